@@ -1,0 +1,16 @@
+"""Where tests find pictures: the project's samples, and public data sets if they are present."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+SAMPLES = ROOT / "sample_images"
+DATA = Path(os.environ.get("GPUSEG_DATA", ROOT.parent / "shared" / "data"))
+
+
+def needs_data(folder):
+    return pytest.mark.skipif(
+        not (DATA / folder).is_dir(), reason=f"no {folder}/ in GPUSEG_DATA ({DATA})"
+    )
