@@ -1,0 +1,101 @@
+"""What the reader of each format provides, and the steps that they share."""
+
+import logging
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gpuseg.images.limits import check_size
+from gpuseg.images.metadata import NO_METADATA, Metadata, PageInfo
+from gpuseg.images.source import Source
+
+Allocate = Callable[[tuple[int, ...], np.dtype], np.ndarray]
+
+UINT8 = np.dtype(np.uint8)
+UINT16 = np.dtype(np.uint16)
+FLOAT32 = np.dtype(np.float32)
+
+_BAND_BYTES = 4 << 20
+
+# With no handler, these libraries' remarks on harmless oddities would go to standard error.
+for _library in ("imagecodecs", "tifffile", "PIL"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
+
+
+class Decoder(ABC):
+    """Reads one file. Any exception that it raises is reported as a fault of that file."""
+
+    format_name: str
+    pages: Sequence[PageInfo]
+    metadata: Metadata = NO_METADATA
+    software = b""
+
+    def __init__(self, source: Source, max_pixels: int) -> None:
+        self.source = source
+        self.max_pixels = max_pixels
+        self.read_header()
+
+    @abstractmethod
+    def read_header(self) -> None:
+        """Sets `pages`, each made by `admit`, and whatever metadata the file has."""
+
+    @abstractmethod
+    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+        """The page, upright."""
+
+    def admit(
+        self, width: int, height: int, dtype: np.dtype, samples: int = 1, orientation: int = 1
+    ) -> PageInfo:
+        """The upright page of this stored size, if it is within the limits."""
+        if orientation > 4:
+            width, height = height, width
+        check_size(width, height, width * height * samples * dtype.itemsize, self.max_pixels)
+        return PageInfo(width, height, dtype, samples)
+
+
+def pixel_shape(height: int, width: int, samples: int) -> tuple[int, ...]:
+    return (height, width) if samples == 1 else (height, width, samples)
+
+
+def working_dtype(stored: np.dtype) -> np.dtype:
+    if stored.kind == "b":
+        return UINT8
+    return FLOAT32 if stored.char == "e" else np.dtype(f"{stored.kind}{stored.itemsize}")
+
+
+def read_raw(
+    source: Source, offset: int, shape: tuple[int, ...], stored: np.dtype, allocate: Allocate
+) -> np.ndarray:
+    """Uncompressed samples, from the file straight into the page."""
+    if stored.char == "e":
+        halves = np.empty(shape, stored)
+        source.read_into(offset, halves)
+        return halves.astype(FLOAT32)
+    pixels = allocate(shape, working_dtype(stored))
+    source.read_into(offset, pixels)
+    if not stored.isnative:
+        # A cast swaps several times faster than byteswap(); in one dimension it needs no copy.
+        flat = pixels.reshape(-1)
+        flat[:] = flat.view(stored)
+    return pixels
+
+
+def read_interleaved(
+    source: Source,
+    offset: int,
+    shape: tuple[int, int],
+    stored: np.dtype,
+    plane_count: int,
+    wanted: Sequence[int],
+) -> np.ndarray:
+    """The `wanted` planes of an array whose fastest axis is the plane, without holding it all."""
+    pixel_count, stride = math.prod(shape), plane_count * stored.itemsize
+    planes = np.empty((len(wanted), pixel_count), working_dtype(stored))
+    step = max(1, _BAND_BYTES // stride)
+    for start in range(0, pixel_count, step):
+        data = source.read(offset + start * stride, min(step, pixel_count - start) * stride)
+        band = np.frombuffer(data, stored).reshape(-1, plane_count)
+        planes[:, start : start + step] = band[:, wanted].T
+    return planes.reshape(-1, *shape)

@@ -1,0 +1,62 @@
+"""A mask, and what the writer of each format provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+from gpuseg._version import VERSION
+from gpuseg.images.metadata import Metadata, PageInfo, Resolution
+
+SOFTWARE = f"gpuseg {VERSION}".encode()
+
+
+@dataclass
+class Mask:
+    """One page of output."""
+
+    rows: np.ndarray
+    """uint8, C-contiguous. At 8 bits (H, W). At 1 bit (H, ceil(W / 8)), with the most significant
+    bit first, 1 for white and 0 as padding."""
+    width: int
+    bits: int
+    palette: np.ndarray | None = None
+    """(n, 3) uint8 colours that the values index; PNG and TIFF only."""
+
+    @property
+    def height(self) -> int:
+        return len(self.rows)
+
+    def bands(self, nbytes: int) -> Iterator[np.ndarray]:
+        step = self.rows_per_band(nbytes)
+        return (self.rows[top : top + step] for top in range(0, self.height, step))
+
+    def rows_per_band(self, nbytes: int) -> int:
+        return max(1, min(self.height, nbytes // self.rows.shape[1]))
+
+
+class Encoder(ABC):
+    """Writes the pages of one file, in order."""
+
+    def __init__(
+        self, stream: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str
+    ) -> None:
+        self.stream = stream
+        self.metadata = metadata
+        self.pages = pages
+        self.compression = compression
+
+    @abstractmethod
+    def write(self, index: int, mask: Mask) -> None:
+        """Keeps no reference to `mask.rows`."""
+
+    def finish(self) -> None:  # noqa: B027 (only some formats end with something)
+        """Writes what follows the last page."""
+
+    def release(self) -> None:  # noqa: B027
+        """Frees temporary files, whether or not the file was finished."""
+
+    def resolution(self, index: int) -> Resolution | None:
+        return self.pages[index].resolution or self.metadata.resolution

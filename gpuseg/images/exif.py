@@ -1,0 +1,31 @@
+"""EXIF orientation and resolution."""
+
+import numpy as np
+
+from gpuseg.images.metadata import Resolution
+from gpuseg.images.source import Source
+from gpuseg.images.tiff_tags import Directory
+
+EXIF_PREFIX = b"Exif\0\0"
+
+
+def read_exif(data: bytes) -> tuple[int, Resolution | None]:
+    """The orientation and the upright resolution. Damaged EXIF is ignored, as viewers do."""
+    orientation = 1
+    try:
+        directory = Directory(Source(data.removeprefix(EXIF_PREFIX)))
+        orientation = directory.orientation()
+        return orientation, directory.resolution(transposed=orientation > 4)
+    except (KeyError, ValueError):
+        return orientation, None
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """A view of stored pixels as they are meant to be seen. Orientations above 4 transpose."""
+    if orientation > 4:
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return pixels

@@ -1,0 +1,110 @@
+"""Opening an image of any format, with every failure turned into one line."""
+
+import errno
+import functools
+import os
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Self
+
+import numpy as np
+
+from gpuseg.errors import GpusegError, InputError
+from gpuseg.images.decoder import Allocate, Decoder
+from gpuseg.images.formats import input_format, is_regular_file
+from gpuseg.images.limits import DEFAULT_MAX_PIXELS
+from gpuseg.images.metadata import Metadata, PageInfo
+from gpuseg.images.source import Source
+
+_WRITTEN_FORMATS = ("png", "tiff", "netpbm", "npy")
+
+
+class ImageFile:
+    """An open image, whose pages can be read in any order by one thread at a time."""
+
+    def __init__(self, decoder: Decoder) -> None:
+        self._decoder = decoder
+        self.pages: Sequence[PageInfo] = decoder.pages
+        self.metadata: Metadata = decoder.metadata
+
+    def read(
+        self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
+    ) -> np.ndarray:
+        """Page `index` as (H, W) or (H, W, 2 | 3 | 4): upright, at full depth, in native order.
+
+        `allocate` is called at most once and must give a C-contiguous array. The result is that
+        array, a view of it, or another array; it is the caller's to change. A colour JPEG gives
+        its stored luma unless `keep_colour`.
+        """
+        index = range(len(self.pages))[index]
+        try:
+            return self._decoder.read(index, allocate, keep_colour)
+        except GpusegError:
+            raise
+        except Exception as error:
+            raise _input_error(error, self._decoder.format_name) from error
+
+    def close(self) -> None:
+        self._decoder.source.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def open_image(
+    source: str | os.PathLike[str] | bytes, *, max_pixels: int = DEFAULT_MAX_PIXELS
+) -> ImageFile:
+    """Reads the header of a file, or of a file's bytes, and checks each page against the limits."""
+    data, format_name = None, "image"
+    try:
+        try:
+            data = Source(source) if isinstance(source, bytes) else Source.open(source)
+            decoder_class = _decoder_class(input_format(data.head))
+            format_name = decoder_class.format_name
+            return ImageFile(decoder_class(data, max_pixels))
+        except BaseException:
+            if data is not None:
+                data.close()
+            raise
+    except (GpusegError, ImportError):
+        raise
+    except Exception as error:
+        raise _input_error(error, format_name) from error
+
+
+def written_by_gpuseg(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` is a whole image that carries gpuseg's software tag."""
+    if not is_regular_file(path):
+        return False
+    try:
+        source = Source.open(path)
+        try:
+            name = input_format(source.head)
+            if name not in _WRITTEN_FORMATS:
+                return False
+            return _decoder_class(name)(source, 2**64).software.startswith(b"gpuseg ")
+        finally:
+            source.close()
+    except Exception:  # whatever the fault, the file is not one to replace
+        return False
+
+
+@functools.cache
+def _decoder_class(name: str) -> type[Decoder]:
+    """Each format has a module read_NAME, so only the codecs in use are ever imported."""
+    return getattr(import_module(f"gpuseg.images.read_{name}"), f"{name.capitalize()}Decoder")
+
+
+def _input_error(error: Exception, format_name: str) -> InputError:
+    if isinstance(error, MemoryError):
+        return InputError("not enough memory to decode it; lower --jobs or use a larger machine")
+    if isinstance(error, OSError) and error.errno == errno.EISDIR:
+        return InputError("it is a folder, not an image")
+    if isinstance(error, OSError) and error.strerror:
+        return InputError(f"cannot be read: {error.strerror.lower()}")
+    printable = "".join(letter if letter.isprintable() else " " for letter in str(error)[:200])
+    cause = " ".join(printable.split()) or type(error).__name__
+    return InputError(f"damaged or unsupported {format_name}: {cause}")

@@ -1,0 +1,195 @@
+"""One plane of a TIFF directory, from its strips or tiles to grey or RGB."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuseg.images import colour
+from gpuseg.images import tiff_tags as tags
+from gpuseg.images.decoder import Allocate, pixel_shape, read_interleaved, read_raw
+from gpuseg.images.exif import upright
+from gpuseg.images.limits import check_memory
+from gpuseg.images.source import Source
+from gpuseg.images.tiff_layout import (
+    CIELAB,
+    CMYK,
+    ICCLAB,
+    JPEG_COMPRESSIONS,
+    MIN_IS_WHITE,
+    PALETTE,
+    YCBCR,
+    Layout,
+)
+
+_READ_AHEAD_BYTES = 1 << 20
+_LARGEST_COPIED_SEGMENT = 32 << 20
+
+
+class PlaneReader:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._tiff: Any = None
+
+    def read(self, layout: Layout, channel: int, layer: int, allocate: Allocate) -> np.ndarray:
+        """`layer` counts along the directory's depth, or the raw planes that follow its own."""
+        if layout.is_subsampled:
+            return upright(self._read_through_libtiff(layout), layout.orientation)
+        allocate_samples = np.empty if layout.photometric in (PALETTE, CMYK) else allocate
+        if layout.is_raw:
+            samples = self._read_raw(layout, channel, layer, allocate_samples)
+        else:
+            samples = self._read_segments(layout, channel, layer, allocate_samples)
+        return upright(_as_shown(layout, samples, allocate), layout.orientation)
+
+    def _read_raw(self, layout: Layout, first: int, layer: int, allocate: Allocate) -> np.ndarray:
+        source, stored, used = self._source, layout.stored_dtype, layout.used_samples
+        size = (layout.height, layout.width)
+        start = layout.offsets[0] + layer * layout.plane_bytes
+        if not layout.is_planar:
+            if used == layout.stored_samples:
+                return read_raw(source, start, pixel_shape(*size, used), stored, allocate)
+            wanted = range(first, first + used)
+            planes = read_interleaved(source, start, size, stored, layout.stored_samples, wanted)
+            return planes[0] if used == 1 else np.moveaxis(planes, 0, -1)
+        stride = layout.plane_bytes * layout.depth
+        if used == 1:
+            return read_raw(source, start + first * stride, size, stored, allocate)
+        pixels = allocate((*size, used), layout.dtype)
+        for sample in range(used):
+            pixels[..., sample] = read_raw(source, start + sample * stride, size, stored, np.empty)
+        return pixels
+
+    def _read_segments(
+        self, layout: Layout, first: int, layer: int, allocate: Allocate
+    ) -> np.ndarray:
+        used = layout.used_samples
+        layers, rows, columns = layout.segment_shape
+        interleaved = 1 if layout.is_planar else layout.stored_samples
+        check_memory(layers * rows * columns * interleaved * layout.dtype.itemsize)
+        shape = pixel_shape(layout.height, layout.width, used)
+        page = self._tifffile_page(layout)
+        pixels = None
+        for plane in range(first, first + used) if layout.is_planar else (0,):
+            block = plane * layout.layers_per_sample + layer // layers
+            for number, data in self._segments(layout, block):
+                segment, (_, _, top, left, _), _ = page.decode(
+                    data, number, jpegtables=page.jpegtables
+                )
+                del data
+                if segment is None:
+                    segment = np.broadcast_to(page.nodata, (layers, rows, columns, interleaved))
+                segment = segment[layer % layers, : layout.height - top, : layout.width - left]
+                if not layout.is_planar:
+                    segment = segment[..., first : first + used]
+                if segment.dtype == bool:
+                    segment = segment.view(np.uint8)
+                if pixels is None:
+                    if _can_be_the_page(segment, shape, layout.dtype):
+                        return segment.reshape(shape)
+                    pixels = allocate(shape, layout.dtype)
+                area = np.atleast_3d(pixels)[top : top + rows, left : left + columns]
+                if layout.is_planar:
+                    area = area[..., plane - first : plane - first + 1]
+                if area.shape != segment.shape:
+                    raise ValueError("a strip or tile is smaller than its place")
+                area[...] = segment
+        assert pixels is not None
+        return pixels
+
+    def _segments(self, layout: Layout, block: int) -> Iterator[tuple[int, bytes | None]]:
+        """The numbers and bytes of one plane's segments. Small neighbours share a read."""
+        start, ahead = 0, b""
+        count = layout.segments_per_plane
+        end = layout.offsets[(block + 1) * count - 1] + layout.counts[(block + 1) * count - 1]
+        for number in range(block * count, (block + 1) * count):
+            offset, size = layout.offsets[number], layout.counts[number]
+            if not size:
+                yield number, None
+            elif size >= _READ_AHEAD_BYTES:
+                yield number, self._whole(layout, self._source.read(offset, size))
+            else:
+                if offset < start or offset + size > start + len(ahead):
+                    start = offset
+                    ahead = self._source.read(
+                        start, max(size, min(_READ_AHEAD_BYTES, end - offset))
+                    )
+                yield number, self._whole(layout, ahead[offset - start : offset - start + size])
+
+    @staticmethod
+    def _whole(layout: Layout, data: bytes) -> bytes:
+        """libjpeg would fill a short segment with grey."""
+        if layout.compression in JPEG_COMPRESSIONS and data.rfind(b"\xff\xd9") < 0:
+            raise ValueError("a JPEG strip or tile is incomplete")
+        return data
+
+    def _tifffile_page(self, layout: Layout) -> Any:
+        import tifffile
+
+        if self._tiff is None:
+            # These three would have tifffile read every directory as it opens the file.
+            flavours = {"is_lsm": False, "is_ndpi": False, "is_scanimage": False}
+            self._tiff = tifffile.TiffFile(self._source.stream(), name="image.tif", **flavours)
+        if layout.directory.offset == self._tiff.pages.first.offset:
+            return self._tiff.pages.first
+        self._tiff.filehandle.seek(layout.directory.offset)
+        return tifffile.TiffPage(self._tiff, index=1)
+
+    def _read_through_libtiff(self, layout: Layout) -> np.ndarray:
+        """For subsampled chroma outside JPEG, which tifffile does not decode."""
+        import imagecodecs
+
+        chain = (directory.offset for directory in tags.directories(self._source))
+        index = list(chain).index(layout.directory.offset)
+        pixels = imagecodecs.tiff_decode(self._source.read_all(), index, asrgb=True)
+        # libtiff has flipped it, treating orientations 5 to 8 as 1 to 4; flip it back.
+        return upright(pixels[..., : layout.page_samples], (layout.orientation - 1) % 4 + 1)
+
+
+def _can_be_the_page(segment: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    """A huge page in one strip is not copied, which would hold it twice."""
+    return (
+        segment.nbytes > _LARGEST_COPIED_SEGMENT
+        and segment.shape == (*shape, 1)[:3]
+        and segment.dtype == dtype
+        and segment.flags.c_contiguous
+        and segment.flags.writeable
+    )
+
+
+def _as_shown(layout: Layout, pixels: np.ndarray, allocate: Allocate) -> np.ndarray:
+    photometric, kind = layout.photometric, layout.dtype.kind
+    maximum = 1 if kind == "f" else (1 << layout.bits - (kind == "i")) - 1
+    if photometric == PALETTE:
+        if not layout.has_alpha:
+            return colour.apply_palette(pixels, layout.table, allocate)
+        colours = colour.apply_palette(pixels[..., 0], layout.table, np.empty)
+        return np.dstack([colours, pixels[..., 1]])
+    if layout.bits < 8 and kind == "u":
+        colour.stretch_to_8_bits(pixels, maximum)
+        maximum = 255
+    if layout.is_premultiplied:
+        with np.errstate(all="ignore"):
+            colour.unpremultiply(pixels, maximum)
+    if photometric == MIN_IS_WHITE:
+        colour.invert(pixels[..., 0] if layout.has_alpha else pixels, maximum)
+    elif photometric >= CMYK:
+        with np.errstate(all="ignore"):
+            return _to_rgb(layout, pixels, maximum)
+    return pixels
+
+
+def _to_rgb(layout: Layout, pixels: np.ndarray, maximum: int) -> np.ndarray:
+    if layout.photometric == CMYK:
+        return colour.cmyk_to_rgb(pixels, maximum)
+    if layout.dtype.kind != "u":
+        raise ValueError("its Lab or YCbCr samples are not unsigned integers")
+    if layout.photometric in (CIELAB, ICCLAB):
+        colour.lab_to_rgb(pixels, maximum, signed=layout.photometric == CIELAB)
+    elif layout.photometric == YCBCR and (
+        layout.is_planar or layout.compression not in JPEG_COMPRESSIONS
+    ):
+        weights = layout.directory.values(tags.YCBCR_COEFFICIENTS)
+        reference = layout.directory.values(tags.REFERENCE_BLACK_WHITE)
+        colour.ycbcr_to_rgb(pixels, maximum, weights, reference)
+    return pixels

@@ -1,0 +1,95 @@
+"""Writing masks in any output format."""
+
+from collections.abc import Sequence
+from typing import BinaryIO, Self
+
+from gpuseg.errors import UsageError
+from gpuseg.images.atomic import output_error
+from gpuseg.images.encoder import Encoder, Mask
+from gpuseg.images.formats import OUTPUT_FORMATS, TIFF_COMPRESSIONS
+from gpuseg.images.metadata import Metadata, PageInfo
+from gpuseg.images.write_png import PngEncoder
+from gpuseg.images.write_raw import NpyEncoder, PbmEncoder, PgmEncoder
+from gpuseg.images.write_tiff import TiffEncoder
+
+_ENCODERS: dict[str, type[Encoder]] = {
+    "png": PngEncoder,
+    "tif": TiffEncoder,
+    "pbm": PbmEncoder,
+    "pgm": PgmEncoder,
+    "npy": NpyEncoder,
+}
+
+
+class MaskWriter:
+    """Streams one mask for each of `pages` to `stream`, which need not be seekable.
+
+    `compression` applies to TIFF only. Several pages of PNG, PBM or PGM are concatenated frames.
+    """
+
+    def __init__(
+        self,
+        stream: BinaryIO,
+        format: str,
+        metadata: Metadata,
+        pages: Sequence[PageInfo],
+        *,
+        compression: str | None = None,
+    ) -> None:
+        if format not in _ENCODERS:
+            raise UsageError(f"gpuseg does not write {format}; use {', '.join(OUTPUT_FORMATS)}")
+        if compression is not None and compression not in TIFF_COMPRESSIONS:
+            raise UsageError(f"compression must be one of {', '.join(TIFF_COMPRESSIONS)}")
+        self._format = format
+        self._encoder = _ENCODERS[format](stream, metadata, pages, compression or "deflate")
+        self._written = 0
+        self._closed = False
+
+    def write(self, mask: Mask) -> None:
+        """Writes the next page. `mask.rows` may be reused as soon as this returns."""
+        pages = self._encoder.pages
+        if self._written == len(pages):
+            raise ValueError(f"all {len(pages)} pages have been written")
+        page = pages[self._written]
+        shape = (page.height, (page.width * mask.bits + 7) // 8)
+        if mask.bits not in (1, 8) or mask.width != page.width or mask.rows.shape != shape:
+            raise ValueError(f"rows of shape {mask.rows.shape} at {mask.bits} bits are not {page}")
+        if mask.palette is not None and self._format not in ("png", "tif"):
+            raise UsageError(f"{self._format} cannot hold colours; use png or tif")
+        try:
+            self._encoder.write(self._written, mask)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise output_error(error, "the mask") from error
+        self._written += 1
+
+    def close(self) -> None:
+        """Completes the file and flushes the stream, which stays open."""
+        if self._closed:
+            return
+        try:
+            if self._written != len(self._encoder.pages):
+                raise ValueError(f"only {self._written} of {len(self._encoder.pages)} pages came")
+            self._encoder.finish()
+            self._encoder.stream.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise output_error(error, "the mask") from error
+        finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Gives up, writing nothing more."""
+        self._closed = True
+        self._encoder.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, exception_type: object, *exception: object) -> None:
+        if exception_type is None:
+            self.close()
+        else:
+            self.abandon()
