@@ -1,0 +1,36 @@
+"""Fast 2D-Otsu image segmentation, on CUDA or with NumPy. Only the names in `__all__` are public."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gpuseg._version import VERSION as __version__
+from gpuseg.errors import DeviceError, GpusegError, InputError, UsageError
+
+if TYPE_CHECKING:
+    from gpuseg.api import segment
+    from gpuseg.results import Result, Threshold
+
+__all__ = [
+    "DeviceError",
+    "GpusegError",
+    "InputError",
+    "Result",
+    "Threshold",
+    "UsageError",
+    "__version__",
+    "segment",
+]
+
+# Loaded on first use, so that `gpuseg --help` does not wait for NumPy.
+_LAZY = {"segment": "gpuseg.api", "Result": "gpuseg.results", "Threshold": "gpuseg.results"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'gpuseg' has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(_LAZY[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -25,3 +25,7 @@ class DeviceError(GpusegError, RuntimeError):
     """The device that was asked for is unavailable, or has failed."""
 
     exit_code = 3
+
+
+class DeviceMemoryError(DeviceError):
+    """The GPU has too little free memory; smaller strips may still fit."""

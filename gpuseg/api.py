@@ -1,0 +1,101 @@
+"""`gpuseg.segment()`."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuseg import backend as backends
+from gpuseg import pipeline
+from gpuseg.arrays import as_array, flatten, split_planes
+from gpuseg.errors import UsageError
+from gpuseg.options import Options, parse_device
+from gpuseg.planes import LEFT_OUT, DeviceArray, Drawing
+from gpuseg.results import Result
+
+_LABELS = Drawing(0, 1, LEFT_OUT)
+_INVERTED_LABELS = Drawing(1, 0, LEFT_OUT)
+
+
+def segment(
+    array: Any,
+    *,
+    device: str = "auto",
+    search: str = Options.search,
+    classes: int = Options.classes,
+    window: int = Options.window,
+    criterion: str = Options.criterion,
+    seed: int = Options.seed,
+    particles: int = Options.particles,
+    steps: int = Options.steps,
+    threshold: Sequence[float] | Sequence[Sequence[float]] | None = None,
+    range: Sequence[float] | None = None,
+    channel_axis: int | None = None,
+    channel: int | str | None = None,
+    roi: Any = None,
+    ignore: float | None = None,
+    object: str | None = None,
+    invert: bool = False,
+) -> Result:
+    """Segment an image, or a stack with one shared threshold, by 2D Otsu.
+
+    `array` is anything that NumPy takes, or a GPU array with `__cuda_array_interface__`, which is
+    read in place and gets its labels on the GPU. With more than two axes it is a stack, unless
+    `channel_axis` names its channels. The other keywords are the options of `gpuseg segment`.
+
+    The result's `labels` are uint8: 0 for the low class, 1 for the high one, and 255 for pixels
+    that are left out. Raises `UsageError` for wrong options, `InputError` for an array that is no
+    image, and `DeviceError` if the device is unavailable. Safe to call from several threads.
+
+    >>> result = segment(np.array([[10, 10, 200, 200]], np.uint8), device="cpu")
+    >>> result.labels.tolist(), result.fractions
+    ([[0, 0, 1, 1]], (0.5, 0.5))
+    """
+    started = time.perf_counter()
+    loose: dict[str, Any] = {"threshold": threshold, "range": range}  # Options checks their form.
+    options = Options(
+        window=window,
+        criterion=criterion,
+        search=search,
+        classes=classes,
+        seed=seed,
+        particles=particles,
+        steps=steps,
+        channel=channel,
+        ignore=ignore,
+        object=object,
+        invert=invert,
+        **loose,
+    )
+    image = as_array(array)
+    planes, shape = split_planes(image, channel_axis, roi, options)
+    labels: Any
+    if isinstance(image, DeviceArray):
+        backend: Any = backends.choose(_device_holding(image, device), options.window)
+        labels = backend.new_labels(shape)
+    else:
+        backend = backends.choose(device, options.window)
+        labels = np.empty(shape, np.uint8)
+
+    drawing = _INVERTED_LABELS if invert else _LABELS
+    job = pipeline.Job(planes, flatten(labels, len(shape) - 2), options, drawing)
+    workspace = backend.acquire()
+    try:
+        summary, timings = pipeline.run(workspace, job)
+    finally:
+        backend.release(workspace)
+    timings["total"] = (time.perf_counter() - started) * 1e3
+    return Result(**vars(summary), labels=labels, device=backend.name, timings=timings)
+
+
+def _device_holding(image: DeviceArray, device: str) -> str:
+    from gpuseg.cuda.driver import card_holding
+
+    kind, asked = parse_device(device)
+    if kind == "cpu":
+        raise UsageError("the array is on a GPU: copy it to the host to use device='cpu'")
+    card = card_holding(image.pointer)
+    if ":" in device and asked != card:
+        raise UsageError(f"the array is on cuda:{card}, not on {device}")
+    return f"cuda:{card}"

@@ -1,0 +1,9 @@
+"""`gpuseg bench`: each suite checks its results, then times gpuseg beside the installed peers."""
+
+# Each is a module here with `run(settings) -> Iterator[Table]`.
+SUITES = {
+    "resident": "the whole call for an image already on the GPU, beside CuPy and cuCIM",
+    "search": "the swarm beside the exact scan",
+    "folders": "the whole command on folders of files, beside a threaded OpenCV script",
+    "scale": "time and host memory as one image grows",
+}

@@ -1,0 +1,75 @@
+"""What every suite shares: settings, checks, timing and tables."""
+
+import importlib
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gpuseg.errors import GpusegError
+
+
+@dataclass(frozen=True)
+class Settings:
+    device: str = "auto"
+    quick: bool = False  # Small inputs: shows that a suite runs, not how fast gpuseg is.
+    files: int | None = None
+    data: Path | None = None
+    scratch: Path | None = None
+
+
+class Skipped(Exception):
+    """The suite cannot run on this machine; the message says why."""
+
+
+@dataclass
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: list[Sequence[Any]] = field(default_factory=list)
+
+    def markdown(self) -> str:
+        cells = [list(self.columns), *([_cell(value) for value in row] for row in self.rows)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        cells.insert(1, ["-" * width for width in widths])
+        lines = ("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
+        return "\n".join([self.title, "", *lines, ""])
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return str(value)
+
+
+def ratio(numerator: float | None, denominator: float) -> str | None:
+    return None if numerator is None else f"{numerator / denominator:.2f}x"
+
+
+def check(passed: Any, what: str) -> None:
+    if not passed:
+        raise GpusegError(f"wrong result, so nothing is timed: {what}")
+
+
+def optional(module: str) -> Any:
+    """A peer's module, or None if it is not installed."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        return None
+
+
+def median_ms(call: Callable[[], object], seconds: float = 0.25) -> float:
+    """Wall time of a call that returns only when it is done: warmed up, then repeated."""
+    call()
+    call()
+    times: list[float] = []
+    while len(times) < 5 or sum(times) < seconds:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e3

@@ -1,0 +1,32 @@
+"""Seeded pictures for the benchmarks, which must run without any data set."""
+
+import string
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
+
+NOISE_SD = 4.0
+
+
+def clean_page(side: int, seed: int = 0) -> np.ndarray:
+    """Lines of slightly blurred print on unevenly lit paper, as float32."""
+    random = np.random.default_rng(seed)
+    ink = Image.new("L", (side, side))
+    draw, font = ImageDraw.Draw(ink), ImageFont.load_default(34)
+    letters = list(string.ascii_lowercase + " " * 5)
+    for y in range(side // 32, side - side // 16, 48):
+        line = "".join(random.choice(letters, side // 19))
+        draw.text((side // 24, y), line, fill=int(random.integers(190, 256)), font=font)
+    coverage = np.asarray(ink.filter(ImageFilter.GaussianBlur(0.9)), np.float32) / 255
+    light = Image.fromarray(random.normal(205, 7, (6, 6)).astype(np.float32))
+    paper = np.asarray(light.resize((side, side), Image.Resampling.BICUBIC))
+    return paper * (1 - 0.8 * coverage)
+
+
+def with_noise(clean: np.ndarray, seed: int = 0) -> np.ndarray:
+    noise = np.random.default_rng(seed).standard_normal(clean.shape, np.float32)
+    return (clean + NOISE_SD * noise).round().clip(0, 255).astype(np.uint8)
+
+
+def scan(side: int, seed: int = 0) -> np.ndarray:
+    return with_noise(clean_page(side, seed), seed)

@@ -1,0 +1,1 @@
+"""The NumPy twin of the CUDA kernels: each module matches the kernel of its name."""

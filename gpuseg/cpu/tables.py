@@ -1,0 +1,20 @@
+"""Summed-area tables of a histogram, which give any quadrant's sums in one look-up."""
+
+import numpy as np
+
+_LEVELS = np.arange(256, dtype=np.int64)
+
+
+class Tables:
+    """`sums[:, s, t]` is the count, the sum of `g` and the sum of `m` over `g <= s, m <= t`."""
+
+    def __init__(self, histogram: np.ndarray) -> None:
+        self.sums = np.empty((3, 256, 256), np.int64)
+        np.cumsum(histogram, axis=1, out=self.sums[0])
+        np.multiply(self.sums[0], _LEVELS[:, None], out=self.sums[1])
+        np.cumsum(histogram * _LEVELS, axis=1, out=self.sums[2])
+        np.cumsum(self.sums, axis=1, out=self.sums)
+        per_mean = histogram.sum(axis=0)
+        self.mean_squares = int(per_mean @ (_LEVELS * _LEVELS))
+        self.occupied_greys = np.flatnonzero(histogram.any(axis=1))
+        self.occupied_means = np.flatnonzero(per_mean)

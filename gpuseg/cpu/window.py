@@ -1,0 +1,47 @@
+"""The rounded mean of each pixel's window, with edge pixels repeated."""
+
+import numpy as np
+
+
+def window_means(
+    levels: np.ndarray, valid: np.ndarray | None, start: int, stop: int, window: int
+) -> np.ndarray:
+    """Means for rows `start` to `stop`. `levels` must be 0 wherever `valid` is false."""
+    if window == 1:
+        return levels[start:stop]
+    sums = _window_sums(levels, start, stop, window)
+    counted: int | np.ndarray = window * window
+    if valid is not None:
+        counted = np.maximum(_window_sums(valid, start, stop, window), 1)
+    sums += counted // 2
+    sums //= counted
+    return sums.astype(np.uint8)
+
+
+def _window_sums(values: np.ndarray, start: int, stop: int, window: int) -> np.ndarray:
+    radius = window // 2
+    height, width = values.shape
+    first, last = max(start - radius, 0), min(stop + radius, height)
+    above = first - (start - radius)
+    below = above + last - first
+    wide_enough = np.uint16 if 256 * window * window < 2**16 else np.uint32
+    padded = np.empty((stop - start + 2 * radius, width + 2 * radius), wide_enough)
+    padded[above:below, radius:-radius] = values[first:last]
+    padded[:above] = padded[above]
+    padded[below:] = padded[below - 1]
+    padded[:, :radius] = padded[:, radius, None]
+    padded[:, -radius:] = padded[:, -radius - 1, None]
+    return _run_sums(_run_sums(padded, window).T, window).T
+
+
+def _run_sums(values: np.ndarray, length: int) -> np.ndarray:
+    """Sums of `length` consecutive rows, by doubling: the cost grows with log(length)."""
+    sums, span = values, 1
+    for bit in f"{length:b}"[1:]:
+        sums = sums[:-span] + sums[span:]
+        span *= 2
+        if bit == "1":
+            sums = sums[:-1]
+            sums += values[span:]
+            span += 1
+    return sums

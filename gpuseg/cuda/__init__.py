@@ -1,0 +1,1 @@
+"""The CUDA back end: each kernel's launcher, and the only importer of PyCUDA."""

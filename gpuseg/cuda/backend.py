@@ -1,0 +1,80 @@
+"""The CUDA back end of one card, which lives as long as the process."""
+
+import ctypes
+import threading
+from typing import Any, ClassVar
+
+import pycuda.driver as cuda
+
+from gpuseg.cuda import driver, search
+from gpuseg.cuda import window as windows
+from gpuseg.cuda.buffers import DeviceLabels, LabelPool
+from gpuseg.cuda.device import Device, limit_from_environment
+from gpuseg.cuda.workspace import CudaWorkspace
+
+# Strips of this size cost nothing in speed, and leave the card's memory to other programs.
+_LARGEST_BUDGET = 1 << 30
+
+
+class CudaBackend:
+    name = "cuda"
+    _opened: ClassVar[dict[int, "CudaBackend"]] = {}
+    _opening = threading.Lock()
+
+    @classmethod
+    def open(cls, index: int) -> "CudaBackend":
+        with cls._opening:
+            if index not in cls._opened:
+                cls._opened[index] = cls(index)
+            return cls._opened[index]
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.device = Device(index)
+        self.description = f"cuda:{index}, {self.device.name}"
+        with self.device:
+            free_bytes = cuda.mem_get_info()[0]
+        budget = min(_LARGEST_BUDGET, free_bytes // 6)  # A batch keeps three workspaces busy.
+        self._budget = limit_from_environment("GPUSEG_DEVICE_MEMORY", budget)
+        self._idle: list[CudaWorkspace] = []
+        self._workspaces: list[CudaWorkspace] = []
+        self._labels = LabelPool(self.device)
+        # PyCUDA's destructors complain at exit unless they run in the thread that made the
+        # context, so they never run: the driver frees everything with the process.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+
+    def load_kernels(self, window: int) -> None:
+        units = [windows.unit("histogram", window), windows.unit("label", window), *search.UNITS]
+        with self.device:
+            self.device.load(units)
+
+    def acquire(self) -> CudaWorkspace:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            workspace = CudaWorkspace(self.device, self._budget)
+            self._workspaces.append(workspace)
+            return workspace
+
+    def release(self, workspace: Any) -> None:
+        workspace.budget, workspace.sleep_while_waiting = self._budget, False
+        self._idle.append(workspace)
+
+    def new_labels(self, shape: tuple[int, ...]) -> DeviceLabels:
+        """Room for the labels of an array on this card, once all work on the card is done.
+
+        That covers the stream that is still writing the array, which PyTorch does not name, and
+        any that still reads labels whose memory is used again here.
+        """
+        with self.device:
+            labels = DeviceLabels(self._labels, shape)
+            cuda.Context.synchronize()
+        return labels
+
+    def pin(self, address: int, size: int) -> bool:
+        with self.device:
+            return driver.pin(address, size)
+
+    def unpin(self, address: int) -> None:
+        with self.device:
+            driver.unpin(address)

@@ -1,0 +1,153 @@
+"""The stages of `gpuseg.backend.Workspace`, queued on one CUDA stream."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pycuda.driver as cuda
+
+from gpuseg.cuda import histogram, label, levels, search
+from gpuseg.cuda.buffers import Arena, aligned
+from gpuseg.cuda.device import Device
+from gpuseg.cuda.histogram import TALLY_BYTES
+from gpuseg.cuda.window import CHUNK, LevelTile
+from gpuseg.options import Options, Pair
+from gpuseg.planes import DeviceArray, Drawing, Tile
+from gpuseg.results import STAGES, Solution
+
+
+class CudaWorkspace:
+    def __init__(self, device: Device, budget: int) -> None:
+        self.budget = budget
+        self.sleep_while_waiting = False  # Spinning answers sooner, but takes a core.
+        self._device = device
+        self._slots: Any = None
+        self._events: list[Any] = []
+        self._marks: list[str] = []
+        with device:
+            self._stream = cuda.Stream()
+            self._wake_up = cuda.Event(cuda.event_flags.BLOCKING_SYNC)
+        self._arena = Arena(self._stream)
+
+    def __enter__(self) -> None:
+        self._device.__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        try:
+            if exception[0] is not None:
+                # Nothing may still be copying into buffers that the caller is about to drop.
+                with contextlib.suppress(cuda.Error):
+                    self._arena.free()
+        finally:
+            self._device.__exit__(*exception)
+
+    def begin(self, options: Options, value_range: Pair | None, slots: int) -> None:
+        self._options, self._known_range, self._used = options, value_range, slots
+        if self._slots is None or self._slots.capacity < slots:
+            self._slots = None
+            self._slots = search.Slots(1 << (slots - 1).bit_length())
+        cuda.memset_d32_async(self._slots.tallies, 0, slots * TALLY_BYTES // 4, self._stream)
+        self._marks.clear()
+
+    def upload(self, tiles: Sequence[Tile]) -> None:
+        self._arena.reset()
+        self._tiles: list[LevelTile] = []
+        self._sources: levels.Sources | None = None
+        # Time spent waiting for the host to bring the tiles belongs to no stage.
+        self._mark("")
+        options, described, area, copied = self._options, [], 0, False
+        for tile in tiles:
+            plane = tile.plane
+            if isinstance(plane.pixels, np.ndarray) or isinstance(plane.roi, np.ndarray):
+                plane = replace(plane, pixels=self._copy(plane.pixels), roi=self._copy(plane.roi))
+                copied = True
+            pixels = plane.pixels
+            height, width = pixels.shape[:2]
+            place = width, height, tile.top, tile.rows, tile.slot
+            if plane.holds_levels(options, self._known_range) and pixels.strides[1] == 1:
+                self._tiles.append(LevelTile(pixels.pointer, 0, 0, pixels.strides[0], *place))
+                continue
+            pitch = aligned(width, CHUNK)
+            valid = self._arena.take(pitch * height) if plane.may_leave_out(options) else 0
+            self._tiles.append(LevelTile(self._arena.take(pitch * height), valid, 0, pitch, *place))
+            described.append(levels.describe(plane, self._tiles[-1], options))
+            area = max(area, max(width, 32) * max(height, 8))
+        if described:
+            dtype = tiles[0].plane.pixels.dtype
+            self._sources = levels.Sources(self._device, self._stream, dtype, described, area)
+        if copied:
+            self._mark("upload")
+
+    def _copy(self, array: Any) -> Any:
+        if not isinstance(array, np.ndarray):
+            return array
+        pointer = self._arena.take(array.nbytes)
+        # A temporary is pageable, and the driver has read pageable memory when the call returns.
+        cuda.memcpy_htod_async(pointer, np.ascontiguousarray(array), self._stream)
+        return DeviceArray(pointer, array.shape, array.dtype)
+
+    def measure(self) -> None:
+        if self._sources:
+            self._sources.measure(self._slots.tallies)
+            self._mark("prepare")
+
+    def quantise(self) -> None:
+        if self._sources:
+            self._sources.quantise(self._slots.tallies, self._known_range or search.MEASURED_RANGE)
+            self._mark("prepare")
+
+    def count(self) -> None:
+        window, tallies = self._options.window, self._slots.tallies
+        histogram.count(self._device, self._stream, self._tiles, window, tallies)
+        self._mark("histogram")
+
+    def search(self) -> None:
+        search.search(
+            self._device, self._stream, self._slots, self._used, self._options, self._known_range
+        )
+        self._mark("search")
+
+    def label(self, drawing: Drawing, outputs: Sequence[Any]) -> None:
+        tiles, downloads = [], []
+        for tile, output in zip(self._tiles, outputs, strict=True):
+            if isinstance(output, np.ndarray):
+                pointer = self._arena.take(output.nbytes)
+                downloads.append((output, pointer))
+            else:
+                pointer = output.pointer
+            tiles.append(LevelTile(tile.levels, tile.valid, pointer, *tile[3:]))
+        window, solutions = self._options.window, self._slots.solutions
+        label.label(self._device, self._stream, tiles, window, solutions, drawing)
+        self._mark("label")
+        if downloads:
+            for output, pointer in downloads:
+                cuda.memcpy_dtoh_async(output, pointer, self._stream)
+            self._mark("download")
+
+    def finish(self) -> tuple[list[Solution], dict[str, float]]:
+        answers = self._slots.host_solutions[: self._used * search.SOLUTION.size]
+        cuda.memcpy_dtoh_async(answers, self._slots.solutions, self._stream)
+        if self.sleep_while_waiting:
+            self._wake_up.record(self._stream)
+            self._wake_up.synchronize()
+        else:
+            self._stream.synchronize()
+        timings = dict.fromkeys(STAGES, 0.0)
+        for index, stage in enumerate(self._marks):
+            if stage:
+                timings[stage] += self._events[index].time_since(self._events[index - 1])
+        return list(map(Solution._make, search.SOLUTION.iter_unpack(answers))), timings
+
+    def histogram(self, slot: int) -> np.ndarray:
+        counts = np.empty((256, 256), np.int64)
+        cuda.memcpy_dtoh(counts, self._slots.tallies + slot * TALLY_BYTES)
+        return counts
+
+    def _mark(self, stage: str) -> None:
+        """The time since the last mark belongs to `stage`."""
+        if len(self._marks) == len(self._events):
+            self._events.append(cuda.Event())
+        self._events[len(self._marks)].record(self._stream)
+        self._marks.append(stage)

@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from gpuseg import backend
+from gpuseg.errors import DeviceError
+
+settings.register_profile(
+    "gpuseg", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("gpuseg")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the CUDA tests; fail without a GPU")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a CUDA device; runs only with --gpu")
+    if config.getoption("--gpu"):
+        try:
+            backend.choose("cuda", 3)
+        except DeviceError as error:
+            pytest.exit(f"the CUDA tests cannot run: {error}", returncode=1)
+
+
+def pytest_collection_modifyitems(config, items):
+    """`--gpu` selects the CUDA tests, and its absence all the others."""
+    wanted = config.getoption("--gpu")
+    others = [item for item in items if bool(item.get_closest_marker("gpu")) != wanted]
+    config.hook.pytest_deselected(items=others)
+    items[:] = [item for item in items if bool(item.get_closest_marker("gpu")) == wanted]
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """An empty folder, which is also the working directory."""
+    before = os.getcwd()
+    os.chdir(tmp_path)
+    yield tmp_path
+    os.chdir(before)

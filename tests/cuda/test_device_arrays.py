@@ -1,0 +1,155 @@
+"""Arrays that are already on the GPU."""
+
+import gc
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import gpuseg
+from gpuseg import backend
+from tests import pictures
+
+pytestmark = pytest.mark.gpu
+
+
+class OnDevice:
+    """The least that a producer offers: a copy of `base` on the GPU, seen through `view`."""
+
+    def __init__(self, base, view=lambda array: array):
+        import pycuda.driver as cuda
+
+        base = np.ascontiguousarray(base)
+        self.host = view(base)
+        with backend.choose("cuda", 3).device:
+            self.memory = cuda.mem_alloc(-(-base.nbytes // 4) * 4)
+            cuda.memcpy_htod(int(self.memory), base)
+        self.__cuda_array_interface__ = {
+            "version": 3,
+            "shape": self.host.shape,
+            "typestr": base.dtype.str,
+            "strides": None if self.host.flags.c_contiguous else self.host.strides,
+            "data": (int(self.memory) + self.host.ctypes.data - base.ctypes.data, True),
+        }
+
+
+def check(array, **options):
+    found = gpuseg.segment(array, **options)
+    if isinstance(options.get("roi"), OnDevice):
+        options["roi"] = options["roi"].host
+    expected = gpuseg.segment(array.host, device="cpu", **options)
+    assert (found.device, found.thresholds) == ("cuda", expected.thresholds)
+    assert found.timings["download"] == 0
+    np.testing.assert_array_equal(found.labels.get(), expected.labels)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda a: a,
+        lambda a: a[3:40, 5:50],
+        lambda a: a[:, 16:48],
+        lambda a: a[::-1],
+        lambda a: a[::2, ::-3],
+        lambda a: a.T,
+        lambda a: np.broadcast_to(a[7], (9, 64)),
+    ],
+)
+def test_strides_are_respected(view, dtype):
+    check(OnDevice(pictures.deepen(pictures.blobs((45, 64)), dtype), view))
+
+
+def test_stacks_colour_booleans_and_regions():
+    stack = pictures.blobs((3, 21, 35))
+    check(OnDevice(stack))
+    check(OnDevice(pictures.blobs((2, 20, 3, 16))))
+    check(OnDevice(stack), channel_axis=0)
+    check(OnDevice(stack > 99))
+    check(OnDevice(stack), roi=stack[0] > 50)
+    check(OnDevice(stack), roi=OnDevice(stack > 50, lambda a: a[::-1]))
+
+
+def test_labels_own_their_memory():
+    images = [OnDevice(pictures.blobs((40, 64), seed)) for seed in range(8)]
+    expected = [gpuseg.segment(image.host, device="cpu").labels for image in images]
+    for _ in range(2):  # The second round reuses the memory of the first.
+        kept = [gpuseg.segment(image).labels for image in images]
+        gc.collect()
+        for labels, twin in zip(kept, expected, strict=True):
+            np.testing.assert_array_equal(labels.get(), twin)
+    again = gpuseg.segment(kept[0])
+    np.testing.assert_array_equal(again.labels.get(), expected[0])
+
+
+def test_misuse_is_explained():
+    image = OnDevice(pictures.TWO)
+    with pytest.raises(gpuseg.UsageError, match="on a GPU"):
+        gpuseg.segment(image, device="cpu")
+    with pytest.raises(gpuseg.UsageError, match="on cuda:0"):
+        gpuseg.segment(image, device="cuda:7")
+    with pytest.raises(TypeError, match="get"):
+        np.asarray(gpuseg.segment(image).labels)
+    with pytest.raises(gpuseg.DeviceError, match="no GPU 99"):
+        gpuseg.segment(pictures.TWO, device="cuda:99")
+
+
+def test_cupy_on_a_busy_stream():
+    cp = pytest.importorskip("cupy")
+    picture = pictures.blobs((512, 512))
+    source, image = cp.asarray(picture), cp.zeros(picture.shape, "u1")
+    busy = cp.ones((4096, 4096), "f4")
+    cp.cuda.runtime.deviceSynchronize()
+    with cp.cuda.Stream(non_blocking=True):
+        for _ in range(100):
+            busy += 1
+        image[...] = source
+        labels = cp.asarray(gpuseg.segment(image).labels)
+        np.testing.assert_array_equal(labels.get(), gpuseg.segment(picture, device="cpu").labels)
+
+
+def test_pytorch_on_a_side_stream():
+    torch = pytest.importorskip("torch")
+    picture = pictures.blobs((512, 500))
+    source, busy = torch.tensor(picture).cuda(), torch.ones(8192, 8192, device="cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(50):
+            busy += 1
+        result = gpuseg.segment(source.half().T)
+    labels = torch.as_tensor(result.labels, device="cuda")
+    del result
+    expected = gpuseg.segment(picture.T.astype("f2"), device="cpu").labels
+    np.testing.assert_array_equal(labels.cpu().numpy(), expected)
+
+
+def test_more_than_2_to_the_32_pixels():
+    cp = pytest.importorskip("cupy")
+    if cp.cuda.runtime.memGetInfo()[0] < 16 << 30:
+        pytest.skip("needs 16 GB of GPU memory")
+    image = cp.full((66000, 66000), 40, cp.uint8)
+    image[-100:] = 200
+    image[-1, -1] = 201
+    result = gpuseg.segment(image)
+    assert result.fractions[0] * image.size == 65900 * 66000 > 2**32
+    labels = cp.asarray(result.labels)
+    assert not labels[:-100].any() and labels[-100:].all()
+
+
+def test_threads_and_forks_end_quietly():
+    script = """
+import os, sys, threading, numpy, gpuseg
+image = numpy.arange(4096).reshape(64, 64)
+thread = threading.Thread(target=lambda: print(gpuseg.segment(image).device, flush=True))
+thread.start()
+thread.join()
+if not os.fork():
+    print(gpuseg.segment(image).device, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    gpuseg.segment(np.arange(9).reshape(3, 3), device="cuda")  # Any compiling is announced now.
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr, done.returncode) == (["cuda", "cpu"], "", 0)

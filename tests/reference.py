@@ -1,0 +1,80 @@
+"""The definitions in docs/method.md, written plainly and apart from the product's code."""
+
+from fractions import Fraction
+
+import numpy as np
+
+
+def means(levels, window, valid=None):
+    valid = np.ones(levels.shape, bool) if valid is None else valid
+    radius = window // 2
+
+    def window_sums(values):
+        padded = np.pad(values.astype(np.int64), radius, mode="edge")
+        return np.lib.stride_tricks.sliding_window_view(padded, (window, window)).sum(axis=(2, 3))
+
+    counted = np.maximum(window_sums(valid), 1)
+    return (window_sums(levels * valid) + counted // 2) // counted
+
+
+def histogram(levels, window, valid=None):
+    valid = np.ones(levels.shape, bool) if valid is None else valid
+    counts = np.zeros((256, 256), np.int64)
+    np.add.at(counts, (levels[valid], means(levels, window, valid)[valid]), 1)
+    return counts
+
+
+def score(cells, s, t, criterion):
+    """In exact fractions, for `cells` of (g, m, count); None if a class is empty."""
+
+    def moments(part):
+        count = sum(n for _, _, n in part)
+        grey, mean = (Fraction(sum(cell[i] * cell[2] for cell in part), count) for i in (0, 1))
+        return count, grey, mean
+
+    low = [cell for cell in cells if cell[0] <= s and cell[1] <= t]
+    high = [cell for cell in cells if cell[0] > s or cell[1] > t]
+    if not low or not high:
+        return None
+    total, total_grey, total_mean = moments(cells)
+    result = 0
+    for count, grey, mean in map(moments, (low, high)):
+        a, b = grey - total_grey, mean - total_mean
+        term = {"robust": abs(a * b) + a * a / 16, "trace": a * a + b * b, "mean": b * b}
+        result += Fraction(count, total) * term[criterion]
+    return result
+
+
+def brute_force(counts, criterion):
+    """The best (s, t) and its score. Only occupied levels can be the smallest of a tie."""
+    cells = [(int(g), int(m), int(counts[g, m])) for g, m in np.argwhere(counts)]
+    best = None, -1
+    for s in sorted({g for g, _, _ in cells}):
+        for t in sorted({m for _, m, _ in cells}):
+            found = score(cells, s, t, criterion)
+            if found is not None and found > best[1]:
+                best = (s, t), found
+    return best
+
+
+def value_range(values, valid):
+    def supported(sign):
+        found = []
+        for y, x in np.argwhere(valid):
+            around = [
+                sign * float(values[j, i])
+                for j in range(max(y - 1, 0), min(y + 2, values.shape[0]))
+                for i in range(max(x - 1, 0), min(x + 2, values.shape[1]))
+                if valid[j, i] and (j, i) != (y, x)
+            ]
+            if around:
+                found.append(min(sign * float(values[y, x]), max(around)))
+        return sign * max(found, default=-np.inf)
+
+    low, high = supported(-1), supported(1)
+    return (low, high) if low < high else (float(values[valid].min()), float(values[valid].max()))
+
+
+def levels(values, low, high):
+    edges = np.array([low + (high - low) * (i + 1) / 256 for i in range(255)])
+    return (edges < values.astype(np.float64)[..., None]).sum(axis=-1)

@@ -1,0 +1,48 @@
+"""Drives a back end below the public interface, to see its histograms and force its budget."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg import backend, pipeline
+from gpuseg.options import Options
+from gpuseg.planes import LEFT_OUT, Drawing, Plane
+from gpuseg.results import Summary
+
+LABELS = Drawing(0, 1, LEFT_OUT)
+
+
+class Staged(NamedTuple):
+    histogram: np.ndarray
+    summary: Summary
+    labels: np.ndarray
+
+
+def run_batch(device, pictures, drawing=LABELS, budget=None, **keywords):
+    options = Options(**keywords)
+    planes = [each if isinstance(each, Plane) else Plane(each) for each in pictures]
+    outputs = [np.full(drawing.shape(*plane.pixels.shape[:2]), 77, np.uint8) for plane in planes]
+    jobs = [pipeline.Job([p], [o], options, drawing) for p, o in zip(planes, outputs, strict=True)]
+    chosen = backend.choose(device, options.window)
+    workspace = chosen.acquire()
+    workspace.budget = budget or workspace.budget
+    try:
+        pipeline.start(workspace, jobs)
+        outcomes = pipeline.finish(workspace, jobs)
+        with workspace:
+            return [
+                Staged(workspace.histogram(slot), outcome.summary, outputs[slot])
+                for slot, outcome in enumerate(outcomes)
+            ]
+    finally:
+        chosen.release(workspace)
+
+
+def run(device, picture, **keywords):
+    return run_batch(device, [picture], **keywords)[0]
+
+
+def assert_same(found, expected):
+    np.testing.assert_array_equal(found.histogram, expected.histogram)
+    assert found.summary == expected.summary
+    np.testing.assert_array_equal(found.labels, expected.labels)
