@@ -13,9 +13,9 @@ from gpuseg.images.source import Source
 
 Allocate = Callable[[tuple[int, ...], np.dtype], np.ndarray]
 
-UINT8 = np.dtype(np.uint8)
-UINT16 = np.dtype(np.uint16)
-FLOAT32 = np.dtype(np.float32)
+UINT8: np.dtype = np.dtype(np.uint8)
+UINT16: np.dtype = np.dtype(np.uint16)
+FLOAT32: np.dtype = np.dtype(np.float32)
 
 _BAND_BYTES = 4 << 20
 

@@ -19,8 +19,8 @@ def pillow_pixels(image: Image.Image, samples: int, allocate: Allocate) -> np.nd
     pixels = allocate(pixel_shape(height, width, samples), UINT8)
     for rows in row_bands(height, width):
         band = image.crop((0, rows.start, width, rows.stop))
-        if samples == 1 and image.mode in ("1", "L"):
-            pixels[rows] = np.asarray(band.convert("L"))
+        if samples == 1 and image.mode == "L":
+            pixels[rows] = np.asarray(band)
         else:
             pixels[rows] = np.asarray(band.convert("RGBA"))[..., _RGBA_SAMPLES[samples]]
     return pixels

@@ -1,11 +1,11 @@
 """PNG, through libpng."""
 
 import struct
+from typing import TYPE_CHECKING
 
 import imagecodecs
 import numpy as np
 
-from gpuseg.images.apng import Animation
 from gpuseg.images.colour import apply_palette, palette_table
 from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, pixel_shape
 from gpuseg.images.exif import read_exif, upright
@@ -24,6 +24,9 @@ from gpuseg.images.png_chunks import (
     walk_chunks,
 )
 
+if TYPE_CHECKING:
+    from gpuseg.images.apng import Animation
+
 _SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
 _HEADER_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"pHYs", b"eXIf", b"acTL"}
 _SOFTWARE_KEY = b"Software\0"
@@ -33,7 +36,7 @@ _TAIL_BYTES = 66 << 10  # EXIF that came from a JPEG is under 64 KB
 class PngDecoder(Decoder):
     format_name = "PNG"
     _table: np.ndarray | None = None
-    _animation: Animation | None = None
+    _animation: "Animation | None" = None
     _colour_key = b""
     _orientation = 1
 
@@ -68,6 +71,8 @@ class PngDecoder(Decoder):
 
         count = 1
         if b"acTL" in chunks:
+            from gpuseg.images.apng import Animation
+
             count = int.from_bytes(chunks[b"acTL"][:4])
             self._animation = Animation(self.source, page, count, self._decode_frame)
             samples = self._animation.samples

@@ -12,6 +12,7 @@ from gpuseg.images.source import Source, cut_off
 from gpuseg.images.tiff_tags import Directory
 
 MIN_IS_WHITE, MIN_IS_BLACK, RGB, PALETTE, CMYK, YCBCR, CIELAB, ICCLAB = 0, 1, 2, 3, 5, 6, 8, 9
+FAX_COMPRESSIONS = (2, 3, 4)
 JPEG_COMPRESSIONS = (7, 33007, 34892)
 
 _COLOUR_SAMPLES = {
@@ -22,7 +23,6 @@ _REFUSED_PHOTOMETRICS = {
 }  # fmt: skip
 _PREMULTIPLIED, _STRAIGHT = 1, 2
 _KINDS = {1: "u", 2: "i", 3: "f", 4: "u"}
-_FAX_COMPRESSIONS = (2, 3, 4)
 _OLD_JPEG = 6
 
 
@@ -69,7 +69,7 @@ class Layout:
 
     def _read_meaning(self, measured: bool, has_channels: bool) -> None:
         directory, stored = self.directory, self.stored_samples
-        usual = MIN_IS_WHITE if self.compression in _FAX_COMPRESSIONS else MIN_IS_BLACK
+        usual = MIN_IS_WHITE if self.compression in FAX_COMPRESSIONS else MIN_IS_BLACK
         photometric = directory.value(tags.PHOTOMETRIC, RGB if stored in (3, 4) else usual)
         if self.compression == _OLD_JPEG:
             raise _unsupported("old-style JPEG")
@@ -126,6 +126,11 @@ class Layout:
             and self.compression not in JPEG_COMPRESSIONS
             and self.directory.values(tags.YCBCR_SUBSAMPLING) != (1, 1)
         )
+
+    @property
+    def codec_gives_rgb(self) -> bool:
+        """Whether YCbCr is converted as its segments are decoded."""
+        return self.is_subsampled or (self.compression in JPEG_COMPRESSIONS and not self.is_planar)
 
     def locate_segments(self) -> None:
         """Finds the strips or tiles, and checks that the file holds every one."""

@@ -1,8 +1,5 @@
 """One plane of a TIFF directory, from its strips or tiles to grey or RGB."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 
 from gpuseg.images import colour
@@ -15,26 +12,23 @@ from gpuseg.images.tiff_layout import (
     CIELAB,
     CMYK,
     ICCLAB,
-    JPEG_COMPRESSIONS,
     MIN_IS_WHITE,
     PALETTE,
     YCBCR,
     Layout,
 )
+from gpuseg.images.tiff_segments import SegmentReader
 
-_READ_AHEAD_BYTES = 1 << 20
 _LARGEST_COPIED_SEGMENT = 32 << 20
 
 
 class PlaneReader:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._tiff: Any = None
+        self._segments = SegmentReader(source)
 
     def read(self, layout: Layout, channel: int, layer: int, allocate: Allocate) -> np.ndarray:
         """`layer` counts along the directory's depth, or the raw planes that follow its own."""
-        if layout.is_subsampled:
-            return upright(self._read_through_libtiff(layout), layout.orientation)
         allocate_samples = np.empty if layout.photometric in (PALETTE, CMYK) else allocate
         if layout.is_raw:
             samples = self._read_raw(layout, channel, layer, allocate_samples)
@@ -68,17 +62,10 @@ class PlaneReader:
         interleaved = 1 if layout.is_planar else layout.stored_samples
         check_memory(layers * rows * columns * interleaved * layout.dtype.itemsize)
         shape = pixel_shape(layout.height, layout.width, used)
-        page = self._tifffile_page(layout)
         pixels = None
         for plane in range(first, first + used) if layout.is_planar else (0,):
             block = plane * layout.layers_per_sample + layer // layers
-            for number, data in self._segments(layout, block):
-                segment, (_, _, top, left, _), _ = page.decode(
-                    data, number, jpegtables=page.jpegtables
-                )
-                del data
-                if segment is None:
-                    segment = np.broadcast_to(page.nodata, (layers, rows, columns, interleaved))
+            for top, left, segment in self._segments.read(layout, block):
                 segment = segment[layer % layers, : layout.height - top, : layout.width - left]
                 if not layout.is_planar:
                     segment = segment[..., first : first + used]
@@ -96,54 +83,6 @@ class PlaneReader:
                 area[...] = segment
         assert pixels is not None
         return pixels
-
-    def _segments(self, layout: Layout, block: int) -> Iterator[tuple[int, bytes | None]]:
-        """The numbers and bytes of one plane's segments. Small neighbours share a read."""
-        start, ahead = 0, b""
-        count = layout.segments_per_plane
-        end = layout.offsets[(block + 1) * count - 1] + layout.counts[(block + 1) * count - 1]
-        for number in range(block * count, (block + 1) * count):
-            offset, size = layout.offsets[number], layout.counts[number]
-            if not size:
-                yield number, None
-            elif size >= _READ_AHEAD_BYTES:
-                yield number, self._whole(layout, self._source.read(offset, size))
-            else:
-                if offset < start or offset + size > start + len(ahead):
-                    start = offset
-                    ahead = self._source.read(
-                        start, max(size, min(_READ_AHEAD_BYTES, end - offset))
-                    )
-                yield number, self._whole(layout, ahead[offset - start : offset - start + size])
-
-    @staticmethod
-    def _whole(layout: Layout, data: bytes) -> bytes:
-        """libjpeg would fill a short segment with grey."""
-        if layout.compression in JPEG_COMPRESSIONS and data.rfind(b"\xff\xd9") < 0:
-            raise ValueError("a JPEG strip or tile is incomplete")
-        return data
-
-    def _tifffile_page(self, layout: Layout) -> Any:
-        import tifffile
-
-        if self._tiff is None:
-            # These three would have tifffile read every directory as it opens the file.
-            flavours = {"is_lsm": False, "is_ndpi": False, "is_scanimage": False}
-            self._tiff = tifffile.TiffFile(self._source.stream(), name="image.tif", **flavours)
-        if layout.directory.offset == self._tiff.pages.first.offset:
-            return self._tiff.pages.first
-        self._tiff.filehandle.seek(layout.directory.offset)
-        return tifffile.TiffPage(self._tiff, index=1)
-
-    def _read_through_libtiff(self, layout: Layout) -> np.ndarray:
-        """For subsampled chroma outside JPEG, which tifffile does not decode."""
-        import imagecodecs
-
-        chain = (directory.offset for directory in tags.directories(self._source))
-        index = list(chain).index(layout.directory.offset)
-        pixels = imagecodecs.tiff_decode(self._source.read_all(), index, asrgb=True)
-        # libtiff has flipped it, treating orientations 5 to 8 as 1 to 4; flip it back.
-        return upright(pixels[..., : layout.page_samples], (layout.orientation - 1) % 4 + 1)
 
 
 def _can_be_the_page(segment: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> bool:
@@ -186,9 +125,7 @@ def _to_rgb(layout: Layout, pixels: np.ndarray, maximum: int) -> np.ndarray:
         raise ValueError("its Lab or YCbCr samples are not unsigned integers")
     if layout.photometric in (CIELAB, ICCLAB):
         colour.lab_to_rgb(pixels, maximum, signed=layout.photometric == CIELAB)
-    elif layout.photometric == YCBCR and (
-        layout.is_planar or layout.compression not in JPEG_COMPRESSIONS
-    ):
+    elif layout.photometric == YCBCR and not layout.codec_gives_rgb:
         weights = layout.directory.values(tags.YCBCR_COEFFICIENTS)
         reference = layout.directory.values(tags.REFERENCE_BLACK_WHITE)
         colour.ycbcr_to_rgb(pixels, maximum, weights, reference)

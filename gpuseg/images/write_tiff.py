@@ -9,7 +9,7 @@ import fcntl
 import io
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -20,9 +20,8 @@ from gpuseg.images import tiff_tags as tags
 from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
 from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.stack_descriptions import describe_stack, imagej_density
+from gpuseg.images.tiff_packing import Fields, pack_directories
 from gpuseg.images.tiff_tags import ASCII, LONG, LONG8, RATIONAL, SHORT
-
-Fields = dict[int, tuple[int, Sequence[int]]]
 
 _HEADER_BYTES = 16
 _CLASSIC_LIMIT = 2**32 - 1
@@ -33,7 +32,7 @@ _COMPRESSION_CODES = {"none": 1, "group4": 4, "deflate": 8}
 _UNIT_CODES = {None: 1, "inch": 2, "cm": 3}
 
 
-class TiffEncoder(Encoder):
+class TifEncoder(Encoder):
     def __init__(
         self, stream: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str
     ) -> None:
@@ -112,7 +111,7 @@ class TiffEncoder(Encoder):
             header = b"II*\0" + struct.pack("<I", first)
         else:
             header = b"II+\0" + struct.pack("<HHQ", 8, 0, first)
-        for data in _pack_directories(self._directories, tags.DIALECTS[header[:4]], first):
+        for data in pack_directories(self._directories, tags.DIALECTS[header[:4]], first):
             self._append(data)
         self._file.seek(self._start)
         self._file.write(header)
@@ -171,25 +170,3 @@ def _rational(value: float) -> tuple[int, int]:
 
     largest_denominator = max(1, int(_CLASSIC_LIMIT / max(1, value + 1)))
     return Fraction(value).limit_denominator(largest_denominator).as_integer_ratio()
-
-
-def _pack_directories(
-    directories: list[Fields], dialect: tags.Dialect, offset: int
-) -> Iterator[bytes]:
-    """Each directory, followed by those of its values that do not fit in an entry."""
-    pointer = dialect.offset
-    for fields in directories:
-        offset += dialect.count.size + len(fields) * dialect.entry.size + pointer.size
-        entries, overflow = [], []
-        for code, (field_type, values) in sorted(fields.items()):
-            if field_type == LONG8 and pointer.size == 4:
-                field_type = LONG
-            letter, size = tags.FIELD_TYPES[field_type]
-            inline = data = struct.pack(f"<{len(values)}{letter}", *values)
-            if len(data) > pointer.size:
-                inline = pointer.pack(offset)
-                overflow.append(data + bytes(len(data) % 2))
-                offset += len(overflow[-1])
-            entries.append(dialect.entry.pack(code, field_type, len(data) // size, inline))
-        following = pointer.pack(0 if fields is directories[-1] else offset)
-        yield b"".join((dialect.count.pack(len(fields)), *entries, following, *overflow))

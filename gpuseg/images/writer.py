@@ -1,6 +1,8 @@
 """Writing masks in any output format."""
 
+import functools
 from collections.abc import Sequence
+from importlib import import_module
 from typing import BinaryIO, Self
 
 from gpuseg.errors import UsageError
@@ -8,17 +10,15 @@ from gpuseg.images.atomic import output_error
 from gpuseg.images.encoder import Encoder, Mask
 from gpuseg.images.formats import OUTPUT_FORMATS, TIFF_COMPRESSIONS
 from gpuseg.images.metadata import Metadata, PageInfo
-from gpuseg.images.write_png import PngEncoder
-from gpuseg.images.write_raw import NpyEncoder, PbmEncoder, PgmEncoder
-from gpuseg.images.write_tiff import TiffEncoder
 
-_ENCODERS: dict[str, type[Encoder]] = {
-    "png": PngEncoder,
-    "tif": TiffEncoder,
-    "pbm": PbmEncoder,
-    "pgm": PgmEncoder,
-    "npy": NpyEncoder,
-}
+
+@functools.cache
+def _encoder_class(format: str) -> type[Encoder]:
+    """Imported on demand, to keep start-up short."""
+    module = import_module(
+        "gpuseg.images." + {"png": "write_png", "tif": "write_tiff"}.get(format, "write_raw")
+    )
+    return getattr(module, f"{format.capitalize()}Encoder")
 
 
 class MaskWriter:
@@ -36,12 +36,12 @@ class MaskWriter:
         *,
         compression: str | None = None,
     ) -> None:
-        if format not in _ENCODERS:
+        if format not in OUTPUT_FORMATS:
             raise UsageError(f"gpuseg does not write {format}; use {', '.join(OUTPUT_FORMATS)}")
         if compression is not None and compression not in TIFF_COMPRESSIONS:
             raise UsageError(f"compression must be one of {', '.join(TIFF_COMPRESSIONS)}")
         self._format = format
-        self._encoder = _ENCODERS[format](stream, metadata, pages, compression or "deflate")
+        self._encoder = _encoder_class(format)(stream, metadata, pages, compression or "deflate")
         self._written = 0
         self._closed = False
 
