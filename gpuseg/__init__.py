@@ -1,4 +1,4 @@
-"""Fast 2D-Otsu image segmentation, on CUDA or with NumPy. Only the names in `__all__` are public."""
+"""Fast 2D-Otsu image segmentation, on CUDA or with NumPy. Only `__all__` is public."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -31,7 +31,9 @@ def as_array(source: Any) -> Array:
         None if strides is None else tuple(strides),
         source,
     )
-    if dtype.itemsize > 1 and any(step % dtype.itemsize for step in (array.pointer, *array.strides)):
+    if dtype.itemsize > 1 and any(
+        step % dtype.itemsize for step in (array.pointer, *array.strides)
+    ):
         raise InputError("a GPU array's address and strides must be multiples of its item size")
     return array
 

@@ -188,7 +188,9 @@ def _segment_alpha(workspace: Workspace, job: Job, flat: Solution) -> Outcome:
     """All visible pixels are one colour, so alpha draws the picture: dark on white, or light on
     black."""
     dark = edge((flat.low, flat.high), flat.lowest) < white(job.planes[0].pixels.dtype) / 2
-    planes = [replace(plane, channel=plane.alpha, alpha=None, inverted=dark) for plane in job.planes]
+    planes = [
+        replace(plane, channel=plane.alpha, alpha=None, inverted=dark) for plane in job.planes
+    ]
     summary, timings = run(workspace, replace(job, planes=planes))
     if summary.status == "ok":
         notes = filter(None, ["one colour, so alpha is the image", summary.message])

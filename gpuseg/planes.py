@@ -67,7 +67,9 @@ class Plane:
     pixels: Any  # An Array of shape (height, width) or (height, width, channels).
     channel: int | None = None  # Of several channels: this one, or else the BT.601 grey of three.
     alpha: int | None = None  # The channel that is 0 where a pixel is left out.
-    roi: Any = None  # A one-byte Array of shape (height, width) that is 0 where a pixel is left out.
+    roi: Any = (
+        None  # A one-byte Array of shape (height, width) that is 0 where a pixel is left out.
+    )
     inverted: bool = False  # Take `white(dtype)` less the value.
 
     @property

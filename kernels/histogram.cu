@@ -6,10 +6,6 @@
 #include "tally.cuh"
 #include "window.cuh"
 
-#ifndef COUNT_THREADS
-#define COUNT_THREADS 1024
-#endif
-
 struct Band {
     int height, slope, offset;
 
@@ -37,7 +33,8 @@ __device__ inline u32 fixed_mean(u32 sum) {
 }
 
 // Counts a whole chunk without a branch for each pixel, if all of it is in the band.
-template <class Sums> __device__ inline bool count_in_band(const Sums &sums, Band band, u32 *counters) {
+template <class Sums>
+__device__ inline bool count_in_band(const Sums &sums, Band band, u32 *counters) {
     u32 offsets[CHUNK], deepest = 0;
 #pragma unroll
     for (int i = 0; i < CHUNK; ++i) {
@@ -48,11 +45,13 @@ template <class Sums> __device__ inline bool count_in_band(const Sums &sums, Ban
     }
     if (deepest >= band.limit()) return false;
 #pragma unroll
-    for (int i = 0; i < CHUNK; ++i) atomicAdd(reinterpret_cast<u32 *>(reinterpret_cast<u8 *>(counters) + offsets[i]), 1u);
+    for (int i = 0; i < CHUNK; ++i)
+        atomicAdd(reinterpret_cast<u32 *>(reinterpret_cast<u8 *>(counters) + offsets[i]), 1u);
     return true;
 }
 
-template <bool Masked, bool Aligned> __device__ inline void count_tile(const Tile &tile, Tally *tallies, Band band) {
+template <bool Masked, bool Aligned>
+__device__ inline void count_tile(const Tile &tile, Tally *tallies, Band band) {
     extern __shared__ uint4 shared[];
     u32 *counters = reinterpret_cast<u32 *>(shared);
     u64 *counts = tallies[tile.slot].counts;
@@ -86,13 +85,14 @@ template <bool Masked, bool Aligned> __device__ inline void count_tile(const Til
     }
 }
 
-#define COUNT_KERNEL(name, masked, aligned, threads) \
-    extern "C" __global__ void __launch_bounds__(threads) name(const __grid_constant__ Batch<Tile> batch, Tally *tallies, Band band) { \
-        count_tile<masked, aligned>(batch.tiles[blockIdx.y], tallies, band); \
+#define COUNT_KERNEL(name, masked, aligned, threads)                                               \
+    extern "C" __global__ void __launch_bounds__(threads)                                          \
+        name(const __grid_constant__ Batch<Tile> batch, Tally *tallies, Band band) {               \
+        count_tile<masked, aligned>(batch.tiles[blockIdx.y], tallies, band);                       \
     }
 
 // As many threads as each form's registers allow; the host launches what is declared here.
-COUNT_KERNEL(count_aligned, false, true, COUNT_THREADS)
-COUNT_KERNEL(count, false, false, COUNT_THREADS)
+COUNT_KERNEL(count_aligned, false, true, 768)
+COUNT_KERNEL(count, false, false, 768)
 COUNT_KERNEL(count_masked_aligned, true, true, 512)
 COUNT_KERNEL(count_masked, true, false, 512)

@@ -74,9 +74,10 @@ __device__ inline void label_tile(const Tile &tile, const Solution *solutions, D
     });
 }
 
-#define LABEL_KERNEL(name, masked, aligned) \
-    extern "C" __global__ void __launch_bounds__(THREADS, masked ? 2 : 4) name(const __grid_constant__ Batch<Tile> batch, const Solution *solutions, Drawing drawing) { \
-        label_tile<masked, aligned>(batch.tiles[blockIdx.y], solutions, drawing); \
+#define LABEL_KERNEL(name, masked, aligned)                                                        \
+    extern "C" __global__ void __launch_bounds__(THREADS, masked ? 2 : 4) name(                    \
+        const __grid_constant__ Batch<Tile> batch, const Solution *solutions, Drawing drawing) {   \
+        label_tile<masked, aligned>(batch.tiles[blockIdx.y], solutions, drawing);                  \
     }
 
 LABEL_KERNEL(label_aligned, false, true)

@@ -29,7 +29,8 @@ constexpr int BAND = 8;  // Each thread walks down this many rows of one column.
 
 struct Source {
     const u8 *pixels, *roi;
-    u8 *levels, *valid;  // Outputs, `pitch` bytes a row; `valid` is null if nothing can be left out.
+    u8 *levels,
+        *valid;  // Outputs, `pitch` bytes a row; `valid` is null if nothing can be left out.
     i64 row_stride, column_stride, channel_stride, roi_row_stride, roi_column_stride;
     double ignored;  // NaN matches nothing.
     double white;    // Values are taken from this, unless it is 0.

@@ -14,7 +14,8 @@ struct Candidate {
 };
 
 __device__ inline Candidate better(Candidate one, Candidate other) {
-    const bool wins = other.score > one.score || (other.score == one.score && other.pair < one.pair);
+    const bool wins =
+        other.score > one.score || (other.score == one.score && other.pair < one.pair);
     return wins ? other : one;
 }
 
@@ -75,7 +76,9 @@ struct ThresholdObjective {
         return level(0) * LEVELS + level(1);
     }
 
-    __device__ double operator()(const double *point) const { return score_pair(decode(point)).score; }
+    __device__ double operator()(const double *point) const {
+        return score_pair(decode(point)).score;
+    }
 
     // The darkest level against the rest: valid whenever any pair is.
     __device__ double safe_point(int axis) const { return axis; }

@@ -23,7 +23,8 @@ __device__ double fly(const Objective &objective, Swarm swarm, double *best) {
     const int own = threadIdx.x % swarm.particles;
     const int offsets[] = {-1, 1, -swarm.torus_width, swarm.torus_width};
     int neighbours[4];
-    for (int i = 0; i < 4; ++i) neighbours[i] = (own + offsets[i] + swarm.particles) % swarm.particles;
+    for (int i = 0; i < 4; ++i)
+        neighbours[i] = (own + offsets[i] + swarm.particles) % swarm.particles;
 
     double position[D], velocity[D];
     for (int d = 0; d < D; ++d) {
@@ -42,7 +43,8 @@ __device__ double fly(const Objective &objective, Swarm swarm, double *best) {
         int leader = own;
         double leader_score = best_score;
         for (const int neighbour : neighbours)
-            if (shown_score[neighbour] > leader_score) leader_score = shown_score[leader = neighbour];
+            if (shown_score[neighbour] > leader_score)
+                leader_score = shown_score[leader = neighbour];
         for (int d = 0; d < D; ++d) {
             const Draw draw = uniform_pair(swarm.seed, step, own, d);
             const double pull = draw.first * (best[d] - position[d]) +

@@ -14,7 +14,8 @@ __device__ inline Candidate polish(const PairScore &score, Candidate best) {
         before = best.pair;
         const int s = before / LEVELS, t = before % LEVELS;
         for (int i = threadIdx.x; i < LEVELS; i += blockDim.x) {
-            const int near_s = (s + i / PATCH - PATCH / 2) & 255, near_t = (t + i % PATCH - PATCH / 2) & 255;
+            const int near_s = (s + i / PATCH - PATCH / 2) & 255,
+                      near_t = (t + i % PATCH - PATCH / 2) & 255;
             best = better(better(best, score(near_s * LEVELS + near_t)),
                           better(score(s * LEVELS + i), score(i * LEVELS + t)));
         }

@@ -41,7 +41,7 @@ extern "C" __global__ void __launch_bounds__(LEVELS)
     }
     if (threadIdx.x) return;
     const Sums low = s < 0 ? Sums{} : tables.quadrant[s][t], whole = tables.whole();
-    solutions[blockIdx.y] = {range.low, range.high, low.pixels, low.grey, low.mean,
-                             whole.pixels, whole.grey, whole.mean, whole.mean_squares,
-                             s, t, levels, lowest, evaluations};
+    solutions[blockIdx.y] = {
+        range.low,  range.high,         low.pixels, low.grey, low.mean, whole.pixels, whole.grey,
+        whole.mean, whole.mean_squares, s,          t,        levels,   lowest,       evaluations};
 }

@@ -29,7 +29,8 @@ template <class Read, class Place> __device__ inline void running_sums(Read read
     for (int i = 0; i < PER_LANE; ++i) place(line, first + i) = own[i] + before;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) sum_rows(const Tally *tallies, Tables *tables) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+    sum_rows(const Tally *tallies, Tables *tables) {
     running_sums(
         [&](int g, int m) {
             const i64 count = tallies[blockIdx.y].counts[g * LEVELS + m];

@@ -13,9 +13,7 @@ constexpr int WINDOW = 2 * RADIUS + 1;
 constexpr int AREA = WINDOW * WINDOW;
 constexpr int HALO_WORDS = (RADIUS + 3) / 4;
 constexpr int ROW_WORDS = CHUNK_WORDS + 2 * HALO_WORDS;
-#ifndef PREFETCH_ROWS
-#define PREFETCH_ROWS 3
-#endif
+constexpr int PREFETCH_ROWS = 2;
 
 struct Tile {
     const u8 *levels;
@@ -76,11 +74,13 @@ template <bool Aligned> struct Column {
                 const u32 left = __ldg(words + (first ? 0 : i - HALO_WORDS));
                 const u32 right = __ldg(words + (last ? CHUNK_WORDS - 1 : CHUNK_WORDS + i));
                 row.words[i] = __byte_perm(left, 0, first ? 0x0000 : 0x3210);
-                row.words[HALO_WORDS + CHUNK_WORDS + i] = __byte_perm(right, 0, last ? 0x3333 : 0x3210);
+                row.words[HALO_WORDS + CHUNK_WORDS + i] =
+                    __byte_perm(right, 0, last ? 0x3333 : 0x3210);
             }
         } else {
             const u8 *from = start + x - 4 * HALO_WORDS;
-            const int skew = reinterpret_cast<u64>(from) & 3, first_byte = x - 4 * HALO_WORDS - skew;
+            const int skew = reinterpret_cast<u64>(from) & 3,
+                      first_byte = x - 4 * HALO_WORDS - skew;
             const u32 *words = reinterpret_cast<const u32 *>(from - skew);
             u32 loaded[ROW_WORDS + 1];
 #pragma unroll
@@ -93,7 +93,8 @@ template <bool Aligned> struct Column {
                 row.words[i] = __funnelshift_r(loaded[i], loaded[i + 1], 8 * skew);
             if (x == 0) {
 #pragma unroll
-                for (int i = 0; i < HALO_WORDS; ++i) row.words[i] = __byte_perm(row.centre(0), 0, 0);
+                for (int i = 0; i < HALO_WORDS; ++i)
+                    row.words[i] = __byte_perm(row.centre(0), 0, 0);
             }
             if (width - x < CHUNK + RADIUS) {
                 const u32 edge = __byte_perm(__ldg(start + width - 1), 0, 0);
@@ -195,7 +196,9 @@ template <bool Masked, bool Aligned> struct Chunk {
     __device__ u32 level(int i) const { return byte_of(levels.centre[i / 4], i % 4); }
     __device__ bool counts(int i) const { return !Masked || byte_of(valid.centre[i / 4], i % 4); }
     __device__ u32 counted(int i) const { return Masked ? valid.sum(i) : AREA; }
-    __device__ u32 mean(int i) const { return (levels.sum(i) + counted(i) / 2) / max(counted(i), 1u); }
+    __device__ u32 mean(int i) const {
+        return (levels.sum(i) + counted(i) / 2) / max(counted(i), 1u);
+    }
 };
 
 // Shares a tile's own rows among the threads of grid row blockIdx.y.
@@ -215,11 +218,10 @@ __device__ inline void walk(const Tile &tile, Visit visit) {
         const int end = min(first + int(band_rows), tile.top + tile.rows);
         chunk.levels.start(first);
         if (Masked) chunk.valid.start(first);
-#ifdef UNROLL
-#pragma unroll 2
-#endif
+        // Unrolled, the default window's two rows of sums swap roles instead of being copied.
+#pragma unroll(WINDOW == 3 && Aligned && !Masked ? 2 : 1)
         for (chunk.y = first; chunk.y < end; ++chunk.y) {
-            if (PREFETCH_ROWS && chunk.y + PREFETCH_ROWS < end)
+            if (chunk.y + PREFETCH_ROWS < end)
                 prefetch(chunk.levels.column.row_start(chunk.y + RADIUS + PREFETCH_ROWS) + chunk.x);
             chunk.levels.advance(chunk.y);
             if (Masked) chunk.valid.advance(chunk.y);

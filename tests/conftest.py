@@ -7,7 +7,11 @@ from gpuseg import backend
 from gpuseg.errors import DeviceError
 
 settings.register_profile(
-    "gpuseg", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "gpuseg",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("gpuseg")
 

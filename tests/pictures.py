@@ -28,7 +28,9 @@ def blobs(shape, seed=0):
     """Bright patches on a dark ground, with noise."""
     y, x = np.indices(shape[-2:])
     patches = np.where(np.sin(y / 5 + seed) * np.cos(x / 7) > 0.3, 180, 60)
-    return (patches + np.random.default_rng(seed).normal(0, 14, shape)).clip(0, 255).astype(np.uint8)
+    return (
+        (patches + np.random.default_rng(seed).normal(0, 14, shape)).clip(0, 255).astype(np.uint8)
+    )
 
 
 def deepen(levels, dtype):
@@ -39,4 +41,6 @@ def deepen(levels, dtype):
     if dtype.itemsize == 1:
         return (levels.astype(int) + np.iinfo(dtype).min).astype(dtype)
     step = 3 ** (2 * dtype.itemsize)
-    return (levels.astype(np.int64) * step + (-9 if dtype.kind == "i" else 900) * step // 10).astype(dtype)
+    return (
+        levels.astype(np.int64) * step + (-9 if dtype.kind == "i" else 900) * step // 10
+    ).astype(dtype)

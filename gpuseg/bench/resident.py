@@ -110,7 +110,10 @@ def _other_inputs(cp: Any, side: int) -> Table:
 
 def _checked_times(image: Any, options: dict[str, Any]) -> list[float]:
     rows = image[:256]
-    found, twin = gpuseg.segment(rows, **options), gpuseg.segment(rows.get(), device="cpu", **options)
+    found, twin = (
+        gpuseg.segment(rows, **options),
+        gpuseg.segment(rows.get(), device="cpu", **options),
+    )
     check((found.labels.get() == twin.labels).all(), f"the GPU and the CPU differ for {options}")
     timings = []
     whole = median_ms(lambda: timings.append(gpuseg.segment(image, **options).timings), 0.1)

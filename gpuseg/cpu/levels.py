@@ -41,12 +41,12 @@ def grey_values(plane: Plane, options: Options) -> tuple[np.ndarray, np.ndarray 
 
 def _bt601(pixels: np.ndarray) -> np.ndarray:
     dtype = pixels.dtype
-    if dtype.kind == "f" or dtype.itemsize == 8:
-        red, green, blue = (pixels[..., channel].astype(np.float64) for channel in range(3))
+    in_floats = dtype.kind == "f" or dtype.itemsize == 8
+    wide = "f8" if in_floats else "i4" if dtype.itemsize == 1 else "i8"
+    red, green, blue = (pixels[..., channel].astype(wide) for channel in range(3))
+    if in_floats:
         with np.errstate(invalid="ignore", over="ignore"):
             return 0.299 * red + 0.587 * green + 0.114 * blue
-    wide = np.int32 if dtype.itemsize == 1 else np.int64
-    red, green, blue = (pixels[..., channel].astype(wide) for channel in range(3))
     return ((19595 * red + 38470 * green + 7471 * blue + 32768) >> 16).astype(dtype)
 
 

@@ -26,7 +26,9 @@ class Unit(NamedTuple):
 
 class Target(NamedTuple):
     architecture: str  # Such as sm_90.
-    driver_version: int  # Machines that share a home may have drivers too old for each other's code.
+    driver_version: (
+        int  # Machines that share a home may have drivers too old for each other's code.
+    )
 
 
 @functools.cache

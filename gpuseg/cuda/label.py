@@ -10,7 +10,7 @@ from gpuseg.planes import Drawing
 
 _LAYOUT = BATCH_LAYOUT + "PIIII"
 _THREADS = 256
-_BAND_WINDOWS = 8  # A band this many windows tall spends little on the rows above and below it.
+_BAND_WINDOWS = 2  # Short bands keep the rows that neighbouring threads share in the cache.
 _BLOCKS_PER_MULTIPROCESSOR = 4
 
 

@@ -61,7 +61,13 @@ def search(
         particles = options.particles
         swarm = options.seed, particles, options.steps, math.isqrt(particles), 0
         device.kernel(_SEARCH, "pso", "PPQiiiii").prepared_async_call(
-            (1, used), (-(-particles // 32) * 32, 1, 1), stream, tables, candidates, *swarm, criterion
+            (1, used),
+            (-(-particles // 32) * 32, 1, 1),
+            stream,
+            tables,
+            candidates,
+            *swarm,
+            criterion,
         )
 
     request = (

@@ -12,7 +12,18 @@ from tests.stages import assert_same, run, run_batch
 
 pytestmark = pytest.mark.gpu
 
-SHAPES = [(1, 1), (1, 40), (40, 1), (2, 15), (3, 16), (5, 17), (33, 31), (9, 48), (67, 130), (70, 256)]
+SHAPES = [
+    (1, 1),
+    (1, 40),
+    (40, 1),
+    (2, 15),
+    (3, 16),
+    (5, 17),
+    (33, 31),
+    (9, 48),
+    (67, 130),
+    (70, 256),
+]
 DTYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
 
 
@@ -44,7 +55,11 @@ def test_images_that_fill_the_card(shape):
 @pytest.mark.parametrize("criterion", CRITERIA)
 @pytest.mark.parametrize("search", SEARCHES)
 def test_real_images(search, criterion):
-    check([pictures.sample(name) for name in pictures.SAMPLE_NAMES], search=search, criterion=criterion)
+    check(
+        [pictures.sample(name) for name in pictures.SAMPLE_NAMES],
+        search=search,
+        criterion=criterion,
+    )
 
 
 @needs_data("truth")
@@ -55,7 +70,11 @@ def test_public_images():
 @pytest.mark.parametrize(("particles", "steps"), [(1, 0), (2, 3), (33, 5), (100, 40), (1024, 2)])
 def test_any_swarm_moves_alike(particles, steps):
     # A weak swarm ends somewhere else for each seed, and the polish counts how far off.
-    batch = [pictures.sample("cell.png")[::4, ::4], pictures.noise((20, 20)), pictures.blobs((9, 9))]
+    batch = [
+        pictures.sample("cell.png")[::4, ::4],
+        pictures.noise((20, 20)),
+        pictures.blobs((9, 9)),
+    ]
     for seed in 0, 1, 2**64 - 1:
         check(batch, particles=particles, steps=steps, seed=seed)
 

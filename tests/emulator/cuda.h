@@ -14,13 +14,25 @@
 #define __noinline__
 #define __launch_bounds__(...) BOUNDS(__VA_ARGS__)
 
-struct alignas(16) uint4 { unsigned x, y, z, w; };
-struct alignas(8) uint2 { unsigned x, y; };
-static struct { unsigned x, y, z; } threadIdx, blockIdx, blockDim, gridDim;
+struct alignas(16) uint4 {
+    unsigned x, y, z, w;
+};
+struct alignas(8) uint2 {
+    unsigned x, y;
+};
+static struct {
+    unsigned x, y, z;
+} threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
-struct Launch { unsigned grid_x, grid_y, threads, shared_bytes; const char *arguments; size_t size; };
-struct Barrier { unsigned live, waiting, round; };
+struct Launch {
+    unsigned grid_x, grid_y, threads, shared_bytes;
+    const char *arguments;
+    size_t size;
+};
+struct Barrier {
+    unsigned live, waiting, round;
+};
 
 constexpr size_t STACK = 64 << 10, SHARED = 256 << 10;
 alignas(16) static unsigned char shared[SHARED];
@@ -30,7 +42,9 @@ static Barrier block, warps[32];
 static uint64_t exchanged[1024];
 static void (*body)();
 
-static void yield() { if (!_setjmp(threads[threadIdx.x])) _longjmp(scheduler, 1); }
+static void yield() {
+    if (!_setjmp(threads[threadIdx.x])) _longjmp(scheduler, 1);
+}
 
 static void open_if_full(Barrier &barrier) {
     progress = true;
@@ -48,7 +62,8 @@ static void thread_main() {
     for (;;) {
         body();
         done[threadIdx.x] = true;
-        for (Barrier *barrier : {&block, &warps[threadIdx.x / 32]}) --barrier->live, open_if_full(*barrier);
+        for (Barrier *barrier : {&block, &warps[threadIdx.x / 32]})
+            --barrier->live, open_if_full(*barrier);
         yield();
     }
 }
@@ -131,17 +146,37 @@ static unsigned __ballot_sync(unsigned, bool vote) {
         return lanes;
     });
 }
-template <class T> T __shfl_sync(unsigned, T v, int lane) { return emulator::from_lane(v, lane & 31); }
-template <class T> T __shfl_xor_sync(unsigned, T v, int d) { return emulator::from_lane(v, threadIdx.x % 32 ^ d); }
-template <class T> T __shfl_up_sync(unsigned, T v, int d) { return emulator::from_lane(v, threadIdx.x % 32 - d); }
-template <class T> T __shfl_down_sync(unsigned, T v, int d) { return emulator::from_lane(v, threadIdx.x % 32 + d); }
+template <class T> T __shfl_sync(unsigned, T v, int lane) {
+    return emulator::from_lane(v, lane & 31);
+}
+template <class T> T __shfl_xor_sync(unsigned, T v, int d) {
+    return emulator::from_lane(v, threadIdx.x % 32 ^ d);
+}
+template <class T> T __shfl_up_sync(unsigned, T v, int d) {
+    return emulator::from_lane(v, threadIdx.x % 32 - d);
+}
+template <class T> T __shfl_down_sync(unsigned, T v, int d) {
+    return emulator::from_lane(v, threadIdx.x % 32 + d);
+}
 
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 template <class T> T __ldg(const T *address) { return *address; }
-template <class T, class U> T atomicAdd(T *to, U v) { const T old = *to; *to += v; return old; }
-template <class T, class U> T atomicMax(T *to, U v) { const T old = *to; *to = max<T>(old, v); return old; }
-template <class T, class U> T atomicMin(T *to, U v) { const T old = *to; *to = min<T>(old, v); return old; }
+template <class T, class U> T atomicAdd(T *to, U v) {
+    const T old = *to;
+    *to += v;
+    return old;
+}
+template <class T, class U> T atomicMax(T *to, U v) {
+    const T old = *to;
+    *to = max<T>(old, v);
+    return old;
+}
+template <class T, class U> T atomicMin(T *to, U v) {
+    const T old = *to;
+    *to = min<T>(old, v);
+    return old;
+}
 
 static long long __double_as_longlong(double v) { return __builtin_bit_cast(long long, v); }
 static double __longlong_as_double(long long v) { return __builtin_bit_cast(double, v); }
@@ -151,9 +186,15 @@ static int __popc(unsigned v) { return __builtin_popcount(v); }
 
 static uint64_t joined(unsigned low, unsigned high) { return uint64_t(high) << 32 | low; }
 static unsigned part(uint64_t v, int i) { return v >> 8 * i & 255; }
-static unsigned __funnelshift_r(unsigned l, unsigned h, unsigned n) { return joined(l, h) >> n % 32; }
-static unsigned __funnelshift_rc(unsigned l, unsigned h, unsigned n) { return joined(l, h) >> min(n, 32u); }
-static unsigned __funnelshift_lc(unsigned l, unsigned h, unsigned n) { return joined(l, h) << min(n, 32u) >> 32; }
+static unsigned __funnelshift_r(unsigned l, unsigned h, unsigned n) {
+    return joined(l, h) >> n % 32;
+}
+static unsigned __funnelshift_rc(unsigned l, unsigned h, unsigned n) {
+    return joined(l, h) >> min(n, 32u);
+}
+static unsigned __funnelshift_lc(unsigned l, unsigned h, unsigned n) {
+    return joined(l, h) << min(n, 32u) >> 32;
+}
 static unsigned __byte_perm(unsigned l, unsigned h, unsigned picks) {
     unsigned result = 0;
     for (int i = 0; i < 4; ++i) result |= part(joined(l, h), picks >> 4 * i & 7) << 8 * i;
@@ -171,4 +212,6 @@ static unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
 static unsigned __dp2a_lo(unsigned a, unsigned b, unsigned sum) {
     return sum + (a & 0xffff) * part(b, 0) + (a >> 16) * part(b, 1);
 }
-static unsigned __dp2a_hi(unsigned a, unsigned b, unsigned sum) { return __dp2a_lo(a, b >> 16, sum); }
+static unsigned __dp2a_hi(unsigned a, unsigned b, unsigned sum) {
+    return __dp2a_lo(a, b >> 16, sum);
+}
