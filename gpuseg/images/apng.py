@@ -76,7 +76,8 @@ class Animation:
                 pixels = canvas.copy()
             if frame.disposal != _KEEP:
                 area[...] = before
-        self._canvas, self._next = canvas, index + 1
+        if index + 1 < len(self._frames):
+            self._canvas, self._next = canvas, index + 1
         return pixels[..., 0] if self.samples == 1 else pixels
 
     def _draw(self, frame: _Frame, area: np.ndarray) -> None:

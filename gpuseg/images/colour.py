@@ -73,11 +73,12 @@ def unpremultiply(pixels: np.ndarray, maximum: float) -> None:
 
 
 def cmyk_to_rgb(pixels: np.ndarray, maximum: float) -> np.ndarray:
-    """Without a colour profile. A fifth sample is alpha."""
-    result = np.empty((*pixels.shape[:2], pixels.shape[2] - 1), pixels.dtype)
-    result[..., 3:] = pixels[..., 4:]
-    for rows in row_bands(*pixels.shape[:2]):
+    """Without a colour profile, over the memory of `pixels`. A fifth sample is alpha."""
+    height, width, samples = pixels.shape
+    result = pixels.reshape(-1)[: height * width * (samples - 1)].reshape(height, width, -1)
+    for rows in row_bands(height, width):
         light = maximum - pixels[rows, :, :4].astype(float)
+        result[rows, :, 3:] = pixels[rows, :, 4:].copy()
         _store(result[rows, :, :3], light[..., :3] * light[..., 3:] / maximum, maximum)
     return result
 

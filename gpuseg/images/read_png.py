@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import imagecodecs
 import numpy as np
 
+from gpuseg.errors import InputError
 from gpuseg.images.colour import apply_palette, palette_table
 from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, pixel_shape
 from gpuseg.images.exif import read_exif, upright
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
 _HEADER_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"pHYs", b"eXIf", b"acTL"}
 _SOFTWARE_KEY = b"Software\0"
+_LONGEST_SIDE = 1_000_000
 _TAIL_BYTES = 66 << 10  # EXIF that came from a JPEG is under 64 KB
 
 
@@ -146,6 +148,8 @@ class PngDecoder(Decoder):
     def _decode(
         self, data: bytes | bytearray, width: int, height: int, allocate: Allocate
     ) -> np.ndarray:
+        if max(width, height) > _LONGEST_SIDE:
+            raise InputError(f"libpng reads no side over {_LONGEST_SIDE} pixels; use TIFF")
         if self._table is not None:
             return apply_palette(imagecodecs.png_decode(data), self._table, allocate)
         pixels = allocate(pixel_shape(height, width, self._samples), self._dtype)

@@ -71,6 +71,8 @@ class Source:
         if fd >= 0:
             os.close(fd)
 
+    __del__ = close
+
     def require(self, end: int) -> None:
         if end > self.size:
             raise cut_off()

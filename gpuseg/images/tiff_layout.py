@@ -165,6 +165,7 @@ class Layout:
         if 0 in counts and (not any(counts) or ends.count(0) != counts.count(0)):
             raise cut_off()  # a sparse file's gaps have neither a place nor a length
 
+        spare = ends[-1] - offsets[0] - self.plane_bytes * planes * self.depth
         self.is_raw = (
             self.compression == 1
             and not is_tiled
@@ -175,5 +176,5 @@ class Layout:
             and value(tags.FILL_ORDER, 1) == 1
             and value(tags.PREDICTOR, 1) == 1
             and not self.is_subsampled
-            and ends[-1] - offsets[0] == self.plane_bytes * planes * self.depth
+            and (spare == 0 or (spare > 0 and needed == 1))
         )
