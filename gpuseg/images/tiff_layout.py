@@ -58,6 +58,9 @@ class Layout:
         # tifffile widens unequal depths such as 5-6-5 to 8 bits.
         self._is_uniform = min(depths) == max(depths)
         self.bits: int = depths[0] if self._is_uniform else 8
+        self.pixel_bits: int = self.bits * (1 if self.is_planar else self.stored_samples)
+        if not self._is_uniform:
+            self.pixel_bits = sum(depths)
         kind = _KINDS.get(self.directory.value(tags.SAMPLE_FORMAT, 1))
         if kind is None:
             raise _unsupported("complex-valued")

@@ -12,6 +12,7 @@ from gpuseg.images.tiff_layout import FAX_COMPRESSIONS, JPEG_COMPRESSIONS, YCBCR
 from gpuseg.images.tiff_packing import Fields, pack_directories
 
 _READ_AHEAD_BYTES = 1 << 20
+_LZW = 5
 _CODING_TAGS = (
     tags.BITS_PER_SAMPLE,
     tags.COMPRESSION,
@@ -47,6 +48,10 @@ class SegmentReader:
                 segment = _through_libtiff(layout, data, min(rows, layout.height - top), columns)
             elif layout.compression in JPEG_COMPRESSIONS and data.rfind(b"\xff\xd9") < 0:
                 raise ValueError("a JPEG strip or tile is incomplete")  # libjpeg would fill it in
+            elif layout.compression == _LZW:
+                is_tiled = tags.TILE_WIDTH in layout.directory.entries
+                count = layers * rows if is_tiled else min(rows, layout.height - top)
+                segment = page.decode(_undo_lzw(layout, data, count, columns), first + index)[0]
             else:
                 segment = page.decode(data, first + index, jpegtables=page.jpegtables)[0]
             yield top, left, segment
@@ -70,33 +75,52 @@ class SegmentReader:
             # These three would have tifffile read every directory as it opens the file.
             flavours = {"is_lsm": False, "is_ndpi": False, "is_scanimage": False}
             self._tiff = tifffile.TiffFile(self._source.stream(), name="image.tif", **flavours)
-        if layout.directory.offset == self._tiff.pages.first.offset:
-            return self._tiff.pages.first
         self._tiff.filehandle.seek(layout.directory.offset)
-        return tifffile.TiffPage(self._tiff, index=1)
+        page = tifffile.TiffPage(self._tiff, index=1)
+        if layout.compression == _LZW:
+            page.compression = page.fillorder = 1  # `_undo_lzw` has seen to both
+        return page
+
+
+def _undo_lzw(layout: Layout, data: bytes, rows: int, columns: int) -> memoryview:
+    """tifffile's own LZW decoder is half as fast, and a damaged strip can crash the process."""
+    fields: Fields = {
+        tags.BITS_PER_SAMPLE: (tags.SHORT, [8]),
+        tags.COMPRESSION: (tags.SHORT, [_LZW]),
+        tags.PHOTOMETRIC: (tags.SHORT, [1]),
+        tags.FILL_ORDER: (tags.SHORT, [layout.directory.value(tags.FILL_ORDER, 1)]),
+    }
+    return _decode_strip(data, rows, (columns * layout.pixel_bits + 7) // 8, fields).ravel().data
 
 
 def _through_libtiff(layout: Layout, data: bytes, rows: int, columns: int) -> np.ndarray:
-    """Wraps the segment in a TIFF of its own, since imagecodecs takes only whole files."""
-    import imagecodecs
-
     directory = layout.directory
-    fields: Fields = {
-        tags.WIDTH: (tags.LONG, [columns]),
-        tags.HEIGHT: (tags.LONG, [rows]),
-        tags.PHOTOMETRIC: (tags.SHORT, [YCBCR if layout.is_subsampled else 1]),
-        tags.STRIP_OFFSETS: (tags.LONG, [8]),
-        tags.STRIP_BYTE_COUNTS: (tags.LONG, [len(data)]),
-    }
+    fields: Fields = {tags.PHOTOMETRIC: (tags.SHORT, [YCBCR if layout.is_subsampled else 1])}
     for code in _CODING_TAGS:
         if values := directory.values(code):
             fields[code] = (tags.LONG, values)
     for code in (tags.YCBCR_COEFFICIENTS, tags.REFERENCE_BLACK_WHITE):
         if values := directory.values(code):
             fields[code] = (tags.RATIONAL, [n for v in values for n in (round(v * 1e6), 10**6)])
-    start = 8 + len(data)
-    packed = pack_directories([fields], tags.DIALECTS[b"II*\0"], start)
-    file = b"".join((b"II*\0", struct.pack("<I", start), data, *packed))
-    if layout.is_subsampled:
-        return imagecodecs.tiff_decode(file, asrgb=True).reshape(1, rows, columns, 4)[..., :3]
-    return imagecodecs.tiff_decode(file).reshape(1, rows, columns, 1)
+    pixels = _decode_strip(data, rows, columns, fields, as_rgba=layout.is_subsampled)
+    return pixels.reshape(1, rows, columns, -1)[..., :3]
+
+
+def _decode_strip(
+    data: bytes, rows: int, columns: int, coding: Fields, *, as_rgba: bool = False
+) -> np.ndarray:
+    """Wraps the strip in a BigTIFF of its own, since imagecodecs gives libtiff only whole files."""
+    import imagecodecs
+
+    header_bytes = 16
+    fields: Fields = {
+        tags.WIDTH: (tags.LONG, [columns]),
+        tags.HEIGHT: (tags.LONG, [rows]),
+        tags.STRIP_OFFSETS: (tags.LONG8, [header_bytes]),
+        tags.STRIP_BYTE_COUNTS: (tags.LONG8, [len(data)]),
+        **coding,
+    }
+    start = header_bytes + len(data)
+    packed = pack_directories([fields], tags.DIALECTS[b"II+\0"], start)
+    file = b"".join((b"II+\0", struct.pack("<HHQ", 8, 0, start), data, *packed))
+    return imagecodecs.tiff_decode(file, asrgb=as_rgba)

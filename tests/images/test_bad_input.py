@@ -1,6 +1,7 @@
 """Whatever is wrong with a file, the answer is one line and never a partial picture."""
 
 import contextlib
+import io
 import os
 import struct
 import subprocess
@@ -9,6 +10,7 @@ import threading
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -117,6 +119,13 @@ def test_bytes_after_the_end_are_ignored(name):
 def test_a_flipped_bit_in_a_png_is_noticed():
     data = bytearray(SAMPLES["png"])
     data[-40] ^= 1
+    assert "damaged" in refusal(bytes(data))
+
+
+def test_an_lzw_code_that_names_no_entry_is_refused():
+    data = bytearray(by_tifffile(TWO, compression="lzw"))
+    start = tifffile.TiffFile(io.BytesIO(data)).pages[0].dataoffsets[0]
+    data[start + 1] = 0x7F  # the code after the first "clear" must be a literal
     assert "damaged" in refusal(bytes(data))
 
 
