@@ -19,3 +19,22 @@ __device__ inline Draw uniform_pair(u64 seed, u32 generation, u32 individual, u3
     const u64 bits = mix(key + ((u64(individual) << 32) + gene) * GOLDEN);
     return {u32(bits >> 32) * 0x1p-32, u32(bits) * 0x1p-32};
 }
+
+// The draws of one individual in one generation. Slots below the dimension belong to its genes.
+struct Random {
+    static constexpr u64 GOLDEN = 0x9E3779B97F4A7C15ull;
+    u64 base;
+
+    __device__ Random(u64 seed, u32 run, u32 generation, u32 individual)
+        : base(mix(mix(seed + GOLDEN) + (u64(run) << 32) + generation) +
+               (u64(individual) << 32) * GOLDEN) {}
+
+    __device__ u64 operator()(u32 slot) const { return mix(base + slot * GOLDEN); }
+};
+
+// In [0, 1), from as many of the leading bits as `Real` holds exactly.
+template <class Real> __device__ inline Real uniform(u32 bits) {
+    return sizeof(Real) == 8 ? Real(bits) * Real(0x1p-32) : Real(bits >> 8) * Real(0x1p-24);
+}
+
+__device__ inline int below(u32 bits, int limit) { return u64(bits) * u32(limit) >> 32; }

@@ -1,0 +1,62 @@
+// The swarm without barriers: a particle follows whatever its neighbours have published by then.
+// A best position's version is odd while it is being written. A reader that meets a change follows
+// its own best for that step, so that no particle ever waits for another.
+#pragma once
+#include "pso.cuh"
+
+struct PsoAsync : Pso {
+    static constexpr bool SYNCHRONOUS = false;
+
+    // Volatile accesses pass L1 by, which is not coherent between multiprocessors.
+    template <class T> __device__ static volatile T &live(T &value) { return value; }
+
+    template <class S> __device__ static void fence(const S &search) {
+        search.spans_blocks ? __threadfence() : __threadfence_block();
+    }
+
+    template <class S>
+    __device__ static bool read_whole(const S &search, int particle, typename S::Real *point) {
+        u32 &version = search.records(0)[particle].version;
+        const u32 before = live(version);
+        fence(search);
+        S::each_gene([&](int k) { point[k] = live(search.array(0, particle)[k]); });
+        fence(search);
+        const u32 agreed = S::from_first_lane(before);
+        const int whole = before % 2 == 0 && before == agreed && live(version) == before;
+        return S::fold(whole, [](int one, int other) { return one & other; });
+    }
+
+    template <class S>
+    __device__ static void publish(const S &search, int particle, const typename S::Real *point,
+                                   double fitness) {
+        Record &record = search.records(0)[particle];
+        if (S::lane() == 0) live(record.version) = 2 * search.step - 1;
+        S::sync();
+        fence(search);
+        S::each_gene([&](int k) { live(search.array(0, particle)[k]) = point[k]; });
+        fence(search);
+        S::sync();
+        if (S::lane() == 0) live(record.fitness) = fitness, live(record.version) = 2 * search.step;
+    }
+
+    template <class S> __device__ static void step(const S &search, int particle) {
+        Record *records = search.records(0);
+        const double own = S::from_first_lane(double(live(records[particle].fitness)));
+        int guide = particle;
+        double best = own;
+        for (int which = 0; which < (search.plan.topology == RING ? 2 : 4); ++which) {
+            const int other = search.neighbour(particle, which);
+            const double fitness = live(records[other].fitness);
+            if (fitness > best) best = fitness, guide = other;
+        }
+        guide = S::from_first_lane(guide);
+
+        typename S::Point point;
+        const auto own_best = search.array(0, particle);
+        if (guide == particle || !read_whole(search, guide, point))
+            S::each_gene([&](int k) { point[k] = own_best[k]; });
+        move(search, particle, own_best, point, point);
+        const double fitness = search.evaluate(point);
+        if (fitness > own) publish(search, particle, point, fitness);
+    }
+};

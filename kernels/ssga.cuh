@@ -1,0 +1,22 @@
+// A steady-state genetic algorithm. Parents come from anywhere, but each breeder has four cells
+// of its own to hold the losers' tournament in, so that no two children claim the same cell.
+#pragma once
+#include "genetics.cuh"
+
+struct Ssga : OptimiserDefaults {
+    template <class S> __device__ static void step(const S &search, int breeder) {
+        const Random random = search.random(breeder);
+        typename S::Point child;
+        mate(search, random, tournament(search, random, MOTHER_SLOT),
+             tournament(search, random, FATHER_SLOT), child);
+        const double fitness = search.evaluate(child);
+
+        const int breeders = search.plan.breeders;
+        int loser = breeder;
+        for (int cell = breeder + breeders; cell < search.size; cell += breeders)
+            if (search.fitness(cell) < search.fitness(loser)) loser = cell;
+        for (int cell = breeder; cell < search.size; cell += breeders)
+            search.replace_if(cell == loser && fitness >= search.fitness(cell), cell, child,
+                              fitness);
+    }
+};
