@@ -1,5 +1,6 @@
 """`gpuseg.segment()`."""
 
+import functools
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +10,13 @@ import numpy as np
 from gpuseg import backend as backends
 from gpuseg import pipeline
 from gpuseg.arrays import as_array, flatten, split_planes
-from gpuseg.errors import UsageError
+from gpuseg.errors import InputError, UsageError
 from gpuseg.options import Options, parse_device
-from gpuseg.planes import LEFT_OUT, DeviceArray, Drawing
+from gpuseg.planes import DeviceArray, Drawing
 from gpuseg.results import Result
 
-_LABELS = Drawing(0, 1, LEFT_OUT)
-_INVERTED_LABELS = Drawing(1, 0, LEFT_OUT)
+# Checking the options is a tenth of a call's time in Python, and most calls repeat the last one's.
+_cached_options = functools.lru_cache(maxsize=16, typed=True)(Options)
 
 
 def segment(
@@ -27,8 +28,11 @@ def segment(
     window: int = Options.window,
     criterion: str = Options.criterion,
     seed: int = Options.seed,
-    particles: int = Options.particles,
-    steps: int = Options.steps,
+    particles: int | None = None,
+    steps: int | None = None,
+    topology: str = Options.topology,
+    polish: bool = Options.polish,
+    verify: bool = Options.verify,
     threshold: Sequence[float] | Sequence[Sequence[float]] | None = None,
     range: Sequence[float] | None = None,
     channel_axis: int | None = None,
@@ -44,17 +48,17 @@ def segment(
     read in place and gets its labels on the GPU. With more than two axes it is a stack, unless
     `channel_axis` names its channels. The other keywords are the options of `gpuseg segment`.
 
-    The result's `labels` are uint8: 0 for the low class, 1 for the high one, and 255 for pixels
-    that are left out. Raises `UsageError` for wrong options, `InputError` for an array that is no
-    image, and `DeviceError` if the device is unavailable. Safe to call from several threads.
+    The result's `labels` are uint8: the classes from 0 for the darkest, and 255 for pixels that
+    are left out. Raises `UsageError` for wrong options, `InputError` for an array that is no image
+    or has too few levels for the classes, and `DeviceError` if the device is unavailable. Safe to
+    call from several threads.
 
     >>> result = segment(np.array([[10, 10, 200, 200]], np.uint8), device="cpu")
     >>> result.labels.tolist(), result.fractions
     ([[0, 0, 1, 1]], (0.5, 0.5))
     """
     started = time.perf_counter()
-    loose: dict[str, Any] = {"threshold": threshold, "range": range}  # Options checks their form.
-    options = Options(
+    options = _options(
         window=window,
         criterion=criterion,
         search=search,
@@ -62,11 +66,15 @@ def segment(
         seed=seed,
         particles=particles,
         steps=steps,
+        topology=topology,
+        polish=polish,
+        verify=verify,
         channel=channel,
         ignore=ignore,
         object=object,
         invert=invert,
-        **loose,
+        threshold=threshold,
+        range=range,
     )
     image = as_array(array)
     planes, shape = split_planes(image, channel_axis, roi, options)
@@ -78,15 +86,24 @@ def segment(
         backend = backends.choose(device, options.window)
         labels = np.empty(shape, np.uint8)
 
-    drawing = _INVERTED_LABELS if invert else _LABELS
+    drawing = Drawing.labels(options.classes, bool(invert))
     job = pipeline.Job(planes, flatten(labels, len(shape) - 2), options, drawing)
     workspace = backend.acquire()
     try:
         summary, timings = pipeline.run(workspace, job)
     finally:
         backend.release(workspace)
+    if summary.status == "error":
+        raise InputError(summary.message)
     timings["total"] = (time.perf_counter() - started) * 1e3
     return Result(**vars(summary), labels=labels, device=backend.name, timings=timings)
+
+
+def _options(**keywords: Any) -> Options:
+    try:
+        return _cached_options(**keywords)
+    except TypeError:  # A list or an array cannot be a key.
+        return Options(**keywords)
 
 
 def _device_holding(image: DeviceArray, device: str) -> str:

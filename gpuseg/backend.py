@@ -10,7 +10,7 @@ import numpy as np
 from gpuseg.errors import DeviceError
 from gpuseg.options import Options, Pair, parse_device
 from gpuseg.planes import Drawing, Tile
-from gpuseg.results import Solution
+from gpuseg.results import Solution, Trace
 
 
 class Workspace(Protocol):
@@ -42,7 +42,7 @@ class Workspace(Protocol):
         """Add their levels into their slots' histograms."""
 
     def search(self) -> None:
-        """Settle every slot's threshold."""
+        """Settle every slot's thresholds."""
 
     def label(self, drawing: Drawing, outputs: Sequence[Any]) -> None:
         """Draw each tile's own rows into its output, a C-contiguous uint8 array."""
@@ -52,6 +52,9 @@ class Workspace(Protocol):
 
     def histogram(self, slot: int) -> np.ndarray:
         """A slot's counts `[g, m]`, after `finish`."""
+
+    def trace(self, slot: int) -> Trace | None:
+        """After `finish`, with `Options.trace`: how a slot's optimiser fared, if one ran."""
 
 
 class Backend(Protocol):

@@ -1,25 +1,28 @@
-"""The score of a partition. kernels/objective.cuh repeats these operations in this order."""
+"""The score of a partition. kernels/score.cuh repeats these operations in this order."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-
-class Sums(NamedTuple):
-    """A class's pixel count and its sums of `g` and `m`, as floats or float64 arrays."""
-
-    pixels: Any
-    grey: Any
-    mean: Any
+# Chains of pairs whose scores differ by less than this share count as equal. Rounding alone
+# parts them, as when the same classes come in another order.
+TIE = 2.0**-46
 
 
-def class_term(criterion: str, part: Sums, whole: Sums) -> Any:
-    """One class's share of the score, times the cube of the image's pixel count.
+def centred(level_sum: Any, pixels: Any, whole_sum: float, whole_pixels: float) -> Any:
+    """A quadrant's sum of levels about the image's mean, times the image's pixel count.
 
-    Scaled so, it needs one division, and partitions that mirror each other tie exactly.
+    A class lies between two quadrants, and its centred sums are the differences of theirs.
     """
-    a = part.grey * whole.pixels - whole.grey * part.pixels
-    b = part.mean * whole.pixels - whole.mean * part.pixels
+    return level_sum * whole_pixels - whole_sum * pixels
+
+
+def spread(criterion: str, a: Any, b: Any) -> Any:
+    """For a class with centred sums `a` of g and `b` of m: its term times its pixel count.
+
+    Terms come out times the cube of the image's pixel count. Scaled so, each needs one division,
+    and partitions that mirror each other tie exactly.
+    """
     if criterion == "robust":
-        return (abs(a * b) + a * a * 0.0625) / part.pixels
+        return abs(a * b) + a * a * 0.0625
     if criterion == "trace":
-        return (a * a + b * b) / part.pixels
-    return b * b / part.pixels
+        return a * a + b * b
+    return b * b

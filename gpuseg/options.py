@@ -1,5 +1,6 @@
 """The settings that decide a mask's pixels, checked once. Free of NumPy, so `--help` is quick."""
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -7,13 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuseg.errors import UsageError
+from gpuseg.optimisers import TOPOLOGIES
+from gpuseg.searches import SEARCHES, check_topology
 
 CRITERIA = ("robust", "trace", "mean")
-SEARCHES = ("pso", "exact")
 OBJECTS = ("bright", "dark")
 CHANNEL_NAMES = ("red", "green", "blue")
 MAX_WINDOW = 31
-MAX_PARTICLES = 1024  # A swarm is one block of threads.
+MAX_CLASSES = 16
+MAX_PARTICLES = 1024  # A population is run by one block of threads.
 MAX_STEPS = 100_000
 
 Pair = tuple[float, float]
@@ -28,25 +31,34 @@ class Options:
     search: str = "pso"
     classes: int = 2
     seed: int = 0
-    particles: int = 256
-    steps: int = 16
+    particles: int | None = None  # None, as for steps: chosen for the search and the classes.
+    steps: int | None = None
+    topology: str = TOPOLOGIES[0]
+    polish: bool = True
+    verify: bool = False
     threshold: tuple[Pair, ...] | None = None
     range: Pair | None = None
     channel: int | str | None = None
     ignore: float | None = None
     object: str | None = None
     invert: bool = False
+    trace: bool = False  # Not a keyword: keeps the optimiser's progress for `Workspace.trace`.
 
     def __post_init__(self) -> None:
         self._check_whole("window", 1, MAX_WINDOW)
         if self.window % 2 == 0:
             raise UsageError(f"window must be odd, not {self.window}")
-        self._check_whole("classes", 2, 2)
+        self._check_whole("classes", 2, MAX_CLASSES)
         self._check_whole("seed", 0, 2**64 - 1)
-        self._check_whole("particles", 1, MAX_PARTICLES)
-        self._check_whole("steps", 0, MAX_STEPS)
         _check_choice("criterion", self.criterion, CRITERIA)
         _check_choice("search", self.search, SEARCHES)
+        if self.topology != Options.topology:
+            _check_choice("topology", self.topology, TOPOLOGIES)
+            check_topology(self.search, self.topology)
+        if self.particles is not None:
+            self._check_whole("particles", 1, MAX_PARTICLES)
+        if self.steps is not None:
+            self._check_whole("steps", 0, MAX_STEPS)
         if self.object is not None:
             _check_choice("object", self.object, OBJECTS)
         if isinstance(self.channel, str):
@@ -75,8 +87,7 @@ class Options:
                 raise UsageError(f"{name} must be a whole number, not {value!r}") from None
             self._set(name, value)
         if not lowest <= value <= highest:
-            allowed = f"from {lowest} to {highest}" if lowest < highest else lowest
-            raise UsageError(f"{name} must be {allowed}, not {value}")
+            raise UsageError(f"{name} must be from {lowest} to {highest}, not {value}")
 
 
 def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
@@ -105,7 +116,13 @@ def _threshold_pairs(value: Any, classes: int) -> tuple[Pair, ...]:
     nested = hasattr(value, "__len__") and all(hasattr(item, "__len__") for item in value)
     pairs = tuple(_pair("threshold", item) for item in (value if nested else [value]))
     if len(pairs) != classes - 1:
-        raise UsageError(f"{classes} classes take {classes - 1} threshold pair, not {len(pairs)}")
+        wanted = "1 threshold pair" if classes == 2 else f"{classes - 1} threshold pairs"
+        raise UsageError(f"{classes} classes take {wanted}, not {len(pairs)}")
+    for (s, t), (next_s, next_t) in itertools.pairwise(pairs):
+        if next_s < s or next_t < t:
+            raise UsageError(
+                f"thresholds must not decrease, but {next_s:g},{next_t:g} follows {s:g},{t:g}"
+            )
     return pairs
 
 

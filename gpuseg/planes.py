@@ -1,5 +1,6 @@
 """What the back ends work on: planes of pixels, cut into tiles with halos."""
 
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -121,10 +122,27 @@ class Tile:
 class Drawing:
     """How labels are stored: a byte each, or packed eight to a byte, first pixel highest."""
 
-    low: int
-    high: int
+    values: tuple[int, ...]  # One for each class. Only two classes, as 0 and 1, can be packed.
     left_out: int
     packed: bool = False
+    mean: bool = False  # In place of `values`, each class's mean level, rounded.
+
+    @staticmethod
+    @functools.cache
+    def labels(classes: int, invert: bool = False, left_out: int = LEFT_OUT) -> "Drawing":
+        """Each class's number, which is also its index in a palette."""
+        return Drawing(tuple(range(classes))[:: -1 if invert else 1], left_out)
+
+    @staticmethod
+    def greys(classes: int, invert: bool = False, left_out: int = 0) -> "Drawing":
+        """Evenly spaced from black to white."""
+        gaps = classes - 1
+        values = tuple((255 * index + gaps // 2) // gaps for index in range(classes))
+        return Drawing(values[:: -1 if invert else 1], left_out)
+
+    @staticmethod
+    def means(left_out: int = 0) -> "Drawing":
+        return Drawing((), left_out, mean=True)
 
     def shape(self, height: int, width: int) -> tuple[int, int]:
         return height, (width + 7) // 8 if self.packed else width
@@ -158,20 +176,18 @@ def edge(value_range: Pair, level: Any) -> Any:
     return low + (high - low) * ((level + 1) / 256)
 
 
-def given_threshold(options: Options, value_range: Pair | None) -> Pair | None:
-    """The user's threshold, ready to be turned into levels like any other value."""
-    if options.threshold is None:
-        return None
-    grey, mean = options.threshold[0]
-    if value_range != OWN_LEVELS:
-        return grey, mean
-    if min(grey, mean) < 0:
-        return -math.inf, -math.inf
-    return math.floor(grey), math.floor(mean)
+def given_thresholds(options: Options, value_range: Pair | None) -> tuple[Pair, ...] | None:
+    """The user's thresholds, ready to be turned into levels like any other value."""
+    if options.threshold is None or value_range != OWN_LEVELS:
+        return options.threshold
+    return tuple(
+        (-math.inf, -math.inf) if min(grey, mean) < 0 else (math.floor(grey), math.floor(mean))
+        for grey, mean in options.threshold
+    )
 
 
 def constant_cut(options: Options, value_range: Pair | None) -> int:
-    """An image of one level goes to the high class if that level is above this."""
+    """An image of one level goes to the top class if that level is above this."""
     if options.object == "dark":
         return -1
     return 127 if options.object is None and value_range == OWN_LEVELS else 255

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gpuseg.criteria import Sums, class_term
+from gpuseg.criteria import TIE, centred, spread
 from gpuseg.options import Options, Pair
 from gpuseg.planes import OWN_LEVELS, edge
 
@@ -15,23 +15,37 @@ _HUMP_SEPARABILITY = 0.70
 _HUMP_SMALLER_SHARE = 0.25
 
 
+class Cut(NamedTuple):
+    """A threshold pair in levels, and the sums over the pixels that are not above it."""
+
+    pixels: int
+    grey: int
+    mean: int
+    s: int  # With -1, every pixel is above it.
+    t: int
+
+
 class Solution(NamedTuple):
     """A back end's answer for one slot; `Solution` in kernels/solution.cuh, field for field."""
 
     low: float  # The range that was cut into levels.
     high: float
-    low_pixels: int  # Sums over class 0.
-    low_grey: int
-    low_mean: int
     pixels: int  # Sums over every counted pixel.
     grey: int
     mean: int
     mean_squares: int
-    s: int  # The threshold, in levels; -1 puts every pixel in class 1.
-    t: int
     levels: int  # How many distinct levels there are,
     lowest: int  # and the first of them.
     evaluations: int
+    optimum: float  # The exact search's score times pixels**3; negative if it did not run.
+    cuts: tuple[Cut, ...]  # One fewer than the classes.
+
+
+class Trace(NamedTuple):
+    """How an optimiser fared, before the polish."""
+
+    scores: Any  # The best so far after each generation; NaN until a partition is valid.
+    pairs: Any  # The last population in levels, of shape (individuals, classes - 1, 2).
 
 
 class Threshold(NamedTuple):
@@ -53,6 +67,7 @@ class Summary:
     fractions: tuple[float, ...]
     range: Pair
     evaluations: int
+    gap: float | None  # 1 - score / optimum, with `verify`.
 
 
 @dataclass(frozen=True)
@@ -66,37 +81,28 @@ class Result(Summary):
 
 def summarise(solution: Solution, options: Options, area: int) -> Summary:
     """Put a solution for `area` pixels, those left out included, into the input's units."""
-    whole = Sums(float(solution.pixels), float(solution.grey), float(solution.mean))
-    low = Sums(float(solution.low_pixels), float(solution.low_grey), float(solution.low_mean))
-    high = Sums(whole.pixels - low.pixels, whole.grey - low.grey, whole.mean - low.mean)
-    fractions = (low.pixels / whole.pixels, high.pixels / whole.pixels) if whole.pixels else (0, 0)
-
-    def score(criterion: str) -> float:
-        if not (low.pixels and high.pixels):
-            return 0.0
-        terms = class_term(criterion, low, whole) + class_term(criterion, high, whole)
-        return terms / whole.pixels**3
-
-    spread = solution.mean_squares * solution.pixels - solution.mean**2
-    separability = min(1.0, score("mean") * whole.pixels**2 / spread) if spread else 0.0
-
+    fractions, score, separability = _measure_classes(solution, options.criterion)
     value_range = (solution.low, solution.high)
     own_levels = value_range == OWN_LEVELS
     status, notes = "ok", []
-    thresholds: tuple[Threshold, ...] = ()
+    thresholds: list[Threshold] = []
     if options.threshold is not None:
-        thresholds = tuple(Threshold(*map(_plain, pair)) for pair in options.threshold)
+        thresholds = [Threshold(*map(_plain, pair)) for pair in options.threshold]
     elif solution.levels < 2:
         status = "constant"
         notes.append("only one level, so no threshold" if solution.levels else "nothing to segment")
+    elif solution.levels < options.classes:
+        status = "error"
+        notes.append(
+            f"only {solution.levels} distinct levels, too few for {options.classes} classes"
+        )
     else:
-        grey, mean = solution.s, solution.t
-        if own_levels:
-            thresholds = (Threshold(grey, mean),)
-        else:
-            thresholds = (Threshold(edge(value_range, grey), edge(value_range, mean)),)
+        for _, _, _, grey, mean in solution.cuts:
+            if not own_levels:
+                grey, mean = edge(value_range, grey), edge(value_range, mean)
+            thresholds.append(Threshold(grey, mean))
         one_hump = separability < _HUMP_SEPARABILITY and min(fractions) > _HUMP_SMALLER_SHARE
-        if one_hump and solution.levels > 2:
+        if one_hump and solution.levels > options.classes == 2:
             notes.append(
                 f"no two classes stand out (separability {separability:.2f}): "
                 "the mask may only split noise"
@@ -106,13 +112,45 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
     return Summary(
         status,
         "; ".join(notes),
-        thresholds,
-        score(options.criterion),
+        tuple(thresholds),
+        score,
         separability,
         fractions,
         (0, 255) if own_levels and options.range is None else value_range,
         solution.evaluations,
+        _gap(solution, options, score) if options.verify and status == "ok" else None,
     )
+
+
+def _measure_classes(solution: Solution, criterion: str) -> tuple[tuple[float, ...], float, float]:
+    """The fractions, the score and the separability. An empty class adds nothing."""
+    if not solution.pixels:
+        return (0.0,) * (len(solution.cuts) + 1), 0.0, 0.0
+    total, all_grey, all_mean = float(solution.pixels), float(solution.grey), float(solution.mean)
+    fractions: tuple[float, ...] = ()
+    score = between = 0.0
+    upper_pixels, upper_a, upper_b = total, 0.0, 0.0
+    # From the top class down, as the searches add them.
+    for pixels, grey, mean, _, _ in (*solution.cuts[::-1], (0, 0, 0, 0, 0)):
+        a, b = centred(grey, pixels, all_grey, total), centred(mean, pixels, all_mean, total)
+        own = upper_pixels - pixels
+        if own:
+            score += spread(criterion, upper_a - a, upper_b - b) / own
+            between += (upper_b - b) * (upper_b - b) / own
+        fractions = (own / total, *fractions)
+        upper_pixels, upper_a, upper_b = pixels, a, b
+    variance = solution.mean_squares * solution.pixels - solution.mean**2
+    return fractions, score / total**3, min(1.0, between / total / variance) if variance else 0.0
+
+
+def _gap(solution: Solution, options: Options, score: float) -> float | None:
+    if solution.levels < options.classes:
+        return None
+    # Two levels are split between them whatever the search.
+    if solution.optimum <= 0 or (solution.levels == 2 and options.threshold is None):
+        return 0.0
+    gap = 1 - score / (solution.optimum / float(solution.pixels) ** 3)
+    return gap if gap > options.classes * TIE else 0.0
 
 
 def _plain(value: float) -> float:

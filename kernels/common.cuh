@@ -8,6 +8,7 @@ using u64 = unsigned long long;
 using i64 = long long;
 
 constexpr int LEVELS = 256;
+constexpr int MAX_CLASSES = 16;
 constexpr int WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffffu;
 

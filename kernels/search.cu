@@ -8,7 +8,7 @@ constexpr int POLISH_ROUNDS = 8;
 
 // The peak is a long, nearly flat ridge, so scan the best pair's row, its column and the patch
 // around it, until it stays put.
-__device__ inline Candidate polish(const PairScore &score, Candidate best) {
+__device__ inline Candidate polish(const Scorer &score, Candidate best, i64 &evaluations) {
     int rounds = 0;
     for (int before = -1; rounds < POLISH_ROUNDS && best.pair != before; ++rounds) {
         before = best.pair;
@@ -21,29 +21,19 @@ __device__ inline Candidate polish(const PairScore &score, Candidate best) {
         }
         best = block_best(best);
     }
-    best.evaluations = rounds * POLISH_PAIRS;
+    evaluations += rounds * POLISH_PAIRS;
     return best;
 }
 
 // Launch with one block for each slot, and the particles rounded up to whole warps.
 extern "C" __global__ void __launch_bounds__(MAX_PARTICLES)
-    pso(const Tables *all_tables, Candidate *candidates, Swarm swarm, Criterion criterion) {
+    pso(const Tables *all_tables, Found *found, Swarm swarm, Criterion criterion) {
     const Tables &tables = all_tables[blockIdx.y];
     const ThresholdObjective objective{{tables, criterion}, find_occupied(tables)};
     double point[ThresholdObjective::DIMENSIONS];
     const double score = fly(objective, swarm, point);
-    Candidate best = polish(objective.score_pair, block_best({score, objective.decode(point), 0}));
-    best.evaluations += swarm.particles * (swarm.steps + 1);
-    if (threadIdx.x == 0) candidates[blockIdx.y] = best;
-}
-
-extern "C" __global__ void __launch_bounds__(LEVELS)
-    exact(const Tables *all_tables, Candidate *candidates, Criterion criterion) {
-    const PairScore score(all_tables[blockIdx.y], criterion);
-    Candidate best{INVALID, 0, 0};
-    for (int s = blockIdx.x; s < LEVELS; s += gridDim.x)
-        best = better(best, score(s * LEVELS + threadIdx.x));
-    best = block_best(best);
-    best.evaluations = LEVELS * LEVELS / gridDim.x;
-    if (threadIdx.x == 0) candidates[blockIdx.y * gridDim.x + blockIdx.x] = best;
+    i64 evaluations = swarm.particles * (swarm.steps + 1);
+    const Candidate best =
+        polish(objective.score_pair, block_best({score, objective.decode(point)}), evaluations);
+    if (threadIdx.x == 0) found[blockIdx.y] = {best.score, evaluations, {best.pair}};
 }

@@ -1,47 +1,72 @@
-// Settles each slot's threshold: the user's, a special case, or the best candidate of the search.
-#include "objective.cuh"
+// Settles each slot's thresholds: the user's, a special case, or the result of the search.
+#include "score.cuh"
 #include "solution.cuh"
 #include "tally.cuh"
 
+enum Source : int { GIVEN, EXACT, OPTIMISER };
+
 struct Request {
     Range known;
-    double grey, mean;  // The user's threshold, used if no search left candidates.
-    int candidates;     // For each slot; at most 256.
-    int constant_cut;   // An image of one level goes to the high class if that level is above this.
+    double given[MAX_CLASSES - 1][2];
+    Source source;
+    int classes;
+    int exact_parts;   // What the exact search left for each slot: 0 if it did not run, up to 256.
+    int constant_cut;  // An image of one level goes to the top class if that level is above this.
 };
 
-// One block of 256 threads for each slot.
+// One block of 256 threads for each slot. Thread j settles pair j.
 extern "C" __global__ void __launch_bounds__(LEVELS)
-    conclude(const Tally *tallies, const Tables *all_tables, const Candidate *all_candidates,
-             Solution *solutions, Request request) {
+    conclude(const Tally *tallies, const Tables *all_tables, const Found *all_exact,
+             const Found *all_optimised, Solution *solutions,
+             const __grid_constant__ Request request) {
     const Tables &tables = all_tables[blockIdx.y];
-    const Candidate *candidates = all_candidates + blockIdx.y * request.candidates;
     const Occupied &occupied = find_occupied(tables);
     const int levels = occupied.distinct[0], lowest = levels ? occupied.first[0] : 0;
     const Range range = settle_range(request.known, tallies[blockIdx.y]);
+    const int j = min(int(threadIdx.x), request.classes - 2);
     constexpr int TOP = LEVELS - 1;
+
+    const Found *exact = all_exact + blockIdx.y * request.exact_parts;
+    Candidate optimum{INVALID, 0};
+    if (request.exact_parts && levels >= request.classes) {
+        const Found &part = exact[threadIdx.x % request.exact_parts];
+        optimum = {part.score, part.pairs[j]};
+        if (request.exact_parts > 1) optimum = block_best(optimum);
+    }
 
     int s, t;
     i64 evaluations = 0;
-    if (!request.candidates) {
-        const bool below_all = request.grey < range.low || request.mean < range.low;
-        s = below_all ? -1 : range.level(request.grey);
-        t = below_all ? -1 : range.level(request.mean);
-    } else if (levels < 2) {
-        s = t = lowest > request.constant_cut ? -1 : TOP;
+    if (request.source == GIVEN) {
+        const double grey = request.given[j][0], mean = request.given[j][1];
+        const bool below_all = grey < range.low || mean < range.low;
+        s = below_all ? -1 : range.level(grey);
+        t = below_all ? -1 : range.level(mean);
+    } else if (levels < request.classes) {
+        s = t = levels < 2 && lowest > request.constant_cut ? -1 : TOP;
     } else if (levels == 2) {
         // The smallest t that keeps every pixel of the lower level in the low class.
         s = lowest;
         t = __syncthreads_count(tables.pixels(s, threadIdx.x) < tables.pixels(s, TOP));
     } else {
-        const int pair = block_best(candidates[threadIdx.x % request.candidates]).pair;
+        const Found &found = request.source == EXACT ? *exact : all_optimised[blockIdx.y];
+        const int pair = request.source == EXACT ? optimum.pair : found.pairs[j];
         s = pair / LEVELS;
         t = pair % LEVELS;
-        evaluations = i64(candidates[0].evaluations) * request.candidates;
+        evaluations = found.evaluations;
     }
-    if (threadIdx.x) return;
-    const Sums low = s < 0 ? Sums{} : tables.quadrant[s][t], whole = tables.whole();
-    solutions[blockIdx.y] = {
-        range.low,  range.high,         low.pixels, low.grey, low.mean, whole.pixels, whole.grey,
-        whole.mean, whole.mean_squares, s,          t,        levels,   lowest,       evaluations};
+    if (threadIdx.x != j) return;
+    Solution &solution = solutions[blockIdx.y];
+    const Sums below = s < 0 ? Sums{} : tables.quadrant[s][t], whole = tables.whole();
+    solution.cuts[j] = {below.pixels, below.grey, below.mean, s, t};
+    if (j) return;
+    solution.low = range.low;
+    solution.high = range.high;
+    solution.pixels = whole.pixels;
+    solution.grey = whole.grey;
+    solution.mean = whole.mean;
+    solution.mean_squares = whole.mean_squares;
+    solution.levels = levels;
+    solution.lowest = lowest;
+    solution.evaluations = evaluations;
+    solution.optimum = optimum.score;
 }

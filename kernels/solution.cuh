@@ -2,10 +2,17 @@
 #pragma once
 #include "common.cuh"
 
+// A threshold pair, and the sums over the pixels that are not above it.
+struct Cut {
+    i64 pixels, grey, mean;
+    int s, t;
+};
+
 struct Solution {
     double low, high;
-    i64 low_pixels, low_grey, low_mean;
     i64 pixels, grey, mean, mean_squares;
-    int s, t, levels, lowest;
+    int levels, lowest;
     i64 evaluations;
+    double optimum;
+    Cut cuts[MAX_CLASSES - 1];
 };

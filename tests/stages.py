@@ -6,10 +6,8 @@ import numpy as np
 
 from gpuseg import backend, pipeline
 from gpuseg.options import Options
-from gpuseg.planes import LEFT_OUT, Drawing, Plane
+from gpuseg.planes import Drawing, Plane
 from gpuseg.results import Summary
-
-LABELS = Drawing(0, 1, LEFT_OUT)
 
 
 class Staged(NamedTuple):
@@ -18,8 +16,9 @@ class Staged(NamedTuple):
     labels: np.ndarray
 
 
-def run_batch(device, pictures, drawing=LABELS, budget=None, **keywords):
+def run_batch(device, pictures, drawing=None, budget=None, **keywords):
     options = Options(**keywords)
+    drawing = drawing or Drawing.labels(options.classes)
     planes = [each if isinstance(each, Plane) else Plane(each) for each in pictures]
     outputs = [np.full(drawing.shape(*plane.pixels.shape[:2]), 77, np.uint8) for plane in planes]
     jobs = [pipeline.Job([p], [o], options, drawing) for p, o in zip(planes, outputs, strict=True)]

@@ -1,36 +1,54 @@
-"""Settles a slot's threshold: the user's, a special case, or the result of the search."""
+"""Settles a slot's thresholds: the user's, a special case, or the result of the search."""
 
 import numpy as np
 
+from gpuseg.cpu.exact import exact
 from gpuseg.cpu.levels import Quantiser
-from gpuseg.cpu.objective import ThresholdObjective
+from gpuseg.cpu.score import INVALID, Scorer
 from gpuseg.cpu.search import search
 from gpuseg.cpu.tables import Tables
 from gpuseg.options import Options, Pair
-from gpuseg.planes import constant_cut, given_threshold
-from gpuseg.results import Solution
+from gpuseg.planes import constant_cut, given_thresholds
+from gpuseg.results import Cut, Solution, Trace
 
 
-def conclude(histogram: np.ndarray, value_range: Pair, options: Options) -> Solution:
-    tables = Tables(histogram)
+def conclude(
+    histogram: np.ndarray, value_range: Pair, options: Options
+) -> tuple[Solution, Trace | None]:
+    tables, classes = Tables(histogram), options.classes
     levels = len(tables.occupied_greys)
     lowest = int(tables.occupied_greys[0]) if levels else 0
-    given = given_threshold(options, value_range)
+    scorer = Scorer(tables, options.criterion)
+    given = given_thresholds(options, value_range)
+    searched = given is None and levels >= max(classes, 3)
+    best = trace = None
+    if (options.verify and levels >= classes) or (searched and options.search == "exact"):
+        best = exact(scorer, classes)
+
     evaluations = 0
     if given is not None:
-        below_all = min(given) < value_range[0]
-        s, t = (-1, -1) if below_all else Quantiser(value_range)(np.array(given, float)).tolist()
-    elif levels < 2:
-        s = t = -1 if lowest > constant_cut(options, value_range) else 255
-    elif levels == 2:
-        # The smallest t that keeps every pixel of the lower level in the low class.
-        s, t = lowest, int(np.flatnonzero(histogram[lowest])[-1])
+        quantise = Quantiser(value_range)
+        pairs = [
+            (-1, -1) if min(pair) < value_range[0] else quantise(np.array(pair, float)).tolist()
+            for pair in given
+        ]
+    elif searched:
+        if best is not None and options.search == "exact":
+            found = best
+        else:
+            found, trace = search(scorer, options)
+        pairs, evaluations = [divmod(pair, 256) for pair in found.pairs], found.evaluations
+    elif levels == classes:
+        # Two levels. The smallest t that keeps every pixel of the lower one in the low class.
+        pairs = [(lowest, int(np.flatnonzero(histogram[lowest])[-1]))]
     else:
-        objective = ThresholdObjective(tables, options.criterion)
-        s, t = divmod(search(objective, options).pair, 256)
-        evaluations = objective.evaluations
-    low = (0, 0, 0) if s < 0 else tables.sums[:, s, t].tolist()
-    whole = tables.sums[:, -1, -1].tolist()
-    return Solution._make(
-        (*value_range, *low, *whole, tables.mean_squares, s, t, levels, lowest, evaluations)
+        to_top = levels < 2 and lowest > constant_cut(options, value_range)
+        pairs = [(-1, -1) if to_top else (255, 255)] * (classes - 1)
+
+    cuts = tuple(
+        Cut._make((*((0, 0, 0) if s < 0 else tables.sums[:, s, t].tolist()), s, t))
+        for s, t in pairs
     )
+    whole = (*tables.sums[:, -1, -1].tolist(), tables.mean_squares)
+    optimum = INVALID if best is None else best.score
+    return Solution._make((*value_range, *whole, levels, lowest, evaluations, optimum, cuts)), trace

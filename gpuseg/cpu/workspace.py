@@ -16,7 +16,7 @@ from gpuseg.cpu.strips import strips
 from gpuseg.cpu.window import window_means
 from gpuseg.options import Options, Pair
 from gpuseg.planes import Drawing, Tile
-from gpuseg.results import STAGES, Solution
+from gpuseg.results import STAGES, Solution, Trace
 
 # Levels, validity and means are kept between the passes up to this size, and else made again.
 BUDGET = 192 << 20
@@ -95,17 +95,19 @@ class CpuWorkspace:
 
     def search(self) -> None:
         with self._timed("search"):
-            self._solutions = [
+            answers = [
                 conclude(histogram, self._range(slot), self._options)
                 for slot, histogram in enumerate(self._histograms)
             ]
+            self._solutions = [solution for solution, _ in answers]
+            self._traces = [trace for _, trace in answers]
 
     def label(self, drawing: Drawing, outputs: Sequence[Any]) -> None:
         with self._timed("label"):
             for held, output in zip(self._levels, outputs, strict=True):
                 solution = self._solutions[held.tile.slot]
                 for row, levels, means, valid in held.strips(self._options.window):
-                    drawn = draw_labels(levels, means, valid, (solution.s, solution.t), drawing)
+                    drawn = draw_labels(levels, means, valid, solution, drawing)
                     output[row : row + len(drawn)] = drawn
 
     def finish(self) -> tuple[list[Solution], dict[str, float]]:
@@ -114,6 +116,9 @@ class CpuWorkspace:
 
     def histogram(self, slot: int) -> np.ndarray:
         return self._histograms[slot]
+
+    def trace(self, slot: int) -> Trace | None:
+        return self._traces[slot]
 
     def _range(self, slot: int) -> Pair:
         return self._known_range or self._extremes[slot].range()

@@ -1,4 +1,4 @@
-"""Launches kernels/label.cu."""
+"""Launches kernels/label.cu and label_classes.cu."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,11 +6,15 @@ from typing import Any
 from gpuseg.cuda import window as windows
 from gpuseg.cuda.device import Device
 from gpuseg.cuda.window import BATCH_LAYOUT, CHUNK, LevelTile
+from gpuseg.options import MAX_CLASSES, Options
 from gpuseg.planes import Drawing
 
-_LAYOUT = BATCH_LAYOUT + "PIIII"
+_TWO_LAYOUT = BATCH_LAYOUT + "PIIII"
+_CLASSES_LAYOUT = BATCH_LAYOUT + f"P{MAX_CLASSES}sIII"
 _THREADS = 256
-_BAND_WINDOWS = 2  # Short bands keep the rows that neighbouring threads share in the cache.
+# Short bands keep the rows that neighbouring threads share in the cache. With more classes a
+# block first fills its look-up tables, so it gets more to do.
+_TWO_BAND_WINDOWS, _CLASSES_BAND_WINDOWS = 2, 6
 _BLOCKS_PER_MULTIPROCESSOR = 4
 
 
@@ -18,17 +22,24 @@ def label(
     device: Device,
     stream: Any,
     tiles: Sequence[LevelTile],
-    window: int,
+    options: Options,
     solutions: int,
     drawing: Drawing,
 ) -> None:
-    unit = windows.unit("label", window)
-    values = drawing.low, drawing.high, drawing.left_out, int(drawing.packed)
+    window = options.window
+    values: tuple[Any, ...]
+    if options.classes == 2 and not drawing.mean:
+        stem, layout, band = "label", _TWO_LAYOUT, _TWO_BAND_WINDOWS * window
+        values = *drawing.values, drawing.left_out, int(drawing.packed)
+    else:
+        stem, layout, band = "label_classes", _CLASSES_LAYOUT, _CLASSES_BAND_WINDOWS * window
+        values = bytes(drawing.values), options.classes, drawing.left_out, int(drawing.mean)
+    unit = windows.unit(stem, window)
     for form, batch, length, area in windows.launches(tiles):
-        kernel = device.kernel(unit, "label" + form, _LAYOUT)
+        kernel = device.kernel(unit, "label" + form, layout)
         one_row_each = -(-area // (CHUNK * _THREADS))
         full_card = -(-device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR // length)
-        blocks = max(min(one_row_each, full_card), one_row_each // (_BAND_WINDOWS * window))
+        blocks = max(min(one_row_each, full_card), one_row_each // band)
         kernel.prepared_async_call(
             (blocks, length), (_THREADS, 1, 1), stream, batch, solutions, *values
         )

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda import histogram, label, levels, search
+from gpuseg.cuda import histogram, label, levels, search, solution
 from gpuseg.cuda.buffers import Arena, aligned
 from gpuseg.cuda.device import Device
 from gpuseg.cuda.histogram import TALLY_BYTES
+from gpuseg.cuda.slots import SOLUTION_BYTES, Slots
 from gpuseg.cuda.window import CHUNK, LevelTile
 from gpuseg.options import Options, Pair
 from gpuseg.planes import DeviceArray, Drawing, Tile
-from gpuseg.results import STAGES, Solution
+from gpuseg.results import STAGES, Solution, Trace
 
 
 class CudaWorkspace:
@@ -47,7 +48,7 @@ class CudaWorkspace:
         self._options, self._known_range, self._used = options, value_range, slots
         if self._slots is None or self._slots.capacity < slots:
             self._slots = None
-            self._slots = search.Slots(1 << (slots - 1).bit_length())
+            self._slots = Slots(1 << (slots - 1).bit_length())
         cuda.memset_d32_async(self._slots.tallies, 0, slots * TALLY_BYTES // 4, self._stream)
         self._marks.clear()
 
@@ -95,7 +96,9 @@ class CudaWorkspace:
 
     def quantise(self) -> None:
         if self._sources:
-            self._sources.quantise(self._slots.tallies, self._known_range or search.MEASURED_RANGE)
+            self._sources.quantise(
+                self._slots.tallies, self._known_range or solution.MEASURED_RANGE
+            )
             self._mark("prepare")
 
     def count(self) -> None:
@@ -118,8 +121,8 @@ class CudaWorkspace:
             else:
                 pointer = output.pointer
             tiles.append(LevelTile(tile.levels, tile.valid, pointer, *tile[3:]))
-        window, solutions = self._options.window, self._slots.solutions
-        label.label(self._device, self._stream, tiles, window, solutions, drawing)
+        solutions = self._slots.solutions
+        label.label(self._device, self._stream, tiles, self._options, solutions, drawing)
         self._mark("label")
         if downloads:
             for output, pointer in downloads:
@@ -127,7 +130,7 @@ class CudaWorkspace:
             self._mark("download")
 
     def finish(self) -> tuple[list[Solution], dict[str, float]]:
-        answers = self._slots.host_solutions[: self._used * search.SOLUTION.size]
+        answers = self._slots.host_solutions[: self._used * SOLUTION_BYTES]
         cuda.memcpy_dtoh_async(answers, self._slots.solutions, self._stream)
         if self.sleep_while_waiting:
             self._wake_up.record(self._stream)
@@ -138,12 +141,15 @@ class CudaWorkspace:
         for index, stage in enumerate(self._marks):
             if stage:
                 timings[stage] += self._events[index].time_since(self._events[index - 1])
-        return list(map(Solution._make, search.SOLUTION.iter_unpack(answers))), timings
+        return solution.unpack(answers, self._options.classes), timings
 
     def histogram(self, slot: int) -> np.ndarray:
         counts = np.empty((256, 256), np.int64)
         cuda.memcpy_dtoh(counts, self._slots.tallies + slot * TALLY_BYTES)
         return counts
+
+    def trace(self, slot: int) -> Trace | None:
+        return search.read_trace(self._slots, slot, self._options)
 
     def _mark(self, stage: str) -> None:
         """The time since the last mark belongs to `stage`."""

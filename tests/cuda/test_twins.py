@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpuseg import backend
-from gpuseg.options import CRITERIA, SEARCHES
+from gpuseg.options import CRITERIA
 from gpuseg.planes import Drawing, Plane
 from tests import pictures
 from tests.data import DATA, needs_data
@@ -53,7 +53,7 @@ def test_images_that_fill_the_card(shape):
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
-@pytest.mark.parametrize("search", SEARCHES)
+@pytest.mark.parametrize("search", ["pso", "exact"])
 def test_real_images(search, criterion):
     check(
         [pictures.sample(name) for name in pictures.SAMPLE_NAMES],
@@ -90,7 +90,12 @@ def test_cards_with_less_shared_memory(shared_bytes, monkeypatch):
 
 @pytest.mark.parametrize(
     "drawing",
-    [Drawing(0, 1, 0, True), Drawing(1, 0, 1, True), Drawing(0, 255, 255), Drawing(255, 0, 0)],
+    [
+        Drawing((0, 1), 0, True),
+        Drawing((1, 0), 1, True),
+        Drawing((0, 255), 255),
+        Drawing.greys(2, True),
+    ],
 )
 def test_drawings(drawing):
     batch = [pictures.blobs(shape) for shape in SHAPES]
