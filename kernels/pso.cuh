@@ -3,6 +3,7 @@
 #include "population.cuh"
 
 constexpr double INERTIA = 0.72984, PULL = 1.49618, TOP_SPEED = 0.5;
+constexpr double REBOUND = -0.5;  // Without it, in many dimensions some always stick to a wall.
 
 struct Pso : OptimiserDefaults {
     enum { POSITION, VELOCITY };
@@ -43,8 +44,9 @@ struct Pso : OptimiserDefaults {
                                       uniform<Real>(bits) * (l[j] - x[j]);
                     const Real speed = confine<Real>(Real(INERTIA) * v[j] + Real(PULL) * pull,
                                                      -TOP_SPEED, TOP_SPEED);
-                    velocity[k] = speed;
-                    position[k] = point[k] = confine<Real>(x[j] + speed, 0, 1);
+                    const Real free = x[j] + speed;
+                    position[k] = point[k] = confine<Real>(free, 0, 1);
+                    velocity[k] = point[k] == free ? speed : speed * Real(REBOUND);
                 }
         }
     }

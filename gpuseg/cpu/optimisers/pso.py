@@ -8,6 +8,7 @@ from gpuseg.cpu.random import Random
 INERTIA = 0.72984
 PULL = 1.49618
 TOP_SPEED = 0.5
+REBOUND = -0.5  # Without it, in many dimensions some always stick to a wall.
 
 
 class Pso(Search):
@@ -25,7 +26,9 @@ class Pso(Search):
         guide = self.points.take(self._guides(particles), axis=0)
         pull = draws[0, particles] * (best - position) + draws[1, particles] * (guide - position)
         velocity = confine(INERTIA * self._velocity[particles] + PULL * pull, -TOP_SPEED, TOP_SPEED)
-        position = confine(position + velocity, 0.0, 1.0)
+        free = position + velocity
+        position = confine(free, 0.0, 1.0)
+        velocity[position != free] *= REBOUND
         self._position[particles], self._velocity[particles] = position, velocity
 
         fitness = self.evaluate(position)
