@@ -90,7 +90,7 @@ def segment(
     job = pipeline.Job(planes, flatten(labels, len(shape) - 2), options, drawing)
     workspace = backend.acquire()
     try:
-        summary, timings = pipeline.run(workspace, job)
+        summary, timings, _ = pipeline.run(workspace, job)
     finally:
         backend.release(workspace)
     if summary.status == "error":

@@ -10,7 +10,7 @@ from gpuseg.backend import Workspace
 from gpuseg.errors import DeviceMemoryError, InputError
 from gpuseg.options import Options, Pair
 from gpuseg.planes import Drawing, Plane, Tile, edge, known_range, white
-from gpuseg.results import Solution, Summary, summarise
+from gpuseg.results import Details, Solution, Summary, summarise
 
 MAX_SIDE = 2**30  # Kernels count rows and columns in 32 bits.
 _SMALLEST_BUDGET = 1 << 20
@@ -55,6 +55,7 @@ class Job:
 class Outcome(NamedTuple):
     summary: Summary
     timings: dict[str, float]
+    details: Details | None = None  # With `Options.trace`.
 
 
 def run(workspace: Workspace, job: Job) -> Outcome:
@@ -98,15 +99,21 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome]:
     """Wait for started jobs. They share the time of each stage by their areas."""
     with workspace:
         solutions, timings = workspace.finish()
+        details = [
+            Details(solution, workspace.histogram(slot).copy(), workspace.trace(slot))
+            if jobs[0].options.trace
+            else None
+            for slot, solution in enumerate(solutions)
+        ]
     areas = [job.area for job in jobs]
     outcomes = []
-    for job, area, solution in zip(jobs, areas, solutions, strict=True):
+    for job, area, solution, detail in zip(jobs, areas, solutions, details, strict=True):
         if solution.levels == 1 and _has_only_alpha_left(job):
             outcomes.append(_segment_alpha(workspace, job, solution))
             continue
         share = area / sum(areas)
         own = timings if share == 1 else {stage: ms * share for stage, ms in timings.items()}
-        outcomes.append(Outcome(summarise(solution, job.options, area), own))
+        outcomes.append(Outcome(summarise(solution, job.options, area), own, detail))
     return outcomes
 
 
@@ -191,8 +198,8 @@ def _segment_alpha(workspace: Workspace, job: Job, flat: Solution) -> Outcome:
     planes = [
         replace(plane, channel=plane.alpha, alpha=None, inverted=dark) for plane in job.planes
     ]
-    summary, timings = run(workspace, replace(job, planes=planes))
+    summary, timings, details = run(workspace, replace(job, planes=planes))
     if summary.status == "ok":
         notes = filter(None, ["one colour, so alpha is the image", summary.message])
         summary = replace(summary, message="; ".join(notes))
-    return Outcome(summary, timings)
+    return Outcome(summary, timings, details)

@@ -12,7 +12,7 @@ STAGES = ("upload", "prepare", "histogram", "search", "label", "download")
 
 # Otsu's method cuts a single hump near its middle, and explains about 2/pi of its variance.
 _HUMP_SEPARABILITY = 0.70
-_HUMP_SMALLER_SHARE = 0.25
+_HUMP_SMALLER_SHARE = 0.28
 
 
 class Cut(NamedTuple):
@@ -46,6 +46,14 @@ class Trace(NamedTuple):
 
     scores: Any  # The best so far after each generation; NaN until a partition is valid.
     pairs: Any  # The last population in levels, of shape (individuals, classes - 1, 2).
+
+
+class Details(NamedTuple):
+    """What a picture of the search needs."""
+
+    solution: Solution
+    histogram: Any  # Counts [g, m].
+    trace: Trace | None
 
 
 class Threshold(NamedTuple):

@@ -1,0 +1,1 @@
+"""Files to masks: finding inputs, naming outputs, and running many at once."""

@@ -1,0 +1,129 @@
+"""Host memory for pages in flight: bounded in bytes, recycled, and page-locked once it is."""
+
+import mmap
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+_LARGEST_RECYCLED = 128 << 20
+_HUGE_PAGE = 2 << 20
+
+
+class ByteBudget:
+    """Admits work in the order asked. Nobody blocks: work that must wait is handed to `later`."""
+
+    def __init__(self, limit: int, later: Callable[[Callable[[], None]], None]) -> None:
+        self._limit, self._later = limit, later
+        self._used = 0
+        self._waiting: deque[tuple[int, Callable[[], None]]] = deque()
+        self._lock = threading.Lock()
+
+    def _fits(self, size: int) -> bool:
+        return self._used == 0 or self._used + size <= self._limit
+
+    def run_within(self, size: int, work: Callable[[], None]) -> None:
+        """Run `work` now or later, with `size` bytes taken. What exceeds the limit runs alone."""
+        with self._lock:
+            if self._waiting or not self._fits(size):
+                self._waiting.append((size, work))
+                return
+            self._used += size
+        work()
+
+    def release(self, size: int) -> None:
+        with self._lock:
+            self._used -= size
+            while self._waiting and self._fits(self._waiting[0][0]):
+                size, work = self._waiting.popleft()
+                self._used += size
+                self._later(work)
+
+
+class Buffer:
+    """Room for a page's pixels and its mask."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.recycled = False
+        self.pinned_by: Any = None
+        self._taken = 0
+        self._bytes = np.empty(0, np.uint8)
+        if size <= _LARGEST_RECYCLED:
+            # Page-locking needs whole pages of its own; huge ones make it several times quicker.
+            slack = _HUGE_PAGE if size >= _HUGE_PAGE else 0
+            memory = mmap.mmap(-1, size + slack, access=mmap.ACCESS_COPY)
+            if slack:
+                with suppress(AttributeError, OSError):
+                    memory.madvise(mmap.MADV_HUGEPAGE)
+            whole = np.frombuffer(memory, np.uint8)
+            self._bytes = whole[-whole.ctypes.data % (slack or 1) :][:size]
+
+    def allocate(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        """Like `np.empty`, which also stands in when there is no room."""
+        try:
+            array = np.ndarray(shape, dtype, self._bytes, self._taken)
+        except TypeError:
+            return np.empty(shape, dtype)
+        self._taken = min(len(self._bytes), self._taken + (array.nbytes + 63 & -64))
+        return array
+
+    def pin(self, backend: Any) -> None:
+        """Only a buffer that has come round again is worth the time."""
+        if self.recycled and self.pinned_by is None:
+            self.pinned_by = backend.pin(self._bytes.ctypes.data, self.size) and backend
+
+    def unpin(self) -> None:
+        if self.pinned_by:
+            self.pinned_by.unpin(self._bytes.ctypes.data)
+        self.pinned_by = None
+
+    def recycle(self) -> None:
+        self._taken, self.recycled = 0, True
+
+
+class BufferPool:
+    """Keeps up to `limit` bytes of spare buffers, dropping those of the sizes longest unused."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._spare: dict[int, list[Buffer]] = {}
+        self._spare_bytes = 0
+        self._lock = threading.Lock()
+
+    def take(self, size: int) -> Buffer:
+        size += 64
+        step = max(mmap.PAGESIZE, 1 << max(0, size.bit_length() - 3))  # Four sizes to an octave.
+        size = -(-size // step) * step
+        with self._lock:
+            if spare := self._spare.get(size):
+                self._spare_bytes -= size
+                return spare.pop()
+        return Buffer(size)
+
+    def give_back(self, buffer: Buffer) -> None:
+        if buffer.size > _LARGEST_RECYCLED:
+            return
+        buffer.recycle()
+        with self._lock:
+            self._spare[buffer.size] = spare = self._spare.pop(buffer.size, [])
+            spare.append(buffer)
+            self._spare_bytes += buffer.size
+            self._trim()
+
+    def close(self) -> None:
+        with self._lock:
+            self._limit = 0
+            self._trim()
+
+    def _trim(self) -> None:
+        while self._spare_bytes > self._limit:
+            size, spare = next(iter(self._spare.items()))
+            if spare:
+                self._spare_bytes -= size
+                spare.pop().unpin()
+            else:
+                del self._spare[size]

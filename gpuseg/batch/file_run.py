@@ -1,0 +1,293 @@
+"""One file's way from input to mask, as short steps that any worker can take.
+
+Pages are read one after another and written in order, a few at a time, so a stack is never held.
+"""
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from typing import IO, Any, NamedTuple
+
+from gpuseg import images
+from gpuseg.batch.buffers import Buffer, BufferPool, ByteBudget
+from gpuseg.batch.engine import Engine, Request, Work
+from gpuseg.batch.naming import is_special
+from gpuseg.batch.pages import PlaneReader
+from gpuseg.batch.rendering import rendering
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.batch.sharing import ByChannel, share_file
+from gpuseg.batch.streams import open_task
+from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError, InputError, OutputError
+from gpuseg.pipeline import Job, Outcome
+from gpuseg.reports.records import Record, new_record, result_fields
+
+_PIPED_BYTES_IN_MEMORY = 16 << 20
+_STACK_BYTES_IN_FLIGHT = 96 << 20
+# The NumPy twin's levels, validity and means, up to where it turns to strips.
+_CPU_BYTES_PER_PIXEL, _CPU_MOST_BYTES = 3, 192 << 20
+
+
+class Finished(NamedTuple):
+    records: list[Record]
+    mask: IO[bytes] | None = None  # For a piped run.
+    traceback: str = ""
+
+
+@dataclass
+class Workshop:
+    """What all files of a run share."""
+
+    settings: Settings
+    reader: PlaneReader
+    engine: Engine
+    budget: ByteBudget
+    buffers: BufferPool
+    later: Callable[[Work], None]
+    jobs: int
+    shared: ByChannel
+    piped: bool
+
+
+@dataclass(slots=True)
+class _Page:
+    place: int  # Among the pages that are written.
+    cost: int
+    buffer: Buffer | None = None
+    job: Any = None
+    decode_ms: float = 0.0
+    outcome: Any = None
+
+
+class FileRun:
+    def __init__(
+        self, task: Task, shop: Workshop, number: int, done: Callable[[int, Finished], None]
+    ) -> None:
+        self._task, self._shop, self._number, self._done = task, shop, number, done
+        self._image: Any = None
+        self._indices = [0]
+        self._output: str | None = None
+        self._shared = shop.shared
+        self._writing = ExitStack()
+        self._writer: Any = None
+        self._spool: IO[bytes] | None = None
+        self._records: list[Record] = []
+        self._error: Exception | None = None
+        # The lock guards these: pages begun, pages through, and who is reading or writing.
+        self._lock = threading.Lock()
+        self._begun = self._through = 0
+        self._is_reading = self._is_writing = False
+        self._computed: dict[int, _Page] = {}
+
+    def begin(self) -> None:
+        started = time.perf_counter()
+        try:
+            skipped = self._task.passed_over or self._open()
+        except Exception as error:
+            self._fail(error)
+            skipped = ""
+        self._open_ms = (time.perf_counter() - started) * 1e3
+        if skipped:
+            self._end(self._blank_records("skipped", skipped))
+        elif self._error:
+            self._end([])
+        else:
+            self._shop.budget.run_within(*self._next_read())
+
+    def abandon(self) -> None:
+        """Remove what was written so far."""
+        with suppress(Exception):
+            self._writing.__exit__(OutputError, OutputError("abandoned"), None)
+
+    def _open(self) -> str:
+        """Read the header and settle the output. Returns why the file is skipped, if it is."""
+        task, shop, settings = self._task, self._shop, self._shop.settings
+        self._image = image = open_task(task, settings)
+        self._indices = shop.reader.select(image)
+        self._output = output = task.output(settings.format, len(image.pages))
+        suffix = os.path.splitext(output)[1][1:] if task.chosen else settings.format
+        self._format = suffix or ("png" if len(image.pages) == 1 else "tif")
+        if not shop.piped and os.path.lexists(path := settings.locate(output)):
+            if settings.skip_existing and os.path.isfile(path):
+                images.discard_leftover(path)
+                return "its output exists"
+            if task.chosen and not settings.force and not images.written_by_gpuseg(path):
+                raise OutputError(
+                    f"{output} exists and gpuseg did not write it; --force replaces it"
+                )
+        if len(self._indices) > 1 and self._format == "png" and not is_special(output):
+            raise OutputError(f"a PNG cannot hold its {len(self._indices)} pages; use .tif or .npy")
+        self._drawing, self._palette = rendering(
+            settings, self._format, image.metadata.is_scientific_stack
+        )
+        page_bytes = image.pages[self._indices[0]].nbytes
+        self._most_in_flight = max(1, min(shop.jobs + 2, _STACK_BYTES_IN_FLIGHT // page_bytes))
+        return ""
+
+    def _next_read(self) -> tuple[int, Work]:
+        """Claim the next page; at the start, or with the lock held."""
+        info = self._image.pages[self._indices[self._begun]]
+        area = info.width * info.height
+        page = _Page(
+            self._begun, info.nbytes + area + min(area * _CPU_BYTES_PER_PIXEL, _CPU_MOST_BYTES)
+        )
+        self._begun += 1
+        self._is_reading = True
+        return page.cost, functools.partial(self._read, page)
+
+    def _read_on(self) -> None:
+        """With the lock held: have a worker read another page, if there is room for one."""
+        room = self._begun - self._through < self._most_in_flight
+        if room and not (self._is_reading or self._error) and self._begun < len(self._indices):
+            self._shop.later(functools.partial(self._shop.budget.run_within, *self._next_read()))
+
+    def _read(self, page: _Page) -> None:
+        shop, options = self._shop, self._shop.settings.options
+        index = self._indices[page.place]
+        info = self._image.pages[index]
+        started = time.perf_counter()
+        try:
+            if page.place == 0 and shop.settings.share == "file" and len(self._indices) > 1:
+                backend = shop.engine.backend()
+                self._shared = share_file(backend, options, shop.reader, self._image, self._indices)
+            shape = self._drawing.shape(info.height, info.width)
+            page.buffer = shop.buffers.take(info.nbytes + shape[0] * shape[1])
+            plane = shop.reader.read(self._image, index, page.buffer.allocate)
+            shared = self._shared.get(info.channel or 0)
+            mask = page.buffer.allocate(shape, "u1")
+            page.job = Job(
+                [plane], [mask], shared.options if shared else options, self._drawing, not shared
+            )
+        except Exception as error:
+            self._fail(error, index)
+        page.decode_ms = (time.perf_counter() - started) * 1e3
+        with self._lock:
+            self._is_reading = False
+            self._read_on()
+        if page.job and page.buffer:
+            shop.engine.submit(
+                Request(page.job, page.buffer, functools.partial(self._arrive, page))
+            )
+        else:
+            self._arrive(page, None)
+
+    def _arrive(self, page: _Page, outcome: Outcome | Exception | None) -> None:
+        """Write this page and any that waited for it, unless an earlier one is still to come."""
+        page.outcome = outcome
+        with self._lock:
+            self._computed[page.place] = page
+            if self._is_writing or self._through not in self._computed:
+                return
+            self._is_writing = more = True
+        while more:
+            page = self._computed.pop(self._through)
+            try:
+                if not self._error:
+                    self._write(page)
+            except Exception as error:
+                self._fail(error, self._indices[page.place])
+            self._release(page)
+            with self._lock:
+                self._through += 1
+                self._read_on()
+                self._is_writing = more = self._through in self._computed
+                ended = self._through == self._begun
+        if ended:
+            self._end(self._records)
+
+    def _write(self, page: _Page) -> None:
+        if isinstance(page.outcome, Exception):
+            raise page.outcome
+        started = time.perf_counter()
+        summary, timings, _ = page.outcome
+        index = self._indices[page.place]
+        info = self._image.pages[index]
+        if shared := self._shared.get(info.channel or 0):
+            notes = filter(None, [shared.summary.message, summary.message])
+            evaluations, gap = shared.summary.evaluations, shared.summary.gap
+            summary = replace(summary, message="; ".join(notes), evaluations=evaluations, gap=gap)
+            if shared.summary.status == "error":
+                summary = shared.summary
+        if summary.status == "error":
+            raise InputError(summary.message)
+        if self._writer is None:
+            self._start_writing()
+        bits = 1 if self._drawing.packed else 8
+        self._writer.write(images.Mask(page.job.outputs[0], info.width, bits, self._palette))
+        if page.place == len(self._indices) - 1:
+            self._writing.close()
+        decode_ms = page.decode_ms + (0 if page.place else self._open_ms)
+        timings = {"decode": decode_ms, **timings, "encode": (time.perf_counter() - started) * 1e3}
+        record = self._record(index, summary.status, summary.message)
+        record.update(result_fields(summary, timings, self._shop.engine.backend().name))
+        self._records.append(record)
+
+    def _start_writing(self) -> None:
+        shop, image = self._shop, self._image
+        stream: Any
+        if shop.piped:
+            import tempfile
+
+            self._spool = stream = tempfile.SpooledTemporaryFile(_PIPED_BYTES_IN_MEMORY)  # noqa: SIM115
+        else:
+            path = shop.settings.locate(str(self._output))
+            stream = self._writing.enter_context(images.atomic_write(path))
+        metadata = (
+            image.metadata.single_channel() if shop.reader.picks_pages(image) else image.metadata
+        )
+        pages = [image.pages[index] for index in self._indices]
+        self._writer = self._writing.enter_context(
+            images.MaskWriter(
+                stream, self._format, metadata, pages, compression=shop.settings.compression
+            )
+        )
+
+    def _release(self, page: _Page) -> None:
+        if page.job:
+            page.job.planes = page.job.outputs = ()
+        if page.buffer:
+            self._shop.buffers.give_back(page.buffer)
+        self._shop.budget.release(page.cost)
+
+    def _fail(self, error: Exception, index: int | None = None) -> None:
+        if isinstance(error, DeviceError) and not isinstance(error, DeviceMemoryError):
+            raise error
+        if self._error is None:
+            where = f"page {index}: " if index is not None and len(self._indices) > 1 else ""
+            self._error, self._message = error, where + _cause(error)
+
+    def _record(self, index: int, status: str, message: str) -> Record:
+        task = self._task
+        info = self._image.pages[index] if self._image else None
+        output = None if status == "error" else self._output
+        options = self._shop.settings.options
+        return new_record(
+            task.input, task.first_page + index, output, status, message, info, options
+        )
+
+    def _blank_records(self, status: str, message: str) -> list[Record]:
+        return [self._record(index, status, message) for index in self._indices]
+
+    def _end(self, records: list[Record]) -> None:
+        finished = Finished(records, self._spool)
+        if self._error:
+            import traceback
+
+            self.abandon()
+            trace = "".join(traceback.format_exception(self._error))
+            finished = Finished(self._blank_records("error", self._message), None, trace)
+            self._error = None  # Its frames hold pixels.
+        if self._image:
+            self._image.close()
+        self._done(self._number, finished)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, GpusegError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "not enough memory; lower --jobs or use a larger machine"
+    return f"unexpected {type(error).__name__}: {error}; -v shows where"

@@ -1,0 +1,116 @@
+"""Finding the images that arguments, folders and lists name."""
+
+import codecs
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gpuseg import images
+from gpuseg.batch.settings import STANDARD_STREAM
+from gpuseg.errors import UsageError
+
+MASK_MARK = "_seg"
+
+
+class Found(NamedTuple):
+    path: str
+    relative: str  # Its place below the output folder.
+    folder: str = ""  # The argument that it was found in, if that is a folder.
+    refusal: str = ""
+
+
+def find_inputs(
+    arguments: Sequence[str], listed: Sequence[str], recursive: bool, output: str | None
+) -> Iterator[Found]:
+    """Arguments keep only their names below the output folder; listed paths are mirrored."""
+    avoided = {identity(output)} if output else set()
+    for paths, mirrored in (arguments, False), (listed, True):
+        for path in paths:
+            if path != STANDARD_STREAM and os.path.isdir(path):
+                prefix = _mirror(path) if mirrored else ""
+                yield from _scan(path, path, prefix, recursive, {identity(path), *avoided})
+            elif path == STANDARD_STREAM:
+                yield Found(path, "stdin")
+            else:
+                yield Found(path, _mirror(path) if mirrored else os.path.basename(path))
+
+
+def identity(path: str) -> tuple[int, int] | None:
+    """The same for all names of one file, and None where there is none."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino
+
+
+def is_earlier_mask(path: str) -> bool:
+    """Whether gpuseg wrote this file, under a name or in a folder of its own choosing."""
+    folder, name = os.path.split(path)
+    return MASK_MARK in name + os.path.basename(folder) and images.written_by_gpuseg(path)
+
+
+def _mirror(path: str) -> str:
+    parts = os.path.splitdrive(os.path.normpath(path))[1].split(os.sep)
+    return os.sep.join(part for part in parts if part not in ("", os.curdir, os.pardir))
+
+
+def _scan(
+    folder: str, top: str, prefix: str, recursive: bool, visited: set[tuple[int, int] | None]
+) -> Iterator[Found]:
+    try:
+        with os.scandir(folder) as scan:
+            entries = sorted(scan, key=lambda entry: entry.name)
+    except OSError as error:
+        yield Found(folder, prefix, top, f"cannot be read: {str(error.strerror).lower()}")
+        return
+    for entry in entries:
+        name, path = entry.name, entry.path
+        if name.startswith("."):
+            continue
+        try:
+            is_file = entry.is_file()
+            is_folder = not is_file and entry.is_dir()
+        except OSError:  # A loop of links.
+            continue
+        if is_file and (
+            os.path.splitext(name)[1].lower() in images.IMAGE_SUFFIXES
+            or images.looks_like_image(path)
+        ):
+            # A folder that the user names is wanted, even if it is full of masks.
+            if not (MASK_MARK in path[len(top) :] and is_earlier_mask(path)):
+                yield Found(path, os.path.join(prefix, name), top)
+        elif is_folder and recursive and (place := identity(path)) not in visited:
+            visited.add(place)
+            yield from _scan(path, top, os.path.join(prefix, name), recursive, visited)
+
+
+def read_list(source: str, null_separated: bool) -> list[str]:
+    """The paths in a `--files-from` list."""
+    try:
+        if source == STANDARD_STREAM:
+            data = sys.stdin.buffer.read()
+        else:
+            with open(source, "rb") as file:
+                data = file.read()
+    except OSError as error:
+        raise UsageError(f"cannot read the list {source}: {str(error.strerror).lower()}") from None
+    if null_separated:
+        paths = [os.fsdecode(path) for path in data.split(b"\0")]
+    else:
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # As PowerShell writes.
+            data = data.decode("utf-16", "replace").encode()
+        if b"\0" in data:
+            raise UsageError("the list has NUL bytes: pass -0 if they separate its paths")
+        lines = data.removeprefix(codecs.BOM_UTF8).splitlines()
+        paths = [_as_meant(os.fsdecode(line)) for line in lines]
+    return [os.path.join(os.curdir, path) if path == "-" else path for path in paths if path]
+
+
+def _as_meant(line: str) -> str:
+    """Spaces and quotes around a path are dropped, unless a file really has that name."""
+    bare = line.strip()
+    if len(bare) > 1 and bare[0] == bare[-1] and bare[0] in "\"'":
+        bare = bare[1:-1]
+    return line if bare == line or os.path.lexists(line) else bare

@@ -1,0 +1,190 @@
+"""Settles every output's name before anything is written, so that no file is harmed."""
+
+import functools
+import os
+import sys
+from collections import Counter
+from collections.abc import Sequence
+
+from gpuseg import images
+from gpuseg.batch.inputs import MASK_MARK, Found, identity, is_earlier_mask
+from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
+from gpuseg.errors import InputError, UsageError
+
+_CASE_BLIND = sys.platform in ("darwin", "win32")
+
+
+def is_special(path: str) -> bool:
+    """Whether `path` is standard output, a pipe or a device, which is written where it stands."""
+    if path == STANDARD_STREAM or path.startswith(("/dev/stdout", "/dev/fd/")):
+        return True
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
+def named_format(output: str | None, format: str | None) -> str | None:
+    """The format that `-o` and `--format` ask for between them."""
+    if output is None or os.path.isdir(output):
+        return format
+    by_suffix = images.output_format(os.path.splitext(output)[1])
+    if by_suffix and format and by_suffix != format:
+        raise UsageError(f"--format {format} contradicts the suffix of {output}")
+    return by_suffix or format
+
+
+def plan(found: Sequence[Found], output: str | None, settings: Settings) -> list[Task]:
+    places = _Places()
+    found = list({places.key(each.path): each for each in reversed(found)}.values())[::-1]
+    if output is None and any(each.path == STANDARD_STREAM for each in found):
+        output = STANDARD_STREAM
+    if output is not None and (is_special(output) or _names_a_file(output)):
+        if not is_special(output) and (len(found) > 1 or any(each.folder for each in found)):
+            raise UsageError(f"-o {output} names one file: for several inputs, name a folder")
+        tasks = [
+            Task(each.path, output, False, each.relative, refusal=each.refusal) for each in found
+        ]
+    else:
+        _check_output_folder(output, found)
+        tasks = _choose_names(found, output, settings, places)
+    return _protect_inputs(tasks, output, settings)
+
+
+def shard(tasks: Sequence[Task], index: int, count: int) -> list[Task]:
+    """A share that depends on each input's own name alone, so added files move no others."""
+    import hashlib
+
+    def number(task: Task) -> int:
+        return int.from_bytes(hashlib.sha256(os.fsencode(task.share_key)).digest()[:8])
+
+    return [task for task in tasks if number(task) % count == index % count]
+
+
+def check_side_output(path: str, what: str, tasks: Sequence[Task], settings: Settings) -> None:
+    """Refuse a report or a picture that would take the place of an input or a mask."""
+    if is_special(path):
+        return
+    if os.path.isdir(path):
+        raise UsageError(f"the {what} {path} is a folder")
+    place = identity(path)
+    if place and place in _input_identities(tasks, settings):
+        raise UsageError(f"the {what} {path} would overwrite an input")
+    name, places = os.path.basename(path), _Places()
+    for task in tasks:
+        for output in _possible_outputs(task, settings):
+            if output.endswith(name) and places.key(output) == places.key(path):
+                raise UsageError(f"the {what} {path} would overwrite a mask")
+
+
+class _Places:
+    """One key for all spellings of a path, whether or not the file exists yet."""
+
+    def __init__(self) -> None:
+        self._real_folder = functools.cache(os.path.realpath)
+
+    def key(self, path: str) -> str:
+        folder, name = os.path.split(path)
+        key = self._real_folder(folder) + os.sep + name
+        return key.casefold() if _CASE_BLIND else key
+
+
+def _names_a_file(output: str) -> bool:
+    return not os.path.isdir(output) and bool(images.output_format(os.path.splitext(output)[1]))
+
+
+def _check_output_folder(output: str | None, found: Sequence[Found]) -> None:
+    if output is None or not os.path.exists(output):
+        return
+    if not os.path.isdir(output):
+        raise UsageError(f"-o {output} is a file with no image suffix: name a folder, or add one")
+    if identity(output) in map(identity, {each.folder for each in found if each.folder}):
+        raise UsageError(f"-o {output} is an input folder: masks would replace or mix with inputs")
+
+
+def _choose_names(
+    found: Sequence[Found], output: str | None, settings: Settings, places: _Places
+) -> list[Task]:
+    @functools.cache
+    def folder_beside(folder: str) -> str:
+        tidy = os.path.normpath(folder)
+        dots = os.path.basename(tidy) in (os.curdir, os.pardir)
+        return (os.path.abspath(tidy) if dots else tidy) + MASK_MARK
+
+    def task_for(each: Found, keep_suffix: bool) -> Task:
+        mark = ""
+        if output is not None:
+            target = os.path.join(output, each.relative)
+        elif each.folder:
+            target = os.path.join(
+                folder_beside(each.folder), each.path[len(each.folder) :].lstrip(os.sep)
+            )
+        else:
+            target, mark = each.path, MASK_MARK
+        if mark and len(found) > 1 and is_earlier_mask(each.path):
+            return Task(each.path, "", False, each.relative, passed_over="an earlier mask")
+        stem = target if keep_suffix else os.path.splitext(target)[0]
+        return Task(each.path, stem + mark, True, each.relative, refusal=each.refusal)
+
+    tasks = [task_for(each, False) for each in found]
+    kept: set[int] = set()
+    while clashes := _clashes(tasks, settings, places):
+        for indices in clashes:
+            if kept.issuperset(indices):
+                first, second = (tasks[index].input for index in indices[:2])
+                raise UsageError(
+                    f"{first} and {second} would get the same output: segment them separately, "
+                    "or keep their folders with -r or --files-from"
+                )
+            kept.update(indices)
+            for index in indices:
+                tasks[index] = task_for(found[index], True)
+    return tasks
+
+
+def _clashes(tasks: Sequence[Task], settings: Settings, places: _Places) -> list[list[int]]:
+    """Groups of tasks with one output. Only inputs that share a stem are opened for this."""
+    stems = [places.key(task.target) if task.chosen and not task.refusal else "" for task in tasks]
+    uses = Counter(stems)
+    groups: dict[str, list[int]] = {}
+    for index, stem in enumerate(stems):
+        if stem and uses[stem] > 1:
+            groups.setdefault(places.key(_actual_output(tasks[index], settings)), []).append(index)
+    return [indices for indices in groups.values() if len(indices) > 1]
+
+
+def _actual_output(task: Task, settings: Settings) -> str:
+    pages = 1
+    if task.chosen and os.path.isfile(task.input):
+        try:
+            with images.open_image(task.input, max_pixels=settings.max_pixels) as image:
+                pages = len(image.pages)
+        except InputError:
+            pass  # It is reported when its turn comes.
+    return task.output(settings.format, pages)
+
+
+def _possible_outputs(task: Task, settings: Settings) -> set[str]:
+    return {task.output(settings.format, 1), task.output(settings.format, 2)}
+
+
+def _input_identities(tasks: Sequence[Task], settings: Settings) -> set[tuple[int, int] | None]:
+    paths = [task.input for task in tasks if not task.passed_over]
+    sources = ("/dev/stdin" if path == STANDARD_STREAM else path for path in paths)
+    return {*map(identity, sources), identity(settings.roi or "")} - {None}
+
+
+def _protect_inputs(tasks: list[Task], output: str | None, settings: Settings) -> list[Task]:
+    if output is not None and (is_special(output) or not os.path.exists(output)):
+        return tasks
+    inputs = None
+    for index, task in enumerate(tasks):
+        for path in _possible_outputs(task, settings):
+            if task.passed_over or (place := identity(path)) is None:
+                continue
+            inputs = inputs or _input_identities(tasks, settings)
+            if place not in inputs or path != _actual_output(task, settings):
+                continue
+            if output is not None:
+                raise UsageError(f"the output {path} is an input, which is never overwritten")
+            tasks[index] = task._replace(
+                refusal=f"{path} is an input too, which not even --force replaces; choose -o"
+            )
+    return tasks

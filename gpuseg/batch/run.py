@@ -1,0 +1,100 @@
+"""A whole run of `gpuseg segment`: tasks in, and masks, a report and messages out."""
+
+import functools
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any
+
+from gpuseg import backend as backends
+from gpuseg import images
+from gpuseg.batch import streams
+from gpuseg.batch.naming import is_special, shard
+from gpuseg.batch.runner import Runner, byte_budget, job_count
+from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
+from gpuseg.batch.sharing import ByChannel, share_all
+from gpuseg.images.atomic import output_error
+from gpuseg.reports import records
+from gpuseg.reports.files import open_report
+from gpuseg.reports.text import Console
+
+
+def run_tasks(
+    tasks: Sequence[Task],
+    settings: Settings,
+    *,
+    report: str | None,
+    part: tuple[int, int] | None,
+    scheduler: str | None,
+    verbosity: int,
+    started: float,
+) -> int:
+    """Returns how many inputs failed."""
+    pipe = next(
+        (task.target for task in tasks[:1] if not task.chosen and is_special(task.target)), None
+    )
+    in_frames = len(tasks) == 1 and not part and streams.arrives_in_frames(tasks[0], settings)
+    if not in_frames:
+        tasks = list(streams.spool_pipes(tasks, settings))
+    shared = _survey(tasks, settings) if settings.share == "all" else {}
+    if part:
+        tasks = shard(tasks, *part)
+
+    runner: Any
+    if scheduler:
+        from gpuseg.batch.cluster import ClusterRunner
+
+        runner = ClusterRunner(scheduler, tasks, settings, shared)
+    else:
+        queued: Iterable[Task] = streams.frames(tasks[0]) if in_frames else tasks
+        runner = Runner(queued, settings, shared, piped=pipe is not None)
+
+    with ExitStack() as stack:
+        stack.enter_context(runner)
+        runner.describe_device()  # Without its device, a run writes nothing.
+        write_report = stack.enter_context(_report(report, settings)) if report else None
+        sink = stack.enter_context(_sink(pipe)) if pipe else None
+        console = Console(None if in_frames else len(tasks), verbosity, started)
+        stack.callback(console.close)
+        for finished in runner:
+            if finished.mask and sink:
+                _pass_on(finished.mask, sink)
+            if write_report:
+                write_report(finished.records)
+            console.add(finished.records, finished.traceback)
+    console.summarise(runner.describe_device(), runner.jobs)
+    return console.failures
+
+
+def _survey(tasks: Sequence[Task], settings: Settings) -> ByChannel:
+    backend = backends.choose(settings.device, settings.options.window)
+    jobs = job_count(settings)
+    return share_all(backend, settings, tasks, jobs, byte_budget(jobs))
+
+
+def _report(path: str, settings: Settings) -> Any:
+    options = settings.options
+    example = records.new_record("", 0, None, "", "", None, options)
+    return open_report(path, functools.partial(records.flatten, classes=options.classes), example)
+
+
+@contextmanager
+def _sink(path: str) -> Iterator[IO[bytes]]:
+    if path == STANDARD_STREAM:
+        yield sys.stdout.buffer
+    else:
+        with images.atomic_write(path) as stream:
+            yield stream
+
+
+def _pass_on(mask: IO[bytes], sink: IO[bytes]) -> None:
+    try:
+        with mask:
+            mask.seek(0)
+            while data := mask.read(1 << 20):
+                sink.write(data)
+        sink.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise output_error(error, "the mask") from error

@@ -1,0 +1,75 @@
+"""How a run treats its files, and one file's place in it. Imports no NumPy."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gpuseg.errors import UsageError
+from gpuseg.images.limits import DEFAULT_MAX_PIXELS
+from gpuseg.options import Options
+
+STANDARD_STREAM = "-"
+SHARES = ("page", "file", "all")
+RENDERINGS = ("grey", "labels", "mean", "color")
+
+
+@dataclass(frozen=True)
+class Settings:
+    options: Options = field(default_factory=Options)
+    device: str = "auto"
+    roi: str | None = None
+    share: str = "page"
+    format: str | None = None
+    bits: int | None = None
+    render: str = "grey"
+    compression: str | None = None
+    force: bool = False
+    skip_existing: bool = False
+    jobs: int | None = None
+    max_pixels: int = DEFAULT_MAX_PIXELS
+    base: str = ""  # What relative paths start from, where that is not the working directory.
+
+    def __post_init__(self) -> None:
+        if self.compression and self.format not in (None, "tif"):
+            raise UsageError(f"--compression is for TIFF, not for {self.format}")
+        one_bit = self.bits == 1 or self.format == "pbm" or self.compression == "group4"
+        if one_bit and self.eight_bit_cause:
+            asked = "--bits 1" if self.bits == 1 else self.compression or self.format
+            raise UsageError(f"{asked} means 1 bit per pixel, but {self.eight_bit_cause} needs 8")
+        if self.render == "color" and self.format not in (None, "png", "tif"):
+            raise UsageError(f"{self.format} cannot hold colours: use png or tif")
+        if self.render == "mean" and self.options.invert:
+            raise UsageError("--render mean draws each class as it is, so it cannot be inverted")
+
+    @property
+    def eight_bit_cause(self) -> str | None:
+        """The option, if any, that keeps the mask from being packed."""
+        if self.options.classes > 2:
+            return f"--classes {self.options.classes}"
+        if self.render != "grey":
+            return f"--render {self.render}"
+        if self.format in ("pgm", "npy"):
+            return self.format
+        return "--bits 8" if self.bits == 8 else None
+
+    def locate(self, path: str) -> str:
+        return os.path.join(self.base, path) if self.base else path
+
+
+class Task(NamedTuple):
+    """One input and where its mask goes."""
+
+    input: str
+    target: str  # A path, or `-`. If `chosen`, the suffix is still to be added.
+    chosen: bool  # Whether gpuseg chose the name, not the user.
+    share_key: str = ""  # What `--shard` deals by.
+    content: Any = None  # For input that cannot be opened again by name: bytes, or a Spool.
+    first_page: int = 0  # The number of a frame in its stream.
+    refusal: str = ""  # Why this input has failed already.
+    passed_over: str = ""  # Why it is skipped.
+
+    def output(self, format: str | None, pages: int) -> str:
+        """A multi-page input needs a format that holds pages."""
+        if not self.chosen:
+            return self.target
+        return f"{self.target}.{'tif' if pages > 1 and format != 'npy' else format or 'png'}"

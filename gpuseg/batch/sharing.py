@@ -1,0 +1,115 @@
+"""`--share file` and `--share all`: one range and threshold for many pages, channel by channel.
+
+A survey finds them; then each page is segmented like any other, with the two given.
+"""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gpuseg import pipeline
+from gpuseg.backend import Backend
+from gpuseg.batch.pages import PlaneReader
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.batch.streams import open_task
+from gpuseg.errors import InputError
+from gpuseg.options import Options
+from gpuseg.planes import OWN_LEVELS, Plane, known_range
+from gpuseg.results import Summary, summarise
+
+
+class Shared(NamedTuple):
+    """The options that reproduce a survey's threshold, and what the survey found."""
+
+    options: Options
+    summary: Summary
+
+
+ByChannel = dict[int, Shared]
+
+
+def share_file(
+    backend: Backend, options: Options, reader: PlaneReader, image: Any, indices: Sequence[int]
+) -> ByChannel:
+    def planes(channel: int) -> Iterator[Plane]:
+        for index in indices:
+            if (image.pages[index].channel or 0) == channel:
+                yield reader.read(image, index)
+
+    return _survey_channels(backend, options, [image.pages[index] for index in indices], planes)
+
+
+def share_all(
+    backend: Backend, settings: Settings, tasks: Sequence[Task], jobs: int, budget: int
+) -> ByChannel:
+    """Inputs that cannot be read are left out here, and reported when they are segmented."""
+    reader = PlaneReader(settings)
+    kinds: set[Any] = set()
+    readable = []
+    for task in tasks:
+        try:
+            if not task.passed_over:
+                with closing(open_task(task, settings)) as image:
+                    kinds.update(image.pages[index] for index in reader.select(image))
+                    readable.append((task, len(image.pages)))
+        except InputError:
+            continue
+
+    def planes_of(task: Task, channel: int) -> Iterator[Plane]:
+        try:
+            with closing(open_task(task, settings)) as image:
+                for index in reader.select(image):
+                    if (image.pages[index].channel or 0) == channel:
+                        yield reader.read(image, index)
+        except InputError:
+            return
+
+    def planes(channel: int) -> Iterator[Plane]:
+        from concurrent.futures import ThreadPoolExecutor
+
+        ahead = max(1, min(jobs, budget // max(page.nbytes for page in kinds)))
+        with ThreadPoolExecutor(ahead) as pool:
+            waiting: deque[Any] = deque()
+            for task, pages in readable:
+                # Single pages decode side by side; a stack is read lazily, a page at a time.
+                waiting.append(pool.submit(list if pages == 1 else iter, planes_of(task, channel)))
+                if len(waiting) >= ahead:
+                    yield from waiting.popleft().result()
+            while waiting:
+                yield from waiting.popleft().result()
+
+    return _survey_channels(backend, settings.options, kinds, planes)
+
+
+def _survey_channels(
+    backend: Backend,
+    options: Options,
+    pages: Iterable[Any],
+    planes: Callable[[int], Iterator[Plane]],
+) -> ByChannel:
+    ranges: dict[int, set[Any]] = {}
+    for page in pages:
+        ranges.setdefault(page.channel or 0, set()).add(known_range(options, page.dtype))
+    shared = {}
+    workspace = backend.acquire()
+    try:
+        for channel, known in ranges.items():
+            value_range = known.pop() if len(known) == 1 else None
+            read = functools.partial(planes, channel)
+            solution = pipeline.survey(workspace, read, options, value_range)
+            summary = summarise(solution, options, solution.pixels)
+            if solution.levels < 2:
+                continue  # Each page is constant too, and says so itself.
+            given = replace(
+                options,
+                verify=False,
+                threshold=summary.thresholds or None,
+                range=options.range if value_range == OWN_LEVELS else summary.range,
+            )
+            shared[channel] = Shared(given, summary)
+    finally:
+        backend.release(workspace)
+    return shared

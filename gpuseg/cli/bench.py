@@ -1,0 +1,41 @@
+"""`gpuseg bench`."""
+
+import importlib
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gpuseg.bench import SUITES
+
+_SUITE_LIST = "\b\nSuites:\n" + "\n".join(f"  {name:<11}{text}" for name, text in SUITES.items())
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+
+@click.command(epilog=_SUITE_LIST)
+@click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)), metavar="[SUITE]...")
+@click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+@click.option("--quick", is_flag=True, help="Small inputs, to see that the suites run.")
+@click.option("--files", type=click.IntRange(min=1), help="Files in each folder. Default: 2048.")
+@click.option(
+    "--data", type=_FOLDER, envvar="GPUSEG_DATA", help="Public data sets, or $GPUSEG_DATA."
+)
+@click.option("--scratch", type=_FOLDER, help="Where to put generated files.")
+def bench(suites: tuple[str, ...], **given: Any) -> None:
+    """Check results, then time gpuseg beside the peers that are installed.
+
+    Prints Markdown tables. Without a SUITE, it runs them all.
+    """
+    from gpuseg import backend
+    from gpuseg.batch.cores import usable_cores
+    from gpuseg.bench.harness import Settings, Skipped
+
+    settings = Settings(**given)
+    device = backend.choose(settings.device, 3).description
+    click.echo(f"Device: {device}; {usable_cores()} cores\n")
+    for suite in suites or SUITES:
+        try:
+            for table in importlib.import_module(f"gpuseg.bench.{suite}").run(settings):
+                click.echo(table.markdown())
+        except Skipped as reason:
+            click.echo(f"Suite {suite} skipped: {reason}\n")

@@ -1,0 +1,196 @@
+"""`gpuseg segment`."""
+
+import dataclasses
+import sys
+import time
+from typing import Any
+
+import click
+
+from gpuseg import images
+from gpuseg.batch.settings import RENDERINGS, SHARES, STANDARD_STREAM, Settings, Task
+from gpuseg.cli.shared import NumberPair, SectionedCommand, section, set_verbosity
+from gpuseg.errors import UsageError
+from gpuseg.optimisers import TOPOLOGIES
+from gpuseg.options import CRITERIA, OBJECTS, Options, parse_device
+from gpuseg.searches import SEARCHES
+
+_EXAMPLES = """\b
+Examples:
+  gpuseg segment scan.png                        writes scan_seg.png
+  gpuseg segment scans -r -o masks --report run.csv
+  gpuseg segment ct.tif --share file --ignore -3024
+  cat scan.png | gpuseg segment - > mask.png
+"""
+
+_DEFAULTED = click.core.ParameterSource.DEFAULT
+
+common = section("Common options")
+pixels = section("Which pixels count")
+method = section("Threshold")
+output = section("Output")
+batch = section("Many files")
+
+
+def _channel(context: Any, parameter: Any, value: str | None) -> int | str | None:
+    return int(value) if value and value.isascii() and value.isdigit() else value
+
+
+def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    try:
+        index, count = map(int, value.split("/"))
+    except ValueError:
+        index = count = 0
+    if count < 1 or not 0 <= index <= count:
+        raise click.BadParameter(f"{value!r} is not I/N with I from 0 to N - 1, or from 1 to N")
+    return index, count
+
+
+# fmt: off
+@click.command(cls=SectionedCommand, epilog=_EXAMPLES)
+@click.argument("inputs", nargs=-1, type=click.Path(readable=False), metavar="INPUT...")
+@common("-o", "--output", type=click.Path(readable=False), metavar="OUT",
+        help="A file, a folder, or - for standard output. Default: beside the input.")
+@common("-r", "--recursive", is_flag=True, help="Include subfolders.")
+@common("--classes", type=int, default=Options.classes, show_default=True, metavar="K",
+        help="How many classes, from 2 to 16.")
+@common("--invert", is_flag=True, help="Swap black and white.")
+@common("--report", type=click.Path(readable=False), metavar="FILE",
+        help="A record for each page: .json, .jsonl, .csv, or - for standard output.")
+@common("--device", default="auto", show_default=True, metavar="NAME",
+        help="auto, cpu, cuda or cuda:N.")
+@common("-q", "--quiet", is_flag=True, help="Print errors only.")
+@common("-v", "--verbose", is_flag=True, help="Print every result, and tracebacks.")
+@pixels("--channel", callback=_channel, metavar="N|red|green|blue",
+        help="One colour, or one channel of a stack, from 0.")
+@pixels("--roi", type=click.Path(), metavar="MASK", help="Leave out pixels where MASK is black.")
+@pixels("--ignore", type=float, metavar="VALUE", help="Leave out pixels of this value.")
+@pixels("--range", type=NumberPair(), metavar="LO,HI",
+        help="The values to cut into 256 levels. Default: measured, or 8-bit values as they are.")
+@pixels("--share", type=click.Choice(SHARES), default="page", show_default=True,
+        help="What one range and threshold cover.")
+@method("--window", type=int, default=Options.window, show_default=True, metavar="K",
+        help="Side of the mean's window: odd, 1 to 31. 1 gives ordinary Otsu.")
+@method("--criterion", type=click.Choice(CRITERIA), default=Options.criterion, show_default=True,
+        help="trace is the textbook score; mean suits very heavy noise.")
+@method("--search", type=click.Choice(SEARCHES), default=Options.search, show_default=True,
+        metavar="NAME", help=f"{', '.join(SEARCHES)}.")
+@method("--seed", type=int, default=Options.seed, show_default=True, metavar="N",
+        help="Of the search's random numbers.")
+@method("--particles", "--population", type=int, metavar="N",
+        help="The size of the swarm or population, up to 1024. Default: by search and classes.")
+@method("--steps", type=int, metavar="N", help="Its generations. Default: by search and classes.")
+@method("--topology", type=click.Choice(TOPOLOGIES), default=Options.topology, show_default=True,
+        metavar="NAME", help=f"Whom a particle follows: {', '.join(TOPOLOGIES)}.")
+@method("--polish/--no-polish", default=True, help="End with a local search. Default: on.")
+@method("--verify", is_flag=True, help="Also run the exact search, and report the gap.")
+@method("--threshold", type=NumberPair(), multiple=True, metavar="S,T",
+        help="Skip the search: grey and mean, in the input's units. Repeat for more classes.")
+@output("--format", metavar="|".join(images.OUTPUT_FORMATS),
+        help="Default: png, or tif for several pages.")
+@output("--render", type=click.Choice(RENDERINGS), default="grey", show_default=True,
+        help="Evenly spaced greys, class numbers, each class's mean, or a palette.")
+@output("--bits", type=click.Choice([1, 8]), help="Bits per pixel of a two-class mask. Default: 1.")
+@output("--compression", type=click.Choice(images.TIFF_COMPRESSIONS),
+        help="For TIFF. Default: deflate.")
+@output("--object", type=click.Choice(OBJECTS),
+        help="The other side is background, as which left-out pixels are drawn. Default: bright.")
+@output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
+@batch("--files-from", type=click.Path(readable=False), metavar="LIST",
+       help="Read paths, one to a line, from a file or -.")
+@batch("-0", "--null", is_flag=True, help="The paths in LIST end in NUL bytes.")
+@batch("--skip-existing", is_flag=True, help="Pass over inputs whose output exists.")
+@batch("--jobs", type=click.IntRange(1, 1024), metavar="N",
+       help="Worker threads. Default: the cores available.")
+@batch("--max-pixels", type=click.IntRange(min=1), default=Settings.max_pixels, metavar="N",
+       help="Refuse larger pages. Default: 2^33.")
+@batch("--shard", callback=_shard, metavar="I/N", help="Do only the Ith of N stable shares.")
+@batch("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+def segment(**given: Any) -> None:
+    """Write a mask for each image.
+
+    INPUT is a file, a folder, or - for standard input.
+    """
+    started = time.perf_counter()
+    verbosity = set_verbosity(given["quiet"], given["verbose"])
+    settings = _settings(given)
+    kind, card = parse_device(settings.device)
+    if kind != "cpu" and not given["scheduler"]:
+        from gpuseg.cuda.driver import start_early
+
+        start_early(card)
+    tasks = _tasks(given, settings)
+
+    from gpuseg.batch.run import run_tasks
+
+    failures = run_tasks(
+        tasks,
+        settings,
+        report=given["report"],
+        part=given["shard"],
+        scheduler=given["scheduler"],
+        verbosity=verbosity,
+        started=started,
+    )
+    sys.exit(1 if failures else 0)
+# fmt: on
+
+
+def _fill(kind: Any, given: dict[str, Any]) -> Any:
+    return kind(**{f.name: given[f.name] for f in dataclasses.fields(kind) if f.name in given})
+
+
+def _settings(given: dict[str, Any]) -> Settings:
+    from gpuseg.batch.naming import named_format
+
+    format = given["format"] and images.output_format(given["format"])
+    if given["format"] is not None and not format:
+        raise UsageError(f"--format must be one of {', '.join(images.OUTPUT_FORMATS)}")
+    if given["compression"] and not format and not named_format(given["output"], None):
+        format = "tif"
+    format = named_format(given["output"], format)
+    pairs = given["threshold"]
+    if pairs and click.get_current_context().get_parameter_source("classes") == _DEFAULTED:
+        given = {**given, "classes": len(pairs) + 1}
+    options = _fill(Options, {**given, "threshold": pairs or None})
+    return _fill(Settings, {**given, "options": options, "format": format})
+
+
+def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
+    from gpuseg.batch import inputs, naming
+
+    arguments, listing, report = given["inputs"], given["files_from"], given["report"]
+    if not arguments and listing is None:
+        raise click.UsageError("give an INPUT: a file, a folder, or - for standard input")
+    if "" in (given["output"], report, *arguments):
+        raise UsageError("a path is empty")
+    if STANDARD_STREAM in arguments:
+        if len(arguments) > 1 or listing is not None:
+            raise UsageError("standard input cannot be combined with other inputs")
+        if sys.stdin.isatty():
+            raise UsageError("standard input is a terminal: pipe an image in, or name a file")
+    listed = [] if listing is None else inputs.read_list(listing, given["null"])
+    found = list(inputs.find_inputs(arguments, listed, given["recursive"], given["output"]))
+    if arguments and not found:
+        hint = "" if given["recursive"] else "; -r looks in subfolders"
+        raise UsageError(f"no images were found in {', '.join(arguments)}{hint}")
+    tasks = naming.plan(found, given["output"], settings)
+
+    target = tasks[0].target if tasks else None
+    if target == STANDARD_STREAM and report == STANDARD_STREAM:
+        raise UsageError("the mask and the report cannot both go to standard output")
+    if target == STANDARD_STREAM and sys.stdout.isatty():
+        raise UsageError("standard output is a terminal: redirect it, or name a file with -o")
+    piped = target and not tasks[0].chosen and naming.is_special(target)
+    if piped and len(tasks) > 1 and settings.format == "tif" and target != "/dev/null":
+        raise UsageError("several TIFF files cannot follow each other in a pipe: use png or pgm")
+    if given["scheduler"] and (piped or STANDARD_STREAM in arguments):
+        raise UsageError("--scheduler needs files that the workers can reach, not pipes")
+    if report is not None:
+        from gpuseg.reports.files import report_format
+
+        report_format(report)
+        naming.check_side_output(report, "report", tasks, settings)
+    return tasks

@@ -1,0 +1,101 @@
+"""What this machine has of the things that gpuseg needs, and whether they work."""
+
+import importlib
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+import gpuseg
+from gpuseg.cuda import compiler, driver
+from gpuseg.errors import DeviceError
+
+
+class Finding(NamedTuple):
+    subject: str
+    state: str  # ok, missing, or FAILED for a wrong result.
+    detail: str
+    remedy: str = ""
+
+
+def examine(card: int, with_gpu: bool) -> Iterator[Finding]:
+    """The last finding is the self-test of the best device."""
+    versions = f"{gpuseg.__version__}, Python {platform.python_version()}, NumPy {np.__version__}"
+    yield Finding("gpuseg", "ok", versions)
+    if with_gpu:
+        yield from _driver_and_cards()
+        yield _nvcc()
+        yield _pycuda()
+        yield _cache()
+    yield _self_test("CPU self-test", "cpu")
+    if with_gpu:
+        yield _self_test("GPU self-test", f"cuda:{card}")
+
+
+def _driver_and_cards() -> Iterator[Finding]:
+    try:
+        major, minor = divmod(driver.version() // 10, 100)
+    except DeviceError as error:
+        remedy = (
+            "with an NVIDIA card, install its driver (Ubuntu: sudo ubuntu-drivers install; "
+            "Docker: docker run --gpus all) until nvidia-smi lists it"
+        )
+        if "CUDA_VISIBLE_DEVICES" in os.environ:
+            remedy = "unset CUDA_VISIBLE_DEVICES"
+        yield Finding("driver", "missing", str(error), remedy)
+        yield Finding("card", "missing", "none can be seen without a driver")
+        return
+    yield Finding("driver", "ok", f"runs CUDA {major}.{minor}")
+    for index in range(driver.card_count()):
+        yield Finding("card", "ok", f"cuda:{index}, {driver.card_name(index)}")
+
+
+def _nvcc() -> Finding:
+    nvcc = compiler.find_nvcc()
+    try:
+        said = nvcc and subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout
+    except OSError:
+        said = ""
+    if release := re.search(r"release ([\d.]+)", said or ""):
+        return Finding("nvcc", "ok", f"CUDA {release[1]}, {nvcc}")
+    detail = f"{nvcc} does not run" if nvcc else "not on PATH, nor under CUDA_HOME"
+    return Finding("nvcc", "missing", detail, compiler.INSTALL_NVCC)
+
+
+def _pycuda() -> Finding:
+    try:
+        importlib.import_module("pycuda.driver")
+    except ImportError as error:
+        return Finding("PyCUDA", "missing", str(error), driver.INSTALL_PYCUDA)
+    return Finding("PyCUDA", "ok", importlib.import_module("pycuda").VERSION_TEXT)
+
+
+def _cache() -> Finding:
+    for folder in compiler.cache_folders():
+        nearest = next(
+            path for path in (folder, *folder.absolute().parents) if os.path.exists(path)
+        )
+        if nearest.is_dir() and os.access(nearest, os.W_OK):
+            return Finding("cache", "ok", f"{folder}, {len(list(folder.glob('*.bin')))} kernels")
+    detail = "no folder is writable, so each run compiles again"
+    return Finding("cache", "missing", detail, "export GPUSEG_CACHE=/a/writable/folder")
+
+
+def _self_test(subject: str, device: str) -> Finding:
+    """Find a known disc in noise, and with the very pixels that the exact search gives the CPU."""
+    y, x = np.indices((203, 301))
+    disc = (y - 100) ** 2 + (x - 150) ** 2 < 70**2
+    noise = np.random.default_rng(0).normal(0, 12, disc.shape)
+    image = (np.where(disc, 180, 70) + noise).clip(0, 255).astype(np.uint8)
+    try:
+        labels = gpuseg.segment(image, device=device).labels
+    except DeviceError as error:
+        return Finding(subject, "missing", f"{error}; --device auto uses the CPU")
+    twin = gpuseg.segment(image, device="cpu", search="exact").labels
+    if (labels == disc).mean() < 0.99 or (labels != twin).any():
+        return Finding(subject, "FAILED", "the mask of a test picture is wrong")
+    return Finding(subject, "ok", "the mask of a test picture is right")

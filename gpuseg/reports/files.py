@@ -1,0 +1,144 @@
+"""Report files: JSON, JSON Lines and CSV."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from gpuseg.errors import UsageError
+from gpuseg.images.atomic import atomic_write, output_error
+from gpuseg.reports.records import Record
+
+FORMATS = ("json", "jsonl", "csv")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_PATH_COLUMNS = ("input", "output", "predicted", "truth")
+
+Write = Callable[[Sequence[Record]], None]
+
+_to_json = json.JSONEncoder(allow_nan=False).encode
+
+
+def report_format(path: str, formats: Sequence[str] = FORMATS) -> str:
+    """By suffix; standard output, pipes and devices without one get JSON Lines."""
+    suffix = os.path.splitext(path)[1][1:].lower()
+    if suffix in formats:
+        return suffix
+    if _is_stream(path):
+        return "jsonl"
+    names = ", ".join(f".{name}" for name in formats)
+    raise UsageError(f"--report takes - or a file name ending in one of {names}, not {path}")
+
+
+@contextmanager
+def open_report(
+    path: str, flatten: Callable[[Record], Record] = dict, example: Record | None = None
+) -> Iterator[Write]:
+    """A function that adds records. CSV takes its columns from `example`, or else the first one."""
+    format = report_format(path)
+    if format == "json":
+        with _json_array(path) as write:
+            yield write
+        return
+    encode = _json_lines if format == "jsonl" else _CsvRows(flatten).encode
+    header = b"" if example is None or format != "csv" else encode([example], only_header=True)
+    with _growing_file(path, header) as append:
+        yield lambda records: append(encode(records))
+
+
+def _is_stream(path: str) -> bool:
+    if path == "-" or path.startswith(("/dev/std", "/dev/fd/")):
+        return True
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def _json_lines(records: Sequence[Record], only_header: bool = False) -> bytes:
+    return "".join([_to_json(record) + "\n" for record in records]).encode()
+
+
+@contextmanager
+def _json_array(path: str) -> Iterator[Write]:
+    """Appears when it is complete. After Ctrl-C it holds the records so far."""
+    interrupt = None
+    with atomic_write(path) as stream:
+        separator = "\n"
+
+        def write(records: Sequence[Record]) -> None:
+            nonlocal separator
+            for record in records:
+                stream.write((separator + _to_json(record)).encode())
+                separator = ",\n"
+
+        stream.write(b"[")
+        try:
+            yield write
+        except KeyboardInterrupt as error:
+            interrupt = error
+        stream.write(b"\n]\n")
+    if interrupt:
+        raise interrupt
+
+
+@contextmanager
+def _growing_file(path: str, header: bytes) -> Iterator[Callable[[bytes], None]]:
+    """Takes its name at once, and then grows by whole lines, so that it can be followed."""
+    stream: BinaryIO
+    try:
+        if path == "-":
+            stream = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
+        else:
+            if not _is_stream(path):
+                with atomic_write(path):
+                    pass
+            stream = open(path, "ab", buffering=0)  # noqa: SIM115
+    except OSError as error:
+        raise output_error(error, path) from error
+
+    def append(lines: bytes) -> None:
+        written = 0
+        try:
+            while written < len(lines):
+                written += stream.write(lines[written:])
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            if written and not _is_stream(path):
+                stream.truncate(stream.tell() - written)
+            raise output_error(error, "the report") from error
+
+    with stream:
+        append(header)
+        yield append
+
+
+class _CsvRows:
+    def __init__(self, flatten: Callable[[Record], Record]) -> None:
+        self._flatten = flatten
+        self._has_header = False
+
+    def encode(self, records: Sequence[Record], only_header: bool = False) -> bytes:
+        import csv
+
+        text = io.StringIO()
+        writer = csv.writer(text)
+        for row in map(self._flatten, records):
+            if not self._has_header:
+                writer.writerow(row)
+                self._has_header = True
+            if not only_header:
+                writer.writerow([_as_text(name, value) for name, value in row.items()])
+        return readable(text.getvalue()).encode()
+
+
+def _as_text(column: str, value: Any) -> Any:
+    """Keeps a spreadsheet from running a name as a formula; a path stays a valid path."""
+    if isinstance(value, str) and value != "-" and value.startswith(_FORMULA_STARTS):
+        return ("./" if column in _PATH_COLUMNS else "'") + value
+    return value
+
+
+def readable(text: str) -> str:
+    """Bytes of a file name that are not UTF-8 become escapes such as `\\xff`."""
+    return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")

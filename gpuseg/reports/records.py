@@ -1,0 +1,95 @@
+"""One record for each page. Every record has every field, null where it does not apply."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from gpuseg.options import Options
+
+if TYPE_CHECKING:
+    from gpuseg.results import Summary
+
+Record = dict[str, Any]
+
+TIMED = (
+    "decode",
+    "upload",
+    "prepare",
+    "histogram",
+    "search",
+    "label",
+    "download",
+    "encode",
+    "total",
+)
+_DTYPE_KINDS = {"u": "uint", "i": "int", "f": "float"}
+
+
+def new_record(
+    input: str,
+    page: int,
+    output: str | None,
+    status: str,
+    message: str,
+    info: Any,
+    options: Options,
+) -> Record:
+    """`info` is the page's `PageInfo`, or None if its header could not be read."""
+    return {
+        "input": input,
+        "page": page,
+        "output": output,
+        "status": status,
+        "message": message,
+        "width": info and info.width,
+        "height": info and info.height,
+        "dtype": info and f"{_DTYPE_KINDS[info.dtype.kind]}{8 * info.dtype.itemsize}",
+        "channel": info and info.channel,
+        "range": None,
+        "device": None,
+        "search": options.search if options.threshold is None else None,
+        "criterion": options.criterion,
+        "window": options.window,
+        "seed": options.seed,
+        "thresholds": [],
+        "score": None,
+        "separability": None,
+        "evaluations": None,
+        "gap": None,
+        "fractions": [],
+        "timings_ms": {},
+    }
+
+
+def result_fields(summary: "Summary", timings: Mapping[str, float], device: str) -> Record:
+    rounded = {stage: round(ms, 4) for stage, ms in timings.items()}
+    rounded["total"] = round(sum(timings.values()), 4)
+    return {
+        "range": list(summary.range),
+        "device": device,
+        "thresholds": [{"grey": grey, "mean": mean} for grey, mean in summary.thresholds],
+        "score": summary.score,
+        "separability": summary.separability,
+        "evaluations": summary.evaluations,
+        "gap": summary.gap,
+        "fractions": list(summary.fractions),
+        "timings_ms": rounded,
+    }
+
+
+def flatten(record: Record, classes: int) -> Record:
+    """The record as one row of a table, with the same columns whatever its status."""
+    row: Record = {}
+    for name, value in record.items():
+        if name == "range":
+            row["range_low"], row["range_high"] = value or (None, None)
+        elif name == "thresholds":
+            for number in range(1, classes):
+                pair = value[number - 1] if value else {}
+                row[f"grey_{number}"], row[f"mean_{number}"] = pair.get("grey"), pair.get("mean")
+        elif name == "fractions":
+            row.update({f"fraction_{k}": value[k] if value else None for k in range(classes)})
+        elif name == "timings_ms":
+            row.update({f"{stage}_ms": value.get(stage) for stage in TIMED})
+        else:
+            row[name] = value
+    return row
