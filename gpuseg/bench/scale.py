@@ -1,0 +1,92 @@
+"""Time and host memory of the whole command as one image grows."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpuseg import backend as backends
+from gpuseg import images
+from gpuseg.bench import scenes
+from gpuseg.bench.harness import Settings, Table, check
+
+_PAGE = 1024
+_ALLOWANCE_MB = 300
+
+# Its own peak, which unlike wait4's does not start from that of the process that spawned it.
+_COMMAND = """
+import atexit, sys
+from gpuseg.cli import cli
+atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
+cli()
+"""
+
+
+def run(settings: Settings) -> Iterator[Table]:
+    table = Table(
+        "One uncompressed TIFF to a PNG mask; memory is the peak beyond that for a tiny image",
+        ["device", "type", "Mpx", "seconds", "ns/pixel", "decoded MB", "memory MB", "limit MB"],
+    )
+    on_gpu = backends.choose(settings.device, 3).name == "cuda"
+    sizes = (1, 4) if settings.quick else (40, 400)
+    cases = [(dtype, megapixels) for dtype in ("uint8", "uint16") for megapixels in sizes]
+    if on_gpu and not settings.quick and images.available_memory() > 16e9:
+        cases.append(("uint8", 4400))
+    with tempfile.TemporaryDirectory(dir=settings.scratch) as scratch:
+        for dtype, megapixels in cases:
+            tiny, large = Path(scratch, "tiny.tif"), Path(scratch, "large.tif")
+            _write_scan(tiny, 1, dtype)
+            pages = round(math.sqrt(megapixels * 1e6) / _PAGE + 0.2)
+            decoded_mb = _write_scan(large, pages, dtype) / 1e6
+            pixels = (pages * _PAGE) ** 2
+            for device in [settings.device] * on_gpu + ["cpu"] * (pixels < 2**32):
+                small, _, base_mb = _segment(tiny, device)
+                record, seconds, peak_mb = _segment(large, device)
+                share = record["fractions"][0] - small["fractions"][0]
+                check(abs(share) < 1e-3, "a tiled page does not split as one page does")
+                table.rows.append(
+                    [
+                        *(record["device"], dtype, pixels / 1e6, seconds, seconds / pixels * 1e9),
+                        *(decoded_mb, peak_mb - base_mb, 3 * decoded_mb + _ALLOWANCE_MB),
+                    ]
+                )
+    yield table
+
+
+def _write_scan(path: Path, pages: int, dtype: str) -> int:
+    """A square of `pages` by `pages` copies of one page. Returns its size in bytes."""
+    import tifffile
+
+    page = scenes.scan(_PAGE).astype(dtype) * (1 if dtype == "uint8" else 200)
+    band, side = np.tile(page, (1, pages)), pages * _PAGE
+    strips: Any = (band.tobytes() for _ in range(pages))
+    tifffile.imwrite(
+        path,
+        strips,
+        shape=(side, side),
+        dtype=dtype,
+        rowsperstrip=_PAGE,
+        bigtiff=True,
+        metadata=None,
+    )
+    return band.nbytes * pages
+
+
+def _segment(path: Path, device: str) -> tuple[dict[str, Any], float, float]:
+    arguments = ["segment", os.fspath(path), "--device", device, "--report", "-", "-q"]
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", _COMMAND, *arguments], capture_output=True, text=True
+    )
+    seconds = time.perf_counter() - started
+    check(done.returncode == 0, f"gpuseg failed: {done.stderr[:300]}")
+    kilobytes = int(done.stderr.split("VmHWM:")[1].split()[0])
+    return json.loads(done.stdout), seconds, kilobytes * 1024 / 1e6
