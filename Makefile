@@ -1,0 +1,65 @@
+# Without PYTHON, each task first sets up .venv. With it, as in `make bench PYTHON=python3`,
+# the task uses that interpreter and installs nothing.
+ifeq ($(origin PYTHON),command line)
+READY :=
+else
+PYTHON := .venv/bin/python
+READY := .venv/ready
+endif
+
+ARCHITECTURES := sm_75 sm_90 sm_120
+PYTEST_FLAGS ?=
+BENCH ?=
+HAS_NVCC := command -v nvcc || test -x "$${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"
+
+.PHONY: run test test-gpu test-emulated sanitize bench lint kernels setup clean
+
+run: $(READY)
+	$(PYTHON) -m gpuseg segment sample_images
+
+test: $(READY)
+	$(PYTHON) -m pytest $(PYTEST_FLAGS)
+
+# Fails where there is no GPU.
+test-gpu: $(READY)
+	$(PYTHON) -m pytest --gpu $(PYTEST_FLAGS)
+
+# The same tests, with the kernels compiled for the CPU by g++.
+test-emulated: $(READY)
+	$(PYTHON) -m tests.emulator pytest --gpu $(PYTEST_FLAGS)
+
+sanitize: $(READY)
+	for tool in memcheck racecheck; do \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 $(PYTHON) -m tests.cuda.every_kernel || exit; \
+	done
+
+bench: $(READY)
+	$(PYTHON) -m gpuseg bench $(BENCH)
+
+lint: $(READY)
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+
+# Compiles every kernel for each architecture, with warnings as errors.
+kernels: $(READY)
+	$(PYTHON) -m tests.cuda.compile_all $(ARCHITECTURES)
+
+setup: $(READY)
+
+.venv/ready: setup.cfg pyproject.toml
+	python3 -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	@if ! { $(HAS_NVCC); } >/dev/null; then \
+	  echo "No CUDA toolkit (nvcc) was found, so gpuseg will run on the CPU."; \
+	elif ! nvidia-smi -L >/dev/null 2>&1; then \
+	  echo "No NVIDIA driver was found (nvidia-smi lists no card), so gpuseg will run on the CPU."; \
+	elif ! PATH="$$PATH:$${CUDA_HOME:-/usr/local/cuda}/bin" \
+	    .venv/bin/python -m pip install --editable '.[cuda]' >.venv/pycuda.log 2>&1; then \
+	  tail -n 5 .venv/pycuda.log; \
+	  echo "PyCUDA did not build (see .venv/pycuda.log), so gpuseg will run on the CPU."; \
+	fi
+	touch $@
+
+clean:
+	rm -rf .venv build dist sample_images_seg *.egg-info

@@ -1,0 +1,88 @@
+"""The kernel cache, with an nvcc that only counts its calls."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gpuseg.cuda import compiler
+from gpuseg.cuda.compiler import Target, Unit
+from gpuseg.errors import DeviceError
+
+TARGET = Target("sm_90", 13000)
+UNIT = Unit("label", ("RADIUS=1",))
+NVCC = """#!/bin/sh
+echo call >> "$(dirname "$0")/calls"
+flags=
+until [ "$1" = -o ]; do flags="$flags $1"; shift; done
+echo "$flags" > "$2"
+"""
+
+
+@pytest.fixture(autouse=True)
+def calls(tmp_path, monkeypatch):
+    (tmp_path / "nvcc").write_text(NVCC)
+    (tmp_path / "nvcc").chmod(0o755)
+    (tmp_path / "calls").touch()
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("GPUSEG_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    return lambda: len((tmp_path / "calls").read_text().split())
+
+
+def test_only_the_first_use_compiles_and_says_so(calls, caplog):
+    caplog.set_level("WARNING", "gpuseg")
+    first = compiler.cubins([UNIT], TARGET)
+    assert b"-arch=sm_90 -DRADIUS=1" in first[0] and "compiling" in caplog.text
+    caplog.clear()
+    assert compiler.cubins([UNIT], TARGET) == first and calls() == 1 and not caplog.text
+
+
+def test_another_card_macro_or_source_compiles_again(calls, monkeypatch):
+    compiler.cubins([UNIT, Unit("label", ("RADIUS=2",))], TARGET)
+    compiler.cubins([UNIT], Target("sm_75", 13000))
+    monkeypatch.setattr(compiler, "_source_digest", lambda: "edited")
+    compiler.cubins([UNIT], TARGET)
+    assert calls() == 4
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], bytes.upper])
+def test_a_damaged_entry_is_replaced(calls, tmp_path, damage):
+    good = compiler.cubins([UNIT], TARGET)
+    (entry,) = (tmp_path / "cache").iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert compiler.cubins([UNIT], TARGET) == compiler.cubins([UNIT], TARGET) == good
+    assert calls() == 2
+
+
+def test_an_unwritable_home_falls_back_to_a_private_folder(calls, tmp_path, monkeypatch):
+    monkeypatch.delenv("GPUSEG_CACHE")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path / "calls"))  # Not even root can write below a file.
+    good = compiler.cubins([UNIT], TARGET)
+    assert compiler.cubins([UNIT], TARGET) == good and calls() == 1
+    (tmp_path / f"gpuseg-{os.getuid()}").chmod(0o777)
+    assert compiler.cubins([UNIT], TARGET) == good and calls() == 2
+
+
+def test_parallel_processes_share_a_cache(tmp_path):
+    script = f"from gpuseg.cuda.compiler import *; print(cubins([{UNIT}], {TARGET}))"
+    children = [
+        subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True)
+        for _ in range(6)
+    ]
+    assert {child.communicate()[0] for child in children} == {
+        f"{compiler.cubins([UNIT], TARGET)}\n"
+    }
+    assert len(list((tmp_path / "cache").iterdir())) == 1
+
+
+def test_failures_name_their_cause(tmp_path, monkeypatch):
+    Path(tmp_path / "nvcc").write_text("#!/bin/sh\necho 'nvcc fatal: Unsupported gpu' >&2; exit 1")
+    with pytest.raises(DeviceError, match="Unsupported gpu"):
+        compiler.cubins([UNIT], TARGET)
+    monkeypatch.setattr(compiler, "find_nvcc", lambda: None)
+    with pytest.raises(DeviceError, match="not found"):
+        compiler.cubins([UNIT], TARGET)
