@@ -30,8 +30,8 @@ extern "C" __global__ void __launch_bounds__(LEVELS)
     scan(const Tables *all_tables, Found *all_found, Criterion criterion) {
     const Scorer score(all_tables[blockIdx.y], criterion);
     Candidate best{INVALID, 0};
-    for (int s = blockIdx.x; s < LEVELS; s += gridDim.x)
-        best = better(best, score(s * LEVELS + threadIdx.x));
+    for (int pair = blockIdx.x * LEVELS + threadIdx.x; pair < CELLS; pair += gridDim.x * LEVELS)
+        best = better(best, {score.two_classes(score.moments(pair)), pair});
     best = block_best(best);
     if (threadIdx.x) return;
     Found &found = all_found[blockIdx.y * gridDim.x + blockIdx.x];

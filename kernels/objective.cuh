@@ -1,24 +1,84 @@
+// Chains of threshold pairs as an optimiser sees them: points of the unit cube.
+//
+// The first half of a point's genes are the s of its pairs, in any order, and the second half the
+// t. Each gene is spread evenly over the levels that occur on its axis.
 #pragma once
+#include "occupied.cuh"
 #include "score.cuh"
 
-// Pairs as an optimiser sees them: points of the unit square, spread over the occupied levels.
-struct ThresholdObjective {
-    static constexpr int DIMENSIONS = 2;
-    Scorer score_pair;
-    Occupied occupied;
+template <int Classes> struct ThresholdObjective {
+    using Real = double;
+    static constexpr int PAIRS = Classes - 1, DIMENSIONS = 2 * PAIRS, LANES = 1;
 
-    __device__ int decode(const double *point) const {
-        auto level = [&](int axis) {
-            const int span = max(occupied.last[axis] - occupied.first[axis] + 1, 1);
-            return (occupied.first[axis] + min(int(point[axis] * span), span - 1)) % LEVELS;
-        };
-        return level(0) * LEVELS + level(1);
+    Scorer scorer;
+    const Occupied &occupied;
+    const int *quantiles;  // As ranks, gene by gene.
+
+    // Every thread of the block must construct it, once.
+    __device__ ThresholdObjective(const Scorer &scorer, const Occupied &occupied)
+        : scorer(scorer), occupied(occupied) {
+        __shared__ int ranks[DIMENSIONS];
+        const i64 pixels = scorer.tables.whole().pixels;
+        for (int i = threadIdx.x; i < 2 * LEVELS; i += blockDim.x) {
+            const int axis = i / LEVELS, level = i % LEVELS;
+            const i64 before = pixels_up_to(scorer.tables, axis, level - 1) * Classes;
+            const i64 after = pixels_up_to(scorer.tables, axis, level) * Classes;
+#pragma unroll 1
+            for (int j = 0; j < PAIRS; ++j)
+                if (before < (j + 1) * pixels && (j + 1) * pixels <= after)
+                    ranks[axis * PAIRS + j] = occupied.rank(axis, level);
+        }
+        __syncthreads();
+        quantiles = ranks;
     }
 
+    // Two chains at the quantiles. The first cuts only g, at distinct levels, so it is valid if any
+    // chain is.
+    __device__ int starts() const { return 2; }
+
+    __device__ double start(int individual, int gene) const {
+        const int count = occupied.count[gene / PAIRS];
+        int rank = -1;
+        if (gene >= PAIRS) {
+            rank = individual ? quantiles[gene] : count - 1;
+        } else {
+#pragma unroll 1
+            for (int j = 0; j <= gene; ++j)
+                rank = min(max(quantiles[j], rank + 1), count - Classes + j);
+        }
+        return (rank + 0.5) / count;
+    }
+
+    __device__ void decode(const double *point, int (&chain)[PAIRS]) const {
+        int ranks[2][PAIRS];
+#pragma unroll
+        for (int axis = 0; axis < 2; ++axis)
+#pragma unroll
+            for (int j = 0; j < PAIRS; ++j) {
+                // An insertion sort without branches, which keeps the ranks in registers.
+                int rank = point[axis * PAIRS + j] * occupied.count[axis];
+#pragma unroll
+                for (int i = 0; i < j; ++i) {
+                    const int lower = min(ranks[axis][i], rank);
+                    rank = max(ranks[axis][i], rank);
+                    ranks[axis][i] = lower;
+                }
+                ranks[axis][j] = rank;
+            }
+#pragma unroll
+        for (int j = 0; j < PAIRS; ++j) chain[j] = occupied.pair(ranks[0][j], ranks[1][j]);
+    }
+
+    // From the top class down, as the dynamic programme adds them.
     __device__ double operator()(const double *point) const {
-        return score_pair(decode(point)).score;
+        int chain[PAIRS];
+        decode(point, chain);
+        Moments cuts[PAIRS];  // All loaded first, since no load moves ahead of a division.
+#pragma unroll
+        for (int j = 0; j < PAIRS; ++j) cuts[j] = scorer.moments(chain[j]);
+        double score = scorer.term(scorer.whole() - cuts[PAIRS - 1]);
+#pragma unroll
+        for (int j = PAIRS - 1; j > 0; --j) score += scorer.term(cuts[j] - cuts[j - 1]);
+        return score + scorer.term(cuts[0]);
     }
-
-    // The darkest level against the rest: valid whenever any pair is.
-    __device__ double safe_point(int axis) const { return axis; }
 };

@@ -83,11 +83,10 @@ struct Scorer {
         return part.pixels > 0 ? spread(criterion, part) / part.pixels : -INFINITY;
     }
 
-    // For two classes, whose centred sums differ only in sign.
-    __device__ Candidate operator()(int pair) const {
-        const Moments low = moments(pair);
-        if (low.pixels == 0 || low.pixels == all_pixels) return {INVALID, pair};
+    // The two classes' centred sums differ only in sign.
+    __device__ double two_classes(const Moments &low) const {
+        if (low.pixels == 0 || low.pixels == all_pixels) return INVALID;
         const double both = spread(criterion, low);
-        return {both / (all_pixels - low.pixels) + both / low.pixels, pair};
+        return both / (all_pixels - low.pixels) + both / low.pixels;
     }
 };

@@ -1,4 +1,5 @@
 // Settles each slot's thresholds: the user's, a special case, or the result of the search.
+#include "occupied.cuh"
 #include "score.cuh"
 #include "solution.cuh"
 #include "tally.cuh"
@@ -21,7 +22,7 @@ extern "C" __global__ void __launch_bounds__(LEVELS)
              const __grid_constant__ Request request) {
     const Tables &tables = all_tables[blockIdx.y];
     const Occupied &occupied = find_occupied(tables);
-    const int levels = occupied.distinct[0], lowest = levels ? occupied.first[0] : 0;
+    const int levels = occupied.count[0], lowest = levels ? occupied.levels[0][0] : 0;
     const Range range = settle_range(request.known, tallies[blockIdx.y]);
     const int j = min(int(threadIdx.x), request.classes - 2);
     constexpr int TOP = LEVELS - 1;

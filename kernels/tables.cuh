@@ -19,27 +19,16 @@ struct Tables {
     __device__ i64 pixels(int s, int t) const { return s < 0 || t < 0 ? 0 : quadrant[s][t].pixels; }
 };
 
-// Which levels of g (axis 0) and of m (axis 1) occur.
-struct Occupied {
-    int first[2], last[2], distinct[2];
-};
-
-// Every thread of the block must call this, once.
-__device__ inline const Occupied &find_occupied(const Tables &tables) {
-    __shared__ Occupied occupied;
-    if (threadIdx.x == 0) occupied = {{LEVELS, LEVELS}, {-1, -1}, {0, 0}};
-    __syncthreads();
-    for (int i = threadIdx.x; i < 2 * LEVELS; i += blockDim.x) {
-        const int axis = i / LEVELS, level = i % LEVELS, all = LEVELS - 1;
-        const bool occurs = axis ? tables.pixels(all, level) > tables.pixels(all, level - 1)
-                                 : tables.pixels(level, all) > tables.pixels(level - 1, all);
-        const u32 lanes = __ballot_sync(ALL_LANES, occurs);
-        if (lanes && threadIdx.x % WARP == 0) {
-            atomicMin(&occupied.first[axis], level + __ffs(lanes) - 1);
-            atomicMax(&occupied.last[axis], level + WARP - 1 - __clz(lanes));
-            atomicAdd(&occupied.distinct[axis], __popc(lanes));
-        }
+// The smallest pair (256 * s + t) that encloses the same pixels. A whole warp calls this.
+__device__ inline int tighten(const Tables &tables, int pair) {
+    const int s = pair / LEVELS, t = pair % LEVELS;
+    const i64 enclosed = tables.quadrant[s][t].pixels;
+    int smaller = 0;
+#pragma unroll
+    for (int first = 0; first < LEVELS; first += WARP) {
+        const int level = first + threadIdx.x % WARP;
+        smaller += (tables.quadrant[level][t].pixels < enclosed) * LEVELS +
+                   (tables.quadrant[s][level].pixels < enclosed);
     }
-    __syncthreads();
-    return occupied;
+    return warp_reduce(smaller, [](int one, int other) { return one + other; });
 }

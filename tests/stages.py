@@ -7,13 +7,14 @@ import numpy as np
 from gpuseg import backend, pipeline
 from gpuseg.options import Options
 from gpuseg.planes import Drawing, Plane
-from gpuseg.results import Summary
+from gpuseg.results import Summary, Trace
 
 
 class Staged(NamedTuple):
     histogram: np.ndarray
     summary: Summary
     labels: np.ndarray
+    trace: Trace | None
 
 
 def run_batch(device, pictures, drawing=None, budget=None, **keywords):
@@ -30,7 +31,9 @@ def run_batch(device, pictures, drawing=None, budget=None, **keywords):
         outcomes = pipeline.finish(workspace, jobs)
         with workspace:
             return [
-                Staged(workspace.histogram(slot), outcome.summary, outputs[slot])
+                Staged(
+                    workspace.histogram(slot), outcome.summary, outputs[slot], workspace.trace(slot)
+                )
                 for slot, outcome in enumerate(outcomes)
             ]
     finally:
@@ -45,3 +48,4 @@ def assert_same(found, expected):
     np.testing.assert_array_equal(found.histogram, expected.histogram)
     assert found.summary == expected.summary
     np.testing.assert_array_equal(found.labels, expected.labels)
+    np.testing.assert_equal(found.trace, expected.trace)

@@ -18,7 +18,7 @@ def trace_chain(scorer: Scorer, layers: Sequence[Choices]) -> tuple[float, tuple
     lower, previous = np.zeros((3, 1)), 0
     for pairs, moments, above in layers:
         encloses = (pairs >= previous) & (pairs % 256 >= previous % 256)
-        scores = np.where(encloses, scorer.terms(*(moments - lower)) + above, -np.inf)
+        scores = np.where(encloses, scorer.terms(*(moments - lower)), -np.inf) + above
         top = float(np.fmax.reduce(scores))
         if not chain:
             best, slack = top, top * TIE

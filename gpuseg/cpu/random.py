@@ -15,15 +15,6 @@ def _mix(bits: np.ndarray) -> np.ndarray:
     return bits ^ (bits >> 31)
 
 
-def uniform_pairs(seed: int, generation: int, individuals: int, genes: int) -> np.ndarray:
-    """Two numbers in [0, 1) for each gene of each individual: shape (2, individuals, genes)."""
-    key = _mix(_mix(np.array([seed], np.uint64) + _GOLDEN) + np.uint64(generation))
-    individual = np.arange(individuals, dtype=np.uint64)[:, None]
-    counter = (individual << 32) + np.arange(genes, dtype=np.uint64)
-    bits = _mix(key + counter * _GOLDEN)
-    return np.stack([bits >> 32, bits & np.uint64(0xFFFFFFFF)]) * 2.0**-32
-
-
 class Random:
     """The draws of one generation. Slots below the dimension belong to an individual's genes."""
 

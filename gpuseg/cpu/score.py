@@ -44,16 +44,16 @@ class Scorer:
         return self.terms(self.pixels - moments[0], moments[1], moments[2])
 
     def chains(self, pairs: np.ndarray) -> np.ndarray:
-        """The scores of non-decreasing chains, one in each column."""
+        """The scores of non-decreasing chains, one in each column; NaN if a class is empty."""
         moments = self.moments(pairs)
         scores = self.top_terms(moments[:, -1])
         if len(pairs) > 1:
             for term in self.terms(*np.diff(moments, axis=1))[::-1]:
                 scores += term
-        return np.fmax(scores + self.terms(*moments[:, 0]), INVALID)
+        return scores + self.terms(*moments[:, 0])
 
     def best_pair(self, pairs: np.ndarray) -> Found:
         """The best of these pairs for two classes."""
-        scores = self.chains(pairs[None])
+        scores = np.fmax(self.chains(pairs[None]), INVALID)
         top = scores.max()
         return Found(float(top), (int(pairs[scores == top].min()),), pairs.size)

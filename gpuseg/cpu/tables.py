@@ -18,3 +18,9 @@ class Tables:
         self.mean_squares = int(per_mean @ (_LEVELS * _LEVELS))
         self.occupied_greys = np.flatnonzero(histogram.any(axis=1))
         self.occupied_means = np.flatnonzero(per_mean)
+
+    def tighten(self, pair: int) -> int:
+        """The smallest pair that encloses the same pixels."""
+        pixels, (s, t) = self.sums[0], divmod(pair, 256)
+        enclosed = pixels[s, t]
+        return int(pixels[:, t].searchsorted(enclosed) * 256 + pixels[s].searchsorted(enclosed))

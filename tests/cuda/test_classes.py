@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from gpuseg import backend
+from gpuseg.optimisers import OPTIMISERS, TOPOLOGIES
 from gpuseg.options import CRITERIA
 from gpuseg.planes import Drawing
 from tests import pictures
@@ -38,3 +40,59 @@ def test_exact_search(classes, criterion):
     batch += [pictures.TWO, np.full((3, 3), 200, np.uint8), pictures.noise((7, 8))]
     batch += [np.arange(60, dtype=np.uint8)[None].repeat(3, axis=0), pictures.blobs((9, 9))]
     check(batch, classes=classes, criterion=criterion, search="exact", verify=True)
+
+
+def mixed_batch():
+    """Photographs, dark and sparse histograms, and slots where no optimiser runs."""
+    camera = pictures.sample("camera.png")[::4, ::4]
+    few = np.arange(16, dtype=np.uint8).repeat(3)[None] * 17
+    return [camera, pictures.TWO, camera // 12, pictures.blobs((30, 41)), few, few * 0]
+
+
+# Each is compiled on its own, so the optimisers share the numbers of classes between them.
+REPEATABLE = [name for name, optimiser in OPTIMISERS.items() if optimiser.synchronous]
+COMPILED = [("pso", 2), ("pso", 8), ("pso", 16), *((name, 4) for name in REPEATABLE)]
+
+
+@pytest.mark.parametrize(("search", "classes"), COMPILED)
+def test_optimisers_move_alike(search, classes):
+    options = {"search": search, "classes": classes, "polish": False, "trace": True}
+    check(mixed_batch(), steps=25, particles=70, seed=3, **options)
+    check(mixed_batch(), steps=0, particles=1, criterion="mean", **options)
+
+
+@pytest.mark.parametrize("topology", TOPOLOGIES)
+def test_topologies(topology):
+    check(mixed_batch(), classes=4, topology=topology, steps=6, polish=False, trace=True)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("classes", [4, 16])
+def test_polish_from_a_poor_start(classes, criterion):
+    check(mixed_batch(), classes=classes, criterion=criterion, particles=3, steps=1)
+
+
+@pytest.mark.parametrize("shared_bytes", [48 << 10, 1 << 20])
+def test_populations_in_shared_and_in_global_memory(shared_bytes, monkeypatch):
+    device = backend.choose("cuda", 3).device
+    monkeypatch.setattr(device, "shared_bytes", min(shared_bytes, device.shared_bytes))
+    check(mixed_batch(), classes=8, trace=True)
+    check(mixed_batch(), classes=8, particles=1024, steps=3, polish=False, trace=True)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_gaps(classes):
+    batch = [picture // 3 for picture in mixed_batch()]
+    check(batch, classes=classes, verify=True, particles=4, steps=1, polish=False)
+    check(
+        batch, classes=classes, verify=True, threshold=[(s / 3, t / 3) for s, t in spaced(classes)]
+    )
+
+
+@pytest.mark.parametrize(
+    "threshold", [[(-1, 9), (70, 60.5)], [(90, 90), (90, 90)], [(0, 0), (99, 300)]]
+)
+def test_given_thresholds(threshold):
+    picture = pictures.blobs((30, 50))
+    for pixels in picture, picture.astype(np.float32):
+        check([pixels], classes=3, threshold=threshold, drawing=Drawing.means())
