@@ -64,7 +64,7 @@ __device__ inline void fill(Layers &layers, const Scorer &scorer, int pairs) {
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
     polish(const Tables *all_tables, Found *all_found, int classes, Criterion criterion) {
     __shared__ Layers layers;
     __shared__ int corners[2][MAX_CLASSES + 1], chain[MAX_CLASSES];

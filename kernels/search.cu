@@ -5,7 +5,7 @@
 
 using Objective = ThresholdObjective<CLASSES>;
 
-constexpr int THREADS = 256;
+constexpr int THREADS = LEVELS;  // polish_pair() takes a thread for each level.
 constexpr int PATCH = 16;
 constexpr int PAIR_ROUNDS = 8;
 
@@ -22,16 +22,14 @@ struct Scratch {
 __device__ inline Found polish_pair(const Scorer &score, Candidate best, i64 evaluations) {
     for (int before = -1, round = 0; round < PAIR_ROUNDS && best.pair != before; ++round) {
         before = best.pair;
-        const int s = before / LEVELS, t = before % LEVELS;
-        for (int i = threadIdx.x; i < LEVELS; i += blockDim.x) {
-            const int near_s = (s + i / PATCH - PATCH / 2) & 255,
-                      near_t = (t + i % PATCH - PATCH / 2) & 255;
-            const int pairs[] = {near_s * LEVELS + near_t, s * LEVELS + i, i * LEVELS + t};
-            const Moments low[] = {score.moments(pairs[0]), score.moments(pairs[1]),
-                                   score.moments(pairs[2])};
+        const int s = before / LEVELS, t = before % LEVELS, i = threadIdx.x;
+        const int near_s = (s + i / PATCH - PATCH / 2) & 255,
+                  near_t = (t + i % PATCH - PATCH / 2) & 255;
+        const int pairs[] = {near_s * LEVELS + near_t, s * LEVELS + i, i * LEVELS + t};
+        const Moments low[] = {score.moments(pairs[0]), score.moments(pairs[1]),
+                               score.moments(pairs[2])};
 #pragma unroll
-            for (int k = 0; k < 3; ++k) best = better(best, {score.two_classes(low[k]), pairs[k]});
-        }
+        for (int k = 0; k < 3; ++k) best = better(best, {score.two_classes(low[k]), pairs[k]});
         best = block_best(best);
         evaluations += 2 * LEVELS + PATCH * PATCH;
     }
