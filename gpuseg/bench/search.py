@@ -1,55 +1,175 @@
-"""How often the swarm ends on the exact optimum, and what each search costs."""
+"""How near each search comes to the exact optimum, and what it costs."""
 
 import statistics
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 import gpuseg
 from gpuseg import backend as backends
-from gpuseg.bench import scenes
-from gpuseg.bench.harness import Settings, Table, check
+from gpuseg.bench import photographs
+from gpuseg.bench.harness import Settings, Table, check, median_ms, optional, ratio
+from gpuseg.criteria import TIE
+from gpuseg.optimisers import OPTIMISERS
+from gpuseg.options import MAX_CLASSES
 
-_SEEDS = 5
+_COMPARED_CLASSES = 5
+_CLASSES = range(2, 9)
+_TWO_CLASS_SEEDS = 5
+_CPU_SHARE = 12  # Without a GPU, only one image in this many: the exact search takes seconds.
+_TWIN_IMAGES = 3
+
+
+class Run(NamedTuple):
+    thresholds: tuple[gpuseg.Threshold, ...]
+    score: float
+    evaluations: int
+    search_ms: float
 
 
 def run(settings: Settings) -> Iterator[Table]:
-    if settings.data is None:
-        source = "generated scans"
-        images = [scenes.scan(256, seed) for seed in range(2 if settings.quick else 20)]
-    else:
-        source = "images"
-        paths = sorted(settings.data.glob("*/images/*"))[:: 20 if settings.quick else 1]
-        check(paths, f"there are no SET/images/ folders in {settings.data}")
-        images = [np.asarray(Image.open(path).convert("L")) for path in paths]
+    backend = backends.choose(settings.device, 3)
+    gpu = settings.device if backend.name == "cuda" else None
+    classes = (2, _COMPARED_CLASSES) if settings.quick else _CLASSES
+    if gpu:
+        _compile(backend, classes)
+    yield _exact_beside_multi_otsu(gpu, settings.quick)
+    yield _default_search(gpu, classes, *photographs.collection(settings, 1 if gpu else _CPU_SHARE))
+    yield _all_searches(gpu, *photographs.collection(settings, 3 if gpu else _CPU_SHARE))
+
+
+def _compile(backend: Any, all_classes: Sequence[int]) -> None:
+    """Side by side, which is quicker than at each first use."""
+    from gpuseg.cuda import exact, search, window
+
+    units = {exact.UNIT, search.POLISH, window.unit("label_classes", 3)}
+    units |= {search.unit("pso", classes) for classes in all_classes}
+    units |= {search.unit(name, _COMPARED_CLASSES) for name in OPTIMISERS}
+    units |= {window.unit(stem, 1) for stem in ("histogram", "label", "label_classes")}
+    with backend.device:
+        backend.device.load(list(units))
+
+
+def _runs(device: str, images: Sequence[np.ndarray], **options: Any) -> list[Run]:
+    gpuseg.segment(
+        np.arange(64, dtype=np.uint8).reshape(8, 8), device=device, **options
+    )  # Warm up.
+    results = (gpuseg.segment(image, device=device, **options) for image in images)
+    return [Run(r.thresholds, r.score, r.evaluations, r.timings["search"]) for r in results]
+
+
+def _gaps(runs: Sequence[Run], optima: Sequence[Run]) -> list[float]:
+    gaps = [1 - found.score / best.score for found, best in zip(runs, optima, strict=True)]
+    check(min(gaps) >= -MAX_CLASSES * TIE, "an optimiser scored above the exact search")
+    return [max(gap, 0.0) for gap in gaps]
+
+
+def _quality(runs: Sequence[Run], optima: Sequence[Run]) -> list[Any]:
+    """The share of exact hits, the median gap and the worst."""
+    gaps = _gaps(runs, optima)
+    hits = [found.thresholds == best.thresholds for found, best in zip(runs, optima, strict=True)]
+    return [f"{statistics.mean(hits):.1%}", statistics.median(gaps), max(gaps)]
+
+
+def _search_ms(runs: Sequence[Run]) -> float:
+    return statistics.median(each.search_ms for each in runs)
+
+
+def _exact_beside_multi_otsu(gpu: str | None, quick: bool) -> Table:
+    name, image = photographs.camera()
+    classes = 3 if quick else _COMPARED_CLASSES
+    if quick:
+        image = image[::8, ::8]
     table = Table(
-        f"Two classes on {len(images)} {source}, the swarm with {_SEEDS} seeds",
-        ["device", "search", "exact hits", "worst gap", "most evaluations", "median search ms"],
+        f"{classes} classes on {name}, {len(image)} x {len(image)}: the whole call",
+        ["method", "dimensions", "device", "ms", "scikit-image's time over it"],
     )
-    on_gpu = backends.choose(settings.device, 3).name == "cuda"
-    for device in (settings.device, "cpu") if on_gpu else ("cpu",):
-        optima = [gpuseg.segment(image, device=device, search="exact") for image in images]
-        runs = {
-            "exact": [(best, best) for best in optima],
-            "pso": [
-                (gpuseg.segment(image, device=device, seed=seed), best)
-                for image, best in zip(images, optima, strict=True)
-                for seed in range(_SEEDS)
-            ],
-        }
-        for search, pairs in runs.items():
-            gaps = [1 - found.score / best.score for found, best in pairs if best.score]
-            check(min(gaps) >= 0, "the swarm scored above the exact search")
-            hits = statistics.mean(found.thresholds == best.thresholds for found, best in pairs)
-            table.rows.append(
-                [
-                    pairs[0][0].device,
-                    search,
-                    f"{hits:.1%}",
-                    max(gaps),
-                    max(found.evaluations for found, _ in pairs),
-                    statistics.median(found.timings["search"] for found, _ in pairs),
-                ]
-            )
-    yield table
+    filters, peer_ms = optional("skimage.filters"), None
+    if filters is not None:
+        multi_otsu = filters.threshold_multiotsu  # Loaded on first use, which is not to be timed.
+        started = time.perf_counter()
+        cuts = multi_otsu(image, classes).tolist()
+        peer_ms = (time.perf_counter() - started) * 1e3
+        given = [(cut, cut) for cut in cuts]
+        theirs = gpuseg.segment(image, device="cpu", classes=classes, window=1, threshold=given)
+        table.rows.append(["threshold_multiotsu", 1, "cpu", peer_ms, None])
+
+    for search, window in ("exact", 1), ("exact", 3), ("pso", 3):
+        options: dict[str, Any] = {"classes": classes, "search": search, "window": window}
+        twin = gpuseg.segment(image, device="cpu", **options)
+        if window == 1 and filters is not None:
+            check(twin.score >= theirs.score * (1 - 1e-12), "threshold_multiotsu scores higher")
+        times = {"cpu": twin.timings["total"]}
+        if gpu:
+            times["cuda"] = _checked_ms(gpu, image, options, twin)
+        for device, ms in times.items():
+            table.rows.append([search, 1 if window == 1 else 2, device, ms, ratio(peer_ms, ms)])
+    return table
+
+
+def _checked_ms(gpu: str, image: np.ndarray, options: dict[str, Any], twin: Any) -> float:
+    found = gpuseg.segment(image, device=gpu, **options)
+    same = found.thresholds == twin.thresholds and np.array_equal(found.labels, twin.labels)
+    check(same, f"the GPU and the CPU differ for {options}")
+    return median_ms(lambda: gpuseg.segment(image, device=gpu, **options), 0.1)
+
+
+def _default_search(
+    gpu: str | None, all_classes: Sequence[int], source: str, images: list[np.ndarray]
+) -> Table:
+    device = gpu or "cpu"
+    table = Table(
+        f"The default search on {source}: the search stage on the {'GPU' if gpu else 'CPU'}",
+        [
+            *("classes", "runs", "exact hits", "median gap", "worst gap", "most evaluations"),
+            *("median ms", "longest ms", "exact, median ms", "exact, longest ms"),
+        ],
+    )
+    for classes in all_classes:
+        seeds = range(_TWO_CLASS_SEEDS if classes == 2 else 1)
+        optima = _runs(device, images, classes=classes, search="exact") * len(seeds)
+        runs = [
+            each for seed in seeds for each in _runs(device, images, classes=classes, seed=seed)
+        ]
+        row = [classes, len(runs), *_quality(runs, optima), max(r.evaluations for r in runs)]
+        for timed in runs, optima:
+            row += [_search_ms(timed), max(each.search_ms for each in timed)]
+        table.rows.append(row)
+    return table
+
+
+def _all_searches(gpu: str | None, source: str, images: list[np.ndarray]) -> Table:
+    device = gpu or "cpu"
+    # Both devices are timed on the same few images, from the middle of the collection.
+    few = slice(len(images) // 2, len(images) // 2 + _TWIN_IMAGES)
+    table = Table(
+        f"{_COMPARED_CLASSES} classes on {source}; the search stage is timed on {len(images[few])}",
+        [
+            *("search", "exact hits", "median gap", "worst gap"),
+            *("unpolished hits", "median gap", "worst gap"),
+            *("evaluations", "GPU ms", "CPU ms"),
+        ],
+    )
+    searches: dict[str, dict[str, Any]] = {"exact": {"search": "exact"}}
+    for name, optimiser in OPTIMISERS.items():
+        searches[name] = {"search": name}
+        for topology in optimiser.topologies[1:]:
+            searches[f"{name}, {topology}"] = {"search": name, "topology": topology}
+
+    optima = _runs(device, images, classes=_COMPARED_CLASSES, search="exact")
+    for name, options in searches.items():
+        options["classes"] = _COMPARED_CLASSES
+        runs, unpolished = optima, [None] * 3
+        if name != "exact":
+            runs = _runs(device, images, **options)
+            unpolished = _quality(_runs(device, images, polish=False, **options), optima)
+        twins = _runs("cpu", images[few], **options) if gpu else runs[few]
+        if name == "exact" or OPTIMISERS[options["search"]].synchronous:
+            same = [own[:3] == twin[:3] for own, twin in zip(runs[few], twins, strict=True)]
+            check(all(same), f"the GPU and the CPU differ for {name}")
+        evaluations = f"{statistics.median_low(each.evaluations for each in runs):,}"
+        times = _search_ms(runs[few]) if gpu else None, _search_ms(twins)
+        table.rows.append([name, *_quality(runs, optima), *unpolished, evaluations, *times])
+    return table

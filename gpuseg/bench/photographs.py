@@ -1,0 +1,53 @@
+"""Real pictures for the benchmarks of the searches, where there are any."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from gpuseg.bench import scenes
+from gpuseg.bench.harness import Settings, check, optional
+
+_SAMPLES = Path(__file__).resolve().parents[2] / "sample_images"  # Only a checkout has them.
+_DARKENING = 8
+_FEWEST_LEVELS = 8
+
+
+def _read(paths: Iterable[Path]) -> list[np.ndarray]:
+    return [np.asarray(Image.open(path).convert("L")) for path in paths]
+
+
+def camera() -> tuple[str, np.ndarray]:
+    """A picture of 512 x 512, and what it is."""
+    if (_SAMPLES / "camera.png").is_file():
+        return "the camera photograph", _read([_SAMPLES / "camera.png"])[0]
+    if data := optional("skimage.data"):
+        return "the camera photograph", data.camera()
+    return "a generated scan", scenes.scan(512)
+
+
+def collection(settings: Settings, every: int = 1) -> tuple[str, list[np.ndarray]]:
+    """One in `every` of the pictures, then a dark copy of every fourth, and what they are."""
+    paths = sorted(_SAMPLES.glob("*.png"))
+    if settings.data is not None:
+        public = sorted(settings.data.glob("*/images/*"))
+        check(public, f"there are no SET/images/ folders in {settings.data}")
+        paths += public
+    if settings.quick:
+        paths = paths[:2]
+    elif len(paths) > every:
+        paths = paths[::every]
+    kind, images = "real images", _read(paths)
+    if not images:
+        kind = "generated scans"
+        images = [scenes.scan(256, seed) for seed in range(2 if settings.quick else 8)]
+    if settings.quick:
+        images = [image[::8, ::8] for image in images]
+    dark = [image // _DARKENING for image in images[::4]]
+    images = [
+        image
+        for image in images + dark
+        if np.count_nonzero(np.bincount(image.ravel())) >= _FEWEST_LEVELS
+    ]
+    return f"{len(images)} {kind}, dark copies among them", images
