@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from gpuseg import backend
 from gpuseg.errors import DeviceError
+from gpuseg.optimisers import OPTIMISERS
 
 settings.register_profile(
     "gpuseg",
@@ -40,6 +41,23 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def class_kernels(pytestconfig):
+    """Compiles what the tests of several classes need side by side, not one after another."""
+    if not pytestconfig.getoption("--gpu"):
+        return
+    from gpuseg.cuda import exact, search, window
+
+    units = [exact.UNIT, search.POLISH, *(search.unit(name, 8) for name in OPTIMISERS)]
+    units += [search.unit("pso", classes) for classes in (3, 4, 5, 16)]
+    units += [
+        window.unit(stem, side) for stem in ("histogram", "label_classes") for side in (1, 3, 9)
+    ]
+    card = backend.choose("cuda", 3).device
+    with card:
+        card.load(units)
 
 
 @pytest.fixture

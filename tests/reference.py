@@ -1,6 +1,7 @@
 """The definitions in docs/method.md, written plainly and apart from the product's code."""
 
 from fractions import Fraction
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 
@@ -78,3 +79,40 @@ def value_range(values, valid):
 def levels(values, low, high):
     edges = np.array([low + (high - low) * (i + 1) / 256 for i in range(255)])
     return (edges < values.astype(np.float64)[..., None]).sum(axis=-1)
+
+
+def classes_of(levels, window_means, pairs):
+    return sum(((levels > s) | (window_means > t)).astype(np.uint8) for s, t in pairs)
+
+
+def chain_score(cells, pairs, criterion):
+    """As `score`, for any number of pairs."""
+    parts = [[0, 0, 0] for _ in range(len(pairs) + 1)]
+    for g, m, count in cells:
+        part = parts[sum(g > s or m > t for s, t in pairs)]
+        part[:] = part[0] + count, part[1] + g * count, part[2] + m * count
+    if not all(count for count, _, _ in parts):
+        return None
+    total, total_grey, total_mean = map(sum, zip(*parts, strict=True))
+    result = 0
+    for count, grey, mean in parts:
+        a = Fraction(grey, count) - Fraction(total_grey, total)
+        b = Fraction(mean, count) - Fraction(total_mean, total)
+        term = {"robust": abs(a * b) + a * a / 16, "trace": a * a + b * b, "mean": b * b}
+        result += Fraction(count, total) * term[criterion]
+    return result
+
+
+def best_chain(counts, classes, criterion):
+    """The best pairs and their score, from trying every chain on the occupied levels."""
+    cells = [(int(g), int(m), int(counts[g, m])) for g, m in np.argwhere(counts)]
+    along = [
+        list(combinations_with_replacement(sorted({cell[axis] for cell in cells}), classes - 1))
+        for axis in (0, 1)
+    ]
+    best = None, -1
+    for pairs in sorted(tuple(zip(s, t, strict=True)) for s, t in product(*along)):
+        found = chain_score(cells, pairs, criterion)
+        if found is not None and found > best[1]:
+            best = pairs, found
+    return best

@@ -10,7 +10,7 @@ from gpuseg.planes import Drawing
 from tests import pictures
 from tests.cuda.test_twins import SHAPES, check, with_holes
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("class_kernels")]
 
 
 def spaced(classes):
@@ -42,6 +42,10 @@ def test_exact_search(classes, criterion):
     check(batch, classes=classes, criterion=criterion, search="exact", verify=True)
 
 
+def test_exact_search_over_many_states():
+    check([pictures.sample("chelsea.png")], classes=4, search="exact")
+
+
 def mixed_batch():
     """Photographs, dark and sparse histograms, and slots where no optimiser runs."""
     camera = pictures.sample("camera.png")[::4, ::4]
@@ -49,9 +53,8 @@ def mixed_batch():
     return [camera, pictures.TWO, camera // 12, pictures.blobs((30, 41)), few, few * 0]
 
 
-# Each is compiled on its own, so the optimisers share the numbers of classes between them.
 REPEATABLE = [name for name, optimiser in OPTIMISERS.items() if optimiser.synchronous]
-COMPILED = [("pso", 2), ("pso", 8), ("pso", 16), *((name, 4) for name in REPEATABLE)]
+COMPILED = [("pso", 2), ("pso", 4), ("pso", 16), *((name, 8) for name in REPEATABLE)]
 
 
 @pytest.mark.parametrize(("search", "classes"), COMPILED)
