@@ -27,6 +27,6 @@ class Slots:
     def scratch(self, purpose: str, size: int) -> int:
         """Memory that only some searches need. It stays in place until more is asked for."""
         if self._scratch.get(purpose, (0,))[0] < size:
-            self._scratch.pop(purpose, None)  # Freeing waits for the kernels that use it.
+            self._scratch.pop(purpose, None)  # First, so that both need not fit at once.
             self._scratch[purpose] = size, cuda.mem_alloc(size)
         return int(self._scratch[purpose][1])
