@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,9 +17,10 @@ SOFTWARE = f"gpuseg {VERSION}".encode()
 class Mask:
     """One page of output."""
 
-    rows: np.ndarray
+    rows: Any
     """uint8, C-contiguous. At 8 bits (H, W). At 1 bit (H, ceil(W / 8)), with the most significant
-    bit first, 1 for white and 0 as padding."""
+    bit first, 1 for white and 0 as padding. At 24 bits, for PNG and TIFF, (H, 3 W) of RGB; these
+    may be anything with `shape`, `nbytes` and a length that gives such arrays when sliced."""
     width: int
     bits: int
     palette: np.ndarray | None = None

@@ -8,7 +8,7 @@ import numpy as np
 from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
 from gpuseg.images.formats import PNG_END
 from gpuseg.images.metadata import Resolution
-from gpuseg.images.png_chunks import GREY, PALETTE, chunk, png_start
+from gpuseg.images.png_chunks import GREY, PALETTE, RGB, chunk, png_start
 
 # libdeflate is twice as fast as zlib but cannot stream, so the largest masks go through zlib.
 _ONE_PIECE_BYTES = 48 << 20
@@ -19,22 +19,24 @@ _SOFTWARE_CHUNK = chunk(b"tEXt", b"Software\0" + SOFTWARE)
 
 class PngEncoder(Encoder):
     def write(self, index: int, mask: Mask) -> None:
-        colour_type = GREY if mask.palette is None else PALETTE
-        start = png_start(mask.width, mask.height, mask.bits, colour_type) + _SOFTWARE_CHUNK
+        in_colour = mask.bits == 24
+        colour_type = RGB if in_colour else GREY if mask.palette is None else PALETTE
+        scanlines = _differenced_scanlines if in_colour else _scanlines
+        start = png_start(mask.width, mask.height, min(mask.bits, 8), colour_type) + _SOFTWARE_CHUNK
         if mask.palette is not None:
             start += chunk(b"PLTE", mask.palette[: 1 << mask.bits].tobytes())
         if resolution := self.resolution(index):
             start += _resolution_chunk(resolution)
-        if mask.rows.nbytes <= _ONE_PIECE_BYTES:
+        if mask.rows.nbytes <= (_BAND_BYTES if in_colour else _ONE_PIECE_BYTES):
             import imagecodecs
 
-            data = imagecodecs.deflate_encode(_scanlines(mask.rows), _LEVEL)
+            data = imagecodecs.deflate_encode(scanlines(mask.rows[:]), _LEVEL)
             self.stream.write(b"".join((start, chunk(b"IDAT", data), PNG_END)))
             return
         self.stream.write(start)
         compressor = zlib.compressobj(_LEVEL)
         for band in mask.bands(_BAND_BYTES):
-            if data := compressor.compress(_scanlines(band)):
+            if data := compressor.compress(scanlines(band)):
                 self.stream.write(chunk(b"IDAT", data))
         self.stream.write(chunk(b"IDAT", compressor.flush()) + PNG_END)
 
@@ -44,6 +46,15 @@ def _scanlines(rows: np.ndarray) -> memoryview:
     lines = np.empty((rows.shape[0], rows.shape[1] + 1), np.uint8)
     lines[:, 0] = 0
     lines[:, 1:] = rows
+    return lines.reshape(-1).data
+
+
+def _differenced_scanlines(rows: np.ndarray) -> memoryview:
+    """RGB less the pixel to its left, filter 1, with which a photograph deflates far better."""
+    lines = np.empty((rows.shape[0], rows.shape[1] + 1), np.uint8)
+    lines[:, 0] = 1
+    lines[:, 1:4] = rows[:, :3]
+    np.subtract(rows[:, 3:], rows[:, :-3], out=lines[:, 4:])
     return lines.reshape(-1).data
 
 

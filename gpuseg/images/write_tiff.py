@@ -68,6 +68,10 @@ class TifEncoder(Encoder):
             tags.SOFTWARE: (ASCII, SOFTWARE + b"\0"),
             **self._resolution_fields(index),
         }
+        if mask.bits == 24:
+            fields[tags.BITS_PER_SAMPLE] = (SHORT, [8, 8, 8])
+            fields[tags.SAMPLES_PER_PIXEL] = (SHORT, [3])
+            fields[tags.PHOTOMETRIC] = (SHORT, [2])
         if mask.palette is not None:
             colours = np.zeros((1 << mask.bits, 3), np.uint16)
             colours[: len(mask.palette)] = mask.palette[: len(colours)]
