@@ -1,1 +1,1 @@
-"""What a run tells: records, report files and the text on standard error."""
+"""What a run tells: records, report files, pictures and the text on standard error."""

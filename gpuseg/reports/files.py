@@ -13,6 +13,8 @@ from gpuseg.images.atomic import atomic_write, output_error
 from gpuseg.reports.records import Record
 
 FORMATS = ("json", "jsonl", "csv")
+SEGMENT_FORMATS = (*FORMATS, "html")
+PLOT_FORMATS = ("png", "jpg", "jpeg", "pdf", "svg")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PATH_COLUMNS = ("input", "output", "predicted", "truth")
 
@@ -30,6 +32,19 @@ def report_format(path: str, formats: Sequence[str] = FORMATS) -> str:
         return "jsonl"
     names = ", ".join(f".{name}" for name in formats)
     raise UsageError(f"--report takes - or a file name ending in one of {names}, not {path}")
+
+
+def plot_format(path: str) -> str:
+    """By suffix. Raises if the plot could not be drawn, without the time that an import takes."""
+    from importlib.util import find_spec
+
+    suffix = os.path.splitext(path)[1][1:].lower()
+    if suffix not in PLOT_FORMATS:
+        names = ", ".join(f".{name}" for name in PLOT_FORMATS)
+        raise UsageError(f"--plot takes a file name ending in one of {names}, not {path}")
+    if find_spec("matplotlib") is None:
+        raise UsageError("--plot needs matplotlib: python -m pip install matplotlib")
+    return suffix
 
 
 @contextmanager

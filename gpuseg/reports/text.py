@@ -119,3 +119,18 @@ def _result(record: Record) -> str:
     shares = " ".join(f"{share:.1%}" for share in record["fractions"])
     gap = "" if record["gap"] is None else f"; gap {record['gap']:.2g}"
     return f"threshold {pairs}; class shares {shares}{gap}"
+
+
+def thresholds_text(record: Record) -> str:
+    """Rounded for reading; the record has them in full."""
+    pairs = record["thresholds"]
+    greys, means = (" ".join(f"{pair[axis]:.6g}" for pair in pairs) for axis in ("grey", "mean"))
+    return f"{'threshold' if len(pairs) == 1 else 'thresholds'} grey {greys}, mean {means}"
+
+
+def shortened(text: str, length: int) -> str:
+    """With its middle left out, if it is too long."""
+    half = length // 2
+    return (
+        text if len(text) <= length else f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[1 - half :]}"
+    )

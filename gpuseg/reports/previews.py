@@ -1,0 +1,46 @@
+"""The small pictures that outlive a page: its thumbnail, and what `--plot` draws."""
+
+import io
+import math
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, features
+
+from gpuseg.reports.records import Record
+from gpuseg.reports.views import PageView
+from gpuseg.results import Details
+
+PLOT_SIDE = 900
+_LARGEST_SIDE, _SMALLEST_SIDE = 256, 48
+_PIXELS_IN_ALL = 32_000_000  # Keeps the thumbnails of a report near 10 MB.
+_FORMAT = "webp" if features.check("webp") else "jpeg"
+
+
+class Thumbnail(NamedTuple):
+    """The input beside its mask, or above it if they are wide."""
+
+    media_type: str
+    data: bytes
+
+
+class PlotData(NamedTuple):
+    record: Record
+    pages: int
+    picture: np.ndarray
+    mask: np.ndarray
+    details: Details
+    surface: np.ndarray | None  # The score at [s, t]; None without a threshold.
+
+
+def thumbnail_side(pages: int) -> int:
+    """The more pages a report has, the smaller each is shown."""
+    return max(_SMALLEST_SIDE, min(_LARGEST_SIDE, math.isqrt(_PIXELS_IN_ALL // pages)))
+
+
+def thumbnail(view: PageView, side: int) -> Thumbnail:
+    wide = view.width > 2 * view.height
+    pair = np.concatenate(view.reduced(2 * side if wide else side), axis=0 if wide else 1)
+    stream = io.BytesIO()
+    Image.fromarray(pair).save(stream, _FORMAT, quality=60, method=1)
+    return Thumbnail(f"image/{_FORMAT}", stream.getvalue())
