@@ -4,28 +4,23 @@ Pages are read one after another and written in order, a few at a time, so a sta
 """
 
 import functools
-import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import IO, Any, NamedTuple
 
-from gpuseg import images
 from gpuseg.batch.buffers import Buffer, BufferPool, ByteBudget
+from gpuseg.batch.destination import Destination
 from gpuseg.batch.engine import Engine, Request, Work
-from gpuseg.batch.naming import is_special
 from gpuseg.batch.pages import PlaneReader
-from gpuseg.batch.rendering import rendering
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel, share_file
 from gpuseg.batch.streams import open_task
-from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError, InputError, OutputError
+from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError, InputError
 from gpuseg.pipeline import Job, Outcome
 from gpuseg.reports.records import Record, new_record, result_fields
 
-_PIPED_BYTES_IN_MEMORY = 16 << 20
 _STACK_BYTES_IN_FLIGHT = 96 << 20
 # The NumPy twin's levels, validity and means, up to where it turns to strips.
 _CPU_BYTES_PER_PIXEL, _CPU_MOST_BYTES = 3, 192 << 20
@@ -35,6 +30,7 @@ class Finished(NamedTuple):
     records: list[Record]
     mask: IO[bytes] | None = None  # For a piped run.
     traceback: str = ""
+    pictures: Any = None  # A `Pictures`, if the run wants any.
 
 
 @dataclass
@@ -69,11 +65,9 @@ class FileRun:
         self._task, self._shop, self._number, self._done = task, shop, number, done
         self._image: Any = None
         self._indices = [0]
-        self._output: str | None = None
+        self._destination: Any = None
+        self._pictures: Any = None
         self._shared = shop.shared
-        self._writing = ExitStack()
-        self._writer: Any = None
-        self._spool: IO[bytes] | None = None
         self._records: list[Record] = []
         self._error: Exception | None = None
         # The lock guards these: pages begun, pages through, and who is reading or writing.
@@ -99,30 +93,24 @@ class FileRun:
 
     def abandon(self) -> None:
         """Remove what was written so far."""
-        with suppress(Exception):
-            self._writing.__exit__(OutputError, OutputError("abandoned"), None)
+        if self._destination:
+            self._destination.abandon()
 
     def _open(self) -> str:
         """Read the header and settle the output. Returns why the file is skipped, if it is."""
         task, shop, settings = self._task, self._shop, self._shop.settings
         self._image = image = open_task(task, settings)
         self._indices = shop.reader.select(image)
-        self._output = output = task.output(settings.format, len(image.pages))
-        suffix = os.path.splitext(output)[1][1:] if task.chosen else settings.format
-        self._format = suffix or ("png" if len(image.pages) == 1 else "tif")
-        if not shop.piped and os.path.lexists(path := settings.locate(output)):
-            if settings.skip_existing and os.path.isfile(path):
-                images.discard_leftover(path)
-                return "its output exists"
-            if task.chosen and not settings.force and not images.written_by_gpuseg(path):
-                raise OutputError(
-                    f"{output} exists and gpuseg did not write it; --force replaces it"
-                )
-        if len(self._indices) > 1 and self._format == "png" and not is_special(output):
-            raise OutputError(f"a PNG cannot hold its {len(self._indices)} pages; use .tif or .npy")
-        self._drawing, self._palette = rendering(
-            settings, self._format, image.metadata.is_scientific_stack
-        )
+        self._destination = Destination(task, settings, image, self._indices, shop.piped)
+        if self._destination.is_done():
+            return "its output exists"
+        picked = shop.reader.picks_pages(image)
+        self._destination.claim(image.metadata.single_channel() if picked else image.metadata)
+        self._drawing = self._destination.drawing
+        if settings.overlay or settings.plot or settings.thumbnails:
+            from gpuseg.batch.pictures import Pictures
+
+            self._pictures = Pictures(settings, len(self._indices))
         page_bytes = image.pages[self._indices[0]].nbytes
         self._most_in_flight = max(1, min(shop.jobs + 2, _STACK_BYTES_IN_FLIGHT // page_bytes))
         return ""
@@ -202,7 +190,7 @@ class FileRun:
         if isinstance(page.outcome, Exception):
             raise page.outcome
         started = time.perf_counter()
-        summary, timings, _ = page.outcome
+        summary, timings, details = page.outcome
         index = self._indices[page.place]
         info = self._image.pages[index]
         if shared := self._shared.get(info.channel or 0):
@@ -213,37 +201,16 @@ class FileRun:
                 summary = shared.summary
         if summary.status == "error":
             raise InputError(summary.message)
-        if self._writer is None:
-            self._start_writing()
-        bits = 1 if self._drawing.packed else 8
-        self._writer.write(images.Mask(page.job.outputs[0], info.width, bits, self._palette))
-        if page.place == len(self._indices) - 1:
-            self._writing.close()
+        destination, pictures = self._destination, self._pictures
+        view = pictures and pictures.view(page.job, summary, self._image, destination.palette)
+        destination.write(page.job.outputs[0], pictures and pictures.overlay(view))
         decode_ms = page.decode_ms + (0 if page.place else self._open_ms)
         timings = {"decode": decode_ms, **timings, "encode": (time.perf_counter() - started) * 1e3}
         record = self._record(index, summary.status, summary.message)
         record.update(result_fields(summary, timings, self._shop.engine.backend().name))
         self._records.append(record)
-
-    def _start_writing(self) -> None:
-        shop, image = self._shop, self._image
-        stream: Any
-        if shop.piped:
-            import tempfile
-
-            self._spool = stream = tempfile.SpooledTemporaryFile(_PIPED_BYTES_IN_MEMORY)  # noqa: SIM115
-        else:
-            path = shop.settings.locate(str(self._output))
-            stream = self._writing.enter_context(images.atomic_write(path))
-        metadata = (
-            image.metadata.single_channel() if shop.reader.picks_pages(image) else image.metadata
-        )
-        pages = [image.pages[index] for index in self._indices]
-        self._writer = self._writing.enter_context(
-            images.MaskWriter(
-                stream, self._format, metadata, pages, compression=shop.settings.compression
-            )
-        )
+        if pictures:
+            pictures.keep(view, record, details)
 
     def _release(self, page: _Page) -> None:
         if page.job:
@@ -262,7 +229,7 @@ class FileRun:
     def _record(self, index: int, status: str, message: str) -> Record:
         task = self._task
         info = self._image.pages[index] if self._image else None
-        output = None if status == "error" else self._output
+        output = self._destination.name if self._destination and status != "error" else None
         options = self._shop.settings.options
         return new_record(
             task.input, task.first_page + index, output, status, message, info, options
@@ -272,7 +239,8 @@ class FileRun:
         return [self._record(index, status, message) for index in self._indices]
 
     def _end(self, records: list[Record]) -> None:
-        finished = Finished(records, self._spool)
+        spool = self._destination and self._destination.spool
+        finished = Finished(records, spool, "", self._pictures)
         if self._error:
             import traceback
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gpuseg import images
-from gpuseg.batch.settings import STANDARD_STREAM
+from gpuseg.batch.settings import OVERLAY_MARK, STANDARD_STREAM
 from gpuseg.errors import UsageError
 
 MASK_MARK = "_seg"
@@ -51,6 +51,10 @@ def is_earlier_mask(path: str) -> bool:
     return MASK_MARK in name + os.path.basename(folder) and images.written_by_gpuseg(path)
 
 
+def is_earlier_overlay(path: str) -> bool:
+    return f"{OVERLAY_MARK}." in path[-len(OVERLAY_MARK) - 4 :] and images.written_by_gpuseg(path)
+
+
 def _mirror(path: str) -> str:
     parts = os.path.splitdrive(os.path.normpath(path))[1].split(os.sep)
     return os.sep.join(part for part in parts if part not in ("", os.curdir, os.pardir))
@@ -79,7 +83,8 @@ def _scan(
             or images.looks_like_image(path)
         ):
             # A folder that the user names is wanted, even if it is full of masks.
-            if not (MASK_MARK in path[len(top) :] and is_earlier_mask(path)):
+            is_mask = MASK_MARK in path[len(top) :] and is_earlier_mask(path)
+            if not (is_mask or is_earlier_overlay(path)):
                 yield Found(path, os.path.join(prefix, name), top)
         elif is_folder and recursive and (place := identity(path)) not in visited:
             visited.add(place)

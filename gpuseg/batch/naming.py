@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gpuseg import images
-from gpuseg.batch.inputs import MASK_MARK, Found, identity, is_earlier_mask
+from gpuseg.batch.inputs import MASK_MARK, Found, identity, is_earlier_mask, is_earlier_overlay
 from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
 from gpuseg.errors import InputError, UsageError
 
@@ -45,7 +45,8 @@ def plan(found: Sequence[Found], output: str | None, settings: Settings) -> list
     else:
         _check_output_folder(output, found)
         tasks = _choose_names(found, output, settings, places)
-    return _protect_inputs(tasks, output, settings)
+    tasks = _protect_inputs(tasks, output, settings)
+    return _protect_from_overlays(tasks, settings, places) if settings.overlay else tasks
 
 
 def shard(tasks: Sequence[Task], index: int, count: int) -> list[Task]:
@@ -72,6 +73,9 @@ def check_side_output(path: str, what: str, tasks: Sequence[Task], settings: Set
         for output in _possible_outputs(task, settings):
             if output.endswith(name) and places.key(output) == places.key(path):
                 raise UsageError(f"the {what} {path} would overwrite a mask")
+        for output in _possible_overlays(task) if settings.overlay else ():
+            if output.endswith(name) and places.key(output) == places.key(path):
+                raise UsageError(f"the {what} {path} would overwrite an overlay")
 
 
 class _Places:
@@ -118,6 +122,8 @@ def _choose_names(
             )
         else:
             target, mark = each.path, MASK_MARK
+        if len(found) > 1 and is_earlier_overlay(each.path):
+            return Task(each.path, "", False, each.relative, passed_over="an earlier overlay")
         if mark and len(found) > 1 and is_earlier_mask(each.path):
             return Task(each.path, "", False, each.relative, passed_over="an earlier mask")
         stem = target if keep_suffix else os.path.splitext(target)[0]
@@ -151,14 +157,21 @@ def _clashes(tasks: Sequence[Task], settings: Settings, places: _Places) -> list
 
 
 def _actual_output(task: Task, settings: Settings) -> str:
-    pages = 1
-    if task.chosen and os.path.isfile(task.input):
+    return task.output(settings.format, _page_count(task, settings) if task.chosen else 1)
+
+
+def _page_count(task: Task, settings: Settings) -> int:
+    if os.path.isfile(task.input):
         try:
             with images.open_image(task.input, max_pixels=settings.max_pixels) as image:
-                pages = len(image.pages)
+                return len(image.pages)
         except InputError:
             pass  # It is reported when its turn comes.
-    return task.output(settings.format, pages)
+    return 1
+
+
+def _possible_overlays(task: Task) -> set[str]:
+    return set() if task.passed_over else {task.overlay(1), task.overlay(2)}
 
 
 def _possible_outputs(task: Task, settings: Settings) -> set[str]:
@@ -187,4 +200,31 @@ def _protect_inputs(tasks: list[Task], output: str | None, settings: Settings) -
             tasks[index] = task._replace(
                 refusal=f"{path} is an input too, which not even --force replaces; choose -o"
             )
+    return tasks
+
+
+def _protect_from_overlays(tasks: list[Task], settings: Settings, places: _Places) -> list[Task]:
+    """An input fails if its overlay would take the place of another input, or of a mask."""
+    if tasks and not tasks[0].chosen and is_special(tasks[0].target):
+        raise UsageError("--overlay goes beside the mask, so -o must name a file or a folder")
+    inputs = _input_identities(tasks, settings)
+    masks = {
+        places.key(output): task
+        for task in tasks
+        if not task.passed_over
+        for output in _possible_outputs(task, settings)
+    }
+    for index, task in enumerate(tasks):
+        for path in _possible_overlays(task):
+            other = masks.get(places.key(path))
+            if identity(path) in inputs:
+                taken = "an input"
+            elif other and places.key(_actual_output(other, settings)) == places.key(path):
+                taken = f"the mask of {other.input}"
+            else:
+                continue
+            if path == task.overlay(_page_count(task, settings)):
+                tasks[index] = task._replace(
+                    refusal=f"its overlay would replace {path}, which is {taken}; rename one"
+                )
     return tasks

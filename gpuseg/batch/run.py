@@ -2,20 +2,22 @@
 
 import functools
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import IO, Any
 
 from gpuseg import backend as backends
 from gpuseg import images
 from gpuseg.batch import streams
+from gpuseg.batch.file_run import Finished
 from gpuseg.batch.naming import is_special, shard
 from gpuseg.batch.runner import Runner, byte_budget, job_count
 from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
 from gpuseg.batch.sharing import ByChannel, share_all
 from gpuseg.images.atomic import output_error
 from gpuseg.reports import records
-from gpuseg.reports.files import open_report
+from gpuseg.reports.files import SEGMENT_FORMATS, open_report, report_format
 from gpuseg.reports.text import Console
 
 
@@ -40,7 +42,11 @@ def run_tasks(
     if part:
         tasks = shard(tasks, *part)
 
+    if report and report_format(report, SEGMENT_FORMATS) == "html":
+        settings = replace(settings, thumbnails=max(1, len(tasks)))
+
     runner: Any
+    plotted = None
     if scheduler:
         from gpuseg.batch.cluster import ClusterRunner
 
@@ -52,16 +58,23 @@ def run_tasks(
     with ExitStack() as stack:
         stack.enter_context(runner)
         runner.describe_device()  # Without its device, a run writes nothing.
-        write_report = stack.enter_context(_report(report, settings)) if report else None
+        files = None if in_frames else len(tasks)
+        write_report = stack.enter_context(_report(report, settings, files)) if report else None
         sink = stack.enter_context(_sink(pipe)) if pipe else None
-        console = Console(None if in_frames else len(tasks), verbosity, started)
+        console = Console(files, verbosity, started)
         stack.callback(console.close)
         for finished in runner:
             if finished.mask and sink:
                 _pass_on(finished.mask, sink)
             if write_report:
-                write_report(finished.records)
+                write_report(finished)
             console.add(finished.records, finished.traceback)
+            if settings.plot and plotted is None and finished.pictures:
+                plotted = finished.pictures.plot
+    if settings.plot and plotted:
+        from gpuseg.reports.plot import write_plot
+
+        write_plot(settings.plot, plotted)
     console.summarise(runner.describe_device(), runner.jobs)
     return console.failures
 
@@ -72,10 +85,21 @@ def _survey(tasks: Sequence[Task], settings: Settings) -> ByChannel:
     return share_all(backend, settings, tasks, jobs, byte_budget(jobs))
 
 
-def _report(path: str, settings: Settings) -> Any:
+@contextmanager
+def _report(
+    path: str, settings: Settings, files: int | None
+) -> Iterator[Callable[[Finished], None]]:
+    if settings.thumbnails:
+        from gpuseg.reports.page import open_page
+
+        with open_page(path, files) as page:
+            yield lambda done: page.add(done.records, done.pictures and done.pictures.thumbnails)
+        return
     options = settings.options
     example = records.new_record("", 0, None, "", "", None, options)
-    return open_report(path, functools.partial(records.flatten, classes=options.classes), example)
+    flatten = functools.partial(records.flatten, classes=options.classes)
+    with open_report(path, flatten, example) as write:
+        yield lambda done: write(done.records)
 
 
 @contextmanager

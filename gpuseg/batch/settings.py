@@ -9,6 +9,7 @@ from gpuseg.images.limits import DEFAULT_MAX_PIXELS
 from gpuseg.options import Options
 
 STANDARD_STREAM = "-"
+OVERLAY_MARK = "_overlay"
 SHARES = ("page", "file", "all")
 RENDERINGS = ("grey", "labels", "mean", "color")
 
@@ -23,6 +24,9 @@ class Settings:
     bits: int | None = None
     render: str = "grey"
     compression: str | None = None
+    overlay: bool = False
+    plot: str | None = None
+    thumbnails: int = 0  # How many files share an HTML report, if there is one.
     force: bool = False
     skip_existing: bool = False
     jobs: int | None = None
@@ -73,3 +77,7 @@ class Task(NamedTuple):
         if not self.chosen:
             return self.target
         return f"{self.target}.{'tif' if pages > 1 and format != 'npy' else format or 'png'}"
+
+    def overlay(self, pages: int) -> str:
+        stem = self.target if self.chosen else os.path.splitext(self.target)[0]
+        return f"{stem}{OVERLAY_MARK}.{'tif' if pages > 1 else 'png'}"

@@ -29,6 +29,7 @@ common = section("Common options")
 pixels = section("Which pixels count")
 method = section("Threshold")
 output = section("Output")
+pictures = section("Pictures")
 batch = section("Many files")
 
 
@@ -58,7 +59,7 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
         help="How many classes, from 2 to 16.")
 @common("--invert", is_flag=True, help="Swap black and white.")
 @common("--report", type=click.Path(readable=False), metavar="FILE",
-        help="A record for each page: .json, .jsonl, .csv, or - for standard output.")
+        help="A record for each page: .json, .jsonl, .csv, .html, or - for standard output.")
 @common("--device", default="auto", show_default=True, metavar="NAME",
         help="auto, cpu, cuda or cuda:N.")
 @common("-q", "--quiet", is_flag=True, help="Print errors only.")
@@ -98,6 +99,10 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @output("--object", type=click.Choice(OBJECTS),
         help="The other side is background, as which left-out pixels are drawn. Default: bright.")
 @output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
+@pictures("--overlay", is_flag=True,
+          help="Draw each mask's outline on its input, as MASK_overlay.png beside the mask.")
+@pictures("--plot", type=click.Path(readable=False), metavar="FILE",
+          help="Chart one input's histogram, scores and search: .png, .jpg, .pdf or .svg.")
 @batch("--files-from", type=click.Path(readable=False), metavar="LIST",
        help="Read paths, one to a line, from a file or -.")
 @batch("-0", "--null", is_flag=True, help="The paths in LIST end in NUL bytes.")
@@ -154,7 +159,7 @@ def _settings(given: dict[str, Any]) -> Settings:
     pairs = given["threshold"]
     if pairs and click.get_current_context().get_parameter_source("classes") == _DEFAULTED:
         given = {**given, "classes": len(pairs) + 1}
-    options = _fill(Options, {**given, "threshold": pairs or None})
+    options = _fill(Options, {**given, "threshold": pairs or None, "trace": bool(given["plot"])})
     return _fill(Settings, {**given, "options": options, "format": format})
 
 
@@ -164,7 +169,7 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
     arguments, listing, report = given["inputs"], given["files_from"], given["report"]
     if not arguments and listing is None:
         raise click.UsageError("give an INPUT: a file, a folder, or - for standard input")
-    if "" in (given["output"], report, *arguments):
+    if "" in (given["output"], report, settings.plot, *arguments):
         raise UsageError("a path is empty")
     if STANDARD_STREAM in arguments:
         if len(arguments) > 1 or listing is not None:
@@ -189,8 +194,17 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
     if given["scheduler"] and (piped or STANDARD_STREAM in arguments):
         raise UsageError("--scheduler needs files that the workers can reach, not pipes")
     if report is not None:
-        from gpuseg.reports.files import report_format
+        from gpuseg.reports.files import SEGMENT_FORMATS, report_format
 
-        report_format(report)
+        report_format(report, SEGMENT_FORMATS)
         naming.check_side_output(report, "report", tasks, settings)
+    if settings.plot:
+        from gpuseg.reports.files import plot_format
+
+        plot_format(settings.plot)
+        if (count := sum(not task.passed_over for task in tasks)) != 1:
+            raise UsageError(f"--plot takes one input, not {count}; --report run.html shows many")
+        if settings.skip_existing:
+            raise UsageError("--plot needs the search to run, which --skip-existing may prevent")
+        naming.check_side_output(settings.plot, "plot", tasks, settings)
     return tasks
