@@ -134,10 +134,10 @@ def test_window_1_on_dibco(device, year, published):
 def test_the_swarm_finds_the_optimum_of_public_images():
     hits = []
     for path in sorted(DATA.glob("truth/*/images/*")):
-        histogram, _, _ = exact = run("cpu", pictures.read(path), search="exact")
+        exact = run("cpu", pictures.read(path), search="exact")
         for seed in range(5):
             options = Options(seed=seed)
-            found = summarise(conclude(histogram, OWN_LEVELS, options)[0], options, 0)
+            found = summarise(conclude(exact.histogram, OWN_LEVELS, options)[0], options, 0)
             assert 0 < found.evaluations <= 65536 // 4
             assert 1 - found.score / exact.summary.score <= 1e-4
             hits.append(found.thresholds == exact.summary.thresholds)

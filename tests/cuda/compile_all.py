@@ -7,13 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 from gpuseg.cuda import compiler
 from gpuseg.cuda.compiler import Unit
 from gpuseg.errors import DeviceError
+from gpuseg.optimisers import OPTIMISERS
 
 # For each file that takes macros, enough settings to reach all of its code.
 WINDOWS = [(f"RADIUS={radius}",) for radius in (0, 1, 15)]
 MACROS = {
     "histogram": WINDOWS,
     "label": WINDOWS,
+    "label_classes": WINDOWS,
     "levels": [(f"SAMPLE={name}",) for name in ("u8", "i32", "f16", "f64")],
+    "search": [
+        (*OPTIMISERS["pso"].macros, "CLASSES=16"),
+        *((*optimiser.macros, "CLASSES=2") for optimiser in OPTIMISERS.values()),
+    ],
 }
 
 
