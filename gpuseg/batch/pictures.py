@@ -37,7 +37,7 @@ class Pictures:
     def keep(self, view: PageView, record: Record, details: Details | None) -> None:
         settings = self._settings
         if settings.thumbnails:
-            side = previews.thumbnail_side(settings.thumbnails * self._pages)
+            side = previews.thumbnail_side(settings.thumbnails * self._pages, record)
             self.thumbnails.append(previews.thumbnail(view, side))
         if settings.plot and details and self.plot is None:
             surface = score_surface(details, record["criterion"]) if record["thresholds"] else None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LogNorm, PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from gpuseg import images
@@ -16,7 +17,7 @@ from gpuseg.reports.text import one_line, shortened, thresholds_text
 
 _RED, _BLUE, _GREY = "#e0193c", "#2563ad", "#555555"
 _LEVELS = (-0.5, 255.5, -0.5, 255.5)
-_WIDTH_INCHES, _CHART_INCHES = 13.0, 4.9
+_WIDTH_INCHES, _CHART_INCHES = 13.0, 4.1
 _SOFTWARE_KEYS = {"png": "Software", "pdf": "Creator", "svg": "Creator"}
 _LEGEND: dict[str, Any] = {"fontsize": 9, "loc": "lower right", "framealpha": 0.9}
 
@@ -34,7 +35,8 @@ def draw(data: PlotData) -> Figure:
     record = data.record
     aspect = record["height"] / record["width"]
     picture_inches = min(5.0, max(1.2, _WIDTH_INCHES / 2 * aspect)) + 0.4
-    figure = Figure((_WIDTH_INCHES, picture_inches + _CHART_INCHES + 0.5), layout="constrained")
+    layout = ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.08)
+    figure = Figure((_WIDTH_INCHES, picture_inches + _CHART_INCHES + 0.5), layout=layout)
     rows = figure.add_gridspec(2, 1, height_ratios=[picture_inches, _CHART_INCHES])
     above, below = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     figure.suptitle(_heading(data), parse_math=False, fontsize=12)
@@ -64,7 +66,7 @@ def _heading(data: PlotData) -> str:
         name += f" (the first of {data.pages} pages)"
     lines = [name]
     if record["thresholds"]:
-        facts = shortened(thresholds_text(record), 90)
+        facts = thresholds_text(record) if len(record["thresholds"]) < 5 else "thresholds as marked"
         lines.append(f"{facts}; separability {record['separability']:.2f}")
     if record["message"]:
         lines.append(shortened(record["message"], 130))
@@ -82,7 +84,9 @@ def _draw_histogram(axes: Any, data: PlotData) -> None:
     if not counts.any():
         _explain(axes, "2D histogram", "Every pixel was left out.")
         return
-    axes.set(title="2D histogram", xlabel="grey level", ylabel="mean level of the window")
+    low, high = data.record["range"]
+    scale = "" if (low, high) == (0, 255) else f" (from {low:.4g} to {high:.4g})"
+    axes.set(title="2D histogram", xlabel=f"grey level{scale}", ylabel="mean level of the window")
     norm = LogNorm(0.3, max(2, counts.max()))  # From below 1, so that lone pixels show.
     _show_levels(axes, np.ma.masked_equal(counts, 0), "pixels", cmap="Blues", norm=norm)
     for number, (s, t) in enumerate(_cuts(data) + 0.5):
@@ -109,7 +113,8 @@ def _draw_surface(axes: Any, data: PlotData) -> None:
     if trace is not None:
         s, t = trace.pairs.reshape(-1, 2).T
         who = "swarm" if str(data.record["search"]).startswith("pso") else "population"
-        axes.scatter(s, t, 16, "white", edgecolors="black", linewidths=0.5, label=f"final {who}")
+        size = 16 if len(s) < 300 else 6
+        axes.scatter(s, t, size, "white", edgecolors="black", linewidths=0.4, label=f"final {who}")
     size = 170 if len(cuts) < 5 else 70
     axes.scatter(
         *cuts.T, size, _RED, marker="*", edgecolors="white", linewidths=0.6, label="threshold"
@@ -154,7 +159,8 @@ def _why_no_curve(data: PlotData) -> str:
 
 def _show_levels(axes: Any, values: np.ndarray, unit: str, **style: Any) -> None:
     shown = axes.imshow(values.T, origin="lower", extent=_LEVELS, interpolation="nearest", **style)
-    axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label=unit)
+    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
+    bar.ax.set_xlabel(unit, loc="left", fontsize=9)
 
 
 def _zoom(axes: Any, data: PlotData) -> None:

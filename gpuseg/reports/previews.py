@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, features
 
+from gpuseg.reports.doubts import doubt
 from gpuseg.reports.records import Record
 from gpuseg.reports.views import PageView
 from gpuseg.results import Details
@@ -33,9 +34,10 @@ class PlotData(NamedTuple):
     surface: np.ndarray | None  # The score at [s, t]; None without a threshold.
 
 
-def thumbnail_side(pages: int) -> int:
-    """The more pages a report has, the smaller each is shown."""
-    return max(_SMALLEST_SIDE, min(_LARGEST_SIDE, math.isqrt(_PIXELS_IN_ALL // pages)))
+def thumbnail_side(pages: int, record: Record) -> int:
+    """The more pages a report has, the smaller each is shown; a doubtful one is twice as wide."""
+    side = max(_SMALLEST_SIDE, math.isqrt(_PIXELS_IN_ALL // pages))
+    return min(_LARGEST_SIDE, 2 * side if doubt(record) else side)
 
 
 def thumbnail(view: PageView, side: int) -> Thumbnail:
