@@ -9,13 +9,14 @@ import click
 from gpuseg._version import VERSION
 from gpuseg.cli.bench import bench
 from gpuseg.cli.doctor import doctor
+from gpuseg.cli.score import score
 from gpuseg.cli.segment import segment
 from gpuseg.cli.shared import Commands
 
 
 @click.group(
     cls=Commands,
-    commands=[segment, bench, doctor],
+    commands=[segment, score, bench, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(VERSION, prog_name="gpuseg", message="%(prog)s %(version)s")

@@ -1,0 +1,130 @@
+"""`gpuseg score`: pairs masks with their ground truth, and measures each page."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from gpuseg import images
+from gpuseg.batch.inputs import MASK_MARK, is_earlier_overlay
+from gpuseg.errors import InputError, UsageError
+from gpuseg.images.masks import white_pixels
+from gpuseg.measures import Measures, compare
+from gpuseg.reports.records import Record
+
+_TRUTH_MARK = "_gt"
+
+
+class Match(NamedTuple):
+    predicted: str | None
+    truth: str | None
+    refusal: str = ""
+
+
+def match(predicted: str, truth: str, recursive: bool) -> list[Match]:
+    if os.path.isdir(predicted) != os.path.isdir(truth):
+        other = truth if os.path.isdir(predicted) else predicted
+        fault = "is not a folder" if os.path.exists(other) else "does not exist"
+        raise UsageError(f"give two masks or two folders: {other} {fault}")
+    if not os.path.isdir(predicted):
+        return [Match(predicted, truth)]
+    masks, truths = (
+        _by_stem(predicted, MASK_MARK, recursive),
+        _by_stem(truth, _TRUTH_MARK, recursive),
+    )
+    matches = []
+    for stem in sorted(masks.keys() | truths.keys()):
+        ours, theirs = masks.get(stem, []), truths.get(stem, [])
+        refusal = ""
+        if not ours:
+            refusal = f"no mask in {predicted} matches it"
+        elif not theirs:
+            refusal = f"no ground truth in {truth} matches it"
+        elif len(rivals := max(ours, theirs, key=len)) > 1:
+            refusal = f"{' and '.join(rivals)} have the same stem; keep one"
+        matches.append(Match(ours[0] if ours else None, theirs[0] if theirs else None, refusal))
+    return matches
+
+
+def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]]:
+    """A name with `own_mark` hides the others of its stem, such as the image that it came from."""
+    ranked: dict[str, dict[int, list[str]]] = {}
+    for path in _image_files(folder, recursive):
+        stem, rank = os.path.splitext(os.path.relpath(path, folder))[0], 1
+        for mark in MASK_MARK, _TRUTH_MARK:
+            if stem.lower().endswith(mark):
+                stem = stem[: -len(mark)]
+                rank = 0 if mark == own_mark or rank == 0 else 2
+        ranked.setdefault(stem, {}).setdefault(rank, []).append(path)
+    if not ranked:
+        hint = "" if recursive else "; -r looks in subfolders"
+        raise UsageError(f"no images were found in {folder}{hint}")
+    return {stem: paths[min(paths)] for stem, paths in ranked.items()}
+
+
+def _image_files(folder: str, recursive: bool) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename} cannot be read: {str(error.strerror).lower()}")
+
+    for parent, subfolders, names in os.walk(folder, onerror=refuse):
+        subfolders[:] = [name for name in subfolders if recursive and not name.startswith(".")]
+        for name in sorted(names):
+            path = os.path.join(parent, name)
+            is_image = os.path.splitext(name)[1].lower() in images.IMAGE_SUFFIXES
+            if is_image and not name.startswith(".") and not is_earlier_overlay(path):
+                yield path
+
+
+def score(pair: Match, dark: bool) -> list[Record]:
+    """A record for each page, or one for the failure, whose message names the file."""
+    try:
+        if pair.refusal:
+            raise InputError(f"{pair.predicted or pair.truth}: {pair.refusal}")
+        pages = _measure(str(pair.predicted), str(pair.truth), dark)
+        return [_record(pair, page, "", measures) for page, measures in enumerate(pages)]
+    except InputError as error:
+        return [_record(pair, 0, str(error), None)]
+
+
+def _measure(predicted: str, truth: str, dark: bool) -> Iterator[Measures]:
+    with _blaming(predicted):
+        ours = images.open_image(predicted)
+    with ours:
+        with _blaming(truth):
+            theirs = images.open_image(truth)
+        with theirs:
+            counts = len(ours.pages), len(theirs.pages)
+            if counts[0] != counts[1]:
+                pages = "1 page" if counts[0] == 1 else f"{counts[0]} pages"
+                raise InputError(f"{predicted}: it has {pages}, but {truth} has {counts[1]}")
+            for index in range(counts[0]):
+                with _blaming(predicted):
+                    found = white_pixels(ours.read(index)) != dark
+                with _blaming(truth):
+                    wanted = white_pixels(theirs.read(index)) != dark
+                if found.shape != wanted.shape:
+                    own, other = (f"{mask.shape[1]} x {mask.shape[0]}" for mask in (found, wanted))
+                    which = "it" if counts[0] == 1 else f"page {index}"
+                    raise InputError(
+                        f"{predicted}: {which} is {own} pixels, but {truth} is {other}"
+                    )
+                yield compare(found, wanted)
+
+
+@contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _record(pair: Match, page: int, message: str, measures: Measures | None) -> Record:
+    return {
+        "predicted": pair.predicted,
+        "truth": pair.truth,
+        "page": page,
+        "status": "ok" if measures else "error",
+        "message": message,
+        **(measures._asdict() if measures else dict.fromkeys(Measures._fields)),
+    }

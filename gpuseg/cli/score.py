@@ -1,0 +1,82 @@
+"""`gpuseg score`."""
+
+import functools
+import sys
+from contextlib import ExitStack
+
+import click
+
+from gpuseg.batch.settings import STANDARD_STREAM
+from gpuseg.errors import UsageError
+from gpuseg.options import OBJECTS
+
+_EXAMPLES = """\b
+Examples:
+  gpuseg score cells_seg.png cells_gt.png
+  gpuseg score scans_seg truth --object dark --report scores.csv
+"""
+_MOST_JOBS = 8  # Each holds two masks.
+
+
+@click.command(epilog=_EXAMPLES)
+@click.argument("predicted", type=click.Path(readable=False))
+@click.argument("truth", type=click.Path(readable=False))
+@click.option(
+    "--object",
+    type=click.Choice(OBJECTS),
+    default="bright",
+    show_default=True,
+    help="Whether the object is white or black, in both masks. Ink is dark.",
+)
+@click.option("-r", "--recursive", is_flag=True, help="Include subfolders.")
+@click.option(
+    "--report",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="A record for each page: .json, .jsonl, .csv, or - for standard output.",
+)
+@click.option("-q", "--quiet", is_flag=True, help="Print no table.")
+def score(
+    predicted: str, truth: str, object: str, recursive: bool, report: str | None, quiet: bool
+) -> None:
+    """Compare masks with ground truth.
+
+    PREDICTED and TRUTH are two masks, or two folders whose files are matched by stem, less any
+    _seg or _gt at its end. Prints F-measure, precision, recall, IoU, PSNR and DRD.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    from gpuseg.batch import scoring
+    from gpuseg.batch.cores import usable_cores
+    from gpuseg.batch.inputs import identity
+    from gpuseg.batch.naming import is_special
+    from gpuseg.reports.files import open_report
+    from gpuseg.reports.scores import ScoreTable
+    from gpuseg.reports.text import one_line
+
+    if "" in (predicted, truth, report):
+        raise UsageError("a path is empty")
+    if STANDARD_STREAM in (predicted, truth):
+        raise UsageError("score reads files or folders, not standard input")
+    pairs = scoring.match(predicted, truth, recursive)
+    masks = (path for pair in pairs for path in (pair.predicted, pair.truth) if path)
+    if report and (place := identity(report)) and place in map(identity, masks):
+        raise UsageError(f"the report {report} would overwrite an input")
+
+    table, failed = ScoreTable(), False
+    show = functools.partial(click.echo, err=bool(report and is_special(report)))
+    with ExitStack() as stack:
+        write = stack.enter_context(open_report(report)) if report else None
+        pool = ThreadPoolExecutor(min(usable_cores(), _MOST_JOBS))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        for records in pool.map(functools.partial(scoring.score, dark=object == "dark"), pairs):
+            if write:
+                write(records)
+            if records[0]["status"] == "error":
+                failed = True
+                click.echo(f"gpuseg: {one_line(records[0]['message'])}", err=True)
+            elif not quiet:
+                show("\n".join(table.rows(records)))
+    for row in table.mean():
+        show(row)
+    sys.exit(int(failed))

@@ -1,0 +1,53 @@
+"""The table that `gpuseg score` prints."""
+
+from collections.abc import Iterator, Sequence
+
+from gpuseg.reports.records import Record
+from gpuseg.reports.text import one_line
+
+_HEADINGS = {
+    "f_measure": "F-measure",
+    "precision": "precision",
+    "recall": "recall",
+    "iou": "IoU",
+    "psnr": "PSNR",
+    "drd": "DRD",
+}
+
+
+class ScoreTable:
+    """Rows come one by one, so the names, whose width is unknown, stand last."""
+
+    def __init__(self) -> None:
+        self._pages = 0
+        self._finite: dict[str, list[float]] = {name: [] for name in _HEADINGS}
+
+    def rows(self, records: Sequence[Record]) -> Iterator[str]:
+        """For one pair's pages."""
+        if not self._pages:
+            yield _row(list(_HEADINGS.values()), "mask")
+        for record in records:
+            self._pages += 1
+            for name, values in self._finite.items():
+                if record[name] is not None:
+                    values.append(record[name])
+            page = f" page {record['page']}" if len(records) > 1 else ""
+            yield _row([_number(record[name]) for name in _HEADINGS], record["predicted"] + page)
+
+    def mean(self) -> Iterator[str]:
+        if self._pages < 2:
+            return
+        means = [sum(values) / len(values) if values else None for values in self._finite.values()]
+        label = f"mean of {self._pages}"
+        for name, values in self._finite.items():
+            if 0 < len(values) < self._pages:
+                label += f"; {_HEADINGS[name]} of the {len(values)} finite"
+        yield _row(list(map(_number, means)), label)
+
+
+def _number(value: float | None) -> str:
+    return "inf" if value is None else f"{value:.2f}"
+
+
+def _row(cells: Sequence[str], name: str) -> str:
+    return " ".join(cell.rjust(9) for cell in cells) + "  " + one_line(name)
