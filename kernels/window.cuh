@@ -118,11 +118,12 @@ template <bool Aligned, int Radius = RADIUS> struct WindowSums {
     u32 centre[CHUNK_WORDS];
 
     __device__ void start(int y) {
-        if (!Radius) return;
+        if constexpr (Radius > 0) {
 #pragma unroll
-        for (int i = 0; i < CHUNK; ++i) totals[i] = 0;
-        for (int above = y - Radius - 1; above < y + Radius; ++above)
-            exchange(column.load(above), Row{});
+            for (int i = 0; i < CHUNK; ++i) totals[i] = 0;
+            for (int above = y - Radius - 1; above < y + Radius; ++above)
+                exchange(column.load(above), Row{});
+        }
     }
 
     __device__ void exchange(const Row &in, const Row &out) {
