@@ -31,7 +31,7 @@ def collection(settings: Settings, every: int = 1) -> tuple[str, list[np.ndarray
     """One in `every` of the pictures, then a dark copy of every fourth, and what they are."""
     paths = sorted(_SAMPLES.glob("*.png"))
     if settings.data is not None:
-        public = sorted(settings.data.glob("*/images/*"))
+        public = sorted(settings.data.glob("**/images/*"))
         check(public, f"there are no SET/images/ folders in {settings.data}")
         paths += public
     if settings.quick:
