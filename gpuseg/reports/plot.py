@@ -19,6 +19,9 @@ _RED, _BLUE, _GREY = "#e0193c", "#2563ad", "#555555"
 _LEVELS = (-0.5, 255.5, -0.5, 255.5)
 _WIDTH_INCHES, _CHART_INCHES = 13.0, 4.1
 _SOFTWARE_KEYS = {"png": "Software", "pdf": "Creator", "svg": "Creator"}
+_MOST_RINGS = 300  # More would hide the surface.
+_RINGS = {"s": 16, "c": "white", "edgecolors": "black", "linewidths": 0.5}
+_DOTS = {"s": 2.5, "c": "black", "alpha": 0.5, "linewidths": 0}
 _LEGEND: dict[str, Any] = {"fontsize": 9, "loc": "lower right", "framealpha": 0.9}
 
 
@@ -110,11 +113,12 @@ def _draw_surface(axes: Any, data: PlotData) -> None:
     )
     # Most of the colours go to the high scores, among which the search has to choose.
     _show_levels(axes, data.surface, "score", cmap="viridis", norm=PowerNorm(2))
+    axes.images[0].colorbar.locator = MaxNLocator(4)
     if trace is not None:
         s, t = trace.pairs.reshape(-1, 2).T
         who = "swarm" if str(data.record["search"]).startswith("pso") else "population"
-        size = 16 if len(s) < 300 else 6
-        axes.scatter(s, t, size, "white", edgecolors="black", linewidths=0.4, label=f"final {who}")
+        few = len(s) <= _MOST_RINGS
+        axes.scatter(s, t, label=f"final {who}", **(_RINGS if few else _DOTS))
     size = 170 if len(cuts) < 5 else 70
     axes.scatter(
         *cuts.T, size, _RED, marker="*", edgecolors="white", linewidths=0.6, label="threshold"
@@ -132,7 +136,8 @@ def _draw_convergence(axes: Any, data: PlotData) -> None:
     marker = "." if len(trace.scores) <= 40 else None
     axes.plot(trace.scores, color=_BLUE, drawstyle="steps-post", marker=marker, label="best so far")
     label = f"result, {record['score']:.6g}"
-    axes.axhline(record["score"], color=_RED, linestyle="--", linewidth=1, label=label)
+    span = 0, max(1, len(trace.scores) - 1)
+    axes.plot(span, [record["score"]] * 2, color=_RED, linestyle="--", linewidth=1, label=label)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=6))
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.grid(alpha=0.25)
@@ -160,7 +165,7 @@ def _why_no_curve(data: PlotData) -> str:
 def _show_levels(axes: Any, values: np.ndarray, unit: str, **style: Any) -> None:
     shown = axes.imshow(values.T, origin="lower", extent=_LEVELS, interpolation="nearest", **style)
     bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
-    bar.ax.set_xlabel(unit, loc="left", fontsize=9)
+    bar.ax.set_xlabel(unit, loc="left", fontsize=9, labelpad=18)
 
 
 def _zoom(axes: Any, data: PlotData) -> None:

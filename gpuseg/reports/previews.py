@@ -15,6 +15,8 @@ from gpuseg.results import Details
 PLOT_SIDE = 900
 _LARGEST_SIDE, _SMALLEST_SIDE = 256, 48
 _PIXELS_IN_ALL = 32_000_000  # Keeps the thumbnails of a report near 10 MB.
+_DIM, _MOST_GAIN = 160, 6  # Fluorescence images are often too dark to judge as they are.
+_DIVIDER_GREY = 150
 _FORMAT = "webp" if features.check("webp") else "jpeg"
 
 
@@ -42,7 +44,12 @@ def thumbnail_side(pages: int, record: Record) -> int:
 
 def thumbnail(view: PageView, side: int) -> Thumbnail:
     wide = view.width > 2 * view.height
-    pair = np.concatenate(view.reduced(2 * side if wide else side), axis=0 if wide else 1)
+    picture, mask = view.reduced(2 * side if wide else side)
+    if (brightest := int(picture.max())) < _DIM:
+        picture = (picture * min(_MOST_GAIN, _DIM / max(1, brightest))).astype(np.uint8)
+    gap = max(1, side // 64)
+    divider = np.full_like(mask[:gap] if wide else mask[:, :gap], _DIVIDER_GREY)
+    pair = np.concatenate([picture, divider, mask], axis=0 if wide else 1)
     stream = io.BytesIO()
     Image.fromarray(pair).save(stream, _FORMAT, quality=60, method=1)
     return Thumbnail(f"image/{_FORMAT}", stream.getvalue())

@@ -276,6 +276,11 @@ def test_the_page_puts_doubtful_results_first():
     assert not re.search('(src|href)="(?!data:)', text)
 
 
+def test_a_dim_thumbnail_is_brightened():
+    run(save("x.png", TWO // 5), "--report", "run.html")
+    assert thumbnail(cards()[0])[30, [16, 48], 0] == pytest.approx([40, 160], abs=6)
+
+
 def test_names_stay_text_on_the_page():
     save(os.fsdecode(b'd/<b>&"\xff\n.png'), TWO)
     run("d", "--report", "run.html")
@@ -315,5 +320,5 @@ def test_pictures_come_back_from_a_cluster():
         n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
     ) as cluster:
         run("d", "--overlay", "--report", "run.html", "--scheduler", cluster.scheduler_address)
-    assert [thumbnail(card).shape for card in cards()] == [(64, 128, 3)] * 2
+    assert [thumbnail(card).shape for card in cards()] == [(64, 132, 3)] * 2
     assert line(rgb("d_seg/b_overlay.png"))[31].all()
