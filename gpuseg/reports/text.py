@@ -131,6 +131,4 @@ def thresholds_text(record: Record) -> str:
 def shortened(text: str, length: int) -> str:
     """With its middle left out, if it is too long."""
     half = length // 2
-    return (
-        text if len(text) <= length else f"{text[:half]}\N{HORIZONTAL ELLIPSIS}{text[1 - half :]}"
-    )
+    return text if len(text) <= length else f"{text[:half]}...{text[1 - half :]}"

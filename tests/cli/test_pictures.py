@@ -32,7 +32,7 @@ BLANK = np.random.default_rng(0).normal(225, 4, (64, 64)).astype(np.uint8)
 
 def rgb(path):
     with Image.open(path) as image:
-        return np.asarray(image.convert("RGB"))
+        return np.asarray(image.convert("RGB"), int)
 
 
 def line(overlay):
