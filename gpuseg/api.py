@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuseg import backend as backends
 from gpuseg import pipeline
-from gpuseg.arrays import as_array, flatten, split_planes
+from gpuseg.arrays import as_array, entries, split_planes
 from gpuseg.errors import InputError, UsageError
 from gpuseg.options import Options, parse_device
 from gpuseg.planes import DeviceArray, Drawing
@@ -41,6 +41,15 @@ def segment(
     ignore: float | None = None,
     object: str | None = None,
     invert: bool = False,
+    preset: str | None = None,
+    flatten: int | str | None = None,
+    sharpen: float | None = None,
+    denoise: bool | None = None,
+    clip: Sequence[float] | str | None = None,
+    local_contrast: bool | None = None,
+    gamma: float | None = None,
+    min_size: int | str | None = None,
+    min_edge: int | None = None,
 ) -> Result:
     """Segment an image, or a stack with one shared threshold, by 2D Otsu.
 
@@ -75,6 +84,15 @@ def segment(
         invert=invert,
         threshold=threshold,
         range=range,
+        preset=preset,
+        flatten=flatten,
+        sharpen=sharpen,
+        denoise=denoise,
+        clip=clip,
+        local_contrast=local_contrast,
+        gamma=gamma,
+        min_size=min_size,
+        min_edge=min_edge,
     )
     image = as_array(array)
     planes, shape = split_planes(image, channel_axis, roi, options)
@@ -87,7 +105,7 @@ def segment(
         labels = np.empty(shape, np.uint8)
 
     drawing = Drawing.labels(options.classes, bool(invert))
-    job = pipeline.Job(planes, flatten(labels, len(shape) - 2), options, drawing)
+    job = pipeline.Job(planes, entries(labels, len(shape) - 2), options, drawing)
     workspace = backend.acquire()
     try:
         summary, timings, _ = pipeline.run(workspace, job)

@@ -77,16 +77,16 @@ def split_planes(
         raise InputError(f"an image needs rows and columns of pixels, but the shape is {shape}")
 
     stacked = len(shape) - 2
-    pictures = flatten(array, stacked)
+    pictures = entries(array, stacked)
     if roi is None:
         return [Plane(picture, channel, alpha) for picture in pictures], shape
     roi = _as_roi(roi, shape, array)
-    regions = flatten(roi, stacked) if roi.ndim > 2 else [roi] * len(pictures)
+    regions = entries(roi, stacked) if roi.ndim > 2 else [roi] * len(pictures)
     pairs = zip(pictures, regions, strict=True)
     return [Plane(picture, channel, alpha, region) for picture, region in pairs], shape
 
 
-def flatten(array: Any, axes: int) -> list[Any]:
+def entries(array: Any, axes: int) -> list[Any]:
     """Views of every entry along the first `axes` axes, in C order."""
     views = [array]
     for _ in range(axes):

@@ -10,6 +10,7 @@ import numpy as np
 from gpuseg.errors import DeviceError
 from gpuseg.options import Options, Pair, parse_device
 from gpuseg.planes import Drawing, Tile
+from gpuseg.recipes import Recipe, Statistics
 from gpuseg.results import Solution, Trace
 
 
@@ -38,6 +39,23 @@ class Workspace(Protocol):
     def quantise(self) -> None:
         """Turn the tiles in hand into levels."""
 
+    # With `Options.prepares`, these five take the place of `quantise`.
+
+    def refine(self) -> None:
+        """Turn the tiles in hand into fine levels."""
+
+    def survey(self) -> None:
+        """Add them into their slots' statistics. Strips start on a multiple of SURVEY_ROWS."""
+
+    def statistics(self) -> list[Statistics]:
+        """Wait, and return each slot's."""
+
+    def level(self, recipes: Sequence[Recipe], tally: bool) -> None:
+        """Turn fine levels into depths by each slot's recipe and, with `tally`, count those."""
+
+    def stretch(self, recipes: Sequence[Recipe]) -> None:
+        """Turn depths into levels."""
+
     def count(self) -> None:
         """Add their levels into their slots' histograms."""
 
@@ -46,6 +64,23 @@ class Workspace(Protocol):
 
     def label(self, drawing: Drawing, outputs: Sequence[Any]) -> None:
         """Draw each tile's own rows into its output, a C-contiguous uint8 array."""
+
+    def label_and_sift(
+        self, drawing: Drawing, outputs: Sequence[Any], least_sizes: Sequence[int]
+    ) -> None:
+        """`label` for tiles that are whole planes, without the objects that the options drop."""
+
+    def lost(self) -> np.ndarray:
+        """After that and `finish`: the pixels `[slot, class]` that became background."""
+
+    def depths(self, index: int) -> np.ndarray:
+        """Wait, and return the depths of a tile in hand, halo included."""
+
+    def solutions(self) -> list[Solution]:
+        """Wait, and return each slot's solution."""
+
+    def store(self, rows: np.ndarray, output: Any) -> None:
+        """Copy from the host into an output."""
 
     def finish(self) -> tuple[list[Solution], dict[str, float]]:
         """Wait, and return each slot's solution and each stage's milliseconds."""

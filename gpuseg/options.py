@@ -1,5 +1,6 @@
 """The settings that decide a mask's pixels, checked once. Free of NumPy, so `--help` is quick."""
 
+import functools
 import itertools
 import math
 import operator
@@ -9,6 +10,7 @@ from typing import Any
 
 from gpuseg.errors import UsageError
 from gpuseg.optimisers import TOPOLOGIES
+from gpuseg.presets import PLAIN, PRESETS
 from gpuseg.searches import SEARCHES, check_topology
 
 CRITERIA = ("robust", "trace", "mean")
@@ -18,6 +20,8 @@ MAX_WINDOW = 31
 MAX_CLASSES = 16
 MAX_PARTICLES = 1024  # A population is run by one block of threads.
 MAX_STEPS = 100_000
+MAX_FLATTEN = 16_384
+MAX_EDGE = 95  # Nearer to the mean, every object of a clean image could be dropped.
 
 Pair = tuple[float, float]
 
@@ -42,6 +46,16 @@ class Options:
     ignore: float | None = None
     object: str | None = None
     invert: bool = False
+    preset: str | None = None
+    # Each of these is None until it is taken from the preset, or else from `PLAIN`.
+    flatten: Any = None  # A radius in pixels, 0 for none, or "auto".
+    sharpen: Any = None
+    denoise: Any = None
+    clip: Any = None  # Two percentiles, "auto" or "off".
+    local_contrast: Any = None
+    gamma: Any = None
+    min_size: Any = None  # Pixels, or "auto".
+    min_edge: Any = None
     trace: bool = False  # Not a keyword: keeps the optimiser's progress for `Workspace.trace`.
 
     def __post_init__(self) -> None:
@@ -74,6 +88,72 @@ class Options:
             self._set("range", (low, high))
         if self.threshold is not None:
             self._set("threshold", _threshold_pairs(self.threshold, self.classes))
+        self._apply_preset()
+        self._check_preparation()
+
+    @functools.cached_property
+    def prepares(self) -> bool:
+        """Whether the levels are those of a prepared image, and not of the input."""
+        changes = self.flatten, self.sharpen, self.denoise, self.clip != "off", self.gamma != 1
+        return bool(self.preset) or any(changes)
+
+    @functools.cached_property
+    def sifts(self) -> bool:
+        return bool(self.min_size or self.min_edge)
+
+    @property
+    def dark(self) -> bool:
+        return self.object == "dark"
+
+    @property
+    def background_class(self) -> int:
+        return self.classes - 1 if self.dark else 0
+
+    @property
+    def sharpen_quarters(self) -> int:
+        return round(4 * self.sharpen)
+
+    @property
+    def preparation(self) -> dict[str, Any]:
+        """As a report gives it, with room for what is measured."""
+        given = {name: getattr(self, name) for name in PLAIN}
+        if isinstance(self.clip, tuple):
+            given["clip"] = "{:g},{:g}".format(*self.clip)
+        measured = dict.fromkeys(
+            ["object_size", "flatten_radius", "blur_radius", "min_size_pixels"]
+        )
+        return {"object": self.object or OBJECTS[0], **given, **measured}
+
+    def _apply_preset(self) -> None:
+        if self.preset is not None:
+            _check_choice("preset", self.preset, tuple(PRESETS))
+        if self.flatten is True:
+            self._set("flatten", "auto")
+        if self.flatten == 0 and self.local_contrast is None:
+            self._set("local_contrast", False)
+        for name, value in (PRESETS[self.preset] if self.preset else PLAIN).items():
+            if getattr(self, name) is None:
+                self._set(name, value)
+
+    def _check_preparation(self) -> None:
+        if self.flatten != "auto":
+            self._check_whole("flatten", 0, MAX_FLATTEN)
+        if self.min_size != "auto":
+            self._check_whole("min_size", 0, 2**31 - 1)
+        self._check_whole("min_edge", 0, MAX_EDGE)
+        for name, lowest, highest in ("sharpen", 0, 4), ("gamma", 0.1, 10):
+            self._set(name, value := _number(name, getattr(self, name)))
+            if not lowest <= value <= highest:
+                raise UsageError(f"{name} must be from {lowest} to {highest}, not {value:g}")
+        self._set("sharpen", self.sharpen_quarters / 4)
+        if not (isinstance(self.clip, str) and self.clip in ("auto", "off")):
+            self._set("clip", _pair("clip", self.clip))
+            if not 0 <= self.clip[0] < self.clip[1] <= 100:
+                raise UsageError("clip takes a lower and a higher percentile, from 0 to 100")
+        if self.local_contrast and not self.flatten:
+            raise UsageError("local_contrast needs flatten")
+        if (self.min_edge or self.min_size == "auto") and not self.prepares:
+            raise UsageError("min_edge and an automatic min_size need flatten or a preset")
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)

@@ -1,16 +1,19 @@
-"""The stages in order, over tiles: measure, quantise, count, search, label."""
+"""The stages in order, over tiles: measure, quantise or prepare, count, search, label."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuseg import recipes, tiling
 from gpuseg.backend import Workspace
 from gpuseg.errors import DeviceMemoryError, InputError
 from gpuseg.options import Options, Pair
 from gpuseg.planes import Drawing, Plane, Tile, edge, known_range, white
+from gpuseg.recipes import Recipe
 from gpuseg.results import Details, Solution, Summary, summarise
+from gpuseg.streaming import Streamer
 
 MAX_SIDE = 2**30  # Kernels count rows and columns in 32 bits.
 _SMALLEST_BUDGET = 1 << 20
@@ -25,6 +28,8 @@ class Job:
     options: Options
     drawing: Drawing
     alpha_may_be_image: bool = True
+    recipe: Recipe | None = None  # Found on the way, unless it is given.
+    lost: Any = None  # Found on the way: the pixels of each class that the sieve dropped.
 
     def __post_init__(self) -> None:
         if max(self.planes[0].pixels.shape[:2]) > MAX_SIDE:
@@ -41,7 +46,7 @@ class Job:
     @property
     def footprint(self) -> int:
         """The workspace bytes that it takes whole."""
-        return self.area * _bytes_per_pixel(self.planes[0], self.options, self.value_range)
+        return self.area * tiling.bytes_per_pixel(self.planes[0], self.options, self.value_range)
 
     def can_join(self, other: "Job") -> bool:
         """Whether the two can go through the same launches."""
@@ -77,7 +82,9 @@ def start(workspace: Workspace, jobs: Sequence[Job]) -> None:
     options, value_range = first.options, first.value_range
     with workspace:
         if first.footprint > workspace.budget:
-            _stream(workspace, first)
+            streamer = Streamer(workspace, lambda: first.planes, options, value_range, first.recipe)
+            streamer.search()
+            first.recipe, first.lost = streamer.recipe, streamer.label(first.drawing, first.outputs)
             return
         workspace.begin(options, value_range, len(jobs))
         workspace.upload(
@@ -89,31 +96,66 @@ def start(workspace: Workspace, jobs: Sequence[Job]) -> None:
         )
         if value_range is None:
             workspace.measure()
-        workspace.quantise()
+        if options.prepares:
+            _prepare(workspace, jobs)
+        else:
+            workspace.quantise()
         workspace.count()
         workspace.search()
-        workspace.label(first.drawing, [output for job in jobs for output in job.outputs])
+        outputs = [output for job in jobs for output in job.outputs]
+        if options.sifts:
+            least_sizes = [recipes.least_size(job.recipe, options) for job in jobs]
+            workspace.label_and_sift(first.drawing, outputs, least_sizes)
+        else:
+            workspace.label(first.drawing, outputs)
+
+
+def _prepare(workspace: Workspace, jobs: Sequence[Job]) -> None:
+    """Unless the jobs bring their recipes, this waits for the device twice."""
+    options = jobs[0].options
+    settled = [job.recipe for job in jobs if job.recipe]
+    workspace.refine()
+    if len(settled) == len(jobs):
+        workspace.level(settled, tally=False)
+    else:
+        workspace.survey()
+        integers = jobs[0].planes[0].pixels.dtype.kind != "f"
+        settled = [recipes.draft(found, options, integers) for found in workspace.statistics()]
+        workspace.level(settled, tally=options.clip != "off")
+        if options.clip != "off":
+            pairs = zip(settled, workspace.statistics(), strict=True)
+            settled = [recipes.with_stretch(draft, found.depths, options) for draft, found in pairs]
+    workspace.stretch(settled)
+    for job, recipe in zip(jobs, settled, strict=True):
+        job.recipe = recipe
 
 
 def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome]:
     """Wait for started jobs. They share the time of each stage by their areas."""
+    options = jobs[0].options
+    details: list[Details | None] = [None] * len(jobs)
     with workspace:
         solutions, timings = workspace.finish()
-        details = [
-            Details(solution, workspace.histogram(slot).copy(), workspace.trace(slot))
-            if jobs[0].options.trace
-            else None
-            for slot, solution in enumerate(solutions)
-        ]
+        if options.sifts and jobs[0].lost is None:
+            for job, lost in zip(jobs, workspace.lost(), strict=True):
+                job.lost = lost
+        if options.trace:
+            details = [
+                Details(solution, workspace.histogram(slot).copy(), workspace.trace(slot))
+                for slot, solution in enumerate(solutions)
+            ]
     areas = [job.area for job in jobs]
     outcomes = []
     for job, area, solution, detail in zip(jobs, areas, solutions, details, strict=True):
-        if solution.levels == 1 and _has_only_alpha_left(job):
-            outcomes.append(_segment_alpha(workspace, job, solution))
+        if solution.levels == 1 and (colour := _colour_behind_alpha(job, solution)) is not None:
+            outcomes.append(_segment_alpha(workspace, job, colour))
             continue
         share = area / sum(areas)
         own = timings if share == 1 else {stage: ms * share for stage, ms in timings.items()}
-        outcomes.append(Outcome(summarise(solution, job.options, area), own, detail))
+        summary = summarise(solution, options, area)
+        if options.prepares or options.sifts:
+            summary = _amend(summary, solution, options, job.recipe, job.lost)
+        outcomes.append(Outcome(summary, own, detail))
     return outcomes
 
 
@@ -122,83 +164,49 @@ def survey(
     read_planes: Callable[[], Iterable[Plane]],
     options: Options,
     value_range: Pair | None,
-) -> Solution:
-    """Find one range and threshold for planes that are read once or twice and never all held."""
+) -> tuple[Summary, Recipe | None]:
+    """Find one range, recipe and threshold for planes that are read again for each pass."""
     with workspace:
-        _search_strips(workspace, read_planes, options, value_range)
-        return workspace.finish()[0][0]
+        streamer = Streamer(workspace, read_planes, options, value_range)
+        streamer.search()
+        solution = workspace.finish()[0][0]
+    summary = summarise(solution, options, solution.pixels)
+    return _amend(summary, solution, options, streamer.recipe, None), streamer.recipe
 
 
-def _stream(workspace: Workspace, job: Job) -> None:
-    _search_strips(workspace, lambda: job.planes, job.options, job.value_range)
-    for plane, output in zip(job.planes, job.outputs, strict=True):
-        for row, tile in _strips(plane, job.options, job.value_range, workspace.budget):
-            workspace.upload([tile])
-            workspace.quantise()
-            workspace.label(job.drawing, [output[row : row + tile.rows]])
+def _amend(
+    summary: Summary, solution: Solution, options: Options, recipe: Recipe | None, lost: Any
+) -> Summary:
+    """Add what preparation found, and move what the sieve dropped to the background's share."""
+    changes: dict[str, Any] = {"preparation": recipes.describe(recipe, options)}
+    if recipe:
+        changes["range"] = recipe.range
+        if summary.status == "constant" and recipe.flat_value is None and solution.pixels:
+            changes["message"] = summary.message.replace("only one level", "nothing stands out")
+    if lost is not None and lost.any():
+        counts = np.diff([0, *(cut.pixels for cut in solution.cuts), solution.pixels])
+        counts -= lost[: options.classes]
+        counts[options.background_class] += lost.sum()
+        changes["fractions"] = tuple((counts / solution.pixels).tolist())
+    return replace(summary, **changes)
 
 
-def _search_strips(
-    workspace: Workspace,
-    read_planes: Callable[[], Iterable[Plane]],
-    options: Options,
-    value_range: Pair | None,
-) -> None:
-    def each_strip(*stages: Callable[[], None]) -> None:
-        for plane in read_planes():
-            for _, tile in _strips(plane, options, value_range, workspace.budget):
-                workspace.upload([tile])
-                for stage in stages:
-                    stage()
-
-    workspace.begin(options, value_range, 1)
-    if value_range is None:
-        each_strip(workspace.measure)
-    each_strip(workspace.quantise, workspace.count)
-    workspace.search()
-
-
-def _strips(
-    plane: Plane, options: Options, value_range: Pair | None, budget: int
-) -> Iterator[tuple[int, Tile]]:
-    """Tiles that fit the budget, as far as one row and its halo do, each with its first row."""
-    height, width = plane.pixels.shape[:2]
-    halo = max(options.window // 2, 1)
-    row_bytes = max(1, width * _bytes_per_pixel(plane, options, value_range))
-    step = max(1, budget // row_bytes - 2 * halo)
-    for row in range(0, height, step):
-        top = min(row, halo)
-        yield row, Tile(plane.rows(row - top, row + step + halo), top, min(step, height - row), 0)
-
-
-def _bytes_per_pixel(plane: Plane, options: Options, value_range: Pair | None) -> int:
-    """Room for the upload, levels and validity, and labels; a device array needs no copies."""
-    pixels = plane.pixels
-    as_levels = plane.holds_levels(options, value_range)
-    if isinstance(pixels, np.ndarray):
-        sample_bytes = pixels.itemsize * (pixels.shape[2] if pixels.ndim == 3 else 1)
-        return sample_bytes + (1 if as_levels else 4)
-    return 0 if as_levels and pixels.strides[1] == 1 else 3
-
-
-def _has_only_alpha_left(job: Job) -> bool:
+def _colour_behind_alpha(job: Job, flat: Solution) -> float | None:
+    """The one value of all visible pixels, if alpha is to draw the picture in its place."""
     options = job.options
-    return (
-        job.alpha_may_be_image
-        and job.planes[0].alpha is not None
-        and options.channel is None
-        and options.ignore is None
-    )
+    chosen = options.channel is not None or options.ignore is not None
+    if chosen or not job.alpha_may_be_image or job.planes[0].alpha is None:
+        return None
+    return job.recipe.flat_value if job.recipe else edge((flat.low, flat.high), flat.lowest)
 
 
-def _segment_alpha(workspace: Workspace, job: Job, flat: Solution) -> Outcome:
-    """All visible pixels are one colour, so alpha draws the picture: dark on white, or light on
-    black."""
-    dark = edge((flat.low, flat.high), flat.lowest) < white(job.planes[0].pixels.dtype) / 2
+def _segment_alpha(workspace: Workspace, job: Job, colour: float) -> Outcome:
+    """As a viewer would show it: dark on white, or light on black."""
+    dark = colour < white(job.planes[0].pixels.dtype) / 2
     planes = [
         replace(plane, channel=plane.alpha, alpha=None, inverted=dark) for plane in job.planes
     ]
-    summary, timings, details = run(workspace, replace(job, planes=planes))
+    summary, timings, details = run(workspace, replace(job, planes=planes, recipe=None, lost=None))
     if summary.status == "ok":
         notes = filter(None, ["one colour, so alpha is the image", summary.message])
         summary = replace(summary, message="; ".join(notes))

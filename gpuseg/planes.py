@@ -95,6 +95,7 @@ class Plane:
             value_range == OWN_LEVELS
             and self.pixels.ndim == 2
             and self.pixels.dtype.char == "B"
+            and not options.prepares
             and not self.may_leave_out(options)
         )
 
@@ -168,6 +169,11 @@ def known_range(options: Options, dtype: np.dtype) -> Pair | None:
     if options.range is not None:
         return options.range
     return OWN_LEVELS if dtype.char == "B" else None
+
+
+def threshold_range(options: Options, value_range: Pair | None) -> Pair | None:
+    """The range that thresholds refer to: a prepared image has levels of its own."""
+    return OWN_LEVELS if options.prepares else value_range
 
 
 def edge(value_range: Pair, level: Any) -> Any:

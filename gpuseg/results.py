@@ -44,7 +44,7 @@ class Solution(NamedTuple):
 class Trace(NamedTuple):
     """How an optimiser fared, before the polish."""
 
-    scores: Any  # The best so far after each generation; NaN until a partition is valid.
+    scores: Any  # The best so far after each generation.
     pairs: Any  # The last population in levels, of shape (individuals, classes - 1, 2).
 
 
@@ -76,6 +76,7 @@ class Summary:
     range: Pair
     evaluations: int
     gap: float | None  # 1 - score / optimum, with `verify`.
+    preparation: Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,7 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
         (0, 255) if own_levels and options.range is None else value_range,
         solution.evaluations,
         _gap(solution, options, score) if options.verify and status == "ok" else None,
+        None,
     )
 
 

@@ -10,14 +10,6 @@ struct Drawing {
     u32 classes, left_out, mean;
 };
 
-__device__ inline u32 mean_level(const Solution &solution, u32 index, u32 classes) {
-    const Cut whole{solution.pixels, solution.grey, solution.mean, 0, 0};
-    const Cut lower = index ? solution.cuts[index - 1] : Cut{};
-    const Cut upper = index + 1 < classes ? solution.cuts[index] : whole;
-    const u64 pixels = upper.pixels - lower.pixels;
-    return (upper.grey - lower.grey + pixels / 2) / max(pixels, 1ull);
-}
-
 template <bool Masked, bool Aligned>
 __device__ inline void label_tile(const Tile &tile, const Solution &solution,
                                   const Drawing &drawing) {

@@ -1,4 +1,5 @@
 // From pixels of any type and strides to levels. Compiled once for each -DSAMPLE=type.
+#include "sheet.cuh"
 #include "tally.cuh"
 
 struct f16 {
@@ -24,13 +25,12 @@ template <class T> constexpr bool IS_NARROW_INTEGER = sizeof(T) <= 4;
 template <> constexpr bool IS_NARROW_INTEGER<f16> = false;
 template <> constexpr bool IS_NARROW_INTEGER<f32> = false;
 
-constexpr int THREADS = 256;
 constexpr int BAND = 8;  // Each thread walks down this many rows of one column.
 
 struct Source {
     const u8 *pixels, *roi;
-    u8 *levels,
-        *valid;  // Outputs, `pitch` bytes a row; `valid` is null if nothing can be left out.
+    u8 *levels;  // Or fine levels. Like `valid`, it has `pitch` pixels to a row.
+    u8 *valid;   // Null if nothing can be left out.
     i64 row_stride, column_stride, channel_stride, roi_row_stride, roi_column_stride;
     double ignored;  // NaN matches nothing.
     double white;    // Values are taken from this, unless it is 0.
@@ -123,12 +123,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     publish(&tally.supported_high, high);
 }
 
-// A pixel that is left out gets level 0, so that it adds nothing to its neighbours' sums.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    quantise(const __grid_constant__ Batch<Source> batch, const Tally *tallies, Range known) {
-    const Source &source = batch.tiles[blockIdx.y];
-    const Range range = settle_range(known, tallies[source.slot]);
-    const double levels_per_unit = LEVELS / (range.high - range.low);
+// Stores `convert(grey value)` for each pixel, and which pixels count.
+template <class Level, class Convert>
+__device__ inline void convert_pixels(const Source &source, Convert convert) {
     for_each_patch(source, WARP, [&](int top, int x) {
         if (x >= source.width) return;
         double column[BAND];
@@ -137,11 +134,53 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 #pragma unroll
         for (int i = 0; i < BAND; ++i) {
             if (top + i >= source.height) break;
-            const double value = column[i], scaled = (value - range.low) * levels_per_unit;
-            const int guess = scaled > 0 ? int(scaled < LEVELS - 1 ? scaled : LEVELS - 1) : 0;
             const i64 place = i64(top + i) * source.pitch + x;
-            source.levels[place] = range.level(value, guess);
-            if (source.valid) source.valid[place] = value == value;
+            reinterpret_cast<Level *>(source.levels)[place] = convert(column[i]);
+            if (source.valid) source.valid[place] = column[i] == column[i];
         }
+    });
+}
+
+// Truncates, within 0..most; NaN gives 0.
+__device__ inline int clamped(double value, int most) {
+    return value > 0 ? int(value < most ? value : most) : 0;
+}
+
+// A pixel that is left out gets level 0, so that it adds nothing to its neighbours' sums.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    quantise(const __grid_constant__ Batch<Source> batch, const Tally *tallies, Range known) {
+    const Source &source = batch.tiles[blockIdx.y];
+    const Range range = settle_range(known, tallies[source.slot]);
+    const double levels_per_unit = LEVELS / (range.high - range.low);
+    // Level l holds the values in (edges[l], edges[l + 1]].
+    __shared__ double edges[LEVELS + 1];
+    edges[threadIdx.x] = threadIdx.x ? range.edge(threadIdx.x - 1) : -INFINITY;
+    if (threadIdx.x == 0) edges[LEVELS] = INFINITY;
+    __syncthreads();
+    convert_pixels<u8>(source, [&](double value) {
+        const int guess = clamped((value - range.low) * levels_per_unit, LEVELS - 1);
+        return edges[guess] < value && value <= edges[guess + 1] ? guess
+                                                                 : range.level(value, guess);
+    });
+}
+
+// As `fine_range` in gpuseg/recipes.py.
+__device__ inline Range fine_range(Range known, const Tally &tally, bool dark) {
+    if (known.low == -1 && known.high == 255) return {0.0, 255.0};
+    Range range = settle_range(known, tally);
+    if (dark && !(known.low < known.high) && range.low > 0) range.low = 0;
+    return range;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    refine(const __grid_constant__ Batch<Source> batch, const Tally *tallies, Range known,
+           Statistics *statistics, int dark) {
+    const Source &source = batch.tiles[blockIdx.y];
+    const Range range = fine_range(known, tallies[source.slot], dark);
+    if (blockIdx.x == 0 && threadIdx.x == 0)
+        statistics[source.slot].low = range.low, statistics[source.slot].high = range.high;
+    const double scale = range.high > range.low ? FULL / (range.high - range.low) : 0.0;
+    convert_pixels<u16>(source, [&](double value) {
+        return clamped((value - range.low) * scale + 0.5, FULL) ^ (dark ? FULL : 0);
     });
 }

@@ -146,9 +146,10 @@ class FileRun:
             plane = shop.reader.read(self._image, index, page.buffer.allocate)
             shared = self._shared.get(info.channel or 0)
             mask = page.buffer.allocate(shape, "u1")
-            page.job = Job(
-                [plane], [mask], shared.options if shared else options, self._drawing, not shared
-            )
+            if shared:
+                page.job = Job([plane], [mask], shared.options, self._drawing, False, shared.recipe)
+            else:
+                page.job = Job([plane], [mask], options, self._drawing)
         except Exception as error:
             self._fail(error, index)
         page.decode_ms = (time.perf_counter() - started) * 1e3
@@ -194,7 +195,8 @@ class FileRun:
         index = self._indices[page.place]
         info = self._image.pages[index]
         if shared := self._shared.get(info.channel or 0):
-            notes = filter(None, [shared.summary.message, summary.message])
+            own = "" if shared.summary.status == "constant" else summary.message
+            notes = filter(None, [shared.summary.message, own])
             evaluations, gap = shared.summary.evaluations, shared.summary.gap
             summary = replace(summary, message="; ".join(notes), evaluations=evaluations, gap=gap)
             if shared.summary.status == "error":

@@ -18,7 +18,8 @@ from gpuseg.batch.streams import open_task
 from gpuseg.errors import InputError
 from gpuseg.options import Options
 from gpuseg.planes import OWN_LEVELS, Plane, known_range
-from gpuseg.results import Summary, summarise
+from gpuseg.recipes import Recipe
+from gpuseg.results import Summary
 
 
 class Shared(NamedTuple):
@@ -26,6 +27,7 @@ class Shared(NamedTuple):
 
     options: Options
     summary: Summary
+    recipe: Recipe | None
 
 
 ByChannel = dict[int, Shared]
@@ -99,17 +101,17 @@ def _survey_channels(
         for channel, known in ranges.items():
             value_range = known.pop() if len(known) == 1 else None
             read = functools.partial(planes, channel)
-            solution = pipeline.survey(workspace, read, options, value_range)
-            summary = summarise(solution, options, solution.pixels)
-            if solution.levels < 2:
+            summary, recipe = pipeline.survey(workspace, read, options, value_range)
+            if summary.status == "constant" and not (recipe and recipe.flat_value is None):
                 continue  # Each page is constant too, and says so itself.
+            low, high = summary.range
             given = replace(
                 options,
                 verify=False,
                 threshold=summary.thresholds or None,
-                range=options.range if value_range == OWN_LEVELS else summary.range,
+                range=options.range if value_range == OWN_LEVELS or low == high else (low, high),
             )
-            shared[channel] = Shared(given, summary)
+            shared[channel] = Shared(given, summary, recipe)
     finally:
         backend.release(workspace)
     return shared

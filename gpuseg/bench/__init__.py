@@ -3,7 +3,7 @@
 # Each is a module here with `run(settings) -> Iterator[Table]`.
 SUITES = {
     "resident": "the whole call for an image already on the GPU, beside CuPy and cuCIM",
-    "search": "the swarm beside the exact scan",
+    "search": "every search beside the exact optimum, and that beside scikit-image",
     "folders": "the whole command on folders of files, beside a threaded OpenCV script",
     "scale": "time and host memory as one image grows",
 }

@@ -9,16 +9,18 @@ import click
 
 from gpuseg import images
 from gpuseg.batch.settings import RENDERINGS, SHARES, STANDARD_STREAM, Settings, Task
-from gpuseg.cli.shared import NumberPair, SectionedCommand, section, set_verbosity
+from gpuseg.cli.shared import NumberOrWord, NumberPair, SectionedCommand, section, set_verbosity
 from gpuseg.errors import UsageError
 from gpuseg.optimisers import TOPOLOGIES
 from gpuseg.options import CRITERIA, OBJECTS, Options, parse_device
+from gpuseg.presets import PRESETS
 from gpuseg.searches import SEARCHES
 
 _EXAMPLES = """\b
 Examples:
   gpuseg segment scan.png                        writes scan_seg.png
-  gpuseg segment scans -r -o masks --report run.csv
+  gpuseg segment scans -r -o masks --preset document --report run.html
+  gpuseg segment nuclei.tif --preset cells --overlay
   gpuseg segment ct.tif --share file --ignore -3024
   cat scan.png | gpuseg segment - > mask.png
 """
@@ -27,6 +29,7 @@ _DEFAULTED = click.core.ParameterSource.DEFAULT
 
 common = section("Common options")
 pixels = section("Which pixels count")
+prepare = section("Preparation and clean-up (each overrides the preset)")
 method = section("Threshold")
 output = section("Output")
 pictures = section("Pictures")
@@ -55,6 +58,8 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @common("-o", "--output", type=click.Path(readable=False), metavar="OUT",
         help="A file, a folder, or - for standard output. Default: beside the input.")
 @common("-r", "--recursive", is_flag=True, help="Include subfolders.")
+@common("--preset", type=click.Choice(list(PRESETS)),
+        help="Dark ink on paper, or bright cells: level the background first, and clean up after.")
 @common("--classes", type=int, default=Options.classes, show_default=True, metavar="K",
         help="How many classes, from 2 to 16.")
 @common("--invert", is_flag=True, help="Swap black and white.")
@@ -72,6 +77,20 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
         help="The values to cut into 256 levels. Default: measured, or 8-bit values as they are.")
 @pixels("--share", type=click.Choice(SHARES), default="page", show_default=True,
         help="What one range and threshold cover.")
+@prepare("--flatten", type=NumberOrWord(int, "auto"), is_flag=False, flag_value="auto",
+         metavar="RADIUS|auto", help="Level the background: by division for dark objects, by "
+         "subtraction for bright ones. Objects must be narrower than twice RADIUS. 0: off.")
+@prepare("--sharpen", type=float, metavar="AMOUNT", help="Lift thin lines and trim glow: 0 to 4.")
+@prepare("--denoise/--no-denoise", default=None, help="Blur instead, if the image is noisy.")
+@prepare("--clip", type=NumberOrWord(NumberPair(), "auto", "off"), metavar="LO,HI|auto|off",
+         help="Stretch between two percentiles, or from the background to a typical object.")
+@prepare("--local-contrast/--no-local-contrast", default=None,
+         help="Stretch strong objects to their own peaks.")
+@prepare("--gamma", type=float, metavar="G", help="Raise levels to this power; below 1 brightens.")
+@prepare("--min-size", type=NumberOrWord(int, "auto"), metavar="PIXELS|auto",
+         help="Drop smaller objects.")
+@prepare("--min-edge", type=int, metavar="PERCENT",
+         help="Drop objects whose outline is nowhere this sharp, against the mean: 0 to 95.")
 @method("--window", type=int, default=Options.window, show_default=True, metavar="K",
         help="Side of the mean's window: odd, 1 to 31. 1 gives ordinary Otsu.")
 @method("--criterion", type=click.Choice(CRITERIA), default=Options.criterion, show_default=True,

@@ -74,6 +74,16 @@ class NumberPair(click.ParamType):
         return first, second
 
 
+class NumberOrWord(click.ParamType):
+    name = "value"
+
+    def __init__(self, number: Any, *words: str) -> None:
+        self._number, self._words = click.types.convert_type(number), words
+
+    def convert(self, value: Any, parameter: Any, context: Any) -> Any:
+        return value if value in self._words else self._number.convert(value, parameter, context)
+
+
 def set_verbosity(quiet: bool, verbose: bool) -> int:
     """-1, 0 or 1. Quiet also silences the library's notices, such as the one about compiling."""
     import logging

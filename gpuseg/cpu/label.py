@@ -1,7 +1,10 @@
 """Each pixel's class, drawn as bytes or packed bits."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from gpuseg.cpu.strips import strips
 from gpuseg.planes import Drawing
 from gpuseg.results import Solution
 
@@ -29,6 +32,17 @@ def draw_labels(
     if valid is not None:
         drawn[~valid] = drawing.left_out
     return np.packbits(drawn, axis=1) if drawing.packed else drawn
+
+
+def redraw(
+    labels: np.ndarray, solution: Solution, drawing: Drawing
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Class numbers as `drawing` shows them, strip by strip, each with its first row."""
+    table = np.full(256, drawing.left_out, np.uint8)
+    table[: len(solution.cuts) + 1] = _class_means(solution) if drawing.mean else drawing.values
+    for start, stop in strips(0, *labels.shape):
+        drawn = table.take(labels[start:stop])
+        yield start, np.packbits(drawn, axis=1) if drawing.packed else drawn
 
 
 def _class_means(solution: Solution) -> tuple[int, ...]:

@@ -1,5 +1,7 @@
 """The rounded mean of each pixel's window, with edge pixels repeated."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -9,23 +11,23 @@ def window_means(
     """Means for rows `start` to `stop`. `levels` must be 0 wherever `valid` is false."""
     if window == 1:
         return levels[start:stop]
-    sums = _window_sums(levels, start, stop, window)
+    wide_enough = np.uint16 if 256 * window * window < 2**16 else np.uint32
+    sums = box_sums(levels, start, stop, window, wide_enough)
     counted: int | np.ndarray = window * window
     if valid is not None:
-        counted = np.maximum(_window_sums(valid, start, stop, window), 1)
+        counted = np.maximum(box_sums(valid, start, stop, window, wide_enough), 1)
     sums += counted // 2
     sums //= counted
     return sums.astype(np.uint8)
 
 
-def _window_sums(values: np.ndarray, start: int, stop: int, window: int) -> np.ndarray:
+def box_sums(values: np.ndarray, start: int, stop: int, window: int, dtype: Any) -> np.ndarray:
     radius = window // 2
     height, width = values.shape
     first, last = max(start - radius, 0), min(stop + radius, height)
     above = first - (start - radius)
     below = above + last - first
-    wide_enough = np.uint16 if 256 * window * window < 2**16 else np.uint32
-    padded = np.empty((stop - start + 2 * radius, width + 2 * radius), wide_enough)
+    padded = np.empty((stop - start + 2 * radius, width + 2 * radius), dtype)
     padded[above:below, radius:-radius] = values[first:last]
     padded[:above] = padded[above]
     padded[below:] = padded[below - 1]

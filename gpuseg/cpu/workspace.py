@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from gpuseg.cpu.histogram import count_pairs
-from gpuseg.cpu.label import draw_labels
+from gpuseg.cpu.label import draw_labels, redraw
 from gpuseg.cpu.levels import Extremes, Quantiser, grey_values
+from gpuseg.cpu.preparer import CpuPreparer
+from gpuseg.cpu.sieve import Sieve
 from gpuseg.cpu.solution import conclude
 from gpuseg.cpu.strips import strips
 from gpuseg.cpu.window import window_means
-from gpuseg.options import Options, Pair
-from gpuseg.planes import Drawing, Tile
+from gpuseg.options import MAX_CLASSES, Options, Pair
+from gpuseg.planes import OWN_LEVELS, Drawing, Tile
+from gpuseg.recipes import Recipe, Statistics
 from gpuseg.results import STAGES, Solution, Trace
 
 # Levels, validity and means are kept between the passes up to this size, and else made again.
@@ -54,10 +57,13 @@ class CpuWorkspace:
         self._extremes = [Extremes() for _ in range(slots)]
         self._histograms = np.zeros((slots, 256, 256), np.int64)
         self._timings = dict.fromkeys(STAGES, 0.0)
+        self._preparer: Any = CpuPreparer(options, slots, self._range) if options.prepares else None
 
     def upload(self, tiles: Sequence[Tile]) -> None:
         self._tiles = tiles
         self._levels: list[_Levels] = []
+        if self._preparer:
+            self._preparer.sheets = []
 
     def measure(self) -> None:
         with self._timed("prepare"):
@@ -87,6 +93,25 @@ class CpuWorkspace:
                 levels[start:stop] *= valid[start:stop]
         return _Levels(tile, levels, None if valid is None or valid.all() else valid)
 
+    def refine(self) -> None:
+        with self._timed("prepare"):
+            self._preparer.refine(self._tiles)
+
+    def survey(self) -> None:
+        with self._timed("prepare"):
+            self._preparer.survey()
+
+    def statistics(self) -> list[Statistics]:
+        return self._preparer.statistics()
+
+    def level(self, recipes: Sequence[Recipe], tally: bool) -> None:
+        with self._timed("prepare"):
+            self._preparer.level(recipes, tally)
+
+    def stretch(self, recipes: Sequence[Recipe]) -> None:
+        with self._timed("prepare"):
+            self._levels = [_Levels(*prepared) for prepared in self._preparer.stretch(recipes)]
+
     def count(self) -> None:
         with self._timed("histogram"):
             for held in self._levels:
@@ -96,7 +121,9 @@ class CpuWorkspace:
     def search(self) -> None:
         with self._timed("search"):
             answers = [
-                conclude(histogram, self._range(slot), self._options)
+                conclude(
+                    histogram, OWN_LEVELS if self._preparer else self._range(slot), self._options
+                )
                 for slot, histogram in enumerate(self._histograms)
             ]
             self._solutions = [solution for solution, _ in answers]
@@ -109,6 +136,34 @@ class CpuWorkspace:
                 for row, levels, means, valid in held.strips(self._options.window):
                     drawn = draw_labels(levels, means, valid, solution, drawing)
                     output[row : row + len(drawn)] = drawn
+
+    def label_and_sift(
+        self, drawing: Drawing, outputs: Sequence[Any], least_sizes: Sequence[int]
+    ) -> None:
+        options = self._options
+        planes = [np.empty(held.levels.shape, np.uint8) for held in self._levels]
+        self.label(Drawing.labels(options.classes), planes)
+        self._lost = np.zeros((len(least_sizes), MAX_CLASSES), np.int64)
+        with self._timed("label"):
+            for index, (labels, output) in enumerate(zip(planes, outputs, strict=True)):
+                slot = self._tiles[index].slot
+                sieve = Sieve(labels, options.background_class)
+                sieve.add(0, len(labels), self.depths(index) if options.min_edge else None, 0)
+                self._lost[slot] += sieve.sift(least_sizes[slot], options.min_edge)
+                for start, rows in redraw(labels, self._solutions[slot], drawing):
+                    output[start : start + len(rows)] = rows
+
+    def lost(self) -> np.ndarray:
+        return self._lost
+
+    def depths(self, index: int) -> np.ndarray:
+        return self._preparer.sheets[index].depth
+
+    def solutions(self) -> list[Solution]:
+        return self._solutions
+
+    def store(self, rows: np.ndarray, output: Any) -> None:
+        output[:] = rows
 
     def finish(self) -> tuple[list[Solution], dict[str, float]]:
         self.upload(())

@@ -12,8 +12,8 @@ from gpuseg.cuda.buffers import DeviceLabels, LabelPool
 from gpuseg.cuda.device import Device, limit_from_environment
 from gpuseg.cuda.workspace import CudaWorkspace
 
-# Strips of this size cost nothing in speed, and leave the card's memory to other programs.
-_LARGEST_BUDGET = 1 << 30
+_LARGEST_BUDGET = 12 << 30  # It keeps a plane that is sifted whole below 2^31 pixels.
+_KEPT_BYTES = 1 << 30  # Of scratch memory, between calls.
 
 
 class CudaBackend:
@@ -58,6 +58,7 @@ class CudaBackend:
 
     def release(self, workspace: Any) -> None:
         workspace.budget, workspace.sleep_while_waiting = self._budget, False
+        workspace.trim(_KEPT_BYTES)
         self._idle.append(workspace)
 
     def new_labels(self, shape: tuple[int, ...]) -> DeviceLabels:

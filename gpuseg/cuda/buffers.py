@@ -25,7 +25,7 @@ class Arena:
         self._stream = stream
         self._blocks: list[Any] = []
         self._next = self._end = 0
-        self._taken = self._wanted = 0
+        self.taken = self._wanted = 0
 
     def take(self, size: int) -> int:
         size = aligned(size)
@@ -35,24 +35,24 @@ class Arena:
             self._next = int(self._blocks[-1])
             self._end = self._next + block_size
         self._next += size
-        self._taken += size
+        self.taken += size
         return self._next - size
 
     def reset(self) -> None:
         """Work that is already queued keeps its data: the stream reuses memory only after it."""
         if len(self._blocks) > 1:
-            taken = self._taken
+            taken = self.taken
             self.free()
             self._wanted = taken + taken // 4  # One block, with room for a larger next batch.
         elif self._blocks:
             self._next = int(self._blocks[0])
-        self._taken = 0
+        self.taken = 0
 
     def free(self) -> None:
         self._stream.synchronize()
         while self._blocks:
             self._blocks.pop().free()
-        self._next = self._end = self._taken = self._wanted = 0
+        self._next = self._end = self.taken = self._wanted = 0
 
 
 class LabelPool:

@@ -61,6 +61,9 @@ class Sources:
     def quantise(self, tallies: int, known_range: Pair) -> None:
         self._launch("quantise", "Pdd", tallies, *known_range)
 
+    def refine(self, tallies: int, known_range: Pair, statistics: int, dark: bool) -> None:
+        self._launch("refine", "PddPi", tallies, *known_range, statistics, int(dark))
+
     def _launch(self, name: str, layout: str, *arguments: float) -> None:
         kernel = self._device.kernel(self._unit, name, _BATCH + layout)
         resident = self._device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR

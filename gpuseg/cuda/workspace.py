@@ -12,10 +12,13 @@ from gpuseg.cuda import histogram, label, levels, search, solution
 from gpuseg.cuda.buffers import Arena, aligned
 from gpuseg.cuda.device import Device
 from gpuseg.cuda.histogram import TALLY_BYTES
+from gpuseg.cuda.preparer import CudaPreparer
+from gpuseg.cuda.sieve import Sieve
 from gpuseg.cuda.slots import SOLUTION_BYTES, Slots
 from gpuseg.cuda.window import CHUNK, LevelTile
 from gpuseg.options import Options, Pair
-from gpuseg.planes import DeviceArray, Drawing, Tile
+from gpuseg.planes import DeviceArray, Drawing, Tile, threshold_range
+from gpuseg.recipes import Recipe, Statistics
 from gpuseg.results import STAGES, Solution, Trace
 
 
@@ -25,6 +28,7 @@ class CudaWorkspace:
         self.sleep_while_waiting = False  # Spinning answers sooner, but takes a core.
         self._device = device
         self._slots: Any = None
+        self._preparer: Any = None
         self._events: list[Any] = []
         self._marks: list[str] = []
         with device:
@@ -51,6 +55,9 @@ class CudaWorkspace:
             self._slots = Slots(1 << (slots - 1).bit_length())
         cuda.memset_d32_async(self._slots.tallies, 0, slots * TALLY_BYTES // 4, self._stream)
         self._marks.clear()
+        if options.prepares:
+            self._preparer = self._preparer or CudaPreparer(self._device, self._stream, self._arena)
+            self._preparer.begin(options, slots)
 
     def upload(self, tiles: Sequence[Tile]) -> None:
         self._arena.reset()
@@ -59,6 +66,8 @@ class CudaWorkspace:
         # Time spent waiting for the host to bring the tiles belongs to no stage.
         self._mark("")
         options, described, area, copied = self._options, [], 0, False
+        if options.prepares:
+            self._preparer.sheets = []
         for tile in tiles:
             plane = tile.plane
             if isinstance(plane.pixels, np.ndarray) or isinstance(plane.roi, np.ndarray):
@@ -72,8 +81,11 @@ class CudaWorkspace:
                 continue
             pitch = aligned(width, CHUNK)
             valid = self._arena.take(pitch * height) if plane.may_leave_out(options) else 0
-            self._tiles.append(LevelTile(self._arena.take(pitch * height), valid, 0, pitch, *place))
-            described.append(levels.describe(plane, self._tiles[-1], options))
+            target = LevelTile(self._arena.take(pitch * height), valid, 0, pitch, *place)
+            self._tiles.append(target)
+            if options.prepares:
+                target = target._replace(levels=self._preparer.add_sheet(target))
+            described.append(levels.describe(plane, target, options))
             area = max(area, max(width, 32) * max(height, 8))
         if described:
             dtype = tiles[0].plane.pixels.dtype
@@ -101,35 +113,96 @@ class CudaWorkspace:
             )
             self._mark("prepare")
 
+    def refine(self) -> None:
+        assert self._sources
+        known_range, statistics = (
+            self._known_range or solution.MEASURED_RANGE,
+            self._preparer.statistics_pointer,
+        )
+        self._sources.refine(self._slots.tallies, known_range, statistics, self._options.dark)
+        self._mark("prepare")
+
+    def survey(self) -> None:
+        self._preparer.survey()
+        self._mark("prepare")
+
+    def statistics(self) -> list[Statistics]:
+        return self._preparer.statistics()
+
+    def level(self, recipes: Sequence[Recipe], tally: bool) -> None:
+        self._preparer.level(recipes, tally)
+        self._mark("prepare")
+
+    def stretch(self, recipes: Sequence[Recipe]) -> None:
+        self._preparer.stretch(recipes)
+        self._mark("prepare")
+
     def count(self) -> None:
         window, tallies = self._options.window, self._slots.tallies
         histogram.count(self._device, self._stream, self._tiles, window, tallies)
         self._mark("histogram")
 
     def search(self) -> None:
+        value_range = threshold_range(self._options, self._known_range)
         search.search(
-            self._device, self._stream, self._slots, self._used, self._options, self._known_range
+            self._device, self._stream, self._slots, self._used, self._options, value_range
         )
         self._mark("search")
 
     def label(self, drawing: Drawing, outputs: Sequence[Any]) -> None:
-        tiles, downloads = [], []
-        for tile, output in zip(self._tiles, outputs, strict=True):
-            if isinstance(output, np.ndarray):
-                pointer = self._arena.take(output.nbytes)
-                downloads.append((output, pointer))
-            else:
-                pointer = output.pointer
-            tiles.append(LevelTile(tile.levels, tile.valid, pointer, *tile[3:]))
-        solutions = self._slots.solutions
-        label.label(self._device, self._stream, tiles, self._options, solutions, drawing)
+        pointers = self._room_for(outputs)
+        self._draw(drawing, pointers)
+        self._deliver(outputs, pointers)
+
+    def label_and_sift(
+        self, drawing: Drawing, outputs: Sequence[Any], least_sizes: Sequence[int]
+    ) -> None:
+        options, pointers = self._options, self._room_for(outputs)
+        classes = [self._arena.take(tile.width * tile.height) for tile in self._tiles]
+        tiles = self._draw(Drawing.labels(options.classes), classes)
+        depths = [sheet.depth for sheet in self._preparer.sheets] if options.min_edge else []
+        self._sieve = Sieve(self._device, self._stream, self._arena, tiles, options)
+        self._sieve.sift(depths, least_sizes, self._slots.solutions, drawing, pointers)
+        self._deliver(outputs, pointers)
+
+    def _room_for(self, outputs: Sequence[Any]) -> list[int]:
+        take = self._arena.take
+        return [
+            take(each.nbytes) if isinstance(each, np.ndarray) else each.pointer for each in outputs
+        ]
+
+    def _draw(self, drawing: Drawing, pointers: Sequence[int]) -> list[LevelTile]:
+        pairs = zip(self._tiles, pointers, strict=True)
+        tiles = [LevelTile(tile.levels, tile.valid, pointer, *tile[3:]) for tile, pointer in pairs]
+        label.label(
+            self._device, self._stream, tiles, self._options, self._slots.solutions, drawing
+        )
+        return tiles
+
+    def _deliver(self, outputs: Sequence[Any], pointers: Sequence[int]) -> None:
         self._mark("label")
-        if downloads:
-            for output, pointer in downloads:
+        if isinstance(outputs[0], np.ndarray):
+            for output, pointer in zip(outputs, pointers, strict=True):
                 cuda.memcpy_dtoh_async(output, pointer, self._stream)
             self._mark("download")
 
-    def finish(self) -> tuple[list[Solution], dict[str, float]]:
+    def lost(self) -> np.ndarray:
+        return self._sieve.lost(self._used)
+
+    def depths(self, index: int) -> np.ndarray:
+        tile, _, pointer = self._preparer.sheets[index]
+        depths = np.empty((tile.height, tile.pitch), np.uint16)
+        cuda.memcpy_dtoh_async(depths, pointer, self._stream)
+        self._stream.synchronize()
+        return depths[:, : tile.width]
+
+    def store(self, rows: np.ndarray, output: Any) -> None:
+        if isinstance(output, np.ndarray):
+            output[:] = rows
+        else:
+            cuda.memcpy_htod_async(output.pointer, rows, self._stream)
+
+    def solutions(self) -> list[Solution]:
         answers = self._slots.host_solutions[: self._used * SOLUTION_BYTES]
         cuda.memcpy_dtoh_async(answers, self._slots.solutions, self._stream)
         if self.sleep_while_waiting:
@@ -137,11 +210,15 @@ class CudaWorkspace:
             self._wake_up.synchronize()
         else:
             self._stream.synchronize()
+        return solution.unpack(answers, self._options.classes)
+
+    def finish(self) -> tuple[list[Solution], dict[str, float]]:
+        solutions = self.solutions()
         timings = dict.fromkeys(STAGES, 0.0)
         for index, stage in enumerate(self._marks):
             if stage:
                 timings[stage] += self._events[index].time_since(self._events[index - 1])
-        return solution.unpack(answers, self._options.classes), timings
+        return solutions, timings
 
     def histogram(self, slot: int) -> np.ndarray:
         counts = np.empty((256, 256), np.int64)
@@ -150,6 +227,12 @@ class CudaWorkspace:
 
     def trace(self, slot: int) -> Trace | None:
         return search.read_trace(self._slots, slot, self._options)
+
+    def trim(self, kept_bytes: int) -> None:
+        """Give a large image's scratch memory back to the card."""
+        if self._arena.taken > kept_bytes:
+            with self:
+                self._arena.free()
 
     def _mark(self, stage: str) -> None:
         """The time since the last mark belongs to `stage`."""

@@ -50,6 +50,8 @@ def new_record(
         "criterion": options.criterion,
         "window": options.window,
         "seed": options.seed,
+        "preset": options.preset,
+        "preparation": options.preparation if options.prepares or options.sifts else None,
         "thresholds": [],
         "score": None,
         "separability": None,
@@ -66,6 +68,7 @@ def result_fields(summary: "Summary", timings: Mapping[str, float], device: str)
     return {
         "range": list(summary.range),
         "device": device,
+        "preparation": summary.preparation,
         "thresholds": [{"grey": grey, "mean": mean} for grey, mean in summary.thresholds],
         "score": summary.score,
         "separability": summary.separability,
@@ -88,6 +91,8 @@ def flatten(record: Record, classes: int) -> Record:
                 row[f"grey_{number}"], row[f"mean_{number}"] = pair.get("grey"), pair.get("mean")
         elif name == "fractions":
             row.update({f"fraction_{k}": value[k] if value else None for k in range(classes)})
+        elif name == "preparation":
+            row.update(value or {})
         elif name == "timings_ms":
             row.update({f"{stage}_ms": value.get(stage) for stage in TIMED})
         else:

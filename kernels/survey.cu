@@ -1,0 +1,101 @@
+// The statistics from which an image's object size, contrast and noise are read.
+#include "sheet.cuh"
+
+constexpr int SIDE = 1 << OCTAVES;  // A block takes a square of pixels through every octave.
+
+__device__ inline Grid octave_of(const Sheet &sheet, int octave) {
+    Grid grid{sheet.scratch, sheet.width / 2, sheet.height / 2};
+    for (int i = 0; i < octave; ++i) grid = {grid.end(), grid.width / 2, grid.height / 2};
+    return grid;
+}
+
+// The median, so that specks vanish; with pixels left out, the others' mean.
+__device__ inline int halve(int a, int b, int c, int d) {
+    const int low = min(min(a, b), min(c, d)), total = a + b + c + d;
+    if (low != EMPTY) return (total - low - max(max(a, b), max(c, d))) >> 1;
+    const int missing = (a == EMPTY) + (b == EMPTY) + (c == EMPTY) + (d == EMPTY);
+    return missing == 4 ? EMPTY : (total + missing) / (4 - missing);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    build_pyramid(const __grid_constant__ Batch<Sheet> batch, Statistics *all_statistics) {
+    const Sheet &sheet = batch.tiles[blockIdx.y];
+    __shared__ Counters<RIDGE_BINS> noise;
+    __shared__ int even[SIDE * SIDE / 4], odd[SIDE * SIDE / 16];
+    noise.clear();
+    u64 from_full = 0, highest = 0, light = 0, light_squares = 0;
+
+    const int across = (sheet.width + SIDE - 1) / SIDE;
+    const i64 squares = i64(across) * ((sheet.height + SIDE - 1) / SIDE);
+    for (i64 square = blockIdx.x; square < squares; square += gridDim.x) {
+        const int top = square / across * SIDE, left = square % across * SIDE;
+        auto pixel = [&](int y, int x) {
+            const int value = y < sheet.height && x < sheet.width ? sheet.fine_at(y, x) : EMPTY;
+            if (value != EMPTY && sheet.owns(y)) {
+                const u32 level = (FULL - value) >> 8;
+                from_full = max(from_full, u64(FULL - value));
+                highest = max(highest, u64(value));
+                light += level;
+                light_squares += level * level;
+            }
+            return value;
+        };
+        for (int octave = 0, shift = OCTAVES - 1; octave < OCTAVES; ++octave, --shift) {
+            const Grid grid = octave_of(sheet, octave);
+            const int *finer = octave % 2 ? even : odd;
+            int *made = octave % 2 ? odd : even;
+            for (int i = threadIdx.x; i < 1 << 2 * shift; i += THREADS) {
+                const int row = i >> shift, column = i - (row << shift);
+                const int y = (top >> (octave + 1)) + row, x = (left >> (octave + 1)) + column;
+                if (octave == 0) {
+                    const int a = pixel(2 * y, 2 * x), b = pixel(2 * y, 2 * x + 1);
+                    const int c = pixel(2 * y + 1, 2 * x), d = pixel(2 * y + 1, 2 * x + 1);
+                    // Shading adds nothing to a chequer pattern.
+                    if ((a | b | c | d) >= 0 && sheet.owns(2 * y))
+                        noise.count(bin_of(abs(a - b - c + d) >> 1, RIDGE_BITS));
+                    made[i] = halve(a, b, c, d);
+                } else {
+                    const int *from = finer + (row << (shift + 2)) + 2 * column, down = 2 << shift;
+                    made[i] = halve(from[0], from[1], from[down], from[down + 1]);
+                }
+                if (y < grid.height && x < grid.width) grid.at(y, x) = made[i];
+            }
+            __syncthreads();
+        }
+    }
+
+    Statistics &statistics = all_statistics[sheet.slot];
+    noise.add_to(statistics.noise);
+    auto larger = [](u64 a, u64 b) { return max(a, b); };
+    auto sum = [](u64 a, u64 b) { return a + b; };
+    from_full = warp_reduce(from_full, larger), highest = warp_reduce(highest, larger);
+    light = warp_reduce(light, sum), light_squares = warp_reduce(light_squares, sum);
+    if (threadIdx.x % WARP || !(from_full | highest)) return;
+    atomicMax(&statistics.lowest_from_full, from_full);
+    atomicMax(&statistics.highest, highest);
+    atomicAdd(&statistics.light, light);
+    atomicAdd(&statistics.light_squares, light_squares);
+}
+
+// A ridge is how far a block exceeds both blocks two steps away, across or down, whichever is more.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    count_ridges(const __grid_constant__ Batch<Sheet> batch, Statistics *all_statistics) {
+    const Sheet &sheet = batch.tiles[blockIdx.y];
+    __shared__ Counters<OCTAVES * 2 * RIDGE_BINS> ridges;
+    ridges.clear();
+    for (int octave = 0; octave < OCTAVES; ++octave) {
+        const Grid grid = octave_of(sheet, octave);
+        const int first = max(sheet.top >> (octave + 1), 2);
+        const int end = min((sheet.top + sheet.rows) >> (octave + 1), grid.height - 2);
+        for_each_place(end - first, grid.width - 4, [&](int y, int x) {
+            y += first, x += 2;
+            const int centre = grid.at(y, x), up = grid.at(y - 2, x), down = grid.at(y + 2, x);
+            const int left = grid.at(y, x - 2), right = grid.at(y, x + 2);
+            const int ridge = centre - min(max(up, down), max(left, right));
+            if ((centre | up | down | left | right) >= 0)
+                ridges.count((2 * octave + (ridge <= 0)) * RIDGE_BINS +
+                             bin_of(abs(ridge), RIDGE_BITS));
+        });
+    }
+    ridges.add_to(all_statistics[sheet.slot].ridges);
+}
