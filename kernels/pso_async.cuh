@@ -1,17 +1,26 @@
 // The swarm without barriers: a particle follows whatever its neighbours have published by then.
-// A best position's version is odd while it is being written. A reader that meets a change follows
-// its own best for that step, so that no particle ever waits for another.
+// A best position's version is odd while it is being written. A reader that keeps meeting a change
+// follows its own best, which nobody else writes, so that no particle waits for another.
 #pragma once
 #include "pso.cuh"
 
 struct PsoAsync : Pso {
     static constexpr bool SYNCHRONOUS = false;
+    static constexpr int ATTEMPTS = 3;
 
     // Volatile accesses pass L1 by, which is not coherent between multiprocessors.
     template <class T> __device__ static volatile T &live(T &value) { return value; }
 
     template <class S> __device__ static void fence(const S &search) {
-        search.spans_blocks ? __threadfence() : __threadfence_block();
+#ifdef __CUDA_ARCH__
+        // All that the versions need; __threadfence() is the slower, sequentially consistent kind.
+        if (search.spans_blocks)
+            asm volatile("fence.acq_rel.gpu;" ::: "memory");
+        else
+            asm volatile("fence.acq_rel.cta;" ::: "memory");
+#else
+        __threadfence();
+#endif
     }
 
     template <class S>
@@ -53,8 +62,10 @@ struct PsoAsync : Pso {
 
         typename S::Point point;
         const auto own_best = search.array(0, particle);
-        if (guide == particle || !read_whole(search, guide, point))
-            S::each_gene([&](int k) { point[k] = own_best[k]; });
+        // A particle that guides itself reads like the others, or it would run far ahead of them.
+#pragma unroll 1
+        for (int attempt = 1; !read_whole(search, guide, point); ++attempt)
+            if (attempt == ATTEMPTS) guide = particle;
         move(search, particle, own_best, point, point);
         const double fitness = search.evaluate(point);
         if (fitness > own) publish(search, particle, point, fitness);

@@ -134,7 +134,6 @@ static void __syncthreads() { emulator::wait(emulator::block); }
 static void __syncwarp() { emulator::wait(emulator::warps[threadIdx.x / 32]); }
 // A fence marks where threads race, so the others get a turn there.
 static void __threadfence() { emulator::progress = true, emulator::yield(); }
-static void __threadfence_block() { __threadfence(); }
 static int __syncthreads_count(bool vote) {
     return emulator::exchange(emulator::block, vote, [](uint64_t *votes) {
         int count = 0;
@@ -184,7 +183,9 @@ template <class T, class U> T atomicMin(T *to, U v) {
 static long long __double_as_longlong(double v) { return __builtin_bit_cast(long long, v); }
 static double __longlong_as_double(long long v) { return __builtin_bit_cast(double, v); }
 static double sinpi(double v) { return sin(M_PI * v); }
-static float sinpi(float v) { return sin(M_PI * v); }
+static float sinpif(float v) { return sinpi(v); }
+static double cospi(double v) { return cos(M_PI * v); }
+static float cospif(float v) { return cospi(v); }
 static int __ffs(unsigned v) { return __builtin_ffs(v); }
 static int __clz(unsigned v) { return v ? __builtin_clz(v) : 32; }
 static int __popc(unsigned v) { return __builtin_popcount(v); }

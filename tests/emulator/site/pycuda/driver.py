@@ -20,7 +20,10 @@ device_attribute = types.SimpleNamespace(
     MULTIPROCESSOR_COUNT=3, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN=232448
 )
 function_attribute = types.SimpleNamespace(
-    MAX_THREADS_PER_BLOCK="threads", MAX_DYNAMIC_SHARED_SIZE_BYTES="shared"
+    MAX_THREADS_PER_BLOCK="threads",
+    MAX_DYNAMIC_SHARED_SIZE_BYTES="shared",
+    NUM_REGS="registers",
+    SHARED_SIZE_BYTES="static",
 )
 event_flags = types.SimpleNamespace(BLOCKING_SYNC=1)
 
@@ -164,7 +167,7 @@ class _Function:
         self._launch = getattr(library, f"launch_{name}")
         self._launch.restype = ctypes.c_char_p
         threads = ctypes.c_int.in_dll(library, f"threads_{name}").value
-        self._limits = {"threads": threads, "shared": 48 << 10}
+        self._limits = {"threads": threads, "shared": 48 << 10, "registers": 64, "static": 0}
         self.get_attribute, self.set_attribute = self._limits.get, self._limits.__setitem__
 
     def prepare(self, layout):
