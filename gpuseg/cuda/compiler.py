@@ -5,11 +5,12 @@ import functools
 import hashlib
 import importlib.util
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuseg.errors import DeviceError
+from gpuseg.errors import DeviceError, GpusegError, UsageError
 
 INSTALL_NVCC = "conda install -c conda-forge cuda-nvcc"
 # Without fused multiply-add, float64 scores and moves round exactly as NumPy's do.
@@ -22,6 +23,7 @@ class Unit(NamedTuple):
 
     stem: str
     macros: tuple[str, ...] = ()
+    given_source: str = ""  # A user's code, which the file includes as given_source.cuh.
 
 
 class Target(NamedTuple):
@@ -107,6 +109,9 @@ def compile_unit(nvcc: str, unit: Unit, architecture: str, *extra_flags: str) ->
     try:
         with tempfile.TemporaryDirectory() as scratch:
             output = Path(scratch, "kernel.cubin")
+            if unit.given_source:
+                Path(scratch, "given_source.cuh").write_text(unit.given_source, "utf-8", "replace")
+                flags += ["-DGIVEN_SOURCE", f"-I{scratch}"]
             done = subprocess.run(
                 [nvcc, *flags, *extra_flags, "-o", output, source],
                 stdin=subprocess.DEVNULL,
@@ -120,9 +125,27 @@ def compile_unit(nvcc: str, unit: Unit, architecture: str, *extra_flags: str) ->
         raise DeviceError(f"nvcc could not be run ({error})") from error
     lines = (done.stderr + done.stdout).strip().splitlines() or [f"exit code {done.returncode}"]
     cause = next((line for line in lines if "error" in line or "fatal" in line), lines[0])
-    failure = DeviceError(f"nvcc could not compile {source.name} for {architecture} ({cause})")
+    failure = _given_source_error(unit, lines) or DeviceError(
+        f"nvcc could not compile {source.name} for {architecture} ({cause})"
+    )
     failure.add_note(done.stderr)
     raise failure
+
+
+def _given_source_error(unit: Unit, lines: list[str]) -> GpusegError | None:
+    """The first error, if it lies in a user's code. Its #line markers name the user's file."""
+    if not unit.given_source:
+        return None
+    for line in lines:
+        if found := re.match(r"(.+?)(?:\((\d+)\)|:(\d+)(?::\d+)?): [a-z ]*error[^:]*: (.*)", line):
+            if not found[1].lower().endswith(".cu") or Path(found[1]).parent == source_folder():
+                break
+            return UsageError(f"{found[1]}:{found[2] or found[3]}: {found[4]}")
+        if found := re.match(r"At end of source: error: (.*)", line):
+            return UsageError(f"the .cu file ends too soon: {found[1]}")
+        if found := re.match(r"ptxas.*: (Unresolved .*|.*uses too much .*)", line):
+            return UsageError(f"the .cu file does not link: {found[1]}")
+    return None
 
 
 def _entry_name(unit: Unit, target: Target) -> str:

@@ -1,5 +1,6 @@
 """`python -m tests.cuda.compile_all sm_90 ...` compiles every kernel, with warnings as errors."""
 
+import itertools
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,9 +9,20 @@ from gpuseg.cuda import compiler
 from gpuseg.cuda.compiler import Unit
 from gpuseg.errors import DeviceError
 from gpuseg.optimisers import OPTIMISERS
+from gpuseg.problems import FUNCTIONS
+from gpuseg.problems.request import job_for
 
 # For each file that takes macros, enough settings to reach all of its code.
 WINDOWS = [(f"RADIUS={radius}",) for radius in (0, 1, 15)]
+JOBS = [
+    *(job_for("sphere", dim=5, search=name) for name in OPTIMISERS),
+    *(
+        job_for(function, dim=40, search=name, precision="float32")
+        for function, name in zip(itertools.cycle(FUNCTIONS), OPTIMISERS)
+    ),
+    job_for("griewank", dim=1000),
+    job_for("floudas"),
+]
 MACROS = {
     "histogram": WINDOWS,
     "label": WINDOWS,
@@ -20,6 +32,7 @@ MACROS = {
         (*OPTIMISERS["pso"].macros, "CLASSES=16"),
         *((*optimiser.macros, "CLASSES=2") for optimiser in OPTIMISERS.values()),
     ],
+    "optimize": [job.macros for job in JOBS],
 }
 
 
