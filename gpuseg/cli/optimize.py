@@ -1,0 +1,107 @@
+"""`gpuseg optimize`."""
+
+import os
+from typing import Any
+
+import click
+
+from gpuseg import problems
+from gpuseg.cli.shared import SectionedCommand, section, set_verbosity
+from gpuseg.errors import UsageError
+from gpuseg.optimisers import OPTIMISERS, TOPOLOGIES
+
+_EPILOG = f"""\b
+FUNCTION is a .cu file of your own, or one of:
+  {", ".join(problems.FUNCTIONS)}
+  {", ".join(problems.MIXED_PROBLEMS)}
+
+\b
+Examples:
+  gpuseg optimize rastrigin --dim 100 --search cga --polish --runs 25
+  gpuseg optimize pressure-vessel --runs 10 --report runs.csv
+  gpuseg optimize spring.cu --plot convergence.png
+"""
+
+common = section("Common options")
+budget = section("Search")
+output = section("Output")
+
+
+# fmt: off
+@click.command(cls=SectionedCommand, epilog=_EPILOG)
+@click.argument("function")
+@common("--dim", type=int, metavar="D",
+        help=f"Variables, up to {problems.MAX_DIMENSIONS}. Default: the problem's own, or "
+             f"{problems.DEFAULT_DIMENSIONS}.")
+@common("--shift", type=click.Path(readable=False), metavar="FILE",
+        help="Where a built-in function's optimum lies. Default: a fixed random point.")
+@common("--runs", type=int, default=1, show_default=True, metavar="N",
+        help="Independent runs; they share the GPU.")
+@common("--seed", type=int, default=0, show_default=True, metavar="N", help="Picks the runs.")
+@common("--device", default="auto", show_default=True, metavar="NAME",
+        help="auto, cpu, cuda or cuda:N.")
+@budget("--search", type=click.Choice(list(OPTIMISERS)), metavar="NAME",
+        help=f"{', '.join(OPTIMISERS)}. Default: pso, or cga with integers or constraints.")
+@budget("--topology", type=click.Choice(TOPOLOGIES), metavar="NAME",
+        help=f"A swarm's neighbourhood: {', '.join(TOPOLOGIES)}. Default: the first.")
+@budget("--population", type=int, metavar="N", help="Individuals. Default: the search's own.")
+@budget("--evaluations", type=int, metavar="N",
+        help="Each run's budget. Default: 5000 for each variable, and at least "
+             f"{problems.MIXED_EVALUATIONS} with integers or constraints.")
+@budget("--polish/--no-polish", default=None, help="End each run with a coordinate search.")
+@budget("--polish-share", type=float, metavar="SHARE",
+        help=f"Its part of the budget; 1 is polish alone. Default: {problems.POLISH_SHARE}.")
+@budget("--precision", type=click.Choice(problems.PRECISIONS), default="float64",
+        show_default=True, help="Of the variables and the function.")
+@output("--report", type=click.Path(readable=False), metavar="FILE",
+        help="A record for each run: .json, .jsonl, .csv, or - for standard output.")
+@output("--plot", type=click.Path(readable=False), metavar="FILE",
+        help="The convergence, as .png, .svg or .pdf.")
+@output("-q", "--quiet", is_flag=True, help="Print errors only.")
+@output("-v", "--verbose", is_flag=True, help="Print every run, and the compiler's whole message.")
+def optimize(
+    function: str,
+    polish: bool | None,
+    polish_share: float | None,
+    report: str | None,
+    plot: str | None,
+    quiet: bool,
+    verbose: bool,
+    **options: Any,
+) -> None:
+    """Minimise a test function, or your own, with the optimisers."""
+    verbosity = set_verbosity(quiet, verbose)
+    if polish is False and polish_share:
+        raise UsageError("--polish-share contradicts --no-polish")
+
+    from tqdm import tqdm
+
+    from gpuseg import optimize_api
+    from gpuseg.reports import convergence, files, optimum
+
+    # A mistake in these must not wait until the search is over.
+    if report is not None:
+        files.report_format(report, ("json", "jsonl", "csv"))
+    if plot is not None:
+        convergence.check_can_draw(plot)
+    for path in filter(None, [report, plot]):
+        if not os.path.isdir(folder := os.path.dirname(path) or "."):
+            raise UsageError(f"{path} cannot be written: there is no folder {folder}")
+
+    shown = "{l_bar}{bar}| {elapsed}<{remaining}"
+    with tqdm(total=1, bar_format=shown, delay=2, leave=False, disable=quiet or None) as bar:
+        found = optimize_api.optimize(
+            function,
+            polish=bool(polish) if polish_share is None else polish_share,
+            history=plot is not None,
+            progress=lambda share: bar.update(share - bar.n),
+            **options,
+        )
+    if verbosity >= 0:
+        click.echo(optimum.summary(found, every_run=verbose), err=True)
+    if report is not None:
+        with files.open_report(report, optimum.flatten) as write:
+            write(optimum.records(found))
+    if plot is not None:
+        convergence.draw(found, plot)
+# fmt: on
