@@ -1,0 +1,28 @@
+"""How often the default search solves each mixed-integer problem."""
+
+from collections.abc import Iterator
+
+from gpuseg.bench.harness import Settings, Table, check
+from gpuseg.bench.optimising import median_best, warm_up
+from gpuseg.optimize_api import optimize
+from gpuseg.problems.mixed import PROBLEMS
+
+
+def run(settings: Settings) -> Iterator[Table]:
+    runs, evaluations = (1, 10_000) if settings.quick else (10, None)
+    warm_up(settings, [{"problem": name} for name in PROBLEMS])
+    table = Table(
+        f"Mixed-integer problems, {runs} runs each",
+        ["problem", "optimum", "median", "feasible and within 0.1%", "evaluations", "seconds"],
+    )
+    for name, problem in PROBLEMS.items():
+        assert problem.optimum is not None and problem.violation is not None
+        found = optimize(name, runs=runs, evaluations=evaluations, device=settings.device)
+        feasible = [run for run in found.runs if run.violation == 0]
+        check(
+            all(problem.violation(run.x[None]) < 1e-9 for run in feasible), f"{name}'s constraints"
+        )
+        solved = sum(abs(run.best / problem.optimum - 1) <= 1e-3 for run in feasible)
+        values = f"{problem.optimum:.7g}", f"{median_best(found):.7g}"
+        table.rows.append([name, *values, f"{solved} of {runs}", found.evaluations, found.seconds])
+    yield table

@@ -1,0 +1,51 @@
+"""Each optimiser's time on the GPU beside its NumPy twin's, as the population grows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpuseg.bench.harness import Settings, Table, check, ratio
+from gpuseg.bench.optimising import Call, need_gpu, warm_up
+from gpuseg.optimisers import OPTIMISERS
+from gpuseg.optimize_api import optimize
+
+_POPULATIONS = 64, 1024, 16384, 1 << 20
+_MOST_ON_CPU = 16384
+
+
+def run(settings: Settings) -> Iterator[Table]:
+    need_gpu(settings)
+    dim, populations = (4, _POPULATIONS[:1]) if settings.quick else (100, _POPULATIONS)
+    calls: list[Call] = [
+        {"problem": "rastrigin", "dim": dim, "search": name} for name in OPTIMISERS
+    ]
+    warm_up(settings, calls)
+    table = Table(
+        f"Milliseconds per generation on Rastrigin in {dim} dimensions, float64",
+        ["search", "population", "GPU", "NumPy", "GPU is faster by"],
+    )
+    for call, optimiser in zip(calls, OPTIMISERS.values(), strict=True):
+        gpu, cpu = (
+            optimize(**call, population=64, evaluations=256, device=device)
+            for device in (settings.device, "cpu")
+        )
+        agree = np.isclose(gpu.best, cpu.best, 1e-6 if optimiser.synchronous else 0.5)
+        check(agree, f"{optimiser.name} differs from its twin")
+        for population in populations:
+            if population <= optimiser.most_individuals:
+                many = 10 if settings.quick else min(max(2**24 // population, 32), 500)
+                gpu_ms = _generation_ms(call, population, many, settings.device)
+                few = max(2**12 // population, 3)
+                slow = population > _MOST_ON_CPU
+                cpu_ms = None if slow else _generation_ms(call, population, few, "cpu")
+                table.rows.append(
+                    [optimiser.name, population, gpu_ms, cpu_ms, ratio(cpu_ms, gpu_ms)]
+                )
+    yield table
+
+
+def _generation_ms(call: Call, population: int, populations_worth: int, device: str) -> float:
+    """The start counts as the generations that would take as many evaluations."""
+    budget = population * populations_worth
+    found = optimize(**call, population=population, evaluations=budget, device=device)
+    return found.seconds * 1e3 * OPTIMISERS[found.search].breeders(population) / found.evaluations
