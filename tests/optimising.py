@@ -1,0 +1,42 @@
+"""The few problems that the GPU tests of `optimize` keep to, since each is a compilation."""
+
+import functools
+
+import pytest
+
+from gpuseg.bench.harness import Settings
+from gpuseg.bench.optimising import warm_up
+from gpuseg.optimisers import OPTIMISERS
+from gpuseg.problems import FUNCTIONS, MIXED_PROBLEMS
+from tests.data import ROOT
+
+EXAMPLES = ROOT / "docs" / "examples"
+VARIANTS = [
+    (name, topology) for name, each in OPTIMISERS.items() for topology in each.topologies or [None]
+]
+
+# A maximum does not depend on the order of its terms, so these have the same bits everywhere.
+IN_THREAD = {"problem": "schwefel", "dim": 5, "shift": [31, -42, 5, 70, -18]}
+IN_WARP = {"problem": "schwefel", "dim": 37, "shift": range(-18, 19), "precision": "float32"}
+FORMULAS = [
+    *({"problem": name, "dim": 70} for name in FUNCTIONS),
+    {"problem": "rosenbrock", "dim": 3},
+    {"problem": "rastrigin", "dim": 1000, "precision": "float32"},
+]
+CALLS = [
+    *(call | {"search": name} for call in (IN_THREAD, IN_WARP) for name in OPTIMISERS),
+    *FORMULAS,
+    *({"problem": name} for name in MIXED_PROBLEMS),
+    {"problem": EXAMPLES / "spring.cu"},
+]
+
+
+@functools.cache
+def _compile_side_by_side():
+    warm_up(Settings(device="cuda"), CALLS)
+
+
+@pytest.fixture
+def compiled(pytestconfig):
+    if pytestconfig.getoption("--gpu"):
+        _compile_side_by_side()
