@@ -89,6 +89,8 @@ def _draw_histogram(axes: Any, data: PlotData) -> None:
         return
     low, high = data.record["range"]
     scale = "" if (low, high) == (0, 255) else f" (from {low:.4g} to {high:.4g})"
+    if data.record.get("preparation"):
+        scale = " after preparation"
     axes.set(title="2D histogram", xlabel=f"grey level{scale}", ylabel="mean level of the window")
     norm = LogNorm(0.3, max(2, counts.max()))  # From below 1, so that lone pixels show.
     _show_levels(axes, np.ma.masked_equal(counts, 0), "pixels", cmap="Blues", norm=norm)
@@ -148,7 +150,7 @@ def _draw_convergence(axes: Any, data: PlotData) -> None:
 def _why_no_curve(data: PlotData) -> str:
     record = data.record
     if not record["thresholds"]:
-        return "A constant image needs no search."
+        return "A blank or constant image\nneeds no search."
     if record["search"] is None:
         cause = "The threshold was given,\nso nothing was searched."
     elif record["search"] == "exact":
