@@ -6,4 +6,5 @@ SUITES = {
     "search": "every search beside the exact optimum, and that beside scikit-image",
     "folders": "the whole command on folders of files, beside a threaded OpenCV script",
     "scale": "time and host memory as one image grows",
+    "quality": "F-measure against ground truth, beside Otsu, Li, Sauvola and ISauvola",
 }
