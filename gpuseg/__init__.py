@@ -8,21 +8,31 @@ from gpuseg.errors import DeviceError, GpusegError, InputError, UsageError
 
 if TYPE_CHECKING:
     from gpuseg.api import segment
+    from gpuseg.optimize_api import optimize
+    from gpuseg.problems.result import Optimum
     from gpuseg.results import Result, Threshold
 
 __all__ = [
     "DeviceError",
     "GpusegError",
     "InputError",
+    "Optimum",
     "Result",
     "Threshold",
     "UsageError",
     "__version__",
+    "optimize",
     "segment",
 ]
 
 # Loaded on first use, so that `gpuseg --help` does not wait for NumPy.
-_LAZY = {"segment": "gpuseg.api", "Result": "gpuseg.results", "Threshold": "gpuseg.results"}
+_LAZY = {
+    "optimize": "gpuseg.optimize_api",
+    "Optimum": "gpuseg.problems.result",
+    "segment": "gpuseg.api",
+    "Result": "gpuseg.results",
+    "Threshold": "gpuseg.results",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,4 +7,9 @@ SUITES = {
     "folders": "the whole command on folders of files, beside a threaded OpenCV script",
     "scale": "time and host memory as one image grows",
     "quality": "F-measure against ground truth, beside Otsu, Li, Sauvola and ISauvola",
+    "generation": "one generation of the ring swarm, beside EvoX",
+    "asynchronous": "pso-async beside pso, in time to a given error",
+    "populations": "each optimiser beside its NumPy twin as the population grows",
+    "cec": "errors on the CEC 2008 functions, beside published ones",
+    "mixed": "how often the mixed-integer problems are solved",
 }

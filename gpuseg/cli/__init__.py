@@ -9,6 +9,7 @@ import click
 from gpuseg._version import VERSION
 from gpuseg.cli.bench import bench
 from gpuseg.cli.doctor import doctor
+from gpuseg.cli.optimize import optimize
 from gpuseg.cli.score import score
 from gpuseg.cli.segment import segment
 from gpuseg.cli.shared import Commands
@@ -16,7 +17,7 @@ from gpuseg.cli.shared import Commands
 
 @click.group(
     cls=Commands,
-    commands=[segment, score, bench, doctor],
+    commands=[segment, score, optimize, bench, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(VERSION, prog_name="gpuseg", message="%(prog)s %(version)s")

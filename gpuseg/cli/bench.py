@@ -8,7 +8,7 @@ import click
 
 from gpuseg.bench import SUITES
 
-_SUITE_LIST = "\b\nSuites:\n" + "\n".join(f"  {name:<11}{text}" for name, text in SUITES.items())
+_SUITE_LIST = "\b\nSuites:\n" + "\n".join(f"  {name:<14}{text}" for name, text in SUITES.items())
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
