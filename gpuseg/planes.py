@@ -72,6 +72,8 @@ class Plane:
         None  # A one-byte Array of shape (height, width) that is 0 where a pixel is left out.
     )
     inverted: bool = False  # Take `white(dtype)` less the value.
+    # `pixels` lie in a PNG's filtered scanlines: a row's filter type is the byte before it.
+    filtered: bool = False
 
     @property
     def area(self) -> int:

@@ -64,7 +64,10 @@ class PlaneReader:
         channel = channel_index(self._channel, 1 + max(page.channel or 0 for page in image.pages))
         return [index for index, page in enumerate(image.pages) if (page.channel or 0) == channel]
 
-    def read(self, image: Any, index: int, allocate: Any = np.empty) -> Plane:
+    def read(
+        self, image: Any, index: int, allocate: Any = np.empty, *, filtered: bool = False
+    ) -> Plane:
+        """With `filtered`, a PNG's row filters may be left for the workspace to undo."""
         wanted = None if self.picks_pages(image) else self._channel
         pixels = image.read(index, allocate, keep_colour=wanted is not None)
         plane = Plane(pixels)
