@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuseg import recipes, tiling
 from gpuseg.backend import Workspace
+from gpuseg.cpu.unfilter import unfiltered
 from gpuseg.errors import DeviceMemoryError, InputError
 from gpuseg.options import Options, Pair
 from gpuseg.planes import Drawing, Plane, Tile, edge, known_range, white
@@ -82,7 +83,8 @@ def start(workspace: Workspace, jobs: Sequence[Job]) -> None:
     options, value_range = first.options, first.value_range
     with workspace:
         if first.footprint > workspace.budget:
-            streamer = Streamer(workspace, lambda: first.planes, options, value_range, first.recipe)
+            planes = [unfiltered(plane) for plane in first.planes]  # A strip needs all above it.
+            streamer = Streamer(workspace, lambda: planes, options, value_range, first.recipe)
             streamer.search()
             first.recipe, first.lost = streamer.recipe, streamer.label(first.drawing, first.outputs)
             return

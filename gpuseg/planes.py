@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,17 @@ class Plane:
     @property
     def area(self) -> int:
         return self.pixels.shape[0] * self.pixels.shape[1]
+
+    def scanlines(self) -> np.ndarray:
+        """A filtered plane's bytes, with the filter types as their first column."""
+        pixels = self.pixels
+        interface = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (len(pixels), 1 + pixels.nbytes // len(pixels)),
+            "data": (pixels.ctypes.data - 1, False),
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=pixels))
 
     def rows(self, start: int, stop: int) -> "Plane":
         roi = None if self.roi is None else self.roi[start:stop]

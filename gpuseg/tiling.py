@@ -19,7 +19,7 @@ def bytes_per_pixel(plane: Plane, options: Options, value_range: Pair | None) ->
     extra = _PREPARING_BYTES * options.prepares + _SIFTING_BYTES * options.sifts
     if isinstance(pixels, np.ndarray):
         sample_bytes = pixels.itemsize * (pixels.shape[2] if pixels.ndim == 3 else 1)
-        return extra + sample_bytes + (1 if as_levels else 4)
+        return extra + sample_bytes * (2 if plane.filtered else 1) + (1 if as_levels else 4)
     return extra + (0 if as_levels and pixels.strides[1] == 1 else 3)
 
 

@@ -69,8 +69,12 @@ class PlaneReader:
     ) -> Plane:
         """With `filtered`, a PNG's row filters may be left for the workspace to undo."""
         wanted = None if self.picks_pages(image) else self._channel
-        pixels = image.read(index, allocate, keep_colour=wanted is not None)
-        plane = Plane(pixels)
+        keep_colour = wanted is not None
+        if filtered and isinstance(image, images.ImageFile):
+            pixels, filtered = image.read_filtered(index, allocate, keep_colour=keep_colour)
+        else:
+            pixels, filtered = image.read(index, allocate, keep_colour=keep_colour), False
+        plane = Plane(pixels, filtered=filtered)
         samples = pixels.shape[2] if pixels.ndim == 3 else 1
         if samples in (2, 4):
             plane.alpha = samples - 1

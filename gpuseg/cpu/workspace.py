@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from gpuseg.cpu.preparer import CpuPreparer
 from gpuseg.cpu.sieve import Sieve
 from gpuseg.cpu.solution import conclude
 from gpuseg.cpu.strips import strips
+from gpuseg.cpu.unfilter import unfiltered
 from gpuseg.cpu.window import window_means
 from gpuseg.options import MAX_CLASSES, Options, Pair
 from gpuseg.planes import OWN_LEVELS, Drawing, Tile
@@ -60,6 +61,9 @@ class CpuWorkspace:
         self._preparer: Any = CpuPreparer(options, slots, self._range) if options.prepares else None
 
     def upload(self, tiles: Sequence[Tile]) -> None:
+        if any(tile.plane.filtered for tile in tiles):
+            with self._timed("prepare"):
+                tiles = [replace(tile, plane=unfiltered(tile.plane)) for tile in tiles]
         self._tiles = tiles
         self._levels: list[_Levels] = []
         if self._preparer:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda import histogram, label, levels, search, solution
+from gpuseg.cuda import histogram, label, levels, search, solution, unfilter
 from gpuseg.cuda.buffers import Arena, aligned
 from gpuseg.cuda.device import Device
 from gpuseg.cuda.histogram import TALLY_BYTES
@@ -68,9 +68,15 @@ class CudaWorkspace:
         options, described, area, copied = self._options, [], 0, False
         if options.prepares:
             self._preparer.sheets = []
+        filtered = []
         for tile in tiles:
             plane = tile.plane
-            if isinstance(plane.pixels, np.ndarray) or isinstance(plane.roi, np.ndarray):
+            if plane.filtered:
+                image, pixels = unfilter.upload(self._stream, self._arena, plane)
+                plane = replace(plane, pixels=pixels, roi=self._copy(plane.roi), filtered=False)
+                filtered.append(image)
+                copied = True
+            elif isinstance(plane.pixels, np.ndarray) or isinstance(plane.roi, np.ndarray):
                 plane = replace(plane, pixels=self._copy(plane.pixels), roi=self._copy(plane.roi))
                 copied = True
             pixels = plane.pixels
@@ -92,6 +98,9 @@ class CudaWorkspace:
             self._sources = levels.Sources(self._device, self._stream, dtype, described, area)
         if copied:
             self._mark("upload")
+        if filtered:
+            unfilter.unfilter(self._device, self._stream, filtered)
+            self._mark("prepare")
 
     def _copy(self, array: Any) -> Any:
         if not isinstance(array, np.ndarray):

@@ -45,6 +45,12 @@ class Decoder(ABC):
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         """The page, upright."""
 
+    def read_filtered(
+        self, index: int, allocate: Allocate, keep_colour: bool
+    ) -> tuple[np.ndarray, bool]:
+        """The page, and whether PNG's row filters are still to be undone in it."""
+        return self.read(index, allocate, keep_colour), False
+
     def admit(
         self, width: int, height: int, dtype: np.dtype, samples: int = 1, orientation: int = 1
     ) -> PageInfo:

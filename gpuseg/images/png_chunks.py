@@ -10,6 +10,7 @@ from gpuseg.images.source import Source
 CHUNK_START = struct.Struct(">I4s")
 IMAGE_HEADER = struct.Struct(">IIBBBBB")
 GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
+COLOUR_TYPE_OF_SAMPLES = {1: GREY, 2: GREY_ALPHA, 3: RGB, 4: RGBA}
 
 
 def chunk(kind: bytes, data: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""PNG, through libpng."""
+"""PNG, through libpng, or only as far as its filtered scanlines."""
 
 import struct
 from typing import TYPE_CHECKING
@@ -24,6 +24,7 @@ from gpuseg.images.png_chunks import (
     png_start,
     walk_chunks,
 )
+from gpuseg.images.png_scanlines import compressed_stream, inflate
 
 if TYPE_CHECKING:
     from gpuseg.images.apng import Animation
@@ -32,6 +33,8 @@ _SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
 _HEADER_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"pHYs", b"eXIf", b"acTL"}
 _SOFTWARE_KEY = b"Software\0"
 _LONGEST_SIDE = 1_000_000
+# One block of threads unfilters an image, a row at a step, and the card holds it twice.
+_LONGEST_FILTERED_SIDE, _MOST_FILTERED_BYTES = 1 << 15, 256 << 20
 _TAIL_BYTES = 66 << 10  # EXIF that came from a JPEG is under 64 KB
 
 
@@ -127,6 +130,35 @@ class PngDecoder(Decoder):
             return upright(self._animation.frame(index), self._orientation)
         data = self.source.read_all() if self._table is None else self._as_grey_png()
         return upright(self._decode(data, self._width, self._height, allocate), self._orientation)
+
+    def read_filtered(
+        self, index: int, allocate: Allocate, keep_colour: bool
+    ) -> tuple[np.ndarray, bool]:
+        width, height, dtype = self._width, self._height, self._dtype
+        start = png_start(width, height, self._depth, self._colour_type)
+        stream = compressed_stream(self.source, start) if self._suits_a_kernel() else None
+        if stream is None:
+            return self.read(index, allocate, keep_colour), False
+        shape, pixel_bytes = (
+            pixel_shape(height, width, self._samples),
+            self._samples * dtype.itemsize,
+        )
+        scanlines = allocate((height, 1 + width * pixel_bytes), UINT8)
+        if inflate(stream, scanlines):
+            strides = (scanlines.shape[1], pixel_bytes, dtype.itemsize)[: len(shape)]
+            return np.ndarray(shape, dtype, scanlines, 1, strides), True
+        room = np.ndarray(shape, dtype, scanlines)  # `allocate` is called only once.
+        return self.read(index, lambda *_: room, keep_colour), False
+
+    def _suits_a_kernel(self) -> bool:
+        return (
+            self._depth >= 8
+            and self._table is None
+            and not (self._interlace or self._animation or self._colour_key)
+            and self._orientation == 1
+            and max(self._width, self._height) <= _LONGEST_FILTERED_SIDE
+            and max(self.pages[0].nbytes, self.source.size) <= _MOST_FILTERED_BYTES
+        )
 
     def _start(self, width: int, height: int) -> bytes:
         """Palette images are decoded as indices: libpng would expand even a grey one to RGB."""

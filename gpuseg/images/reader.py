@@ -3,9 +3,9 @@
 import errno
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.source import Source
 
 _WRITTEN_FORMATS = ("png", "tiff", "netpbm", "npy")
+_Page = TypeVar("_Page")
 
 
 class ImageFile:
@@ -36,9 +37,28 @@ class ImageFile:
         array, a view of it, or another array; it is the caller's to change. A colour JPEG gives
         its stored luma unless `keep_colour`.
         """
+        return self._guarded(self._decoder.read, index, allocate, keep_colour)
+
+    def read_filtered(
+        self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
+    ) -> tuple[np.ndarray, bool]:
+        """Like `read`, but a plain PNG is only inflated. The flag says whether that happened.
+
+        If so, the array is a view into the scanlines: each row follows its filter type, and
+        samples are big-endian. `allocate` may be asked for one byte more for each row.
+        """
+        return self._guarded(self._decoder.read_filtered, index, allocate, keep_colour)
+
+    def _guarded(
+        self,
+        read: Callable[[int, Allocate, bool], _Page],
+        index: int,
+        allocate: Allocate,
+        keep_colour: bool,
+    ) -> _Page:
         index = range(len(self.pages))[index]
         try:
-            return self._decoder.read(index, allocate, keep_colour)
+            return read(index, allocate, keep_colour)
         except GpusegError:
             raise
         except Exception as error:
