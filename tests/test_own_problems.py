@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import gpuseg
 from gpuseg.errors import InputError, UsageError
 from gpuseg.optimisers import OPTIMISERS
 from gpuseg.optimize_api import optimize
@@ -30,8 +29,7 @@ def test_the_manual_shows_the_examples_as_they_are():
         assert (EXAMPLES / name).read_text() in manual
 
 
-def test_the_numpy_example(capsys, monkeypatch):
-    monkeypatch.setattr(gpuseg, "optimize", optimize, raising=False)
+def test_the_numpy_example(capsys):
     runpy.run_path(EXAMPLES / "decay.py")
     assert capsys.readouterr().out == "[3.0, 1.5, 0.5]\n"
 

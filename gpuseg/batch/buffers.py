@@ -17,13 +17,17 @@ class ByteBudget:
     """Admits work in the order asked. Nobody blocks: work that must wait is handed to `later`."""
 
     def __init__(self, limit: int, later: Callable[[Callable[[], None]], None]) -> None:
-        self._limit, self._later = limit, later
-        self._used = 0
+        self.limit, self._later = limit, later
+        self.used = 0
         self._waiting: deque[tuple[int, Callable[[], None]]] = deque()
         self._lock = threading.Lock()
 
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._waiting)
+
     def _fits(self, size: int) -> bool:
-        return self._used == 0 or self._used + size <= self._limit
+        return self.used == 0 or self.used + size <= self.limit
 
     def run_within(self, size: int, work: Callable[[], None]) -> None:
         """Run `work` now or later, with `size` bytes taken. What exceeds the limit runs alone."""
@@ -31,36 +35,27 @@ class ByteBudget:
             if self._waiting or not self._fits(size):
                 self._waiting.append((size, work))
                 return
-            self._used += size
+            self.used += size
         work()
 
     def release(self, size: int) -> None:
         with self._lock:
-            self._used -= size
+            self.used -= size
             while self._waiting and self._fits(self._waiting[0][0]):
                 size, work = self._waiting.popleft()
-                self._used += size
+                self.used += size
                 self._later(work)
 
 
 class Buffer:
     """Room for a page's pixels and its mask."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, memory: np.ndarray) -> None:
+        self.size, self.address = len(memory), memory.ctypes.data
         self.recycled = False
-        self.pinned_by: Any = None
+        self._bytes = memory
+        self._pinned_by: Any = None
         self._taken = 0
-        self._bytes = np.empty(0, np.uint8)
-        if size <= _LARGEST_RECYCLED:
-            # Page-locking needs whole pages of its own; huge ones make it several times quicker.
-            slack = _HUGE_PAGE if size >= _HUGE_PAGE else 0
-            memory = mmap.mmap(-1, size + slack, access=mmap.ACCESS_COPY)
-            if slack:
-                with suppress(AttributeError, OSError):
-                    memory.madvise(mmap.MADV_HUGEPAGE)
-            whole = np.frombuffer(memory, np.uint8)
-            self._bytes = whole[-whole.ctypes.data % (slack or 1) :][:size]
 
     def allocate(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         """Like `np.empty`, which also stands in when there is no room."""
@@ -68,18 +63,18 @@ class Buffer:
             array = np.ndarray(shape, dtype, self._bytes, self._taken)
         except TypeError:
             return np.empty(shape, dtype)
-        self._taken = min(len(self._bytes), self._taken + (array.nbytes + 63 & -64))
+        self._taken = min(self.size, self._taken + (array.nbytes + 63 & -64))
         return array
 
     def pin(self, backend: Any) -> None:
         """Only a buffer that has come round again is worth the time."""
-        if self.recycled and self.pinned_by is None:
-            self.pinned_by = backend.pin(self._bytes.ctypes.data, self.size) and backend
+        if self.recycled and self._pinned_by is None:
+            self._pinned_by = backend.pin(self.address, self.size) and backend
 
     def unpin(self) -> None:
-        if self.pinned_by:
-            self.pinned_by.unpin(self._bytes.ctypes.data)
-        self.pinned_by = None
+        if self._pinned_by:
+            self._pinned_by.unpin(self.address)
+        self._pinned_by = None
 
     def recycle(self) -> None:
         self._taken, self.recycled = 0, True
@@ -102,10 +97,26 @@ class BufferPool:
             if spare := self._spare.get(size):
                 self._spare_bytes -= size
                 return spare.pop()
-        return Buffer(size)
+        return self._make(size)
+
+    def _make(self, size: int) -> Buffer:
+        if size > _LARGEST_RECYCLED:
+            return Buffer(np.empty(0, np.uint8))  # Pixels and mask then come and go on their own.
+        # Page-locking needs whole pages of its own; huge ones make it several times quicker.
+        slack = _HUGE_PAGE if size >= _HUGE_PAGE else 0
+        memory = mmap.mmap(-1, size + slack, access=mmap.ACCESS_COPY)
+        if slack:
+            with suppress(AttributeError, OSError):
+                memory.madvise(mmap.MADV_HUGEPAGE)
+        whole = np.frombuffer(memory, np.uint8)
+        return Buffer(whole[-whole.ctypes.data % (slack or 1) :][:size])
+
+    def _drop(self, buffer: Buffer) -> None:
+        buffer.unpin()
 
     def give_back(self, buffer: Buffer) -> None:
-        if buffer.size > _LARGEST_RECYCLED:
+        if not 0 < buffer.size <= self._limit:
+            self._drop(buffer)
             return
         buffer.recycle()
         with self._lock:
@@ -124,6 +135,6 @@ class BufferPool:
             size, spare = next(iter(self._spare.items()))
             if spare:
                 self._spare_bytes -= size
-                spare.pop().unpin()
+                self._drop(spare.pop())
             else:
                 del self._spare[size]

@@ -7,14 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from gpuseg.batch.file_run import Finished
-from gpuseg.batch.runner import Runner
-from gpuseg.batch.settings import Settings, Task
+from gpuseg.batch.runner import local_runner
+from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import DeviceError, UsageError
-from gpuseg.reports.records import new_record
+from gpuseg.reports.records import failed_file
 
-_LARGEST_CHUNK = 256
+_LARGEST_CHUNK = 1024  # Each chunk starts its worker processes anew.
 _CHUNKS_PER_WORKER = 8  # So that a slow or lost worker holds up little.
 _CONNECT_SECONDS = 10
 
@@ -26,12 +25,12 @@ def run_chunk(
     tasks: list[Task], settings: Settings, shared: ByChannel
 ) -> tuple[list[Finished], str, int]:
     """On a worker: these files' results, the device and the number of jobs."""
-    with _machine, Runner(tasks, settings, shared) as runner:
+    with _machine, local_runner(tasks, settings, shared) as runner:
         return list(runner), runner.describe_device(), runner.jobs
 
 
 class ClusterRunner:
-    """Used like `Runner`. Dask runs a lost worker's chunks again, and each is reported once."""
+    """Used like a local runner. Dask redoes a lost worker's chunks; each is reported once."""
 
     def __init__(
         self, address: str, tasks: Sequence[Task], settings: Settings, shared: ByChannel
@@ -92,10 +91,7 @@ class ClusterRunner:
         except distributed.KilledWorker:
             cause = "each worker that took its chunk died; run again with --skip-existing"
             options = self._settings.options
-            return [
-                Finished([new_record(task.input, 0, None, "error", cause, None, options)])
-                for task in chunk
-            ]
+            return [Finished([failed_file(task.input, cause, options)]) for task in chunk]
         except (CancelledError, OSError) as error:
             raise DeviceError(f"the Dask scheduler at {self._address} was lost") from error
         self._devices[device] = None

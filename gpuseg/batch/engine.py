@@ -1,9 +1,10 @@
-"""The one thread that owns the GPU: it batches waiting pages and keeps several streams busy."""
+"""The GPU's owner: it batches waiting pages, and keeps several streams busy."""
 
 import functools
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from gpuseg import backend as backends
 from gpuseg import pipeline
 from gpuseg.backend import Backend
 from gpuseg.batch.buffers import Buffer
-from gpuseg.errors import DeviceMemoryError
+from gpuseg.errors import DeviceError, DeviceMemoryError
 from gpuseg.pipeline import Job, Outcome
 
 STREAMS = 3
@@ -24,16 +25,80 @@ Work = Callable[[], None]
 class Request(NamedTuple):
     job: Job
     buffer: Buffer
-    done: Callable[[Outcome | Exception], None]  # Called in a worker thread.
+    done: Callable[[Outcome | Exception], None]
 
 
-class Engine:
+class Batcher:
+    """For the one thread that owns the GPU. Each request's `done` goes to `later`."""
+
+    def __init__(self, backend: Backend, later: Callable[[Work], None]) -> None:
+        self.waiting: deque[Request] = deque()
+        self._backend, self._later = backend, later
+        self._running: deque[tuple[Any, list[Request]]] = deque()
+        self._idle: list[Any] = [backend.acquire() for _ in range(STREAMS)]
+        for workspace in self._idle:
+            workspace.sleep_while_waiting = True
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.waiting or self._running)
+
+    def advance(self) -> None:
+        """Start a batch if there is a stream for it, or else wait for the oldest one."""
+        if self.waiting and self._idle:
+            self._start(self._idle[-1], self._gather(min(self._idle[-1].budget, _BATCH_BYTES)))
+        elif self._running:
+            self._finish(*self._running[0])
+            self._idle.append(self._running.popleft()[0])
+
+    def close(self) -> None:
+        """Returns once nothing is copying to or from the requests' buffers."""
+        for workspace, _ in self._running:
+            with suppress(DeviceError), workspace:
+                workspace.finish()
+        for workspace in self._idle:
+            self._backend.release(workspace)
+
+    def _gather(self, room: int) -> list[Request]:
+        batch = [self.waiting.popleft()]
+        room -= batch[0].job.footprint
+        while len(batch) < _MOST_JOBS and self.waiting:
+            job = self.waiting[0].job
+            room -= job.footprint
+            if room < 0 or not batch[0].job.can_join(job):
+                break
+            batch.append(self.waiting.popleft())
+        return batch
+
+    def _start(self, workspace: Any, batch: list[Request]) -> None:
+        for request in batch:
+            request.buffer.pin(self._backend)
+        try:
+            pipeline.start(workspace, [request.job for request in batch])
+        except (DeviceMemoryError, MemoryError):
+            self._deliver(batch, [attempt(workspace, request.job) for request in batch])
+        else:
+            self._running.append((self._idle.pop(), batch))
+
+    def _finish(self, workspace: Any, batch: list[Request]) -> None:
+        jobs = [request.job for request in batch]
+        try:
+            self._deliver(batch, pipeline.finish(workspace, jobs))
+        except (DeviceMemoryError, MemoryError):
+            self._deliver(batch, [attempt(workspace, job) for job in jobs])
+
+    def _deliver(self, batch: list[Request], outcomes: Sequence[Outcome | Exception]) -> None:
+        for request, outcome in zip(batch, outcomes, strict=True):
+            self._later(functools.partial(request.done, outcome))
+
+
+class DeviceThread:
     """Opens the device in the background. On the CPU, it hands each job back to the workers."""
 
     def __init__(self, device: str, window: int, later: Callable[[Work], None]) -> None:
+        self.on_gpu = False
         self._later = later
         self._requests: SimpleQueue[Request | None] = SimpleQueue()
-        self._held: list[Request | None] = []
         self._opened = threading.Event()
         self._backend: Any = None
         self._thread = threading.Thread(
@@ -67,76 +132,29 @@ class Engine:
             for request in iter(self._requests.get, None):
                 self._later(functools.partial(self._compute_on_cpu, request))
             return
+        self.on_gpu = True
         try:
             self._serve_gpu()
         except Exception as error:
             self._later(functools.partial(_raise, error))
 
     def _compute_on_cpu(self, request: Request) -> None:
-        request.done(_attempt(self._backend.acquire(), request.job))
+        request.done(attempt(self._backend.acquire(), request.job))
 
     def _serve_gpu(self) -> None:
-        idle = [self._backend.acquire() for _ in range(STREAMS)]
-        for workspace in idle:
-            workspace.sleep_while_waiting = True
-        running: deque[tuple[Any, list[Request]]] = deque()
-        closed = False
-        while running or not closed:
-            more_waiting = not closed and (self._held or not self._requests.empty())
-            if running and not (idle and more_waiting):
-                workspace, batch = running.popleft()
-                self._finish(workspace, batch)
-                idle.append(workspace)
-            elif batch := self._gather(min(idle[-1].budget, _BATCH_BYTES)):
-                if self._start(idle[-1], batch):
-                    running.append((idle.pop(), batch))
-            else:
-                closed = True
-        for workspace in idle:
-            self._backend.release(workspace)
-
-    def _gather(self, room: int) -> list[Request]:
-        """Wait for one request, and add those behind it that can join. Empty once closed."""
-        first = self._held.pop() if self._held else self._requests.get()
-        if first is None:
-            return []
-        batch = [first]
-        room -= first.job.footprint
-        while len(batch) < _MOST_JOBS and not self._requests.empty():
-            request = self._requests.get()
-            if request is not None:
-                room -= request.job.footprint
-            if request is None or room < 0 or not first.job.can_join(request.job):
-                self._held.append(request)
-                break
-            batch.append(request)
-        return batch
-
-    def _start(self, workspace: Any, batch: list[Request]) -> bool:
-        for request in batch:
-            request.buffer.pin(self._backend)
-        try:
-            pipeline.start(workspace, [request.job for request in batch])
-        except (DeviceMemoryError, MemoryError):
-            self._one_by_one(workspace, batch)
-            return False
-        return True
-
-    def _finish(self, workspace: Any, batch: list[Request]) -> None:
-        try:
-            outcomes = pipeline.finish(workspace, [request.job for request in batch])
-        except (DeviceMemoryError, MemoryError):
-            self._one_by_one(workspace, batch)
-            return
-        for request, outcome in zip(batch, outcomes, strict=True):
-            self._later(functools.partial(request.done, outcome))
-
-    def _one_by_one(self, workspace: Any, batch: list[Request]) -> None:
-        for request in batch:
-            self._later(functools.partial(request.done, _attempt(workspace, request.job)))
+        batcher = Batcher(self._backend, self._later)
+        while True:
+            while not (batcher.is_busy and self._requests.empty()):
+                if (request := self._requests.get()) is None:
+                    while batcher.is_busy:
+                        batcher.advance()
+                    batcher.close()
+                    return
+                batcher.waiting.append(request)
+            batcher.advance()
 
 
-def _attempt(workspace: Any, job: Job) -> Outcome | Exception:
+def attempt(workspace: Any, job: Job) -> Outcome | Exception:
     """Running out of memory fails one image; any other fault of the device ends the run."""
     try:
         return pipeline.run(workspace, job)

@@ -8,29 +8,30 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import IO, Any, NamedTuple
+from typing import Any, Protocol
 
 from gpuseg.batch.buffers import Buffer, BufferPool, ByteBudget
 from gpuseg.batch.destination import Destination
-from gpuseg.batch.engine import Engine, Request, Work
+from gpuseg.batch.engine import Request, Work
 from gpuseg.batch.pages import PlaneReader
-from gpuseg.batch.settings import Settings, Task
-from gpuseg.batch.sharing import ByChannel, share_file
+from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.sharing import ByChannel, page_job, share_file
 from gpuseg.batch.streams import open_task
 from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError, InputError
-from gpuseg.pipeline import Job, Outcome
+from gpuseg.pipeline import Outcome
 from gpuseg.reports.records import Record, new_record, result_fields
 
 _STACK_BYTES_IN_FLIGHT = 96 << 20
 # The NumPy twin's levels, validity and means, up to where it turns to strips.
-_CPU_BYTES_PER_PIXEL, _CPU_MOST_BYTES = 3, 192 << 20
+_CPU_BYTES_PER_PIXEL, _PREPARING_BYTES_PER_PIXEL, _CPU_MOST_BYTES = 3, 24, 192 << 20
 
 
-class Finished(NamedTuple):
-    records: list[Record]
-    mask: IO[bytes] | None = None  # For a piped run.
-    traceback: str = ""
-    pictures: Any = None  # A `Pictures`, if the run wants any.
+class Engine(Protocol):
+    on_gpu: bool  # False while that is not known yet.
+
+    def backend(self) -> Any: ...
+
+    def submit(self, request: Request) -> None: ...
 
 
 @dataclass
@@ -119,9 +120,13 @@ class FileRun:
         """Claim the next page; at the start, or with the lock held."""
         info = self._image.pages[self._indices[self._begun]]
         area = info.width * info.height
-        page = _Page(
-            self._begun, info.nbytes + area + min(area * _CPU_BYTES_PER_PIXEL, _CPU_MOST_BYTES)
+        per_pixel = (
+            _PREPARING_BYTES_PER_PIXEL
+            if self._shop.settings.options.prepares
+            else _CPU_BYTES_PER_PIXEL
         )
+        scratch = 0 if self._shop.engine.on_gpu else min(area * per_pixel, _CPU_MOST_BYTES)
+        page = _Page(self._begun, info.nbytes + area + scratch)
         self._begun += 1
         self._is_reading = True
         return page.cost, functools.partial(self._read, page)
@@ -142,14 +147,14 @@ class FileRun:
                 backend = shop.engine.backend()
                 self._shared = share_file(backend, options, shop.reader, self._image, self._indices)
             shape = self._drawing.shape(info.height, info.width)
-            page.buffer = shop.buffers.take(info.nbytes + shape[0] * shape[1])
-            plane = shop.reader.read(self._image, index, page.buffer.allocate)
-            shared = self._shared.get(info.channel or 0)
-            mask = page.buffer.allocate(shape, "u1")
-            if shared:
-                page.job = Job([plane], [mask], shared.options, self._drawing, False, shared.recipe)
-            else:
-                page.job = Job([plane], [mask], options, self._drawing)
+            page.buffer = shop.buffers.take(info.nbytes + info.height + shape[0] * shape[1])
+            mask = page.buffer.allocate(shape, "u1")  # First, so that it surely is in the buffer.
+            # Pictures need the pixels on the host.
+            filtered = shop.engine.on_gpu and not self._pictures
+            plane = shop.reader.read(self._image, index, page.buffer.allocate, filtered=filtered)
+            page.job = page_job(
+                plane, mask, self._drawing, options, self._shared.get(info.channel or 0)
+            )
         except Exception as error:
             self._fail(error, index)
         page.decode_ms = (time.perf_counter() - started) * 1e3

@@ -7,14 +7,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import IO, Any
 
-from gpuseg import backend as backends
 from gpuseg import images
 from gpuseg.batch import streams
-from gpuseg.batch.file_run import Finished
+from gpuseg.batch.limits import byte_budget, job_count
 from gpuseg.batch.naming import is_special, shard
-from gpuseg.batch.runner import Runner, byte_budget, job_count
-from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
-from gpuseg.batch.sharing import ByChannel, share_all
+from gpuseg.batch.runner import local_runner
+from gpuseg.batch.settings import STANDARD_STREAM, Finished, Settings, Task
 from gpuseg.images.atomic import output_error
 from gpuseg.reports import records
 from gpuseg.reports.files import SEGMENT_FORMATS, open_report, report_format
@@ -53,7 +51,7 @@ def run_tasks(
         runner = ClusterRunner(scheduler, tasks, settings, shared)
     else:
         queued: Iterable[Task] = streams.frames(tasks[0]) if in_frames else tasks
-        runner = Runner(queued, settings, shared, piped=pipe is not None)
+        runner = local_runner(queued, settings, shared, piped=pipe is not None)
 
     with ExitStack() as stack:
         stack.enter_context(runner)
@@ -79,7 +77,10 @@ def run_tasks(
     return console.failures
 
 
-def _survey(tasks: Sequence[Task], settings: Settings) -> ByChannel:
+def _survey(tasks: Sequence[Task], settings: Settings) -> Any:
+    from gpuseg import backend as backends
+    from gpuseg.batch.sharing import share_all
+
     backend = backends.choose(settings.device, settings.options.window)
     jobs = job_count(settings)
     return share_all(backend, settings, tasks, jobs, byte_budget(jobs))

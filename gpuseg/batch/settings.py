@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from gpuseg.errors import UsageError
 from gpuseg.images.limits import DEFAULT_MAX_PIXELS
@@ -81,3 +81,12 @@ class Task(NamedTuple):
     def overlay(self, pages: int) -> str:
         stem = self.target if self.chosen else os.path.splitext(self.target)[0]
         return f"{stem}{OVERLAY_MARK}.{'tif' if pages > 1 else 'png'}"
+
+
+class Finished(NamedTuple):
+    """What comes of a task."""
+
+    records: list[dict[str, Any]]
+    mask: IO[bytes] | None = None  # For a piped run.
+    traceback: str = ""
+    pictures: Any = None  # A `Pictures`, if the run wants any.

@@ -17,7 +17,8 @@ from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.streams import open_task
 from gpuseg.errors import InputError
 from gpuseg.options import Options
-from gpuseg.planes import OWN_LEVELS, Plane, known_range
+from gpuseg.pipeline import Job
+from gpuseg.planes import OWN_LEVELS, Drawing, Plane, known_range
 from gpuseg.recipes import Recipe
 from gpuseg.results import Summary
 
@@ -31,6 +32,14 @@ class Shared(NamedTuple):
 
 
 ByChannel = dict[int, Shared]
+
+
+def page_job(
+    plane: Plane, mask: Any, drawing: Drawing, options: Options, shared: Shared | None
+) -> Job:
+    if shared is None:
+        return Job([plane], [mask], options, drawing)
+    return Job([plane], [mask], shared.options, drawing, False, shared.recipe)
 
 
 def share_file(

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import IO, Any
 
-import numpy as np
-
 from gpuseg import images
 from gpuseg.batch.naming import is_special
 from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
@@ -118,9 +116,7 @@ class _FrameStack:
         data = os.pread(self._file.fileno(), *self._bounds[index])
         return images.open_image(data, max_pixels=self._max_pixels)
 
-    def read(
-        self, index: int, allocate: Any = np.empty, *, keep_colour: bool = False
-    ) -> np.ndarray:
+    def read(self, index: int, allocate: Any, *, keep_colour: bool = False) -> Any:
         with self._frame(index) as frame:
             return frame.read(0, allocate, keep_colour=keep_colour)
 

@@ -18,7 +18,7 @@ from PIL import Image
 
 import gpuseg
 from gpuseg import backend as backends
-from gpuseg.batch.cores import usable_cores
+from gpuseg.batch.limits import usable_cores
 from gpuseg.bench import scenes
 from gpuseg.bench.harness import Settings, Table, check, optional, ratio
 
@@ -40,19 +40,20 @@ with ThreadPoolExecutor(int(threads)) as pool:
 """
 
 _DECODE_ALONE = """
-import os, sys, threading
+import os, sys
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy
 from gpuseg.images import open_image
-source, _, threads = sys.argv[1:]
-names = iter(os.listdir(source))
-def decode():
-    room = numpy.empty(2048 * 2048, "u1")
-    for name in names:
-        with open_image(os.path.join(source, name)) as image:
-            image.read(0, lambda shape, dtype: numpy.ndarray(shape, dtype, room))
-for _ in range(int(threads)):
-    threading.Thread(target=decode).start()
+source, _, cores = sys.argv[1:]
+names, room = os.listdir(source), numpy.empty(2048 * 2048, "u1")
+workers = min(int(cores), len(names))
+for worker in range(workers):
+    if not os.fork():
+        for name in names[worker::workers]:
+            with open_image(os.path.join(source, name)) as image:
+                image.read(0, lambda shape, dtype: numpy.ndarray(shape, dtype, room))
+        os._exit(0)
+sys.exit(any([os.wait()[1] for _ in range(workers)]))
 """
 
 
@@ -74,6 +75,7 @@ def cases(settings: Settings) -> list[Case]:
         return [on_cpu, single]
     return [
         Case("PNG", "png", side, files, device),
+        Case("PNG, --preset document", "png", side, files, device, ["--preset", "document"]),
         Case("JPEG", "jpg", side, files, device),
         Case("uncompressed TIFF", "tif", side, files, device),
         Case("small PNG", "png", side // 8, files * 20000 // 2048, device),
@@ -133,10 +135,12 @@ def _measure(case: Case, scratch: Path, quick: bool) -> list[Any]:
     last_link = (case.files - 1) // _DISTINCT * _DISTINCT
     check((target / f"{last_link:05}.png").read_bytes() == expected, "a mask in the folder differs")
 
+    speed = case.files * case.side**2 / own / 1e6
+    if case.options:  # The peer has nothing like it; compare with the row above.
+        return [case.name, case.files, case.side, own, speed, None, None, None]
     arguments = source, target, str(usable_cores())
     peer = seconds("-c", _PEER, *arguments) if optional("cv2") else None
     decoding = seconds("-c", _DECODE_ALONE, *arguments)
-    speed = case.files * case.side**2 / own / 1e6
     return [case.name, case.files, case.side, own, speed, peer, ratio(peer, own), decoding]
 
 

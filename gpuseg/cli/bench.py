@@ -27,7 +27,7 @@ def bench(suites: tuple[str, ...], **given: Any) -> None:
     Prints Markdown tables. Without a SUITE, it runs them all.
     """
     from gpuseg import backend
-    from gpuseg.batch.cores import usable_cores
+    from gpuseg.batch.limits import usable_cores
     from gpuseg.bench.harness import Settings, Skipped
 
     settings = Settings(**given)

@@ -47,8 +47,8 @@ def score(
     from concurrent.futures import ThreadPoolExecutor
 
     from gpuseg.batch import scoring
-    from gpuseg.batch.cores import usable_cores
     from gpuseg.batch.inputs import identity
+    from gpuseg.batch.limits import usable_cores
     from gpuseg.batch.naming import is_special
     from gpuseg.reports.files import open_report
     from gpuseg.reports.scores import ScoreTable

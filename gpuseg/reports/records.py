@@ -62,6 +62,10 @@ def new_record(
     }
 
 
+def failed_file(input: str, message: str, options: Options) -> Record:
+    return new_record(input, 0, None, "error", message, None, options)
+
+
 def result_fields(summary: "Summary", timings: Mapping[str, float], device: str) -> Record:
     rounded = {stage: round(ms, 4) for stage, ms in timings.items()}
     rounded["total"] = round(sum(timings.values()), 4)

@@ -1,17 +1,19 @@
 """Many files at once: order, independence of --jobs, and bounded memory."""
 
+import functools
 import os
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import gpuseg
 from gpuseg import backend, pipeline
-from gpuseg.batch import buffers, runner
-from gpuseg.batch.cores import usable_cores
-from gpuseg.batch.engine import Engine, Request
+from gpuseg.batch import buffers, children, processes, threads
+from gpuseg.batch.engine import DeviceThread, Request
+from gpuseg.batch.limits import usable_cores
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import DeviceMemoryError
 from gpuseg.options import Options
@@ -20,6 +22,12 @@ from tests import pictures
 from tests.command import process, save, segment, tree, white
 
 pytestmark = pytest.mark.usefixtures("folder")
+
+
+@pytest.fixture(params=[threads, processes], ids=["threads", "processes"])
+def workers(request, monkeypatch):
+    monkeypatch.setattr(children, "_FEWEST_FILES", 10**9 if request.param is threads else 2)
+    return request.param
 
 
 def mixed_folder():
@@ -36,7 +44,7 @@ def mixed_folder():
     return images
 
 
-def test_results_come_in_order_whatever_the_jobs(device):
+def test_results_come_in_order_whatever_the_jobs(device, workers):
     images = mixed_folder()
     first = segment("d", "--jobs", 1, "-o", "one")
     for name, image in images.items():
@@ -44,7 +52,7 @@ def test_results_come_in_order_whatever_the_jobs(device):
         pages = image.reshape(-1, *image.shape[-2:])
         expected = [gpuseg.segment(page, device="cpu").labels for page in pages]
         np.testing.assert_array_equal(white(mask).reshape(pages.shape), expected)
-    again = segment("d", "--jobs", 7, "-o", "many", device=device)
+    again = segment("d", "--jobs", 3, "-o", "many", device=device)
     for field in "input", "page", "thresholds", "score":
         assert again.values(field) == first.values(field)
     assert all(
@@ -52,10 +60,53 @@ def test_results_come_in_order_whatever_the_jobs(device):
     )
 
 
-def test_a_budget_smaller_than_any_page_only_slows_the_run(device, monkeypatch):
+def test_a_budget_smaller_than_any_page_only_slows_the_run(device, workers, monkeypatch):
     mixed_folder()
-    monkeypatch.setattr(runner, "byte_budget", lambda jobs: 1)
-    assert set(segment("d", "--jobs", 4, device=device).values("status")) == {"ok"}
+    monkeypatch.setattr(workers, "byte_budget", lambda jobs: 1)
+    assert set(segment("d", "--jobs", 2, device=device).values("status")) == {"ok"}
+
+
+def test_processes_take_every_kind_of_page_and_option(device, monkeypatch):
+    picture, exif = pictures.blobs((40, 40)), Image.Exif()
+    exif[0x0112] = 6
+    alpha = np.stack([picture * 0, picture], axis=-1)
+    save("d/alpha.png", alpha), save("d/turned.png", picture, exif=exif), save("d/a.gif", picture)
+    save("d/colour.png", pictures.noise((40, 40, 3))), save("d/plain.png", picture)
+    save("d/stack.tif", pictures.blobs((5, 40, 40))), save("roi.png", picture > 50)
+    Path("d/bad.png").touch()
+    monkeypatch.setattr(children, "_FEWEST_FILES", 2)
+    for options in (
+        [],
+        ["--roi=roi.png", "--share=all", "--preset=cells"],
+        ["--overlay", "--classes=3"],
+    ):
+        alone = segment("d", "-o", "one", "--jobs=1", *options, code=1)
+        found = segment("d", "-o", "many", "--jobs=2", *options, code=1, device=device)
+        for field in "input", "status", "message", "thresholds", "fractions":
+            assert found.values(field) == alone.values(field)
+        assert all(Path("one", n).read_bytes() == Path("many", n).read_bytes() for n in tree("one"))
+
+
+def test_a_file_that_kills_its_worker_fails_alone(device, monkeypatch):
+    crash = (
+        "import os, gpuseg.images as i; real = i.open_image; i.open_image = lambda path, **k: "
+        "os.kill(os.getpid(), 9) if 'poison' in path else real(path, **k); from gpuseg.batch.worker"
+    )
+    monkeypatch.setattr(
+        children, "_START", children._START.replace("from gpuseg.batch.worker", crash)
+    )
+    names = [f"{number:02}{'poison' * (number == 7)}.png" for number in range(40)]
+    for name in names:
+        save(f"d/{name}", pictures.TWO)
+    records = segment("d", "--jobs=2", code=1, device=device)
+    assert records.values("status") == ["ok"] * 7 + ["error"] + ["ok"] * 32
+    assert "signal 9" in records[7]["message"] and tree("d_seg") == names[:7] + names[8:]
+
+
+def test_threads_stand_in_where_no_process_can_start(monkeypatch):
+    mixed_folder()
+    monkeypatch.setattr(children, "_SHARED_BYTES", 1 << 62)
+    assert set(segment("d", "--jobs=2").values("status")) == {"ok"}
 
 
 def test_bytes_in_flight_stay_within_the_budget():
@@ -92,7 +143,7 @@ def test_memory_does_not_grow_with_the_number_of_files():
     def peak(files):
         tasks = (Task("x.png", "/dev/null", False) for _ in range(files))
         tracemalloc.start()
-        with runner.Runner(tasks, Settings(device="cpu", jobs=1)) as running:
+        with threads.ThreadRunner(tasks, Settings(device="cpu", jobs=1), {}) as running:
             assert sum(finished.records[0]["status"] == "ok" for finished in running) == files
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
@@ -127,6 +178,7 @@ def test_memory_that_another_program_took_shrinks_the_strips(monkeypatch):
 
     image, allocate, refused = pictures.blobs((2600, 3000)), cuda.mem_alloc, []
 
+    @functools.wraps(allocate)
     def scarce(size):
         if size > 3 << 20:
             refused.append(size)
@@ -158,14 +210,14 @@ def test_small_images_share_launches(monkeypatch):
     monkeypatch.setattr(
         pipeline, "start", lambda w, jobs: batches.append(len(jobs)) or start(w, jobs)
     )
-    gate = runner._tokens(0)
+    gate = threads._tokens(0)
     monkeypatch.setattr(backend, "choose", lambda *given: gate.get() or choose(*given))
-    engine = Engine("cuda", 3, lambda work: work())
+    engine = DeviceThread("cuda", 3, lambda work: work())
     for _ in range(40):
         job = pipeline.Job(
             [Plane(pictures.TWO)], [np.empty((64, 64), "u1")], options, Drawing.labels(2)
         )
-        engine.submit(Request(job, buffers.Buffer(4096), outcomes.append))
+        engine.submit(Request(job, buffers.BufferPool(0).take(4096), outcomes.append))
     gate.put(None)
     engine.close(None)
     assert batches == [32, 8] and [o.summary.fractions for o in outcomes] == [(0.5, 0.5)] * 40

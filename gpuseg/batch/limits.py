@@ -1,9 +1,24 @@
-"""How many processor cores this process may use."""
+"""How much of the machine a run takes: workers, and bytes in flight."""
 
 import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
+
+from gpuseg.batch.settings import Settings
+from gpuseg.images.limits import available_memory
+
+RESULTS_AHEAD = 4096  # Finished files that may wait for a slow one's turn.
+PATIENCE_SECONDS = 2.0  # For steps under way when a run is cut short.
+_BYTES_PER_JOB = 128 << 20
+
+
+def job_count(settings: Settings) -> int:
+    return settings.jobs or usable_cores()
+
+
+def byte_budget(jobs: int) -> int:
+    return min(jobs * _BYTES_PER_JOB, available_memory() // 3)
 
 
 def usable_cores(root: str = "/") -> int:
