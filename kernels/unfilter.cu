@@ -97,27 +97,25 @@ __device__ void unfilter_panel(const Image &image, int first, Handover &handover
     const u8 *const filters = image.filters;
 
     Column<PIXEL_BYTES> column;
-    uint4 next_chunk = {};
+    uint4 next_chunk = {}, finished = {};
+    uint2 next_edge = {};
     int next_filter = NONE;
-    for (int step = -1; step < steps; ++step) {
+    for (int step = -1; step <= steps; ++step) {
         const u32 row = step - place;  // Above the image, this wraps to beyond `height`.
+        const uint2 before = place > 0 ? handover[step & 1][place] : next_edge;
         const uint4 chunk = next_chunk;
         const Predictor predict(next_filter);
-        // Loading a step ahead hides the wait for memory.
+        // Global memory is read a step early and written a step late, so both overlap the sums.
         if (row + 1 < height) {
-            next_chunk = chunks[(row + 1) * columns];
+            const uint4 *const next = chunks + (row + 1) * columns;
+            next_chunk = *next;
             next_filter = filters[row + 1];
+            if (place == 0 && first > 0) next_edge = reinterpret_cast<const uint2 *>(next)[-1];
         }
+        if (row - 1 < height) chunks[(row - 1) * columns] = finished;
         if (row < height) {
-            uint4 *const target = chunks + row * columns;
-            uint2 before = {};
-            if (place > 0)
-                before = handover[step & 1][place];
-            else if (first > 0)
-                before = reinterpret_cast<const uint2 *>(target)[-1];
-            const uint4 finished = column.descend(chunk, before, predict);
+            finished = column.descend(chunk, before, predict);
             handover[~step & 1][place + 1] = {finished.z, finished.w};
-            *target = finished;
         }
         __syncthreads();
     }
