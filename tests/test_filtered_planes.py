@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gpuseg.batch.pages import PlaneReader
+from gpuseg.batch.settings import Settings
+from gpuseg.images import open_image
 from gpuseg.planes import Plane
 from tests import pictures
-from tests.scanlines import filtered_plane
+from tests.scanlines import chunks_of, filter_rows, filtered_plane, png_of
 from tests.stages import assert_same, run, run_batch
 
 
@@ -53,3 +56,12 @@ def test_a_view_rebuilt_over_other_memory(device):
     memory = bytearray(64) + filtered.scanlines().tobytes()
     view = np.ndarray((30, 50), "u2", memory, 65, filtered.pixels.strides)
     assert_same(run(device, Plane(view, filtered=True)), run("cpu", plain))
+
+
+def test_the_plane_reader_leaves_filters_only_when_asked():
+    picture, reader = pictures.noise((9, 11, 4)), PlaneReader(Settings())
+    with open_image(png_of(chunks_of(picture))) as image:
+        plain, filtered = reader.read(image, 0), reader.read(image, 0, filtered=True)
+    assert (plain.filtered, filtered.filtered, filtered.alpha) == (False, True, 3)
+    np.testing.assert_array_equal(plain.pixels, picture)
+    np.testing.assert_array_equal(filtered.scanlines(), filter_rows(picture))
