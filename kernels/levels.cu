@@ -1,95 +1,65 @@
-// From pixels of any type and strides to levels. Compiled once for each -DSAMPLE=type.
-#include "sheet.cuh"
+// From pixels to their range, and to levels or fine levels.
+#include "source.cuh"
 #include "tally.cuh"
-
-struct f16 {
-    u16 bits;
-
-    __device__ operator double() const {
-        const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-        const double size = exponent == 31 ? (fraction ? NAN : INFINITY)
-                            : exponent     ? ldexp(1024.0 + fraction, exponent - 25)
-                                           : ldexp(double(fraction), -24);
-        return bits >> 15 ? -size : size;
-    }
-};
-
-using i8 = signed char;
-using i16 = short;
-using i32 = int;
-using f32 = float;
-using f64 = double;
-using Sample = SAMPLE;
-
-template <class T> constexpr bool IS_NARROW_INTEGER = sizeof(T) <= 4;
-template <> constexpr bool IS_NARROW_INTEGER<f16> = false;
-template <> constexpr bool IS_NARROW_INTEGER<f32> = false;
-
-constexpr int BAND = 8;  // Each thread walks down this many rows of one column.
-
-struct Source {
-    const u8 *pixels, *roi;
-    u8 *levels;  // Or fine levels. Like `valid`, it has `pitch` pixels to a row.
-    u8 *valid;   // Null if nothing can be left out.
-    i64 row_stride, column_stride, channel_stride, roi_row_stride, roi_column_stride;
-    double ignored;  // NaN matches nothing.
-    double white;    // Values are taken from this, unless it is 0.
-    int width, height, pitch, slot;
-    int channel;  // -1: the grey of the first three.
-    int alpha;    // -1: none.
-
-    __device__ Sample sample(const u8 *pixel, int index) const {
-        return *reinterpret_cast<const Sample *>(pixel + index * channel_stride);
-    }
-
-    template <class T> __device__ static double bt601(T red, T green, T blue) {
-        if constexpr (IS_NARROW_INTEGER<T>)
-            return (19595 * i64(red) + 38470 * i64(green) + 7471 * i64(blue) + 32768) >> 16;
-        else
-            return 0.299 * double(red) + 0.587 * double(green) + 0.114 * double(blue);
-    }
-
-    // NaN for a pixel that is left out.
-    __device__ double grey(int y, int x) const {
-        const u8 *pixel = pixels + y * row_stride + x * column_stride;
-        double value = channel >= 0 ? double(sample(pixel, channel))
-                                    : bt601(sample(pixel, 0), sample(pixel, 1), sample(pixel, 2));
-        if (white != 0) value = white - value;
-        if (!valid) return value;
-        const bool counts = fabs(value) < INFINITY && value != ignored &&
-                            (alpha < 0 || double(sample(pixel, alpha)) != 0) &&
-                            (!roi || roi[y * roi_row_stride + x * roi_column_stride]);
-        return counts ? value : NAN;
-    }
-};
-
-// Hands each warp of the grid a patch of BAND rows at a time, `columns` wide.
-template <class Visit>
-__device__ inline void for_each_patch(const Source &source, int columns, Visit visit) {
-    const i64 across = (source.width + i64(columns) - 1) / columns;
-    const i64 patches = across * ((source.height + BAND - 1) / BAND);
-    const int warps = THREADS / WARP;
-    for (i64 patch = blockIdx.x * warps + threadIdx.x / WARP; patch < patches;
-         patch += gridDim.x * warps)
-        visit(int(patch / across) * BAND, int(patch % across) * columns + int(threadIdx.x % WARP));
-}
 
 // Comparisons with NaN are false, so a pixel that is left out never raises anything.
 __device__ inline void raise_to(double &best, double one, double other) {
     if (one > best && other > best) best = one < other ? one : other;
 }
 
-// The largest min(pixel, brightest neighbour) is the largest minimum over pairs of neighbours.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    measure(const __grid_constant__ Batch<Source> batch, Tally *tallies) {
-    const Source &source = batch.tiles[blockIdx.y];
+// The two lows are negated, so that all four are maxima. The largest min(pixel, brightest
+// neighbour) is the largest minimum over pairs of neighbours.
+struct Extremes {
+    double lowest, highest, low, high;
+};
+
+// Patches overlap by a lane and a row. Here NaN does not drop out of minima by itself.
+__device__ inline Extremes measure_plain(const Source &source) {
+    float most[2] = {-INFINITY, -INFINITY}, supported[2] = {-INFINITY, -INFINITY};
+    for_each_patch(source, 4, WARP - 1, [&](int top, int x) {
+        const PlainRows rows(source, top, min(x, source.width - 4));
+        Four loaded[BAND + 1];
+#pragma unroll
+        for (int i = 0; i <= BAND; ++i) loaded[i] = rows.load(min(i, source.height - 1 - top));
+        float above[5] = {NAN, NAN, NAN, NAN, NAN};
+#pragma unroll
+        for (int i = 0; i <= BAND; ++i) {
+            const bool inside = x < source.width && top + i < source.height;
+            float here[5];
+#pragma unroll
+            for (int j = 0; j < 4; ++j) here[j] = inside ? rows.grey(loaded[i].samples[j]) : NAN;
+            here[4] = __shfl_down_sync(ALL_LANES, here[0], 1);
+            if (threadIdx.x % WARP == WARP - 1) here[4] = NAN;
+#pragma unroll
+            for (int side = 0; side < 2; ++side) {
+                auto turned = [&](float value) { return side ? value : -value; };
+#pragma unroll
+                for (int j = 0; j < 5; ++j) {
+                    float neighbour = turned(above[j]);
+                    if (j > 0) neighbour = fmaxf(neighbour, turned(above[j - 1]));
+                    if (j < 4)
+                        neighbour =
+                            fmaxf(neighbour, fmaxf(turned(above[j + 1]), turned(here[j + 1])));
+                    if (here[j] == here[j] && neighbour == neighbour)
+                        supported[side] = fmaxf(supported[side], fminf(turned(here[j]), neighbour));
+                    if (j < 4) most[side] = fmaxf(most[side], turned(here[j]));
+                }
+            }
+#pragma unroll
+            for (int j = 0; j < 5; ++j) above[j] = here[j];
+        }
+    });
+    return {most[0], most[1], supported[0], supported[1]};
+}
+
+__device__ inline Extremes measure_any(const Source &source) {
     double lowest = -INFINITY, highest = -INFINITY, low = -INFINITY, high = -INFINITY;
     auto pair = [&](double one, double other) {
         raise_to(high, one, other);
         raise_to(low, -one, -other);
     };
-    // Patches overlap by a column and a row. The last lane's right neighbour is its own pixel.
-    for_each_patch(source, WARP - 1, [&](int top, int x) {
+    // Patches overlap by a column and a row.
+    for_each_patch(source, 1, WARP - 1, [&](int top, int x) {
         double column[BAND + 1];
 #pragma unroll
         for (int i = 0; i <= BAND; ++i)
@@ -112,6 +82,14 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             above_right = right;
         }
     });
+    return {lowest, highest, low, high};
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    measure(const __grid_constant__ Batch<Source> batch, Tally *tallies) {
+    const Source &source = batch.tiles[blockIdx.y];
+    const auto [lowest, highest, low, high] =
+        is_plain(source) ? measure_plain(source) : measure_any(source);
     auto publish = [](u64 *target, double value) {
         value = warp_reduce(value, [](double a, double b) { return a > b ? a : b; });
         if (threadIdx.x % WARP == 0 && value > -INFINITY) atomicMax(target, ordered(value));
@@ -126,7 +104,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 // Stores `convert(grey value)` for each pixel, and which pixels count.
 template <class Level, class Convert>
 __device__ inline void convert_pixels(const Source &source, Convert convert) {
-    for_each_patch(source, WARP, [&](int top, int x) {
+    for_each_patch(source, 1, WARP, [&](int top, int x) {
         if (x >= source.width) return;
         double column[BAND];
 #pragma unroll
@@ -146,6 +124,42 @@ __device__ inline int clamped(double value, int most) {
     return value > 0 ? int(value < most ? value : most) : 0;
 }
 
+// A float is above an edge just when it is above that edge rounded down.
+__device__ inline void quantise_plain(const Source &source, Range range,
+                                      const double *exact_edges) {
+    __shared__ float edges[LEVELS + 1];
+    for (int i = threadIdx.x; i <= LEVELS; i += THREADS) {
+        const float nearest = exact_edges[i];
+        edges[i] = nearest > exact_edges[i] ? nextafterf(nearest, -INFINITY) : nearest;
+    }
+    __syncthreads();
+    const float low = range.low, levels_per_unit = LEVELS / (range.high - range.low);
+    for_each_patch(source, 4, WARP, [&](int top, int x) {
+        if (x >= source.width) return;
+        const PlainRows rows(source, top, x);
+        Four loaded[BAND];
+#pragma unroll
+        for (int i = 0; i < BAND; ++i) loaded[i] = rows.load(min(i, source.height - 1 - top));
+#pragma unroll
+        for (int i = 0; i < BAND; ++i) {
+            if (top + i >= source.height) break;
+            u32 levels = 0, valid = 0;
+#pragma unroll
+            for (int j = 0; j < 4; ++j) {
+                const float value = rows.grey(loaded[i].samples[j]);
+                int level = fminf(fmaxf((value - low) * levels_per_unit, 0.0f), LEVELS - 1.0f);
+                while (value <= edges[level]) --level;
+                while (value > edges[level + 1]) ++level;
+                levels |= level << 8 * j;
+                valid |= (value == value) << 8 * j;
+            }
+            const i64 place = i64(top + i) * source.pitch + x;
+            *reinterpret_cast<u32 *>(source.levels + place) = levels;
+            if (source.valid) *reinterpret_cast<u32 *>(source.valid + place) = valid;
+        }
+    });
+}
+
 // A pixel that is left out gets level 0, so that it adds nothing to its neighbours' sums.
 extern "C" __global__ void __launch_bounds__(THREADS)
     quantise(const __grid_constant__ Batch<Source> batch, const Tally *tallies, Range known) {
@@ -157,6 +171,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     edges[threadIdx.x] = threadIdx.x ? range.edge(threadIdx.x - 1) : -INFINITY;
     if (threadIdx.x == 0) edges[LEVELS] = INFINITY;
     __syncthreads();
+    if (is_plain(source)) return quantise_plain(source, range, edges);
     convert_pixels<u8>(source, [&](double value) {
         const int guess = clamped((value - range.low) * levels_per_unit, LEVELS - 1);
         return edges[guess] < value && value <= edges[guess + 1] ? guess

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import pycuda.driver as cuda
 
-from gpuseg.cuda import driver, search
+from gpuseg.cuda import driver, search, unfilter
 from gpuseg.cuda import window as windows
 from gpuseg.cuda.buffers import DeviceLabels, LabelPool
 from gpuseg.cuda.device import Device, limit_from_environment
@@ -45,6 +45,7 @@ class CudaBackend:
 
     def load_kernels(self, window: int) -> None:
         units = [windows.unit("histogram", window), windows.unit("label", window), *search.UNITS]
+        units.append(unfilter.UNIT)  # A run may or may not be ready in time to use it.
         with self.device:
             self.device.load(units)
 

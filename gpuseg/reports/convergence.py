@@ -18,7 +18,7 @@ def check_can_draw(path: str) -> None:
     if _format(path) not in FORMATS:
         raise UsageError(f"--plot takes a file name ending in .png, .svg or .pdf, not {path}")
     if importlib.util.find_spec("matplotlib") is None:
-        raise UsageError("--plot needs matplotlib (python -m pip install 'gpuseg[plot]')")
+        raise UsageError("--plot needs matplotlib (python -m pip install matplotlib)")
 
 
 def draw(found: Optimum, path: str) -> None:

@@ -115,6 +115,22 @@ def test_types_colour_and_alpha(dtype):
     check(batch, range=(float(grey[0, 0]) - 3.3, float(grey[0, 0]) + 40))
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "f2", "f4"])
+def test_plain_grey_rows(dtype):
+    batch = []
+    for seed, shape in enumerate([(1, 4), (2, 8), (9, 124), (17, 128), (20, 252)]):
+        spots = pictures.blobs(shape, seed) // 2
+        spots[-1, -1], spots[0, 0] = 255, 0  # Lone, so they must not move the range.
+        if seed > 2:
+            spots[7, 124], spots[8, 123] = 240, 230  # Neighbours only across a patch's corner.
+        batch.append(pictures.deepen(spots, dtype))
+    if batch[0].dtype.kind == "f":
+        batch[2][3, 4:7] = np.nan, np.inf, -np.inf
+    check(batch)
+    check(batch, ignore=float(batch[-1][8, 123]))
+    check(batch, range=(float(batch[-1][0, 1]), float(batch[-1][0, 1]) + 25.6))
+
+
 @pytest.mark.parametrize("threshold", [(100, 120), (0, 0), (255, 255), (99.5, 300), (-1, 50)])
 def test_given_thresholds(threshold):
     picture = pictures.blobs((30, 50))

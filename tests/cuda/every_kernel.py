@@ -1,0 +1,61 @@
+"""Launches each kernel on small, awkward inputs, for `make sanitize` to watch."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+import gpuseg
+from gpuseg import images
+from gpuseg.batch.pages import PlaneReader
+from gpuseg.batch.settings import Settings
+from gpuseg.optimisers import OPTIMISERS
+from gpuseg.planes import Drawing, Plane
+from tests import pictures
+from tests.stages import assert_same, run, run_batch
+
+
+def check(batch, **options):
+    found, expected = (run_batch(device, batch, **options) for device in ("cuda", "cpu"))
+    for one, other in zip(found, expected, strict=True):
+        assert_same(one, other)
+
+
+def filtered(picture):
+    stream = io.BytesIO()
+    Image.fromarray(picture).save(stream, "png")
+    with images.open_image(stream.getvalue()) as image:
+        return PlaneReader(Settings()).read(image, 0, filtered=True)
+
+
+def main():
+    greys = [pictures.blobs(shape) for shape in [(1, 1), (19, 37), (12, 48)]]
+    planes = [*greys, *(Plane(grey, roi=grey != 60) for grey in greys[1:]), pictures.noise((9, 32))]
+    check(planes, steps=2)
+    check(planes, window=31, search="exact", drawing=Drawing((0, 1), 0, packed=True))
+    check([grey.astype(np.float32) for grey in greys], steps=1)
+    check([pictures.noise((7, 9, 3))], threshold=(99, 99))
+    check([filtered(pictures.blobs((70, 133))), filtered(pictures.noise((40, 21, 3)))], steps=1)
+    check([pictures.blobs((140, 135)), planes[3]], preset="document", steps=1)
+    check([pictures.blobs((60, 135))], preset="cells", flatten=100, steps=1)
+    assert_same(*(run(device, greys[1], budget=400, steps=1) for device in ("cuda", "cpu")))
+    check(
+        [planes[1] // 16, Plane(greys[2] // 16, roi=greys[2] != 60)],
+        classes=4,
+        verify=True,
+        steps=2,
+    )
+    for search in OPTIMISERS:
+        # pso-async reads its neighbours' bests without a barrier, by design.
+        if search != "pso-async":
+            check([greys[1]], search=search, particles=40, steps=2)
+    for problem, options in [
+        ("rastrigin", {"dim": 100, "population": 200, "evaluations": 1000, "polish": True}),
+        ("pressure-vessel", {"evaluations": 8000}),
+    ]:
+        assert np.isfinite(gpuseg.optimize(problem, device="cuda", **options).best)
+    print("every kernel ran")
+
+
+if __name__ == "__main__":
+    main()
