@@ -31,7 +31,16 @@ def named_format(output: str | None, format: str | None) -> str | None:
     return by_suffix or format
 
 
+def check_reachable(path: str) -> None:
+    """`new/../x.png` is no file until `new` is made, so it would slip past every other check."""
+    parts = path.split(os.sep)
+    for index, part in enumerate(parts):
+        if part == os.pardir and not os.path.isdir(folder := os.sep.join([*parts[:index], "."])):
+            raise UsageError(f"{path} cannot be written: there is no folder {folder[:-2]}")
+
+
 def plan(found: Sequence[Found], output: str | None, settings: Settings) -> list[Task]:
+    check_reachable(output or "")
     places = _Places()
     found = list({places.key(each.path): each for each in reversed(found)}.values())[::-1]
     if output is None and any(each.path == STANDARD_STREAM for each in found):
@@ -63,6 +72,7 @@ def check_side_output(path: str, what: str, tasks: Sequence[Task], settings: Set
     """Refuse a report or a picture that would take the place of an input or a mask."""
     if is_special(path):
         return
+    check_reachable(path)
     if os.path.isdir(path):
         raise UsageError(f"the {what} {path} is a folder")
     place = identity(path)
@@ -180,6 +190,7 @@ def _possible_outputs(task: Task, settings: Settings) -> set[str]:
 
 def _input_identities(tasks: Sequence[Task], settings: Settings) -> set[tuple[int, int] | None]:
     paths = [task.input for task in tasks if not task.passed_over]
+    paths.append(settings.files_from or "")
     sources = ("/dev/stdin" if path == STANDARD_STREAM else path for path in paths)
     return {*map(identity, sources), identity(settings.roi or "")} - {None}
 

@@ -19,6 +19,7 @@ class Settings:
     options: Options = field(default_factory=Options)
     device: str = "auto"
     roi: str | None = None
+    files_from: str | None = None  # Like `roi`, an input that no output may replace.
     share: str = "page"
     format: str | None = None
     bits: int | None = None

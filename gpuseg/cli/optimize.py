@@ -77,6 +77,7 @@ def optimize(
     from tqdm import tqdm
 
     from gpuseg import optimize_api
+    from gpuseg.batch.inputs import identity
     from gpuseg.reports import convergence, files, optimum
 
     # A mistake in these must not wait until the search is over.
@@ -87,6 +88,8 @@ def optimize(
     for path in filter(None, [report, plot]):
         if not os.path.isdir(folder := os.path.dirname(path) or "."):
             raise UsageError(f"{path} cannot be written: there is no folder {folder}")
+        if os.path.isfile(path) and identity(path) == identity(options["shift"] or function):
+            raise UsageError(f"{path} is an input, which is never overwritten")
 
     shown = "{l_bar}{bar}| {elapsed}<{remaining}"
     with tqdm(total=1, bar_format=shown, delay=2, leave=False, disable=quiet or None) as bar:

@@ -49,7 +49,7 @@ def score(
     from gpuseg.batch import scoring
     from gpuseg.batch.inputs import identity
     from gpuseg.batch.limits import usable_cores
-    from gpuseg.batch.naming import is_special
+    from gpuseg.batch.naming import check_reachable, is_special
     from gpuseg.reports.files import open_report
     from gpuseg.reports.scores import ScoreTable
     from gpuseg.reports.text import one_line
@@ -58,6 +58,7 @@ def score(
         raise UsageError("a path is empty")
     if STANDARD_STREAM in (predicted, truth):
         raise UsageError("score reads files or folders, not standard input")
+    check_reachable(report or "")
     pairs = scoring.match(predicted, truth, recursive)
     masks = (path for pair in pairs for path in (pair.predicted, pair.truth) if path)
     if report and (place := identity(report)) and place in map(identity, masks):

@@ -93,6 +93,10 @@ def test_inputs_with_one_stem_keep_their_suffixes():
         ("a/x.png -o a", "is an input"),
         ("a/x.png -o linked", "is an input"),
         ("a/x.png --roi b/x.png -o b/x.png", "is an input"),
+        ("a/x.png -o new/../a/x.png", "no folder new"),
+        ("a/x.png -o a/../new/deep/../../b", "no folder a/../new/deep"),
+        ("a/x.png -o new --plot new/../a/x.png", "no folder new"),
+        ("--files-from list.csv --report list.csv", "overwrite an input"),
         ("a -o a", "input folder"),
         ("a -o linked --format tif", "input folder"),
         ("a/x.png b/x.png -o m.png", "names one file"),
@@ -123,7 +127,7 @@ def test_inputs_with_one_stem_keep_their_suffixes():
 def test_wrong_usage_writes_nothing(arguments, cause):
     save("a/x.png", TWO), save("b/x.png", TWO), save("image.json", TWO, format="png")
     os.symlink("a/x.png", "link.png"), os.link("a/x.png", "hard.png"), os.symlink("a", "linked")
-    os.mkdir("empty")
+    os.mkdir("empty"), Path("list.csv").write_text("a/x.png\n")
     before = {name: Path(name).read_bytes() for name in tree()}
     assert cause in invoke("segment", *arguments.split(), code=2).stderr
     assert {name: Path(name).read_bytes() for name in tree()} == before

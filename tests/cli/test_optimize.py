@@ -69,6 +69,12 @@ def test_wrong_usage_is_one_line_and_writes_nothing(folder, arguments, message):
     assert tree() == []
 
 
+def test_the_report_never_replaces_the_shift(folder):
+    Path("shift.csv").write_text("1,2,3,4,5")
+    assert "is an input" in invoke(f"{SMALL} --shift shift.csv --report ./shift.csv", code=2)
+    assert Path("shift.csv").read_text() == "1,2,3,4,5"
+
+
 @pytest.mark.parametrize("suite", ["cec", "mixed"])
 def test_the_benchmarks_run(suite):
     tables = importlib.import_module(f"gpuseg.bench.{suite}").run(Settings("cpu", quick=True))
