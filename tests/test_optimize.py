@@ -47,6 +47,30 @@ def test_the_optimum_is_zero_at_the_shift(name):
     assert (abs(problem.shift) < problem.high).all() and len(set(problem.shift)) == 10
 
 
+@pytest.mark.parametrize(
+    "text", ["1.5 -2\n3", "1.5,-2,3,,", "1.5;-2;3", '"1.5","-2","3"', "15e-1,-2,3", "1.5\n-2,3"]
+)
+def test_a_shift_file_is_read_as_spreadsheets_save_it(tmp_path, text):
+    (tmp_path / "shift").write_text(text)
+    assert cec.problem("sphere", 3, tmp_path / "shift").shift.tolist() == [1.5, -2, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1,5\n2,25\n3,5", "1,5, which may be one number or two"),
+        ("4;-2,5;3", "-2,5, which"),
+        ('"1,5","2,5"', "1,5, which"),
+        ("1.5,,3,4", "empty cell"),
+        ("1.5 NA 3", "'NA'"),
+    ],
+)
+def test_a_shift_file_is_not_misread(tmp_path, text, cause):
+    (tmp_path / "shift").write_text(text)
+    with pytest.raises(UsageError, match=cause):
+        cec.problem("sphere", 3, tmp_path / "shift")
+
+
 @needs_data("cec2008")
 def test_polished_cga_solves_rastrigin_with_the_official_shift():
     shift = DATA / "cec2008" / "rastrigin.txt"

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from gpuseg.errors import UsageError
 from gpuseg.problems.problem import Problem
 
 _SHIFT_SEED = 2008
+_DECIMAL_COMMA = re.compile(r'(?<![^\s;"])[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?![^\s;"])')
+_EMPTY_CELL = re.compile(r"\d[ \t]*(?:[,;][ \t]*){2,}[-+.\d]")
 
 
 def sphere(z: np.ndarray) -> np.ndarray:
@@ -91,12 +94,26 @@ def _read_shift(shift: Any, dimensions: int) -> np.ndarray:
     is_file = isinstance(shift, str | os.PathLike)
     name = f"the shift file {os.fspath(shift)}" if is_file else "shift"
     try:
-        numbers = Path(shift).read_text("utf-8-sig").replace(",", " ").split() if is_file else shift
+        numbers = _fields(Path(shift).read_text("utf-8-sig"), name) if is_file else shift
         offsets = np.array(numbers, np.float64).ravel()
     except OSError as error:
         raise UsageError(f"{name} cannot be read ({error.strerror})") from None
-    except (TypeError, ValueError):
-        raise UsageError(f"{name} must hold only numbers") from None
+    except UsageError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{name} must hold only numbers ({str(error)[:80]})") from None
     if len(offsets) < dimensions:
         raise UsageError(f"{name} has {len(offsets)} numbers, too few for {dimensions} dimensions")
     return offsets[:dimensions]
+
+
+def _fields(text: str, name: str) -> list[str]:
+    """Refuses what would move numbers into the wrong places: decimal commas and empty cells."""
+    if "." not in text and (pair := _DECIMAL_COMMA.search(text)):
+        raise UsageError(
+            f"{name} has {pair[0]}, which may be one number or two: "
+            "write a decimal point, or a space after the comma"
+        )
+    if _EMPTY_CELL.search(text):
+        raise UsageError(f"{name} must hold only numbers, but has an empty cell")
+    return re.findall(r'[^\s,;"]+', text)
