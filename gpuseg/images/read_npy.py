@@ -6,7 +6,14 @@ import re
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, Decoder, read_interleaved, read_raw, working_dtype
+from gpuseg.images.decoder import (
+    Allocate,
+    Decoder,
+    pixel_shape,
+    read_interleaved,
+    read_raw,
+    working_dtype,
+)
 from gpuseg.images.metadata import Metadata, Series
 
 _DTYPE = re.compile(rb"""['"]descr['"]\s*:\s*['"]([<>|=]?(?:b1|[iu][1248]|f[248]))['"]""")
@@ -39,11 +46,14 @@ class NpyDecoder(Decoder):
         if len(shape) < 2 or 0 in shape:
             raise InputError(f"an array of shape {shape} is not an image")
 
-        is_colour = len(shape) == 3 and shape[2] in (3, 4)
-        self._stack_shape, self._shape = ((), shape) if is_colour else (shape[:-2], shape[-2:])
-        height, width = self._shape[:2]
-        page = self.admit(width, height, working_dtype(self._stored), shape[2] if is_colour else 1)
-        source.require(self._start + math.prod(shape) * self._stored.itemsize)
+        # So short a last axis holds channels, as in a batch for machine learning or a video.
+        samples = 1
+        if len(shape) > 2 and shape[-1] in (1, 3, 4):
+            shape, samples = shape[:-1], shape[-1]
+        height, width = shape[-2:]
+        self._stack_shape, self._shape = shape[:-2], pixel_shape(height, width, samples)
+        page = self.admit(width, height, working_dtype(self._stored), samples)
+        source.require(self._start + math.prod(shape) * samples * self._stored.itemsize)
         self.pages = (page,) * math.prod(self._stack_shape)
         if self._stack_shape:
             series = Series("Q" * len(self._stack_shape), self._stack_shape)
@@ -72,14 +82,13 @@ class NpyDecoder(Decoder):
             places = np.ravel_multi_index(
                 np.unravel_index(indices, self._stack_shape), self._stack_shape, order="F"
             )
-            height, width = self._shape
             planes = read_interleaved(
                 self.source,
                 self._start,
-                (width, height),
+                (math.prod(self._shape), 1),
                 self._stored,
                 len(self.pages),
                 places.tolist(),
             )
             self._cached = dict(zip(indices, planes, strict=True))
-        return self._cached.pop(index).T.copy()
+        return self._cached.pop(index).reshape(self._shape[::-1]).T.copy()

@@ -252,6 +252,17 @@ def test_npy_stacks_keep_their_shape(stack, fortran):
     assert_same(tifffile.imread(io.BytesIO(by_gpuseg(pages, "tif", metadata))), array)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("stack", [(), (2,), (2, 3)])
+@pytest.mark.parametrize("samples", [1, 3, 4])
+def test_a_short_last_axis_of_an_npy_holds_channels(order, stack, samples):
+    array = noise((*stack, 5, 6, samples))
+    data = npy(np.asarray(array, order=order))
+    pages = array.reshape(-1, 5, 6, samples)
+    assert_same(read_pages(data), pages[..., 0] if samples == 1 else pages)
+    assert [series.shape for series in header(data).metadata.series] == [stack] * bool(stack)
+
+
 def test_a_fortran_stack_larger_than_its_cache(monkeypatch):
     monkeypatch.setattr(read_npy, "_FORTRAN_CACHE_BYTES", 70)
     array = noise((7, 5, 6))
