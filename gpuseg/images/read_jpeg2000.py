@@ -16,6 +16,8 @@ from gpuseg.images.source import cut_off
 
 _CODESTREAM_START = b"\xff\x4f\xff\x51"
 _CODESTREAM_END = b"\xff\xd9"
+# DICOM pads a codestream to an even length, and transfers add line ends.
+_PADDING, _MOST_PADDING = b"\0\r\n", 512
 _SIZE_SEGMENT = struct.Struct(">8xIIII16xHB")
 _EXIF_UUID = b"JpgTiffExif->JP2"
 _CMYK = b"\0\0\0\x0c"
@@ -53,10 +55,12 @@ class Jpeg2000Decoder(Decoder):
         self._has_channels = not self._is_cmyk and components > (2 if space == _GREY else 4)
         samples = 1 if self._has_channels else components - self._is_cmyk
         self._orientation, resolution = read_exif(boxes.get(b"exif", b""))
+        self._stored_size = bottom - top, right - left
         page = self.admit(right - left, bottom - top, dtype, samples, self._orientation)
         check_memory(page.width * page.height * components * (4 + size))  # OpenJPEG's int32 planes
         source.require(end)
-        if source.read(end - 2, 2) != _CODESTREAM_END:
+        tail = max(start, end - _MOST_PADDING)
+        if not source.read(tail, end - tail).rstrip(_PADDING).endswith(_CODESTREAM_END):
             raise cut_off()
 
         if grid := boxes.get(b"resc") or boxes.get(b"resd"):
@@ -71,7 +75,7 @@ class Jpeg2000Decoder(Decoder):
 
     def _boxes(self, offset: int, end: int) -> Iterator[tuple[bytes, int, int]]:
         """Each box's type, and its data's offset and length; header boxes are entered."""
-        while offset < end:
+        while offset + 8 <= end:
             length, kind = struct.unpack(">I4s", self.source.read(offset, 8))
             data = offset + 8
             if length == 1:
@@ -89,6 +93,8 @@ class Jpeg2000Decoder(Decoder):
         pixels = imagecodecs.jpeg2k_decode(self.source.read_all(), planar=False, numthreads=1)
         if pixels.dtype != self.pages[0].dtype:
             raise ValueError("its components differ in depth")
+        if pixels.shape[:2] != self._stored_size:
+            raise ValueError("its components are smaller than the picture")
         maximum = (1 << self._bits) - 1
         if self._has_channels:
             pixels = pixels[..., index].copy()

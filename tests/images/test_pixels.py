@@ -70,7 +70,9 @@ def test_tiff(size, dtype, samples, planar, compression, pieces, predictor, bigt
 LOSSLESS = {
     "png": (imagecodecs.png_encode, ["u1", "u2"], [1, 2, 3, 4]),
     "jpeg 2000": (
-        lambda a: imagecodecs.jpeg2k_encode(a, reversible=True, planar=False),
+        lambda a: imagecodecs.jpeg2k_encode(
+            a, reversible=True, planar=False, colorspace="SRGB" if a.ndim == 3 else "GRAY"
+        ),
         ["u1", "u2", "i2"],
         [1, 3, 4],
     ),
@@ -375,3 +377,10 @@ def test_common_formats_decode_into_the_buffer_given(dtype, tmp_path):
         buffer = np.zeros_like(picture)
         assert read_one(tmp_path / "image", allocate=lambda *_, given=buffer: given) is buffer
         assert_same(buffer, picture)
+
+
+@pytest.mark.parametrize("padding", [b"\0", b"\r\n"])
+@pytest.mark.parametrize("container", ["jp2", "j2k"])
+def test_padding_after_a_jpeg_2000_is_not_a_truncation(container, padding):
+    data = imagecodecs.jpeg2k_encode(TWO, reversible=True, codecformat=container)
+    assert_same(read_one(data + padding), TWO)
