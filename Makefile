@@ -12,7 +12,7 @@ PYTEST_FLAGS ?=
 BENCH ?=
 HAS_NVCC := command -v nvcc || test -x "$${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"
 
-.PHONY: run test test-gpu test-emulated sanitize bench lint kernels setup clean
+.PHONY: run test test-gpu test-emulated sanitize bench lint kernels figure setup clean
 
 run: $(READY)
 	$(PYTHON) -m gpuseg segment sample_images
@@ -44,6 +44,10 @@ lint: $(READY)
 # Compiles every kernel for each architecture, with warnings as errors.
 kernels: $(READY)
 	$(PYTHON) -m tests.cuda.compile_all $(ARCHITECTURES)
+
+# Redraws the picture in the README.
+figure: $(READY)
+	PYTHONPATH=. $(PYTHON) docs/before_after.py
 
 setup: $(READY)
 

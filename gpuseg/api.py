@@ -10,6 +10,7 @@ import numpy as np
 from gpuseg import backend as backends
 from gpuseg import pipeline
 from gpuseg.arrays import as_array, entries, split_planes
+from gpuseg.cuda import driver
 from gpuseg.errors import InputError, UsageError
 from gpuseg.options import Options, parse_device
 from gpuseg.planes import DeviceArray, Drawing
@@ -125,12 +126,10 @@ def _options(**keywords: Any) -> Options:
 
 
 def _device_holding(image: DeviceArray, device: str) -> str:
-    from gpuseg.cuda.driver import card_holding
-
     kind, asked = parse_device(device)
     if kind == "cpu":
         raise UsageError("the array is on a GPU: copy it to the host to use device='cpu'")
-    card = card_holding(image.pointer)
+    card = driver.card_holding(image.pointer) if driver.card_count() > 1 else 0
     if ":" in device and asked != card:
         raise UsageError(f"the array is on cuda:{card}, not on {device}")
     return f"cuda:{card}"

@@ -1,7 +1,7 @@
 """The stages in order, over tiles: measure, quantise or prepare, count, search, label."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ _SMALLEST_BUDGET = 1 << 20
 
 @dataclass(slots=True)
 class Job:
-    """Planes of one dtype that share a range and a threshold, and where their labels go."""
+    """Planes of one dtype and shape that share their thresholds, and where their labels go."""
 
     planes: Sequence[Plane]
     outputs: Sequence[Any]
@@ -31,23 +31,18 @@ class Job:
     alpha_may_be_image: bool = True
     recipe: Recipe | None = None  # Found on the way, unless it is given.
     lost: Any = None  # Found on the way: the pixels of each class that the sieve dropped.
+    area: int = field(init=False)
+    value_range: Pair | None = field(init=False)
+    footprint: int = field(init=False)  # The workspace bytes that it takes whole.
 
     def __post_init__(self) -> None:
-        if max(self.planes[0].pixels.shape[:2]) > MAX_SIDE:
+        first = self.planes[0]
+        height, width = first.pixels.shape[:2]
+        if height > MAX_SIDE or width > MAX_SIDE:
             raise InputError(f"a side of the image is longer than {MAX_SIDE} pixels")
-
-    @property
-    def area(self) -> int:
-        return sum([plane.area for plane in self.planes])
-
-    @property
-    def value_range(self) -> Pair | None:
-        return known_range(self.options, self.planes[0].pixels.dtype)
-
-    @property
-    def footprint(self) -> int:
-        """The workspace bytes that it takes whole."""
-        return self.area * tiling.bytes_per_pixel(self.planes[0], self.options, self.value_range)
+        self.area = height * width * len(self.planes)
+        self.value_range = known_range(self.options, first.pixels.dtype)
+        self.footprint = self.area * tiling.bytes_per_pixel(first, self.options, self.value_range)
 
     def can_join(self, other: "Job") -> bool:
         """Whether the two can go through the same launches."""

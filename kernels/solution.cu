@@ -18,7 +18,7 @@ struct Request {
 // One block of 256 threads for each slot. Thread j settles pair j.
 extern "C" __global__ void __launch_bounds__(LEVELS)
     conclude(const Tally *tallies, const Tables *all_tables, const Found *all_exact,
-             const Found *all_optimised, Solution *solutions,
+             const Found *all_optimised, Solution *solutions, Solution *host_solutions,
              const __grid_constant__ Request request) {
     const Tables &tables = all_tables[blockIdx.y];
     const Occupied &occupied = find_occupied(tables);
@@ -56,18 +56,21 @@ extern "C" __global__ void __launch_bounds__(LEVELS)
         evaluations = found.evaluations;
     }
     if (threadIdx.x != j) return;
-    Solution &solution = solutions[blockIdx.y];
     const Sums below = s < 0 ? Sums{} : tables.quadrant[s][t], whole = tables.whole();
-    solution.cuts[j] = {below.pixels, below.grey, below.mean, s, t};
-    if (j) return;
-    solution.low = range.low;
-    solution.high = range.high;
-    solution.pixels = whole.pixels;
-    solution.grey = whole.grey;
-    solution.mean = whole.mean;
-    solution.mean_squares = whole.mean_squares;
-    solution.levels = levels;
-    solution.lowest = lowest;
-    solution.evaluations = evaluations;
-    solution.optimum = optimum.score;
+    // Writing the host's copy from here is quicker than a download.
+    Solution *const copies[] = {solutions + blockIdx.y, host_solutions + blockIdx.y};
+    for (Solution *solution : copies) {
+        solution->cuts[j] = {below.pixels, below.grey, below.mean, s, t};
+        if (j) continue;
+        solution->low = range.low;
+        solution->high = range.high;
+        solution->pixels = whole.pixels;
+        solution->grey = whole.grey;
+        solution->mean = whole.mean;
+        solution->mean_squares = whole.mean_squares;
+        solution->levels = levels;
+        solution->lowest = lowest;
+        solution->evaluations = evaluations;
+        solution->optimum = optimum.score;
+    }
 }

@@ -10,7 +10,7 @@ from typing import Any, Self
 from gpuseg.batch.runner import local_runner
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
-from gpuseg.errors import DeviceError, UsageError
+from gpuseg.errors import DeviceError, GpusegError, UsageError
 from gpuseg.reports.records import failed_file
 
 _LARGEST_CHUNK = 1024  # Each chunk starts its worker processes anew.
@@ -53,6 +53,8 @@ class ClusterRunner:
             raise UsageError(f"--scheduler {self._address} is no Dask address: {error}") from error
         except OSError as error:
             raise DeviceError(f"no Dask scheduler answers at {self._address}") from error
+        except Exception as error:
+            raise _mismatch(error) from error
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -94,8 +96,20 @@ class ClusterRunner:
             return [Finished([failed_file(task.input, cause, options)]) for task in chunk]
         except (CancelledError, OSError) as error:
             raise DeviceError(f"the Dask scheduler at {self._address} was lost") from error
+        except GpusegError:
+            raise
+        except Exception as error:
+            raise _mismatch(error) from error
         self._devices[device] = None
         return results
+
+
+def _mismatch(error: Exception) -> DeviceError:
+    cause = str(error).strip().partition("\n")[0]
+    return DeviceError(
+        f"the cluster cannot run this ({type(error).__name__}: {cause}); "
+        "install the same gpuseg and Dask on the scheduler and its workers as here"
+    )
 
 
 class _Chunk:

@@ -17,7 +17,7 @@ from gpuseg.pipeline import Job, Outcome
 
 STREAMS = 3
 _MOST_JOBS = 32  # As many as one launch takes.
-_BATCH_BYTES = 64 << 20  # Beyond this, a larger batch only delays its first mask.
+_BATCH_PIXELS = 48 << 20  # Beyond this, a larger batch only delays its first mask.
 
 Work = Callable[[], None]
 
@@ -46,7 +46,7 @@ class Batcher:
     def advance(self) -> None:
         """Start a batch if there is a stream for it, or else wait for the oldest one."""
         if self.waiting and self._idle:
-            self._start(self._idle[-1], self._gather(min(self._idle[-1].budget, _BATCH_BYTES)))
+            self._start(self._idle[-1], self._gather(self._idle[-1].budget))
         elif self._running:
             self._finish(*self._running[0])
             self._idle.append(self._running.popleft()[0])
@@ -61,11 +61,11 @@ class Batcher:
 
     def _gather(self, room: int) -> list[Request]:
         batch = [self.waiting.popleft()]
-        room -= batch[0].job.footprint
+        room, area = room - batch[0].job.footprint, batch[0].job.area
         while len(batch) < _MOST_JOBS and self.waiting:
             job = self.waiting[0].job
-            room -= job.footprint
-            if room < 0 or not batch[0].job.can_join(job):
+            room, area = room - job.footprint, area + job.area
+            if room < 0 or area > _BATCH_PIXELS or not batch[0].job.can_join(job):
                 break
             batch.append(self.waiting.popleft())
         return batch

@@ -8,11 +8,12 @@ import numpy as np
 from gpuseg import images
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError, UsageError
+from gpuseg.images.masks import white_pixels
 from gpuseg.planes import Plane, channel_index
 
 
 class Region:
-    """The `--roi` file: one page for all pages of an input, or one for each. Nonzero is inside."""
+    """The `--roi` file: one page for all pages of an input, or one for each. White is inside."""
 
     def __init__(self, settings: Settings, path: str) -> None:
         try:
@@ -23,12 +24,7 @@ class Region:
         self._lock = threading.Lock()
 
     def _read(self, index: int) -> np.ndarray:
-        pixels = self._image.read(index)
-        if pixels.ndim == 2:
-            return pixels != 0
-        if pixels.shape[2] == 3:
-            return np.asarray(pixels.any(axis=2))
-        return pixels[..., :-1].any(axis=2) & (pixels[..., -1] != 0)
+        return white_pixels(self._image.read(index))
 
     def page(self, index: int, pages: int, shape: tuple[int, ...]) -> np.ndarray:
         own_pages = len(self._image.pages)

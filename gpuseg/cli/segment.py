@@ -116,7 +116,7 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @output("--compression", type=click.Choice(images.TIFF_COMPRESSIONS),
         help="For TIFF. Default: deflate.")
 @output("--object", type=click.Choice(OBJECTS),
-        help="The other side is background, as which left-out pixels are drawn. Default: bright.")
+        help="Which side is the object; left-out pixels are drawn as the other. Default: bright.")
 @output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
 @pictures("--overlay", is_flag=True,
           help="Draw each mask's outline on its input, as MASK_overlay.png beside the mask.")
@@ -127,7 +127,7 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @batch("-0", "--null", is_flag=True, help="The paths in LIST end in NUL bytes.")
 @batch("--skip-existing", is_flag=True, help="Pass over inputs whose output exists.")
 @batch("--jobs", type=click.IntRange(1, 1024), metavar="N",
-       help="Worker threads. Default: the cores available.")
+       help="How many workers. Default: the cores available.")
 @batch("--max-pixels", type=click.IntRange(min=1), default=Settings.max_pixels, metavar="N",
        help="Refuse larger pages. Default: 2^33.")
 @batch("--shard", callback=_shard, metavar="I/N", help="Do only the Ith of N stable shares.")

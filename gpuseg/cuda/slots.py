@@ -22,6 +22,8 @@ class Slots:
             int(self._memory) + capacity * sum(sizes[:before]) for before in range(len(sizes))
         )
         self.host_solutions = cuda.pagelocked_empty(capacity * SOLUTION_BYTES, "uint8")
+        # With unified addressing, kernels reach page-locked memory at its own address.
+        self.host_solutions_address = self.host_solutions.ctypes.data
         self._scratch: dict[str, tuple[int, Any]] = {}
 
     def scratch(self, purpose: str, size: int) -> int:

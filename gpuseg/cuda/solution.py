@@ -15,7 +15,7 @@ UNIT = Unit("solution")
 MEASURED_RANGE = (0.0, 0.0)  # An empty range tells the kernels to use each slot's own.
 
 _GIVEN, _EXACT, _OPTIMISER = range(3)
-_LAYOUT = f"5Pdd{16 * (MAX_CLASSES - 1)}s4i"
+_LAYOUT = f"6Pdd{16 * (MAX_CLASSES - 1)}s4i"
 _HEAD, _CUT = "2d4q2iqd", "3q2i"
 
 
@@ -40,6 +40,7 @@ def conclude(
         slots.exact,
         slots.optimised,
         slots.solutions,
+        slots.host_solutions_address,
         *(value_range or MEASURED_RANGE),
         given,
         source,

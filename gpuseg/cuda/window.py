@@ -2,13 +2,14 @@
 
 import functools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import TILES_PER_LAUNCH
 
 CHUNK = 16
+_FORMS = ("", "_aligned"), ("_masked", "_masked_aligned")
 _TILE = struct.Struct("3Qq5i4x")
 BATCH_LAYOUT = f"{_TILE.size * TILES_PER_LAUNCH}s"
 
@@ -32,16 +33,20 @@ def unit(stem: str, window: int) -> Unit:
     return Unit(stem, (f"RADIUS={window // 2}",))
 
 
-def launches(tiles: Sequence[LevelTile]) -> Iterator[tuple[str, bytes, int, int]]:
+def launches(tiles: Sequence[LevelTile]) -> list[tuple[str, bytes, int, int]]:
     """For each launch: the kernel's suffix, its batch, how many tiles, and the largest area."""
-    by_form: dict[str, list[LevelTile]] = {}
+    found: list[tuple[str, bytes, int, int]] = []
+    filling: dict[str, int] = {}  # For each form, the launch that has room.
     for tile in tiles:
-        form = "_masked" if tile.valid else ""
-        if (tile.levels | tile.labels | tile.pitch | tile.width) % CHUNK == 0:
-            form += "_aligned"
-        by_form.setdefault(form, []).append(tile)
-    for form, alike in by_form.items():
-        for first in range(0, len(alike), TILES_PER_LAUNCH):
-            batch = alike[first : first + TILES_PER_LAUNCH]
-            area = max([max(tile.width, CHUNK) * tile.rows for tile in batch])
-            yield form, b"".join([_TILE.pack(*tile) for tile in batch]), len(batch), area
+        levels, valid, labels, pitch, width, _, _, rows, _ = tile
+        form = _FORMS[valid != 0][(levels | labels | pitch | width) % CHUNK == 0]
+        described, area = _TILE.pack(*tile), max(width, CHUNK) * rows
+        if form not in filling:
+            filling[form] = len(found)
+            found.append((form, described, 1, area))
+            continue
+        _, batch, length, largest = found[filling[form]]
+        found[filling[form]] = form, batch + described, length + 1, max(largest, area)
+        if length + 1 == TILES_PER_LAUNCH:
+            del filling[form]
+    return found

@@ -212,13 +212,12 @@ class CudaWorkspace:
             cuda.memcpy_htod_async(output.pointer, rows, self._stream)
 
     def solutions(self) -> list[Solution]:
-        answers = self._slots.host_solutions[: self._used * SOLUTION_BYTES]
-        cuda.memcpy_dtoh_async(answers, self._slots.solutions, self._stream)
         if self.sleep_while_waiting:
             self._wake_up.record(self._stream)
             self._wake_up.synchronize()
         else:
             self._stream.synchronize()
+        answers = self._slots.host_solutions[: self._used * SOLUTION_BYTES]
         return solution.unpack(answers, self._options.classes)
 
     def finish(self) -> tuple[list[Solution], dict[str, float]]:

@@ -131,6 +131,14 @@ def test_content_inside_a_wide_frame(segment, option):
     assert (white("x_seg.png") == np.pad(TWO_LABELS, 40, constant_values=1)).all()
 
 
+def test_a_region_may_be_a_jpeg_or_drawn_in_alpha(segment):
+    inside = (np.hypot(*(np.indices((64, 64)) - 30)) < 20).astype(np.uint8) * 255
+    save("roi.jpg", inside), save("roi.png", np.stack([inside * 0, inside], axis=-1))
+    for name in "roi.jpg", "roi.png":
+        (record,) = segment(save("x.png", TWO), "--roi", name)
+        assert f"{(inside == 0).sum()} of 4096" in record["message"]
+
+
 def test_a_region_must_fit(segment):
     save("roi.png", TWO[:10])
     (record,) = segment(save("x.png", TWO), "--roi", "roi.png", code=1)
