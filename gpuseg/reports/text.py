@@ -28,7 +28,7 @@ class Console:
         self._lists_results = verbosity > 0 or (verbosity == 0 and (files or 1) <= _LISTED_PAGES)
         self._files: Counter[str] = Counter()
         self._stage_ms = dict.fromkeys(TIMED, 0.0)
-        self._pages = self._pixels = self._doubtful = 0
+        self._pages = self._pixels = 0
         self._device = ""
         self._bar: Any = None
         if verbosity >= 0 and files != 1 and sys.stderr.isatty():

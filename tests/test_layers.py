@@ -1,0 +1,46 @@
+"""Imports run one way, as docs/architecture.md lists the layers."""
+
+import ast
+
+import pytest
+
+from tests.data import ROOT
+
+LAYERS = [
+    {"__main__"},
+    {"cli"},
+    {"bench", "diagnosis"},
+    {"batch"},
+    {"api", "optimize_api"},
+    {"pipeline", "streaming", "tiling"},
+    {"backend"},
+    {"cpu", "cuda"},
+    {"reports", "images"},
+]
+MODULES = sorted(
+    path for path in (ROOT / "gpuseg").rglob("*.py") if path != ROOT / "gpuseg/__init__.py"
+)
+
+
+def depth(part):
+    return next((index for index, layer in enumerate(LAYERS) if part in layer), len(LAYERS))
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_a_module_imports_nothing_above_it(path):
+    own = path.relative_to(ROOT / "gpuseg").parts[0].removesuffix(".py")
+    for name in imports(path):
+        package, _, rest = name.partition(".")
+        assert package != "pycuda" or own == "cuda"
+        if package == "gpuseg":
+            other = rest.partition(".")[0] or "api"
+            assert depth(other) >= depth(own), name
+            assert {own, other} != {"cpu", "cuda"} and (own, other) != ("images", "reports"), name
