@@ -1,0 +1,25 @@
+"""Each suite runs, on small inputs, and passes its own checks. Nothing here judges a time."""
+
+import pytest
+
+from gpuseg.bench.harness import check
+from gpuseg.errors import GpusegError
+from tests.command import environment, invoke
+
+
+@pytest.mark.parametrize(
+    ("suite", "row"), [("folders", "| one PNG"), ("scale", "| uint16"), ("search", "| pso")]
+)
+def test_a_suite_prints_its_table(suite, row, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", environment()["PYTHONPATH"])
+    monkeypatch.delenv("GPUSEG_DATA", raising=False)
+    assert row in invoke("bench", suite, "--quick", "--device", "cpu").stdout
+
+
+def test_a_suite_that_needs_a_gpu_says_so():
+    assert "skipped: it needs a GPU" in invoke("bench", "resident", "--device", "cpu").stdout
+
+
+def test_a_wrong_result_is_not_timed():
+    with pytest.raises(GpusegError, match="nothing is timed"):
+        check(False, "the masks differ")
