@@ -1,19 +1,22 @@
 """Which results deserve a look, judged from their records alone."""
 
-import re
-
-from gpuseg.reports.records import Record
+from gpuseg.reports.records import LEFT_OUT_NOTE, Record
 
 # One hump of noise, cut in two, reaches 0.64; below this, even that is not met.
 _LOW_SEPARABILITY = 0.6
-_HARMLESS_NOTES = re.compile(r"\d+ of \d+ pixels left out|one colour, so alpha is the image|; ")
+_ALPHA_NOTE = "one colour, so alpha is the image"
+
+
+def warnings(message: str) -> list[str]:
+    """A message's notes, but for the count of left-out pixels, which is part of the result."""
+    return [note for note in message.split("; ") if note and not LEFT_OUT_NOTE.fullmatch(note)]
 
 
 def doubt(record: Record) -> str:
     """Why the result may be wrong, or nothing."""
     if record["status"] == "skipped":
         return ""
-    if record["status"] != "ok" or _HARMLESS_NOTES.sub("", record["message"]):
+    if record["status"] != "ok" or set(warnings(record["message"])) - {_ALPHA_NOTE}:
         return str(record["message"] or record["status"])
     if record["gap"]:
         return f"the search missed the optimum by {record['gap']:.2g}"

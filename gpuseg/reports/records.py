@@ -1,5 +1,6 @@
 """One record for each page. Every record has every field, null where it does not apply."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ TIMED = (
     "encode",
     "total",
 )
+LEFT_OUT_NOTE = re.compile(r"(\d+) of \d+ pixels left out")
 _DTYPE_KINDS = {"u": "uint", "i": "int", "f": "float"}
 
 
@@ -58,6 +60,7 @@ def new_record(
         "evaluations": None,
         "gap": None,
         "fractions": [],
+        "left_out": None,
         "timings_ms": {},
     }
 
@@ -69,6 +72,7 @@ def failed_file(input: str, message: str, options: Options) -> Record:
 def result_fields(summary: "Summary", timings: Mapping[str, float], device: str) -> Record:
     rounded = {stage: round(ms, 4) for stage, ms in timings.items()}
     rounded["total"] = round(sum(timings.values()), 4)
+    left_out = summary.message and LEFT_OUT_NOTE.search(summary.message)
     return {
         "range": list(summary.range),
         "device": device,
@@ -79,6 +83,7 @@ def result_fields(summary: "Summary", timings: Mapping[str, float], device: str)
         "evaluations": summary.evaluations,
         "gap": summary.gap,
         "fractions": list(summary.fractions),
+        "left_out": int(left_out[1]) if left_out else 0,
         "timings_ms": rounded,
     }
 

@@ -1,14 +1,16 @@
 """What a run says on standard error: results, warnings, progress and the closing summary."""
 
+import operator
 import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from gpuseg.reports.doubts import warnings
 from gpuseg.reports.records import TIMED, Record
 
-_LISTED_PAGES = 20  # Beyond this many, only -v lists each result.
+_LISTED = 20  # Beyond this many files, pages or lines, only -v lists each result.
 _DEVICE_STAGES = TIMED[1:-2]
 
 
@@ -25,11 +27,12 @@ class Console:
     def __init__(self, files: int | None, verbosity: int, started: float) -> None:
         self._verbosity = verbosity
         self._started = started
-        self._lists_results = verbosity > 0 or (verbosity == 0 and (files or 1) <= _LISTED_PAGES)
+        self._lists_results = verbosity > 0 or (verbosity == 0 and (files or 1) <= _LISTED)
         self._files: Counter[str] = Counter()
         self._stage_ms = dict.fromkeys(TIMED, 0.0)
-        self._pages = self._pixels = 0
+        self._pages = self._pixels = self._listed = 0
         self._device = ""
+        self._unlisted = ""  # The first file that has no line, and where its mask went.
         self._bar: Any = None
         if verbosity >= 0 and files != 1 and sys.stderr.isatty():
             from tqdm import tqdm
@@ -55,25 +58,47 @@ class Console:
                 self._say(f"{first['input']}: skipped, {first['message']}")
         else:
             self._files["done"] += 1
-            for record in records:
-                self._add_page(record, len(records) > 1 or record["page"] > 0)
+            self._add_pages(records)
         if self._bar is not None:
             self._bar.update()
 
-    def _add_page(self, record: Record, numbered: bool) -> None:
-        self._pages += 1
-        self._pixels += record["width"] * record["height"]
-        self._device = record["device"]
-        for stage, ms in record["timings_ms"].items():
-            self._stage_ms[stage] += ms
-        listed = self._lists_results and (self._verbosity > 0 or self._pages <= _LISTED_PAGES)
-        if not (listed or record["message"]):
-            return
-        name = record["input"] + (f" page {record['page']}" if numbered else "")
-        if listed:
-            self._say(f"{name} -> {record['output']}: {_result(record)}")
-        if record["message"] and self._verbosity >= 0:
-            self._say(f"gpuseg: {name}: warning: {record['message']}")
+    def _add_pages(self, records: Sequence[Record]) -> None:
+        is_stack = len(records) > 1
+        lists_file = self._lists_results and (self._verbosity > 0 or self._listed < _LISTED)
+        lists_pages = lists_file and (self._verbosity > 0 or len(records) <= _LISTED)
+        warned: dict[str, list[Record]] = {}
+        for record in records:
+            self._pages += 1
+            self._pixels += record["width"] * record["height"]
+            for stage, ms in record["timings_ms"].items():
+                self._stage_ms[stage] += ms
+            if lists_pages:
+                self._list(record, _name(record, is_stack), _result([record]))
+            if record["message"] and self._verbosity >= 0:
+                for warning in warnings(record["message"]):
+                    warned.setdefault(warning, []).append(record)
+        self._device = records[0]["device"]
+        if not lists_file:
+            self._unlisted = self._unlisted or _route(records[0], _name(records[0], False))
+        elif is_stack:
+            self._list_channels(records)
+        for warning, pages in warned.items():
+            more = f" and {len(pages) - 1} more" if len(pages) > 1 else ""
+            self._say(f"gpuseg: {_name(pages[0], is_stack)}{more}: warning: {warning}")
+
+    def _list_channels(self, records: Sequence[Record]) -> None:
+        channels: dict[int | None, list[Record]] = {}
+        for record in records:
+            channels.setdefault(record["channel"], []).append(record)
+        for channel, pages in channels.items():
+            if len(pages) > 1:
+                which = "" if channel is None else f" of channel {channel}"
+                name = f"{_source(pages[0])}, all {len(pages)} pages{which}"
+                self._list(pages[0], name, _result(pages))
+
+    def _list(self, record: Record, name: str, result: str) -> None:
+        self._listed += 1
+        self._say(f"{_route(record, name)}: {result}")
 
     def close(self) -> None:
         if self._bar is not None:
@@ -86,6 +111,8 @@ class Console:
             return
         seconds = time.perf_counter() - self._started
         counts = ", ".join(f"{self._files[kind]} {kind}" for kind in ("done", "skipped", "failed"))
+        if self._unlisted:
+            self._say(f"not listed without -v: {self._unlisted} and any after it")
         self._say(f"device: {device}")
         if not self._pages:
             self._say(f"{counts} in {seconds:.2f} s")
@@ -112,13 +139,46 @@ class Console:
             self._bar.write(one_line(line), file=sys.stderr)
 
 
-def _result(record: Record) -> str:
-    if not record["thresholds"]:
+def _source(record: Record) -> str:
+    return "standard input" if record["input"] == "-" else str(record["input"])
+
+
+def _route(record: Record, name: str) -> str:
+    return f"{name} -> {'standard output' if record['output'] == '-' else record['output']}"
+
+
+def _name(record: Record, is_stack: bool) -> str:
+    page = f" page {record['page']}" if is_stack or record["page"] else ""
+    channel = f" (channel {record['channel']})" if page and record["channel"] is not None else ""
+    return _source(record) + page + channel
+
+
+def _result(pages: Sequence[Record]) -> str:
+    """Of one page, or of several together, in which each counted pixel weighs the same."""
+    cut = [page for page in pages if page["thresholds"]]
+    if not cut:
         return "constant"
-    pairs = "; ".join(f"grey {pair['grey']}, mean {pair['mean']}" for pair in record["thresholds"])
-    shares = " ".join(f"{share:.1%}" for share in record["fractions"])
-    gap = "" if record["gap"] is None else f"; gap {record['gap']:.2g}"
-    return f"threshold {pairs}; class shares {shares}{gap}"
+    first = cut[0]
+    if all(page["thresholds"] == first["thresholds"] for page in cut):
+        pairs = (f"grey {pair['grey']}, mean {pair['mean']}" for pair in first["thresholds"])
+        parts = ["threshold " + "; ".join(pairs)]
+    else:
+        parts = ["thresholds differ by page (--share file finds one)"]
+    counts = [page["width"] * page["height"] - page["left_out"] for page in cut]
+    if counted := sum(counts):
+        digits = 1 if len(pages) == 1 else 2
+        shares = " ".join(
+            f"{sum(map(operator.mul, fractions, counts)) / counted:.{digits}%}"
+            for fractions in zip(*(page["fractions"] for page in cut), strict=True)
+        )
+        without = f" in the {len(cut)} that are not constant" if len(cut) < len(pages) else ""
+        parts.append(f"class shares {shares}{without}")
+    if left_out := sum(page["left_out"] for page in pages):
+        area = sum(page["width"] * page["height"] for page in pages)
+        parts.append(f"{left_out:,} of {area:,} pixels left out")
+    if gaps := [page["gap"] for page in cut if page["gap"] is not None]:
+        parts.append(f"{'worst gap' if len(set(gaps)) > 1 else 'gap'} {max(gaps):.2g}")
+    return "; ".join(parts)
 
 
 def thresholds_text(record: Record) -> str:
