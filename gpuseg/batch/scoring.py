@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuseg import images
 from gpuseg.batch.inputs import MASK_MARK, is_earlier_overlay
 from gpuseg.errors import InputError, UsageError
@@ -13,6 +15,8 @@ from gpuseg.measures import Measures, compare
 from gpuseg.reports.records import Record
 
 _TRUTH_MARK = "_gt"
+_HALF_WRONG_PSNR = 3.01
+_LARGEST_LIKELY_OBJECT = 0.75  # As a share of the page.
 
 
 class Match(NamedTuple):
@@ -75,18 +79,21 @@ def _image_files(folder: str, recursive: bool) -> Iterator[str]:
                 yield path
 
 
-def score(pair: Match, dark: bool) -> list[Record]:
+def score(pair: Match, dark: bool, dark_truth: bool) -> list[Record]:
     """A record for each page, or one for the failure, whose message names the file."""
     try:
         if pair.refusal:
             raise InputError(f"{pair.predicted or pair.truth}: {pair.refusal}")
-        pages = _measure(str(pair.predicted), str(pair.truth), dark)
-        return [_record(pair, page, "", measures) for page, measures in enumerate(pages)]
+        pages = _measure(str(pair.predicted), str(pair.truth), dark, dark_truth)
+        return [_record(pair, page, *outcome) for page, outcome in enumerate(pages)]
     except InputError as error:
         return [_record(pair, 0, str(error), None)]
 
 
-def _measure(predicted: str, truth: str, dark: bool) -> Iterator[Measures]:
+def _measure(
+    predicted: str, truth: str, dark: bool, dark_truth: bool
+) -> Iterator[tuple[str, Measures]]:
+    """Each page's warning, if any, and its measures."""
     with _blaming(predicted):
         ours = images.open_image(predicted)
     with ours:
@@ -101,14 +108,33 @@ def _measure(predicted: str, truth: str, dark: bool) -> Iterator[Measures]:
                 with _blaming(predicted):
                     found = white_pixels(ours.read(index)) != dark
                 with _blaming(truth):
-                    wanted = white_pixels(theirs.read(index)) != dark
+                    wanted = white_pixels(theirs.read(index)) != dark_truth
                 if found.shape != wanted.shape:
                     own, other = (f"{mask.shape[1]} x {mask.shape[0]}" for mask in (found, wanted))
                     which = "it" if counts[0] == 1 else f"page {index}"
                     raise InputError(
                         f"{predicted}: {which} is {own} pixels, but {truth} is {other}"
                     )
-                yield compare(found, wanted)
+                measures = compare(found, wanted)
+                yield (
+                    _mix_up(measures, np.count_nonzero(wanted) / wanted.size, dark, dark_truth),
+                    measures,
+                )
+
+
+def _mix_up(measures: Measures, true_share: float, dark: bool, dark_truth: bool) -> str:
+    """A warning if the object seems to have been taken for the background, in either mask."""
+    opposed = measures.psnr is not None and measures.psnr < _HALF_WRONG_PSNR
+    swapped = true_share > _LARGEST_LIKELY_OBJECT
+    if not (opposed or swapped):
+        return ""
+    ours, theirs = (
+        "dark" if is_dark else "bright"
+        for is_dark in (dark ^ swapped ^ opposed, dark_truth ^ swapped)
+    )
+    cause = "most pixels differ" if opposed else "the object fills most of the truth"
+    options = f"--object {ours}" + ("" if ours == theirs else f" --truth-object {theirs}")
+    return f"{cause}; should it be {options}?"
 
 
 @contextmanager

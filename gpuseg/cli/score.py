@@ -28,6 +28,11 @@ _MOST_JOBS = 8  # Each holds two masks.
     show_default=True,
     help="Whether the object is white or black, in both masks. Ink is dark.",
 )
+@click.option(
+    "--truth-object",
+    type=click.Choice(OBJECTS),
+    help="The same for TRUTH alone, where it is drawn the other way round.",
+)
 @click.option("-r", "--recursive", is_flag=True, help="Include subfolders.")
 @click.option(
     "--report",
@@ -35,9 +40,15 @@ _MOST_JOBS = 8  # Each holds two masks.
     metavar="FILE",
     help="A record for each page: .json, .jsonl, .csv, or - for standard output.",
 )
-@click.option("-q", "--quiet", is_flag=True, help="Print no table.")
+@click.option("-q", "--quiet", is_flag=True, help="Print errors only.")
 def score(
-    predicted: str, truth: str, object: str, recursive: bool, report: str | None, quiet: bool
+    predicted: str,
+    truth: str,
+    object: str,
+    truth_object: str | None,
+    recursive: bool,
+    report: str | None,
+    quiet: bool,
 ) -> None:
     """Compare masks with ground truth.
 
@@ -65,12 +76,16 @@ def score(
         raise UsageError(f"the report {report} would overwrite an input")
 
     table, failed = ScoreTable(), False
+    doubted: dict[str, list[str]] = {}
+    measure = functools.partial(
+        scoring.score, dark=object == "dark", dark_truth=(truth_object or object) == "dark"
+    )
     show = functools.partial(click.echo, err=bool(report and is_special(report)))
     with ExitStack() as stack:
         write = stack.enter_context(open_report(report)) if report else None
         pool = ThreadPoolExecutor(min(usable_cores(), _MOST_JOBS))
         stack.callback(pool.shutdown, cancel_futures=True)
-        for records in pool.map(functools.partial(scoring.score, dark=object == "dark"), pairs):
+        for records in pool.map(measure, pairs):
             if write:
                 write(records)
             if records[0]["status"] == "error":
@@ -78,6 +93,12 @@ def score(
                 click.echo(f"gpuseg: {one_line(records[0]['message'])}", err=True)
             elif not quiet:
                 show("\n".join(table.rows(records)))
+                for record in records:
+                    if record["message"]:
+                        doubted.setdefault(record["message"], []).append(record["predicted"])
     for row in table.mean():
         show(row)
+    for warning, names in doubted.items():
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        click.echo(f"gpuseg: {one_line(names[0])}{more}: warning: {warning}", err=True)
     sys.exit(int(failed))
