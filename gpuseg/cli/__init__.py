@@ -17,6 +17,7 @@ from gpuseg.cli.shared import Commands
 
 @click.group(
     cls=Commands,
+    epilog="Start with: gpuseg segment IMAGE. Each command has its own --help.",
     commands=[segment, score, optimize, bench, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -7,16 +7,19 @@ from typing import Any
 import click
 
 from gpuseg.bench import SUITES
+from gpuseg.cli.shared import device_option
 
 _SUITE_LIST = "\b\nSuites:\n" + "\n".join(f"  {name:<14}{text}" for name, text in SUITES.items())
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
-@click.command(epilog=_SUITE_LIST)
+@click.command(epilog=_SUITE_LIST, short_help="Time gpuseg beside the peers that are installed.")
 @click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)), metavar="[SUITE]...")
-@click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+@device_option(click.option)
 @click.option("--quick", is_flag=True, help="Small inputs, to see that the suites run.")
-@click.option("--files", type=click.IntRange(min=1), help="Files in each folder. Default: 2048.")
+@click.option(
+    "--files", type=click.IntRange(min=1), metavar="N", help="Files in each folder. Default: 2048."
+)
 @click.option(
     "--data", type=_FOLDER, envvar="GPUSEG_DATA", help="Public data sets, or $GPUSEG_DATA."
 )

@@ -4,16 +4,12 @@ import sys
 
 import click
 
+from gpuseg.cli.shared import device_option
 from gpuseg.errors import DeviceError
 
 
 @click.command()
-@click.option(
-    "--device",
-    default="auto",
-    show_default=True,
-    help="With cuda or cuda:N, exit with 3 unless that GPU works.",
-)
+@device_option(click.option, "With cuda or cuda:N, exit with 3 unless that GPU works.")
 def doctor(device: str) -> None:
     """Say what was found, test it, and name what would mend the rest."""
     from gpuseg.diagnosis import examine

@@ -6,12 +6,12 @@ from typing import Any
 import click
 
 from gpuseg import problems
-from gpuseg.cli.shared import SectionedCommand, section, set_verbosity
+from gpuseg.cli.shared import SectionedCommand, device_option, section, set_verbosity
 from gpuseg.errors import UsageError
 from gpuseg.optimisers import OPTIMISERS, TOPOLOGIES
 
 _EPILOG = f"""\b
-FUNCTION is a .cu file of your own, or one of:
+FUNCTION is a .cu file of your own, which needs a GPU, or one of:
   {", ".join(problems.FUNCTIONS)}
   {", ".join(problems.MIXED_PROBLEMS)}
 
@@ -38,12 +38,11 @@ output = section("Output")
 @common("--runs", type=int, default=1, show_default=True, metavar="N",
         help="Independent runs; they share the GPU.")
 @common("--seed", type=int, default=0, show_default=True, metavar="N", help="Picks the runs.")
-@common("--device", default="auto", show_default=True, metavar="NAME",
-        help="auto, cpu, cuda or cuda:N.")
+@device_option(common)
 @budget("--search", type=click.Choice(list(OPTIMISERS)), metavar="NAME",
         help=f"{', '.join(OPTIMISERS)}. Default: pso, or cga with integers or constraints.")
 @budget("--topology", type=click.Choice(TOPOLOGIES), metavar="NAME",
-        help=f"A swarm's neighbourhood: {', '.join(TOPOLOGIES)}. Default: the first.")
+        help=f"A swarm's neighbourhood: {', '.join(TOPOLOGIES)}. Default: {TOPOLOGIES[0]}.")
 @budget("--population", type=int, metavar="N", help="Individuals. Default: the search's own.")
 @budget("--evaluations", type=int, metavar="N",
         help="Each run's budget. Default: 5000 for each variable, and at least "

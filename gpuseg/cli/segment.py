@@ -9,7 +9,15 @@ import click
 
 from gpuseg import images
 from gpuseg.batch.settings import RENDERINGS, SHARES, STANDARD_STREAM, Settings, Task
-from gpuseg.cli.shared import NumberOrWord, NumberPair, SectionedCommand, section, set_verbosity
+from gpuseg.cli.shared import (
+    NumberOrWord,
+    NumberPair,
+    SectionedCommand,
+    completing,
+    device_option,
+    section,
+    set_verbosity,
+)
 from gpuseg.errors import UsageError
 from gpuseg.optimisers import TOPOLOGIES
 from gpuseg.options import CRITERIA, OBJECTS, Options, parse_device
@@ -65,23 +73,24 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @common("--invert", is_flag=True, help="Swap black and white.")
 @common("--report", type=click.Path(readable=False), metavar="FILE",
         help="A record for each page: .json, .jsonl, .csv, .html, or - for standard output.")
-@common("--device", default="auto", show_default=True, metavar="NAME",
-        help="auto, cpu, cuda or cuda:N.")
+@device_option(common)
 @common("-q", "--quiet", is_flag=True, help="Print errors only.")
 @common("-v", "--verbose", is_flag=True, help="Print every result, and tracebacks.")
 @pixels("--channel", callback=_channel, metavar="N|red|green|blue",
+        shell_complete=completing("red", "green", "blue"),
         help="One colour, or one channel of a stack, from 0.")
 @pixels("--roi", type=click.Path(), metavar="MASK", help="Leave out pixels where MASK is black.")
 @pixels("--ignore", type=float, metavar="VALUE", help="Leave out pixels of this value.")
 @pixels("--range", type=NumberPair(), metavar="LO,HI",
         help="The values to cut into 256 levels. Default: measured, or 8-bit values as they are.")
 @pixels("--share", type=click.Choice(SHARES), default="page", show_default=True,
-        help="What one range and threshold cover.")
+        help="Find one range and threshold for each page, for each file (as a stack or volume "
+        "needs), or for all inputs.")
 @prepare("--flatten", type=NumberOrWord(int, "auto"), is_flag=False, flag_value="auto",
          metavar="RADIUS|auto", help="Level the background: by division for dark objects, by "
          "subtraction for bright ones. Objects must be narrower than twice RADIUS. 0: off.")
 @prepare("--sharpen", type=float, metavar="AMOUNT", help="Lift thin lines and trim glow: 0 to 4.")
-@prepare("--denoise/--no-denoise", default=None, help="Blur instead, if the image is noisy.")
+@prepare("--denoise/--no-denoise", default=None, help="Blur a noisy image; do not sharpen it.")
 @prepare("--clip", type=NumberOrWord(NumberPair(), "auto", "off"), metavar="LO,HI|auto|off",
          help="Stretch between two percentiles, or from the background to a typical object.")
 @prepare("--local-contrast/--no-local-contrast", default=None,
@@ -90,13 +99,14 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @prepare("--min-size", type=NumberOrWord(int, "auto"), metavar="PIXELS|auto",
          help="Drop smaller objects.")
 @prepare("--min-edge", type=int, metavar="PERCENT",
-         help="Drop objects whose outline is nowhere this sharp, against the mean: 0 to 95.")
+         help="Drop objects whose outline is nowhere this sharp, against the average outline: 0 to "
+         "95. Lower it if letters go missing.")
 @method("--window", type=int, default=Options.window, show_default=True, metavar="K",
         help="Side of the mean's window: odd, 1 to 31. 1 gives ordinary Otsu.")
 @method("--criterion", type=click.Choice(CRITERIA), default=Options.criterion, show_default=True,
         help="trace is the textbook score; mean suits very heavy noise.")
 @method("--search", type=click.Choice(SEARCHES), default=Options.search, show_default=True,
-        metavar="NAME", help=f"{', '.join(SEARCHES)}.")
+        metavar="NAME", help=f"{', '.join(SEARCHES)}. All but exact are optimisers.")
 @method("--seed", type=int, default=Options.seed, show_default=True, metavar="N",
         help="Of the search's random numbers.")
 @method("--particles", "--population", type=int, metavar="N",
@@ -105,10 +115,12 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @method("--topology", type=click.Choice(TOPOLOGIES), default=Options.topology, show_default=True,
         metavar="NAME", help=f"Whom a particle follows: {', '.join(TOPOLOGIES)}.")
 @method("--polish/--no-polish", default=True, help="End with a local search. Default: on.")
-@method("--verify", is_flag=True, help="Also run the exact search, and report the gap.")
+@method("--verify", is_flag=True,
+        help="Also run the exact search, and report the gap. The search's time then includes it.")
 @method("--threshold", type=NumberPair(), multiple=True, metavar="S,T",
         help="Skip the search: grey and mean, in the input's units. Repeat for more classes.")
 @output("--format", metavar="|".join(images.OUTPUT_FORMATS),
+        shell_complete=completing(*images.OUTPUT_FORMATS),
         help="Default: png, or tif for several pages.")
 @output("--render", type=click.Choice(RENDERINGS), default="grey", show_default=True,
         help="Evenly spaced greys, class numbers, each class's mean, or a palette.")

@@ -1,5 +1,6 @@
 """What the commands have in common: error handling, grouped help and a few option types."""
 
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,15 @@ PIPE_CLOSED = 141  # As a shell reports a program that SIGPIPE ended.
 
 class Commands(click.Group):
     """Turns every failure into one line and an exit code."""
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
+        word = arguments[0]
+        if word not in self.commands and not context.resilient_parsing and os.path.exists(word):
+            context.fail(f"{word!r} is not a command. To segment it, put 'segment' before it.")
+        return super().resolve_command(context, arguments)
 
     def invoke(self, context: click.Context) -> Any:
         try:
@@ -63,6 +73,22 @@ def section(heading: str) -> Callable[..., Any]:
     return option
 
 
+def completing(*words: str) -> Callable[..., list[str]]:
+    """Shell completion for an option that takes these words, among other values."""
+    return lambda context, parameter, start: [word for word in words if word.startswith(start)]
+
+
+def device_option(option: Callable[..., Any], help: str = "auto, cpu, cuda or cuda:N.") -> Any:
+    return option(
+        "--device",
+        default="auto",
+        show_default=True,
+        metavar="NAME",
+        shell_complete=completing("auto", "cpu", "cuda"),
+        help=help,
+    )
+
+
 class NumberPair(click.ParamType):
     name = "pair"
 
@@ -81,7 +107,18 @@ class NumberOrWord(click.ParamType):
         self._number, self._words = click.types.convert_type(number), words
 
     def convert(self, value: Any, parameter: Any, context: Any) -> Any:
-        return value if value in self._words else self._number.convert(value, parameter, context)
+        if value in self._words:
+            return value
+        try:
+            return self._number.convert(value, parameter, context)
+        except click.BadParameter:
+            number = (
+                "two numbers with a comma between them"
+                if isinstance(self._number, NumberPair)
+                else "a whole number"
+            )
+            hint = "; put INPUT before this option" if os.path.exists(value) else ""
+            self.fail(f"{value!r} is not {', '.join(self._words)} or {number}{hint}")
 
 
 def set_verbosity(quiet: bool, verbose: bool) -> int:
