@@ -31,7 +31,7 @@ _DEBRIS_CAP = 0.8  # Ridges are capped at this quantile, so that debris weighs b
 _CELL_PER_SIZE = 0.6
 _MOST_REACH = 8  # Cells grow so that the radius is never more cells than this.
 _CLEAN_SNR, _NOISY_SNR = 10, 2.5  # Contrast over noise under which denoise blurs 3 x 3, then 7 x 7.
-_DARKEST_PAPER = 60  # Per cent. Division stops there, or noise in a black border would be ink.
+_DARKEST_PAPER = 45  # Per cent of the typical paper; what is darker is more border than shade.
 _FAINTEST_INK = FULL * 8 // 100  # A page whose marks are fainter is blank.
 _BRIGHTEST_OBJECT = 2  # In contrasts; brighter debris counts as no brighter.
 _SPECK = 0.25  # The automatic minimum size, in squared object sizes.
@@ -127,6 +127,11 @@ def _quantile(weights: np.ndarray, share: float, bits: int) -> int:
     if not running[-1]:
         return 0
     return int(bin_floors(bits)[running.searchsorted(max(share * running[-1], 1e-300))])
+
+
+def highest_ground(options: Options) -> int:
+    """The survey passes over a black border, beside whose calm paper grain would look like ink."""
+    return FULL * 7 // 8 if options.dark else FULL
 
 
 def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:

@@ -77,7 +77,10 @@ enum GridIndex { MEANS, BACKGROUND, PEAKS, SPARE };
 // The excess over the background; for ink, as a share of the paper's brightness.
 __device__ inline int depth_over(int value, int background, const Sheet &sheet, bool dark) {
     const u32 excess = max(value - background, 0);
-    return dark ? excess * FULL / u32(max(FULL - background, sheet.darkest_paper)) : excess;
+    if (!dark) return excess;
+    // Below the darkest paper the divisor grows again, or the noise in a black border would be ink.
+    const u32 paper = max(FULL - background, 1), darkest = sheet.darkest_paper;
+    return excess * FULL / (paper < darkest ? darkest * darkest / paper : paper);
 }
 
 // Shares height x width places among the warps of grid row blockIdx.y, 32 adjacent ones at a time.

@@ -79,7 +79,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
 // A ridge is how far a block exceeds both blocks two steps away, across or down, whichever is more.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    count_ridges(const __grid_constant__ Batch<Sheet> batch, Statistics *all_statistics) {
+    count_ridges(const __grid_constant__ Batch<Sheet> batch, Statistics *all_statistics,
+                 int highest_ground) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
     __shared__ Counters<OCTAVES * 2 * RIDGE_BINS> ridges;
     ridges.clear();
@@ -91,8 +92,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             y += first, x += 2;
             const int centre = grid.at(y, x), up = grid.at(y - 2, x), down = grid.at(y + 2, x);
             const int left = grid.at(y, x - 2), right = grid.at(y, x + 2);
-            const int ridge = centre - min(max(up, down), max(left, right));
-            if ((centre | up | down | left | right) >= 0)
+            const int ground = min(max(up, down), max(left, right)), ridge = centre - ground;
+            if ((centre | up | down | left | right) >= 0 && ground <= highest_ground)
                 ridges.count((2 * octave + (ridge <= 0)) * RIDGE_BINS +
                              bin_of(abs(ridge), RIDGE_BITS));
         });

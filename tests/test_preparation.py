@@ -61,6 +61,27 @@ def test_a_page_in_uneven_light_with_a_black_border(device):
     assert f_measure(gpuseg.segment(scan, device=device, preset="document").labels == 0, ink) > 88
 
 
+@pytest.mark.parametrize(("level", "sd"), [(8, 2), (18, 7)])
+def test_a_noisy_black_border_around_faint_ink_stays_white(device, level, sd):
+    clean, ink = page()
+    scan = grainy(np.full((544, 544), float(level)), sd)
+    scan[80:-80, 80:-80] = grainy(150 + clean / 5, 1)
+    found = gpuseg.segment(scan, device=device, preset="document").labels == 0
+    page_only = found[80:-80, 80:-80]
+    assert (
+        page_only.sum() == found.sum()
+        and page_only[ink].mean() > 0.9
+        and page_only[~ink].mean() < 0.1
+    )
+
+
+def test_letters_in_deep_shade_are_kept():
+    clean, ink = page(768)
+    scan = grainy(clean * np.linspace(0.3, 1.1, 768), 1.5)
+    found = gpuseg.segment(scan, device="cpu", preset="document").labels == 0
+    assert found[:, :100][ink[:, :100]].mean() > 0.9
+
+
 @pytest.mark.parametrize("scale", [0.75, 3])
 def test_the_document_preset_follows_the_resolution(scale):
     clean, _ = page()

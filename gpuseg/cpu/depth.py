@@ -61,7 +61,10 @@ def depth_over(
     excess = np.maximum(values - background, 0)
     if not dark:
         return excess
-    paper = np.maximum(FULL - background, recipe.darkest_paper)
+    # Below the darkest paper the divisor grows again, or the noise in a black border would be ink.
+    paper = np.maximum(FULL - background, 1)
+    if paper.min() < recipe.darkest_paper:
+        paper = np.maximum(paper, recipe.darkest_paper**2 // paper)
     return (excess.view(np.uint32) * FULL // paper.view(np.uint32)).view(np.int32)
 
 

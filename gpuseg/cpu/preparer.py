@@ -19,6 +19,7 @@ from gpuseg.recipes import (
     Statistics,
     fine_range,
     gamma_table,
+    highest_ground,
     quiet_percent,
 )
 
@@ -35,7 +36,7 @@ class _Sheet:
 class CpuPreparer:
     def __init__(self, options: Options, slots: int, range_of: Callable[[int], Pair]) -> None:
         self._options, self._range_of = options, range_of
-        self._surveys = [Survey() for _ in range(slots)]
+        self._surveys = [Survey(highest_ground(options)) for _ in range(slots)]
         self.sheets: list[_Sheet] = []
 
     def refine(self, tiles: Sequence[Tile]) -> None:

@@ -17,7 +17,8 @@ def binned(values: np.ndarray, bits: int) -> np.ndarray:
 
 
 class Survey:
-    def __init__(self) -> None:
+    def __init__(self, highest_ground: int) -> None:
+        self._highest_ground = highest_ground
         self._lowest, self._highest = FULL, 0
         self._light = self._light_squares = 0
         self._noise = np.zeros_like(bin_floors(RIDGE_BITS))
@@ -45,7 +46,7 @@ class Survey:
         for octave in range(OCTAVES):
             plane = _halve(plane)
             first, end = top >> octave + 1, top + rows >> octave + 1
-            ridge = _ridges(plane[max(first - 2, 0) : end + 2])
+            ridge = _ridges(plane[max(first - 2, 0) : end + 2], self._highest_ground)
             self._ridges[octave, 0] += binned(ridge[ridge > 0], RIDGE_BITS)
             self._ridges[octave, 1] += binned(-ridge[ridge <= 0], RIDGE_BITS)
 
@@ -70,12 +71,14 @@ def _halve(plane: np.ndarray) -> np.ndarray:
     return np.where(missing == 0, median, np.where(missing == 4, EMPTY, mean))
 
 
-def _ridges(plane: np.ndarray) -> np.ndarray:
+def _ridges(plane: np.ndarray, highest_ground: int) -> np.ndarray:
     """How far each block exceeds both blocks two steps away, across or down, whichever is more.
 
     Strokes and nuclei have a ridge; a step, such as a scanner's border, has none.
     """
     centre = plane[2:-2, 2:-2]
     up, down, left, right = plane[:-4, 2:-2], plane[4:, 2:-2], plane[2:-2, :-4], plane[2:-2, 4:]
-    ridge = centre - np.minimum(np.maximum(up, down), np.maximum(left, right))
-    return ridge[(centre | up | down | left | right) >= 0]
+    ground = np.minimum(np.maximum(up, down), np.maximum(left, right))
+    return (centre - ground)[
+        ((centre | up | down | left | right) >= 0) & (ground <= highest_ground)
+    ]

@@ -23,6 +23,7 @@ from gpuseg.recipes import (
     Statistics,
     bin_floors,
     gamma_table,
+    highest_ground,
     quiet_percent,
 )
 
@@ -107,7 +108,9 @@ class CudaPreparer:
         ]
         launch = self._launcher(pyramids, None)
         launch(_SURVEY, "build_pyramid", "P", self.statistics_pointer)
-        launch(_SURVEY, "count_ridges", "P", self.statistics_pointer)
+        launch(
+            _SURVEY, "count_ridges", "Pi", self.statistics_pointer, highest_ground(self._options)
+        )
 
     def statistics(self) -> list[Statistics]:
         """Valid until the next call."""
