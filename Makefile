@@ -2,9 +2,11 @@
 # the task uses that interpreter and installs nothing.
 ifeq ($(origin PYTHON),command line)
 READY :=
+INSTALLED :=
 else
 PYTHON := .venv/bin/python
 READY := .venv/ready
+INSTALLED := .venv/installed
 endif
 
 ARCHITECTURES := sm_75 sm_90 sm_120
@@ -14,7 +16,7 @@ HAS_NVCC := command -v nvcc || test -x "$${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"
 
 .PHONY: run test test-gpu test-emulated sanitize bench lint kernels figure setup clean
 
-run: $(READY)
+run: $(INSTALLED)
 	$(PYTHON) -m gpuseg segment sample_images
 
 test: $(READY)
@@ -51,9 +53,13 @@ figure: $(READY)
 
 setup: $(READY)
 
-.venv/ready: setup.cfg pyproject.toml
-	python3 -m venv .venv
+.venv/ready: .venv/installed
 	.venv/bin/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv/installed: setup.cfg pyproject.toml
+	python3 -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable .
 	@if ! { $(HAS_NVCC); } >/dev/null; then \
 	  echo "No CUDA toolkit (nvcc) was found, so gpuseg will run on the CPU."; \
 	elif ! nvidia-smi -L >/dev/null 2>&1; then \

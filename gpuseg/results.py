@@ -77,6 +77,7 @@ class Summary:
     evaluations: int
     gap: float | None  # 1 - score / optimum, with `verify`.
     preparation: Mapping[str, Any] | None
+    left_out: int
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
         solution.evaluations,
         _gap(solution, options, score) if options.verify and status == "ok" else None,
         None,
+        area - solution.pixels,
     )
 
 

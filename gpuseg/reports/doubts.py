@@ -1,7 +1,10 @@
 """Which results deserve a look, judged from their records alone."""
 
-from gpuseg.reports.records import LEFT_OUT_NOTE, Record
+import re
 
+from gpuseg.reports.records import Record
+
+_LEFT_OUT_NOTE = re.compile(r"\d+ of \d+ pixels left out")
 # One hump of noise, cut in two, reaches 0.64; below this, even that is not met.
 _LOW_SEPARABILITY = 0.6
 _ALPHA_NOTE = "one colour, so alpha is the image"
@@ -9,7 +12,7 @@ _ALPHA_NOTE = "one colour, so alpha is the image"
 
 def warnings(message: str) -> list[str]:
     """A message's notes, but for the count of left-out pixels, which is part of the result."""
-    return [note for note in message.split("; ") if note and not LEFT_OUT_NOTE.fullmatch(note)]
+    return [note for note in message.split("; ") if note and not _LEFT_OUT_NOTE.fullmatch(note)]
 
 
 def doubt(record: Record) -> str:

@@ -1,6 +1,5 @@
 """One record for each page. Every record has every field, null where it does not apply."""
 
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +21,6 @@ TIMED = (
     "encode",
     "total",
 )
-LEFT_OUT_NOTE = re.compile(r"(\d+) of \d+ pixels left out")
 _DTYPE_KINDS = {"u": "uint", "i": "int", "f": "float"}
 
 
@@ -72,7 +70,6 @@ def failed_file(input: str, message: str, options: Options) -> Record:
 def result_fields(summary: "Summary", timings: Mapping[str, float], device: str) -> Record:
     rounded = {stage: round(ms, 4) for stage, ms in timings.items()}
     rounded["total"] = round(sum(timings.values()), 4)
-    left_out = summary.message and LEFT_OUT_NOTE.search(summary.message)
     return {
         "range": list(summary.range),
         "device": device,
@@ -83,7 +80,7 @@ def result_fields(summary: "Summary", timings: Mapping[str, float], device: str)
         "evaluations": summary.evaluations,
         "gap": summary.gap,
         "fractions": list(summary.fractions),
-        "left_out": int(left_out[1]) if left_out else 0,
+        "left_out": summary.left_out,
         "timings_ms": rounded,
     }
 
