@@ -67,12 +67,9 @@ def test_a_noisy_black_border_around_faint_ink_stays_white(device, level, sd):
     scan = grainy(np.full((544, 544), float(level)), sd)
     scan[80:-80, 80:-80] = grainy(150 + clean / 5, 1)
     found = gpuseg.segment(scan, device=device, preset="document").labels == 0
-    page_only = found[80:-80, 80:-80]
-    assert (
-        page_only.sum() == found.sum()
-        and page_only[ink].mean() > 0.9
-        and page_only[~ink].mean() < 0.1
-    )
+    on_page = found[80:-80, 80:-80]
+    assert on_page.sum() == found.sum()
+    assert on_page[ink].mean() > 0.9 and on_page[~ink].mean() < 0.1
 
 
 def test_letters_in_deep_shade_are_kept():
