@@ -39,12 +39,15 @@ class ByteBudget:
         work()
 
     def release(self, size: int) -> None:
+        admitted = []
         with self._lock:
             self.used -= size
             while self._waiting and self._fits(self._waiting[0][0]):
                 size, work = self._waiting.popleft()
                 self.used += size
-                self._later(work)
+                admitted.append(work)
+        for work in admitted:  # Without the lock: `later` may run it now, and it may release.
+            self._later(work)
 
 
 class Buffer:
