@@ -43,13 +43,13 @@ class Child:
         self.tasks: dict[int, Task] = {}  # Given, and not done yet.
         self.suspects: list[tuple[int, Task]] | None = None  # After a crash: to try one by one.
         self.reserved = 0
-        self.is_sending = False
+        self.is_ready = self.is_sending = False
         self.view: Any = None
         memory = os.memfd_create("gpuseg")
         ours, theirs = socket.socketpair()
         try:
             os.ftruncate(memory, _SHARED_BYTES)
-            self.memory = mmap.mmap(memory, 0)
+            self.memory: Any = mmap.mmap(memory, 0)
             self.process = subprocess.Popen(
                 [
                     sys.executable,
@@ -73,6 +73,12 @@ class Child:
             theirs.close()
         ours.setblocking(False)
         self.channel = Channel(ours)
+
+    def drop_memory(self) -> None:
+        """Only once nothing is copying to or from it."""
+        if self.view:
+            self.view.close()
+        self.view = self.memory = None
 
     def wait(self, seconds: float) -> int:
         try:

@@ -15,10 +15,12 @@ from gpuseg.batch.pages import PlaneReader
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.shared_memory import Place, SharedView
 from gpuseg.batch.sharing import ByChannel, page_job
+from gpuseg.errors import GpusegError
 from gpuseg.planes import Drawing, Plane
 from gpuseg.reports.records import failed_file
 
 _MOST_GIVEN = 96  # To one worker; fewer towards the end, so that all finish together.
+_STARTS_TRIED = 3  # For each worker, while none succeeds.
 
 
 class ProcessRunner:
@@ -34,7 +36,7 @@ class ProcessRunner:
         self._budget = ByteBudget(byte_budget(self.jobs), lambda work: work())
         self._backend: Any = None
         self._batcher: Batcher | None = None
-        self._gone: list[Child] = []
+        self._failed_starts = 0
         self._done: dict[int, Finished] = {}
         self._given = self._turn = 0
 
@@ -77,9 +79,8 @@ class ProcessRunner:
         if self._batcher:
             self._batcher.close()
         deadline = time.monotonic() + PATIENCE_SECONDS
-        for child in (*self._children, *self._gone):
-            if child.view:
-                child.view.close()
+        for child in self._children:
+            child.drop_memory()
         for child in self._children:
             child.wait(max(0, deadline - time.monotonic()))
 
@@ -138,18 +139,29 @@ class ProcessRunner:
         self._selector.unregister(child.channel.socket)
         child.channel.socket.close()
         status = child.wait(PATIENCE_SECONDS)
-        self._gone.append(child)
+        how = f"signal {-status}" if status < 0 else f"exit code {status}"
+        while self._batcher and self._batcher.is_busy:  # Its pages may still be on their way.
+            self._batcher.advance()
+        child.drop_memory()
         self._on_release(child)
+        self._failed_starts += not child.is_ready
+        if self._failed_starts > _STARTS_TRIED * self.jobs:
+            raise GpusegError(f"worker processes cannot start ({how}); --jobs 1 needs none")
         heir = self._children[self._children.index(child)] = Child()
         self._greet(heir)
+        heir.suspects = child.suspects
+        if not child.is_ready:  # It opened no file, so none is to blame.
+            self._give(heir, list(child.tasks.items()))
+            return
         if child.suspects is None:
             heir.suspects = sorted(child.tasks.items())
             return
-        heir.suspects = child.suspects
         for number, task in child.tasks.items():
-            how = f"signal {-status}" if status < 0 else f"exit code {status}"
             cause = f"its worker died twice ({how}): the file is damaged, or memory ran out"
             self._done[number] = Finished([failed_file(task.input, cause, self._settings.options)])
+
+    def _on_ready(self, child: Child) -> None:
+        child.is_ready, self._failed_starts = True, 0
 
     def _on_job(
         self,
@@ -179,7 +191,7 @@ class ProcessRunner:
         def grant() -> None:
             child.reserved = size
             child.channel.posted.append(("granted",))
-            if child in self._gone:
+            if child not in self._children:
                 self._on_release(child)
 
         self._budget.run_within(size, grant)

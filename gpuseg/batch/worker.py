@@ -35,6 +35,8 @@ def main(connection: int, memory: int) -> None:
         while not (messages := channel.receive(wait=True)):
             pass
         worker = Worker(channel, mmap.mmap(memory, 0), *messages[0][1:])
+        channel.posted.append(("ready",))
+        channel.flush()
         worker.serve(messages[1:])
     except EOFError:
         pass
