@@ -119,7 +119,8 @@ class Worker:
             if due or not busy or self._unflushed_pixels >= _FLUSH_PIXELS:
                 self._channel.flush()
                 flushed, self._unflushed_pixels = now, 0
-            messages = [] if self._work else self._channel.receive(wait=not busy)
+            # Even amid a long stack, look now and then whether the run has ended.
+            messages = [] if self._work and not due else self._channel.receive(wait=not busy)
 
     def abandon(self) -> None:
         for run in self._open.values():
