@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpuseg.batch.channel import Channel
+from gpuseg.batch.limits import descriptor_room
 from gpuseg.batch.settings import Settings, Task
 
 _FEWEST_FILES = 16  # Below this, starting processes costs more than it gains.
@@ -91,6 +92,7 @@ class Child:
 def start_children(count: int) -> list[Child]:
     """As many of `count` as the system allows."""
     children: list[Child] = []
+    count = descriptor_room(2, count)  # A socket and a mapping.
     try:
         while len(children) < count:
             children.append(Child())

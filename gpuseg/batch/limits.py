@@ -10,6 +10,8 @@ from gpuseg.images.limits import available_memory
 
 RESULTS_AHEAD = 4096  # Finished files that may wait for a slow one's turn.
 PATIENCE_SECONDS = 2.0  # For steps under way when a run is cut short.
+FILE_DESCRIPTORS = 3  # Of an open file: input, mask and overlay.
+_OTHER_DESCRIPTORS = 128  # For imports, the report and the GPU's driver.
 _BYTES_PER_JOB = 128 << 20
 
 
@@ -19,6 +21,14 @@ def job_count(settings: Settings) -> int:
 
 def byte_budget(jobs: int) -> int:
     return min(jobs * _BYTES_PER_JOB, available_memory() // 3)
+
+
+def descriptor_room(each: int, most: int) -> int:
+    """How many things of `each` descriptors may be open, up to `most`."""
+    limit = os.sysconf("SC_OPEN_MAX")
+    if limit < 0:
+        return most
+    return max(1, min(most, (limit - min(_OTHER_DESCRIPTORS, limit // 2)) // each))
 
 
 def usable_cores(root: str = "/") -> int:

@@ -14,13 +14,20 @@ from typing import Self
 from gpuseg.batch.buffers import BufferPool, ByteBudget
 from gpuseg.batch.engine import DeviceThread, Work
 from gpuseg.batch.file_run import FileRun, Workshop
-from gpuseg.batch.limits import PATIENCE_SECONDS, RESULTS_AHEAD, byte_budget, job_count
+from gpuseg.batch.limits import (
+    FILE_DESCRIPTORS,
+    PATIENCE_SECONDS,
+    RESULTS_AHEAD,
+    byte_budget,
+    descriptor_room,
+    job_count,
+)
 from gpuseg.batch.pages import PlaneReader
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 
 _OPEN_FILES_PER_JOB = 3
-_MOST_OPEN_FILES = 256  # Each takes up to two descriptors, of which 1,024 is a common limit.
+_MOST_OPEN_FILES = 256
 
 
 class ThreadRunner:
@@ -42,7 +49,7 @@ class ThreadRunner:
         self._open: dict[int, FileRun] = {}
         self._stopped = False
         open_files = min(_OPEN_FILES_PER_JOB * self.jobs, _MOST_OPEN_FILES)
-        self._may_open = _tokens(open_files)
+        self._may_open = _tokens(descriptor_room(FILE_DESCRIPTORS, open_files))
         self._may_run_ahead = _tokens(self.jobs + 2 if piped else RESULTS_AHEAD)
         self._engine = DeviceThread(settings.device, settings.options.window, self._work.put)
         budget = byte_budget(self.jobs)

@@ -16,6 +16,7 @@ from gpuseg.batch.buffers import Buffer, ByteBudget
 from gpuseg.batch.channel import Channel
 from gpuseg.batch.engine import Request, Work, attempt
 from gpuseg.batch.file_run import FileRun, Workshop
+from gpuseg.batch.limits import FILE_DESCRIPTORS, descriptor_room
 from gpuseg.batch.pages import PlaneReader
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.shared_memory import SharedPool
@@ -88,6 +89,7 @@ class Worker:
         self._tasks: deque[tuple[int, Task]] = deque()
         self._work: deque[Work] = deque()
         self._open: dict[int, FileRun] = {}
+        self._most_open = descriptor_room(FILE_DESCRIPTORS, _MOST_OPEN)
         self._early: list[Request] = []
         self._sent: dict[int, tuple[Request, list[Buffer]]] = {}
         self._unflushed_pixels = 0
@@ -131,8 +133,8 @@ class Worker:
         if self._work:
             self._work.popleft()()
             return True
-        room = len(self._open) < (_MOST_OPEN if self._budget.used < _BYTES_AHEAD else _LEAST_OPEN)
-        if not (self._tasks and room) or self._budget.is_waiting:
+        most = self._most_open if self._budget.used < _BYTES_AHEAD else _LEAST_OPEN
+        if not self._tasks or len(self._open) >= most or self._budget.is_waiting:
             return False
         number, task = self._tasks.popleft()
         self._open[number] = run = FileRun(task, self._shop, number, self._file_done)
