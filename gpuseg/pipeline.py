@@ -66,10 +66,15 @@ def run(workspace: Workspace, job: Job) -> Outcome:
             start(workspace, [job])
             return finish(workspace, [job])[0]
         except DeviceMemoryError:
-            workspace.budget = min(workspace.budget, job.footprint) // 2
-            if workspace.budget < _SMALLEST_BUDGET:
-                workspace.budget = _SMALLEST_BUDGET
+            if not _shrink(workspace, job.footprint):
                 raise
+
+
+def _shrink(workspace: Workspace, refused: int) -> bool:
+    """Halve the budget, from `refused` bytes if that is less. False if it cannot go so low."""
+    half = min(workspace.budget, refused) // 2
+    workspace.budget = max(half, _SMALLEST_BUDGET)
+    return half >= _SMALLEST_BUDGET
 
 
 def start(workspace: Workspace, jobs: Sequence[Job]) -> None:
@@ -163,10 +168,16 @@ def survey(
     value_range: Pair | None,
 ) -> tuple[Summary, Recipe | None]:
     """Find one range, recipe and threshold for planes that are read again for each pass."""
-    with workspace:
+    while True:
         streamer = Streamer(workspace, read_planes, options, value_range)
-        streamer.search()
-        solution = workspace.finish()[0][0]
+        try:
+            with workspace:
+                streamer.search()
+                solution = workspace.finish()[0][0]
+            break
+        except DeviceMemoryError:
+            if not _shrink(workspace, workspace.budget):
+                raise
     summary = summarise(solution, options, solution.pixels)
     return _amend(summary, solution, options, streamer.recipe, None), streamer.recipe
 
