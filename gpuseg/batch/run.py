@@ -36,24 +36,23 @@ def run_tasks(
     in_frames = len(tasks) == 1 and not part and streams.arrives_in_frames(tasks[0], settings)
     if not in_frames:
         tasks = list(streams.spool_pipes(tasks, settings))
-    shared = _survey(tasks, settings) if settings.share == "all" else {}
-    if part:
-        tasks = shard(tasks, *part)
-
-    if report and report_format(report, SEGMENT_FORMATS) == "html":
-        settings = replace(settings, thumbnails=max(1, len(tasks)))
-
-    runner: Any
     plotted = None
-    if scheduler:
-        from gpuseg.batch.cluster import ClusterRunner
-
-        runner = ClusterRunner(scheduler, tasks, settings, shared)
-    else:
-        queued: Iterable[Task] = streams.frames(tasks[0]) if in_frames else tasks
-        runner = local_runner(queued, settings, shared, piped=pipe is not None)
-
     with ExitStack() as stack:
+        settings = stack.enter_context(streams.spool_region(settings))
+        shared = _survey(tasks, settings) if settings.share == "all" else {}
+        if part:
+            tasks = shard(tasks, *part)
+        if report and report_format(report, SEGMENT_FORMATS) == "html":
+            settings = replace(settings, thumbnails=max(1, len(tasks)))
+
+        runner: Any
+        if scheduler:
+            from gpuseg.batch.cluster import ClusterRunner
+
+            runner = ClusterRunner(scheduler, tasks, settings, shared)
+        else:
+            queued: Iterable[Task] = streams.frames(tasks[0]) if in_frames else tasks
+            runner = local_runner(queued, settings, shared, piped=pipe is not None)
         stack.enter_context(runner)
         runner.describe_device()  # Without its device, a run writes nothing.
         files = None if in_frames else len(tasks)

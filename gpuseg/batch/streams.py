@@ -4,7 +4,9 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import IO, Any
 
 from gpuseg import images
@@ -61,6 +63,21 @@ def spool_pipes(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
                 yield _spooled(task, pipe)
         else:
             yield task
+
+
+@contextmanager
+def spool_region(settings: Settings) -> Iterator[Settings]:
+    """The survey and each worker read `--roi` anew, which a pipe does not allow."""
+    if settings.roi is None or not Path(settings.roi).is_fifo():
+        yield settings
+        return
+    import shutil
+    import tempfile
+
+    with open(settings.roi, "rb") as pipe, tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        yield replace(settings, roi=f"/dev/fd/{copy.fileno()}")
 
 
 def _standard_input() -> io.BufferedReader:
