@@ -143,12 +143,12 @@ class ProcessRunner:
         while self._batcher and self._batcher.is_busy:  # Its pages may still be on their way.
             self._batcher.advance()
         child.drop_memory()
-        self._on_release(child)
         self._failed_starts += not child.is_ready
         if self._failed_starts > _STARTS_TRIED * self.jobs:
             raise GpusegError(f"worker processes cannot start ({how}); --jobs 1 needs none")
         heir = self._children[self._children.index(child)] = Child()
         self._greet(heir)
+        self._on_release(child)
         heir.suspects = child.suspects
         if not child.is_ready:  # It opened no file, so none is to blame.
             self._give(heir, list(child.tasks.items()))
