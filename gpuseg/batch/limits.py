@@ -3,9 +3,9 @@
 import math
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from gpuseg.batch.settings import Settings
+from gpuseg.control_groups import folders, read_text
 from gpuseg.images.limits import available_memory
 
 RESULTS_AHEAD = 4096  # Finished files that may wait for a slow one's turn.
@@ -34,30 +34,15 @@ def descriptor_room(each: int, most: int) -> int:
 def usable_cores(root: str = "/") -> int:
     """The CPU affinity, or the container's CPU quota if that is less."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min([allowed or 1, *map(math.ceil, _quotas(Path(root)))]))
+    return max(1, min([allowed or 1, *map(math.ceil, _quotas(root))]))
 
 
-def _quotas(root: Path) -> Iterator[float]:
+def _quotas(root: str) -> Iterator[float]:
     """The cores granted to this process's control group and to each one above it."""
-    for line in _words(root / "proc/self/cgroup"):
-        if line.count(":") < 2:
-            continue
-        _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        names = [name for name in group.split("/") if name]
-        for depth in range(len(names) + 1):
-            folder = root.joinpath("sys/fs/cgroup", "cpu" if controllers else "", *names[:depth])
-            limit = _words(folder / "cpu.max") or [
-                *_words(folder / "cpu.cfs_quota_us"),
-                *_words(folder / "cpu.cfs_period_us"),
-            ]
-            if len(limit) == 2 and limit[0].isdigit():
-                yield int(limit[0]) / int(limit[1])
-
-
-def _words(path: Path) -> list[str]:
-    try:
-        return path.read_text(errors="replace").split()
-    except OSError:
-        return []
+    for folder, _ in folders("cpu", root):
+        limit = read_text(folder, "cpu.max").split() or [
+            *read_text(folder, "cpu.cfs_quota_us").split(),
+            *read_text(folder, "cpu.cfs_period_us").split(),
+        ]
+        if len(limit) == 2 and limit[0].isdigit():
+            yield int(limit[0]) / int(limit[1])

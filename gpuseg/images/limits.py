@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Iterator
 
+from gpuseg.control_groups import folders, read_text
 from gpuseg.errors import InputError
 
 DEFAULT_MAX_PIXELS = 2**33
@@ -11,14 +12,15 @@ DEFAULT_MAX_PIXELS = 2**33
 # Anything smaller is not worth a look at /proc.
 _ALWAYS_FITS = 64 << 20
 
-# Mount point, limit, usage, and the part of the usage that the kernel can reclaim.
-_CGROUP_V2 = ("sys/fs/cgroup", "memory.max", "memory.current", ("active_file", "inactive_file"))
-_CGROUP_V1 = (
-    "sys/fs/cgroup/memory",
-    "memory.limit_in_bytes",
-    "memory.usage_in_bytes",
-    ("total_active_file", "total_inactive_file"),
-)
+# By version: the limit, the usage, and the part of the usage that the kernel can reclaim.
+_CGROUP_FILES = {
+    1: (
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
+    2: ("memory.max", "memory.current", ("active_file", "inactive_file")),
+}
 
 
 def check_size(width: int, height: int, nbytes: int, max_pixels: int) -> None:
@@ -47,7 +49,7 @@ def available_memory() -> int:
 
 
 def probe_memory(root: str) -> int:
-    kilobytes = _counters(os.path.join(root, "proc/meminfo")).get("MemAvailable:")
+    kilobytes = _counters(root, "proc/meminfo").get("MemAvailable:")
     if kilobytes is None:
         machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     else:
@@ -57,29 +59,15 @@ def probe_memory(root: str) -> int:
 
 def _cgroup_headrooms(root: str) -> Iterator[int]:
     """What is left under the limit of this process's control group, and of each one above it."""
-    for line in _text(os.path.join(root, "proc/self/cgroup")).splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        mount, limit_file, usage_file, caches = _CGROUP_V1 if controllers else _CGROUP_V2
-        names = [name for name in group.split("/") if name]
-        for depth in range(len(names) + 1):
-            folder = os.path.join(root, mount, *names[:depth])
-            limit = _text(os.path.join(folder, limit_file))
-            if limit.isdigit():
-                usage = int(_text(os.path.join(folder, usage_file)) or 0)
-                counters = _counters(os.path.join(folder, "memory.stat"))
-                yield int(limit) - usage + sum(counters.get(name, 0) for name in caches)
+    for folder, version in folders("memory", root):
+        limit_file, usage_file, caches = _CGROUP_FILES[version]
+        limit = read_text(folder, limit_file)
+        if limit.isdigit():
+            usage = int(read_text(folder, usage_file) or 0)
+            counters = _counters(folder, "memory.stat")
+            yield int(limit) - usage + sum(counters.get(name, 0) for name in caches)
 
 
-def _counters(path: str) -> dict[str, int]:
-    rows = (line.split() for line in _text(path).splitlines())
+def _counters(folder: str, name: str) -> dict[str, int]:
+    rows = (line.split() for line in read_text(folder, name).splitlines())
     return {row[0]: int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
-
-
-def _text(path: str) -> str:
-    try:
-        with open(path, errors="replace") as file:
-            return file.read().strip()
-    except OSError:
-        return ""
