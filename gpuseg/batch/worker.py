@@ -1,9 +1,11 @@
 """A worker process: one thread that decodes and encodes, and has the GPU's owner do the rest."""
 
+import ctypes
 import functools
 import logging
 import mmap
 import os
+import signal
 import socket
 import time
 from collections import deque
@@ -26,9 +28,12 @@ from gpuseg.batch.sharing import ByChannel
 _LEAST_OPEN, _MOST_OPEN, _BYTES_AHEAD = 2, 48, 48 << 20
 _FLUSH_MESSAGES, _FLUSH_SECONDS = 32, 0.02
 _FLUSH_PIXELS = 1 << 20
+_PR_SET_PDEATHSIG = 1
 
 
 def main(connection: int, memory: int) -> None:
+    # A worker that is stuck on an input cannot see its socket close when the run is killed.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     logging.getLogger("gpuseg").setLevel(logging.ERROR)  # Many progress bars would garble a screen.
     channel = Channel(socket.socket(fileno=connection))
     worker = None

@@ -160,3 +160,13 @@ def test_a_device_that_fails_midway_leaves_only_whole_masks(monkeypatch, jobs):
     assert segment("d", "-o", "cut", "--jobs", jobs, device="cuda", code=3) == []
     assert len(tree("cut")) <= 8
     assert all(Path("cut", n).read_bytes() == Path("whole", n).read_bytes() for n in tree("cut"))
+
+
+def test_a_worker_stuck_on_an_input_dies_with_a_killed_run():
+    many_files()
+    os.mkfifo("stalls.png")
+    command = [*GPUSEG, "segment", "stalls.png", "d", "-o", "out", "--jobs=2", "--device=cpu", "-q"]
+    run = subprocess.Popen(command, stderr=subprocess.PIPE, env=environment())
+    with open("stalls.png", "wb"):  # Opens once a worker does, which then waits for bytes.
+        run.kill()
+        run.communicate(timeout=20)  # Its workers hold standard error open while they live.
