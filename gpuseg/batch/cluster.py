@@ -61,7 +61,7 @@ class ClusterRunner:
         self._client.close()  # This cancels the chunks that have not started.
 
     def describe_device(self) -> str:
-        return f"{' and '.join(self._devices) or 'workers'} at {self._address}"
+        return "; ".join([f"the workers of {self._address}", *self._devices])
 
     def __iter__(self) -> Iterator[Finished]:
         if not self._client.nthreads():

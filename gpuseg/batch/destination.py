@@ -6,10 +6,10 @@ from contextlib import ExitStack, suppress
 from typing import IO, Any
 
 from gpuseg import images
-from gpuseg.batch.naming import is_special
 from gpuseg.batch.rendering import rendering
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import OutputError
+from gpuseg.images.formats import is_special
 
 _PIPED_BYTES_IN_MEMORY = 16 << 20
 

@@ -10,15 +10,9 @@ from gpuseg import images
 from gpuseg.batch.inputs import MASK_MARK, Found, identity, is_earlier_mask, is_earlier_overlay
 from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
 from gpuseg.errors import InputError, UsageError
+from gpuseg.images.formats import is_special
 
 _CASE_BLIND = sys.platform in ("darwin", "win32")
-
-
-def is_special(path: str) -> bool:
-    """Whether `path` is standard output, a pipe or a device, which is written where it stands."""
-    if path == STANDARD_STREAM or path.startswith(("/dev/stdout", "/dev/fd/")):
-        return True
-    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
 def named_format(output: str | None, format: str | None) -> str | None:

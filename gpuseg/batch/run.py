@@ -10,10 +10,11 @@ from typing import IO, Any
 from gpuseg import images
 from gpuseg.batch import streams
 from gpuseg.batch.limits import byte_budget, job_count
-from gpuseg.batch.naming import is_special, shard
+from gpuseg.batch.naming import shard
 from gpuseg.batch.runner import local_runner
 from gpuseg.batch.settings import STANDARD_STREAM, Finished, Settings, Task
 from gpuseg.images.atomic import output_error
+from gpuseg.images.formats import is_special
 from gpuseg.reports import records
 from gpuseg.reports.files import SEGMENT_FORMATS, open_report, report_format
 from gpuseg.reports.text import Console

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from gpuseg import images
-from gpuseg.batch.naming import is_special
 from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
 from gpuseg.errors import InputError
+from gpuseg.images.formats import is_special
 
 FRAME_FORMATS = (None, "png", "pbm", "pgm")  # Images in these can simply follow each other.
 _FRAME_STARTS = (b"P", b"\x89", b"")  # Netpbm, PNG, and nothing, which split_frames explains.

@@ -60,7 +60,8 @@ def score(
     from gpuseg.batch import scoring
     from gpuseg.batch.inputs import identity
     from gpuseg.batch.limits import usable_cores
-    from gpuseg.batch.naming import check_reachable, is_special
+    from gpuseg.batch.naming import check_reachable
+    from gpuseg.images.formats import is_special
     from gpuseg.reports.files import open_report
     from gpuseg.reports.scores import ScoreTable
     from gpuseg.reports.text import one_line

@@ -19,6 +19,7 @@ from gpuseg.cli.shared import (
     set_verbosity,
 )
 from gpuseg.errors import UsageError
+from gpuseg.images.formats import is_special
 from gpuseg.optimisers import TOPOLOGIES
 from gpuseg.options import CRITERIA, OBJECTS, Options, parse_device
 from gpuseg.presets import PRESETS
@@ -219,7 +220,7 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
         raise UsageError("the mask and the report cannot both go to standard output")
     if target == STANDARD_STREAM and sys.stdout.isatty():
         raise UsageError("standard output is a terminal: redirect it, or name a file with -o")
-    piped = target and not tasks[0].chosen and naming.is_special(target)
+    piped = target and not tasks[0].chosen and is_special(target)
     if piped and len(tasks) > 1 and settings.format == "tif" and target != "/dev/null":
         raise UsageError("several TIFF files cannot follow each other in a pipe: use png or pgm")
     if given["scheduler"] and (piped or STANDARD_STREAM in arguments):

@@ -73,6 +73,13 @@ def input_format(head: bytes) -> str:
     )
 
 
+def is_special(path: str) -> bool:
+    """Whether `path` is a standard stream, a pipe or a device, which is used where it stands."""
+    if path == "-" or path.startswith(("/dev/std", "/dev/fd/")):
+        return True
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
 def is_regular_file(path: str | os.PathLike[str]) -> bool:
     """Asked before peeking at a file, since a peek would block on a pipe or use up its bytes."""
     try:

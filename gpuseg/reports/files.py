@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 from gpuseg.errors import UsageError
 from gpuseg.images.atomic import atomic_write, output_error
+from gpuseg.images.formats import is_special
 from gpuseg.reports.records import Record
 
 FORMATS = ("json", "jsonl", "csv")
@@ -28,7 +29,7 @@ def report_format(path: str, formats: Sequence[str] = FORMATS) -> str:
     suffix = os.path.splitext(path)[1][1:].lower()
     if suffix in formats:
         return suffix
-    if _is_stream(path):
+    if is_special(path):
         return "jsonl"
     names = ", ".join(f".{name}" for name in formats)
     raise UsageError(f"--report takes - or a file name ending in one of {names}, not {path}")
@@ -61,12 +62,6 @@ def open_report(
     header = b"" if example is None or format != "csv" else encode([example], only_header=True)
     with _growing_file(path, header) as append:
         yield lambda records: append(encode(records))
-
-
-def _is_stream(path: str) -> bool:
-    if path == "-" or path.startswith(("/dev/std", "/dev/fd/")):
-        return True
-    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
 def _json_lines(records: Sequence[Record], only_header: bool = False) -> bytes:
@@ -104,7 +99,7 @@ def _growing_file(path: str, header: bytes) -> Iterator[Callable[[bytes], None]]
         if path == "-":
             stream = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
         else:
-            if not _is_stream(path):
+            if not is_special(path):
                 with atomic_write(path):
                     pass
             stream = open(path, "ab", buffering=0)  # noqa: SIM115
@@ -119,7 +114,7 @@ def _growing_file(path: str, header: bytes) -> Iterator[Callable[[bytes], None]]
         except BrokenPipeError:
             raise
         except OSError as error:
-            if written and not _is_stream(path):
+            if written and not is_special(path):
                 stream.truncate(stream.tell() - written)
             raise output_error(error, "the report") from error
 
