@@ -7,12 +7,16 @@ from gpuseg.errors import GpusegError
 from tests.command import environment, invoke
 
 
+@pytest.fixture(autouse=True)
+def no_data_sets(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", environment()["PYTHONPATH"])
+    monkeypatch.delenv("GPUSEG_DATA", raising=False)
+
+
 @pytest.mark.parametrize(
     ("suite", "row"), [("folders", "| one PNG"), ("scale", "| uint16"), ("search", "| pso")]
 )
-def test_a_suite_prints_its_table(suite, row, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", environment()["PYTHONPATH"])
-    monkeypatch.delenv("GPUSEG_DATA", raising=False)
+def test_a_suite_prints_its_table(suite, row):
     assert row in invoke("bench", suite, "--quick", "--device", "cpu").stdout
 
 
