@@ -3,6 +3,14 @@
 #pragma once
 #include "problem.cuh"
 
+// sinpif() but for its sign, in half the instructions: the series, about the nearest whole number.
+__device__ inline float unsigned_sinpi(float z) {
+    const float r = z - rintf(z), square = r * r;
+    float sum = fmaf(-0.00737043095f, square, 0.0821458866f);
+    sum = fmaf(fmaf(sum, square, -0.599264529f), square, 2.55016404f);
+    return r * fmaf(fmaf(sum, square, -5.16771278f), square, 3.14159265f);
+}
+
 template <class Function> struct Shifted {
     static constexpr bool CONSTRAINED = false;
 
@@ -23,7 +31,7 @@ template <class Function> struct Shifted {
         return sum(z, [](real each) { return each * each; });
     }
     __device__ static real ripple(real z) {
-        const real sine = sizeof(real) == 8 ? sinpi(double(z)) : sinpif(z);
+        const real sine = sizeof(real) == 8 ? sinpi(double(z)) : unsigned_sinpi(z);
         return 2 * (sine * sine);
     }
 };

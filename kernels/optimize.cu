@@ -75,7 +75,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const int team = blockIdx.x * TEAMS + threadIdx.x / Lanes::LANES;
     auto search = search_at(first, objective, plan, runs.run(), runs.memory(), runs.trace(), true);
     if constexpr (Optimiser::SYNCHRONOUS) {
-        if (team < plan.breeders) Optimiser::step(search, team);
+        // Every other generation goes backwards, and so starts on what the cache still holds.
+        const int breeder = first % 2 ? plan.breeders - 1 - team : team;
+        if (team < plan.breeders) Optimiser::step(search, breeder);
     } else {
         for (; search.step <= last; ++search.step) breed(search, team, gridDim.x * TEAMS);
     }

@@ -31,6 +31,11 @@ template <class Real> __device__ inline Real confine(Real value, Real low, Real 
     return value < low ? low : value > high ? high : value;
 }
 
+// Two instructions in place of four. No gene is NaN, so the result is the same.
+template <> __device__ inline float confine(float value, float low, float high) {
+    return fminf(fmaxf(value, low), high);
+}
+
 // The threads that share an individual.
 template <class Objective> struct Team {
     using Real = typename Objective::Real;
