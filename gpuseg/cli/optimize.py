@@ -81,9 +81,9 @@ def optimize(
 
     # A mistake in these must not wait until the search is over.
     if report is not None:
-        files.report_format(report, ("json", "jsonl", "csv"))
+        files.report_format(report)
     if plot is not None:
-        convergence.check_can_draw(plot)
+        files.plot_format(plot, convergence.FORMATS)
     for path in filter(None, [report, plot]):
         if not os.path.isdir(folder := os.path.dirname(path) or "."):
             raise UsageError(f"{path} cannot be written: there is no folder {folder}")

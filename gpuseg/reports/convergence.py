@@ -1,24 +1,14 @@
 """The convergence plot of `gpuseg optimize`."""
 
-import importlib.util
-import os
-
 import numpy as np
 
-from gpuseg.errors import UsageError
 from gpuseg.images.atomic import atomic_write
 from gpuseg.problems.result import Optimum
+from gpuseg.reports.files import plot_format
 
 FORMATS = ("png", "svg", "pdf")
 _MOST_POINTS = 1000
 _MOST_RUNS = 50
-
-
-def check_can_draw(path: str) -> None:
-    if _format(path) not in FORMATS:
-        raise UsageError(f"--plot takes a file name ending in .png, .svg or .pdf, not {path}")
-    if importlib.util.find_spec("matplotlib") is None:
-        raise UsageError("--plot needs matplotlib (python -m pip install matplotlib)")
 
 
 def draw(found: Optimum, path: str) -> None:
@@ -46,8 +36,4 @@ def draw(found: Optimum, path: str) -> None:
     axes.grid(alpha=0.3)
     axes.legend()
     with atomic_write(path) as stream:
-        figure.savefig(stream, format=_format(path))
-
-
-def _format(path: str) -> str:
-    return os.path.splitext(path)[1][1:].lower()
+        figure.savefig(stream, format=plot_format(path, FORMATS))

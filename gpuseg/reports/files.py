@@ -35,13 +35,13 @@ def report_format(path: str, formats: Sequence[str] = FORMATS) -> str:
     raise UsageError(f"--report takes - or a file name ending in one of {names}, not {path}")
 
 
-def plot_format(path: str) -> str:
+def plot_format(path: str, formats: Sequence[str] = PLOT_FORMATS) -> str:
     """By suffix. Raises if the plot could not be drawn, without the time that an import takes."""
     from importlib.util import find_spec
 
     suffix = os.path.splitext(path)[1][1:].lower()
-    if suffix not in PLOT_FORMATS:
-        names = ", ".join(f".{name}" for name in PLOT_FORMATS)
+    if suffix not in formats:
+        names = ", ".join(f".{name}" for name in formats)
         raise UsageError(f"--plot takes a file name ending in one of {names}, not {path}")
     if find_spec("matplotlib") is None:
         raise UsageError("--plot needs matplotlib: python -m pip install matplotlib")
