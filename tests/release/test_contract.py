@@ -1,0 +1,83 @@
+"""What a program written against the release relies on. Things may be added, but not changed."""
+
+import json
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests import pictures
+from tests.command import GPUSEG, environment, invoke, save
+from tests.release import observe
+
+pytestmark = pytest.mark.usefixtures("folder")
+RELEASED = json.loads((Path(__file__).parent / "db8371f" / "contract.json").read_text())
+
+
+def test_flags():
+    now = observe.flags()
+    for name, flag in RELEASED["flags"].items():
+        assert set(flag["choices"]) <= set(now[name]["choices"]), name
+        assert {**now[name], "choices": flag["choices"]} == flag, name
+
+
+def test_signatures():
+    now = observe.signatures()
+    assert {name: now.get(name) for name in RELEASED["signatures"]} == RELEASED["signatures"]
+    added = [default for name, (_, default) in now.items() if name not in RELEASED["signatures"]]
+    assert not [default for default in added if "empty" in default]
+
+
+@pytest.mark.parametrize("part", ["attributes", "record_fields"])
+def test_no_name_is_lost(part):
+    now = getattr(observe, part)()
+    for owner, names in RELEASED[part].items():
+        assert set(names) <= set(now[owner]), owner
+
+
+@pytest.mark.parametrize("part", ["constructors", "csv_columns"])
+def test_new_places_come_last(part):
+    now = getattr(observe, part)()
+    for owner, names in RELEASED[part].items():
+        assert now[owner][: len(names)] == names, owner
+
+
+@pytest.mark.parametrize("options", RELEASED["masks"])
+def test_masks_from_plain_options(device, options):
+    assert observe.masks(options, device) == RELEASED["masks"][options]
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [
+        ("segment x.png --device cpu", 0),
+        ("segment x.png bad.png --device cpu", 1),
+        ("segment x.png --window 2", 2),
+        ("segment x.png --no-such-flag", 2),
+        ("segment x.png --device cuda:99", 3),
+        ("score x.png x.png", 0),
+        ("score x.png bad.png", 1),
+        ("optimize no-such-function", 2),
+        ("doctor --device cuda:99", 3),
+    ],
+)
+def test_exit_codes(command, code):
+    save("x.png", pictures.TWO)
+    Path("bad.png").touch()
+    invoke(*command.split(), code=code)
+
+
+@pytest.mark.parametrize("code", [130, 141])
+def test_exit_codes_of_a_run_that_is_cut_short(code):
+    frame = save("x.png", pictures.TWO).read_bytes()
+    command, pipe = [*GPUSEG, "segment", "-", "--device=cpu", "-q"], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, bufsize=0, env=environment()) as run:
+        run.stdin.write(frame)
+        assert run.stdout.read(1)
+        if code == 130:
+            run.send_signal(signal.SIGINT)
+        else:
+            run.stdout.close()
+            run.stdin.write(frame)
+        assert run.wait(60) == code
