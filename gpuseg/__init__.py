@@ -7,10 +7,10 @@ from gpuseg._version import VERSION as __version__
 from gpuseg.errors import DeviceError, GpusegError, InputError, UsageError
 
 if TYPE_CHECKING:
-    from gpuseg.api import segment
-    from gpuseg.optimize_api import optimize
-    from gpuseg.problems.result import Optimum
-    from gpuseg.results import Result, Threshold
+    from gpuseg.api.optimize import optimize
+    from gpuseg.api.segment import segment
+    from gpuseg.method.results import Result, Threshold
+    from gpuseg.optimisation.result import Optimum
 
 __all__ = [
     "DeviceError",
@@ -27,11 +27,11 @@ __all__ = [
 
 # Loaded on first use, so that `gpuseg --help` does not wait for NumPy.
 _LAZY = {
-    "optimize": "gpuseg.optimize_api",
-    "Optimum": "gpuseg.problems.result",
-    "segment": "gpuseg.api",
-    "Result": "gpuseg.results",
-    "Threshold": "gpuseg.results",
+    "optimize": "gpuseg.api.optimize",
+    "Optimum": "gpuseg.optimisation.result",
+    "segment": "gpuseg.api.segment",
+    "Result": "gpuseg.method.results",
+    "Threshold": "gpuseg.method.results",
 }
 
 

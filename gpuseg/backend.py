@@ -8,10 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuseg.errors import DeviceError
-from gpuseg.options import Options, Pair, parse_device
-from gpuseg.planes import Drawing, Tile
-from gpuseg.recipes import Recipe, Statistics
-from gpuseg.results import Solution, Trace
+from gpuseg.method.options import Options, Pair, parse_device
+from gpuseg.method.planes import Drawing, Tile
+from gpuseg.method.recipes import Recipe, Statistics
+from gpuseg.method.results import Solution, Trace
 
 
 class Workspace(Protocol):

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from gpuseg import backend
 from gpuseg.errors import DeviceError
-from gpuseg.optimisers import OPTIMISERS
+from gpuseg.optimisation.registry import OPTIMISERS
 
 settings.register_profile(
     "gpuseg",
@@ -51,12 +51,13 @@ def class_kernels(pytestconfig):
     """Compiles what the tests of several classes need side by side, not one after another."""
     if not pytestconfig.getoption("--gpu"):
         return
-    from gpuseg.cuda import exact, search, window
+    from gpuseg.cuda.pixels import window
+    from gpuseg.cuda.search import exact, heuristic
 
-    units = [exact.UNIT, search.POLISH, *(search.unit(name, 8) for name in OPTIMISERS)]
-    units += [search.unit("pso", classes) for classes in (3, 4, 5, 16)]
+    units = [exact.UNIT, heuristic.POLISH, *(heuristic.unit(name, 8) for name in OPTIMISERS)]
+    units += [heuristic.unit("pso", classes) for classes in (3, 4, 5, 16)]
     units += [
-        window.unit(stem, side) for stem in ("histogram", "label_classes") for side in (1, 3, 9)
+        window.unit(stem, side) for stem in ("histogram", "draw_classes") for side in (1, 3, 9)
     ]
     card = backend.choose("cuda", 3).device
     with card:

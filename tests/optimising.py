@@ -4,10 +4,10 @@ import functools
 
 import pytest
 
-from gpuseg.bench.harness import Settings
+from gpuseg.bench.harness import BenchSettings
 from gpuseg.bench.optimising import warm_up
-from gpuseg.optimisers import OPTIMISERS
-from gpuseg.problems import FUNCTIONS, MIXED_PROBLEMS
+from gpuseg.optimisation import FUNCTIONS, MIXED_PROBLEMS
+from gpuseg.optimisation.registry import OPTIMISERS
 from tests.data import ROOT
 
 EXAMPLES = ROOT / "docs" / "examples"
@@ -33,7 +33,7 @@ CALLS = [
 
 @functools.cache
 def _compile_side_by_side():
-    warm_up(Settings(device="cuda"), CALLS)
+    warm_up(BenchSettings(device="cuda"), CALLS)
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import zlib
 
 import numpy as np
 
-from gpuseg.images import open_image
-from gpuseg.planes import Plane
+from gpuseg.images.reader import open_image
+from gpuseg.method.planes import Plane
 from tests.data import DATA
 from tests.images.pictures import png_chunk
 

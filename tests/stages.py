@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg import backend, pipeline
-from gpuseg.options import Options
-from gpuseg.planes import Drawing, Plane
-from gpuseg.results import Summary, Trace
+from gpuseg import backend
+from gpuseg.method.options import Options
+from gpuseg.method.planes import Drawing, Plane
+from gpuseg.method.results import Summary, Trace
+from gpuseg.pipeline import stages
 
 
 class Staged(NamedTuple):
@@ -22,13 +23,13 @@ def run_batch(device, pictures, drawing=None, budget=None, **keywords):
     drawing = drawing or Drawing.labels(options.classes)
     planes = [each if isinstance(each, Plane) else Plane(each) for each in pictures]
     outputs = [np.full(drawing.shape(*plane.pixels.shape[:2]), 77, np.uint8) for plane in planes]
-    jobs = [pipeline.Job([p], [o], options, drawing) for p, o in zip(planes, outputs, strict=True)]
+    jobs = [stages.Job([p], [o], options, drawing) for p, o in zip(planes, outputs, strict=True)]
     chosen = backend.choose(device, options.window)
     workspace = chosen.acquire()
     workspace.budget = budget or workspace.budget
     try:
-        pipeline.start(workspace, jobs)
-        outcomes = pipeline.finish(workspace, jobs)
+        stages.start(workspace, jobs)
+        outcomes = stages.finish(workspace, jobs)
         with workspace:
             return [
                 Staged(

@@ -10,12 +10,18 @@ LAYERS = [
     {"__main__"},
     {"cli"},
     {"bench", "diagnosis"},
+    {"scoring"},
     {"batch"},
-    {"api", "optimize_api"},
-    {"pipeline", "streaming", "tiling"},
+    {"api"},
+    {"pipeline"},
     {"backend"},
     {"cpu", "cuda"},
-    {"reports", "images"},
+    {"reports"},
+    {"images"},
+    {"method"},
+    {"optimisation"},
+    {"system"},
+    {"errors", "_version"},
 ]
 MODULES = sorted(
     path for path in (ROOT / "gpuseg").rglob("*.py") if path != ROOT / "gpuseg/__init__.py"
@@ -23,7 +29,8 @@ MODULES = sorted(
 
 
 def depth(part):
-    return next((index for index, layer in enumerate(LAYERS) if part in layer), len(LAYERS))
+    (index,) = [index for index, layer in enumerate(LAYERS) if part in layer]
+    return index
 
 
 def imports(path):
@@ -43,4 +50,4 @@ def test_a_module_imports_nothing_above_it(path):
         if package == "gpuseg":
             other = rest.partition(".")[0] or "api"
             assert depth(other) >= depth(own), name
-            assert {own, other} != {"cpu", "cuda"} and (own, other) != ("images", "reports"), name
+            assert {own, other} != {"cpu", "cuda"}, name

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpuseg import images
 from gpuseg.batch.settings import OVERLAY_MARK, STANDARD_STREAM
 from gpuseg.errors import UsageError
+from gpuseg.images.formats import IMAGE_SUFFIXES, looks_like_image
 
 MASK_MARK = "_seg"
 
 
-class Found(NamedTuple):
+class Input(NamedTuple):
     path: str
     relative: str  # Its place below the output folder.
     folder: str = ""  # The argument that it was found in, if that is a folder.
@@ -22,7 +22,7 @@ class Found(NamedTuple):
 
 def find_inputs(
     arguments: Sequence[str], listed: Sequence[str], recursive: bool, output: str | None
-) -> Iterator[Found]:
+) -> Iterator[Input]:
     """Arguments keep only their names below the output folder; listed paths are mirrored."""
     avoided = {identity(output)} if output else set()
     for paths, mirrored in (arguments, False), (listed, True):
@@ -31,9 +31,9 @@ def find_inputs(
                 prefix = _mirror(path) if mirrored else ""
                 yield from _scan(path, path, prefix, recursive, {identity(path), *avoided})
             elif path == STANDARD_STREAM:
-                yield Found(path, "stdin")
+                yield Input(path, "stdin")
             else:
-                yield Found(path, _mirror(path) if mirrored else os.path.basename(path))
+                yield Input(path, _mirror(path) if mirrored else os.path.basename(path))
 
 
 def identity(path: str) -> tuple[int, int] | None:
@@ -48,11 +48,17 @@ def identity(path: str) -> tuple[int, int] | None:
 def is_earlier_mask(path: str) -> bool:
     """Whether gpuseg wrote this file, under a name or in a folder of its own choosing."""
     folder, name = os.path.split(path)
-    return MASK_MARK in name + os.path.basename(folder) and images.written_by_gpuseg(path)
+    return MASK_MARK in name + os.path.basename(folder) and _is_own(path)
 
 
 def is_earlier_overlay(path: str) -> bool:
-    return f"{OVERLAY_MARK}." in path[-len(OVERLAY_MARK) - 4 :] and images.written_by_gpuseg(path)
+    return f"{OVERLAY_MARK}." in path[-len(OVERLAY_MARK) - 4 :] and _is_own(path)
+
+
+def _is_own(path: str) -> bool:
+    from gpuseg.images.reader import written_by_gpuseg  # Loads NumPy.
+
+    return written_by_gpuseg(path)
 
 
 def _mirror(path: str) -> str:
@@ -62,12 +68,12 @@ def _mirror(path: str) -> str:
 
 def _scan(
     folder: str, top: str, prefix: str, recursive: bool, visited: set[tuple[int, int] | None]
-) -> Iterator[Found]:
+) -> Iterator[Input]:
     try:
         with os.scandir(folder) as scan:
             entries = sorted(scan, key=lambda entry: entry.name)
     except OSError as error:
-        yield Found(folder, prefix, top, f"cannot be read: {str(error.strerror).lower()}")
+        yield Input(folder, prefix, top, f"cannot be read: {str(error.strerror).lower()}")
         return
     for entry in entries:
         name, path = entry.name, entry.path
@@ -79,13 +85,12 @@ def _scan(
         except OSError:  # A loop of links.
             continue
         if is_file and (
-            os.path.splitext(name)[1].lower() in images.IMAGE_SUFFIXES
-            or images.looks_like_image(path)
+            os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES or looks_like_image(path)
         ):
             # A folder that the user names is wanted, even if it is full of masks.
             is_mask = MASK_MARK in path[len(top) :] and is_earlier_mask(path)
             if not (is_mask or is_earlier_overlay(path)):
-                yield Found(path, os.path.join(prefix, name), top)
+                yield Input(path, os.path.join(prefix, name), top)
         elif is_folder and recursive and (place := identity(path)) not in visited:
             visited.add(place)
             yield from _scan(path, top, os.path.join(prefix, name), recursive, visited)

@@ -6,11 +6,11 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 
-from gpuseg import images
-from gpuseg.batch.inputs import MASK_MARK, Found, identity, is_earlier_mask, is_earlier_overlay
+from gpuseg.batch.inputs import MASK_MARK, Input, identity, is_earlier_mask, is_earlier_overlay
 from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
 from gpuseg.errors import InputError, UsageError
-from gpuseg.images.formats import is_special
+from gpuseg.images.formats import output_format
+from gpuseg.system.special import is_special
 
 _CASE_BLIND = sys.platform in ("darwin", "win32")
 
@@ -19,7 +19,7 @@ def named_format(output: str | None, format: str | None) -> str | None:
     """The format that `-o` and `--format` ask for between them."""
     if output is None or os.path.isdir(output):
         return format
-    by_suffix = images.output_format(os.path.splitext(output)[1])
+    by_suffix = output_format(os.path.splitext(output)[1])
     if by_suffix and format and by_suffix != format:
         raise UsageError(f"--format {format} contradicts the suffix of {output}")
     return by_suffix or format
@@ -33,7 +33,7 @@ def check_reachable(path: str) -> None:
             raise UsageError(f"{path} cannot be written: there is no folder {folder[:-2]}")
 
 
-def plan(found: Sequence[Found], output: str | None, settings: Settings) -> list[Task]:
+def plan(found: Sequence[Input], output: str | None, settings: Settings) -> list[Task]:
     check_reachable(output or "")
     places = _Places()
     found = list({places.key(each.path): each for each in reversed(found)}.values())[::-1]
@@ -95,10 +95,10 @@ class _Places:
 
 
 def _names_a_file(output: str) -> bool:
-    return not os.path.isdir(output) and bool(images.output_format(os.path.splitext(output)[1]))
+    return not os.path.isdir(output) and bool(output_format(os.path.splitext(output)[1]))
 
 
-def _check_output_folder(output: str | None, found: Sequence[Found]) -> None:
+def _check_output_folder(output: str | None, found: Sequence[Input]) -> None:
     if output is None or not os.path.exists(output):
         return
     if not os.path.isdir(output):
@@ -108,7 +108,7 @@ def _check_output_folder(output: str | None, found: Sequence[Found]) -> None:
 
 
 def _choose_names(
-    found: Sequence[Found], output: str | None, settings: Settings, places: _Places
+    found: Sequence[Input], output: str | None, settings: Settings, places: _Places
 ) -> list[Task]:
     @functools.cache
     def folder_beside(folder: str) -> str:
@@ -116,7 +116,7 @@ def _choose_names(
         dots = os.path.basename(tidy) in (os.curdir, os.pardir)
         return (os.path.abspath(tidy) if dots else tidy) + MASK_MARK
 
-    def task_for(each: Found, keep_suffix: bool) -> Task:
+    def task_for(each: Input, keep_suffix: bool) -> Task:
         mark = ""
         if output is not None:
             target = os.path.join(output, each.relative)
@@ -165,9 +165,11 @@ def _actual_output(task: Task, settings: Settings) -> str:
 
 
 def _page_count(task: Task, settings: Settings) -> int:
+    from gpuseg.images.reader import open_image  # Loads NumPy.
+
     if os.path.isfile(task.input):
         try:
-            with images.open_image(task.input, max_pixels=settings.max_pixels) as image:
+            with open_image(task.input, max_pixels=settings.max_pixels) as image:
                 return len(image.pages)
         except InputError:
             pass  # It is reported when its turn comes.

@@ -7,17 +7,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import IO, Any
 
-from gpuseg import images
-from gpuseg.batch import streams
-from gpuseg.batch.limits import byte_budget, job_count
+from gpuseg.batch import pipes
 from gpuseg.batch.naming import shard
-from gpuseg.batch.runner import local_runner
+from gpuseg.batch.runners.budgets import byte_budget, job_count
+from gpuseg.batch.runners.choice import local_runner
 from gpuseg.batch.settings import STANDARD_STREAM, Finished, Settings, Task
-from gpuseg.images.atomic import output_error
-from gpuseg.images.formats import is_special
 from gpuseg.reports import records
+from gpuseg.reports.console import Console
 from gpuseg.reports.files import SEGMENT_FORMATS, open_report, report_format
-from gpuseg.reports.text import Console
+from gpuseg.system.atomic import atomic_write, output_error
+from gpuseg.system.special import is_special
 
 
 def run_tasks(
@@ -34,12 +33,12 @@ def run_tasks(
     pipe = next(
         (task.target for task in tasks[:1] if not task.chosen and is_special(task.target)), None
     )
-    in_frames = len(tasks) == 1 and not part and streams.arrives_in_frames(tasks[0], settings)
+    in_frames = len(tasks) == 1 and not part and pipes.arrives_in_frames(tasks[0], settings)
     if not in_frames:
-        tasks = list(streams.spool_pipes(tasks, settings))
+        tasks = list(pipes.spool_pipes(tasks, settings))
     plotted = None
     with ExitStack() as stack:
-        settings = stack.enter_context(streams.spool_region(settings))
+        settings = stack.enter_context(pipes.spool_region(settings))
         shared = _survey(tasks, settings) if settings.share == "all" else {}
         if part:
             tasks = shard(tasks, *part)
@@ -48,11 +47,11 @@ def run_tasks(
 
         runner: Any
         if scheduler:
-            from gpuseg.batch.cluster import ClusterRunner
+            from gpuseg.batch.runners.cluster import ClusterRunner
 
             runner = ClusterRunner(scheduler, tasks, settings, shared)
         else:
-            queued: Iterable[Task] = streams.frames(tasks[0]) if in_frames else tasks
+            queued: Iterable[Task] = pipes.frames(tasks[0]) if in_frames else tasks
             runner = local_runner(queued, settings, shared, piped=pipe is not None)
         stack.enter_context(runner)
         runner.describe_device()  # Without its device, a run writes nothing.
@@ -70,7 +69,7 @@ def run_tasks(
             if settings.plot and plotted is None and finished.pictures:
                 plotted = finished.pictures.plot
     if settings.plot and plotted:
-        from gpuseg.reports.plot import write_plot
+        from gpuseg.reports.pictures.plot import write_plot
 
         write_plot(settings.plot, plotted)
     console.summarise(runner.describe_device(), runner.jobs)
@@ -91,7 +90,7 @@ def _report(
     path: str, settings: Settings, files: int | None
 ) -> Iterator[Callable[[Finished], None]]:
     if settings.thumbnails:
-        from gpuseg.reports.page import open_page
+        from gpuseg.reports.pictures.page import open_page
 
         with open_page(path, files) as page:
             yield lambda done: page.add(done.records, done.pictures and done.pictures.thumbnails)
@@ -108,7 +107,7 @@ def _sink(path: str) -> Iterator[IO[bytes]]:
     if path == STANDARD_STREAM:
         yield sys.stdout.buffer
     else:
-        with images.atomic_write(path) as stream:
+        with atomic_write(path) as stream:
             yield stream
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
 from gpuseg.errors import UsageError
-from gpuseg.images.limits import DEFAULT_MAX_PIXELS
-from gpuseg.options import Options
+from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
+from gpuseg.method.options import Options
 
 STANDARD_STREAM = "-"
 OVERLAY_MARK = "_overlay"

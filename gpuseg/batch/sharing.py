@@ -10,17 +10,17 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from gpuseg import pipeline
 from gpuseg.backend import Backend
-from gpuseg.batch.pages import PlaneReader
+from gpuseg.batch.file.pages import PlaneReader
+from gpuseg.batch.pipes import open_task
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.batch.streams import open_task
 from gpuseg.errors import InputError
-from gpuseg.options import Options
-from gpuseg.pipeline import Job
-from gpuseg.planes import OWN_LEVELS, Drawing, Plane, known_range
-from gpuseg.recipes import Recipe
-from gpuseg.results import Summary
+from gpuseg.method.options import Options
+from gpuseg.method.planes import OWN_LEVELS, Drawing, Plane, known_range
+from gpuseg.method.recipes import Recipe
+from gpuseg.method.results import Summary
+from gpuseg.pipeline import stages
+from gpuseg.pipeline.stages import Job
 
 
 class Shared(NamedTuple):
@@ -110,7 +110,7 @@ def _survey_channels(
         for channel, known in ranges.items():
             value_range = known.pop() if len(known) == 1 else None
             read = functools.partial(planes, channel)
-            summary, recipe = pipeline.survey(workspace, read, options, value_range)
+            summary, recipe = stages.survey(workspace, read, options, value_range)
             if summary.status == "constant" and not (recipe and recipe.flat_value is None):
                 continue  # Each page is constant too, and says so itself.
             low, high = summary.range

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuseg.bench.harness import Settings, Table
+from gpuseg.api.optimize import optimize
+from gpuseg.bench.harness import BenchSettings, Table
 from gpuseg.bench.optimising import Call, median_best, need_gpu, warm_up
-from gpuseg.optimize_api import optimize
 
 _SEARCHES = "pso", "pso-async"
 _ERRORS = {"sphere": 1e-6, "ackley": 1e-3}
 _SEEDS = 5
 
 
-def run(settings: Settings) -> Iterator[Table]:
+def run(settings: BenchSettings) -> Iterator[Table]:
     need_gpu(settings)
     dim, populations, generations = (4, [32], 300) if settings.quick else (100, [64, 1024], 8000)
     calls: list[Call] = [

@@ -3,11 +3,11 @@
 import statistics
 from collections.abc import Iterator
 
-from gpuseg.bench.harness import Settings, Table, check
+from gpuseg.api.optimize import optimize
+from gpuseg.bench.harness import BenchSettings, Table, check
 from gpuseg.bench.optimising import Call, median_best, official_shift, on_gpu, warm_up
-from gpuseg.optimisers import OPTIMISERS
-from gpuseg.optimize_api import optimize
-from gpuseg.problems import FUNCTIONS
+from gpuseg.optimisation import FUNCTIONS
+from gpuseg.optimisation.registry import OPTIMISERS
 
 # Mean errors at 100 dimensions, in the order of FUNCTIONS.
 _PUBLISHED = {
@@ -17,7 +17,7 @@ _PUBLISHED = {
 }
 
 
-def run(settings: Settings) -> Iterator[Table]:
+def run(settings: BenchSettings) -> Iterator[Table]:
     # NumPy takes its runs one after another, some seconds each.
     dim, runs = (2, 1) if settings.quick else (100, 25 if on_gpu(settings) else 1)
     searches = ["cga"] if settings.quick else list(OPTIMISERS)

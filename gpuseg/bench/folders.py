@@ -18,9 +18,9 @@ from PIL import Image
 
 import gpuseg
 from gpuseg import backend as backends
-from gpuseg.batch.limits import usable_cores
 from gpuseg.bench import scenes
-from gpuseg.bench.harness import Settings, Table, check, optional, ratio
+from gpuseg.bench.harness import BenchSettings, Table, check, optional, ratio
+from gpuseg.system.machine import usable_cores
 
 _DISTINCT = 64  # Pictures, each with noise of its own; the other files are links to them.
 _SAVING: dict[str, dict[str, Any]] = {"png": {}, "jpg": {"quality": 90}, "tif": {}}
@@ -43,7 +43,7 @@ _DECODE_ALONE = """
 import os, sys
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy
-from gpuseg.images import open_image
+from gpuseg.images.reader import open_image
 source, _, cores = sys.argv[1:]
 names, room = os.listdir(source), numpy.empty(2048 * 2048, "u1")
 workers = min(int(cores), len(names))
@@ -66,7 +66,7 @@ class Case(NamedTuple):
     options: Sequence[str] = ()
 
 
-def cases(settings: Settings) -> list[Case]:
+def cases(settings: BenchSettings) -> list[Case]:
     files = settings.files or (4 if settings.quick else 2048)
     side, device = 256 if settings.quick else 2048, settings.device
     on_cpu = Case("PNG, --device cpu", "png", side, max(1, files // 4), "cpu")
@@ -85,7 +85,7 @@ def cases(settings: Settings) -> list[Case]:
     ]
 
 
-def run(settings: Settings) -> Iterator[Table]:
+def run(settings: BenchSettings) -> Iterator[Table]:
     table = Table(
         "Grey scans to masks: seconds for the whole process, with warm caches",
         ["input", "files", "side", "gpuseg", "Mpx/s", "OpenCV", "speed-up", "decoding alone"],

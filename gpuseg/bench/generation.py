@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.bench.harness import Settings, Table, check, optional, ratio
+from gpuseg.api.optimize import optimize
+from gpuseg.bench.harness import BenchSettings, Table, check, optional, ratio
 from gpuseg.bench.optimising import Call, need_gpu, warm_up
-from gpuseg.optimize_api import optimize
-from gpuseg.options import parse_device
-from gpuseg.problems import cec
+from gpuseg.method.options import parse_device
+from gpuseg.optimisation import cec
 
 _SIZES = (1024, 100), (16384, 100), (4096, 1000)
 _SWARM: Call = {"problem": "rastrigin", "topology": "ring", "precision": "float32"}
 
 
-def run(settings: Settings) -> Iterator[Table]:
+def run(settings: BenchSettings) -> Iterator[Table]:
     need_gpu(settings)
     sizes, generations = (((64, 100),), 20) if settings.quick else (_SIZES, 1000)
     warm_up(settings, [_SWARM | {"dim": dim} for dim in {dim for _, dim in sizes}])
@@ -40,7 +40,7 @@ def run(settings: Settings) -> Iterator[Table]:
 
 
 def _time_evox(
-    settings: Settings, particles: int, shift: np.ndarray, generations: int
+    settings: BenchSettings, particles: int, shift: np.ndarray, generations: int
 ) -> float | None:
     torch = optional("evox.workflows") and optional("torch")
     if not (torch and torch.cuda.is_available()):

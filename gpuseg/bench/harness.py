@@ -12,7 +12,7 @@ from gpuseg.errors import GpusegError
 
 
 @dataclass(frozen=True)
-class Settings:
+class BenchSettings:
     device: str = "auto"
     quick: bool = False  # Small inputs: shows that a suite runs, not how fast gpuseg is.
     files: int | None = None

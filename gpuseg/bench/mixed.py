@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from gpuseg.bench.harness import Settings, Table, check
+from gpuseg.api.optimize import optimize
+from gpuseg.bench.harness import BenchSettings, Table, check
 from gpuseg.bench.optimising import median_best, warm_up
-from gpuseg.optimize_api import optimize
-from gpuseg.problems.mixed import PROBLEMS
+from gpuseg.optimisation.mixed import PROBLEMS
 
 
-def run(settings: Settings) -> Iterator[Table]:
+def run(settings: BenchSettings) -> Iterator[Table]:
     runs, evaluations = (1, 10_000) if settings.quick else (10, None)
     warm_up(settings, [{"problem": name} for name in PROBLEMS])
     table = Table(

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from gpuseg.bench import scenes
-from gpuseg.bench.harness import Settings, check, optional
+from gpuseg.bench.harness import BenchSettings, check, optional
 
 _SAMPLES = Path(__file__).resolve().parents[2] / "sample_images"  # Only a checkout has them.
 _DARKENING = 8
@@ -27,7 +27,7 @@ def camera() -> tuple[str, np.ndarray]:
     return "a generated scan", scenes.scan(512)
 
 
-def collection(settings: Settings, every: int = 1) -> tuple[str, list[np.ndarray]]:
+def collection(settings: BenchSettings, every: int = 1) -> tuple[str, list[np.ndarray]]:
     """One in `every` of the pictures, then a dark copy of every fourth, and what they are."""
     paths = sorted(_SAMPLES.glob("*.png"))
     if settings.data is not None:

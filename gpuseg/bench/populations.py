@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuseg.bench.harness import Settings, Table, check, ratio
+from gpuseg.api.optimize import optimize
+from gpuseg.bench.harness import BenchSettings, Table, check, ratio
 from gpuseg.bench.optimising import Call, need_gpu, warm_up
-from gpuseg.optimisers import OPTIMISERS
-from gpuseg.optimize_api import optimize
+from gpuseg.optimisation.registry import OPTIMISERS
 
 _POPULATIONS = 64, 1024, 16384, 1 << 20
 _MOST_ON_CPU = 16384
 
 
-def run(settings: Settings) -> Iterator[Table]:
+def run(settings: BenchSettings) -> Iterator[Table]:
     need_gpu(settings)
     dim, populations = (4, _POPULATIONS[:1]) if settings.quick else (100, _POPULATIONS)
     calls: list[Call] = [

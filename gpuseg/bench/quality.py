@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 import gpuseg
-from gpuseg.bench.harness import Settings, Skipped, Table, optional
+from gpuseg.bench.harness import BenchSettings, Skipped, Table, optional
 from gpuseg.images.masks import white_pixels
-from gpuseg.measures import f_measure
+from gpuseg.scoring.dibco import f_measure
 
 _NOISE_SDS = (0, 15, 30)
 _QUICK_SIDE = 256
@@ -28,7 +28,7 @@ class Sample(NamedTuple):
     objects: np.ndarray
 
 
-def run(settings: Settings) -> Iterator[Table]:
+def run(settings: BenchSettings) -> Iterator[Table]:
     folders = sorted(settings.data.glob("truth/*/masks")) if settings.data else []
     if not folders:
         raise Skipped("it needs truth/SET/images/ and truth/SET/masks/ in --data or $GPUSEG_DATA")

@@ -7,13 +7,13 @@ from typing import Any
 import gpuseg
 from gpuseg import backend as backends
 from gpuseg.bench import scenes
-from gpuseg.bench.harness import Settings, Skipped, Table, check, median_ms, optional, ratio
+from gpuseg.bench.harness import BenchSettings, Skipped, Table, check, median_ms, optional, ratio
 
 _PAGE = 2048
 _STAGES = ("prepare", "histogram", "search", "label")
 
 
-def run(settings: Settings) -> Iterator[Table]:
+def run(settings: BenchSettings) -> Iterator[Table]:
     backend = backends.choose(settings.device, 3)
     cp = optional("cupy")
     if backend.name != "cuda" or cp is None:

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from gpuseg import backend as backends
-from gpuseg import images
 from gpuseg.bench import scenes
-from gpuseg.bench.harness import Settings, Table, check
+from gpuseg.bench.harness import BenchSettings, Table, check
+from gpuseg.system.machine import available_memory
 
 _PAGE = 1024
 _ALLOWANCE_MB = 300
@@ -30,7 +30,7 @@ cli()
 """
 
 
-def run(settings: Settings) -> Iterator[Table]:
+def run(settings: BenchSettings) -> Iterator[Table]:
     table = Table(
         "One uncompressed TIFF to a PNG mask; memory is the peak beyond that for a tiny image",
         ["device", "type", "Mpx", "seconds", "ns/pixel", "decoded MB", "memory MB", "limit MB"],
@@ -38,7 +38,7 @@ def run(settings: Settings) -> Iterator[Table]:
     on_gpu = backends.choose(settings.device, 3).name == "cuda"
     sizes = (1, 4) if settings.quick else (40, 400)
     cases = [(dtype, megapixels) for dtype in ("uint8", "uint16") for megapixels in sizes]
-    if on_gpu and not settings.quick and images.available_memory() > 16e9:
+    if on_gpu and not settings.quick and available_memory() > 16e9:
         cases.append(("uint8", 4400))
     with tempfile.TemporaryDirectory(dir=settings.scratch) as scratch:
         for dtype, megapixels in cases:

@@ -10,10 +10,10 @@ import numpy as np
 import gpuseg
 from gpuseg import backend as backends
 from gpuseg.bench import photographs
-from gpuseg.bench.harness import Settings, Table, check, median_ms, optional, ratio
-from gpuseg.criteria import TIE
-from gpuseg.optimisers import OPTIMISERS
-from gpuseg.options import MAX_CLASSES
+from gpuseg.bench.harness import BenchSettings, Table, check, median_ms, optional, ratio
+from gpuseg.method.criteria import TIE
+from gpuseg.method.options import MAX_CLASSES
+from gpuseg.optimisation.registry import OPTIMISERS
 
 _COMPARED_CLASSES = 5
 _CLASSES = range(2, 9)
@@ -29,7 +29,7 @@ class Run(NamedTuple):
     search_ms: float
 
 
-def run(settings: Settings) -> Iterator[Table]:
+def run(settings: BenchSettings) -> Iterator[Table]:
     backend = backends.choose(settings.device, 3)
     gpu = settings.device if backend.name == "cuda" else None
     classes = (2, _COMPARED_CLASSES) if settings.quick else _CLASSES
@@ -42,12 +42,13 @@ def run(settings: Settings) -> Iterator[Table]:
 
 def _compile(backend: Any, all_classes: Sequence[int]) -> None:
     """Side by side, which is quicker than at each first use."""
-    from gpuseg.cuda import exact, search, window
+    from gpuseg.cuda.pixels import window
+    from gpuseg.cuda.search import exact, heuristic
 
-    units = {exact.UNIT, search.POLISH, window.unit("label_classes", 3)}
-    units |= {search.unit("pso", classes) for classes in all_classes}
-    units |= {search.unit(name, _COMPARED_CLASSES) for name in OPTIMISERS}
-    units |= {window.unit(stem, 1) for stem in ("histogram", "label", "label_classes")}
+    units = {exact.UNIT, heuristic.POLISH, window.unit("draw_classes", 3)}
+    units |= {heuristic.unit("pso", classes) for classes in all_classes}
+    units |= {heuristic.unit(name, _COMPARED_CLASSES) for name in OPTIMISERS}
+    units |= {window.unit(stem, 1) for stem in ("histogram", "draw", "draw_classes")}
     with backend.device:
         backend.device.load(list(units))
 

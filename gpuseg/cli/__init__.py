@@ -8,11 +8,11 @@ import click
 
 from gpuseg._version import VERSION
 from gpuseg.cli.bench import bench
+from gpuseg.cli.common import Commands
 from gpuseg.cli.doctor import doctor
 from gpuseg.cli.optimize import optimize
 from gpuseg.cli.score import score
 from gpuseg.cli.segment import segment
-from gpuseg.cli.shared import Commands
 
 
 @click.group(

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from gpuseg.bench import SUITES
-from gpuseg.cli.shared import device_option
+from gpuseg.cli.common import device_option
 
 _SUITE_LIST = "\b\nSuites:\n" + "\n".join(f"  {name:<14}{text}" for name, text in SUITES.items())
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -30,10 +30,10 @@ def bench(suites: tuple[str, ...], **given: Any) -> None:
     Prints Markdown tables. Without a SUITE, it runs them all.
     """
     from gpuseg import backend
-    from gpuseg.batch.limits import usable_cores
-    from gpuseg.bench.harness import Settings, Skipped
+    from gpuseg.bench.harness import BenchSettings, Skipped
+    from gpuseg.system.machine import usable_cores
 
-    settings = Settings(**given)
+    settings = BenchSettings(**given)
     device = backend.choose(settings.device, 3).description
     click.echo(f"Device: {device}; {usable_cores()} cores\n")
     for suite in suites or SUITES:

@@ -5,15 +5,15 @@ from typing import Any
 
 import click
 
-from gpuseg import problems
-from gpuseg.cli.shared import SectionedCommand, device_option, section, set_verbosity
+from gpuseg import optimisation
+from gpuseg.cli.common import SectionedCommand, device_option, section, set_verbosity
 from gpuseg.errors import UsageError
-from gpuseg.optimisers import OPTIMISERS, TOPOLOGIES
+from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES
 
 _EPILOG = f"""\b
 FUNCTION is a .cu file of your own, which needs a GPU, or one of:
-  {", ".join(problems.FUNCTIONS)}
-  {", ".join(problems.MIXED_PROBLEMS)}
+  {", ".join(optimisation.FUNCTIONS)}
+  {", ".join(optimisation.MIXED_PROBLEMS)}
 
 \b
 Examples:
@@ -31,8 +31,8 @@ output = section("Output")
 @click.command(cls=SectionedCommand, epilog=_EPILOG)
 @click.argument("function")
 @common("--dim", type=int, metavar="D",
-        help=f"Variables, up to {problems.MAX_DIMENSIONS}. Default: the problem's own, or "
-             f"{problems.DEFAULT_DIMENSIONS}.")
+        help=f"Variables, up to {optimisation.MAX_DIMENSIONS}. Default: the problem's own, or "
+             f"{optimisation.DEFAULT_DIMENSIONS}.")
 @common("--shift", type=click.Path(readable=False), metavar="FILE",
         help="Where a built-in function's optimum lies. Default: a fixed random point.")
 @common("--runs", type=int, default=1, show_default=True, metavar="N",
@@ -46,11 +46,11 @@ output = section("Output")
 @budget("--population", type=int, metavar="N", help="Individuals. Default: the search's own.")
 @budget("--evaluations", type=int, metavar="N",
         help="Each run's budget. Default: 5000 for each variable, and at least "
-             f"{problems.MIXED_EVALUATIONS} with integers or constraints.")
+             f"{optimisation.MIXED_EVALUATIONS} with integers or constraints.")
 @budget("--polish/--no-polish", default=None, help="End each run with a coordinate search.")
 @budget("--polish-share", type=float, metavar="SHARE",
-        help=f"Its part of the budget; 1 is polish alone. Default: {problems.POLISH_SHARE}.")
-@budget("--precision", type=click.Choice(problems.PRECISIONS), default="float64",
+        help=f"Its part of the budget; 1 is polish alone. Default: {optimisation.POLISH_SHARE}.")
+@budget("--precision", type=click.Choice(optimisation.PRECISIONS), default="float64",
         show_default=True, help="Of the variables and the function.")
 @output("--report", type=click.Path(readable=False), metavar="FILE",
         help="A record for each run: .json, .jsonl, .csv, or - for standard output.")
@@ -75,9 +75,10 @@ def optimize(
 
     from tqdm import tqdm
 
-    from gpuseg import optimize_api
+    from gpuseg.api import optimize as optimize_api
     from gpuseg.batch.inputs import identity
-    from gpuseg.reports import convergence, files, optimum
+    from gpuseg.reports import files, optimum
+    from gpuseg.reports.pictures import convergence
 
     # A mistake in these must not wait until the search is over.
     if report is not None:

@@ -8,7 +8,7 @@ import click
 
 from gpuseg.batch.settings import STANDARD_STREAM
 from gpuseg.errors import UsageError
-from gpuseg.options import OBJECTS
+from gpuseg.method.options import OBJECTS
 
 _EXAMPLES = """\b
 Examples:
@@ -57,21 +57,21 @@ def score(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from gpuseg.batch import scoring
     from gpuseg.batch.inputs import identity
-    from gpuseg.batch.limits import usable_cores
     from gpuseg.batch.naming import check_reachable
-    from gpuseg.images.formats import is_special
+    from gpuseg.reports.console import one_line
     from gpuseg.reports.files import open_report
     from gpuseg.reports.scores import ScoreTable
-    from gpuseg.reports.text import one_line
+    from gpuseg.scoring import matching
+    from gpuseg.system.machine import usable_cores
+    from gpuseg.system.special import is_special
 
     if "" in (predicted, truth, report):
         raise UsageError("a path is empty")
     if STANDARD_STREAM in (predicted, truth):
         raise UsageError("score reads files or folders, not standard input")
     check_reachable(report or "")
-    pairs = scoring.match(predicted, truth, recursive)
+    pairs = matching.match(predicted, truth, recursive)
     masks = (path for pair in pairs for path in (pair.predicted, pair.truth) if path)
     if report and (place := identity(report)) and place in map(identity, masks):
         raise UsageError(f"the report {report} would overwrite an input")
@@ -79,7 +79,7 @@ def score(
     table, failed = ScoreTable(), False
     doubted: dict[str, list[str]] = {}
     measure = functools.partial(
-        scoring.score, dark=object == "dark", dark_truth=(truth_object or object) == "dark"
+        matching.score, dark=object == "dark", dark_truth=(truth_object or object) == "dark"
     )
     show = functools.partial(click.echo, err=bool(report and is_special(report)))
     with ExitStack() as stack:

@@ -7,9 +7,8 @@ from typing import Any
 
 import click
 
-from gpuseg import images
 from gpuseg.batch.settings import RENDERINGS, SHARES, STANDARD_STREAM, Settings, Task
-from gpuseg.cli.shared import (
+from gpuseg.cli.common import (
     NumberOrWord,
     NumberPair,
     SectionedCommand,
@@ -19,11 +18,11 @@ from gpuseg.cli.shared import (
     set_verbosity,
 )
 from gpuseg.errors import UsageError
-from gpuseg.images.formats import is_special
-from gpuseg.optimisers import TOPOLOGIES
-from gpuseg.options import CRITERIA, OBJECTS, Options, parse_device
-from gpuseg.presets import PRESETS
-from gpuseg.searches import SEARCHES
+from gpuseg.images.formats import OUTPUT_FORMATS, TIFF_COMPRESSIONS, output_format
+from gpuseg.method.options import CRITERIA, OBJECTS, SEARCHES, Options, parse_device
+from gpuseg.method.presets import PRESETS
+from gpuseg.optimisation.registry import TOPOLOGIES
+from gpuseg.system.special import is_special
 
 _EXAMPLES = """\b
 Examples:
@@ -120,13 +119,13 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
         help="Also run the exact search, and report the gap. The search's time then includes it.")
 @method("--threshold", type=NumberPair(), multiple=True, metavar="S,T",
         help="Skip the search: grey and mean, in the input's units. Repeat for more classes.")
-@output("--format", metavar="|".join(images.OUTPUT_FORMATS),
-        shell_complete=completing(*images.OUTPUT_FORMATS),
+@output("--format", metavar="|".join(OUTPUT_FORMATS),
+        shell_complete=completing(*OUTPUT_FORMATS),
         help="Default: png, or tif for several pages.")
 @output("--render", type=click.Choice(RENDERINGS), default="grey", show_default=True,
         help="Evenly spaced greys, class numbers, each class's mean, or a palette.")
 @output("--bits", type=click.Choice([1, 8]), help="Bits per pixel of a two-class mask. Default: 1.")
-@output("--compression", type=click.Choice(images.TIFF_COMPRESSIONS),
+@output("--compression", type=click.Choice(TIFF_COMPRESSIONS),
         help="For TIFF. Default: deflate.")
 @output("--object", type=click.Choice(OBJECTS),
         help="Which side is the object; left-out pixels are drawn as the other. Default: bright.")
@@ -182,9 +181,9 @@ def _fill(kind: Any, given: dict[str, Any]) -> Any:
 def _settings(given: dict[str, Any]) -> Settings:
     from gpuseg.batch.naming import named_format
 
-    format = given["format"] and images.output_format(given["format"])
+    format = given["format"] and output_format(given["format"])
     if given["format"] is not None and not format:
-        raise UsageError(f"--format must be one of {', '.join(images.OUTPUT_FORMATS)}")
+        raise UsageError(f"--format must be one of {', '.join(OUTPUT_FORMATS)}")
     if given["compression"] and not format and not named_format(given["output"], None):
         format = "tif"
     format = named_format(given["output"], format)

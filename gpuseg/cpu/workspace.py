@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.cpu.histogram import count_pairs
-from gpuseg.cpu.label import draw_labels, redraw
-from gpuseg.cpu.levels import Extremes, Quantiser, grey_values
-from gpuseg.cpu.preparer import CpuPreparer
-from gpuseg.cpu.sieve import Sieve
-from gpuseg.cpu.solution import conclude
-from gpuseg.cpu.strips import strips
-from gpuseg.cpu.unfilter import unfiltered
-from gpuseg.cpu.window import window_means
-from gpuseg.options import MAX_CLASSES, Options, Pair
-from gpuseg.planes import OWN_LEVELS, Drawing, Tile
-from gpuseg.recipes import Recipe, Statistics
-from gpuseg.results import STAGES, Solution, Trace
+from gpuseg.cpu.bands import bands
+from gpuseg.cpu.objects.sieve import Sieve
+from gpuseg.cpu.pixels.draw import draw_labels, redraw
+from gpuseg.cpu.pixels.histogram import count_pairs
+from gpuseg.cpu.pixels.levels import Extremes, Quantiser, grey_values
+from gpuseg.cpu.pixels.unfilter import unfiltered
+from gpuseg.cpu.pixels.window import window_means
+from gpuseg.cpu.prepare.preparer import CpuPreparer
+from gpuseg.cpu.search.solution import conclude
+from gpuseg.method.options import MAX_CLASSES, Options, Pair
+from gpuseg.method.planes import OWN_LEVELS, Drawing, Tile
+from gpuseg.method.recipes import Recipe, Statistics
+from gpuseg.method.results import STAGES, Solution, Trace
 
 # Levels, validity and means are kept between the passes up to this size, and else made again.
 BUDGET = 192 << 20
@@ -33,10 +33,10 @@ class _Levels:
     valid: np.ndarray | None
     means: dict[int, np.ndarray] = field(default_factory=dict)
 
-    def strips(self, window: int) -> Iterator[tuple[int, np.ndarray, np.ndarray, Any]]:
+    def bands(self, window: int) -> Iterator[tuple[int, np.ndarray, np.ndarray, Any]]:
         """For each strip of the tile's own rows: its first row, levels, means and validity."""
         tile = self.tile
-        for start, stop in strips(tile.top, tile.rows, self.levels.shape[1], at_least=window):
+        for start, stop in bands(tile.top, tile.rows, self.levels.shape[1], at_least=window):
             if start not in self.means:
                 self.means[start] = window_means(self.levels, self.valid, start, stop, window)
             valid = None if self.valid is None else self.valid[start:stop]
@@ -72,7 +72,7 @@ class CpuWorkspace:
     def measure(self) -> None:
         with self._timed("prepare"):
             for tile in self._tiles:
-                for start, stop in strips(tile.top, tile.rows, tile.plane.pixels.shape[1]):
+                for start, stop in bands(tile.top, tile.rows, tile.plane.pixels.shape[1]):
                     grey, valid = grey_values(tile.plane.rows(start, stop + 1), self._options)
                     self._extremes[tile.slot].add(grey, valid)
 
@@ -89,7 +89,7 @@ class CpuWorkspace:
         height, width = plane.pixels.shape[:2]
         levels = np.empty((height, width), np.uint8)
         valid = np.empty((height, width), bool) if plane.may_leave_out(options) else None
-        for start, stop in strips(0, height, width):
+        for start, stop in bands(0, height, width):
             grey, counts = grey_values(plane.rows(start, stop), options)
             levels[start:stop] = quantiser(grey)
             if valid is not None:
@@ -119,7 +119,7 @@ class CpuWorkspace:
     def count(self) -> None:
         with self._timed("histogram"):
             for held in self._levels:
-                for _, levels, means, valid in held.strips(self._options.window):
+                for _, levels, means, valid in held.bands(self._options.window):
                     self._histograms[held.tile.slot] += count_pairs(levels, means, valid)
 
     def search(self) -> None:
@@ -137,7 +137,7 @@ class CpuWorkspace:
         with self._timed("label"):
             for held, output in zip(self._levels, outputs, strict=True):
                 solution = self._solutions[held.tile.slot]
-                for row, levels, means, valid in held.strips(self._options.window):
+                for row, levels, means, valid in held.bands(self._options.window):
                     drawn = draw_labels(levels, means, valid, solution, drawing)
                     output[row : row + len(drawn)] = drawn
 

@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 
 import pycuda.driver as cuda
 
-from gpuseg.cuda import driver, search, unfilter
-from gpuseg.cuda import window as windows
+from gpuseg.cuda import driver
 from gpuseg.cuda.buffers import DeviceLabels, LabelPool
 from gpuseg.cuda.device import Device, limit_from_environment
+from gpuseg.cuda.pixels import unfilter
+from gpuseg.cuda.pixels import window as windows
+from gpuseg.cuda.search import heuristic
 from gpuseg.cuda.workspace import CudaWorkspace
 
 _LARGEST_BUDGET = 12 << 30  # It keeps a plane that is sifted whole below 2^31 pixels.
@@ -44,7 +46,7 @@ class CudaBackend:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     def load_kernels(self, window: int) -> None:
-        units = [windows.unit("histogram", window), windows.unit("label", window), *search.UNITS]
+        units = [windows.unit("histogram", window), windows.unit("draw", window), *heuristic.UNITS]
         units.append(unfilter.UNIT)  # A run may or may not be ready in time to use it.
         with self.device:
             self.device.load(units)

@@ -8,7 +8,7 @@ import numpy as np
 import pycuda.driver as cuda
 
 from gpuseg.cuda.device import Device
-from gpuseg.planes import DeviceArray
+from gpuseg.method.planes import DeviceArray
 
 _ALIGNMENT = 256
 _BYTE = np.dtype(np.uint8)

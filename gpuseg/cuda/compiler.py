@@ -19,7 +19,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 class Unit(NamedTuple):
-    """A .cu file's stem, and the macros that it is compiled with."""
+    """A .cu file's path below kernels/ without its suffix, and the macros for it."""
 
     stem: str
     macros: tuple[str, ...] = ()
@@ -45,8 +45,8 @@ def source_folder() -> Path:
 @functools.cache
 def _source_digest() -> str:
     digest = hashlib.sha256()
-    for path in sorted(source_folder().glob("*.cu*")):
-        digest.update(path.name.encode() + b"\0" + path.read_bytes())
+    for path in sorted(source_folder().rglob("*.cu*")):
+        digest.update(f"{path.parent.name}/{path.name}\0".encode() + path.read_bytes())
     return digest.hexdigest()
 
 
@@ -138,7 +138,9 @@ def _given_source_error(unit: Unit, lines: list[str]) -> GpusegError | None:
         return None
     for line in lines:
         if found := re.match(r"(.+?)(?:\((\d+)\)|:(\d+)(?::\d+)?): [a-z ]*error[^:]*: (.*)", line):
-            if not found[1].lower().endswith(".cu") or Path(found[1]).parent == source_folder():
+            if not found[1].lower().endswith(".cu") or Path(found[1]).is_relative_to(
+                source_folder()
+            ):
                 break
             return UsageError(f"{found[1]}:{found[2] or found[3]}: {found[4]}")
         if found := re.match(r"At end of source: error: (.*)", line):
@@ -150,7 +152,7 @@ def _given_source_error(unit: Unit, lines: list[str]) -> GpusegError | None:
 
 def _entry_name(unit: Unit, target: Target) -> str:
     key = hashlib.sha256(repr((unit, target, FLAGS, _source_digest())).encode()).hexdigest()
-    return f"{unit.stem}-{target.architecture}-{key[:24]}.bin"
+    return f"{unit.stem.replace('/', '-')}-{target.architecture}-{key[:24]}.bin"
 
 
 def _load(name: str) -> bytes | None:

@@ -4,8 +4,8 @@ from typing import Any
 
 import pycuda.driver as cuda
 
-from gpuseg.cuda.histogram import TALLY_BYTES
-from gpuseg.options import MAX_CLASSES
+from gpuseg.cuda.pixels.histogram import TALLY_BYTES
+from gpuseg.method.options import MAX_CLASSES
 
 TABLES_BYTES = 256 * 256 * 32
 FOUND_BYTES = 16 + 4 * MAX_CLASSES

@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda import histogram, label, levels, search, solution, unfilter
 from gpuseg.cuda.buffers import Arena, aligned
 from gpuseg.cuda.device import Device
-from gpuseg.cuda.histogram import TALLY_BYTES
-from gpuseg.cuda.preparer import CudaPreparer
-from gpuseg.cuda.sieve import Sieve
+from gpuseg.cuda.objects.sieve import Sieve
+from gpuseg.cuda.pixels import draw, histogram, levels, unfilter
+from gpuseg.cuda.pixels.histogram import TALLY_BYTES
+from gpuseg.cuda.pixels.window import CHUNK, LevelTile
+from gpuseg.cuda.prepare.preparer import CudaPreparer
+from gpuseg.cuda.search import heuristic, solution
 from gpuseg.cuda.slots import SOLUTION_BYTES, Slots
-from gpuseg.cuda.window import CHUNK, LevelTile
-from gpuseg.options import Options, Pair
-from gpuseg.planes import DeviceArray, Drawing, Tile, threshold_range
-from gpuseg.recipes import Recipe, Statistics
-from gpuseg.results import STAGES, Solution, Trace
+from gpuseg.method.options import Options, Pair
+from gpuseg.method.planes import DeviceArray, Drawing, Tile, threshold_range
+from gpuseg.method.recipes import Recipe, Statistics
+from gpuseg.method.results import STAGES, Solution, Trace
 
 
 class CudaWorkspace:
@@ -153,7 +154,7 @@ class CudaWorkspace:
 
     def search(self) -> None:
         value_range = threshold_range(self._options, self._known_range)
-        search.search(
+        heuristic.search(
             self._device, self._stream, self._slots, self._used, self._options, value_range
         )
         self._mark("search")
@@ -183,9 +184,7 @@ class CudaWorkspace:
     def _draw(self, drawing: Drawing, pointers: Sequence[int]) -> list[LevelTile]:
         pairs = zip(self._tiles, pointers, strict=True)
         tiles = [LevelTile(tile.levels, tile.valid, pointer, *tile[3:]) for tile, pointer in pairs]
-        label.label(
-            self._device, self._stream, tiles, self._options, self._slots.solutions, drawing
-        )
+        draw.draw(self._device, self._stream, tiles, self._options, self._slots.solutions, drawing)
         return tiles
 
     def _deliver(self, outputs: Sequence[Any], pointers: Sequence[int]) -> None:
@@ -234,7 +233,7 @@ class CudaWorkspace:
         return counts
 
     def trace(self, slot: int) -> Trace | None:
-        return search.read_trace(self._slots, slot, self._options)
+        return heuristic.read_trace(self._slots, slot, self._options)
 
     def trim(self, kept_bytes: int) -> None:
         """Give a large image's scratch memory back to the card."""

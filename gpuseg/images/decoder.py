@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gpuseg.images.limits import check_size
 from gpuseg.images.metadata import NO_METADATA, Metadata, PageInfo
+from gpuseg.images.size_check import check_size
 from gpuseg.images.source import Source
 
 Allocate = Callable[[tuple[int, ...], np.dtype], np.ndarray]

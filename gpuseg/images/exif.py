@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.metadata import Resolution
 from gpuseg.images.source import Source
-from gpuseg.images.tiff_tags import Directory
 
 EXIF_PREFIX = b"Exif\0\0"
 

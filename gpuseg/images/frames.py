@@ -5,9 +5,9 @@ from typing import BinaryIO
 
 from gpuseg.errors import InputError
 from gpuseg.images.formats import PNG_SIGNATURE, input_format
-from gpuseg.images.limits import check_memory
-from gpuseg.images.netpbm_syntax import MAGICS, next_magic, plain_raster, read_header
-from gpuseg.images.png_chunks import CHUNK_START
+from gpuseg.images.formats.netpbm.syntax import MAGICS, next_magic, plain_raster, read_header
+from gpuseg.images.formats.png.chunks import CHUNK_START
+from gpuseg.images.size_check import check_memory
 from gpuseg.images.source import cut_off
 
 # A header's claim is never allocated at once: memory is taken only as bytes arrive.

@@ -11,10 +11,11 @@ import numpy as np
 
 from gpuseg.errors import GpusegError, InputError
 from gpuseg.images.decoder import Allocate, Decoder
-from gpuseg.images.formats import input_format, is_regular_file
-from gpuseg.images.limits import DEFAULT_MAX_PIXELS
+from gpuseg.images.formats import input_format
 from gpuseg.images.metadata import Metadata, PageInfo
+from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.images.source import Source
+from gpuseg.system.special import is_regular_file
 
 _WRITTEN_FORMATS = ("png", "tiff", "netpbm", "npy")
 _Page = TypeVar("_Page")
@@ -114,8 +115,9 @@ def written_by_gpuseg(path: str | os.PathLike[str]) -> bool:
 
 @functools.cache
 def _decoder_class(name: str) -> type[Decoder]:
-    """Each format has a module read_NAME, so only the codecs in use are ever imported."""
-    return getattr(import_module(f"gpuseg.images.read_{name}"), f"{name.capitalize()}Decoder")
+    """Only the codecs in use are ever imported."""
+    module = f"{name}.read" if name in ("png", "tiff", "netpbm") else name
+    return getattr(import_module(f"gpuseg.images.formats.{module}"), f"{name.capitalize()}Decoder")
 
 
 def _input_error(error: Exception, format_name: str) -> InputError:

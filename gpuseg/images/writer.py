@@ -6,17 +6,17 @@ from importlib import import_module
 from typing import BinaryIO, Self
 
 from gpuseg.errors import UsageError
-from gpuseg.images.atomic import output_error
 from gpuseg.images.encoder import Encoder, Mask
 from gpuseg.images.formats import OUTPUT_FORMATS, TIFF_COMPRESSIONS
 from gpuseg.images.metadata import Metadata, PageInfo
+from gpuseg.system.atomic import output_error
 
 
 @functools.cache
 def _encoder_class(format: str) -> type[Encoder]:
     """Imported on demand, to keep start-up short."""
     module = import_module(
-        "gpuseg.images." + {"png": "write_png", "tif": "write_tiff"}.get(format, "write_raw")
+        "gpuseg.images.formats." + {"png": "png.write", "tif": "tiff.write"}.get(format, "raw")
     )
     return getattr(module, f"{format.capitalize()}Encoder")
 

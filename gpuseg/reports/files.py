@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from gpuseg.errors import UsageError
-from gpuseg.images.atomic import atomic_write, output_error
-from gpuseg.images.formats import is_special
 from gpuseg.reports.records import Record
+from gpuseg.system.atomic import atomic_write, output_error
+from gpuseg.system.special import is_special
 
 FORMATS = ("json", "jsonl", "csv")
 SEGMENT_FORMATS = (*FORMATS, "html")

@@ -4,7 +4,7 @@ import math
 import statistics
 from typing import Any
 
-from gpuseg.problems.result import Optimum, Run
+from gpuseg.optimisation.result import Optimum, Run
 
 _MOST_VARIABLES_SHOWN = 12
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from gpuseg.options import Options
+from gpuseg.method.options import Options
 
 if TYPE_CHECKING:
-    from gpuseg.results import Summary
+    from gpuseg.method.results import Summary
 
 Record = dict[str, Any]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpuseg.reports.console import one_line
 from gpuseg.reports.records import Record
-from gpuseg.reports.text import one_line
 
 _HEADINGS = {
     "f_measure": "F-measure",

@@ -9,9 +9,9 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
-from gpuseg.bench.harness import Settings
+from gpuseg.bench.harness import BenchSettings
+from gpuseg.cli.common import Commands
 from gpuseg.cli.optimize import optimize
-from gpuseg.cli.shared import Commands
 from tests.command import tree
 
 SMALL = "schwefel --dim 5 --evaluations 2000 --runs 3"
@@ -77,5 +77,5 @@ def test_the_report_never_replaces_the_shift(folder):
 
 @pytest.mark.parametrize("suite", ["cec", "mixed"])
 def test_the_benchmarks_run(suite):
-    tables = importlib.import_module(f"gpuseg.bench.{suite}").run(Settings("cpu", quick=True))
+    tables = importlib.import_module(f"gpuseg.bench.{suite}").run(BenchSettings("cpu", quick=True))
     assert all(len(table.rows) > 2 and table.markdown() for table in list(tables))

@@ -21,7 +21,7 @@ import tifffile
 from PIL import Image
 
 import gpuseg
-from gpuseg.images import split_frames
+from gpuseg.images.frames import split_frames
 from tests import pictures
 from tests.command import GPUSEG, environment, invoke, process, save, segment, tree, white
 from tests.pictures import TWO, TWO_LABELS

@@ -8,37 +8,38 @@ from concurrent.futures import ThreadPoolExecutor
 from gpuseg.cuda import compiler
 from gpuseg.cuda.compiler import Unit
 from gpuseg.errors import DeviceError
-from gpuseg.optimisers import OPTIMISERS
-from gpuseg.problems import FUNCTIONS
-from gpuseg.problems.request import job_for
+from gpuseg.optimisation import FUNCTIONS
+from gpuseg.optimisation.registry import OPTIMISERS
+from gpuseg.optimisation.request import budget_for
 
 # For each file that takes macros, enough settings to reach all of its code.
 WINDOWS = [(f"RADIUS={radius}",) for radius in (0, 1, 15)]
 JOBS = [
-    *(job_for("sphere", dim=5, search=name) for name in OPTIMISERS),
+    *(budget_for("sphere", dim=5, search=name) for name in OPTIMISERS),
     *(
-        job_for(function, dim=40, search=name, precision="float32")
+        budget_for(function, dim=40, search=name, precision="float32")
         for function, name in zip(itertools.cycle(FUNCTIONS), OPTIMISERS)
     ),
-    job_for("griewank", dim=1000),
-    job_for("floudas"),
+    budget_for("griewank", dim=1000),
+    budget_for("floudas"),
 ]
 MACROS = {
-    "histogram": WINDOWS,
-    "label": WINDOWS,
-    "label_classes": WINDOWS,
-    "levels": [(f"SAMPLE={name}",) for name in ("u8", "i32", "f16", "f64")],
-    "search": [
+    "pixels/histogram": WINDOWS,
+    "pixels/draw": WINDOWS,
+    "pixels/draw_classes": WINDOWS,
+    "pixels/levels": [(f"SAMPLE={name}",) for name in ("u8", "i32", "f16", "f64")],
+    "search/heuristic": [
         (*OPTIMISERS["pso"].macros, "CLASSES=16"),
         *((*optimiser.macros, "CLASSES=2") for optimiser in OPTIMISERS.values()),
     ],
-    "optimize": [job.macros for job in JOBS],
+    "functions/optimize": [job.macros for job in JOBS],
 }
 
 
 def main(architectures):
     nvcc = compiler.find_nvcc() or sys.exit("nvcc was not found")
-    stems = sorted(path.stem for path in compiler.source_folder().glob("*.cu"))
+    folder = compiler.source_folder()
+    stems = sorted(str(path.relative_to(folder).with_suffix("")) for path in folder.rglob("*.cu"))
     units = [Unit(stem, macros) for stem in stems for macros in MACROS.get(stem, [()])]
 
     def build(job):

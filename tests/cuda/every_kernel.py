@@ -6,11 +6,11 @@ import numpy as np
 from PIL import Image
 
 import gpuseg
-from gpuseg import images
-from gpuseg.batch.pages import PlaneReader
+from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.settings import Settings
-from gpuseg.optimisers import OPTIMISERS
-from gpuseg.planes import Drawing, Plane
+from gpuseg.images.reader import open_image
+from gpuseg.method.planes import Drawing, Plane
+from gpuseg.optimisation.registry import OPTIMISERS
 from tests import pictures
 from tests.stages import assert_same, run, run_batch
 
@@ -24,7 +24,7 @@ def check(batch, **options):
 def filtered(picture):
     stream = io.BytesIO()
     Image.fromarray(picture).save(stream, "png")
-    with images.open_image(stream.getvalue()) as image:
+    with open_image(stream.getvalue()) as image:
         return PlaneReader(Settings()).read(image, 0, filtered=True)
 
 

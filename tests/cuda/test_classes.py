@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from gpuseg import backend
-from gpuseg.optimisers import OPTIMISERS, TOPOLOGIES
-from gpuseg.options import CRITERIA
-from gpuseg.planes import Drawing
+from gpuseg.method.options import CRITERIA
+from gpuseg.method.planes import Drawing
+from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES
 from tests import pictures
 from tests.cuda.test_twins import SHAPES, check, with_holes
 

@@ -12,7 +12,7 @@ from gpuseg.cuda.compiler import Target, Unit
 from gpuseg.errors import DeviceError
 
 TARGET = Target("sm_90", 13000)
-UNIT = Unit("label", ("RADIUS=1",))
+UNIT = Unit("pixels/draw", ("RADIUS=1",))
 NVCC = """#!/bin/sh
 echo call >> "$(dirname "$0")/calls"
 flags=
@@ -41,11 +41,21 @@ def test_only_the_first_use_compiles_and_says_so(calls, caplog):
 
 
 def test_another_card_macro_or_source_compiles_again(calls, monkeypatch):
-    compiler.cubins([UNIT, Unit("label", ("RADIUS=2",))], TARGET)
+    compiler.cubins([UNIT, Unit("pixels/draw", ("RADIUS=2",))], TARGET)
     compiler.cubins([UNIT], Target("sm_75", 13000))
     monkeypatch.setattr(compiler, "_source_digest", lambda: "edited")
     compiler.cubins([UNIT], TARGET)
     assert calls() == 4
+
+
+def test_an_edit_in_a_subfolder_changes_the_digest(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiler, "source_folder", lambda: tmp_path)
+    (tmp_path / "pixels").mkdir()
+    digests = set()
+    for text in "one", "other":
+        (tmp_path / "pixels" / "window.cuh").write_text(text)
+        digests.add(compiler._source_digest.__wrapped__())
+    assert len(digests) == 2
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], bytes.upper])

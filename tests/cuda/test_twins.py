@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gpuseg import backend
-from gpuseg.options import CRITERIA
-from gpuseg.planes import Drawing, Plane
+from gpuseg.method.options import CRITERIA
+from gpuseg.method.planes import Drawing, Plane
 from tests import pictures
 from tests.data import DATA, needs_data
 from tests.stages import assert_same, run, run_batch

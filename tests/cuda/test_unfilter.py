@@ -15,8 +15,8 @@ pytestmark = pytest.mark.gpu
 def on_device(planes):
     import pycuda.driver as cuda
 
-    from gpuseg.cuda import unfilter
     from gpuseg.cuda.buffers import Arena
+    from gpuseg.cuda.pixels import unfilter
 
     device, results = backend.choose("cuda", 3).device, []
     with device:

@@ -10,7 +10,10 @@ import tifffile
 from hypothesis import HealthCheck, settings
 from PIL import Image
 
-from gpuseg.images import Mask, MaskWriter, Metadata, PageInfo, open_image
+from gpuseg.images.encoder import Mask
+from gpuseg.images.metadata import Metadata, PageInfo
+from gpuseg.images.reader import open_image
+from gpuseg.images.writer import MaskWriter
 
 TWO = np.repeat(np.array([[50, 200]], np.uint8), 32, axis=1).repeat(64, axis=0)
 

@@ -15,15 +15,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuseg.errors import InputError, UsageError
-from gpuseg.images import (
-    IMAGE_SUFFIXES,
-    OUTPUT_FORMATS,
-    limits,
-    looks_like_image,
-    open_image,
-    output_format,
-)
+from gpuseg.images import size_check
 from gpuseg.images import source as source_module
+from gpuseg.images.formats import IMAGE_SUFFIXES, OUTPUT_FORMATS, looks_like_image, output_format
+from gpuseg.images.reader import open_image
+from gpuseg.system.machine import probe_memory
 from tests.data import ROOT
 from tests.images.pictures import (
     TWO,
@@ -237,7 +233,7 @@ def test_max_pixels_applies_to_each_page_of_every_format(name):
 
 
 def test_a_page_larger_than_memory_is_refused(monkeypatch):
-    monkeypatch.setattr(limits, "available_memory", lambda: 10**8)
+    monkeypatch.setattr(size_check, "available_memory", lambda: 10**8)
     assert header(png_claiming(9000, 9000)).pages[0].nbytes == 81 * 10**6
     with pytest.raises(InputError, match=r"0.40 GB.*--max-pixels"):
         open_image(png_claiming(20000, 20000))
@@ -279,7 +275,7 @@ def test_available_memory_respects_control_groups(files, expected, tmp_path):
     for name, text in {"proc/meminfo": "MemAvailable:  8000 kB", **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert limits.probe_memory(str(tmp_path)) == expected
+    assert probe_memory(str(tmp_path)) == expected
 
 
 def test_output_formats():
@@ -297,10 +293,12 @@ def test_libraries_load_only_when_needed_and_stay_quiet(tmp_path):
     (tmp_path / "x.tif").write_bytes(SAMPLES["tiff"])
     script = """if True:
         import sys
-        from gpuseg.images import IMAGE_SUFFIXES, atomic_write, looks_like_image, output_format
+        from gpuseg.images.formats import IMAGE_SUFFIXES, looks_like_image, output_format
+        from gpuseg.system.atomic import atomic_write
         assert "numpy" not in sys.modules
         def loaded(): print(*(m for m in ("imagecodecs", "PIL", "tifffile") if m in sys.modules))
-        from gpuseg.images import MaskWriter, open_image
+        from gpuseg.images.reader import open_image
+        from gpuseg.images.writer import MaskWriter
         open_image(sys.argv[1]).read(0)
         loaded()
         open_image("/dev/stdin").read(0)

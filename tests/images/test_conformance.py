@@ -7,7 +7,8 @@ import tifffile
 from PIL import Image, ImageOps, ImageSequence
 
 from gpuseg.errors import InputError
-from gpuseg.images import IMAGE_SUFFIXES, looks_like_image, written_by_gpuseg
+from gpuseg.images.formats import IMAGE_SUFFIXES, looks_like_image
+from gpuseg.images.reader import written_by_gpuseg
 from tests.data import DATA, needs_data
 from tests.images.pictures import assert_close, assert_same, read_one, read_pages
 

@@ -5,7 +5,8 @@ import io
 import pytest
 
 from gpuseg.errors import InputError
-from gpuseg.images import limits, split_frames
+from gpuseg.images import size_check
+from gpuseg.images.frames import split_frames
 from tests.images.pictures import read_pages, samples_of_every_format
 
 SAMPLES = samples_of_every_format()
@@ -67,6 +68,6 @@ def test_a_cut_last_frame_is_an_error_after_the_whole_ones(name):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_streams(data, cause, monkeypatch):
-    monkeypatch.setattr(limits, "available_memory", lambda: 10**8)
+    monkeypatch.setattr(size_check, "available_memory", lambda: 10**8)
     with pytest.raises(InputError, match=cause):
         next(split_frames(io.BytesIO(data)))

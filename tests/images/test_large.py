@@ -10,7 +10,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from gpuseg.images import open_image
+from gpuseg.images.reader import open_image
 from tests.images.pictures import assert_same, by_pillow, by_tifffile, netpbm, npy, png_chunk
 
 

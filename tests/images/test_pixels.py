@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps, ImageSequence
 
-from gpuseg.images import Resolution, open_image
+from gpuseg.images.metadata import Resolution
+from gpuseg.images.reader import open_image
 from tests.images.pictures import (
     TWO,
     assert_close,

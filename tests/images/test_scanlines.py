@@ -8,20 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from gpuseg.cpu.unfilter import unfiltered
+from gpuseg.cpu.pixels.unfilter import unfiltered
 from gpuseg.errors import InputError
-from gpuseg.images import open_image, read_png
+from gpuseg.images.formats.png import read as read_png
+from gpuseg.images.reader import open_image
 from tests.data import needs_data
 from tests.images.pictures import assert_same, by_pillow, noise, read_one, seeded
-from tests.scanlines import (
-    LAYOUTS,
-    PNG_SUITE,
-    chunks_of,
-    filter_rows,
-    png_of,
-    read_plane,
-    shape_of,
-)
+from tests.scanlines import LAYOUTS, PNG_SUITE, chunks_of, filter_rows, png_of, read_plane, shape_of
 
 GREY = noise((20, 30))
 HEADER, DATA, END = chunks_of(GREY)

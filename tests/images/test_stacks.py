@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gpuseg.errors import InputError
-from gpuseg.images import Metadata, Resolution, Series, read_npy
+from gpuseg.images.formats import npy as read_npy
+from gpuseg.images.metadata import Metadata, Resolution, Series
 from tests.images.pictures import (
     TWO,
     assert_same,

@@ -12,17 +12,13 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gpuseg.errors import OutputError, UsageError
-from gpuseg.images import (
-    OUTPUT_FORMATS,
-    MaskWriter,
-    Metadata,
-    PageInfo,
-    Resolution,
-    split_frames,
-    write_png,
-    write_tiff,
-    written_by_gpuseg,
-)
+from gpuseg.images.formats import OUTPUT_FORMATS
+from gpuseg.images.formats.png import write as write_png
+from gpuseg.images.formats.tiff import write as write_tiff
+from gpuseg.images.frames import split_frames
+from gpuseg.images.metadata import Metadata, PageInfo, Resolution
+from gpuseg.images.reader import written_by_gpuseg
+from gpuseg.images.writer import MaskWriter
 from tests.images.pictures import (
     TWO,
     assert_same,

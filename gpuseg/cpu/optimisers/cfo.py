@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuseg.cpu.optimisers.population import Search, confine
-from gpuseg.cpu.random import Random
+from gpuseg.cpu.optimisers.random import Random
 
 SHRINK_EVERY = 20
 GRAVITY = 2

@@ -1,7 +1,7 @@
 """A cellular genetic algorithm: each cell of a torus mates with the fitter of two neighbours."""
 
 from gpuseg.cpu.optimisers.genetics import FATHER_SLOT, Genetic
-from gpuseg.cpu.random import Random, below, high, low
+from gpuseg.cpu.optimisers.random import Random, below, high, low
 
 
 class Cga(Genetic):

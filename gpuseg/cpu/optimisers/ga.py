@@ -1,7 +1,7 @@
 """A generational genetic algorithm with binary tournaments and one elite."""
 
 from gpuseg.cpu.optimisers.genetics import FATHER_SLOT, MOTHER_SLOT, Genetic
-from gpuseg.cpu.random import Random
+from gpuseg.cpu.optimisers.random import Random
 
 
 class Ga(Genetic):

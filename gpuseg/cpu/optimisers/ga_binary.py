@@ -4,7 +4,7 @@ import numpy as np
 
 from gpuseg.cpu.optimisers import genetics
 from gpuseg.cpu.optimisers.population import confine
-from gpuseg.cpu.random import Random, below, high, low
+from gpuseg.cpu.optimisers.random import Random, below, high, low
 
 BITS = 20
 STEPS = 1 << BITS

@@ -1,9 +1,9 @@
-"""Selection, crossover and mutation, bit for bit as kernels/genetics.cuh explains them."""
+"""Selection, crossover and mutation, bit for bit as in kernels/optimisers/genetics.cuh."""
 
 import numpy as np
 
 from gpuseg.cpu.optimisers.population import Search, confine
-from gpuseg.cpu.random import Random, below, high, low
+from gpuseg.cpu.optimisers.random import Random, below, high, low
 
 CROSSOVER_BELOW = int(0.9 * 2**32)
 MOTHER_SLOT, FATHER_SLOT, CROSSOVER_SLOT, MUTATION_SLOTS = range(4)

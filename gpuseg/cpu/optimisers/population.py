@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from gpuseg.cpu.random import Random
-from gpuseg.optimisers import Plan
+from gpuseg.cpu.optimisers.random import Random
+from gpuseg.optimisation.registry import Plan
 
 
 class Objective(Protocol):
@@ -24,8 +24,9 @@ class Objective(Protocol):
 class Search(abc.ABC):
     """One run. An optimiser derives from this, and adds `step`."""
 
-    points: np.ndarray
+    points: np.ndarray  # (population, dimensions); for a swarm, its best positions.
     fitness: np.ndarray
+    trace: np.ndarray  # The best fitness up to each generation; empty unless asked for.
 
     def __init__(self, objective: Objective, plan: Plan) -> None:
         self._objective = objective

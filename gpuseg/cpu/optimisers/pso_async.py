@@ -1,7 +1,7 @@
 """The swarm without barriers. NumPy has no races, so interleaved groups take turns instead."""
 
 from gpuseg.cpu.optimisers.pso import Pso
-from gpuseg.cpu.random import Random
+from gpuseg.cpu.optimisers.random import Random
 
 GROUPS = 3
 

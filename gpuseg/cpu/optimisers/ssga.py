@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuseg.cpu.optimisers.genetics import FATHER_SLOT, MOTHER_SLOT, Genetic
-from gpuseg.cpu.random import Random
+from gpuseg.cpu.optimisers.random import Random
 
 
 class Ssga(Genetic):

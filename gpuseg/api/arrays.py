@@ -1,0 +1,114 @@
+"""Takes in a caller's arrays, on the host or on a GPU, and finds the planes in them."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuseg.errors import InputError, UsageError
+from gpuseg.method.options import Options
+from gpuseg.method.planes import Array, DeviceArray, Plane, channel_index
+
+_BYTE = np.dtype(np.uint8)
+
+
+def as_array(source: Any) -> Array:
+    """A view of `source` with a real dtype in native byte order; booleans become 0 and 1."""
+    try:
+        interface = source.__cuda_array_interface__
+    except AttributeError:
+        return _host_array(source)
+    if interface.get("mask") is not None:
+        raise InputError("masked GPU arrays are not supported: pass the mask as roi")
+    dtype = np.dtype(interface["typestr"])
+    _check_dtype(dtype)
+    if not dtype.isnative:
+        raise InputError("a GPU array must be in native byte order")
+    strides = interface.get("strides")
+    array = DeviceArray(
+        int(interface["data"][0]),
+        tuple(interface["shape"]),
+        _BYTE if dtype.kind == "b" else dtype,
+        None if strides is None else tuple(strides),
+        source,
+    )
+    if dtype.itemsize > 1 and any(
+        step % dtype.itemsize for step in (array.pointer, *array.strides)
+    ):
+        raise InputError("a GPU array's address and strides must be multiples of its item size")
+    return array
+
+
+def _host_array(source: Any) -> np.ndarray:
+    if isinstance(source, np.ma.MaskedArray):
+        raise InputError("masked arrays are not supported: pass array.data and roi=~array.mask")
+    array = np.asarray(source)
+    _check_dtype(array.dtype)
+    if array.dtype.kind == "b":
+        return array.astype(_BYTE)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _check_dtype(dtype: np.dtype) -> None:
+    if dtype.kind not in "buif" or dtype.itemsize > 8:
+        raise InputError(f"an image must be an array of real numbers, not of {dtype}")
+
+
+def split_planes(
+    array: Array, channel_axis: int | None, roi: Any, options: Options
+) -> tuple[list[Plane], tuple[int, ...]]:
+    """The planes of an image or stack, and the shape of its labels."""
+    shape, channel, alpha = array.shape, None, None
+    if channel_axis is not None:
+        if not -array.ndim <= channel_axis < array.ndim:
+            raise UsageError(f"channel_axis {channel_axis} is not an axis of shape {shape}")
+        axes = list(range(array.ndim))
+        axes.append(axes.pop(channel_axis))
+        array = array.transpose(axes)
+        shape = array.shape[:-1]
+        channel, alpha = _pick_channels(array.shape[-1], options)
+    elif array.ndim > 2 and shape[-1] in (3, 4):
+        raise UsageError(
+            f"shape {shape} looks like colour: pass channel_axis=-1 (or, for a stack that narrow, "
+            "add an axis of length 1 and name that)"
+        )
+    elif options.channel is not None:
+        raise UsageError("channel needs a channel_axis")
+    if len(shape) < 2 or 0 in array.shape:
+        raise InputError(f"an image needs rows and columns of pixels, but the shape is {shape}")
+
+    stacked = len(shape) - 2
+    pictures = entries(array, stacked)
+    if roi is None:
+        return [Plane(picture, channel, alpha) for picture in pictures], shape
+    roi = _as_roi(roi, shape, array)
+    regions = entries(roi, stacked) if roi.ndim > 2 else [roi] * len(pictures)
+    pairs = zip(pictures, regions, strict=True)
+    return [Plane(picture, channel, alpha, region) for picture, region in pairs], shape
+
+
+def entries(array: Any, axes: int) -> list[Any]:
+    """Views of every entry along the first `axes` axes, in C order."""
+    views = [array]
+    for _ in range(axes):
+        views = [view[index] for view in views for index in range(view.shape[0])]
+    return views
+
+
+def _pick_channels(channels: int, options: Options) -> tuple[int | None, int | None]:
+    # A caller who picks a channel may well have four dyes, so the fourth is not alpha then.
+    if options.channel is not None:
+        return channel_index(options.channel, channels), None
+    if channels not in (1, 3, 4):
+        raise UsageError(f"{channels} channels are neither RGB nor RGBA: pick one with channel")
+    return (0 if channels == 1 else None), (3 if channels == 4 else None)
+
+
+def _as_roi(source: Any, shape: tuple[int, ...], image: Array) -> Array:
+    roi = as_array(source)
+    if roi.shape not in (shape, shape[-2:]):
+        raise UsageError(f"roi has shape {roi.shape}, but the image has {shape}")
+    if isinstance(roi, np.ndarray):
+        return roi if roi.dtype.itemsize == 1 else roi != 0
+    if roi.dtype.itemsize != 1 or isinstance(image, np.ndarray):
+        raise UsageError("a roi on the GPU must be bool or uint8, and its image on the GPU too")
+    return roi

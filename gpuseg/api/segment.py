@@ -1,0 +1,135 @@
+"""`gpuseg.segment()`."""
+
+import functools
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuseg import backend as backends
+from gpuseg.api.arrays import as_array, entries, split_planes
+from gpuseg.cuda import driver
+from gpuseg.errors import InputError, UsageError
+from gpuseg.method.options import Options, parse_device
+from gpuseg.method.planes import DeviceArray, Drawing
+from gpuseg.method.results import Result
+from gpuseg.pipeline import stages
+
+# Checking the options is a tenth of a call's time in Python, and most calls repeat the last one's.
+_cached_options = functools.lru_cache(maxsize=16, typed=True)(Options)
+
+
+def segment(
+    array: Any,
+    *,
+    device: str = "auto",
+    search: str = Options.search,
+    classes: int = Options.classes,
+    window: int = Options.window,
+    criterion: str = Options.criterion,
+    seed: int = Options.seed,
+    particles: int | None = None,
+    steps: int | None = None,
+    topology: str = Options.topology,
+    polish: bool = Options.polish,
+    verify: bool = Options.verify,
+    threshold: Sequence[float] | Sequence[Sequence[float]] | None = None,
+    range: Sequence[float] | None = None,
+    channel_axis: int | None = None,
+    channel: int | str | None = None,
+    roi: Any = None,
+    ignore: float | None = None,
+    object: str | None = None,
+    invert: bool = False,
+    preset: str | None = None,
+    flatten: int | str | None = None,
+    sharpen: float | None = None,
+    denoise: bool | None = None,
+    clip: Sequence[float] | str | None = None,
+    local_contrast: bool | None = None,
+    gamma: float | None = None,
+    min_size: int | str | None = None,
+    min_edge: int | None = None,
+) -> Result:
+    """Segment an image, or a stack with one shared threshold, by 2D Otsu.
+
+    `array` is anything that NumPy takes, or a GPU array with `__cuda_array_interface__`, which is
+    read in place and gets its labels on the GPU. With more than two axes it is a stack, unless
+    `channel_axis` names its channels. The other keywords are the options of `gpuseg segment`.
+
+    The result's `labels` are uint8: the classes from 0 for the darkest, and 255 for pixels that
+    are left out. Raises `UsageError` for wrong options, `InputError` for an array that is no image
+    or has too few levels for the classes, and `DeviceError` if the device is unavailable. Safe to
+    call from several threads.
+
+    >>> result = segment(np.array([[10, 10, 200, 200]], np.uint8), device="cpu")
+    >>> result.labels.tolist(), result.fractions
+    ([[0, 0, 1, 1]], (0.5, 0.5))
+    """
+    started = time.perf_counter()
+    options = _options(
+        window=window,
+        criterion=criterion,
+        search=search,
+        classes=classes,
+        seed=seed,
+        particles=particles,
+        steps=steps,
+        topology=topology,
+        polish=polish,
+        verify=verify,
+        channel=channel,
+        ignore=ignore,
+        object=object,
+        invert=invert,
+        threshold=threshold,
+        range=range,
+        preset=preset,
+        flatten=flatten,
+        sharpen=sharpen,
+        denoise=denoise,
+        clip=clip,
+        local_contrast=local_contrast,
+        gamma=gamma,
+        min_size=min_size,
+        min_edge=min_edge,
+    )
+    image = as_array(array)
+    planes, shape = split_planes(image, channel_axis, roi, options)
+    labels: Any
+    if isinstance(image, DeviceArray):
+        backend: Any = backends.choose(_device_holding(image, device), options.window)
+        labels = backend.new_labels(shape)
+    else:
+        backend = backends.choose(device, options.window)
+        labels = np.empty(shape, np.uint8)
+
+    drawing = Drawing.labels(options.classes, bool(invert))
+    job = stages.Job(planes, entries(labels, len(shape) - 2), options, drawing)
+    workspace = backend.acquire()
+    try:
+        summary, timings, _ = stages.run(workspace, job)
+    finally:
+        backend.release(workspace)
+    if summary.status == "error":
+        raise InputError(summary.message)
+    timings["total"] = (time.perf_counter() - started) * 1e3
+    return Result(**vars(summary), labels=labels, device=backend.name, timings=timings)
+
+
+def _options(**keywords: Any) -> Options:
+    try:
+        return _cached_options(**keywords)
+    except TypeError:  # A list or an array cannot be a key.
+        return Options(**keywords)
+
+
+def _device_holding(image: DeviceArray, device: str) -> str:
+    kind, asked = parse_device(device)
+    if kind == "cpu":
+        raise UsageError("the array is on a GPU: copy it to the host to use device='cpu'")
+    card = driver.card_holding(image.pointer) if driver.card_count() > 1 else 0
+    if ":" in device and asked != card:
+        raise UsageError(f"the array is on cuda:{card}, not on {device}")
+    return f"cuda:{card}"

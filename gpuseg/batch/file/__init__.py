@@ -1,0 +1,1 @@
+"""One file, from its header to its mask."""

@@ -1,0 +1,104 @@
+"""Where one file's masks go: whether they may, in which format, and the writers that take them."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import IO, Any
+
+from gpuseg.batch.file.rendering import rendering
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.errors import OutputError
+from gpuseg.images.encoder import Mask
+from gpuseg.images.metadata import Metadata
+from gpuseg.images.reader import written_by_gpuseg
+from gpuseg.images.writer import MaskWriter
+from gpuseg.system.atomic import atomic_write, discard_leftover
+from gpuseg.system.special import is_special
+
+_PIPED_BYTES_IN_MEMORY = 16 << 20
+
+
+class Destination:
+    """Nothing is created before the first page, and nothing has its name before the last."""
+
+    def __init__(
+        self, task: Task, settings: Settings, image: Any, indices: Sequence[int], piped: bool
+    ) -> None:
+        self._task, self._settings, self._piped = task, settings, piped
+        self._pages = [image.pages[index] for index in indices]
+        count = len(image.pages)
+        self.name = task.output(settings.format, count)
+        self._overlay = task.overlay(count) if settings.overlay else None
+        suffix = os.path.splitext(self.name)[1][1:] if task.chosen else settings.format
+        self._format = suffix or ("png" if count == 1 else "tif")
+        self.spool: IO[bytes] | None = None  # The mask of a piped run.
+        self._writing = ExitStack()
+        self._masks: Any = None
+        self._overlays: Any = None
+        self._written = 0
+
+    def is_done(self) -> bool:
+        """Whether `--skip-existing` passes over this file."""
+        settings = self._settings
+        if self._piped or not settings.skip_existing:
+            return False
+        if exists := os.path.isfile(path := settings.locate(self.name)):
+            discard_leftover(path)
+        return exists
+
+    def claim(self, metadata: "Metadata") -> None:
+        """Raise unless the outputs may be written, and settle how classes are drawn."""
+        if self._task.chosen:
+            self._spare_foreign(self.name)
+        if self._overlay:
+            self._spare_foreign(self._overlay)
+        count = len(self._pages)
+        if count > 1 and self._format == "png" and not is_special(self.name):
+            raise OutputError(f"a PNG cannot hold its {count} pages; use .tif or .npy")
+        self._metadata = metadata
+        self.drawing, self.palette = rendering(
+            self._settings, self._format, metadata.is_scientific_stack
+        )
+
+    def write(self, rows: Any, overlay: Any = None) -> None:
+        """Add the next page's mask and, with `--overlay`, its rows of red, green and blue."""
+        if self._masks is None:
+            self._start()
+        width = self._pages[self._written].width
+        self._masks.write(Mask(rows, width, 1 if self.drawing.packed else 8, self.palette))
+        if self._overlays:
+            self._overlays.write(Mask(overlay, width, 24))
+        self._written += 1
+        if self._written == len(self._pages):
+            self._writing.close()
+
+    def abandon(self) -> None:
+        """Remove what was written so far."""
+        with suppress(Exception):
+            self._writing.__exit__(OutputError, OutputError("abandoned"), None)
+
+    def _spare_foreign(self, name: str) -> None:
+        path = self._settings.locate(name)
+        if os.path.lexists(path) and not (self._settings.force or written_by_gpuseg(path)):
+            raise OutputError(f"{name} exists and gpuseg did not write it; --force replaces it")
+
+    def _start(self) -> None:
+        settings, enter = self._settings, self._writing.enter_context
+        stream: Any
+        if self._piped:
+            import tempfile
+
+            self.spool = stream = tempfile.SpooledTemporaryFile(_PIPED_BYTES_IN_MEMORY)  # noqa: SIM115
+        else:
+            stream = enter(atomic_write(settings.locate(self.name)))
+        self._masks = enter(
+            MaskWriter(
+                stream, self._format, self._metadata, self._pages, compression=settings.compression
+            )
+        )
+        if self._overlay:
+            # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
+            stream = enter(atomic_write(settings.locate(self._overlay)))
+            format = os.path.splitext(self._overlay)[1][1:]
+            metadata = Metadata(self._metadata.resolution)
+            self._overlays = enter(MaskWriter(stream, format, metadata, self._pages))

@@ -1,0 +1,67 @@
+"""What a worker makes of a page that it still holds: overlay, thumbnail and plot data."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuseg.batch.settings import Settings
+from gpuseg.cpu.search.score import Scorer
+from gpuseg.cpu.search.tables import Tables
+from gpuseg.method.results import Details, Summary
+from gpuseg.pipeline.stages import Job
+from gpuseg.reports.pictures import previews
+from gpuseg.reports.pictures.views import Outlined, PageView
+from gpuseg.reports.records import Record
+
+
+class Pictures:
+    """One file's. What it keeps is small, and can travel back from a cluster's worker."""
+
+    def __init__(self, settings: Settings, pages: int) -> None:
+        self._settings, self._pages = settings, pages
+        self.thumbnails: list[previews.Thumbnail] = []
+        self.plot: previews.PlotData | None = None
+
+    def view(self, job: Job, summary: Summary, image: Any, palette: Any) -> PageView:
+        plane = job.planes[0]
+        colours = None
+        if len(image.pages) == 1 and plane.pixels.ndim == 2 and image.pages[0].samples >= 3:
+            colours = image.read(0, keep_colour=True)  # A JPEG was segmented by its luma alone.
+        return PageView(
+            plane, summary.range, job.outputs[0], job.drawing, job.options, palette, colours
+        )
+
+    def overlay(self, view: PageView) -> Outlined | None:
+        return Outlined(view) if self._settings.overlay else None
+
+    def keep(self, view: PageView, record: Record, details: Details | None) -> None:
+        settings = self._settings
+        if settings.thumbnails:
+            side = previews.thumbnail_side(settings.thumbnails * self._pages, record)
+            self.thumbnails.append(previews.thumbnail(view, side))
+        if settings.plot and details and self.plot is None:
+            surface = score_surface(details, record["criterion"]) if record["thresholds"] else None
+            picture, mask = view.reduced(previews.PLOT_SIDE)
+            self.plot = previews.PlotData(record, self._pages, picture, mask, details, surface)
+
+
+def score_surface(details: Details, criterion: str) -> np.ndarray:
+    """The score at each [s, t], NaN where a class is empty.
+
+    With more than two classes it is the best that moving one pair there gives, the others held.
+    """
+    surface = np.full((256, 256), np.nan)
+    if not details.solution.pixels:
+        return surface
+    scorer = Scorer(Tables(details.histogram.astype(np.int64)), criterion)
+    found = [(max(cut.s, 0), max(cut.t, 0)) for cut in details.solution.cuts]
+    chain = np.array([256 * s + t for s, t in found])
+    corners = [(0, 0), *found, (255, 255)]
+    for moved in range(len(found)):
+        (low_s, low_t), (high_s, high_t) = corners[moved], corners[moved + 2]
+        s, t = np.mgrid[low_s : high_s + 1, low_t : high_t + 1]
+        chains = np.repeat(chain[:, None], s.size, axis=1)
+        chains[moved] = (256 * s + t).ravel()
+        scores = scorer.chains(chains).reshape(s.shape)
+        surface[s, t] = np.fmax(surface[s, t], np.where(scores < 0, np.nan, scores))
+    return surface / scorer.pixels**3

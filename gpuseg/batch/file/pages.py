@@ -1,0 +1,85 @@
+"""From a file's pages to planes: channels, alpha and the region of interest."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from gpuseg.batch.settings import Settings
+from gpuseg.errors import InputError, UsageError
+from gpuseg.images.masks import white_pixels
+from gpuseg.images.reader import ImageFile, open_image
+from gpuseg.method.planes import Plane, channel_index
+
+
+class Region:
+    """The `--roi` file: one page for all pages of an input, or one for each. White is inside."""
+
+    def __init__(self, settings: Settings, path: str) -> None:
+        try:
+            self._image = open_image(settings.locate(path), max_pixels=settings.max_pixels)
+            self._held = 0, self._read(0)
+        except InputError as error:
+            raise UsageError(f"--roi {path}: {error}") from error
+        self._lock = threading.Lock()
+
+    def _read(self, index: int) -> np.ndarray:
+        return white_pixels(self._image.read(index))
+
+    def page(self, index: int, pages: int, shape: tuple[int, ...]) -> np.ndarray:
+        own_pages = len(self._image.pages)
+        if own_pages not in (1, pages):
+            raise InputError(f"--roi has {own_pages} pages, but needs 1, or {pages} like the image")
+        index %= own_pages
+        with self._lock:
+            if self._held[0] != index:
+                self._held = index, self._read(index)
+            inside = self._held[1]
+        if inside.shape != shape:
+            sizes = [f"{width} x {height}" for height, width in (inside.shape, shape)]
+            raise InputError(f"--roi is {sizes[0]} pixels, but the image is {sizes[1]}")
+        return inside
+
+
+class PlaneReader:
+    """Applies `--channel` and `--roi`. Threads may share one."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._channel = settings.options.channel
+        self._region = None if settings.roi is None else Region(settings, settings.roi)
+
+    def picks_pages(self, image: Any) -> bool:
+        """Whether `--channel` means pages of a stack here, and not part of a colour."""
+        return isinstance(self._channel, int) and image.pages[0].channel is not None
+
+    def select(self, image: Any) -> list[int]:
+        """The pages to segment."""
+        if not self.picks_pages(image):
+            return list(range(len(image.pages)))
+        assert self._channel is not None
+        channel = channel_index(self._channel, 1 + max(page.channel or 0 for page in image.pages))
+        return [index for index, page in enumerate(image.pages) if (page.channel or 0) == channel]
+
+    def read(
+        self, image: Any, index: int, allocate: Any = np.empty, *, filtered: bool = False
+    ) -> Plane:
+        """With `filtered`, a PNG's row filters may be left for the workspace to undo."""
+        wanted = None if self.picks_pages(image) else self._channel
+        keep_colour = wanted is not None
+        if filtered and isinstance(image, ImageFile):
+            pixels, filtered = image.read_filtered(index, allocate, keep_colour=keep_colour)
+        else:
+            pixels, filtered = image.read(index, allocate, keep_colour=keep_colour), False
+        plane = Plane(pixels, filtered=filtered)
+        samples = pixels.shape[2] if pixels.ndim == 3 else 1
+        if samples in (2, 4):
+            plane.alpha = samples - 1
+        if samples == 2:
+            plane.channel = 0
+        if wanted is not None:
+            plane.channel = channel_index(wanted, samples)
+            if plane.channel == plane.alpha:
+                plane.alpha = None
+        if self._region:
+            plane.roi = self._region.page(index, len(image.pages), pixels.shape[:2])
+        return plane

@@ -1,0 +1,54 @@
+"""How classes appear in an output file."""
+
+import colorsys
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from gpuseg.batch.settings import Settings
+from gpuseg.errors import OutputError
+from gpuseg.method.planes import LEFT_OUT, Drawing
+
+_GOLDEN_TURN = 0.381966  # Steps of this much of the colour wheel keep neighbouring classes apart.
+
+
+def rendering(
+    settings: Settings, format: str, scientific: bool
+) -> tuple[Drawing, np.ndarray | None]:
+    """What the back end draws, and the palette that the file gives it."""
+    if scientific and settings.compression == "group4":
+        raise OutputError("ImageJ and OME masks are 8-bit, which Group 4 cannot hold")
+    packable = format == "pbm" or (format in ("png", "tif") and not scientific)
+    options = settings.options
+    return _rendering(
+        settings.render,
+        options.classes,
+        options.invert,
+        options.object == "dark",
+        packable and not settings.eight_bit_cause,
+    )
+
+
+@functools.cache
+def _rendering(
+    render: str, classes: int, invert: bool, dark: bool, packed: bool
+) -> tuple[Drawing, np.ndarray | None]:
+    if render == "mean":
+        return Drawing.means(255 if dark else 0), None
+    if render == "labels":
+        return Drawing.labels(classes, invert, LEFT_OUT), None
+    indexed = packed or render == "color"
+    drawing = (Drawing.labels if indexed else Drawing.greys)(classes, invert)
+    background = drawing.values[-1 if dark else 0]
+    colours = palette(classes) if render == "color" else None
+    return replace(drawing, left_out=background, packed=packed), colours
+
+
+def palette(classes: int) -> np.ndarray:
+    """Distinct hues that grow lighter with the class, so that their order shows."""
+    colours = [
+        colorsys.hls_to_rgb((0.7 - _GOLDEN_TURN * k) % 1, 0.2 + 0.55 * k / (classes - 1), 0.75)
+        for k in range(classes)
+    ]
+    return np.rint(255 * np.array(colours)).astype(np.uint8)

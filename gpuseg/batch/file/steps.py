@@ -1,0 +1,268 @@
+"""One file's way from input to mask, as short steps that any worker can take.
+
+Pages are read one after another and written in order, a few at a time, so a stack is never held.
+"""
+
+import functools
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from gpuseg.batch.file.destination import Destination
+from gpuseg.batch.file.pages import PlaneReader
+from gpuseg.batch.pipes import open_task
+from gpuseg.batch.runners.buffers import Buffer, BufferPool, ByteBudget
+from gpuseg.batch.runners.device import Request, Work
+from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.sharing import ByChannel, page_job, share_file
+from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError, InputError
+from gpuseg.pipeline.stages import Outcome
+from gpuseg.reports.records import Record, new_record, result_fields
+
+_STACK_BYTES_IN_FLIGHT = 96 << 20
+# The NumPy twin's levels, validity and means, up to where it turns to strips.
+_CPU_BYTES_PER_PIXEL, _PREPARING_BYTES_PER_PIXEL, _CPU_MOST_BYTES = 3, 24, 192 << 20
+
+
+class Engine(Protocol):
+    on_gpu: bool  # False while that is not known yet.
+
+    def backend(self) -> Any: ...
+
+    def submit(self, request: Request) -> None: ...
+
+
+@dataclass
+class Workshop:
+    """What all files of a run share."""
+
+    settings: Settings
+    reader: PlaneReader
+    engine: Engine
+    budget: ByteBudget
+    buffers: BufferPool
+    later: Callable[[Work], None]
+    jobs: int
+    shared: ByChannel
+    piped: bool
+
+
+@dataclass(slots=True)
+class _Page:
+    place: int  # Among the pages that are written.
+    cost: int
+    buffer: Buffer | None = None
+    job: Any = None
+    decode_ms: float = 0.0
+    outcome: Any = None
+
+
+class FileRun:
+    def __init__(
+        self, task: Task, shop: Workshop, number: int, done: Callable[[int, Finished], None]
+    ) -> None:
+        self._task, self._shop, self._number, self._done = task, shop, number, done
+        self._image: Any = None
+        self._indices = [0]
+        self._destination: Any = None
+        self._pictures: Any = None
+        self._shared = shop.shared
+        self._records: list[Record] = []
+        self._error: Exception | None = None
+        # The lock guards these: pages begun, pages through, and who is reading or writing.
+        self._lock = threading.Lock()
+        self._begun = self._through = 0
+        self._is_reading = self._is_writing = False
+        self._computed: dict[int, _Page] = {}
+
+    def begin(self) -> None:
+        started = time.perf_counter()
+        try:
+            skipped = self._task.passed_over or self._open()
+        except Exception as error:
+            self._fail(error)
+            skipped = ""
+        self._open_ms = (time.perf_counter() - started) * 1e3
+        if skipped:
+            self._end(self._blank_records("skipped", skipped))
+        elif self._error:
+            self._end([])
+        else:
+            self._shop.budget.run_within(*self._next_read())
+
+    def abandon(self) -> None:
+        """Remove what was written so far."""
+        if self._destination:
+            self._destination.abandon()
+
+    def _open(self) -> str:
+        """Read the header and settle the output. Returns why the file is skipped, if it is."""
+        task, shop, settings = self._task, self._shop, self._shop.settings
+        self._image = image = open_task(task, settings)
+        self._indices = shop.reader.select(image)
+        self._destination = Destination(task, settings, image, self._indices, shop.piped)
+        if self._destination.is_done():
+            return "its output exists"
+        picked = shop.reader.picks_pages(image)
+        self._destination.claim(image.metadata.single_channel() if picked else image.metadata)
+        self._drawing = self._destination.drawing
+        if settings.overlay or settings.plot or settings.thumbnails:
+            from gpuseg.batch.file.illustration import Pictures
+
+            self._pictures = Pictures(settings, len(self._indices))
+        page_bytes = image.pages[self._indices[0]].nbytes
+        self._most_in_flight = max(1, min(shop.jobs + 2, _STACK_BYTES_IN_FLIGHT // page_bytes))
+        return ""
+
+    def _next_read(self) -> tuple[int, Work]:
+        """Claim the next page; at the start, or with the lock held."""
+        info = self._image.pages[self._indices[self._begun]]
+        area = info.width * info.height
+        per_pixel = (
+            _PREPARING_BYTES_PER_PIXEL
+            if self._shop.settings.options.prepares
+            else _CPU_BYTES_PER_PIXEL
+        )
+        scratch = 0 if self._shop.engine.on_gpu else min(area * per_pixel, _CPU_MOST_BYTES)
+        page = _Page(self._begun, info.nbytes + area + scratch)
+        self._begun += 1
+        self._is_reading = True
+        return page.cost, functools.partial(self._read, page)
+
+    def _read_on(self) -> None:
+        """With the lock held: have a worker read another page, if there is room for one."""
+        room = self._begun - self._through < self._most_in_flight
+        if room and not (self._is_reading or self._error) and self._begun < len(self._indices):
+            self._shop.later(functools.partial(self._shop.budget.run_within, *self._next_read()))
+
+    def _read(self, page: _Page) -> None:
+        shop, options = self._shop, self._shop.settings.options
+        index = self._indices[page.place]
+        info = self._image.pages[index]
+        started = time.perf_counter()
+        try:
+            if page.place == 0 and shop.settings.share == "file" and len(self._indices) > 1:
+                backend = shop.engine.backend()
+                self._shared = share_file(backend, options, shop.reader, self._image, self._indices)
+            shape = self._drawing.shape(info.height, info.width)
+            page.buffer = shop.buffers.take(info.nbytes + info.height + shape[0] * shape[1])
+            mask = page.buffer.allocate(shape, "u1")  # First, so that it surely is in the buffer.
+            # Pictures need the pixels on the host.
+            filtered = shop.engine.on_gpu and not self._pictures
+            plane = shop.reader.read(self._image, index, page.buffer.allocate, filtered=filtered)
+            page.job = page_job(
+                plane, mask, self._drawing, options, self._shared.get(info.channel or 0)
+            )
+        except Exception as error:
+            self._fail(error, index)
+        page.decode_ms = (time.perf_counter() - started) * 1e3
+        with self._lock:
+            self._is_reading = False
+            self._read_on()
+        if page.job and page.buffer:
+            shop.engine.submit(
+                Request(page.job, page.buffer, functools.partial(self._arrive, page))
+            )
+        else:
+            self._arrive(page, None)
+
+    def _arrive(self, page: _Page, outcome: Outcome | Exception | None) -> None:
+        """Write this page and any that waited for it, unless an earlier one is still to come."""
+        page.outcome = outcome
+        with self._lock:
+            self._computed[page.place] = page
+            if self._is_writing or self._through not in self._computed:
+                return
+            self._is_writing = more = True
+        while more:
+            page = self._computed.pop(self._through)
+            try:
+                if not self._error:
+                    self._write(page)
+            except Exception as error:
+                self._fail(error, self._indices[page.place])
+            self._release(page)
+            with self._lock:
+                self._through += 1
+                self._read_on()
+                self._is_writing = more = self._through in self._computed
+                ended = self._through == self._begun
+        if ended:
+            self._end(self._records)
+
+    def _write(self, page: _Page) -> None:
+        if isinstance(page.outcome, Exception):
+            raise page.outcome
+        started = time.perf_counter()
+        summary, timings, details = page.outcome
+        index = self._indices[page.place]
+        info = self._image.pages[index]
+        if shared := self._shared.get(info.channel or 0):
+            own = "" if shared.summary.status == "constant" else summary.message
+            notes = filter(None, [shared.summary.message, own])
+            evaluations, gap = shared.summary.evaluations, shared.summary.gap
+            summary = replace(summary, message="; ".join(notes), evaluations=evaluations, gap=gap)
+            if shared.summary.status == "error":
+                summary = shared.summary
+        if summary.status == "error":
+            raise InputError(summary.message)
+        destination, pictures = self._destination, self._pictures
+        view = pictures and pictures.view(page.job, summary, self._image, destination.palette)
+        destination.write(page.job.outputs[0], pictures and pictures.overlay(view))
+        decode_ms = page.decode_ms + (0 if page.place else self._open_ms)
+        timings = {"decode": decode_ms, **timings, "encode": (time.perf_counter() - started) * 1e3}
+        record = self._record(index, summary.status, summary.message)
+        record.update(result_fields(summary, timings, self._shop.engine.backend().name))
+        self._records.append(record)
+        if pictures:
+            pictures.keep(view, record, details)
+
+    def _release(self, page: _Page) -> None:
+        if page.job:
+            page.job.planes = page.job.outputs = ()
+        if page.buffer:
+            self._shop.buffers.give_back(page.buffer)
+        self._shop.budget.release(page.cost)
+
+    def _fail(self, error: Exception, index: int | None = None) -> None:
+        if isinstance(error, DeviceError) and not isinstance(error, DeviceMemoryError):
+            raise error
+        if self._error is None:
+            where = f"page {index}: " if index is not None and len(self._indices) > 1 else ""
+            self._error, self._message = error, where + _cause(error)
+
+    def _record(self, index: int, status: str, message: str) -> Record:
+        task = self._task
+        info = self._image.pages[index] if self._image else None
+        output = self._destination.name if self._destination and status != "error" else None
+        options = self._shop.settings.options
+        return new_record(
+            task.input, task.first_page + index, output, status, message, info, options
+        )
+
+    def _blank_records(self, status: str, message: str) -> list[Record]:
+        return [self._record(index, status, message) for index in self._indices]
+
+    def _end(self, records: list[Record]) -> None:
+        spool = self._destination and self._destination.spool
+        finished = Finished(records, spool, "", self._pictures)
+        if self._error:
+            import traceback
+
+            self.abandon()
+            trace = "".join(traceback.format_exception(self._error))
+            finished = Finished(self._blank_records("error", self._message), None, trace)
+            self._error = None  # Its frames hold pixels.
+        if self._image:
+            self._image.close()
+        self._done(self._number, finished)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, GpusegError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "not enough memory; lower --jobs or use a larger machine"
+    return f"unexpected {type(error).__name__}: {error}; -v shows where"

@@ -1,0 +1,152 @@
+"""Standard input and other pipes: frame by frame as they arrive, or spooled to be read again."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
+from gpuseg.errors import InputError
+from gpuseg.system.special import is_special
+
+FRAME_FORMATS = (None, "png", "pbm", "pgm")  # Images in these can simply follow each other.
+_FRAME_STARTS = (b"P", b"\x89", b"")  # Netpbm, PNG, and nothing, which split_frames explains.
+
+
+def open_task(task: Task, settings: Settings) -> Any:
+    """The task's input as an `ImageFile`, or as something that acts like one."""
+    from gpuseg.images.reader import open_image
+
+    if task.refusal:
+        raise InputError(task.refusal)
+    if isinstance(task.content, Spool):
+        return task.content.open(settings.max_pixels)
+    source = settings.locate(task.input) if task.content is None else task.content
+    return open_image(source, max_pixels=settings.max_pixels)
+
+
+def arrives_in_frames(task: Task, settings: Settings) -> bool:
+    """Whether masks can be passed on before standard input ends."""
+    return (
+        task.input == STANDARD_STREAM
+        and settings.share == "page"
+        and settings.format in FRAME_FORMATS
+        and is_special(task.target)
+    )
+
+
+def frames(task: Task) -> Iterator[Task]:
+    """A task for each frame of standard input, and then for its fault, if it has one."""
+    from gpuseg.images.frames import split_frames
+
+    stream = _standard_input()
+    if stream.peek(1)[:1] not in _FRAME_STARTS:
+        yield _spooled(task, stream)
+        return
+    number = 0
+    try:
+        for frame in split_frames(stream):
+            yield task._replace(content=frame, first_page=number)
+            number += 1
+    except InputError as error:
+        yield task._replace(refusal=str(error), first_page=number)
+
+
+def spool_pipes(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
+    """Standard input, and other pipes if the run reads its inputs twice, go to temporary files."""
+    for task in tasks:
+        if task.input == STANDARD_STREAM:
+            yield _spooled(task, _standard_input())
+        elif settings.share == "all" and is_special(task.input):
+            with open(task.input, "rb") as pipe:
+                yield _spooled(task, pipe)
+        else:
+            yield task
+
+
+@contextmanager
+def spool_region(settings: Settings) -> Iterator[Settings]:
+    """The survey and each worker read `--roi` anew, which a pipe does not allow."""
+    if settings.roi is None or not Path(settings.roi).is_fifo():
+        yield settings
+        return
+    import shutil
+    import tempfile
+
+    with open(settings.roi, "rb") as pipe, tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        yield replace(settings, roi=f"/dev/fd/{copy.fileno()}")
+
+
+def _standard_input() -> io.BufferedReader:
+    # A reader of its own: a thread that waits in sys.stdin would abort the interpreter's exit.
+    return open(sys.stdin.fileno(), "rb", closefd=False)
+
+
+def _spooled(task: Task, stream: io.BufferedReader) -> Task:
+    try:
+        return task._replace(content=Spool(stream))
+    except InputError as error:
+        return task._replace(refusal=str(error))
+    except OSError as error:
+        cause = str(error.strerror).lower()
+        return task._replace(refusal=f"cannot be kept in a temporary file: {cause}; set TMPDIR")
+
+
+class Spool:
+    """A pipe's bytes in a nameless temporary file, with the bounds of its frames."""
+
+    def __init__(self, stream: io.BufferedReader) -> None:
+        import shutil
+        import tempfile
+
+        from gpuseg.images.frames import split_frames
+
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the task)
+        self._frames: list[tuple[int, int]] = []
+        if stream.peek(1)[:1] in _FRAME_STARTS:
+            for frame in split_frames(stream):
+                self._frames.append((len(frame), self._file.tell()))
+                self._file.write(frame)
+        else:
+            shutil.copyfileobj(stream, self._file)
+        self._file.flush()
+
+    def open(self, max_pixels: int) -> Any:
+        from gpuseg.images.reader import open_image
+
+        if len(self._frames) > 1:
+            return _FrameStack(self._file, self._frames, max_pixels)
+        return open_image(f"/dev/fd/{self._file.fileno()}", max_pixels=max_pixels)
+
+
+class _FrameStack:
+    """Spooled frames as the pages of one image."""
+
+    def __init__(self, file: IO[bytes], bounds: list[tuple[int, int]], max_pixels: int) -> None:
+        from gpuseg.images.metadata import Metadata
+
+        self._file, self._bounds, self._max_pixels = file, bounds, max_pixels
+        self.metadata = Metadata()
+        self.pages = []
+        for index in range(len(bounds)):
+            with self._frame(index) as frame:
+                self.pages.append(replace(frame.pages[0], resolution=frame.metadata.resolution))
+
+    def _frame(self, index: int) -> Any:
+        from gpuseg.images.reader import open_image
+
+        data = os.pread(self._file.fileno(), *self._bounds[index])
+        return open_image(data, max_pixels=self._max_pixels)
+
+    def read(self, index: int, allocate: Any, *, keep_colour: bool = False) -> Any:
+        with self._frame(index) as frame:
+            return frame.read(0, allocate, keep_colour=keep_colour)
+
+    def close(self) -> None:
+        pass

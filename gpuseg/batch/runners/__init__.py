@@ -1,0 +1,1 @@
+"""Who takes the steps of each file: threads, processes or a cluster."""

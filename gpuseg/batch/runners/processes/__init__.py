@@ -1,0 +1,1 @@
+"""Worker processes. Threads would hand over the GIL too often for a large folder."""

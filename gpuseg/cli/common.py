@@ -1,0 +1,130 @@
+"""What the commands have in common: error handling, grouped help and a few option types."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from gpuseg.errors import GpusegError
+
+INTERRUPTED = 130
+PIPE_CLOSED = 141  # As a shell reports a program that SIGPIPE ended.
+
+
+class Commands(click.Group):
+    """Turns every failure into one line and an exit code."""
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
+        word = arguments[0]
+        if word not in self.commands and not context.resilient_parsing and os.path.exists(word):
+            context.fail(f"{word!r} is not a command. To segment it, put 'segment' before it.")
+        return super().resolve_command(context, arguments)
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except KeyboardInterrupt:
+            click.echo("gpuseg: interrupted", err=True)
+            sys.exit(INTERRUPTED)
+        except BrokenPipeError:
+            sys.exit(PIPE_CLOSED)
+        except (GpusegError, OSError, MemoryError) as error:
+            from gpuseg.reports.console import one_line
+
+            if context.meta.get("verbose"):
+                import traceback
+
+                traceback.print_exc()
+            click.echo(f"gpuseg: {one_line(str(error) or 'out of memory')}", err=True)
+            sys.exit(getattr(error, "exit_code", 1))
+
+
+class SectionOption(click.Option):
+    def __init__(self, *arguments: Any, section: str, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self.section = section
+
+
+class SectionedCommand(click.Command):
+    """Lists options under the headings of their sections."""
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(context):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(context)):
+                heading = getattr(parameter, "section", None) or next(iter(sections), "Options")
+                sections.setdefault(heading, []).append(row)
+        for heading, rows in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+def section(heading: str) -> Callable[..., Any]:
+    """Like `click.option`, for options under `heading`."""
+
+    def option(*names: str, **keywords: Any) -> Any:
+        return click.option(*names, cls=SectionOption, section=heading, **keywords)
+
+    return option
+
+
+def completing(*words: str) -> Callable[..., list[str]]:
+    """Shell completion for an option that takes these words, among other values."""
+    return lambda context, parameter, start: [word for word in words if word.startswith(start)]
+
+
+def device_option(option: Callable[..., Any], help: str = "auto, cpu, cuda or cuda:N.") -> Any:
+    return option(
+        "--device",
+        default="auto",
+        show_default=True,
+        metavar="NAME",
+        shell_complete=completing("auto", "cpu", "cuda"),
+        help=help,
+    )
+
+
+class NumberPair(click.ParamType):
+    name = "pair"
+
+    def convert(self, value: Any, parameter: Any, context: Any) -> tuple[float, float]:
+        try:
+            first, second = map(float, value.split(","))
+        except ValueError:
+            self.fail(f"{value!r} is not two numbers with a comma between them")
+        return first, second
+
+
+class NumberOrWord(click.ParamType):
+    name = "value"
+
+    def __init__(self, number: Any, *words: str) -> None:
+        self._number, self._words = click.types.convert_type(number), words
+
+    def convert(self, value: Any, parameter: Any, context: Any) -> Any:
+        if value in self._words:
+            return value
+        try:
+            return self._number.convert(value, parameter, context)
+        except click.BadParameter:
+            number = (
+                "two numbers with a comma between them"
+                if isinstance(self._number, NumberPair)
+                else "a whole number"
+            )
+            hint = "; put INPUT before this option" if os.path.exists(value) else ""
+            self.fail(f"{value!r} is not {', '.join(self._words)} or {number}{hint}")
+
+
+def set_verbosity(quiet: bool, verbose: bool) -> int:
+    """-1, 0 or 1. Quiet also silences the library's notices, such as the one about compiling."""
+    import logging
+
+    click.get_current_context().meta["verbose"] = verbose
+    logging.getLogger("gpuseg").setLevel(logging.ERROR if quiet else logging.NOTSET)
+    return -1 if quiet else int(verbose)

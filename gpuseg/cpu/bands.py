@@ -1,0 +1,12 @@
+"""Runs of rows small enough that NumPy's temporaries stay in the processor's cache."""
+
+from collections.abc import Iterator
+
+BAND_PIXELS = 1 << 18
+
+
+def bands(top: int, rows: int, width: int, at_least: int = 1) -> Iterator[tuple[int, int]]:
+    """Cover `rows` rows from `top` with (start, stop) pairs."""
+    step = max(at_least, BAND_PIXELS // width)
+    for start in range(top, top + rows, step):
+        yield start, min(start + step, top + rows)

@@ -1,0 +1,1 @@
+"""From pixels to levels, their histogram, and the drawn mask."""

@@ -1,0 +1,114 @@
+"""The stages of `gpuseg.backend.Workspace` that prepare an image, in NumPy."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuseg.cpu.bands import bands
+from gpuseg.cpu.pixels.levels import grey_values
+from gpuseg.cpu.prepare import background, depth
+from gpuseg.cpu.prepare.survey import EMPTY, Survey, binned
+from gpuseg.method.options import Options, Pair
+from gpuseg.method.planes import Tile
+from gpuseg.method.recipes import (
+    DEPTH_BITS,
+    FULL,
+    Recipe,
+    Statistics,
+    fine_range,
+    gamma_table,
+    highest_ground,
+    quiet_percent,
+)
+
+
+@dataclass
+class _Sheet:
+    tile: Tile
+    fine: Any
+    valid: np.ndarray | None
+    depth: Any = None
+    peaks: np.ndarray | None = None
+
+
+class CpuPreparer:
+    def __init__(self, options: Options, slots: int, range_of: Callable[[int], Pair]) -> None:
+        self._options, self._range_of = options, range_of
+        self._surveys = [Survey(highest_ground(options)) for _ in range(slots)]
+        self.sheets: list[_Sheet] = []
+
+    def refine(self, tiles: Sequence[Tile]) -> None:
+        self.sheets = [self._refine(tile) for tile in tiles]
+
+    def _refine(self, tile: Tile) -> _Sheet:
+        low, high = fine_range(self._range_of(tile.slot), self._options)
+        scale = FULL / (high - low) if high > low else 0.0
+        fine = np.empty(tile.plane.pixels.shape[:2], np.int32)
+        for start, stop in bands(0, *fine.shape):
+            grey, valid = grey_values(tile.plane.rows(start, stop), self._options)
+            with np.errstate(invalid="ignore", over="ignore"):
+                scaled = (grey.astype(np.float64) - low) * scale + 0.5
+            part = fine[start:stop]
+            part[:] = np.fmin(np.fmax(scaled, 0), FULL)
+            if self._options.dark:
+                part ^= FULL
+            if valid is not None:
+                part[~valid] = EMPTY
+        return _Sheet(tile, fine, fine != EMPTY if fine.min() == EMPTY else None)
+
+    def survey(self) -> None:
+        for sheet in self.sheets:
+            self._surveys[sheet.tile.slot].add(sheet.fine, sheet.tile.top, sheet.tile.rows)
+
+    def statistics(self) -> list[Statistics]:
+        return [
+            survey.statistics(fine_range(self._range_of(slot), self._options))
+            for slot, survey in enumerate(self._surveys)
+        ]
+
+    def level(self, recipes: Sequence[Recipe], tally: bool) -> None:
+        for sheet in self.sheets:
+            self._level(sheet, recipes[sheet.tile.slot])
+            if tally:
+                for start, stop in bands(sheet.tile.top, sheet.tile.rows, sheet.depth.shape[1]):
+                    depths = sheet.depth[start:stop]
+                    counted = depths if sheet.valid is None else depths[sheet.valid[start:stop]]
+                    self._surveys[sheet.tile.slot].depths += binned(counted, DEPTH_BITS)
+
+    def _level(self, sheet: _Sheet, recipe: Recipe) -> None:
+        options, fine = self._options, sheet.fine
+        if recipe.cell:
+            means = background.cell_means(fine, recipe.cell)
+            grid = background.background_grid(means, recipe, options.dark)
+            if options.local_contrast:
+                sheet.peaks = background.peak_grid(means, grid, recipe, options.dark)
+        sheet.fine, sheet.depth = None, np.empty(fine.shape, np.uint16)
+        for start, stop in bands(0, *fine.shape):
+            values = depth.filtered(fine, start, stop, recipe.blur, options.sharpen_quarters)
+            if recipe.cell:
+                behind = depth.upsample(grid, recipe.cell, start, stop, fine.shape[1])
+                values = depth.depth_over(values, behind, recipe, options.dark)
+            sheet.depth[start:stop] = values
+
+    def stretch(self, recipes: Sequence[Recipe]) -> list[tuple[Tile, np.ndarray, Any]]:
+        """Each tile's levels and validity."""
+        options = self._options
+        table = gamma_table(options.gamma, options.dark)
+        quiet = quiet_percent(options)
+        prepared = []
+        for sheet in self.sheets:
+            recipe, (height, width) = recipes[sheet.tile.slot], sheet.depth.shape
+            levels = np.empty((height, width), np.uint8)
+            for start, stop in bands(0, height, width):
+                peak = sheet.peaks
+                if peak is not None:
+                    peak = depth.upsample(peak, recipe.cell, start, stop, width)
+                levels[start:stop] = table.take(
+                    depth.stretch(sheet.depth[start:stop], peak, recipe, quiet)
+                )
+            if sheet.valid is not None:
+                levels *= sheet.valid
+            prepared.append((sheet.tile, levels, sheet.valid))
+        return prepared

@@ -1,0 +1,84 @@
+"""The statistics from which an image's object size, contrast and noise are read.
+
+Planes here are int32 fine levels, with EMPTY for a pixel that is left out.
+"""
+
+import numpy as np
+
+from gpuseg.cpu.bands import bands
+from gpuseg.method.options import Pair
+from gpuseg.method.recipes import DEPTH_BITS, FULL, OCTAVES, RIDGE_BITS, Statistics, bin_floors
+
+EMPTY = -1
+
+
+def binned(values: np.ndarray, bits: int) -> np.ndarray:
+    return np.add.reduceat(np.bincount(values.ravel(), minlength=FULL + 1), bin_floors(bits))
+
+
+class Survey:
+    def __init__(self, highest_ground: int) -> None:
+        self._highest_ground = highest_ground
+        self._lowest, self._highest = FULL, 0
+        self._light = self._light_squares = 0
+        self._noise = np.zeros_like(bin_floors(RIDGE_BITS))
+        self._ridges = np.zeros((OCTAVES, 2, len(self._noise)), np.int64)
+        self.depths = np.zeros_like(bin_floors(DEPTH_BITS))
+
+    def statistics(self, value_range: Pair) -> Statistics:
+        sums = self._lowest, self._highest, self._light, self._light_squares
+        return Statistics(value_range, *sums, self._noise, self._ridges, self.depths)
+
+    def add(self, plane: np.ndarray, top: int, rows: int) -> None:
+        """Count `rows` rows from `top`, which is a multiple of the largest block."""
+        for start, stop in bands(top, rows, plane.shape[1]):
+            part = plane[start:stop]
+            counted = part if part.min() != EMPTY else part[part != EMPTY]
+            if counted.size:
+                self._lowest = min(self._lowest, int(counted.min()))
+                self._highest = max(self._highest, int(counted.max()))
+                light = (FULL - counted) >> 8
+                self._light += int(light.sum(dtype=np.int64))
+                self._light_squares += int((light * light).sum(dtype=np.int64))
+
+        a, b, c, d = _corners(plane[top : top + rows])
+        self._noise += binned((np.abs(a - b - c + d) >> 1)[(a | b | c | d) >= 0], RIDGE_BITS)
+        for octave in range(OCTAVES):
+            plane = _halve(plane)
+            first, end = top >> octave + 1, top + rows >> octave + 1
+            ridge = _ridges(plane[max(first - 2, 0) : end + 2], self._highest_ground)
+            self._ridges[octave, 0] += binned(ridge[ridge > 0], RIDGE_BITS)
+            self._ridges[octave, 1] += binned(-ridge[ridge <= 0], RIDGE_BITS)
+
+
+def _corners(plane: np.ndarray) -> list[np.ndarray]:
+    """Of each whole 2 x 2 block; an odd last row or column is dropped."""
+    rows, columns = plane.shape[0] & ~1, plane.shape[1] & ~1
+    return [plane[y:rows:2, x:columns:2] for y in (0, 1) for x in (0, 1)]
+
+
+def _halve(plane: np.ndarray) -> np.ndarray:
+    """Each block's median, so that specks vanish; with pixels left out, the others' mean."""
+    a, b, c, d = corners = _corners(plane)
+    low = np.minimum(np.minimum(a, b), np.minimum(c, d))
+    high = np.maximum(np.maximum(a, b), np.maximum(c, d))
+    total = a + b + c + d
+    median = (total - low - high) >> 1
+    if not (low == EMPTY).any():
+        return median
+    missing = sum((corner == EMPTY).astype(np.int32) for corner in corners)
+    mean = (total + missing) // np.maximum(4 - missing, 1)
+    return np.where(missing == 0, median, np.where(missing == 4, EMPTY, mean))
+
+
+def _ridges(plane: np.ndarray, highest_ground: int) -> np.ndarray:
+    """How far each block exceeds both blocks two steps away, across or down, whichever is more.
+
+    Strokes and nuclei have a ridge; a step, such as a scanner's border, has none.
+    """
+    centre = plane[2:-2, 2:-2]
+    up, down, left, right = plane[:-4, 2:-2], plane[4:, 2:-2], plane[2:-2, :-4], plane[2:-2, 4:]
+    ground = np.minimum(np.maximum(up, down), np.maximum(left, right))
+    return (centre - ground)[
+        ((centre | up | down | left | right) >= 0) & (ground <= highest_ground)
+    ]

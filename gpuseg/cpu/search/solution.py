@@ -1,0 +1,54 @@
+"""Settles a slot's thresholds: the user's, a special case, or the result of the search."""
+
+import numpy as np
+
+from gpuseg.cpu.pixels.levels import Quantiser
+from gpuseg.cpu.search.exact import exact
+from gpuseg.cpu.search.heuristic import search
+from gpuseg.cpu.search.score import INVALID, Scorer
+from gpuseg.cpu.search.tables import Tables
+from gpuseg.method.options import Options, Pair
+from gpuseg.method.planes import constant_cut, given_thresholds
+from gpuseg.method.results import Cut, Solution, Trace
+
+
+def conclude(
+    histogram: np.ndarray, value_range: Pair, options: Options
+) -> tuple[Solution, Trace | None]:
+    tables, classes = Tables(histogram), options.classes
+    levels = len(tables.occupied_greys)
+    lowest = int(tables.occupied_greys[0]) if levels else 0
+    scorer = Scorer(tables, options.criterion)
+    given = given_thresholds(options, value_range)
+    searched = given is None and levels >= max(classes, 3)
+    best = trace = None
+    if (options.verify and levels >= classes) or (searched and options.search == "exact"):
+        best = exact(scorer, classes)
+
+    evaluations = 0
+    if given is not None:
+        quantise = Quantiser(value_range)
+        pairs = [
+            (-1, -1) if min(pair) < value_range[0] else quantise(np.array(pair, float)).tolist()
+            for pair in given
+        ]
+    elif searched:
+        if best is not None and options.search == "exact":
+            found = best
+        else:
+            found, trace = search(scorer, options)
+        pairs, evaluations = [divmod(pair, 256) for pair in found.pairs], found.evaluations
+    elif levels == classes:
+        # Two levels. The smallest t that keeps every pixel of the lower one in the low class.
+        pairs = [(lowest, int(np.flatnonzero(histogram[lowest])[-1]))]
+    else:
+        to_top = levels < 2 and lowest > constant_cut(options, value_range)
+        pairs = [(-1, -1) if to_top else (255, 255)] * (classes - 1)
+
+    cuts = tuple(
+        Cut._make((*((0, 0, 0) if s < 0 else tables.sums[:, s, t].tolist()), s, t))
+        for s, t in pairs
+    )
+    whole = (*tables.sums[:, -1, -1].tolist(), tables.mean_squares)
+    optimum = INVALID if best is None else best.score
+    return Solution._make((*value_range, *whole, levels, lowest, evaluations, optimum, cuts)), trace

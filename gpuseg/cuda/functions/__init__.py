@@ -1,0 +1,1 @@
+"""The optimisers on any function, for `gpuseg optimize`."""

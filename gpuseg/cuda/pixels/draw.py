@@ -1,0 +1,45 @@
+"""Launches kernels/pixels/draw.cu and draw_classes.cu."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gpuseg.cuda.device import Device
+from gpuseg.cuda.pixels import window as windows
+from gpuseg.cuda.pixels.window import BATCH_LAYOUT, CHUNK, LevelTile
+from gpuseg.method.options import MAX_CLASSES, Options
+from gpuseg.method.planes import Drawing
+
+_TWO_LAYOUT = BATCH_LAYOUT + "PIIII"
+_CLASSES_LAYOUT = BATCH_LAYOUT + f"P{MAX_CLASSES}sIII"
+_THREADS = 256
+# Short bands keep the rows that neighbouring threads share in the cache. With more classes a
+# block first fills its look-up tables, so it gets more to do.
+_TWO_BAND_WINDOWS, _CLASSES_BAND_WINDOWS = 2, 6
+_BLOCKS_PER_MULTIPROCESSOR = 4
+
+
+def draw(
+    device: Device,
+    stream: Any,
+    tiles: Sequence[LevelTile],
+    options: Options,
+    solutions: int,
+    drawing: Drawing,
+) -> None:
+    window = options.window
+    values: tuple[Any, ...]
+    if options.classes == 2 and not drawing.mean:
+        stem, layout, band = "draw", _TWO_LAYOUT, _TWO_BAND_WINDOWS * window
+        values = *drawing.values, drawing.left_out, int(drawing.packed)
+    else:
+        stem, layout, band = "draw_classes", _CLASSES_LAYOUT, _CLASSES_BAND_WINDOWS * window
+        values = bytes(drawing.values), options.classes, drawing.left_out, int(drawing.mean)
+    unit = windows.unit(stem, window)
+    for form, batch, length, area in windows.launches(tiles):
+        kernel = device.kernel(unit, "draw" + form, layout)
+        one_row_each = -(-area // (CHUNK * _THREADS))
+        full_card = -(-device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR // length)
+        blocks = max(min(one_row_each, full_card), one_row_each // band)
+        kernel.prepared_async_call(
+            (blocks, length), (_THREADS, 1, 1), stream, batch, solutions, *values
+        )

@@ -1,0 +1,65 @@
+"""Launches kernels/pixels/unfilter.cu. Its twin is `gpuseg.cpu.pixels.unfilter`."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pycuda.driver as cuda
+
+from gpuseg.cuda.buffers import Arena, aligned
+from gpuseg.cuda.compiler import Unit
+from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
+from gpuseg.cuda.pixels.window import CHUNK
+from gpuseg.method.planes import DeviceArray, Plane
+
+UNIT = Unit("pixels/unfilter")
+_IMAGE = struct.Struct("3Q3i2H")
+_BATCH = f"{_IMAGE.size * TILES_PER_LAUNCH}s"
+_WARP = 32
+_MOST_COLUMNS = 512
+_ALIGNING_THREADS = 256
+_BLOCKS_PER_MULTIPROCESSOR = 8
+
+
+class FilteredImage(NamedTuple):
+    """`Image` in kernels/pixels/unfilter.cu."""
+
+    scanlines: int
+    rows: int
+    filters: int
+    row_bytes: int
+    columns: int
+    height: int
+    pixel_bytes: int
+    sample_bytes: int
+
+
+def upload(stream: Any, arena: Arena, plane: Plane) -> tuple[FilteredImage, DeviceArray]:
+    """Copies a filtered plane's scanlines. The array holds its pixels after `unfilter`."""
+    pixels, scanlines = plane.pixels, plane.scanlines()
+    height, row_bytes = len(scanlines), scanlines.shape[1] - 1
+    pitch, pixel_bytes = aligned(row_bytes, CHUNK), row_bytes // pixels.shape[1]
+    copy = arena.take(scanlines.nbytes + 2 * CHUNK)
+    cuda.memcpy_htod_async(copy, scanlines, stream)
+    rows = arena.take((pitch + 1) * height)
+    filters, sample_bytes = rows + pitch * height, pixels.itemsize
+    strides = (pitch, pixel_bytes, sample_bytes)[: pixels.ndim]
+    return (
+        FilteredImage(
+            copy, rows, filters, row_bytes, pitch // CHUNK, height, pixel_bytes, sample_bytes
+        ),
+        DeviceArray(rows, pixels.shape, pixels.dtype, strides),
+    )
+
+
+def unfilter(device: Device, stream: Any, images: Sequence[FilteredImage]) -> None:
+    align_rows = device.kernel(UNIT, "align_rows", _BATCH)
+    wavefront = device.kernel(UNIT, "unfilter", _BATCH)
+    resident = device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
+    for first in range(0, len(images), TILES_PER_LAUNCH):
+        batch = images[first : first + TILES_PER_LAUNCH]
+        packed = b"".join([_IMAGE.pack(*image) for image in batch])
+        grid = -(-resident // len(batch)), len(batch)
+        align_rows.prepared_async_call(grid, (_ALIGNING_THREADS, 1, 1), stream, packed)
+        threads = min(aligned(max([image.columns for image in batch]), _WARP), _MOST_COLUMNS)
+        wavefront.prepared_async_call((len(batch), 1), (threads, 1, 1), stream, packed)

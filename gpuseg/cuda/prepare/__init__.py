@@ -1,0 +1,1 @@
+"""Levelling and stretching, before the histogram."""

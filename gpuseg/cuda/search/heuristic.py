@@ -1,0 +1,98 @@
+"""From histograms to thresholds: launches kernels/search/tables.cu, search.cu and polish.cu."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import pycuda.driver as cuda
+
+from gpuseg.cuda.compiler import Unit
+from gpuseg.cuda.device import Device
+from gpuseg.cuda.search import solution
+from gpuseg.cuda.search.exact import exact
+from gpuseg.cuda.slots import Slots
+from gpuseg.method import searches
+from gpuseg.method.options import CRITERIA, Options, Pair
+from gpuseg.method.results import Trace
+from gpuseg.optimisation.registry import OPTIMISERS, PLAN_LAYOUT, Plan
+
+
+@functools.cache
+def unit(search: str, classes: int) -> Unit:
+    return Unit("search/heuristic", (*OPTIMISERS[search].macros, f"CLASSES={classes}"))
+
+
+TABLES, POLISH = Unit("search/tables"), Unit("search/polish")
+UNITS = TABLES, unit(Options.search, Options.classes), solution.UNIT  # What the defaults need.
+
+_SCAN_BLOCKS, _SCAN_THREADS = 128, (64, 1, 1)  # A warp for each of 256 lines.
+_SEARCH_LAYOUT = f"PPPqPP{PLAN_LAYOUT}ii"
+_SEARCH_THREADS, _POLISH_THREADS = (256, 1, 1), (512, 1, 1)
+_STATIC_SHARED_BYTES = 4 << 10  # More than the search declares for itself.
+_PLAIN_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
+
+
+def search(
+    device: Device, stream: Any, slots: Slots, used: int, options: Options, value_range: Pair | None
+) -> None:
+    device.kernel(TABLES, "sum_rows", "PP").prepared_async_call(
+        (_SCAN_BLOCKS, used), _SCAN_THREADS, stream, slots.tallies, slots.tables
+    )
+    device.kernel(TABLES, "sum_columns", "P").prepared_async_call(
+        (_SCAN_BLOCKS, used), _SCAN_THREADS, stream, slots.tables
+    )
+    searched, exact_parts = options.threshold is None, 0
+    if options.verify or (searched and options.search == "exact"):
+        exact_parts = exact(device, stream, slots, used, options)
+    if searched and options.search != "exact":
+        _optimise(device, stream, slots, used, options)
+    solution.conclude(device, stream, slots, used, options, value_range, exact_parts)
+
+
+def _optimise(device: Device, stream: Any, slots: Slots, used: int, options: Options) -> None:
+    classes, criterion = options.classes, CRITERIA.index(options.criterion)
+    plan = searches.plan(options)
+    kernel = device.kernel(unit(options.search, classes), "search", _SEARCH_LAYOUT)
+    size = plan.memory_bytes(2 * (classes - 1))
+    room = device.shared_bytes - _STATIC_SHARED_BYTES
+    populations = slots.scratch("populations", used * size) if size > room else 0
+    if _PLAIN_SHARED_BYTES - _STATIC_SHARED_BYTES < size <= room:
+        kernel.set_attribute(cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, room)
+    kernel.prepared_async_call(
+        (1, used),
+        _SEARCH_THREADS,
+        stream,
+        slots.tables,
+        slots.optimised,
+        populations,
+        size,
+        *(_trace_memory(slots, plan, classes) if options.trace else (0, 0)),
+        *plan.arguments(),
+        criterion,
+        1 if options.polish else 0,
+        shared_size=0 if populations else size,
+    )
+    if options.polish and classes > 2:
+        device.kernel(POLISH, "polish", "PPii").prepared_async_call(
+            (1, used), _POLISH_THREADS, stream, slots.tables, slots.optimised, classes, criterion
+        )
+
+
+def _trace_memory(slots: Slots, plan: Plan, classes: int) -> tuple[int, int]:
+    return (
+        slots.scratch("scores", slots.capacity * (plan.generations + 1) * 8),
+        slots.scratch("chains", slots.capacity * plan.population * (classes - 1) * 4),
+    )
+
+
+def read_trace(slots: Slots, slot: int, options: Options) -> Trace | None:
+    answer = solution.unpack(slots.host_solutions, options.classes)[slot]
+    if not options.trace or options.search == "exact" or not answer.evaluations:
+        return None
+    plan = searches.plan(options)
+    scores = np.empty(plan.generations + 1)
+    chains = np.empty((plan.population, options.classes - 1), np.int32)
+    all_scores, all_chains = _trace_memory(slots, plan, options.classes)
+    cuda.memcpy_dtoh(scores, all_scores + slot * scores.nbytes)
+    cuda.memcpy_dtoh(chains, all_chains + slot * chains.nbytes)
+    return Trace(scores / float(answer.pixels) ** 3, np.stack(np.divmod(chains, 256), axis=-1))

@@ -1,0 +1,109 @@
+"""JPEG, through libjpeg-turbo."""
+
+import struct
+from collections.abc import Iterator
+
+import imagecodecs
+import numpy as np
+
+from gpuseg.errors import InputError
+from gpuseg.images.colour import cmyk_to_rgb, invert
+from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, pixel_shape
+from gpuseg.images.exif import EXIF_PREFIX, read_exif, upright
+from gpuseg.images.formats.tiff.tags import RESOLUTION_UNITS
+from gpuseg.images.metadata import Metadata, stated_resolution
+from gpuseg.images.source import cut_off
+
+_SEGMENT_START = struct.Struct(">BBH")
+_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_HUFFMAN_SEQUENTIAL = (0xC0, 0xC1)
+_LOSSLESS = 0xC3
+_START_OF_SCAN, _JFIF, _EXIF = 0xDA, 0xE0, 0xE1
+_END_OF_IMAGE = b"\xff\xd9"
+
+
+class JpegDecoder(Decoder):
+    format_name = "JPEG"
+    _orientation = 1
+
+    def read_header(self) -> None:
+        read = self.source.read
+        frame = jfif = exif = b""
+        for marker, offset, length in self._segments():
+            if marker in _FRAME_MARKERS:
+                self._process, frame = marker, read(offset, 6)
+            elif marker == _JFIF and length >= 12 and read(offset, 5) == b"JFIF\0":
+                jfif = read(offset + 7, 5)
+            elif marker == _EXIF and not exif and read(offset, 6) == EXIF_PREFIX:
+                exif = read(offset, length)
+        if not frame:
+            raise ValueError("it has no frame header")
+        self._bits, self._height, self._width, self._components = struct.unpack(">BHHB", frame)
+        if self._components not in (1, 3, 4):
+            raise InputError(f"JPEG with {self._components} components is not supported")
+
+        resolution = None
+        if exif:
+            self._orientation, resolution = read_exif(exif)
+        if jfif:
+            code, x, y = struct.unpack(">BHH", jfif)
+            unit = RESOLUTION_UNITS.get(code + 1)
+            if unit or not resolution:
+                resolution = stated_resolution(x, y, unit, transposed=self._orientation > 4)
+        if resolution:
+            self.metadata = Metadata(resolution)
+        dtype = UINT8 if self._bits <= 8 else UINT16
+        samples = min(self._components, 3)
+        self.pages = (self.admit(self._width, self._height, dtype, samples, self._orientation),)
+
+    def _segments(self) -> Iterator[tuple[int, int, int]]:
+        """Each marker before the first scan, and its data's offset and length."""
+        offset = 2
+        while True:
+            lead, marker, length = _SEGMENT_START.unpack(self.source.read(offset, 4))
+            if lead != 0xFF or marker in (0, 1, 0xFF) or 0xD0 <= marker <= 0xD8:
+                offset += 1  # padding, which libjpeg also skips
+            elif marker == _START_OF_SCAN:
+                self._scan_start = offset
+                return
+            elif length < 2:
+                raise ValueError("a segment has no length")
+            else:
+                yield marker, offset + 4, length - 2
+                offset += length + 2
+
+    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+        data = self.source.read_all()
+        # libjpeg fills in whatever is missing with grey, and imagecodecs drops its warning.
+        if not data.endswith(_END_OF_IMAGE) and data.find(_END_OF_IMAGE, self._scan_start) < 0:
+            raise cut_off()
+        samples, space = self._components, None
+        if samples == 4:
+            space, allocate = "CMYK", np.empty
+        elif samples == 3 and self._process != _LOSSLESS:
+            samples, space = (3, "RGB") if keep_colour else (1, "GRAYSCALE")
+        pixels = allocate(pixel_shape(self._height, self._width, samples), self.pages[0].dtype)
+        imagecodecs.jpeg8_decode(data, outcolorspace=space, out=pixels)
+        if pixels.item(-1) == 1 << self._bits - 1 and self._process in _HUFFMAN_SEQUENTIAL:
+            self._check_scan_is_whole(data, space, pixels)
+        if samples == 4:
+            maximum = (1 << self._bits) - 1
+            invert(pixels, maximum)  # Adobe's convention, which every viewer assumes
+            pixels = cmyk_to_rgb(pixels, maximum)
+        return upright(pixels, self._orientation)
+
+    def _check_scan_is_whole(
+        self, data: bytes | bytearray, space: str | None, pixels: np.ndarray
+    ) -> None:
+        """A picture that ends in mid-grey may be a partial one that was given an end marker.
+
+        Only then do further bytes before that marker change the picture.
+        """
+        if (pixels[-1, (self._width - 1) // 8 * 8 :] != pixels.item(-1)).any():
+            return
+        end = data.find(_END_OF_IMAGE, self._scan_start)
+        before = imagecodecs.deflate_crc32(pixels.reshape(-1).view(np.uint8))
+        longer = b"".join((memoryview(data)[:end], bytes(range(37, 250)) * 4, _END_OF_IMAGE))
+        imagecodecs.jpeg8_decode(longer, outcolorspace=space, out=pixels)
+        if imagecodecs.deflate_crc32(pixels.reshape(-1).view(np.uint8)) != before:
+            raise cut_off()

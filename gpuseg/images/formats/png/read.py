@@ -1,0 +1,189 @@
+"""PNG, through libpng, or only as far as its filtered scanlines."""
+
+import struct
+from typing import TYPE_CHECKING
+
+import imagecodecs
+import numpy as np
+
+from gpuseg.errors import InputError
+from gpuseg.images.colour import apply_palette, palette_table
+from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, pixel_shape
+from gpuseg.images.exif import read_exif, upright
+from gpuseg.images.formats import PNG_END
+from gpuseg.images.formats.png.chunks import (
+    GREY,
+    GREY_ALPHA,
+    IMAGE_HEADER,
+    PALETTE,
+    RGB,
+    RGBA,
+    chunk,
+    chunk_data,
+    png_start,
+    walk_chunks,
+)
+from gpuseg.images.formats.png.scanlines import compressed_stream, inflate
+from gpuseg.images.metadata import Metadata, metric_resolution, stated_resolution
+
+if TYPE_CHECKING:
+    from gpuseg.images.formats.png.animation import Animation
+
+_SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
+_HEADER_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"pHYs", b"eXIf", b"acTL"}
+_SOFTWARE_KEY = b"Software\0"
+_LONGEST_SIDE = 1_000_000
+# One block of threads unfilters an image, a row at a step, and the card holds it twice.
+_LONGEST_FILTERED_SIDE, _MOST_FILTERED_BYTES = 1 << 15, 256 << 20
+_TAIL_BYTES = 66 << 10  # EXIF that came from a JPEG is under 64 KB
+
+
+class PngDecoder(Decoder):
+    format_name = "PNG"
+    _table: np.ndarray | None = None
+    _animation: "Animation | None" = None
+    _colour_key = b""
+    _orientation = 1
+
+    def read_header(self) -> None:
+        chunks = self._read_leading_chunks()
+        self._width, self._height, self._depth, self._colour_type, _, _, self._interlace = (
+            IMAGE_HEADER.unpack(chunks[b"IHDR"])
+        )
+        if self._colour_type not in _SAMPLES or self._depth not in (1, 2, 4, 8, 16):
+            raise ValueError(f"colour type {self._colour_type} at {self._depth} bits")
+        self._dtype = UINT16 if self._depth == 16 else UINT8
+        self._samples = samples = _SAMPLES[self._colour_type]
+        if self._colour_type == PALETTE:
+            self._table = self._palette(chunks)
+            samples = self._table.shape[1]
+        elif samples in (1, 3) and len(chunks.get(b"tRNS", b"")) == 2 * samples:
+            self._colour_key = chunk(b"tRNS", chunks[b"tRNS"])
+            self._samples = samples = samples + 1
+        page = self.admit(self._width, self._height, self._dtype, samples)
+
+        exif = self._check_end_and_find_exif() or chunks.get(b"eXIf")
+        resolution = None
+        if exif:
+            self._orientation, resolution = read_exif(exif)
+        if len(chunks.get(b"pHYs", b"")) == 9:
+            x, y, in_metres = struct.unpack(">IIB", chunks[b"pHYs"])
+            if self._orientation > 4:
+                x, y = y, x
+            resolution = metric_resolution(x, y) if in_metres else stated_resolution(x, y, None)
+        if resolution:
+            self.metadata = Metadata(resolution)
+
+        count = 1
+        if b"acTL" in chunks:
+            from gpuseg.images.formats.png.animation import Animation
+
+            count = int.from_bytes(chunks[b"acTL"][:4])
+            self._animation = Animation(self.source, page, count, self._decode_frame)
+            samples = self._animation.samples
+        if self._animation or self._orientation > 4:
+            page = self.admit(self._width, self._height, self._dtype, samples, self._orientation)
+        self.pages = (page,) * count
+
+    def _read_leading_chunks(self) -> dict[bytes, bytes]:
+        chunks = {}
+        for kind, offset, length in walk_chunks(self.source):
+            if kind in _HEADER_CHUNKS:
+                chunks[kind] = chunk_data(self.source, offset, length)
+            elif b"IHDR" not in chunks:
+                raise ValueError("it does not start with IHDR")
+            elif kind == b"IDAT":
+                self._data_start = offset - 8
+                return chunks
+            elif kind == b"tEXt":
+                text = self.source.read(offset, min(length, 80))
+                if text.startswith(_SOFTWARE_KEY):
+                    self.software = text.removeprefix(_SOFTWARE_KEY)
+        if b"IHDR" in chunks:
+            width, height, *_ = IMAGE_HEADER.unpack(chunks[b"IHDR"])
+            self.admit(width, height, UINT8)
+        raise ValueError("it holds no image data")
+
+    def _check_end_and_find_exif(self) -> bytes | None:
+        """Looks at the file's tail, since a walk through every IDAT chunk costs a read for each."""
+        source = self.source
+        start = max(self._data_start, source.size - _TAIL_BYTES)
+        tail = source.read(start, source.size - start)
+        if tail.endswith(PNG_END) and tail.rfind(b"eXIf") < 0:
+            return None
+        exif = None
+        for kind, offset, length in walk_chunks(source, self._data_start):
+            if kind == b"eXIf":
+                exif = chunk_data(source, offset, length)
+        return exif
+
+    def _palette(self, chunks: dict[bytes, bytes]) -> np.ndarray:
+        """Indexed by what libpng makes of the indices when they are passed off as greys."""
+        if not chunks.get(b"PLTE") or self._depth == 16:
+            raise ValueError("it has no valid palette")
+        colours = np.frombuffer(chunks[b"PLTE"].ljust(768, b"\0"), np.uint8).reshape(-1, 3)
+        table = palette_table(colours[: 1 << self._depth], chunks.get(b"tRNS", b""))
+        return table[np.arange(256) // (255 // ((1 << self._depth) - 1))]
+
+    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+        if self._animation:
+            return upright(self._animation.frame(index), self._orientation)
+        data = self.source.read_all() if self._table is None else self._as_grey_png()
+        return upright(self._decode(data, self._width, self._height, allocate), self._orientation)
+
+    def read_filtered(
+        self, index: int, allocate: Allocate, keep_colour: bool
+    ) -> tuple[np.ndarray, bool]:
+        width, height, dtype = self._width, self._height, self._dtype
+        start = png_start(width, height, self._depth, self._colour_type)
+        stream = compressed_stream(self.source, start) if self._suits_a_kernel() else None
+        if stream is None:
+            return self.read(index, allocate, keep_colour), False
+        shape, pixel_bytes = (
+            pixel_shape(height, width, self._samples),
+            self._samples * dtype.itemsize,
+        )
+        scanlines = allocate((height, 1 + width * pixel_bytes), UINT8)
+        if inflate(stream, scanlines):
+            strides = (scanlines.shape[1], pixel_bytes, dtype.itemsize)[: len(shape)]
+            return np.ndarray(shape, dtype, scanlines, 1, strides), True
+        room = np.ndarray(shape, dtype, scanlines)  # `allocate` is called only once.
+        return self.read(index, lambda *_: room, keep_colour), False
+
+    def _suits_a_kernel(self) -> bool:
+        return (
+            self._depth >= 8
+            and self._table is None
+            and not (self._interlace or self._animation or self._colour_key)
+            and self._orientation == 1
+            and max(self._width, self._height) <= _LONGEST_FILTERED_SIDE
+            and max(self.pages[0].nbytes, self.source.size) <= _MOST_FILTERED_BYTES
+        )
+
+    def _start(self, width: int, height: int) -> bytes:
+        """Palette images are decoded as indices: libpng would expand even a grey one to RGB."""
+        colour_type = GREY if self._colour_type == PALETTE else self._colour_type
+        start = png_start(width, height, self._depth, colour_type, self._interlace)
+        return start + self._colour_key
+
+    def _as_grey_png(self) -> bytearray:
+        start = self._start(self._width, self._height)
+        data = bytearray(len(start) + self.source.size - self._data_start)
+        data[: len(start)] = start
+        self.source.read_into(self._data_start, memoryview(data)[len(start) :])
+        return data
+
+    def _decode_frame(self, width: int, height: int, compressed: bytes) -> np.ndarray:
+        data = self._start(width, height) + chunk(b"IDAT", compressed) + PNG_END
+        return self._decode(data, width, height, np.empty)
+
+    def _decode(
+        self, data: bytes | bytearray, width: int, height: int, allocate: Allocate
+    ) -> np.ndarray:
+        if max(width, height) > _LONGEST_SIDE:
+            raise InputError(f"libpng reads no side over {_LONGEST_SIDE} pixels; use TIFF")
+        if self._table is not None:
+            return apply_palette(imagecodecs.png_decode(data), self._table, allocate)
+        pixels = allocate(pixel_shape(height, width, self._samples), self._dtype)
+        imagecodecs.png_decode(data, out=pixels)
+        return pixels

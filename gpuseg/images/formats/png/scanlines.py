@@ -1,0 +1,54 @@
+"""A plain PNG's scanlines, through libdeflate. Whatever is unusual or faulty is left to libpng."""
+
+import re
+
+import imagecodecs
+import numpy as np
+
+from gpuseg.images.formats.png.chunks import CHUNK_START
+from gpuseg.images.source import Source
+
+_SKIPPABLE_CHUNK = re.compile(rb"(?!tRNS|acTL|fcTL|fdAT)[a-z][A-Za-z][A-Z][A-Za-z]")
+_FILTER_TYPES = bytes(range(5))
+_LARGEST_WINDOW = 32 << 10
+
+
+def compressed_stream(source: Source, start: bytes) -> memoryview | None:
+    """The IDAT chunks' data, if the file begins with `start` and all its chunks are in order."""
+    if not source.head.startswith(start):
+        return None
+    data = np.empty(source.size, np.uint8).data
+    source.read_into(0, data)
+    crc32, read_start = imagecodecs.deflate_crc32, CHUNK_START.unpack_from
+    offset, last_offset = len(start), source.size - 12
+    joined = stream_end = 0
+    while offset <= last_offset:
+        length, kind = read_start(data, offset)
+        if offset + length > last_offset:
+            break
+        end = offset + 8 + length
+        if crc32(data[offset + 4 : end]) != int.from_bytes(data[end : end + 4]):
+            break
+        if kind == b"IDAT" and stream_end in (0, offset):
+            # Joining in place spares a second buffer, and the page faults of a fresh one.
+            data[joined : joined + length] = data[offset + 8 : end]
+            joined, stream_end = joined + length, end + 4
+        elif kind == b"IEND" and joined and not length:
+            return data[:joined]
+        elif not _SKIPPABLE_CHUNK.match(kind):
+            break
+        offset = end + 4
+    return None
+
+
+def inflate(stream: memoryview, scanlines: np.ndarray) -> bool:
+    """Whether the stream fills `scanlines` exactly, each row starting with a known filter type."""
+    # libdeflate ignores the stated window, whereas libpng may refuse a match from beyond it.
+    if 256 << (stream[0] >> 4) < min(scanlines.size, _LARGEST_WINDOW):
+        return False
+    try:
+        inflated = imagecodecs.deflate_decode(stream, out=scanlines.reshape(-1).data)
+    except imagecodecs.DeflateError:
+        return False
+    unknown_types = scanlines[:, 0].tobytes().translate(None, _FILTER_TYPES)
+    return len(inflated) == scanlines.size and not unknown_types

@@ -1,0 +1,70 @@
+"""PNG masks: the rows are deflated as they are, since filters gain little on flat areas."""
+
+import struct
+import zlib
+
+import numpy as np
+
+from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
+from gpuseg.images.formats import PNG_END
+from gpuseg.images.formats.png.chunks import GREY, PALETTE, RGB, chunk, png_start
+from gpuseg.images.metadata import Resolution
+
+# libdeflate is twice as fast as zlib but cannot stream, so the largest masks go through zlib.
+_ONE_PIECE_BYTES = 48 << 20
+_BAND_BYTES = 4 << 20
+_LEVEL = 1
+_SOFTWARE_CHUNK = chunk(b"tEXt", b"Software\0" + SOFTWARE)
+
+
+class PngEncoder(Encoder):
+    def write(self, index: int, mask: Mask) -> None:
+        in_colour = mask.bits == 24
+        colour_type = RGB if in_colour else GREY if mask.palette is None else PALETTE
+        scanlines = _differenced_scanlines if in_colour else _scanlines
+        start = png_start(mask.width, mask.height, min(mask.bits, 8), colour_type) + _SOFTWARE_CHUNK
+        if mask.palette is not None:
+            start += chunk(b"PLTE", mask.palette[: 1 << mask.bits].tobytes())
+        if resolution := self.resolution(index):
+            start += _resolution_chunk(resolution)
+        if mask.rows.nbytes <= (_BAND_BYTES if in_colour else _ONE_PIECE_BYTES):
+            import imagecodecs
+
+            data = imagecodecs.deflate_encode(scanlines(mask.rows[:]), _LEVEL)
+            self.stream.write(b"".join((start, chunk(b"IDAT", data), PNG_END)))
+            return
+        self.stream.write(start)
+        compressor = zlib.compressobj(_LEVEL)
+        for band in mask.bands(_BAND_BYTES):
+            if data := compressor.compress(scanlines(band)):
+                self.stream.write(chunk(b"IDAT", data))
+        self.stream.write(chunk(b"IDAT", compressor.flush()) + PNG_END)
+
+
+def _scanlines(rows: np.ndarray) -> memoryview:
+    """Each row behind a zero, which stands for no filter."""
+    lines = np.empty((rows.shape[0], rows.shape[1] + 1), np.uint8)
+    lines[:, 0] = 0
+    lines[:, 1:] = rows
+    return lines.reshape(-1).data
+
+
+def _differenced_scanlines(rows: np.ndarray) -> memoryview:
+    """RGB less the pixel to its left, filter 1, with which a photograph deflates far better."""
+    lines = np.empty((rows.shape[0], rows.shape[1] + 1), np.uint8)
+    lines[:, 0] = 1
+    lines[:, 1:4] = rows[:, :3]
+    np.subtract(rows[:, 3:], rows[:, :-3], out=lines[:, 4:])
+    return lines.reshape(-1).data
+
+
+def _resolution_chunk(resolution: Resolution) -> bytes:
+    if resolution.unit:
+        x, y = resolution.per_metre()
+    else:
+        x, y = resolution.x, resolution.y
+        if x % 1 or y % 1:
+            x, y = 1e6 * x / max(x, y), 1e6 * y / max(x, y)
+    if not (1 <= x < 2**31 and 1 <= y < 2**31):
+        return b""
+    return chunk(b"pHYs", struct.pack(">IIB", round(x), round(y), resolution.unit is not None))

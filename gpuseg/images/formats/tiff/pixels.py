@@ -1,0 +1,132 @@
+"""One plane of a TIFF directory, from its strips or tiles to grey or RGB."""
+
+import numpy as np
+
+from gpuseg.images import colour
+from gpuseg.images.decoder import Allocate, pixel_shape, read_interleaved, read_raw
+from gpuseg.images.exif import upright
+from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.layout import (
+    CIELAB,
+    CMYK,
+    ICCLAB,
+    MIN_IS_WHITE,
+    PALETTE,
+    YCBCR,
+    Layout,
+)
+from gpuseg.images.formats.tiff.segments import SegmentReader
+from gpuseg.images.size_check import check_memory
+from gpuseg.images.source import Source
+
+_LARGEST_COPIED_SEGMENT = 32 << 20
+
+
+class TiffPlanes:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._segments = SegmentReader(source)
+
+    def read(self, layout: Layout, channel: int, layer: int, allocate: Allocate) -> np.ndarray:
+        """`layer` counts along the directory's depth, or the raw planes that follow its own."""
+        allocate_samples = np.empty if layout.photometric in (PALETTE, CMYK) else allocate
+        if layout.is_raw:
+            samples = self._read_raw(layout, channel, layer, allocate_samples)
+        else:
+            samples = self._read_segments(layout, channel, layer, allocate_samples)
+        return upright(_as_shown(layout, samples, allocate), layout.orientation)
+
+    def _read_raw(self, layout: Layout, first: int, layer: int, allocate: Allocate) -> np.ndarray:
+        source, stored, used = self._source, layout.stored_dtype, layout.used_samples
+        size = (layout.height, layout.width)
+        start = layout.offsets[0] + layer * layout.plane_bytes
+        if not layout.is_planar:
+            if used == layout.stored_samples:
+                return read_raw(source, start, pixel_shape(*size, used), stored, allocate)
+            wanted = range(first, first + used)
+            planes = read_interleaved(source, start, size, stored, layout.stored_samples, wanted)
+            return planes[0] if used == 1 else np.moveaxis(planes, 0, -1)
+        stride = layout.plane_bytes * layout.depth
+        if used == 1:
+            return read_raw(source, start + first * stride, size, stored, allocate)
+        pixels = allocate((*size, used), layout.dtype)
+        for sample in range(used):
+            pixels[..., sample] = read_raw(source, start + sample * stride, size, stored, np.empty)
+        return pixels
+
+    def _read_segments(
+        self, layout: Layout, first: int, layer: int, allocate: Allocate
+    ) -> np.ndarray:
+        used = layout.used_samples
+        layers, rows, columns = layout.segment_shape
+        interleaved = 1 if layout.is_planar else layout.stored_samples
+        check_memory(layers * rows * columns * interleaved * layout.dtype.itemsize)
+        shape = pixel_shape(layout.height, layout.width, used)
+        pixels = None
+        for plane in range(first, first + used) if layout.is_planar else (0,):
+            block = plane * layout.layers_per_sample + layer // layers
+            for top, left, segment in self._segments.read(layout, block):
+                segment = segment[layer % layers, : layout.height - top, : layout.width - left]
+                if not layout.is_planar:
+                    segment = segment[..., first : first + used]
+                if segment.dtype == bool:
+                    segment = segment.view(np.uint8)
+                if pixels is None:
+                    if _can_be_the_page(segment, shape, layout.dtype):
+                        return segment.reshape(shape)
+                    pixels = allocate(shape, layout.dtype)
+                area = np.atleast_3d(pixels)[top : top + rows, left : left + columns]
+                if layout.is_planar:
+                    area = area[..., plane - first : plane - first + 1]
+                if area.shape != segment.shape:
+                    raise ValueError("a strip or tile is smaller than its place")
+                area[...] = segment
+        assert pixels is not None
+        return pixels
+
+
+def _can_be_the_page(segment: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    """A huge page in one strip is not copied, which would hold it twice."""
+    return (
+        segment.nbytes > _LARGEST_COPIED_SEGMENT
+        and segment.shape == (*shape, 1)[:3]
+        and segment.dtype == dtype
+        and segment.flags.c_contiguous
+        and segment.flags.writeable
+    )
+
+
+def _as_shown(layout: Layout, pixels: np.ndarray, allocate: Allocate) -> np.ndarray:
+    photometric, kind = layout.photometric, layout.dtype.kind
+    maximum = 1 if kind == "f" else (1 << layout.bits - (kind == "i")) - 1
+    if photometric == PALETTE:
+        if not layout.has_alpha:
+            return colour.apply_palette(pixels, layout.table, allocate)
+        colours = colour.apply_palette(pixels[..., 0], layout.table, np.empty)
+        return np.dstack([colours, pixels[..., 1]])
+    if layout.bits < 8 and kind == "u":
+        colour.stretch_to_8_bits(pixels, maximum)
+        maximum = 255
+    if layout.is_premultiplied:
+        with np.errstate(all="ignore"):
+            colour.unpremultiply(pixels, maximum)
+    if photometric == MIN_IS_WHITE:
+        colour.invert(pixels[..., 0] if layout.has_alpha else pixels, maximum)
+    elif photometric >= CMYK:
+        with np.errstate(all="ignore"):
+            return _to_rgb(layout, pixels, maximum)
+    return pixels
+
+
+def _to_rgb(layout: Layout, pixels: np.ndarray, maximum: int) -> np.ndarray:
+    if layout.photometric == CMYK:
+        return colour.cmyk_to_rgb(pixels, maximum)
+    if layout.dtype.kind != "u":
+        raise ValueError("its Lab or YCbCr samples are not unsigned integers")
+    if layout.photometric in (CIELAB, ICCLAB):
+        colour.lab_to_rgb(pixels, maximum, signed=layout.photometric == CIELAB)
+    elif layout.photometric == YCBCR and not layout.codec_gives_rgb:
+        weights = layout.directory.values(tags.YCBCR_COEFFICIENTS)
+        reference = layout.directory.values(tags.REFERENCE_BLACK_WHITE)
+        colour.ycbcr_to_rgb(pixels, maximum, weights, reference)
+    return pixels

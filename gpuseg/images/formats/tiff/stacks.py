@@ -1,0 +1,116 @@
+"""The axes that ImageJ and tifffile write into a TIFF's description."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.tags import Directory
+from gpuseg.images.metadata import Series
+
+_IMAGEJ_AXES = {"C": "channels", "Z": "slices", "T": "frames"}
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the first directory says of the whole file."""
+
+    kind: Literal["imagej", "ome", "array"] | None = None
+    series: Series | None = None
+    has_channels: bool = False
+    """The samples of a pixel are channels, whatever the directory calls them."""
+    run: int = 1
+    """The planes that lie one after another, if the file has only one directory."""
+
+
+def positive_number(text: str | None) -> float | None:
+    try:
+        number = abs(float(text or ""))
+    except ValueError:
+        return None
+    return number if 0 < number < math.inf else None
+
+
+def declared_stack(first: Directory, description: bytes) -> Declared:
+    if description.startswith((b"ImageJ=", b"SCIFIO=")):
+        return _imagej(first, description)
+    if description.rstrip().endswith(b"OME>"):
+        return Declared("ome")
+    if description.startswith(b'{"shape":'):
+        return _shaped(first, description)
+    if tags.METAMORPH_PLANES in first.entries:
+        return Declared(run=first.entries[tags.METAMORPH_PLANES][2])
+    return Declared()
+
+
+def _imagej(first: Directory, description: bytes) -> Declared:
+    try:
+        text = description.decode()
+    except UnicodeDecodeError:
+        text = description.decode("latin-1")
+    text = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda escape: chr(int(escape[1], 16)), text)
+    fields = dict(line.strip().partition("=")[::2] for line in text.splitlines())
+    order = fields.get("order", "").upper()
+    axes = order[::-1] if sorted(order) == ["C", "T", "Z"] else "TZC"
+    sizes = {axis: int(positive_number(fields.get(_IMAGEJ_AXES[axis])) or 1) for axis in axes}
+    images = int(positive_number(fields.get("images")) or 1)
+
+    samples = first.value(tags.SAMPLES_PER_PIXEL, 1)
+    has_channels = False
+    if samples > 1 and samples == sizes["C"]:
+        # Bio-Formats counts a pixel's samples as channels, even those of an RGB picture.
+        has_channels = first.value(tags.PLANAR_CONFIGURATION) == 2
+        if has_channels or first.value(tags.PHOTOMETRIC) < 2:
+            sizes["C"] = sizes.pop("C")
+        elif images == sizes["Z"] * sizes["T"]:
+            sizes["C"] = 1
+    if math.prod(sizes.values()) == 1:
+        sizes["Z"] = images
+    sizes = {axis: size for axis, size in sizes.items() if size > 1}
+
+    x, y = first.value(tags.X_RESOLUTION), first.value(tags.Y_RESOLUTION)
+    if first.orientation() > 4:
+        x, y = y, x
+    unit = fields.get("unit") or None
+    calibrated = x > 0 and y > 0 and (unit is not None or (x, y) != (1, 1))
+    spacing = positive_number(fields.get("spacing"))
+    series = Series(
+        axes="".join(sizes),
+        shape=tuple(sizes.values()),
+        voxel_size=(1 / x, 1 / y, spacing) if calibrated else (None, None, spacing),
+        unit=unit,
+        frame_interval=positive_number(fields.get("finterval")),
+        time_unit=fields.get("tunit"),
+    )
+    return Declared("imagej", series, has_channels, series.page_count)
+
+
+def _shaped(first: Directory, description: bytes) -> Declared:
+    """tifffile's note of an array's shape. It stores three or four channels as if they were RGB."""
+    if description.count(b",") < 2:
+        return Declared()
+    import json
+
+    try:
+        fields = json.loads(description)
+        shape = [int(size) for size in fields["shape"]]
+    except (ValueError, TypeError, OverflowError):
+        return Declared()
+    axes = str(fields.get("axes", "")).upper()
+    if len(axes) != len(shape) or not re.fullmatch("[A-Z]+", axes):
+        axes = "Q" * len(shape)
+    samples = first.value(tags.SAMPLES_PER_PIXEL, 1)
+    sizes = list(zip(axes, shape, strict=True))
+    letter = "S"
+    if samples > 1 and len(sizes) > 2:
+        letter, _ = sizes.pop(-3 if first.value(tags.PLANAR_CONFIGURATION) == 2 else -1)
+    if [size for _, size in sizes[-2:]] != [first.value(tags.HEIGHT), first.value(tags.WIDTH)]:
+        return Declared()
+    series = Series("".join(axis for axis, _ in sizes[:-2]), tuple(size for _, size in sizes[:-2]))
+    run = series.page_count if fields.get("truncated") else 1
+    # A last axis called C is just the usual name for a picture's colours.
+    has_channels = letter not in "SQ" and not axes.endswith("C")
+    if has_channels:
+        series = replace(series, axes=series.axes + letter, shape=(*series.shape, samples))
+    return Declared("array", series, has_channels, run)

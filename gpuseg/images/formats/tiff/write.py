@@ -1,0 +1,176 @@
+"""TIFF masks.
+
+Written here because tifffile has no Group 4 encoder and must choose BigTIFF beforehand. The
+strips come first, unbroken as ImageJ expects, then every directory; the header is filled in last,
+when the size is known.
+"""
+
+import fcntl
+import io
+import os
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import BinaryIO
+
+import numpy as np
+
+from gpuseg.errors import UsageError
+from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
+from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.descriptions import describe_stack, imagej_density
+from gpuseg.images.formats.tiff.packing import Fields, pack_directories
+from gpuseg.images.formats.tiff.tags import ASCII, LONG, LONG8, RATIONAL, SHORT
+from gpuseg.images.metadata import Metadata, PageInfo
+
+_HEADER_BYTES = 16
+_CLASSIC_LIMIT = 2**32 - 1
+_STRIP_BYTES = 1 << 20
+_GROUP4_STRIP_BYTES = 8 << 20  # one strip for any ordinary page, as PDF tools want
+_SPOOL_BYTES_IN_MEMORY = 8 << 20
+_COMPRESSION_CODES = {"none": 1, "group4": 4, "deflate": 8}
+_UNIT_CODES = {None: 1, "inch": 2, "cm": 3}
+
+
+class TifEncoder(Encoder):
+    def __init__(
+        self, stream: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str
+    ) -> None:
+        super().__init__(stream, metadata, pages, compression)
+        self._file = stream if _can_rewrite(stream) else _spool()
+        self._start = self._file.tell()
+        self._size = 0
+        self._directories: list[Fields] = []
+
+    def write(self, index: int, mask: Mask) -> None:
+        is_group4 = self.compression == "group4"
+        if is_group4 and (mask.bits != 1 or mask.palette is not None):
+            raise UsageError("Group 4 holds only two classes at 1 bit per pixel; use deflate")
+        if index == 0:
+            self._append(bytes(_HEADER_BYTES))
+        strip_bytes = _GROUP4_STRIP_BYTES if is_group4 else _STRIP_BYTES
+        offsets, counts = [], []
+        for band in mask.bands(strip_bytes):
+            strip = self._compress(band, mask.width)
+            offsets.append(self._size)
+            counts.append(len(strip))
+            self._append(strip)
+        fields: Fields = {
+            tags.WIDTH: (LONG, [mask.width]),
+            tags.HEIGHT: (LONG, [mask.height]),
+            tags.BITS_PER_SAMPLE: (SHORT, [mask.bits]),
+            tags.COMPRESSION: (SHORT, [_COMPRESSION_CODES[self.compression]]),
+            tags.PHOTOMETRIC: (SHORT, [0 if is_group4 else 1]),
+            tags.STRIP_OFFSETS: (LONG8, offsets),
+            tags.SAMPLES_PER_PIXEL: (SHORT, [1]),
+            tags.ROWS_PER_STRIP: (LONG, [mask.rows_per_band(strip_bytes)]),
+            tags.STRIP_BYTE_COUNTS: (LONG, counts),
+            tags.SOFTWARE: (ASCII, SOFTWARE + b"\0"),
+            **self._resolution_fields(index),
+        }
+        if mask.bits == 24:
+            fields[tags.BITS_PER_SAMPLE] = (SHORT, [8, 8, 8])
+            fields[tags.SAMPLES_PER_PIXEL] = (SHORT, [3])
+            fields[tags.PHOTOMETRIC] = (SHORT, [2])
+        if mask.palette is not None:
+            colours = np.zeros((1 << mask.bits, 3), np.uint16)
+            colours[: len(mask.palette)] = mask.palette[: len(colours)]
+            fields[tags.PHOTOMETRIC] = (SHORT, [3])
+            fields[tags.COLOUR_MAP] = (SHORT, (colours.T * 257).ravel().tolist())
+        if index == 0 and (description := describe_stack(self.metadata, self.pages)):
+            fields[tags.DESCRIPTION] = (ASCII, description + b"\0")
+        self._directories.append(fields)
+
+    def _compress(self, rows: np.ndarray, width: int) -> bytes | memoryview:
+        if self.compression == "none":
+            return rows.reshape(-1).data
+        if self.compression == "group4":
+            return _group4(rows, width)
+        import imagecodecs
+
+        return imagecodecs.deflate_encode(rows.reshape(-1).data, 1)
+
+    def _resolution_fields(self, index: int) -> Fields:
+        resolution = self.resolution(index)
+        if density := imagej_density(self.metadata):
+            x, y = density
+        elif resolution:
+            x, y = resolution.x, resolution.y
+        else:
+            x = y = 1  # with no unit: some readers assume a dpi if the tags are absent
+        return {
+            tags.X_RESOLUTION: (RATIONAL, _rational(x)),
+            tags.Y_RESOLUTION: (RATIONAL, _rational(y)),
+            tags.RESOLUTION_UNIT: (SHORT, [_UNIT_CODES[resolution.unit if resolution else None]]),
+        }
+
+    def finish(self) -> None:
+        self._append(bytes(self._size % 2))
+        first = self._size
+        # An upper bound, from the widest entry and the widest field type.
+        directory_bytes = sum(
+            32 + 8 * len(values) for fields in self._directories for _, values in fields.values()
+        )
+        if first + directory_bytes <= _CLASSIC_LIMIT:
+            header = b"II*\0" + struct.pack("<I", first)
+        else:
+            header = b"II+\0" + struct.pack("<HHQ", 8, 0, first)
+        for data in pack_directories(self._directories, tags.DIALECTS[header[:4]], first):
+            self._append(data)
+        self._file.seek(self._start)
+        self._file.write(header)
+        if self._file is self.stream:
+            self._file.seek(self._start + self._size)
+            return
+        self._file.seek(0)
+        while data := self._file.read(_STRIP_BYTES):
+            self.stream.write(data)
+
+    def release(self) -> None:
+        if self._file is not self.stream:
+            with suppress(OSError):
+                self._file.close()
+
+    def _append(self, data: bytes | memoryview) -> None:
+        self._file.write(data)
+        self._size += len(data)
+
+
+def _can_rewrite(stream: BinaryIO) -> bool:
+    """A shell's >> gives a stream that seeks, yet writes only at its end."""
+    if not stream.seekable():
+        return False
+    try:
+        return not fcntl.fcntl(stream.fileno(), fcntl.F_GETFL) & os.O_APPEND
+    except io.UnsupportedOperation:
+        return True
+
+
+def _spool() -> BinaryIO:
+    import tempfile
+
+    return tempfile.SpooledTemporaryFile(_SPOOL_BYTES_IN_MEMORY)  # type: ignore[return-value]
+
+
+def _group4(rows: np.ndarray, width: int) -> bytes:
+    """One strip, cut out of the TIFF that Pillow's libtiff makes of it. 0 is white, as in a fax."""
+    from PIL import Image
+
+    from gpuseg.images.source import Source
+
+    file = io.BytesIO()
+    image = Image.frombytes("1", (width, len(rows)), rows.tobytes(), "raw", "1;I")
+    image.save(file, "TIFF", compression="group4", strip_size=rows.nbytes)
+    source = Source(file.getvalue())
+    directory = tags.Directory(source)
+    (offset,) = directory.values(tags.STRIP_OFFSETS)
+    return source.read(offset, directory.value(tags.STRIP_BYTE_COUNTS))
+
+
+def _rational(value: float) -> tuple[int, int]:
+    if value >= _CLASSIC_LIMIT or value % 1 == 0:
+        return min(int(value), _CLASSIC_LIMIT), 1
+    from fractions import Fraction
+
+    largest_denominator = max(1, int(_CLASSIC_LIMIT / max(1, value + 1)))
+    return Fraction(value).limit_denominator(largest_denominator).as_integer_ratio()

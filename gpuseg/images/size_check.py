@@ -1,0 +1,28 @@
+"""Refusing an image from its header, before memory is spent on it. Imports no NumPy."""
+
+from gpuseg.errors import InputError
+from gpuseg.system.machine import available_memory
+
+DEFAULT_MAX_PIXELS = 2**33
+
+# Anything smaller is not worth a look at /proc.
+_ALWAYS_FITS = 64 << 20
+
+
+def check_size(width: int, height: int, nbytes: int, max_pixels: int) -> None:
+    if width < 1 or height < 1:
+        raise InputError(f"the image has no pixels: its header says {width} x {height}")
+    if width * height > max_pixels:
+        raise InputError(
+            f"{width} x {height} pixels is more than the limit of {max_pixels}; "
+            "raise --max-pixels if the file is sound"
+        )
+    check_memory(nbytes)
+
+
+def check_memory(nbytes: int) -> None:
+    if nbytes > _ALWAYS_FITS and nbytes > available_memory():
+        raise InputError(
+            f"a page needs {nbytes / 1e9:.2f} GB but only {available_memory() / 1e9:.2f} GB of "
+            "memory is available, whatever --max-pixels allows; crop it or use a larger machine"
+        )

@@ -1,0 +1,1 @@
+"""What is computed. It knows no device and no file."""

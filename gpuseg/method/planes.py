@@ -1,0 +1,213 @@
+"""What the back ends work on: planes of pixels, cut into tiles with halos."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from gpuseg.errors import InputError
+from gpuseg.method.options import CHANNEL_NAMES, Options, Pair
+
+LEFT_OUT = 255
+# Over this range the edge above level i is i itself, so 8-bit values are their own levels.
+OWN_LEVELS = (-1.0, 255.0)
+
+
+class DeviceArray:
+    """A strided view of GPU memory, with as much of NumPy's interface as tiling needs."""
+
+    __slots__ = ("_owner", "dtype", "pointer", "shape", "strides")
+
+    def __init__(
+        self,
+        pointer: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        strides: tuple[int, ...] | None = None,
+        owner: object = None,
+    ) -> None:
+        if strides is None:
+            step, strides = dtype.itemsize, ()
+            for length in reversed(shape):
+                strides = (step, *strides)
+                step *= length
+        self.pointer = pointer
+        self.shape = shape
+        self.dtype = dtype
+        self.strides = strides
+        self._owner = owner
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, index: int | slice) -> "DeviceArray":
+        """One entry, or a run of consecutive entries, of the first axis."""
+        if isinstance(index, slice):
+            start, stop, _ = index.indices(self.shape[0])
+            shape, strides = (stop - start, *self.shape[1:]), self.strides
+        else:
+            start, shape, strides = index, self.shape[1:], self.strides[1:]
+        return DeviceArray(self.pointer + start * self.strides[0], shape, self.dtype, strides, self)
+
+    def transpose(self, axes: list[int]) -> "DeviceArray":
+        shape = tuple(self.shape[axis] for axis in axes)
+        strides = tuple(self.strides[axis] for axis in axes)
+        return DeviceArray(self.pointer, shape, self.dtype, strides, self)
+
+
+Array = np.ndarray | DeviceArray
+
+
+@dataclass(slots=True)
+class Plane:
+    """One 2D picture, and how to get a grey value from each of its pixels."""
+
+    pixels: Any  # An Array of shape (height, width) or (height, width, channels).
+    channel: int | None = None  # Of several channels: this one, or else the BT.601 grey of three.
+    alpha: int | None = None  # The channel that is 0 where a pixel is left out.
+    roi: Any = (
+        None  # A one-byte Array of shape (height, width) that is 0 where a pixel is left out.
+    )
+    inverted: bool = False  # Take `white(dtype)` less the value.
+    # `pixels` lie in a PNG's filtered scanlines: a row's filter type is the byte before it.
+    filtered: bool = False
+
+    @property
+    def area(self) -> int:
+        return self.pixels.shape[0] * self.pixels.shape[1]
+
+    def scanlines(self) -> np.ndarray:
+        """A filtered plane's bytes, with the filter types as their first column."""
+        pixels = self.pixels
+        interface = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (len(pixels), 1 + pixels.nbytes // len(pixels)),
+            "data": (pixels.ctypes.data - 1, False),
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=pixels))
+
+    def rows(self, start: int, stop: int) -> "Plane":
+        roi = None if self.roi is None else self.roi[start:stop]
+        return replace(self, pixels=self.pixels[start:stop], roi=roi)
+
+    def may_leave_out(self, options: Options) -> bool:
+        return (
+            self.alpha is not None
+            or self.roi is not None
+            or options.ignore is not None
+            or self.pixels.dtype.kind == "f"
+        )
+
+    def holds_levels(self, options: Options, value_range: Pair | None) -> bool:
+        """Whether the pixels can serve as levels just as they are."""
+        return (
+            value_range == OWN_LEVELS
+            and self.pixels.ndim == 2
+            and self.pixels.dtype.char == "B"
+            and not options.prepares
+            and not self.may_leave_out(options)
+        )
+
+    def ignored_value(self, options: Options) -> float:
+        """`ignore` at the pixels' precision, so that 0.1 matches a float32 0.1; else NaN."""
+        if options.ignore is None:
+            return math.nan
+        if self.pixels.dtype.kind != "f":
+            return options.ignore
+        with np.errstate(over="ignore"):
+            return float(self.pixels.dtype.type(options.ignore))
+
+
+@dataclass(slots=True)
+class Tile:
+    """Full-width rows of a plane. Those before `top` and after the next `rows` are its halo."""
+
+    plane: Plane
+    top: int
+    rows: int
+    slot: int  # Tiles of one slot add into one range and one histogram.
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """How labels are stored: a byte each, or packed eight to a byte, first pixel highest."""
+
+    values: tuple[int, ...]  # One for each class. Only two classes, as 0 and 1, can be packed.
+    left_out: int
+    packed: bool = False
+    mean: bool = False  # In place of `values`, each class's mean level, rounded.
+
+    @staticmethod
+    @functools.cache
+    def labels(classes: int, invert: bool = False, left_out: int = LEFT_OUT) -> "Drawing":
+        """Each class's number, which is also its index in a palette."""
+        return Drawing(tuple(range(classes))[:: -1 if invert else 1], left_out)
+
+    @staticmethod
+    def greys(classes: int, invert: bool = False, left_out: int = 0) -> "Drawing":
+        """Evenly spaced from black to white."""
+        gaps = classes - 1
+        values = tuple((255 * index + gaps // 2) // gaps for index in range(classes))
+        return Drawing(values[:: -1 if invert else 1], left_out)
+
+    @staticmethod
+    def means(left_out: int = 0) -> "Drawing":
+        return Drawing((), left_out, mean=True)
+
+    def shape(self, height: int, width: int) -> tuple[int, int]:
+        return height, (width + 7) // 8 if self.packed else width
+
+
+def channel_index(channel: int | str, channels: int) -> int:
+    """Which of an image's `channels` the user means."""
+    if isinstance(channel, str):
+        if channels < 3:
+            raise InputError(f"there is no {channel} channel, since the image is not in colour")
+        return CHANNEL_NAMES.index(channel)
+    if channel >= channels:
+        raise InputError(f"there is no channel {channel}: the image has {channels}, counted from 0")
+    return channel
+
+
+def white(dtype: np.dtype) -> float:
+    return 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)
+
+
+def known_range(options: Options, dtype: np.dtype) -> Pair | None:
+    """The range that is cut into levels, or None if it has to be measured."""
+    if options.range is not None:
+        return options.range
+    return OWN_LEVELS if dtype.char == "B" else None
+
+
+def threshold_range(options: Options, value_range: Pair | None) -> Pair | None:
+    """The range that thresholds refer to: a prepared image has levels of its own."""
+    return OWN_LEVELS if options.prepares else value_range
+
+
+def edge(value_range: Pair, level: Any) -> Any:
+    """The largest value of a level (or of each of an array of levels)."""
+    low, high = value_range
+    return low + (high - low) * ((level + 1) / 256)
+
+
+def given_thresholds(options: Options, value_range: Pair | None) -> tuple[Pair, ...] | None:
+    """The user's thresholds, ready to be turned into levels like any other value."""
+    if options.threshold is None or value_range != OWN_LEVELS:
+        return options.threshold
+    return tuple(
+        (-math.inf, -math.inf) if min(grey, mean) < 0 else (math.floor(grey), math.floor(mean))
+        for grey, mean in options.threshold
+    )
+
+
+def constant_cut(options: Options, value_range: Pair | None) -> int:
+    """An image of one level goes to the top class if that level is above this."""
+    if options.object == "dark":
+        return -1
+    return 127 if options.object is None and value_range == OWN_LEVELS else 255

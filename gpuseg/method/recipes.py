@@ -1,0 +1,237 @@
+"""Reads an image's statistics and decides how to prepare it. Both back ends share this.
+
+Preparation works on *fine levels*, 0..65535, turned so that objects are high. A pixel's *depth* is
+how far it stands out from its background.
+"""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.method.options import Options, Pair
+from gpuseg.method.planes import OWN_LEVELS
+
+# As in kernels/prepare/sheet.cuh.
+FULL = 65535
+OCTAVES = 7  # The survey looks at blocks of 2, 4, ... 128 pixels.
+RIDGE_BITS, DEPTH_BITS = 3, 8  # Histograms have 2 ** bits bins to an octave.
+WIDE = 6  # A second background has this many times the radius.
+GAMMA_STEPS = 4096
+
+SURVEY_ROWS = 2**OCTAVES  # Strips start on a block, and a ridge looks two blocks away.
+
+# A ridge counts from SURE times the median ridge of the quietest scale so far, or from LIKELY
+# times if more blocks get there than CHANCE allows,
+_SURE, _LIKELY, _CHANCE = 10, 6, 0.003
+_ABOVE_SHADING = 4  # and from this many times that of its own scale, which uneven light raises.
+_DEBRIS_CAP = 0.8  # Ridges are capped at this quantile, so that debris weighs by its area only.
+_CELL_PER_SIZE = 0.6
+_MOST_REACH = 8  # Cells grow so that the radius is never more cells than this.
+_CLEAN_SNR, _NOISY_SNR = 10, 2.5  # Contrast over noise under which denoise blurs 3 x 3, then 7 x 7.
+_DARKEST_PAPER = 45  # Per cent of the typical paper; what is darker is more border than shade.
+_FAINTEST_INK = FULL * 8 // 100  # A page whose marks are fainter is blank.
+_BRIGHTEST_OBJECT = 2  # In contrasts; brighter debris counts as no brighter.
+_SPECK = 0.25  # The automatic minimum size, in squared object sizes.
+
+
+class _Side(NamedTuple):
+    # A scale's energy is divided by its size to this power. Ink must win over stains and lines of
+    # text, which are coarser; nuclei over their own texture, which is finer.
+    size_bias: float
+    radius_per_size: float
+    least_object: float  # In contrasts: a shallower pixel is no typical object.
+
+
+_INK, _BRIGHT = _Side(1.25, 2.0, 0.85), _Side(0.5, 3.0, 0.7)
+
+
+class Statistics(NamedTuple):
+    """What a slot's tiles add up to."""
+
+    range: Pair  # The input values of fine levels 0 and FULL.
+    lowest: int  # Of the turned fine levels.
+    highest: int
+    light: int  # Sums of the 8-bit level before turning, and of its square; for dark objects.
+    light_squares: int
+    noise: np.ndarray  # Histogram of the chequer pattern in 2 x 2 blocks.
+    ridges: np.ndarray  # Histograms [octave, positive or not].
+    depths: np.ndarray
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """The numbers that the options come to for one image."""
+
+    range: Pair
+    flat_value: float | None  # The value of all pixels, if they have only one.
+    size: float  # In pixels: about half a stroke's width, or a nucleus's radius.
+    contrast: int  # Of a typical object; 0 if nothing stands out.
+    paper: int  # The mean brightness weighted by itself, so that ink and borders barely count.
+    blur: int  # The radius of the mean that replaces sharpening: 0, 1 or 3.
+    cell: int  # The background grid's step in pixels, and the radius in cells; 0 without flatten.
+    reach: int
+    low: int = 0  # The depths that are stretched over all levels; equal for a blank image.
+    high: int = FULL
+
+    @property
+    def darkest_paper(self) -> int:
+        return max(self.paper * _DARKEST_PAPER // 100, 1)
+
+    @property
+    def halo(self) -> int:
+        """Rows beyond which nothing changes a prepared pixel."""
+        return (2 * WIDE * self.reach + 5) * self.cell + 3
+
+
+def least_size(recipe: Recipe | None, options: Options) -> int:
+    if recipe and options.min_size == "auto":
+        return round(_SPECK * recipe.size**2)
+    return options.min_size
+
+
+def describe(recipe: Recipe | None, options: Options) -> dict[str, Any]:
+    """For a report: the options, and what the automatic ones came to."""
+    described = options.preparation
+    if recipe:
+        described.update(
+            object_size=round(recipe.size, 2),
+            flatten_radius=recipe.cell * recipe.reach,
+            blur_radius=recipe.blur,
+        )
+    described["min_size_pixels"] = least_size(recipe, options)
+    return described
+
+
+def fine_range(value_range: Pair, options: Options) -> Pair:
+    """As `fine_range` in kernels/pixels/levels.cu. Division by the paper needs black to be at 0."""
+    if value_range == OWN_LEVELS:
+        return 0.0, 255.0
+    low, high = value_range
+    return (0.0, high) if options.range is None and options.dark and low > 0 else value_range
+
+
+@functools.cache
+def bin_floors(bits: int) -> np.ndarray:
+    """The least value of each bin: exact below 2 ** (bits + 1), and then like a small float."""
+    index = np.arange((17 - bits) << bits)
+    shift = np.maximum((index >> bits) - 1, 0)
+    return (index - (shift << bits)) << shift
+
+
+def _quantile(weights: np.ndarray, share: float, bits: int) -> int:
+    """The floor of the first occupied bin at which the running sum reaches `share` of all."""
+    running = weights.cumsum()
+    if not running[-1]:
+        return 0
+    return int(bin_floors(bits)[running.searchsorted(max(share * running[-1], 1e-300))])
+
+
+def highest_ground(options: Options) -> int:
+    """The survey passes over a black border, beside whose calm paper grain would look like ink."""
+    return FULL * 7 // 8 if options.dark else FULL
+
+
+def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
+    """Everything but the stretch, from the survey of an image of `integers` or of floats."""
+    low, high = statistics.range
+    unit = max(int(FULL // (high - low)), 1) if integers and high > low else 1
+    size, contrast = _objects(statistics.ridges, unit, options.dark)
+
+    noise = _quantile(statistics.noise, 0.5, RIDGE_BITS) / 0.6745
+    blur = 0
+    if options.denoise and contrast < _CLEAN_SNR * noise:
+        blur = 1 if contrast >= _NOISY_SNR * noise else 3
+
+    cell = reach = 0
+    if options.flatten:
+        automatic = (_INK if options.dark else _BRIGHT).radius_per_size * size
+        radius = automatic if isinstance(options.flatten, str) else options.flatten
+        cell = max(
+            2, round(min(_CELL_PER_SIZE * size, radius / 3)), math.ceil(radius / _MOST_REACH)
+        )
+        reach = max(1, round(radius / cell))
+
+    flat_value = None
+    if statistics.lowest == statistics.highest:
+        level = FULL - statistics.lowest if options.dark else statistics.lowest
+        flat_value = low + (high - low) * level / FULL
+    paper = max(257 * statistics.light_squares // max(statistics.light, 1), 1)
+    return Recipe(statistics.range, flat_value, size, contrast, paper, blur, cell, reach)
+
+
+def _objects(ridges: np.ndarray, unit: int, dark: bool) -> tuple[float, int]:
+    """The scale with the most ridge energy gives the objects' size and contrast."""
+    floors = bin_floors(RIDGE_BITS)
+    running = ridges.sum(axis=1).cumsum(axis=1)
+    blocks = running[:, -1:]
+    typical = floors[(2 * running >= blocks).argmax(axis=1)][:, None]
+    quietest = np.minimum.accumulate(typical)
+    standing = ridges[:, 0] * (
+        (floors > np.maximum(_ABOVE_SHADING * typical, 2 * unit)) & (blocks >= 16)
+    )
+    if not dark:
+        standing[0] = 0  # At this scale there are hot pixels and texture, but never a nucleus.
+    likely, sure = standing * (floors > _LIKELY * quietest), standing * (floors > _SURE * quietest)
+    many = likely.sum(axis=1, keepdims=True) > 8 + blocks * _CHANCE
+    shares = np.where(many, likely, sure) / np.maximum(blocks, 1)
+    if not shares.any():
+        return 2.0, 0
+    cap = _quantile(shares.sum(axis=0), _DEBRIS_CAP, RIDGE_BITS)
+    energies = shares * np.minimum(floors, cap) ** 2
+    octaves = np.arange(OCTAVES)
+    energy = energies.sum(axis=1) / 2.0 ** ((_INK if dark else _BRIGHT).size_bias * octaves)
+    peak = np.maximum(energy - energy.max() / 2, 0)
+    size = 2.0 ** (1 + (peak * octaves).sum() / peak.sum())
+    return float(size), _quantile(energies[energy.argmax()], 0.5, RIDGE_BITS)
+
+
+def with_stretch(recipe: Recipe, depths: np.ndarray, options: Options) -> Recipe:
+    if options.clip == "auto":
+        typical = recipe.contrast
+        if options.dark and options.flatten:
+            typical = min(typical * FULL // recipe.paper, FULL)
+        low, high = _background_and_objects(depths, typical, options.dark)
+    elif isinstance(options.clip, tuple):
+        shares = sorted(1 - part / 100 if options.dark else part / 100 for part in options.clip)
+        low, high = (_quantile(depths, share, DEPTH_BITS) for share in shares)
+        high = max(high, low + 1)
+    else:
+        return recipe
+    return replace(recipe, low=low, high=high)
+
+
+def _background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tuple[int, int]:
+    """Their median depths, whatever share of the image each covers; (0, 0) without objects.
+
+    A 1D Otsu split tells them apart, kept off noise and debris by the surveyed contrast.
+    """
+    floors, total = bin_floors(DEPTH_BITS), max(counts.sum(), 1)
+    share = counts.cumsum() / total
+    capped = floors if dark else np.minimum(floors, _BRIGHTEST_OBJECT * typical)
+    moment = (counts * capped).cumsum() / total
+    between = (moment - share * moment[-1]) ** 2 / np.maximum(share * (1 - share), 1e-15)
+    least = (_INK if dark else _BRIGHT).least_object * min(
+        typical, _quantile(counts, 1, DEPTH_BITS)
+    )
+    is_object = floors > max(floors[between.argmax()], least)
+    high = _quantile(counts * is_object, 0.5, DEPTH_BITS)
+    if typical == 0 or high <= (_FAINTEST_INK if dark else 0):
+        return 0, 0
+    return _quantile(counts * ~is_object, 0.5, DEPTH_BITS), high
+
+
+def quiet_percent(options: Options) -> int:
+    """Where the local peak is under this share of the stretch, all is background, or else Otsu
+    would split the noise of a nearly empty image. It needs the stretch to end at a typical object.
+    """
+    return 40 if options.clip == "auto" else 0
+
+
+@functools.cache
+def gamma_table(gamma: float, dark: bool) -> np.ndarray:
+    """The level of each stretched depth."""
+    ramp = np.linspace(0, 1, GAMMA_STEPS)
+    return np.rint(255 * (1 - ramp if dark else ramp) ** gamma).astype(np.uint8)

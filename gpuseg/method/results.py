@@ -1,0 +1,169 @@
+"""What a segmentation found: first in levels and counts, then in the user's units."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gpuseg.method.criteria import TIE, centred, spread
+from gpuseg.method.options import Options, Pair
+from gpuseg.method.planes import OWN_LEVELS, edge
+
+STAGES = ("upload", "prepare", "histogram", "search", "label", "download")
+
+# Otsu's method cuts a single hump near its middle, and explains about 2/pi of its variance.
+_HUMP_SEPARABILITY = 0.70
+_HUMP_SMALLER_SHARE = 0.28
+
+
+class Cut(NamedTuple):
+    """A threshold pair in levels, and the sums over the pixels that are not above it."""
+
+    pixels: int
+    grey: int
+    mean: int
+    s: int  # With -1, every pixel is above it.
+    t: int
+
+
+class Solution(NamedTuple):
+    """A back end's answer for one slot; `Solution` in kernels/search/solution.cuh."""
+
+    low: float  # The range that was cut into levels.
+    high: float
+    pixels: int  # Sums over every counted pixel.
+    grey: int
+    mean: int
+    mean_squares: int
+    levels: int  # How many distinct levels there are,
+    lowest: int  # and the first of them.
+    evaluations: int
+    optimum: float  # The exact search's score times pixels**3; negative if it did not run.
+    cuts: tuple[Cut, ...]  # One fewer than the classes.
+
+
+class Trace(NamedTuple):
+    """How an optimiser fared, before the polish."""
+
+    scores: Any  # The best so far after each generation.
+    pairs: Any  # The last population in levels, of shape (individuals, classes - 1, 2).
+
+
+class Details(NamedTuple):
+    """What a picture of the search needs."""
+
+    solution: Solution
+    histogram: Any  # Counts [g, m].
+    trace: Trace | None
+
+
+class Threshold(NamedTuple):
+    """A pixel is above the threshold if its grey value or its window's mean is."""
+
+    grey: float
+    mean: float
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Everything that is known about a segmented image, but for its labels."""
+
+    status: str
+    message: str
+    thresholds: tuple[Threshold, ...]
+    score: float
+    separability: float
+    fractions: tuple[float, ...]
+    range: Pair
+    evaluations: int
+    gap: float | None  # 1 - score / optimum, with `verify`.
+    preparation: Mapping[str, Any] | None
+    left_out: int
+
+
+@dataclass(frozen=True)
+class Result(Summary):
+    """What `gpuseg.segment()` returns; docs/python.md describes each field."""
+
+    labels: Any
+    device: str
+    timings: Mapping[str, float]
+
+
+def summarise(solution: Solution, options: Options, area: int) -> Summary:
+    """Put a solution for `area` pixels, those left out included, into the input's units."""
+    fractions, score, separability = _measure_classes(solution, options.criterion)
+    value_range = (solution.low, solution.high)
+    own_levels = value_range == OWN_LEVELS
+    status, notes = "ok", []
+    thresholds: list[Threshold] = []
+    if options.threshold is not None:
+        thresholds = [Threshold(*map(_plain, pair)) for pair in options.threshold]
+    elif solution.levels < 2:
+        status = "constant"
+        notes.append("only one level, so no threshold" if solution.levels else "nothing to segment")
+    elif solution.levels < options.classes:
+        status = "error"
+        notes.append(
+            f"only {solution.levels} distinct levels, too few for {options.classes} classes"
+        )
+    else:
+        for _, _, _, grey, mean in solution.cuts:
+            if not own_levels:
+                grey, mean = edge(value_range, grey), edge(value_range, mean)
+            thresholds.append(Threshold(grey, mean))
+        one_hump = separability < _HUMP_SEPARABILITY and min(fractions) > _HUMP_SMALLER_SHARE
+        if one_hump and solution.levels > options.classes == 2:
+            notes.append(
+                f"no two classes stand out (separability {separability:.2f}): "
+                "the mask may only split noise"
+            )
+    if solution.pixels < area:
+        notes.append(f"{area - solution.pixels} of {area} pixels left out")
+    return Summary(
+        status,
+        "; ".join(notes),
+        tuple(thresholds),
+        score,
+        separability,
+        fractions,
+        (0, 255) if own_levels and options.range is None else value_range,
+        solution.evaluations,
+        _gap(solution, options, score) if options.verify and status == "ok" else None,
+        None,
+        area - solution.pixels,
+    )
+
+
+def _measure_classes(solution: Solution, criterion: str) -> tuple[tuple[float, ...], float, float]:
+    """The fractions, the score and the separability. An empty class adds nothing."""
+    if not solution.pixels:
+        return (0.0,) * (len(solution.cuts) + 1), 0.0, 0.0
+    total, all_grey, all_mean = float(solution.pixels), float(solution.grey), float(solution.mean)
+    fractions: tuple[float, ...] = ()
+    score = between = 0.0
+    upper_pixels, upper_a, upper_b = total, 0.0, 0.0
+    # From the top class down, as the searches add them.
+    for pixels, grey, mean, _, _ in (*solution.cuts[::-1], (0, 0, 0, 0, 0)):
+        a, b = centred(grey, pixels, all_grey, total), centred(mean, pixels, all_mean, total)
+        own = upper_pixels - pixels
+        if own:
+            score += spread(criterion, upper_a - a, upper_b - b) / own
+            between += (upper_b - b) * (upper_b - b) / own
+        fractions = (own / total, *fractions)
+        upper_pixels, upper_a, upper_b = pixels, a, b
+    variance = solution.mean_squares * solution.pixels - solution.mean**2
+    return fractions, score / total**3, min(1.0, between / total / variance) if variance else 0.0
+
+
+def _gap(solution: Solution, options: Options, score: float) -> float | None:
+    if solution.levels < options.classes:
+        return None
+    # Two levels are split between them whatever the search.
+    if solution.optimum <= 0 or (solution.levels == 2 and options.threshold is None):
+        return 0.0
+    gap = 1 - score / (solution.optimum / float(solution.pixels) ** 3)
+    return gap if gap > options.classes * TIE else 0.0
+
+
+def _plain(value: float) -> float:
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value

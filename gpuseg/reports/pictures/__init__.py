@@ -1,0 +1,1 @@
+"""Results to look at: overlays, plots and the HTML page."""

@@ -1,0 +1,1 @@
+"""`gpuseg score`: how close masks are to the truth."""

@@ -1,0 +1,157 @@
+"""`gpuseg score`: pairs masks with their ground truth, and measures each page."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.batch.inputs import MASK_MARK, is_earlier_overlay
+from gpuseg.errors import InputError, UsageError
+from gpuseg.images.formats import IMAGE_SUFFIXES
+from gpuseg.images.masks import white_pixels
+from gpuseg.images.reader import open_image
+from gpuseg.reports.records import Record
+from gpuseg.scoring.dibco import Measures, compare
+
+_TRUTH_MARK = "_gt"
+_HALF_WRONG_PSNR = 3.01
+_LARGEST_LIKELY_OBJECT = 0.75  # As a share of the page.
+
+
+class Match(NamedTuple):
+    predicted: str | None
+    truth: str | None
+    refusal: str = ""
+
+
+def match(predicted: str, truth: str, recursive: bool) -> list[Match]:
+    if os.path.isdir(predicted) != os.path.isdir(truth):
+        other = truth if os.path.isdir(predicted) else predicted
+        fault = "is not a folder" if os.path.exists(other) else "does not exist"
+        raise UsageError(f"give two masks or two folders: {other} {fault}")
+    if not os.path.isdir(predicted):
+        return [Match(predicted, truth)]
+    masks, truths = (
+        _by_stem(predicted, MASK_MARK, recursive),
+        _by_stem(truth, _TRUTH_MARK, recursive),
+    )
+    matches = []
+    for stem in sorted(masks.keys() | truths.keys()):
+        ours, theirs = masks.get(stem, []), truths.get(stem, [])
+        refusal = ""
+        if not ours:
+            refusal = f"no mask in {predicted} matches it"
+        elif not theirs:
+            refusal = f"no ground truth in {truth} matches it"
+        elif len(rivals := max(ours, theirs, key=len)) > 1:
+            refusal = f"{' and '.join(rivals)} have the same stem; keep one"
+        matches.append(Match(ours[0] if ours else None, theirs[0] if theirs else None, refusal))
+    return matches
+
+
+def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]]:
+    """A name with `own_mark` hides the others of its stem, such as the image that it came from."""
+    ranked: dict[str, dict[int, list[str]]] = {}
+    for path in _image_files(folder, recursive):
+        stem, rank = os.path.splitext(os.path.relpath(path, folder))[0], 1
+        for mark in MASK_MARK, _TRUTH_MARK:
+            if stem.lower().endswith(mark):
+                stem = stem[: -len(mark)]
+                rank = 0 if mark == own_mark or rank == 0 else 2
+        ranked.setdefault(stem, {}).setdefault(rank, []).append(path)
+    if not ranked:
+        hint = "" if recursive else "; -r looks in subfolders"
+        raise UsageError(f"no images were found in {folder}{hint}")
+    return {stem: paths[min(paths)] for stem, paths in ranked.items()}
+
+
+def _image_files(folder: str, recursive: bool) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename} cannot be read: {str(error.strerror).lower()}")
+
+    for parent, subfolders, names in os.walk(folder, onerror=refuse):
+        subfolders[:] = [name for name in subfolders if recursive and not name.startswith(".")]
+        for name in sorted(names):
+            path = os.path.join(parent, name)
+            is_image = os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
+            if is_image and not name.startswith(".") and not is_earlier_overlay(path):
+                yield path
+
+
+def score(pair: Match, dark: bool, dark_truth: bool) -> list[Record]:
+    """A record for each page, or one for the failure, whose message names the file."""
+    try:
+        if pair.refusal:
+            raise InputError(f"{pair.predicted or pair.truth}: {pair.refusal}")
+        pages = _measure(str(pair.predicted), str(pair.truth), dark, dark_truth)
+        return [_record(pair, page, *outcome) for page, outcome in enumerate(pages)]
+    except InputError as error:
+        return [_record(pair, 0, str(error), None)]
+
+
+def _measure(
+    predicted: str, truth: str, dark: bool, dark_truth: bool
+) -> Iterator[tuple[str, Measures]]:
+    """Each page's warning, if any, and its measures."""
+    with _blaming(predicted):
+        ours = open_image(predicted)
+    with ours:
+        with _blaming(truth):
+            theirs = open_image(truth)
+        with theirs:
+            counts = len(ours.pages), len(theirs.pages)
+            if counts[0] != counts[1]:
+                pages = "1 page" if counts[0] == 1 else f"{counts[0]} pages"
+                raise InputError(f"{predicted}: it has {pages}, but {truth} has {counts[1]}")
+            for index in range(counts[0]):
+                with _blaming(predicted):
+                    found = white_pixels(ours.read(index)) != dark
+                with _blaming(truth):
+                    wanted = white_pixels(theirs.read(index)) != dark_truth
+                if found.shape != wanted.shape:
+                    own, other = (f"{mask.shape[1]} x {mask.shape[0]}" for mask in (found, wanted))
+                    which = "it" if counts[0] == 1 else f"page {index}"
+                    raise InputError(
+                        f"{predicted}: {which} is {own} pixels, but {truth} is {other}"
+                    )
+                measures = compare(found, wanted)
+                yield (
+                    _mix_up(measures, np.count_nonzero(wanted) / wanted.size, dark, dark_truth),
+                    measures,
+                )
+
+
+def _mix_up(measures: Measures, true_share: float, dark: bool, dark_truth: bool) -> str:
+    """A warning if the object seems to have been taken for the background, in either mask."""
+    opposed = measures.psnr is not None and measures.psnr < _HALF_WRONG_PSNR
+    swapped = true_share > _LARGEST_LIKELY_OBJECT
+    if not (opposed or swapped):
+        return ""
+    ours, theirs = (
+        "dark" if is_dark else "bright"
+        for is_dark in (dark ^ swapped ^ opposed, dark_truth ^ swapped)
+    )
+    cause = "most pixels differ" if opposed else "the object fills most of the truth"
+    options = f"--object {ours}" + ("" if ours == theirs else f" --truth-object {theirs}")
+    return f"{cause}; should it be {options}?"
+
+
+@contextmanager
+def _blaming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _record(pair: Match, page: int, message: str, measures: Measures | None) -> Record:
+    return {
+        "predicted": pair.predicted,
+        "truth": pair.truth,
+        "page": page,
+        "status": "ok" if measures else "error",
+        "message": message,
+        **(measures._asdict() if measures else dict.fromkeys(Measures._fields)),
+    }

@@ -1,0 +1,1 @@
+"""The operating system. Imports no NumPy."""

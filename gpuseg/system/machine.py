@@ -1,0 +1,97 @@
+"""What this process may take: cores, memory and descriptors, within a container's limits."""
+
+import functools
+import math
+import os
+from collections.abc import Iterator
+
+_OTHER_DESCRIPTORS = 128  # For imports, the report and the GPU's driver.
+
+# By version: the limit, the usage, and the part of the usage that the kernel can reclaim.
+_CGROUP_FILES = {
+    1: (
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
+    2: ("memory.max", "memory.current", ("active_file", "inactive_file")),
+}
+
+
+def descriptor_room(each: int, most: int) -> int:
+    """How many things of `each` descriptors may be open, up to `most`."""
+    limit = os.sysconf("SC_OPEN_MAX")
+    if limit < 0:
+        return most
+    return max(1, min(most, (limit - min(_OTHER_DESCRIPTORS, limit // 2)) // each))
+
+
+def usable_cores(root: str = "/") -> int:
+    """The CPU affinity, or the container's CPU quota if that is less."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, min([allowed or 1, *map(math.ceil, _quotas(root))]))
+
+
+def _quotas(root: str) -> Iterator[float]:
+    """The cores granted to this process's control group and to each one above it."""
+    for folder, _ in _folders("cpu", root):
+        limit = _read_text(folder, "cpu.max").split() or [
+            *_read_text(folder, "cpu.cfs_quota_us").split(),
+            *_read_text(folder, "cpu.cfs_period_us").split(),
+        ]
+        if len(limit) == 2 and limit[0].isdigit():
+            yield int(limit[0]) / int(limit[1])
+
+
+@functools.cache
+def available_memory() -> int:
+    """Bytes that this process could take when first asked, within its container's limits."""
+    return probe_memory("/")
+
+
+def probe_memory(root: str) -> int:
+    kilobytes = _counters(root, "proc/meminfo").get("MemAvailable:")
+    if kilobytes is None:
+        machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    else:
+        machine = kilobytes * 1024
+    return max(0, min([machine, *_cgroup_headrooms(root)]))
+
+
+def _cgroup_headrooms(root: str) -> Iterator[int]:
+    """What is left under the limit of this process's control group, and of each one above it."""
+    for folder, version in _folders("memory", root):
+        limit_file, usage_file, caches = _CGROUP_FILES[version]
+        limit = _read_text(folder, limit_file)
+        if limit.isdigit():
+            usage = int(_read_text(folder, usage_file) or 0)
+            counters = _counters(folder, "memory.stat")
+            yield int(limit) - usage + sum(counters.get(name, 0) for name in caches)
+
+
+def _counters(folder: str, name: str) -> dict[str, int]:
+    rows = (line.split() for line in _read_text(folder, name).splitlines())
+    return {row[0]: int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
+
+
+def _folders(controller: str, root: str) -> Iterator[tuple[str, int]]:
+    """The folder of this process's group and of each one above it, with its cgroup version."""
+    for line in _read_text(root, "proc/self/cgroup").splitlines():
+        if line.count(":") < 2:
+            continue
+        _, controllers, group = line.split(":", 2)
+        if controllers and controller not in controllers.split(","):
+            continue
+        mount, version = (controller, 1) if controllers else ("", 2)
+        names = [name for name in group.split("/") if name]
+        for depth in range(len(names) + 1):
+            yield os.path.join(root, "sys/fs/cgroup", mount, *names[:depth]), version
+
+
+def _read_text(folder: str, name: str) -> str:
+    """Empty if the system has no such file."""
+    try:
+        with open(os.path.join(folder, name), errors="replace") as file:
+            return file.read().strip()
+    except OSError:
+        return ""

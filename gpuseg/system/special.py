@@ -1,0 +1,19 @@
+"""Pipes and devices, which can be read only once."""
+
+import os
+import stat
+
+
+def is_special(path: str) -> bool:
+    """Whether `path` is a standard stream, a pipe or a device, which is used where it stands."""
+    if path == "-" or path.startswith(("/dev/std", "/dev/fd/")):
+        return True
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def is_regular_file(path: str | os.PathLike[str]) -> bool:
+    """Asked before peeking at a file, since a peek would block on a pipe or use up its bytes."""
+    try:
+        return stat.S_ISREG(os.stat(path).st_mode)
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,144 @@
+// `gpuseg optimize`: one optimiser on one problem, named by the macro PROBLEM. blockIdx.y is the
+// run. Kernels that take `first` and `last` do that stretch of the work, so that no launch is long.
+#include "../optimisers/drivers.cuh"
+#include "narrowing.cuh"
+
+#if defined(GIVEN_SOURCE)
+__device__ inline real user_objective(const real *x, Constraints &constraints);
+struct User : WholePoint<User> {
+    __device__ static real value(const real *x, Constraints &constraints) {
+        return user_objective(x, constraints);
+    }
+};
+#elif CONSTRAINED_PROBLEM
+#include "mixed.cuh"
+#else
+#include "cec.cuh"
+#endif
+
+using Objective = ProblemObjective<PROBLEM>;
+
+struct Progress {
+    Elite elite;
+    Window window;
+};
+static_assert(sizeof(Progress) <= 64 + 32 * DIM, "the host allows it no more");
+
+struct Answer {
+    Outcome outcome;
+    double x[DIM];
+};
+
+struct Runs {
+    const Variables *variables;
+    char *populations;
+    Progress *progresses;
+    double *traces;
+    u64 population_bytes;
+    int ticks, first_run;
+
+    __device__ Objective objective() const { return {{}, *variables}; }
+    __device__ u32 run() const { return first_run + blockIdx.y; }
+    __device__ void *memory() const { return populations + blockIdx.y * population_bytes; }
+    __device__ Progress &progress() const { return progresses[blockIdx.y]; }
+    __device__ double *trace() const {
+        return ticks ? traces + size_t(blockIdx.y) * ticks : nullptr;
+    }
+};
+
+#if NARROWING
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    play_rounds(Runs runs, Plan plan, int first, int last, int refinements) {
+    const Objective objective = runs.objective();
+    const Narrowing narrowing{*runs.variables, runs.progress().window, runs.progress().elite};
+    for (int round = first; round <= last; ++round) {
+        narrowing.play_round(objective, plan, runs.run(), runs.memory(), refinements, round);
+        if (runs.ticks && threadIdx.x == 0) runs.trace()[round] = narrowing.best.climber.fitness;
+    }
+}
+
+#else
+
+constexpr int TEAMS = THREADS / Lanes::LANES;
+
+extern "C" __global__ void __launch_bounds__(THREADS) populate_in_grid(Runs runs, Plan plan) {
+    const Objective objective = runs.objective();
+    populate(search_at(0, objective, plan, runs.run(), runs.memory(), runs.trace(), true),
+             blockIdx.x * TEAMS + threadIdx.x / Lanes::LANES, gridDim.x * TEAMS);
+}
+
+// A synchronous optimiser needs a launch for each generation, as the barrier between them.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    breed_in_grid(Runs runs, Plan plan, int first, int last) {
+    const Objective objective = runs.objective();
+    const int team = blockIdx.x * TEAMS + threadIdx.x / Lanes::LANES;
+    auto search = search_at(first, objective, plan, runs.run(), runs.memory(), runs.trace(), true);
+    if constexpr (Optimiser::SYNCHRONOUS) {
+        // Every other generation goes backwards, and so starts on what the cache still holds.
+        const int breeder = first % 2 ? plan.breeders - 1 - team : team;
+        if (team < plan.breeders) Optimiser::step(search, breeder);
+    } else {
+        for (; search.step <= last; ++search.step) breed(search, team, gridDim.x * TEAMS);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    breed_in_block(Runs runs, Plan plan, int first, int last) {
+    if (first == 0) return;  // Never so, but this keeps generation 0's code out of here.
+    advance_in_block(runs.objective(), plan, runs.run(), runs.memory(), runs.trace(), first, last);
+}
+
+extern "C" __global__ void __launch_bounds__(1024)
+    find_leader(Runs runs, Plan plan, int generation) {
+    rank(population_after<Objective>(generation, plan, runs.memory()));
+}
+
+// After find_leader. Launch with one warp.
+extern "C" __global__ void __launch_bounds__(WARP) take_leader(Runs runs, Plan plan) {
+    const auto population = population_after<Objective>(plan.generations, plan, runs.memory());
+    const auto genes = population.genes(population.leader());
+    Elite &elite = runs.progress().elite;
+    for (int gene = threadIdx.x; gene < DIM; gene += WARP)
+        elite.point[gene] = genes[gene / Lanes::LANES];
+    if (threadIdx.x == 0) elite.climber = {population.fitness(population.leader())};
+}
+
+#endif
+
+// Climbs for `evaluations`, and notes the fitness after every `per_tick` of them. One warp.
+extern "C" __global__ void __launch_bounds__(WARP)
+    polish(Runs runs, i64 evaluations, i64 per_tick, int tick) {
+    if (threadIdx.x >= Lanes::LANES) return;
+    Elite &elite = runs.progress().elite;
+    Climber climber = elite.climber;
+    Lanes::Point point;
+    Lanes::each_gene([&](int k) { point[k] = elite.point[Lanes::gene(k)]; });
+    for (; evaluations > 0; evaluations -= per_tick, ++tick) {
+        climber.climb(runs.objective(), point, min(evaluations, per_tick));
+        if (runs.ticks && threadIdx.x == 0) runs.trace()[tick] = climber.fitness;
+    }
+    Lanes::sync();
+    Lanes::each_gene([&](int k) { elite.point[Lanes::gene(k)] = point[k]; });
+    if (threadIdx.x == 0) elite.climber = climber;
+}
+
+// One warp.
+extern "C" __global__ void __launch_bounds__(WARP) answer(Runs runs, Answer *answers) {
+    if (threadIdx.x >= Lanes::LANES) return;
+    const Elite &elite = runs.progress().elite;
+    Lanes::Point point;
+    Lanes::each_gene([&](int k) {
+        const int gene = Lanes::gene(k);
+        point[k] = elite.point[gene];
+        answers[blockIdx.y].x[gene] = runs.variables->decode(gene, point[k]);
+    });
+    Outcome outcome{-elite.climber.fitness, 0};
+    if constexpr (PROBLEM::CONSTRAINED) outcome = PROBLEM::outcome(*runs.variables, point);
+    if (threadIdx.x == 0) answers[blockIdx.y].outcome = outcome;
+}
+
+// Last, so that a user's macros cannot reach the code above.
+#ifdef GIVEN_SOURCE
+#include "given_source.cuh"
+#endif

@@ -1,0 +1,201 @@
+// From pixels to their range, and to levels or fine levels.
+#include "source.cuh"
+#include "tally.cuh"
+
+// Comparisons with NaN are false, so a pixel that is left out never raises anything.
+__device__ inline void raise_to(double &best, double one, double other) {
+    if (one > best && other > best) best = one < other ? one : other;
+}
+
+// The two lows are negated, so that all four are maxima. The largest min(pixel, brightest
+// neighbour) is the largest minimum over pairs of neighbours.
+struct Extremes {
+    double lowest, highest, low, high;
+};
+
+// Patches overlap by a lane and a row. Here NaN does not drop out of minima by itself.
+__device__ inline Extremes measure_plain(const Source &source) {
+    float most[2] = {-INFINITY, -INFINITY}, supported[2] = {-INFINITY, -INFINITY};
+    for_each_patch(source, 4, WARP - 1, [&](int top, int x) {
+        const PlainRows rows(source, top, min(x, source.width - 4));
+        Four loaded[BAND + 1];
+#pragma unroll
+        for (int i = 0; i <= BAND; ++i) loaded[i] = rows.load(min(i, source.height - 1 - top));
+        float above[5] = {NAN, NAN, NAN, NAN, NAN};
+#pragma unroll
+        for (int i = 0; i <= BAND; ++i) {
+            const bool inside = x < source.width && top + i < source.height;
+            float here[5];
+#pragma unroll
+            for (int j = 0; j < 4; ++j) here[j] = inside ? rows.grey(loaded[i].samples[j]) : NAN;
+            here[4] = __shfl_down_sync(ALL_LANES, here[0], 1);
+            if (threadIdx.x % WARP == WARP - 1) here[4] = NAN;
+#pragma unroll
+            for (int side = 0; side < 2; ++side) {
+                auto turned = [&](float value) { return side ? value : -value; };
+#pragma unroll
+                for (int j = 0; j < 5; ++j) {
+                    float neighbour = turned(above[j]);
+                    if (j > 0) neighbour = fmaxf(neighbour, turned(above[j - 1]));
+                    if (j < 4)
+                        neighbour =
+                            fmaxf(neighbour, fmaxf(turned(above[j + 1]), turned(here[j + 1])));
+                    if (here[j] == here[j] && neighbour == neighbour)
+                        supported[side] = fmaxf(supported[side], fminf(turned(here[j]), neighbour));
+                    if (j < 4) most[side] = fmaxf(most[side], turned(here[j]));
+                }
+            }
+#pragma unroll
+            for (int j = 0; j < 5; ++j) above[j] = here[j];
+        }
+    });
+    return {most[0], most[1], supported[0], supported[1]};
+}
+
+__device__ inline Extremes measure_any(const Source &source) {
+    double lowest = -INFINITY, highest = -INFINITY, low = -INFINITY, high = -INFINITY;
+    auto pair = [&](double one, double other) {
+        raise_to(high, one, other);
+        raise_to(low, -one, -other);
+    };
+    // Patches overlap by a column and a row.
+    for_each_patch(source, 1, WARP - 1, [&](int top, int x) {
+        double column[BAND + 1];
+#pragma unroll
+        for (int i = 0; i <= BAND; ++i)
+            column[i] = x < source.width && top + i < source.height ? source.grey(top + i, x) : NAN;
+        double above = NAN, above_right = NAN;
+#pragma unroll
+        for (int i = 0; i <= BAND; ++i) {
+            const double here = column[i];
+            double right = __shfl_down_sync(ALL_LANES, here, 1);
+            if (threadIdx.x % WARP == WARP - 1) right = NAN;
+            if (here > highest) highest = here;
+            if (-here > lowest) lowest = -here;
+            if (here > high || -here > low) {
+                pair(here, right);
+                pair(here, above);
+                pair(here, above_right);
+            }
+            pair(right, above);
+            above = here;
+            above_right = right;
+        }
+    });
+    return {lowest, highest, low, high};
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    measure(const __grid_constant__ Batch<Source> batch, Tally *tallies) {
+    const Source &source = batch.tiles[blockIdx.y];
+    const auto [lowest, highest, low, high] =
+        is_plain(source) ? measure_plain(source) : measure_any(source);
+    auto publish = [](u64 *target, double value) {
+        value = warp_reduce(value, [](double a, double b) { return a > b ? a : b; });
+        if (threadIdx.x % WARP == 0 && value > -INFINITY) atomicMax(target, ordered(value));
+    };
+    Tally &tally = tallies[source.slot];
+    publish(&tally.lowest, lowest);
+    publish(&tally.highest, highest);
+    publish(&tally.supported_low, low);
+    publish(&tally.supported_high, high);
+}
+
+// Stores `convert(grey value)` for each pixel, and which pixels count.
+template <class Level, class Convert>
+__device__ inline void convert_pixels(const Source &source, Convert convert) {
+    for_each_patch(source, 1, WARP, [&](int top, int x) {
+        if (x >= source.width) return;
+        double column[BAND];
+#pragma unroll
+        for (int i = 0; i < BAND; ++i) column[i] = source.grey(min(top + i, source.height - 1), x);
+#pragma unroll
+        for (int i = 0; i < BAND; ++i) {
+            if (top + i >= source.height) break;
+            const i64 place = i64(top + i) * source.pitch + x;
+            reinterpret_cast<Level *>(source.levels)[place] = convert(column[i]);
+            if (source.valid) source.valid[place] = column[i] == column[i];
+        }
+    });
+}
+
+// Truncates, within 0..most; NaN gives 0.
+__device__ inline int clamped(double value, int most) {
+    return value > 0 ? int(value < most ? value : most) : 0;
+}
+
+// A float is above an edge just when it is above that edge rounded down.
+__device__ inline void quantise_plain(const Source &source, Range range,
+                                      const double *exact_edges) {
+    __shared__ float edges[LEVELS + 1];
+    for (int i = threadIdx.x; i <= LEVELS; i += THREADS) {
+        const float nearest = exact_edges[i];
+        edges[i] = nearest > exact_edges[i] ? nextafterf(nearest, -INFINITY) : nearest;
+    }
+    __syncthreads();
+    const float low = range.low, levels_per_unit = LEVELS / (range.high - range.low);
+    for_each_patch(source, 4, WARP, [&](int top, int x) {
+        if (x >= source.width) return;
+        const PlainRows rows(source, top, x);
+        Four loaded[BAND];
+#pragma unroll
+        for (int i = 0; i < BAND; ++i) loaded[i] = rows.load(min(i, source.height - 1 - top));
+#pragma unroll
+        for (int i = 0; i < BAND; ++i) {
+            if (top + i >= source.height) break;
+            u32 levels = 0, valid = 0;
+#pragma unroll
+            for (int j = 0; j < 4; ++j) {
+                const float value = rows.grey(loaded[i].samples[j]);
+                int level = fminf(fmaxf((value - low) * levels_per_unit, 0.0f), LEVELS - 1.0f);
+                while (value <= edges[level]) --level;
+                while (value > edges[level + 1]) ++level;
+                levels |= level << 8 * j;
+                valid |= (value == value) << 8 * j;
+            }
+            const i64 place = i64(top + i) * source.pitch + x;
+            *reinterpret_cast<u32 *>(source.levels + place) = levels;
+            if (source.valid) *reinterpret_cast<u32 *>(source.valid + place) = valid;
+        }
+    });
+}
+
+// A pixel that is left out gets level 0, so that it adds nothing to its neighbours' sums.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    quantise(const __grid_constant__ Batch<Source> batch, const Tally *tallies, Range known) {
+    const Source &source = batch.tiles[blockIdx.y];
+    const Range range = settle_range(known, tallies[source.slot]);
+    const double levels_per_unit = LEVELS / (range.high - range.low);
+    // Level l holds the values in (edges[l], edges[l + 1]].
+    __shared__ double edges[LEVELS + 1];
+    edges[threadIdx.x] = threadIdx.x ? range.edge(threadIdx.x - 1) : -INFINITY;
+    if (threadIdx.x == 0) edges[LEVELS] = INFINITY;
+    __syncthreads();
+    if (is_plain(source)) return quantise_plain(source, range, edges);
+    convert_pixels<u8>(source, [&](double value) {
+        const int guess = clamped((value - range.low) * levels_per_unit, LEVELS - 1);
+        return edges[guess] < value && value <= edges[guess + 1] ? guess
+                                                                 : range.level(value, guess);
+    });
+}
+
+// As `fine_range` in gpuseg/method/recipes.py.
+__device__ inline Range fine_range(Range known, const Tally &tally, bool dark) {
+    if (known.low == -1 && known.high == 255) return {0.0, 255.0};
+    Range range = settle_range(known, tally);
+    if (dark && !(known.low < known.high) && range.low > 0) range.low = 0;
+    return range;
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    refine(const __grid_constant__ Batch<Source> batch, const Tally *tallies, Range known,
+           Statistics *statistics, int dark) {
+    const Source &source = batch.tiles[blockIdx.y];
+    const Range range = fine_range(known, tallies[source.slot], dark);
+    if (blockIdx.x == 0 && threadIdx.x == 0)
+        statistics[source.slot].low = range.low, statistics[source.slot].high = range.high;
+    const double scale = range.high > range.low ? FULL / (range.high - range.low) : 0.0;
+    convert_pixels<u16>(source, [&](double value) {
+        return clamped((value - range.low) * scale + 0.5, FULL) ^ (dark ? FULL : 0);
+    });
+}

@@ -1,0 +1,109 @@
+// A tile of pixels of any type and strides. Compiled once for each -DSAMPLE=type.
+#pragma once
+#include "../prepare/sheet.cuh"
+
+struct f16 {
+    u16 bits;
+
+    __device__ operator double() const {
+        const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+        const double size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                            : exponent     ? ldexp(1024.0 + fraction, exponent - 25)
+                                           : ldexp(double(fraction), -24);
+        return bits >> 15 ? -size : size;
+    }
+};
+
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using f32 = float;
+using f64 = double;
+using Sample = SAMPLE;
+
+template <class T> constexpr bool IS_NARROW_INTEGER = sizeof(T) <= 4;
+template <> constexpr bool IS_NARROW_INTEGER<f16> = false;
+template <> constexpr bool IS_NARROW_INTEGER<f32> = false;
+
+constexpr int BAND = 8;  // Each thread walks down this many rows of one column.
+
+struct Source {
+    const u8 *pixels, *roi;
+    u8 *levels;  // Or fine levels. Like `valid`, it has `pitch` pixels to a row.
+    u8 *valid;   // Null if nothing can be left out.
+    i64 row_stride, column_stride, channel_stride, roi_row_stride, roi_column_stride;
+    double ignored;  // NaN matches nothing.
+    double white;    // Values are taken from this, unless it is 0.
+    int width, height, pitch, slot;
+    int channel;  // -1: the grey of the first three.
+    int alpha;    // -1: none.
+
+    __device__ Sample sample(const u8 *pixel, int index) const {
+        return *reinterpret_cast<const Sample *>(pixel + index * channel_stride);
+    }
+
+    template <class T> __device__ static double bt601(T red, T green, T blue) {
+        if constexpr (IS_NARROW_INTEGER<T>)
+            return (19595 * i64(red) + 38470 * i64(green) + 7471 * i64(blue) + 32768) >> 16;
+        else
+            return 0.299 * double(red) + 0.587 * double(green) + 0.114 * double(blue);
+    }
+
+    // NaN for a pixel that is left out.
+    __device__ double grey(int y, int x) const {
+        const u8 *pixel = pixels + y * row_stride + x * column_stride;
+        double value = channel >= 0 ? double(sample(pixel, channel))
+                                    : bt601(sample(pixel, 0), sample(pixel, 1), sample(pixel, 2));
+        if (white != 0) value = white - value;
+        if (!valid) return value;
+        const bool counts = fabs(value) < INFINITY && value != ignored &&
+                            (alpha < 0 || double(sample(pixel, alpha)) != 0) &&
+                            (!roi || roi[y * roi_row_stride + x * roi_column_stride]);
+        return counts ? value : NAN;
+    }
+};
+
+// Hands each warp of the grid a patch of BAND rows at a time, with `columns` for each lane.
+// Patches start `lanes` lanes apart.
+template <class Visit>
+__device__ inline void for_each_patch(const Source &source, int columns, int lanes, Visit visit) {
+    const int step = columns * lanes, across = (source.width + step - 1) / step;
+    for_each_run((source.height + BAND - 1) / BAND, across * WARP, [&](int band, int place) {
+        visit(band * BAND, place / WARP * step + place % WARP * columns);
+    });
+}
+
+// Most deep images are plain: grey, in aligned rows, with samples that a float holds exactly.
+// Those are read four pixels at a time and compared as floats, which is several times quicker.
+struct alignas(4 * sizeof(Sample)) Four {
+    Sample samples[4];
+};
+
+__device__ inline bool is_plain(const Source &source) {
+    const u64 offsets = reinterpret_cast<u64>(source.pixels) | source.row_stride;
+    return (sizeof(Sample) <= 2 || (sizeof(Sample) == 4 && !IS_NARROW_INTEGER<Sample>)) &&
+           source.column_stride == sizeof(Sample) && source.channel == 0 && source.alpha < 0 &&
+           !source.roi && source.white == 0 && offsets % sizeof(Four) == 0 && source.width % 4 == 0;
+}
+
+struct PlainRows {
+    const u8 *pixels;
+    i64 stride;
+    float ignored;
+
+    __device__ PlainRows(const Source &source, int y, int x)
+        : pixels(source.pixels + y * source.row_stride + i64(x) * sizeof(Sample)),
+          stride(source.row_stride),
+          ignored(float(source.ignored) == source.ignored ? source.ignored : NAN) {}
+
+    __device__ Four load(int row) const {
+        return *reinterpret_cast<const Four *>(pixels + row * stride);
+    }
+
+    // NaN for a pixel that is left out.
+    __device__ float grey(Sample sample) const {
+        const float value = float(sample);
+        const bool finite = IS_NARROW_INTEGER<Sample> || fabsf(value) < INFINITY;
+        return finite && value != ignored ? value : NAN;
+    }
+};

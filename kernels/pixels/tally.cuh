@@ -1,0 +1,44 @@
+// What the tiles of one slot add into, and how its range is cut into levels.
+#pragma once
+#include "../common.cuh"
+
+// Cleared by setting every byte to 0.
+struct Tally {
+    u64 counts[LEVELS * LEVELS];  // [g][m]
+    // Maxima of ordered(value); the two lows are kept negated, so that all four are maxima.
+    u64 lowest, highest, supported_low, supported_high;
+};
+
+// Maps doubles onto integers above 0 in the same order, for atomicMax.
+__device__ inline u64 ordered(double value) {
+    const i64 bits = __double_as_longlong(value);
+    return bits < 0 ? ~u64(bits) : u64(bits) | 1ull << 63;
+}
+
+__device__ inline double unordered(u64 key) {
+    return __longlong_as_double(key >> 63 ? key ^ 1ull << 63 : ~key);
+}
+
+struct Range {
+    double low, high;
+
+    __device__ double edge(int level) const { return low + (high - low) * ((level + 1) / 256.0); }
+
+    // The number of edges below a value, found by stepping from a guess.
+    __device__ int level(double value, int guess = LEVELS / 2) const {
+        while (guess > 0 && !(edge(guess - 1) < value)) --guess;
+        while (guess < LEVELS - 1 && edge(guess) < value) ++guess;
+        return guess;
+    }
+};
+
+// The host passes an empty range when the measured one is to be used.
+__device__ inline Range settle_range(Range known, const Tally &tally) {
+    if (known.low < known.high) return known;
+    if (!tally.highest) return {0.0, 0.0};
+    if (tally.supported_high) {
+        const Range supported{-unordered(tally.supported_low), unordered(tally.supported_high)};
+        if (supported.low < supported.high) return supported;
+    }
+    return {-unordered(tally.lowest), unordered(tally.highest)};
+}

@@ -1,0 +1,88 @@
+// An optimiser's whole run over thresholds, a block for each slot. Compiled once for each optimiser
+// (see drivers.cuh) and each -DCLASSES=2..16.
+#include "../optimisers/drivers.cuh"
+#include "objective.cuh"
+
+using Objective = ThresholdObjective<CLASSES>;
+
+constexpr int THREADS = LEVELS;  // polish_pair() takes a thread for each level.
+constexpr int PATCH = 16;
+constexpr int PAIR_ROUNDS = 8;
+
+// Memory outside the block, each part as an array over the slots.
+struct Scratch {
+    u8 *populations;  // Null if they fit in shared memory.
+    i64 population_bytes;
+    double *scores;  // Null, or each generation's best score,
+    int *chains;     // and the last population's pairs.
+};
+
+// For two classes the peak is a long, nearly flat ridge. So scan the best pair's row, its column
+// and the patch around it, until it stays put. More classes are left to polish.cu.
+__device__ inline Found polish_pair(const Scorer &score, Candidate best, i64 evaluations) {
+    for (int before = -1, round = 0; round < PAIR_ROUNDS && best.pair != before; ++round) {
+        before = best.pair;
+        const int s = before / LEVELS, t = before % LEVELS, i = threadIdx.x;
+        const int near_s = (s + i / PATCH - PATCH / 2) & 255,
+                  near_t = (t + i % PATCH - PATCH / 2) & 255;
+        const int pairs[] = {near_s * LEVELS + near_t, s * LEVELS + i, i * LEVELS + t};
+        const Moments low[] = {score.moments(pairs[0]), score.moments(pairs[1]),
+                               score.moments(pairs[2])};
+#pragma unroll
+        for (int k = 0; k < 3; ++k) best = better(best, {score.two_classes(low[k]), pairs[k]});
+        best = block_best(best);
+        evaluations += 2 * LEVELS + PATCH * PATCH;
+    }
+    return {best.score, evaluations, {best.pair}};
+}
+
+__device__ inline void decode(const Objective &objective, const Population<Objective> &population,
+                              int individual, int (&chain)[Objective::PAIRS]) {
+    double point[Objective::DIMENSIONS];
+    population.load(individual, point);
+    objective.decode(point, chain);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+    search(const Tables *all_tables, Found *all_found, Scratch scratch, Plan plan,
+           Criterion criterion, int polish) {
+    extern __shared__ uint4 shared[];
+    __shared__ int best[Objective::PAIRS];
+    const i64 slot = blockIdx.y;
+    const Scorer scorer(all_tables[slot], criterion);
+    const Occupied &occupied = find_occupied(scorer.tables);
+    if (occupied.count[0] < max(CLASSES, 3)) return;
+
+    const Objective objective(scorer, occupied);
+    void *memory = shared;
+    if (scratch.populations) memory = scratch.populations + slot * scratch.population_bytes;
+    double *scores = scratch.scores ? scratch.scores + slot * (plan.generations + 1) : nullptr;
+    const auto population = run_in_block(objective, plan, 0, memory, scores);
+    rank(population);
+
+    for (int i = threadIdx.x; i < plan.population; i += blockDim.x) {
+        const bool leads = i == population.leader();
+        if (!leads && !scores) continue;
+        int chain[Objective::PAIRS];
+        decode(objective, population, i, chain);
+#pragma unroll
+        for (int j = 0; j < Objective::PAIRS; ++j) {
+            if (leads) best[j] = chain[j];
+            if (scores)
+                scratch.chains[(slot * plan.population + i) * Objective::PAIRS + j] = chain[j];
+        }
+    }
+    __syncthreads();
+
+    Found &found = all_found[slot];
+    const double score = population.fitness(population.leader());
+    const i64 evaluations = plan.population + i64(plan.generations) * plan.breeders;
+    if (CLASSES == 2 && polish) {
+        const Found polished = polish_pair(scorer, {score, best[0]}, evaluations);
+        if (threadIdx.x == 0) found = polished;
+        return;
+    }
+    for (int j = threadIdx.x / WARP; j < Objective::PAIRS; j += blockDim.x / WARP)
+        found.pairs[j] = tighten(scorer.tables, best[j]);
+    if (threadIdx.x == 0) found.score = score, found.evaluations = evaluations;
+}

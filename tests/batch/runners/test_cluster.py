@@ -1,0 +1,91 @@
+"""`--scheduler`, on a real Dask scheduler and workers on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpuseg
+from tests import pictures
+from tests.command import GPUSEG, environment, invoke, save, tree, white
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    """The scheduler's address and two workers, whose working directory is not the client's."""
+    distributed = pytest.importorskip("distributed")
+    home, started = tmp_path_factory.mktemp("dask"), []
+    shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+    def dask(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, *shared, "--scheduler-file", "s.json"]
+        started.append(
+            subprocess.Popen(command, cwd=home, env=environment(), stderr=subprocess.DEVNULL)
+        )
+
+    try:
+        dask("scheduler", "--port", "0")
+        for _ in range(2):
+            dask("worker", "--nthreads", "1", "--no-nanny")
+        wait_for(lambda: (home / "s.json").exists() and (home / "s.json").read_text().endswith("}"))
+        address = json.loads((home / "s.json").read_text())["address"]
+        with distributed.Client(address) as client:
+            client.wait_for_workers(2, timeout=120)
+            yield address, client, started[1:]
+    finally:
+        for child in started:
+            child.kill()
+            child.wait()
+
+
+def test_a_killed_worker_loses_no_file_and_repeats_none(cluster):
+    address, client, workers = cluster
+    images = {f"{n:03}.png": pictures.blobs((200, 200), n) for n in range(192)}
+    for name, image in images.items():
+        save(f"d/{name}", image, compress_level=0)
+    Path("d/bad.png").touch()
+    command = [*GPUSEG, "segment", "d", "-o", "out", "--scheduler", address, "--report", "r.jsonl"]
+    with subprocess.Popen([*command, "--device", "cpu"], env=environment()) as child:
+        wait_for(
+            lambda: (
+                child.poll() is not None or (os.path.isdir("out") and len(os.listdir("out")) > 30)
+            )
+        )
+        assert all(client.processing().values()), "both workers should be busy by now"
+        workers[0].kill()
+        assert len(os.listdir("out")) < len(images)
+    assert child.returncode == 1 and len(client.nthreads()) == 1
+    records = [json.loads(line) for line in Path("r.jsonl").read_text().splitlines()]
+    assert [record["input"] for record in records] == [f"d/{name}" for name in tree("d")]
+    assert [record["status"] for record in records] == ["ok"] * len(images) + ["error"]
+    assert tree("out") == list(images)
+    for name, image in images.items():
+        np.testing.assert_array_equal(
+            white(f"out/{name}"), gpuseg.segment(image, device="cpu").labels
+        )
+
+
+def test_a_scheduler_that_is_not_there(monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("gpuseg.batch.runners.cluster._CONNECT_SECONDS", 0.3)
+    save("x.png", pictures.TWO)
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
+        assert address in invoke("segment", "x.png", "--scheduler", address, code=3).stderr
+    assert tree() == ["x.png"]

@@ -1,0 +1,173 @@
+"""Workers that die, a run that is killed, and a system that is short of something."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from gpuseg.batch.runners import buffers
+from gpuseg.batch.runners.choice import local_runner
+from gpuseg.batch.runners.processes import children, parent
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.errors import DeviceError, DeviceMemoryError
+from gpuseg.pipeline import stages
+from tests import pictures
+from tests.command import GPUSEG, environment, process, save, segment, tree
+
+pytestmark = [
+    pytest.mark.usefixtures("folder"),
+    pytest.mark.skipif(sys.platform != "linux", reason="worker processes need Linux"),
+]
+
+
+def many_files(count=16):
+    return [save(f"d/{number:02}.png", pictures.TWO).name for number in range(count)]
+
+
+def start_workers_with(monkeypatch, code):
+    ready = "from gpuseg.batch.runners.processes.worker"
+    monkeypatch.setattr(children, "_START", children._START.replace(ready, f"\n{code}\n{ready}"))
+
+
+def test_admitted_work_may_release_at_once():
+    """As the grant to a worker that died while it waited does."""
+    ran = []
+    budget = buffers.ByteBudget(10, lambda work: work())
+    for work in (lambda: None), (lambda: budget.release(8)), (lambda: ran.append("last")):
+        budget.run_within(8, work)
+    releasing = threading.Thread(target=budget.release, args=[8], daemon=True)
+    releasing.start()
+    releasing.join(5)
+    assert ran == ["last"]
+
+
+@pytest.mark.parametrize("message", ["reserve", "release"])
+def test_a_worker_may_die_around_a_reservation(device, monkeypatch, message):
+    handle, killed = getattr(parent.ProcessRunner, f"_on_{message}"), []
+
+    def kill(runner, child, *size):
+        first_life = child in runner._children and child.suspects is None
+        if len(killed) < 2 and first_life and runner._budget.used:
+            killed.append(child.process.kill())
+            if not size:
+                return  # It dies holding the reservation.
+        handle(runner, child, *size)
+
+    names = many_files()
+    monkeypatch.setattr(parent, "byte_budget", lambda jobs: 1)
+    monkeypatch.setattr(parent.ProcessRunner, f"_on_{message}", kill)
+    assert segment("d", "--jobs=3", device=device).values("status") == ["ok"] * 16
+    assert killed and tree("d_seg") == names
+
+
+def test_workers_that_cannot_start_end_the_run_and_blame_no_file(monkeypatch):
+    many_files()
+    start_workers_with(monkeypatch, "sys.exit(7)")
+    records = segment("d", "--jobs=2", code=1)
+    assert records == [] and "cannot start (exit code 7)" in records.stderr
+
+
+def test_workers_that_die_once_at_their_start_cost_no_file(monkeypatch):
+    many_files()
+    start_workers_with(
+        monkeypatch, "import os\nif len(os.listdir()) < 5: os.mkdir(str(os.getpid())), sys.exit(7)"
+    )
+    assert segment("d", "--jobs=2").values("status") == ["ok"] * 16
+
+
+def test_dead_workers_leave_no_memory_behind(device, monkeypatch):
+    def mapped():
+        return Path("/proc/self/maps").read_text().count("memfd:gpuseg")
+
+    start_workers_with(
+        monkeypatch,
+        "import os, gpuseg.images.reader as i; real = i.open_image\n"
+        "i.open_image = lambda path, **k: os._exit(1) if '07' in path else real(path, **k)",
+    )
+    tasks, before = [Task(f"d/{name}", name, False) for name in many_files()], mapped()
+    with local_runner(tasks, Settings(device=device, jobs=2), {}) as runner:
+        assert [each.records[0]["status"] for each in runner].count("error") == 1
+        assert mapped() <= before + 2
+
+
+def test_a_worker_within_a_stack_ends_with_its_run(monkeypatch):
+    start_workers_with(
+        monkeypatch,
+        "import time, gpuseg.pipeline.stages as p; real = p.run\n"
+        "p.run = lambda *given: (open('begun', 'w'), time.sleep(0.1), real(*given))[2]",
+    )
+    save("x.tif", pictures.blobs((50, 20, 20)))
+    child = children.Child()
+    task = Task("x.tif", "mask.tif", False)
+    child.channel.posted += [("start", Settings(), {}, 1 << 20), ("device", "cpu")]
+    child.channel.posted.append(("tasks", [(0, task)]))
+    child.channel.flush()
+    while not os.path.exists("begun") and child.process.poll() is None:
+        time.sleep(0.01)
+    child.channel.socket.close()
+    assert child.wait(60) == 0 and tree() == ["begun", "x.tif"]
+
+
+@pytest.mark.parametrize("files", [15, 24], ids=["threads", "processes"])
+def test_many_workers_stay_within_the_descriptor_limit(files):
+    names = [save(f"d/{n}.tif", pictures.blobs((3, 20, 20))).name for n in range(files)]
+    command = [*GPUSEG, "segment", "d", "--device=cpu", "--jobs=12", "--report=r.csv", "--overlay"]
+    limited = ["sh", "-c", 'ulimit -n 24 && exec "$@"', "sh", *command]
+    result = subprocess.run(limited, capture_output=True, env=environment(), timeout=120)
+    assert result.returncode == 0, result.stderr
+    assert set(names) < set(tree("d_seg"))
+
+
+@pytest.mark.parametrize("option", ["--share=all", "--share=page"])
+def test_a_region_from_a_named_pipe_serves_every_reader(option):
+    names, region = many_files(), save("roi.png", pictures.TWO >= 0).read_bytes()
+    os.mkfifo("roi")
+    threading.Thread(target=Path("roi").write_bytes, args=[region], daemon=True).start()
+    assert process("segment", "d", "--roi=roi", "--jobs=2", "--device=cpu", option).returncode == 0
+    assert tree("d_seg") == names
+
+
+@pytest.mark.parametrize("share", ["file", "all"])
+def test_a_survey_turns_to_smaller_strips_too(device, monkeypatch, share):
+    def search(streamer, search=stages.Streamer.search):
+        if streamer._workspace.budget > 4 << 20:
+            raise DeviceMemoryError("the GPU is out of memory")
+        search(streamer)
+
+    save("x.tif", pictures.blobs((2, 40, 50)))
+    expected = segment("x.tif", "--share", share).values("thresholds")
+    monkeypatch.setattr(stages.Streamer, "search", search)
+    assert segment("x.tif", "--share", share, device=device).values("thresholds") == expected
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_device_that_fails_midway_leaves_only_whole_masks(monkeypatch, jobs):
+    def finish(workspace, jobs, finish=stages.finish):
+        done.extend(jobs)
+        if len(done) > 40:
+            raise DeviceError("the GPU failed")
+        return finish(workspace, jobs)
+
+    done = []
+    for number in range(16):
+        save(f"d/{number:02}.tif", pictures.blobs((5, 20, 20)))
+    segment("d", "-o", "whole")
+    monkeypatch.setattr(stages, "finish", finish)
+    assert segment("d", "-o", "cut", "--jobs", jobs, device="cuda", code=3) == []
+    assert len(tree("cut")) <= 8
+    assert all(Path("cut", n).read_bytes() == Path("whole", n).read_bytes() for n in tree("cut"))
+
+
+def test_a_worker_stuck_on_an_input_dies_with_a_killed_run():
+    many_files()
+    os.mkfifo("stalls.png")
+    command = [*GPUSEG, "segment", "stalls.png", "d", "-o", "out", "--jobs=2", "--device=cpu", "-q"]
+    run = subprocess.Popen(command, stderr=subprocess.PIPE, env=environment())
+    with open("stalls.png", "wb"):  # Opens once a worker does, which then waits for bytes.
+        run.kill()
+        run.communicate(timeout=20)  # Its workers hold standard error open while they live.

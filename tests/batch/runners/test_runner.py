@@ -1,0 +1,246 @@
+"""Many files at once: order, independence of --jobs, and bounded memory."""
+
+import functools
+import os
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gpuseg
+from gpuseg import backend
+from gpuseg.batch.runners import buffers, threads
+from gpuseg.batch.runners.device import DeviceThread, Request
+from gpuseg.batch.runners.processes import children, parent
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.errors import DeviceMemoryError
+from gpuseg.method.options import Options
+from gpuseg.method.planes import Drawing, Plane
+from gpuseg.pipeline import stages
+from gpuseg.system.machine import usable_cores
+from tests import pictures
+from tests.command import process, save, segment, tree, white
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+@pytest.fixture(params=[threads, parent], ids=["threads", "processes"])
+def workers(request, monkeypatch):
+    monkeypatch.setattr(children, "_FEWEST_FILES", 10**9 if request.param is threads else 2)
+    return request.param
+
+
+def mixed_folder():
+    images = {}
+    for number in range(36):
+        shape = (
+            (3, 20, 50)
+            if number % 9 == 4
+            else (5 + 47 * (number % 5), 16 * (1 + number % 7) + number % 2)
+        )
+        picture = pictures.blobs(shape, number)
+        images[f"{number:02}"] = pictures.deepen(picture, "u2") if number % 4 == 0 else picture
+        save(f"d/{number:02}.tif", images[f"{number:02}"])
+    return images
+
+
+def test_results_come_in_order_whatever_the_jobs(device, workers):
+    images = mixed_folder()
+    first = segment("d", "--jobs", 1, "-o", "one")
+    for name, image in images.items():
+        (mask,) = Path("one").glob(f"{name}.*")
+        pages = image.reshape(-1, *image.shape[-2:])
+        expected = [gpuseg.segment(page, device="cpu").labels for page in pages]
+        np.testing.assert_array_equal(white(mask).reshape(pages.shape), expected)
+    again = segment("d", "--jobs", 3, "-o", "many", device=device)
+    for field in "input", "page", "thresholds", "score":
+        assert again.values(field) == first.values(field)
+    assert all(
+        Path("one", name).read_bytes() == Path("many", name).read_bytes() for name in tree("one")
+    )
+
+
+def test_a_budget_smaller_than_any_page_only_slows_the_run(device, workers, monkeypatch):
+    mixed_folder()
+    monkeypatch.setattr(workers, "byte_budget", lambda jobs: 1)
+    assert set(segment("d", "--jobs", 2, device=device).values("status")) == {"ok"}
+
+
+def test_processes_take_every_kind_of_page_and_option(device, monkeypatch):
+    picture, exif = pictures.blobs((40, 40)), Image.Exif()
+    exif[0x0112] = 6
+    alpha = np.stack([picture * 0, picture], axis=-1)
+    save("d/alpha.png", alpha), save("d/turned.png", picture, exif=exif), save("d/a.gif", picture)
+    save("d/colour.png", pictures.noise((40, 40, 3))), save("d/plain.png", picture)
+    save("d/stack.tif", pictures.blobs((5, 40, 40))), save("roi.png", picture > 50)
+    Path("d/bad.png").touch()
+    monkeypatch.setattr(children, "_FEWEST_FILES", 2)
+    for options in (
+        [],
+        ["--roi=roi.png", "--share=all", "--preset=cells"],
+        ["--overlay", "--classes=3"],
+    ):
+        alone = segment("d", "-o", "one", "--jobs=1", *options, code=1)
+        found = segment("d", "-o", "many", "--jobs=2", *options, code=1, device=device)
+        for field in "input", "status", "message", "thresholds", "fractions":
+            assert found.values(field) == alone.values(field)
+        assert all(Path("one", n).read_bytes() == Path("many", n).read_bytes() for n in tree("one"))
+
+
+def test_a_file_that_kills_its_worker_fails_alone(device, monkeypatch):
+    crash = (
+        "import os, gpuseg.images.reader as i; real = i.open_image; "
+        "i.open_image = lambda path, **k: os.kill(os.getpid(), 9) if 'poison' in path "
+        "else real(path, **k); from gpuseg.batch"
+    )
+    monkeypatch.setattr(children, "_START", children._START.replace("from gpuseg.batch", crash))
+    names = [f"{number:02}{'poison' * (number == 7)}.png" for number in range(40)]
+    for name in names:
+        save(f"d/{name}", pictures.TWO)
+    records = segment("d", "--jobs=2", code=1, device=device)
+    assert records.values("status") == ["ok"] * 7 + ["error"] + ["ok"] * 32
+    assert "signal 9" in records[7]["message"] and tree("d_seg") == names[:7] + names[8:]
+
+
+def test_threads_stand_in_where_no_process_can_start(monkeypatch):
+    mixed_folder()
+    monkeypatch.setattr(children, "_SHARED_BYTES", 1 << 62)
+    assert set(segment("d", "--jobs=2").values("status")) == {"ok"}
+
+
+def test_bytes_in_flight_stay_within_the_budget():
+    queued, ran = [], []
+    budget = buffers.ByteBudget(10, queued.append)
+    for name, size in ("a", 6), ("b", 3), ("c", 4), ("d", 1), ("e", 50):
+        budget.run_within(size, lambda name=name: ran.append(name))
+    assert ran == ["a", "b"]
+    budget.release(6)
+    assert len(queued) == 2
+    for size in 3, 4:
+        budget.release(size)
+    assert len(queued) == 2
+    budget.release(1)
+    for work in queued:
+        work()
+    assert ran == list("abcde")
+
+
+def test_spare_buffers_are_reused_and_bounded():
+    pool = buffers.BufferPool(limit=300_000)
+    first, second, third = (pool.take(100_000) for _ in range(3))
+    for buffer in first, second, third:
+        pool.give_back(buffer)
+    assert [pool.take(99_000).recycled for _ in range(3)] == [True, True, False]
+    one, other = first.allocate((100, 500), "u1"), first.allocate((100, 250), "u2")
+    assert not np.shares_memory(one, other) and not other.flags.owndata
+    assert first.allocate((1000, 1000), "u1").shape == (1000, 1000)
+
+
+def test_memory_does_not_grow_with_the_number_of_files():
+    save("x.png", pictures.TWO)
+
+    def peak(files):
+        tasks = (Task("x.png", "/dev/null", False) for _ in range(files))
+        tracemalloc.start()
+        with threads.ThreadRunner(tasks, Settings(device="cpu", jobs=1), {}) as running:
+            assert sum(finished.records[0]["status"] == "ok" for finished in running) == files
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    peak(2)
+    assert peak(400) < peak(40) + 200_000
+
+
+@pytest.mark.parametrize("share", ["page", "file"])
+def test_a_stack_is_never_held_whole(share, monkeypatch):
+    save("x.tif", pictures.deepen(pictures.blobs((60, 400, 400)), "f4"))
+    monkeypatch.setattr(buffers, "_LARGEST_RECYCLED", 0)  # So that tracemalloc sees every page.
+    tracemalloc.start()
+    assert len(segment("x.tif", "--share", share, "--jobs", 1)) == 60
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert most < os.path.getsize("x.tif") / 2
+
+
+@pytest.mark.gpu
+def test_an_image_beyond_the_devices_memory_goes_in_strips():
+    image = pictures.deepen(pictures.blobs((700, 900)), "u2")
+    limits = {"GPUSEG_DEVICE_MEMORY": "300000", "GPUSEG_SHARED_MEMORY": "49152"}
+    assert process("segment", save("x.tif", image), "--device=cuda", **limits).returncode == 0
+    np.testing.assert_array_equal(white("x_seg.png"), gpuseg.segment(image, device="cpu").labels)
+
+
+@pytest.mark.gpu
+def test_memory_that_another_program_took_shrinks_the_strips(monkeypatch):
+    import pycuda.driver as cuda
+
+    image, allocate, refused = pictures.blobs((2600, 3000)), cuda.mem_alloc, []
+
+    @functools.wraps(allocate)
+    def scarce(size):
+        if size > 3 << 20:
+            refused.append(size)
+            raise cuda.MemoryError("cuMemAlloc failed: out of memory")
+        return allocate(size)
+
+    monkeypatch.setattr(backend.choose("cuda", 3), "_idle", [])
+    monkeypatch.setattr(cuda, "mem_alloc", scarce)
+    segment(save("x.tif", image), device="cuda")
+    assert refused
+    np.testing.assert_array_equal(white("x_seg.png"), gpuseg.segment(image, device="cpu").labels)
+
+
+def test_running_out_of_memory_fails_one_file(device, monkeypatch):
+    def start(workspace, jobs, start=stages.start):
+        if any(job.area > 5000 for job in jobs):
+            raise DeviceMemoryError("the GPU is out of memory")
+        start(workspace, jobs)
+
+    save("d/a.png", pictures.blobs((99, 99))), save("d/b.png", pictures.TWO)
+    monkeypatch.setattr(stages, "start", start)
+    assert segment("d", code=1, device=device).values("status") == ["error", "ok"]
+
+
+@pytest.mark.gpu
+def test_small_images_share_launches(monkeypatch):
+    batches, outcomes, options = [], [], Options()
+    start, choose = stages.start, backend.choose
+    monkeypatch.setattr(
+        stages, "start", lambda w, jobs: batches.append(len(jobs)) or start(w, jobs)
+    )
+    gate = threads._tokens(0)
+    monkeypatch.setattr(backend, "choose", lambda *given: gate.get() or choose(*given))
+    engine = DeviceThread("cuda", 3, lambda work: work())
+    for _ in range(40):
+        job = stages.Job(
+            [Plane(pictures.TWO)], [np.empty((64, 64), "u1")], options, Drawing.labels(2)
+        )
+        engine.submit(Request(job, buffers.BufferPool(0).take(4096), outcomes.append))
+    gate.put(None)
+    engine.close(None)
+    assert batches == [32, 8] and [o.summary.fractions for o in outcomes] == [(0.5, 0.5)] * 40
+
+
+@pytest.mark.parametrize(
+    ("group", "files", "cores"),
+    [
+        ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
+        (
+            "3:cpu,cpuacct:/",
+            {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"},
+            1,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+        ("0::/", {"cpu.max": "6400000 100000"}, 8),
+    ],
+)
+def test_default_jobs_respect_affinity_and_quotas(folder, monkeypatch, group, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(8), raising=False)
+    for name, text in {"../../../proc/self/cgroup": group, **files}.items():
+        path = Path(os.path.normpath(folder / "sys/fs/cgroup" / name))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text + "\n")
+    assert usable_cores(str(folder)) == cores

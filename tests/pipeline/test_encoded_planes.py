@@ -1,0 +1,67 @@
+"""A plane that is still filtered gives the same result as its pixels, by every route."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gpuseg.batch.file.pages import PlaneReader
+from gpuseg.batch.settings import Settings
+from gpuseg.images.reader import open_image
+from gpuseg.method.planes import Plane
+from tests import pictures
+from tests.scanlines import chunks_of, filter_rows, filtered_plane, png_of
+from tests.stages import assert_same, run, run_batch
+
+
+def twins(picture, **fields):
+    return replace(filtered_plane(picture), **fields), Plane(picture, **fields)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_batches_mixed_with_ordinary_planes(device, dtype):
+    grey = pictures.deepen(pictures.blobs((37, 70)), dtype)
+    colour = pictures.deepen(np.moveaxis(pictures.blobs((4, 37, 70)), 0, -1), dtype)
+    colour[5:9, :20, 3] = 0
+    pairs = [
+        twins(grey),
+        (Plane(grey), Plane(grey)),
+        twins(grey[:1]),
+        twins(grey[:, :64]),
+        twins(grey, roi=pictures.noise(grey.shape) > 60),
+        twins(colour[..., :3]),
+        twins(colour[..., 2:], channel=0, alpha=1),
+        twins(colour, alpha=3),
+    ]
+    filtered, plain = zip(*pairs, strict=True)
+    for found, expected in zip(run_batch(device, filtered), run_batch("cpu", plain), strict=True):
+        assert_same(found, expected)
+
+
+def test_strips(device):
+    filtered, plain = twins(pictures.blobs((200, 90)))
+    assert_same(run(device, filtered, budget=5000), run("cpu", plain))
+
+
+def test_alpha_as_the_image_uploads_the_scanlines_again(device):
+    alpha = pictures.blobs((30, 50))
+    filtered, plain = twins(np.dstack([np.zeros_like(alpha), alpha]), channel=0, alpha=1)
+    found = run(device, filtered)
+    assert "alpha is the image" in found.summary.message
+    assert_same(found, run("cpu", plain))
+
+
+def test_a_view_rebuilt_over_other_memory(device):
+    filtered, plain = twins(pictures.deepen(pictures.blobs((30, 50)), "u2"))
+    memory = bytearray(64) + filtered.scanlines().tobytes()
+    view = np.ndarray((30, 50), "u2", memory, 65, filtered.pixels.strides)
+    assert_same(run(device, Plane(view, filtered=True)), run("cpu", plain))
+
+
+def test_the_plane_reader_leaves_filters_only_when_asked():
+    picture, reader = pictures.noise((9, 11, 4)), PlaneReader(Settings())
+    with open_image(png_of(chunks_of(picture))) as image:
+        plain, filtered = reader.read(image, 0), reader.read(image, 0, filtered=True)
+    assert (plain.filtered, filtered.filtered, filtered.alpha) == (False, True, 3)
+    np.testing.assert_array_equal(plain.pixels, picture)
+    np.testing.assert_array_equal(filtered.scanlines(), filter_rows(picture))
