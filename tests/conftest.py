@@ -64,6 +64,17 @@ def class_kernels(pytestconfig):
         card.load(units)
 
 
+@pytest.fixture(scope="session")
+def compiled(pytestconfig):
+    """The same for the tests of `optimize`."""
+    if pytestconfig.getoption("--gpu"):
+        from gpuseg.bench.harness import BenchSettings
+        from gpuseg.bench.optimising import warm_up
+        from tests.optimising import CALLS
+
+        warm_up(BenchSettings(device="cuda"), CALLS)
+
+
 @pytest.fixture
 def folder(tmp_path):
     """An empty folder, which is also the working directory."""

@@ -1,11 +1,5 @@
 """The few problems that the GPU tests of `optimize` keep to, since each is a compilation."""
 
-import functools
-
-import pytest
-
-from gpuseg.bench.harness import BenchSettings
-from gpuseg.bench.optimising import warm_up
 from gpuseg.optimisation import FUNCTIONS, MIXED_PROBLEMS
 from gpuseg.optimisation.registry import OPTIMISERS
 from tests.data import ROOT
@@ -29,14 +23,3 @@ CALLS = [
     *({"problem": name} for name in MIXED_PROBLEMS),
     {"problem": EXAMPLES / "spring.cu"},
 ]
-
-
-@functools.cache
-def _compile_side_by_side():
-    warm_up(BenchSettings(device="cuda"), CALLS)
-
-
-@pytest.fixture
-def compiled(pytestconfig):
-    if pytestconfig.getoption("--gpu"):
-        _compile_side_by_side()

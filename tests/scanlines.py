@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 
 from gpuseg.images.reader import open_image
-from gpuseg.method.planes import Plane
+from gpuseg.method.planes import Encoded, Plane
 from tests.data import DATA
 from tests.images.pictures import png_chunk
 
@@ -43,13 +43,12 @@ def png_of(chunks):
 
 def read_plane(source, allocate=np.empty):
     with open_image(source) as image:
-        pixels, filtered = image.read_filtered(0, allocate)
-    return Plane(pixels, filtered=filtered)
+        return Plane(image.read_encoded(0, allocate))
 
 
 def filtered_plane(picture, seed=0):
     plane = read_plane(png_of(chunks_of(picture, seed=seed)))
-    assert plane.filtered
+    assert isinstance(plane.pixels, Encoded)
     return plane
 
 

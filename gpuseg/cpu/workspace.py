@@ -13,12 +13,12 @@ from gpuseg.cpu.objects.sieve import Sieve
 from gpuseg.cpu.pixels.draw import draw_labels, redraw
 from gpuseg.cpu.pixels.histogram import count_pairs
 from gpuseg.cpu.pixels.levels import Extremes, Quantiser, grey_values
-from gpuseg.cpu.pixels.unfilter import unfiltered
 from gpuseg.cpu.pixels.window import window_means
 from gpuseg.cpu.prepare.preparer import CpuPreparer
 from gpuseg.cpu.search.solution import conclude
+from gpuseg.images.encoded import decoded
 from gpuseg.method.options import MAX_CLASSES, Options, Pair
-from gpuseg.method.planes import OWN_LEVELS, Drawing, Tile
+from gpuseg.method.planes import OWN_LEVELS, Drawing, Encoded, Tile
 from gpuseg.method.recipes import Recipe, Statistics
 from gpuseg.method.results import STAGES, Solution, Trace
 
@@ -61,9 +61,9 @@ class CpuWorkspace:
         self._preparer: Any = CpuPreparer(options, slots, self._range) if options.prepares else None
 
     def upload(self, tiles: Sequence[Tile]) -> None:
-        if any(tile.plane.filtered for tile in tiles):
+        if any(isinstance(tile.plane.pixels, Encoded) for tile in tiles):
             with self._timed("prepare"):
-                tiles = [replace(tile, plane=unfiltered(tile.plane)) for tile in tiles]
+                tiles = [replace(tile, plane=decoded(tile.plane)) for tile in tiles]
         self._tiles = tiles
         self._levels: list[_Levels] = []
         if self._preparer:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,14 @@ import pycuda.driver as cuda
 from gpuseg.cuda.buffers import Arena, aligned
 from gpuseg.cuda.device import Device
 from gpuseg.cuda.objects.sieve import Sieve
-from gpuseg.cuda.pixels import draw, histogram, levels, unfilter
+from gpuseg.cuda.pixels import decode, draw, histogram, levels
 from gpuseg.cuda.pixels.histogram import TALLY_BYTES
 from gpuseg.cuda.pixels.window import CHUNK, LevelTile
 from gpuseg.cuda.prepare.preparer import CudaPreparer
 from gpuseg.cuda.search import heuristic, solution
 from gpuseg.cuda.slots import SOLUTION_BYTES, Slots
 from gpuseg.method.options import Options, Pair
-from gpuseg.method.planes import DeviceArray, Drawing, Tile, threshold_range
+from gpuseg.method.planes import Drawing, Tile, threshold_range
 from gpuseg.method.recipes import Recipe, Statistics
 from gpuseg.method.results import STAGES, Solution, Trace
 
@@ -66,20 +65,17 @@ class CudaWorkspace:
         self._sources: levels.Sources | None = None
         # Time spent waiting for the host to bring the tiles belongs to no stage.
         self._mark("")
-        options, described, area, copied = self._options, [], 0, False
+        options, described, area = self._options, [], 0
         if options.prepares:
             self._preparer.sheets = []
-        filtered = []
-        for tile in tiles:
-            plane = tile.plane
-            if plane.filtered:
-                image, pixels = unfilter.upload(self._stream, self._arena, plane)
-                plane = replace(plane, pixels=pixels, roi=self._copy(plane.roi), filtered=False)
-                filtered.append(image)
-                copied = True
-            elif isinstance(plane.pixels, np.ndarray) or isinstance(plane.roi, np.ndarray):
-                plane = replace(plane, pixels=self._copy(plane.pixels), roi=self._copy(plane.roi))
-                copied = True
+        planes = [tile.plane for tile in tiles]
+        if not all(plane.is_on_device for plane in planes):
+            planes, launches = decode.upload(self._device, self._stream, self._arena, planes)
+            self._mark("upload")
+            for launch in launches:
+                launch()
+                self._mark("prepare")
+        for tile, plane in zip(tiles, planes, strict=True):
             pixels = plane.pixels
             height, width = pixels.shape[:2]
             place = width, height, tile.top, tile.rows, tile.slot
@@ -97,19 +93,6 @@ class CudaWorkspace:
         if described:
             dtype = tiles[0].plane.pixels.dtype
             self._sources = levels.Sources(self._device, self._stream, dtype, described, area)
-        if copied:
-            self._mark("upload")
-        if filtered:
-            unfilter.unfilter(self._device, self._stream, filtered)
-            self._mark("prepare")
-
-    def _copy(self, array: Any) -> Any:
-        if not isinstance(array, np.ndarray):
-            return array
-        pointer = self._arena.take(array.nbytes)
-        # A temporary is pageable, and the driver has read pageable memory when the call returns.
-        cuda.memcpy_htod_async(pointer, np.ascontiguousarray(array), self._stream)
-        return DeviceArray(pointer, array.shape, array.dtype)
 
     def measure(self) -> None:
         if self._sources:

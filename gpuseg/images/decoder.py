@@ -10,6 +10,7 @@ import numpy as np
 from gpuseg.images.metadata import NO_METADATA, Metadata, PageInfo
 from gpuseg.images.size_check import check_size
 from gpuseg.images.source import Source
+from gpuseg.method.planes import Encoded
 
 Allocate = Callable[[tuple[int, ...], np.dtype], np.ndarray]
 
@@ -45,11 +46,11 @@ class Decoder(ABC):
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         """The page, upright."""
 
-    def read_filtered(
+    def read_encoded(
         self, index: int, allocate: Allocate, keep_colour: bool
-    ) -> tuple[np.ndarray, bool]:
-        """The page, and whether PNG's row filters are still to be undone in it."""
-        return self.read(index, allocate, keep_colour), False
+    ) -> np.ndarray | Encoded:
+        """The page, with as much of its decoding left undone as a kernel can do."""
+        return self.read(index, allocate, keep_colour)
 
     def admit(
         self, width: int, height: int, dtype: np.dtype, samples: int = 1, orientation: int = 1

@@ -15,6 +15,7 @@ from gpuseg.images.formats import input_format
 from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.images.source import Source
+from gpuseg.method.planes import Encoded
 from gpuseg.system.special import is_regular_file
 
 _WRITTEN_FORMATS = ("png", "tiff", "netpbm", "npy")
@@ -40,15 +41,14 @@ class ImageFile:
         """
         return self._guarded(self._decoder.read, index, allocate, keep_colour)
 
-    def read_filtered(
+    def read_encoded(
         self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
-    ) -> tuple[np.ndarray, bool]:
-        """Like `read`, but a plain PNG is only inflated. The flag says whether that happened.
+    ) -> np.ndarray | Encoded:
+        """Like `read`, but what a kernel can decode is left to it.
 
-        If so, the array is a view into the scanlines: each row follows its filter type, and
-        samples are big-endian. `allocate` may be asked for one byte more for each row.
+        `allocate` may be asked for a byte more for each row than the pixels take.
         """
-        return self._guarded(self._decoder.read_filtered, index, allocate, keep_colour)
+        return self._guarded(self._decoder.read_encoded, index, allocate, keep_colour)
 
     def _guarded(
         self,

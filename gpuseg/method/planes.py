@@ -3,7 +3,6 @@
 import functools
 import math
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -63,33 +62,36 @@ Array = np.ndarray | DeviceArray
 
 
 @dataclass(slots=True)
+class Encoded:
+    """Pixels of this `shape` and `dtype`, left encoded because a kernel decodes them sooner."""
+
+    codec: str  # A key of `CODECS`, in both images/encoded.py and cuda/pixels/decode.py.
+    data: np.ndarray  # C-contiguous bytes, arranged as the codec wants them.
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+@dataclass(slots=True)
 class Plane:
     """One 2D picture, and how to get a grey value from each of its pixels."""
 
-    pixels: Any  # An Array of shape (height, width) or (height, width, channels).
+    pixels: Any  # An Array, or Encoded, of shape (height, width) or (height, width, channels).
     channel: int | None = None  # Of several channels: this one, or else the BT.601 grey of three.
     alpha: int | None = None  # The channel that is 0 where a pixel is left out.
-    roi: Any = (
-        None  # A one-byte Array of shape (height, width) that is 0 where a pixel is left out.
-    )
+    roi: Any = None  # One byte for each pixel, which is 0 where that is left out.
     inverted: bool = False  # Take `white(dtype)` less the value.
-    # `pixels` lie in a PNG's filtered scanlines: a row's filter type is the byte before it.
-    filtered: bool = False
 
     @property
     def area(self) -> int:
         return self.pixels.shape[0] * self.pixels.shape[1]
 
-    def scanlines(self) -> np.ndarray:
-        """A filtered plane's bytes, with the filter types as their first column."""
-        pixels = self.pixels
-        interface = {
-            "version": 3,
-            "typestr": "|u1",
-            "shape": (len(pixels), 1 + pixels.nbytes // len(pixels)),
-            "data": (pixels.ctypes.data - 1, False),
-        }
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=pixels))
+    @property
+    def is_on_device(self) -> bool:
+        return isinstance(self.pixels, DeviceArray) and not isinstance(self.roi, np.ndarray)
 
     def rows(self, start: int, stop: int) -> "Plane":
         roi = None if self.roi is None else self.roi[start:stop]

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.backend import Workspace
-from gpuseg.cpu.pixels.unfilter import unfiltered
 from gpuseg.errors import DeviceMemoryError, InputError
+from gpuseg.images.encoded import decoded
 from gpuseg.method import recipes
 from gpuseg.method.options import Options, Pair
 from gpuseg.method.planes import Drawing, Plane, Tile, edge, known_range, white
@@ -84,7 +84,7 @@ def start(workspace: Workspace, jobs: Sequence[Job]) -> None:
     options, value_range = first.options, first.value_range
     with workspace:
         if first.footprint > workspace.budget:
-            planes = [unfiltered(plane) for plane in first.planes]  # A strip needs all above it.
+            planes = [decoded(plane) for plane in first.planes]  # A strip needs all above it.
             streamer = Streamer(workspace, lambda: planes, options, value_range, first.recipe)
             streamer.search()
             first.recipe, first.lost = streamer.recipe, streamer.label(first.drawing, first.outputs)

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from gpuseg.method.options import Options, Pair
-from gpuseg.method.planes import Plane, Tile
+from gpuseg.method.planes import DeviceArray, Encoded, Plane, Tile
 
 # Fine levels, depths, the survey's pyramid, and grids of a quarter of the pixels at worst.
 _PREPARING_BYTES = 18
@@ -17,9 +15,13 @@ def bytes_per_pixel(plane: Plane, options: Options, value_range: Pair | None) ->
     pixels = plane.pixels
     as_levels = plane.holds_levels(options, value_range)
     extra = _PREPARING_BYTES * options.prepares + _SIFTING_BYTES * options.sifts
-    if isinstance(pixels, np.ndarray):
-        sample_bytes = pixels.itemsize * (pixels.shape[2] if pixels.ndim == 3 else 1)
-        return extra + sample_bytes * (2 if plane.filtered else 1) + (1 if as_levels else 4)
+    if not isinstance(pixels, DeviceArray):
+        sample_bytes = pixels.dtype.itemsize * (pixels.shape[2] if pixels.ndim == 3 else 1)
+        return (
+            extra
+            + sample_bytes * (2 if isinstance(pixels, Encoded) else 1)
+            + (1 if as_levels else 4)
+        )
     return extra + (0 if as_levels and pixels.strides[1] == 1 else 3)
 
 

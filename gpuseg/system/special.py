@@ -2,6 +2,7 @@
 
 import os
 import stat
+from typing import IO, Any, BinaryIO
 
 
 def is_special(path: str) -> bool:
@@ -17,3 +18,18 @@ def is_regular_file(path: str | os.PathLike[str]) -> bool:
         return stat.S_ISREG(os.stat(path).st_mode)
     except (OSError, ValueError):
         return False
+
+
+def spool(pipe: IO[bytes] | None = None, *, in_memory: int = 0) -> BinaryIO:
+    """A nameless temporary file, with the rest of `pipe` in it. It stands at its end.
+
+    The first `in_memory` bytes touch no disk, unless its descriptor is asked for.
+    """
+    import shutil
+    import tempfile
+
+    file: Any = tempfile.SpooledTemporaryFile(in_memory or 1)  # noqa: SIM115
+    if pipe is not None:
+        shutil.copyfileobj(pipe, file)
+        file.flush()
+    return file

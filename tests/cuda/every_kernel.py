@@ -25,7 +25,7 @@ def filtered(picture):
     stream = io.BytesIO()
     Image.fromarray(picture).save(stream, "png")
     with open_image(stream.getvalue()) as image:
-        return PlaneReader(Settings()).read(image, 0, filtered=True)
+        return PlaneReader(Settings()).read(image, 0, encoded=True)
 
 
 def main():

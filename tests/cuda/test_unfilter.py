@@ -5,6 +5,7 @@ import pytest
 
 from gpuseg import backend
 from gpuseg.errors import InputError
+from gpuseg.method.planes import Encoded
 from tests.data import needs_data
 from tests.images.pictures import assert_same, noise, read_one
 from tests.scanlines import LAYOUTS, PNG_SUITE, filtered_plane, read_plane, shape_of
@@ -16,16 +17,16 @@ def on_device(planes):
     import pycuda.driver as cuda
 
     from gpuseg.cuda.buffers import Arena
-    from gpuseg.cuda.pixels import unfilter
+    from gpuseg.cuda.pixels import decode
 
     device, results = backend.choose("cuda", 3).device, []
     with device:
         stream = cuda.Stream()
         arena = Arena(stream)
-        images, arrays = zip(*(unfilter.upload(stream, arena, p) for p in planes), strict=True)
-        unfilter.unfilter(device, stream, images)
+        planes, (launch,) = decode.upload(device, stream, arena, list(planes))
+        launch()
         stream.synchronize()
-        for array in arrays:
+        for array in (plane.pixels for plane in planes):
             rows = np.empty(array.shape[0] * array.strides[0], np.uint8)
             cuda.memcpy_dtoh(rows, array.pointer)
             results.append(np.ndarray(array.shape, array.dtype, rows, 0, array.strides))
@@ -66,7 +67,7 @@ def test_png_suite():
             plane = read_plane(path)
         except InputError:
             continue
-        if plane.filtered:
+        if isinstance(plane.pixels, Encoded):
             planes[path] = plane
     assert len(planes) > 50
     for path, found in zip(planes, on_device(planes.values()), strict=True):

@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from gpuseg.cpu.pixels.unfilter import unfiltered
 from gpuseg.errors import InputError
+from gpuseg.images.encoded import decoded
 from gpuseg.images.formats.png import read as read_png
 from gpuseg.images.reader import open_image
+from gpuseg.method.planes import Encoded
 from tests.data import needs_data
 from tests.images.pictures import assert_same, by_pillow, noise, read_one, seeded
 from tests.scanlines import LAYOUTS, PNG_SUITE, chunks_of, filter_rows, png_of, read_plane, shape_of
@@ -40,11 +41,11 @@ def is_taken(source):
             read_plane(source, allocate)
         return False
     plane = read_plane(source, allocate)
-    assert_same(unfiltered(plane).pixels, expected)
-    if plane.filtered:
+    assert_same(decoded(plane).pixels, expected)
+    if is_encoded := isinstance(plane.pixels, Encoded):
         assert rooms[0].nbytes == expected.nbytes + len(expected)
-        assert plane.scanlines().ctypes.data == rooms[0].ctypes.data
-    return plane.filtered
+        assert plane.pixels.data.ctypes.data == rooms[0].ctypes.data
+    return is_encoded
 
 
 def with_scanlines(scanlines):

@@ -51,17 +51,17 @@ def test_alpha_as_the_image_uploads_the_scanlines_again(device):
     assert_same(found, run("cpu", plain))
 
 
-def test_a_view_rebuilt_over_other_memory(device):
+def test_scanlines_at_an_odd_address(device):
     filtered, plain = twins(pictures.deepen(pictures.blobs((30, 50)), "u2"))
-    memory = bytearray(64) + filtered.scanlines().tobytes()
-    view = np.ndarray((30, 50), "u2", memory, 65, filtered.pixels.strides)
-    assert_same(run(device, Plane(view, filtered=True)), run("cpu", plain))
+    memory = bytearray(65) + filtered.pixels.data.tobytes()
+    moved = replace(filtered.pixels, data=np.ndarray((30, 101), "u1", memory, 65))
+    assert_same(run(device, Plane(moved)), run("cpu", plain))
 
 
 def test_the_plane_reader_leaves_filters_only_when_asked():
     picture, reader = pictures.noise((9, 11, 4)), PlaneReader(Settings())
     with open_image(png_of(chunks_of(picture))) as image:
-        plain, filtered = reader.read(image, 0), reader.read(image, 0, filtered=True)
-    assert (plain.filtered, filtered.filtered, filtered.alpha) == (False, True, 3)
+        plain, filtered = reader.read(image, 0), reader.read(image, 0, encoded=True)
+    assert (filtered.pixels.codec, filtered.alpha) == ("png", 3)
     np.testing.assert_array_equal(plain.pixels, picture)
-    np.testing.assert_array_equal(filtered.scanlines(), filter_rows(picture))
+    np.testing.assert_array_equal(filtered.pixels.data, filter_rows(picture))

@@ -61,16 +61,12 @@ class PlaneReader:
         return [index for index, page in enumerate(image.pages) if (page.channel or 0) == channel]
 
     def read(
-        self, image: Any, index: int, allocate: Any = np.empty, *, filtered: bool = False
+        self, image: Any, index: int, allocate: Any = np.empty, *, encoded: bool = False
     ) -> Plane:
-        """With `filtered`, a PNG's row filters may be left for the workspace to undo."""
+        """With `encoded`, some of the decoding may be left to the workspace."""
         wanted = None if self.picks_pages(image) else self._channel
-        keep_colour = wanted is not None
-        if filtered and isinstance(image, ImageFile):
-            pixels, filtered = image.read_filtered(index, allocate, keep_colour=keep_colour)
-        else:
-            pixels, filtered = image.read(index, allocate, keep_colour=keep_colour), False
-        plane = Plane(pixels, filtered=filtered)
+        read = image.read_encoded if encoded and isinstance(image, ImageFile) else image.read
+        plane = Plane(pixels := read(index, allocate, keep_colour=wanted is not None))
         samples = pixels.shape[2] if pixels.ndim == 3 else 1
         if samples in (2, 4):
             plane.alpha = samples - 1

@@ -150,8 +150,8 @@ class FileRun:
             page.buffer = shop.buffers.take(info.nbytes + info.height + shape[0] * shape[1])
             mask = page.buffer.allocate(shape, "u1")  # First, so that it surely is in the buffer.
             # Pictures need the pixels on the host.
-            filtered = shop.engine.on_gpu and not self._pictures
-            plane = shop.reader.read(self._image, index, page.buffer.allocate, filtered=filtered)
+            encoded = shop.engine.on_gpu and not self._pictures
+            plane = shop.reader.read(self._image, index, page.buffer.allocate, encoded=encoded)
             page.job = page_job(
                 plane, mask, self._drawing, options, self._shared.get(info.channel or 0)
             )

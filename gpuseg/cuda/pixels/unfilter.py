@@ -1,7 +1,7 @@
-"""Launches kernels/pixels/unfilter.cu. Its twin is `gpuseg.cpu.pixels.unfilter`."""
+"""Launches kernels/pixels/unfilter.cu. Its twin is in images/formats/png/scanlines.py."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import pycuda.driver as cuda
@@ -10,7 +10,7 @@ from gpuseg.cuda.buffers import Arena, aligned
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
 from gpuseg.cuda.pixels.window import CHUNK
-from gpuseg.method.planes import DeviceArray, Plane
+from gpuseg.method.planes import DeviceArray, Encoded
 
 UNIT = Unit("pixels/unfilter")
 _IMAGE = struct.Struct("3Q3i2H")
@@ -34,15 +34,21 @@ class FilteredImage(NamedTuple):
     sample_bytes: int
 
 
-def upload(stream: Any, arena: Arena, plane: Plane) -> tuple[FilteredImage, DeviceArray]:
-    """Copies a filtered plane's scanlines. The array holds its pixels after `unfilter`."""
-    pixels, scanlines = plane.pixels, plane.scanlines()
+def decode(
+    device: Device, stream: Any, arena: Arena, planes: Sequence[Encoded]
+) -> tuple[Sequence[DeviceArray], Callable[[], None]]:
+    images, arrays = zip(*[_upload(stream, arena, plane) for plane in planes], strict=True)
+    return arrays, lambda: _unfilter(device, stream, images)
+
+
+def _upload(stream: Any, arena: Arena, pixels: Encoded) -> tuple[FilteredImage, DeviceArray]:
+    scanlines = pixels.data
     height, row_bytes = len(scanlines), scanlines.shape[1] - 1
     pitch, pixel_bytes = aligned(row_bytes, CHUNK), row_bytes // pixels.shape[1]
     copy = arena.take(scanlines.nbytes + 2 * CHUNK)
     cuda.memcpy_htod_async(copy, scanlines, stream)
     rows = arena.take((pitch + 1) * height)
-    filters, sample_bytes = rows + pitch * height, pixels.itemsize
+    filters, sample_bytes = rows + pitch * height, pixels.dtype.itemsize
     strides = (pitch, pixel_bytes, sample_bytes)[: pixels.ndim]
     return (
         FilteredImage(
@@ -52,7 +58,7 @@ def upload(stream: Any, arena: Arena, plane: Plane) -> tuple[FilteredImage, Devi
     )
 
 
-def unfilter(device: Device, stream: Any, images: Sequence[FilteredImage]) -> None:
+def _unfilter(device: Device, stream: Any, images: Sequence[FilteredImage]) -> None:
     align_rows = device.kernel(UNIT, "align_rows", _BATCH)
     wavefront = device.kernel(UNIT, "unfilter", _BATCH)
     resident = device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR

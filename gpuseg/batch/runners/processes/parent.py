@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from gpuseg import backend as backends
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.runners.budgets import PATIENCE_SECONDS, RESULTS_AHEAD, byte_budget
@@ -16,7 +18,7 @@ from gpuseg.batch.runners.processes.shared_memory import Place, SharedView
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel, page_job
 from gpuseg.errors import GpusegError
-from gpuseg.method.planes import Drawing, Plane
+from gpuseg.method.planes import Drawing, Encoded, Plane
 from gpuseg.reports.records import failed_file
 
 _MOST_GIVEN = 96  # To one worker; fewer towards the end, so that all finish together.
@@ -168,13 +170,16 @@ class ProcessRunner:
         child: Child,
         key: int,
         places: list[Place],
-        reading: tuple[Any, Any, bool],
+        reading: tuple[Any, Any, Any],
         drawing: Drawing,
         channel: int | None,
     ) -> None:
         assert self._batcher
         pixels, mask, *roi = map(child.view.array, places)
-        plane = Plane(pixels, *reading[:2], roi[0] if roi else None, filtered=reading[2])
+        plane = Plane(pixels, *reading[:2], roi[0] if roi else None)
+        if reading[2]:
+            codec, shape, dtype = reading[2]
+            plane.pixels = Encoded(codec, pixels, shape, np.dtype(dtype))
         shared = None if channel is None else self._shared[channel]
         job = page_job(plane, mask, drawing, self._settings.options, shared)
         answer = functools.partial(_answer, child, key)

@@ -23,6 +23,7 @@ from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.shared_memory import SharedPool
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
+from gpuseg.method.planes import Encoded
 from gpuseg.system.machine import descriptor_room
 
 # Enough is opened to keep busy while the GPU works: a few large files, or many small ones.
@@ -163,7 +164,8 @@ class Worker:
             request.done(attempt(self._backend.acquire(), job))
         else:
             plane, borrowed = job.planes[0], list[Buffer]()
-            arrays = plane.pixels, job.outputs[0], plane.roi
+            encoded = plane.pixels if isinstance(plane.pixels, Encoded) else None
+            arrays = encoded.data if encoded else plane.pixels, job.outputs[0], plane.roi
             try:
                 places = [
                     self._buffers.place(a, request.buffer, borrowed)
@@ -175,7 +177,11 @@ class Worker:
                 return
             self._sent[id(request)] = request, borrowed
             self._unflushed_pixels += plane.area
-            reading = plane.channel, plane.alpha, plane.filtered
+            reading = (
+                plane.channel,
+                plane.alpha,
+                encoded and (encoded.codec, encoded.shape, encoded.dtype.str),
+            )
             shared = self._channel_of.get(id(job.options))
             self._channel.posted.append(("job", id(request), places, reading, job.drawing, shared))
 

@@ -25,6 +25,7 @@ from gpuseg.images.formats.png.chunks import (
 )
 from gpuseg.images.formats.png.scanlines import compressed_stream, inflate
 from gpuseg.images.metadata import Metadata, metric_resolution, stated_resolution
+from gpuseg.method.planes import Encoded
 
 if TYPE_CHECKING:
     from gpuseg.images.formats.png.animation import Animation
@@ -131,24 +132,20 @@ class PngDecoder(Decoder):
         data = self.source.read_all() if self._table is None else self._as_grey_png()
         return upright(self._decode(data, self._width, self._height, allocate), self._orientation)
 
-    def read_filtered(
+    def read_encoded(
         self, index: int, allocate: Allocate, keep_colour: bool
-    ) -> tuple[np.ndarray, bool]:
+    ) -> np.ndarray | Encoded:
         width, height, dtype = self._width, self._height, self._dtype
         start = png_start(width, height, self._depth, self._colour_type)
         stream = compressed_stream(self.source, start) if self._suits_a_kernel() else None
         if stream is None:
-            return self.read(index, allocate, keep_colour), False
-        shape, pixel_bytes = (
-            pixel_shape(height, width, self._samples),
-            self._samples * dtype.itemsize,
-        )
-        scanlines = allocate((height, 1 + width * pixel_bytes), UINT8)
+            return self.read(index, allocate, keep_colour)
+        shape = pixel_shape(height, width, self._samples)
+        scanlines = allocate((height, 1 + width * self._samples * dtype.itemsize), UINT8)
         if inflate(stream, scanlines):
-            strides = (scanlines.shape[1], pixel_bytes, dtype.itemsize)[: len(shape)]
-            return np.ndarray(shape, dtype, scanlines, 1, strides), True
+            return Encoded("png", scanlines, shape, dtype)
         room = np.ndarray(shape, dtype, scanlines)  # `allocate` is called only once.
-        return self.read(index, lambda *_: room, keep_colour), False
+        return self.read(index, lambda *_: room, keep_colour)
 
     def _suits_a_kernel(self) -> bool:
         return (
