@@ -6,8 +6,9 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
 from gpuseg.errors import InputError
@@ -18,7 +19,7 @@ _FRAME_STARTS = (b"P", b"\x89", b"")  # Netpbm, PNG, and nothing, which split_fr
 
 
 def open_task(task: Task, settings: Settings) -> Any:
-    """The task's input as an `ImageFile`, or as something that acts like one."""
+    """The task's input as an `ImageFile`."""
     from gpuseg.images.reader import open_image
 
     if task.refusal:
@@ -119,34 +120,11 @@ class Spool:
 
     def open(self, max_pixels: int) -> Any:
         from gpuseg.images.reader import open_image
+        from gpuseg.images.stack import open_stack
+
+        def frame(bounds: tuple[int, int]) -> Any:
+            return open_image(os.pread(self._file.fileno(), *bounds), max_pixels=max_pixels)
 
         if len(self._frames) > 1:
-            return _FrameStack(self._file, self._frames, max_pixels)
+            return open_stack([partial(frame, bounds) for bounds in self._frames])
         return open_image(f"/dev/fd/{self._file.fileno()}", max_pixels=max_pixels)
-
-
-class _FrameStack:
-    """Spooled frames as the pages of one image."""
-
-    def __init__(self, file: IO[bytes], bounds: list[tuple[int, int]], max_pixels: int) -> None:
-        from gpuseg.images.metadata import Metadata
-
-        self._file, self._bounds, self._max_pixels = file, bounds, max_pixels
-        self.metadata = Metadata()
-        self.pages = []
-        for index in range(len(bounds)):
-            with self._frame(index) as frame:
-                self.pages.append(replace(frame.pages[0], resolution=frame.metadata.resolution))
-
-    def _frame(self, index: int) -> Any:
-        from gpuseg.images.reader import open_image
-
-        data = os.pread(self._file.fileno(), *self._bounds[index])
-        return open_image(data, max_pixels=self._max_pixels)
-
-    def read(self, index: int, allocate: Any, *, keep_colour: bool = False) -> Any:
-        with self._frame(index) as frame:
-            return frame.read(0, allocate, keep_colour=keep_colour)
-
-    def close(self) -> None:
-        pass

@@ -52,6 +52,9 @@ class Decoder(ABC):
         """The page, with as much of its decoding left undone as a kernel can do."""
         return self.read(index, allocate, keep_colour)
 
+    def close(self) -> None:
+        self.source.close()
+
     def admit(
         self, width: int, height: int, dtype: np.dtype, samples: int = 1, orientation: int = 1
     ) -> PageInfo:

@@ -66,7 +66,7 @@ class ImageFile:
             raise _input_error(error, self._decoder.format_name) from error
 
     def close(self) -> None:
-        self._decoder.source.close()
+        self._decoder.close()
 
     def __enter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@ import numpy as np
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.masks import white_pixels
-from gpuseg.images.reader import ImageFile, open_image
+from gpuseg.images.reader import open_image
 from gpuseg.method.planes import Plane, channel_index
 
 
@@ -65,7 +65,7 @@ class PlaneReader:
     ) -> Plane:
         """With `encoded`, some of the decoding may be left to the workspace."""
         wanted = None if self.picks_pages(image) else self._channel
-        read = image.read_encoded if encoded and isinstance(image, ImageFile) else image.read
+        read = image.read_encoded if encoded else image.read
         plane = Plane(pixels := read(index, allocate, keep_colour=wanted is not None))
         samples = pixels.shape[2] if pixels.ndim == 3 else 1
         if samples in (2, 4):
