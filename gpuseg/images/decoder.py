@@ -26,7 +26,7 @@ for _library in ("imagecodecs", "tifffile", "PIL"):
 
 
 class Decoder(ABC):
-    """Reads one file. Any exception that it raises is reported as a fault of that file."""
+    """Reads one file, or folder. Any exception that it raises is reported as a fault of that."""
 
     format_name: str
     pages: Sequence[PageInfo]
@@ -45,6 +45,12 @@ class Decoder(ABC):
     @abstractmethod
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         """The page, upright."""
+
+    def read_rows(
+        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
+    ) -> np.ndarray:
+        """Some of the upright page's rows. By default the whole page is decoded for them."""
+        return self.read(index, allocate, keep_colour)[rows.start : rows.stop]
 
     def read_encoded(
         self, index: int, allocate: Allocate, keep_colour: bool

@@ -42,9 +42,9 @@ class Encoder(ABC):
     """Writes the pages of one file, in order."""
 
     def __init__(
-        self, stream: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str
+        self, file: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str
     ) -> None:
-        self.stream = stream
+        self.file = file
         self.metadata = metadata
         self.pages = pages
         self.compression = compression

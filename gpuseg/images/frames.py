@@ -1,12 +1,13 @@
 """Cuts standard input into images as it arrives."""
 
+import io
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from gpuseg.errors import InputError
-from gpuseg.images.formats import PNG_SIGNATURE, input_format
+from gpuseg.images.formats import input_format
 from gpuseg.images.formats.netpbm.syntax import MAGICS, next_magic, plain_raster, read_header
-from gpuseg.images.formats.png.chunks import CHUNK_START
+from gpuseg.images.formats.png.chunks import CHUNK_START, PNG_SIGNATURE
 from gpuseg.images.size_check import check_memory
 from gpuseg.images.source import cut_off
 
@@ -16,58 +17,48 @@ _BYTES_THAT_TELL_A_FORMAT = 256
 
 
 class _Recorder:
-    """Reads from a stream, and keeps what it read as the current frame."""
+    """Reads from a pipe, and keeps what it read as the current frame."""
 
-    def __init__(self, stream: BinaryIO, start: bytes) -> None:
-        self._stream = stream
-        self._pieces = [start]
-        self._size = len(start)
+    def __init__(self, pipe: BinaryIO, start: bytes) -> None:
+        self._pipe = pipe
+        self.frame = io.BytesIO()
+        self.frame.write(start)
 
     def read(self, count: int) -> bytes:
-        """At least one byte, unless the stream has ended."""
-        piece = self._stream.read(min(count, _PIECE_BYTES))
-        self._pieces.append(piece)
-        self._size += len(piece)
-        check_memory(self._size)
+        """At least one byte, unless the pipe has ended."""
+        piece = self._pipe.read(min(count, _PIECE_BYTES))
+        self.frame.write(piece)
+        check_memory(self.frame.tell())
         return piece
 
-    def read_up_to(self, count: int) -> bytes:
-        data = b""
-        while len(data) < count and (piece := self.read(count - len(data))):
-            data += piece
-        return data
-
-    def record(self, count: int) -> None:
-        check_memory(self._size + count)
+    def record(self, count: int) -> bytes:
+        """Exactly `count` bytes, of which the first few are returned."""
+        check_memory(self.frame.tell() + count)
+        start = b""
         while count:
-            piece = self.read(count)
-            if not piece:
+            if not (piece := self.read(count)):
                 raise cut_off()
-            count -= len(piece)
-
-    def finish(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
-        return b"".join(pieces)
+            start, count = (start + piece[:8])[:8], count - len(piece)
+        return start
 
 
-def split_frames(stream: BinaryIO) -> Iterator[bytes]:
+def split_frames(pipe: BinaryIO) -> Iterator[bytes]:
     """Each PNG or Netpbm frame as soon as it is whole; any other format once, at the end."""
     try:
-        magic = next_magic(stream.read)
-        if not magic:
+        if not (magic := next_magic(pipe.read)):
             raise InputError("the input is empty")
         while magic:
-            recorder = _Recorder(stream, magic)
+            recorder = _Recorder(pipe, magic)
             if magic in MAGICS:
                 _record_netpbm(recorder, magic)
             elif magic == PNG_SIGNATURE[:2]:
                 _record_png(recorder, magic)
             else:
-                input_format(magic + recorder.read_up_to(_BYTES_THAT_TELL_A_FORMAT))
+                input_format(magic + recorder.read(_BYTES_THAT_TELL_A_FORMAT))
                 while recorder.read(_PIECE_BYTES):
                     pass
-            yield recorder.finish()
-            magic = next_magic(stream.read)
+            yield recorder.frame.getvalue()
+            magic = next_magic(pipe.read)
     except OSError as error:
         raise InputError(f"cannot be read: {(error.strerror or str(error)).lower()}") from error
     except MemoryError as error:
@@ -85,13 +76,10 @@ def _record_netpbm(recorder: _Recorder, magic: bytes) -> None:
 
 
 def _record_png(recorder: _Recorder, magic: bytes) -> None:
-    input_format(magic + recorder.read_up_to(len(PNG_SIGNATURE) - len(magic)))
+    input_format(magic + recorder.record(len(PNG_SIGNATURE) - len(magic)))
     kind = b""
     while kind != b"IEND":
-        start = recorder.read_up_to(CHUNK_START.size)
-        if len(start) < CHUNK_START.size:
-            raise cut_off()
-        length, kind = CHUNK_START.unpack(start)
+        length, kind = CHUNK_START.unpack(recorder.record(CHUNK_START.size))
         if not kind.isalpha():
             raise InputError("damaged PNG: a chunk has no valid name")
         recorder.record(length + 4)

@@ -1,24 +1,21 @@
 """Opening an image of any format, with every failure turned into one line."""
 
 import errno
-import functools
 import os
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import Self, TypeVar
 
 import numpy as np
 
 from gpuseg.errors import GpusegError, InputError
 from gpuseg.images.decoder import Allocate, Decoder
-from gpuseg.images.formats import input_format
+from gpuseg.images.formats import input_format, load
 from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.images.source import Source
 from gpuseg.method.planes import Encoded
 from gpuseg.system.special import is_regular_file
 
-_WRITTEN_FORMATS = ("png", "tiff", "netpbm", "npy")
 _Page = TypeVar("_Page")
 
 
@@ -29,6 +26,7 @@ class ImageFile:
         self._decoder = decoder
         self.pages: Sequence[PageInfo] = decoder.pages
         self.metadata: Metadata = decoder.metadata
+        self.software = decoder.software
 
     def read(
         self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
@@ -41,6 +39,14 @@ class ImageFile:
         """
         return self._guarded(self._decoder.read, index, allocate, keep_colour)
 
+    def read_rows(
+        self, index: int, rows: range, allocate: Allocate = np.empty, *, keep_colour: bool = False
+    ) -> np.ndarray:
+        """Like `read`, for a run of the page's rows. TIFF and .npy read only what holds them."""
+        if rows.step != 1 or not 0 <= rows.start < rows.stop <= self.pages[index].height:
+            raise ValueError(f"{rows} is not a run of the page's rows")
+        return self._guarded(self._decoder.read_rows, index, rows, allocate, keep_colour)
+
     def read_encoded(
         self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
     ) -> np.ndarray | Encoded:
@@ -50,16 +56,10 @@ class ImageFile:
         """
         return self._guarded(self._decoder.read_encoded, index, allocate, keep_colour)
 
-    def _guarded(
-        self,
-        read: Callable[[int, Allocate, bool], _Page],
-        index: int,
-        allocate: Allocate,
-        keep_colour: bool,
-    ) -> _Page:
+    def _guarded(self, read: Callable[..., _Page], index: int, *arguments: object) -> _Page:
         index = range(len(self.pages))[index]
         try:
-            return read(index, allocate, keep_colour)
+            return read(index, *arguments)
         except GpusegError:
             raise
         except Exception as error:
@@ -83,7 +83,7 @@ def open_image(
     try:
         try:
             data = Source(source) if isinstance(source, bytes) else Source.open(source)
-            decoder_class = _decoder_class(input_format(data.head))
+            decoder_class = load(input_format(data.head).reader)
             format_name = decoder_class.format_name
             return ImageFile(decoder_class(data, max_pixels))
         except BaseException:
@@ -101,23 +101,10 @@ def written_by_gpuseg(path: str | os.PathLike[str]) -> bool:
     if not is_regular_file(path):
         return False
     try:
-        source = Source.open(path)
-        try:
-            name = input_format(source.head)
-            if name not in _WRITTEN_FORMATS:
-                return False
-            return _decoder_class(name)(source, 2**64).software.startswith(b"gpuseg ")
-        finally:
-            source.close()
-    except Exception:  # whatever the fault, the file is not one to replace
+        with open_image(path, max_pixels=2**64) as image:
+            return image.software.startswith(b"gpuseg ")
+    except InputError:  # whatever the fault, the file is not one to replace
         return False
-
-
-@functools.cache
-def _decoder_class(name: str) -> type[Decoder]:
-    """Only the codecs in use are ever imported."""
-    module = f"{name}.read" if name in ("png", "tiff", "netpbm") else name
-    return getattr(import_module(f"gpuseg.images.formats.{module}"), f"{name.capitalize()}Decoder")
 
 
 def _input_error(error: Exception, format_name: str) -> InputError:

@@ -3,12 +3,13 @@
 import errno
 import io
 import os
-from typing import Any
+from typing import BinaryIO
 
 import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.formats import input_format
+from gpuseg.system.special import spool
 
 # Holds nearly every header, and the whole of a 256 x 256 image; below malloc's mmap threshold.
 HEAD_BYTES = 96 << 10
@@ -23,9 +24,10 @@ def cut_off() -> InputError:
 class Source:
     """A file or bytes. Reading past the end is an error, so no reader can miss a truncation."""
 
-    __slots__ = ("_fd", "head", "size")
+    __slots__ = ("_fd", "head", "path", "size")
 
-    def __init__(self, head: bytes, size: int | None = None, fd: int = -1) -> None:
+    def __init__(self, head: bytes, size: int | None = None, fd: int = -1, path: str = "") -> None:
+        self.path = path  # Empty for bytes and pipes, which have no neighbours.
         self.head = head
         self.size = len(head) if size is None else size
         self._fd = fd
@@ -41,8 +43,8 @@ class Source:
                     raise
                 return cls._drain(fd)
             if len(head) < HEAD_BYTES:
-                return cls(head)
-            source = cls(head, os.lseek(fd, 0, os.SEEK_END), fd)
+                return cls(head, path=os.fspath(path))
+            source = cls(head, os.lseek(fd, 0, os.SEEK_END), fd, os.fspath(path))
             fd = -1
             return source
         finally:
@@ -55,16 +57,15 @@ class Source:
         with open(fd, "rb", closefd=False) as pipe:
             head = pipe.read(HEAD_BYTES)
             input_format(head)
-            body = pipe.read(_PIPE_BYTES_IN_MEMORY)
-            if len(body) < _PIPE_BYTES_IN_MEMORY:
-                return cls(head + body)
-            import shutil
-            import tempfile
-
-            with tempfile.TemporaryFile() as spool:
-                spool.writelines((head, body))
-                shutil.copyfileobj(pipe, spool)
-                return cls(head, spool.tell(), os.dup(spool.fileno()))
+            with spool(in_memory=_PIPE_BYTES_IN_MEMORY) as file:
+                file.write(head)
+                while piece := pipe.read(HEAD_BYTES):
+                    file.write(piece)
+                size = file.tell()
+                file.seek(0)
+                if size <= _PIPE_BYTES_IN_MEMORY:
+                    return cls(file.read())
+                return cls(head, size, os.dup(file.fileno()))
 
     def close(self) -> None:
         fd, self._fd = self._fd, -1
@@ -82,14 +83,12 @@ class Source:
         if end <= len(self.head):
             return self.head[offset:end]
         self.require(end)
-        pieces = []
-        while offset < end:
-            piece = os.pread(self._fd, min(end - offset, _LARGEST_READ), offset)
-            if not piece:
-                raise cut_off()
-            pieces.append(piece)
-            offset += len(piece)
-        return b"".join(pieces)
+        data = os.pread(self._fd, min(count, _LARGEST_READ), offset)
+        if not data and count:
+            raise cut_off()
+        return (
+            data if len(data) == count else data + self.read(offset + len(data), count - len(data))
+        )
 
     def read_up_to(self, offset: int, count: int) -> bytes:
         return self.read(offset, min(count, self.size - offset)) if offset < self.size else b""
@@ -116,32 +115,8 @@ class Source:
             view = view[count:]
             offset += count
 
-    def stream(self, offset: int = 0) -> io.BufferedReader:
-        """A file object with a position of its own, for libraries and sequential parsers."""
-        return io.BufferedReader(_SourceStream(self, offset))
-
-
-class _SourceStream(io.RawIOBase):
-    def __init__(self, source: Source, position: int) -> None:
-        self._source = source
-        self._position = position
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._source.size)[whence]
-        if position < 0:
-            raise ValueError("an offset points before the start of the file")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer).cast("B")[: max(0, self._source.size - self._position)]
-        if view:
-            self._source.read_into(self._position, view)
-        self._position += len(view)
-        return len(view)
+    def file(self, offset: int = 0) -> BinaryIO:
+        """For libraries and sequential parsers. Only the newest of these may be used."""
+        file = io.BytesIO(self.head) if self._fd < 0 else open(self._fd, "rb", closefd=False)  # noqa: SIM115
+        file.seek(offset)
+        return file

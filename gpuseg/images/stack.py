@@ -44,6 +44,12 @@ class _Stack(Decoder):
         image, index = self._locate(index)
         return image.read(index, allocate, keep_colour=keep_colour)
 
+    def read_rows(
+        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
+    ) -> np.ndarray:
+        image, index = self._locate(index)
+        return image.read_rows(index, rows, allocate, keep_colour=keep_colour)
+
     def read_encoded(
         self, index: int, allocate: Allocate, keep_colour: bool
     ) -> np.ndarray | Encoded:

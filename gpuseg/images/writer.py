@@ -1,35 +1,24 @@
 """Writing masks in any output format."""
 
-import functools
 from collections.abc import Sequence
-from importlib import import_module
 from typing import BinaryIO, Self
 
 from gpuseg.errors import UsageError
 from gpuseg.images.encoder import Encoder, Mask
-from gpuseg.images.formats import OUTPUT_FORMATS, TIFF_COMPRESSIONS
+from gpuseg.images.formats import OUTPUT_FORMATS, TIFF_COMPRESSIONS, WRITERS, load
 from gpuseg.images.metadata import Metadata, PageInfo
-from gpuseg.system.atomic import output_error
-
-
-@functools.cache
-def _encoder_class(format: str) -> type[Encoder]:
-    """Imported on demand, to keep start-up short."""
-    module = import_module(
-        "gpuseg.images.formats." + {"png": "png.write", "tif": "tiff.write"}.get(format, "raw")
-    )
-    return getattr(module, f"{format.capitalize()}Encoder")
+from gpuseg.system.atomic import output_errors
 
 
 class MaskWriter:
-    """Streams one mask for each of `pages` to `stream`, which need not be seekable.
+    """Writes one mask for each of `pages` to `file`, which need not be seekable.
 
     `compression` applies to TIFF only. Several pages of PNG, PBM or PGM are concatenated frames.
     """
 
     def __init__(
         self,
-        stream: BinaryIO,
+        file: BinaryIO,
         format: str,
         metadata: Metadata,
         pages: Sequence[PageInfo],
@@ -41,7 +30,9 @@ class MaskWriter:
         if compression is not None and compression not in TIFF_COMPRESSIONS:
             raise UsageError(f"compression must be one of {', '.join(TIFF_COMPRESSIONS)}")
         self._format = format
-        self._encoder = _encoder_class(format)(stream, metadata, pages, compression or "deflate")
+        self._encoder: Encoder = load(WRITERS[format])(
+            file, metadata, pages, compression or "deflate"
+        )
         self._written = 0
         self._closed = False
 
@@ -56,27 +47,20 @@ class MaskWriter:
             raise ValueError(f"rows of shape {mask.rows.shape} at {mask.bits} bits are not {page}")
         if (mask.palette is not None or mask.bits == 24) and self._format not in ("png", "tif"):
             raise UsageError(f"{self._format} cannot hold colours; use png or tif")
-        try:
+        with output_errors("the mask"):
             self._encoder.write(self._written, mask)
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise output_error(error, "the mask") from error
         self._written += 1
 
     def close(self) -> None:
-        """Completes the file and flushes the stream, which stays open."""
+        """Completes the file and flushes the file, which stays open."""
         if self._closed:
             return
         try:
             if self._written != len(self._encoder.pages):
                 raise ValueError(f"only {self._written} of {len(self._encoder.pages)} pages came")
-            self._encoder.finish()
-            self._encoder.stream.flush()
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            raise output_error(error, "the mask") from error
+            with output_errors("the mask"):
+                self._encoder.finish()
+                self._encoder.file.flush()
         finally:
             self.abandon()
 

@@ -1,6 +1,5 @@
 """Files that appear under their names only when whole. Imports no NumPy."""
 
-import errno
 import io
 import os
 import re
@@ -16,39 +15,23 @@ _PART_SUFFIX = b".gpuseg-part"
 _LONGEST_PART_STEM = 100
 _BUFFER_BYTES = 64 << 10
 _OPEN_DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
-_NO_UNNAMED_FILES = (errno.EOPNOTSUPP, errno.EISDIR, errno.EINVAL, errno.ENOSYS)
-
 _O_TMPFILE = getattr(os, "O_TMPFILE", 0)
-_folders_without_unnamed_files: set[str] = set()
 
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A stream whose bytes replace `path` if the block ends without an exception.
+    """A file whose bytes replace `path` if the block ends without an exception.
 
-    Special files such as /dev/null and named pipes are written directly. An OSError becomes an
-    OutputError, but for BrokenPipeError.
+    Special files such as /dev/null and named pipes are written directly.
     """
-    name = os.fspath(path)
-    try:
-        target, mode = _resolve(name)
-        if mode is not None and not stat.S_ISREG(mode):
-            output = _Output(os.open(target, os.O_WRONLY | os.O_APPEND))
+    with output_errors(os.fspath(path)):
+        target, mode = _resolve(os.fspath(path))
+        if mode is None or stat.S_ISREG(mode):
+            output = _unnamed(target, mode)
         else:
-            output = _create(target)
-        try:
-            if mode is not None and stat.S_ISREG(mode):
-                with suppress(OSError):  # FAT and some network shares have no modes
-                    os.fchmod(output.stream.fileno(), mode & 0o777)
-            yield output.stream
-            output.commit()
-        except BaseException:
-            output.abandon()
-            raise
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise output_error(error, name) from error
+            output = _buffered(os.open(target, os.O_WRONLY | os.O_APPEND))
+        with output as file:
+            yield file
 
 
 def discard_leftover(path: str | os.PathLike[str]) -> None:
@@ -57,97 +40,87 @@ def discard_leftover(path: str | os.PathLike[str]) -> None:
         os.unlink(_part_path(_resolve(os.fspath(path))[0]))
 
 
+@contextmanager
+def output_errors(what: str) -> Iterator[None]:
+    """An OSError becomes an OutputError, but for BrokenPipeError."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise output_error(error, what) from error
+
+
 def output_error(error: OSError, what: str) -> OutputError:
     return OutputError(f"cannot write {what}: {(error.strerror or str(error)).lower()}")
 
 
-class _Output:
-    """A file that is written where it stands."""
-
-    def __init__(self, fd: int) -> None:
-        self.stream = io.BufferedWriter(io.FileIO(fd, "w"), _BUFFER_BYTES)
-
-    def commit(self) -> None:
-        self.stream.close()
-
-    def abandon(self) -> None:
+@contextmanager
+def _buffered(fd: int, mode: int | None = None) -> Iterator[BinaryIO]:
+    file = io.BufferedWriter(io.FileIO(fd, "w"), _BUFFER_BYTES)
+    try:
+        if mode is not None:
+            with suppress(OSError):  # FAT and some network shares have no modes
+                os.fchmod(fd, mode & 0o777)
+        yield file
+        file.close()  # a network file system may report a full disk only now
+    finally:
         # Closing under the buffer drops its bytes, which a stalled pipe would never take.
         with suppress(OSError, ValueError):
-            self.stream.raw.close()
+            file.raw.close()
 
 
-class _HiddenOutput(_Output):
-    """Has the same hidden name in every run, so a re-run replaces what a killed one left."""
-
-    def __init__(self, target: str) -> None:
-        self._target, self._part = target, _part_path(target)
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        try:
-            fd = os.open(self._part, flags, 0o666)
-        except FileExistsError:
-            os.unlink(self._part)
-            fd = os.open(self._part, flags, 0o666)
-        super().__init__(fd)
-
-    def commit(self) -> None:
-        self.stream.close()  # a network file system may report a full disk only now
-        os.replace(self._part, self._target)
-
-    def abandon(self) -> None:
-        super().abandon()
-        with suppress(OSError):
-            os.unlink(self._part)
-
-
-class _UnnamedOutput(_Output):
+@contextmanager
+def _unnamed(target: str, mode: int | None) -> Iterator[BinaryIO]:
     """Has no name until it is whole, so even kill -9 leaves nothing."""
+    folder = os.path.dirname(target) or "."
+    if not os.path.exists(folder):
+        os.makedirs(folder, exist_ok=True)
+    try:
+        fd = os.open(folder, _O_TMPFILE | os.O_RDWR, 0o666)
+    except OSError:  # the file system has no such files; any other fault shows again
+        fd = -1
+    with _hidden(target, mode) if fd < 0 else _buffered(fd, mode) as file:
+        yield file
+        if fd >= 0:
+            file.flush()
+            _give_name(fd, target, mode)
 
-    def __init__(self, target: str, folder: str) -> None:
-        self._target, self._folder = target, folder
-        self._fd = os.open(folder, _O_TMPFILE | os.O_RDWR, 0o666)
-        super().__init__(self._fd)
 
-    def commit(self) -> None:
-        self.stream.flush()
-        try:
-            self._link(self._target)
-        except FileExistsError:
-            self._replace()
-        except OSError:  # no /proc, or no hard links; any other fault shows again in the copy
-            _folders_without_unnamed_files.add(self._folder)
-            self._copy()
-        self.stream.close()
-
-    def _link(self, path: str) -> None:
+def _give_name(fd: int, target: str, mode: int | None) -> None:
+    def link(path: str) -> None:
         # Naming any folder descriptor makes Python call linkat, which follows the link in /proc.
-        os.link(f"/proc/self/fd/{self._fd}", path, src_dir_fd=self._fd, follow_symlinks=True)
+        os.link(f"/proc/self/fd/{fd}", path, src_dir_fd=fd, follow_symlinks=True)
 
-    def _replace(self) -> None:
-        part = _part_path(self._target)
-        try:
-            try:
-                self._link(part)
-            except FileExistsError:
-                os.unlink(part)
-                self._link(part)
-            os.replace(part, self._target)
-        except BaseException:
-            with suppress(OSError):
-                os.unlink(part)
-            raise
+    try:
+        if mode is None:
+            link(target)
+        else:
+            with _part(target) as part:
+                link(part)
+    except OSError:  # no /proc, no hard links, or the name was taken meanwhile
+        with _hidden(target, mode) as copy:
+            while data := os.pread(fd, 1 << 20, copy.tell()):
+                copy.write(data)
 
-    def _copy(self) -> None:
-        copy = _HiddenOutput(self._target)
-        try:
-            with suppress(OSError):
-                os.fchmod(copy.stream.fileno(), os.fstat(self._fd).st_mode & 0o777)
-            os.lseek(self._fd, 0, os.SEEK_SET)
-            while data := os.read(self._fd, 1 << 20):
-                copy.stream.write(data)
-            copy.commit()
-        except BaseException:
-            copy.abandon()
-            raise
+
+@contextmanager
+def _hidden(target: str, mode: int | None) -> Iterator[BinaryIO]:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    with _part(target) as part, _buffered(os.open(part, flags, 0o666), mode) as file:
+        yield file
+
+
+@contextmanager
+def _part(target: str) -> Iterator[str]:
+    """A hidden name that then replaces `target`. A re-run takes the same, so leftovers go."""
+    discard_leftover(target)
+    try:
+        yield (part := _part_path(target))
+        os.replace(part, target)
+    except BaseException:
+        discard_leftover(target)
+        raise
 
 
 def _resolve(path: str) -> tuple[str, int | None]:
@@ -163,26 +136,6 @@ def _resolve(path: str) -> tuple[str, int | None]:
         return (path if stat.S_ISREG(mode) else link), mode
     except FileNotFoundError:
         return path, None
-
-
-def _create(target: str) -> _Output:
-    folder = os.path.dirname(target) or "."
-    try:
-        return _create_in(folder, target)
-    except FileNotFoundError:
-        os.makedirs(folder, exist_ok=True)
-        return _create_in(folder, target)
-
-
-def _create_in(folder: str, target: str) -> _Output:
-    if _O_TMPFILE and folder not in _folders_without_unnamed_files:
-        try:
-            return _UnnamedOutput(target, folder)
-        except OSError as error:
-            if error.errno not in _NO_UNNAMED_FILES:
-                raise
-            _folders_without_unnamed_files.add(folder)
-    return _HiddenOutput(target)
 
 
 def _part_path(target: str) -> str:

@@ -153,9 +153,9 @@ def mask_of(array, palette=None):
     return Mask(np.ascontiguousarray(array), array.shape[1], 8, palette)
 
 
-def write_masks(stream, arrays, format, metadata=None, pages=None, palette=None, **options):
+def write_masks(file, arrays, format, metadata=None, pages=None, palette=None, **options):
     pages = pages or [PageInfo(a.shape[1], a.shape[0], np.dtype("u1")) for a in arrays]
-    with MaskWriter(stream, format, metadata or Metadata(), pages, **options) as writer:
+    with MaskWriter(file, format, metadata or Metadata(), pages, **options) as writer:
         for array in arrays:
             mask = mask_of(array.copy(), palette)
             writer.write(mask)

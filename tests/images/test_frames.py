@@ -27,12 +27,12 @@ class Trickle(io.BytesIO):
 
 
 def test_each_frame_comes_without_a_byte_of_the_next():
-    stream = Trickle(b"".join(FRAMES))
-    frames = split_frames(stream)
+    file = Trickle(b"".join(FRAMES))
+    frames = split_frames(file)
     for frame in FRAMES:
-        stream.arrived += len(frame)
+        file.arrived += len(frame)
         assert next(frames) == frame
-    stream.arrived += 1
+    file.arrived += 1
     assert list(frames) == []
 
 
@@ -67,7 +67,7 @@ def test_a_cut_last_frame_is_an_error_after_the_whole_ones(name):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_bad_streams(data, cause, monkeypatch):
+def test_bad_pipes(data, cause, monkeypatch):
     monkeypatch.setattr(size_check, "available_memory", lambda: 10**8)
     with pytest.raises(InputError, match=cause):
         next(split_frames(io.BytesIO(data)))

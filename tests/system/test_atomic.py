@@ -29,8 +29,8 @@ def file_system(request, monkeypatch):
 
 
 def write(path, data=b"new"):
-    with atomic_write(str(path)) as stream:
-        stream.write(data)
+    with atomic_write(str(path)) as file:
+        file.write(data)
 
 
 def contents(folder):
@@ -39,9 +39,9 @@ def contents(folder):
 
 def test_the_file_appears_only_at_the_end(tmp_path):
     path = tmp_path / "a" / "b" / "mask.png"
-    with atomic_write(path) as stream:
-        stream.write(b"new")
-        stream.flush()
+    with atomic_write(path) as file:
+        file.write(b"new")
+        file.flush()
         assert not path.exists()
     assert contents(path.parent) == {"mask.png": b"new"}
 
@@ -81,15 +81,15 @@ def test_the_longest_name_and_a_bare_one(tmp_path, monkeypatch):
 
 def test_an_interruption_leaves_the_old_file_and_nothing_else(tmp_path):
     (tmp_path / "mask").write_bytes(b"old")
-    with pytest.raises(KeyboardInterrupt), atomic_write(tmp_path / "mask") as stream:
-        stream.write(bytes(10**6))
+    with pytest.raises(KeyboardInterrupt), atomic_write(tmp_path / "mask") as file:
+        file.write(bytes(10**6))
         raise KeyboardInterrupt
     assert contents(tmp_path) == {"mask": b"old"}
 
 
 def test_a_full_disk_leaves_nothing(tmp_path):
-    with pytest.raises(OutputError, match="no space"), atomic_write(tmp_path / "mask") as stream:
-        stream.write(b"some")
+    with pytest.raises(OutputError, match="no space"), atomic_write(tmp_path / "mask") as file:
+        file.write(b"some")
         raise OSError(errno.ENOSPC, "No space left on device")
     assert contents(tmp_path) == {}
 
@@ -135,9 +135,9 @@ def test_an_open_descriptor_is_not_replaced(tmp_path):
 def test_a_closed_pipe_is_not_an_output_error(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
-    with pytest.raises(BrokenPipeError), atomic_write(tmp_path / "pipe") as stream:
+    with pytest.raises(BrokenPipeError), atomic_write(tmp_path / "pipe") as file:
         os.close(reader)
-        stream.write(b"new")
+        file.write(b"new")
 
 
 @pytest.mark.parametrize("rerun", [write, discard_leftover])
@@ -147,8 +147,8 @@ def test_nothing_survives_a_kill_and_a_rerun(rerun, file_system, tmp_path):
         from gpuseg.system import atomic
         if {file_system == "hidden names"}:
             atomic._O_TMPFILE = 0
-        with atomic.atomic_write(sys.argv[1]) as stream:
-            stream.write(bytes(10**6))
+        with atomic.atomic_write(sys.argv[1]) as file:
+            file.write(bytes(10**6))
             os.kill(os.getpid(), signal.SIGKILL)
     """
     path = tmp_path / "mask"

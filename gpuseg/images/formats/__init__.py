@@ -1,47 +1,65 @@
 """Which formats gpuseg reads and writes, by name and by content. Imports no NumPy."""
 
+import functools
 import os
 import re
+from importlib import import_module
+from typing import Any, NamedTuple
 
 from gpuseg.errors import InputError, UsageError
 from gpuseg.system.special import is_regular_file
 
-OUTPUT_FORMATS = ("png", "tif", "pbm", "pgm", "npy")
+
+class Format(NamedTuple):
+    """Readers and writers are named as "module:Class" in this package, and loaded on first use."""
+
+    name: str
+    magic: bytes
+    """A pattern for the start of a file."""
+    suffixes: str
+    reader: str | None = None
+    writers: dict[str, str] = {}  # noqa: RUF012
+    """By the names that `--format` takes."""
+    lossy: bool = False
+
+
+FORMATS = (
+    Format("PNG", rb"\x89PNG\r\n\x1a\n", "png apng",
+           "png.read:PngDecoder", {"png": "png.write:PngEncoder"}),
+    Format("TIFF", rb"II[*+]\0|MM\0[*+]", "tif tiff btf tf8",
+           "tiff.read:TiffDecoder", {"tif": "tiff.write:TiffEncoder"}),
+    Format("JPEG", rb"\xff\xd8\xff", "jpg jpeg jpe jfif", "jpeg:JpegDecoder", lossy=True),
+    Format("JPEG 2000", rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51", "jp2 j2k j2c jpc jpf jpx",
+           "jpeg2000:Jpeg2000Decoder", lossy=True),
+    Format("BMP", rb"BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0", "bmp dib", "bmp:BmpDecoder"),
+    Format("WebP", rb"RIFF....WEBP", "webp", "webp:WebpDecoder", lossy=True),
+    Format("GIF", rb"GIF8[79]a", "gif", "gif:GifDecoder"),
+    Format("Netpbm", rb"P[1-6fF]\s*[\s#](?:(?<=#)|\d|\Z)|P7\s+[#A-Z]", "pbm pgm ppm pnm pam pfm",
+           "netpbm.read:NetpbmDecoder", {"pbm": "raw:PbmEncoder", "pgm": "raw:PgmEncoder"}),
+    Format(".npy", rb"\x93NUMPY", "npy", "npy:NpyDecoder", {"npy": "raw:NpyEncoder"}),
+    Format("PDF", rb"%PDF", "pdf"),
+    Format("HEIF or AVIF", rb"....ftyp(?:hei|mif|avi)", "avif heic heif", lossy=True),
+    Format("JPEG XL", rb"\xff\x0a|\0\0\0\x0cJXL ", "jxl", lossy=True),
+    Format("Photoshop", rb"8BPS", "psd"),
+    Format("DICOM", rb".{128}DICM", "dcm"),
+    Format("HDF5", rb"\x89HDF", ""),
+    Format("ZIP or .npz", rb"PK\x03\x04", ""),
+)  # fmt: skip
+
+_READ = [format for format in FORMATS if format.reader]
+_OTHER_SUFFIXES = ("exr", "ico", "qoi", "svg", "tga")
+WRITERS = {name: writer for format in FORMATS for name, writer in format.writers.items()}
+OUTPUT_FORMATS = tuple(WRITERS)
 TIFF_COMPRESSIONS = ("deflate", "group4", "none")
+IMAGE_SUFFIXES = frozenset(f".{suffix}" for format in _READ for suffix in format.suffixes.split())
+_MAGIC_BYTES = 32
 
-_LOSSY = {"jpg", "jpeg", "jpe", "jfif", "webp", "jp2", "j2k", "j2c", "jpc", "jpf", "jpx"}
-_LOSSY_UNREAD = {"avif", "heic", "heif", "jxl"}
-_READ_ONLY = {"apng", "bmp", "dib", "gif", "ppm", "pnm", "pam", "pfm", "btf", "tf8"}
-_UNREAD = {"dcm", "exr", "ico", "pdf", "psd", "qoi", "svg", "tga"}
 
-IMAGE_SUFFIXES = frozenset(f".{name}" for name in (*OUTPUT_FORMATS, "tiff", *_LOSSY, *_READ_ONLY))
-
-PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
-NPY_SIGNATURE = b"\x93NUMPY"
-MAGIC_BYTES = 32
-
-_MAGIC = re.compile(
-    rb"(?P<png>\x89PNG\r\n\x1a\n)"
-    rb"|(?P<jpeg>\xff\xd8\xff)"
-    rb"|(?P<tiff>II[*+]\0|MM\0[*+])"
-    rb"|(?P<netpbm>P[1-6fF]\s*[\s#](?:(?<=#)|\d|\Z)|P7\s+[#A-Z])"
-    rb"|(?P<npy>\x93NUMPY)"
-    rb"|(?P<gif>GIF8[79]a)"
-    rb"|(?P<webp>RIFF....WEBP)"
-    rb"|(?P<bmp>BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0)"
-    rb"|(?P<jpeg2000>\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51)",
-    re.DOTALL,
-)
-_FOREIGN_MAGIC = {
-    "PDF": rb"%PDF",
-    "HEIF or AVIF": rb"....ftyp(?:hei|mif|avi)",
-    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
-    "Photoshop": rb"8BPS",
-    "DICOM": rb".{128}DICM",
-    "HDF5": rb"\x89HDF",
-    "ZIP or .npz": rb"PK\x03\x04",
-}
+@functools.cache
+def load(name: str) -> Any:
+    """The reader or writer that a row names."""
+    module, _, attribute = name.partition(":")
+    return getattr(import_module(f"{__name__}.{module}"), attribute)
 
 
 def output_format(name_or_suffix: str) -> str | None:
@@ -52,25 +70,24 @@ def output_format(name_or_suffix: str) -> str | None:
     if name in OUTPUT_FORMATS:
         return name
     choices = f"use one of {', '.join(OUTPUT_FORMATS)}"
-    if name in _LOSSY or name in _LOSSY_UNREAD:
+    known = [format for format in FORMATS if name in format.suffixes.split()]
+    if known and known[0].lossy:
         raise UsageError(f"{name} is a lossy format, which would alter the mask; {choices}")
-    if name in _READ_ONLY or name in _UNREAD:
+    if known or name in _OTHER_SUFFIXES:
         raise UsageError(f"gpuseg does not write {name}; {choices}")
     return None
 
 
-def input_format(head: bytes) -> str:
-    """The format of a file that starts with `head`."""
-    if match := _MAGIC.match(head):
-        return str(match.lastgroup)
+def input_format(head: bytes) -> Format:
+    """The format, which has a reader, of a file that starts with `head`."""
+    for format in FORMATS:
+        if re.match(format.magic, head, re.DOTALL):
+            if format.reader:
+                return format
+            raise InputError(f"{format.name} files are not supported; convert it to TIFF or PNG")
     if not head:
         raise InputError("the file is empty")
-    for name, magic in _FOREIGN_MAGIC.items():
-        if re.match(magic, head, re.DOTALL):
-            raise InputError(f"{name} files are not supported; convert it to TIFF or PNG")
-    raise InputError(
-        "not an image in a known format (PNG, TIFF, JPEG, JPEG 2000, BMP, WebP, GIF, Netpbm, .npy)"
-    )
+    raise InputError(f"not an image in a known format ({', '.join(one.name for one in _READ)})")
 
 
 def looks_like_image(path: str | os.PathLike[str]) -> bool:
@@ -79,6 +96,6 @@ def looks_like_image(path: str | os.PathLike[str]) -> bool:
         return False
     try:
         with open(path, "rb", buffering=0) as file:
-            return _MAGIC.match(file.read(MAGIC_BYTES)) is not None
-    except OSError:
+            return bool(input_format(file.read(_MAGIC_BYTES)))
+    except (OSError, InputError):
         return False

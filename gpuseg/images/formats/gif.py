@@ -19,7 +19,7 @@ class GifDecoder(Decoder):
     _image: GifImageFile | None = None
 
     def read_header(self) -> None:
-        self._stream = self.source.stream(6)
+        self._file = self.source.file(6)
         width, height, flags = struct.unpack("<HHB2x", self._take(7))
         self.admit(width or 1, height or 1, UINT8)
         grey, transparent, count = self._palette_is_grey(flags), False, 0
@@ -45,7 +45,7 @@ class GifDecoder(Decoder):
         self.pages = (self.admit(width, height, UINT8, (1 if grey else 3) + transparent),) * count
 
     def _take(self, count: int) -> bytes:
-        data = self._stream.read(count)
+        data = self._file.read(count)
         if len(data) < count:
             raise cut_off()
         return data
@@ -66,7 +66,7 @@ class GifDecoder(Decoder):
         # Taken while it changes, so that after a failure the next read starts afresh.
         image, self._image = self._image, None
         if image is None or index < image.tell():
-            image = GifImageFile(self.source.stream())
+            image = GifImageFile(self.source.file())
         image.seek(index)
         pixels = pillow_pixels(image, self.pages[index].samples, allocate)
         if index + 1 < len(self.pages):

@@ -1,4 +1,4 @@
-"""JPEG, through libjpeg-turbo."""
+"""JPEG, through libjpeg-turbo, and checked here: the library fills in a cut file with grey."""
 
 import struct
 from collections.abc import Iterator
@@ -74,7 +74,6 @@ class JpegDecoder(Decoder):
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         data = self.source.read_all()
-        # libjpeg fills in whatever is missing with grey, and imagecodecs drops its warning.
         if not data.endswith(_END_OF_IMAGE) and data.find(_END_OF_IMAGE, self._scan_start) < 0:
             raise cut_off()
         samples, space = self._components, None

@@ -1,5 +1,9 @@
-"""NumPy's .npy files, a plane at a time. Nothing in them is evaluated or unpickled."""
+"""NumPy's .npy files, a plane at a time. Nothing in them is unpickled.
 
+NumPy reads the header. Its memory map would count as memory, and crash on a file that shrinks.
+"""
+
+import io
 import math
 import re
 
@@ -16,9 +20,6 @@ from gpuseg.images.decoder import (
 )
 from gpuseg.images.metadata import Metadata, Series
 
-_DTYPE = re.compile(rb"""['"]descr['"]\s*:\s*['"]([<>|=]?(?:b1|[iu][1248]|f[248]))['"]""")
-_ORDER = re.compile(rb"""['"]fortran_order['"]\s*:\s*(True|False)""")
-_SHAPE = re.compile(rb"""['"]shape['"]\s*:\s*\(([\d\sL,]*)\)""")
 _FORTRAN_CACHE_BYTES = 64 << 20
 
 
@@ -32,18 +33,16 @@ class NpyDecoder(Decoder):
         header = source.read(8 + length_bytes, min(length, 1 << 16))
         self._start = 8 + length_bytes + length
         self.software = header.partition(b"#")[2].strip()
-        dtype, order, sizes = _DTYPE.search(header), _ORDER.search(header), _SHAPE.search(header)
-        if not order or not sizes:
-            raise ValueError("its header does not describe an array")
-        if not dtype:
+        header = re.sub(rb"(?<=\d)L", b"", header)  # Python 2's numbers, of which NumPy warns
+        shape, self._is_fortran, self._stored = np.lib.format.read_array_header_2_0(
+            io.BytesIO(len(header).to_bytes(4, "little") + header)
+        )
+        if self._stored.kind not in "biuf" or self._stored.itemsize > 8:
             raise InputError(
                 "the array holds objects, records, text or complex numbers; "
                 "save it as integers, floats or booleans"
             )
-        self._stored = np.dtype(dtype[1].decode())
-        self._is_fortran = order[1] == b"True"
-        shape = tuple(map(int, re.findall(rb"\d+", sizes[1])))
-        if len(shape) < 2 or 0 in shape:
+        if len(shape) < 2 or min(shape) < 1:
             raise InputError(f"an array of shape {shape} is not an image")
 
         # So short a last axis holds channels, as in a batch for machine learning or a video.
@@ -61,13 +60,19 @@ class NpyDecoder(Decoder):
         self._cached: dict[int, np.ndarray] = {}
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        if not self._is_fortran:
-            offset = self._start + index * math.prod(self._shape) * self._stored.itemsize
-            pixels = read_raw(self.source, offset, self._shape, self._stored, allocate)
-        elif len(self.pages) == 1:
-            pixels = read_raw(self.source, self._start, self._shape[::-1], self._stored, np.empty).T
+        return self.read_rows(index, range(self._shape[0]), allocate, keep_colour)
+
+    def read_rows(
+        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
+    ) -> np.ndarray:
+        if self._is_fortran:
+            pixels = self._read_fortran_plane(index)[rows.start : rows.stop]
         else:
-            pixels = self._read_fortran_plane(index)
+            height, *row = self._shape
+            start = (index * height + rows.start) * math.prod(row) * self._stored.itemsize
+            pixels = read_raw(
+                self.source, self._start + start, (len(rows), *row), self._stored, allocate
+            )
         if self._stored.kind == "b":
             np.minimum(pixels, 1, out=pixels)
             pixels *= 255
@@ -75,6 +80,8 @@ class NpyDecoder(Decoder):
 
     def _read_fortran_plane(self, index: int) -> np.ndarray:
         """Each plane is spread over the whole file, so one pass gathers the next few."""
+        if len(self.pages) == 1:
+            return read_raw(self.source, self._start, self._shape[::-1], self._stored, np.empty).T
         if index not in self._cached:
             self._cached = {}
             count = max(1, _FORTRAN_CACHE_BYTES // self.pages[0].nbytes)

@@ -6,7 +6,6 @@ import numpy as np
 
 from gpuseg.errors import OutputError, UsageError
 from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
-from gpuseg.images.formats import NPY_SIGNATURE
 
 _BAND_BYTES = 1 << 20
 _NPY_ALIGNMENT = 64
@@ -16,23 +15,23 @@ class PbmEncoder(Encoder):
     def write(self, index: int, mask: Mask) -> None:
         if mask.bits != 1:
             raise UsageError("pbm holds only two classes at 1 bit per pixel; use pgm, png or tif")
-        self.stream.write(b"P4\n# %s\n%d %d\n" % (SOFTWARE, mask.width, mask.height))
+        self.file.write(b"P4\n# %s\n%d %d\n" % (SOFTWARE, mask.width, mask.height))
         pixel_bits = np.packbits(np.ones(mask.width, np.uint8))
         for band in mask.bands(_BAND_BYTES):
-            self.stream.write((band ^ pixel_bits).reshape(-1).data)  # in PBM 1 is black
+            self.file.write((band ^ pixel_bits).reshape(-1).data)  # in PBM 1 is black
 
 
 class PgmEncoder(Encoder):
     def write(self, index: int, mask: Mask) -> None:
-        self.stream.write(b"P5\n# %s\n%d %d\n255\n" % (SOFTWARE, mask.width, mask.height))
-        _write_bytes(self.stream, mask)
+        self.file.write(b"P5\n# %s\n%d %d\n255\n" % (SOFTWARE, mask.width, mask.height))
+        _write_bytes(self.file, mask)
 
 
 class NpyEncoder(Encoder):
     def write(self, index: int, mask: Mask) -> None:
         if index == 0:
-            self.stream.write(self._header())
-        _write_bytes(self.stream, mask)
+            self.file.write(self._header())
+        _write_bytes(self.file, mask)
 
     def _header(self) -> bytes:
         sizes = {(page.height, page.width) for page in self.pages}
@@ -46,13 +45,13 @@ class NpyEncoder(Encoder):
         fields = {"descr": "|u1", "fortran_order": False, "shape": stack + sizes.pop()}
         text = repr(fields).encode() + b" # " + SOFTWARE
         text += b" " * (-(len(text) + 11) % _NPY_ALIGNMENT) + b"\n"
-        return NPY_SIGNATURE + b"\x01\0" + len(text).to_bytes(2, "little") + text
+        return np.lib.format.magic(1, 0) + len(text).to_bytes(2, "little") + text
 
 
-def _write_bytes(stream: BinaryIO, mask: Mask) -> None:
+def _write_bytes(file: BinaryIO, mask: Mask) -> None:
     """A byte for each pixel; 0 or 255 for a 1-bit mask."""
     for band in mask.bands(_BAND_BYTES):
         if mask.bits == 1:
             band = np.unpackbits(band, axis=1, count=mask.width)
             band *= 255
-        stream.write(band.reshape(-1).data)
+        file.write(band.reshape(-1).data)

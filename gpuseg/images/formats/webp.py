@@ -66,7 +66,7 @@ class WebpDecoder(Decoder):
         # Taken while it changes, so that after a failure the next read starts afresh.
         image, self._animation = self._animation, None
         if image is None:
-            image = WebPImageFile(self.source.stream())
+            image = WebPImageFile(self.source.file())
         image.seek(index)
         pixels = pillow_pixels(image, samples, allocate)
         self._animation = image

@@ -20,19 +20,19 @@ class NetpbmDecoder(Decoder):
     def read_header(self) -> None:
         self._frames: list[tuple[Header, int]] = []
         pages = []
-        stream = self.source.stream()
-        while (magic := next_magic(stream.read)) in MAGICS:
-            header = read_header(magic, stream.read)
+        file = self.source.file()
+        while (magic := next_magic(file.read)) in MAGICS:
+            header = read_header(magic, file.read)
             dtype = working_dtype(np.dtype(header.dtype))
             pages.append(self.admit(header.width, header.height, dtype, header.samples))
-            start = stream.tell()
+            start = file.tell()
             self._frames.append((header, start))
             if header.is_plain:
-                for _ in plain_raster(header, stream.read):
+                for _ in plain_raster(header, file.read):
                     pass  # only reading it tells where it ends
             else:
                 self.source.require(start + header.raw_bytes)
-                stream.seek(start + header.raw_bytes)
+                file.seek(start + header.raw_bytes)
         if magic == b"P":
             raise cut_off()
         if magic and not header.is_plain and magic.strip(b"\0"):
@@ -70,7 +70,7 @@ class NetpbmDecoder(Decoder):
     def _read_plain(self, header: Header, start: int, samples: np.ndarray) -> None:
         done = 0
         values: np.ndarray
-        for text in plain_raster(header, self.source.stream(start).read):
+        for text in plain_raster(header, self.source.file(start).read):
             if header.magic == b"P1":
                 values = np.frombuffer(text, np.uint8) ^ ord("1")  # 1 is black
             else:

@@ -1,4 +1,7 @@
-"""Netpbm's headers and plain rasters, read without taking a byte that belongs to the next frame."""
+"""Netpbm's headers and plain rasters, read without taking a byte that belongs to the next frame.
+
+Pillow reads ahead, knows no PAM, and cuts 16-bit colour to 8.
+"""
 
 import re
 from collections.abc import Callable, Iterator

@@ -1,11 +1,11 @@
 """Composes the frames of an animated PNG.
 
-Pillow would cut 16-bit colour to 8, and imagecodecs starts again from the first frame for each.
+Pillow and imagecodecs both make an opaque pixel see-through when they blend a frame over it.
 """
 
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,15 +18,14 @@ _FRAME_CONTROL = struct.Struct(">4xIIII4xBB")
 _KEEP, _CLEAR, _RESTORE = range(3)
 
 
-@dataclass
-class _Frame:
+class _Frame(NamedTuple):
     width: int
     height: int
     left: int
     top: int
     disposal: int
     blends: int
-    pieces: list[tuple[bytes, int, int]] = field(default_factory=list)
+    pieces: list[tuple[bytes, int, int]]
 
 
 class Animation:
@@ -41,9 +40,8 @@ class Animation:
         self._frames: list[_Frame] = []
         for kind, offset, length in walk_chunks(source):
             if kind == b"fcTL":
-                self._frames.append(
-                    _Frame(*_FRAME_CONTROL.unpack(chunk_data(source, offset, length)))
-                )
+                control = _FRAME_CONTROL.unpack(chunk_data(source, offset, length))
+                self._frames.append(_Frame._make((*control, [])))
             elif kind in (b"IDAT", b"fdAT") and self._frames:
                 self._frames[-1].pieces.append((kind, offset, length))
         if not self._frames or len(self._frames) != count:

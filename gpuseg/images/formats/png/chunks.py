@@ -4,9 +4,10 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from gpuseg.images.formats import PNG_SIGNATURE
 from gpuseg.images.source import Source
 
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 CHUNK_START = struct.Struct(">I4s")
 IMAGE_HEADER = struct.Struct(">IIBBBBB")
 GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6

@@ -1,7 +1,6 @@
 """PNG, through libpng, or only as far as its filtered scanlines."""
 
 import struct
-from typing import TYPE_CHECKING
 
 import imagecodecs
 import numpy as np
@@ -10,12 +9,13 @@ from gpuseg.errors import InputError
 from gpuseg.images.colour import apply_palette, palette_table
 from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, pixel_shape
 from gpuseg.images.exif import read_exif, upright
-from gpuseg.images.formats import PNG_END
+from gpuseg.images.formats.png.animation import Animation
 from gpuseg.images.formats.png.chunks import (
     GREY,
     GREY_ALPHA,
     IMAGE_HEADER,
     PALETTE,
+    PNG_END,
     RGB,
     RGBA,
     chunk,
@@ -23,12 +23,9 @@ from gpuseg.images.formats.png.chunks import (
     png_start,
     walk_chunks,
 )
-from gpuseg.images.formats.png.scanlines import compressed_stream, inflate
+from gpuseg.images.formats.png.scanlines import compressed_data, inflate
 from gpuseg.images.metadata import Metadata, metric_resolution, stated_resolution
 from gpuseg.method.planes import Encoded
-
-if TYPE_CHECKING:
-    from gpuseg.images.formats.png.animation import Animation
 
 _SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
 _HEADER_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"pHYs", b"eXIf", b"acTL"}
@@ -42,7 +39,7 @@ _TAIL_BYTES = 66 << 10  # EXIF that came from a JPEG is under 64 KB
 class PngDecoder(Decoder):
     format_name = "PNG"
     _table: np.ndarray | None = None
-    _animation: "Animation | None" = None
+    _animation: Animation | None = None
     _colour_key = b""
     _orientation = 1
 
@@ -77,8 +74,6 @@ class PngDecoder(Decoder):
 
         count = 1
         if b"acTL" in chunks:
-            from gpuseg.images.formats.png.animation import Animation
-
             count = int.from_bytes(chunks[b"acTL"][:4])
             self._animation = Animation(self.source, page, count, self._decode_frame)
             samples = self._animation.samples
@@ -137,12 +132,12 @@ class PngDecoder(Decoder):
     ) -> np.ndarray | Encoded:
         width, height, dtype = self._width, self._height, self._dtype
         start = png_start(width, height, self._depth, self._colour_type)
-        stream = compressed_stream(self.source, start) if self._suits_a_kernel() else None
-        if stream is None:
+        deflated = compressed_data(self.source, start) if self._suits_a_kernel() else None
+        if deflated is None:
             return self.read(index, allocate, keep_colour)
         shape = pixel_shape(height, width, self._samples)
         scanlines = allocate((height, 1 + width * self._samples * dtype.itemsize), UINT8)
-        if inflate(stream, scanlines):
+        if inflate(deflated, scanlines):
             return Encoded("png", scanlines, shape, dtype)
         room = np.ndarray(shape, dtype, scanlines)  # `allocate` is called only once.
         return self.read(index, lambda *_: room, keep_colour)

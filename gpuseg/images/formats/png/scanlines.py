@@ -6,8 +6,13 @@ import zlib
 import imagecodecs
 import numpy as np
 
-from gpuseg.images.formats import PNG_END
-from gpuseg.images.formats.png.chunks import CHUNK_START, COLOUR_TYPE_OF_SAMPLES, chunk, png_start
+from gpuseg.images.formats.png.chunks import (
+    CHUNK_START,
+    COLOUR_TYPE_OF_SAMPLES,
+    PNG_END,
+    chunk,
+    png_start,
+)
 from gpuseg.images.source import Source
 from gpuseg.method.planes import Encoded
 
@@ -16,7 +21,7 @@ _FILTER_TYPES = bytes(range(5))
 _LARGEST_WINDOW = 32 << 10
 
 
-def compressed_stream(source: Source, start: bytes) -> memoryview | None:
+def compressed_data(source: Source, start: bytes) -> memoryview | None:
     """The IDAT chunks' data, if the file begins with `start` and all its chunks are in order."""
     if not source.head.startswith(start):
         return None
@@ -24,7 +29,7 @@ def compressed_stream(source: Source, start: bytes) -> memoryview | None:
     source.read_into(0, data)
     crc32, read_start = imagecodecs.deflate_crc32, CHUNK_START.unpack_from
     offset, last_offset = len(start), source.size - 12
-    joined = stream_end = 0
+    joined = data_end = 0
     while offset <= last_offset:
         length, kind = read_start(data, offset)
         if offset + length > last_offset:
@@ -32,10 +37,10 @@ def compressed_stream(source: Source, start: bytes) -> memoryview | None:
         end = offset + 8 + length
         if crc32(data[offset + 4 : end]) != int.from_bytes(data[end : end + 4]):
             break
-        if kind == b"IDAT" and stream_end in (0, offset):
+        if kind == b"IDAT" and data_end in (0, offset):
             # Joining in place spares a second buffer, and the page faults of a fresh one.
             data[joined : joined + length] = data[offset + 8 : end]
-            joined, stream_end = joined + length, end + 4
+            joined, data_end = joined + length, end + 4
         elif kind == b"IEND" and joined and not length:
             return data[:joined]
         elif not _SKIPPABLE_CHUNK.match(kind):
@@ -44,13 +49,13 @@ def compressed_stream(source: Source, start: bytes) -> memoryview | None:
     return None
 
 
-def inflate(stream: memoryview, scanlines: np.ndarray) -> bool:
-    """Whether the stream fills `scanlines` exactly, each row starting with a known filter type."""
+def inflate(deflated: memoryview, scanlines: np.ndarray) -> bool:
+    """Whether the data fills `scanlines` exactly, each row starting with a known filter type."""
     # libdeflate ignores the stated window, whereas libpng may refuse a match from beyond it.
-    if 256 << (stream[0] >> 4) < min(scanlines.size, _LARGEST_WINDOW):
+    if 256 << (deflated[0] >> 4) < min(scanlines.size, _LARGEST_WINDOW):
         return False
     try:
-        inflated = imagecodecs.deflate_decode(stream, out=scanlines.reshape(-1).data)
+        inflated = imagecodecs.deflate_decode(deflated, out=scanlines.reshape(-1).data)
     except imagecodecs.DeflateError:
         return False
     unknown_types = scanlines[:, 0].tobytes().translate(None, _FILTER_TYPES)

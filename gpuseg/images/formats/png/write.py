@@ -1,4 +1,7 @@
-"""PNG masks: the rows are deflated as they are, since filters gain little on flat areas."""
+"""PNG masks: the rows are deflated as they are, since filters gain little on flat areas.
+
+Pillow packs no ready 1-bit rows and imagecodecs writes no text, palette or resolution chunk.
+"""
 
 import struct
 import zlib
@@ -6,11 +9,10 @@ import zlib
 import numpy as np
 
 from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
-from gpuseg.images.formats import PNG_END
-from gpuseg.images.formats.png.chunks import GREY, PALETTE, RGB, chunk, png_start
+from gpuseg.images.formats.png.chunks import GREY, PALETTE, PNG_END, RGB, chunk, png_start
 from gpuseg.images.metadata import Resolution
 
-# libdeflate is twice as fast as zlib but cannot stream, so the largest masks go through zlib.
+# libdeflate is twice as fast as zlib but needs all at once, so the largest masks go through zlib.
 _ONE_PIECE_BYTES = 48 << 20
 _BAND_BYTES = 4 << 20
 _LEVEL = 1
@@ -31,14 +33,14 @@ class PngEncoder(Encoder):
             import imagecodecs
 
             data = imagecodecs.deflate_encode(scanlines(mask.rows[:]), _LEVEL)
-            self.stream.write(b"".join((start, chunk(b"IDAT", data), PNG_END)))
+            self.file.write(b"".join((start, chunk(b"IDAT", data), PNG_END)))
             return
-        self.stream.write(start)
+        self.file.write(start)
         compressor = zlib.compressobj(_LEVEL)
         for band in mask.bands(_BAND_BYTES):
             if data := compressor.compress(scanlines(band)):
-                self.stream.write(chunk(b"IDAT", data))
-        self.stream.write(chunk(b"IDAT", compressor.flush()) + PNG_END)
+                self.file.write(chunk(b"IDAT", data))
+        self.file.write(chunk(b"IDAT", compressor.flush()) + PNG_END)
 
 
 def _scanlines(rows: np.ndarray) -> memoryview:

@@ -1,4 +1,7 @@
-"""The ImageDescription that gives a TIFF of masks the axes and voxel size of its input."""
+"""The ImageDescription that gives a TIFF of masks the axes and voxel size of its input.
+
+tifffile's know one ImageJ page order, and give each OME file a new UUID, so that runs differ.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

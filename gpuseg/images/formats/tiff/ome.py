@@ -1,4 +1,7 @@
-"""OME-XML: which image, time, slice and channel each TIFF directory holds."""
+"""OME-XML: which image, time, slice and channel each TIFF directory holds.
+
+tifffile gives zeros for missing planes, opens every file of a set, and drops XML in Latin-1.
+"""
 
 import itertools
 import math

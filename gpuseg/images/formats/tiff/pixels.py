@@ -27,19 +27,27 @@ class TiffPlanes:
         self._source = source
         self._segments = SegmentReader(source)
 
-    def read(self, layout: Layout, channel: int, layer: int, allocate: Allocate) -> np.ndarray:
+    def read(
+        self, layout: Layout, channel: int, layer: int, rows: range, allocate: Allocate
+    ) -> np.ndarray:
         """`layer` counts along the directory's depth, or the raw planes that follow its own."""
-        allocate_samples = np.empty if layout.photometric in (PALETTE, CMYK) else allocate
-        if layout.is_raw:
-            samples = self._read_raw(layout, channel, layer, allocate_samples)
-        else:
-            samples = self._read_segments(layout, channel, layer, allocate_samples)
-        return upright(_as_shown(layout, samples, allocate), layout.orientation)
+        stored, height = rows, layout.height
+        if layout.orientation > 4:
+            stored = range(height)  # each upright row crosses every stored one
+        elif layout.orientation > 2:
+            stored = range(height - rows.stop, height - rows.start)
+        read = self._read_raw if layout.is_raw else self._read_segments
+        is_converted = layout.photometric in (PALETTE, CMYK)
+        samples = read(layout, channel, layer, stored, np.empty if is_converted else allocate)
+        pixels = upright(_as_shown(layout, samples, allocate), layout.orientation)
+        return pixels[rows.start : rows.stop] if layout.orientation > 4 else pixels
 
-    def _read_raw(self, layout: Layout, first: int, layer: int, allocate: Allocate) -> np.ndarray:
+    def _read_raw(
+        self, layout: Layout, first: int, layer: int, rows: range, allocate: Allocate
+    ) -> np.ndarray:
         source, stored, used = self._source, layout.stored_dtype, layout.used_samples
-        size = (layout.height, layout.width)
-        start = layout.offsets[0] + layer * layout.plane_bytes
+        size, row_bytes = (len(rows), layout.width), layout.plane_bytes // layout.height
+        start = layout.offsets[0] + layer * layout.plane_bytes + rows.start * row_bytes
         if not layout.is_planar:
             if used == layout.stored_samples:
                 return read_raw(source, start, pixel_shape(*size, used), stored, allocate)
@@ -55,18 +63,20 @@ class TiffPlanes:
         return pixels
 
     def _read_segments(
-        self, layout: Layout, first: int, layer: int, allocate: Allocate
+        self, layout: Layout, first: int, layer: int, rows: range, allocate: Allocate
     ) -> np.ndarray:
         used = layout.used_samples
-        layers, rows, columns = layout.segment_shape
+        layers, height, width = layout.segment_shape
         interleaved = 1 if layout.is_planar else layout.stored_samples
-        check_memory(layers * rows * columns * interleaved * layout.dtype.itemsize)
-        shape = pixel_shape(layout.height, layout.width, used)
+        check_memory(layers * height * width * interleaved * layout.dtype.itemsize)
+        shape = pixel_shape(len(rows), layout.width, used)
         pixels = None
         for plane in range(first, first + used) if layout.is_planar else (0,):
             block = plane * layout.layers_per_sample + layer // layers
-            for top, left, segment in self._segments.read(layout, block):
-                segment = segment[layer % layers, : layout.height - top, : layout.width - left]
+            for top, left, segment in self._segments.read(layout, block, rows):
+                top -= rows.start
+                segment = segment[layer % layers, max(0, -top) : len(rows) - top]
+                segment = segment[:, : layout.width - left]
                 if not layout.is_planar:
                     segment = segment[..., first : first + used]
                 if segment.dtype == bool:
@@ -75,7 +85,7 @@ class TiffPlanes:
                     if _can_be_the_page(segment, shape, layout.dtype):
                         return segment.reshape(shape)
                     pixels = allocate(shape, layout.dtype)
-                area = np.atleast_3d(pixels)[top : top + rows, left : left + columns]
+                area = np.atleast_3d(pixels)[max(0, top) : top + height, left : left + width]
                 if layout.is_planar:
                     area = area[..., plane - first : plane - first + 1]
                 if area.shape != segment.shape:

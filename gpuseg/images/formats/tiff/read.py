@@ -134,10 +134,15 @@ class TiffDecoder(Decoder):
         ]
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+        return self.read_rows(index, range(self.pages[index].height), allocate, keep_colour)
+
+    def read_rows(
+        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
+    ) -> np.ndarray:
         plane, layout = self._planes[index], self._layout
         if layout.directory.offset != plane.directory_offset:
             layout, _ = self._lay_out(Directory(self.source, plane.directory_offset))
-        return self._reader.read(layout, plane.channel, plane.layer, allocate)
+        return self._reader.read(layout, plane.channel, plane.layer, rows, allocate)
 
 
 def _is_preview(directory: Directory) -> bool:

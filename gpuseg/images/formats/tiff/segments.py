@@ -30,16 +30,19 @@ class SegmentReader:
         self._source = source
         self._tiff: Any = None
 
-    def read(self, layout: Layout, block: int) -> Iterator[tuple[int, int, np.ndarray]]:
-        """The top, left and (depth, rows, columns, samples) of each segment of one plane."""
+    def read(
+        self, layout: Layout, block: int, wanted: range
+    ) -> Iterator[tuple[int, int, np.ndarray]]:
+        """The top, left and (depth, rows, columns, samples) of each segment with `wanted` rows."""
         layers, rows, columns = layout.segment_shape
         across = -(-layout.width // columns)
         # tifffile has no subsampling outside JPEG, and its fax decoder blanks some valid pages.
         needs_libtiff = layout.is_subsampled or layout.compression in FAX_COMPRESSIONS
         page = None if needs_libtiff else self._tifffile_page(layout)
-        first = block * layout.segments_per_plane
-        for index, data in enumerate(self._bytes(layout, first)):
-            top, left = index // across * rows, index % across * columns
+        first, bands = block * layout.segments_per_plane, -(-wanted.stop // rows)
+        numbers = range(first + wanted.start // rows * across, first + bands * across)
+        for number, data in zip(numbers, self._bytes(layout, numbers), strict=True):
+            top, left = (number - first) // across * rows, (number - first) % across * columns
             if not data:  # a gap in a sparse file
                 samples = 1 if layout.is_planar else layout.stored_samples
                 fill = layout.dtype.type(page.nodata if page else 0)
@@ -51,14 +54,13 @@ class SegmentReader:
             elif layout.compression == _LZW:
                 is_tiled = tags.TILE_WIDTH in layout.directory.entries
                 count = layers * rows if is_tiled else min(rows, layout.height - top)
-                segment = page.decode(_undo_lzw(layout, data, count, columns), first + index)[0]
+                segment = page.decode(_undo_lzw(layout, data, count, columns), number)[0]
             else:
-                segment = page.decode(data, first + index, jpegtables=page.jpegtables)[0]
+                segment = page.decode(data, number, jpegtables=page.jpegtables)[0]
             yield top, left, segment
 
-    def _bytes(self, layout: Layout, first: int) -> Iterator[bytes]:
+    def _bytes(self, layout: Layout, numbers: range) -> Iterator[bytes]:
         """Small neighbours share a read."""
-        numbers = range(first, first + layout.segments_per_plane)
         end = layout.offsets[numbers[-1]] + layout.counts[numbers[-1]]
         start, ahead = 0, b""
         for number in numbers:
@@ -74,7 +76,7 @@ class SegmentReader:
         if self._tiff is None:
             # These three would have tifffile read every directory as it opens the file.
             flavours = {"is_lsm": False, "is_ndpi": False, "is_scanimage": False}
-            self._tiff = tifffile.TiffFile(self._source.stream(), name="image.tif", **flavours)
+            self._tiff = tifffile.TiffFile(self._source.file(), name="image.tif", **flavours)
         self._tiff.filehandle.seek(layout.directory.offset)
         page = tifffile.TiffPage(self._tiff, index=1)
         if layout.compression == _LZW:

@@ -1,4 +1,7 @@
-"""The axes that ImageJ and tifffile write into a TIFF's description."""
+"""The axes that ImageJ and tifffile write into a TIFF's description.
+
+Importing tifffile costs more than reading a small stack, and it takes a short one for a plain TIFF.
+"""
 
 import math
 import re

@@ -22,6 +22,8 @@ from gpuseg.images.formats.tiff.descriptions import describe_stack, imagej_densi
 from gpuseg.images.formats.tiff.packing import Fields, pack_directories
 from gpuseg.images.formats.tiff.tags import ASCII, LONG, LONG8, RATIONAL, SHORT
 from gpuseg.images.metadata import Metadata, PageInfo
+from gpuseg.images.source import Source
+from gpuseg.system.special import spool
 
 _HEADER_BYTES = 16
 _CLASSIC_LIMIT = 2**32 - 1
@@ -32,13 +34,13 @@ _COMPRESSION_CODES = {"none": 1, "group4": 4, "deflate": 8}
 _UNIT_CODES = {None: 1, "inch": 2, "cm": 3}
 
 
-class TifEncoder(Encoder):
+class TiffEncoder(Encoder):
     def __init__(
-        self, stream: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str
+        self, file: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str
     ) -> None:
-        super().__init__(stream, metadata, pages, compression)
-        self._file = stream if _can_rewrite(stream) else _spool()
-        self._start = self._file.tell()
+        super().__init__(file, metadata, pages, compression)
+        self._draft = file if _can_rewrite(file) else spool(in_memory=_SPOOL_BYTES_IN_MEMORY)
+        self._start = self._draft.tell()
         self._size = 0
         self._directories: list[Fields] = []
 
@@ -117,46 +119,38 @@ class TifEncoder(Encoder):
             header = b"II+\0" + struct.pack("<HHQ", 8, 0, first)
         for data in pack_directories(self._directories, tags.DIALECTS[header[:4]], first):
             self._append(data)
-        self._file.seek(self._start)
-        self._file.write(header)
-        if self._file is self.stream:
-            self._file.seek(self._start + self._size)
+        self._draft.seek(self._start)
+        self._draft.write(header)
+        if self._draft is self.file:
+            self._draft.seek(self._start + self._size)
             return
-        self._file.seek(0)
-        while data := self._file.read(_STRIP_BYTES):
-            self.stream.write(data)
+        self._draft.seek(0)
+        while data := self._draft.read(_STRIP_BYTES):
+            self.file.write(data)
 
     def release(self) -> None:
-        if self._file is not self.stream:
+        if self._draft is not self.file:
             with suppress(OSError):
-                self._file.close()
+                self._draft.close()
 
     def _append(self, data: bytes | memoryview) -> None:
-        self._file.write(data)
+        self._draft.write(data)
         self._size += len(data)
 
 
-def _can_rewrite(stream: BinaryIO) -> bool:
-    """A shell's >> gives a stream that seeks, yet writes only at its end."""
-    if not stream.seekable():
+def _can_rewrite(file: BinaryIO) -> bool:
+    """A shell's >> gives a file that seeks, yet writes only at its end."""
+    if not file.seekable():
         return False
     try:
-        return not fcntl.fcntl(stream.fileno(), fcntl.F_GETFL) & os.O_APPEND
+        return not fcntl.fcntl(file.fileno(), fcntl.F_GETFL) & os.O_APPEND
     except io.UnsupportedOperation:
         return True
-
-
-def _spool() -> BinaryIO:
-    import tempfile
-
-    return tempfile.SpooledTemporaryFile(_SPOOL_BYTES_IN_MEMORY)  # type: ignore[return-value]
 
 
 def _group4(rows: np.ndarray, width: int) -> bytes:
     """One strip, cut out of the TIFF that Pillow's libtiff makes of it. 0 is white, as in a fax."""
     from PIL import Image
-
-    from gpuseg.images.source import Source
 
     file = io.BytesIO()
     image = Image.frombytes("1", (width, len(rows)), rows.tobytes(), "raw", "1;I")
