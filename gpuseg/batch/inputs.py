@@ -4,9 +4,10 @@ import codecs
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from gpuseg.batch.settings import OVERLAY_MARK, STANDARD_STREAM
+from gpuseg.batch.settings import OVERLAY_MARK, STDIO
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES, looks_like_image
 
@@ -24,13 +25,12 @@ def find_inputs(
     arguments: Sequence[str], listed: Sequence[str], recursive: bool, output: str | None
 ) -> Iterator[Input]:
     """Arguments keep only their names below the output folder; listed paths are mirrored."""
-    avoided = {identity(output)} if output else set()
     for paths, mirrored in (arguments, False), (listed, True):
         for path in paths:
-            if path != STANDARD_STREAM and os.path.isdir(path):
+            if path != STDIO and os.path.isdir(path):
                 prefix = _mirror(path) if mirrored else ""
-                yield from _scan(path, path, prefix, recursive, {identity(path), *avoided})
-            elif path == STANDARD_STREAM:
+                yield from filter(_is_wanted, walk(path, recursive, prefix=prefix, avoided=output))
+            elif path == STDIO:
                 yield Input(path, "stdin")
             else:
                 yield Input(path, _mirror(path) if mirrored else os.path.basename(path))
@@ -66,40 +66,45 @@ def _mirror(path: str) -> str:
     return os.sep.join(part for part in parts if part not in ("", os.curdir, os.pardir))
 
 
-def _scan(
-    folder: str, top: str, prefix: str, recursive: bool, visited: set[tuple[int, int] | None]
+def _is_wanted(found: Input) -> bool:
+    path = found.path
+    if found.refusal:
+        return True
+    if not (os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES or looks_like_image(path)):
+        return False
+    # A folder that the user names is wanted, even if it is full of masks.
+    is_mask = MASK_MARK in path[len(found.folder) :] and is_earlier_mask(path)
+    return not (is_mask or is_earlier_overlay(path))
+
+
+def walk(
+    top: str, recursive: bool, *, prefix: str = "", avoided: str | None = None
 ) -> Iterator[Input]:
-    try:
-        with os.scandir(folder) as scan:
-            entries = sorted(scan, key=lambda entry: entry.name)
-    except OSError as error:
-        yield Input(folder, prefix, top, f"cannot be read: {str(error.strerror).lower()}")
-        return
-    for entry in entries:
-        name, path = entry.name, entry.path
-        if name.startswith("."):
-            continue
+    """The files that are not hidden, by name, and any folder that cannot be read."""
+    visited = {identity(top), identity(avoided or top)}
+
+    def scan(folder: str, prefix: str) -> Iterator[Input]:
         try:
-            is_file = entry.is_file()
-            is_folder = not is_file and entry.is_dir()
-        except OSError:  # A loop of links.
-            continue
-        if is_file and (
-            os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES or looks_like_image(path)
-        ):
-            # A folder that the user names is wanted, even if it is full of masks.
-            is_mask = MASK_MARK in path[len(top) :] and is_earlier_mask(path)
-            if not (is_mask or is_earlier_overlay(path)):
-                yield Input(path, os.path.join(prefix, name), top)
-        elif is_folder and recursive and (place := identity(path)) not in visited:
-            visited.add(place)
-            yield from _scan(path, top, os.path.join(prefix, name), recursive, visited)
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            yield Input(folder, prefix, top, f"cannot be read: {str(error.strerror).lower()}")
+            return
+        for entry in (entry for entry in entries if not entry.name.startswith(".")):
+            with suppress(OSError):  # A loop of links.
+                if entry.is_file():
+                    yield Input(entry.path, os.path.join(prefix, entry.name), top)
+                elif recursive and entry.is_dir() and (key := identity(entry.path)) not in visited:
+                    visited.add(key)
+                    yield from scan(entry.path, os.path.join(prefix, entry.name))
+
+    return scan(top, prefix)
 
 
 def read_list(source: str, null_separated: bool) -> list[str]:
     """The paths in a `--files-from` list."""
     try:
-        if source == STANDARD_STREAM:
+        if source == STDIO:
             data = sys.stdin.buffer.read()
         else:
             with open(source, "rb") as file:

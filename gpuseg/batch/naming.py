@@ -4,10 +4,10 @@ import functools
 import os
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gpuseg.batch.inputs import MASK_MARK, Input, identity, is_earlier_mask, is_earlier_overlay
-from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
+from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.formats import output_format
 from gpuseg.system.special import is_special
@@ -25,7 +25,7 @@ def named_format(output: str | None, format: str | None) -> str | None:
     return by_suffix or format
 
 
-def check_reachable(path: str) -> None:
+def _check_reachable(path: str) -> None:
     """`new/../x.png` is no file until `new` is made, so it would slip past every other check."""
     parts = path.split(os.sep)
     for index, part in enumerate(parts):
@@ -34,17 +34,15 @@ def check_reachable(path: str) -> None:
 
 
 def plan(found: Sequence[Input], output: str | None, settings: Settings) -> list[Task]:
-    check_reachable(output or "")
+    _check_reachable(output or "")
     places = _Places()
     found = list({places.key(each.path): each for each in reversed(found)}.values())[::-1]
-    if output is None and any(each.path == STANDARD_STREAM for each in found):
-        output = STANDARD_STREAM
+    if output is None and any(each.path == STDIO for each in found):
+        output = STDIO
     if output is not None and (is_special(output) or _names_a_file(output)):
         if not is_special(output) and (len(found) > 1 or any(each.folder for each in found)):
             raise UsageError(f"-o {output} names one file: for several inputs, name a folder")
-        tasks = [
-            Task(each.path, output, False, each.relative, refusal=each.refusal) for each in found
-        ]
+        tasks = [_task(each, output, chosen=False) for each in found]
     else:
         _check_output_folder(output, found)
         tasks = _choose_names(found, output, settings, places)
@@ -62,16 +60,22 @@ def shard(tasks: Sequence[Task], index: int, count: int) -> list[Task]:
     return [task for task in tasks if number(task) % count == index % count]
 
 
-def check_side_output(path: str, what: str, tasks: Sequence[Task], settings: Settings) -> None:
-    """Refuse a report or a picture that would take the place of an input or a mask."""
-    if is_special(path):
+def check_spares_inputs(path: str, what: str, inputs: Iterable[str | None]) -> None:
+    """Refuse a report or a picture that cannot be written, or would take an input's place."""
+    if path == STDIO:
         return
-    check_reachable(path)
+    _check_reachable(path)
     if os.path.isdir(path):
         raise UsageError(f"the {what} {path} is a folder")
-    place = identity(path)
-    if place and place in _input_identities(tasks, settings):
+    if os.path.isfile(path) and identity(path) in map(identity, filter(None, inputs)):
         raise UsageError(f"the {what} {path} would overwrite an input")
+
+
+def check_side_output(path: str, what: str, tasks: Sequence[Task], settings: Settings) -> None:
+    """The same in a run of `segment`, which has masks and overlays to spare too."""
+    check_spares_inputs(path, what, _input_paths(tasks, settings))
+    if is_special(path):
+        return
     name, places = os.path.basename(path), _Places()
     for task in tasks:
         for output in _possible_outputs(task, settings):
@@ -92,6 +96,10 @@ class _Places:
         folder, name = os.path.split(path)
         key = self._real_folder(folder) + os.sep + name
         return key.casefold() if _CASE_BLIND else key
+
+
+def _task(found: Input, target: str, *, chosen: bool) -> Task:
+    return Task(found.path, target, chosen, share_key=found.relative, refusal=found.refusal)
 
 
 def _names_a_file(output: str) -> bool:
@@ -127,13 +135,13 @@ def _choose_names(
         else:
             target, mark = each.path, MASK_MARK
         if len(found) > 1 and is_earlier_overlay(each.path):
-            return Task(each.path, "", False, each.relative, passed_over="an earlier overlay")
+            return _task(each, "", chosen=False)._replace(passed_over="an earlier overlay")
         if mark and len(found) > 1 and is_earlier_mask(each.path):
-            return Task(each.path, "", False, each.relative, passed_over="an earlier mask")
+            return _task(each, "", chosen=False)._replace(passed_over="an earlier mask")
         stem = target if keep_suffix else os.path.splitext(target)[0]
-        return Task(each.path, stem + mark, True, each.relative, refusal=each.refusal)
+        return _task(each, stem + mark, chosen=True)
 
-    tasks = [task_for(each, False) for each in found]
+    tasks = [task_for(each, keep_suffix=False) for each in found]
     kept: set[int] = set()
     while clashes := _clashes(tasks, settings, places):
         for indices in clashes:
@@ -145,7 +153,7 @@ def _choose_names(
                 )
             kept.update(indices)
             for index in indices:
-                tasks[index] = task_for(found[index], True)
+                tasks[index] = task_for(found[index], keep_suffix=True)
     return tasks
 
 
@@ -184,11 +192,13 @@ def _possible_outputs(task: Task, settings: Settings) -> set[str]:
     return {task.output(settings.format, 1), task.output(settings.format, 2)}
 
 
+def _input_paths(tasks: Sequence[Task], settings: Settings) -> Iterator[str]:
+    paths = settings.roi, settings.files_from, *(t.input for t in tasks if not t.passed_over)
+    return ("/dev/stdin" if path == STDIO else path for path in paths if path)
+
+
 def _input_identities(tasks: Sequence[Task], settings: Settings) -> set[tuple[int, int] | None]:
-    paths = [task.input for task in tasks if not task.passed_over]
-    paths.append(settings.files_from or "")
-    sources = ("/dev/stdin" if path == STANDARD_STREAM else path for path in paths)
-    return {*map(identity, sources), identity(settings.roi or "")} - {None}
+    return set(map(identity, _input_paths(tasks, settings))) - {None}
 
 
 def _protect_inputs(tasks: list[Task], output: str | None, settings: Settings) -> list[Task]:

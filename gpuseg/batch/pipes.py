@@ -8,18 +8,20 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from gpuseg.batch.settings import STANDARD_STREAM, Settings, Task
+from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.errors import InputError
-from gpuseg.system.special import is_special
+from gpuseg.system.special import is_special, spool
+
+if TYPE_CHECKING:
+    from gpuseg.images.reader import ImageFile
 
 FRAME_FORMATS = (None, "png", "pbm", "pgm")  # Images in these can simply follow each other.
 _FRAME_STARTS = (b"P", b"\x89", b"")  # Netpbm, PNG, and nothing, which split_frames explains.
 
 
-def open_task(task: Task, settings: Settings) -> Any:
-    """The task's input as an `ImageFile`."""
+def open_task(task: Task, settings: Settings) -> "ImageFile":
     from gpuseg.images.reader import open_image
 
     if task.refusal:
@@ -33,7 +35,7 @@ def open_task(task: Task, settings: Settings) -> Any:
 def arrives_in_frames(task: Task, settings: Settings) -> bool:
     """Whether masks can be passed on before standard input ends."""
     return (
-        task.input == STANDARD_STREAM
+        task.input == STDIO
         and settings.share == "page"
         and settings.format in FRAME_FORMATS
         and is_special(task.target)
@@ -44,13 +46,13 @@ def frames(task: Task) -> Iterator[Task]:
     """A task for each frame of standard input, and then for its fault, if it has one."""
     from gpuseg.images.frames import split_frames
 
-    stream = _standard_input()
-    if stream.peek(1)[:1] not in _FRAME_STARTS:
-        yield _spooled(task, stream)
+    pipe = _standard_input()
+    if pipe.peek(1)[:1] not in _FRAME_STARTS:
+        yield _spooled(task, pipe)
         return
     number = 0
     try:
-        for frame in split_frames(stream):
+        for frame in split_frames(pipe):
             yield task._replace(content=frame, first_page=number)
             number += 1
     except InputError as error:
@@ -60,7 +62,7 @@ def frames(task: Task) -> Iterator[Task]:
 def spool_pipes(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
     """Standard input, and other pipes if the run reads its inputs twice, go to temporary files."""
     for task in tasks:
-        if task.input == STANDARD_STREAM:
+        if task.input == STDIO:
             yield _spooled(task, _standard_input())
         elif settings.share == "all" and is_special(task.input):
             with open(task.input, "rb") as pipe:
@@ -75,12 +77,7 @@ def spool_region(settings: Settings) -> Iterator[Settings]:
     if settings.roi is None or not Path(settings.roi).is_fifo():
         yield settings
         return
-    import shutil
-    import tempfile
-
-    with open(settings.roi, "rb") as pipe, tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(pipe, copy)
-        copy.flush()
+    with open(settings.roi, "rb") as pipe, spool(pipe) as copy:
         yield replace(settings, roi=f"/dev/fd/{copy.fileno()}")
 
 
@@ -89,9 +86,9 @@ def _standard_input() -> io.BufferedReader:
     return open(sys.stdin.fileno(), "rb", closefd=False)
 
 
-def _spooled(task: Task, stream: io.BufferedReader) -> Task:
+def _spooled(task: Task, pipe: io.BufferedReader) -> Task:
     try:
-        return task._replace(content=Spool(stream))
+        return task._replace(content=Spool(pipe))
     except InputError as error:
         return task._replace(refusal=str(error))
     except OSError as error:
@@ -102,27 +99,22 @@ def _spooled(task: Task, stream: io.BufferedReader) -> Task:
 class Spool:
     """A pipe's bytes in a nameless temporary file, with the bounds of its frames."""
 
-    def __init__(self, stream: io.BufferedReader) -> None:
-        import shutil
-        import tempfile
-
+    def __init__(self, pipe: io.BufferedReader) -> None:
         from gpuseg.images.frames import split_frames
 
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the task)
+        in_frames = pipe.peek(1)[:1] in _FRAME_STARTS
+        self._file = spool(None if in_frames else pipe)
         self._frames: list[tuple[int, int]] = []
-        if stream.peek(1)[:1] in _FRAME_STARTS:
-            for frame in split_frames(stream):
-                self._frames.append((len(frame), self._file.tell()))
-                self._file.write(frame)
-        else:
-            shutil.copyfileobj(stream, self._file)
+        for frame in split_frames(pipe) if in_frames else ():
+            self._frames.append((len(frame), self._file.tell()))
+            self._file.write(frame)
         self._file.flush()
 
-    def open(self, max_pixels: int) -> Any:
+    def open(self, max_pixels: int) -> "ImageFile":
         from gpuseg.images.reader import open_image
         from gpuseg.images.stack import open_stack
 
-        def frame(bounds: tuple[int, int]) -> Any:
+        def frame(bounds: tuple[int, int]) -> "ImageFile":
             return open_image(os.pread(self._file.fileno(), *bounds), max_pixels=max_pixels)
 
         if len(self._frames) > 1:

@@ -5,18 +5,21 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 from gpuseg.batch import pipes
 from gpuseg.batch.naming import shard
 from gpuseg.batch.runners.budgets import byte_budget, job_count
-from gpuseg.batch.runners.choice import local_runner
-from gpuseg.batch.settings import STANDARD_STREAM, Finished, Settings, Task
+from gpuseg.batch.runners.choice import Runner, local_runner
+from gpuseg.batch.settings import STDIO, Finished, Settings, Task
 from gpuseg.reports import records
 from gpuseg.reports.console import Console
 from gpuseg.reports.files import SEGMENT_FORMATS, open_report, report_format
 from gpuseg.system.atomic import atomic_write, output_error
 from gpuseg.system.special import is_special
+
+if TYPE_CHECKING:
+    from gpuseg.batch.sharing import ByChannel
 
 
 def run_tasks(
@@ -45,7 +48,7 @@ def run_tasks(
         if report and report_format(report, SEGMENT_FORMATS) == "html":
             settings = replace(settings, thumbnails=max(1, len(tasks)))
 
-        runner: Any
+        runner: Runner
         if scheduler:
             from gpuseg.batch.runners.cluster import ClusterRunner
 
@@ -76,7 +79,7 @@ def run_tasks(
     return console.failures
 
 
-def _survey(tasks: Sequence[Task], settings: Settings) -> Any:
+def _survey(tasks: Sequence[Task], settings: Settings) -> "ByChannel":
     from gpuseg import backend as backends
     from gpuseg.batch.sharing import share_all
 
@@ -93,7 +96,9 @@ def _report(
         from gpuseg.reports.pictures.page import open_page
 
         with open_page(path, files) as page:
-            yield lambda done: page.add(done.records, done.pictures and done.pictures.thumbnails)
+            yield lambda done: page.add(
+                done.records, done.pictures.thumbnails if done.pictures else None
+            )
         return
     options = settings.options
     example = records.new_record("", 0, None, "", "", None, options)
@@ -104,11 +109,11 @@ def _report(
 
 @contextmanager
 def _sink(path: str) -> Iterator[IO[bytes]]:
-    if path == STANDARD_STREAM:
+    if path == STDIO:
         yield sys.stdout.buffer
     else:
-        with atomic_write(path) as stream:
-            yield stream
+        with atomic_write(path) as file:
+            yield file
 
 
 def _pass_on(mask: IO[bytes], sink: IO[bytes]) -> None:

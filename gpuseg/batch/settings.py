@@ -2,13 +2,18 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from gpuseg.errors import UsageError
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.method.options import Options
 
-STANDARD_STREAM = "-"
+if TYPE_CHECKING:
+    from gpuseg.batch.file.illustration import Pictures
+    from gpuseg.batch.pipes import Spool
+    from gpuseg.reports.records import Record
+
+STDIO = "-"
 OVERLAY_MARK = "_overlay"
 SHARES = ("page", "file", "all")
 RENDERINGS = ("grey", "labels", "mean", "color")
@@ -68,8 +73,8 @@ class Task(NamedTuple):
     target: str  # A path, or `-`. If `chosen`, the suffix is still to be added.
     chosen: bool  # Whether gpuseg chose the name, not the user.
     share_key: str = ""  # What `--shard` deals by.
-    content: Any = None  # For input that cannot be opened again by name: bytes, or a Spool.
-    first_page: int = 0  # The number of a frame in its stream.
+    content: "bytes | Spool | None" = None  # For input that cannot be opened again by name.
+    first_page: int = 0  # The number of a frame in its pipe.
     refusal: str = ""  # Why this input has failed already.
     passed_over: str = ""  # Why it is skipped.
 
@@ -87,7 +92,7 @@ class Task(NamedTuple):
 class Finished(NamedTuple):
     """What comes of a task."""
 
-    records: list[dict[str, Any]]
+    records: "list[Record]"
     mask: IO[bytes] | None = None  # For a piped run.
     traceback: str = ""
-    pictures: Any = None  # A `Pictures`, if the run wants any.
+    pictures: "Pictures | None" = None

@@ -8,19 +8,26 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from gpuseg.backend import Backend
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.pipes import open_task
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import InputError
-from gpuseg.method.options import Options
+from gpuseg.images.metadata import PageInfo
+from gpuseg.images.reader import ImageFile
+from gpuseg.method.options import Options, Pair
 from gpuseg.method.planes import OWN_LEVELS, Drawing, Plane, known_range
 from gpuseg.method.recipes import Recipe
 from gpuseg.method.results import Summary
 from gpuseg.pipeline import stages
 from gpuseg.pipeline.stages import Job
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 
 class Shared(NamedTuple):
@@ -32,25 +39,38 @@ class Shared(NamedTuple):
 
 
 ByChannel = dict[int, Shared]
+ReadPlanes = Callable[[], Iterable[Plane]]  # Called again for each pass.
+Surveyed = tuple[Summary, Recipe | None]
+Survey = Callable[[ReadPlanes, Options, Pair | None], Surveyed]
+
+
+def survey_on(backend: Backend, read: ReadPlanes, options: Options, known: Pair | None) -> Surveyed:
+    workspace = backend.acquire()
+    try:
+        return stages.survey(workspace, read, options, known)
+    finally:
+        backend.release(workspace)
 
 
 def page_job(
-    plane: Plane, mask: Any, drawing: Drawing, options: Options, shared: Shared | None
+    plane: Plane, mask: np.ndarray, drawing: Drawing, options: Options, shared: Shared | None
 ) -> Job:
     if shared is None:
         return Job([plane], [mask], options, drawing)
-    return Job([plane], [mask], shared.options, drawing, False, shared.recipe)
+    return Job(
+        [plane], [mask], shared.options, drawing, alpha_may_be_image=False, recipe=shared.recipe
+    )
 
 
 def share_file(
-    backend: Backend, options: Options, reader: PlaneReader, image: Any, indices: Sequence[int]
+    survey: Survey, options: Options, reader: PlaneReader, image: ImageFile, indices: Sequence[int]
 ) -> ByChannel:
     def planes(channel: int) -> Iterator[Plane]:
         for index in indices:
             if (image.pages[index].channel or 0) == channel:
                 yield reader.read(image, index)
 
-    return _survey_channels(backend, options, [image.pages[index] for index in indices], planes)
+    return _survey_channels(survey, options, [image.pages[index] for index in indices], planes)
 
 
 def share_all(
@@ -58,7 +78,7 @@ def share_all(
 ) -> ByChannel:
     """Inputs that cannot be read are left out here, and reported when they are segmented."""
     reader = PlaneReader(settings)
-    kinds: set[Any] = set()
+    kinds: set[PageInfo] = set()
     readable = []
     for task in tasks:
         try:
@@ -83,7 +103,7 @@ def share_all(
 
         ahead = max(1, min(jobs, budget // max(page.nbytes for page in kinds)))
         with ThreadPoolExecutor(ahead) as pool:
-            waiting: deque[Any] = deque()
+            waiting: deque[Future[Iterable[Plane]]] = deque()
             for task, pages in readable:
                 # Single pages decode side by side; a stack is read lazily, a page at a time.
                 waiting.append(pool.submit(list if pages == 1 else iter, planes_of(task, channel)))
@@ -92,35 +112,30 @@ def share_all(
             while waiting:
                 yield from waiting.popleft().result()
 
-    return _survey_channels(backend, settings.options, kinds, planes)
+    return _survey_channels(functools.partial(survey_on, backend), settings.options, kinds, planes)
 
 
 def _survey_channels(
-    backend: Backend,
+    survey: Survey,
     options: Options,
-    pages: Iterable[Any],
+    pages: Iterable[PageInfo],
     planes: Callable[[int], Iterator[Plane]],
 ) -> ByChannel:
-    ranges: dict[int, set[Any]] = {}
+    ranges: dict[int, set[Pair | None]] = {}
     for page in pages:
         ranges.setdefault(page.channel or 0, set()).add(known_range(options, page.dtype))
     shared = {}
-    workspace = backend.acquire()
-    try:
-        for channel, known in ranges.items():
-            value_range = known.pop() if len(known) == 1 else None
-            read = functools.partial(planes, channel)
-            summary, recipe = stages.survey(workspace, read, options, value_range)
-            if summary.status == "constant" and not (recipe and recipe.flat_value is None):
-                continue  # Each page is constant too, and says so itself.
-            low, high = summary.range
-            given = replace(
-                options,
-                verify=False,
-                threshold=summary.thresholds or None,
-                range=options.range if value_range == OWN_LEVELS or low == high else (low, high),
-            )
-            shared[channel] = Shared(given, summary, recipe)
-    finally:
-        backend.release(workspace)
+    for channel, known in ranges.items():
+        value_range = known.pop() if len(known) == 1 else None
+        summary, recipe = survey(functools.partial(planes, channel), options, value_range)
+        if summary.status == "constant" and not (recipe and recipe.flat_value is None):
+            continue  # Each page is constant too, and says so itself.
+        low, high = summary.range
+        given = replace(
+            options,
+            verify=False,
+            threshold=summary.thresholds or None,
+            range=options.range if value_range == OWN_LEVELS or low == high else (low, high),
+        )
+        shared[channel] = Shared(given, summary, recipe)
     return shared

@@ -30,7 +30,7 @@ def main() -> None:
     # gpuseg does no linear algebra, and a thread for each core would slow NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
-        if getattr(sys, name) is None:  # Started with that stream closed.
+        if getattr(sys, name) is None:  # Started with it closed.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
         cli(prog_name="gpuseg")

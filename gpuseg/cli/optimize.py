@@ -76,7 +76,7 @@ def optimize(
     from tqdm import tqdm
 
     from gpuseg.api import optimize as optimize_api
-    from gpuseg.batch.inputs import identity
+    from gpuseg.batch.naming import check_spares_inputs
     from gpuseg.reports import files, optimum
     from gpuseg.reports.pictures import convergence
 
@@ -85,11 +85,10 @@ def optimize(
         files.report_format(report)
     if plot is not None:
         files.plot_format(plot, convergence.FORMATS)
-    for path in filter(None, [report, plot]):
-        if not os.path.isdir(folder := os.path.dirname(path) or "."):
+    for what, path in ("report", report), ("plot", plot):
+        if path and not os.path.isdir(folder := os.path.dirname(path) or "."):
             raise UsageError(f"{path} cannot be written: there is no folder {folder}")
-        if os.path.isfile(path) and identity(path) == identity(options["shift"] or function):
-            raise UsageError(f"{path} is an input, which is never overwritten")
+        check_spares_inputs(path or "", what, [options["shift"], function])
 
     shown = "{l_bar}{bar}| {elapsed}<{remaining}"
     with tqdm(total=1, bar_format=shown, delay=2, leave=False, disable=quiet or None) as bar:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import click
 
-from gpuseg.batch.settings import STANDARD_STREAM
+from gpuseg.batch.settings import STDIO
 from gpuseg.errors import UsageError
 from gpuseg.method.options import OBJECTS
 
@@ -18,28 +18,17 @@ Examples:
 _MOST_JOBS = 8  # Each holds two masks.
 
 
+# fmt: off
 @click.command(epilog=_EXAMPLES)
 @click.argument("predicted", type=click.Path(readable=False))
 @click.argument("truth", type=click.Path(readable=False))
-@click.option(
-    "--object",
-    type=click.Choice(OBJECTS),
-    default="bright",
-    show_default=True,
-    help="Whether the object is white or black, in both masks. Ink is dark.",
-)
-@click.option(
-    "--truth-object",
-    type=click.Choice(OBJECTS),
-    help="The same for TRUTH alone, where it is drawn the other way round.",
-)
+@click.option("--object", type=click.Choice(OBJECTS), default="bright", show_default=True,
+              help="Whether the object is white or black, in both masks. Ink is dark.")
+@click.option("--truth-object", type=click.Choice(OBJECTS),
+              help="The same for TRUTH alone, where it is drawn the other way round.")
 @click.option("-r", "--recursive", is_flag=True, help="Include subfolders.")
-@click.option(
-    "--report",
-    type=click.Path(readable=False),
-    metavar="FILE",
-    help="A record for each page: .json, .jsonl, .csv, or - for standard output.",
-)
+@click.option("--report", type=click.Path(readable=False), metavar="FILE",
+              help="A record for each page: .json, .jsonl, .csv, or - for standard output.")
 @click.option("-q", "--quiet", is_flag=True, help="Print errors only.")
 def score(
     predicted: str,
@@ -57,8 +46,7 @@ def score(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from gpuseg.batch.inputs import identity
-    from gpuseg.batch.naming import check_reachable
+    from gpuseg.batch.naming import check_spares_inputs
     from gpuseg.reports.console import one_line
     from gpuseg.reports.files import open_report
     from gpuseg.reports.scores import ScoreTable
@@ -68,13 +56,12 @@ def score(
 
     if "" in (predicted, truth, report):
         raise UsageError("a path is empty")
-    if STANDARD_STREAM in (predicted, truth):
+    if STDIO in (predicted, truth):
         raise UsageError("score reads files or folders, not standard input")
-    check_reachable(report or "")
     pairs = matching.match(predicted, truth, recursive)
-    masks = (path for pair in pairs for path in (pair.predicted, pair.truth) if path)
-    if report and (place := identity(report)) and place in map(identity, masks):
-        raise UsageError(f"the report {report} would overwrite an input")
+    if report:
+        masks = (path for pair in pairs for path in (pair.predicted, pair.truth))
+        check_spares_inputs(report, "report", masks)
 
     table, failed = ScoreTable(), False
     doubted: dict[str, list[str]] = {}
@@ -103,3 +90,4 @@ def score(
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         click.echo(f"gpuseg: {one_line(names[0])}{more}: warning: {warning}", err=True)
     sys.exit(int(failed))
+# fmt: on

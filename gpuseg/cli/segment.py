@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from gpuseg.batch.settings import RENDERINGS, SHARES, STANDARD_STREAM, Settings, Task
+from gpuseg.batch.settings import RENDERINGS, SHARES, STDIO, Settings, Task
 from gpuseg.cli.common import (
     NumberOrWord,
     NumberPair,
@@ -202,7 +202,7 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
         raise click.UsageError("give an INPUT: a file, a folder, or - for standard input")
     if "" in (given["output"], report, settings.plot, *arguments):
         raise UsageError("a path is empty")
-    if STANDARD_STREAM in arguments:
+    if STDIO in arguments:
         if len(arguments) > 1 or listing is not None:
             raise UsageError("standard input cannot be combined with other inputs")
         if sys.stdin.isatty():
@@ -215,14 +215,14 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
     tasks = naming.plan(found, given["output"], settings)
 
     target = tasks[0].target if tasks else None
-    if target == STANDARD_STREAM and report == STANDARD_STREAM:
+    if target == STDIO and report == STDIO:
         raise UsageError("the mask and the report cannot both go to standard output")
-    if target == STANDARD_STREAM and sys.stdout.isatty():
+    if target == STDIO and sys.stdout.isatty():
         raise UsageError("standard output is a terminal: redirect it, or name a file with -o")
     piped = target and not tasks[0].chosen and is_special(target)
     if piped and len(tasks) > 1 and settings.format == "tif" and target != "/dev/null":
         raise UsageError("several TIFF files cannot follow each other in a pipe: use png or pgm")
-    if given["scheduler"] and (piped or STANDARD_STREAM in arguments):
+    if given["scheduler"] and (piped or STDIO in arguments):
         raise UsageError("--scheduler needs files that the workers can reach, not pipes")
     if report is not None:
         from gpuseg.reports.files import SEGMENT_FORMATS, report_format

@@ -72,21 +72,21 @@ def _json_lines(records: Sequence[Record], only_header: bool = False) -> bytes:
 def _json_array(path: str) -> Iterator[Write]:
     """Appears when it is complete. After Ctrl-C it holds the records so far."""
     interrupt = None
-    with atomic_write(path) as stream:
+    with atomic_write(path) as file:
         separator = "\n"
 
         def write(records: Sequence[Record]) -> None:
             nonlocal separator
             for record in records:
-                stream.write((separator + _to_json(record)).encode())
+                file.write((separator + _to_json(record)).encode())
                 separator = ",\n"
 
-        stream.write(b"[")
+        file.write(b"[")
         try:
             yield write
         except KeyboardInterrupt as error:
             interrupt = error
-        stream.write(b"\n]\n")
+        file.write(b"\n]\n")
     if interrupt:
         raise interrupt
 
@@ -94,15 +94,15 @@ def _json_array(path: str) -> Iterator[Write]:
 @contextmanager
 def _growing_file(path: str, header: bytes) -> Iterator[Callable[[bytes], None]]:
     """Takes its name at once, and then grows by whole lines, so that it can be followed."""
-    stream: BinaryIO
+    file: BinaryIO
     try:
         if path == "-":
-            stream = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
+            file = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
         else:
             if not is_special(path):
                 with atomic_write(path):
                     pass
-            stream = open(path, "ab", buffering=0)  # noqa: SIM115
+            file = open(path, "ab", buffering=0)  # noqa: SIM115
     except OSError as error:
         raise output_error(error, path) from error
 
@@ -110,15 +110,15 @@ def _growing_file(path: str, header: bytes) -> Iterator[Callable[[bytes], None]]
         written = 0
         try:
             while written < len(lines):
-                written += stream.write(lines[written:])
+                written += file.write(lines[written:])
         except BrokenPipeError:
             raise
         except OSError as error:
             if written and not is_special(path):
-                stream.truncate(stream.tell() - written)
+                file.truncate(file.tell() - written)
             raise output_error(error, "the report") from error
 
-    with stream:
+    with file:
         append(header)
         yield append
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.batch.inputs import MASK_MARK, is_earlier_overlay
+from gpuseg.batch.inputs import MASK_MARK, is_earlier_overlay, walk
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES
 from gpuseg.images.masks import white_pixels
@@ -54,8 +54,12 @@ def match(predicted: str, truth: str, recursive: bool) -> list[Match]:
 def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]]:
     """A name with `own_mark` hides the others of its stem, such as the image that it came from."""
     ranked: dict[str, dict[int, list[str]]] = {}
-    for path in _image_files(folder, recursive):
-        stem, rank = os.path.splitext(os.path.relpath(path, folder))[0], 1
+    for found in walk(folder, recursive):
+        path, (stem, suffix), rank = found.path, os.path.splitext(found.relative), 1
+        if found.refusal:
+            raise InputError(f"{path} {found.refusal}")
+        if suffix.lower() not in IMAGE_SUFFIXES or is_earlier_overlay(path):
+            continue
         for mark in MASK_MARK, _TRUTH_MARK:
             if stem.lower().endswith(mark):
                 stem = stem[: -len(mark)]
@@ -65,19 +69,6 @@ def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]
         hint = "" if recursive else "; -r looks in subfolders"
         raise UsageError(f"no images were found in {folder}{hint}")
     return {stem: paths[min(paths)] for stem, paths in ranked.items()}
-
-
-def _image_files(folder: str, recursive: bool) -> Iterator[str]:
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename} cannot be read: {str(error.strerror).lower()}")
-
-    for parent, subfolders, names in os.walk(folder, onerror=refuse):
-        subfolders[:] = [name for name in subfolders if recursive and not name.startswith(".")]
-        for name in sorted(names):
-            path = os.path.join(parent, name)
-            is_image = os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
-            if is_image and not name.startswith(".") and not is_earlier_overlay(path):
-                yield path
 
 
 def score(pair: Match, dark: bool, dark_truth: bool) -> list[Record]:

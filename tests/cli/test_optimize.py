@@ -71,7 +71,7 @@ def test_wrong_usage_is_one_line_and_writes_nothing(folder, arguments, message):
 
 def test_the_report_never_replaces_the_shift(folder):
     Path("shift.csv").write_text("1,2,3,4,5")
-    assert "is an input" in invoke(f"{SMALL} --shift shift.csv --report ./shift.csv", code=2)
+    assert "overwrite an input" in invoke(f"{SMALL} --shift shift.csv --report ./shift.csv", code=2)
     assert Path("shift.csv").read_text() == "1,2,3,4,5"
 
 

@@ -3,17 +3,22 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
 
 from gpuseg.batch.file.rendering import rendering
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Mask
 from gpuseg.images.metadata import Metadata
-from gpuseg.images.reader import written_by_gpuseg
+from gpuseg.images.reader import ImageFile, written_by_gpuseg
 from gpuseg.images.writer import MaskWriter
 from gpuseg.system.atomic import atomic_write, discard_leftover
-from gpuseg.system.special import is_special
+from gpuseg.system.special import is_special, spool
+
+if TYPE_CHECKING:
+    from gpuseg.reports.pictures.views import PageView
 
 _PIPED_BYTES_IN_MEMORY = 16 << 20
 
@@ -22,7 +27,13 @@ class Destination:
     """Nothing is created before the first page, and nothing has its name before the last."""
 
     def __init__(
-        self, task: Task, settings: Settings, image: Any, indices: Sequence[int], piped: bool
+        self,
+        task: Task,
+        settings: Settings,
+        image: ImageFile,
+        indices: Sequence[int],
+        *,
+        piped: bool,
     ) -> None:
         self._task, self._settings, self._piped = task, settings, piped
         self._pages = [image.pages[index] for index in indices]
@@ -33,8 +44,6 @@ class Destination:
         self._format = suffix or ("png" if count == 1 else "tif")
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
         self._writing = ExitStack()
-        self._masks: Any = None
-        self._overlays: Any = None
         self._written = 0
 
     def is_done(self) -> bool:
@@ -46,7 +55,7 @@ class Destination:
             discard_leftover(path)
         return exists
 
-    def claim(self, metadata: "Metadata") -> None:
+    def claim(self, metadata: Metadata) -> None:
         """Raise unless the outputs may be written, and settle how classes are drawn."""
         if self._task.chosen:
             self._spare_foreign(self.name)
@@ -60,14 +69,16 @@ class Destination:
             self._settings, self._format, metadata.is_scientific_stack
         )
 
-    def write(self, rows: Any, overlay: Any = None) -> None:
-        """Add the next page's mask and, with `--overlay`, its rows of red, green and blue."""
-        if self._masks is None:
+    def write(self, rows: np.ndarray, view: "PageView | None") -> None:
+        """Add the next page's mask and, with `--overlay`, its outline on `view`."""
+        if not self._written:
             self._start()
         width = self._pages[self._written].width
         self._masks.write(Mask(rows, width, 1 if self.drawing.packed else 8, self.palette))
-        if self._overlays:
-            self._overlays.write(Mask(overlay, width, 24))
+        if self._overlay and view:
+            from gpuseg.reports.pictures.views import Outlined
+
+            self._overlays.write(Mask(Outlined(view), width, 24))
         self._written += 1
         if self._written == len(self._pages):
             self._writing.close()
@@ -84,21 +95,18 @@ class Destination:
 
     def _start(self) -> None:
         settings, enter = self._settings, self._writing.enter_context
-        stream: Any
         if self._piped:
-            import tempfile
-
-            self.spool = stream = tempfile.SpooledTemporaryFile(_PIPED_BYTES_IN_MEMORY)  # noqa: SIM115
+            self.spool = file = spool(in_memory=_PIPED_BYTES_IN_MEMORY)
         else:
-            stream = enter(atomic_write(settings.locate(self.name)))
+            file = enter(atomic_write(settings.locate(self.name)))
         self._masks = enter(
             MaskWriter(
-                stream, self._format, self._metadata, self._pages, compression=settings.compression
+                file, self._format, self._metadata, self._pages, compression=settings.compression
             )
         )
         if self._overlay:
             # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
-            stream = enter(atomic_write(settings.locate(self._overlay)))
+            file = enter(atomic_write(settings.locate(self._overlay)))
             format = os.path.splitext(self._overlay)[1][1:]
             metadata = Metadata(self._metadata.resolution)
-            self._overlays = enter(MaskWriter(stream, format, metadata, self._pages))
+            self._overlays = enter(MaskWriter(file, format, metadata, self._pages))

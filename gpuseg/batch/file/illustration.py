@@ -1,16 +1,15 @@
 """What a worker makes of a page that it still holds: overlay, thumbnail and plot data."""
 
-from typing import Any
-
 import numpy as np
 
 from gpuseg.batch.settings import Settings
 from gpuseg.cpu.search.score import Scorer
 from gpuseg.cpu.search.tables import Tables
+from gpuseg.images.reader import ImageFile
 from gpuseg.method.results import Details, Summary
 from gpuseg.pipeline.stages import Job
 from gpuseg.reports.pictures import previews
-from gpuseg.reports.pictures.views import Outlined, PageView
+from gpuseg.reports.pictures.views import PageView
 from gpuseg.reports.records import Record
 
 
@@ -22,7 +21,9 @@ class Pictures:
         self.thumbnails: list[previews.Thumbnail] = []
         self.plot: previews.PlotData | None = None
 
-    def view(self, job: Job, summary: Summary, image: Any, palette: Any) -> PageView:
+    def view(
+        self, job: Job, summary: Summary, image: ImageFile, palette: np.ndarray | None
+    ) -> PageView:
         plane = job.planes[0]
         colours = None
         if len(image.pages) == 1 and plane.pixels.ndim == 2 and image.pages[0].samples >= 3:
@@ -30,9 +31,6 @@ class Pictures:
         return PageView(
             plane, summary.range, job.outputs[0], job.drawing, job.options, palette, colours
         )
-
-    def overlay(self, view: PageView) -> Outlined | None:
-        return Outlined(view) if self._settings.overlay else None
 
     def keep(self, view: PageView, record: Record, details: Details | None) -> None:
         settings = self._settings

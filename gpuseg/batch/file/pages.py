@@ -1,14 +1,14 @@
 """From a file's pages to planes: channels, alpha and the region of interest."""
 
 import threading
-from typing import Any
 
 import numpy as np
 
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError, UsageError
+from gpuseg.images.decoder import Allocate
 from gpuseg.images.masks import white_pixels
-from gpuseg.images.reader import open_image
+from gpuseg.images.reader import ImageFile, open_image
 from gpuseg.method.planes import Plane, channel_index
 
 
@@ -48,11 +48,11 @@ class PlaneReader:
         self._channel = settings.options.channel
         self._region = None if settings.roi is None else Region(settings, settings.roi)
 
-    def picks_pages(self, image: Any) -> bool:
+    def picks_pages(self, image: ImageFile) -> bool:
         """Whether `--channel` means pages of a stack here, and not part of a colour."""
         return isinstance(self._channel, int) and image.pages[0].channel is not None
 
-    def select(self, image: Any) -> list[int]:
+    def select(self, image: ImageFile) -> list[int]:
         """The pages to segment."""
         if not self.picks_pages(image):
             return list(range(len(image.pages)))
@@ -61,7 +61,7 @@ class PlaneReader:
         return [index for index, page in enumerate(image.pages) if (page.channel or 0) == channel]
 
     def read(
-        self, image: Any, index: int, allocate: Any = np.empty, *, encoded: bool = False
+        self, image: ImageFile, index: int, allocate: Allocate = np.empty, *, encoded: bool = False
     ) -> Plane:
         """With `encoded`, some of the decoding may be left to the workspace."""
         wanted = None if self.picks_pages(image) else self._channel

@@ -6,20 +6,26 @@ Pages are read one after another and written in order, a few at a time, so a sta
 import functools
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.pipes import open_task
-from gpuseg.batch.runners.buffers import Buffer, BufferPool, ByteBudget
-from gpuseg.batch.runners.device import Request, Work
+from gpuseg.batch.runners.buffers import Buffer, BufferPool, ByteBudget, Work
+from gpuseg.batch.runners.device import Request
 from gpuseg.batch.settings import Finished, Settings, Task
-from gpuseg.batch.sharing import ByChannel, page_job, share_file
+from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, page_job, share_file
 from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError, InputError
-from gpuseg.pipeline.stages import Outcome
+from gpuseg.images.metadata import PageInfo
+from gpuseg.images.reader import ImageFile
+from gpuseg.method.options import Options, Pair
+from gpuseg.pipeline.stages import Job, Outcome
 from gpuseg.reports.records import Record, new_record, result_fields
+
+if TYPE_CHECKING:
+    from gpuseg.batch.file.illustration import Pictures
 
 _STACK_BYTES_IN_FLIGHT = 96 << 20
 # The NumPy twin's levels, validity and means, up to where it turns to strips.
@@ -29,12 +35,12 @@ _CPU_BYTES_PER_PIXEL, _PREPARING_BYTES_PER_PIXEL, _CPU_MOST_BYTES = 3, 24, 192 <
 class Engine(Protocol):
     on_gpu: bool  # False while that is not known yet.
 
-    def backend(self) -> Any: ...
+    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed: ...
 
     def submit(self, request: Request) -> None: ...
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Workshop:
     """What all files of a run share."""
 
@@ -44,9 +50,9 @@ class Workshop:
     budget: ByteBudget
     buffers: BufferPool
     later: Callable[[Work], None]
-    jobs: int
     shared: ByChannel
-    piped: bool
+    jobs: int = 1
+    piped: bool = False
 
 
 @dataclass(slots=True)
@@ -54,9 +60,9 @@ class _Page:
     place: int  # Among the pages that are written.
     cost: int
     buffer: Buffer | None = None
-    job: Any = None
+    job: Job | None = None
     decode_ms: float = 0.0
-    outcome: Any = None
+    outcome: Outcome | Exception | None = None
 
 
 class FileRun:
@@ -64,10 +70,11 @@ class FileRun:
         self, task: Task, shop: Workshop, number: int, done: Callable[[int, Finished], None]
     ) -> None:
         self._task, self._shop, self._number, self._done = task, shop, number, done
-        self._image: Any = None
+        self._image: ImageFile
+        self._pages: Sequence[PageInfo] = ()  # Until it is open.
         self._indices = [0]
-        self._destination: Any = None
-        self._pictures: Any = None
+        self._destination: Destination | None = None
+        self._pictures: Pictures | None = None
         self._shared = shop.shared
         self._records: list[Record] = []
         self._error: Exception | None = None
@@ -101,8 +108,9 @@ class FileRun:
         """Read the header and settle the output. Returns why the file is skipped, if it is."""
         task, shop, settings = self._task, self._shop, self._shop.settings
         self._image = image = open_task(task, settings)
+        self._pages = image.pages
         self._indices = shop.reader.select(image)
-        self._destination = Destination(task, settings, image, self._indices, shop.piped)
+        self._destination = Destination(task, settings, image, self._indices, piped=shop.piped)
         if self._destination.is_done():
             return "its output exists"
         picked = shop.reader.picks_pages(image)
@@ -118,7 +126,7 @@ class FileRun:
 
     def _next_read(self) -> tuple[int, Work]:
         """Claim the next page; at the start, or with the lock held."""
-        info = self._image.pages[self._indices[self._begun]]
+        info = self._pages[self._indices[self._begun]]
         area = info.width * info.height
         per_pixel = (
             _PREPARING_BYTES_PER_PIXEL
@@ -140,12 +148,12 @@ class FileRun:
     def _read(self, page: _Page) -> None:
         shop, options = self._shop, self._shop.settings.options
         index = self._indices[page.place]
-        info = self._image.pages[index]
+        info = self._pages[index]
         started = time.perf_counter()
         try:
             if page.place == 0 and shop.settings.share == "file" and len(self._indices) > 1:
-                backend = shop.engine.backend()
-                self._shared = share_file(backend, options, shop.reader, self._image, self._indices)
+                survey = shop.engine.survey
+                self._shared = share_file(survey, options, shop.reader, self._image, self._indices)
             shape = self._drawing.shape(info.height, info.width)
             page.buffer = shop.buffers.take(info.nbytes + info.height + shape[0] * shape[1])
             mask = page.buffer.allocate(shape, "u1")  # First, so that it surely is in the buffer.
@@ -195,10 +203,11 @@ class FileRun:
     def _write(self, page: _Page) -> None:
         if isinstance(page.outcome, Exception):
             raise page.outcome
+        assert page.outcome and page.job and self._destination
         started = time.perf_counter()
         summary, timings, details = page.outcome
         index = self._indices[page.place]
-        info = self._image.pages[index]
+        info = self._pages[index]
         if shared := self._shared.get(info.channel or 0):
             own = "" if shared.summary.status == "constant" else summary.message
             notes = filter(None, [shared.summary.message, own])
@@ -209,14 +218,18 @@ class FileRun:
         if summary.status == "error":
             raise InputError(summary.message)
         destination, pictures = self._destination, self._pictures
-        view = pictures and pictures.view(page.job, summary, self._image, destination.palette)
-        destination.write(page.job.outputs[0], pictures and pictures.overlay(view))
+        view = (
+            pictures.view(page.job, summary, self._image, destination.palette) if pictures else None
+        )
+        destination.write(page.job.outputs[0], view)
         decode_ms = page.decode_ms + (0 if page.place else self._open_ms)
         timings = {"decode": decode_ms, **timings, "encode": (time.perf_counter() - started) * 1e3}
         record = self._record(index, summary.status, summary.message)
-        record.update(result_fields(summary, timings, self._shop.engine.backend().name))
+        record.update(
+            result_fields(summary, timings, "cuda" if self._shop.engine.on_gpu else "cpu")
+        )
         self._records.append(record)
-        if pictures:
+        if pictures and view:
             pictures.keep(view, record, details)
 
     def _release(self, page: _Page) -> None:
@@ -235,7 +248,7 @@ class FileRun:
 
     def _record(self, index: int, status: str, message: str) -> Record:
         task = self._task
-        info = self._image.pages[index] if self._image else None
+        info = self._pages[index] if self._pages else None
         output = self._destination.name if self._destination and status != "error" else None
         options = self._shop.settings.options
         return new_record(
@@ -246,16 +259,16 @@ class FileRun:
         return [self._record(index, status, message) for index in self._indices]
 
     def _end(self, records: list[Record]) -> None:
-        spool = self._destination and self._destination.spool
-        finished = Finished(records, spool, "", self._pictures)
+        spool = self._destination.spool if self._destination else None
+        finished = Finished(records, mask=spool, pictures=self._pictures)
         if self._error:
             import traceback
 
             self.abandon()
             trace = "".join(traceback.format_exception(self._error))
-            finished = Finished(self._blank_records("error", self._message), None, trace)
+            finished = Finished(self._blank_records("error", self._message), traceback=trace)
             self._error = None  # Its frames hold pixels.
-        if self._image:
+        if self._pages:
             self._image.close()
         self._done(self._number, finished)
 

@@ -5,21 +5,28 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    from gpuseg.cuda.backend import CudaBackend
+
 _LARGEST_RECYCLED = 128 << 20
 _HUGE_PAGE = 2 << 20
+
+Work = Callable[[], None]
 
 
 class ByteBudget:
     """Admits work in the order asked. Nobody blocks: work that must wait is handed to `later`."""
 
-    def __init__(self, limit: int, later: Callable[[Callable[[], None]], None]) -> None:
+    def __init__(self, limit: int, later: Callable[[Work], None]) -> None:
         self.limit, self._later = limit, later
         self.used = 0
-        self._waiting: deque[tuple[int, Callable[[], None]]] = deque()
+        self._waiting: deque[tuple[int, Work]] = deque()
         self._lock = threading.Lock()
 
     @property
@@ -29,7 +36,7 @@ class ByteBudget:
     def _fits(self, size: int) -> bool:
         return self.used == 0 or self.used + size <= self.limit
 
-    def run_within(self, size: int, work: Callable[[], None]) -> None:
+    def run_within(self, size: int, work: Work) -> None:
         """Run `work` now or later, with `size` bytes taken. What exceeds the limit runs alone."""
         with self._lock:
             if self._waiting or not self._fits(size):
@@ -55,12 +62,12 @@ class Buffer:
 
     def __init__(self, memory: np.ndarray) -> None:
         self.size, self.address = len(memory), memory.ctypes.data
-        self.recycled = False
+        self.recycled = self._is_tried = False
         self._bytes = memory
-        self._pinned_by: Any = None
+        self._pinned_by: CudaBackend | None = None
         self._taken = 0
 
-    def allocate(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    def allocate(self, shape: tuple[int, ...], dtype: "DTypeLike") -> np.ndarray:
         """Like `np.empty`, which also stands in when there is no room."""
         try:
             array = np.ndarray(shape, dtype, self._bytes, self._taken)
@@ -69,10 +76,11 @@ class Buffer:
         self._taken = min(self.size, self._taken + (array.nbytes + 63 & -64))
         return array
 
-    def pin(self, backend: Any) -> None:
+    def pin(self, backend: "CudaBackend") -> None:
         """Only a buffer that has come round again is worth the time."""
-        if self.recycled and self._pinned_by is None:
-            self._pinned_by = backend.pin(self.address, self.size) and backend
+        if self.recycled and not self._is_tried:
+            self._is_tried = True
+            self._pinned_by = backend if backend.pin(self.address, self.size) else None
 
     def unpin(self) -> None:
         if self._pinned_by:

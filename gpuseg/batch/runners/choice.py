@@ -1,16 +1,35 @@
 """The choice between worker processes and threads. Imports NumPy only once they are started."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Protocol, Self
 
 from gpuseg.batch.runners.budgets import job_count
-from gpuseg.batch.settings import Settings, Task
+from gpuseg.batch.settings import Finished, Settings, Task
+
+if TYPE_CHECKING:
+    from gpuseg.batch.sharing import ByChannel
+
+
+class Runner(Protocol):
+    """Works from `with` until the block is left."""
+
+    jobs: int
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *exception: object) -> None: ...
+
+    def describe_device(self) -> str:
+        """Waits until the device is open, and raises if it cannot be."""
+
+    def __iter__(self) -> Iterator[Finished]:
+        """What comes of each task, in their order."""
 
 
 def local_runner(
-    tasks: Iterable[Task], settings: Settings, shared: Any, piped: bool = False
-) -> Any:
-    """`with local_runner(...) as runner: for finished in runner: ...` gives results in order."""
+    tasks: Iterable[Task], settings: Settings, shared: "ByChannel", *, piped: bool = False
+) -> Runner:
+    """With `piped`, masks come back with their results, for the caller to write in turn."""
     jobs = job_count(settings)
     if isinstance(tasks, Sequence) and len(tasks) > 1 and not piped:
         from gpuseg.batch.runners.processes.children import start_children, suits_processes
@@ -23,4 +42,4 @@ def local_runner(
             return ProcessRunner(children, tasks, settings, shared)
     from gpuseg.batch.runners.threads import ThreadRunner
 
-    return ThreadRunner(tasks, settings, shared, piped)
+    return ThreadRunner(tasks, settings, shared, piped=piped)

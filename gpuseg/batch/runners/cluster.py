@@ -4,14 +4,17 @@ import os
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 from gpuseg.batch.runners.choice import local_runner
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import DeviceError, GpusegError, UsageError
 from gpuseg.reports.records import failed_file
+
+if TYPE_CHECKING:
+    from distributed import Future
 
 _LARGEST_CHUNK = 1024  # Each chunk starts its worker processes anew.
 _CHUNKS_PER_WORKER = 8  # So that a slow or lost worker holds up little.
@@ -21,16 +24,22 @@ _CONNECT_SECONDS = 10
 _machine = threading.Lock()
 
 
-def run_chunk(
-    tasks: list[Task], settings: Settings, shared: ByChannel
-) -> tuple[list[Finished], str, int]:
-    """On a worker: these files' results, the device and the number of jobs."""
-    with _machine, local_runner(tasks, settings, shared) as runner:
-        return list(runner), runner.describe_device(), runner.jobs
+@dataclass
+class _Chunk:
+    """A box, so that Dask does not search the names of files for keys of its own."""
+
+    tasks: list[Task]
+    settings: Settings
+    shared: ByChannel
+
+    def __call__(self) -> tuple[list[Finished], str, int]:
+        """On a worker: these files' results, the device and the number of jobs."""
+        with _machine, local_runner(self.tasks, self.settings, self.shared) as runner:
+            return list(runner), runner.describe_device(), runner.jobs
 
 
 class ClusterRunner:
-    """Used like a local runner. Dask redoes a lost worker's chunks; each is reported once."""
+    """Dask redoes a lost worker's chunks; each is reported once."""
 
     def __init__(
         self, address: str, tasks: Sequence[Task], settings: Settings, shared: ByChannel
@@ -68,14 +77,13 @@ class ClusterRunner:
             import logging
 
             logging.getLogger("gpuseg").warning("gpuseg: waiting for a Dask worker")
-        waiting: deque[tuple[list[Task], Any]] = deque()
+        waiting: deque[tuple[list[Task], Future]] = deque()
         given = 0
         while waiting or given < len(self._tasks):
             chunks = _CHUNKS_PER_WORKER * max(1, len(self._client.nthreads()))
             size = min(_LARGEST_CHUNK, -(-len(self._tasks) // chunks))
             while len(waiting) < chunks and given < len(self._tasks):
                 chunk = list(self._tasks[given : given + size])
-                # In a box, so that Dask does not search the names for keys of its own.
                 future = self._client.submit(
                     _Chunk(chunk, self._settings, self._shared), pure=False
                 )
@@ -83,7 +91,7 @@ class ClusterRunner:
                 given += len(chunk)
             yield from self._collect(*waiting.popleft())
 
-    def _collect(self, chunk: list[Task], future: Any) -> list[Finished]:
+    def _collect(self, chunk: list[Task], future: "Future") -> list[Finished]:
         from concurrent.futures import CancelledError
 
         import distributed
@@ -110,11 +118,3 @@ def _mismatch(error: Exception) -> DeviceError:
         f"the cluster cannot run this ({type(error).__name__}: {cause}); "
         "install the same gpuseg and Dask on the scheduler and its workers as here"
     )
-
-
-class _Chunk:
-    def __init__(self, *arguments: Any) -> None:
-        self._arguments = arguments
-
-    def __call__(self) -> tuple[list[Finished], str, int]:
-        return run_chunk(*self._arguments)

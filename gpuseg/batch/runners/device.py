@@ -6,20 +6,24 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from gpuseg import backend as backends
-from gpuseg.backend import Backend
-from gpuseg.batch.runners.buffers import Buffer
+from gpuseg.backend import Backend, Workspace
+from gpuseg.batch.runners.buffers import Buffer, Work
+from gpuseg.batch.sharing import ReadPlanes, Surveyed, survey_on
 from gpuseg.errors import DeviceError, DeviceMemoryError
+from gpuseg.method.options import Options, Pair
 from gpuseg.pipeline import stages
 from gpuseg.pipeline.stages import Job, Outcome
+
+if TYPE_CHECKING:
+    from gpuseg.cuda.backend import CudaBackend
+    from gpuseg.cuda.workspace import CudaWorkspace
 
 STREAMS = 3
 _MOST_JOBS = 32  # As many as one launch takes.
 _BATCH_PIXELS = 48 << 20  # Beyond this, a larger batch only delays its first mask.
-
-Work = Callable[[], None]
 
 
 class Request(NamedTuple):
@@ -31,21 +35,22 @@ class Request(NamedTuple):
 class Batcher:
     """For the one thread that owns the GPU. Each request's `done` goes to `later`."""
 
-    def __init__(self, backend: Backend, later: Callable[[Work], None]) -> None:
-        self.waiting: deque[Request] = deque()
-        self._backend, self._later = backend, later
-        self._running: deque[tuple[Any, list[Request]]] = deque()
-        self._idle: list[Any] = [backend.acquire() for _ in range(STREAMS)]
+    def __init__(
+        self, backend: Backend, waiting: deque[Request], later: Callable[[Work], None]
+    ) -> None:
+        self._backend, self._waiting, self._later = cast("CudaBackend", backend), waiting, later
+        self._running: deque[tuple[CudaWorkspace, list[Request]]] = deque()
+        self._idle = [self._backend.acquire() for _ in range(STREAMS)]
         for workspace in self._idle:
             workspace.sleep_while_waiting = True
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.waiting or self._running)
+        return bool(self._waiting or self._running)
 
     def advance(self) -> None:
         """Start a batch if there is a stream for it, or else wait for the oldest one."""
-        if self.waiting and self._idle:
+        if self._waiting and self._idle:
             self._start(self._idle[-1], self._gather(self._idle[-1].budget))
         elif self._running:
             self._finish(*self._running[0])
@@ -60,17 +65,17 @@ class Batcher:
             self._backend.release(workspace)
 
     def _gather(self, room: int) -> list[Request]:
-        batch = [self.waiting.popleft()]
+        batch = [self._waiting.popleft()]
         room, area = room - batch[0].job.footprint, batch[0].job.area
-        while len(batch) < _MOST_JOBS and self.waiting:
-            job = self.waiting[0].job
+        while len(batch) < _MOST_JOBS and self._waiting:
+            job = self._waiting[0].job
             room, area = room - job.footprint, area + job.area
             if room < 0 or area > _BATCH_PIXELS or not batch[0].job.can_join(job):
                 break
-            batch.append(self.waiting.popleft())
+            batch.append(self._waiting.popleft())
         return batch
 
-    def _start(self, workspace: Any, batch: list[Request]) -> None:
+    def _start(self, workspace: Workspace, batch: list[Request]) -> None:
         for request in batch:
             request.buffer.pin(self._backend)
         try:
@@ -80,7 +85,7 @@ class Batcher:
         else:
             self._running.append((self._idle.pop(), batch))
 
-    def _finish(self, workspace: Any, batch: list[Request]) -> None:
+    def _finish(self, workspace: Workspace, batch: list[Request]) -> None:
         jobs = [request.job for request in batch]
         try:
             self._deliver(batch, stages.finish(workspace, jobs))
@@ -100,7 +105,7 @@ class DeviceThread:
         self._later = later
         self._requests: SimpleQueue[Request | None] = SimpleQueue()
         self._opened = threading.Event()
-        self._backend: Any = None
+        self._backend: Backend | Exception
         self._thread = threading.Thread(
             target=self._serve, args=(device, window), name="gpuseg-device", daemon=True
         )
@@ -112,6 +117,9 @@ class DeviceThread:
         if isinstance(self._backend, Exception):
             raise self._backend
         return self._backend
+
+    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed:
+        return survey_on(self.backend(), read, options, value_range)
 
     def submit(self, request: Request) -> None:
         self._requests.put(request)
@@ -139,10 +147,11 @@ class DeviceThread:
             self._later(functools.partial(_raise, error))
 
     def _compute_on_cpu(self, request: Request) -> None:
-        request.done(attempt(self._backend.acquire(), request.job))
+        request.done(attempt(self.backend().acquire(), request.job))
 
     def _serve_gpu(self) -> None:
-        batcher = Batcher(self._backend, self._later)
+        waiting: deque[Request] = deque()
+        batcher = Batcher(self.backend(), waiting, self._later)
         while True:
             while not (batcher.is_busy and self._requests.empty()):
                 if (request := self._requests.get()) is None:
@@ -150,11 +159,11 @@ class DeviceThread:
                         batcher.advance()
                     batcher.close()
                     return
-                batcher.waiting.append(request)
+                waiting.append(request)
             batcher.advance()
 
 
-def attempt(workspace: Any, job: Job) -> Outcome | Exception:
+def attempt(workspace: Workspace, job: Job) -> Outcome | Exception:
     """Running out of memory fails one image; any other fault of the device ends the run."""
     try:
         return stages.run(workspace, job)

@@ -1,4 +1,4 @@
-"""Runs files, stacks and streams in worker threads, and gives their results in order.
+"""Runs files, stacks and pipes in worker threads, and gives their results in order.
 
 A feeder thread admits files. Workers take the steps of `FileRun` from one queue and never wait for
 each other, so decoding, the device's stages and encoding all overlap. Three bounds hold memory
@@ -20,8 +20,8 @@ from gpuseg.batch.runners.budgets import (
     byte_budget,
     job_count,
 )
-from gpuseg.batch.runners.buffers import BufferPool, ByteBudget
-from gpuseg.batch.runners.device import DeviceThread, Work
+from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
+from gpuseg.batch.runners.device import DeviceThread
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.system.machine import descriptor_room
@@ -31,17 +31,8 @@ _MOST_OPEN_FILES = 256
 
 
 class ThreadRunner:
-    """Runs from `with` until the block is left.
-
-    With `piped`, masks come back with their results, for the caller to write one after another.
-    """
-
     def __init__(
-        self,
-        tasks: Iterable[Task],
-        settings: Settings,
-        shared: ByChannel,
-        piped: bool = False,
+        self, tasks: Iterable[Task], settings: Settings, shared: ByChannel, *, piped: bool = False
     ) -> None:
         self.jobs = job_count(settings)
         self._work: SimpleQueue[Work | None] = SimpleQueue()
@@ -54,15 +45,15 @@ class ThreadRunner:
         self._engine = DeviceThread(settings.device, settings.options.window, self._work.put)
         budget = byte_budget(self.jobs)
         self._shop = Workshop(
-            settings,
-            PlaneReader(settings),
-            self._engine,
-            ByteBudget(budget, self._work.put),
-            BufferPool(budget // 2),
-            self._work.put,
-            self.jobs,
-            shared,
-            piped,
+            settings=settings,
+            reader=PlaneReader(settings),
+            engine=self._engine,
+            budget=ByteBudget(budget, self._work.put),
+            buffers=BufferPool(budget // 2),
+            later=self._work.put,
+            shared=shared,
+            jobs=self.jobs,
+            piped=piped,
         )
         self._workers: list[threading.Thread] = []
         self._tasks = tasks
@@ -72,7 +63,6 @@ class ThreadRunner:
         return self
 
     def describe_device(self) -> str:
-        """Waits until the device is open, and raises if it cannot be."""
         return self._engine.backend().description
 
     def __iter__(self) -> Iterator[Finished]:

@@ -12,6 +12,8 @@ import pytest
 from gpuseg.batch.runners import buffers
 from gpuseg.batch.runners.choice import local_runner
 from gpuseg.batch.runners.processes import children, parent
+from gpuseg.batch.runners.processes.channel import Channel
+from gpuseg.batch.runners.processes.link import Link
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import DeviceError, DeviceMemoryError
 from gpuseg.pipeline import stages
@@ -47,21 +49,32 @@ def test_admitted_work_may_release_at_once():
 
 @pytest.mark.parametrize("message", ["reserve", "release"])
 def test_a_worker_may_die_around_a_reservation(device, monkeypatch, message):
-    handle, killed = getattr(parent.ProcessRunner, f"_on_{message}"), []
+    """The first to send `message` is killed: while it waits for its bytes, or holds them."""
+    handle, close, killed = getattr(Link, message), Link.close, []
 
-    def kill(runner, child, *size):
-        first_life = child in runner._children and child.suspects is None
-        if len(killed) < 2 and first_life and runner._budget.used:
-            killed.append(child.process.kill())
-            if not size:
-                return  # It dies holding the reservation.
-        handle(runner, child, *size)
+    def kill(link, *size):
+        if killed:
+            return handle(link, *size)
+        killed.append(link)
+        link.child.process.kill()
+        if size:
+            link._budget.used += 1  # As if another worker held the bytes until this one is gone.
+            handle(link, *size)
+        return None
+
+    def close_and_give_way(link, seconds):
+        status = close(link, seconds)
+        if link in killed:
+            killed.append(status)
+            link._budget.release(int(message == "reserve"))
+        return status
 
     names = many_files()
     monkeypatch.setattr(parent, "byte_budget", lambda jobs: 1)
-    monkeypatch.setattr(parent.ProcessRunner, f"_on_{message}", kill)
+    monkeypatch.setattr(Link, message, kill)
+    monkeypatch.setattr(Link, "close", close_and_give_way)
     assert segment("d", "--jobs=3", device=device).values("status") == ["ok"] * 16
-    assert killed and tree("d_seg") == names
+    assert killed[1:] == [-9] and tree("d_seg") == names
 
 
 def test_workers_that_cannot_start_end_the_run_and_blame_no_file(monkeypatch):
@@ -102,13 +115,14 @@ def test_a_worker_within_a_stack_ends_with_its_run(monkeypatch):
     )
     save("x.tif", pictures.blobs((50, 20, 20)))
     child = children.Child()
-    task = Task("x.tif", "mask.tif", False)
-    child.channel.posted += [("start", Settings(), {}, 1 << 20), ("device", "cpu")]
-    child.channel.posted.append(("tasks", [(0, task)]))
-    child.channel.flush()
+    channel = Channel(child.socket, child.memory)
+    channel.post.start(Settings(), {}, 1 << 20)
+    channel.post.use_device("cpu")
+    channel.post.take([(0, Task("x.tif", "mask.tif", False))])
+    channel.flush()
     while not os.path.exists("begun") and child.process.poll() is None:
         time.sleep(0.01)
-    child.channel.socket.close()
+    child.hang_up()
     assert child.wait(60) == 0 and tree() == ["begun", "x.tif"]
 
 

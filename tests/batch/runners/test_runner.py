@@ -81,6 +81,7 @@ def test_processes_take_every_kind_of_page_and_option(device, monkeypatch):
         [],
         ["--roi=roi.png", "--share=all", "--preset=cells"],
         ["--overlay", "--classes=3"],
+        ["--roi=roi.png", "--share=file", "--preset=cells"],
     ):
         alone = segment("d", "-o", "one", "--jobs=1", *options, code=1)
         found = segment("d", "-o", "many", "--jobs=2", *options, code=1, device=device)

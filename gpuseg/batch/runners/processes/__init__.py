@@ -1,1 +1,3 @@
-"""Worker processes. Threads would hand over the GIL too often for a large folder."""
+"""A pool of worker processes. No library's will do: `multiprocessing` and its kin give a worker one
+call at a time, while ours keep many pages in shared memory on their way through the parent's GPU.
+"""

@@ -1,54 +1,75 @@
-"""Messages between a run and one of its worker processes. Imports no NumPy."""
+"""Carries messages between a run and one of its worker processes."""
 
+import itertools
+import mmap
 import pickle
 import socket
-from typing import Any
+from collections.abc import Callable
+from typing import Generic, TypeVar, cast
 
 _LENGTH_BYTES = 8
+Out = TypeVar("Out")
+In = TypeVar("In")
+_Message = tuple[str, tuple[object, ...]]
 
 
-class Channel:
-    """Posted messages wait for `flush` and travel together, since a system call costs more than
-    a small image's message does.
+class _Outbox:
+    """Notes each call as a plain tuple, which pickles several times quicker than any class."""
 
-    On a socket that does not block, neither side can stall the other by sending a lot at once.
+    def __init__(self, posted: list[_Message]) -> None:
+        self._posted = posted
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        append = self._posted.append
+        post = self.__dict__[name] = lambda *arguments: append((name, arguments))
+        return post
+
+
+class Channel(Generic[Out, In]):
+    """A call on `post` becomes the same call on the other side's receiver.
+
+    Messages wait for `flush` and travel together, since a system call costs more than a small
+    image's message does. On a socket that does not block, neither side can stall the other.
     """
 
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket, memory: mmap.mmap) -> None:
         self.socket = connection
-        self.posted: list[Any] = []
+        self.memory = pickle.PickleBuffer(memory)  # In a message, it arrives as the other side's.
+        self.posted: list[_Message] = []
+        self.post = cast(Out, _Outbox(self.posted))
         self.unsent = bytearray()
         self._received = bytearray()
+        self._memories = itertools.repeat(memory)
 
     def flush(self) -> None:
         if self.posted:
-            data = pickle.dumps(self.posted, pickle.HIGHEST_PROTOCOL)
+            data = pickle.dumps(self.posted, 5, buffer_callback=lambda b: b is not self.memory)
             self.unsent += len(data).to_bytes(_LENGTH_BYTES) + data
-            self.posted = []
+            self.posted.clear()
         try:
             while self.unsent:
                 del self.unsent[: self.socket.send(self.unsent)]
         except BlockingIOError:
             pass
-        except OSError:  # The other side has gone, which `receive` reports.
+        except OSError:  # The other side has gone, which `deliver` reports.
             self.unsent.clear()
 
-    def receive(self, wait: bool = False) -> list[Any]:
-        """The messages that are whole by now. Raises EOFError once the other side has gone."""
+    def deliver(self, receiver: In, *, wait: bool = False) -> None:
+        """Hand on the messages that are whole by now. Raises EOFError once the sender has gone."""
         try:
             data = self.socket.recv(1 << 16, 0 if wait else socket.MSG_DONTWAIT)
         except BlockingIOError:
-            return []
+            return
         except OSError:
             data = b""
         if not data:
             raise EOFError
         self._received += data
-        messages = []
         while len(self._received) >= _LENGTH_BYTES:
             end = _LENGTH_BYTES + int.from_bytes(self._received[:_LENGTH_BYTES])
             if len(self._received) < end:
                 break
-            messages += pickle.loads(self._received[_LENGTH_BYTES:end])
+            messages = pickle.loads(self._received[_LENGTH_BYTES:end], buffers=self._memories)
             del self._received[:end]
-        return messages
+            for name, arguments in messages:
+                getattr(receiver, name)(*arguments)

@@ -6,9 +6,8 @@ import socket
 import subprocess
 import sys
 from collections.abc import Sequence
-from typing import Any
+from contextlib import ExitStack, suppress
 
-from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.system.machine import descriptor_room
 
@@ -17,8 +16,8 @@ _SHARED_BYTES = 1 << 38  # Address space for a worker's buffers; only pages in u
 
 # A fresh interpreter and not a fork, which is unsafe once CUDA or any thread has started.
 _START = (
-    "import sys; connection, memory, *sys.path[:] = sys.argv[1:]; "
-    "from gpuseg.batch.runners.processes.worker import main; main(int(connection), int(memory))"
+    "import sys; descriptors, *sys.path[:] = sys.argv[1:]; "
+    "from gpuseg.batch.runners.processes.worker import main; main(*map(int, descriptors.split()))"
 )
 
 
@@ -28,8 +27,6 @@ def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> boo
     """
     if jobs < 2 or len(tasks) < _FEWEST_FILES or not (sys.platform == "linux" and sys.executable):
         return False
-    if settings.share == "file" and settings.device != "cpu":
-        return False  # The worker that reads a stack also surveys it on the device.
     paths = (settings.roi or "", *(task.input for task in tasks))
     own_descriptors = "/dev/fd/", "/dev/std", "/proc/self/"
     return not any(path.startswith(own_descriptors) for path in paths) and not any(
@@ -38,48 +35,32 @@ def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> boo
 
 
 class Child:
-    """A worker process, as the run sees it. Raises OSError if the system has no room for one."""
+    """A worker process. Raises OSError if the system has no room for one."""
 
     def __init__(self) -> None:
-        self.tasks: dict[int, Task] = {}  # Given, and not done yet.
-        self.suspects: list[tuple[int, Task]] | None = None  # After a crash: to try one by one.
-        self.reserved = 0
-        self.is_ready = self.is_sending = False
-        self.view: Any = None
-        memory = os.memfd_create("gpuseg")
-        ours, theirs = socket.socketpair()
-        try:
+        with ExitStack() as theirs:
+            theirs.callback(os.close, memory := os.memfd_create("gpuseg"))
             os.ftruncate(memory, _SHARED_BYTES)
-            self.memory: Any = mmap.mmap(memory, 0)
+            self.memory = mmap.mmap(memory, 0)
+            self.socket, messages = socket.socketpair()
+            self.survey_socket, surveys = socket.socketpair()
+            passed = [memory, *(theirs.enter_context(s).fileno() for s in (messages, surveys))]
             self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-c",
-                    _START,
-                    str(theirs.fileno()),
-                    str(memory),
-                    *map(str, sys.path),
-                ],
+                [sys.executable, "-c", _START, " ".join(map(str, passed)), *map(str, sys.path)],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=(theirs.fileno(), memory),
+                pass_fds=passed,
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
                 process_group=0,  # Ctrl-C is for the run, which then ends its workers in order.
             )
-        except BaseException:
-            ours.close()
-            raise
-        finally:
-            os.close(memory)
-            theirs.close()
-        ours.setblocking(False)
-        self.channel = Channel(ours)
+        self.socket.setblocking(False)
 
-    def drop_memory(self) -> None:
-        """Only once nothing is copying to or from it."""
-        if self.view:
-            self.view.close()
-        self.view = self.memory = None
+    def hang_up(self) -> None:
+        """The worker then removes what it has not finished, and ends."""
+        with suppress(OSError):
+            self.survey_socket.shutdown(socket.SHUT_RDWR)  # A thread may be waiting on it.
+        self.survey_socket.close()
+        self.socket.close()
 
     def wait(self, seconds: float) -> int:
         try:
@@ -92,10 +73,7 @@ class Child:
 def start_children(count: int) -> list[Child]:
     """As many of `count` as the system allows."""
     children: list[Child] = []
-    count = descriptor_room(2, count)  # A socket and a mapping.
-    try:
-        while len(children) < count:
+    with suppress(OSError):
+        for _ in range(descriptor_room(3, count)):  # Two sockets and a mapping.
             children.append(Child())
-    except OSError:
-        pass
     return children

@@ -1,12 +1,10 @@
-"""Runs many files in worker processes, while the calling thread alone owns the GPU."""
+"""Runs many files in worker processes, while this process alone owns the GPU."""
 
-import functools
 import selectors
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
-
-import numpy as np
+from typing import Self
 
 from gpuseg import backend as backends
 from gpuseg.batch.file.pages import PlaneReader
@@ -14,11 +12,10 @@ from gpuseg.batch.runners.budgets import PATIENCE_SECONDS, RESULTS_AHEAD, byte_b
 from gpuseg.batch.runners.buffers import ByteBudget
 from gpuseg.batch.runners.device import Batcher, Request
 from gpuseg.batch.runners.processes.children import Child
-from gpuseg.batch.runners.processes.shared_memory import Place, SharedView
+from gpuseg.batch.runners.processes.link import Link
 from gpuseg.batch.settings import Finished, Settings, Task
-from gpuseg.batch.sharing import ByChannel, page_job
+from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import GpusegError
-from gpuseg.method.planes import Drawing, Encoded, Plane
 from gpuseg.reports.records import failed_file
 
 _MOST_GIVEN = 96  # To one worker; fewer towards the end, so that all finish together.
@@ -26,26 +23,22 @@ _STARTS_TRIED = 3  # For each worker, while none succeeds.
 
 
 class ProcessRunner:
-    """Used like `ThreadRunner`. Each `_on_NAME` handles a worker's message of that name."""
-
     def __init__(
         self, children: list[Child], tasks: Sequence[Task], settings: Settings, shared: ByChannel
     ) -> None:
         self.jobs = len(children)
-        self._children, self._tasks = children, tasks
-        self._settings, self._shared = settings, shared
+        self._tasks, self._settings, self._shared = tasks, settings, shared
         self._selector = selectors.DefaultSelector()
         self._budget = ByteBudget(byte_budget(self.jobs), lambda work: work())
-        self._backend: Any = None
+        self._backend: backends.Backend | None = None
         self._batcher: Batcher | None = None
-        self._failed_starts = 0
+        self._requests: deque[Request] = deque()
         self._done: dict[int, Finished] = {}
-        self._given = self._turn = 0
+        self._failed_starts = self._given = self._turn = 0
+        self._links = [self._greet(child) for child in children]
 
     def __enter__(self) -> Self:
         PlaneReader(self._settings)  # A bad --roi is wrong usage, and so must show now.
-        for child in self._children:
-            self._greet(child)
         self._supply_and_flush()
         return self
 
@@ -53,11 +46,11 @@ class ProcessRunner:
         """Opens the device, while the workers decode their first files."""
         if self._backend is None:
             self._backend = backends.choose(self._settings.device, self._settings.options.window)
-            for child in self._children:
-                child.channel.posted.append(("device", self._backend.name))
+            for link in self._links:
+                self._name_device(link, self._backend)
             self._supply_and_flush()
             if self._backend.name == "cuda":
-                self._batcher = Batcher(self._backend, lambda work: work())
+                self._batcher = Batcher(self._backend, self._requests, lambda work: work())
         return self._backend.description
 
     def __iter__(self) -> Iterator[Finished]:
@@ -76,138 +69,76 @@ class ProcessRunner:
 
     def __exit__(self, *exception: object) -> None:
         self._selector.close()
-        for child in self._children:
-            child.channel.socket.close()
+        for link in self._links:
+            link.child.hang_up()
         if self._batcher:
             self._batcher.close()
         deadline = time.monotonic() + PATIENCE_SECONDS
-        for child in self._children:
-            child.drop_memory()
-        for child in self._children:
-            child.wait(max(0, deadline - time.monotonic()))
+        for link in self._links:
+            link.close(max(0, deadline - time.monotonic()))
+        self._links.clear()
 
-    def _greet(self, child: Child) -> None:
-        child.view = SharedView(child.memory)
-        share = self._budget.limit // self.jobs
-        child.channel.posted.append(("start", self._settings, self._shared, share))
+    def _greet(self, child: Child) -> Link:
+        link = Link(child, self._budget, self._requests.append, self._done)
+        link.channel.post.start(self._settings, self._shared, self._budget.limit // self.jobs)
         if self._backend:
-            child.channel.posted.append(("device", self._backend.name))
-        self._selector.register(child.channel.socket, selectors.EVENT_READ, child)
+            self._name_device(link, self._backend)
+        self._selector.register(child.socket, selectors.EVENT_READ, link)
+        return link
+
+    def _name_device(self, link: Link, backend: backends.Backend) -> None:
+        link.channel.post.use_device(backend.name)
+        if backend.name == "cuda" and self._settings.share == "file":
+            link.serve_surveys(backend)
 
     def _supply_and_flush(self) -> None:
         left = len(self._tasks) - self._given
         least = 3 if len(self._tasks) >= 8 * self.jobs else 1
         wanted = max(least, min(_MOST_GIVEN, left // (4 * self.jobs)))
-        for child in self._children:
-            if child.suspects is not None:
-                self._try_a_suspect(child)
-            if left and child.suspects is None and len(child.tasks) <= wanted * 3 // 4:
+        for link in self._links:
+            if link.suspects is not None and not link.tasks:
+                link.give(link.suspects[:1])
+                link.suspects = link.suspects[1:] if link.tasks else None
+            if left and link.suspects is None and len(link.tasks) <= wanted * 3 // 4:
                 last = min(len(self._tasks), self._turn + RESULTS_AHEAD)
-                numbers = range(self._given, min(self._given + wanted - len(child.tasks), last))
+                numbers = range(self._given, min(self._given + wanted - len(link.tasks), last))
                 self._given += len(numbers)
-                self._give(child, [(number, self._tasks[number]) for number in numbers])
-            channel = child.channel
+                link.give([(number, self._tasks[number]) for number in numbers])
+            channel = link.channel
             if channel.posted or channel.unsent:
                 channel.flush()
-                if child.is_sending != bool(channel.unsent):
-                    child.is_sending = not child.is_sending
-                    events = selectors.EVENT_READ | selectors.EVENT_WRITE * child.is_sending
-                    self._selector.modify(channel.socket, events, child)
+                if link.is_sending != bool(channel.unsent):
+                    link.is_sending = not link.is_sending
+                    events = selectors.EVENT_READ | selectors.EVENT_WRITE * link.is_sending
+                    self._selector.modify(channel.socket, events, link)
 
-    def _give(self, child: Child, tasks: list[tuple[int, Task]]) -> None:
-        if tasks:
-            child.tasks.update(tasks)
-            child.channel.posted.append(("tasks", tasks))
-
-    def _try_a_suspect(self, child: Child) -> None:
-        if child.tasks:
-            return
-        if child.suspects:
-            self._give(child, [child.suspects.pop(0)])
-        else:
-            child.suspects = None
-
-    def _listen(self, child: Child) -> None:
+    def _listen(self, link: Link) -> None:
         try:
-            messages = child.channel.receive()
+            link.channel.deliver(link)
         except EOFError:
-            self._replace(child)
-            return
-        for name, *arguments in messages:
-            getattr(self, f"_on_{name}")(child, *arguments)
+            self._replace(link)
+        if link.is_ready:
+            self._failed_starts = 0
 
-    def _replace(self, child: Child) -> None:
+    def _replace(self, link: Link) -> None:
         """A file that crashes a decoder, or draws the out-of-memory killer, fails alone."""
-        self._selector.unregister(child.channel.socket)
-        child.channel.socket.close()
-        status = child.wait(PATIENCE_SECONDS)
-        how = f"signal {-status}" if status < 0 else f"exit code {status}"
+        self._selector.unregister(link.child.socket)
+        link.child.hang_up()
         while self._batcher and self._batcher.is_busy:  # Its pages may still be on their way.
             self._batcher.advance()
-        child.drop_memory()
-        self._failed_starts += not child.is_ready
+        status = link.close(PATIENCE_SECONDS)
+        how = f"signal {-status}" if status < 0 else f"exit code {status}"
+        self._failed_starts += not link.is_ready
         if self._failed_starts > _STARTS_TRIED * self.jobs:
             raise GpusegError(f"worker processes cannot start ({how}); --jobs 1 needs none")
-        heir = self._children[self._children.index(child)] = Child()
-        self._greet(heir)
-        self._on_release(child)
-        heir.suspects = child.suspects
-        if not child.is_ready:  # It opened no file, so none is to blame.
-            self._give(heir, list(child.tasks.items()))
-            return
-        if child.suspects is None:
-            heir.suspects = sorted(child.tasks.items())
-            return
-        for number, task in child.tasks.items():
+        heir = self._links[self._links.index(link)] = self._greet(Child())
+        heir.suspects = link.suspects
+        if not link.is_ready:  # It opened no file, so none is to blame.
+            heir.give(list(link.tasks.items()))
+        elif link.suspects is None:
+            heir.suspects = sorted(link.tasks.items())
+        else:
             cause = f"its worker died twice ({how}): the file is damaged, or memory ran out"
-            self._done[number] = Finished([failed_file(task.input, cause, self._settings.options)])
-
-    def _on_ready(self, child: Child) -> None:
-        child.is_ready, self._failed_starts = True, 0
-
-    def _on_job(
-        self,
-        child: Child,
-        key: int,
-        places: list[Place],
-        reading: tuple[Any, Any, Any],
-        drawing: Drawing,
-        channel: int | None,
-    ) -> None:
-        assert self._batcher
-        pixels, mask, *roi = map(child.view.array, places)
-        plane = Plane(pixels, *reading[:2], roi[0] if roi else None)
-        if reading[2]:
-            codec, shape, dtype = reading[2]
-            plane.pixels = Encoded(codec, pixels, shape, np.dtype(dtype))
-        shared = None if channel is None else self._shared[channel]
-        job = page_job(plane, mask, drawing, self._settings.options, shared)
-        answer = functools.partial(_answer, child, key)
-        self._batcher.waiting.append(Request(job, child.view.buffer(places[1]), answer))
-
-    def _on_done(self, child: Child, number: int, finished: Finished) -> None:
-        del child.tasks[number]
-        self._done[number] = finished
-
-    def _on_forget(self, child: Child, start: int) -> None:
-        child.view.forget(start)
-
-    def _on_reserve(self, child: Child, size: int) -> None:
-        def grant() -> None:
-            child.reserved = size
-            child.channel.posted.append(("granted",))
-            if child not in self._children:
-                self._on_release(child)
-
-        self._budget.run_within(size, grant)
-
-    def _on_release(self, child: Child) -> None:
-        size, child.reserved = child.reserved, 0
-        self._budget.release(size)
-
-    def _on_fail(self, child: Child, error: BaseException) -> None:
-        raise error
-
-
-def _answer(child: Child, key: int, outcome: Any) -> None:
-    child.channel.posted.append(("outcome", key, outcome))
+            options = self._settings.options
+            for number, task in link.tasks.items():
+                self._done[number] = Finished([failed_file(task.input, cause, options)])

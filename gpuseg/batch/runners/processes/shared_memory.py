@@ -1,25 +1,57 @@
 """Buffers that a worker process fills, and from which the GPU's owner uploads without a copy."""
 
+import functools
+import inspect
 import mmap
+import pickle
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.batch.runners.buffers import Buffer, BufferPool
+from gpuseg.method.options import Options
+from gpuseg.method.planes import Drawing
 
-# An array's buffer (offset and size), and its own offset, shape, dtype and strides.
-Place = tuple[int, int, int, tuple[int, ...], str, tuple[int, ...]]
+_PLAIN = frozenset([type(None), bool, int, float, str])
+_pickled = functools.lru_cache(pickle.dumps)
+_argument_count = functools.cache(lambda kind: len(inspect.signature(kind).parameters))
+
+
+@functools.lru_cache
+def _unpickled(data: bytes) -> object:
+    """One object for equal values, so that jobs from all workers can share a launch."""
+    return pickle.loads(data)
+
+
+class _Call:
+    """Unpickles as what the function returns."""
+
+    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        return self._call
+
+
+class Loan(NamedTuple):
+    """A buffer that holds a copy of an array from outside the shared memory."""
+
+    buffer: Buffer
+    copy: np.ndarray
+    output: np.ndarray | None  # Where the copy goes back to, if the job writes it.
 
 
 class SharedPool(BufferPool):
     """The worker's side. `forget` tells the other side that a buffer's pages are gone."""
 
-    def __init__(self, memory: mmap.mmap, limit: int, forget: Callable[[int], None]) -> None:
+    def __init__(
+        self, memory: pickle.PickleBuffer, limit: int, forget: Callable[[int], None]
+    ) -> None:
         super().__init__(limit)
         self._memory, self._forget = memory, forget
-        self._bytes = np.frombuffer(memory, np.uint8)
-        self._address = self._bytes.ctypes.data
+        self._bytes = np.frombuffer(memory.raw(), np.uint8)
+        self.address = self._bytes.ctypes.data
         self._end = 0
         self._vacant: dict[int, list[int]] = {}
 
@@ -33,45 +65,39 @@ class SharedPool(BufferPool):
         return Buffer(self._bytes[offset : offset + size])
 
     def _drop(self, buffer: Buffer) -> None:
-        offset = buffer.address - self._address
+        offset, mapping = buffer.address - self.address, memoryview(self._memory).obj
+        assert isinstance(mapping, mmap.mmap)
         self._forget(offset)
-        self._memory.madvise(mmap.MADV_REMOVE, offset, buffer.size)
+        mapping.madvise(mmap.MADV_REMOVE, offset, buffer.size)
         self._vacant.setdefault(buffer.size, []).append(offset)
 
-    def place(self, array: np.ndarray, buffer: Buffer, borrowed: list[Buffer]) -> Place:
-        """Where the array is. One that is not in `buffer` is copied to another, then `borrowed`."""
-        address = array.__array_interface__["data"][0]
-        if not 0 <= address - buffer.address < buffer.size:
-            borrowed.append(buffer := self.take(array.nbytes))
-            array, source = buffer.allocate(array.shape, array.dtype), array
-            array[...], address = source, buffer.address
-        start, offset = buffer.address - self._address, address - self._address
-        return start, buffer.size, offset, array.shape, array.dtype.str, array.strides
+    def by_reference(self, value: Any, loans: list[Loan], is_output: bool = False) -> Any:
+        """A stand-in that the other side unpickles as `value`, with its arrays in shared memory.
 
-
-class SharedView:
-    """The other side, which page-locks the buffers that come round again."""
-
-    def __init__(self, memory: mmap.mmap) -> None:
-        self._bytes = np.frombuffer(memory, np.uint8)
-        self._buffers: dict[int, Buffer] = {}
-
-    def array(self, place: Place) -> np.ndarray:
-        _, _, offset, shape, dtype, strides = place
-        return np.ndarray(shape, dtype, self._bytes, offset, strides)
-
-    def buffer(self, place: Place) -> Any:
-        start, size = place[:2]
-        if buffer := self._buffers.get(start):
-            buffer.recycled = True
-        else:
-            buffer = self._buffers[start] = Buffer(self._bytes[start : start + size])
-        return buffer
-
-    def forget(self, start: int) -> None:
-        if buffer := self._buffers.pop(start, None):
-            buffer.unpin()
-
-    def close(self) -> None:
-        for start in list(self._buffers):
-            self.forget(start)
+        They may lie at any depth of lists, tuples and dataclasses.
+        """
+        kind: Any = type(value)
+        if kind in _PLAIN:
+            return value
+        if kind is Options or kind is Drawing:
+            return _Call(_unpickled, _pickled(value))
+        if isinstance(value, np.ndarray):
+            offset = value.__array_interface__["data"][0] - self.address
+            if not 0 <= offset < len(self._bytes):
+                buffer = self.take(value.nbytes)
+                array = buffer.allocate(value.shape, value.dtype)
+                array[...] = value
+                loans.append(Loan(buffer, array, value if is_output else None))
+                value, offset = array, buffer.address - self.address
+            dtype = value.dtype.str
+            return _Call(np.ndarray, value.shape, dtype, self._memory, offset, value.strides)
+        if names := getattr(kind, "__match_args__", None):  # A dataclass or a named tuple.
+            assert len(names) == _argument_count(kind), "fields must not be keyword-only"
+            parts = [
+                self.by_reference(getattr(value, name), loans, is_output or name == "outputs")
+                for name in names
+            ]
+            return _Call(kind, *parts)
+        if kind is list or kind is tuple:
+            return kind([self.by_reference(part, loans, is_output) for part in value])
+        return _Call(np.dtype, value.str) if isinstance(value, np.dtype) else value

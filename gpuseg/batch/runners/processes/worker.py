@@ -10,20 +10,21 @@ import socket
 import time
 from collections import deque
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any
 
 from gpuseg import backend as backends
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.file.steps import FileRun, Workshop
 from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS
-from gpuseg.batch.runners.buffers import Buffer, ByteBudget
-from gpuseg.batch.runners.device import Request, Work, attempt
+from gpuseg.batch.runners.buffers import ByteBudget, Work
+from gpuseg.batch.runners.device import Request, attempt
 from gpuseg.batch.runners.processes.channel import Channel
-from gpuseg.batch.runners.processes.shared_memory import SharedPool
+from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
+from gpuseg.batch.runners.processes.shared_memory import Loan, SharedPool
+from gpuseg.batch.runners.processes.surveys import SurveyLine
 from gpuseg.batch.settings import Finished, Settings, Task
-from gpuseg.batch.sharing import ByChannel
-from gpuseg.method.planes import Encoded
+from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, survey_on
+from gpuseg.method.options import Options, Pair
+from gpuseg.pipeline.stages import Outcome
 from gpuseg.system.machine import descriptor_room
 
 # Enough is opened to keep busy while the GPU works: a few large files, or many small ones.
@@ -33,36 +34,29 @@ _FLUSH_PIXELS = 1 << 20
 _PR_SET_PDEATHSIG = 1
 
 
-def main(connection: int, memory: int) -> None:
+def main(memory: int, messages: int, surveys: int) -> None:
     # A worker that is stuck on an input cannot see its socket close when the run is killed.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     logging.getLogger("gpuseg").setLevel(logging.ERROR)  # Many progress bars would garble a screen.
-    channel = Channel(socket.socket(fileno=connection))
-    worker = None
+    channel = Channel[ToParent, ToWorker](socket.socket(fileno=messages), mmap.mmap(memory, 0))
+    worker = Worker(channel, SurveyLine(socket.socket(fileno=surveys)))
     try:
-        while not (messages := channel.receive(wait=True)):
-            pass
-        worker = Worker(channel, mmap.mmap(memory, 0), *messages[0][1:])
-        channel.posted.append(("ready",))
-        channel.flush()
-        worker.serve(messages[1:])
+        worker.serve()
     except EOFError:
         pass
     except BaseException as error:
-        channel.posted.append(("fail", error))
+        channel.post.fail(error)
         channel.flush()
-    if worker:
-        worker.abandon()
+    worker.abandon()
     os._exit(0)
 
 
 class _Budget(ByteBudget):
     """A page beyond this worker's share waits for leave from the run, which sees all workers."""
 
-    def __init__(self, limit: int, later: Callable[[Work], None], channel: Channel) -> None:
+    def __init__(self, limit: int, later: Callable[[Work], None], parent: ToParent) -> None:
         super().__init__(limit, later)
-        self._channel = channel
-        self.granted_work: Any = None
+        self._parent = parent
 
     def run_within(self, size: int, work: Work) -> None:
         super().run_within(
@@ -71,65 +65,38 @@ class _Budget(ByteBudget):
 
     def _ask(self, size: int, work: Work) -> None:
         self.granted_work = work
-        self._channel.posted.append(("reserve", size))
+        self._parent.reserve(size)
 
     def release(self, size: int) -> None:
         if size > self.limit:
-            self._channel.posted.append(("release",))
+            self._parent.release()
         super().release(size)
 
 
 class Worker:
-    """To `FileRun` it is the engine. Each `_on_NAME` handles the message of that name."""
-
-    def __init__(
-        self,
-        channel: Channel,
-        memory: mmap.mmap,
-        settings: Settings,
-        shared: ByChannel,
-        budget: int,
-    ) -> None:
+    def __init__(self, channel: Channel[ToParent, ToWorker], surveys: SurveyLine) -> None:
         self.on_gpu = False
-        self._channel = channel
-        self._backend: Any = None
+        self._channel, self._parent, self._surveys = channel, channel.post, surveys
+        self._device = ""  # Until the run has opened it.
         self._tasks: deque[tuple[int, Task]] = deque()
         self._work: deque[Work] = deque()
         self._open: dict[int, FileRun] = {}
         self._most_open = descriptor_room(FILE_DESCRIPTORS, _MOST_OPEN)
         self._early: list[Request] = []
-        self._sent: dict[int, tuple[Request, list[Buffer]]] = {}
+        self._sent: dict[int, tuple[Request, list[Loan]]] = {}
         self._unflushed_pixels = 0
-        self._channel_of = {id(each.options): number for number, each in shared.items()}
-        self._budget = _Budget(budget, self._work.append, channel)
-        self._buffers = SharedPool(
-            memory, budget // 2, lambda at: channel.posted.append(("forget", at))
-        )
-        self._shop = Workshop(
-            settings,
-            PlaneReader(settings),
-            self,
-            self._budget,
-            self._buffers,
-            self._work.append,
-            1,
-            shared,
-            False,
-        )
 
-    def serve(self, messages: list[Any]) -> None:
-        flushed = time.monotonic()
+    def serve(self) -> None:
+        channel, flushed = self._channel, time.monotonic()
         while True:
-            for name, *arguments in messages:
-                getattr(self, f"_on_{name}")(*arguments)
             busy = self._step()
             now = time.monotonic()
-            due = len(self._channel.posted) >= _FLUSH_MESSAGES or now - flushed > _FLUSH_SECONDS
+            due = len(channel.posted) >= _FLUSH_MESSAGES or now - flushed > _FLUSH_SECONDS
             if due or not busy or self._unflushed_pixels >= _FLUSH_PIXELS:
-                self._channel.flush()
+                channel.flush()
                 flushed, self._unflushed_pixels = now, 0
-            # Even amid a long stack, look now and then whether the run has ended.
-            messages = [] if self._work and not due else self._channel.receive(wait=not busy)
+            if due or not self._work:  # Even amid a long stack, see whether the run has ended.
+                channel.deliver(self, wait=not busy)
 
     def abandon(self) -> None:
         for run in self._open.values():
@@ -140,8 +107,10 @@ class Worker:
         if self._work:
             self._work.popleft()()
             return True
+        if not self._tasks or self._budget.is_waiting:
+            return False
         most = self._most_open if self._budget.used < _BYTES_AHEAD else _LEAST_OPEN
-        if not self._tasks or len(self._open) >= most or self._budget.is_waiting:
+        if len(self._open) >= most:
             return False
         number, task = self._tasks.popleft()
         self._open[number] = run = FileRun(task, self._shop, number, self._file_done)
@@ -150,55 +119,67 @@ class Worker:
 
     def _file_done(self, number: int, finished: Finished) -> None:
         del self._open[number]
-        self._channel.posted.append(("done", number, finished))
+        self._parent.done(number, finished)
 
-    def backend(self) -> Any:
-        # Only the CPU surveys a stack here, and that is known from the start.
-        return self._backend or backends.choose("cpu", 1)
+    # The `Engine` of each `FileRun`.
+
+    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed:
+        self._channel.flush()
+        while not self._device:
+            self._channel.deliver(self, wait=True)
+        if self.on_gpu:
+            return self._surveys.ask(read, options, value_range)
+        return survey_on(backends.choose("cpu", 1), read, options, value_range)
 
     def submit(self, request: Request) -> None:
-        job = request.job
-        if self._backend is None:
+        if not self._device:
             self._early.append(request)
         elif not self.on_gpu:
-            request.done(attempt(self._backend.acquire(), job))
+            request.done(attempt(backends.choose("cpu", 1).acquire(), request.job))
         else:
-            plane, borrowed = job.planes[0], list[Buffer]()
-            encoded = plane.pixels if isinstance(plane.pixels, Encoded) else None
-            arrays = encoded.data if encoded else plane.pixels, job.outputs[0], plane.roi
+            loans: list[Loan] = []
             try:
-                places = [
-                    self._buffers.place(a, request.buffer, borrowed)
-                    for a in arrays
-                    if a is not None
-                ]
+                job = self._buffers.by_reference(request.job, loans)
             except MemoryError as error:
                 request.done(error)
                 return
-            self._sent[id(request)] = request, borrowed
-            self._unflushed_pixels += plane.area
-            reading = (
-                plane.channel,
-                plane.alpha,
-                encoded and (encoded.codec, encoded.shape, encoded.dtype.str),
-            )
-            shared = self._channel_of.get(id(job.options))
-            self._channel.posted.append(("job", id(request), places, reading, job.drawing, shared))
+            self._sent[id(request)] = request, loans
+            self._unflushed_pixels += request.job.area
+            start = request.buffer.address - self._buffers.address
+            self._parent.compute(id(request), job, start, request.buffer.size)
 
-    def _on_device(self, name: str) -> None:
-        self.on_gpu = name == "cuda"
-        self._backend = SimpleNamespace(name=name) if self.on_gpu else backends.choose("cpu", 1)
+    # The messages of `ToWorker`.
+
+    def start(self, settings: Settings, shared: ByChannel, budget: int) -> None:
+        self._budget = _Budget(budget, self._work.append, self._parent)
+        self._buffers = SharedPool(self._channel.memory, budget // 2, self._parent.forget)
+        self._shop = Workshop(
+            settings=settings,
+            reader=PlaneReader(settings),
+            engine=self,
+            budget=self._budget,
+            buffers=self._buffers,
+            later=self._work.append,
+            shared=shared,
+        )
+        self._parent.ready()
+        self._channel.flush()
+
+    def use_device(self, name: str) -> None:
+        self._device, self.on_gpu = name, name == "cuda"
         self._work.extend(functools.partial(self.submit, request) for request in self._early)
         self._early.clear()
 
-    def _on_tasks(self, tasks: list[tuple[int, Task]]) -> None:
+    def take(self, tasks: list[tuple[int, Task]]) -> None:
         self._tasks.extend(tasks)
 
-    def _on_outcome(self, key: int, outcome: Any) -> None:
-        request, borrowed = self._sent.pop(key)
-        for buffer in borrowed:
-            self._buffers.give_back(buffer)
+    def computed(self, key: int, outcome: Outcome | Exception) -> None:
+        request, loans = self._sent.pop(key)
+        for loan in loans:
+            if loan.output is not None:
+                loan.output[...] = loan.copy
+            self._buffers.give_back(loan.buffer)
         self._work.append(functools.partial(request.done, outcome))
 
-    def _on_granted(self) -> None:
+    def granted(self) -> None:
         self._work.append(self._budget.granted_work)

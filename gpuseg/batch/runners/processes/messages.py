@@ -1,0 +1,39 @@
+"""What a run and its worker processes tell each other: one method for each message."""
+
+from typing import Protocol
+
+from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.sharing import ByChannel
+from gpuseg.pipeline.stages import Job, Outcome
+
+
+class ToWorker(Protocol):
+    def start(self, settings: Settings, shared: ByChannel, budget: int) -> None: ...
+
+    def use_device(self, name: str) -> None: ...
+
+    def take(self, tasks: list[tuple[int, Task]]) -> None: ...
+
+    def computed(self, key: int, outcome: Outcome | Exception) -> None: ...
+
+    def granted(self) -> None:
+        """Answers `reserve`."""
+
+
+class ToParent(Protocol):
+    def ready(self) -> None: ...
+
+    def compute(self, key: int, job: Job, start: int, size: int) -> None:
+        """`start` and `size` place the job's buffer in the shared memory."""
+
+    def forget(self, start: int) -> None:
+        """That buffer's pages are gone."""
+
+    def reserve(self, size: int) -> None:
+        """Asks for more bytes than one worker's share, until `release`."""
+
+    def release(self) -> None: ...
+
+    def done(self, number: int, finished: Finished) -> None: ...
+
+    def fail(self, error: BaseException) -> None: ...
