@@ -8,10 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuseg.errors import DeviceError
-from gpuseg.method.options import Options, Pair, parse_device
+from gpuseg.method.options import Options, parse_device
 from gpuseg.method.planes import Drawing, Tile
 from gpuseg.method.recipes import Recipe, Statistics
 from gpuseg.method.results import Solution, Trace
+from gpuseg.method.values import Pair
 
 
 class Workspace(Protocol):

@@ -1,6 +1,7 @@
 """`gpuseg.segment()`."""
 
 import functools
+import operator
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -11,13 +12,12 @@ from gpuseg import backend as backends
 from gpuseg.api.arrays import as_array, entries, split_planes
 from gpuseg.cuda import driver
 from gpuseg.errors import InputError, UsageError
-from gpuseg.method.options import Options, parse_device
+from gpuseg.method.options import DECLARED, Options, parse_device
 from gpuseg.method.planes import DeviceArray, Drawing
 from gpuseg.method.results import Result
 from gpuseg.pipeline import stages
 
-# Checking the options is a tenth of a call's time in Python, and most calls repeat the last one's.
-_cached_options = functools.lru_cache(maxsize=16, typed=True)(Options)
+_option_values = operator.itemgetter(*DECLARED)
 
 
 def segment(
@@ -68,33 +68,7 @@ def segment(
     ([[0, 0, 1, 1]], (0.5, 0.5))
     """
     started = time.perf_counter()
-    options = _options(
-        window=window,
-        criterion=criterion,
-        search=search,
-        classes=classes,
-        seed=seed,
-        particles=particles,
-        steps=steps,
-        topology=topology,
-        polish=polish,
-        verify=verify,
-        channel=channel,
-        ignore=ignore,
-        object=object,
-        invert=invert,
-        threshold=threshold,
-        range=range,
-        preset=preset,
-        flatten=flatten,
-        sharpen=sharpen,
-        denoise=denoise,
-        clip=clip,
-        local_contrast=local_contrast,
-        gamma=gamma,
-        min_size=min_size,
-        min_edge=min_edge,
-    )
+    options = _options(*_option_values(locals()))
     image = as_array(array)
     planes, shape = split_planes(image, channel_axis, roi, options)
     labels: Any
@@ -118,11 +92,17 @@ def segment(
     return Result(**vars(summary), labels=labels, device=backend.name, timings=timings)
 
 
-def _options(**keywords: Any) -> Options:
+# Checking the options is a tenth of a call's time in Python, and most calls repeat the last one's.
+@functools.lru_cache(maxsize=16, typed=True)
+def _cached_options(*values: Any) -> Options:
+    return Options(**dict(zip(DECLARED, values, strict=True)))
+
+
+def _options(*values: Any) -> Options:
     try:
-        return _cached_options(**keywords)
+        return _cached_options(*values)
     except TypeError:  # A list or an array cannot be a key.
-        return Options(**keywords)
+        return _cached_options.__wrapped__(*values)
 
 
 def _device_holding(image: DeviceArray, device: str) -> str:

@@ -106,6 +106,9 @@ class NumberOrWord(click.ParamType):
     def __init__(self, number: Any, *words: str) -> None:
         self._number, self._words = click.types.convert_type(number), words
 
+    def shell_complete(self, context: Any, parameter: Any, start: str) -> Any:
+        return click.Choice(self._words).shell_complete(context, parameter, start)
+
     def convert(self, value: Any, parameter: Any, context: Any) -> Any:
         if value in self._words:
             return value

@@ -9,19 +9,16 @@ import click
 
 from gpuseg.batch.settings import RENDERINGS, SHARES, STDIO, Settings, Task
 from gpuseg.cli.common import (
-    NumberOrWord,
-    NumberPair,
     SectionedCommand,
     completing,
     device_option,
     section,
     set_verbosity,
 )
+from gpuseg.cli.keywords import flags_of
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import OUTPUT_FORMATS, TIFF_COMPRESSIONS, output_format
-from gpuseg.method.options import CRITERIA, OBJECTS, SEARCHES, Options, parse_device
-from gpuseg.method.presets import PRESETS
-from gpuseg.optimisation.registry import TOPOLOGIES
+from gpuseg.method.options import Options, parse_device
 from gpuseg.system.special import is_special
 
 _EXAMPLES = """\b
@@ -44,10 +41,6 @@ pictures = section("Pictures")
 batch = section("Many files")
 
 
-def _channel(context: Any, parameter: Any, value: str | None) -> int | str | None:
-    return int(value) if value and value.isascii() and value.isdigit() else value
-
-
 def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] | None:
     if value is None:
         return None
@@ -66,59 +59,19 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @common("-o", "--output", type=click.Path(readable=False), metavar="OUT",
         help="A file, a folder, or - for standard output. Default: beside the input.")
 @common("-r", "--recursive", is_flag=True, help="Include subfolders.")
-@common("--preset", type=click.Choice(list(PRESETS)),
-        help="Dark ink on paper, or bright cells: level the background first, and clean up after.")
-@common("--classes", type=int, default=Options.classes, show_default=True, metavar="K",
-        help="How many classes, from 2 to 16.")
-@common("--invert", is_flag=True, help="Swap black and white.")
+@flags_of("common", common)
 @common("--report", type=click.Path(readable=False), metavar="FILE",
         help="A record for each page: .json, .jsonl, .csv, .html, or - for standard output.")
 @device_option(common)
 @common("-q", "--quiet", is_flag=True, help="Print errors only.")
 @common("-v", "--verbose", is_flag=True, help="Print every result, and tracebacks.")
-@pixels("--channel", callback=_channel, metavar="N|red|green|blue",
-        shell_complete=completing("red", "green", "blue"),
-        help="One colour, or one channel of a stack, from 0.")
+@flags_of("pixels", pixels)
 @pixels("--roi", type=click.Path(), metavar="MASK", help="Leave out pixels where MASK is black.")
-@pixels("--ignore", type=float, metavar="VALUE", help="Leave out pixels of this value.")
-@pixels("--range", type=NumberPair(), metavar="LO,HI",
-        help="The values to cut into 256 levels. Default: measured, or 8-bit values as they are.")
 @pixels("--share", type=click.Choice(SHARES), default="page", show_default=True,
         help="Find one range and threshold for each page, for each file (as a stack or volume "
         "needs), or for all inputs.")
-@prepare("--flatten", type=NumberOrWord(int, "auto"), is_flag=False, flag_value="auto",
-         metavar="RADIUS|auto", help="Level the background: by division for dark objects, by "
-         "subtraction for bright ones. Objects must be narrower than twice RADIUS. 0: off.")
-@prepare("--sharpen", type=float, metavar="AMOUNT", help="Lift thin lines and trim glow: 0 to 4.")
-@prepare("--denoise/--no-denoise", default=None, help="Blur a noisy image; do not sharpen it.")
-@prepare("--clip", type=NumberOrWord(NumberPair(), "auto", "off"), metavar="LO,HI|auto|off",
-         help="Stretch between two percentiles, or from the background to a typical object.")
-@prepare("--local-contrast/--no-local-contrast", default=None,
-         help="Stretch strong objects to their own peaks.")
-@prepare("--gamma", type=float, metavar="G", help="Raise levels to this power; below 1 brightens.")
-@prepare("--min-size", type=NumberOrWord(int, "auto"), metavar="PIXELS|auto",
-         help="Drop smaller objects.")
-@prepare("--min-edge", type=int, metavar="PERCENT",
-         help="Drop objects whose outline is nowhere this sharp, against the average outline: 0 to "
-         "95. Lower it if letters go missing.")
-@method("--window", type=int, default=Options.window, show_default=True, metavar="K",
-        help="Side of the mean's window: odd, 1 to 31. 1 gives ordinary Otsu.")
-@method("--criterion", type=click.Choice(CRITERIA), default=Options.criterion, show_default=True,
-        help="trace is the textbook score; mean suits very heavy noise.")
-@method("--search", type=click.Choice(SEARCHES), default=Options.search, show_default=True,
-        metavar="NAME", help=f"{', '.join(SEARCHES)}. All but exact are optimisers.")
-@method("--seed", type=int, default=Options.seed, show_default=True, metavar="N",
-        help="Of the search's random numbers.")
-@method("--particles", "--population", type=int, metavar="N",
-        help="The size of the swarm or population, up to 1024. Default: by search and classes.")
-@method("--steps", type=int, metavar="N", help="Its generations. Default: by search and classes.")
-@method("--topology", type=click.Choice(TOPOLOGIES), default=Options.topology, show_default=True,
-        metavar="NAME", help=f"Whom a particle follows: {', '.join(TOPOLOGIES)}.")
-@method("--polish/--no-polish", default=True, help="End with a local search. Default: on.")
-@method("--verify", is_flag=True,
-        help="Also run the exact search, and report the gap. The search's time then includes it.")
-@method("--threshold", type=NumberPair(), multiple=True, metavar="S,T",
-        help="Skip the search: grey and mean, in the input's units. Repeat for more classes.")
+@flags_of("prepare", prepare)
+@flags_of("method", method)
 @output("--format", metavar="|".join(OUTPUT_FORMATS),
         shell_complete=completing(*OUTPUT_FORMATS),
         help="Default: png, or tif for several pages.")
@@ -127,8 +80,7 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @output("--bits", type=click.Choice([1, 8]), help="Bits per pixel of a two-class mask. Default: 1.")
 @output("--compression", type=click.Choice(TIFF_COMPRESSIONS),
         help="For TIFF. Default: deflate.")
-@output("--object", type=click.Choice(OBJECTS),
-        help="Which side is the object; left-out pixels are drawn as the other. Default: bright.")
+@flags_of("output", output)
 @output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
 @pictures("--overlay", is_flag=True,
           help="Draw each mask's outline on its input, as MASK_overlay.png beside the mask.")

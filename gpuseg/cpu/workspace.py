@@ -17,10 +17,11 @@ from gpuseg.cpu.pixels.window import window_means
 from gpuseg.cpu.prepare.preparer import CpuPreparer
 from gpuseg.cpu.search.solution import conclude
 from gpuseg.images.encoded import decoded
-from gpuseg.method.options import MAX_CLASSES, Options, Pair
+from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import OWN_LEVELS, Drawing, Encoded, Tile
 from gpuseg.method.recipes import Recipe, Statistics
 from gpuseg.method.results import STAGES, Solution, Trace
+from gpuseg.method.values import Pair
 
 # Levels, validity and means are kept between the passes up to this size, and else made again.
 BUDGET = 192 << 20

@@ -16,10 +16,11 @@ from gpuseg.cuda.pixels.window import CHUNK, LevelTile
 from gpuseg.cuda.prepare.preparer import CudaPreparer
 from gpuseg.cuda.search import heuristic, solution
 from gpuseg.cuda.slots import SOLUTION_BYTES, Slots
-from gpuseg.method.options import Options, Pair
+from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Tile, threshold_range
 from gpuseg.method.recipes import Recipe, Statistics
 from gpuseg.method.results import STAGES, Solution, Trace
+from gpuseg.method.values import Pair
 
 
 class CudaWorkspace:

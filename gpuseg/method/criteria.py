@@ -25,4 +25,6 @@ def spread(criterion: str, a: Any, b: Any) -> Any:
         return abs(a * b) + a * a * 0.0625
     if criterion == "trace":
         return a * a + b * b
-    return b * b
+    if criterion == "mean":
+        return b * b
+    raise ValueError(f"the criterion {criterion!r} has no formula")

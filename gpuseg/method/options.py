@@ -3,13 +3,12 @@
 import functools
 import itertools
 import math
-import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
 
 from gpuseg.errors import UsageError
-from gpuseg.method.presets import PLAIN, PRESETS
+from gpuseg.method.presets import PRESETS
+from gpuseg.method.values import Choice, Kind, Pair, Pairs, Real, Switch, TwoNumbers, Whole
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES, Plan
 
 SEARCHES = (*OPTIMISERS, "exact")
@@ -23,73 +22,94 @@ MAX_STEPS = 100_000
 MAX_FLATTEN = 16_384
 MAX_EDGE = 95  # Nearer to the mean, every object of a clean image could be dropped.
 
-Pair = tuple[float, float]
+
+class Declared(NamedTuple):
+    """How an option is checked, and how the command line shows it."""
+
+    kind: Kind
+    section: str
+    plain: Any  # For an option that presets set: its value where none does.
+    flag: dict[str, Any]  # Keywords for `click.option`, and any `alias`.
 
 
-@dataclass(frozen=True)
+def _option(section: str, kind: Kind, default: Any = None, plain: Any = None, **flag: Any) -> Any:
+    return field(default=default, metadata={"declared": Declared(kind, section, plain, flag)})
+
+
+@dataclass(frozen=True, kw_only=True)
 class Options:
-    """Each field is the command-line option and the `segment()` keyword of the same name."""
+    """Each `_option` is the flag and the `segment()` keyword of the same name."""
 
-    window: int = 3
-    criterion: str = "robust"
-    search: str = "pso"
-    classes: int = 2
-    seed: int = 0
-    particles: int | None = None  # None, as for steps: chosen for the search and the classes.
-    steps: int | None = None
-    topology: str = TOPOLOGIES[0]
-    polish: bool = True
-    verify: bool = False
-    threshold: tuple[Pair, ...] | None = None
-    range: Pair | None = None
-    channel: int | str | None = None
-    ignore: float | None = None
-    object: str | None = None
-    invert: bool = False
-    preset: str | None = None
-    # Each of these is None until it is taken from the preset, or else from `PLAIN`.
-    flatten: Any = None  # A radius in pixels, 0 for none, or "auto".
-    sharpen: Any = None
-    denoise: Any = None
-    clip: Any = None  # Two percentiles, "auto" or "off".
-    local_contrast: Any = None
-    gamma: Any = None
-    min_size: Any = None  # Pixels, or "auto".
-    min_edge: Any = None
-    trace: bool = False  # Not a keyword: keeps the optimiser's progress for `Workspace.trace`.
+    # fmt: off
+    preset: str | None = _option("common", Choice(tuple(PRESETS)),
+        help="Dark ink on paper, or bright cells: level the background first, and clean up after.")
+    classes: int = _option("common", Whole(2, MAX_CLASSES), 2, metavar="K",
+        help="How many classes, from 2 to 16.")
+    invert: bool = _option("common", Switch(), False, help="Swap black and white.")
+
+    channel: int | str | None = _option("pixels", Whole(0, 2**16, CHANNEL_NAMES),
+        metavar="N|red|green|blue", help="One colour, or one channel of a stack, from 0.")
+    ignore: float | None = _option("pixels", Real(), metavar="VALUE",
+        help="Leave out pixels of this value.")
+    range: Pair | None = _option("pixels", TwoNumbers(), metavar="LO,HI",
+        help="The values to cut into 256 levels. Default: measured, or 8-bit values as they are.")
+
+    flatten: int | str = _option("prepare", Whole(0, MAX_FLATTEN, ("auto",)), plain=0,
+        is_flag=False, flag_value="auto", metavar="RADIUS|auto",
+        help="Level the background: by division for dark objects, by subtraction for bright ones. "
+        "Objects must be narrower than twice RADIUS. 0: off.")
+    sharpen: float = _option("prepare", Real((0, 4)), plain=0.0, metavar="AMOUNT",
+        help="Lift thin lines and trim glow: 0 to 4.")
+    denoise: bool = _option("prepare", Switch(), plain=False,
+        help="Blur a noisy image; do not sharpen it.")
+    clip: Pair | str = _option("prepare", TwoNumbers(("auto", "off")), plain="off",
+        metavar="LO,HI|auto|off",
+        help="Stretch between two percentiles, or from the background to a typical object.")
+    local_contrast: bool = _option("prepare", Switch(), plain=False,
+        help="Stretch strong objects to their own peaks.")
+    gamma: float = _option("prepare", Real((0.1, 10)), plain=1.0, metavar="G",
+        help="Raise levels to this power; below 1 brightens.")
+    min_size: Any = _option("prepare", Whole(0, 2**31 - 1, ("auto",)), plain=0,
+        metavar="PIXELS|auto", help="Drop smaller objects.")
+    min_edge: int = _option("prepare", Whole(0, MAX_EDGE), plain=0, metavar="PERCENT",
+        help="Drop objects whose outline is nowhere this sharp, against the average outline: 0 to "
+        "95. Lower it if letters go missing.")
+
+    window: int = _option("method", Whole(1, MAX_WINDOW), 3, metavar="K",
+        help="Side of the mean's window: odd, 1 to 31. 1 gives ordinary Otsu.")
+    criterion: str = _option("method", Choice(CRITERIA), "robust",
+        help="trace is the textbook score; mean suits very heavy noise.")
+    search: str = _option("method", Choice(SEARCHES), "pso", metavar="NAME",
+        help=f"{', '.join(SEARCHES)}. All but exact are optimisers.")
+    seed: int = _option("method", Whole(0, 2**64 - 1), 0, metavar="N",
+        help="Of the search's random numbers.")
+    particles: int | None = _option("method", Whole(1, MAX_PARTICLES), alias="--population",
+        metavar="N",
+        help="The size of the swarm or population, up to 1024. Default: by search and classes.")
+    steps: int | None = _option("method", Whole(0, MAX_STEPS), metavar="N",
+        help="Its generations. Default: by search and classes.")
+    topology: str = _option("method", Choice(TOPOLOGIES), TOPOLOGIES[0], metavar="NAME",
+        help=f"Whom a particle follows: {', '.join(TOPOLOGIES)}.")
+    polish: bool = _option("method", Switch(), True, help="End with a local search. Default: on.")
+    verify: bool = _option("method", Switch(), False,
+        help="Also run the exact search, and report the gap. The search's time then includes it.")
+    threshold: tuple[Pair, ...] | None = _option("method", Pairs(), metavar="S,T",
+        help="Skip the search: grey and mean, in the input's units. Repeat for more classes.")
+
+    object: str | None = _option("output", Choice(OBJECTS),
+        help="Which side is the object; left-out pixels are drawn as the other. Default: bright.")
+
+    # fmt: on
+    trace: bool = False  # Keeps the optimiser's progress for `Workspace.details`.
 
     def __post_init__(self) -> None:
-        self._check_whole("window", 1, MAX_WINDOW)
-        if self.window % 2 == 0:
-            raise UsageError(f"window must be odd, not {self.window}")
-        self._check_whole("classes", 2, MAX_CLASSES)
-        self._check_whole("seed", 0, 2**64 - 1)
-        _check_choice("criterion", self.criterion, CRITERIA)
-        _check_choice("search", self.search, SEARCHES)
-        if self.topology != Options.topology:
-            _check_choice("topology", self.topology, TOPOLOGIES)
-            _check_topology(self.search, self.topology)
-        if self.particles is not None:
-            self._check_whole("particles", 1, MAX_PARTICLES)
-        if self.steps is not None:
-            self._check_whole("steps", 0, MAX_STEPS)
-        if self.object is not None:
-            _check_choice("object", self.object, OBJECTS)
-        if isinstance(self.channel, str):
-            _check_choice("channel", self.channel, CHANNEL_NAMES)
-        elif self.channel is not None:
-            self._check_whole("channel", 0, 2**16)
-        if self.ignore is not None:
-            self._set("ignore", _number("ignore", self.ignore))
-        if self.range is not None:
-            low, high = _pair("range", self.range)
-            if not 0 < high - low < math.inf:
-                raise UsageError(f"range must run from low to high, not from {low:g} to {high:g}")
-            self._set("range", (low, high))
-        if self.threshold is not None:
-            self._set("threshold", _threshold_pairs(self.threshold, self.classes))
         self._apply_preset()
-        self._check_preparation()
+        for name, declared in DECLARED.items():
+            if (value := getattr(self, name)) is not None or getattr(Options, name) is not None:
+                self._set(name, declared.kind.check(name, value))
+        self._set("sharpen", self.sharpen_quarters / 4)
+        self._check_search()
+        self._check_levels()
 
     @functools.cached_property
     def prepares(self) -> bool:
@@ -116,40 +136,48 @@ class Options:
     @property
     def preparation(self) -> dict[str, Any]:
         """As a report gives it, with room for what is measured."""
-        given = {name: getattr(self, name) for name in PLAIN}
+        given = {name: getattr(self, name) for name in _PLAIN}
         if isinstance(self.clip, tuple):
             given["clip"] = "{:g},{:g}".format(*self.clip)
-        measured = dict.fromkeys(
-            ["object_size", "flatten_radius", "blur_radius", "min_size_pixels"]
-        )
-        return {"object": self.object or OBJECTS[0], **given, **measured}
+        measured = "object_size", "flatten_radius", "blur_radius", "min_size_pixels"
+        return {"object": self.object or OBJECTS[0], **given, **dict.fromkeys(measured)}
 
     def _apply_preset(self) -> None:
+        preset = {}
         if self.preset is not None:
-            _check_choice("preset", self.preset, tuple(PRESETS))
+            preset = PRESETS[Choice(tuple(PRESETS)).check("preset", self.preset)]
         if self.flatten is True:
             self._set("flatten", "auto")
         if self.flatten == 0 and self.local_contrast is None:
             self._set("local_contrast", False)
-        for name, value in (PRESETS[self.preset] if self.preset else PLAIN).items():
+        for name, value in (_PLAIN | preset).items():
             if getattr(self, name) is None:
                 self._set(name, value)
 
-    def _check_preparation(self) -> None:
-        if self.flatten != "auto":
-            self._check_whole("flatten", 0, MAX_FLATTEN)
-        if self.min_size != "auto":
-            self._check_whole("min_size", 0, 2**31 - 1)
-        self._check_whole("min_edge", 0, MAX_EDGE)
-        for name, lowest, highest in ("sharpen", 0, 4), ("gamma", 0.1, 10):
-            self._set(name, value := _number(name, getattr(self, name)))
-            if not lowest <= value <= highest:
-                raise UsageError(f"{name} must be from {lowest} to {highest}, not {value:g}")
-        self._set("sharpen", self.sharpen_quarters / 4)
-        if not (isinstance(self.clip, str) and self.clip in ("auto", "off")):
-            self._set("clip", _pair("clip", self.clip))
-            if not 0 <= self.clip[0] < self.clip[1] <= 100:
-                raise UsageError("clip takes a lower and a higher percentile, from 0 to 100")
+    def _check_search(self) -> None:
+        if self.window % 2 == 0:
+            raise UsageError(f"window must be odd, not {self.window}")
+        if (topology := self.topology) != Options.topology:
+            if self.search == "exact":
+                raise UsageError(f"topology cannot be {topology!r}: the exact search has no swarm")
+            Plan(OPTIMISERS[self.search], 1, 0, topology=topology)
+        if self.threshold is None:
+            return
+        if (count := len(self.threshold)) != self.classes - 1:
+            wanted = f"{self.classes - 1} threshold pair{'s' * (self.classes > 2)}"
+            raise UsageError(f"{self.classes} classes take {wanted}, not {count}")
+        for (s, t), (next_s, next_t) in itertools.pairwise(self.threshold):
+            if next_s < s or next_t < t:
+                raise UsageError(
+                    f"thresholds must not decrease, but {next_s:g},{next_t:g} follows {s:g},{t:g}"
+                )
+
+    def _check_levels(self) -> None:
+        low, high = self.range or (0, 1)
+        if not 0 < high - low < math.inf:
+            raise UsageError(f"range must run from low to high, not from {low:g} to {high:g}")
+        if isinstance(self.clip, tuple) and not 0 <= self.clip[0] < self.clip[1] <= 100:
+            raise UsageError("clip takes a lower and a higher percentile, from 0 to 100")
         if self.local_contrast and not self.flatten:
             raise UsageError("local_contrast needs flatten")
         if (self.min_edge or self.min_size == "auto") and not self.prepares:
@@ -158,58 +186,11 @@ class Options:
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
-    def _check_whole(self, name: str, lowest: int, highest: int) -> None:
-        value = getattr(self, name)
-        if type(value) is not int:
-            try:
-                value = operator.index(value)
-            except TypeError:
-                raise UsageError(f"{name} must be a whole number, not {value!r}") from None
-            self._set(name, value)
-        if not lowest <= value <= highest:
-            raise UsageError(f"{name} must be from {lowest} to {highest}, not {value}")
 
-
-def _check_topology(search: str, topology: str) -> None:
-    if search not in OPTIMISERS:
-        raise UsageError(f"topology cannot be {topology!r}: the {search} search has no swarm")
-    Plan(OPTIMISERS[search], 1, 0, topology=topology)
-
-
-def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise UsageError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-
-
-def _number(name: str, value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        raise UsageError(f"{name} takes numbers, not {value!r}") from None
-
-
-def _pair(name: str, value: Any) -> Pair:
-    if isinstance(value, str) or not hasattr(value, "__len__") or len(value) != 2:
-        raise UsageError(f"{name} must be a pair of numbers, not {value!r}")
-    first, second = _number(name, value[0]), _number(name, value[1])
-    if not (math.isfinite(first) and math.isfinite(second)):
-        raise UsageError(f"{name} must be finite, not {first:g},{second:g}")
-    return first, second
-
-
-def _threshold_pairs(value: Any, classes: int) -> tuple[Pair, ...]:
-    """Accept one pair, or a sequence of them such as an earlier result's `thresholds`."""
-    nested = hasattr(value, "__len__") and all(hasattr(item, "__len__") for item in value)
-    pairs = tuple(_pair("threshold", item) for item in (value if nested else [value]))
-    if len(pairs) != classes - 1:
-        wanted = "1 threshold pair" if classes == 2 else f"{classes - 1} threshold pairs"
-        raise UsageError(f"{classes} classes take {wanted}, not {len(pairs)}")
-    for (s, t), (next_s, next_t) in itertools.pairwise(pairs):
-        if next_s < s or next_t < t:
-            raise UsageError(
-                f"thresholds must not decrease, but {next_s:g},{next_t:g} follows {s:g},{t:g}"
-            )
-    return pairs
+DECLARED: dict[str, Declared] = {
+    each.name: each.metadata["declared"] for each in fields(Options) if each.metadata
+}
+_PLAIN = {name: each.plain for name, each in DECLARED.items() if each.plain is not None}
 
 
 def parse_device(device: str) -> tuple[str, int]:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.method.options import CHANNEL_NAMES, Options, Pair
+from gpuseg.method.options import CHANNEL_NAMES, Options
+from gpuseg.method.values import Pair
 
 LEFT_OUT = 255
 # Over this range the edge above level i is i itself, so 8-bit values are their own levels.

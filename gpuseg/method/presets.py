@@ -2,20 +2,7 @@
 
 from typing import Any
 
-# What the options of preparation and clean-up are when neither the user nor a preset sets them.
-PLAIN: dict[str, Any] = {
-    "flatten": 0,
-    "sharpen": 0.0,
-    "denoise": False,
-    "clip": "off",
-    "local_contrast": False,
-    "gamma": 1.0,
-    "min_size": 0,
-    "min_edge": 0,
-}
-
 _ADAPTIVE = {
-    **PLAIN,
     "flatten": "auto",
     "sharpen": 1.0,
     "denoise": True,

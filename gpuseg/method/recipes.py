@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.method.options import Options, Pair
+from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS
+from gpuseg.method.values import Pair
 
 # As in kernels/prepare/sheet.cuh.
 FULL = 65535

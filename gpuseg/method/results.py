@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gpuseg.method.criteria import TIE, centred, spread
-from gpuseg.method.options import Options, Pair
+from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS, edge
+from gpuseg.method.values import Pair
 
 STAGES = ("upload", "prepare", "histogram", "search", "label", "download")
 

@@ -10,10 +10,11 @@ from gpuseg.backend import Workspace
 from gpuseg.errors import DeviceMemoryError, InputError
 from gpuseg.images.encoded import decoded
 from gpuseg.method import recipes
-from gpuseg.method.options import Options, Pair
+from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Plane, Tile, edge, known_range, white
 from gpuseg.method.recipes import Recipe
 from gpuseg.method.results import Details, Solution, Summary, summarise
+from gpuseg.method.values import Pair
 from gpuseg.pipeline import tiling
 from gpuseg.pipeline.strips import Streamer
 

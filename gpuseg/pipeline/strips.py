@@ -10,9 +10,10 @@ from gpuseg.backend import Workspace
 from gpuseg.cpu.objects.sieve import Sieve
 from gpuseg.cpu.pixels.draw import redraw
 from gpuseg.method import recipes
-from gpuseg.method.options import MAX_CLASSES, Options, Pair
+from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import Drawing, Plane, Tile
 from gpuseg.method.recipes import SURVEY_ROWS, Recipe
+from gpuseg.method.values import Pair
 from gpuseg.pipeline import tiling
 
 

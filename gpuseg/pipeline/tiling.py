@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from gpuseg.method.options import Options, Pair
+from gpuseg.method.options import Options
 from gpuseg.method.planes import DeviceArray, Encoded, Plane, Tile
+from gpuseg.method.values import Pair
 
 # Fine levels, depths, the survey's pyramid, and grids of a quarter of the pixels at worst.
 _PREPARING_BYTES = 18

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuseg.method.options import Options, Pair
+from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS, Plane, edge, white
+from gpuseg.method.values import Pair
 
 _ALL, _FIRST, _LAST = slice(None), slice(None, -1), slice(1, None)
 # Each pair of 8-neighbours once: a pixel and the one to its right, below, and on both diagonals.

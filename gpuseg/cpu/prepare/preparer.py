@@ -10,7 +10,7 @@ from gpuseg.cpu.bands import bands
 from gpuseg.cpu.pixels.levels import grey_values
 from gpuseg.cpu.prepare import background, depth
 from gpuseg.cpu.prepare.survey import EMPTY, Survey, binned
-from gpuseg.method.options import Options, Pair
+from gpuseg.method.options import Options
 from gpuseg.method.planes import Tile
 from gpuseg.method.recipes import (
     DEPTH_BITS,
@@ -22,6 +22,7 @@ from gpuseg.method.recipes import (
     highest_ground,
     quiet_percent,
 )
+from gpuseg.method.values import Pair
 
 
 @dataclass

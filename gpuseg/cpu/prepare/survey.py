@@ -6,8 +6,8 @@ Planes here are int32 fine levels, with EMPTY for a pixel that is left out.
 import numpy as np
 
 from gpuseg.cpu.bands import bands
-from gpuseg.method.options import Pair
 from gpuseg.method.recipes import DEPTH_BITS, FULL, OCTAVES, RIDGE_BITS, Statistics, bin_floors
+from gpuseg.method.values import Pair
 
 EMPTY = -1
 

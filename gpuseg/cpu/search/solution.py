@@ -7,9 +7,10 @@ from gpuseg.cpu.search.exact import exact
 from gpuseg.cpu.search.heuristic import search
 from gpuseg.cpu.search.score import INVALID, Scorer
 from gpuseg.cpu.search.tables import Tables
-from gpuseg.method.options import Options, Pair
+from gpuseg.method.options import Options
 from gpuseg.method.planes import constant_cut, given_thresholds
 from gpuseg.method.results import Cut, Solution, Trace
+from gpuseg.method.values import Pair
 
 
 def conclude(

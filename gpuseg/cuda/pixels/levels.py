@@ -9,8 +9,9 @@ import numpy as np
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
 from gpuseg.cuda.pixels.window import LevelTile
-from gpuseg.method.options import Options, Pair
+from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane, white
+from gpuseg.method.values import Pair
 
 _SOURCE = struct.Struct("4Q5q2d6i")
 _BATCH = f"{_SOURCE.size * TILES_PER_LAUNCH}s"

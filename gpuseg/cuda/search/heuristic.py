@@ -12,8 +12,9 @@ from gpuseg.cuda.search import solution
 from gpuseg.cuda.search.exact import exact
 from gpuseg.cuda.slots import Slots
 from gpuseg.method import searches
-from gpuseg.method.options import CRITERIA, Options, Pair
+from gpuseg.method.options import CRITERIA, Options
 from gpuseg.method.results import Trace
+from gpuseg.method.values import Pair
 from gpuseg.optimisation.registry import OPTIMISERS, PLAN_LAYOUT, Plan
 
 

@@ -7,9 +7,10 @@ from typing import Any
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import Device
 from gpuseg.cuda.slots import SOLUTION_BYTES, Slots
-from gpuseg.method.options import MAX_CLASSES, Options, Pair
+from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import constant_cut, given_thresholds
 from gpuseg.method.results import Cut, Solution
+from gpuseg.method.values import Pair
 
 UNIT = Unit("search/solution")
 MEASURED_RANGE = (0.0, 0.0)  # An empty range tells the kernels to use each slot's own.

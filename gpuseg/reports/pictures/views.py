@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.method.options import Options, Pair
+from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Plane, white
+from gpuseg.method.values import Pair
 
 _BAND_PIXELS = 1 << 18
 _SAMPLES_PER_SIDE = 4  # Of a reduced pixel; more would cost time in step with the page's area.

@@ -1,0 +1,45 @@
+"""Flags for the options that `Options` declares."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from gpuseg.cli.common import NumberOrWord, NumberPair
+from gpuseg.method.options import DECLARED, Options
+from gpuseg.method.values import Choice, Kind, Pairs, Real, Switch, TwoNumbers
+
+
+def flags_of(section: str, option: Callable[..., Any]) -> Callable[[Any], Any]:
+    """A decorator that adds a section's flags in their order, each through `option`."""
+
+    def decorate(command: Any) -> Any:
+        for name, (kind, own_section, _, flag) in reversed(DECLARED.items()):
+            if own_section != section:
+                continue
+            word, default = name.replace("_", "-"), getattr(Options, name)
+            names, keywords = [f"--{word}"], {"default": default, **flag}
+            if "alias" in flag:
+                names.append(keywords.pop("alias"))
+            if not isinstance(kind, Switch):
+                keywords |= {"show_default": True, **_parsing(kind)}
+            elif default is False:
+                keywords["is_flag"] = True
+            else:
+                names[0] += f"/--no-{word}"
+            command = option(*names, **keywords)(command)
+        return command
+
+    return decorate
+
+
+def _parsing(kind: Kind) -> dict[str, Any]:
+    if isinstance(kind, Choice):
+        return {"type": click.Choice(kind.words)}
+    if isinstance(kind, Pairs):
+        return {"type": NumberPair(), "multiple": True}
+    number = (
+        NumberPair() if isinstance(kind, TwoNumbers) else float if isinstance(kind, Real) else int
+    )
+    words = getattr(kind, "words", ())
+    return {"type": NumberOrWord(number, *words) if words else number}

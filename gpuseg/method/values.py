@@ -1,0 +1,79 @@
+"""The kinds of value that an option can take. Each checks a value, and returns it in one form."""
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+from gpuseg.errors import UsageError
+
+Pair = tuple[float, float]
+
+
+class Switch:
+    def check(self, name: str, value: Any) -> Any:
+        return value
+
+
+class Choice(NamedTuple):
+    words: tuple[str, ...]
+
+    def check(self, name: str, value: Any) -> str:
+        if value not in self.words:
+            raise UsageError(f"{name} must be one of {', '.join(self.words)}, not {value!r}")
+        return value
+
+
+class Whole(NamedTuple):
+    lowest: int
+    highest: int
+    words: tuple[str, ...] = ()  # These may stand in place of a number.
+
+    def check(self, name: str, value: Any) -> int | str:
+        if isinstance(value, str) and value in self.words:
+            return value
+        try:
+            value = operator.index(value)
+        except TypeError:
+            wanted = " or ".join(filter(None, [", ".join(self.words), "a whole number"]))
+            raise UsageError(f"{name} must be {wanted}, not {value!r}") from None
+        if not self.lowest <= value <= self.highest:
+            raise UsageError(f"{name} must be from {self.lowest} to {self.highest}, not {value}")
+        return value
+
+
+class Real(NamedTuple):
+    bounds: Pair | None = None
+
+    def check(self, name: str, value: Any) -> float:
+        try:
+            value = float(value)
+        except (TypeError, ValueError):
+            raise UsageError(f"{name} takes numbers, not {value!r}") from None
+        if self.bounds and not self.bounds[0] <= value <= self.bounds[1]:
+            raise UsageError("{} must be from {} to {}, not {:g}".format(name, *self.bounds, value))
+        return value
+
+
+class TwoNumbers(NamedTuple):
+    words: tuple[str, ...] = ()
+
+    def check(self, name: str, value: Any) -> Pair | str:
+        if isinstance(value, str) and value in self.words:
+            return value
+        if isinstance(value, str) or not hasattr(value, "__len__") or len(value) != 2:
+            raise UsageError(f"{name} must be a pair of numbers, not {value!r}")
+        first, second = Real().check(name, value[0]), Real().check(name, value[1])
+        if not (math.isfinite(first) and math.isfinite(second)):
+            raise UsageError(f"{name} must be finite, not {first:g},{second:g}")
+        return first, second
+
+
+class Pairs:
+    """One pair, or a sequence of them such as an earlier result's `thresholds`."""
+
+    def check(self, name: str, value: Any) -> tuple[Any, ...]:
+        nested = hasattr(value, "__len__") and all(hasattr(item, "__len__") for item in value)
+        return tuple(TwoNumbers().check(name, item) for item in (value if nested else [value]))
+
+
+Kind = Switch | Choice | Whole | Real | TwoNumbers | Pairs
