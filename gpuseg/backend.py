@@ -5,92 +5,57 @@ import os
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-import numpy as np
-
 from gpuseg.errors import DeviceError
 from gpuseg.method.options import Options, parse_device
 from gpuseg.method.planes import Drawing, Tile
 from gpuseg.method.recipes import Recipe, Statistics
-from gpuseg.method.results import Solution, Trace
+from gpuseg.method.results import Details, Findings
 from gpuseg.method.values import Pair
 
 
 class Workspace(Protocol):
     """One queue of stages with its own buffers, used by one thread at a time inside `with`.
 
-    A stage may only be queued when its call returns; `finish` waits for them all. Inputs and
-    outputs must stay untouched until then.
+    Each stage takes tiles of one dtype, and first makes whatever it needs of them. That is kept
+    for as long as the stages get the very same sequence. A stage may only be queued when its call
+    returns, so inputs and outputs must stay untouched until `finish`.
     """
 
-    budget: int  # Bytes for the tiles of one `upload` and all that is made from them.
+    budget: int  # Bytes for the tiles of one call and all that is made from them.
 
     def __enter__(self) -> None: ...
 
     def __exit__(self, *exception: Any) -> None: ...
 
     def begin(self, options: Options, value_range: Pair | None, slots: int) -> None:
-        """Clear `slots` histograms. Without a `value_range`, each slot's must be measured."""
+        """Clear `slots` slots. Without a `value_range`, each one's must be found."""
 
-    def upload(self, tiles: Sequence[Tile]) -> None:
-        """Take these tiles, all of one dtype, in hand, in place of any earlier ones."""
+    def find_range(self, tiles: Sequence[Tile]) -> None:
+        """Widen each slot's range."""
 
-    def measure(self) -> None:
-        """Widen each slot's range by the tiles in hand, which need a halo of one row."""
+    def survey(self, tiles: Sequence[Tile]) -> None:
+        """Add the fine levels into the slots' statistics."""
 
-    def quantise(self) -> None:
-        """Turn the tiles in hand into levels."""
-
-    # With `Options.prepares`, these five take the place of `quantise`.
-
-    def refine(self) -> None:
-        """Turn the tiles in hand into fine levels."""
-
-    def survey(self) -> None:
-        """Add them into their slots' statistics. Strips start on a multiple of SURVEY_ROWS."""
+    def flatten(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
+        """Add the depths, by each slot's recipe, into those statistics."""
 
     def statistics(self) -> list[Statistics]:
         """Wait, and return each slot's."""
 
-    def level(self, recipes: Sequence[Recipe], tally: bool) -> None:
-        """Turn fine levels into depths by each slot's recipe and, with `tally`, count those."""
-
-    def stretch(self, recipes: Sequence[Recipe]) -> None:
-        """Turn depths into levels."""
-
-    def count(self) -> None:
-        """Add their levels into their slots' histograms."""
+    def count(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
+        """Add the levels into the slots' histograms. Without preparation, `recipes` is empty."""
 
     def search(self) -> None:
         """Settle every slot's thresholds."""
 
-    def label(self, drawing: Drawing, outputs: Sequence[Any]) -> None:
-        """Draw each tile's own rows into its output, a C-contiguous uint8 array."""
+    def draw(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
+        """Write the outputs, after any clean-up. A plane's strips must come in order."""
 
-    def label_and_sift(
-        self, drawing: Drawing, outputs: Sequence[Any], least_sizes: Sequence[int]
-    ) -> None:
-        """`label` for tiles that are whole planes, without the objects that the options drop."""
+    def finish(self) -> Findings:
+        """Wait for all that is queued."""
 
-    def lost(self) -> np.ndarray:
-        """After that and `finish`: the pixels `[slot, class]` that became background."""
-
-    def depths(self, index: int) -> np.ndarray:
-        """Wait, and return the depths of a tile in hand, halo included."""
-
-    def solutions(self) -> list[Solution]:
-        """Wait, and return each slot's solution."""
-
-    def store(self, rows: np.ndarray, output: Any) -> None:
-        """Copy from the host into an output."""
-
-    def finish(self) -> tuple[list[Solution], dict[str, float]]:
-        """Wait, and return each slot's solution and each stage's milliseconds."""
-
-    def histogram(self, slot: int) -> np.ndarray:
-        """A slot's counts `[g, m]`, after `finish`."""
-
-    def trace(self, slot: int) -> Trace | None:
-        """After `finish`, with `Options.trace`: how a slot's optimiser fared, if one ran."""
+    def details(self, slot: int) -> Details:
+        """After `finish`."""
 
 
 class Backend(Protocol):
@@ -123,9 +88,11 @@ def _cuda(index: int, window: int) -> Backend:
     from gpuseg.cuda.driver import check_available
 
     check_available(index)
+    from gpuseg.cpu.objects.sieve import Sieve
     from gpuseg.cuda.backend import CudaBackend
 
     backend = CudaBackend.open(index)
+    backend.strip_sieve = Sieve
     backend.load_kernels(window)
     return backend
 

@@ -51,14 +51,13 @@ def class_kernels(pytestconfig):
     """Compiles what the tests of several classes need side by side, not one after another."""
     if not pytestconfig.getoption("--gpu"):
         return
-    from gpuseg.cuda.pixels import window
+    from gpuseg.cuda.pixels import draw, histogram
     from gpuseg.cuda.search import exact, heuristic
 
     units = [exact.UNIT, heuristic.POLISH, *(heuristic.unit(name, 8) for name in OPTIMISERS)]
     units += [heuristic.unit("pso", classes) for classes in (3, 4, 5, 16)]
-    units += [
-        window.unit(stem, side) for stem in ("histogram", "draw_classes") for side in (1, 3, 9)
-    ]
+    for side in 1, 3, 9:
+        units += [histogram.unit(side), draw.unit(side, two_values=False)]
     card = backend.choose("cuda", 3).device
     with card:
         card.load(units)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuseg import backend
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Plane
+from gpuseg.method.planes import Drawing, Outputs, Plane
 from gpuseg.method.results import Summary, Trace
 from gpuseg.pipeline import stages
 
@@ -16,13 +16,21 @@ class Staged(NamedTuple):
     summary: Summary
     labels: np.ndarray
     trace: Trace | None
+    dropped: np.ndarray | None
 
 
 def run_batch(device, pictures, drawing=None, budget=None, **keywords):
     options = Options(**keywords)
     drawing = drawing or Drawing.labels(options.classes)
     planes = [each if isinstance(each, Plane) else Plane(each) for each in pictures]
-    outputs = [np.full(drawing.shape(*plane.pixels.shape[:2]), 77, np.uint8) for plane in planes]
+    shapes = [plane.pixels.shape[:2] for plane in planes]
+    outputs = [
+        Outputs(
+            np.full(drawing.shape(height, width), 77, np.uint8),
+            np.full((height, -(-width // 8)), 77, np.uint8) if options.sifts else None,
+        )
+        for height, width in shapes
+    ]
     jobs = [stages.Job([p], [o], options, drawing) for p, o in zip(planes, outputs, strict=True)]
     chosen = backend.choose(device, options.window)
     workspace = chosen.acquire()
@@ -31,11 +39,10 @@ def run_batch(device, pictures, drawing=None, budget=None, **keywords):
         stages.start(workspace, jobs)
         outcomes = stages.finish(workspace, jobs)
         with workspace:
+            details = map(workspace.details, range(len(jobs)))
             return [
-                Staged(
-                    workspace.histogram(slot), outcome.summary, outputs[slot], workspace.trace(slot)
-                )
-                for slot, outcome in enumerate(outcomes)
+                Staged(detail.histogram, outcome.summary, output.mask, detail.trace, output.dropped)
+                for detail, outcome, output in zip(details, outcomes, outputs, strict=True)
             ]
     finally:
         chosen.release(workspace)
@@ -50,3 +57,4 @@ def assert_same(found, expected):
     assert found.summary == expected.summary
     np.testing.assert_array_equal(found.labels, expected.labels)
     np.testing.assert_equal(found.trace, expected.trace)
+    np.testing.assert_equal(found.dropped, expected.dropped)

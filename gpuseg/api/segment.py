@@ -13,7 +13,7 @@ from gpuseg.api.arrays import as_array, entries, split_planes
 from gpuseg.cuda import driver
 from gpuseg.errors import InputError, UsageError
 from gpuseg.method.options import DECLARED, Options, parse_device
-from gpuseg.method.planes import DeviceArray, Drawing
+from gpuseg.method.planes import DeviceArray, Drawing, Outputs
 from gpuseg.method.results import Result
 from gpuseg.pipeline import stages
 
@@ -80,7 +80,8 @@ def segment(
         labels = np.empty(shape, np.uint8)
 
     drawing = Drawing.labels(options.classes, bool(invert))
-    job = stages.Job(planes, entries(labels, len(shape) - 2), options, drawing)
+    outputs = [Outputs(mask) for mask in entries(labels, len(shape) - 2)]
+    job = stages.Job(planes, outputs, options, drawing)
     workspace = backend.acquire()
     try:
         summary, timings, _ = stages.run(workspace, job)

@@ -20,7 +20,7 @@ from gpuseg.errors import InputError
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.options import Options, Pair
-from gpuseg.method.planes import OWN_LEVELS, Drawing, Plane, known_range
+from gpuseg.method.planes import OWN_LEVELS, Drawing, Outputs, Plane, known_range
 from gpuseg.method.recipes import Recipe
 from gpuseg.method.results import Summary
 from gpuseg.pipeline import stages
@@ -47,7 +47,7 @@ Survey = Callable[[ReadPlanes, Options, Pair | None], Surveyed]
 def survey_on(backend: Backend, read: ReadPlanes, options: Options, known: Pair | None) -> Surveyed:
     workspace = backend.acquire()
     try:
-        return stages.survey(workspace, read, options, known)
+        return stages.shared_threshold(workspace, read, options, known)
     finally:
         backend.release(workspace)
 
@@ -56,9 +56,14 @@ def page_job(
     plane: Plane, mask: np.ndarray, drawing: Drawing, options: Options, shared: Shared | None
 ) -> Job:
     if shared is None:
-        return Job([plane], [mask], options, drawing)
+        return Job([plane], [Outputs(mask)], options, drawing)
     return Job(
-        [plane], [mask], shared.options, drawing, alpha_may_be_image=False, recipe=shared.recipe
+        [plane],
+        [Outputs(mask)],
+        shared.options,
+        drawing,
+        alpha_may_be_image=False,
+        recipe=shared.recipe,
     )
 
 

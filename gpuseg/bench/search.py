@@ -42,13 +42,13 @@ def run(settings: BenchSettings) -> Iterator[Table]:
 
 def _compile(backend: Any, all_classes: Sequence[int]) -> None:
     """Side by side, which is quicker than at each first use."""
-    from gpuseg.cuda.pixels import window
+    from gpuseg.cuda.pixels import draw, histogram
     from gpuseg.cuda.search import exact, heuristic
 
-    units = {exact.UNIT, heuristic.POLISH, window.unit("draw_classes", 3)}
+    units = {exact.UNIT, heuristic.POLISH, draw.unit(3, two_values=False)}
     units |= {heuristic.unit("pso", classes) for classes in all_classes}
     units |= {heuristic.unit(name, _COMPARED_CLASSES) for name in OPTIMISERS}
-    units |= {window.unit(stem, 1) for stem in ("histogram", "draw", "draw_classes")}
+    units |= {histogram.unit(1), draw.unit(1, two_values=True), draw.unit(1, two_values=False)}
     with backend.device:
         backend.device.load(list(units))
 

@@ -1,4 +1,4 @@
-"""The stages of `gpuseg.backend.Workspace`, run at once in NumPy, strip by strip."""
+"""The stages of `gpuseg.backend.Workspace`, run at once in NumPy, band by band."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -10,17 +10,17 @@ import numpy as np
 
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.objects.sieve import Sieve
-from gpuseg.cpu.pixels.draw import draw_labels, redraw
+from gpuseg.cpu.pixels.draw import draw_labels
 from gpuseg.cpu.pixels.histogram import count_pairs
 from gpuseg.cpu.pixels.levels import Extremes, Quantiser, grey_values
 from gpuseg.cpu.pixels.window import window_means
 from gpuseg.cpu.prepare.preparer import CpuPreparer
 from gpuseg.cpu.search.solution import conclude
 from gpuseg.images.encoded import decoded
-from gpuseg.method.options import MAX_CLASSES, Options
-from gpuseg.method.planes import OWN_LEVELS, Drawing, Encoded, Tile
+from gpuseg.method.options import Options
+from gpuseg.method.planes import OWN_LEVELS, Drawing, Tile
 from gpuseg.method.recipes import Recipe, Statistics
-from gpuseg.method.results import STAGES, Solution, Trace
+from gpuseg.method.results import STAGES, Details, Findings
 from gpuseg.method.values import Pair
 
 # Levels, validity and means are kept between the passes up to this size, and else made again.
@@ -35,7 +35,7 @@ class _Levels:
     means: dict[int, np.ndarray] = field(default_factory=dict)
 
     def bands(self, window: int) -> Iterator[tuple[int, np.ndarray, np.ndarray, Any]]:
-        """For each strip of the tile's own rows: its first row, levels, means and validity."""
+        """For each band of the tile's own rows: its first row, levels, means and validity."""
         tile = self.tile
         for start, stop in bands(tile.top, tile.rows, self.levels.shape[1], at_least=window):
             if start not in self.means:
@@ -46,6 +46,8 @@ class _Levels:
 
 class CpuWorkspace:
     budget = BUDGET
+    _given: Sequence[Tile] | None = None
+    _levels: list[_Levels]
 
     def __enter__(self) -> None:
         pass
@@ -60,28 +62,48 @@ class CpuWorkspace:
         self._histograms = np.zeros((slots, 256, 256), np.int64)
         self._timings = dict.fromkeys(STAGES, 0.0)
         self._preparer: Any = CpuPreparer(options, slots, self._range) if options.prepares else None
+        self._sieve = Sieve(options, slots, np.copyto)
+        self._take(())
 
-    def upload(self, tiles: Sequence[Tile]) -> None:
-        if any(isinstance(tile.plane.pixels, Encoded) for tile in tiles):
-            with self._timed("prepare"):
-                tiles = [replace(tile, plane=decoded(tile.plane)) for tile in tiles]
-        self._tiles = tiles
-        self._levels: list[_Levels] = []
-        if self._preparer:
-            self._preparer.sheets = []
+    def _take(self, tiles: Sequence[Tile]) -> Sequence[Tile]:
+        """The tiles, decoded. Other tiles than the last call's drop what was made of those."""
+        if tiles is not self._given:
+            self._given, self._levels = tiles, []
+            self._tiles = [replace(tile, plane=decoded(tile.plane)) for tile in tiles]
+            if self._preparer:
+                self._preparer.take(self._tiles)
+        return self._tiles
 
-    def measure(self) -> None:
+    def find_range(self, tiles: Sequence[Tile]) -> None:
         with self._timed("prepare"):
-            for tile in self._tiles:
+            for tile in self._take(tiles):
                 for start, stop in bands(tile.top, tile.rows, tile.plane.pixels.shape[1]):
                     grey, valid = grey_values(tile.plane.rows(start, stop + 1), self._options)
                     self._extremes[tile.slot].add(grey, valid)
 
-    def quantise(self) -> None:
+    def survey(self, tiles: Sequence[Tile]) -> None:
         with self._timed("prepare"):
-            slots = {tile.slot for tile in self._tiles}
-            quantisers = {slot: Quantiser(self._range(slot)) for slot in slots}
-            self._levels = [self._quantise(tile, quantisers[tile.slot]) for tile in self._tiles]
+            self._take(tiles)
+            self._preparer.survey()
+
+    def flatten(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
+        with self._timed("prepare"):
+            self._take(tiles)
+            self._preparer.flatten(recipes, tally=True)
+
+    def statistics(self) -> list[Statistics]:
+        return self._preparer.statistics()
+
+    def _levels_of(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> list[_Levels]:
+        with self._timed("prepare"):
+            tiles = self._take(tiles)
+            if not self._levels and recipes:
+                self._levels = [_Levels(*each) for each in self._preparer.stretch(recipes)]
+            elif not self._levels:
+                slots = {tile.slot for tile in tiles}
+                quantisers = {slot: Quantiser(self._range(slot)) for slot in slots}
+                self._levels = [self._quantise(tile, quantisers[tile.slot]) for tile in tiles]
+        return self._levels
 
     def _quantise(self, tile: Tile, quantiser: Quantiser) -> _Levels:
         plane, options = tile.plane, self._options
@@ -98,28 +120,9 @@ class CpuWorkspace:
                 levels[start:stop] *= valid[start:stop]
         return _Levels(tile, levels, None if valid is None or valid.all() else valid)
 
-    def refine(self) -> None:
-        with self._timed("prepare"):
-            self._preparer.refine(self._tiles)
-
-    def survey(self) -> None:
-        with self._timed("prepare"):
-            self._preparer.survey()
-
-    def statistics(self) -> list[Statistics]:
-        return self._preparer.statistics()
-
-    def level(self, recipes: Sequence[Recipe], tally: bool) -> None:
-        with self._timed("prepare"):
-            self._preparer.level(recipes, tally)
-
-    def stretch(self, recipes: Sequence[Recipe]) -> None:
-        with self._timed("prepare"):
-            self._levels = [_Levels(*prepared) for prepared in self._preparer.stretch(recipes)]
-
-    def count(self) -> None:
-        with self._timed("histogram"):
-            for held in self._levels:
+    def count(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
+        for held in self._levels_of(tiles, recipes):
+            with self._timed("histogram"):
                 for _, levels, means, valid in held.bands(self._options.window):
                     self._histograms[held.tile.slot] += count_pairs(levels, means, valid)
 
@@ -134,51 +137,31 @@ class CpuWorkspace:
             self._solutions = [solution for solution, _ in answers]
             self._traces = [trace for _, trace in answers]
 
-    def label(self, drawing: Drawing, outputs: Sequence[Any]) -> None:
-        with self._timed("label"):
-            for held, output in zip(self._levels, outputs, strict=True):
-                solution = self._solutions[held.tile.slot]
-                for row, levels, means, valid in held.bands(self._options.window):
-                    drawn = draw_labels(levels, means, valid, solution, drawing)
-                    output[row : row + len(drawn)] = drawn
-
-    def label_and_sift(
-        self, drawing: Drawing, outputs: Sequence[Any], least_sizes: Sequence[int]
-    ) -> None:
+    def draw(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
         options = self._options
-        planes = [np.empty(held.levels.shape, np.uint8) for held in self._levels]
-        self.label(Drawing.labels(options.classes), planes)
-        self._lost = np.zeros((len(least_sizes), MAX_CLASSES), np.int64)
-        with self._timed("label"):
-            for index, (labels, output) in enumerate(zip(planes, outputs, strict=True)):
-                slot = self._tiles[index].slot
-                sieve = Sieve(labels, options.background_class)
-                sieve.add(0, len(labels), self.depths(index) if options.min_edge else None, 0)
-                self._lost[slot] += sieve.sift(least_sizes[slot], options.min_edge)
-                for start, rows in redraw(labels, self._solutions[slot], drawing):
-                    output[start : start + len(rows)] = rows
+        for index, held in enumerate(self._levels_of(tiles, recipes)):
+            with self._timed("label"):
+                tile, solution = held.tile, self._solutions[held.tile.slot]
+                if not options.sifts:
+                    self._draw(held, drawing, tile.outputs.mask[tile.row :])
+                    continue
+                classes = np.empty((tile.rows, held.levels.shape[1]), np.uint8)
+                self._draw(held, Drawing.labels(options.classes), classes)
+                depth = self._preparer.sheets[index].depth if options.min_edge else None
+                recipe = recipes[tile.slot] if recipes else None
+                self._sieve.take(tile, classes, depth, solution, recipe, drawing)
 
-    def lost(self) -> np.ndarray:
-        return self._lost
+    def _draw(self, held: _Levels, drawing: Drawing, output: np.ndarray) -> None:
+        solution = self._solutions[held.tile.slot]
+        for row, levels, means, valid in held.bands(self._options.window):
+            output[row : row + len(levels)] = draw_labels(levels, means, valid, solution, drawing)
 
-    def depths(self, index: int) -> np.ndarray:
-        return self._preparer.sheets[index].depth
+    def finish(self) -> Findings:
+        self._take(())
+        return Findings(self._solutions, self._sieve.lost, self._timings)
 
-    def solutions(self) -> list[Solution]:
-        return self._solutions
-
-    def store(self, rows: np.ndarray, output: Any) -> None:
-        output[:] = rows
-
-    def finish(self) -> tuple[list[Solution], dict[str, float]]:
-        self.upload(())
-        return self._solutions, self._timings
-
-    def histogram(self, slot: int) -> np.ndarray:
-        return self._histograms[slot]
-
-    def trace(self, slot: int) -> Trace | None:
-        return self._traces[slot]
+    def details(self, slot: int) -> Details:
+        return Details(self._solutions[slot], self._histograms[slot], self._traces[slot])
 
     def _range(self, slot: int) -> Pair:
         return self._known_range or self._extremes[slot].range()

@@ -9,12 +9,11 @@ import pycuda.driver as cuda
 from gpuseg.cuda import driver
 from gpuseg.cuda.buffers import DeviceLabels, LabelPool
 from gpuseg.cuda.device import Device, limit_from_environment
-from gpuseg.cuda.pixels import unfilter
-from gpuseg.cuda.pixels import window as windows
+from gpuseg.cuda.pixels import draw, histogram, unfilter
 from gpuseg.cuda.search import heuristic
 from gpuseg.cuda.workspace import CudaWorkspace
 
-_LARGEST_BUDGET = 12 << 30  # It keeps a plane that is sifted whole below 2^31 pixels.
+_LARGEST_BUDGET = 12 << 30
 _KEPT_BYTES = 1 << 30  # Of scratch memory, between calls.
 
 
@@ -22,6 +21,7 @@ class CudaBackend:
     name = "cuda"
     _opened: ClassVar[dict[int, "CudaBackend"]] = {}
     _opening = threading.Lock()
+    strip_sieve: Any  # The CPU's `Sieve`: objects cross strips, so the host joins them.
 
     @classmethod
     def open(cls, index: int) -> "CudaBackend":
@@ -46,7 +46,7 @@ class CudaBackend:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     def load_kernels(self, window: int) -> None:
-        units = [windows.unit("histogram", window), windows.unit("draw", window), *heuristic.UNITS]
+        units = [histogram.unit(window), draw.unit(window, two_values=True), *heuristic.UNITS]
         units.append(unfilter.UNIT)  # A run may or may not be ready in time to use it.
         with self.device:
             self.device.load(units)
@@ -55,7 +55,7 @@ class CudaBackend:
         try:
             return self._idle.pop()
         except IndexError:
-            workspace = CudaWorkspace(self.device, self._budget)
+            workspace = CudaWorkspace(self.device, self._budget, self.strip_sieve)
             self._workspaces.append(workspace)
             return workspace
 

@@ -23,7 +23,8 @@ class Unit(NamedTuple):
 
     stem: str
     macros: tuple[str, ...] = ()
-    given_source: str = ""  # A user's code, which the file includes as given_source.cuh.
+    checks: str = ""  # From layouts.py: assertions that are compiled after the file.
+    given_source: str = ""  # A user's code. It comes last, so its macros reach nothing else.
 
 
 class Target(NamedTuple):
@@ -108,12 +109,12 @@ def compile_unit(nvcc: str, unit: Unit, architecture: str, *extra_flags: str) ->
     flags = [*FLAGS, f"-arch={architecture}", *(f"-D{macro}" for macro in unit.macros)]
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            output = Path(scratch, "kernel.cubin")
-            if unit.given_source:
-                Path(scratch, "given_source.cuh").write_text(unit.given_source, "utf-8", "replace")
-                flags += ["-DGIVEN_SOURCE", f"-I{scratch}"]
+            output, whole = Path(scratch, "kernel.cubin"), Path(scratch, "unit.cu")
+            parts = f'#include "{source}"\n#line 1 "layouts.py"\n', unit.checks, unit.given_source
+            whole.write_text("".join(parts), "utf-8", "replace")
+            flags += ["-DGIVEN_SOURCE"] * bool(unit.given_source)
             done = subprocess.run(
-                [nvcc, *flags, *extra_flags, "-o", output, source],
+                [nvcc, *flags, *extra_flags, "-o", output, whole],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,

@@ -2,29 +2,47 @@
 
 from typing import Any
 
+import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda.pixels.histogram import TALLY_BYTES
+from gpuseg.cuda.layouts import Layout
+from gpuseg.cuda.pixels.histogram import TALLY
 from gpuseg.method.options import MAX_CLASSES
 
-TABLES_BYTES = 256 * 256 * 32
-FOUND_BYTES = 16 + 4 * MAX_CLASSES
-SOLUTION_BYTES = 72 + 32 * (MAX_CLASSES - 1)
+TABLES = Layout("Tables", quadrant=f"{256 * 256 * 4}q")
+FOUND = Layout("Found", score="d", evaluations="q", pairs=f"{MAX_CLASSES}i")
+CUT = Layout("Cut", pixels="q", grey="q", mean="q", s="i", t="i")
+SOLUTION = Layout(
+    "Solution", low="d", high="d", pixels="q", grey="q", mean="q", mean_squares="q", levels="i",
+    lowest="i", evaluations="q", optimum="d", cuts=CUT.times(MAX_CLASSES - 1),
+)  # fmt: skip
+RANGE = Layout("Range", low="d", high="d")
+MEASURED_RANGE = (0.0, 0.0)  # An empty range tells the kernels to use each slot's own.
 SCAN_PARTS = 128  # The exact search for two classes leaves this many candidates for each slot.
 
 
 class Slots:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        sizes = TABLES_BYTES, TALLY_BYTES, SCAN_PARTS * FOUND_BYTES, FOUND_BYTES, SOLUTION_BYTES
+        self._host_lost = cuda.pagelocked_empty((capacity, MAX_CLASSES), np.int64)
+        self.host_solutions = cuda.pagelocked_empty(capacity * SOLUTION.size, "uint8")
+        searches = SCAN_PARTS * FOUND.size, FOUND.size
+        sizes = TABLES.size, TALLY.size, *searches, SOLUTION.size, 8 * MAX_CLASSES
         self._memory = cuda.mem_alloc(capacity * sum(sizes))
-        self.tables, self.tallies, self.exact, self.optimised, self.solutions = (
+        self.tables, self.tallies, self.exact, self.optimised, self.solutions, self.lost = (
             int(self._memory) + capacity * sum(sizes[:before]) for before in range(len(sizes))
         )
-        self.host_solutions = cuda.pagelocked_empty(capacity * SOLUTION_BYTES, "uint8")
         # With unified addressing, kernels reach page-locked memory at its own address.
         self.host_solutions_address = self.host_solutions.ctypes.data
         self._scratch: dict[str, tuple[int, Any]] = {}
+
+    def clear_lost(self, used: int, stream: Any) -> None:
+        cuda.memset_d32_async(self.lost, 0, used * 2 * MAX_CLASSES, stream)
+
+    def fetch_lost(self, used: int, stream: Any) -> np.ndarray:
+        """Valid once the stream is done."""
+        cuda.memcpy_dtoh_async(self._host_lost[:used], self.lost, stream)
+        return self._host_lost[:used]
 
     def scratch(self, purpose: str, size: int) -> int:
         """Memory that only some searches need. It stays in place until more is asked for."""

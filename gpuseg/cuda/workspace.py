@@ -9,25 +9,27 @@ import pycuda.driver as cuda
 
 from gpuseg.cuda.buffers import Arena, aligned
 from gpuseg.cuda.device import Device
-from gpuseg.cuda.objects.sieve import Sieve
+from gpuseg.cuda.objects import sieve
+from gpuseg.cuda.objects.components import MOST_PIXELS
 from gpuseg.cuda.pixels import decode, draw, histogram, levels
-from gpuseg.cuda.pixels.histogram import TALLY_BYTES
+from gpuseg.cuda.pixels.histogram import TALLY
 from gpuseg.cuda.pixels.window import CHUNK, LevelTile
 from gpuseg.cuda.prepare.preparer import CudaPreparer
 from gpuseg.cuda.search import heuristic, solution
-from gpuseg.cuda.slots import SOLUTION_BYTES, Slots
+from gpuseg.cuda.slots import SOLUTION, Slots
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Tile, threshold_range
-from gpuseg.method.recipes import Recipe, Statistics
-from gpuseg.method.results import STAGES, Solution, Trace
+from gpuseg.method.recipes import Recipe, Statistics, least_size
+from gpuseg.method.results import STAGES, Details, Findings, Solution
 from gpuseg.method.values import Pair
 
 
 class CudaWorkspace:
-    def __init__(self, device: Device, budget: int) -> None:
-        self.budget = budget
+    def __init__(self, device: Device, budget: int, strip_sieve: Any) -> None:
+        self.budget, self._strip_sieve = budget, strip_sieve
         self.sleep_while_waiting = False  # Spinning answers sooner, but takes a core.
         self._device = device
+        self._given: Sequence[Tile] | None = None
         self._slots: Any = None
         self._preparer: Any = None
         self._events: list[Any] = []
@@ -43,6 +45,7 @@ class CudaWorkspace:
     def __exit__(self, *exception: Any) -> None:
         try:
             if exception[0] is not None:
+                self._given = None
                 # Nothing may still be copying into buffers that the caller is about to drop.
                 with contextlib.suppress(cuda.Error):
                     self._arena.free()
@@ -54,28 +57,34 @@ class CudaWorkspace:
         if self._slots is None or self._slots.capacity < slots:
             self._slots = None
             self._slots = Slots(1 << (slots - 1).bit_length())
-        cuda.memset_d32_async(self._slots.tallies, 0, slots * TALLY_BYTES // 4, self._stream)
+        cuda.memset_d32_async(self._slots.tallies, 0, slots * TALLY.size // 4, self._stream)
         self._marks.clear()
+        self._mark("")
+        self._given = None
+        if options.sifts:
+            self._slots.clear_lost(slots, self._stream)
+            self._on_host = self._strip_sieve(options, slots, self._store)
         if options.prepares:
             self._preparer = self._preparer or CudaPreparer(self._device, self._stream, self._arena)
             self._preparer.begin(options, slots)
 
-    def upload(self, tiles: Sequence[Tile]) -> None:
+    def _take(self, tiles: Sequence[Tile]) -> None:
+        """Bring these tiles to the card in place of the last, unless they are the very same."""
+        if tiles is self._given:
+            return
+        if self._given is not None:
+            self._mark("")  # Time spent waiting for the host to bring tiles belongs to no stage.
         self._arena.reset()
-        self._tiles: list[LevelTile] = []
-        self._sources: levels.Sources | None = None
-        # Time spent waiting for the host to bring the tiles belongs to no stage.
-        self._mark("")
-        options, described, area = self._options, [], 0
-        if options.prepares:
-            self._preparer.sheets = []
-        planes = [tile.plane for tile in tiles]
+        self._given, self._has_levels = tiles, False
+        options, planes = self._options, [tile.plane for tile in tiles]
         if not all(plane.is_on_device for plane in planes):
             planes, launches = decode.upload(self._device, self._stream, self._arena, planes)
             self._mark("upload")
             for launch in launches:
                 launch()
                 self._mark("prepare")
+        self._tiles: list[LevelTile] = []
+        converted = []
         for tile, plane in zip(tiles, planes, strict=True):
             pixels = plane.pixels
             height, width = pixels.shape[:2]
@@ -85,55 +94,48 @@ class CudaWorkspace:
                 continue
             pitch = aligned(width, CHUNK)
             valid = self._arena.take(pitch * height) if plane.may_leave_out(options) else 0
-            target = LevelTile(self._arena.take(pitch * height), valid, 0, pitch, *place)
-            self._tiles.append(target)
+            self._tiles.append(LevelTile(self._arena.take(pitch * height), valid, 0, pitch, *place))
+            converted.append((plane, self._tiles[-1]))
+        self._sources: Any = None
+        if converted:
             if options.prepares:
-                target = target._replace(levels=self._preparer.add_sheet(target))
-            described.append(levels.describe(plane, target, options))
-            area = max(area, max(width, 32) * max(height, 8))
-        if described:
-            dtype = tiles[0].plane.pixels.dtype
-            self._sources = levels.Sources(self._device, self._stream, dtype, described, area)
-
-    def measure(self) -> None:
-        if self._sources:
-            self._sources.measure(self._slots.tallies)
-            self._mark("prepare")
-
-    def quantise(self) -> None:
-        if self._sources:
-            self._sources.quantise(
-                self._slots.tallies, self._known_range or solution.MEASURED_RANGE
+                converted = list(zip(planes, self._preparer.take(self._tiles), strict=True))
+            self._sources = levels.Sources(
+                self._device, self._stream, converted, options, self._slots, self._known_range
             )
-            self._mark("prepare")
 
-    def refine(self) -> None:
-        assert self._sources
-        known_range, statistics = (
-            self._known_range or solution.MEASURED_RANGE,
-            self._preparer.statistics_pointer,
-        )
-        self._sources.refine(self._slots.tallies, known_range, statistics, self._options.dark)
+    def find_range(self, tiles: Sequence[Tile]) -> None:
+        self._take(tiles)
+        self._sources.find_range()
         self._mark("prepare")
 
-    def survey(self) -> None:
-        self._preparer.survey()
+    def survey(self, tiles: Sequence[Tile]) -> None:
+        self._take(tiles)
+        self._preparer.survey(self._sources)
+        self._mark("prepare")
+
+    def flatten(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
+        self._take(tiles)
+        self._preparer.flatten(self._sources, recipes, tally=True)
         self._mark("prepare")
 
     def statistics(self) -> list[Statistics]:
         return self._preparer.statistics()
 
-    def level(self, recipes: Sequence[Recipe], tally: bool) -> None:
-        self._preparer.level(recipes, tally)
-        self._mark("prepare")
+    def _levels_of(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> list[LevelTile]:
+        self._take(tiles)
+        if self._sources and not self._has_levels:
+            if recipes:
+                self._preparer.stretch(self._sources, recipes)
+            else:
+                self._sources.quantise()
+            self._has_levels = True
+            self._mark("prepare")
+        return self._tiles
 
-    def stretch(self, recipes: Sequence[Recipe]) -> None:
-        self._preparer.stretch(recipes)
-        self._mark("prepare")
-
-    def count(self) -> None:
-        window, tallies = self._options.window, self._slots.tallies
-        histogram.count(self._device, self._stream, self._tiles, window, tallies)
+    def count(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
+        held, window = self._levels_of(tiles, recipes), self._options.window
+        histogram.count(self._device, self._stream, held, window, self._slots.tallies)
         self._mark("histogram")
 
     def search(self) -> None:
@@ -143,81 +145,92 @@ class CudaWorkspace:
         )
         self._mark("search")
 
-    def label(self, drawing: Drawing, outputs: Sequence[Any]) -> None:
-        pointers = self._room_for(outputs)
-        self._draw(drawing, pointers)
-        self._deliver(outputs, pointers)
+    def draw(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
+        held = self._levels_of(tiles, recipes)
+        self._downloads: list[tuple[np.ndarray, int]] = []
+        if self._options.sifts:
+            self._sift(tiles, recipes, drawing)
+        else:
+            self._draw(held, drawing, [self._room(tile.outputs.mask, tile) for tile in tiles])
+        self._mark("label")
+        if self._downloads:
+            for output, pointer in self._downloads:
+                cuda.memcpy_dtoh_async(output, pointer, self._stream)
+            self._downloads = []
+            self._mark("download")
 
-    def label_and_sift(
-        self, drawing: Drawing, outputs: Sequence[Any], least_sizes: Sequence[int]
-    ) -> None:
-        options, pointers = self._options, self._room_for(outputs)
-        classes = [self._arena.take(tile.width * tile.height) for tile in self._tiles]
-        tiles = self._draw(Drawing.labels(options.classes), classes)
-        depths = [sheet.depth for sheet in self._preparer.sheets] if options.min_edge else []
-        self._sieve = Sieve(self._device, self._stream, self._arena, tiles, options)
-        self._sieve.sift(depths, least_sizes, self._slots.solutions, drawing, pointers)
-        self._deliver(outputs, pointers)
+    def _room(self, output: Any, tile: Tile) -> int:
+        """Where on the card a tile's rows of this output go; 0 if it is not wanted."""
+        if not isinstance(output, np.ndarray):
+            return 0 if output is None else output.pointer + tile.row * output.strides[0]
+        rows = output[tile.row : tile.row + tile.rows]
+        self._downloads.append((rows, pointer := self._arena.take(rows.nbytes)))
+        return pointer
 
-    def _room_for(self, outputs: Sequence[Any]) -> list[int]:
-        take = self._arena.take
-        return [
-            take(each.nbytes) if isinstance(each, np.ndarray) else each.pointer for each in outputs
-        ]
-
-    def _draw(self, drawing: Drawing, pointers: Sequence[int]) -> list[LevelTile]:
-        pairs = zip(self._tiles, pointers, strict=True)
+    def _draw(
+        self, held: Sequence[LevelTile], drawing: Drawing, pointers: Sequence[int]
+    ) -> list[LevelTile]:
+        pairs = zip(held, pointers, strict=True)
         tiles = [LevelTile(tile.levels, tile.valid, pointer, *tile[3:]) for tile, pointer in pairs]
         draw.draw(self._device, self._stream, tiles, self._options, self._slots.solutions, drawing)
         return tiles
 
-    def _deliver(self, outputs: Sequence[Any], pointers: Sequence[int]) -> None:
-        self._mark("label")
-        if isinstance(outputs[0], np.ndarray):
-            for output, pointer in zip(outputs, pointers, strict=True):
-                cuda.memcpy_dtoh_async(output, pointer, self._stream)
-            self._mark("download")
+    def _sift(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
+        options, whole = self._options, []
+        rooms = [self._arena.take(held.width * held.rows) for held in self._tiles]
+        drawn = self._draw(self._tiles, Drawing.labels(options.classes), rooms)
+        for index, (tile, held) in enumerate(zip(tiles, drawn, strict=True)):
+            recipe = recipes[tile.slot] if recipes else None
+            depth = self._preparer.sheets[index].depth if options.min_edge else 0
+            if tile.rows == tile.outputs.mask.shape[0] and tile.plane.area <= MOST_PIXELS:
+                outputs = [self._room(output, tile) for output in tile.outputs]
+                whole.append(sieve.Sifted(held, depth, least_size(recipe, options), *outputs))
+                continue
+            classes = self._fetch(held.labels, (held.rows, held.width), "u1")
+            depths = self._fetch(depth, (held.height, held.pitch), "u2") if depth else None
+            depths = None if depths is None else depths[:, : held.width]
+            self._on_host.take(tile, classes, depths, self._solutions()[tile.slot], recipe, drawing)
+        if whole:
+            sieve.sift(
+                self._device, self._stream, self._arena, whole, self._slots, options, drawing
+            )
 
-    def lost(self) -> np.ndarray:
-        return self._sieve.lost(self._used)
-
-    def depths(self, index: int) -> np.ndarray:
-        tile, _, pointer = self._preparer.sheets[index]
-        depths = np.empty((tile.height, tile.pitch), np.uint16)
-        cuda.memcpy_dtoh_async(depths, pointer, self._stream)
+    def _fetch(self, pointer: int, shape: tuple[int, int], dtype: str) -> np.ndarray:
+        cuda.memcpy_dtoh_async(array := np.empty(shape, dtype), pointer, self._stream)
         self._stream.synchronize()
-        return depths[:, : tile.width]
+        return array
 
-    def store(self, rows: np.ndarray, output: Any) -> None:
+    def _store(self, output: Any, rows: np.ndarray) -> None:
         if isinstance(output, np.ndarray):
             output[:] = rows
         else:
             cuda.memcpy_htod_async(output.pointer, rows, self._stream)
+            self._stream.synchronize()
 
-    def solutions(self) -> list[Solution]:
+    def _solutions(self) -> list[Solution]:
         if self.sleep_while_waiting:
             self._wake_up.record(self._stream)
             self._wake_up.synchronize()
         else:
             self._stream.synchronize()
-        answers = self._slots.host_solutions[: self._used * SOLUTION_BYTES]
+        answers = self._slots.host_solutions[: self._used * SOLUTION.size]
         return solution.unpack(answers, self._options.classes)
 
-    def finish(self) -> tuple[list[Solution], dict[str, float]]:
-        solutions = self.solutions()
+    def finish(self) -> Findings:
+        self._given, lost = None, None
+        if self._options.sifts:
+            lost = self._slots.fetch_lost(self._used, self._stream)
+        solutions = self._solutions()
         timings = dict.fromkeys(STAGES, 0.0)
         for index, stage in enumerate(self._marks):
             if stage:
                 timings[stage] += self._events[index].time_since(self._events[index - 1])
-        return solutions, timings
+        return Findings(solutions, None if lost is None else lost + self._on_host.lost, timings)
 
-    def histogram(self, slot: int) -> np.ndarray:
-        counts = np.empty((256, 256), np.int64)
-        cuda.memcpy_dtoh(counts, self._slots.tallies + slot * TALLY_BYTES)
-        return counts
-
-    def trace(self, slot: int) -> Trace | None:
-        return heuristic.read_trace(self._slots, slot, self._options)
+    def details(self, slot: int) -> Details:
+        counts = self._fetch(self._slots.tallies + slot * TALLY.size, (256, 256), "i8")
+        found = self._solutions()[slot]
+        return Details(found, counts, heuristic.read_trace(self._slots, slot, found, self._options))
 
     def trim(self, kept_bytes: int) -> None:
         """Give a large image's scratch memory back to the card."""

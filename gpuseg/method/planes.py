@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -126,6 +126,13 @@ class Plane:
             return float(self.pixels.dtype.type(options.ignore))
 
 
+class Outputs(NamedTuple):
+    """Where a plane's results go: C-contiguous arrays, on the host or the card, or None."""
+
+    mask: Any = None  # As the `Drawing` says.
+    dropped: Any = None  # Packed bits, set where clean-up removed a pixel. Only with clean-up.
+
+
 @dataclass(slots=True)
 class Tile:
     """Full-width rows of a plane. Those before `top` and after the next `rows` are its halo."""
@@ -134,6 +141,8 @@ class Tile:
     top: int
     rows: int
     slot: int  # Tiles of one slot add into one range and one histogram.
+    outputs: Outputs  # Of the whole plane,
+    row: int = 0  # in which its own rows start here.
 
 
 @dataclass(frozen=True)

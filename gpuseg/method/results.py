@@ -42,6 +42,14 @@ class Solution(NamedTuple):
     cuts: tuple[Cut, ...]  # One fewer than the classes.
 
 
+class Findings(NamedTuple):
+    """What a workspace has found once all its work is done."""
+
+    solutions: list[Solution]
+    lost: Any  # The pixels `[slot, class]` that clean-up made background, if there was any.
+    timings: dict[str, float]  # Each stage's milliseconds.
+
+
 class Trace(NamedTuple):
     """How an optimiser fared, before the polish."""
 

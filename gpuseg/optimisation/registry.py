@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from gpuseg.errors import UsageError
 
 TOPOLOGIES = ("von-neumann", "ring", "global")  # As in kernels/optimisers/population.cuh.
-PLAN_LAYOUT = "Qiiiiii"
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class Plan:
         return self.optimiser.ranked or self.topology == "global"
 
     def arguments(self) -> tuple[int, ...]:
-        """The kernels' `Plan`, to be packed as `PLAN_LAYOUT`."""
+        """The fields of the kernels' `Plan`."""
         shape = self.population, self.generations, self.breeders, self.torus_width
         return self.seed, *shape, TOPOLOGIES.index(self.topology), self.ranked
 

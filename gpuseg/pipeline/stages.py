@@ -1,6 +1,6 @@
-"""The stages in order, over tiles: measure, quantise or prepare, count, search, label."""
+"""The stages in order: find the range, prepare, count, search and draw."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -11,12 +11,11 @@ from gpuseg.errors import DeviceMemoryError, InputError
 from gpuseg.images.encoded import decoded
 from gpuseg.method import recipes
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Plane, Tile, edge, known_range, white
-from gpuseg.method.recipes import Recipe
+from gpuseg.method.planes import Drawing, Outputs, Plane, Tile, edge, known_range, white
+from gpuseg.method.recipes import SURVEY_ROWS, Recipe
 from gpuseg.method.results import Details, Solution, Summary, summarise
 from gpuseg.method.values import Pair
-from gpuseg.pipeline import tiling
-from gpuseg.pipeline.strips import Streamer
+from gpuseg.pipeline.strips import Passes, at_once, bytes_per_pixel, in_strips
 
 MAX_SIDE = 2**30  # Kernels count rows and columns in 32 bits.
 _SMALLEST_BUDGET = 1 << 20
@@ -27,12 +26,11 @@ class Job:
     """Planes of one dtype and shape that share their thresholds, and where their labels go."""
 
     planes: Sequence[Plane]
-    outputs: Sequence[Any]
+    outputs: Sequence[Outputs]
     options: Options
     drawing: Drawing
     alpha_may_be_image: bool = True
     recipe: Recipe | None = None  # Found on the way, unless it is given.
-    lost: Any = None  # Found on the way: the pixels of each class that the sieve dropped.
     area: int = field(init=False)
     value_range: Pair | None = field(init=False)
     footprint: int = field(init=False)  # The workspace bytes that it takes whole.
@@ -44,7 +42,7 @@ class Job:
             raise InputError(f"a side of the image is longer than {MAX_SIDE} pixels")
         self.area = height * width * len(self.planes)
         self.value_range = known_range(self.options, first.pixels.dtype)
-        self.footprint = self.area * tiling.bytes_per_pixel(first, self.options, self.value_range)
+        self.footprint = self.area * bytes_per_pixel(first, self.options, self.value_range)
 
     def can_join(self, other: "Job") -> bool:
         """Whether the two can go through the same launches."""
@@ -83,105 +81,113 @@ def start(workspace: Workspace, jobs: Sequence[Job]) -> None:
     """Queue several jobs that can join and fit the budget together, or one of any size."""
     first = jobs[0]
     options, value_range = first.options, first.value_range
+    tiles = [
+        Tile(plane, 0, plane.pixels.shape[0], slot, outputs)
+        for slot, job in enumerate(jobs)
+        for plane, outputs in zip(job.planes, job.outputs, strict=True)
+    ]
+    passes = at_once(tiles)
+    if first.footprint > workspace.budget:
+        for tile in tiles:
+            tile.plane = decoded(tile.plane)  # An encoded strip would need all that is above it.
+        passes = in_strips(lambda: tiles, workspace.budget, options, value_range)
+    given = [job.recipe for job in jobs if job.recipe]
     with workspace:
-        if first.footprint > workspace.budget:
-            planes = [decoded(plane) for plane in first.planes]  # A strip needs all above it.
-            streamer = Streamer(workspace, lambda: planes, options, value_range, first.recipe)
-            streamer.search()
-            first.recipe, first.lost = streamer.recipe, streamer.label(first.drawing, first.outputs)
-            return
-        workspace.begin(options, value_range, len(jobs))
-        workspace.upload(
-            [
-                Tile(plane, 0, plane.pixels.shape[0], slot)
-                for slot, job in enumerate(jobs)
-                for plane in job.planes
-            ]
-        )
-        if value_range is None:
-            workspace.measure()
-        if options.prepares:
-            _prepare(workspace, jobs)
-        else:
-            workspace.quantise()
-        workspace.count()
-        workspace.search()
-        outputs = [output for job in jobs for output in job.outputs]
-        if options.sifts:
-            least_sizes = [recipes.least_size(job.recipe, options) for job in jobs]
-            workspace.label_and_sift(first.drawing, outputs, least_sizes)
-        else:
-            workspace.label(first.drawing, outputs)
-
-
-def _prepare(workspace: Workspace, jobs: Sequence[Job]) -> None:
-    """Unless the jobs bring their recipes, this waits for the device twice."""
-    options = jobs[0].options
-    settled = [job.recipe for job in jobs if job.recipe]
-    workspace.refine()
-    if len(settled) == len(jobs):
-        workspace.level(settled, tally=False)
-    else:
-        workspace.survey()
-        integers = jobs[0].planes[0].pixels.dtype.kind != "f"
-        settled = [recipes.draft(found, options, integers) for found in workspace.statistics()]
-        workspace.level(settled, tally=options.clip != "off")
-        if options.clip != "off":
-            pairs = zip(settled, workspace.statistics(), strict=True)
-            settled = [recipes.with_stretch(draft, found.depths, options) for draft, found in pairs]
-    workspace.stretch(settled)
-    for job, recipe in zip(jobs, settled, strict=True):
+        settled = _search(workspace, passes, options, value_range, len(jobs), given)
+        for step in passes(*_margins(options, settled)):
+            workspace.draw(step, settled, first.drawing)
+    for job, recipe in zip(jobs, settled, strict=False):
         job.recipe = recipe
+
+
+def _search(
+    workspace: Workspace,
+    passes: Passes,
+    options: Options,
+    value_range: Pair | None,
+    slots: int,
+    given: Sequence[Recipe] = (),
+) -> Sequence[Recipe]:
+    """Every stage up to the thresholds. Returns each slot's recipe, if the options prepare."""
+    workspace.begin(options, value_range, slots)
+    if value_range is None:
+        for step in passes(1, 1):
+            workspace.find_range(step)
+    settled = given
+    if options.prepares and len(given) < slots:
+        settled = _find_recipes(workspace, passes, options)
+    for step in passes(*_margins(options, settled)):
+        workspace.count(step, settled)
+    workspace.search()
+    return settled
+
+
+def _find_recipes(workspace: Workspace, passes: Passes, options: Options) -> list[Recipe]:
+    """The only stages after which the host waits for the device."""
+    integers = True
+    for step in passes(2 * SURVEY_ROWS, SURVEY_ROWS):
+        integers &= step[0].plane.pixels.dtype.kind != "f"
+        workspace.survey(step)
+    drafts = [recipes.draft(found, options, integers) for found in workspace.statistics()]
+    if options.clip == "off":
+        return drafts
+    for step in passes(*_margins(options, drafts)):
+        workspace.flatten(step, drafts)
+    pairs = zip(drafts, workspace.statistics(), strict=True)
+    return [recipes.with_stretch(draft, found.depths, options) for draft, found in pairs]
+
+
+def _margins(options: Options, settled: Sequence[Recipe]) -> tuple[int, int]:
+    """The halo and the unit of strips, which have only one slot. The sieve looks two rows up."""
+    halo = max(options.window // 2, 2)
+    return (halo + settled[0].halo, settled[0].cell or 1) if settled else (halo, 1)
 
 
 def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome]:
     """Wait for started jobs. They share the time of each stage by their areas."""
     options = jobs[0].options
-    details: list[Details | None] = [None] * len(jobs)
     with workspace:
-        solutions, timings = workspace.finish()
-        if options.sifts and jobs[0].lost is None:
-            for job, lost in zip(jobs, workspace.lost(), strict=True):
-                job.lost = lost
-        if options.trace:
-            details = [
-                Details(solution, workspace.histogram(slot).copy(), workspace.trace(slot))
-                for slot, solution in enumerate(solutions)
-            ]
-    areas = [job.area for job in jobs]
-    outcomes = []
-    for job, area, solution, detail in zip(jobs, areas, solutions, details, strict=True):
+        solutions, lost, timings = workspace.finish()
+        details = [workspace.details(slot) if options.trace else None for slot in range(len(jobs))]
+    whole_area, outcomes = sum([job.area for job in jobs]), []
+    for slot, (job, solution) in enumerate(zip(jobs, solutions, strict=True)):
         if solution.levels == 1 and (colour := _colour_behind_alpha(job, solution)) is not None:
             outcomes.append(_segment_alpha(workspace, job, colour))
             continue
-        share = area / sum(areas)
+        share = job.area / whole_area
         own = timings if share == 1 else {stage: ms * share for stage, ms in timings.items()}
-        summary = summarise(solution, options, area)
+        summary = summarise(solution, options, job.area)
         if options.prepares or options.sifts:
-            summary = _amend(summary, solution, options, job.recipe, job.lost)
-        outcomes.append(Outcome(summary, own, detail))
+            summary = _amend(
+                summary, solution, options, job.recipe, lost[slot] if options.sifts else None
+            )
+        outcomes.append(Outcome(summary, own, details[slot]))
     return outcomes
 
 
-def survey(
+def shared_threshold(
     workspace: Workspace,
     read_planes: Callable[[], Iterable[Plane]],
     options: Options,
     value_range: Pair | None,
 ) -> tuple[Summary, Recipe | None]:
     """Find one range, recipe and threshold for planes that are read again for each pass."""
+
+    def tiles() -> Iterator[Tile]:
+        return (Tile(plane, 0, plane.pixels.shape[0], 0, Outputs()) for plane in read_planes())
+
     while True:
-        streamer = Streamer(workspace, read_planes, options, value_range)
+        passes = in_strips(tiles, workspace.budget, options, value_range)
         try:
             with workspace:
-                streamer.search()
-                solution = workspace.finish()[0][0]
+                recipe = next(iter(_search(workspace, passes, options, value_range, 1)), None)
+                (solution,) = workspace.finish().solutions
             break
         except DeviceMemoryError:
             if not _shrink(workspace, workspace.budget):
                 raise
     summary = summarise(solution, options, solution.pixels)
-    return _amend(summary, solution, options, streamer.recipe, None), streamer.recipe
+    return _amend(summary, solution, options, recipe, None), recipe
 
 
 def _amend(
@@ -216,7 +222,7 @@ def _segment_alpha(workspace: Workspace, job: Job, colour: float) -> Outcome:
     planes = [
         replace(plane, channel=plane.alpha, alpha=None, inverted=dark) for plane in job.planes
     ]
-    summary, timings, details = run(workspace, replace(job, planes=planes, recipe=None, lost=None))
+    summary, timings, details = run(workspace, replace(job, planes=planes, recipe=None))
     if summary.status == "ok":
         notes = filter(None, ["one colour, so alpha is the image", summary.message])
         summary = replace(summary, message="; ".join(notes))

@@ -137,8 +137,3 @@ extern "C" __global__ void __launch_bounds__(WARP) answer(Runs runs, Answer *ans
     if constexpr (PROBLEM::CONSTRAINED) outcome = PROBLEM::outcome(*runs.variables, point);
     if (threadIdx.x == 0) answers[blockIdx.y].outcome = outcome;
 }
-
-// Last, so that a user's macros cannot reach the code above.
-#ifdef GIVEN_SOURCE
-#include "given_source.cuh"
-#endif

@@ -14,7 +14,7 @@ struct Extremes {
 };
 
 // Patches overlap by a lane and a row. Here NaN does not drop out of minima by itself.
-__device__ inline Extremes measure_plain(const Source &source) {
+__device__ inline Extremes extremes_plain(const Source &source) {
     float most[2] = {-INFINITY, -INFINITY}, supported[2] = {-INFINITY, -INFINITY};
     for_each_patch(source, 4, WARP - 1, [&](int top, int x) {
         const PlainRows rows(source, top, min(x, source.width - 4));
@@ -52,7 +52,7 @@ __device__ inline Extremes measure_plain(const Source &source) {
     return {most[0], most[1], supported[0], supported[1]};
 }
 
-__device__ inline Extremes measure_any(const Source &source) {
+__device__ inline Extremes extremes_any(const Source &source) {
     double lowest = -INFINITY, highest = -INFINITY, low = -INFINITY, high = -INFINITY;
     auto pair = [&](double one, double other) {
         raise_to(high, one, other);
@@ -86,10 +86,10 @@ __device__ inline Extremes measure_any(const Source &source) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    measure(const __grid_constant__ Batch<Source> batch, Tally *tallies) {
+    find_range(const __grid_constant__ Batch<Source> batch, Tally *tallies, Range) {
     const Source &source = batch.tiles[blockIdx.y];
     const auto [lowest, highest, low, high] =
-        is_plain(source) ? measure_plain(source) : measure_any(source);
+        is_plain(source) ? extremes_plain(source) : extremes_any(source);
     auto publish = [](u64 *target, double value) {
         value = warp_reduce(value, [](double a, double b) { return a > b ? a : b; });
         if (threadIdx.x % WARP == 0 && value > -INFINITY) atomicMax(target, ordered(value));

@@ -5,7 +5,7 @@
 #pragma once
 #include "tables.cuh"
 
-enum Criterion : int { ROBUST, TRACE, MEAN };
+enum Criterion : int { ROBUST, TRACE, MEAN, CRITERIA };
 
 constexpr double INVALID = -1.0;  // The score of a chain that leaves a class empty.
 
@@ -54,6 +54,7 @@ struct Moments {
 
 // A class's term times its pixel count.
 __device__ inline double spread(Criterion criterion, const Moments &part) {
+    static_assert(CRITERIA == 3, "each needs its term here, and a line in exact.cu and polish.cu");
     // Dividing by 16 is exact, so fusing it changes no bit.
     return criterion == ROBUST  ? fma(part.a * part.a, 0.0625, fabs(part.a * part.b))
            : criterion == TRACE ? part.a * part.a + part.b * part.b

@@ -1,46 +1,50 @@
 """`python -m tests.cuda.compile_all sm_90 ...` compiles every kernel, with warnings as errors."""
 
+import importlib
 import itertools
 import os
+import pkgutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+
+import gpuseg.cuda
 from gpuseg.cuda import compiler
-from gpuseg.cuda.compiler import Unit
 from gpuseg.errors import DeviceError
 from gpuseg.optimisation import FUNCTIONS
 from gpuseg.optimisation.registry import OPTIMISERS
 from gpuseg.optimisation.request import budget_for
+from tests.emulator import HERE
 
-# For each file that takes macros, enough settings to reach all of its code.
-WINDOWS = [(f"RADIUS={radius}",) for radius in (0, 1, 15)]
-JOBS = [
-    *(budget_for("sphere", dim=5, search=name) for name in OPTIMISERS),
-    *(
-        budget_for(function, dim=40, search=name, precision="float32")
-        for function, name in zip(itertools.cycle(FUNCTIONS), OPTIMISERS)
-    ),
-    budget_for("griewank", dim=1000),
-    budget_for("floudas"),
-]
-MACROS = {
-    "pixels/histogram": WINDOWS,
-    "pixels/draw": WINDOWS,
-    "pixels/draw_classes": WINDOWS,
-    "pixels/levels": [(f"SAMPLE={name}",) for name in ("u8", "i32", "f16", "f64")],
-    "search/heuristic": [
-        (*OPTIMISERS["pso"].macros, "CLASSES=16"),
-        *((*optimiser.macros, "CLASSES=2") for optimiser in OPTIMISERS.values()),
-    ],
-    "functions/optimize": [job.macros for job in JOBS],
-}
+
+def every_unit():
+    """As the launchers make them, with their checks, and with macros to reach all of the code."""
+    sys.path.append(str(HERE / "site"))  # The launchers import PyCUDA, but nothing is launched.
+    for module in pkgutil.walk_packages(gpuseg.cuda.__path__, "gpuseg.cuda."):
+        names = vars(importlib.import_module(module.name))
+        yield from (value for value in names.values() if isinstance(value, compiler.Unit))
+
+    from gpuseg.cuda.functions import optimize
+    from gpuseg.cuda.pixels import draw, histogram, levels
+    from gpuseg.cuda.search import heuristic
+
+    for window in 1, 3, 31:
+        yield from (histogram.unit(window), draw.unit(window, True), draw.unit(window, False))
+    yield from (levels.unit(np.dtype(name)) for name in ("u1", "i4", "f2", "f8"))
+    yield heuristic.unit("pso", 16)
+    for function, name in zip(itertools.cycle(FUNCTIONS), OPTIMISERS):
+        yield heuristic.unit(name, 2)
+        yield optimize.unit(budget_for("sphere", dim=5, search=name))
+        yield optimize.unit(budget_for(function, dim=40, search=name, precision="float32"))
+    yield from map(optimize.unit, [budget_for("griewank", dim=1000), budget_for("floudas")])
 
 
 def main(architectures):
     nvcc = compiler.find_nvcc() or sys.exit("nvcc was not found")
-    folder = compiler.source_folder()
-    stems = sorted(str(path.relative_to(folder).with_suffix("")) for path in folder.rglob("*.cu"))
-    units = [Unit(stem, macros) for stem in stems for macros in MACROS.get(stem, [()])]
+    units, folder = set(every_unit()), compiler.source_folder()
+    missed = set(folder.rglob("*.cu")) - {folder / f"{unit.stem}.cu" for unit in units}
+    assert not missed, f"every_unit() has nothing for {missed}"
 
     def build(job):
         try:

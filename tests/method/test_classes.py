@@ -29,12 +29,11 @@ def search_histogram(device, counts, **keywords):
     with workspace:
         workspace.begin(options, OWN_LEVELS, 1)
         if device == "cpu":
-            workspace.histogram(0)[:] = counts
+            workspace._histograms[0] = counts
         else:
             import pycuda.driver as cuda
 
             cuda.memcpy_htod_async(workspace._slots.tallies, counts, workspace._stream)
-        workspace.upload([])
         workspace.search()
         solution = workspace.finish()[0][0]
     chosen.release(workspace)

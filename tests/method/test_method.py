@@ -9,6 +9,7 @@ from skimage.filters import threshold_otsu
 import gpuseg
 from gpuseg.cpu import bands
 from gpuseg.cpu.search.solution import conclude
+from gpuseg.method.criteria import spread
 from gpuseg.method.options import CRITERIA, Options
 from gpuseg.method.planes import OWN_LEVELS, Plane
 from gpuseg.method.results import summarise
@@ -142,3 +143,8 @@ def test_the_swarm_finds_the_optimum_of_public_images():
             assert 1 - found.score / exact.summary.score <= 1e-4
             hits.append(found.thresholds == exact.summary.thresholds)
     assert np.mean(hits) >= 0.99
+
+
+def test_an_unknown_criterion_is_an_error():
+    with pytest.raises(ValueError, match="no formula"):
+        spread("entropy", 1.0, 2.0)

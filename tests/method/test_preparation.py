@@ -162,6 +162,7 @@ def test_min_size_equals_labelling_the_whole_mask(device, shape, seed, size, dar
         found = run(device, image, min_size=size, budget=budget, **options)
         np.testing.assert_array_equal(found.labels != dark, expected)
         assert found.summary.fractions[1] == found.labels.mean()
+        np.testing.assert_array_equal(found.dropped, np.packbits(objects & ~expected, axis=1))
 
 
 def tall_scene(options, holes):

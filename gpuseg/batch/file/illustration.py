@@ -29,7 +29,7 @@ class Pictures:
         if len(image.pages) == 1 and plane.pixels.ndim == 2 and image.pages[0].samples >= 3:
             colours = image.read(0, keep_colour=True)  # A JPEG was segmented by its luma alone.
         return PageView(
-            plane, summary.range, job.outputs[0], job.drawing, job.options, palette, colours
+            plane, summary.range, job.outputs[0].mask, job.drawing, job.options, palette, colours
         )
 
     def keep(self, view: PageView, record: Record, details: Details | None) -> None:

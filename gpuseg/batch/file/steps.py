@@ -221,7 +221,7 @@ class FileRun:
         view = (
             pictures.view(page.job, summary, self._image, destination.palette) if pictures else None
         )
-        destination.write(page.job.outputs[0], view)
+        destination.write(page.job.outputs[0].mask, view)
         decode_ms = page.decode_ms + (0 if page.place else self._open_ms)
         timings = {"decode": decode_ms, **timings, "encode": (time.perf_counter() - started) * 1e3}
         record = self._record(index, summary.status, summary.message)

@@ -37,7 +37,7 @@ def draw_labels(
 def redraw(
     labels: np.ndarray, solution: Solution, drawing: Drawing
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Class numbers as `drawing` shows them, strip by strip, each with its first row."""
+    """Class numbers as `drawing` shows them, band by band, each with its first row."""
     table = np.full(256, drawing.left_out, np.uint8)
     table[: len(solution.cuts) + 1] = _class_means(solution) if drawing.mean else drawing.values
     for start, stop in bands(0, *labels.shape):

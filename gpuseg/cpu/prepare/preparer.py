@@ -40,8 +40,13 @@ class CpuPreparer:
         self._surveys = [Survey(highest_ground(options)) for _ in range(slots)]
         self.sheets: list[_Sheet] = []
 
-    def refine(self, tiles: Sequence[Tile]) -> None:
-        self.sheets = [self._refine(tile) for tile in tiles]
+    def take(self, tiles: Sequence[Tile]) -> None:
+        """In place of the last. Each stage makes what it needs of them, unless that is there."""
+        self._tiles, self.sheets = tiles, []
+
+    def _refined(self) -> list[_Sheet]:
+        self.sheets = self.sheets or [self._refine(tile) for tile in self._tiles]
+        return self.sheets
 
     def _refine(self, tile: Tile) -> _Sheet:
         low, high = fine_range(self._range_of(tile.slot), self._options)
@@ -60,7 +65,7 @@ class CpuPreparer:
         return _Sheet(tile, fine, fine != EMPTY if fine.min() == EMPTY else None)
 
     def survey(self) -> None:
-        for sheet in self.sheets:
+        for sheet in self._refined():
             self._surveys[sheet.tile.slot].add(sheet.fine, sheet.tile.top, sheet.tile.rows)
 
     def statistics(self) -> list[Statistics]:
@@ -69,16 +74,17 @@ class CpuPreparer:
             for slot, survey in enumerate(self._surveys)
         ]
 
-    def level(self, recipes: Sequence[Recipe], tally: bool) -> None:
-        for sheet in self.sheets:
-            self._level(sheet, recipes[sheet.tile.slot])
+    def flatten(self, recipes: Sequence[Recipe], tally: bool) -> None:
+        for sheet in self._refined():
+            if sheet.depth is None:
+                self._flatten(sheet, recipes[sheet.tile.slot])
             if tally:
                 for start, stop in bands(sheet.tile.top, sheet.tile.rows, sheet.depth.shape[1]):
                     depths = sheet.depth[start:stop]
                     counted = depths if sheet.valid is None else depths[sheet.valid[start:stop]]
                     self._surveys[sheet.tile.slot].depths += binned(counted, DEPTH_BITS)
 
-    def _level(self, sheet: _Sheet, recipe: Recipe) -> None:
+    def _flatten(self, sheet: _Sheet, recipe: Recipe) -> None:
         options, fine = self._options, sheet.fine
         if recipe.cell:
             means = background.cell_means(fine, recipe.cell)
@@ -95,6 +101,7 @@ class CpuPreparer:
 
     def stretch(self, recipes: Sequence[Recipe]) -> list[tuple[Tile, np.ndarray, Any]]:
         """Each tile's levels and validity."""
+        self.flatten(recipes, tally=False)
         options = self._options
         table = gamma_table(options.gamma, options.dark)
         quiet = quiet_percent(options)

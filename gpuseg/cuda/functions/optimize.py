@@ -9,15 +9,19 @@ import pycuda.driver as cuda
 from gpuseg.cuda.buffers import aligned
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import Device, limit_from_environment
+from gpuseg.cuda.layouts import Layout
+from gpuseg.cuda.search.heuristic import PLAN
 from gpuseg.optimisation.budget import Answer, Budget
 from gpuseg.optimisation.cec import griewank_weights
-from gpuseg.optimisation.registry import PLAN_LAYOUT
 
 # Up to this many steps for each of a block's teams, a barrier is cheaper than a launch.
 MOST_TURNS_IN_BLOCK = 2
 
 _MOST_DIMENSIONS_IN_THREAD = 16  # As in kernels/functions/problem.cuh.
-_RUNS_LAYOUT = "PPPPQii"
+_RUNS = Layout(
+    "Runs", variables="P", populations="P", progresses="P", traces="P", population_bytes="Q",
+    ticks="i", first_run="i",
+)  # fmt: skip
 _WARP = 32
 _MOST_RUNS_AT_ONCE = 65535
 _REGISTERS = 65536  # In each multiprocessor.
@@ -28,7 +32,11 @@ _STRETCH_TURNS = 1 << 13
 
 
 def unit(budget: Budget) -> Unit:
-    return Unit("functions/optimize", budget.macros, budget.problem.source)
+    row = f"{budget.problem.dimensions}{budget.dtype.char}"
+    variables = Layout("Variables", low=row, span=row, high=row, whole=row, shift=row, weight=row)
+    answer = Layout("Answer", outcome="2d", x=f"{budget.problem.dimensions}d")
+    checks = _RUNS.checks + variables.checks + answer.checks
+    return Unit("functions/optimize", budget.macros, checks, budget.problem.source)
 
 
 class CudaSolver:
@@ -104,7 +112,7 @@ class CudaSolver:
         ]
 
     def _kernel(self, name: str, layout: str) -> Any:
-        return self._device.kernel(self._unit, name, _RUNS_LAYOUT + layout)
+        return self._device.kernel(self._unit, name, _RUNS.codes + layout)
 
     def _launch(self, kernel: Any, blocks: int, threads: int, *arguments: int) -> None:
         kernel.prepared_async_call(
@@ -125,7 +133,7 @@ class CudaSolver:
 
     def _play_rounds(self) -> Iterator[int]:
         budget, plan = self._budget, self._budget.plan
-        kernel = self._kernel("play_rounds", PLAN_LAYOUT + "iii")
+        kernel = self._kernel("play_rounds", PLAN.codes + "iii")
         threads = min(aligned(plan.population * self._lanes, _WARP), kernel.most_threads)
         turns = plan.evaluations * self._lanes // threads + budget.refinements + 1
         for first, last in _stretches(0, budget.rounds - 1, _STRETCH_TURNS // turns):
@@ -135,10 +143,10 @@ class CudaSolver:
 
     def _search(self) -> Iterator[int]:
         plan, packed = self._budget.plan, self._budget.plan.arguments()
-        populate = self._kernel("populate_in_grid", PLAN_LAYOUT)
-        in_block = self._kernel("breed_in_block", PLAN_LAYOUT + "ii")
-        in_grid = self._kernel("breed_in_grid", PLAN_LAYOUT + "ii")
-        find_leader = self._kernel("find_leader", PLAN_LAYOUT + "i")
+        populate = self._kernel("populate_in_grid", PLAN.codes)
+        in_block = self._kernel("breed_in_block", PLAN.codes + "ii")
+        in_grid = self._kernel("breed_in_grid", PLAN.codes + "ii")
+        find_leader = self._kernel("find_leader", PLAN.codes + "i")
         threads = populate.most_threads
         teams = threads // self._lanes
         blocks = -(-plan.breeders // teams)
@@ -164,7 +172,7 @@ class CudaSolver:
                     launch(*fixed, generation, generation)
             yield plan.population + last * plan.breeders
         self._launch(find_leader, 1, ranking_threads, *packed, plan.generations)
-        self._launch(self._kernel("take_leader", PLAN_LAYOUT), 1, _WARP, *packed)
+        self._launch(self._kernel("take_leader", PLAN.codes), 1, _WARP, *packed)
 
     def _count_resident_blocks(self, kernel: Any) -> int:
         """A block that had to wait for another to end would start when that swarm is done."""

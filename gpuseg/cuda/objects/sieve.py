@@ -1,77 +1,67 @@
 """Launches kernels/objects/sieve.cu."""
 
-import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pycuda.driver as cuda
 
 from gpuseg.cuda.buffers import Arena
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import Device
 from gpuseg.cuda.launcher import Launcher
+from gpuseg.cuda.layouts import Layout
+from gpuseg.cuda.objects import components
+from gpuseg.cuda.objects.components import COMPONENTS
 from gpuseg.cuda.pixels.window import LevelTile
+from gpuseg.cuda.slots import Slots
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import Drawing
 
-_UNIT = Unit("objects/sieve")
-_OBJECTS = struct.Struct("7Q4iIi")
-_SIFTED_WORDS = 2 + MAX_CLASSES
+_SLOPES = Layout("Slopes", sum="Q", squares="Q")
+_OBJECTS = Layout(
+    "Objects", components=COMPONENTS.times(1), depth="P", mask="P", dropped="P", slopes="P",
+    pitch="i", slot="i", least_size="I", _="4x",
+)  # fmt: skip
+_DRAWING = Layout(
+    "Drawing", values=f"{MAX_CLASSES}s", classes="i", left_out="i", packed="i", mean="i"
+)
+UNIT = Unit("objects/sieve", checks=_SLOPES.checks + _OBJECTS.checks + _DRAWING.checks)
 
 
-class Sieve:
-    """Sifts whole planes whose `labels` hold their class numbers."""
+class Sifted(NamedTuple):
+    """A whole plane whose `labels` hold its classes. Pointers are 0 where there is nothing."""
 
-    def __init__(
-        self,
-        device: Device,
-        stream: Any,
-        arena: Arena,
-        tiles: Sequence[LevelTile],
-        options: Options,
-    ) -> None:
-        self._device, self._stream, self._arena = device, stream, arena
-        self._tiles, self._options = tiles, options
-        self._sifted = arena.take(len(tiles) * _SIFTED_WORDS * 8)
-        cuda.memset_d32_async(self._sifted, 0, len(tiles) * _SIFTED_WORDS * 2, stream)
+    tile: LevelTile
+    depth: int
+    least_size: int
+    mask: int
+    dropped: int
 
-    def sift(
-        self,
-        depths: Sequence[int],
-        least_sizes: Sequence[int],
-        solutions: int,
-        drawing: Drawing,
-        outputs: Sequence[int],
-    ) -> None:
-        options, described = self._options, []
-        for index, tile in enumerate(self._tiles):
-            described.append(
-                _OBJECTS.pack(
-                    tile.labels,
-                    *(self._arena.take(4 * tile.width * tile.height) for _ in range(3)),
-                    depths[index] if options.min_edge else 0,
-                    outputs[index],
-                    self._sifted + index * _SIFTED_WORDS * 8,
-                    *(tile.width, tile.height, tile.pitch if options.min_edge else 0, tile.slot),
-                    least_sizes[tile.slot],
-                    options.background_class,
-                )
-            )
-        area = max(max(tile.width, 32) * tile.height for tile in self._tiles)
-        launch = Launcher(self._device, self._stream, described, area)
-        for name in "start_objects", "join_objects", "weigh_objects":
-            launch(_UNIT, name)
-        form = options.classes, drawing.left_out, int(drawing.packed), int(drawing.mean)
-        layout = f"P{MAX_CLASSES}s5i"
-        launch(
-            _UNIT, "draw_kept", layout, solutions, bytes(drawing.values), *form, options.min_edge
+
+def sift(
+    device: Device,
+    stream: Any,
+    arena: Arena,
+    planes: Sequence[Sifted],
+    slots: Slots,
+    options: Options,
+    drawing: Drawing,
+) -> None:
+    """Draws what is kept, and adds the rest to the slots' `lost`."""
+    device.load([components.UNIT, UNIT])
+    tiles = [plane.tile for plane in planes]
+    found = components.find(device, stream, arena, tiles, options.background_class, sums=2)
+    slopes = arena.take(len(planes) * _SLOPES.size)
+    cuda.memset_d32_async(slopes, 0, len(planes) * _SLOPES.size // 4, stream)
+    described = [
+        _OBJECTS.pack(
+            found[index], depth, mask, dropped, slopes + index * _SLOPES.size,
+            tile.pitch, tile.slot, least_size,
         )
-
-    def lost(self, slots: int) -> np.ndarray:
-        sifted = np.empty((len(self._tiles), _SIFTED_WORDS), np.int64)
-        cuda.memcpy_dtoh_async(sifted, self._sifted, self._stream)
-        self._stream.synchronize()
-        lost = np.zeros((slots, MAX_CLASSES), np.int64)
-        np.add.at(lost, [tile.slot for tile in self._tiles], sifted[:, 2:])
-        return lost
+        for index, (tile, depth, least_size, mask, dropped) in enumerate(planes)
+    ]  # fmt: skip
+    launch = Launcher(device, stream, described, tiles)
+    launch(UNIT, "weigh_objects")
+    form = bytes(drawing.values), options.classes, drawing.left_out, drawing.packed, drawing.mean
+    layout = f"PP{_DRAWING.codes}i"
+    launch(UNIT, "draw_kept", layout, slots.solutions, slots.lost, *form, options.min_edge)

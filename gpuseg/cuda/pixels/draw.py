@@ -1,21 +1,31 @@
 """Launches kernels/pixels/draw.cu and draw_classes.cu."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
+from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import Device
+from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.pixels import window as windows
 from gpuseg.cuda.pixels.window import BATCH_LAYOUT, CHUNK, LevelTile
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import Drawing
 
-_TWO_LAYOUT = BATCH_LAYOUT + "PIIII"
-_CLASSES_LAYOUT = BATCH_LAYOUT + f"P{MAX_CLASSES}sIII"
+_TWO = Layout("Drawing", low="I", high="I", left_out="I", packed="I")
+_CLASSES = Layout("Drawing", values=f"{MAX_CLASSES}s", classes="I", left_out="I", mean="I")
+_TWO_LAYOUT, _CLASSES_LAYOUT = (f"{BATCH_LAYOUT}P{each.codes}" for each in (_TWO, _CLASSES))
 _THREADS = 256
 # Short bands keep the rows that neighbouring threads share in the cache. With more classes a
 # block first fills its look-up tables, so it gets more to do.
 _TWO_BAND_WINDOWS, _CLASSES_BAND_WINDOWS = 2, 6
 _BLOCKS_PER_MULTIPROCESSOR = 4
+
+
+@functools.cache
+def unit(window: int, two_values: bool) -> Unit:
+    stem, drawing = ("pixels/draw", _TWO) if two_values else ("pixels/draw_classes", _CLASSES)
+    return windows.unit(stem, window, drawing)
 
 
 def draw(
@@ -28,15 +38,14 @@ def draw(
 ) -> None:
     window = options.window
     values: tuple[Any, ...]
-    if options.classes == 2 and not drawing.mean:
-        stem, layout, band = "draw", _TWO_LAYOUT, _TWO_BAND_WINDOWS * window
+    if two_values := options.classes == 2 and not drawing.mean:
+        layout, band = _TWO_LAYOUT, _TWO_BAND_WINDOWS * window
         values = *drawing.values, drawing.left_out, int(drawing.packed)
     else:
-        stem, layout, band = "draw_classes", _CLASSES_LAYOUT, _CLASSES_BAND_WINDOWS * window
+        layout, band = _CLASSES_LAYOUT, _CLASSES_BAND_WINDOWS * window
         values = bytes(drawing.values), options.classes, drawing.left_out, int(drawing.mean)
-    unit = windows.unit(stem, window)
     for form, batch, length, area in windows.launches(tiles):
-        kernel = device.kernel(unit, "draw" + form, layout)
+        kernel = device.kernel(unit(window, two_values), "draw" + form, layout)
         one_row_each = -(-area // (CHUNK * _THREADS))
         full_card = -(-device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR // length)
         blocks = max(min(one_row_each, full_card), one_row_each // band)

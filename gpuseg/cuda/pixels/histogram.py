@@ -4,14 +4,24 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import Device
+from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.pixels import window as windows
 from gpuseg.cuda.pixels.window import BATCH_LAYOUT, CHUNK, LevelTile
 
-TALLY_BYTES = (256 * 256 + 4) * 8
-_LAYOUT = BATCH_LAYOUT + "Piii"
+TALLY = Layout(
+    "Tally", counts=f"{256 * 256}Q", lowest="Q", highest="Q", supported_low="Q", supported_high="Q"
+)
+_BAND = Layout("Band", height="i", slope="i", offset="i")
+_LAYOUT = f"{BATCH_LAYOUT}P{_BAND.codes}"
 # Keeps a block's 32-bit counters from overflowing, even if it gets twice its share of a tile.
 _MOST_PIXELS_PER_BLOCK = 2**30
+
+
+@functools.cache
+def unit(window: int) -> Unit:
+    return windows.unit("pixels/histogram", window, TALLY, _BAND)
 
 
 @functools.cache
@@ -31,9 +41,8 @@ def count(
     device: Device, stream: Any, tiles: Sequence[LevelTile], window: int, tallies: int
 ) -> None:
     shape, shared_bytes = band(device.shared_bytes)
-    unit = windows.unit("histogram", window)
     for form, batch, length, area in windows.launches(tiles):
-        kernel = device.kernel(unit, "count" + form, _LAYOUT, all_shared=True)
+        kernel = device.kernel(unit(window), "count" + form, _LAYOUT, all_shared=True)
         threads = kernel.most_threads
         blocks = min(device.multiprocessors // length, area // (CHUNK * threads))
         grid = (max(blocks, -(-area // _MOST_PIXELS_PER_BLOCK)), length)

@@ -1,6 +1,6 @@
 """Launches kernels/pixels/levels.cu."""
 
-import struct
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,23 +8,34 @@ import numpy as np
 
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
+from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.pixels.window import LevelTile
+from gpuseg.cuda.slots import MEASURED_RANGE, RANGE, Slots
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane, white
 from gpuseg.method.values import Pair
 
-_SOURCE = struct.Struct("4Q5q2d6i")
-_BATCH = f"{_SOURCE.size * TILES_PER_LAUNCH}s"
+_SOURCE = Layout(
+    "Source", pixels="P", roi="P", levels="P", valid="P", row_stride="q", column_stride="q",
+    channel_stride="q", roi_row_stride="q", roi_column_stride="q", ignored="d", white="d",
+    width="i", height="i", pitch="i", slot="i", channel="i", alpha="i",
+)  # fmt: skip
+_BATCH = _SOURCE.times(TILES_PER_LAUNCH) + "P" + RANGE.codes
 _THREADS = 256
 _PIXELS_PER_BLOCK = 8 * _THREADS
 _BLOCKS_PER_MULTIPROCESSOR = 10
 
 
+@functools.cache
 def unit(dtype: np.dtype) -> Unit:
-    return Unit("pixels/levels", (f"SAMPLE={dtype.kind}{8 * dtype.itemsize}",))
+    return Unit(
+        "pixels/levels",
+        (f"SAMPLE={dtype.kind}{8 * dtype.itemsize}",),
+        _SOURCE.checks + RANGE.checks,
+    )
 
 
-def describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
+def _describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
     """The kernel's `Source` for a plane on the device whose levels go to `target`."""
     pixels, roi = plane.pixels, plane.roi
     channel = -1 if plane.channel is None else plane.channel
@@ -50,27 +61,35 @@ class Sources:
     """Planes of one dtype that need turning into levels."""
 
     def __init__(
-        self, device: Device, stream: Any, dtype: np.dtype, described: Sequence[bytes], area: int
+        self,
+        device: Device,
+        stream: Any,
+        planes: Sequence[tuple[Plane, LevelTile]],
+        options: Options,
+        slots: Slots,
+        known_range: Pair | None,
     ) -> None:
-        self._device, self._stream, self._unit = device, stream, unit(dtype)
-        self._described = described
+        self._device, self._stream, self._unit = device, stream, unit(planes[0][0].pixels.dtype)
+        self._described = [_describe(plane, target, options) for plane, target in planes]
+        self._common = slots.tallies, *(known_range or MEASURED_RANGE)
+        area = max([max(target.width, 32) * max(target.height, 8) for _, target in planes])
         self._useful_blocks = -(-area // _PIXELS_PER_BLOCK)
 
-    def measure(self, tallies: int) -> None:
-        self._launch("measure", "P", tallies)
+    def find_range(self) -> None:
+        self._launch("find_range")
 
-    def quantise(self, tallies: int, known_range: Pair) -> None:
-        self._launch("quantise", "Pdd", tallies, *known_range)
+    def quantise(self) -> None:
+        self._launch("quantise")
 
-    def refine(self, tallies: int, known_range: Pair, statistics: int, dark: bool) -> None:
-        self._launch("refine", "PddPi", tallies, *known_range, statistics, int(dark))
+    def refine(self, statistics: int, dark: bool) -> None:
+        self._launch("refine", "Pi", statistics, dark)
 
-    def _launch(self, name: str, layout: str, *arguments: float) -> None:
+    def _launch(self, name: str, layout: str = "", *arguments: int) -> None:
         kernel = self._device.kernel(self._unit, name, _BATCH + layout)
         resident = self._device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
         for first in range(0, len(self._described), TILES_PER_LAUNCH):
             batch = self._described[first : first + TILES_PER_LAUNCH]
             grid = (min(self._useful_blocks, -(-resident // len(batch))), len(batch))
             kernel.prepared_async_call(
-                grid, (_THREADS, 1, 1), self._stream, b"".join(batch), *arguments
+                grid, (_THREADS, 1, 1), self._stream, b"".join(batch), *self._common, *arguments
             )

@@ -1,6 +1,5 @@
 """Launches kernels/pixels/unfilter.cu. Its twin is in images/formats/png/scanlines.py."""
 
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,12 +8,16 @@ import pycuda.driver as cuda
 from gpuseg.cuda.buffers import Arena, aligned
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
+from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.pixels.window import CHUNK
 from gpuseg.method.planes import DeviceArray, Encoded
 
-UNIT = Unit("pixels/unfilter")
-_IMAGE = struct.Struct("3Q3i2H")
-_BATCH = f"{_IMAGE.size * TILES_PER_LAUNCH}s"
+_IMAGE = Layout(
+    "Image", scanlines="P", rows="P", filters="P", row_bytes="i", columns="i", height="i",
+    pixel_bytes="H", sample_bytes="H",
+)  # fmt: skip
+UNIT = Unit("pixels/unfilter", checks=_IMAGE.checks)
+_BATCH = _IMAGE.times(TILES_PER_LAUNCH)
 _WARP = 32
 _MOST_COLUMNS = 512
 _ALIGNING_THREADS = 256

@@ -1,17 +1,19 @@
 """Describes tiles of levels to the kernels that are built on kernels/pixels/window.cuh."""
 
-import functools
-import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import TILES_PER_LAUNCH
+from gpuseg.cuda.layouts import Layout, constants
 
 CHUNK = 16
 _FORMS = ("", "_aligned"), ("_masked", "_masked_aligned")
-_TILE = struct.Struct("3Qq5i4x")
-BATCH_LAYOUT = f"{_TILE.size * TILES_PER_LAUNCH}s"
+_TILE = Layout(
+    "Tile", levels="P", valid="P", labels="P", pitch="q", width="i", height="i", top="i", rows="i",
+    slot="i", _="4x",
+)  # fmt: skip
+BATCH_LAYOUT = _TILE.times(TILES_PER_LAUNCH)
 
 
 class LevelTile(NamedTuple):
@@ -28,9 +30,9 @@ class LevelTile(NamedTuple):
     slot: int
 
 
-@functools.cache
-def unit(stem: str, window: int) -> Unit:
-    return Unit(f"pixels/{stem}", (f"RADIUS={window // 2}",))
+def unit(stem: str, window: int, *layouts: Layout) -> Unit:
+    checks = [constants(CHUNK=CHUNK), _TILE.checks, *(layout.checks for layout in layouts)]
+    return Unit(stem, (f"RADIUS={window // 2}",), "".join(checks))
 
 
 def launches(tiles: Sequence[LevelTile]) -> list[tuple[str, bytes, int, int]]:

@@ -1,6 +1,5 @@
 """Launches kernels/prepare/survey.cu, background.cu and depth.cu."""
 
-import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +10,8 @@ from gpuseg.cuda.buffers import Arena
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
 from gpuseg.cuda.launcher import Launcher
+from gpuseg.cuda.layouts import Layout, constants
+from gpuseg.cuda.pixels.levels import Sources
 from gpuseg.cuda.pixels.window import LevelTile
 from gpuseg.method.options import Options
 from gpuseg.method.recipes import (
@@ -28,23 +29,22 @@ from gpuseg.method.recipes import (
     quiet_percent,
 )
 
-UNITS = _SURVEY, _BACKGROUND, _DEPTH = (
-    Unit("prepare/survey"),
-    Unit("prepare/background"),
-    Unit("prepare/depth"),
-)
-
-_SHEET = struct.Struct("5Q13i4x")
+_SHEET = Layout(
+    "Sheet", fine="P", valid="P", depth="P", levels="P", scratch="P", pitch="i", width="i",
+    height="i", top="i", rows="i", slot="i", cell="i", reach="i", blur="i", darkest_paper="i",
+    contrast="i", low="i", high="i", _="4x",
+)  # fmt: skip
 _RIDGE_BINS = len(bin_floors(RIDGE_BITS))
-_STATISTICS = np.dtype(
-    [
-        ("range", "f8", 2),
-        ("sums", "i8", 4),
-        ("noise", "i8", _RIDGE_BINS),
-        ("ridges", "i8", (OCTAVES, 2, _RIDGE_BINS)),
-        ("depths", "i8", len(bin_floors(DEPTH_BITS))),
-    ]
-)
+_STATISTICS = Layout(
+    "Statistics", low="d", high="d", lowest_from_full="q", highest="q", light="q",
+    light_squares="q", noise=f"{_RIDGE_BINS}q", ridges=f"{OCTAVES * 2 * _RIDGE_BINS}q",
+    depths=f"{len(bin_floors(DEPTH_BITS))}q",
+)  # fmt: skip
+_RECORD = np.dtype(list(_STATISTICS.fields.items()))
+_CHECKS = _SHEET.checks + _STATISTICS.checks + constants(WIDE=WIDE, GAMMA_STEPS=GAMMA_STEPS)
+UNITS = _SURVEY, _BACKGROUND, _DEPTH = [
+    Unit(f"prepare/{stem}", checks=_CHECKS) for stem in ("survey", "background", "depth")
+]
 
 
 class Sheet(NamedTuple):
@@ -71,21 +71,28 @@ class CudaPreparer:
         self._options, self._slots = options, slots
         if slots > self._capacity:
             capacity = max(slots, TILES_PER_LAUNCH)
-            self._host = cuda.pagelocked_empty(capacity * _STATISTICS.itemsize, "uint8")
+            self._host = cuda.pagelocked_empty(capacity * _STATISTICS.size, "uint8")
             self._memory, self._capacity = cuda.mem_alloc(self._host.nbytes), capacity
-        words = slots * _STATISTICS.itemsize // 4
+        words = slots * _STATISTICS.size // 4
         cuda.memset_d32_async(self.statistics_pointer, 0, words, self._stream)
         if self._table_key != (key := (options.gamma, options.dark)):
             cuda.memcpy_htod_async(int(self._table), gamma_table(*key), self._stream)
             self._table_key = key
 
-    def add_sheet(self, tile: LevelTile) -> int:
-        """Returns where the tile's fine levels go."""
-        fine, depth = (self._arena.take(2 * tile.pitch * tile.height) for _ in range(2))
-        self.sheets.append(Sheet(tile, fine, depth))
-        return fine
+    def take(self, tiles: Sequence[LevelTile]) -> list[LevelTile]:
+        """In place of the last. Returns them with their fine levels' room for their levels."""
+        take = self._arena.take
+        self.sheets = [Sheet(t, *(take(2 * t.pitch * t.height) for _ in range(2))) for t in tiles]
+        self._is_refined = self._is_flat = False
+        return [sheet.tile._replace(levels=sheet.fine) for sheet in self.sheets]
 
-    def survey(self) -> None:
+    def _refine(self, sources: Sources) -> None:
+        if not self._is_refined:
+            sources.refine(self.statistics_pointer, self._options.dark)
+        self._is_refined = True
+
+    def survey(self, sources: Sources) -> None:
+        self._refine(sources)
         pyramids = [
             self._arena.take(4 * (s.tile.width * s.tile.height // 3 + 1)) for s in self.sheets
         ]
@@ -97,21 +104,19 @@ class CudaPreparer:
 
     def statistics(self) -> list[Statistics]:
         """Valid until the next call."""
-        host = self._host[: self._slots * _STATISTICS.itemsize]
+        host = self._host[: self._slots * _STATISTICS.size]
         cuda.memcpy_dtoh_async(host, self.statistics_pointer, self._stream)
         self._stream.synchronize()
         found = []
-        for slot in np.frombuffer(host, _STATISTICS):
-            from_full, *sums = slot["sums"].tolist()
-            histograms = slot["noise"], slot["ridges"], slot["depths"]
-            found.append(
-                Statistics._make(
-                    (tuple(slot["range"].tolist()), FULL - from_full, *sums, *histograms)
-                )
-            )
+        for slot in np.frombuffer(host, _RECORD):
+            low, high, from_full, *sums, noise, ridges, depths = slot.item()
+            histograms = noise, ridges.reshape(OCTAVES, 2, -1), depths
+            found.append(Statistics._make(((low, high), FULL - from_full, *sums, *histograms)))
         return found
 
-    def level(self, recipes: Sequence[Recipe], tally: bool) -> None:
+    def flatten(self, sources: Sources, recipes: Sequence[Recipe], tally: bool) -> None:
+        self._refine(sources)
+        self._is_flat = True
         options, dark = self._options, int(self._options.dark)
         self._grids = [self._take_grids(s.tile, recipes[s.tile.slot]) for s in self.sheets]
         launch = self._launcher(self._grids, recipes)
@@ -124,7 +129,9 @@ class CudaPreparer:
         quarters = options.sharpen_quarters
         launch(_DEPTH, "find_depths", "Piii", self.statistics_pointer, dark, quarters, int(tally))
 
-    def stretch(self, recipes: Sequence[Recipe]) -> None:
+    def stretch(self, sources: Sources, recipes: Sequence[Recipe]) -> None:
+        if not self._is_flat:
+            self.flatten(sources, recipes, tally=False)
         local, quiet = int(bool(self._options.local_contrast)), quiet_percent(self._options)
         self._launcher(self._grids, recipes)(
             _DEPTH, "stretch", "Pii", int(self._table), local, quiet
@@ -149,5 +156,4 @@ class CudaPreparer:
             described.append(
                 _SHEET.pack(fine, tile.valid, depth, tile.levels, room, *tile[3:], *numbers)
             )
-        area = max(max(sheet.tile.width, 32) * sheet.tile.height for sheet in self.sheets)
-        return Launcher(self._device, self._stream, described, area)
+        return Launcher(self._device, self._stream, described, [s.tile for s in self.sheets])

@@ -4,12 +4,16 @@ from typing import Any
 
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import Device
-from gpuseg.cuda.slots import FOUND_BYTES, SCAN_PARTS, TABLES_BYTES, Slots
+from gpuseg.cuda.layouts import Layout
+from gpuseg.cuda.slots import FOUND, SCAN_PARTS, TABLES, Slots
 from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
 
-UNIT = Unit("search/exact")
+_PROGRAMME = Layout(
+    "Programme", states=f"{32 * 256 * 256}s", above=f"{(MAX_CLASSES - 1) * 256 * 256}d",
+    states_with_s="256i", count="i", _="28x",
+)  # fmt: skip
+UNIT = Unit("search/exact", checks=_PROGRAMME.checks)
 
-_PROGRAMME_BYTES = 256 * 256 * (32 + 8 * (MAX_CLASSES - 1)) + 256 * 4 + 32
 _SLOTS_AT_ONCE = 8  # Bounds the memory; one slot nearly fills the card anyway.
 _BLOCKS_PER_MULTIPROCESSOR = 6
 _PER_LEVEL, _LAYER_THREADS, _TRACE_THREADS = (256, 1, 1), (128, 1, 1), (1024, 1, 1)
@@ -24,11 +28,11 @@ def exact(device: Device, stream: Any, slots: Slots, used: int, options: Options
         )
         return SCAN_PARTS
 
-    programmes = slots.scratch("programmes", min(slots.capacity, _SLOTS_AT_ONCE) * _PROGRAMME_BYTES)
+    programmes = slots.scratch("programmes", min(slots.capacity, _SLOTS_AT_ONCE) * _PROGRAMME.size)
     blocks = device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
     for first in range(0, used, _SLOTS_AT_ONCE):
         count = min(_SLOTS_AT_ONCE, used - first)
-        tables, found = slots.tables + first * TABLES_BYTES, slots.exact + first * FOUND_BYTES
+        tables, found = slots.tables + first * TABLES.size, slots.exact + first * FOUND.size
         device.kernel(UNIT, "count_states", "PP").prepared_async_call(
             (256, count), _PER_LEVEL, stream, tables, programmes
         )

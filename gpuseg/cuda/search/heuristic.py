@@ -8,26 +8,35 @@ import pycuda.driver as cuda
 
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import Device
+from gpuseg.cuda.layouts import Layout, constants
 from gpuseg.cuda.search import solution
 from gpuseg.cuda.search.exact import exact
-from gpuseg.cuda.slots import Slots
+from gpuseg.cuda.slots import TABLES, Slots
 from gpuseg.method import searches
 from gpuseg.method.options import CRITERIA, Options
-from gpuseg.method.results import Trace
+from gpuseg.method.results import Solution, Trace
 from gpuseg.method.values import Pair
-from gpuseg.optimisation.registry import OPTIMISERS, PLAN_LAYOUT, Plan
+from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES, Plan
+
+PLAN = Layout(
+    "Plan", seed="Q", population="i", generations="i", breeders="i", torus_width="i", topology="i",
+    ranked="i",
+)  # fmt: skip
+_SCRATCH = Layout("Scratch", populations="P", population_bytes="q", scores="P", chains="P")
+_CHECKS = PLAN.checks + _SCRATCH.checks
+_CHECKS += constants(**{name.upper().replace("-", "_"): n for n, name in enumerate(TOPOLOGIES)})
 
 
 @functools.cache
 def unit(search: str, classes: int) -> Unit:
-    return Unit("search/heuristic", (*OPTIMISERS[search].macros, f"CLASSES={classes}"))
+    return Unit("search/heuristic", (*OPTIMISERS[search].macros, f"CLASSES={classes}"), _CHECKS)
 
 
-TABLES, POLISH = Unit("search/tables"), Unit("search/polish")
-UNITS = TABLES, unit(Options.search, Options.classes), solution.UNIT  # What the defaults need.
+SUMS, POLISH = Unit("search/tables", checks=TABLES.checks), Unit("search/polish")
+UNITS = SUMS, unit(Options.search, Options.classes), solution.UNIT  # What the defaults need.
 
 _SCAN_BLOCKS, _SCAN_THREADS = 128, (64, 1, 1)  # A warp for each of 256 lines.
-_SEARCH_LAYOUT = f"PPPqPP{PLAN_LAYOUT}ii"
+_SEARCH_LAYOUT = f"PP{_SCRATCH.codes}{PLAN.codes}ii"
 _SEARCH_THREADS, _POLISH_THREADS = (256, 1, 1), (512, 1, 1)
 _STATIC_SHARED_BYTES = 4 << 10  # More than the search declares for itself.
 _PLAIN_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
@@ -36,10 +45,10 @@ _PLAIN_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
 def search(
     device: Device, stream: Any, slots: Slots, used: int, options: Options, value_range: Pair | None
 ) -> None:
-    device.kernel(TABLES, "sum_rows", "PP").prepared_async_call(
+    device.kernel(SUMS, "sum_rows", "PP").prepared_async_call(
         (_SCAN_BLOCKS, used), _SCAN_THREADS, stream, slots.tallies, slots.tables
     )
-    device.kernel(TABLES, "sum_columns", "P").prepared_async_call(
+    device.kernel(SUMS, "sum_columns", "P").prepared_async_call(
         (_SCAN_BLOCKS, used), _SCAN_THREADS, stream, slots.tables
     )
     searched, exact_parts = options.threshold is None, 0
@@ -86,8 +95,7 @@ def _trace_memory(slots: Slots, plan: Plan, classes: int) -> tuple[int, int]:
     )
 
 
-def read_trace(slots: Slots, slot: int, options: Options) -> Trace | None:
-    answer = solution.unpack(slots.host_solutions, options.classes)[slot]
+def read_trace(slots: Slots, slot: int, answer: Solution, options: Options) -> Trace | None:
     if not options.trace or options.search == "exact" or not answer.evaluations:
         return None
     plan = searches.plan(options)

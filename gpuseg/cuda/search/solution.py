@@ -6,18 +6,25 @@ from typing import Any
 
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import Device
-from gpuseg.cuda.slots import SOLUTION_BYTES, Slots
-from gpuseg.method.options import MAX_CLASSES, Options
+from gpuseg.cuda.layouts import Layout, constants
+from gpuseg.cuda.slots import CUT, FOUND, MEASURED_RANGE, RANGE, SOLUTION, Slots
+from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
 from gpuseg.method.planes import constant_cut, given_thresholds
 from gpuseg.method.results import Cut, Solution
 from gpuseg.method.values import Pair
 
-UNIT = Unit("search/solution")
-MEASURED_RANGE = (0.0, 0.0)  # An empty range tells the kernels to use each slot's own.
-
 _GIVEN, _EXACT, _OPTIMISER = range(3)
-_LAYOUT = f"6Pdd{16 * (MAX_CLASSES - 1)}s4i"
-_HEAD, _CUT = "2d4q2iqd", "3q2i"
+_REQUEST = Layout(
+    "Request", known=RANGE.codes, given=f"{16 * (MAX_CLASSES - 1)}s", source="i", classes="i",
+    exact_parts="i", constant_cut="i",
+)  # fmt: skip
+_LAYOUT = f"6P{_REQUEST.codes}"
+UNIT = Unit(
+    "search/solution",
+    checks="".join(each.checks for each in (_REQUEST, FOUND, CUT, SOLUTION))
+    + constants(GIVEN=_GIVEN, EXACT=_EXACT, OPTIMISER=_OPTIMISER, CRITERIA=len(CRITERIA))
+    + constants(**{name.upper(): index for index, name in enumerate(CRITERIA)}),
+)
 
 
 def conclude(
@@ -62,6 +69,6 @@ def unpack(answers: Any, classes: int) -> list[Solution]:
 @functools.cache
 def _layout(classes: int) -> tuple[struct.Struct, list[slice]]:
     """A solution's fields, and where among them each cut lies."""
-    fields = _HEAD + _CUT * (classes - 1)
-    layout = struct.Struct(f"{fields}{SOLUTION_BYTES - struct.calcsize(fields)}x")
+    fields = SOLUTION.codes.removesuffix(SOLUTION.fields["cuts"]) + CUT.codes * (classes - 1)
+    layout = struct.Struct(f"{fields}{SOLUTION.size - struct.calcsize(fields)}x")
     return layout, [slice(10 + 5 * index, 15 + 5 * index) for index in range(classes - 1)]

@@ -147,14 +147,14 @@ def test_a_region_from_a_named_pipe_serves_every_reader(option):
 
 @pytest.mark.parametrize("share", ["file", "all"])
 def test_a_survey_turns_to_smaller_strips_too(device, monkeypatch, share):
-    def search(streamer, search=stages.Streamer.search):
-        if streamer._workspace.budget > 4 << 20:
+    def search(workspace, *others, search=stages._search):
+        if workspace.budget > 4 << 20:
             raise DeviceMemoryError("the GPU is out of memory")
-        search(streamer)
+        return search(workspace, *others)
 
     save("x.tif", pictures.blobs((2, 40, 50)))
     expected = segment("x.tif", "--share", share).values("thresholds")
-    monkeypatch.setattr(stages.Streamer, "search", search)
+    monkeypatch.setattr(stages, "_search", search)
     assert segment("x.tif", "--share", share, device=device).values("thresholds") == expected
 
 

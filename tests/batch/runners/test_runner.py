@@ -17,7 +17,7 @@ from gpuseg.batch.runners.processes import children, parent
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import DeviceMemoryError
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Plane
+from gpuseg.method.planes import Drawing, Outputs, Plane
 from gpuseg.pipeline import stages
 from gpuseg.system.machine import usable_cores
 from tests import pictures
@@ -217,7 +217,7 @@ def test_small_images_share_launches(monkeypatch):
     engine = DeviceThread("cuda", 3, lambda work: work())
     for _ in range(40):
         job = stages.Job(
-            [Plane(pictures.TWO)], [np.empty((64, 64), "u1")], options, Drawing.labels(2)
+            [Plane(pictures.TWO)], [Outputs(np.empty((64, 64), "u1"))], options, Drawing.labels(2)
         )
         engine.submit(Request(job, buffers.BufferPool(0).take(4096), outcomes.append))
     gate.put(None)

@@ -1,0 +1,34 @@
+"""Python's copies of the kernels' structs and constants, as assertions for the compiler."""
+
+import struct
+
+
+class Layout:
+    """A struct's fields in order, each in the codes of `struct`. Padding is named `_`.
+
+    `checks` is C++ that compiles only if every field has that place and size.
+    """
+
+    def __init__(self, name: str, /, **fields: str) -> None:
+        self.fields = fields
+        self.codes = "".join(fields.values())
+        packer = struct.Struct(self.codes)
+        self.pack, self.size = packer.pack, packer.size
+        facts, before = {f"sizeof({name})": self.size}, ""
+        for field, code in fields.items():
+            before += code
+            if field != "_":
+                facts[f"sizeof({name}::{field})"] = size = struct.calcsize(code)
+                facts[f"offsetof({name}, {field})"] = struct.calcsize(before) - size
+        self.checks = constants(**facts)
+
+    def times(self, count: int) -> str:
+        """The code of an array of these, to be given as bytes."""
+        return f"{self.size * count}s"
+
+
+def constants(**values: int) -> str:
+    """C++ that compiles only if each name has its value there too."""
+    return "".join(
+        [f'static_assert({name} == {values[name]}, "as in Python");\n' for name in values]
+    )

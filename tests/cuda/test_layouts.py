@@ -1,0 +1,34 @@
+"""The compiler refuses a struct that Python has copied wrongly."""
+
+import pytest
+
+from gpuseg.cuda import compiler
+from gpuseg.cuda.layouts import Layout, constants
+from gpuseg.errors import DeviceError
+
+pytestmark = pytest.mark.gpu
+FIELDS = {"score": "d", "evaluations": "q", "pairs": "16i"}
+
+
+def build(checks):
+    unit = compiler.Unit("search/polish", checks=checks)
+    return compiler.compile_unit(compiler.find_nvcc(), unit, "sm_90")
+
+
+def test_a_true_copy_compiles():
+    assert build(Layout("Found", **FIELDS).checks + constants(MAX_CLASSES=16))
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        Layout("Found", evaluations="q", score="d", pairs="16i").checks,
+        Layout("Found", score="d", evaluations="q").checks,
+        Layout("Found", **FIELDS | {"score": "f"}).checks,
+        constants(MAX_CLASSES=15),
+    ],
+    ids=["order", "a field short", "type", "constant"],
+)
+def test_a_wrong_copy_does_not(checks):
+    with pytest.raises(DeviceError, match="as in Python"):
+        build(checks)
