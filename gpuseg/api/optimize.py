@@ -59,24 +59,8 @@ def optimize(
     >>> found.x.round(3).tolist()
     [1.0, 1.0]
     """
-    budget = budget_for(
-        problem,
-        bounds=bounds,
-        dim=dim,
-        search=search,
-        seed=seed,
-        population=population,
-        evaluations=evaluations,
-        runs=runs,
-        topology=topology,
-        polish=polish,
-        shift=shift,
-        integers=integers,
-        constraints=constraints,
-        equalities=equalities,
-        precision=precision,
-        history=history,
-    )
+    wanted = {name: value for name, value in locals().items() if name not in ("device", "progress")}
+    budget = budget_for(**wanted)
     kind, description, solve = _choose_solver(budget, device)
     started = time.perf_counter()
     answers = solve(progress or (lambda share: None))

@@ -11,7 +11,7 @@ from gpuseg.cuda import compiler, driver
 from gpuseg.cuda.compiler import Unit
 from gpuseg.errors import DeviceError, DeviceMemoryError, UsageError
 
-TILES_PER_LAUNCH = 32  # As in kernels/common.cuh.
+TILES_PER_LAUNCH = 32
 _LEAST_SHARED_BYTES = 16 << 10
 
 

@@ -1,37 +1,62 @@
-"""Launching a kernel over a batch of tiles."""
+"""Queueing kernels and copies on one stream."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+import pycuda.driver as cuda
+
+from gpuseg.cuda.buffers import Arena
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
-from gpuseg.cuda.layouts import constants
 from gpuseg.cuda.pixels.window import LevelTile
-from gpuseg.method.options import MAX_CLASSES
 
-BATCH_CHECKS = constants(TILES_PER_LAUNCH=TILES_PER_LAUNCH, MAX_CLASSES=MAX_CLASSES)
 _THREADS = 256
-_BLOCKS_PER_MULTIPROCESSOR = 8
-_PIXELS_PER_BLOCK = 1024
 
 
 class Launcher:
-    """Runs kernels whose blocks share out each tile of a batch, as in kernels/prepare/sheet.cuh."""
+    """A stream and its scratch memory. A `layout` gives parameters in the codes of `struct`."""
 
-    def __init__(
-        self, device: Device, stream: Any, described: Sequence[bytes], tiles: Sequence[LevelTile]
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        with device:
+            self.stream = cuda.Stream()
+        self.arena = Arena(self.stream)
+
+    def __call__(
+        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
     ) -> None:
-        area = max([max(tile.width, 32) * tile.height for tile in tiles])
-        self._device, self._stream = device, stream
-        self._layout = f"{len(described[0]) * TILES_PER_LAUNCH}s"
-        resident = device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
-        self._batches = []
+        kernel = self.device.kernel(unit, name, layout)
+        kernel.prepared_async_call(grid, (threads, 1, 1), self.stream, *values)
+
+    def over(
+        self,
+        tiles: Sequence[LevelTile],
+        described: Sequence[bytes],
+        pixels_per_block: int = 1024,
+        blocks_per_multiprocessor: int = 8,
+    ) -> Callable[..., None]:
+        """Launches kernels that take a `Batch` first, and whose blocks share out each tile."""
+        area = max([max(tile.width, 32) * max(tile.height, 8) for tile in tiles])
+        resident = self.device.multiprocessors * blocks_per_multiprocessor
+        batch_layout, batches = f"{len(described[0]) * TILES_PER_LAUNCH}s", []
         for first in range(0, len(described), TILES_PER_LAUNCH):
             batch = described[first : first + TILES_PER_LAUNCH]
-            blocks = min(-(-area // _PIXELS_PER_BLOCK), -(-resident // len(batch)))
-            self._batches.append(((blocks, len(batch)), b"".join(batch)))
+            blocks = min(-(-area // pixels_per_block), -(-resident // len(batch)))
+            batches.append(((blocks, len(batch)), b"".join(batch)))
 
-    def __call__(self, unit: Unit, name: str, layout: str = "", *arguments: Any) -> None:
-        kernel = self._device.kernel(unit, name, self._layout + layout)
-        for grid, batch in self._batches:
-            kernel.prepared_async_call(grid, (_THREADS, 1, 1), self._stream, batch, *arguments)
+        def launch(unit: Unit, name: str, layout: str = "", *values: Any) -> None:
+            for grid, batch in batches:
+                self(unit, name, grid, _THREADS, batch_layout + layout, batch, *values)
+
+        return launch
+
+    def clear(self, pointer: int, size: int) -> int:
+        cuda.memset_d32_async(pointer, 0, size // 4, self.stream)
+        return pointer
+
+    def fetch(self, pointer: int, array: np.ndarray) -> np.ndarray:
+        """Waits for all that is queued."""
+        cuda.memcpy_dtoh_async(array, pointer, self.stream)
+        self.stream.synchronize()
+        return array

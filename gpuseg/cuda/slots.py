@@ -24,7 +24,7 @@ SCAN_PARTS = 128  # The exact search for two classes leaves this many candidates
 class Slots:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._host_lost = cuda.pagelocked_empty((capacity, MAX_CLASSES), np.int64)
+        self.host_lost = cuda.pagelocked_empty((capacity, MAX_CLASSES), np.int64)
         self.host_solutions = cuda.pagelocked_empty(capacity * SOLUTION.size, "uint8")
         searches = SCAN_PARTS * FOUND.size, FOUND.size
         sizes = TABLES.size, TALLY.size, *searches, SOLUTION.size, 8 * MAX_CLASSES
@@ -35,14 +35,6 @@ class Slots:
         # With unified addressing, kernels reach page-locked memory at its own address.
         self.host_solutions_address = self.host_solutions.ctypes.data
         self._scratch: dict[str, tuple[int, Any]] = {}
-
-    def clear_lost(self, used: int, stream: Any) -> None:
-        cuda.memset_d32_async(self.lost, 0, used * 2 * MAX_CLASSES, stream)
-
-    def fetch_lost(self, used: int, stream: Any) -> np.ndarray:
-        """Valid once the stream is done."""
-        cuda.memcpy_dtoh_async(self._host_lost[:used], self.lost, stream)
-        return self._host_lost[:used]
 
     def scratch(self, purpose: str, size: int) -> int:
         """Memory that only some searches need. It stays in place until more is asked for."""

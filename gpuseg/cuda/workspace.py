@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda.buffers import Arena, aligned
+from gpuseg.cuda.buffers import aligned
 from gpuseg.cuda.device import Device
+from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.objects import sieve
 from gpuseg.cuda.objects.components import MOST_PIXELS
 from gpuseg.cuda.pixels import decode, draw, histogram, levels
@@ -35,9 +36,9 @@ class CudaWorkspace:
         self._events: list[Any] = []
         self._marks: list[str] = []
         with device:
-            self._stream = cuda.Stream()
             self._wake_up = cuda.Event(cuda.event_flags.BLOCKING_SYNC)
-        self._arena = Arena(self._stream)
+        self._launch = Launcher(device)
+        self._stream, self._arena = self._launch.stream, self._launch.arena
 
     def __enter__(self) -> None:
         self._device.__enter__()
@@ -57,15 +58,15 @@ class CudaWorkspace:
         if self._slots is None or self._slots.capacity < slots:
             self._slots = None
             self._slots = Slots(1 << (slots - 1).bit_length())
-        cuda.memset_d32_async(self._slots.tallies, 0, slots * TALLY.size // 4, self._stream)
+        self._launch.clear(self._slots.tallies, slots * TALLY.size)
         self._marks.clear()
         self._mark("")
         self._given = None
         if options.sifts:
-            self._slots.clear_lost(slots, self._stream)
+            self._launch.clear(self._slots.lost, self._slots.host_lost[:slots].nbytes)
             self._on_host = self._strip_sieve(options, slots, self._store)
         if options.prepares:
-            self._preparer = self._preparer or CudaPreparer(self._device, self._stream, self._arena)
+            self._preparer = self._preparer or CudaPreparer(self._launch)
             self._preparer.begin(options, slots)
 
     def _take(self, tiles: Sequence[Tile]) -> None:
@@ -101,7 +102,7 @@ class CudaWorkspace:
             if options.prepares:
                 converted = list(zip(planes, self._preparer.take(self._tiles), strict=True))
             self._sources = levels.Sources(
-                self._device, self._stream, converted, options, self._slots, self._known_range
+                self._launch, converted, options, self._slots, self._known_range
             )
 
     def find_range(self, tiles: Sequence[Tile]) -> None:
@@ -135,14 +136,12 @@ class CudaWorkspace:
 
     def count(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
         held, window = self._levels_of(tiles, recipes), self._options.window
-        histogram.count(self._device, self._stream, held, window, self._slots.tallies)
+        histogram.count(self._launch, held, window, self._slots.tallies)
         self._mark("histogram")
 
     def search(self) -> None:
         value_range = threshold_range(self._options, self._known_range)
-        heuristic.search(
-            self._device, self._stream, self._slots, self._used, self._options, value_range
-        )
+        heuristic.search(self._launch, self._slots, self._used, self._options, value_range)
         self._mark("search")
 
     def draw(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
@@ -172,7 +171,7 @@ class CudaWorkspace:
     ) -> list[LevelTile]:
         pairs = zip(held, pointers, strict=True)
         tiles = [LevelTile(tile.levels, tile.valid, pointer, *tile[3:]) for tile, pointer in pairs]
-        draw.draw(self._device, self._stream, tiles, self._options, self._slots.solutions, drawing)
+        draw.draw(self._launch, tiles, self._options, self._slots.solutions, drawing)
         return tiles
 
     def _sift(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
@@ -186,19 +185,16 @@ class CudaWorkspace:
                 outputs = [self._room(output, tile) for output in tile.outputs]
                 whole.append(sieve.Sifted(held, depth, least_size(recipe, options), *outputs))
                 continue
-            classes = self._fetch(held.labels, (held.rows, held.width), "u1")
-            depths = self._fetch(depth, (held.height, held.pitch), "u2") if depth else None
+            classes = self._launch.fetch(held.labels, np.empty((held.rows, held.width), "u1"))
+            depths = (
+                self._launch.fetch(depth, np.empty((held.height, held.pitch), "u2"))
+                if depth
+                else None
+            )
             depths = None if depths is None else depths[:, : held.width]
             self._on_host.take(tile, classes, depths, self._solutions()[tile.slot], recipe, drawing)
         if whole:
-            sieve.sift(
-                self._device, self._stream, self._arena, whole, self._slots, options, drawing
-            )
-
-    def _fetch(self, pointer: int, shape: tuple[int, int], dtype: str) -> np.ndarray:
-        cuda.memcpy_dtoh_async(array := np.empty(shape, dtype), pointer, self._stream)
-        self._stream.synchronize()
-        return array
+            sieve.sift(self._launch, whole, self._slots, options, drawing)
 
     def _store(self, output: Any, rows: np.ndarray) -> None:
         if isinstance(output, np.ndarray):
@@ -219,7 +215,8 @@ class CudaWorkspace:
     def finish(self) -> Findings:
         self._given, lost = None, None
         if self._options.sifts:
-            lost = self._slots.fetch_lost(self._used, self._stream)
+            lost = self._slots.host_lost[: self._used]
+            cuda.memcpy_dtoh_async(lost, self._slots.lost, self._stream)
         solutions = self._solutions()
         timings = dict.fromkeys(STAGES, 0.0)
         for index, stage in enumerate(self._marks):
@@ -228,7 +225,9 @@ class CudaWorkspace:
         return Findings(solutions, None if lost is None else lost + self._on_host.lost, timings)
 
     def details(self, slot: int) -> Details:
-        counts = self._fetch(self._slots.tallies + slot * TALLY.size, (256, 256), "i8")
+        counts = self._launch.fetch(
+            self._slots.tallies + slot * TALLY.size, np.empty((256, 256), "i8")
+        )
         found = self._solutions()[slot]
         return Details(found, counts, heuristic.read_trace(self._slots, slot, found, self._options))
 

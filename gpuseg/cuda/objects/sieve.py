@@ -1,13 +1,9 @@
 """Launches kernels/objects/sieve.cu."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import pycuda.driver as cuda
-
-from gpuseg.cuda.buffers import Arena
 from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import Device
 from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.objects import components
@@ -39,20 +35,14 @@ class Sifted(NamedTuple):
 
 
 def sift(
-    device: Device,
-    stream: Any,
-    arena: Arena,
-    planes: Sequence[Sifted],
-    slots: Slots,
-    options: Options,
-    drawing: Drawing,
+    launch: Launcher, planes: Sequence[Sifted], slots: Slots, options: Options, drawing: Drawing
 ) -> None:
     """Draws what is kept, and adds the rest to the slots' `lost`."""
-    device.load([components.UNIT, UNIT])
+    launch.device.load([components.UNIT, UNIT])
     tiles = [plane.tile for plane in planes]
-    found = components.find(device, stream, arena, tiles, options.background_class, sums=2)
-    slopes = arena.take(len(planes) * _SLOPES.size)
-    cuda.memset_d32_async(slopes, 0, len(planes) * _SLOPES.size // 4, stream)
+    found = components.find(launch, tiles, options.background_class, sums=2)
+    size = len(planes) * _SLOPES.size
+    slopes = launch.clear(launch.arena.take(size), size)
     described = [
         _OBJECTS.pack(
             found[index], depth, mask, dropped, slopes + index * _SLOPES.size,
@@ -60,8 +50,8 @@ def sift(
         )
         for index, (tile, depth, least_size, mask, dropped) in enumerate(planes)
     ]  # fmt: skip
-    launch = Launcher(device, stream, described, tiles)
-    launch(UNIT, "weigh_objects")
+    on_each = launch.over(tiles, described)
+    on_each(UNIT, "weigh_objects")
     form = bytes(drawing.values), options.classes, drawing.left_out, drawing.packed, drawing.mean
     layout = f"PP{_DRAWING.codes}i"
-    launch(UNIT, "draw_kept", layout, slots.solutions, slots.lost, *form, options.min_edge)
+    on_each(UNIT, "draw_kept", layout, slots.solutions, slots.lost, *form, options.min_edge)

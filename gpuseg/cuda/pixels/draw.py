@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import Device
+from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.pixels import window as windows
 from gpuseg.cuda.pixels.window import BATCH_LAYOUT, CHUNK, LevelTile
@@ -29,12 +29,7 @@ def unit(window: int, two_values: bool) -> Unit:
 
 
 def draw(
-    device: Device,
-    stream: Any,
-    tiles: Sequence[LevelTile],
-    options: Options,
-    solutions: int,
-    drawing: Drawing,
+    launch: Launcher, tiles: Sequence[LevelTile], options: Options, solutions: int, drawing: Drawing
 ) -> None:
     window = options.window
     values: tuple[Any, ...]
@@ -45,10 +40,10 @@ def draw(
         layout, band = _CLASSES_LAYOUT, _CLASSES_BAND_WINDOWS * window
         values = bytes(drawing.values), options.classes, drawing.left_out, int(drawing.mean)
     for form, batch, length, area in windows.launches(tiles):
-        kernel = device.kernel(unit(window, two_values), "draw" + form, layout)
+        kernel = launch.device.kernel(unit(window, two_values), "draw" + form, layout)
         one_row_each = -(-area // (CHUNK * _THREADS))
-        full_card = -(-device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR // length)
+        full_card = -(-launch.device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR // length)
         blocks = max(min(one_row_each, full_card), one_row_each // band)
         kernel.prepared_async_call(
-            (blocks, length), (_THREADS, 1, 1), stream, batch, solutions, *values
+            (blocks, length), (_THREADS, 1, 1), launch.stream, batch, solutions, *values
         )

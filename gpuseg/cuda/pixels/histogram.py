@@ -2,10 +2,9 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import Device
+from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.pixels import window as windows
 from gpuseg.cuda.pixels.window import BATCH_LAYOUT, CHUNK, LevelTile
@@ -37,15 +36,13 @@ def band(shared_bytes: int) -> tuple[tuple[int, int, int], int]:
     return (height, slope, -margin << 16), -(-(255 * height + 256) // 4) * 16
 
 
-def count(
-    device: Device, stream: Any, tiles: Sequence[LevelTile], window: int, tallies: int
-) -> None:
-    shape, shared_bytes = band(device.shared_bytes)
+def count(launch: Launcher, tiles: Sequence[LevelTile], window: int, tallies: int) -> None:
+    shape, shared_bytes = band(launch.device.shared_bytes)
     for form, batch, length, area in windows.launches(tiles):
-        kernel = device.kernel(unit(window), "count" + form, _LAYOUT, all_shared=True)
+        kernel = launch.device.kernel(unit(window), "count" + form, _LAYOUT, all_shared=True)
         threads = kernel.most_threads
-        blocks = min(device.multiprocessors // length, area // (CHUNK * threads))
+        blocks = min(launch.device.multiprocessors // length, area // (CHUNK * threads))
         grid = (max(blocks, -(-area // _MOST_PIXELS_PER_BLOCK)), length)
         kernel.prepared_async_call(
-            grid, (threads, 1, 1), stream, batch, tallies, *shape, shared_size=shared_bytes
+            grid, (threads, 1, 1), launch.stream, batch, tallies, *shape, shared_size=shared_bytes
         )

@@ -2,12 +2,11 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
+from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.pixels.window import LevelTile
 from gpuseg.cuda.slots import MEASURED_RANGE, RANGE, Slots
@@ -20,9 +19,8 @@ _SOURCE = Layout(
     channel_stride="q", roi_row_stride="q", roi_column_stride="q", ignored="d", white="d",
     width="i", height="i", pitch="i", slot="i", channel="i", alpha="i",
 )  # fmt: skip
-_BATCH = _SOURCE.times(TILES_PER_LAUNCH) + "P" + RANGE.codes
-_THREADS = 256
-_PIXELS_PER_BLOCK = 8 * _THREADS
+_LAYOUT = "P" + RANGE.codes
+_PIXELS_PER_BLOCK = 2048
 _BLOCKS_PER_MULTIPROCESSOR = 10
 
 
@@ -62,34 +60,25 @@ class Sources:
 
     def __init__(
         self,
-        device: Device,
-        stream: Any,
+        launch: Launcher,
         planes: Sequence[tuple[Plane, LevelTile]],
         options: Options,
         slots: Slots,
         known_range: Pair | None,
     ) -> None:
-        self._device, self._stream, self._unit = device, stream, unit(planes[0][0].pixels.dtype)
-        self._described = [_describe(plane, target, options) for plane, target in planes]
-        self._common = slots.tallies, *(known_range or MEASURED_RANGE)
-        area = max([max(target.width, 32) * max(target.height, 8) for _, target in planes])
-        self._useful_blocks = -(-area // _PIXELS_PER_BLOCK)
+        described = [_describe(plane, target, options) for plane, target in planes]
+        targets = [target for _, target in planes]
+        self._launch = launch.over(
+            targets, described, _PIXELS_PER_BLOCK, _BLOCKS_PER_MULTIPROCESSOR
+        )
+        self._unit = unit(planes[0][0].pixels.dtype)
+        self._known = slots.tallies, *(known_range or MEASURED_RANGE)
 
     def find_range(self) -> None:
-        self._launch("find_range")
+        self._launch(self._unit, "find_range", _LAYOUT, *self._known)
 
     def quantise(self) -> None:
-        self._launch("quantise")
+        self._launch(self._unit, "quantise", _LAYOUT, *self._known)
 
     def refine(self, statistics: int, dark: bool) -> None:
-        self._launch("refine", "Pi", statistics, dark)
-
-    def _launch(self, name: str, layout: str = "", *arguments: int) -> None:
-        kernel = self._device.kernel(self._unit, name, _BATCH + layout)
-        resident = self._device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
-        for first in range(0, len(self._described), TILES_PER_LAUNCH):
-            batch = self._described[first : first + TILES_PER_LAUNCH]
-            grid = (min(self._useful_blocks, -(-resident // len(batch))), len(batch))
-            kernel.prepared_async_call(
-                grid, (_THREADS, 1, 1), self._stream, b"".join(batch), *self._common, *arguments
-            )
+        self._launch(self._unit, "refine", _LAYOUT + "Pi", *self._known, statistics, dark)

@@ -31,7 +31,11 @@ class LevelTile(NamedTuple):
 
 
 def unit(stem: str, window: int, *layouts: Layout) -> Unit:
-    checks = [constants(CHUNK=CHUNK), _TILE.checks, *(layout.checks for layout in layouts)]
+    checks = [
+        constants(TILES_PER_LAUNCH=TILES_PER_LAUNCH),
+        _TILE.checks,
+        *(layout.checks for layout in layouts),
+    ]
     return Unit(stem, (f"RADIUS={window // 2}",), "".join(checks))
 
 

@@ -1,14 +1,13 @@
 """Launches kernels/prepare/survey.cu, background.cu and depth.cu."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda.buffers import Arena
 from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
+from gpuseg.cuda.device import TILES_PER_LAUNCH
 from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.layouts import Layout, constants
 from gpuseg.cuda.pixels.levels import Sources
@@ -54,18 +53,13 @@ class Sheet(NamedTuple):
 
 
 class CudaPreparer:
-    def __init__(self, device: Device, stream: Any, arena: Arena) -> None:
-        device.load(UNITS)
-        self._device, self._stream, self._arena = device, stream, arena
-        self._memory: Any = None
-        self._capacity = 0
+    def __init__(self, launch: Launcher) -> None:
+        launch.device.load(UNITS)
+        self._launch = launch
+        self._capacity = self._statistics = 0
         self._table = cuda.mem_alloc(GAMMA_STEPS)
         self._table_key: object = None
         self.sheets: list[Sheet] = []
-
-    @property
-    def statistics_pointer(self) -> int:
-        return int(self._memory)
 
     def begin(self, options: Options, slots: int) -> None:
         self._options, self._slots = options, slots
@@ -73,40 +67,37 @@ class CudaPreparer:
             capacity = max(slots, TILES_PER_LAUNCH)
             self._host = cuda.pagelocked_empty(capacity * _STATISTICS.size, "uint8")
             self._memory, self._capacity = cuda.mem_alloc(self._host.nbytes), capacity
-        words = slots * _STATISTICS.size // 4
-        cuda.memset_d32_async(self.statistics_pointer, 0, words, self._stream)
+            self._statistics = int(self._memory)
+        self._launch.clear(self._statistics, slots * _STATISTICS.size)
         if self._table_key != (key := (options.gamma, options.dark)):
-            cuda.memcpy_htod_async(int(self._table), gamma_table(*key), self._stream)
+            cuda.memcpy_htod_async(int(self._table), gamma_table(*key), self._launch.stream)
             self._table_key = key
 
     def take(self, tiles: Sequence[LevelTile]) -> list[LevelTile]:
         """In place of the last. Returns them with their fine levels' room for their levels."""
-        take = self._arena.take
+        take = self._launch.arena.take
         self.sheets = [Sheet(t, *(take(2 * t.pitch * t.height) for _ in range(2))) for t in tiles]
         self._is_refined = self._is_flat = False
         return [sheet.tile._replace(levels=sheet.fine) for sheet in self.sheets]
 
     def _refine(self, sources: Sources) -> None:
         if not self._is_refined:
-            sources.refine(self.statistics_pointer, self._options.dark)
+            sources.refine(self._statistics, self._options.dark)
         self._is_refined = True
 
     def survey(self, sources: Sources) -> None:
         self._refine(sources)
         pyramids = [
-            self._arena.take(4 * (s.tile.width * s.tile.height // 3 + 1)) for s in self.sheets
+            self._launch.arena.take(4 * (s.tile.width * s.tile.height // 3 + 1))
+            for s in self.sheets
         ]
         launch = self._launcher(pyramids, None)
-        launch(_SURVEY, "build_pyramid", "P", self.statistics_pointer)
-        launch(
-            _SURVEY, "count_ridges", "Pi", self.statistics_pointer, highest_ground(self._options)
-        )
+        launch(_SURVEY, "build_pyramid", "P", self._statistics)
+        launch(_SURVEY, "count_ridges", "Pi", self._statistics, highest_ground(self._options))
 
     def statistics(self) -> list[Statistics]:
         """Valid until the next call."""
-        host = self._host[: self._slots * _STATISTICS.size]
-        cuda.memcpy_dtoh_async(host, self.statistics_pointer, self._stream)
-        self._stream.synchronize()
+        host = self._launch.fetch(self._statistics, self._host[: self._slots * _STATISTICS.size])
         found = []
         for slot in np.frombuffer(host, _RECORD):
             low, high, from_full, *sums, noise, ridges, depths = slot.item()
@@ -117,7 +108,7 @@ class CudaPreparer:
     def flatten(self, sources: Sources, recipes: Sequence[Recipe], tally: bool) -> None:
         self._refine(sources)
         self._is_flat = True
-        options, dark = self._options, int(self._options.dark)
+        options, dark = self._options, self._options.dark
         self._grids = [self._take_grids(s.tile, recipes[s.tile.slot]) for s in self.sheets]
         launch = self._launcher(self._grids, recipes)
         if options.flatten:
@@ -127,7 +118,7 @@ class CudaPreparer:
             for number in range(2 if options.local_contrast else 0):
                 launch(_BACKGROUND, "find_peaks", "i", number)
         quarters = options.sharpen_quarters
-        launch(_DEPTH, "find_depths", "Piii", self.statistics_pointer, dark, quarters, int(tally))
+        launch(_DEPTH, "find_depths", "Piii", self._statistics, dark, quarters, tally)
 
     def stretch(self, sources: Sources, recipes: Sequence[Recipe]) -> None:
         if not self._is_flat:
@@ -144,9 +135,11 @@ class CudaPreparer:
         across, down = -(-tile.width // recipe.cell), -(-tile.height // recipe.cell)
         margin = 2 * recipe.reach if self._options.dark else 0
         floors = sum((across + margin * times) * (down + margin * times) for times in (1, WIDE))
-        return self._arena.take(4 * (3 * across * down + 2 * floors))
+        return self._launch.arena.take(4 * (3 * across * down + 2 * floors))
 
-    def _launcher(self, scratch: Sequence[int], recipes: Sequence[Recipe] | None) -> Launcher:
+    def _launcher(
+        self, scratch: Sequence[int], recipes: Sequence[Recipe] | None
+    ) -> Callable[..., None]:
         described = []
         for (tile, fine, depth), room in zip(self.sheets, scratch, strict=True):
             numbers = (0,) * 7
@@ -156,4 +149,4 @@ class CudaPreparer:
             described.append(
                 _SHEET.pack(fine, tile.valid, depth, tile.levels, room, *tile[3:], *numbers)
             )
-        return Launcher(self._device, self._stream, described, [s.tile for s in self.sheets])
+        return self._launch.over([sheet.tile for sheet in self.sheets], described)

@@ -1,13 +1,12 @@
-"""From histograms to thresholds: launches kernels/search/tables.cu, search.cu and polish.cu."""
+"""Launches kernels/search/tables.cu, heuristic.cu and polish.cu."""
 
 import functools
-from typing import Any
 
 import numpy as np
 import pycuda.driver as cuda
 
 from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import Device
+from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.layouts import Layout, constants
 from gpuseg.cuda.search import solution
 from gpuseg.cuda.search.exact import exact
@@ -35,57 +34,50 @@ def unit(search: str, classes: int) -> Unit:
 SUMS, POLISH = Unit("search/tables", checks=TABLES.checks), Unit("search/polish")
 UNITS = SUMS, unit(Options.search, Options.classes), solution.UNIT  # What the defaults need.
 
-_SCAN_BLOCKS, _SCAN_THREADS = 128, (64, 1, 1)  # A warp for each of 256 lines.
+_SCAN_BLOCKS, _SCAN_THREADS = 128, 64  # A warp for each of 256 lines.
 _SEARCH_LAYOUT = f"PP{_SCRATCH.codes}{PLAN.codes}ii"
-_SEARCH_THREADS, _POLISH_THREADS = (256, 1, 1), (512, 1, 1)
+_SEARCH_THREADS, _POLISH_THREADS = 256, 512
 _STATIC_SHARED_BYTES = 4 << 10  # More than the search declares for itself.
 _PLAIN_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
 
 
 def search(
-    device: Device, stream: Any, slots: Slots, used: int, options: Options, value_range: Pair | None
+    launch: Launcher, slots: Slots, used: int, options: Options, value_range: Pair | None
 ) -> None:
-    device.kernel(SUMS, "sum_rows", "PP").prepared_async_call(
-        (_SCAN_BLOCKS, used), _SCAN_THREADS, stream, slots.tallies, slots.tables
-    )
-    device.kernel(SUMS, "sum_columns", "P").prepared_async_call(
-        (_SCAN_BLOCKS, used), _SCAN_THREADS, stream, slots.tables
-    )
+    launch(SUMS, "sum_rows", (_SCAN_BLOCKS, used), _SCAN_THREADS, "PP", slots.tallies, slots.tables)
+    launch(SUMS, "sum_columns", (_SCAN_BLOCKS, used), _SCAN_THREADS, "P", slots.tables)
     searched, exact_parts = options.threshold is None, 0
     if options.verify or (searched and options.search == "exact"):
-        exact_parts = exact(device, stream, slots, used, options)
+        exact_parts = exact(launch, slots, used, options)
     if searched and options.search != "exact":
-        _optimise(device, stream, slots, used, options)
-    solution.conclude(device, stream, slots, used, options, value_range, exact_parts)
+        _optimise(launch, slots, used, options)
+    solution.conclude(launch, slots, used, options, value_range, exact_parts)
 
 
-def _optimise(device: Device, stream: Any, slots: Slots, used: int, options: Options) -> None:
+def _optimise(launch: Launcher, slots: Slots, used: int, options: Options) -> None:
     classes, criterion = options.classes, CRITERIA.index(options.criterion)
     plan = searches.plan(options)
-    kernel = device.kernel(unit(options.search, classes), "search", _SEARCH_LAYOUT)
+    kernel = launch.device.kernel(unit(options.search, classes), "search", _SEARCH_LAYOUT)
     size = plan.memory_bytes(2 * (classes - 1))
-    room = device.shared_bytes - _STATIC_SHARED_BYTES
+    room = launch.device.shared_bytes - _STATIC_SHARED_BYTES
     populations = slots.scratch("populations", used * size) if size > room else 0
     if _PLAIN_SHARED_BYTES - _STATIC_SHARED_BYTES < size <= room:
         kernel.set_attribute(cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, room)
-    kernel.prepared_async_call(
-        (1, used),
-        _SEARCH_THREADS,
-        stream,
-        slots.tables,
-        slots.optimised,
+    traced = _trace_memory(slots, plan, classes) if options.trace else (0, 0)
+    memory, grid = (slots.tables, slots.optimised), (1, used)
+    values = (
+        *memory,
         populations,
         size,
-        *(_trace_memory(slots, plan, classes) if options.trace else (0, 0)),
+        *traced,
         *plan.arguments(),
         criterion,
-        1 if options.polish else 0,
-        shared_size=0 if populations else size,
+        int(bool(options.polish)),
     )
+    block, shared = (_SEARCH_THREADS, 1, 1), 0 if populations else size
+    kernel.prepared_async_call(grid, block, launch.stream, *values, shared_size=shared)
     if options.polish and classes > 2:
-        device.kernel(POLISH, "polish", "PPii").prepared_async_call(
-            (1, used), _POLISH_THREADS, stream, slots.tables, slots.optimised, classes, criterion
-        )
+        launch(POLISH, "polish", grid, _POLISH_THREADS, "PPii", *memory, classes, criterion)
 
 
 def _trace_memory(slots: Slots, plan: Plan, classes: int) -> tuple[int, int]:

@@ -5,7 +5,7 @@ import struct
 from typing import Any
 
 from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import Device
+from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.layouts import Layout, constants
 from gpuseg.cuda.slots import CUT, FOUND, MEASURED_RANGE, RANGE, SOLUTION, Slots
 from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
@@ -28,8 +28,7 @@ UNIT = Unit(
 
 
 def conclude(
-    device: Device,
-    stream: Any,
+    launch: Launcher,
     slots: Slots,
     used: int,
     options: Options,
@@ -39,23 +38,11 @@ def conclude(
     source, given = _EXACT if options.search == "exact" else _OPTIMISER, b""
     if pairs := given_thresholds(options, value_range):
         source, given = _GIVEN, b"".join([struct.pack("dd", *pair) for pair in pairs])
-    device.kernel(UNIT, "conclude", _LAYOUT).prepared_async_call(
-        (1, used),
-        (256, 1, 1),
-        stream,
-        slots.tallies,
-        slots.tables,
-        slots.exact,
-        slots.optimised,
-        slots.solutions,
-        slots.host_solutions_address,
-        *(value_range or MEASURED_RANGE),
-        given,
-        source,
-        options.classes,
-        exact_parts,
-        constant_cut(options, value_range),
-    )
+    inputs = slots.tallies, slots.tables, slots.exact, slots.optimised
+    outputs = slots.solutions, slots.host_solutions_address
+    request = given, source, options.classes, exact_parts, constant_cut(options, value_range)
+    known = value_range or MEASURED_RANGE
+    launch(UNIT, "conclude", (1, used), 256, _LAYOUT, *inputs, *outputs, *known, *request)
 
 
 def unpack(answers: Any, classes: int) -> list[Solution]:

@@ -35,5 +35,5 @@ def draw(found: Optimum, path: str) -> None:
     axes.set_title(f"{found.search} on {found.problem}, {len(found.x)} variables", parse_math=False)
     axes.grid(alpha=0.3)
     axes.legend()
-    with atomic_write(path) as stream:
-        figure.savefig(stream, format=plot_format(path, FORMATS))
+    with atomic_write(path) as file:
+        figure.savefig(file, format=plot_format(path, FORMATS))

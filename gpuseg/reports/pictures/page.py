@@ -30,7 +30,7 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-
 def open_page(path: str, expected_files: int | None) -> Iterator["Page"]:
     """Appears when it is complete. After Ctrl-C it shows the run as far as it got."""
     page, interrupt = Page(), None
-    with atomic_write(path) as stream:
+    with atomic_write(path) as file:
         try:
             yield page
         except KeyboardInterrupt as error:
@@ -40,7 +40,7 @@ def open_page(path: str, expected_files: int | None) -> Iterator["Page"]:
             of = "" if expected_files is None else f" of {expected_files:,}"
             notice = f"The run was interrupted after {page.files:,}{of} files."
         for part in page.parts(notice):
-            stream.write(part.encode())
+            file.write(part.encode())
     if interrupt:
         raise interrupt
 

@@ -28,10 +28,10 @@ _LEGEND: dict[str, Any] = {"fontsize": 9, "loc": "lower right", "framealpha": 0.
 def write_plot(path: str, data: PlotData) -> None:
     format = plot_format(path)
     key = _SOFTWARE_KEYS.get(format)
-    with warnings.catch_warnings(), atomic_write(path) as stream:
+    with warnings.catch_warnings(), atomic_write(path) as file:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # In a file's name.
         metadata = {key: SOFTWARE.decode()} if key else None
-        draw(data).savefig(stream, format=format, dpi=120, metadata=metadata)
+        draw(data).savefig(file, format=format, dpi=120, metadata=metadata)
 
 
 def draw(data: PlotData) -> Figure:
