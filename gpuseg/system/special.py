@@ -6,7 +6,7 @@ from typing import IO, Any, BinaryIO
 
 
 def is_special(path: str) -> bool:
-    """Whether `path` is standard input or output, a pipe or a device, which is used where it stands."""
+    """Whether `path` is `-`, a pipe or a device, which is used where it stands."""
     if path == "-" or path.startswith(("/dev/std", "/dev/fd/")):
         return True
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
