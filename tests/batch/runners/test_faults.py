@@ -147,14 +147,15 @@ def test_a_region_from_a_named_pipe_serves_every_reader(option):
 
 @pytest.mark.parametrize("share", ["file", "all"])
 def test_a_survey_turns_to_smaller_strips_too(device, monkeypatch, share):
-    def search(workspace, *others, search=stages._search):
-        if workspace.budget > 4 << 20:
-            raise DeviceMemoryError("the GPU is out of memory")
-        return search(workspace, *others)
+    def in_strips(tiles, budget, *others, in_strips=stages.in_strips):
+        return in_strips(tiles, budget, *others) if budget <= 4 << 20 else refuse
+
+    def refuse(*margins):
+        raise DeviceMemoryError("the GPU is out of memory")
 
     save("x.tif", pictures.blobs((2, 40, 50)))
     expected = segment("x.tif", "--share", share).values("thresholds")
-    monkeypatch.setattr(stages, "_search", search)
+    monkeypatch.setattr(stages, "in_strips", in_strips)
     assert segment("x.tif", "--share", share, device=device).values("thresholds") == expected
 
 
