@@ -1,6 +1,5 @@
 """Opening an image of any format, with every failure turned into one line."""
 
-import errno
 import os
 from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
@@ -26,7 +25,7 @@ class ImageFile:
         self._decoder = decoder
         self.pages: Sequence[PageInfo] = decoder.pages
         self.metadata: Metadata = decoder.metadata
-        self.software = decoder.software
+        self.is_by_gpuseg = decoder.software.startswith(b"gpuseg ")
 
     def read(
         self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
@@ -83,7 +82,7 @@ def open_image(
     try:
         try:
             data = Source(source) if isinstance(source, bytes) else Source.open(source)
-            decoder_class = load(input_format(data.head).reader)
+            decoder_class = load(input_format(data.head, data.path).reader)
             format_name = decoder_class.format_name
             return ImageFile(decoder_class(data, max_pixels))
         except BaseException:
@@ -96,22 +95,29 @@ def open_image(
         raise _input_error(error, format_name) from error
 
 
-def written_by_gpuseg(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` is a whole image that carries gpuseg's software tag."""
+def whole_image(path: str | os.PathLike[str]) -> ImageFile | None:
+    """The header, already closed, of a regular file that holds all that it declares.
+
+    No pixel is decoded, so a JPEG that is cut short passes.
+    """
     if not is_regular_file(path):
-        return False
+        return None
     try:
         with open_image(path, max_pixels=2**64) as image:
-            return image.software.startswith(b"gpuseg ")
-    except InputError:  # whatever the fault, the file is not one to replace
-        return False
+            return image
+    except InputError:
+        return None
+
+
+def written_by_gpuseg(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` is a whole image that carries gpuseg's software tag."""
+    image = whole_image(path)
+    return image is not None and image.is_by_gpuseg
 
 
 def _input_error(error: Exception, format_name: str) -> InputError:
     if isinstance(error, MemoryError):
         return InputError("not enough memory to decode it; lower --jobs or use a larger machine")
-    if isinstance(error, OSError) and error.errno == errno.EISDIR:
-        return InputError("it is a folder, not an image")
     if isinstance(error, OSError) and error.strerror:
         return InputError(f"cannot be read: {error.strerror.lower()}")
     printable = "".join(letter if letter.isprintable() else " " for letter in str(error)[:200])

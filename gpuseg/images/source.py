@@ -22,7 +22,10 @@ def cut_off() -> InputError:
 
 
 class Source:
-    """A file or bytes. Reading past the end is an error, so no reader can miss a truncation."""
+    """A file or bytes. Reading past the end is an error, so no reader can miss a truncation.
+
+    A folder has no bytes, only its path.
+    """
 
     __slots__ = ("_fd", "head", "path", "size")
 
@@ -39,6 +42,8 @@ class Source:
             try:
                 head = os.pread(fd, HEAD_BYTES, 0)
             except OSError as error:
+                if error.errno == errno.EISDIR:
+                    return cls(b"", path=os.fspath(path))
                 if error.errno != errno.ESPIPE:
                     raise
                 return cls._drain(fd)

@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -15,15 +16,27 @@ class Format(NamedTuple):
 
     name: str
     magic: bytes
-    """A pattern for the start of a file."""
+    """A pattern for the start of a file; empty if only the suffix tells."""
     suffixes: str
     reader: str | None = None
     writers: dict[str, str] = {}  # noqa: RUF012
     """By the names that `--format` takes."""
     lossy: bool = False
+    markers: tuple[str, ...] = ()
+    """For a format that is a folder: it holds a file of one of these names."""
 
 
+_CAMERA_RAW = Format(
+    "camera raw",
+    rb"II\*\0....CR\x02|IIR[OS]|MMOR|IIU\0|FUJIFILMCCD|....ftypcrx |FOVb",
+    "3fr arw cr2 cr3 crw dcr dng erf iiq kdc mos mrw nef nrw orf pef raf rw2 sr2 srf srw x3f",
+)
+_ZIP = Format("ZIP or .npz", rb"PK\x03\x04", "npz")
+
+# The first that fits wins. Pictures without a reader are listed so that they can be named.
 FORMATS = (
+    Format("DICOM", rb".{128}DICM", "dcm dicom dic ima"),  # Its preamble may start as a TIFF does.
+    _CAMERA_RAW,
     Format("PNG", rb"\x89PNG\r\n\x1a\n", "png apng",
            "png.read:PngDecoder", {"png": "png.write:PngEncoder"}),
     Format("TIFF", rb"II[*+]\0|MM\0[*+]", "tif tiff btf tf8",
@@ -38,21 +51,57 @@ FORMATS = (
            "netpbm.read:NetpbmDecoder", {"pbm": "raw:PbmEncoder", "pgm": "raw:PgmEncoder"}),
     Format(".npy", rb"\x93NUMPY", "npy", "npy:NpyDecoder", {"npy": "raw:NpyEncoder"}),
     Format("PDF", rb"%PDF", "pdf"),
-    Format("HEIF or AVIF", rb"....ftyp(?:hei|mif|avi)", "avif heic heif", lossy=True),
+    Format("AVIF", rb"....ftyp(?:avi[fs]|mif1.{4,20}avif)", "avif", lossy=True),
+    Format("HEIC", rb"....ftyp(?:he[iv]|m[is]f1)", "heic heif hif", lossy=True),
     Format("JPEG XL", rb"\xff\x0a|\0\0\0\x0cJXL ", "jxl", lossy=True),
-    Format("Photoshop", rb"8BPS", "psd"),
-    Format("DICOM", rb".{128}DICM", "dcm"),
-    Format("HDF5", rb"\x89HDF", ""),
-    Format("ZIP or .npz", rb"PK\x03\x04", ""),
+    Format("JPEG XR", rb"II\xbc\x01", "jxr wdp", lossy=True),
+    Format("JPEG-LS", b"", "jls"),
+    Format("JBIG2", rb"\x97JB2", "jb2 jbig2"),
+    Format("DjVu", rb"AT&TFORM", "djvu djv"),
+    Format("PostScript", rb"%!PS", "eps ps"),
+    Format("SVG", b"", "svg svgz"),
+    Format("Photoshop", rb"8BPS", "psd psb"),
+    Format("GIMP", rb"gimp xcf", "xcf"),
+    Format("OpenEXR", rb"v/1\x01", "exr"),
+    Format("Radiance HDR", rb"#\?(?:RADIANCE|RGBE)", ""),
+    Format("QOI", rb"qoif", "qoi"),
+    Format("Targa", b"", "tga"),
+    Format("PCX", b"", "pcx"),
+    Format("DPX", rb"SDPX|XPDS", "dpx"),
+    Format("DDS", rb"DDS \|", "dds"),
+    Format("SGI", b"", "sgi"),
+    Format("Sun raster", rb"\x59\xa6\x6a\x95", "ras"),
+    Format("icon", b"", "ico icns"),
+    Format("FITS", rb"SIMPLE  =", "fits fit fts"),
+    Format("CZI", rb"ZISRAWFILE", "czi"),
+    Format("ZVI", b"", "zvi"),
+    Format("LIF", rb"\x70\0\0\0....\x2a", "lif lof xlef"),
+    Format("ND2", rb"\xda\xce\xbe\x0a", "nd2"),
+    Format("Olympus", rb"OLYMPUSRAWFORMAT", "oib oif oir vsi ets"),
+    Format("DeltaVision", b"", "dv r3d"),
+    Format("MIRAX", b"", "mrxs"),
+    Format("DigitalMicrograph", b"", "dm3 dm4"),
+    Format("NIfTI", rb".{344}n[+i]1\0|....n[+i]2\0", "nii nii.gz"),
+    Format("MRC", rb".{208}MAP [\x44\x11]", "mrc mrcs rec ccp4"),
+    Format("NRRD", rb"NRRD000", "nrrd nhdr"),
+    Format("MetaImage", b"", "mha mhd"),
+    Format("Xradia", b"", "txm txrm"),
+    Format("HDF5", rb"\x89HDF", "h5 hdf5 ims emd"),
+    Format("Zarr", b"", "zarr zarr.zip", markers=(".zgroup", ".zarray", "zarr.json")),
+    Format("headerless raw", b"", "raw"),
+    Format("video", rb"....ftyp(?:iso|mp4|qt )|RIFF....AVI |\x1aE\xdf\xa3", "avi mkv mov mp4 webm"),
+    _ZIP,
 )  # fmt: skip
 
 _READ = [format for format in FORMATS if format.reader]
-_OTHER_SUFFIXES = ("exr", "ico", "qoi", "svg", "tga")
+_BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
 WRITERS = {name: writer for format in FORMATS for name, writer in format.writers.items()}
 OUTPUT_FORMATS = tuple(WRITERS)
 TIFF_COMPRESSIONS = ("deflate", "group4", "none")
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for format in _READ for suffix in format.suffixes.split())
-_MAGIC_BYTES = 32
+# Other suffixes of pictures, such as .raw and .fit, may well end the name of an output folder.
+_NOT_WRITTEN = ("dcm", "exr", "ico", "pdf", "psd", "qoi", "svg", "tga")
+_MAGIC_BYTES = 348
 
 
 @functools.cache
@@ -70,32 +119,55 @@ def output_format(name_or_suffix: str) -> str | None:
     if name in OUTPUT_FORMATS:
         return name
     choices = f"use one of {', '.join(OUTPUT_FORMATS)}"
-    known = [format for format in FORMATS if name in format.suffixes.split()]
-    if known and known[0].lossy:
+    if name in _BY_SUFFIX and _BY_SUFFIX[name].lossy:
         raise UsageError(f"{name} is a lossy format, which would alter the mask; {choices}")
-    if known or name in _OTHER_SUFFIXES:
+    if name in _NOT_WRITTEN or f".{name}" in IMAGE_SUFFIXES:
         raise UsageError(f"gpuseg does not write {name}; {choices}")
     return None
 
 
-def input_format(head: bytes) -> Format:
-    """The format, which has a reader, of a file that starts with `head`."""
-    for format in FORMATS:
-        if re.match(format.magic, head, re.DOTALL):
-            if format.reader:
-                return format
-            raise InputError(f"{format.name} files are not supported; convert it to TIFF or PNG")
+def input_format(head: bytes, path: str = "") -> Format:
+    """The format, which has a reader, of a file that starts with `head`, or of a folder."""
+    format = _identify(head, path)
+    if format and format.reader:
+        return format
+    if format:
+        raise InputError(f"{format.name} files are not supported; convert it to TIFF or PNG")
     if not head:
-        raise InputError("the file is empty")
+        raise InputError(
+            "it is a folder, not an image" if os.path.isdir(path) else "the file is empty"
+        )
     raise InputError(f"not an image in a known format ({', '.join(one.name for one in _READ)})")
 
 
+def picture_format(path: str | os.PathLike[str]) -> Format | None:
+    """The format, read or not, of a regular file or a folder that seems to be a picture."""
+    head, name = b"", os.fspath(path)
+    if is_regular_file(name):
+        with suppress(OSError), open(name, "rb", buffering=0) as file:
+            head = file.read(_MAGIC_BYTES)
+    format = _identify(head, name)
+    return None if format is _ZIP and not name.lower().endswith(".npz") else format
+
+
 def looks_like_image(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` is a regular file that starts as a readable format does."""
-    if not is_regular_file(path):
-        return False
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return bool(input_format(file.read(_MAGIC_BYTES)))
-    except (OSError, InputError):
-        return False
+    """Whether `path` starts as a readable format does."""
+    format = picture_format(path)
+    return bool(format and format.reader)
+
+
+def _identify(head: bytes, path: str) -> Format | None:
+    """By content, or else by the suffix of a format that is not read."""
+    if not head and os.path.isdir(path):
+        for format in FORMATS:
+            if any(os.path.isfile(os.path.join(path, name)) for name in format.markers):
+                return format
+        return None
+    parts = os.path.basename(path).lower().split(".")[1:]
+    named = _BY_SUFFIX.get(".".join(parts[-2:])) or _BY_SUFFIX.get("".join(parts[-1:]))
+    if named is _CAMERA_RAW:
+        return named  # Most are TIFFs, whose first page is only a preview.
+    for format in FORMATS:
+        if format.magic and re.match(format.magic, head, re.DOTALL):
+            return named if format is _ZIP and named and not named.reader else format
+    return named if head and named and not named.reader else None
