@@ -1,5 +1,6 @@
 """Files that appear under their names only when whole. Imports no NumPy."""
 
+import fcntl
 import io
 import os
 import re
@@ -37,7 +38,10 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def discard_leftover(path: str | os.PathLike[str]) -> None:
     """Removes the hidden file that a run killed while writing `path` may have left."""
     with suppress(OSError):
-        os.unlink(_part_path(_resolve(os.fspath(path))[0]))
+        part = _part_path(_resolve(os.fspath(path))[0])
+        with open(os.open(part, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "wb", 0) as file:
+            if _lock(file.fileno(), part):
+                os.unlink(part)
 
 
 @contextmanager
@@ -93,12 +97,11 @@ def _give_name(fd: int, target: str, mode: int | None) -> None:
         os.link(f"/proc/self/fd/{fd}", path, src_dir_fd=fd, follow_symlinks=True)
 
     try:
-        if mode is None:
-            link(target)
-        else:
-            with _part(target) as part:
-                link(part)
-    except OSError:  # no /proc, no hard links, or the name was taken meanwhile
+        with suppress(FileExistsError):
+            return link(target)
+        with _renamed(_part_path(target, unique=True), target) as part:
+            link(part)
+    except OSError:  # no /proc, or no hard links; any other fault shows again in the copy
         with _hidden(target, mode) as copy:
             while data := os.pread(fd, 1 << 20, copy.tell()):
                 copy.write(data)
@@ -106,20 +109,39 @@ def _give_name(fd: int, target: str, mode: int | None) -> None:
 
 @contextmanager
 def _hidden(target: str, mode: int | None) -> Iterator[BinaryIO]:
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    with _part(target) as part, _buffered(os.open(part, flags, 0o666), mode) as file:
+    """Has the same name in every run, so that leftovers go, unless another run has that now."""
+    discard_leftover(target)
+    for unique in (False, True):
+        part = _part_path(target, unique=unique)
+        with suppress(FileExistsError):
+            held = open(part, "xb", 0)  # noqa: SIM115
+            if unique or _lock(held.fileno(), part, unsupported=True):
+                break
+            held.close()
+    # The lock outlasts the close that reports errors, until the file has its name.
+    with held, _renamed(part, target), _buffered(os.dup(held.fileno()), mode) as file:
         yield file
 
 
-@contextmanager
-def _part(target: str) -> Iterator[str]:
-    """A hidden name that then replaces `target`. A re-run takes the same, so leftovers go."""
-    discard_leftover(target)
+def _lock(fd: int, path: str, *, unsupported: bool = False) -> bool:
+    """Whether the open file is now ours alone, and still has this name."""
     try:
-        yield (part := _part_path(target))
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return os.path.samestat(os.fstat(fd), os.lstat(path))
+    except (BlockingIOError, FileNotFoundError):
+        return False
+    except OSError:  # the file system has no locks
+        return unsupported
+
+
+@contextmanager
+def _renamed(part: str, target: str) -> Iterator[str]:
+    try:
+        yield part
         os.replace(part, target)
     except BaseException:
-        discard_leftover(target)
+        with suppress(OSError):
+            os.unlink(part)
         raise
 
 
@@ -138,8 +160,10 @@ def _resolve(path: str) -> tuple[str, int | None]:
         return path, None
 
 
-def _part_path(target: str) -> str:
+def _part_path(target: str, *, unique: bool = False) -> str:
     folder, name = os.path.split(os.fsencode(target))
     if len(name) > _LONGEST_PART_STEM:
         name = b"%08x%08x" % (zlib.crc32(name), zlib.adler32(name))
+    if unique:
+        name += b"." + os.urandom(6).hex().encode()
     return os.fsdecode(os.path.join(folder, b"." + name + _PART_SUFFIX))

@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -157,3 +158,27 @@ def test_nothing_survives_a_kill_and_a_rerun(rerun, file_system, tmp_path):
     assert not path.exists()
     rerun(path)
     assert contents(tmp_path) == ({"mask": b"new"} if rerun is write else {})
+
+
+def test_two_writers_of_one_file_both_succeed(tmp_path):
+    path = tmp_path / "mask"
+    path.write_bytes(b"old")
+    with atomic_write(path) as slow:
+        slow.write(b"slow")
+        discard_leftover(path)
+        write(path, b"quick")
+        assert path.read_bytes() == b"quick"
+    assert contents(tmp_path) == {"mask": b"slow"}
+
+
+def test_many_writers_of_one_file_leave_it_whole(tmp_path):
+    path = tmp_path / "mask"
+
+    def rewrite(number):
+        write(path, bytes([number]) * 1000)
+        data = path.read_bytes()
+        assert data == data[:1] * 1000
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(rewrite, range(200)))
+    assert list(contents(tmp_path)) == ["mask"]
