@@ -177,7 +177,9 @@ def _page_count(task: Task, settings: Settings) -> int:
 
     if os.path.isfile(task.input):
         try:
-            with open_image(task.input, max_pixels=settings.max_pixels) as image:
+            with open_image(
+                task.input, max_pixels=settings.max_pixels, axes=settings.axes
+            ) as image:
                 return len(image.pages)
         except InputError:
             pass  # It is reported when its turn comes.

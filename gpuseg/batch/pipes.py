@@ -18,18 +18,30 @@ if TYPE_CHECKING:
     from gpuseg.images.reader import ImageFile
 
 FRAME_FORMATS = (None, "png", "pbm", "pgm")  # Images in these can simply follow each other.
-_FRAME_STARTS = (b"P", b"\x89", b"")  # Netpbm, PNG, and nothing, which split_frames explains.
+# Netpbm, PNG, JPEG, BMP, and nothing, which split_frames explains.
+_FRAME_STARTS = (b"P", b"\x89", b"\xff", b"B", b"")
 
 
 def open_task(task: Task, settings: Settings) -> "ImageFile":
     from gpuseg.images.reader import open_image
+    from gpuseg.images.source import changed
 
     if task.refusal:
         raise InputError(task.refusal)
     if isinstance(task.content, Spool):
-        return task.content.open(settings.max_pixels)
+        return task.content.open(settings)
     source = settings.locate(task.input) if task.content is None else task.content
-    return open_image(source, max_pixels=settings.max_pixels)
+    if task.version and task.version != _version(task, settings):
+        raise changed()
+    return open_image(source, max_pixels=settings.max_pixels, axes=settings.axes)
+
+
+def _version(task: Task, settings: Settings) -> tuple[int, int] | None:
+    try:
+        status = os.stat(settings.locate(task.input))
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns
 
 
 def arrives_in_frames(task: Task, settings: Settings) -> bool:
@@ -67,6 +79,8 @@ def spool_pipes(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
         elif settings.share == "all" and is_special(task.input):
             with open(task.input, "rb") as pipe:
                 yield _spooled(task, pipe)
+        elif settings.share == "all":
+            yield task._replace(version=_version(task, settings))
         else:
             yield task
 
@@ -110,13 +124,15 @@ class Spool:
             self._file.write(frame)
         self._file.flush()
 
-    def open(self, max_pixels: int) -> "ImageFile":
+    def open(self, settings: Settings) -> "ImageFile":
         from gpuseg.images.reader import open_image
         from gpuseg.images.stack import open_stack
 
+        opened = partial(open_image, max_pixels=settings.max_pixels, axes=settings.axes)
+
         def frame(bounds: tuple[int, int]) -> "ImageFile":
-            return open_image(os.pread(self._file.fileno(), *bounds), max_pixels=max_pixels)
+            return opened(os.pread(self._file.fileno(), *bounds))
 
         if len(self._frames) > 1:
             return open_stack([partial(frame, bounds) for bounds in self._frames])
-        return open_image(f"/dev/fd/{self._file.fileno()}", max_pixels=max_pixels)
+        return opened(f"/dev/fd/{self._file.fileno()}")

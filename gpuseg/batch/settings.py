@@ -1,6 +1,7 @@
 """How a run treats its files, and one file's place in it. Imports no NumPy."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, NamedTuple
 
@@ -17,6 +18,8 @@ STDIO = "-"
 OVERLAY_MARK = "_overlay"
 SHARES = ("page", "file", "all")
 RENDERINGS = ("grey", "labels", "mean", "color")
+_AXES = re.compile(r"(?=.*Y)(?=.*X)(?!.*([^Q]).*\1)[TZCYXSQ]+")
+_PAGE_PRESETS = ("document", "print")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Settings:
     device: str = "auto"
     roi: str | None = None
     files_from: str | None = None  # Like `roi`, an input that no output may replace.
+    axes: str | None = None
     share: str = "page"
     format: str | None = None
     bits: int | None = None
@@ -40,6 +44,11 @@ class Settings:
     base: str = ""  # What relative paths start from, where that is not the working directory.
 
     def __post_init__(self) -> None:
+        if self.axes is not None and not _AXES.fullmatch(self.axes):
+            raise UsageError(
+                "--axes takes Y, X and any of T, Z, C (channels), S (colours) and Q (other), "
+                "each once but for Q, as in ZYX or YXC"
+            )
         if self.compression and self.format not in (None, "tif"):
             raise UsageError(f"--compression is for TIFF, not for {self.format}")
         one_bit = self.bits == 1 or self.format == "pbm" or self.compression == "group4"
@@ -62,6 +71,11 @@ class Settings:
             return self.format
         return "--bits 8" if self.bits == 8 else None
 
+    @property
+    def tiff_compression(self) -> str | None:
+        """None leaves it to the writer, which suits ImageJ. Pages are wanted small instead."""
+        return self.compression or ("deflate" if self.options.preset in _PAGE_PRESETS else None)
+
     def locate(self, path: str) -> str:
         return os.path.join(self.base, path) if self.base else path
 
@@ -77,6 +91,7 @@ class Task(NamedTuple):
     first_page: int = 0  # The number of a frame in its pipe.
     refusal: str = ""  # Why this input has failed already.
     passed_over: str = ""  # Why it is skipped.
+    version: tuple[int, int] | None = None  # The input's size and time, if it is read twice.
 
     def output(self, format: str | None, pages: int) -> str:
         """A multi-page input needs a format that holds pages."""

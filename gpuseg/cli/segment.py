@@ -66,6 +66,8 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @common("-q", "--quiet", is_flag=True, help="Print errors only.")
 @common("-v", "--verbose", is_flag=True, help="Print every result, and tracebacks.")
 @flags_of("pixels", pixels)
+@pixels("--axes", type=str.upper, metavar="ZYX",
+        help="What a file's axes are, if it does not say or is wrong: T, Z, C, Y, X, S for colour.")
 @pixels("--roi", type=click.Path(), metavar="MASK", help="Leave out pixels where MASK is black.")
 @pixels("--share", type=click.Choice(SHARES), default="page", show_default=True,
         help="Find one range and threshold for each page, for each file (as a stack or volume "
@@ -79,7 +81,8 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
         help="Evenly spaced greys, class numbers, each class's mean, or a palette.")
 @output("--bits", type=click.Choice([1, 8]), help="Bits per pixel of a two-class mask. Default: 1.")
 @output("--compression", type=click.Choice(TIFF_COMPRESSIONS),
-        help="For TIFF. Default: deflate.")
+        help="For TIFF. Default: none at 1 bit, so that ImageJ opens it; otherwise, and under "
+        "a preset for pages, deflate.")
 @flags_of("output", output)
 @output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
 @pictures("--overlay", is_flag=True,

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from gpuseg.errors import InputError
+from gpuseg.images.formats import PADDED_BYTES, starts_an_image
 from gpuseg.images.metadata import NO_METADATA, Metadata, PageInfo
 from gpuseg.images.size_check import check_size
 from gpuseg.images.source import Source
@@ -32,6 +34,11 @@ class Decoder(ABC):
     pages: Sequence[PageInfo]
     metadata: Metadata = NO_METADATA
     software = b""
+    warnings: Sequence[str] = ()
+    """Doubts about how the file is meant, each with its remedy and without a semicolon."""
+    plane_axes = ""
+    """How a plane is stored, if not as its pages are: "SYX" for colours one after another, "YXC"
+    for channels that are pages but lie side by side, "YXS" for a last axis even of one sample."""
 
     def __init__(self, source: Source, max_pixels: int) -> None:
         self.source = source
@@ -58,8 +65,17 @@ class Decoder(ABC):
         """The page, with as much of its decoding left undone as a kernel can do."""
         return self.read(index, allocate, keep_colour)
 
+    def check_unchanged(self) -> None:
+        """Called after each read, so that no mask is made of two versions of a file."""
+        self.source.check_unchanged()
+
     def close(self) -> None:
         self.source.close()
+
+    def refuse_more_images(self, end: int) -> None:
+        """Other bytes after the image's `end` are ignored, as viewers do."""
+        if starts_an_image(self.source.read_up_to(end, PADDED_BYTES)):
+            raise more_images()
 
     def admit(
         self, width: int, height: int, dtype: np.dtype, samples: int = 1, orientation: int = 1
@@ -69,6 +85,13 @@ class Decoder(ABC):
             width, height = height, width
         check_size(width, height, width * height * samples * dtype.itemsize, self.max_pixels)
         return PageInfo(width, height, dtype, samples)
+
+
+def more_images() -> InputError:
+    return InputError(
+        "it holds several images, one after another; save each as a file, or pipe "
+        "PNG, JPEG, BMP or Netpbm frames to `gpuseg segment -`"
+    )
 
 
 def pixel_shape(height: int, width: int, samples: int) -> tuple[int, ...]:

@@ -42,7 +42,7 @@ class Encoder(ABC):
     """Writes the pages of one file, in order."""
 
     def __init__(
-        self, file: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str
+        self, file: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str | None
     ) -> None:
         self.file = file
         self.metadata = metadata

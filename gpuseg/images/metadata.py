@@ -2,9 +2,28 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+
+TiffTag = tuple[int, int, tuple[Any, ...]]
+"""A code, a field type and values."""
+
+_METRES = {
+    "m": 1, "cm": 1e-2, "mm": 1e-3, "nm": 1e-9, "pm": 1e-12, "Å": 1e-10, "inch": 0.0254,
+    "um": 1e-6, "\N{MICRO SIGN}m": 1e-6, "\N{GREEK SMALL LETTER MU}m": 1e-6, "micron": 1e-6,
+}  # fmt: skip
+
+
+def convert_length(length: float | None, unit: str | None, wanted: str) -> float | None:
+    """None if there is no length, or no way from the one unit to the other."""
+    if not length or not math.isfinite(length):
+        return None
+    if unit == wanted:
+        return abs(float(length))
+    if unit not in _METRES or wanted not in _METRES:
+        return None
+    return float(f"{abs(length) * _METRES[unit] / _METRES[wanted]:.12g}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +69,10 @@ class PageInfo:
     """The place on a fluorescence channel axis, if the file has one."""
     resolution: Resolution | None = None
     """Set only where a file's pages differ; otherwise see `Metadata.resolution`."""
+    no_data: np.generic | None = None
+    """A pixel whose every colour has this value is declared to hold no measurement."""
+    bar_rows: int = 0
+    """The rows at the bottom that are declared to be an instrument's data bar."""
 
     @property
     def nbytes(self) -> int:
@@ -64,12 +87,14 @@ class Series:
     """A letter for each axis before Y and X, slowest first: T, Z, C, or Q where unknown."""
     shape: tuple[int, ...] = ()
     voxel_size: tuple[float | None, float | None, float | None] = (None, None, None)
-    """Along X, Y and Z, in `unit`."""
-    unit: str | None = None
+    """Along X, Y and Z, each in its own of `units`; see `convert_length`."""
+    units: tuple[str | None, str | None, str | None] = (None, None, None)
     frame_interval: float | None = None
     time_unit: str | None = None
     name: str | None = None
     channel_names: tuple[str, ...] = ()
+    origin: tuple[tuple[str, str], ...] = ()
+    """ImageJ's fields for where coordinates start, and which way Y runs."""
 
     @property
     def page_count(self) -> int:
@@ -96,11 +121,21 @@ class Metadata:
     kind: Literal["imagej", "ome", "array"] | None = None
     """Who describes `series`; "array" is an n-dimensional .npy file or tifffile's TIFF of one."""
     series: tuple[Series, ...] = ()
-    """In page order. Only OME files have more than one."""
+    """In page order."""
+    geo_tags: tuple[TiffTag, ...] = ()
+    """A GeoTIFF's place on the earth."""
 
     @property
     def is_scientific_stack(self) -> bool:
         return self.kind in ("imagej", "ome")
+
+    def voxel_resolution(self) -> Resolution | None:
+        """The first series' pixel size, for formats that have only a resolution."""
+        for series in self.series[:1]:
+            x, y, _ = map(convert_length, series.voxel_size, series.units, ["cm"] * 3)
+            if x and y:
+                return Resolution(1 / x, 1 / y, "cm")
+        return None
 
     def single_channel(self) -> "Metadata":
         """The metadata of one channel's pages."""

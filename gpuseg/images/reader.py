@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from gpuseg.errors import GpusegError, InputError
+from gpuseg.images.axes import Rearranged, doubts_about_axes
 from gpuseg.images.decoder import Allocate, Decoder
 from gpuseg.images.formats import input_format, load
 from gpuseg.images.metadata import Metadata, PageInfo
@@ -25,6 +26,7 @@ class ImageFile:
         self._decoder = decoder
         self.pages: Sequence[PageInfo] = decoder.pages
         self.metadata: Metadata = decoder.metadata
+        self.warnings = decoder.warnings
         self.is_by_gpuseg = decoder.software.startswith(b"gpuseg ")
 
     def read(
@@ -58,7 +60,9 @@ class ImageFile:
     def _guarded(self, read: Callable[..., _Page], index: int, *arguments: object) -> _Page:
         index = range(len(self.pages))[index]
         try:
-            return read(index, *arguments)
+            page = read(index, *arguments)
+            self._decoder.check_unchanged()
+            return page
         except GpusegError:
             raise
         except Exception as error:
@@ -75,16 +79,26 @@ class ImageFile:
 
 
 def open_image(
-    source: str | os.PathLike[str] | bytes, *, max_pixels: int = DEFAULT_MAX_PIXELS
+    source: str | os.PathLike[str] | bytes,
+    *,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    axes: str | None = None,
 ) -> ImageFile:
-    """Reads the header of a file, or of a file's bytes, and checks each page against the limits."""
+    """Reads the header of a file, or of a file's bytes, and checks each page against the limits.
+
+    `axes` names the file's axes, in place of what it says itself.
+    """
     data, format_name = None, "image"
     try:
         try:
             data = Source(source) if isinstance(source, bytes) else Source.open(source)
             decoder_class = load(input_format(data.head, data.path).reader)
             format_name = decoder_class.format_name
-            return ImageFile(decoder_class(data, max_pixels))
+            decoder = decoder_class(data, max_pixels)
+            if axes:
+                return ImageFile(Rearranged(decoder, axes))
+            decoder.warnings = [*decoder.warnings, *doubts_about_axes(decoder)]
+            return ImageFile(decoder)
         except BaseException:
             if data is not None:
                 data.close()

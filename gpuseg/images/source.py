@@ -21,24 +21,30 @@ def cut_off() -> InputError:
     return InputError("the file is truncated; copy or export it again")
 
 
+def changed() -> InputError:
+    return InputError("the file changed while it was read; run again when it is complete")
+
+
 class Source:
     """A file or bytes. Reading past the end is an error, so no reader can miss a truncation.
 
     A folder has no bytes, only its path.
     """
 
-    __slots__ = ("_fd", "head", "path", "size")
+    __slots__ = ("_fd", "_version", "head", "path", "size")
 
     def __init__(self, head: bytes, size: int | None = None, fd: int = -1, path: str = "") -> None:
         self.path = path  # Empty for bytes and pipes, which have no neighbours.
         self.head = head
         self.size = len(head) if size is None else size
         self._fd = fd
+        self._version: tuple[int, int] | None = None
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Source":
         fd = os.open(path, os.O_RDONLY)
         try:
+            status = os.fstat(fd)
             try:
                 head = os.pread(fd, HEAD_BYTES, 0)
             except OSError as error:
@@ -49,7 +55,8 @@ class Source:
                 return cls._drain(fd)
             if len(head) < HEAD_BYTES:
                 return cls(head, path=os.fspath(path))
-            source = cls(head, os.lseek(fd, 0, os.SEEK_END), fd, os.fspath(path))
+            source = cls(head, status.st_size or os.lseek(fd, 0, os.SEEK_END), fd, os.fspath(path))
+            source._version = status.st_size, status.st_mtime_ns
             fd = -1
             return source
         finally:
@@ -78,6 +85,13 @@ class Source:
             os.close(fd)
 
     __del__ = close
+
+    def check_unchanged(self) -> None:
+        """A file that is all in `head` was read at once."""
+        if self._version:
+            status = os.fstat(self._fd)
+            if self._version != (status.st_size, status.st_mtime_ns):
+                raise changed()
 
     def require(self, end: int) -> None:
         if end > self.size:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuseg.images.decoder import Allocate, Decoder
 from gpuseg.images.reader import ImageFile
+from gpuseg.images.source import changed
 from gpuseg.method.planes import Encoded
 
 
@@ -26,8 +27,10 @@ class _Stack(Decoder):
     def read_header(self) -> None:
         self._places: list[tuple[int, int]] = []
         self.pages = pages = []
+        self.warnings: list[str] = []
         for number, part in enumerate(self._parts):
             with part() as image:
+                self.warnings += [note for note in image.warnings if note not in self.warnings]
                 for index, page in enumerate(image.pages):
                     resolution = page.resolution or image.metadata.resolution
                     pages.append(replace(page, resolution=resolution))
@@ -38,7 +41,10 @@ class _Stack(Decoder):
         if self._held is None or self._held[0] != number:
             self.close()
             self._held = number, self._parts[number]()
-        return self._held[1], own_index
+        image, page = self._held[1], self.pages[index]
+        if own_index >= len(image.pages) or image.pages[own_index].nbytes != page.nbytes:
+            raise changed()
+        return image, own_index
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         image, index = self._locate(index)
@@ -55,6 +61,9 @@ class _Stack(Decoder):
     ) -> np.ndarray | Encoded:
         image, index = self._locate(index)
         return image.read_encoded(index, allocate, keep_colour=keep_colour)
+
+    def check_unchanged(self) -> None:
+        """Each part has checked itself."""
 
     def close(self) -> None:
         held, self._held = self._held, None

@@ -30,9 +30,7 @@ class MaskWriter:
         if compression is not None and compression not in TIFF_COMPRESSIONS:
             raise UsageError(f"compression must be one of {', '.join(TIFF_COMPRESSIONS)}")
         self._format = format
-        self._encoder: Encoder = load(WRITERS[format])(
-            file, metadata, pages, compression or "deflate"
-        )
+        self._encoder: Encoder = load(WRITERS[format])(file, metadata, pages, compression)
         self._written = 0
         self._closed = False
 

@@ -107,7 +107,7 @@ def test_imagej_unit_and_order_survive(unit):
     }
     data = by_tifffile(noise((6, 5, 5)), **options)
     assert channels(data) == [0, 0, 0, 1, 1, 1]
-    assert header(data).metadata.series[0].unit == MICROMETRE
+    assert header(data).metadata.series[0].units == (MICROMETRE,) * 3
     assert header(masks_like(data)).metadata == header(data).metadata
 
 

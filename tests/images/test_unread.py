@@ -61,11 +61,12 @@ def test_other_files_are_no_pictures(file, content, tmp_path):
 
 @pytest.mark.parametrize("format", ["png", "tif", "pgm", "npy"])
 def test_a_stored_mask_is_whole_only_with_its_last_byte(format, tmp_path):
-    path, data = tmp_path / "mask", by_gpuseg([TWO], format)
+    count = 5 if format == "tif" else 1
+    path, data = tmp_path / "mask", by_gpuseg([TWO] * count, format)
     path.write_bytes(data)
     image = whole_image(path)
     assert image.is_by_gpuseg
-    assert [(page.height, page.width) for page in image.pages] == [TWO.shape]
-    for length in (0, 40, len(data) // 2, len(data) - 2):
+    assert [(page.height, page.width) for page in image.pages] == [TWO.shape] * count
+    for length in (0, 40, len(data) // 2, len(data) - 9, len(data) - 2):
         path.write_bytes(data[:length])
         assert whole_image(path) is None

@@ -101,7 +101,11 @@ class Destination:
             file = enter(atomic_write(settings.locate(self.name)))
         self._masks = enter(
             MaskWriter(
-                file, self._format, self._metadata, self._pages, compression=settings.compression
+                file,
+                self._format,
+                self._metadata,
+                self._pages,
+                compression=settings.tiff_compression,
             )
         )
         if self._overlay:

@@ -1,6 +1,7 @@
-"""From a file's pages to planes: channels, alpha and the region of interest."""
+"""From a file's pages to planes: channels, alpha, and the pixels that do not count."""
 
 import threading
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.decoder import Allocate
 from gpuseg.images.masks import white_pixels
+from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile, open_image
 from gpuseg.method.planes import Plane, channel_index
 
@@ -17,7 +19,11 @@ class Region:
 
     def __init__(self, settings: Settings, path: str) -> None:
         try:
-            self._image = open_image(settings.locate(path), max_pixels=settings.max_pixels)
+            opened = partial(open_image, settings.locate(path), max_pixels=settings.max_pixels)
+            self._image = opened()
+            if settings.axes and any("--axes" in note for note in self._image.warnings):
+                self._image.close()
+                self._image = opened(axes=settings.axes)
             self._held = 0, self._read(0)
         except InputError as error:
             raise UsageError(f"--roi {path}: {error}") from error
@@ -52,6 +58,10 @@ class PlaneReader:
         """Whether `--channel` means pages of a stack here, and not part of a colour."""
         return isinstance(self._channel, int) and image.pages[0].channel is not None
 
+    def warnings(self, image: ImageFile) -> list[str]:
+        """The reader's doubts, but for those about blending, which `--channel` settles."""
+        return [note for note in image.warnings if self._channel is None or "blend" not in note]
+
     def select(self, image: ImageFile) -> list[int]:
         """The pages to segment."""
         if not self.picks_pages(image):
@@ -65,7 +75,8 @@ class PlaneReader:
     ) -> Plane:
         """With `encoded`, some of the decoding may be left to the workspace."""
         wanted = None if self.picks_pages(image) else self._channel
-        read = image.read_encoded if encoded else image.read
+        page = image.pages[index]
+        read = image.read_encoded if encoded and page.no_data is None else image.read
         plane = Plane(pixels := read(index, allocate, keep_colour=wanted is not None))
         samples = pixels.shape[2] if pixels.ndim == 3 else 1
         if samples in (2, 4):
@@ -76,6 +87,20 @@ class PlaneReader:
             plane.channel = channel_index(wanted, samples)
             if plane.channel == plane.alpha:
                 plane.alpha = None
+        if page.no_data is not None or page.bar_rows:
+            plane.roi = _measured(plane, page)
         if self._region:
-            plane.roi = self._region.page(index, len(image.pages), pixels.shape[:2])
+            inside = self._region.page(index, len(image.pages), pixels.shape[:2])
+            plane.roi = inside if plane.roi is None else plane.roi & inside
         return plane
+
+
+def _measured(plane: Plane, page: PageInfo) -> np.ndarray:
+    """False where the file says that a pixel is no part of the picture."""
+    inside = np.full((page.height, page.width), page.no_data is None)
+    if page.no_data is not None:
+        pixels = np.atleast_3d(plane.pixels)
+        for colour in range(min(pixels.shape[2], 3)) if plane.channel is None else [plane.channel]:
+            inside |= pixels[..., colour] != page.no_data
+    inside[page.height - page.bar_rows :] = False
+    return inside

@@ -224,7 +224,8 @@ class FileRun:
         destination.write(page.job.outputs[0].mask, view)
         decode_ms = page.decode_ms + (0 if page.place else self._open_ms)
         timings = {"decode": decode_ms, **timings, "encode": (time.perf_counter() - started) * 1e3}
-        record = self._record(index, summary.status, summary.message)
+        notes = filter(None, [*self._shop.reader.warnings(self._image), summary.message])
+        record = self._record(index, summary.status, "; ".join(notes))
         record.update(
             result_fields(summary, timings, "cuda" if self._shop.engine.on_gpu else "cpu")
         )

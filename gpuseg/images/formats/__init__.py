@@ -101,6 +101,7 @@ TIFF_COMPRESSIONS = ("deflate", "group4", "none")
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for format in _READ for suffix in format.suffixes.split())
 # Other suffixes of pictures, such as .raw and .fit, may well end the name of an output folder.
 _NOT_WRITTEN = ("dcm", "exr", "ico", "pdf", "psd", "qoi", "svg", "tga")
+PADDING, PADDED_BYTES = b"\0 \t\r\n", 4096
 _MAGIC_BYTES = 348
 
 
@@ -154,6 +155,12 @@ def looks_like_image(path: str | os.PathLike[str]) -> bool:
     """Whether `path` starts as a readable format does."""
     format = picture_format(path)
     return bool(format and format.reader)
+
+
+def starts_an_image(data: bytes) -> bool:
+    """After any padding."""
+    data = data.lstrip(PADDING)
+    return bool(data) and any(re.match(format.magic, data, re.DOTALL) for format in _READ)
 
 
 def _identify(head: bytes, path: str) -> Format | None:

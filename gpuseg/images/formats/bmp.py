@@ -54,7 +54,10 @@ class BmpDecoder(Decoder):
         self.metadata = Metadata(metric_resolution(x, y))
         self._stride = (width * self._bits + 31) // 32 * 4
         is_rle = self._coding in (_RLE8, _RLE4)
-        source.require(self._start + (data_bytes if is_rle else self._stride * abs(height)))
+        end = self._start + (data_bytes if is_rle else self._stride * abs(height))
+        source.require(end)
+        for place in {end, max(end, int.from_bytes(source.read(2, 4), "little"))}:
+            self.refuse_more_images(place)  # a colour profile may lie between the two
 
     def _palette(self, header_bytes: int, colours: int) -> np.ndarray:
         entry_bytes = 3 if header_bytes == _OS2_HEADER_BYTES else 4

@@ -42,6 +42,7 @@ class GifDecoder(Decoder):
                 raise ValueError("a block has no valid type")
         if not count:
             raise ValueError("it holds no frames")
+        self.refuse_more_images(self._file.tell())
         self.pages = (self.admit(width, height, UINT8, (1 if grey else 3) + transparent),) * count
 
     def _take(self, count: int) -> bytes:

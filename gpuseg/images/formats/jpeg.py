@@ -1,30 +1,34 @@
 """JPEG, through libjpeg-turbo, and checked here: the library fills in a cut file with grey."""
 
+import io
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 
 import imagecodecs
 import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.colour import cmyk_to_rgb, invert
-from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, pixel_shape
+from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, more_images, pixel_shape
 from gpuseg.images.exif import EXIF_PREFIX, read_exif, upright
-from gpuseg.images.formats.tiff.tags import RESOLUTION_UNITS
+from gpuseg.images.formats.tiff.tags import RESOLUTION_UNITS, Directory
 from gpuseg.images.metadata import Metadata, stated_resolution
-from gpuseg.images.source import cut_off
+from gpuseg.images.source import Source, cut_off
 
 _SEGMENT_START = struct.Struct(">BBH")
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_SEQUENTIAL = (0xC0, 0xC1)
 _LOSSLESS = 0xC3
-_START_OF_SCAN, _JFIF, _EXIF = 0xDA, 0xE0, 0xE1
+_START_OF_SCAN, _JFIF, _EXIF, _MULTI_PICTURE = 0xDA, 0xE0, 0xE1, 0xE2
+_PICTURE_COUNT = 0xB001
 _END_OF_IMAGE = b"\xff\xd9"
 
 
 class JpegDecoder(Decoder):
     format_name = "JPEG"
-    _orientation = 1
+    _orientation = _pictures = 1
 
     def read_header(self) -> None:
         read = self.source.read
@@ -36,13 +40,17 @@ class JpegDecoder(Decoder):
                 jfif = read(offset + 7, 5)
             elif marker == _EXIF and not exif and read(offset, 6) == EXIF_PREFIX:
                 exif = read(offset, length)
+            elif marker == _MULTI_PICTURE and read(offset, 4) == b"MPF\0":
+                with suppress(KeyError, ValueError):
+                    index = Directory(Source(read(offset + 4, length - 4)))
+                    self._pictures = index.value(_PICTURE_COUNT, 1)
         if not frame:
             raise ValueError("it has no frame header")
         self._bits, self._height, self._width, self._components = struct.unpack(">BHHB", frame)
         if self._components not in (1, 3, 4):
             raise InputError(f"JPEG with {self._components} components is not supported")
 
-        resolution = None
+        resolution, self._has_exif = None, bool(exif)
         if exif:
             self._orientation, resolution = read_exif(exif)
         if jfif:
@@ -72,10 +80,27 @@ class JpegDecoder(Decoder):
                 yield marker, offset + 4, length - 2
                 offset += length + 2
 
+    def owns(self, other: "JpegDecoder", place: int) -> bool:
+        """Whether the picture at this `place` behind it is a camera's preview or map of it."""
+        is_small = 4 * other._width * other._height <= self._width * self._height
+        return place < self._pictures or (self._has_exif and not other._has_exif and is_small)
+
+    def refuse_more_frames(self, data: bytes | bytearray) -> None:
+        """Checked with the file's `data` in hand, since nothing says where a JPEG ends."""
+        scan = np.frombuffer(data, np.uint8)[self._scan_start :]
+        pairs = (scan[shift:][: (len(scan) - shift) // 2 * 2].view("<u2") for shift in (0, 1))
+        if any((words == 0xD8FF).any() for words in pairs):  # the marker that starts one
+            from gpuseg.images.frames import split_frames
+
+            frames = split_frames(io.BufferedReader(io.BytesIO(data)))
+            if len(list(islice(frames, 2))) > 1:
+                raise more_images()
+
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         data = self.source.read_all()
         if not data.endswith(_END_OF_IMAGE) and data.find(_END_OF_IMAGE, self._scan_start) < 0:
             raise cut_off()
+        self.refuse_more_frames(data)
         samples, space = self._components, None
         if samples == 4:
             space, allocate = "CMYK", np.empty

@@ -8,7 +8,7 @@ import imagecodecs
 import numpy as np
 
 from gpuseg.images.colour import cmyk_to_rgb, stretch_to_8_bits
-from gpuseg.images.decoder import Allocate, Decoder
+from gpuseg.images.decoder import Allocate, Decoder, more_images
 from gpuseg.images.exif import read_exif, upright
 from gpuseg.images.metadata import Metadata, Series, metric_resolution
 from gpuseg.images.size_check import check_memory
@@ -35,6 +35,8 @@ class Jpeg2000Decoder(Decoder):
             for kind, offset, length in self._boxes(0, source.size):
                 if kind == b"jp2c" and not start:
                     start, end = offset, offset + length
+                elif kind == b"jP  " and start:
+                    raise more_images()
                 elif kind in (b"colr", b"pclr", b"cdef", b"resc", b"resd"):
                     boxes.setdefault(kind, source.read(offset, length))
                 elif kind == b"uuid" and source.read_up_to(offset, 16) == _EXIF_UUID:
@@ -68,6 +70,7 @@ class Jpeg2000Decoder(Decoder):
             x, y = x / (x_divisor or 1) * 10.0**x_power, y / (y_divisor or 1) * 10.0**y_power
             resolution = metric_resolution(x, y, transposed=self._orientation > 4)
         if self._has_channels:
+            self.plane_axes = "YXC"
             self.pages = [replace(page, channel=channel) for channel in range(components)]
             self.metadata = Metadata(resolution, "array", (Series("C", (components,)),))
         else:
@@ -90,7 +93,10 @@ class Jpeg2000Decoder(Decoder):
             offset = stop
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        pixels = imagecodecs.jpeg2k_decode(self.source.read_all(), planar=False, numthreads=1)
+        data = self.source.read_all()
+        if _CODESTREAM_END + _CODESTREAM_START in data:
+            raise more_images()
+        pixels = imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1)
         if pixels.dtype != self.pages[0].dtype:
             raise ValueError("its components differ in depth")
         if pixels.shape[:2] != self._stored_size:

@@ -49,10 +49,13 @@ class NpyDecoder(Decoder):
         samples = 1
         if len(shape) > 2 and shape[-1] in (1, 3, 4):
             shape, samples = shape[:-1], shape[-1]
+            self.plane_axes = "YXS"
         height, width = shape[-2:]
         self._stack_shape, self._shape = shape[:-2], pixel_shape(height, width, samples)
         page = self.admit(width, height, working_dtype(self._stored), samples)
-        source.require(self._start + math.prod(shape) * samples * self._stored.itemsize)
+        end = self._start + math.prod(shape) * samples * self._stored.itemsize
+        source.require(end)
+        self.refuse_more_images(end)
         self.pages = (page,) * math.prod(self._stack_shape)
         if self._stack_shape:
             series = Series("Q" * len(self._stack_shape), self._stack_shape)

@@ -30,6 +30,7 @@ class WebpDecoder(Decoder):
                 exif = source.read(offset + 8, length)
             offset += 8 + length + length % 2
         source.require(offset - 1)  # some writers omit the last padding byte
+        self.refuse_more_images(end)
         self._orientation, resolution = read_exif(exif)
         self.metadata = Metadata(resolution)
         page = self.admit(self._width, self._height, UINT8, 3 + has_alpha, self._orientation)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.images.colour import row_bands
-from gpuseg.images.formats.png.chunks import chunk_data, walk_chunks
+from gpuseg.images.formats.png.chunks import PNG_END, chunk_data, walk_chunks
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.source import Source
 
@@ -44,6 +44,7 @@ class Animation:
                 self._frames.append(_Frame._make((*control, [])))
             elif kind in (b"IDAT", b"fdAT") and self._frames:
                 self._frames[-1].pieces.append((kind, offset, length))
+        self.end = offset + length + 4 + len(PNG_END)
         if not self._frames or len(self._frames) != count:
             raise ValueError(f"it holds {len(self._frames)} of its {count} frames")
 

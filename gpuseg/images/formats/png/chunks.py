@@ -37,6 +37,15 @@ def walk_chunks(source: Source, offset: int = 8) -> Iterator[tuple[bytes, int, i
         offset += length + 12
 
 
+def png_end(data: bytes | bytearray | memoryview) -> int:
+    """The offset after the IEND chunk, as far as the chunks' lengths can be trusted."""
+    offset, kind = len(PNG_SIGNATURE), b""
+    while kind != b"IEND" and offset + CHUNK_START.size <= len(data):
+        length, kind = CHUNK_START.unpack_from(data, offset)
+        offset += length + 12
+    return offset
+
+
 def chunk_data(source: Source, offset: int, length: int) -> bytes:
     """The data at an offset that `walk_chunks` gave, checked against its CRC."""
     data = source.read(offset - 4, length + 8)

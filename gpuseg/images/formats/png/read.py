@@ -20,6 +20,7 @@ from gpuseg.images.formats.png.chunks import (
     RGBA,
     chunk,
     chunk_data,
+    png_end,
     png_start,
     walk_chunks,
 )
@@ -77,6 +78,7 @@ class PngDecoder(Decoder):
             count = int.from_bytes(chunks[b"acTL"][:4])
             self._animation = Animation(self.source, page, count, self._decode_frame)
             samples = self._animation.samples
+            self.refuse_more_images(self._animation.end)
         if self._animation or self._orientation > 4:
             page = self.admit(self._width, self._height, self._dtype, samples, self._orientation)
         self.pages = (page,) * count
@@ -125,6 +127,8 @@ class PngDecoder(Decoder):
         if self._animation:
             return upright(self._animation.frame(index), self._orientation)
         data = self.source.read_all() if self._table is None else self._as_grey_png()
+        # Found only now, since a walk through the file's chunks costs a read for each.
+        self.refuse_more_images(png_end(data) + self.source.size - len(data))
         return upright(self._decode(data, self._width, self._height, allocate), self._orientation)
 
     def read_encoded(

@@ -6,6 +6,7 @@ import zlib
 import imagecodecs
 import numpy as np
 
+from gpuseg.images.formats import PADDED_BYTES, starts_an_image
 from gpuseg.images.formats.png.chunks import (
     CHUNK_START,
     COLOUR_TYPE_OF_SAMPLES,
@@ -42,7 +43,9 @@ def compressed_data(source: Source, start: bytes) -> memoryview | None:
             data[joined : joined + length] = data[offset + 8 : end]
             joined, data_end = joined + length, end + 4
         elif kind == b"IEND" and joined and not length:
-            return data[:joined]
+            return (
+                None if starts_an_image(data[end + 4 :][:PADDED_BYTES].tobytes()) else data[:joined]
+            )
         elif not _SKIPPABLE_CHUNK.match(kind):
             break
         offset = end + 4

@@ -27,7 +27,10 @@ class PngEncoder(Encoder):
         start = png_start(mask.width, mask.height, min(mask.bits, 8), colour_type) + _SOFTWARE_CHUNK
         if mask.palette is not None:
             start += chunk(b"PLTE", mask.palette[: 1 << mask.bits].tobytes())
-        if resolution := self.resolution(index):
+        resolution = self.resolution(index)
+        if not (resolution and resolution.unit):
+            resolution = self.metadata.voxel_resolution() or resolution
+        if resolution:
             start += _resolution_chunk(resolution)
         if mask.rows.nbytes <= (_BAND_BYTES if in_colour else _ONE_PIECE_BYTES):
             import imagecodecs

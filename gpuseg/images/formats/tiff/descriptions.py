@@ -12,19 +12,24 @@ from gpuseg.images.metadata import Metadata, PageInfo, Series
 _OME_NAMESPACE = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 
 
-def describe_stack(metadata: Metadata, pages: Sequence[PageInfo]) -> bytes:
-    """Empty if there is nothing to say, or if the pages are not the stack that was described."""
-    series = metadata.series
-    if not series or sum(one.page_count for one in series) != len(pages):
-        return b""
+def describe_stack(metadata: Metadata, pages: Sequence[PageInfo]) -> dict[int, bytes]:
+    """By the page that takes each. None if the pages are not the stack that was described."""
+    all_series = metadata.series
+    if not all_series or sum(series.page_count for series in all_series) != len(pages):
+        return {}
     if metadata.kind == "ome":
-        return _describe_ome(series, pages)
-    if len({(page.width, page.height) for page in pages}) > 1:
-        return b""
-    if metadata.kind == "imagej":
-        return _describe_imagej(series[0])
-    shape = [*series[0].shape, pages[0].height, pages[0].width]
-    return f'{{"shape": {shape}, "axes": "{series[0].axes}YX"}}'.encode()
+        return {0: _describe_ome(all_series, pages)}
+    descriptions, first = {}, 0
+    for series in all_series:
+        sizes = {(page.height, page.width) for page in pages[first : first + series.page_count]}
+        if len(sizes) > 1:
+            return {}
+        shaped = f'{{"shape": {[*series.shape, *sizes.pop()]}, "axes": "{series.axes}YX"}}'
+        descriptions[first] = (
+            _describe_imagej(series) if metadata.kind == "imagej" else shaped.encode()
+        )
+        first += series.page_count
+    return descriptions
 
 
 def imagej_density(metadata: Metadata) -> tuple[float, float] | None:
@@ -47,6 +52,7 @@ def _describe_imagej(series: Series) -> bytes:
     sizes = {"channels": series.size("C"), "slices": series.size("Z"), "frames": series.size("T")}
     sizes = {name: size for name, size in sizes.items() if size > 1}
     order = _fastest_first(series.axes, "CZT").lower()
+    unit, y_unit, z_unit = series.units
     fields = {
         "ImageJ": "1.11a",
         "images": series.page_count,
@@ -54,10 +60,13 @@ def _describe_imagej(series: Series) -> bytes:
         "hyperstack": "true" if len(sizes) > 1 else None,
         "order": order if order != "czt" else None,
         "mode": "grayscale" if "channels" in sizes else None,
-        "unit": series.unit,
+        "unit": unit,
+        "yunit": y_unit if y_unit != unit else None,
+        "zunit": z_unit if z_unit != unit else None,
         "spacing": series.voxel_size[2],
         "finterval": series.frame_interval,
         "tunit": series.time_unit,
+        **dict(series.origin),
     }
     text = "".join(f"{name}={value}\n" for name, value in fields.items() if value is not None)
     return "".join(c if c.isascii() else f"\\u{ord(c):04X}" for c in text).encode()
@@ -73,11 +82,12 @@ def _describe_ome(all_series: Sequence[Series], pages: Sequence[PageInfo]) -> by
     root = Element("OME", xmlns=_OME_NAMESPACE, Creator=SOFTWARE.decode())
     first = 0
     for number, series in enumerate(all_series):
-        series = replace(series, axes=series.axes.replace("Q", "T"))  # OME has no unknown axis
+        if "Q" in series.axes:  # OME has no unknown axis
+            series = replace(series, axes="T", shape=(series.page_count,), channel_names=())
         physical: dict[str, object] = {}
-        for axis, size in zip("XYZ", series.voxel_size, strict=True):
+        for axis, size, unit in zip("XYZ", series.voxel_size, series.units, strict=True):
             if size:
-                physical |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": series.unit}
+                physical |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": unit}
         pixels = add(
             add(root, "Image", ID=f"Image:{number}", Name=series.name),
             "Pixels",

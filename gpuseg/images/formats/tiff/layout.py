@@ -8,6 +8,7 @@ from gpuseg.errors import InputError
 from gpuseg.images.colour import palette_table
 from gpuseg.images.decoder import UINT8, working_dtype
 from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.instruments import no_data_value
 from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.source import Source, cut_off
 
@@ -33,10 +34,17 @@ def _unsupported(what: str) -> InputError:
 class Layout:
     """`measured`: the values are measurements, so a look-up table is only for display.
     `has_channels`: the samples are channels, even if the directory calls them RGB.
+    `values`: what each stored bit pattern of a grey page stands for.
     """
 
     def __init__(
-        self, source: Source, directory: Directory, *, measured: bool, has_channels: bool
+        self,
+        source: Source,
+        directory: Directory,
+        *,
+        measured: bool,
+        has_channels: bool,
+        values: np.ndarray | None = None,
     ) -> None:
         value = directory.value
         self.directory = directory
@@ -52,6 +60,10 @@ class Layout:
         self._read_type()
         self._read_meaning(measured, has_channels)
         self._source = source
+        is_plain_grey = self.photometric == MIN_IS_BLACK and not self.has_alpha
+        self.values = None
+        if values is not None and is_plain_grey and len(values) == 1 << self.bits:
+            self.values, self.page_dtype = values, values.dtype
 
     def _read_type(self) -> None:
         depths = self.directory.values(tags.BITS_PER_SAMPLE)[: self.stored_samples] or (1,)
@@ -114,6 +126,11 @@ class Layout:
         if self.bits <= 8:
             # Some writers forget that the entries have 16 bits.
             colours = (colours >> 8 if colours.max() > 255 else colours).astype(UINT8)
+            if (
+                index := no_data_value(self.directory, self.dtype)
+            ) is not None and not self.has_alpha:
+                # Other entries may have its colour, so it is told from them by being clear.
+                return palette_table(colours, b"\xff" * index.item() + b"\0")
         return palette_table(np.ascontiguousarray(colours))
 
     @property
@@ -164,7 +181,8 @@ class Layout:
             raise ValueError("a page lists too few strips or tiles")
         self.offsets, self.counts = offsets, counts = offsets[:needed], counts[:needed]
         ends = tuple(map(operator.add, offsets, counts))
-        self._source.require(max(ends))
+        self.end: int = max(ends)
+        self._source.require(self.end)
         if 0 in counts and (not any(counts) or ends.count(0) != counts.count(0)):
             raise cut_off()  # a sparse file's gaps have neither a place nor a length
 

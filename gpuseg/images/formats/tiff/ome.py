@@ -3,95 +3,178 @@
 tifffile gives zeros for missing planes, opens every file of a set, and drops XML in Latin-1.
 """
 
+import functools
 import itertools
 import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from gpuseg.errors import InputError
+from gpuseg.images.formats.tiff import tags
 from gpuseg.images.formats.tiff.stacks import positive_number
 from gpuseg.images.metadata import Series
+from gpuseg.images.source import Source
+from gpuseg.system.special import is_regular_file
 
 _MICROMETRE = "\N{MICRO SIGN}m"
-_METRES = {"m": 1, "cm": 1e-2, "mm": 1e-3, _MICROMETRE: 1e-6, "um": 1e-6, "nm": 1e-9, "Å": 1e-10}
+
+
+class Arrangement(NamedTuple):
+    series: tuple[Series, ...]
+    pages: list[tuple[int, int | None]]
+    """Series by series: each page's place among the stored pages, and its channel."""
+    warnings: list[str]
 
 
 class _Place(NamedTuple):
     image: int
+    plane: int  # In the image's own order of dimensions.
     T: int
     Z: int
     C: int
 
 
-def ome_series(
-    description: bytes, page_directories: Sequence[int], directory_count: int
-) -> tuple[tuple[Series, ...], list[int | None]]:
-    """The series in this file, and each page's channel.
+class _Model:
+    """The XML's images, and their blocks of planes by the file that holds them."""
 
-    `page_directories` numbers each page's directory; pages that share one are its channels.
+    def __init__(self, xml: bytes) -> None:
+        try:
+            self.root = ElementTree.fromstring(xml)
+        except ElementTree.ParseError:
+            self.root = ElementTree.fromstring(xml.decode("latin-1"))  # some writers' µ
+        self.images = [one for one in self.root.iterfind("{*}Image") if one.findall("{*}Pixels")]
+        self.blocks: dict[str | None, list[tuple[int, Element]]] = {}
+        self.file_named: dict[str | None, str] = {}
+        self.files_of: list[set[str | None]] = []
+        for number, image in enumerate(self.images):
+            self.files_of.append(set())
+            implied = [] if image.findall("{*}Pixels/{*}MetadataOnly") else [Element("TiffData")]
+            for block in image.findall("{*}Pixels/{*}TiffData") or implied:
+                file = None
+                for uuid in block.iterfind("{*}UUID"):
+                    self.file_named[uuid.get("FileName")] = file = (uuid.text or "").strip()
+                self.blocks.setdefault(file, []).append((number, block))
+                self.files_of[-1].add(file)
+
+
+def arrange_ome(
+    path: str,
+    description: bytes,
+    page_directories: Sequence[int],
+    directory_count: int,
+    has_samples: bool,
+) -> Arrangement:
+    """`page_directories` numbers each page's directory; pages that share one are its channels.
+
+    `has_samples` says whether the first directory has several for a pixel.
     Planes that the XML places in other files are left to those files.
     """
-    try:
-        root = ElementTree.fromstring(description)
-    except ElementTree.ParseError:
-        root = ElementTree.fromstring(description.decode("latin-1"))  # some writers' µ
-    images = [image for image in root.iterfind("{*}Image") if image.findall("{*}Pixels")]
-    places = dict(_directory_places(root, images, directory_count))
+    model, warnings = _Model(description), []
+    files = [file for file in model.blocks if file is not None]
+    this_file = files[0] if len(files) == 1 else model.root.get("UUID")
+    this_file = this_file or model.file_named.get(os.path.basename(path))
+    own: set[str | None] = {None, this_file}
+    for pointer in model.root.iterfind("{*}BinaryOnly"):
+        name = pointer.get("MetadataFile", "")
+        if (master := _sibling_model(path, name)) and this_file and this_file in master.blocks:
+            model, own = master, {this_file}
+        else:
+            warnings.append(
+                f"its channel and voxel size are unknown: put the {name[:100]} "
+                "that it was saved with in the same folder"
+            )
+    places = dict(_directory_places(model, own, directory_count, has_samples, warnings))
     page_places = []
     for directory, group in itertools.groupby(page_directories):
         count = len(list(group))
-        place = places.get(directory, _Place(-1, directory, 0, 0))
+        place = places.get(directory, _Place(len(model.images), directory, directory, 0, 0))
         page_places += [place._replace(C=place.C * count + sample) for sample in range(count)]
 
+    order = sorted(range(len(page_places)), key=page_places.__getitem__)
     all_series = []
     channels: list[int | None] = []
-    for number, members in itertools.groupby(page_places, lambda place: place.image):
+    for number, members in itertools.groupby(sorted(page_places), lambda place: place.image):
         run = list(members)
         series = _arrange(run)
         has_channels = any(place.C for place in run)
-        if number >= 0:
-            series = _calibrate(series, images[number], sorted({place.C for place in run}))
-            has_channels |= len(images[number].findall("{*}Pixels/{*}Channel")) > 1
+        if number < len(model.images):
+            image = model.images[number]
+            series = _calibrate(series, image, sorted({place.C for place in run}))
+            has_channels |= len(image.findall("{*}Pixels/{*}Channel")) > 1
         all_series.append(series)
         channels += [place.C if has_channels else None for place in run]
-    return tuple(all_series), channels
+    return Arrangement(tuple(all_series), list(zip(order, channels, strict=True)), warnings)
+
+
+def _sibling_model(path: str, name: str) -> _Model | None:
+    """Only in the same folder, whatever else the name may say."""
+    sibling = os.path.join(os.path.dirname(path), os.path.basename(name.replace("\\", "/")))
+    if not (path and is_regular_file(sibling)):
+        return None
+    status = os.stat(sibling)
+    return _read_model(sibling, status.st_ino, status.st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=2)
+def _read_model(path: str, *version: int) -> _Model | None:
+    """Kept, since each of a set's many files points to the one long text."""
+    try:
+        source = Source.open(path)
+        if source.head[:4] in tags.DIALECTS:
+            return _Model(tags.Directory(source).text(tags.DESCRIPTION))
+        return _Model(source.read(0, source.size)) if b"OME" in source.head else None
+    except (OSError, ValueError, ElementTree.ParseError):
+        return None
 
 
 def _directory_places(
-    root: Element, images: list[Element], directory_count: int
+    model: _Model,
+    own: set[str | None],
+    directory_count: int,
+    has_samples: bool,
+    warnings: list[str],
 ) -> Iterator[tuple[int, _Place]]:
-    files = {uuid.text for uuid in root.iterfind(".//{*}TiffData/{*}UUID")}
-    this_file = files.pop() if len(files) == 1 else root.get("UUID")
     following = 0
-    for number, image in enumerate(images):
-        pixels = image.findall("{*}Pixels")[0]
+    blocks = [block for file in sorted(own, key=str) for block in model.blocks.get(file, ())]
+    for number, members in itertools.groupby(sorted(blocks, key=itemgetter(0)), itemgetter(0)):
+        pixels = model.images[number].findall("{*}Pixels")[0]
         axes = pixels.get("DimensionOrder", "XYCZT")[2:]
         if sorted(axes) != ["C", "T", "Z"]:
             raise ValueError("its OME-XML has no valid dimension order")
         sizes = {axis: max(1, int(pixels.get(f"Size{axis}", 1))) for axis in axes}
-        channel = pixels.find("{*}Channel")
-        samples = 1 if channel is None else max(1, int(channel.get("SamplesPerPixel", 1)))
-        sizes["C"] = max(1, sizes["C"] // samples)
+        channels = pixels.findall("{*}Channel")
+        # One channel that stands for several is a pixel's samples, even if it does not say so.
+        implied = sizes["C"] if len(channels) <= 1 and has_samples else 1
+        samples = int(channels[0].get("SamplesPerPixel", implied)) if channels else implied
+        sizes["C"] = max(1, sizes["C"] // max(1, samples))
         strides = {axis: math.prod(sizes[a] for a in axes[: axes.index(axis)]) for axis in axes}
-        total = math.prod(sizes.values())
-        for block in pixels.findall("{*}TiffData") or [Element("TiffData")]:
-            if block.findtext("{*}UUID", this_file) != this_file:
-                continue
+        total, planes = math.prod(sizes.values()), set()
+        for _, block in members:
             start = sum(int(block.get(f"First{axis}", 0)) * strides[axis] for axis in axes)
             first = int(block.get("IFD", following))
             usual = 1 if "IFD" in block.attrib else min(total, directory_count - first)
             count = int(block.get("PlaneCount", block.get("NumPlanes", usual)))
             following = first + count
             if first < 0 or following > directory_count:
-                raise InputError(
-                    "the file holds fewer planes than its OME-XML lists; copy or export it again"
-                )
-            for step in range(count):
-                indices = ((start + step) // strides[axis] % sizes[axis] for axis in "TZC")
-                yield first + step, _Place(number, *indices)
+                raise _short()
+            for plane in range(start, start + count):
+                planes.add(plane)
+                indices = (plane // strides[axis] % sizes[axis] for axis in "TZC")
+                yield first + plane - start, _Place(number, plane, *indices)
+        if len(planes) < total and model.files_of[number] <= own:
+            if max(planes, default=-1) == len(planes) - 1:
+                raise _short()
+            # A channel may be taken at only some times, which leaves gaps but loses nothing.
+            warnings.append(f"its OME-XML places only {len(planes)} of an image's {total} planes")
+
+
+def _short() -> InputError:
+    return InputError("the file holds fewer planes than its OME-XML lists; copy or export it again")
 
 
 def _arrange(run: list[_Place]) -> Series:
@@ -108,23 +191,17 @@ def _arrange(run: list[_Place]) -> Series:
 
 def _calibrate(series: Series, image: Element, channels: list[int]) -> Series:
     pixels = image.findall("{*}Pixels")[0]
-    unit = None
-    sizes = []
-    for axis in "XYZ":
-        size = positive_number(pixels.get(f"PhysicalSize{axis}"))
-        if size:
-            own_unit = pixels.get(f"PhysicalSize{axis}Unit", _MICROMETRE)
-            unit = unit or own_unit
-            if own_unit != unit:
-                known = own_unit in _METRES and unit in _METRES
-                size = size * _METRES[own_unit] / _METRES[unit] if known else None
-        sizes.append(size)
+    sizes = [positive_number(pixels.get(f"PhysicalSize{axis}")) for axis in "XYZ"]
+    x, y, z = (
+        pixels.get(f"PhysicalSize{axis}Unit", _MICROMETRE) if size else None
+        for axis, size in zip("XYZ", sizes, strict=True)
+    )
     names = [channel.get("Name", "") for channel in pixels.iterfind("{*}Channel")]
     is_named = any(names) and len(channels) == series.size("C") and channels[-1] < len(names)
     return replace(
         series,
         voxel_size=(sizes[0], sizes[1], sizes[2]),
-        unit=unit,
+        units=(x, y, z),
         frame_interval=positive_number(pixels.get("TimeIncrement")),
         time_unit=pixels.get("TimeIncrementUnit"),
         name=image.get("Name"),

@@ -6,10 +6,12 @@ from gpuseg.images import colour
 from gpuseg.images.decoder import Allocate, pixel_shape, read_interleaved, read_raw
 from gpuseg.images.exif import upright
 from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.instruments import no_data_value
 from gpuseg.images.formats.tiff.layout import (
     CIELAB,
     CMYK,
     ICCLAB,
+    MIN_IS_BLACK,
     MIN_IS_WHITE,
     PALETTE,
     YCBCR,
@@ -37,7 +39,7 @@ class TiffPlanes:
         elif layout.orientation > 2:
             stored = range(height - rows.stop, height - rows.start)
         read = self._read_raw if layout.is_raw else self._read_segments
-        is_converted = layout.photometric in (PALETTE, CMYK)
+        is_converted = layout.photometric in (PALETTE, CMYK) or layout.values is not None
         samples = read(layout, channel, layer, stored, np.empty if is_converted else allocate)
         pixels = upright(_as_shown(layout, samples, allocate), layout.orientation)
         return pixels[rows.start : rows.stop] if layout.orientation > 4 else pixels
@@ -95,6 +97,18 @@ class TiffPlanes:
         return pixels
 
 
+def shown_no_data(layout: Layout) -> np.generic | None:
+    """The declared value, as `TiffPlanes` gives it."""
+    value = no_data_value(layout.directory, layout.dtype)
+    if value is None or layout.photometric in (PALETTE, CMYK):
+        return None
+    if layout.photometric > MIN_IS_BLACK:
+        return value
+    return _as_shown(layout, np.full(pixel_shape(1, 1, layout.used_samples), value), np.empty).flat[
+        0
+    ]
+
+
 def _can_be_the_page(segment: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> bool:
     """A huge page in one strip is not copied, which would hold it twice."""
     return (
@@ -114,6 +128,9 @@ def _as_shown(layout: Layout, pixels: np.ndarray, allocate: Allocate) -> np.ndar
             return colour.apply_palette(pixels, layout.table, allocate)
         colours = colour.apply_palette(pixels[..., 0], layout.table, np.empty)
         return np.dstack([colours, pixels[..., 1]])
+    if layout.values is not None:
+        patterns = pixels.view(f"u{pixels.itemsize}")
+        return colour.apply_palette(patterns, layout.values[:, None], allocate)
     if layout.bits < 8 and kind == "u":
         colour.stretch_to_8_bits(pixels, maximum)
         maximum = 255

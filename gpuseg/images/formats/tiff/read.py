@@ -1,28 +1,35 @@
 """TIFF: which planes of which directories are the file's pages."""
 
+import re
 from dataclasses import replace
-from itertools import chain
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.decoder import Allocate, Decoder
-from gpuseg.images.formats.tiff import tags
-from gpuseg.images.formats.tiff.layout import Layout
-from gpuseg.images.formats.tiff.pixels import TiffPlanes
-from gpuseg.images.formats.tiff.stacks import declared_stack
+from gpuseg.images.formats.tiff import flavours, instruments, tags
+from gpuseg.images.formats.tiff.chain import Chain
+from gpuseg.images.formats.tiff.layout import RGB, Layout
+from gpuseg.images.formats.tiff.pixels import TiffPlanes, shown_no_data
+from gpuseg.images.formats.tiff.stacks import declared_stack, too_few_planes
 from gpuseg.images.formats.tiff.tags import Directory
-from gpuseg.images.metadata import Metadata, PageInfo, Resolution, Series
+from gpuseg.images.metadata import Metadata, PageInfo, Series
 
-_REDUCED_OR_MASK = 0b101
+
+class _Meaning(NamedTuple):
+    """What `Layout` must know beyond a directory's own tags."""
+
+    measured: bool
+    has_channels: bool
+    corrected: dict[int, tuple[Any, ...]]
 
 
 class _Plane(NamedTuple):
     """Where a page is. Its directory is read again on demand, so a long stack costs little."""
 
-    directory_number: int
     directory_offset: int
+    meaning: _Meaning
     channel: int
     layer: int
 
@@ -31,44 +38,125 @@ class TiffDecoder(Decoder):
     format_name = "TIFF"
 
     def read_header(self) -> None:
-        directories = tags.directories(self.source)
-        first = next(directories)
+        self._chain = Chain(self.source)
+        first = self._chain.first
         description = first.text(tags.DESCRIPTION)
         self.software = first.text(tags.SOFTWARE)
-        self._declared = declared_stack(first, description)
+        self._declared = declared = declared_stack(first, description)
         self._reader = TiffPlanes(self.source)
         self._planes: list[_Plane] = []
         self._pages: list[PageInfo] = []
-        self._resolutions: list[Resolution | None] = []
+        self._end = 0
+        self.warnings: list[str] = []
 
-        # An Aperio slide's further directories are its pyramid and label, but are not marked so.
-        is_slide = description.startswith(b"Aperio")
-        for number, directory in enumerate(chain([first], directories)):
-            if not _is_preview(directory) and not (is_slide and number):
-                self._add_pages(number, directory)
+        series: tuple[Series, ...] = ()
+        kind = declared.kind
+        if kind is None and flavours.is_flavoured(first, description):
+            for _ in self._chain.full_pictures(find_levels=False):
+                pass  # tifffile would pass over a broken chain
+            series = self._add_flavoured(first)
         if not self._pages:
-            if number or tags.WIDTH not in first.entries or tags.SUB_DIRECTORIES in first.entries:
-                raise InputError("the TIFF holds only previews; export its full image as a TIFF")
-            self._add_pages(0, first)  # a level cut out of a pyramid keeps its mark
+            series = self._add_listed(first, description)
+        if kind is None:
+            kind = _kind_for(series)
+        self._chain.check_end(self._end)
 
-        series = self._find_series(description, number + 1)
-        resolution = self._resolutions[0]
-        if self._resolutions.count(resolution) < len(self._pages):
+        resolution, *others = {page.resolution for page in self._pages}
+        if others:
             resolution = None
-            self._pages = [
-                replace(page, resolution=own)
-                for page, own in zip(self._pages, self._resolutions, strict=True)
-            ]
+        elif resolution:
+            plain = {page: replace(page, resolution=None) for page in set(self._pages)}
+            self._pages = [plain[page] for page in self._pages]
         self.pages = self._pages
-        kind = (self._declared.kind or "array") if series else None
-        self.metadata = Metadata(resolution, kind, series)
+        self.metadata = Metadata(
+            resolution, kind if series else None, series, instruments.geo_tags(first)
+        )
+        self._note_samples(series)
 
-    def _lay_out(self, directory: Directory) -> tuple[Layout, PageInfo]:
+    def _add_listed(self, first: Directory, description: bytes) -> tuple[Series, ...]:
+        """The pages in the order of their directories, unless the description gives another."""
+        declared = self._declared
+        is_stack = declared.kind in ("imagej", "ome")
+        meaning = _Meaning(is_stack, declared.has_channels, {})
+        for directory in self._chain.full_pictures(find_levels=not is_stack):
+            is_alone = directory is first and not first.next_offset
+            self._add_pages(directory, meaning, declared.run if is_alone else 1)
+        if not self._pages:
+            if (
+                first.next_offset
+                or tags.WIDTH not in first.entries
+                or tags.SUB_DIRECTORIES in first.entries
+            ):
+                raise InputError("the TIFF holds only previews; export its full image as a TIFF")
+            self._add_pages(first, meaning)  # a level cut out of a pyramid keeps its mark
+        if declared.kind == "ome":
+            return self._arrange_ome(first, description)
+
+        series, count, samples = declared.series, len(self._pages), self._layout.channels
+        if series is None:
+            if samples == 1 or count % samples:
+                return ()
+            series = Series() if count == samples else Series("Q", (count // samples,))
+        if not declared.has_channels and (declared.kind != "imagej" or series.page_count != count):
+            series = _with_samples(series, samples)
+        if series.page_count > count:
+            raise too_few_planes(count, series.page_count)
+        if series.page_count < count:
+            if declared.kind != "imagej":  # tifffile may have written further arrays
+                return self._add_flavoured(first) if declared.series and series.shape else ()
+            series = replace(series, axes="Z", shape=(count,))  # as ImageJ opens it
+        if declared.series and (samples > 1 or "C" in series.axes):
+            self._set_channels(0, [series.channel_of(index) for index in range(count)])
+        return (series,) if series.shape or declared.kind == "imagej" else ()
+
+    def _arrange_ome(self, first: Directory, description: bytes) -> tuple[Series, ...]:
+        from gpuseg.images.formats.tiff.ome import arrange_ome
+
+        numbers = [self._chain.numbers[plane.directory_offset] for plane in self._planes]
+        has_samples = first.value(tags.SAMPLES_PER_PIXEL, 1) > 1
+        found = arrange_ome(
+            self.source.path, description, numbers, len(self._chain.numbers), has_samples
+        )
+        self._planes = [self._planes[index] for index, _ in found.pages]
+        self._pages = [self._pages[index] for index, _ in found.pages]
+        self._set_channels(0, [channel for _, channel in found.pages])
+        self.warnings += found.warnings
+        return found.series
+
+    def _add_flavoured(self, first: Directory) -> tuple[Series, ...]:
+        """In place of any pages so far, if tifffile finds some."""
+        try:
+            found = flavours.find_series(self.source, first)
+        except (InputError, MemoryError):
+            raise
+        except Exception:  # such as a maker's tag that another program copied without its data
+            self.warnings.append("its maker's tags are damaged, so its axes and scale are unknown")
+            return ()
+        if found:
+            self._pages, self._planes = [], []
+        all_series = []
+        for series, directories, has_channels, is_measured in found:
+            start = len(self._pages)
+            for directory in directories:
+                meaning = _Meaning(is_measured, has_channels, directory.corrected)
+                self._add_pages(directory, meaning, series.page_count // len(directories))
+            count = len(self._pages) - start
+            series = _with_samples(series, self._layout.channels)
+            if series.page_count != count:
+                series = replace(series, axes="Q", shape=(count,))
+            elif "C" in series.axes:
+                self._set_channels(start, [series.channel_of(index) for index in range(count)])
+            all_series.append(series)
+        return () if all_series == [Series()] else tuple(all_series)
+
+    def _lay_out(self, directory: Directory, meaning: _Meaning) -> tuple[Layout, PageInfo]:
+        directory.corrected = meaning.corrected
         self._layout = layout = Layout(
             self.source,
             directory,
-            measured=self._declared.kind in ("imagej", "ome"),
-            has_channels=self._declared.has_channels,
+            measured=meaning.measured,
+            has_channels=meaning.has_channels,
+            values=self._declared.values,
         )
         page = self.admit(
             layout.width, layout.height, layout.page_dtype, layout.page_samples, layout.orientation
@@ -76,62 +164,57 @@ class TiffDecoder(Decoder):
         layout.locate_segments()
         return layout, page
 
-    def _add_pages(self, number: int, directory: Directory) -> None:
-        layout, page = self._lay_out(directory)
-        layers = layout.depth
-        run = self._declared.run // layout.channels
-        if run > 1 and number == 0 and not directory.next_offset:
+    def _add_pages(self, directory: Directory, meaning: _Meaning, run: int = 1) -> None:
+        layout, page = self._lay_out(directory, meaning)
+        layers, run = layout.depth, run // layout.channels
+        self._end = max(self._end, layout.end)
+        if run > layers:
             # ImageJ past 4 GB, and MetaMorph: one directory, with the other planes behind its own.
             if not layout.is_raw or layout.is_planar:
-                raise _too_few_planes(1, run)
-            self.source.require(layout.offsets[0] + run * layout.plane_bytes)
-            layers = run
+                raise too_few_planes(1, run)
+            end = layout.offsets[0] + run * layout.plane_bytes
+            self.source.require(end)
+            layers, self._end = run, max(self._end, end)
         if layers * layout.channels > self.source.size:
             raise ValueError("a page claims more planes than the file has bytes")
+        resolution = directory.resolution(transposed=layout.orientation > 4)
+        if instruments.has_tags(directory):
+            page = replace(
+                page, no_data=shown_no_data(layout), bar_rows=instruments.data_bar_rows(directory)
+            )
+            resolution = instruments.instrument_resolution(directory) or resolution
+        if resolution:
+            page = replace(page, resolution=resolution)
         pages = [page]
         if layout.channels > 1:
             pages = [replace(page, channel=channel) for channel in range(layout.channels)]
         self._pages += pages * layers
         self._planes += [
-            _Plane(number, directory.offset, channel, layer)
+            _Plane(directory.offset, meaning, channel, layer)
             for layer in range(layers)
             for channel in range(layout.channels)
         ]
-        resolution = directory.resolution(transposed=layout.orientation > 4)
-        self._resolutions += [resolution] * (layers * layout.channels)
 
-    def _find_series(self, description: bytes, directory_count: int) -> tuple[Series, ...]:
-        """Also gives each page its channel."""
-        kind, series, count = self._declared.kind, self._declared.series, len(self._pages)
-        if kind == "ome":
-            from gpuseg.images.formats.tiff.ome import ome_series
-
-            numbers = [plane.directory_number for plane in self._planes]
-            all_series, channels = ome_series(description, numbers, directory_count)
-            self._set_channels(channels)
-            return all_series
-        samples = self._layout.channels
-        if series is None:
-            if samples == 1 or count % samples:
-                return ()
-            series = Series() if count == samples else Series("Q", (count // samples,))
-        if samples > 1 and series.page_count * samples == count and "C" not in series.axes:
-            series = replace(series, axes=series.axes + "C", shape=(*series.shape, samples))
-        if series.page_count != count:
-            if kind != "imagej":
-                return ()
-            if series.page_count > count:
-                raise _too_few_planes(count, series.page_count)
-            series = replace(series, axes="Z", shape=(count,))  # as ImageJ opens it
-        if self._declared.series and (samples > 1 or "C" in series.axes):
-            self._set_channels([series.channel_of(index) for index in range(count)])
-        return (series,) if series.shape or kind == "imagej" else ()
-
-    def _set_channels(self, channels: list[int | None]) -> None:
-        self._pages = [
+    def _set_channels(self, start: int, channels: list[int | None]) -> None:
+        self._pages[start:] = [
             page if page.channel == channel else replace(page, channel=channel)
-            for page, channel in zip(self._pages, channels, strict=True)
+            for page, channel in zip(self._pages[start:], channels, strict=True)
         ]
+
+    def _note_samples(self, series: tuple[Series, ...]) -> None:
+        layout = self._layout
+        if layout.channels > 1 and not layout.is_planar:
+            self.plane_axes = "YXC"
+        elif layout.page_samples > 1 and layout.is_planar:
+            self.plane_axes = "SYX"
+            if self._declared.may_be_slices and layout.photometric == RGB:
+                outer = len(series[0].shape) if series else int(len(self.pages) > 1)
+                axes = "T".rjust(outer, "Q") if outer else ""
+                self.warnings.append(
+                    f"its {layout.page_samples} planes are blended as colour, but tifffile saves "
+                    f"a stack of so few in the same way: --axes {axes}ZYX takes them as slices, "
+                    f"{axes}CYX as channels and {axes}SYX as colour"
+                )
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         return self.read_rows(index, range(self.pages[index].height), allocate, keep_colour)
@@ -141,17 +224,20 @@ class TiffDecoder(Decoder):
     ) -> np.ndarray:
         plane, layout = self._planes[index], self._layout
         if layout.directory.offset != plane.directory_offset:
-            layout, _ = self._lay_out(Directory(self.source, plane.directory_offset))
+            layout, _ = self._lay_out(Directory(self.source, plane.directory_offset), plane.meaning)
         return self._reader.read(layout, plane.channel, plane.layer, rows, allocate)
 
 
-def _is_preview(directory: Directory) -> bool:
-    return bool(
-        directory.value(tags.NEW_SUBFILE_TYPE) & _REDUCED_OR_MASK
-        or directory.value(tags.SUBFILE_TYPE) == 2
-        or not directory.entries
-    )
+def _with_samples(series: Series, samples: int) -> Series:
+    if samples == 1 or "C" in series.axes:
+        return series
+    return replace(series, axes=series.axes + "C", shape=(*series.shape, samples))
 
 
-def _too_few_planes(found: int, declared: int) -> InputError:
-    return InputError(f"the file holds {found} of its {declared} planes; copy or export it again")
+def _kind_for(all_series: tuple[Series, ...]) -> Literal["imagej", "ome", "array"]:
+    """The simplest description that can hold these axes and sizes."""
+    if not any(any(series.voxel_size) for series in all_series):
+        return "array"
+    if len(all_series) == 1 and re.fullmatch("T?Z?C?", all_series[0].axes):
+        return "imagej"
+    return "ome"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.instruments import no_data_value
 from gpuseg.images.formats.tiff.layout import FAX_COMPRESSIONS, JPEG_COMPRESSIONS, YCBCR, Layout
 from gpuseg.images.formats.tiff.packing import Fields, pack_directories
 from gpuseg.images.source import Source
@@ -45,7 +46,9 @@ class SegmentReader:
             top, left = (number - first) // across * rows, (number - first) % across * columns
             if not data:  # a gap in a sparse file
                 samples = 1 if layout.is_planar else layout.stored_samples
-                fill = layout.dtype.type(page.nodata if page else 0)
+                fill = no_data_value(layout.directory, layout.dtype) or layout.dtype.type(
+                    page.nodata if page else 0
+                )
                 segment = np.broadcast_to(fill, (layers, rows, columns, samples))
             elif page is None:
                 segment = _through_libtiff(layout, data, min(rows, layout.height - top), columns)
@@ -74,8 +77,8 @@ class SegmentReader:
         import tifffile
 
         if self._tiff is None:
-            # These three would have tifffile read every directory as it opens the file.
-            flavours = {"is_lsm": False, "is_ndpi": False, "is_scanimage": False}
+            # These would have tifffile read every directory as it opens the file.
+            flavours = {"is_ndpi": False, "is_scanimage": False}
             self._tiff = tifffile.TiffFile(self._source.file(), name="image.tif", **flavours)
         self._tiff.filehandle.seek(layout.directory.offset)
         page = tifffile.TiffPage(self._tiff, index=1)

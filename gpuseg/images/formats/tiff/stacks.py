@@ -8,11 +8,16 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
+from gpuseg.errors import InputError
 from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.imagej_values import shown_values
 from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.metadata import Series
 
 _IMAGEJ_AXES = {"C": "channels", "Z": "slices", "T": "frames"}
+_IMAGEJ_ORIGIN = ("xorigin", "yorigin", "zorigin", "inverty")
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,14 @@ class Declared:
     """The samples of a pixel are channels, whatever the directory calls them."""
     run: int = 1
     """The planes that lie one after another, if the file has only one directory."""
+    values: np.ndarray | None = None
+    """What each stored bit pattern stands for."""
+    may_be_slices: bool = False
+    """tifffile stores an array of three or four slices as colour, unless it is told the axes."""
+
+
+def too_few_planes(found: int, declared: int) -> InputError:
+    return InputError(f"the file holds {found} of its {declared} planes; copy or export it again")
 
 
 def positive_number(text: str | None) -> float | None:
@@ -40,11 +53,14 @@ def declared_stack(first: Directory, description: bytes) -> Declared:
         return _imagej(first, description)
     if description.rstrip().endswith(b"OME>"):
         return Declared("ome")
+    if description.startswith(b"<?xml") and b"<OME " in description and b"OME>" not in description:
+        raise ValueError("its OME-XML is cut short")
     if description.startswith(b'{"shape":'):
         return _shaped(first, description)
     if tags.METAMORPH_PLANES in first.entries:
         return Declared(run=first.entries[tags.METAMORPH_PLANES][2])
-    return Declared()
+    by_tifffile = first.text(tags.SOFTWARE).startswith(b"tifffile")
+    return Declared(may_be_slices=by_tifffile)
 
 
 def _imagej(first: Directory, description: bytes) -> Declared:
@@ -76,21 +92,25 @@ def _imagej(first: Directory, description: bytes) -> Declared:
     if first.orientation() > 4:
         x, y = y, x
     unit = fields.get("unit") or None
+    if unit == "um" and first.value(tags.RESOLUTION_UNIT) == 3:
+        x, y = x / 1e4, y / 1e4  # ImageJ then takes them for pixels per centimetre
     calibrated = x > 0 and y > 0 and (unit is not None or (x, y) != (1, 1))
     spacing = positive_number(fields.get("spacing"))
     series = Series(
         axes="".join(sizes),
         shape=tuple(sizes.values()),
         voxel_size=(1 / x, 1 / y, spacing) if calibrated else (None, None, spacing),
-        unit=unit,
+        units=(unit, fields.get("yunit") or unit, fields.get("zunit") or unit),
+        origin=tuple((name, fields[name]) for name in _IMAGEJ_ORIGIN if name in fields),
         frame_interval=positive_number(fields.get("finterval")),
         time_unit=fields.get("tunit"),
     )
-    return Declared("imagej", series, has_channels, series.page_count)
+    values = shown_values(first, fields) if "cf" in fields else None
+    return Declared("imagej", series, has_channels, series.page_count, values)
 
 
 def _shaped(first: Directory, description: bytes) -> Declared:
-    """tifffile's note of an array's shape. It stores three or four channels as if they were RGB."""
+    """tifffile's note of an array's shape."""
     if description.count(b",") < 2:
         return Declared()
     import json
@@ -116,4 +136,4 @@ def _shaped(first: Directory, description: bytes) -> Declared:
     has_channels = letter not in "SQ" and not axes.endswith("C")
     if has_channels:
         series = replace(series, axes=series.axes + letter, shape=(*series.shape, samples))
-    return Declared("array", series, has_channels, run)
+    return Declared("array", series, has_channels, run, may_be_slices=letter == "Q")

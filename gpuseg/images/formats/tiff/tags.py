@@ -5,7 +5,6 @@ chain of directories with a log line, which would turn a truncated stack into a 
 """
 
 import struct
-from collections.abc import Iterator
 from typing import Any, Literal
 
 from gpuseg.errors import InputError
@@ -32,6 +31,7 @@ PLANAR_CONFIGURATION = 284
 T4_OPTIONS = 292
 T6_OPTIONS = 293
 RESOLUTION_UNIT = 296
+PAGE_NUMBER = 297
 SOFTWARE = 305
 PREDICTOR = 317
 COLOUR_MAP = 320
@@ -97,9 +97,14 @@ class Directory:
             raise ValueError(f"a directory claims {count} tags")
         size = count * dialect.entry.size
         data = source.read(offset + dialect.count.size, size + pointer.size)
+        if not any(data[-dialect.entry.size - pointer.size :]):
+            raise InputError("the TIFF is damaged: part of it is zeros; copy or export it again")
+        self.corrected: dict[int, tuple[Any, ...]] = {}
+        """Values in place of those that a maker is known to get wrong."""
         # Reversed, so that the first of two tags with one code wins.
         entries = reversed(list(dialect.entry.iter_unpack(data[:size])))
         self.entries = {entry[0]: entry for entry in entries if entry[1] in FIELD_TYPES}
+        self._table_end = offset + dialect.count.size + len(data)
         (self.next_offset,) = pointer.unpack_from(data, size)
 
     def _data(self, code: int) -> bytes:
@@ -112,7 +117,17 @@ class Directory:
     def text(self, code: int) -> bytes:
         return self._data(code).rstrip(b"\0") if code in self.entries else b""
 
+    def end(self) -> int:
+        """The offset after the directory and all its values."""
+        ends = [self._table_end]
+        for _, field_type, count, inline in self.entries.values():
+            if (size := count * FIELD_TYPES[field_type][1]) > len(inline):
+                ends.append(self.dialect.offset.unpack(inline)[0] + size)
+        return max(ends)
+
     def values(self, code: int) -> tuple[Any, ...]:
+        if code in self.corrected:
+            return self.corrected[code]
         if code not in self.entries:
             return ()
         _, field_type, count, _ = self.entries[code]
@@ -136,15 +151,3 @@ class Directory:
         x = self.value(X_RESOLUTION)
         unit = RESOLUTION_UNITS.get(self.value(RESOLUTION_UNIT, 2))
         return stated_resolution(x, self.value(Y_RESOLUTION, x), unit, transposed=transposed)
-
-
-def directories(source: Source) -> Iterator[Directory]:
-    directory = Directory(source)
-    seen = {directory.offset}
-    yield directory
-    while directory.next_offset:
-        if directory.next_offset in seen:
-            raise ValueError("its pages form a loop")
-        seen.add(directory.next_offset)
-        directory = Directory(source, directory.next_offset)
-        yield directory

@@ -36,16 +36,19 @@ _UNIT_CODES = {None: 1, "inch": 2, "cm": 3}
 
 class TiffEncoder(Encoder):
     def __init__(
-        self, file: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str
+        self, file: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str | None
     ) -> None:
         super().__init__(file, metadata, pages, compression)
         self._draft = file if _can_rewrite(file) else spool(in_memory=_SPOOL_BYTES_IN_MEMORY)
         self._start = self._draft.tell()
         self._size = 0
+        self._descriptions = describe_stack(metadata, pages)
         self._directories: list[Fields] = []
 
     def write(self, index: int, mask: Mask) -> None:
-        is_group4 = self.compression == "group4"
+        # ImageJ reads 1-bit data only uncompressed.
+        compression = self.compression or ("none" if mask.bits == 1 else "deflate")
+        is_group4 = compression == "group4"
         if is_group4 and (mask.bits != 1 or mask.palette is not None):
             raise UsageError("Group 4 holds only two classes at 1 bit per pixel; use deflate")
         if index == 0:
@@ -53,7 +56,7 @@ class TiffEncoder(Encoder):
         strip_bytes = _GROUP4_STRIP_BYTES if is_group4 else _STRIP_BYTES
         offsets, counts = [], []
         for band in mask.bands(strip_bytes):
-            strip = self._compress(band, mask.width)
+            strip = _compress(band, mask.width, compression)
             offsets.append(self._size)
             counts.append(len(strip))
             self._append(strip)
@@ -61,7 +64,7 @@ class TiffEncoder(Encoder):
             tags.WIDTH: (LONG, [mask.width]),
             tags.HEIGHT: (LONG, [mask.height]),
             tags.BITS_PER_SAMPLE: (SHORT, [mask.bits]),
-            tags.COMPRESSION: (SHORT, [_COMPRESSION_CODES[self.compression]]),
+            tags.COMPRESSION: (SHORT, [_COMPRESSION_CODES[compression]]),
             tags.PHOTOMETRIC: (SHORT, [0 if is_group4 else 1]),
             tags.STRIP_OFFSETS: (LONG8, offsets),
             tags.SAMPLES_PER_PIXEL: (SHORT, [1]),
@@ -79,23 +82,17 @@ class TiffEncoder(Encoder):
             colours[: len(mask.palette)] = mask.palette[: len(colours)]
             fields[tags.PHOTOMETRIC] = (SHORT, [3])
             fields[tags.COLOUR_MAP] = (SHORT, (colours.T * 257).ravel().tolist())
-        if index == 0 and (description := describe_stack(self.metadata, self.pages)):
+        fields |= {code: (kind, values) for code, kind, values in self.metadata.geo_tags}
+        if description := self._descriptions.get(index):
             fields[tags.DESCRIPTION] = (ASCII, description + b"\0")
         self._directories.append(fields)
-
-    def _compress(self, rows: np.ndarray, width: int) -> bytes | memoryview:
-        if self.compression == "none":
-            return rows.reshape(-1).data
-        if self.compression == "group4":
-            return _group4(rows, width)
-        import imagecodecs
-
-        return imagecodecs.deflate_encode(rows.reshape(-1).data, 1)
 
     def _resolution_fields(self, index: int) -> Fields:
         resolution = self.resolution(index)
         if density := imagej_density(self.metadata):
             x, y = density
+            if self.metadata.series[0].units[0] not in (None, resolution and resolution.unit):
+                resolution = None  # the description has the unit
         elif resolution:
             x, y = resolution.x, resolution.y
         else:
@@ -146,6 +143,16 @@ def _can_rewrite(file: BinaryIO) -> bool:
         return not fcntl.fcntl(file.fileno(), fcntl.F_GETFL) & os.O_APPEND
     except io.UnsupportedOperation:
         return True
+
+
+def _compress(rows: np.ndarray, width: int, compression: str) -> bytes | memoryview:
+    if compression == "none":
+        return rows.reshape(-1).data
+    if compression == "group4":
+        return _group4(rows, width)
+    import imagecodecs
+
+    return imagecodecs.deflate_encode(rows.reshape(-1).data, 1)
 
 
 def _group4(rows: np.ndarray, width: int) -> bytes:

@@ -1,0 +1,175 @@
+"""`--axes`: a file's pages, taken as one array and cut along the axes that the user names."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.errors import InputError
+from gpuseg.images.decoder import Allocate, Decoder
+from gpuseg.images.metadata import PageInfo, Series
+from gpuseg.images.size_check import check_memory
+from gpuseg.method.planes import Encoded
+
+_MOST_CHANNELS = 16
+
+
+def doubts_about_axes(decoder: Decoder) -> list[str]:
+    """An array with its channels last reads as many pages that are each a few pixels wide."""
+    series, page = decoder.metadata.series, decoder.pages[0]
+    if len(series) != 1 or not series[0].axes.endswith("Q") or page.samples > 1:
+        return []
+    *outer, count = series[0].shape
+    if page.width > _MOST_CHANNELS or min(count, page.height) < 4 * max(page.width, 4):
+        return []
+    axes = "Q" * len(outer) + "YXC"
+    return [f"it is read as pages only {page.width} wide: --axes {axes} takes those as channels"]
+
+
+class _Array(NamedTuple):
+    """One series. Its axes are those that count pages, and then a stored page's own."""
+
+    first: int
+    page: PageInfo
+    shape: tuple[int, ...]
+    letters: str
+
+    @property
+    def outer(self) -> int:
+        return len(self.shape) - 3
+
+    @property
+    def keeps_pages(self) -> bool:
+        return self.letters.endswith("YXS")
+
+
+class Rearranged(Decoder):
+    def __init__(self, stored: Decoder, axes: str) -> None:
+        self._stored, self._axes = stored, axes
+        self._held: tuple[tuple[object, ...], np.ndarray] | None = None
+        self.format_name, self.software = stored.format_name, stored.software
+        self.warnings = [warning for warning in stored.warnings if "--axes" not in warning]
+        super().__init__(stored.source, stored.max_pixels)
+
+    def read_header(self) -> None:
+        metadata, count = self._stored.metadata, len(self._stored.pages)
+        self.pages = pages = []
+        self._places: list[tuple[_Array, int]] = []
+        all_series, first = [], 0
+        for stored in metadata.series or [Series("Q", (count,)) if count > 1 else Series()]:
+            array = self._name_axes(stored, first)
+            sizes = list(zip(array.letters, array.shape, strict=True))
+            outer = [(axis, size) for axis, size in sizes if axis not in "YXS-"]
+            axes, shape = "".join(axis for axis, _ in outer), tuple(size for _, size in outer)
+            series = replace(stored, axes=axes, shape=shape)
+            if series.size("C") != stored.size("C"):
+                series = replace(series, channel_names=())
+            for index in range(series.page_count):
+                page = self._stored.pages[first + index] if array.keeps_pages else self._page(array)
+                pages.append(replace(page, channel=series.channel_of(index)))
+                self._places.append((array, index))
+            all_series.append(series)
+            first += stored.page_count
+        kind = metadata.kind if metadata.kind and "Q" not in self._axes else "array"
+        self.metadata = replace(metadata, kind=kind, series=tuple(all_series))
+
+    def _page(self, array: _Array) -> PageInfo:
+        size = dict(zip(array.letters, array.shape, strict=True))
+        page = self.admit(size["X"], size["Y"], array.page.dtype, size.get("S", 1))
+        return replace(page, resolution=array.page.resolution, no_data=array.page.no_data)
+
+    def _name_axes(self, series: Series, first: int) -> _Array:
+        """The user's letters are in the order in which NumPy and tifffile give the shape."""
+        pages = self._stored.pages[first : first + series.page_count]
+        page, axes = pages[0], self._axes
+        outer, order = len(series.shape), list(range(len(series.shape) + 3))
+        shape = (*series.shape, page.height, page.width, page.samples)
+        plane_axes = self._stored.plane_axes or ("YXS" if page.samples > 1 else "YX")
+        if plane_axes == "SYX":
+            order.insert(outer, order.pop())
+        elif plane_axes != "YXS":
+            order.pop()
+        if plane_axes == "YXC" and outer:
+            order.append(order.pop(outer - 1))
+        described = f"--axes {axes} does not fit its shape, {tuple(shape[axis] for axis in order)}"
+
+        # Letters may be left out for colour, and for axes of length 1.
+        without_colour = [axis for axis in order if axis != outer + 2 or "S" in axes]
+        choices = [order, without_colour]
+        choices += [[a for a in one if a >= outer or shape[a] > 1] for one in choices]
+        named = next((choice for choice in choices if len(choice) == len(axes)), None)
+        if named is None and len(pages) == 1 and page.samples == 1 and axes.endswith("YX"):
+            named, axes = [outer, outer + 1], "YX"
+        if named is None:
+            raise InputError(described)
+        letters = ["-"] * (outer + 2) + ["-" if "S" in axes else "S"]
+        for axis, letter in zip(named, axes, strict=True):
+            letters[axis] = letter
+        if "S" in letters and shape[letters.index("S")] > 4:
+            raise InputError(f"{described}: S is at most 4 colours, and C is channels")
+        if letters[-1] in "YX" and self._stored.plane_axes != "YXS":
+            raise InputError(f"{described}: {letters[-1]} would be {page.samples} pixels long")
+        array = _Array(first, page, shape, "".join(letters))
+        if not array.keeps_pages:
+            if len({(one.width, one.height, one.samples, one.dtype) for one in pages}) > 1:
+                raise InputError(f"--axes {axes} needs pages of one size and type")
+            check_memory(page.nbytes * math.prod(self._crossed(array)))
+        return array
+
+    def _crossed(self, array: _Array) -> list[int]:
+        """The lengths of the axes that count stored pages and yet lie within a new page."""
+        return [array.shape[a] for a in range(array.outer) if array.letters[a] in "YXS"]
+
+    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+        array, place = self._places[index]
+        if array.keeps_pages:
+            return self._stored.read(array.first + place, allocate, keep_colour)
+        sizes = zip(array.letters, array.shape, strict=True)
+        lengths = [1 if letter in "YXS" else size for letter, size in sizes]
+        key = tuple(
+            slice(None) if letter in "YXS" else int(position)
+            for letter, position in zip(
+                array.letters, np.unravel_index(place, lengths), strict=True
+            )
+        )
+        block = self._block(array, key[: array.outer])
+        kept = [letter for letter in array.letters if letter in "YXS"]
+        view = block[(..., *key[array.outer :])]
+        view = view.transpose([kept.index(letter) for letter in "YXS" if letter in kept])
+        pixels = allocate(view.shape if view.shape[2:] != (1,) else view.shape[:2], view.dtype)
+        pixels.reshape(view.shape)[...] = view
+        return pixels
+
+    def _block(self, array: _Array, key: tuple[int | slice, ...]) -> np.ndarray:
+        """The stored pages that a new page crosses. They are kept for the next."""
+        if self._held is None or self._held[0] != (array.first, key):
+            self._held = None
+            outer = array.shape[: array.outer]
+            indices = np.asarray(np.arange(math.prod(outer)).reshape(outer)[key])
+            block = np.empty((*indices.shape, *array.shape[-3:]), array.page.dtype)
+            for place, index in np.ndenumerate(indices):
+                pixels = self._stored.read(array.first + int(index), np.empty, True)
+                block[place] = np.atleast_3d(pixels)
+            self._held = (array.first, key), block
+        return self._held[1]
+
+    def read_rows(
+        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
+    ) -> np.ndarray:
+        array, place = self._places[index]
+        if array.keeps_pages:
+            return self._stored.read_rows(array.first + place, rows, allocate, keep_colour)
+        return super().read_rows(index, rows, allocate, keep_colour)
+
+    def read_encoded(
+        self, index: int, allocate: Allocate, keep_colour: bool
+    ) -> np.ndarray | Encoded:
+        array, place = self._places[index]
+        if array.keeps_pages:
+            return self._stored.read_encoded(array.first + place, allocate, keep_colour)
+        return self.read(index, allocate, keep_colour)
+
+    def close(self) -> None:
+        self._held = None
+        self._stored.close()

@@ -1,0 +1,67 @@
+"""A TIFF's chain of directories: which are full pictures, and whether all of them are there."""
+
+from collections.abc import Iterator
+
+from gpuseg.images.decoder import more_images
+from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.stacks import too_few_planes
+from gpuseg.images.formats.tiff.tags import Directory
+from gpuseg.images.source import Source
+
+_REDUCED_OR_MASK = 0b101
+_SLACK_BYTES = 40  # Writers leave a few unused at the end.
+
+
+class Chain:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.first = self._last = Directory(source)
+        self.numbers: dict[int, int] = {}
+        """Of each directory so far, by its offset."""
+
+    def full_pictures(self, *, find_levels: bool) -> Iterator[Directory]:
+        """Walks to the end. With `find_levels`, those of a pyramid need not be marked."""
+        self.numbers, directory = {}, self.first
+        while True:
+            is_level = find_levels and _is_level(directory, self._last)
+            self.numbers[directory.offset], self._last = len(self.numbers), directory
+            if not (is_level or _is_preview(directory)):
+                yield directory
+            if not directory.next_offset:
+                break
+            if directory.next_offset in self.numbers:
+                raise ValueError("its pages form a loop")
+            directory = Directory(self._source, directory.next_offset)
+        place, total, *_ = (*self.first.values(tags.PAGE_NUMBER), 0, 0)
+        # One page may have been split off on purpose, with its number.
+        if place <= 1 and 1 < len(self.numbers) < total:
+            raise too_few_planes(len(self.numbers), total)
+
+    def check_end(self, pixels_end: int) -> None:
+        if pixels_end == self._source.size:
+            return
+        end = max(pixels_end, *(directory.end() for directory in {self.first, self._last}))
+        if end > self._source.size and self.first.text(tags.SOFTWARE).startswith(b"gpuseg "):
+            self._source.require(end)  # Other writers leave stray tags that point nowhere.
+        # Only another TIFF counts: a JPEG there may well be a preview's tile.
+        following = self._source.read_up_to(end, _SLACK_BYTES)
+        if following and any(magic in following for magic in tags.DIALECTS):
+            raise more_images()
+
+
+def _is_preview(directory: Directory) -> bool:
+    return bool(
+        directory.value(tags.NEW_SUBFILE_TYPE) & _REDUCED_OR_MASK
+        or directory.value(tags.SUBFILE_TYPE) == 2
+    )
+
+
+def _is_level(directory: Directory, larger: Directory) -> bool:
+    """Pages of a document may also be half the size of the last, but they are not tiled."""
+    if tags.TILE_WIDTH not in directory.entries or tags.TILE_WIDTH not in larger.entries:
+        return False
+    sides = [(larger.value(side), directory.value(side)) for side in (tags.WIDTH, tags.HEIGHT)]
+    return any(
+        all(small < large and abs(large / factor - small) < 1 for large, small in sides)
+        for factor in (2, 3, 4)
+    )

@@ -1,0 +1,126 @@
+"""The series, axes and levels of makers' own kinds of TIFF, as tifffile finds them."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.stacks import too_few_planes
+from gpuseg.images.formats.tiff.tags import Directory
+from gpuseg.images.metadata import Series, convert_length
+from gpuseg.images.source import Source
+
+_LSM, _FLUOVIEW, _NDPI = 34412, 34362, 65420
+# With those: MetaMorph, two of Olympus SIS, and Argos.
+_TAGS = (_LSM, _FLUOVIEW, _NDPI, 33628, 33560, 33471, 65000)
+_SOFTWARE = (b"PerkinElmer-QPI", b"Philips DP", b"ScanOutputManager", b"Ventana", b"SI.")
+_SIDE_PICTURES = {"Thumbnail", "Label", "Macro", "Map", "Overview", "Unknown"}
+_MICROMETRE = "\N{MICRO SIGN}m"
+
+
+class Found(NamedTuple):
+    series: Series
+    """Its axes are those of the directories, to which a pixel's channels are still to be added."""
+    directories: list[Directory]
+    has_channels: bool
+    is_measured: bool
+
+
+def is_flavoured(first: Directory, description: bytes) -> bool:
+    return (
+        not first.entries.keys().isdisjoint(_TAGS)
+        or first.text(tags.SOFTWARE).startswith(_SOFTWARE)
+        or description.startswith(b"Aperio")
+        or description.rstrip().endswith(b"</scn>")
+    )
+
+
+def find_series(source: Source, first: Directory) -> list[Found]:
+    """Each at its full size, without labels and thumbnails. Empty if tifffile knows no better."""
+    import tifffile
+
+    # In classic TIFF, tifffile guesses at ScanImage's directories and does not read them.
+    flags: Any = {"is_ndpi": _NDPI in first.entries}
+    if first.dialect.offset.size == 4:
+        flags["is_scanimage"] = False
+    found = []
+    with np.errstate(all="ignore"), tifffile.TiffFile(source.file(), name="x.tif", **flags) as tiff:
+        if tiff.series[0].kind in ("generic", "uniform") and not tiff.is_svs:
+            return []
+        for one in tiff.series[: 1 if tiff.is_svs or tiff.is_lsm else None]:
+            if one.name not in _SIDE_PICTURES and not one.keyframe.is_reduced:
+                found += _positions(source, tiff, one)
+    return found
+
+
+def _positions(source: Source, tiff: Any, one: Any) -> list[Found]:
+    """Stage positions and mosaic tiles become series of their own."""
+    keyframe = one.keyframe
+    pages = [page for page in one if page is not None and not page.keyframe.is_reduced]
+    leading = len(one.shape) - len(keyframe.shape)
+    axes, shape = one.axes[:leading], one.shape[:leading]
+    if one.shape[leading:] != keyframe.shape or axes == "I":
+        axes, shape = "Q", (one.size // keyframe.size if one.is_truncated else len(pages),)
+    count = math.prod(shape)
+    if not one.is_truncated and len(pages) != count:
+        if len(pages) < count:
+            raise too_few_planes(len(pages), count)
+        axes, shape = "Q", (len(pages),)
+    split = 0 if one.is_truncated else len(axes) - len(axes.lstrip("MP"))
+    sizes = [
+        (axis if axis in "TZC" else "Q", size)
+        for axis, size in zip(axes[split:], shape[split:], strict=True)
+        if size > 1
+    ]
+    series = Series("".join(axis for axis, _ in sizes), tuple(size for _, size in sizes))
+    sample_axis = one.axes[-3 if keyframe.planarconfig == 2 else -1]
+    has_channels = keyframe.samplesperpixel > 1 and sample_axis not in "SQ"
+    if one.kind == "shaped" and one.axes.endswith("C"):
+        has_channels = False  # the usual name for a picture's colours
+    directories = [Directory(source, page.offset) for page in pages]
+    if tiff.is_lsm:
+        for directory, page in zip(directories, pages, strict=True):
+            directory.corrected = _lsm_corrections(page)
+    series, step = _calibrated(series, tiff), len(pages) // math.prod(shape[:split])
+    return [
+        Found(series, directories[start : start + step], has_channels, tiff.is_lsm)
+        for start in range(0, len(pages), step)
+    ]
+
+
+def _lsm_corrections(page: Any) -> dict[int, tuple[int, ...]]:
+    """Zeiss counts a strip's bytes before compression, and lets offsets wrap at 4 GB."""
+    return {
+        tags.STRIP_OFFSETS: page.dataoffsets,
+        tags.STRIP_BYTE_COUNTS: page.databytecounts,
+        tags.BITS_PER_SAMPLE: (page.keyframe.bitspersample,),
+        tags.PREDICTOR: (int(page.keyframe.predictor),),
+    }
+
+
+def _calibrated(series: Series, tiff: Any) -> Series:
+    sizes: list[Any] = [None] * 3
+    if tiff.is_lsm:
+        fields = tiff.lsm_metadata
+        sizes = [convert_length(fields[f"VoxelSize{axis}"], "m", _MICROMETRE) for axis in "XYZ"]
+        names = tuple(fields.get("ChannelColors", {}).get("ColorNames", ()))
+        series = replace(
+            series,
+            frame_interval=float(fields["TimeIntervall"]) or None,
+            channel_names=names if len(names) == fields["DimensionChannels"] else (),
+        )
+    elif tiff.is_fluoview:
+        steps = {
+            name.upper(): convert_length(step, unit, _MICROMETRE)
+            for name, _, _, step, unit in tiff.fluoview_metadata["Dimensions"]
+        }
+        sizes = [steps.get(axis) for axis in "XYZ"]
+    elif tiff.is_stk and (fields := tiff.stk_metadata).get("SpatialCalibration"):
+        lengths = fields.get("XCalibration"), fields.get("YCalibration"), fields["ZDistance"][0]
+        units = [fields.get("CalibrationUnits")] * 2 + [_MICROMETRE]
+        sizes = list(map(convert_length, lengths, units, [_MICROMETRE] * 3))
+    if not any(sizes):
+        return series
+    return replace(series, voxel_size=(sizes[0], sizes[1], sizes[2]), units=(_MICROMETRE,) * 3)

@@ -1,0 +1,99 @@
+"""What electron microscopes, slide scanners and maps declare in tags of their own."""
+
+import math
+import re
+
+import numpy as np
+
+from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.tags import Directory
+from gpuseg.images.metadata import Resolution, TiffTag, convert_length, stated_resolution
+
+_FEI, _FEI_OLD, _PHENOM, _TESCAN, _ZEISS = 34682, 34680, 34683, 50431, 34118
+_SEM_TAGS = (_FEI, _FEI_OLD, _PHENOM, _TESCAN, _ZEISS)
+_NO_DATA = 42113
+# Scale, tie points, matrix, the keys with their numbers and text, and a sensor model.
+_GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
+
+_NUMBER = r"(?P<number>\d+\.?\d*(?:[eE][-+]?\d+)?)"
+_PIXEL_WIDTHS = (
+    rf"\b(?:PixelWidth|PixelSizeX) *= *{_NUMBER}(?P<unit>)",
+    rf"Image Pixel Size *= *{_NUMBER} *(?P<unit>\w+)",
+    rf'<pixelWidth unit="(?P<unit>\w+)">{_NUMBER}',
+)
+
+
+def has_tags(directory: Directory) -> bool:
+    """A quick test, since most pages declare none of this."""
+    return (
+        not directory.entries.keys().isdisjoint((*_SEM_TAGS, _NO_DATA))
+        or directory.text(tags.DESCRIPTION)[:6] == b"Aperio"
+    )
+
+
+def data_bar_rows(directory: Directory) -> int:
+    """The height of the strip of text and scale that an SEM adds below its picture."""
+    text, height = _sem_text(directory), directory.value(tags.HEIGHT)
+    if not text or directory.orientation() != 1:
+        return 0
+    rows = _number(text, r"(?:DatabarHeight *=|ImageStripSize *=|<databarHeight>)") or 0
+    if scanned := _number(text, "ResolutionY *="):
+        rows = height - scanned  # none, if the bar was cut off and the tag kept
+    return int(rows) if 0 < rows < height else 0
+
+
+def instrument_resolution(directory: Directory) -> Resolution | None:
+    """The specimen's scale. Where these files have resolution tags, those are a screen's."""
+    x = y = None
+    description = directory.text(tags.DESCRIPTION)
+    if description.startswith(b"Aperio"):
+        x = convert_length(_number(description.decode("latin-1"), r"\bMPP *="), "um", "cm")
+    elif text := _sem_text(directory):
+        for pattern in _PIXEL_WIDTHS:
+            if match := re.search(pattern, text):
+                x = convert_length(float(match["number"]), match["unit"] or "m", "cm")
+        y = convert_length(_number(text, r"\b(?:PixelHeight|PixelSizeY) *="), "m", "cm")
+    if not x:
+        return None
+    return stated_resolution(1 / x, 1 / (y or x), "cm", transposed=directory.orientation() > 4)
+
+
+def no_data_value(directory: Directory, dtype: np.dtype) -> np.generic | None:
+    """GDAL's mark for a pixel without a measurement, if a sample can equal it."""
+    if not (text := directory.text(_NO_DATA).strip()):
+        return None
+    try:
+        value = float(text.replace(b",", b"."))
+    except ValueError:
+        return None
+    if math.isnan(value):
+        return None
+    if dtype.kind != "f":
+        limits = np.iinfo(dtype)
+        whole = int(text) if text.lstrip(b"-").isdigit() else value
+        return dtype.type(whole) if limits.min <= whole <= limits.max and not whole % 1 else None
+    largest = float(np.finfo(dtype).max)
+    if math.isclose(abs(value), largest, rel_tol=2e-6):  # writers round it to six digits
+        value = math.copysign(largest, value)
+    return dtype.type(value) if abs(value) <= largest else None
+
+
+def geo_tags(directory: Directory) -> tuple[TiffTag, ...]:
+    """They place the stored rows, so they do not fit a picture that is turned upright."""
+    codes = [code for code in _GEO_TAGS if code in directory.entries]
+    if not codes or directory.orientation() != 1:
+        return ()
+    return tuple((code, directory.entries[code][1], directory.values(code)) for code in codes)
+
+
+def _sem_text(directory: Directory) -> str:
+    """Empty too for a picture that was resized since, to which the figures no longer apply."""
+    if directory.entries.keys().isdisjoint(_SEM_TAGS):
+        return ""
+    text = b"\n".join(map(directory.text, _SEM_TAGS)).decode("latin-1").replace("\xc2\xb5", "\xb5")
+    return text if _number(text, "ResolutionX *=") in (None, directory.value(tags.WIDTH)) else ""
+
+
+def _number(text: str, before: str) -> float | None:
+    match = re.search(f"{before} *{_NUMBER}", text)
+    return float(match["number"]) if match else None
