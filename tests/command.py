@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import tifffile
 from click.testing import CliRunner
 from PIL import Image
 
-from gpuseg.cli import cli
+from gpuseg.cli.commands import cli
 from tests.data import ROOT
 
 GPUSEG = [sys.executable, "-m", "gpuseg"]
@@ -89,3 +90,10 @@ def tree(folder="."):
     return sorted(
         str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file()
     )
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)

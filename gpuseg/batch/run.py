@@ -1,6 +1,7 @@
 """A whole run of `gpuseg segment`: tasks in, and masks, a report and messages out."""
 
 import functools
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,11 +11,12 @@ from typing import IO, TYPE_CHECKING
 from gpuseg.batch import pipes
 from gpuseg.batch.naming import shard
 from gpuseg.batch.runners.budgets import byte_budget, job_count
-from gpuseg.batch.runners.choice import Runner, local_runner
+from gpuseg.batch.runners.choice import Runner, every_result, local_runner
 from gpuseg.batch.settings import STDIO, Finished, Settings, Task
 from gpuseg.reports import records
 from gpuseg.reports.console import Console
 from gpuseg.reports.files import SEGMENT_FORMATS, open_report, report_format
+from gpuseg.system import interrupts
 from gpuseg.system.atomic import atomic_write, output_error
 from gpuseg.system.special import is_special
 
@@ -39,6 +41,8 @@ def run_tasks(
     in_frames = len(tasks) == 1 and not part and pipes.arrives_in_frames(tasks[0], settings)
     if not in_frames:
         tasks = list(pipes.spool_pipes(tasks, settings))
+    if settings.jobs and not scheduler and (jobs := job_count(settings)) < settings.jobs:
+        logging.getLogger("gpuseg").warning("gpuseg: there is memory for only --jobs %d", jobs)
     plotted = None
     with ExitStack() as stack:
         settings = stack.enter_context(pipes.spool_region(settings))
@@ -58,12 +62,14 @@ def run_tasks(
             runner = local_runner(queued, settings, shared, piped=pipe is not None)
         stack.enter_context(runner)
         runner.describe_device()  # Without its device, a run writes nothing.
+        if not pipe:  # There, a mask is finished only once it is passed on, which may never end.
+            stack.enter_context(interrupts.deferred(runner.interrupt))
         files = None if in_frames else len(tasks)
         write_report = stack.enter_context(_report(report, settings, files)) if report else None
         sink = stack.enter_context(_sink(pipe)) if pipe else None
         console = Console(files, verbosity, started)
         stack.callback(console.close)
-        for finished in runner:
+        for finished in runner if pipe else every_result(runner):
             if finished.mask and sink:
                 _pass_on(finished.mask, sink)
             if write_report:
@@ -71,6 +77,7 @@ def run_tasks(
             console.add(finished.records, finished.traceback)
             if settings.plot and plotted is None and finished.pictures:
                 plotted = finished.pictures.plot
+        interrupts.check()
     if settings.plot and plotted:
         from gpuseg.reports.pictures.plot import write_plot
 

@@ -24,7 +24,7 @@ _ALLOWANCE_MB = 300
 # Its own peak, which unlike wait4's does not start from that of the process that spawned it.
 _COMMAND = """
 import atexit, sys
-from gpuseg.cli import cli
+from gpuseg.cli.commands import cli
 atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
 cli()
 """

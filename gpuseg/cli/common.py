@@ -9,7 +9,6 @@ import click
 
 from gpuseg.errors import GpusegError
 
-INTERRUPTED = 130
 PIPE_CLOSED = 141  # As a shell reports a program that SIGPIPE ended.
 
 
@@ -28,9 +27,6 @@ class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
-        except KeyboardInterrupt:
-            click.echo("gpuseg: interrupted", err=True)
-            sys.exit(INTERRUPTED)
         except BrokenPipeError:
             sys.exit(PIPE_CLOSED)
         except (GpusegError, OSError, MemoryError) as error:

@@ -8,14 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-from gpuseg.errors import UsageError
+from gpuseg.errors import GpusegError, UsageError
 from gpuseg.reports.records import Record
 from gpuseg.system.atomic import atomic_write, output_error
+from gpuseg.system.interrupts import Interrupted
 from gpuseg.system.special import is_special
 
 FORMATS = ("json", "jsonl", "csv")
 SEGMENT_FORMATS = (*FORMATS, "html")
 PLOT_FORMATS = ("png", "jpg", "jpeg", "pdf", "svg")
+CUT_SHORT = Interrupted, GpusegError, MemoryError  # A report is still completed after these.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PATH_COLUMNS = ("input", "output", "predicted", "truth")
 
@@ -70,7 +72,7 @@ def _json_lines(records: Sequence[Record], only_header: bool = False) -> bytes:
 
 @contextmanager
 def _json_array(path: str) -> Iterator[Write]:
-    """Appears when it is complete. After Ctrl-C it holds the records so far."""
+    """Appears when it is complete. If the run is cut short, it holds the records so far."""
     interrupt = None
     with atomic_write(path) as file:
         separator = "\n"
@@ -84,7 +86,7 @@ def _json_array(path: str) -> Iterator[Write]:
         file.write(b"[")
         try:
             yield write
-        except KeyboardInterrupt as error:
+        except CUT_SHORT as error:
             interrupt = error
         file.write(b"\n]\n")
     if interrupt:

@@ -3,9 +3,14 @@
 import functools
 import math
 import os
+import resource
 from collections.abc import Iterator
 
 _OTHER_DESCRIPTORS = 128  # For imports, the report and the GPU's driver.
+
+_WORKER_BYTES = 48 << 20  # A Python process with NumPy and the codecs, before any image.
+_WORKER_ADDRESSES = 160 << 20  # A thread's stack and heap, and as much again for its images.
+_OWN_ADDRESSES = 256 << 20
 
 # By version: the limit, the usage, and the part of the usage that the kernel can reclaim.
 _CGROUP_FILES = {
@@ -24,6 +29,13 @@ def descriptor_room(each: int, most: int) -> int:
     if limit < 0:
         return most
     return max(1, min(most, (limit - min(_OTHER_DESCRIPTORS, limit // 2)) // each))
+
+
+def worker_room() -> int:
+    """How many workers the memory holds, within `ulimit -v` and `-d` too."""
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    rooms = [(limit - _OWN_ADDRESSES) // _WORKER_ADDRESSES for limit in limits if limit >= 0]
+    return max(1, min([available_memory() // _WORKER_BYTES, *rooms]))
 
 
 def usable_cores(root: str = "/") -> int:

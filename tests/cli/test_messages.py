@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from click.shell_completion import ShellComplete
 
-from gpuseg.cli import cli
+from gpuseg.cli.commands import cli
 from tests.command import invoke, save, segment
 from tests.pictures import TWO
 

@@ -18,7 +18,7 @@ import click
 import numpy as np
 
 import gpuseg
-from gpuseg.cli import cli
+from gpuseg.cli.commands import cli
 from tests import pictures
 from tests.command import invoke, save, segment, tree
 from tests.data import SAMPLES

@@ -9,7 +9,7 @@ import click
 import pytest
 
 import gpuseg
-from gpuseg.cli import cli
+from gpuseg.cli.commands import cli
 from tests.command import invoke, tree
 from tests.data import ROOT
 

@@ -23,7 +23,23 @@ class Runner(Protocol):
         """Waits until the device is open, and raises if it cannot be."""
 
     def __iter__(self) -> Iterator[Finished]:
-        """What comes of each task, in their order."""
+        """What comes of each task, in their order. It ends early after `interrupt`."""
+
+    def interrupt(self) -> None:
+        """Begin nothing more. A signal handler or another thread may call this."""
+
+    def stop(self) -> list[Finished]:
+        """End the work. Returns, in order, the results that were still waiting for their turn."""
+
+
+def every_result(runner: Runner) -> Iterator[Finished]:
+    """One for each finished file, even if the run is interrupted or fails."""
+    try:
+        yield from runner
+    except Exception:
+        yield from runner.stop()
+        raise
+    yield from runner.stop()
 
 
 def local_runner(

@@ -1,13 +1,16 @@
 """Runs chunks of files on a Dask cluster whose machines share a file system."""
 
+import logging
 import os
-import threading
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from gpuseg.batch.runners.choice import local_runner
+from gpuseg.batch.runners.chunk import Chunk
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import DeviceError, GpusegError, UsageError
@@ -19,23 +22,8 @@ if TYPE_CHECKING:
 _LARGEST_CHUNK = 1024  # Each chunk starts its worker processes anew.
 _CHUNKS_PER_WORKER = 8  # So that a slow or lost worker holds up little.
 _CONNECT_SECONDS = 10
-
-# A runner uses all of its machine, so a worker's threads take turns.
-_machine = threading.Lock()
-
-
-@dataclass
-class _Chunk:
-    """A box, so that Dask does not search the names of files for keys of its own."""
-
-    tasks: list[Task]
-    settings: Settings
-    shared: ByChannel
-
-    def __call__(self) -> tuple[list[Finished], str, int]:
-        """On a worker: these files' results, the device and the number of jobs."""
-        with _machine, local_runner(self.tasks, self.settings, self.shared) as runner:
-            return list(runner), runner.describe_device(), runner.jobs
+_PATIENCE_SECONDS = 6  # For the chunks under way when a run is cut short.
+_POLL_SECONDS = 0.1
 
 
 class ClusterRunner:
@@ -47,6 +35,8 @@ class ClusterRunner:
         self._address, self._tasks, self._shared = address, tasks, shared
         self._settings = replace(settings, base=os.getcwd())
         self._devices: dict[str, None] = {}
+        self._waiting: deque[tuple[Chunk, Future]] = deque()
+        self._is_interrupted = False
         self.jobs = 1
 
     def __enter__(self) -> Self:
@@ -54,6 +44,8 @@ class ClusterRunner:
             import distributed
         except ImportError:
             raise UsageError("--scheduler needs Dask: python -m pip install distributed") from None
+        for name in "distributed", "distributed.client":  # Their faults get one line here.
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             self._client = distributed.Client(
                 self._address, timeout=_CONNECT_SECONDS, set_as_default=False
@@ -64,6 +56,7 @@ class ClusterRunner:
             raise DeviceError(f"no Dask scheduler answers at {self._address}") from error
         except Exception as error:
             raise _mismatch(error) from error
+        self._stopping = distributed.Event(client=self._client)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -73,43 +66,77 @@ class ClusterRunner:
         return "; ".join([f"the workers of {self._address}", *self._devices])
 
     def __iter__(self) -> Iterator[Finished]:
-        if not self._client.nthreads():
-            import logging
+        try:
+            yield from self._deal()
+        except GpusegError:
+            raise
+        except Exception as error:
+            if isinstance(error, CancelledError | OSError) or self._client.status != "running":
+                raise DeviceError(f"the Dask scheduler at {self._address} was lost") from error
+            raise _mismatch(error) from error
 
+    def interrupt(self) -> None:
+        self._is_interrupted = True
+
+    def stop(self) -> list[Finished]:
+        if self._waiting and self._client.status == "running":
+            with suppress(Exception):
+                self._stopping.set()
+                if not (self._devices or self._client.nthreads()):
+                    return []  # No worker ever came.
+        deadline, results = time.monotonic() + _PATIENCE_SECONDS, []
+        for chunk, future in self._waiting:
+            while (found := _salvage(chunk, future)) is None and time.monotonic() < deadline:
+                time.sleep(_POLL_SECONDS)
+            results += found or []
+            chunk.discard_copy()
+        self._waiting.clear()
+        return results
+
+    def _deal(self) -> Iterator[Finished]:
+        if not self._client.nthreads():
             logging.getLogger("gpuseg").warning("gpuseg: waiting for a Dask worker")
-        waiting: deque[tuple[list[Task], Future]] = deque()
-        given = 0
+        waiting, given = self._waiting, 0
         while waiting or given < len(self._tasks):
             chunks = _CHUNKS_PER_WORKER * max(1, len(self._client.nthreads()))
             size = min(_LARGEST_CHUNK, -(-len(self._tasks) // chunks))
             while len(waiting) < chunks and given < len(self._tasks):
-                chunk = list(self._tasks[given : given + size])
-                future = self._client.submit(
-                    _Chunk(chunk, self._settings, self._shared), pure=False
-                )
-                waiting.append((chunk, future))
-                given += len(chunk)
-            yield from self._collect(*waiting.popleft())
+                tasks = list(self._tasks[given : given + size])
+                chunk = Chunk(tasks, self._settings, self._shared, self._stopping)
+                chunk.discard_copy()  # A killed run's.
+                waiting.append((chunk, self._client.submit(chunk, pure=False)))
+                given += len(tasks)
+            if (results := self._collect(*waiting[0])) is None:
+                return
+            waiting.popleft()[0].discard_copy()
+            yield from results
 
-    def _collect(self, chunk: list[Task], future: "Future") -> list[Finished]:
-        from concurrent.futures import CancelledError
-
+    def _collect(self, chunk: Chunk, future: "Future") -> list[Finished] | None:
+        """None if the run is interrupted first."""
         import distributed
 
-        try:
-            results, device, self.jobs = future.result()
-        except distributed.KilledWorker:
-            cause = "each worker that took its chunk died; run again with --skip-existing"
-            options = self._settings.options
-            return [Finished([failed_file(task.input, cause, options)]) for task in chunk]
-        except (CancelledError, OSError) as error:
-            raise DeviceError(f"the Dask scheduler at {self._address} was lost") from error
-        except GpusegError:
-            raise
-        except Exception as error:
-            raise _mismatch(error) from error
-        self._devices[device] = None
-        return results
+        while not self._is_interrupted:
+            try:
+                results, device, self.jobs = future.result(_POLL_SECONDS)
+            except TimeoutError:
+                continue
+            except distributed.KilledWorker:
+                cause = "each worker that took its chunk died; run again with --skip-existing"
+                options = self._settings.options
+                return [Finished([failed_file(task.input, cause, options)]) for task in chunk.tasks]
+            self._devices[device] = None
+            return results
+        return None
+
+
+def _salvage(chunk: Chunk, future: "Future") -> list[Finished] | None:
+    """What a chunk got done, or None while it may still be running."""
+    if future.status == "finished":
+        with suppress(Exception):
+            return future.result(_PATIENCE_SECONDS)[0]
+    if future.status == "pending":
+        return None
+    return chunk.recover() or ([] if future.status == "error" else None)
 
 
 def _mismatch(error: Exception) -> DeviceError:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from gpuseg import backend as backends
 from gpuseg.backend import Backend, Workspace
+from gpuseg.batch.runners.budgets import start_thread
 from gpuseg.batch.runners.buffers import Buffer, Work
 from gpuseg.batch.sharing import ReadPlanes, Surveyed, survey_on
 from gpuseg.errors import DeviceError, DeviceMemoryError
@@ -106,10 +107,7 @@ class DeviceThread:
         self._requests: SimpleQueue[Request | None] = SimpleQueue()
         self._opened = threading.Event()
         self._backend: Backend | Exception
-        self._thread = threading.Thread(
-            target=self._serve, args=(device, window), name="gpuseg-device", daemon=True
-        )
-        self._thread.start()
+        self._thread = start_thread(lambda: self._serve(device, window), "gpuseg-device")
 
     def backend(self) -> Backend:
         """Waits until the device is open, and raises if it cannot be."""

@@ -5,6 +5,7 @@ each other, so decoding, the device's stages and encoding all overlap. Three bou
 flat however many files there are: files open, bytes in flight, and results awaiting their turn.
 """
 
+import itertools
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,7 @@ from gpuseg.batch.runners.budgets import (
     RESULTS_AHEAD,
     byte_budget,
     job_count,
+    start_thread,
 )
 from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
 from gpuseg.batch.runners.device import DeviceThread
@@ -36,7 +38,8 @@ class ThreadRunner:
     ) -> None:
         self.jobs = job_count(settings)
         self._work: SimpleQueue[Work | None] = SimpleQueue()
-        self._events: SimpleQueue[tuple[int, Finished | None] | BaseException] = SimpleQueue()
+        self._done: dict[int, Finished | None] = {}  # None follows the last.
+        self._events: SimpleQueue[BaseException | None] = SimpleQueue()  # None: look again.
         self._open: dict[int, FileRun] = {}
         self._stopped = False
         open_files = min(_OPEN_FILES_PER_JOB * self.jobs, _MOST_OPEN_FILES)
@@ -59,7 +62,7 @@ class ThreadRunner:
         self._tasks = tasks
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._feed, name="gpuseg-feed", daemon=True).start()
+        start_thread(self._feed, "gpuseg-feed")
         return self
 
     def describe_device(self) -> str:
@@ -67,33 +70,35 @@ class ThreadRunner:
 
     def __iter__(self) -> Iterator[Finished]:
         self.describe_device()
-        early: dict[int, Finished | None] = {}
-        turn = 0
-        while True:
-            while turn not in early:
-                event = self._events.get()
-                if isinstance(event, BaseException):
-                    raise event
-                early[event[0]] = event[1]
-            finished = early.pop(turn)
-            if finished is None:
+        for turn in itertools.count():
+            while not self._stopped and (turn not in self._done or not self._events.empty()):
+                if error := self._events.get():
+                    raise error
+            if self._stopped or (finished := self._done.pop(turn)) is None:
                 return
             yield finished
-            turn += 1
             self._may_run_ahead.put(None)
 
-    def __exit__(self, *exception: object) -> None:
+    def interrupt(self) -> None:
         self._stopped = True
+        self._events.put(None)
+
+    def stop(self) -> list[Finished]:
+        self.interrupt()
         self._may_open.put(None)
         self._may_run_ahead.put(None)
         for _ in range(self.jobs):
             self._work.put(None)
         deadline = time.monotonic() + PATIENCE_SECONDS
-        for worker in list(self._workers):
-            worker.join(max(0, deadline - time.monotonic()))
-        self._engine.close(PATIENCE_SECONDS)
+        while self._workers:
+            self._workers.pop().join(max(0, deadline - time.monotonic()))
         for run in list(self._open.values()):
             run.abandon()
+        return [finished for turn in sorted(self._done) if (finished := self._done.pop(turn))]
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+        self._engine.close(PATIENCE_SECONDS)
         self._shop.buffers.close()
 
     def _feed(self) -> None:
@@ -107,11 +112,10 @@ class ThreadRunner:
                 self._open[number] = run = FileRun(task, self._shop, number, self._file_done)
                 self._work.put(run.begin)
                 number += 1
-                while len(self._workers) < self.jobs:
-                    worker = threading.Thread(target=self._labour, name="gpuseg-work", daemon=True)
-                    worker.start()
-                    self._workers.append(worker)
-            self._events.put((number, None))
+                while len(self._workers) < self.jobs and not self._stopped:
+                    self._workers.append(start_thread(self._labour, "gpuseg-work"))
+            self._done[number] = None
+            self._events.put(None)
         except BaseException as error:
             self._events.put(error)
 
@@ -128,7 +132,8 @@ class ThreadRunner:
     def _file_done(self, number: int, finished: Finished) -> None:
         del self._open[number]
         self._may_open.put(None)
-        self._events.put((number, finished))
+        self._done[number] = finished
+        self._events.put(None)
 
 
 def _tokens(count: int) -> SimpleQueue[None]:

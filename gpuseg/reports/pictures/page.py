@@ -12,7 +12,7 @@ from importlib.resources import files
 from gpuseg._version import VERSION
 from gpuseg.reports.console import one_line, thresholds_text
 from gpuseg.reports.doubts import doubt, rank
-from gpuseg.reports.files import readable
+from gpuseg.reports.files import CUT_SHORT, readable
 from gpuseg.reports.pictures.previews import Thumbnail
 from gpuseg.reports.records import TIMED, Record
 from gpuseg.system.atomic import atomic_write
@@ -28,12 +28,12 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-
 
 @contextmanager
 def open_page(path: str, expected_files: int | None) -> Iterator["Page"]:
-    """Appears when it is complete. After Ctrl-C it shows the run as far as it got."""
+    """Appears when it is complete. A run that is cut short is shown as far as it got."""
     page, interrupt = Page(), None
     with atomic_write(path) as file:
         try:
             yield page
-        except KeyboardInterrupt as error:
+        except CUT_SHORT as error:
             interrupt = error
         notice = ""
         if interrupt:

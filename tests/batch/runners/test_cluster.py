@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
+import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +14,16 @@ import pytest
 
 import gpuseg
 from tests import pictures
-from tests.command import GPUSEG, environment, invoke, save, tree, white
+from tests.batch.test_cut_short import recorded, stalled_inputs, start
+from tests.command import GPUSEG, environment, invoke, save, tree, wait_for, white
+from tests.data import ROOT
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.01)
-
-
 @pytest.fixture
 def cluster(tmp_path_factory):
-    """The scheduler's address and two workers, whose working directory is not the client's."""
+    """The address, a client and the processes: the scheduler, then two workers as documented."""
     distributed = pytest.importorskip("distributed")
     home, started = tmp_path_factory.mktemp("dask"), []
     shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -40,13 +36,15 @@ def cluster(tmp_path_factory):
 
     try:
         dask("scheduler", "--port", "0")
+        manual = (ROOT / "docs/batches.md").read_text()
+        options = re.search(r"^dask worker \S+ (.*?) &", manual, re.MULTILINE)[1].split()
         for _ in range(2):
-            dask("worker", "--nthreads", "1", "--no-nanny")
+            dask("worker", *options, "--no-nanny")
         wait_for(lambda: (home / "s.json").exists() and (home / "s.json").read_text().endswith("}"))
         address = json.loads((home / "s.json").read_text())["address"]
         with distributed.Client(address) as client:
             client.wait_for_workers(2, timeout=120)
-            yield address, client, started[1:]
+            yield address, client, started
     finally:
         for child in started:
             child.kill()
@@ -54,7 +52,7 @@ def cluster(tmp_path_factory):
 
 
 def test_a_killed_worker_loses_no_file_and_repeats_none(cluster):
-    address, client, workers = cluster
+    address, client, (_, *workers) = cluster
     images = {f"{n:03}.png": pictures.blobs((200, 200), n) for n in range(192)}
     for name, image in images.items():
         save(f"d/{name}", image, compress_level=0)
@@ -78,6 +76,23 @@ def test_a_killed_worker_loses_no_file_and_repeats_none(cluster):
         np.testing.assert_array_equal(
             white(f"out/{name}"), gpuseg.segment(image, device="cpu").labels
         )
+
+
+def test_records_outlive_ctrl_c_and_then_the_scheduler(cluster):
+    address, client, (scheduler, *_) = cluster
+    workers = client.scheduler_info()["workers"].values()
+    assert [worker["memory_limit"] for worker in workers] == [0, 0]
+    inputs = stalled_inputs(60)
+    for out, report, code, line in [
+        ("first", "r.html", 130, "interrupted"),
+        ("second", "r.json", 3, f"the Dask scheduler at {address} was lost"),
+    ]:
+        options = "--scheduler", address, "--jobs=2", "--device=cpu", "--report", report
+        with start(*inputs, "-o", out, *options) as run:
+            wait_for(lambda out=out: len(tree(out)) >= 25)
+            run.send_signal(signal.SIGINT) if code == 130 else scheduler.kill()
+            assert run.stderr.read() == f"gpuseg: {line}\n"
+        assert run.returncode == code and recorded(report) == tree(out)
 
 
 def test_a_scheduler_that_is_not_there(monkeypatch):

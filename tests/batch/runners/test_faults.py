@@ -173,7 +173,8 @@ def test_a_device_that_fails_midway_leaves_only_whole_masks(monkeypatch, jobs):
         save(f"d/{number:02}.tif", pictures.blobs((5, 20, 20)))
     segment("d", "-o", "whole")
     monkeypatch.setattr(stages, "finish", finish)
-    assert segment("d", "-o", "cut", "--jobs", jobs, device="cuda", code=3) == []
+    records = segment("d", "-o", "cut", "--jobs", jobs, device="cuda", code=3)
+    assert sorted({Path(output).name for output in records.values("output")}) == tree("cut")
     assert len(tree("cut")) <= 8
     assert all(Path("cut", n).read_bytes() == Path("whole", n).read_bytes() for n in tree("cut"))
 

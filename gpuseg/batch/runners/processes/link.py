@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuseg.backend import Backend
+from gpuseg.batch.runners.budgets import start_thread
 from gpuseg.batch.runners.buffers import Buffer, ByteBudget
 from gpuseg.batch.runners.device import Request
 from gpuseg.batch.runners.processes.channel import Channel
@@ -43,8 +44,7 @@ class Link:
         from gpuseg.batch.runners.processes.surveys import SurveyLine
 
         serve = SurveyLine(self.child.survey_socket).serve
-        self._surveyor = threading.Thread(target=serve, args=[backend], daemon=True)
-        self._surveyor.start()
+        self._surveyor = start_thread(lambda: serve(backend), "gpuseg-survey")
 
     def close(self, seconds: float) -> int:
         """After `hang_up`, once nothing copies to or from its memory. Returns its exit status."""

@@ -1,9 +1,11 @@
 """Runs many files in worker processes, while this process alone owns the GPU."""
 
 import selectors
+import socket
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Self
 
 from gpuseg import backend as backends
@@ -35,6 +37,7 @@ class ProcessRunner:
         self._requests: deque[Request] = deque()
         self._done: dict[int, Finished] = {}
         self._failed_starts = self._given = self._turn = 0
+        self._is_interrupted = False
         self._links = [self._greet(child) for child in children]
 
     def __enter__(self) -> Self:
@@ -56,7 +59,7 @@ class ProcessRunner:
     def __iter__(self) -> Iterator[Finished]:
         self.describe_device()
         batcher = self._batcher
-        while self._turn < len(self._tasks):
+        while self._turn < len(self._tasks) and not self._is_interrupted:
             self._supply_and_flush()
             for key, events in self._selector.select(0 if batcher and batcher.is_busy else None):
                 if events & selectors.EVENT_READ:
@@ -66,6 +69,23 @@ class ProcessRunner:
             while self._turn in self._done:
                 yield self._done.pop(self._turn)
                 self._turn += 1
+
+    def interrupt(self) -> None:
+        """Each worker then sends its last results and ends, which wakes the selector."""
+        self._is_interrupted = True
+        for link in self._links:
+            with suppress(OSError):
+                link.child.socket.shutdown(socket.SHUT_WR)
+
+    def stop(self) -> list[Finished]:
+        self.interrupt()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        for link in self._links:
+            with suppress(Exception):  # Its end, or a fault that no longer matters.
+                while link.tasks:
+                    link.child.socket.settimeout(max(0.01, deadline - time.monotonic()))
+                    link.channel.deliver(link, wait=True)
+        return [self._done.pop(number) for number in sorted(self._done)]
 
     def __exit__(self, *exception: object) -> None:
         self._selector.close()
@@ -116,7 +136,8 @@ class ProcessRunner:
         try:
             link.channel.deliver(link)
         except EOFError:
-            self._replace(link)
+            if not self._is_interrupted:
+                self._replace(link)
         if link.is_ready:
             self._failed_starts = 0
 

@@ -5,8 +5,10 @@ import functools
 import logging
 import mmap
 import os
+import select
 import signal
 import socket
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -14,7 +16,7 @@ from collections.abc import Callable
 from gpuseg import backend as backends
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.file.steps import FileRun, Workshop
-from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS
+from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, PATIENCE_SECONDS, start_thread
 from gpuseg.batch.runners.buffers import ByteBudget, Work
 from gpuseg.batch.runners.device import Request, attempt
 from gpuseg.batch.runners.processes.channel import Channel
@@ -25,6 +27,7 @@ from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, survey_on
 from gpuseg.method.options import Options, Pair
 from gpuseg.pipeline.stages import Outcome
+from gpuseg.system import interrupts
 from gpuseg.system.machine import descriptor_room
 
 # Enough is opened to keep busy while the GPU works: a few large files, or many small ones.
@@ -35,20 +38,29 @@ _PR_SET_PDEATHSIG = 1
 
 
 def main(memory: int, messages: int, surveys: int) -> None:
-    # A worker that is stuck on an input cannot see its socket close when the run is killed.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))  # Die with the run.
+    for number in interrupts.SIGNALS:  # Slurm and systemd signal every process of a job.
+        signal.signal(number, signal.SIG_IGN)
     logging.getLogger("gpuseg").setLevel(logging.ERROR)  # Many progress bars would garble a screen.
     channel = Channel[ToParent, ToWorker](socket.socket(fileno=messages), mmap.mmap(memory, 0))
     worker = Worker(channel, SurveyLine(socket.socket(fileno=surveys)))
     try:
+        start_thread(lambda: _leave_if_stuck(worker, messages), "gpuseg-watch")
         worker.serve()
     except EOFError:
         pass
     except BaseException as error:
         channel.post.fail(error)
-        channel.flush()
-    worker.abandon()
-    os._exit(0)
+    worker.leave()
+
+
+def _leave_if_stuck(worker: "Worker", messages: int) -> None:
+    """A worker amid a slow file cannot see the run hang up, and may hold other files' results."""
+    poll = select.poll()
+    poll.register(messages, select.POLLRDHUP)
+    poll.poll()
+    time.sleep(PATIENCE_SECONDS / 2)
+    worker.leave()
 
 
 class _Budget(ByteBudget):
@@ -85,6 +97,7 @@ class Worker:
         self._early: list[Request] = []
         self._sent: dict[int, tuple[Request, list[Loan]]] = {}
         self._unflushed_pixels = 0
+        self._leaving = threading.Lock()
 
     def serve(self) -> None:
         channel, flushed = self._channel, time.monotonic()
@@ -98,9 +111,13 @@ class Worker:
             if due or not self._work:  # Even amid a long stack, see whether the run has ended.
                 channel.deliver(self, wait=not busy)
 
-    def abandon(self) -> None:
-        for run in self._open.values():
-            run.abandon()
+    def leave(self) -> None:
+        """Hand over the last results, and remove what is not finished."""
+        with self._leaving:
+            self._channel.flush()
+            for run in list(self._open.values()):
+                run.abandon()
+            os._exit(0)
 
     def _step(self) -> bool:
         """Finish what is under way before opening more. False if there is nothing to do."""

@@ -1,0 +1,76 @@
+"""Some files of a run, on one worker of a Dask cluster."""
+
+import json
+import os
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gpuseg.batch.runners.budgets import start_thread
+from gpuseg.batch.runners.choice import Runner, every_result, local_runner
+from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.sharing import ByChannel
+from gpuseg.errors import OutputError
+from gpuseg.system.atomic import atomic_write
+
+if TYPE_CHECKING:
+    from distributed import Event
+
+# A runner uses all of its machine, so a worker's threads take turns.
+_machine = threading.Lock()
+
+
+@dataclass
+class Chunk:
+    """As one object, so that Dask does not search the names of files for keys of its own."""
+
+    tasks: list[Task]
+    settings: Settings
+    shared: ByChannel
+    stopping: "Event"
+    _is_over = False
+
+    def __call__(self) -> tuple[list[Finished], str, int]:
+        """These files' results, the device and the number of jobs."""
+        from distributed import Reschedule
+
+        results: list[Finished] = []
+        with _machine:
+            if self.stopping.is_set():
+                return results, "", 1
+            try:
+                with local_runner(self.tasks, self.settings, self.shared) as runner:
+                    start_thread(lambda: self._watch(runner), "gpuseg-watch")
+                    results.extend(every_result(runner))
+            finally:
+                self._is_over = True
+                if any(done.records[0]["status"] in ("ok", "constant") for done in results):
+                    with suppress(OutputError), atomic_write(self._copy) as file:
+                        file.write(json.dumps([done.records for done in results]).encode())
+        if len(results) < len(self.tasks) and not self.stopping.is_set():
+            raise Reschedule  # It was this worker that lost touch.
+        return results, runner.describe_device(), runner.jobs
+
+    def _watch(self, runner: Runner) -> None:
+        with suppress(Exception):  # The scheduler is lost.
+            while not (self._is_over or self.stopping.wait(5)):
+                pass
+        runner.interrupt()
+
+    @property
+    def _copy(self) -> str:
+        """Results travel through the scheduler, so a copy of the records waits beside the masks."""
+        target = next((task.target for task in self.tasks if task.target), "")
+        folder, name = os.path.split(self.settings.locate(target))
+        return os.path.join(folder, f".{name[-50:]}.gpuseg-records")
+
+    def recover(self) -> list[Finished] | None:
+        """From that copy, if it is there yet."""
+        with suppress(OSError, ValueError), open(self._copy, "rb") as file:
+            return [Finished(records) for records in json.load(file)]
+        return None
+
+    def discard_copy(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._copy)

@@ -1,0 +1,60 @@
+"""Ctrl-C, SIGTERM and SIGHUP all end a command in order."""
+
+import os
+import signal
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+_GRACE_SECONDS = 30  # After this, SIGALRM ends a command that is stuck, say on a full pipe.
+
+received: list[int] = []
+_listeners: list[Callable[[], None]] = []
+
+
+class Interrupted(BaseException):
+    """Not a KeyboardInterrupt, which Click would answer with words of its own."""
+
+
+def catch() -> None:
+    """A signal that is ignored, as under `nohup`, stays ignored."""
+    for number in SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _handle)
+
+
+def release() -> None:
+    """With nothing left to tidy up, a signal may end the process at once."""
+    for number in SIGNALS:
+        if signal.getsignal(number) is _handle:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _handle(number: int, frame: object) -> None:
+    if not received:
+        signal.alarm(_GRACE_SECONDS)
+        sys.unraisablehook = lambda error: None  # Inside a finaliser, it would print a traceback.
+    received.append(number)
+    if number == signal.SIGHUP and stat.S_ISCHR(os.fstat(2).st_mode):  # The terminal has gone.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    if not _listeners:
+        raise Interrupted
+    _listeners[-1]()
+
+
+def check() -> None:
+    if received:
+        raise Interrupted
+
+
+@contextmanager
+def deferred(listener: Callable[[], None]) -> Iterator[None]:
+    """Within the block a signal raises nothing, and only calls `listener`. See `check`."""
+    check()
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.pop()

@@ -1,0 +1,112 @@
+"""A run that is cut short still has a record for each mask, and says one line."""
+
+import csv
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gpuseg.system import machine
+from tests import pictures
+from tests.command import GPUSEG, environment, save, segment, tree, wait_for
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def stalled_inputs(count):
+    """Nothing ever comes through the second, so all after it wait for their turn."""
+    names = [str(save(f"d/{number:02}.png", pictures.TWO)) for number in range(count)]
+    os.mkfifo("stalls.png")
+    return [names[0], "stalls.png", *names[1:]]
+
+
+def start(*arguments, before=()):
+    command = [*before, *GPUSEG, "segment", *arguments]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment())
+
+
+def recorded(report):
+    """The names of the masks in a report."""
+    text = Path(report).read_text()
+    if report.endswith(".html"):
+        return sorted(set(re.findall(r"d/(\d+\.png)", text)))
+    if report.endswith(".json"):
+        records = json.loads(text)
+    else:
+        lines = text.splitlines()
+        records = csv.DictReader(lines) if report.endswith(".csv") else map(json.loads, lines)
+    return [Path(record["output"]).name for record in records]
+
+
+@pytest.mark.parametrize(
+    ("files", "stop", "report"),
+    [
+        (12, signal.SIGINT, "r.csv"),
+        (12, signal.SIGTERM, "r.html"),
+        (12, signal.SIGHUP, "r.json"),
+        (40, signal.SIGINT, "r.html"),
+        (40, signal.SIGTERM, "r.json"),
+        (40, signal.SIGHUP, "r.jsonl"),
+    ],
+)
+def test_files_behind_a_slow_one_have_their_records(device, files, stop, report):
+    options = "-o", "out", "--jobs=2", "--device", device, "--report", report
+    with start(*stalled_inputs(files), *options) as run:
+        wait_for(lambda: len(tree("out")) >= files // 2)
+        workers = Path(f"/proc/{run.pid}/task/{run.pid}/children")
+        for pid in workers.read_text().split() if workers.exists() else ():
+            os.kill(int(pid), stop)  # As Slurm does.
+        run.send_signal(stop)
+        run.send_signal(stop)
+        said = run.stderr.read().splitlines()
+    assert run.returncode == (130 if stop == signal.SIGINT else -stop)
+    assert [line for line in said if " -> " not in line] == ["gpuseg: interrupted"]
+    assert recorded(report) == tree("out")
+
+
+def test_a_hang_up_is_ignored_under_nohup():
+    with start(*stalled_inputs(3), "-o", "out", "--jobs=2", "-q", before=["nohup"]) as run:
+        wait_for(lambda: len(tree("out")) == 3)
+        run.send_signal(signal.SIGHUP)
+        Path("stalls.png").write_bytes(Path("d/00.png").read_bytes())
+    assert run.returncode == 0 and len(tree("out")) == 4
+
+
+@pytest.mark.parametrize("module", ["click", "gpuseg.batch.run", "numpy.linalg", "datetime"])
+def test_ctrl_c_during_an_import_is_one_line(module):
+    program = (
+        "import signal, sys; from gpuseg.cli import main; "
+        f"sys.addaudithook(lambda event, given: event == 'import' and given[0] == {module!r} "
+        "and signal.raise_signal(signal.SIGINT)); main()"
+    )
+    command = [sys.executable, "-c", program, "segment", save("x.png", pictures.TWO)]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment())
+    assert (done.returncode, done.stderr) == (130, "gpuseg: interrupted\n")
+
+
+def test_more_jobs_than_a_limit_on_memory_allows():
+    names = [save(f"d/{number:02}.png", pictures.TWO).name for number in range(30)]
+    limited = ["sh", "-c", 'ulimit -v 1500000 && exec "$@"', "sh"]
+    with start("d", "--jobs=1024", "--device=cpu", before=limited) as run:
+        said = run.stderr.read()
+    assert run.returncode == 0 and "Traceback" not in said and tree("d_seg") == names
+    assert said.startswith("gpuseg: there is memory for only --jobs 7\n")
+
+
+def test_a_container_holds_only_so_many_workers(monkeypatch):
+    monkeypatch.setattr(machine, "available_memory", lambda: 500 << 20)
+    assert machine.worker_room() == 10
+
+
+def test_a_thread_that_cannot_start_is_one_line(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr("threading.Thread.start", refuse)
+    said = segment(save("x.png", pictures.TWO), code=1).stderr
+    assert said == "gpuseg: the system allows no more threads; lower --jobs\n"
