@@ -3,13 +3,12 @@
 import codecs
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpuseg.batch.settings import OVERLAY_MARK, STDIO
 from gpuseg.errors import UsageError
-from gpuseg.images.formats import IMAGE_SUFFIXES, looks_like_image
+from gpuseg.images.formats import IMAGE_SUFFIXES, picture_format
 
 MASK_MARK = "_seg"
 
@@ -19,6 +18,7 @@ class Input(NamedTuple):
     relative: str  # Its place below the output folder.
     folder: str = ""  # The argument that it was found in, if that is a folder.
     refusal: str = ""
+    passed_over: str = ""  # Why it is skipped.
 
 
 def find_inputs(
@@ -27,9 +27,9 @@ def find_inputs(
     """Arguments keep only their names below the output folder; listed paths are mirrored."""
     for paths, mirrored in (arguments, False), (listed, True):
         for path in paths:
-            if path != STDIO and os.path.isdir(path):
+            if path != STDIO and os.path.isdir(path) and not picture_format(path):
                 prefix = _mirror(path) if mirrored else ""
-                yield from filter(_is_wanted, walk(path, recursive, prefix=prefix, avoided=output))
+                yield from _pictures(walk(path, recursive, prefix=prefix, avoided=output))
             elif path == STDIO:
                 yield Input(path, "stdin")
             else:
@@ -66,21 +66,27 @@ def _mirror(path: str) -> str:
     return os.sep.join(part for part in parts if part not in ("", os.curdir, os.pardir))
 
 
-def _is_wanted(found: Input) -> bool:
-    path = found.path
-    if found.refusal:
-        return True
-    if not (os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES or looks_like_image(path)):
-        return False
-    # A folder that the user names is wanted, even if it is full of masks.
-    is_mask = MASK_MARK in path[len(found.folder) :] and is_earlier_mask(path)
-    return not (is_mask or is_earlier_overlay(path))
+def _pictures(entries: Iterable[Input]) -> Iterator[Input]:
+    """All that look like pictures, read or not, but for gpuseg's own."""
+    for found in entries:
+        path = found.path
+        has_suffix = os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES
+        if found.refusal or (has_suffix and found.passed_over):
+            yield found
+        elif has_suffix or ((format := picture_format(path)) and format.reader):
+            # A folder that the user names is wanted, even if it is full of masks.
+            is_mask = MASK_MARK in path[len(found.folder) :] and is_earlier_mask(path)
+            if not (is_mask or is_earlier_overlay(path)):
+                yield found
+        elif format:
+            cause = f"{format.name} files are not supported; convert it to TIFF or PNG"
+            yield found._replace(passed_over=cause)
 
 
 def walk(
     top: str, recursive: bool, *, prefix: str = "", avoided: str | None = None
 ) -> Iterator[Input]:
-    """The files that are not hidden, by name, and any folder that cannot be read."""
+    """By name, all that is not hidden. A folder counts only if it is a picture, or unreadable."""
     visited = {identity(top), identity(avoided or top)}
 
     def scan(folder: str, prefix: str) -> Iterator[Input]:
@@ -91,12 +97,17 @@ def walk(
             yield Input(folder, prefix, top, f"cannot be read: {str(error.strerror).lower()}")
             return
         for entry in (entry for entry in entries if not entry.name.startswith(".")):
-            with suppress(OSError):  # A loop of links.
-                if entry.is_file():
-                    yield Input(entry.path, os.path.join(prefix, entry.name), top)
-                elif recursive and entry.is_dir() and (key := identity(entry.path)) not in visited:
-                    visited.add(key)
-                    yield from scan(entry.path, os.path.join(prefix, entry.name))
+            path, relative = entry.path, os.path.join(prefix, entry.name)
+            if os.path.isfile(path) if entry.is_symlink() else entry.is_file():
+                yield Input(path, relative, top)
+            elif not os.path.isdir(path):
+                kind = "no regular file" if os.path.exists(path) else "a broken link"
+                yield Input(path, relative, top, passed_over=f"it is {kind}")
+            elif picture_format(path):
+                yield Input(path, relative, top)
+            elif recursive and (place := identity(path)) not in visited:
+                visited.add(place)
+                yield from scan(path, relative)
 
     return scan(top, prefix)
 

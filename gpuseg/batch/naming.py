@@ -10,6 +10,7 @@ from gpuseg.batch.inputs import MASK_MARK, Input, identity, is_earlier_mask, is_
 from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.formats import output_format
+from gpuseg.reports.records import EARLIER_MASK, EARLIER_OVERLAY
 from gpuseg.system.special import is_special
 
 _CASE_BLIND = sys.platform in ("darwin", "win32")
@@ -99,7 +100,14 @@ class _Places:
 
 
 def _task(found: Input, target: str, *, chosen: bool) -> Task:
-    return Task(found.path, target, chosen, share_key=found.relative, refusal=found.refusal)
+    return Task(
+        found.path,
+        target,
+        chosen,
+        share_key=found.relative,
+        refusal=found.refusal,
+        passed_over=found.passed_over,
+    )
 
 
 def _names_a_file(output: str) -> bool:
@@ -135,9 +143,11 @@ def _choose_names(
         else:
             target, mark = each.path, MASK_MARK
         if len(found) > 1 and is_earlier_overlay(each.path):
-            return _task(each, "", chosen=False)._replace(passed_over="an earlier overlay")
-        if mark and len(found) > 1 and is_earlier_mask(each.path):
-            return _task(each, "", chosen=False)._replace(passed_over="an earlier mask")
+            each = each._replace(passed_over=EARLIER_OVERLAY)
+        elif mark and len(found) > 1 and is_earlier_mask(each.path):
+            each = each._replace(passed_over=EARLIER_MASK)
+        if each.passed_over:
+            return _task(each, "", chosen=False)
         stem = target if keep_suffix else os.path.splitext(target)[0]
         return _task(each, stem + mark, chosen=True)
 

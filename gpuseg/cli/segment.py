@@ -92,7 +92,7 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @batch("--files-from", type=click.Path(readable=False), metavar="LIST",
        help="Read paths, one to a line, from a file or -.")
 @batch("-0", "--null", is_flag=True, help="The paths in LIST end in NUL bytes.")
-@batch("--skip-existing", is_flag=True, help="Pass over inputs whose output exists.")
+@batch("--skip-existing", is_flag=True, help="Pass over inputs whose output is up to date.")
 @batch("--jobs", type=click.IntRange(1, 1024), metavar="N",
        help="How many workers. Default: the cores available.")
 @batch("--max-pixels", type=click.IntRange(min=1), default=Settings.max_pixels, metavar="N",
@@ -174,8 +174,9 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
         raise UsageError("the mask and the report cannot both go to standard output")
     if target == STDIO and sys.stdout.isatty():
         raise UsageError("standard output is a terminal: redirect it, or name a file with -o")
+    count = sum(not task.passed_over for task in tasks)
     piped = target and not tasks[0].chosen and is_special(target)
-    if piped and len(tasks) > 1 and settings.format == "tif" and target != "/dev/null":
+    if piped and count > 1 and settings.format == "tif" and target != "/dev/null":
         raise UsageError("several TIFF files cannot follow each other in a pipe: use png or pgm")
     if given["scheduler"] and (piped or STDIO in arguments):
         raise UsageError("--scheduler needs files that the workers can reach, not pipes")
@@ -188,7 +189,7 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
         from gpuseg.reports.files import plot_format
 
         plot_format(settings.plot)
-        if (count := sum(not task.passed_over for task in tasks)) != 1:
+        if count != 1:
             raise UsageError(f"--plot takes one input, not {count}; --report run.html shows many")
         if settings.skip_existing:
             raise UsageError("--plot needs the search to run, which --skip-existing may prevent")

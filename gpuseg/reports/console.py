@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpuseg.reports.doubts import warnings
-from gpuseg.reports.records import TIMED, Record
+from gpuseg.reports.records import ROUTINE_SKIPS, TIMED, Record
 
 _LISTED = 20  # Beyond this many files, pages or lines, only -v lists each result.
 _DEVICE_STAGES = TIMED[1:-2]
@@ -54,7 +54,9 @@ class Console:
                 sys.stderr.write(traceback)
         elif first["status"] == "skipped":
             self._files["skipped"] += 1
-            if self._lists_results:
+            if self._lists_results or (
+                self._verbosity == 0 and first["message"] not in ROUTINE_SKIPS
+            ):
                 self._say(f"{first['input']}: skipped, {first['message']}")
         else:
             self._files["done"] += 1

@@ -21,6 +21,12 @@ TIMED = (
     "encode",
     "total",
 )
+# The reasons for skipping a file that are no news to the user.
+ROUTINE_SKIPS = OUTPUT_EXISTS, EARLIER_MASK, EARLIER_OVERLAY = (
+    "its output exists",
+    "an earlier mask",
+    "an earlier overlay",
+)
 _DTYPE_KINDS = {"u": "uint", "i": "int", "f": "float"}
 
 

@@ -58,7 +58,7 @@ def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]
         path, (stem, suffix), rank = found.path, os.path.splitext(found.relative), 1
         if found.refusal:
             raise InputError(f"{path} {found.refusal}")
-        if suffix.lower() not in IMAGE_SUFFIXES or is_earlier_overlay(path):
+        if suffix.lower() not in IMAGE_SUFFIXES or found.passed_over or is_earlier_overlay(path):
             continue
         for mark in MASK_MARK, _TRUTH_MARK:
             if stem.lower().endswith(mark):

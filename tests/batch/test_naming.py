@@ -166,8 +166,9 @@ def test_a_messy_folder():
         Path("d", name).write_bytes(b"\0\5\x16\7 not an image")
     os.symlink(".", "d/loop"), os.symlink("self.png", "d/self.png"), os.mkfifo("d/pipe.png")
     records = segment("d", "-r")
-    assert records.values("input") == [f"d/{name}" for name in sorted(names)]
-    assert set(records.values("status")) == {"ok"}
+    statuses = dict.fromkeys(names, "ok") | {"self.png": "skipped", "pipe.png": "skipped"}
+    assert records.values("input") == [f"d/{name}" for name in sorted(statuses)]
+    assert records.values("status") == [statuses[name] for name in sorted(statuses)]
     assert "new\\nline" in records.stderr
 
 

@@ -11,9 +11,11 @@ from gpuseg.batch.file.rendering import rendering
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Mask
-from gpuseg.images.metadata import Metadata
-from gpuseg.images.reader import ImageFile, written_by_gpuseg
+from gpuseg.images.formats import picture_format
+from gpuseg.images.metadata import Metadata, PageInfo
+from gpuseg.images.reader import ImageFile, whole_image, written_by_gpuseg
 from gpuseg.images.writer import MaskWriter
+from gpuseg.reports.records import OUTPUT_EXISTS
 from gpuseg.system.atomic import atomic_write, discard_leftover
 from gpuseg.system.special import is_special, spool
 
@@ -45,19 +47,34 @@ class Destination:
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
         self._writing = ExitStack()
         self._written = 0
+        self._is_wreck = (
+            False  # Whether what has the mask's name is no picture, or not a whole one.
+        )
 
-    def is_done(self) -> bool:
-        """Whether `--skip-existing` passes over this file."""
+    def reason_to_skip(self) -> str:
+        """Why `--skip-existing` passes over this file, if it does."""
         settings = self._settings
-        if self._piped or not settings.skip_existing:
-            return False
-        if exists := os.path.isfile(path := settings.locate(self.name)):
-            discard_leftover(path)
-        return exists
+        path = settings.locate(self.name)
+        if self._piped or not settings.skip_existing or not os.path.isfile(path):
+            return ""
+        mask = whole_image(path)
+        if mask is None:
+            format = picture_format(path)
+            self._is_wreck = format is None or bool(format.reader)
+            return ""
+        fault = ""
+        if _sizes(mask.pages) != _sizes(self._pages):
+            fault = "of another size"
+        elif self._task.content is None and _is_older(path, settings.locate(self._task.input)):
+            fault = "older"
+        if fault and mask.is_by_gpuseg:
+            return ""
+        discard_leftover(path)
+        return f"{self.name} is {fault}, but gpuseg did not write it" if fault else OUTPUT_EXISTS
 
     def claim(self, metadata: Metadata) -> None:
         """Raise unless the outputs may be written, and settle how classes are drawn."""
-        if self._task.chosen:
+        if self._task.chosen and not self._is_wreck:
             self._spare_foreign(self.name)
         if self._overlay:
             self._spare_foreign(self._overlay)
@@ -114,3 +131,11 @@ class Destination:
             format = os.path.splitext(self._overlay)[1][1:]
             metadata = Metadata(self._metadata.resolution)
             self._overlays = enter(MaskWriter(file, format, metadata, self._pages))
+
+
+def _sizes(pages: Sequence[PageInfo]) -> list[tuple[int, int]]:
+    return [(page.width, page.height) for page in pages]
+
+
+def _is_older(mask: str, input: str) -> bool:
+    return os.path.isfile(input) and os.stat(mask).st_mtime_ns < os.stat(input).st_mtime_ns

@@ -111,8 +111,8 @@ class FileRun:
         self._pages = image.pages
         self._indices = shop.reader.select(image)
         self._destination = Destination(task, settings, image, self._indices, piped=shop.piped)
-        if self._destination.is_done():
-            return "its output exists"
+        if skipped := self._destination.reason_to_skip():
+            return skipped
         picked = shop.reader.picks_pages(image)
         self._destination.claim(image.metadata.single_channel() if picked else image.metadata)
         self._drawing = self._destination.drawing

@@ -1,0 +1,99 @@
+"""What a run leaves out: pictures that it cannot read, and inputs whose masks are there."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests import pictures
+from tests.command import invoke, process, save, segment, tree
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+UNREAD = {
+    "a.avif": ("AVIF", b"\0\0\0\x1cftypavif"),
+    "b.heic": ("HEIC", b"\0\0\0\x18ftypheic"),
+    "c.pdf": ("PDF", b"%PDF-1.7"),
+    "e.czi": ("CZI", b"ZISRAWFILE"),
+    "f.zarr/.zgroup": ("Zarr", b"{}"),
+    "g0001": ("DICOM", bytes(128) + b"DICM"),
+}
+
+
+@pytest.mark.parametrize(("readable", "options"), [(0, []), (1, ["-r"]), (25, ["--jobs=2"])])
+def test_pictures_that_are_not_read_are_named_counted_and_recorded(readable, options):
+    for name, (_, head) in {**UNREAD, "notes.txt": ("", b"words")}.items():
+        Path("d", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("d", name).write_bytes(head)
+    os.symlink("nowhere.png", "d/h.png")
+    names = [save(f"d/x{number:02}.png", pictures.TWO).name for number in range(readable)]
+    records = segment("d", *options)
+    assert records.values("status") == ["skipped"] * 7 + ["ok"] * readable
+    causes = [*(f"{kind} files" for kind, _ in UNREAD.values()), "it is a broken link"]
+    for record, cause in zip(records, causes, strict=False):
+        assert f"{record['input']}: skipped, {cause}" in records.stderr
+        assert record["message"].startswith(cause) and record["output"] is None
+    assert f"{readable} done, 7 skipped, 0 failed" in records.stderr and tree("d_seg") == names
+
+
+def test_an_unread_picture_takes_no_name_and_no_place_in_a_pipe():
+    save("d/x.png", pictures.TWO), Path("d/x.pdf").write_bytes(b"%PDF-1.7")
+    segment("d", "--overlay")
+    assert tree("d_seg") == ["x.png", "x_overlay.png"]
+    piped = process("segment", "d", "-o", "-", "--format=tif", "--device=cpu")
+    assert piped.stdout.startswith(b"II") and b"x.pdf: skipped" in piped.stderr
+    assert "PDF files" in invoke("segment", "d/x.pdf", code=1).stderr
+
+
+def age(path):
+    os.utime(path, (0, 0))
+
+
+def make_for_another_image(mask):
+    other = save("other.tif", pictures.blobs((2, 9, 9)) if mask.suffix == ".tif" else pictures.TWO)
+    segment(other, "-o", mask)
+
+
+FAULTS = {
+    "empty": lambda mask: mask.write_bytes(b""),
+    "zeros": lambda mask: mask.write_bytes(bytes(mask.stat().st_size)),
+    "half": lambda mask: os.truncate(mask, mask.stat().st_size // 2),
+    "nearly whole": lambda mask: os.truncate(mask, mask.stat().st_size - 40),
+    "older": age,
+    "another size": make_for_another_image,
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    ("format", "pages"), [("png", 1), ("tif", 1), ("tif", 5), ("pbm", 1), ("pgm", 1), ("npy", 5)]
+)
+def test_a_faulty_mask_is_made_again(format, pages, fault):
+    image = save("x.tif", pictures.blobs((pages, 40, 50)))
+    command, mask = (image, "--format", format, "--skip-existing"), Path(f"x_seg.{format}")
+    segment(*command)
+    whole = mask.read_bytes()
+    assert set(segment(*command).values("message")) == {"its output exists"}
+    FAULTS[fault](mask)
+    assert segment(*command).values("status") == ["ok"] * pages and mask.read_bytes() == whole
+
+
+@pytest.mark.parametrize("format", ["pbm", "pgm"])
+def test_pages_that_follow_each_other_are_counted(format):
+    command = save("x.tif", pictures.blobs((2, 9, 9))), "-o", f"m.{format}", "--skip-existing"
+    segment(*command)
+    assert segment(*command).values("status") == ["skipped"] * 2
+    os.truncate(command[2], os.path.getsize(command[2]) // 2)
+    assert segment(*command).values("status") == ["ok"] * 2
+
+
+@pytest.mark.parametrize(("side", "fault"), [(64, "older"), (9, "of another size")])
+def test_a_whole_picture_of_anothers_is_kept_and_named(side, fault):
+    for number in range(21):
+        save(f"d/{number}.png", pictures.TWO)
+    drawn = save("d_seg/7.png", pictures.noise((side, side)))
+    before = drawn.read_bytes()
+    age(drawn)
+    said = segment("d", "--skip-existing", "--jobs=1").stderr
+    assert f"d_seg/7.png is {fault}, but gpuseg did not write it" in said
+    assert drawn.read_bytes() == before
