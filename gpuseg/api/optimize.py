@@ -41,7 +41,7 @@ def optimize(
     history: bool = False,
     progress: Progress | None = None,
 ) -> Optimum:
-    """Minimise a built-in problem, the objective of a .cu file, or a vectorised NumPy function.
+    """Minimise a built-in problem, a vectorised NumPy function, or a .py or .cu file's.
 
     `bounds` is one (low, high) pair for each variable, or one pair with `dim`; `integers` lists
     the indices of the integer variables. A NumPy function maps (n, dim) to (n,) and runs on the
@@ -105,7 +105,7 @@ def _choose_solver(budget: Budget, device: str) -> tuple[str, str, Solver]:
                 raise DeviceError(f"a .cu file needs a GPU, but {error}") from error
             description = f"cpu, because {error}"
     elif budget.problem.value is None:
-        raise UsageError("a .cu file runs on the GPU; for the CPU, pass Python a NumPy function")
+        raise UsageError("a .cu file runs on the GPU; for the CPU, write a NumPy function")
 
     from gpuseg.cpu.functions.optimize import bytes_needed, solve
     from gpuseg.system.machine import available_memory

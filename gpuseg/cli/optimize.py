@@ -11,7 +11,8 @@ from gpuseg.errors import UsageError
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES
 
 _EPILOG = f"""\b
-FUNCTION is a .cu file of your own, which needs a GPU, or one of:
+FUNCTION is a .py file of your own that defines objective(x) and bounds,
+a .cu file, which needs a GPU, or one of:
   {", ".join(optimisation.FUNCTIONS)}
   {", ".join(optimisation.MIXED_PROBLEMS)}
 
@@ -19,6 +20,7 @@ FUNCTION is a .cu file of your own, which needs a GPU, or one of:
 Examples:
   gpuseg optimize rastrigin --dim 100 --search cga --polish --runs 25
   gpuseg optimize pressure-vessel --runs 10 --report runs.csv
+  gpuseg optimize spring.py --runs 5
   gpuseg optimize spring.cu --plot convergence.png
 """
 

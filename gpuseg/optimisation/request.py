@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuseg import optimisation
 from gpuseg.errors import UsageError
-from gpuseg.optimisation import cec, mixed, user
+from gpuseg.optimisation import cec, mixed, script, user
 from gpuseg.optimisation.budget import Budget, default_evaluations, make_budget
 from gpuseg.optimisation.problem import Function, Problem, whole_number
 from gpuseg.optimisation.registry import OPTIMISERS
@@ -87,10 +87,14 @@ def _find_problem(
     if isinstance(name, str) and name.lower().endswith(".cu"):
         refuse("a .cu file", shift=shift, constraints=constraints, equalities=equalities)
         return user.from_file(name, bounds, dim, integers)
+    if isinstance(name, str) and name.lower().endswith(".py"):
+        refuse("a .py file", shift=shift)
+        variables = {"bounds": bounds, "dim": dim, "integers": integers}
+        return script.from_script(name, constraints=constraints, equalities=equalities, **variables)
     known = optimisation.FUNCTIONS + optimisation.MIXED_PROBLEMS
     if not isinstance(name, str) or name not in known:
         raise UsageError(
-            f"the problem must be a .cu file or one of {', '.join(known)}, not {name!r}"
+            f"the problem must be a .py or .cu file or one of {', '.join(known)}, not {name!r}"
         )
 
     refuse(name, bounds=bounds, integers=integers, constraints=constraints, equalities=equalities)

@@ -48,6 +48,11 @@ def summary(found: Optimum, every_run: bool) -> str:
         f"median  {median}",
         f"worst   {_value(ranked[-1])}",
     ]
+    values = [run.best for run in ranked if not run.violation and math.isfinite(run.best)]
+    if len(values) > 1:
+        which = f" (of the {len(values)} feasible)" if len(values) < count else ""
+        lines.append(f"mean    {statistics.mean(values):.10g}{which}")
+        lines.append(f"std dev {statistics.stdev(values):.10g}")
     if len(found.x) <= _MOST_VARIABLES_SHOWN:
         lines.append("best x  " + ", ".join(f"{value:.10g}" for value in found.x))
     if infeasible := sum(run.violation > 0 for run in ranked):

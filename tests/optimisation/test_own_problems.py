@@ -25,7 +25,7 @@ def write(text):
 
 def test_the_manual_shows_the_examples_as_they_are():
     manual = (EXAMPLES.parent / "optimize.md").read_text()
-    for name in "decay.py", "spring.cu":
+    for name in "decay.py", "spring.py", "spring.cu":
         assert (EXAMPLES / name).read_text() in manual
 
 

@@ -23,10 +23,10 @@ _RUNS = Layout(
     ticks="i", first_run="i",
 )  # fmt: skip
 _WARP = 32
-_MOST_RUNS_AT_ONCE = 65535
 _REGISTERS = 65536  # In each multiprocessor.
 _RESIDENT_THREADS = 1024  # The least of any supported card.
-# The host waits after about this much work, to show progress and to notice Ctrl-C.
+# The host waits after about this much work, to show progress and to notice Ctrl-C. It also keeps
+# launches short, since a display's watchdog ends long ones.
 _STRETCH_GENES = 1 << 30
 _STRETCH_TURNS = 1 << 13
 
@@ -44,6 +44,7 @@ class CudaSolver:
 
     def __init__(self, device: Device, budget: Budget) -> None:
         self._device, self._budget, self._unit = device, budget, unit(budget)
+        self._resident_threads = device.multiprocessors * _RESIDENT_THREADS
         dimensions = budget.problem.dimensions
         self._lanes = 1 if dimensions <= _MOST_DIMENSIONS_IN_THREAD else _WARP
         self._population_bytes = aligned(
@@ -65,7 +66,8 @@ class CudaSolver:
         free = limit_from_environment("GPUSEG_DEVICE_MEMORY", cuda.mem_get_info()[0] * 9 // 10)
         if each > free:
             raise budget.too_large(each, free, "GPU memory")
-        return min(budget.runs, free // each, _MOST_RUNS_AT_ONCE)
+        # A warp for each fills the card, and more runs would only make every launch longer.
+        return min(budget.runs, free // each, self._resident_threads // _WARP)
 
     def solve(self, progress: Callable[[float], object]) -> list[Answer]:
         budget, problem = self._budget, self._budget.problem
@@ -123,20 +125,26 @@ class CudaSolver:
         """Queues the work a stretch at a time, and yields a run's evaluations so far."""
         budget = self._budget
         yield from self._play_rounds() if budget.rounds else self._search()
-        ticks_at_once = max(_STRETCH_TURNS // budget.polish_per_tick, 1)
-        stretch = ticks_at_once * budget.polish_per_tick
-        for done in range(0, budget.polish, stretch):
-            now = min(stretch, budget.polish - done)
-            tick = budget.search_ticks + done // budget.polish_per_tick
-            self._launch(self._kernel("polish", "qqi"), 1, _WARP, now, budget.polish_per_tick, tick)
-            yield budget.search_evaluations + done + now
+        done, per_tick = 0, budget.polish_per_tick
+        while done < budget.polish:
+            # Whole ticks, or a part of one.
+            now = _STRETCH_TURNS // per_tick * per_tick or per_tick - done % per_tick
+            now = min(now, _STRETCH_TURNS, budget.polish - done)
+            tick = budget.search_ticks + done // per_tick
+            self._launch(self._kernel("polish", "qqi"), 1, _WARP, now, per_tick, tick)
+            done += now
+            yield budget.search_evaluations + done
+
+    def _count_turns(self, threads: int) -> int:
+        """In one launch. Blocks that the card cannot hold side by side run one after another."""
+        return _STRETCH_TURNS // -(-self._count * threads // self._resident_threads)
 
     def _play_rounds(self) -> Iterator[int]:
         budget, plan = self._budget, self._budget.plan
         kernel = self._kernel("play_rounds", PLAN.codes + "iii")
         threads = min(aligned(plan.population * self._lanes, _WARP), kernel.most_threads)
         turns = plan.evaluations * self._lanes // threads + budget.refinements + 1
-        for first, last in _stretches(0, budget.rounds - 1, _STRETCH_TURNS // turns):
+        for first, last in _stretches(0, budget.rounds - 1, self._count_turns(threads) // turns):
             arguments = *plan.arguments(), first, last, budget.refinements
             self._launch(kernel, 1, threads, *arguments)
             yield (last + 1) * (plan.evaluations + budget.refinements)
