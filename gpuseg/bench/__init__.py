@@ -2,6 +2,7 @@
 
 # Each is a module here with `run(settings) -> Iterator[Table]`.
 SUITES = {
+    "jobs": "a book, a plate and a page, from start to exit, beside a threaded OpenCV script",
     "resident": "the whole call for an image already on the GPU, beside CuPy and cuCIM",
     "search": "every search beside the exact optimum, and that beside scikit-image",
     "folders": "the whole command on folders of files, beside a threaded OpenCV script",

@@ -1,43 +1,21 @@
 """The whole command, from start to exit, beside a threaded OpenCV script."""
 
-import json
-import os
-import shutil
+import functools
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from PIL import Image
 
-import gpuseg
 from gpuseg import backend as backends
-from gpuseg.bench import scenes
-from gpuseg.bench.harness import BenchSettings, Table, check, optional, ratio
+from gpuseg.bench import processes, scenes
+from gpuseg.bench.harness import BenchSettings, Table, optional, ratio
 from gpuseg.system.machine import usable_cores
 
 _DISTINCT = 64  # Pictures, each with noise of its own; the other files are links to them.
 _SAVING: dict[str, dict[str, Any]] = {"png": {}, "jpg": {"quality": 90}, "tif": {}}
-
-_PEER = """
-import os, sys, cv2
-from concurrent.futures import ThreadPoolExecutor
-source, target, threads = sys.argv[1:]
-def convert(name):
-    image = cv2.imread(os.path.join(source, name), cv2.IMREAD_GRAYSCALE)
-    _, mask = cv2.threshold(image, 0, 255, cv2.THRESH_BINARY | cv2.THRESH_OTSU)
-    cv2.imwrite(os.path.join(target, name[:-3] + "png"), mask, [cv2.IMWRITE_PNG_BILEVEL, 1])
-cv2.setNumThreads(1)
-os.makedirs(target)
-with ThreadPoolExecutor(int(threads)) as pool:
-    list(pool.map(convert, os.listdir(source)))
-"""
 
 _DECODE_ALONE = """
 import os, sys
@@ -63,7 +41,7 @@ class Case(NamedTuple):
     side: int
     files: int
     device: str
-    options: Sequence[str] = ()
+    preset: str | None = None
 
 
 def cases(settings: BenchSettings) -> list[Case]:
@@ -75,7 +53,7 @@ def cases(settings: BenchSettings) -> list[Case]:
         return [on_cpu, single]
     return [
         Case("PNG", "png", side, files, device),
-        Case("PNG, --preset document", "png", side, files, device, ["--preset", "document"]),
+        Case("PNG, --preset document", "png", side, files, device, "document"),
         Case("JPEG", "jpg", side, files, device),
         Case("uncompressed TIFF", "tif", side, files, device),
         Case("small PNG", "png", side // 8, files * 20000 // 2048, device),
@@ -97,60 +75,31 @@ def run(settings: BenchSettings) -> Iterator[Table]:
 
 
 def make_folder(case: Case, scratch: Path) -> Path:
+    clean_page = functools.cache(scenes.clean_page)
+
+    def write(path: Path, number: int) -> None:
+        picture = scenes.with_noise(clean_page(case.side, number % 4), number)
+        Image.fromarray(picture).save(path, **_SAVING[case.suffix])
+
     originals = scratch / f"{case.side}-{case.suffix}"
-    originals.mkdir(exist_ok=True)
-    paths = [originals / f"{n}.{case.suffix}" for n in range(min(case.files, _DISTINCT))]
-    missing = [number for number, path in enumerate(paths) if not path.exists()]
-    pages = [scenes.clean_page(case.side, seed) for seed in range(min(4, len(missing)))]
-
-    def write(number: int) -> None:
-        picture = scenes.with_noise(pages[number % len(pages)], number)
-        Image.fromarray(picture).save(paths[number], **_SAVING[case.suffix])
-
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        list(pool.map(write, missing))
-    folder = Path(tempfile.mkdtemp(dir=scratch))
-    for number in range(case.files):
-        os.link(paths[number % len(paths)], folder / f"{number:05}.{case.suffix}")
-    return folder
+    return processes.linked_folder(originals, case.suffix, _DISTINCT, case.files, write)
 
 
 def _measure(case: Case, scratch: Path, quick: bool) -> list[Any]:
     source, target = make_folder(case, scratch), scratch / "masks"
 
-    def seconds(*command: Any) -> float:
-        times = []
-        for _ in range(9 if case.files == 1 and not quick else 1):
-            shutil.rmtree(target, ignore_errors=True)
-            started = time.perf_counter()
-            done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
-            times.append(time.perf_counter() - started)
-            check(done.returncode == 0, f"a command failed: {done.stderr[-300:]}")
-        return statistics.median(times)
+    def seconds(*arguments: Any) -> float:
+        repeats = 9 if case.files == 1 and not quick else 1
+        return statistics.median(processes.seconds(arguments, target) for _ in range(repeats))
 
-    command = ["-m", "gpuseg", "segment", "--device", case.device, *case.options]
-    expected = _checked_mask(command, next(source.glob("00000.*")), scratch)
-    own = seconds(*command, source, "-o", target)
-    check(len(os.listdir(target)) == case.files, "some masks are missing")
-    last_link = (case.files - 1) // _DISTINCT * _DISTINCT
-    check((target / f"{last_link:05}.png").read_bytes() == expected, "a mask in the folder differs")
+    expected = processes.expected_mask(source, target, case.device, case.preset)
+    own = seconds(*processes.segment_command(source, target, case.device, case.preset))
+    processes.check_masks(target, case.files, _DISTINCT, expected)
 
     speed = case.files * case.side**2 / own / 1e6
-    if case.options:  # The peer has nothing like it; compare with the row above.
+    if case.preset:  # Compare with the row above.
         return [case.name, case.files, case.side, own, speed, None, None, None]
-    arguments = source, target, str(usable_cores())
-    peer = seconds("-c", _PEER, *arguments) if optional("cv2") else None
+    arguments = source, target, usable_cores()
+    peer = seconds("-c", processes.PEER, *arguments) if optional("cv2") else None
     decoding = seconds("-c", _DECODE_ALONE, *arguments)
     return [case.name, case.files, case.side, own, speed, peer, ratio(peer, own), decoding]
-
-
-def _checked_mask(command: list[str], source: Path, scratch: Path) -> bytes:
-    """One file's mask, checked against the CPU twin. This also compiles the kernels."""
-    path = scratch / "one.png"
-    arguments: list[Any] = [sys.executable, *command, source, "-o", path, "--report", "-"]
-    done = subprocess.run(arguments, capture_output=True, text=True)
-    check(done.returncode == 0, f"gpuseg failed: {done.stderr[-300:]}")
-    preset = {"preset": name} if (name := json.loads(done.stdout).get("preset")) else {}
-    labels = gpuseg.segment(np.asarray(Image.open(source)), device="cpu", **preset).labels
-    check((np.asarray(Image.open(path)) == labels).all(), "the mask differs from the CPU's")
-    return path.read_bytes()

@@ -30,3 +30,14 @@ def with_noise(clean: np.ndarray, seed: int = 0) -> np.ndarray:
 
 def scan(side: int, seed: int = 0) -> np.ndarray:
     return with_noise(clean_page(side, seed), seed)
+
+
+def nuclei(side: int, seed: int = 0) -> np.ndarray:
+    """Soft, bright discs on a dark field, as 12 bits in 16."""
+    random = np.random.default_rng(seed)
+    field = Image.new("L", (side, side))
+    draw = ImageDraw.Draw(field)
+    for x, y in random.uniform(0, side, (side * side // 4000, 2)):
+        draw.circle((x, y), random.uniform(9, 15), fill=int(random.integers(90, 256)))
+    glow = np.asarray(field.filter(ImageFilter.GaussianBlur(1.5)))
+    return random.poisson(150 + 4.0 * glow).astype(np.uint16)

@@ -14,7 +14,13 @@ def no_data_sets(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("suite", "row"), [("folders", "| one PNG"), ("scale", "| uint16"), ("search", "| pso")]
+    ("suite", "row"),
+    [
+        ("jobs", "| plate, LZW"),
+        ("folders", "| one PNG"),
+        ("scale", "| uint16"),
+        ("search", "| pso"),
+    ],
 )
 def test_a_suite_prints_its_table(suite, row):
     assert row in invoke("bench", suite, "--quick", "--device", "cpu").stdout

@@ -1,0 +1,91 @@
+"""Timing whole processes on a folder: gpuseg's command, and the OpenCV script that it replaces."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+import gpuseg
+from gpuseg.bench.harness import check
+from gpuseg.images.reader import open_image
+from gpuseg.system.machine import usable_cores
+
+# Against a preset it levels the background too, in the way that OpenCV offers.
+PEER = """
+import os, sys, cv2
+from concurrent.futures import ThreadPoolExecutor
+source, target, threads, *preset = sys.argv[1:]
+def convert(name):
+    image = cv2.imread(os.path.join(source, name), cv2.IMREAD_GRAYSCALE)
+    if preset:
+        mean = cv2.ADAPTIVE_THRESH_MEAN_C
+        mask = cv2.adaptiveThreshold(image, 255, mean, cv2.THRESH_BINARY, 51, 15)
+    else:
+        _, mask = cv2.threshold(image, 0, 255, cv2.THRESH_BINARY | cv2.THRESH_OTSU)
+    cv2.imwrite(os.path.join(target, name[:-3] + "png"), mask, [cv2.IMWRITE_PNG_BILEVEL, 1])
+cv2.setNumThreads(1)
+os.makedirs(target)
+with ThreadPoolExecutor(int(threads)) as pool:
+    list(pool.map(convert, os.listdir(source)))
+"""
+
+
+def linked_folder(
+    originals: Path, suffix: str, distinct: int, files: int, write: Callable[[Path, int], None]
+) -> Path:
+    """A new folder of hard links to `distinct` pictures, written where they are missing."""
+    originals.mkdir(exist_ok=True)
+    paths = [originals / f"{number}.{suffix}" for number in range(min(files, distinct))]
+    missing = [number for number, path in enumerate(paths) if not path.exists()]
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        list(pool.map(lambda number: write(paths[number], number), missing))
+    folder = Path(tempfile.mkdtemp(dir=originals.parent))
+    for number in range(files):
+        os.link(paths[number % len(paths)], folder / f"{number:05}.{suffix}")
+    return folder
+
+
+def seconds(arguments: Sequence[Any], target: Path, cores: int | None = None) -> float:
+    """From the start to the exit of a Python process that writes into the new folder `target`."""
+    shutil.rmtree(target, ignore_errors=True)
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:cores])  # The process inherits this.
+    try:
+        started = time.perf_counter()
+        done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True)
+        taken = time.perf_counter() - started
+    finally:
+        os.sched_setaffinity(0, allowed)
+    check(done.returncode == 0, f"a command failed: {done.stderr[-300:].decode(errors='replace')}")
+    return taken
+
+
+def segment_command(source: Path, target: Path, device: str, preset: str | None) -> list[Any]:
+    options = ["--preset", preset] if preset else []
+    return ["-m", "gpuseg", "segment", source, "-o", target, "--device", device, *options]
+
+
+def expected_mask(source: Path, target: Path, device: str, preset: str | None) -> bytes:
+    """The first file's mask, checked against the CPU's. This also compiles the kernels."""
+    first = min(source.iterdir())
+    seconds(segment_command(first, target, device, preset), target)
+    (mask,) = target.iterdir()
+    with open_image(first) as image:
+        labels = gpuseg.segment(image.read(0), device="cpu", preset=preset).labels
+    check((np.asarray(Image.open(mask)) == labels).all(), "the mask differs from the CPU's")
+    return mask.read_bytes()
+
+
+def check_masks(target: Path, files: int, distinct: int, expected: bytes) -> None:
+    check(len(os.listdir(target)) == files, "some masks are missing")
+    last_link = (files - 1) // distinct * distinct
+    check((target / f"{last_link:05}.png").read_bytes() == expected, "a mask in the folder differs")
