@@ -1,8 +1,8 @@
 # Without PYTHON, each task first sets up .venv. With it, as in `make bench PYTHON=python3`,
-# the task uses that interpreter and installs nothing.
+# the task uses that interpreter and installs nothing: it only builds the CPU loops in place.
 ifeq ($(origin PYTHON),command line)
-READY :=
-INSTALLED :=
+READY := loops
+INSTALLED := loops
 else
 PYTHON := .venv/bin/python
 READY := .venv/ready
@@ -12,9 +12,10 @@ endif
 ARCHITECTURES := sm_75 sm_90 sm_120
 PYTEST_FLAGS ?=
 BENCH ?=
+LOOPS := $(wildcard loops/*.* loops/*/*.* kernels/*.cuh kernels/*/*.cuh)
 HAS_NVCC := command -v nvcc || test -x "$${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"
 
-.PHONY: run test test-gpu test-emulated sanitize bench lint kernels figure setup clean
+.PHONY: run test test-gpu test-emulated test-asan loops sanitize bench lint kernels figure setup clean
 
 run: $(INSTALLED)
 	$(PYTHON) -m gpuseg segment sample_images
@@ -29,6 +30,13 @@ test-gpu: $(READY)
 # The same tests, with the kernels compiled for the CPU by g++.
 test-emulated: $(READY)
 	$(PYTHON) -m tests.emulator pytest --gpu $(PYTEST_FLAGS)
+
+# The compiled CPU loops, built aside under AddressSanitizer, against NumPy.
+test-asan: $(READY)
+	$(PYTHON) -m tests.cpu.sanitized $(PYTEST_FLAGS)
+
+loops:
+	$(PYTHON) setup.py --quiet build_ext --inplace
 
 sanitize: $(READY)
 	for tool in memcheck racecheck; do \
@@ -57,7 +65,8 @@ setup: $(READY)
 	.venv/bin/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-.venv/installed: setup.cfg pyproject.toml
+# Installing builds the loops.
+.venv/installed: setup.cfg setup.py pyproject.toml $(LOOPS)
 	python3 -m venv .venv
 	.venv/bin/python -m pip install --quiet --editable .
 	@if ! { $(HAS_NVCC); } >/dev/null; then \
@@ -72,4 +81,4 @@ setup: $(READY)
 	touch $@
 
 clean:
-	rm -rf .venv build dist sample_images_seg *.egg-info
+	rm -rf .venv build dist sample_images_seg *.egg-info gpuseg/cpu/*.so

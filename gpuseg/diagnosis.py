@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 import gpuseg
+from gpuseg.cpu import compiled
 from gpuseg.cuda import compiler, driver
 from gpuseg.errors import DeviceError
 
@@ -31,6 +32,7 @@ def examine(card: int, with_gpu: bool) -> Iterator[Finding]:
         yield _nvcc()
         yield _pycuda()
         yield _cache()
+    yield _loops()
     yield _self_test("CPU self-test", "cpu")
     if with_gpu:
         yield _self_test("GPU self-test", f"cuda:{card}")
@@ -83,6 +85,13 @@ def _cache() -> Finding:
             return Finding("cache", "ok", f"{folder}, {len(list(folder.glob('*.bin')))} kernels")
     detail = "no folder is writable, so each run compiles again"
     return Finding("cache", "missing", detail, "export GPUSEG_CACHE=/a/writable/folder")
+
+
+def _loops() -> Finding:
+    if compiled.loops:
+        return Finding("CPU loops", "ok", f"compiled, using {compiled.instructions} instructions")
+    remedy = "install a C++ compiler (Debian: apt install g++ python3-dev), then gpuseg again"
+    return Finding("CPU loops", "missing", compiled.MISSING, remedy)
 
 
 def _self_test(subject: str, device: str) -> Finding:

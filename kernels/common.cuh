@@ -1,14 +1,7 @@
-// Types and warp-level helpers that every kernel uses.
+// Batches and warp-level helpers that every kernel uses.
 #pragma once
+#include "numbers.cuh"
 
-using u8 = unsigned char;
-using u16 = unsigned short;
-using u32 = unsigned int;
-using u64 = unsigned long long;
-using i64 = long long;
-
-constexpr int LEVELS = 256;
-constexpr int MAX_CLASSES = 16;
 constexpr int WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffffu;
 

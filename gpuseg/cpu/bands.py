@@ -1,12 +1,16 @@
-"""Runs of rows small enough that NumPy's temporaries stay in the processor's cache."""
+"""Runs of rows that a loop takes at a time."""
 
 from collections.abc import Iterator
 
-BAND_PIXELS = 1 << 18
+from gpuseg.cpu import compiled
+
+BAND_PIXELS = 1 << 18  # So few that NumPy's temporaries stay in the processor's cache.
+_BANDS_AT_ONCE = 8  # A compiled loop has none, and spreads a larger band over the cores.
 
 
 def bands(top: int, rows: int, width: int, at_least: int = 1) -> Iterator[tuple[int, int]]:
     """Cover `rows` rows from `top` with (start, stop) pairs."""
-    step = max(at_least, BAND_PIXELS // width)
+    pixels = BAND_PIXELS * (_BANDS_AT_ONCE if compiled.loops else 1)
+    step = max(at_least, pixels // width)
     for start in range(top, top + rows, step):
         yield start, min(start + step, top + rows)

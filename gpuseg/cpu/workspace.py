@@ -1,19 +1,19 @@
-"""The stages of `gpuseg.backend.Workspace`, run at once in NumPy, band by band."""
+"""The stages of `gpuseg.backend.Workspace`, run at once on the CPU."""
 
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuseg.cpu import compiled
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.objects.sieve import Sieve
-from gpuseg.cpu.pixels.draw import draw_labels
+from gpuseg.cpu.pixels.draw import class_values, draw_classes
 from gpuseg.cpu.pixels.histogram import count_pairs
-from gpuseg.cpu.pixels.levels import Extremes, Quantiser, grey_values
-from gpuseg.cpu.pixels.window import window_means
+from gpuseg.cpu.pixels.levels import Converter, Extremes, contiguous_rows, grey_values, quantiser
 from gpuseg.cpu.prepare.preparer import CpuPreparer
 from gpuseg.cpu.search.solution import conclude
 from gpuseg.images.encoded import decoded
@@ -27,21 +27,10 @@ from gpuseg.method.values import Pair
 BUDGET = 192 << 20
 
 
-@dataclass
-class _Levels:
+class _Levels(NamedTuple):
     tile: Tile
     levels: np.ndarray
     valid: np.ndarray | None
-    means: dict[int, np.ndarray] = field(default_factory=dict)
-
-    def bands(self, window: int) -> Iterator[tuple[int, np.ndarray, np.ndarray, Any]]:
-        """For each band of the tile's own rows: its first row, levels, means and validity."""
-        tile = self.tile
-        for start, stop in bands(tile.top, tile.rows, self.levels.shape[1], at_least=window):
-            if start not in self.means:
-                self.means[start] = window_means(self.levels, self.valid, start, stop, window)
-            valid = None if self.valid is None else self.valid[start:stop]
-            yield start - tile.top, self.levels[start:stop], self.means[start], valid
 
 
 class CpuWorkspace:
@@ -101,30 +90,33 @@ class CpuWorkspace:
                 self._levels = [_Levels(*each) for each in self._preparer.stretch(recipes)]
             elif not self._levels:
                 slots = {tile.slot for tile in tiles}
-                quantisers = {slot: Quantiser(self._range(slot)) for slot in slots}
+                quantisers = {slot: quantiser(self._range(slot)) for slot in slots}
                 self._levels = [self._quantise(tile, quantisers[tile.slot]) for tile in tiles]
         return self._levels
 
-    def _quantise(self, tile: Tile, quantiser: Quantiser) -> _Levels:
+    def _quantise(self, tile: Tile, quantise: Converter) -> _Levels:
         plane, options = tile.plane, self._options
         if plane.holds_levels(options, self._known_range):
-            return _Levels(tile, plane.pixels, None)
+            return _Levels(tile, contiguous_rows(plane.pixels), None)
         height, width = plane.pixels.shape[:2]
         levels = np.empty((height, width), np.uint8)
         valid = np.empty((height, width), bool) if plane.may_leave_out(options) else None
         for start, stop in bands(0, height, width):
             grey, counts = grey_values(plane.rows(start, stop), options)
-            levels[start:stop] = quantiser(grey)
+            if self._known_range == OWN_LEVELS and grey.dtype == np.uint8:
+                levels[start:stop] = grey
+            else:
+                quantise(grey, levels[start:stop])
             if valid is not None:
                 valid[start:stop] = counts
                 levels[start:stop] *= valid[start:stop]
         return _Levels(tile, levels, None if valid is None or valid.all() else valid)
 
     def count(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
-        for held in self._levels_of(tiles, recipes):
+        window = self._options.window
+        for tile, levels, valid in self._levels_of(tiles, recipes):
             with self._timed("histogram"):
-                for _, levels, means, valid in held.bands(self._options.window):
-                    self._histograms[held.tile.slot] += count_pairs(levels, means, valid)
+                count_pairs(levels, valid, tile.top, tile.rows, window, self._histograms[tile.slot])
 
     def search(self) -> None:
         with self._timed("search"):
@@ -152,9 +144,10 @@ class CpuWorkspace:
                 self._sieve.take(tile, classes, depth, solution, recipe, drawing)
 
     def _draw(self, held: _Levels, drawing: Drawing, output: np.ndarray) -> None:
-        solution = self._solutions[held.tile.slot]
-        for row, levels, means, valid in held.bands(self._options.window):
-            output[row : row + len(levels)] = draw_labels(levels, means, valid, solution, drawing)
+        (tile, levels, valid), solution = held, self._solutions[held.tile.slot]
+        pairs = np.array([(cut.s, cut.t) for cut in solution.cuts], np.int64)
+        source = levels, valid, tile.top, tile.rows, self._options.window
+        draw_classes(*source, pairs, class_values(solution, drawing), drawing.packed, output)
 
     def finish(self) -> Findings:
         self._take(())
@@ -177,7 +170,7 @@ class CpuBackend:
     name = "cpu"
 
     def __init__(self, description: str = "cpu") -> None:
-        self.description = description
+        self.description = description if compiled.loops else f"{description}; {compiled.MISSING}"
 
     def acquire(self) -> CpuWorkspace:
         return CpuWorkspace()

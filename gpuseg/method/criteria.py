@@ -1,4 +1,4 @@
-"""The score of a partition. kernels/search/score.cuh repeats these operations in this order."""
+"""The score of a partition. kernels/search/criteria.cuh repeats these operations in order."""
 
 from typing import Any
 

@@ -4,8 +4,6 @@
 #pragma once
 #include "../prepare/sheet.cuh"
 
-constexpr int LEFT_OUT = 255;
-
 // A whole plane of fewer than 2^31 pixels.
 struct Components {
     const u8 *classes;  // Like `links`, one for each pixel.

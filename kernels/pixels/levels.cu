@@ -119,11 +119,6 @@ __device__ inline void convert_pixels(const Source &source, Convert convert) {
     });
 }
 
-// Truncates, within 0..most; NaN gives 0.
-__device__ inline int clamped(double value, int most) {
-    return value > 0 ? int(value < most ? value : most) : 0;
-}
-
 // A float is above an edge just when it is above that edge rounded down.
 __device__ inline void quantise_plain(const Source &source, Range range,
                                       const double *exact_edges) {

@@ -1,6 +1,7 @@
 // A tile of pixels of any type and strides. Compiled once for each -DSAMPLE=type.
 #pragma once
 #include "../prepare/sheet.cuh"
+#include "formulas.cuh"
 
 struct f16 {
     u16 bits;
@@ -44,7 +45,7 @@ struct Source {
 
     template <class T> __device__ static double bt601(T red, T green, T blue) {
         if constexpr (IS_NARROW_INTEGER<T>)
-            return (19595 * i64(red) + 38470 * i64(green) + 7471 * i64(blue) + 32768) >> 16;
+            return luma<i64>(red, green, blue);
         else
             return 0.299 * double(red) + 0.587 * double(green) + 0.114 * double(blue);
     }

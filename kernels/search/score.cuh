@@ -1,11 +1,9 @@
-// The score of classes. The float64 operations are those of gpuseg/method/criteria.py, in the same order;
-// with --fmad=false they round alike, so both back ends choose the same pairs.
+// The score of classes and of chains of threshold pairs.
 //
 // A pair is the number 256 * s + t, so that the smaller number wins a tie.
 #pragma once
+#include "criteria.cuh"
 #include "tables.cuh"
-
-enum Criterion : int { ROBUST, TRACE, MEAN, CRITERIA };
 
 constexpr double INVALID = -1.0;  // The score of a chain that leaves a class empty.
 
@@ -41,24 +39,6 @@ __device__ inline Candidate block_best(Candidate own) {
     if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = own;
     __syncthreads();
     return warp_best(of_warp[threadIdx.x % WARP % (blockDim.x / WARP)]);
-}
-
-// The pixels of a quadrant or a class, and its centred sums of g and m.
-struct Moments {
-    double pixels, a, b;
-
-    __device__ Moments operator-(const Moments &inner) const {
-        return {pixels - inner.pixels, a - inner.a, b - inner.b};
-    }
-};
-
-// A class's term times its pixel count.
-__device__ inline double spread(Criterion criterion, const Moments &part) {
-    static_assert(CRITERIA == 3, "each needs its term here, and a line in exact.cu and polish.cu");
-    // Dividing by 16 is exact, so fusing it changes no bit.
-    return criterion == ROBUST  ? fma(part.a * part.a, 0.0625, fabs(part.a * part.b))
-           : criterion == TRACE ? part.a * part.a + part.b * part.b
-                                : part.b * part.b;
 }
 
 struct Scorer {

@@ -5,44 +5,64 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuseg.cpu.bands import bands
-from gpuseg.method.planes import Drawing
+from gpuseg.cpu.compiled import compiled
+from gpuseg.cpu.pixels.window import windows
+from gpuseg.method.planes import LEFT_OUT, Drawing
 from gpuseg.method.results import Solution
 
 
-def draw_labels(
+@compiled
+def draw_classes(
     levels: np.ndarray,
-    means: np.ndarray,
     valid: np.ndarray | None,
-    solution: Solution,
-    drawing: Drawing,
-) -> np.ndarray:
-    values = _class_means(solution) if drawing.mean else drawing.values
-    drawn = None
-    # Each pair that a pixel is above swaps one class's value for the next one's.
-    for cut, below, above in zip(solution.cuts, values, values[1:], strict=False):
-        high = levels > cut.s
-        high |= means > cut.t
-        change = high.view(np.uint8)
-        if below ^ above != 1:
-            change *= below ^ above
-        drawn = change if drawn is None else np.bitwise_xor(drawn, change, out=drawn)
-    assert drawn is not None
-    if values[0]:
-        drawn ^= values[0]
-    if valid is not None:
-        drawn[~valid] = drawing.left_out
-    return np.packbits(drawn, axis=1) if drawing.packed else drawn
+    top: int,
+    rows: int,
+    window: int,
+    pairs: np.ndarray,
+    values: np.ndarray,
+    packed: bool,
+    output: np.ndarray,
+) -> None:
+    """Draw these rows from the top of `output`, by the threshold `pairs` and `class_values`."""
+    for (own, columns), means in windows(levels, valid, top, rows, window):
+        drawn = np.full(means.shape, values[0])
+        # Each pair that a pixel is above swaps one class's value for the next one's.
+        for (s, t), change in zip(pairs.tolist(), values ^ np.roll(values, -1), strict=False):
+            drawn ^= ((levels[own, columns] > s) | (means > t)).view(np.uint8) * change
+        if valid is not None:
+            drawn[~valid[own, columns]] = values[LEFT_OUT]
+        if packed:
+            drawn, columns = (
+                np.packbits(drawn, axis=1),
+                slice(columns.start // 8, columns.stop // 8),
+            )
+        output[own.start - top : own.stop - top, columns] = drawn
+
+
+def class_values(solution: Solution, drawing: Drawing) -> np.ndarray:
+    """What is stored for each class number, and for LEFT_OUT."""
+    values = np.full(256, drawing.left_out, np.uint8)
+    values[: len(solution.cuts) + 1] = _class_means(solution) if drawing.mean else drawing.values
+    return values
 
 
 def redraw(
-    labels: np.ndarray, solution: Solution, drawing: Drawing
+    classes: np.ndarray, solution: Solution, drawing: Drawing
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Class numbers as `drawing` shows them, band by band, each with its first row."""
-    table = np.full(256, drawing.left_out, np.uint8)
-    table[: len(solution.cuts) + 1] = _class_means(solution) if drawing.mean else drawing.values
-    for start, stop in bands(0, *labels.shape):
-        drawn = table.take(labels[start:stop])
-        yield start, np.packbits(drawn, axis=1) if drawing.packed else drawn
+    values = class_values(solution, drawing)
+    for start, stop in bands(0, *classes.shape):
+        rows = np.empty(drawing.shape(stop - start, classes.shape[1]), np.uint8)
+        recolour(classes[start:stop], len(solution.cuts) + 1, values, drawing.packed, rows)
+        yield start, rows
+
+
+@compiled
+def recolour(
+    classes: np.ndarray, count: int, values: np.ndarray, packed: bool, output: np.ndarray
+) -> None:
+    drawn = values.take(classes)
+    output[:] = np.packbits(drawn, axis=1) if packed else drawn
 
 
 def _class_means(solution: Solution) -> tuple[int, ...]:

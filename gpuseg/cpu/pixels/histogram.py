@@ -2,10 +2,22 @@
 
 import numpy as np
 
+from gpuseg.cpu.compiled import compiled
+from gpuseg.cpu.pixels.window import windows
 
-def count_pairs(levels: np.ndarray, means: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
-    """`h[g, m]` for these pixels."""
-    cells = np.left_shift(levels, 8, dtype=np.uint16)
-    cells |= means
-    counted = cells.ravel() if valid is None else cells[valid]
-    return np.bincount(counted, minlength=256 * 256).reshape(256, 256)
+
+@compiled
+def count_pairs(
+    levels: np.ndarray,
+    valid: np.ndarray | None,
+    top: int,
+    rows: int,
+    window: int,
+    histogram: np.ndarray,
+) -> None:
+    """Add these rows into `histogram[g, m]`."""
+    for place, means in windows(levels, valid, top, rows, window):
+        cells = np.left_shift(levels[place], 8, dtype=np.uint16)
+        cells |= means
+        counted = cells.ravel() if valid is None else cells[valid[place]]
+        histogram += np.bincount(counted, minlength=256 * 256).reshape(256, 256)

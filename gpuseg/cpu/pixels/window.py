@@ -1,11 +1,32 @@
 """The rounded mean of each pixel's window, with edge pixels repeated."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from gpuseg.cpu.bands import BAND_PIXELS, bands
 
-def window_means(
+
+def windows(
+    levels: np.ndarray, valid: np.ndarray | None, top: int, rows: int, window: int
+) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+    """Covers these rows with pieces, each with its place and its means.
+
+    A piece is padded by the window, so even a single very long row must be cut.
+    """
+    width, radius = levels.shape[1], window // 2
+    step = BAND_PIXELS // window // 8 * 8  # Whole bytes of a packed mask.
+    for start, stop in bands(top, rows, width, at_least=window):
+        for left in range(0, width, step):
+            near = np.s_[:, max(left - radius, 0) : left + step + radius]
+            means = _means(
+                levels[near], None if valid is None else valid[near], start, stop, window
+            )
+            yield np.s_[start:stop, left : left + step], means[:, min(left, radius) :][:, :step]
+
+
+def _means(
     levels: np.ndarray, valid: np.ndarray | None, start: int, stop: int, window: int
 ) -> np.ndarray:
     """Means for rows `start` to `stop`. `levels` must be 0 wherever `valid` is false."""

@@ -11,11 +11,15 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from gpuseg.cpu.compiled import compiled
 from gpuseg.cpu.search.chain import trace_chain
 from gpuseg.cpu.search.score import Found, Scorer
 from gpuseg.cpu.search.tables import Tables
+from gpuseg.method.criteria import spread
+from gpuseg.method.options import CRITERIA
 
 _TERMS_AT_ONCE = 1 << 15  # Keeps NumPy's temporaries in the processor's cache.
+_STATES_AT_ONCE = 512  # Between these, progress shows and Ctrl-C is noticed.
 _SLOW_TERMS = 20_000_000
 
 
@@ -39,24 +43,41 @@ def distinct_quadrants(tables: Tables) -> np.ndarray:
 
 def _best_above(scorer: Scorer, states: np.ndarray, moments: np.ndarray, layers: int) -> np.ndarray:
     """`[c, i]`: the most that `c + 1` classes above state `i` can add, or -inf if none fit."""
-    count, t = len(states), states % 256
+    count, criterion = len(states), CRITERIA.index(scorer.criterion)
     above = np.full((layers, count), -np.inf)
     above[0] = np.fmax(scorer.top_terms(moments), -np.inf)
     # From the last state back, so that a band's term is computed once for all the layers.
     with _progress(count * (count + 1) // 2) as advance:
-        stop = count
-        while stop:
-            start = max(0, stop - max(1, min(64, _TERMS_AT_ONCE // (count - stop + 1))))
-            terms = scorer.terms(*(row[start:] - row[start:stop, None] for row in moments))
-            # A later state has no smaller s, so it encloses an earlier one unless its t is smaller.
-            np.putmask(terms, t[start:] < t[start:stop, None], np.nan)
-            terms[:, : stop - start][np.tri(stop - start, dtype=bool)] = np.nan
-            for layer in range(1, layers):
-                sums = terms + above[layer - 1, start:]
-                above[layer, start:stop] = np.fmax.reduce(sums, axis=1, initial=-np.inf)
+        for stop in range(count, 0, -_STATES_AT_ONCE):
+            start = max(0, stop - _STATES_AT_ONCE)
+            fill_layers(criterion, states, moments, start, stop, above)
             advance((stop - start) * (2 * count - start - stop + 1) // 2)
-            stop = start
     return above
+
+
+@compiled
+def fill_layers(
+    criterion: int,
+    states: np.ndarray,
+    moments: np.ndarray,
+    first: int,
+    stop: int,
+    above: np.ndarray,
+) -> None:
+    """Settle `above[1:, first:stop]`, when all that lies beyond `stop` is settled."""
+    t = states % 256
+    while stop > first:
+        start = max(first, stop - max(1, min(64, _TERMS_AT_ONCE // (len(t) - stop + 1))))
+        pixels, a, b = (row[start:] - row[start:stop, None] for row in moments)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            terms = spread(CRITERIA[criterion], a, b) / pixels
+        # A later state has no smaller s, so it encloses an earlier one unless its t is smaller.
+        np.putmask(terms, t[start:] < t[start:stop, None], np.nan)
+        terms[:, : stop - start][np.tri(stop - start, dtype=bool)] = np.nan
+        for layer in range(1, len(above)):
+            sums = terms + above[layer - 1, start:]
+            above[layer, start:stop] = np.fmax.reduce(sums, axis=1, initial=-np.inf)
+        stop = start
 
 
 @contextmanager

@@ -24,7 +24,7 @@ class Scorer:
 
     def __init__(self, tables: Tables, criterion: str) -> None:
         self.tables = tables
-        self._criterion = criterion
+        self.criterion = criterion
         self._sums = tables.sums.reshape(3, -1)
         self.pixels, self._grey, self._mean = map(float, self._sums[:, -1].tolist())
 
@@ -37,7 +37,7 @@ class Scorer:
     def terms(self, pixels: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Each class's term. An empty class gives 0 / 0, a NaN, which `fmax` drops."""
         with np.errstate(invalid="ignore", divide="ignore"):
-            return spread(self._criterion, a, b) / pixels
+            return spread(self.criterion, a, b) / pixels
 
     def top_terms(self, moments: np.ndarray) -> np.ndarray:
         """The terms of the classes above these quadrants."""

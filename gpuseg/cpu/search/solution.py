@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from gpuseg.cpu.pixels.levels import Quantiser
 from gpuseg.cpu.search.exact import exact
 from gpuseg.cpu.search.heuristic import search
 from gpuseg.cpu.search.score import INVALID, Scorer
 from gpuseg.cpu.search.tables import Tables
 from gpuseg.method.options import Options
-from gpuseg.method.planes import constant_cut, given_thresholds
+from gpuseg.method.planes import constant_cut, edge, given_thresholds
 from gpuseg.method.results import Cut, Solution, Trace
 from gpuseg.method.values import Pair
 
@@ -28,9 +27,9 @@ def conclude(
 
     evaluations = 0
     if given is not None:
-        quantise = Quantiser(value_range)
+        edges = edge(value_range, np.arange(255))
         pairs = [
-            (-1, -1) if min(pair) < value_range[0] else quantise(np.array(pair, float)).tolist()
+            (-1, -1) if min(pair) < value_range[0] else edges.searchsorted(pair).tolist()
             for pair in given
         ]
     elif searched:

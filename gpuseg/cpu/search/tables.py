@@ -2,7 +2,17 @@
 
 import numpy as np
 
+from gpuseg.cpu.compiled import compiled
+
 _LEVELS = np.arange(256, dtype=np.int64)
+
+
+@compiled
+def sum_quadrants(histogram: np.ndarray, sums: np.ndarray) -> None:
+    np.cumsum(histogram, axis=1, out=sums[0])
+    np.multiply(sums[0], _LEVELS[:, None], out=sums[1])
+    np.cumsum(histogram * _LEVELS, axis=1, out=sums[2])
+    np.cumsum(sums, axis=1, out=sums)
 
 
 class Tables:
@@ -10,10 +20,7 @@ class Tables:
 
     def __init__(self, histogram: np.ndarray) -> None:
         self.sums = np.empty((3, 256, 256), np.int64)
-        np.cumsum(histogram, axis=1, out=self.sums[0])
-        np.multiply(self.sums[0], _LEVELS[:, None], out=self.sums[1])
-        np.cumsum(histogram * _LEVELS, axis=1, out=self.sums[2])
-        np.cumsum(self.sums, axis=1, out=self.sums)
+        sum_quadrants(histogram, self.sums)
         per_mean = histogram.sum(axis=0)
         self.mean_squares = int(per_mean @ (_LEVELS * _LEVELS))
         self.occupied_greys = np.flatnonzero(histogram.any(axis=1))

@@ -1,0 +1,12 @@
+// Types and constants of the kernels, and of the compiled CPU loops too.
+#pragma once
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i64 = long long;
+
+constexpr int LEVELS = 256;
+constexpr int MAX_CLASSES = 16;
+constexpr int LEFT_OUT = 255;  // In place of a class.

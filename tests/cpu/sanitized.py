@@ -1,0 +1,34 @@
+"""`python -m tests.cpu.sanitized` tests a copy of the loops that is built under the sanitizers."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.data import ROOT
+
+FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+
+
+def main(arguments):
+    def library(name):
+        return subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        ignored = shutil.ignore_patterns(".*", "*.so", "build", "__pycache__")
+        copy = shutil.copytree(ROOT, Path(scratch, "copy"), ignore=ignored)
+        build = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
+        flags = dict.fromkeys(["CFLAGS", "CXXFLAGS", "LDFLAGS"], FLAGS)
+        subprocess.run(build, cwd=copy, env=os.environ | flags, check=True)
+        assert b"__asan_report" in next(copy.glob("gpuseg/cpu/*.so")).read_bytes()
+        # Python is not built with the sanitizer, and never frees all that it takes.
+        preloaded = f"{library('libasan.so')} {library('libstdc++.so')}"
+        running = {"LD_PRELOAD": preloaded, "ASAN_OPTIONS": "detect_leaks=0"}
+        test = [sys.executable, "-m", "pytest", "-s", "tests/cpu/test_compiled.py", *arguments]
+        return subprocess.run(test, cwd=copy, env=os.environ | running).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
