@@ -56,6 +56,18 @@ def test_a_no_data_value_is_left_out(dtype, text, value, options, device):
     assert_same(white("a_seg.png") > 0, BRIGHT & (np.arange(64) >= 8)[:, None])
 
 
+@pytest.mark.parametrize("picture", [TWO, TWO.astype("f4"), np.dstack([TWO] * 3)])
+def test_a_mask_band_leaves_pixels_out(picture):
+    inside = np.ones(TWO.shape, bool)
+    inside[:8] = False
+    band = {"subfiletype": 4, "photometric": "mask", "compression": "zlib"}
+    data = tiff_of((picture, {"compression": "lzw"}), (inside, band))
+    assert read_pages(data)[0].shape == header(data).read_encoded(0).shape
+    Path("a.tif").write_bytes(data)
+    (record,) = segment("a.tif")
+    assert (record["left_out"], record["fractions"]) == (8 * 64, [0.5, 0.5])
+
+
 def test_a_colour_is_no_data_only_if_all_its_samples_are():
     picture = np.dstack([TWO] * 3)
     picture[:8], picture[8:12, :, 1] = 0, 0
@@ -141,6 +153,15 @@ def test_a_short_stack_of_channels_side_by_side_is_refused():
     options = {"photometric": "minisblack", "planarconfig": "contig", "metadata": None}
     with pytest.raises(InputError, match="10 of its 20"):
         header(by_tifffile(noise((5, 6, 7, 2)), description='{"shape": [10, 6, 7, 2]}', **options))
+
+
+def test_a_fax_strip_of_zeros_is_refused():
+    data = bytearray(by_pillow(BRIGHT, "TIFF", compression="group3"))
+    page = tifffile.TiffFile(io.BytesIO(data)).pages[0]
+    (start,), (size,) = page.dataoffsets, page.databytecounts
+    data[start : start + size] = bytes(size)
+    with pytest.raises(InputError, match="only zeros"):
+        read_pages(bytes(data))
 
 
 def test_ome_xml_that_ends_in_zeros_is_refused():

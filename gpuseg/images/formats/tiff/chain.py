@@ -8,7 +8,7 @@ from gpuseg.images.formats.tiff.stacks import too_few_planes
 from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.source import Source
 
-_REDUCED_OR_MASK = 0b101
+_REDUCED_OR_MASK, _MASK = 0b101, 0b100
 _SLACK_BYTES = 40  # Writers leave a few unused at the end.
 
 
@@ -18,15 +18,20 @@ class Chain:
         self.first = self._last = Directory(source)
         self.numbers: dict[int, int] = {}
         """Of each directory so far, by its offset."""
+        self.masks: dict[int, Directory] = {}
+        """By a picture's offset: the directory that says which of its pixels hold data."""
 
     def full_pictures(self, *, find_levels: bool) -> Iterator[Directory]:
         """Walks to the end. With `find_levels`, those of a pyramid need not be marked."""
         self.numbers, directory = {}, self.first
+        picture = None
         while True:
             is_level = find_levels and _is_level(directory, self._last)
             self.numbers[directory.offset], self._last = len(self.numbers), directory
             if not (is_level or _is_preview(directory)):
-                yield directory
+                yield (picture := directory)
+            elif picture and _is_mask(directory, picture):
+                self.masks[picture.offset] = directory
             if not directory.next_offset:
                 break
             if directory.next_offset in self.numbers:
@@ -53,6 +58,12 @@ def _is_preview(directory: Directory) -> bool:
     return bool(
         directory.value(tags.NEW_SUBFILE_TYPE) & _REDUCED_OR_MASK
         or directory.value(tags.SUBFILE_TYPE) == 2
+    )
+
+
+def _is_mask(directory: Directory, picture: Directory) -> bool:
+    return directory.value(tags.NEW_SUBFILE_TYPE) & _REDUCED_OR_MASK == _MASK and all(
+        directory.value(side) == picture.value(side) for side in (tags.WIDTH, tags.HEIGHT)
     )
 
 

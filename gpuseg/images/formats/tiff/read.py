@@ -15,6 +15,7 @@ from gpuseg.images.formats.tiff.pixels import TiffPlanes, shown_no_data
 from gpuseg.images.formats.tiff.stacks import declared_stack, too_few_planes
 from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.metadata import Metadata, PageInfo, Series
+from gpuseg.method.planes import white
 
 
 class _Meaning(NamedTuple):
@@ -60,6 +61,10 @@ class TiffDecoder(Decoder):
         if kind is None:
             kind = _kind_for(series)
         self._chain.check_end(self._end)
+        for index, plane in enumerate(self._planes if self._chain.masks else ()):
+            if plane.directory_offset in self._chain.masks:
+                page = self._pages[index]
+                self._pages[index] = replace(page, samples=page.samples + page.samples % 2)
 
         resolution, *others = {page.resolution for page in self._pages}
         if others:
@@ -225,7 +230,23 @@ class TiffDecoder(Decoder):
         plane, layout = self._planes[index], self._layout
         if layout.directory.offset != plane.directory_offset:
             layout, _ = self._lay_out(Directory(self.source, plane.directory_offset), plane.meaning)
+        if mask := self._chain.masks.get(plane.directory_offset):
+            pixels = self._reader.read(layout, plane.channel, plane.layer, rows, np.empty)
+            return self._with_mask(np.atleast_3d(pixels), mask, rows, allocate)
         return self._reader.read(layout, plane.channel, plane.layer, rows, allocate)
+
+    def _with_mask(
+        self, pixels: np.ndarray, mask: Directory, rows: range, allocate: Allocate
+    ) -> np.ndarray:
+        """Clear where the mask is 0, as GDAL stores a map's edge."""
+        shown = {tags.PHOTOMETRIC: (1,), tags.ORIENTATION: (self._layout.orientation,)}
+        layout, _ = self._lay_out(mask, _Meaning(False, False, shown))
+        samples = pixels.shape[2]
+        result = allocate((*pixels.shape[:2], samples + samples % 2), pixels.dtype)
+        result[..., -1] = white(pixels.dtype)
+        result[..., :samples] = pixels
+        result[..., -1] *= self._reader.read(layout, 0, 0, rows, np.empty) > 0
+        return result
 
 
 def _with_samples(series: Series, samples: int) -> Series:

@@ -50,6 +50,8 @@ class SegmentReader:
                     page.nodata if page else 0
                 )
                 segment = np.broadcast_to(fill, (layers, rows, columns, samples))
+            elif layout.compression != 1 and not any(data):
+                raise ValueError("a strip or tile is only zeros")  # Group 3 would give white
             elif page is None:
                 segment = _through_libtiff(layout, data, min(rows, layout.height - top), columns)
             elif layout.compression in JPEG_COMPRESSIONS and data.rfind(b"\xff\xd9") < 0:

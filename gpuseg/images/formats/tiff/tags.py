@@ -138,7 +138,7 @@ class Directory:
         return struct.unpack(f"{order}{count}{letter}", data)
 
     def value(self, code: int, default: Any = 0) -> Any:
-        if code not in self.entries:
+        if code not in self.entries and code not in self.corrected:
             return default
         values = self.values(code)
         return values[0] if values else default
