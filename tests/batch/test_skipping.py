@@ -58,7 +58,7 @@ FAULTS = {
     "empty": lambda mask: mask.write_bytes(b""),
     "zeros": lambda mask: mask.write_bytes(bytes(mask.stat().st_size)),
     "half": lambda mask: os.truncate(mask, mask.stat().st_size // 2),
-    "nearly whole": lambda mask: os.truncate(mask, mask.stat().st_size - 40),
+    "nearly whole": lambda mask: os.truncate(mask, mask.stat().st_size - 9),
     "older": age,
     "another size": make_for_another_image,
 }
