@@ -12,10 +12,12 @@ endif
 ARCHITECTURES := sm_75 sm_90 sm_120
 PYTEST_FLAGS ?=
 BENCH ?=
+FIRST_SEED ?= 0
+SECONDS ?= 300
 LOOPS := $(wildcard loops/*.* loops/*/*.* kernels/*.cuh kernels/*/*.cuh)
 HAS_NVCC := command -v nvcc || test -x "$${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"
 
-.PHONY: run test test-gpu test-emulated test-asan loops sanitize bench lint kernels figure setup clean
+.PHONY: run test test-gpu test-emulated test-asan loops sanitize fuzz bench lint kernels figure setup clean
 
 run: $(INSTALLED)
 	$(PYTHON) -m gpuseg segment sample_images
@@ -42,6 +44,10 @@ sanitize: $(READY)
 	for tool in memcheck racecheck; do \
 	  compute-sanitizer --tool $$tool --error-exitcode 1 $(PYTHON) -m tests.cuda.every_kernel || exit; \
 	done
+
+# Random and damaged JPEG and LZW files, through the emulated kernels under AddressSanitizer.
+fuzz: $(READY)
+	EMULATED_SANITIZER=1 $(PYTHON) -m tests.emulator tests.cuda.fuzz_decoders $(FIRST_SEED) $(SECONDS)
 
 bench: $(READY)
 	$(PYTHON) -m gpuseg bench $(BENCH)

@@ -6,6 +6,7 @@ SUITES = {
     "resident": "the whole call for an image already on the GPU, beside CuPy and cuCIM",
     "search": "every search beside the exact optimum, and that beside scikit-image",
     "folders": "the whole command on folders of files, beside a threaded OpenCV script",
+    "decoding": "JPEG and LZW on the GPU, kernel by kernel, beside libjpeg-turbo and libtiff",
     "scale": "time and host memory as one image grows",
     "quality": "F-measure against ground truth, beside Otsu, Li, Sauvola and ISauvola",
     "generation": "one generation of the ring swarm, beside EvoX",

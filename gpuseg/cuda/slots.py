@@ -26,6 +26,7 @@ class Slots:
         self.capacity = capacity
         self.host_lost = cuda.pagelocked_empty((capacity, MAX_CLASSES), np.int64)
         self.host_solutions = cuda.pagelocked_empty(capacity * SOLUTION.size, "uint8")
+        self.host_refused = cuda.pagelocked_empty(capacity, np.uint32)  # Set by the decoders.
         searches = SCAN_PARTS * FOUND.size, FOUND.size
         sizes = TABLES.size, TALLY.size, *searches, SOLUTION.size, 8 * MAX_CLASSES
         self._memory = cuda.mem_alloc(capacity * sum(sizes))
@@ -34,6 +35,7 @@ class Slots:
         )
         # With unified addressing, kernels reach page-locked memory at its own address.
         self.host_solutions_address = self.host_solutions.ctypes.data
+        self.host_refused_address = self.host_refused.ctypes.data
         self._scratch: dict[str, tuple[int, Any]] = {}
 
     def scratch(self, purpose: str, size: int) -> int:

@@ -59,6 +59,7 @@ class CudaWorkspace:
             self._slots = None
             self._slots = Slots(1 << (slots - 1).bit_length())
         self._launch.clear(self._slots.tallies, slots * TALLY.size)
+        self._slots.host_refused.fill(0)
         self._marks.clear()
         self._mark("")
         self._given = None
@@ -79,7 +80,8 @@ class CudaWorkspace:
         self._given, self._has_levels = tiles, False
         options, planes = self._options, [tile.plane for tile in tiles]
         if not all(plane.is_on_device for plane in planes):
-            planes, launches = decode.upload(self._device, self._stream, self._arena, planes)
+            flags = [self._slots.host_refused_address + 4 * tile.slot for tile in tiles]
+            planes, launches = decode.upload(self._launch, planes, flags)
             self._mark("upload")
             for launch in launches:
                 launch()
@@ -222,7 +224,8 @@ class CudaWorkspace:
         for index, stage in enumerate(self._marks):
             if stage:
                 timings[stage] += self._events[index].time_since(self._events[index - 1])
-        return Findings(solutions, None if lost is None else lost + self._on_host.lost, timings)
+        lost = None if lost is None else lost + self._on_host.lost
+        return Findings(solutions, lost, timings, self._slots.host_refused.nonzero()[0].tolist())
 
     def details(self, slot: int) -> Details:
         counts = self._launch.fetch(

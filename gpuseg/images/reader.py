@@ -53,7 +53,7 @@ class ImageFile:
     ) -> np.ndarray | Encoded:
         """Like `read`, but what a kernel can decode is left to it.
 
-        `allocate` may be asked for a byte more for each row than the pixels take.
+        `allocate` may be asked for more or fewer bytes than the pixels take.
         """
         return self._guarded(self._decoder.read_encoded, index, allocate, keep_colour)
 

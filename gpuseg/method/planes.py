@@ -66,14 +66,20 @@ Array = np.ndarray | DeviceArray
 class Encoded:
     """Pixels of this `shape` and `dtype`, left encoded because a kernel decodes them sooner."""
 
-    codec: str  # A key of `CODECS`, in both images/encoded.py and cuda/pixels/decode.py.
+    codec: str  # A key of `CODECS` in cuda/pixels/decode.py.
     data: np.ndarray  # C-contiguous bytes, arranged as the codec wants them.
     shape: tuple[int, ...]
     dtype: np.dtype
+    plan: Any = None  # One of images/plans.py. The kernels may refuse a plane that has one.
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def scratch_bytes(self) -> int:
+        """What decoding takes on the card, beside the pixels."""
+        return self.data.nbytes + (sum(self.plan.scratch[:-1]) if self.plan else 0)
 
 
 @dataclass(slots=True)

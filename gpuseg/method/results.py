@@ -1,6 +1,6 @@
 """What a segmentation found: first in levels and counts, then in the user's units."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -48,6 +48,7 @@ class Findings(NamedTuple):
     solutions: list[Solution]
     lost: Any  # The pixels `[slot, class]` that clean-up made background, if there was any.
     timings: dict[str, float]  # Each stage's milliseconds.
+    refused: Sequence[int] = ()  # The slots whose encoded planes the kernels did not decode.
 
 
 class Trace(NamedTuple):

@@ -8,10 +8,10 @@ import numpy as np
 
 from gpuseg.backend import Workspace
 from gpuseg.errors import DeviceMemoryError, InputError
-from gpuseg.images.encoded import decoded
+from gpuseg.images.encoded import NotDecoded, decoded
 from gpuseg.method import recipes
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Outputs, Plane, Tile, edge, known_range, white
+from gpuseg.method.planes import Drawing, Encoded, Outputs, Plane, Tile, edge, known_range, white
 from gpuseg.method.recipes import SURVEY_ROWS, Recipe
 from gpuseg.method.results import Details, Solution, Summary, summarise
 from gpuseg.method.values import Pair
@@ -43,6 +43,8 @@ class Job:
         self.area = height * width * len(self.planes)
         self.value_range = known_range(self.options, first.pixels.dtype)
         self.footprint = self.area * bytes_per_pixel(first, self.options, self.value_range)
+        if isinstance(first.pixels, Encoded):
+            self.footprint += first.pixels.scratch_bytes * len(self.planes)
 
     def can_join(self, other: "Job") -> bool:
         """Whether the two can go through the same launches."""
@@ -64,7 +66,10 @@ def run(workspace: Workspace, job: Job) -> Outcome:
     while True:
         try:
             start(workspace, [job])
-            return finish(workspace, [job])[0]
+            (outcome,) = finish(workspace, [job])
+            if isinstance(outcome, NotDecoded):
+                raise outcome
+            return outcome
         except DeviceMemoryError:
             if not _shrink(workspace, job.footprint):
                 raise
@@ -143,14 +148,17 @@ def _margins(options: Options, settled: Sequence[Recipe]) -> tuple[int, int]:
     return (halo + settled[0].halo, settled[0].cell or 1) if settled else (halo, 1)
 
 
-def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome]:
+def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | NotDecoded]:
     """Wait for started jobs. They share the time of each stage by their areas."""
     options = jobs[0].options
     with workspace:
-        solutions, lost, timings = workspace.finish()
+        solutions, lost, timings, refused = workspace.finish()
         details = [workspace.details(slot) if options.trace else None for slot in range(len(jobs))]
-    whole_area, outcomes = sum([job.area for job in jobs]), []
+    whole_area, outcomes = sum([job.area for job in jobs]), list[Outcome | NotDecoded]()
     for slot, (job, solution) in enumerate(zip(jobs, solutions, strict=True)):
+        if slot in refused:
+            outcomes.append(NotDecoded())
+            continue
         if solution.levels == 1 and (colour := _colour_behind_alpha(job, solution)) is not None:
             outcomes.append(_segment_alpha(workspace, job, colour))
             continue

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from gpuseg.method.options import Options
-from gpuseg.method.planes import DeviceArray, Encoded, Plane, Tile
+from gpuseg.method.planes import DeviceArray, Plane, Tile
 from gpuseg.method.values import Pair
 
 # Fine levels, depths, the survey's pyramid, and grids of a quarter of the pixels at worst.
@@ -47,9 +47,7 @@ def bytes_per_pixel(plane: Plane, options: Options, value_range: Pair | None) ->
     if isinstance(pixels, DeviceArray):
         return extra + (0 if as_levels and pixels.strides[1] == 1 else 3)
     sample_bytes = pixels.dtype.itemsize * (pixels.shape[2] if pixels.ndim == 3 else 1)
-    return (
-        extra + sample_bytes * (2 if isinstance(pixels, Encoded) else 1) + (1 if as_levels else 4)
-    )
+    return extra + sample_bytes + (1 if as_levels else 4)
 
 
 def _cut(whole: Tile, rows_that_fit: int, halo: int, unit: int) -> Iterator[Tile]:

@@ -30,6 +30,12 @@ def test_a_suite_that_needs_a_gpu_says_so():
     assert "skipped: it needs a GPU" in invoke("bench", "resident", "--device", "cpu").stdout
 
 
+@pytest.mark.gpu
+def test_the_decoding_suite_prints_its_tables():
+    tables = invoke("bench", "decoding", "--quick", "--device", "cuda").stdout
+    assert "| transform" in tables and "| expand_runs" in tables
+
+
 def test_a_wrong_result_is_not_timed():
     with pytest.raises(GpusegError, match="nothing is timed"):
         check(False, "the masks differ")

@@ -11,7 +11,9 @@ from gpuseg.batch.settings import Settings
 from gpuseg.images.reader import open_image
 from gpuseg.method.planes import Drawing, Plane
 from gpuseg.optimisation.registry import OPTIMISERS
-from tests import pictures
+from tests import compressed, pictures
+from tests.cuda.fuzz_decoders import fuzz
+from tests.images.pictures import by_pillow
 from tests.stages import assert_same, run, run_batch
 
 
@@ -28,7 +30,20 @@ def filtered(picture):
         return PlaneReader(Settings()).read(image, 0, encoded=True)
 
 
+def decoders():
+    scene = compressed.scene((200, 333, 3))
+    jpegs = [by_pillow(scene, "jpeg", quality=97, restart_marker_rows=rows) for rows in (0, 1)]
+    assert all(compressed.compare([*jpegs, compressed.jpeg_of_zeros(mcus_down=44)]))
+    layouts = {"rowsperstrip": 200}, {"tile": (64, 48), "byteorder": ">"}
+    tiffs = [compressed.lzw_tiff(scene.astype("u2"), predictor=True, **each) for each in layouts]
+    assert all(compressed.compare(tiffs))
+    for seed in range(4):
+        fuzz(compressed.random_jpeg, seed)
+        fuzz(compressed.random_tiff, seed)
+
+
 def main():
+    decoders()
     greys = [pictures.blobs(shape) for shape in [(1, 1), (19, 37), (12, 48)]]
     planes = [*greys, *(Plane(grey, roi=grey != 60) for grey in greys[1:]), pictures.noise((9, 32))]
     check(planes, steps=2)

@@ -16,21 +16,20 @@ pytestmark = pytest.mark.gpu
 def on_device(planes):
     import pycuda.driver as cuda
 
-    from gpuseg.cuda.buffers import Arena
+    from gpuseg.cuda.launcher import Launcher
     from gpuseg.cuda.pixels import decode
 
     device, results = backend.choose("cuda", 3).device, []
     with device:
-        stream = cuda.Stream()
-        arena = Arena(stream)
-        planes, (launch,) = decode.upload(device, stream, arena, list(planes))
-        launch()
-        stream.synchronize()
+        launch = Launcher(device)
+        planes, (queue,) = decode.upload(launch, list(planes), [0] * len(planes))
+        queue()
+        launch.stream.synchronize()
         for array in (plane.pixels for plane in planes):
             rows = np.empty(array.shape[0] * array.strides[0], np.uint8)
             cuda.memcpy_dtoh(rows, array.pointer)
             results.append(np.ndarray(array.shape, array.dtype, rows, 0, array.strides))
-        arena.free()
+        launch.arena.free()
     return results
 
 

@@ -4,6 +4,9 @@ Stand-ins for nvcc, the driver and PyCUDA compile the real kernels with g++ and 
 threads as coroutines. It shows nothing about races, streams or speed: that takes `make test-gpu`.
 
     python -m tests.emulator pytest tests/cuda --gpu
+
+With EMULATED_BACKWARDS set, blocks and threads take their turns in the opposite order. With
+EMULATED_SANITIZER set, AddressSanitizer watches the kernels' global and static shared memory.
 """
 
 import os
@@ -12,6 +15,15 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
+
+
+def _sanitizer():
+    """Python is not built with it, so its library must be loaded first, and then that of C++."""
+    paths = [
+        subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    return {"LD_PRELOAD": " ".join(paths), "ASAN_OPTIONS": "detect_leaks=0"}
 
 
 def environment(scratch):
@@ -27,6 +39,7 @@ def environment(scratch):
 
     return {
         **os.environ,
+        **(_sanitizer() if os.environ.get("EMULATED_SANITIZER") else {}),
         "PATH": before("PATH", HERE / "bin"),
         "PYTHONPATH": before("PYTHONPATH", HERE / "site"),
         "LD_LIBRARY_PATH": before("LD_LIBRARY_PATH", scratch),

@@ -2,7 +2,6 @@
 // turns: each runs until it meets a barrier or a warp exchange.
 #include <initializer_list>
 #include <math.h>
-#include <setjmp.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -21,6 +20,9 @@ struct alignas(16) uint4 {
 struct alignas(8) uint2 {
     unsigned x, y;
 };
+struct alignas(4) short2 {
+    short x, y;
+};
 static struct {
     unsigned x, y, z;
 } threadIdx, blockIdx, blockDim, gridDim;
@@ -37,14 +39,17 @@ struct Barrier {
 
 constexpr size_t STACK = 64 << 10, SHARED = 256 << 10;
 alignas(16) static unsigned char shared[SHARED];
-static jmp_buf scheduler, threads[1024];
+static void *scheduler[5], *threads[1024][5];
 static bool made[1024], done[1024], progress;
 static Barrier block, warps[32];
 static uint64_t exchanged[1024];
 static void (*body)();
 
+// The library's longjmp would have AddressSanitizer survey the stack at each turn.
+[[gnu::noipa, gnu::no_sanitize_address]] static void jump(void **to) { __builtin_longjmp(to, 1); }
+
 static void yield() {
-    if (!_setjmp(threads[threadIdx.x])) _longjmp(scheduler, 1);
+    if (!__builtin_setjmp(threads[threadIdx.x])) jump(scheduler);
 }
 
 static void open_if_full(Barrier &barrier) {
@@ -70,8 +75,8 @@ static void thread_main() {
 }
 
 static void resume() {
-    if (_setjmp(scheduler)) return;
-    if (made[threadIdx.x]) _longjmp(threads[threadIdx.x], 1);
+    if (__builtin_setjmp(scheduler)) return;
+    if (made[threadIdx.x]) jump(threads[threadIdx.x]);
     made[threadIdx.x] = true;
     static ucontext_t context;
     getcontext(&context);
@@ -95,16 +100,20 @@ template <class... Parameters> static const char *run(void (*kernel)(Parameters.
     body = [] { std::apply(function, arguments); };
     gridDim = {how.grid_x, how.grid_y, 1};
     blockDim = {how.threads, 1, 1};
+    const bool backwards = getenv("EMULATED_BACKWARDS");
     for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y)
-        for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {
+        for (unsigned turn = 0; turn < gridDim.x; ++turn) {
+            blockIdx.x = backwards ? gridDim.x - 1 - turn : turn;
             memset(shared, 0xa5, how.shared_bytes + 1024);
             memset(done, 0, sizeof done);
             block = {how.threads};
             for (unsigned warp = 0; warp * 32 < how.threads; ++warp) warps[warp] = {32};
             while (block.live) {
                 progress = false;
-                for (threadIdx.x = 0; threadIdx.x < how.threads; ++threadIdx.x)
+                for (unsigned thread = 0; thread < how.threads; ++thread) {
+                    threadIdx.x = backwards ? how.threads - 1 - thread : thread;
                     if (!done[threadIdx.x]) resume();
+                }
                 if (!progress) return "threads wait at different barriers";
             }
             for (int i = 0; i < 1024; ++i)
@@ -141,6 +150,14 @@ static int __syncthreads_count(bool vote) {
         for (unsigned i = 0; i < blockDim.x; ++i) count += votes[i];
         return count;
     });
+}
+static int __syncthreads_or(bool vote) {
+    static bool any[2];  // Turn about, since a thread may vote again before another has read.
+    const unsigned turn = emulator::block.round % 2;
+    if (emulator::block.waiting == 0) any[turn] = false;
+    any[turn] |= vote;
+    __syncthreads();
+    return any[turn];
 }
 static unsigned __ballot_sync(unsigned, bool vote) {
     return emulator::exchange(emulator::warps[threadIdx.x / 32], vote, [](uint64_t *votes) {
@@ -195,6 +212,9 @@ static uint64_t joined(unsigned low, unsigned high) { return uint64_t(high) << 3
 static unsigned part(uint64_t v, int i) { return v >> 8 * i & 255; }
 static unsigned __funnelshift_r(unsigned l, unsigned h, unsigned n) {
     return joined(l, h) >> n % 32;
+}
+static unsigned __funnelshift_l(unsigned l, unsigned h, unsigned n) {
+    return joined(l, h) << n % 32 >> 32;
 }
 static unsigned __funnelshift_rc(unsigned l, unsigned h, unsigned n) {
     return joined(l, h) >> min(n, 32u);

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Protocol
 from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.pipes import open_task
-from gpuseg.batch.runners.buffers import Buffer, BufferPool, ByteBudget, Work
+from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, PageRoom, Work
 from gpuseg.batch.runners.device import Request
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, page_job, share_file
 from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError, InputError
+from gpuseg.images.encoded import NotDecoded
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.options import Options, Pair
@@ -59,7 +60,7 @@ class Workshop:
 class _Page:
     place: int  # Among the pages that are written.
     cost: int
-    buffer: Buffer | None = None
+    room: PageRoom | None = None
     job: Job | None = None
     decode_ms: float = 0.0
     outcome: Outcome | Exception | None = None
@@ -71,6 +72,7 @@ class FileRun:
     ) -> None:
         self._task, self._shop, self._number, self._done = task, shop, number, done
         self._image: ImageFile
+        self._image_lock = threading.Lock()  # A page may be read again while a later one is read.
         self._pages: Sequence[PageInfo] = ()  # Until it is open.
         self._indices = [0]
         self._destination: Destination | None = None
@@ -78,6 +80,7 @@ class FileRun:
         self._shared = shop.shared
         self._records: list[Record] = []
         self._error: Exception | None = None
+        self._failed_page = 0
         # The lock guards these: pages begun, pages through, and who is reading or writing.
         self._lock = threading.Lock()
         self._begun = self._through = 0
@@ -146,38 +149,47 @@ class FileRun:
             self._shop.later(functools.partial(self._shop.budget.run_within, *self._next_read()))
 
     def _read(self, page: _Page) -> None:
+        # Pictures need the pixels on the host.
+        self._make_job(page, encoded=self._shop.engine.on_gpu and not self._pictures)
+        with self._lock:
+            self._is_reading = False
+            self._read_on()
+        self._submit(page)
+
+    def _make_job(self, page: _Page, *, encoded: bool) -> None:
         shop, options = self._shop, self._shop.settings.options
         index = self._indices[page.place]
         info = self._pages[index]
         started = time.perf_counter()
         try:
-            if page.place == 0 and shop.settings.share == "file" and len(self._indices) > 1:
+            is_first = page.place == 0 and page.room is None
+            if is_first and shop.settings.share == "file" and len(self._indices) > 1:
                 survey = shop.engine.survey
                 self._shared = share_file(survey, options, shop.reader, self._image, self._indices)
             shape = self._drawing.shape(info.height, info.width)
-            page.buffer = shop.buffers.take(info.nbytes + info.height + shape[0] * shape[1])
-            mask = page.buffer.allocate(shape, "u1")  # First, so that it surely is in the buffer.
-            # Pictures need the pixels on the host.
-            encoded = shop.engine.on_gpu and not self._pictures
-            plane = shop.reader.read(self._image, index, page.buffer.allocate, encoded=encoded)
-            page.job = page_job(
-                plane, mask, self._drawing, options, self._shared.get(info.channel or 0)
-            )
+            page.room = PageRoom(shop.buffers, info.nbytes + info.height, shape[0] * shape[1])
+            with self._image_lock:
+                plane = shop.reader.read(self._image, index, page.room.allocate, encoded=encoded)
+            mask, shared = page.room.allocate(shape, "u1"), self._shared.get(info.channel or 0)
+            page.job = page_job(plane, mask, self._drawing, options, shared)
         except Exception as error:
             self._fail(error, index)
-        page.decode_ms = (time.perf_counter() - started) * 1e3
-        with self._lock:
-            self._is_reading = False
-            self._read_on()
-        if page.job and page.buffer:
-            shop.engine.submit(
-                Request(page.job, page.buffer, functools.partial(self._arrive, page))
-            )
+        page.decode_ms += (time.perf_counter() - started) * 1e3
+
+    def _submit(self, page: _Page) -> None:
+        if page.job and page.room and page.room.buffer:
+            done = functools.partial(self._arrive, page)
+            self._shop.engine.submit(Request(page.job, page.room.buffer, done))
         else:
             self._arrive(page, None)
 
     def _arrive(self, page: _Page, outcome: Outcome | Exception | None) -> None:
         """Write this page and any that waited for it, unless an earlier one is still to come."""
+        if isinstance(outcome, NotDecoded):
+            self._empty(page)
+            self._make_job(page, encoded=False)
+            self._submit(page)
+            return
         page.outcome = outcome
         with self._lock:
             self._computed[page.place] = page
@@ -191,7 +203,8 @@ class FileRun:
                     self._write(page)
             except Exception as error:
                 self._fail(error, self._indices[page.place])
-            self._release(page)
+            self._empty(page)
+            self._shop.budget.release(page.cost)
             with self._lock:
                 self._through += 1
                 self._read_on()
@@ -233,17 +246,19 @@ class FileRun:
         if pictures and view:
             pictures.keep(view, record, details)
 
-    def _release(self, page: _Page) -> None:
+    def _empty(self, page: _Page) -> None:
         if page.job:
             page.job.planes = page.job.outputs = ()
-        if page.buffer:
-            self._shop.buffers.give_back(page.buffer)
-        self._shop.budget.release(page.cost)
+        page.job = None
+        if page.room:
+            page.room.give_back()
 
     def _fail(self, error: Exception, index: int | None = None) -> None:
         if isinstance(error, DeviceError) and not isinstance(error, DeviceMemoryError):
             raise error
-        if self._error is None:
+        # A fault that the kernels met may come to light only after a later page's.
+        if self._error is None or (index or 0) < self._failed_page:
+            self._failed_page = index or 0
             where = f"page {index}: " if index is not None and len(self._indices) > 1 else ""
             self._error, self._message = error, where + _cause(error)
 

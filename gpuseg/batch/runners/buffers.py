@@ -1,5 +1,6 @@
 """Host memory for pages in flight: bounded in bytes, recycled, and page-locked once it is."""
 
+import math
 import mmap
 import threading
 from collections import deque
@@ -89,6 +90,28 @@ class Buffer:
 
     def recycle(self) -> None:
         self._taken, self.recycled = 0, True
+
+
+class PageRoom:
+    """Takes a page's buffer once the reader says what it needs, which for a JPEG is little."""
+
+    def __init__(self, pool: "BufferPool", pixel_bytes: int, mask_bytes: int) -> None:
+        self._pool, self._usual, self._mask_bytes = pool, pixel_bytes + mask_bytes, mask_bytes
+        self.buffer: Buffer | None = None
+
+    def allocate(self, shape: tuple[int, ...], dtype: "DTypeLike") -> np.ndarray:
+        """First for what is read, if anything, and then for the mask."""
+        if self.buffer is None:
+            needed = math.prod(shape) * np.dtype(dtype).itemsize + self._mask_bytes
+            # Compressed files come in all sizes, but only few sizes of buffer come round again.
+            rounded = (1 << (needed + 64).bit_length()) - 64
+            self.buffer = self._pool.take(max(needed, min(rounded, self._usual)))
+        return self.buffer.allocate(shape, dtype)
+
+    def give_back(self) -> None:
+        buffer, self.buffer = self.buffer, None
+        if buffer:
+            self._pool.give_back(buffer)
 
 
 class BufferPool:

@@ -14,6 +14,7 @@ from gpuseg.batch.runners.budgets import start_thread
 from gpuseg.batch.runners.buffers import Buffer, Work
 from gpuseg.batch.sharing import ReadPlanes, Surveyed, survey_on
 from gpuseg.errors import DeviceError, DeviceMemoryError
+from gpuseg.images.encoded import NotDecoded
 from gpuseg.method.options import Options, Pair
 from gpuseg.pipeline import stages
 from gpuseg.pipeline.stages import Job, Outcome
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 STREAMS = 3
 _MOST_JOBS = 32  # As many as one launch takes.
 _BATCH_PIXELS = 48 << 20  # Beyond this, a larger batch only delays its first mask.
+_FAULTS_OF_ONE_JOB = DeviceMemoryError, MemoryError, NotDecoded
 
 
 class Request(NamedTuple):
@@ -81,7 +83,7 @@ class Batcher:
             request.buffer.pin(self._backend)
         try:
             stages.start(workspace, [request.job for request in batch])
-        except (DeviceMemoryError, MemoryError):
+        except _FAULTS_OF_ONE_JOB:
             self._deliver(batch, [attempt(workspace, request.job) for request in batch])
         else:
             self._running.append((self._idle.pop(), batch))
@@ -90,7 +92,7 @@ class Batcher:
         jobs = [request.job for request in batch]
         try:
             self._deliver(batch, stages.finish(workspace, jobs))
-        except (DeviceMemoryError, MemoryError):
+        except _FAULTS_OF_ONE_JOB:
             self._deliver(batch, [attempt(workspace, job) for job in jobs])
 
     def _deliver(self, batch: list[Request], outcomes: Sequence[Outcome | Exception]) -> None:
@@ -165,7 +167,7 @@ def attempt(workspace: Workspace, job: Job) -> Outcome | Exception:
     """Running out of memory fails one image; any other fault of the device ends the run."""
     try:
         return stages.run(workspace, job)
-    except (DeviceMemoryError, MemoryError) as error:
+    except _FAULTS_OF_ONE_JOB as error:
         return error
 
 

@@ -2,39 +2,54 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda.buffers import Arena
-from gpuseg.cuda.device import Device
-from gpuseg.cuda.pixels import unfilter
+from gpuseg.cuda.launcher import Launcher
 from gpuseg.method.planes import DeviceArray, Encoded, Plane
 
-# Each queues the copies, and returns the arrays and a function that queues their kernels.
-CODECS = {"png": unfilter.decode}
+# Each module's `decode` queues the copies, and returns the arrays and a function that queues
+# their kernels.
+CODECS = {"png": "unfilter", "jpeg": "jpeg", "lzw": "lzw"}
+
+
+def decoder(codec: str) -> Any:
+    """Loaded only when a file needs it."""
+    return import_module(f"gpuseg.cuda.pixels.{CODECS[codec]}").decode
 
 
 def upload(
-    device: Device, stream: Any, arena: Arena, planes: Sequence[Plane]
+    launch: Launcher, planes: Sequence[Plane], flags: Sequence[int]
 ) -> tuple[list[Plane], list[Callable[[], None]]]:
-    """The planes on the card, and the decoding that is still to be queued."""
+    """The planes on the card, and the decoding that is still to be queued.
+
+    `flags` has for each plane the address of a word that a kernel sets if it refuses the plane.
+    """
 
     def copy(array: Any) -> Any:
         if not isinstance(array, np.ndarray):
             return array
-        pointer = arena.take(array.nbytes)
+        pointer = launch.arena.take(array.nbytes)
         # A temporary is pageable, and the driver has read pageable memory when the call returns.
-        cuda.memcpy_htod_async(pointer, np.ascontiguousarray(array), stream)
+        cuda.memcpy_htod_async(pointer, np.ascontiguousarray(array), launch.stream)
         return DeviceArray(pointer, array.shape, array.dtype)
 
     planes = [replace(plane, pixels=copy(plane.pixels), roi=copy(plane.roi)) for plane in planes]
-    launches = []
-    for codec, decode in CODECS.items():
-        if own := [p for p in planes if isinstance(p.pixels, Encoded) and p.pixels.codec == codec]:
-            arrays, launch = decode(device, stream, arena, [plane.pixels for plane in own])
-            launches.append(launch)
-            for plane, array in zip(own, arrays, strict=True):
-                plane.pixels = array
-    return planes, launches
+    by_codec: dict[str, list[int]] = {}
+    for index, plane in enumerate(planes):
+        if isinstance(plane.pixels, Encoded):
+            by_codec.setdefault(plane.pixels.codec, []).append(index)
+    queues = []
+    for codec, own in by_codec.items():
+        encoded, own_flags = (
+            [planes[index].pixels for index in own],
+            [flags[index] for index in own],
+        )
+        arrays, queue = decoder(codec)(launch, encoded, own_flags)
+        queues.append(queue)
+        for index, array in zip(own, arrays, strict=True):
+            planes[index].pixels = array
+    return planes, queues

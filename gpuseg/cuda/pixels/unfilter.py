@@ -8,6 +8,7 @@ import pycuda.driver as cuda
 from gpuseg.cuda.buffers import Arena, aligned
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
+from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.pixels.window import CHUNK
 from gpuseg.method.planes import DeviceArray, Encoded
@@ -38,8 +39,10 @@ class FilteredImage(NamedTuple):
 
 
 def decode(
-    device: Device, stream: Any, arena: Arena, planes: Sequence[Encoded]
+    launch: Launcher, planes: Sequence[Encoded], flags: Sequence[int]
 ) -> tuple[Sequence[DeviceArray], Callable[[], None]]:
+    """It sets no flag, since the reader has checked the scanlines."""
+    device, stream, arena = launch.device, launch.stream, launch.arena
     images, arrays = zip(*[_upload(stream, arena, plane) for plane in planes], strict=True)
     return arrays, lambda: _unfilter(device, stream, images)
 

@@ -16,6 +16,7 @@ from gpuseg.images.exif import EXIF_PREFIX, read_exif, upright
 from gpuseg.images.formats.tiff.tags import RESOLUTION_UNITS, Directory
 from gpuseg.images.metadata import Metadata, stated_resolution
 from gpuseg.images.source import Source, cut_off
+from gpuseg.method.planes import Encoded
 
 _SEGMENT_START = struct.Struct(">BBH")
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -96,11 +97,29 @@ class JpegDecoder(Decoder):
             if len(list(islice(frames, 2))) > 1:
                 raise more_images()
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+    def read_encoded(
+        self, index: int, allocate: Allocate, keep_colour: bool
+    ) -> np.ndarray | Encoded:
+        from gpuseg.images.formats.jpeg_scan import read_scan
+
+        if keep_colour and self._components > 1:
+            return self.read(index, allocate, keep_colour)
+        # The kernels refuse a file with a second picture, unless that is known to be a preview.
+        has_previews = self._pictures != 1
+        if has_previews:
+            self._read_checked()
+        scan = read_scan(self.source, self._segments(), self._orientation, has_previews, allocate)
+        return scan or self.read(index, allocate, keep_colour)
+
+    def _read_checked(self) -> bytes | bytearray:
         data = self.source.read_all()
         if not data.endswith(_END_OF_IMAGE) and data.find(_END_OF_IMAGE, self._scan_start) < 0:
             raise cut_off()
         self.refuse_more_frames(data)
+        return data
+
+    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+        data = self._read_checked()
         samples, space = self._components, None
         if samples == 4:
             space, allocate = "CMYK", np.empty

@@ -13,6 +13,7 @@ from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.source import Source, cut_off
 
 MIN_IS_WHITE, MIN_IS_BLACK, RGB, PALETTE, CMYK, YCBCR, CIELAB, ICCLAB = 0, 1, 2, 3, 5, 6, 8, 9
+LZW = 5
 FAX_COMPRESSIONS = (2, 3, 4)
 JPEG_COMPRESSIONS = (7, 33007, 34892)
 

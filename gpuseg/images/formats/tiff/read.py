@@ -10,12 +10,12 @@ from gpuseg.errors import InputError
 from gpuseg.images.decoder import Allocate, Decoder
 from gpuseg.images.formats.tiff import flavours, instruments, tags
 from gpuseg.images.formats.tiff.chain import Chain
-from gpuseg.images.formats.tiff.layout import RGB, Layout
+from gpuseg.images.formats.tiff.layout import LZW, RGB, Layout
 from gpuseg.images.formats.tiff.pixels import TiffPlanes, shown_no_data
 from gpuseg.images.formats.tiff.stacks import declared_stack, too_few_planes
 from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.metadata import Metadata, PageInfo, Series
-from gpuseg.method.planes import white
+from gpuseg.method.planes import Encoded, white
 
 
 class _Meaning(NamedTuple):
@@ -227,13 +227,29 @@ class TiffDecoder(Decoder):
     def read_rows(
         self, index: int, rows: range, allocate: Allocate, keep_colour: bool
     ) -> np.ndarray:
-        plane, layout = self._planes[index], self._layout
-        if layout.directory.offset != plane.directory_offset:
-            layout, _ = self._lay_out(Directory(self.source, plane.directory_offset), plane.meaning)
+        plane = self._planes[index]
+        layout = self._layout_of(plane)
         if mask := self._chain.masks.get(plane.directory_offset):
             pixels = self._reader.read(layout, plane.channel, plane.layer, rows, np.empty)
             return self._with_mask(np.atleast_3d(pixels), mask, rows, allocate)
         return self._reader.read(layout, plane.channel, plane.layer, rows, allocate)
+
+    def read_encoded(
+        self, index: int, allocate: Allocate, keep_colour: bool
+    ) -> np.ndarray | Encoded:
+        plane = self._planes[index]
+        layout = self._layout_of(plane)
+        if layout.compression == LZW and plane.directory_offset not in self._chain.masks:
+            from gpuseg.images.formats.tiff.lzw import read_segments
+
+            if segments := read_segments(self.source, layout, plane.channel, allocate):
+                return segments
+        return self.read(index, allocate, keep_colour)
+
+    def _layout_of(self, plane: _Plane) -> Layout:
+        if self._layout.directory.offset != plane.directory_offset:
+            self._lay_out(Directory(self.source, plane.directory_offset), plane.meaning)
+        return self._layout
 
     def _with_mask(
         self, pixels: np.ndarray, mask: Directory, rows: range, allocate: Allocate

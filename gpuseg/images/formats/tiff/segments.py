@@ -8,12 +8,17 @@ import numpy as np
 
 from gpuseg.images.formats.tiff import tags
 from gpuseg.images.formats.tiff.instruments import no_data_value
-from gpuseg.images.formats.tiff.layout import FAX_COMPRESSIONS, JPEG_COMPRESSIONS, YCBCR, Layout
+from gpuseg.images.formats.tiff.layout import (
+    FAX_COMPRESSIONS,
+    JPEG_COMPRESSIONS,
+    LZW,
+    YCBCR,
+    Layout,
+)
 from gpuseg.images.formats.tiff.packing import Fields, pack_directories
 from gpuseg.images.source import Source
 
 _READ_AHEAD_BYTES = 1 << 20
-_LZW = 5
 _CODING_TAGS = (
     tags.BITS_PER_SAMPLE,
     tags.COMPRESSION,
@@ -56,7 +61,7 @@ class SegmentReader:
                 segment = _through_libtiff(layout, data, min(rows, layout.height - top), columns)
             elif layout.compression in JPEG_COMPRESSIONS and data.rfind(b"\xff\xd9") < 0:
                 raise ValueError("a JPEG strip or tile is incomplete")  # libjpeg would fill it in
-            elif layout.compression == _LZW:
+            elif layout.compression == LZW:
                 is_tiled = tags.TILE_WIDTH in layout.directory.entries
                 count = layers * rows if is_tiled else min(rows, layout.height - top)
                 segment = page.decode(_undo_lzw(layout, data, count, columns), number)[0]
@@ -84,7 +89,7 @@ class SegmentReader:
             self._tiff = tifffile.TiffFile(self._source.file(), name="image.tif", **flavours)
         self._tiff.filehandle.seek(layout.directory.offset)
         page = tifffile.TiffPage(self._tiff, index=1)
-        if layout.compression == _LZW:
+        if layout.compression == LZW:
             page.compression = page.fillorder = 1  # `_undo_lzw` has seen to both
         return page
 
@@ -93,7 +98,7 @@ def _undo_lzw(layout: Layout, data: bytes, rows: int, columns: int) -> memoryvie
     """tifffile's own LZW decoder is half as fast, and a damaged strip can crash the process."""
     fields: Fields = {
         tags.BITS_PER_SAMPLE: (tags.SHORT, [8]),
-        tags.COMPRESSION: (tags.SHORT, [_LZW]),
+        tags.COMPRESSION: (tags.SHORT, [LZW]),
         tags.PHOTOMETRIC: (tags.SHORT, [1]),
         tags.FILL_ORDER: (tags.SHORT, [layout.directory.value(tags.FILL_ORDER, 1)]),
     }

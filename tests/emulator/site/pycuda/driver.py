@@ -10,7 +10,8 @@ import types
 
 import numpy as np
 
-_GUARD = 256
+# A sanitizer has guards of its own, which notice reading too. They start where the array ends.
+_GUARD = 0 if os.environ.get("EMULATED_SANITIZER") else 256
 _POISON = 0xA5
 _thread = threading.local()
 _launching = threading.Lock()
@@ -109,7 +110,7 @@ class mem_alloc:
         if not 0 < size <= mem_get_info()[0]:
             raise MemoryError("cuMemAlloc failed: out of memory")
         self._bytes = np.full(size + 2 * _GUARD, _POISON, np.uint8)
-        skip = -self._bytes.ctypes.data % _GUARD
+        skip = -self._bytes.ctypes.data % (_GUARD or 1)
         self._address = self._bytes.ctypes.data + skip
         _allocated[self._address] = size
         self.guards[self._address] = self._bytes[skip + size :]

@@ -1,0 +1,58 @@
+"""What the launchers of the JPEG and LZW kernels share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pycuda.driver as cuda
+
+from gpuseg.cuda.compiler import Unit
+from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
+from gpuseg.cuda.launcher import Launcher
+from gpuseg.cuda.layouts import Layout
+from gpuseg.method.planes import DeviceArray, Encoded
+
+
+class Step(NamedTuple):
+    kernel: str
+    blocks: int  # For each image.
+    threads: int
+    switches: tuple[bool, ...] = ()
+
+
+class Codec(NamedTuple):
+    """Called like `unfilter.decode`."""
+
+    unit: Unit
+    image: Layout  # The upload, the refusal's flag, the scratch arrays, and the plan.
+    steps: Callable[[Device, Sequence[Any]], Iterator[Step]]
+
+    def __call__(
+        self, launch: Launcher, planes: Sequence[Encoded], flags: Sequence[int]
+    ) -> tuple[Sequence[DeviceArray], Callable[[], None]]:
+        described, arrays = self.upload(launch, planes, flags)
+
+        def queue() -> None:
+            for first in range(0, len(planes), TILES_PER_LAUNCH):
+                own = slice(first, first + TILES_PER_LAUNCH)
+                for step in self.steps(launch.device, [plane.plan for plane in planes[own]]):
+                    self.run(launch, step, described[own])
+
+        return arrays, queue
+
+    def upload(
+        self, launch: Launcher, planes: Sequence[Encoded], flags: Sequence[int]
+    ) -> tuple[list[bytes], list[DeviceArray]]:
+        described, arrays, take = [], [], launch.arena.take
+        for plane, flag in zip(planes, flags, strict=True):
+            plan, upload = plane.plan, take(plane.data.nbytes)
+            cuda.memcpy_htod_async(upload, plane.data, launch.stream)
+            scratch = [take(size) if size else 0 for size in plan.scratch]
+            described.append(self.image.pack(upload, flag, *scratch, *plan))
+            strides = plan.strides[: plane.ndim]
+            arrays.append(DeviceArray(scratch[-1], plane.shape, plane.dtype, strides))
+        return described, arrays
+
+    def run(self, launch: Launcher, step: Step, images: Sequence[bytes]) -> None:
+        layout = self.image.times(TILES_PER_LAUNCH) + "i" * len(step.switches)
+        grid, batch = (step.blocks, len(images)), b"".join(images)
+        launch(self.unit, step.kernel, grid, step.threads, layout, batch, *step.switches)

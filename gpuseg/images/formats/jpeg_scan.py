@@ -1,0 +1,190 @@
+"""A plain JPEG's scan and tables, as kernels/pixels/jpeg.cu takes them.
+
+The parser is strict. Whatever libjpeg would mend, warn of or refuse is left to libjpeg.
+"""
+
+import functools
+import struct
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+import numpy as np
+
+from gpuseg.images.decoder import UINT8, Allocate
+from gpuseg.images.plans import SCAN_OFFSET, SHORT_CODE_BITS, JpegPlan
+from gpuseg.images.source import Source
+from gpuseg.method.planes import Encoded
+
+_FRAMES, _HUFFMAN, _QUANTA, _INTERVAL, _ADOBE, _COMMENT = (0xC0, 0xC1), 0xC4, 0xDB, 0xDD, 0xEE, 0xFE
+_LONGEST_SIDE, _MOST_MCU_BLOCKS = 65500, 10  # libjpeg's limits
+_MOST_SCAN_BYTES, _MOST_PIXELS = 128 << 20, 1 << 30  # Kernels count bits and pixels in 32 bits.
+_STATUS = struct.Struct("3I4x")
+_SPARE_BYTES = 32
+# The place of each coefficient, as the scan goes to and fro along the diagonals.
+_ZIGZAG = sorted(range(64), key=lambda i: (d := i // 8 + i % 8, i // 8 if d % 2 else i % 8))
+
+
+class _Unusual(Exception):
+    pass
+
+
+def _need(condition: object) -> None:
+    if not condition:
+        raise _Unusual
+
+
+def read_scan(
+    source: Source,
+    segments: Iterable[tuple[int, int, int]],
+    orientation: int,
+    has_previews: bool,
+    allocate: Allocate,
+) -> Encoded | None:
+    """`segments` are the marker, and the data's offset and length, of those before the scan."""
+    try:
+        tables, plan = _Header(source, segments).describe_scan(orientation)
+    except _Unusual:
+        return None
+    data = allocate((SCAN_OFFSET + plan.scan_bytes + _SPARE_BYTES,), UINT8)
+    view = data.data
+    start = _STATUS.pack(False, 0xFFFFFFFF, has_previews) + tables
+    view[: len(start)] = start
+    source.read_into(source.size - plan.scan_bytes, view[SCAN_OFFSET:-_SPARE_BYTES])
+    view[-_SPARE_BYTES:] = bytes(_SPARE_BYTES)
+    shape = (plan.width, plan.height) if orientation > 4 else (plan.height, plan.width)
+    return Encoded("jpeg", data, shape, UINT8, plan)
+
+
+class _Header:
+    def __init__(self, source: Source, segments: Iterable[tuple[int, int, int]]) -> None:
+        self._source = source
+        self._frame, self._interval, self._is_ycbcr = b"", 0, True
+        self._quanta: dict[int, bytes] = {}
+        self._huffman: dict[int, bytes] = {}
+        self._end = 2
+        for marker, offset, length in segments:
+            _need(offset == self._end + 4)
+            self._end = offset + length
+            if marker == _ADOBE or not (0xE0 <= marker <= 0xEF or marker == _COMMENT):
+                self._note(marker, source.read(offset, length))
+
+    def _note(self, marker: int, data: bytes) -> None:
+        if marker == _HUFFMAN:
+            self._huffman.update(_huffman_definitions(data))
+        elif marker == _QUANTA:
+            self._quanta.update(_quantum_definitions(data))
+        elif marker == _INTERVAL:
+            _need(len(data) == 2)
+            self._interval = int.from_bytes(data)
+        elif marker == _ADOBE:
+            self._is_ycbcr &= data[11:12] == b"\1" or not data.startswith(b"Adobe")
+        else:
+            _need(marker in _FRAMES and not self._frame and len(data) in (9, 15))
+            self._frame = data
+
+    def describe_scan(self, orientation: int) -> tuple[bytes, JpegPlan]:
+        """The tables of `Upload` in kernels/pixels/jpeg/scan.cuh, and the plan."""
+        frame = self._frame
+        names, samplings, quanta = frame[6::3], frame[7::3], frame[8::3]
+        count = len(names)
+        _need(count and frame[0] == 8 and frame[5] == count == len(set(names)))
+        _need(count == 1 or (self._is_ycbcr and names != b"RGB"))
+        _need(all(number in self._quanta for number in quanta))
+
+        header = self._source.read_up_to(self._end, 8 + 2 * count)
+        _need(header[:5] == bytes([0xFF, 0xDA, 0, 6 + 2 * count, count]))
+        _need(header[5:-3:2] == names and header[5 + 2 * count :] == b"\0\x3f\0")
+        choices = header[6:-3:2]
+        tables = [_zigzag_table(self._quanta[quanta[0]])]
+        for choice in choices:
+            for number in (choice >> 4, 0x10 | choice & 15):
+                _need(choice < 0x40 and number in self._huffman)
+                tables.append(_huffman_table(self._huffman[number], is_ac=number >= 0x10))
+
+        start = self._end + len(header)
+        shares_tables = tables[1:] == tables[1:3] * count
+        plan = self._plan(self._source.size - start, samplings, shares_tables, orientation)
+        return b"".join(tables), plan
+
+    def _plan(self, size: int, samplings: bytes, shares_tables: bool, orientation: int) -> JpegPlan:
+        height, width = struct.unpack_from(">HH", self._frame, 1)
+        _need(0 < size <= _MOST_SCAN_BYTES and max(width, height) <= _LONGEST_SIDE)
+        _need(0 < width * height <= _MOST_PIXELS)
+        factors = [divmod(sampling, 16) for sampling in samplings]
+        across, down = factors[0]
+        for x, y in factors:  # The luma must have the full resolution.
+            _need(1 <= x <= 4 and 1 <= y <= 4 and across % x == 0 and down % y == 0)
+        if len(factors) == 1:
+            factors = [(across := 1, down := 1)]  # A lone component is not interleaved.
+        owners = [component for component, (x, y) in enumerate(factors) for _ in range(x * y)]
+        _need(len(owners) <= _MOST_MCU_BLOCKS)
+        mcus_across = -(-width // (8 * across))
+        mcus = mcus_across * -(-height // (8 * down))
+        interval = min(self._interval or mcus, mcus)
+        return JpegPlan(
+            scan_bytes=size,
+            mcus=mcus,
+            interval_mcus=interval,
+            intervals=-(-mcus // interval),
+            phase_components=sum(owner << 2 * phase for phase, owner in enumerate(owners)),
+            pitch=-(-(height if orientation > 4 else width) // 16) * 16,
+            width=width,
+            height=height,
+            mcus_across=mcus_across,
+            luma_across=across,
+            luma_down=down,
+            mcu_blocks=len(owners),
+            # With one pair of tables nothing in the bits tells the phase, and nothing needs it.
+            phases=1 if shares_tables else len(owners),
+            components=len(factors),
+            orientation=orientation,
+        )
+
+
+def _huffman_definitions(data: bytes) -> Iterator[tuple[int, bytes]]:
+    start = 0
+    while start < len(data):
+        end = start + 17 + sum(data[start + 1 : start + 17])
+        _need(data[start] & ~0x13 == 0 and end <= min(len(data), start + 17 + 256))
+        yield data[start], data[start + 1 : end]
+        start = end
+
+
+def _quantum_definitions(data: bytes) -> Iterator[tuple[int, bytes]]:
+    start = 0
+    while start < len(data):
+        end = start + (129 if data[start] >> 4 else 65)
+        _need(data[start] & ~0x13 == 0 and end <= len(data))
+        yield data[start] & 3, data[start + 1 : end]
+        start = end
+
+
+@functools.lru_cache(16)
+def _zigzag_table(quanta: bytes) -> bytes:
+    values = np.frombuffer(quanta, f">u{len(quanta) // 64}")
+    return np.column_stack([values, _ZIGZAG]).astype(np.uint16).tobytes()
+
+
+@functools.lru_cache(32)
+def _huffman_table(definition: bytes, *, is_ac: bool) -> bytes:
+    """`HuffmanTable` in kernels/pixels/jpeg/scan.cuh, from 16 counts of codes and their symbols."""
+    counts = list(definition[:16])
+    # For each length, one more than its last code. No code may be all ones.
+    ends = list(accumulate(counts, lambda end, count: 2 * end + count))
+    _need(ends[-1] < 1 << 16 and (is_ac or max(definition[16:], default=0) < 16))
+    lengths = np.repeat(np.arange(1, 17), counts)
+    zeros, value_bits = np.divmod(np.frombuffer(definition, np.uint8)[16:].astype(int), 16)
+    advances = np.where((value_bits == 0) & (zeros < 15), 64, zeros + 1) if is_ac else 1
+    symbols = (lengths + value_bits | value_bits << 5 | advances << 9).astype(np.uint16)
+
+    totals = list(accumulate(counts))
+    short = totals[SHORT_CODE_BITS - 1]
+    short_codes = np.repeat(symbols[:short], 1 << SHORT_CODE_BITS - lengths[:short])
+    longer = range(SHORT_CODE_BITS, 16)
+    return struct.pack(
+        f"{2 << SHORT_CODE_BITS}s512s6I8x6I8x",
+        short_codes.tobytes(),
+        symbols.tobytes(),
+        *(ends[index] << 15 - index for index in longer),
+        *(ends[index] - totals[index] for index in longer),
+    )

@@ -1,0 +1,96 @@
+"""A plain page's LZW strips or tiles, as kernels/pixels/lzw.cu takes them."""
+
+import numpy as np
+
+from gpuseg.images.decoder import UINT8, Allocate, pixel_shape
+from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.layout import MIN_IS_BLACK, MIN_IS_WHITE, RGB, Layout
+from gpuseg.images.plans import SIZES, LzwPlan
+from gpuseg.images.source import Source
+from gpuseg.method.planes import Encoded
+
+_NO_PREDICTOR, _HORIZONTAL = 1, 2
+_MOST_STORED_BYTES, _MOST_EXPANDED_BYTES = 256 << 20, 1 << 30  # Kernels count in 32 bits.
+_SPARE_BYTES = 8
+# A full dictionary takes 5 KB of codes, and libtiff clears one early only after 10 KB of pixels.
+_STORED_BYTES_PER_RUN, _EXPANDED_BYTES_PER_RUN = 2048, 8192
+_INTEGER_TYPES = (tags.SHORT, tags.LONG, tags.LONG8)
+_CODING_TAGS = {
+    tags.WIDTH, tags.HEIGHT, tags.BITS_PER_SAMPLE, tags.SAMPLES_PER_PIXEL, tags.SAMPLE_FORMAT,
+    tags.COMPRESSION, tags.PREDICTOR, tags.PLANAR_CONFIGURATION, tags.FILL_ORDER,
+    tags.ROWS_PER_STRIP, tags.STRIP_OFFSETS, tags.STRIP_BYTE_COUNTS,
+    tags.TILE_WIDTH, tags.TILE_HEIGHT, tags.TILE_OFFSETS, tags.TILE_BYTE_COUNTS,
+}  # fmt: skip
+
+
+def read_segments(
+    source: Source, layout: Layout, channel: int, allocate: Allocate
+) -> Encoded | None:
+    """None, with nothing allocated, if the page is not one for the kernels."""
+    if not _is_shown_as_stored(layout):
+        return None
+    count, (_, rows, columns) = layout.segments_per_plane, layout.segment_shape
+    own = slice(channel * count, (channel + 1) * count)
+    offsets, sizes = np.array([layout.offsets[own], layout.counts[own]], np.int64)
+    start = int(offsets.min())
+    span = int((offsets + sizes).max()) - start
+    is_tiled = tags.TILE_WIDTH in layout.directory.entries
+    segment_bytes = rows * columns * layout.pixel_bits // 8
+    expanded_bytes = count * segment_bytes if is_tiled else layout.plane_bytes
+    # One read must fetch them all and little else, and none may be a gap or overlong.
+    if not (
+        span <= _MOST_STORED_BYTES
+        and expanded_bytes <= _MOST_EXPANDED_BYTES
+        and start > 0
+        and 0 < sizes.min() <= sizes.max() <= 2 * segment_bytes + 64
+        and span // 2 <= sizes.sum() <= span
+    ):
+        return None
+
+    table_end = SIZES["Status"] + SIZES["Segment"] * (count + 1)
+    data = allocate((table_end + span + _SPARE_BYTES,), UINT8)
+    data[:table_end] = data[-_SPARE_BYTES:] = 0
+    table = data[SIZES["Status"] : table_end].view(np.uint32).reshape(count + 1, -1)
+    table[:-1, 0], table[:-1, 1] = offsets + (table_end - start), sizes
+    early_clears = np.minimum(segment_bytes // _EXPANDED_BYTES_PER_RUN, sizes // 64)
+    table[1:, 2] = np.cumsum(2 + sizes // _STORED_BYTES_PER_RUN + early_clears)
+    source.read_into(start, data[table_end:-_SPARE_BYTES])
+    plan = LzwPlan(
+        segments=count,
+        segment_bytes=segment_bytes,
+        expanded_bytes=expanded_bytes,
+        most_runs=int(table[-1, 2]),
+        width=layout.width,
+        height=layout.height,
+        segment_width=columns,
+        segment_height=rows,
+        samples=layout.used_samples,
+        sample_bytes=layout.dtype.itemsize,
+        is_big_endian=not layout.stored_dtype.isnative,
+        is_predicted=layout.directory.value(tags.PREDICTOR) == _HORIZONTAL,
+        is_inverted=layout.photometric == MIN_IS_WHITE,
+        is_tiled=is_tiled,
+    )
+    shape = pixel_shape(layout.height, layout.width, layout.used_samples)
+    return Encoded("lzw", data, shape, layout.dtype, plan)
+
+
+def _is_shown_as_stored(layout: Layout) -> bool:
+    """But for what the kernels do: byte order, the horizontal predictor, and min-is-white."""
+    directory, bits = layout.directory, 8 * layout.dtype.itemsize
+    entries, is_integer = directory.entries, layout.dtype.kind != "f"
+    predictor = directory.value(tags.PREDICTOR, _NO_PREDICTOR)
+    return (
+        all(entries[code][1] in _INTEGER_TYPES for code in _CODING_TAGS & entries.keys())
+        and set(directory.values(tags.BITS_PER_SAMPLE)) == {bits}
+        and layout.used_samples == (1 if layout.is_planar else layout.stored_samples)
+        and (predictor == _NO_PREDICTOR or (predictor == _HORIZONTAL and is_integer and bits <= 32))
+        and (
+            layout.photometric in (MIN_IS_BLACK, RGB)
+            or (layout.photometric == MIN_IS_WHITE and is_integer and not layout.has_alpha)
+        )
+        and not (layout.is_premultiplied or directory.corrected)
+        and layout.values is None
+        and layout.depth == layout.segment_shape[0] == layout.orientation == 1
+        and directory.value(tags.FILL_ORDER, 1) == 1
+    )
