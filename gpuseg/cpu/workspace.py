@@ -139,9 +139,12 @@ class CpuWorkspace:
                     continue
                 classes = np.empty((tile.rows, held.levels.shape[1]), np.uint8)
                 self._draw(held, Drawing.labels(options.classes), classes)
-                depth = self._preparer.sheets[index].depth if options.min_edge else None
                 recipe = recipes[tile.slot] if recipes else None
-                self._sieve.take(tile, classes, depth, solution, recipe, drawing)
+                depth = self._preparer.sheets[index].depth if options.min_edge else None
+                marks = (
+                    self._preparer.sheets[index].solids if recipe and recipe.has_solids else None
+                )
+                self._sieve.take(tile, classes, depth, marks, solution, recipe, drawing)
 
     def _draw(self, held: _Levels, drawing: Drawing, output: np.ndarray) -> None:
         (tile, levels, valid), solution = held, self._solutions[held.tile.slot]

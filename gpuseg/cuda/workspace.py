@@ -20,7 +20,7 @@ from gpuseg.cuda.search import heuristic, solution
 from gpuseg.cuda.slots import SOLUTION, Slots
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Tile, threshold_range
-from gpuseg.method.recipes import Recipe, Statistics, least_size
+from gpuseg.method.recipes import Recipe, Statistics, least_size, sure_slope
 from gpuseg.method.results import STAGES, Details, Findings, Solution
 from gpuseg.method.values import Pair
 
@@ -182,10 +182,12 @@ class CudaWorkspace:
         drawn = self._draw(self._tiles, Drawing.labels(options.classes), rooms)
         for index, (tile, held) in enumerate(zip(tiles, drawn, strict=True)):
             recipe = recipes[tile.slot] if recipes else None
+            limits = least_size(recipe, options), sure_slope(recipe)
             depth = self._preparer.sheets[index].depth if options.min_edge else 0
+            solids = self._preparer.sheets[index].solids if recipe else 0
             if tile.rows == tile.outputs.mask.shape[0] and tile.plane.area <= MOST_PIXELS:
                 outputs = [self._room(output, tile) for output in tile.outputs]
-                whole.append(sieve.Sifted(held, depth, least_size(recipe, options), *outputs))
+                whole.append(sieve.Sifted(held, depth, solids, *limits, *outputs))
                 continue
             classes = self._launch.fetch(held.labels, np.empty((held.rows, held.width), "u1"))
             depths = (
@@ -194,7 +196,11 @@ class CudaWorkspace:
                 else None
             )
             depths = None if depths is None else depths[:, : held.width]
-            self._on_host.take(tile, classes, depths, self._solutions()[tile.slot], recipe, drawing)
+            marks = None
+            if solids:
+                marks = self._launch.fetch(solids, np.empty((held.height, held.width), "u1"))
+            found = self._solutions()[tile.slot]
+            self._on_host.take(tile, classes, depths, marks, found, recipe, drawing)
         if whole:
             sieve.sift(self._launch, whole, self._slots, options, drawing)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from gpuseg.errors import UsageError
-from gpuseg.method.presets import PRESETS
+from gpuseg.method.presets import PAGE_PRESETS, PRESETS
 from gpuseg.method.values import Choice, Kind, Pair, Pairs, Real, Switch, TwoNumbers, Whole
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES, Plan
 
@@ -42,7 +42,8 @@ class Options:
 
     # fmt: off
     preset: str | None = _option("common", Choice(tuple(PRESETS)),
-        help="Dark ink on paper, or bright cells: level the background first, and clean up after.")
+        help="Level the background first, and clean up after. document: any page; print: modern "
+        "print, forms and receipts; cells: bright cells.")
     classes: int = _option("common", Whole(2, MAX_CLASSES), 2, metavar="K",
         help="How many classes, from 2 to 16.")
     invert: bool = _option("common", Switch(), False, help="Swap black and white.")
@@ -97,10 +98,12 @@ class Options:
         help="Skip the search: grey and mean, in the input's units. Repeat for more classes.")
 
     object: str | None = _option("output", Choice(OBJECTS),
-        help="Which side is the object; left-out pixels are drawn as the other. Default: bright.")
+        help="Which side is the object; left-out pixels are drawn as the other. Default: bright; "
+        "the presets for pages find it out.")
 
     # fmt: on
     trace: bool = False  # Keeps the optimiser's progress for `Workspace.details`.
+    turns_negatives: bool | None = None  # Unless given: with a preset for pages and no `object`.
 
     def __post_init__(self) -> None:
         self._apply_preset()
@@ -119,7 +122,11 @@ class Options:
 
     @functools.cached_property
     def sifts(self) -> bool:
-        return bool(self.min_size or self.min_edge)
+        return bool(self.min_size or self.min_edge or self.for_pages)
+
+    @property
+    def for_pages(self) -> bool:
+        return self.preset in PAGE_PRESETS
 
     @property
     def dark(self) -> bool:
@@ -146,6 +153,8 @@ class Options:
         preset = {}
         if self.preset is not None:
             preset = PRESETS[Choice(tuple(PRESETS)).check("preset", self.preset)]
+        if self.turns_negatives is None:
+            self._set("turns_negatives", self.for_pages and self.object is None)
         if self.flatten is True:
             self._set("flatten", "auto")
         if self.flatten == 0 and self.local_contrast is None:

@@ -11,7 +11,11 @@ _ADAPTIVE = {
     "min_size": "auto",
 }
 
+_PAGE = {**_ADAPTIVE, "object": "dark", "min_edge": 95}
+
+PAGE_PRESETS = ("document", "print")  # These also follow the rules of gpuseg/method/pages.py.
 PRESETS: dict[str, dict[str, Any]] = {
-    "document": {**_ADAPTIVE, "object": "dark", "gamma": 1.3, "min_edge": 90},
+    "document": {**_PAGE, "gamma": 1.3},
     "cells": {**_ADAPTIVE, "object": "bright", "gamma": 0.75},
+    "print": {**_PAGE, "gamma": 1.0},
 }

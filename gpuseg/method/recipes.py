@@ -21,6 +21,8 @@ OCTAVES = 7  # The survey looks at blocks of 2, 4, ... 128 pixels.
 RIDGE_BITS, DEPTH_BITS = 3, 8  # Histograms have 2 ** bits bins to an octave.
 WIDE = 6  # A second background has this many times the radius.
 GAMMA_STEPS = 4096
+EDGE_SHIFT, EDGE_BINS = 7, 512
+FAINTEST_EDGE = 20 << EDGE_SHIFT  # 4% of the paper's brightness; what is fainter is never lifted.
 
 SURVEY_ROWS = 2**OCTAVES  # Strips start on a block, and a ridge looks two blocks away.
 
@@ -33,7 +35,7 @@ _CELL_PER_SIZE = 0.6
 _MOST_REACH = 8  # Cells grow so that the radius is never more cells than this.
 _CLEAN_SNR, _NOISY_SNR = 10, 2.5  # Contrast over noise under which denoise blurs 3 x 3, then 7 x 7.
 _DARKEST_PAPER = 45  # Per cent of the typical paper; what is darker is more border than shade.
-_FAINTEST_INK = FULL * 8 // 100  # A page whose marks are fainter is blank.
+FAINTEST_INK = FULL * 8 // 100  # A page whose marks are fainter is blank.
 _BRIGHTEST_OBJECT = 2  # In contrasts; brighter debris counts as no brighter.
 _SPECK = 0.25  # The automatic minimum size, in squared object sizes.
 
@@ -60,6 +62,14 @@ class Statistics(NamedTuple):
     noise: np.ndarray  # Histogram of the chequer pattern in 2 x 2 blocks.
     ridges: np.ndarray  # Histograms [octave, positive or not].
     depths: np.ndarray
+    # The rest are for pages only.
+    pixels: int
+    valleys: np.ndarray  # The ridges of the negative.
+    dark_cells: int  # Those whose background could be a solid.
+    # For the cells on an edge, by its height: how many there are, and the sums of the 8-bit range
+    # in each cell and in the 3 x 3 around it. Under `FAINTEST_EDGE` the sums stay 0.
+    edges: np.ndarray
+    grain: np.ndarray  # Likewise counted: the edges of the paper just beside strong ink.
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,23 +84,38 @@ class Recipe:
     blur: int  # The radius of the mean that replaces sharpening: 0, 1 or 3.
     cell: int  # The background grid's step in pixels, and the radius in cells; 0 without flatten.
     reach: int
+    quarters: int  # Of sharpening.
+    darkest_paper: int
+    speck: int  # The automatic minimum size.
     low: int = 0  # The depths that are stretched over all levels; equal for a blank image.
     high: int = FULL
+    # The rest are for pages only.
+    negative: bool = False  # Its fine levels are turned once more.
+    bitonal: bool = False
+    has_solids: bool = False
+    ink_edge: int = FULL  # Near a higher edge the stretch is no longer than that edge,
+    lift: int = 0  # times this many 256ths.
+    sure_slope: int = FULL  # An object with so steep an outline stays, whatever `min_edge` is.
 
     @property
-    def darkest_paper(self) -> int:
-        return max(self.paper * _DARKEST_PAPER // 100, 1)
+    def strong_edge(self) -> int:
+        """Before any edge is measured: one that only ink has."""
+        return min(self.contrast * FULL // self.paper, FULL // 2)
 
     @property
     def halo(self) -> int:
         """Rows beyond which nothing changes a prepared pixel."""
-        return (2 * WIDE * self.reach + 5) * self.cell + 3
+        return ((2 * WIDE + 3) * self.reach + 5) * self.cell + 3
 
 
 def least_size(recipe: Recipe | None, options: Options) -> int:
     if recipe and options.min_size == "auto":
-        return round(_SPECK * recipe.size**2)
+        return recipe.speck
     return options.min_size
+
+
+def sure_slope(recipe: Recipe | None) -> int:
+    return recipe.sure_slope if recipe else FULL
 
 
 def describe(recipe: Recipe | None, options: Options) -> dict[str, Any]:
@@ -135,8 +160,11 @@ def highest_ground(options: Options) -> int:
     return FULL * 7 // 8 if options.dark else FULL
 
 
-def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
-    """Everything but the stretch, from the survey of an image of `integers` or of floats."""
+def draft(statistics: Statistics, options: Options, integers: bool, wider: float = 1) -> Recipe:
+    """Everything but the stretch, from the survey of an image of `integers` or of floats.
+
+    An automatic radius is `wider` times the usual one.
+    """
     low, high = statistics.range
     unit = max(int(FULL // (high - low)), 1) if integers and high > low else 1
     size, contrast = _objects(statistics.ridges, unit, options.dark)
@@ -148,7 +176,7 @@ def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
 
     cell = reach = 0
     if options.flatten:
-        automatic = (_INK if options.dark else _BRIGHT).radius_per_size * size
+        automatic = (_INK if options.dark else _BRIGHT).radius_per_size * size * wider
         radius = automatic if isinstance(options.flatten, str) else options.flatten
         cell = max(
             2, round(min(_CELL_PER_SIZE * size, radius / 3)), math.ceil(radius / _MOST_REACH)
@@ -160,7 +188,12 @@ def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
         level = FULL - statistics.lowest if options.dark else statistics.lowest
         flat_value = low + (high - low) * level / FULL
     paper = max(257 * statistics.light_squares // max(statistics.light, 1), 1)
-    return Recipe(statistics.range, flat_value, size, contrast, paper, blur, cell, reach)
+    return Recipe(
+        *(statistics.range, flat_value, size, contrast, paper, blur, cell, reach),
+        quarters=options.sharpen_quarters,
+        darkest_paper=max(paper * _DARKEST_PAPER // 100, 1),
+        speck=round(_SPECK * size**2),
+    )
 
 
 def _objects(ridges: np.ndarray, unit: int, dark: bool) -> tuple[float, int]:
@@ -189,7 +222,8 @@ def _objects(ridges: np.ndarray, unit: int, dark: bool) -> tuple[float, int]:
     return float(size), _quantile(energies[energy.argmax()], 0.5, RIDGE_BITS)
 
 
-def with_stretch(recipe: Recipe, depths: np.ndarray, options: Options) -> Recipe:
+def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Recipe:
+    depths = statistics.depths
     if options.clip == "auto":
         typical = recipe.contrast
         if options.dark and options.flatten:
@@ -219,7 +253,7 @@ def _background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tup
     )
     is_object = floors > max(floors[between.argmax()], least)
     high = _quantile(counts * is_object, 0.5, DEPTH_BITS)
-    if typical == 0 or high <= (_FAINTEST_INK if dark else 0):
+    if typical == 0 or high <= (FAINTEST_INK if dark else 0):
         return 0, 0
     return _quantile(counts * ~is_object, 0.5, DEPTH_BITS), high
 

@@ -9,7 +9,7 @@ import numpy as np
 from gpuseg.backend import Workspace
 from gpuseg.errors import DeviceMemoryError, InputError
 from gpuseg.images.encoded import NotDecoded, decoded
-from gpuseg.method import recipes
+from gpuseg.method import pages, recipes
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Encoded, Outputs, Plane, Tile, edge, known_range, white
 from gpuseg.method.recipes import SURVEY_ROWS, Recipe
@@ -133,13 +133,14 @@ def _find_recipes(workspace: Workspace, passes: Passes, options: Options) -> lis
     for step in passes(2 * SURVEY_ROWS, SURVEY_ROWS):
         integers &= step[0].plane.pixels.dtype.kind != "f"
         workspace.survey(step)
-    drafts = [recipes.draft(found, options, integers) for found in workspace.statistics()]
+    rules = pages if options.for_pages else recipes
+    drafts = [rules.draft(found, options, integers) for found in workspace.statistics()]
     if options.clip == "off":
         return drafts
     for step in passes(*_margins(options, drafts)):
         workspace.flatten(step, drafts)
     pairs = zip(drafts, workspace.statistics(), strict=True)
-    return [recipes.with_stretch(draft, found.depths, options) for draft, found in pairs]
+    return [rules.with_stretch(draft, found, options) for draft, found in pairs]
 
 
 def _margins(options: Options, settled: Sequence[Recipe]) -> tuple[int, int]:
@@ -169,6 +170,8 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | NotDecod
             summary = _amend(
                 summary, solution, options, job.recipe, lost[slot] if options.sifts else None
             )
+        if job.recipe and job.recipe.negative:
+            summary = _noted(summary, pages.NEGATIVE_NOTE)
         outcomes.append(Outcome(summary, own, details[slot]))
     return outcomes
 
@@ -210,7 +213,9 @@ def _amend(
     if lost is not None and lost.any():
         counts = np.diff([0, *(cut.pixels for cut in solution.cuts), solution.pixels])
         counts -= lost[: options.classes]
-        counts[options.background_class] += lost.sum()
+        filled = lost[options.background_class]
+        counts[options.background_class] += lost.sum() - filled
+        counts[0] += filled
         changes["fractions"] = tuple((counts / solution.pixels).tolist())
     return replace(summary, **changes)
 
@@ -231,7 +236,10 @@ def _segment_alpha(workspace: Workspace, job: Job, colour: float) -> Outcome:
         replace(plane, channel=plane.alpha, alpha=None, inverted=dark) for plane in job.planes
     ]
     summary, timings, details = run(workspace, replace(job, planes=planes, recipe=None))
-    if summary.status == "ok":
-        notes = filter(None, ["one colour, so alpha is the image", summary.message])
-        summary = replace(summary, message="; ".join(notes))
-    return Outcome(summary, timings, details)
+    return Outcome(_noted(summary, "one colour, so alpha is the image"), timings, details)
+
+
+def _noted(summary: Summary, note: str) -> Summary:
+    if summary.status != "ok":
+        return summary
+    return replace(summary, message="; ".join(filter(None, [note, summary.message])))

@@ -13,10 +13,12 @@ struct Slopes {
 struct Objects {
     Components components;
     const u16 *depth;    // `pitch` to a row; null if edges do not matter.
+    const u8 *solids;    // Not 0 where the background becomes class 0; or null.
     u8 *mask, *dropped;  // The second is packed, or null.
     Slopes *slopes;
     int pitch, slot;
     u32 least_size;
+    int sure_slope;
 };
 
 // The range of the depths around an object pixel that has background beside it, or else -1.
@@ -88,7 +90,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     lost.clear();
     // Sharp outlines weigh more in this mean, so that bleed-through barely lowers it.
     const u64 slopes = objects.slopes->sum;
-    const int needed = slopes ? int(objects.slopes->squares / slopes) * least_edge : -100;
+    const int mean = slopes ? objects.slopes->squares / slopes : 0;
+    const int needed = slopes ? min(mean * least_edge, objects.sure_slope * 100) : -100;
 
     for_each_run(plane.height, plane.width, [&](int y, int x) {
         const int found = plane.class_at(y, x);
@@ -100,11 +103,15 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                 lost.count(label);
                 label = plane.background;
             }
+        } else if (found == plane.background && objects.solids &&
+                   objects.solids[y * plane.width + x]) {
+            lost.count(label);
+            label = 0;
         }
         const int value = x >= plane.width    ? 0
                           : label == LEFT_OUT ? drawing.left_out
                                               : values[label];
-        if (objects.dropped) store_bit(objects.dropped, plane.width, y, x, label != found);
+        if (objects.dropped) store_bit(objects.dropped, plane.width, y, x, label != found && found != plane.background);
         if (drawing.packed)
             store_bit(objects.mask, plane.width, y, x, value);
         else if (x < plane.width)

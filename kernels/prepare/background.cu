@@ -8,6 +8,7 @@ constexpr int LARGEST_CELL_FOR_A_THREAD = 11;
 extern "C" __global__ void __launch_bounds__(THREADS)
     cell_means(const __grid_constant__ Batch<Sheet> batch) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
+    if (!sheet.cell) return;
     const Grid means = sheet.grid(MEANS);
     const int cell = sheet.cell, lanes = cell > LARGEST_CELL_FOR_A_THREAD ? WARP : 1;
     for_each_place(means.height, means.width * lanes, [&](int row, int place) {
@@ -75,6 +76,7 @@ struct Opening {
 extern "C" __global__ void __launch_bounds__(THREADS)
     open_grid(const __grid_constant__ Batch<Sheet> batch, int pass, int dark) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
+    if (!sheet.cell) return;
     const Grid means = sheet.grid(MEANS), backgrounds = sheet.grid(BACKGROUND),
                depths = sheet.grid(PEAKS);
     const Opening narrow(means, sheet.grid(SPARE).cells, sheet.reach, dark);
@@ -99,6 +101,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 extern "C" __global__ void __launch_bounds__(THREADS)
     find_peaks(const __grid_constant__ Batch<Sheet> batch, int pass) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
+    if (!sheet.cell) return;
     const Grid from = sheet.grid(pass ? SPARE : PEAKS), made = sheet.grid(pass ? PEAKS : SPARE);
     for_each_place(from.height, from.width, [&](int y, int x) {
         const int centre = from.at(y, x);

@@ -37,7 +37,7 @@ __device__ inline int filtered(int own, int small, int large, int blur, int quar
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     find_depths(const __grid_constant__ Batch<Sheet> batch, Statistics *statistics, int dark,
-                int quarters, int tally) {
+                int tally) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
     __shared__ Counters<DEPTH_BINS> depths;
     __shared__ int pixels[PADDED][PADDED], threes[PADDED][SQUARE], sevens[PADDED][SQUARE];
@@ -69,7 +69,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                 for (int i = 0; i < 7; ++i) large += sevens[row + i][column];
                 // The centre stands in for each neighbour that is left out.
                 auto filled = [&](u32 sum) { return int(sum % MISSING + sum / MISSING * own); };
-                depth = filtered(own, filled(small), filled(large), sheet.blur, quarters);
+                depth = filtered(own, filled(small), filled(large), sheet.blur, sheet.quarters);
                 if (sheet.cell)
                     depth = depth_over(depth, upsample(background, sheet.cell, y, x), sheet, dark);
                 if (tally && sheet.owns(y)) depths.count(bin_of(depth, DEPTH_BITS));
@@ -82,15 +82,21 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 }
 
 // `low` gives the table's first level; `high`, or with `local` a higher peak, its last. Where the
-// peak is under `quiet` per cent of the stretch, all is background.
+// peak is under `quiet` per cent of the stretch, all is background. Beside a page's faint ink,
+// `high` is lower.
 extern "C" __global__ void __launch_bounds__(THREADS)
     stretch(const __grid_constant__ Batch<Sheet> batch, const u8 *gamma_table, int local,
             int quiet) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
+    local = local && sheet.cell;
     const Grid peaks = local ? sheet.grid(PEAKS) : Grid{};
-    const int low = sheet.low, high = sheet.high;
+    const Grid edges = sheet.lift ? sheet.grid(EDGES) : Grid{};
+    const int low = sheet.low;
     for_each_place(sheet.height, sheet.width, [&](int y, int x) {
         const i64 place = sheet.place(y, x);
+        const int edge = sheet.lift ? edges.at(y / sheet.cell, x / sheet.cell) : 0;
+        int high = sheet.high;
+        if (edge > sheet.ink_edge) high = min(low + max(edge * sheet.lift >> 8, 1), high);
         const int peak = local ? upsample(peaks, sheet.cell, y, x) : high;
         u32 index = 0;
         if (low < high && max(peak - low, 0) * 100 >= (high - low) * quiet)

@@ -8,12 +8,16 @@ constexpr int EMPTY = -1;  // A pixel that is left out, or a cell with no pixel 
 constexpr int OCTAVES = 7, RIDGE_BITS = 3, DEPTH_BITS = 8, WIDE = 6, GAMMA_STEPS = 4096;
 constexpr int RIDGE_BINS = (17 - RIDGE_BITS) << RIDGE_BITS;
 constexpr int DEPTH_BINS = (17 - DEPTH_BITS) << DEPTH_BITS;
+constexpr int EDGE_SHIFT = 7, EDGE_BINS = 512, FAINTEST_EDGE = 20 << EDGE_SHIFT;
+
+enum SolidMark { NO_SOLID, DOUBTFUL, SURE };
 
 // Cleared by setting every byte to 0.
 struct Statistics {
     double low, high;
     u64 lowest_from_full, highest, light, light_squares;
     u64 noise[RIDGE_BINS], ridges[OCTAVES * 2 * RIDGE_BINS], depths[DEPTH_BINS];
+    u64 pixels, valleys[OCTAVES * 2 * RIDGE_BINS], dark_cells, edges[3 * EDGE_BINS], grain[EDGE_BINS];
 };
 
 // Exact below 2 ** (bits + 1), and then like a small float.
@@ -31,7 +35,7 @@ template <int Bins> struct Counters {
         __syncthreads();
     }
 
-    __device__ void count(int bin) { atomicAdd(&counts[bin], 1u); }
+    __device__ void count(int bin, u32 times = 1) { atomicAdd(&counts[bin], times); }
 
     __device__ void add_to(u64 *totals) {
         __syncthreads();
@@ -53,26 +57,30 @@ struct Sheet {
     const u8 *valid;  // Null if every pixel counts.
     u16 *depth;
     u8 *levels;
+    u8 *solids;    // A `SolidMark` for each pixel, `width` to a row; null if there are none.
     int *scratch;  // For the survey's pyramid, or the grids.
     int pitch, width, height, top, rows, slot;
-    int cell, reach, blur, darkest_paper, contrast, low, high, unused;  // From the recipe.
+    // From the recipe.
+    int cell, reach, blur, darkest_paper, contrast, low, high;
+    int quarters, paper, negative, strong_edge, ink_edge, lift, unused;
 
     __device__ i64 place(int y, int x) const { return i64(y) * pitch + x; }
     __device__ bool counts(i64 place) const { return !valid || valid[place]; }
     __device__ bool owns(int y) const { return u32(y - top) < u32(rows); }
 
     __device__ int fine_at(int y, int x) const {
-        return counts(place(y, x)) ? fine[place(y, x)] : EMPTY;
+        return counts(place(y, x)) ? fine[place(y, x)] ^ (negative ? FULL : 0) : EMPTY;
     }
 
-    // The grids of cell means, background and peaks, and then room for their making.
+    // The grids of cell means, background and peaks, and then room for their making,
+    // which a page's ranges and edges take over.
     __device__ Grid grid(int index) const {
         const int across = (width + cell - 1) / cell, down = (height + cell - 1) / cell;
         return {scratch + i64(index) * across * down, across, down};
     }
 };
 
-enum GridIndex { MEANS, BACKGROUND, PEAKS, SPARE };
+enum GridIndex { MEANS, BACKGROUND, PEAKS, SPARE, RANGES = SPARE, EDGES };
 
 // The excess over the background; for ink, as a share of the paper's brightness.
 __device__ inline int depth_over(int value, int background, const Sheet &sheet, bool dark) {

@@ -23,7 +23,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     __shared__ Counters<RIDGE_BINS> noise;
     __shared__ int even[SIDE * SIDE / 4], odd[SIDE * SIDE / 16];
     noise.clear();
-    u64 from_full = 0, highest = 0, light = 0, light_squares = 0;
+    u64 from_full = 0, highest = 0, light = 0, light_squares = 0, pixels = 0;
 
     const int across = (sheet.width + SIDE - 1) / SIDE;
     const i64 squares = i64(across) * ((sheet.height + SIDE - 1) / SIDE);
@@ -35,6 +35,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                 const u32 level = (FULL - value) >> 8;
                 from_full = max(from_full, u64(FULL - value));
                 highest = max(highest, u64(value));
+                ++pixels;
                 light += level;
                 light_squares += level * level;
             }
@@ -70,7 +71,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     auto sum = [](u64 a, u64 b) { return a + b; };
     from_full = warp_reduce(from_full, larger), highest = warp_reduce(highest, larger);
     light = warp_reduce(light, sum), light_squares = warp_reduce(light_squares, sum);
-    if (threadIdx.x % WARP || !(from_full | highest)) return;
+    pixels = warp_reduce(pixels, sum);
+    if (threadIdx.x % WARP || !pixels) return;
+    atomicAdd(&statistics.pixels, pixels);
     atomicMax(&statistics.lowest_from_full, from_full);
     atomicMax(&statistics.highest, highest);
     atomicAdd(&statistics.light, light);
@@ -78,12 +81,13 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 }
 
 // A ridge is how far a block exceeds both blocks two steps away, across or down, whichever is more.
+// A valley is a ridge of the negative.
 extern "C" __global__ void __launch_bounds__(THREADS)
     count_ridges(const __grid_constant__ Batch<Sheet> batch, Statistics *all_statistics,
-                 int highest_ground) {
+                 int highest_ground, int with_valleys) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
-    __shared__ Counters<OCTAVES * 2 * RIDGE_BINS> ridges;
-    ridges.clear();
+    __shared__ Counters<OCTAVES * 2 * RIDGE_BINS> ridges, valleys;
+    ridges.clear(), valleys.clear();
     for (int octave = 0; octave < OCTAVES; ++octave) {
         const Grid grid = octave_of(sheet, octave);
         const int first = max(sheet.top >> (octave + 1), 2);
@@ -92,11 +96,17 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             y += first, x += 2;
             const int centre = grid.at(y, x), up = grid.at(y - 2, x), down = grid.at(y + 2, x);
             const int left = grid.at(y, x - 2), right = grid.at(y, x + 2);
-            const int ground = min(max(up, down), max(left, right)), ridge = centre - ground;
-            if ((centre | up | down | left | right) >= 0 && ground <= highest_ground)
-                ridges.count((2 * octave + (ridge <= 0)) * RIDGE_BINS +
-                             bin_of(abs(ridge), RIDGE_BITS));
+            if ((centre | up | down | left | right) < 0) return;
+            auto count = [&](auto &counters, int own, int ground) {
+                if (ground > highest_ground) return;
+                const int histogram = 2 * octave + (own <= ground);
+                counters.count(histogram * RIDGE_BINS + bin_of(abs(own - ground), RIDGE_BITS));
+            };
+            count(ridges, centre, min(max(up, down), max(left, right)));
+            if (with_valleys)
+                count(valleys, FULL - centre, FULL - max(min(up, down), min(left, right)));
         });
     }
     ridges.add_to(all_statistics[sheet.slot].ridges);
+    valleys.add_to(all_statistics[sheet.slot].valleys);
 }

@@ -10,10 +10,11 @@ import numpy as np
 
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.objects.components import Components, Runs, spread
+from gpuseg.cpu.objects.solids import Solids
 from gpuseg.cpu.pixels.draw import redraw
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import LEFT_OUT, Drawing, Tile
-from gpuseg.method.recipes import Recipe, least_size
+from gpuseg.method.recipes import Recipe, least_size, sure_slope
 from gpuseg.method.results import Solution
 
 
@@ -32,27 +33,34 @@ class Sieve:
         tile: Tile,
         classes: np.ndarray,
         depth: np.ndarray | None,
+        solid_marks: np.ndarray | None,
         solution: Solution,
         recipe: Recipe | None,
         drawing: Drawing,
     ) -> None:
-        """`classes` has the tile's own rows, and `depth` its halo too."""
+        """`classes` has the tile's own rows, and the next two its halo too."""
         height, stop = tile.outputs.mask.shape[0], tile.row + tile.rows
         if tile.row == 0:
             whole = classes if stop == height else np.empty((height, classes.shape[1]), np.uint8)
             self._plane = _Objects(whole, self._options)
-        plane = self._plane
+            self._solids = Solids(whole, self._options.background_class)
+        plane, solids = self._plane, self._solids
         plane.classes[tile.row : stop] = classes
         # An outline needs the row below, so a strip's last row waits for the next strip.
-        plane.add(max(tile.row - 1, 0), stop - (stop < height), depth, tile.row - tile.top)
+        rows = max(tile.row - 1, 0), stop - (stop < height)
+        plane.add(*rows, depth, tile.row - tile.top)
+        if solid_marks is not None:
+            solids.add(*rows, solid_marks, tile.row - tile.top)
         if stop < height:
             return
-        del self._plane
-        keep = plane.kept(least_size(recipe, self._options))
+        del self._plane, self._solids
+        keep = plane.kept(least_size(recipe, self._options), sure_slope(recipe))
         for runs in plane.components.bands:
             self._drop(tile, plane.classes, runs, ~keep[runs.numbers][runs.pieces])
-        for start, rows in redraw(plane.classes, solution, drawing):
-            self._store(tile.outputs.mask[start : start + len(rows)], rows)
+        if solid_marks is not None:
+            self.lost[tile.slot, self._options.background_class] += solids.fill()
+        for start, drawn in redraw(plane.classes, solution, drawing):
+            self._store(tile.outputs.mask[start : start + len(drawn)], drawn)
 
     def _drop(self, tile: Tile, classes: np.ndarray, runs: Runs, chosen: np.ndarray) -> None:
         y, x = runs.pixels(chosen)
@@ -108,13 +116,14 @@ class _Objects:
         self._slope_squares += int(slopes @ slopes)
         return places, slopes.astype(np.int32)
 
-    def kept(self, least_size: int) -> np.ndarray:
+    def kept(self, least_size: int, sure_slope: int) -> np.ndarray:
         """For each piece, whether its object stays."""
         root = self.components.join()
         keep = np.bincount(root, np.concatenate(self._areas), len(root)) >= least_size
         if self._slopes:
             # Sharp outlines weigh more in this mean, so that bleed-through barely lowers it.
             mean = self._slope_squares // self._slopes
-            sharp = np.concatenate(self._steepest) * 100 >= mean * self._options.min_edge
+            needed = min(mean * self._options.min_edge, sure_slope * 100)
+            sharp = np.concatenate(self._steepest) * 100 >= needed
             keep &= np.bincount(root[sharp], minlength=len(root)) > 0
         return keep[root]

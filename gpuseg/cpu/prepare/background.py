@@ -35,7 +35,7 @@ def background_grid(means: np.ndarray, recipe: Recipe, dark: bool) -> np.ndarray
 def peak_grid(means: np.ndarray, background: np.ndarray, recipe: Recipe, dark: bool) -> np.ndarray:
     """The deepest cell of each 3 x 3, averaged over 3 x 3; a quarter more, as cells are means."""
     depths = np.where(means == EMPTY, EMPTY, depth_over(means, background, recipe, dark))
-    peaks = _slide(depths, 1, lowest=False)
+    peaks = slide(depths, 1, lowest=False)
     smooth = window_sums(peaks, 0, len(peaks), 1) * 5 // 36
     return np.where(peaks == EMPTY, EMPTY, np.minimum(smooth, FULL))
 
@@ -47,11 +47,11 @@ def _opening(means: np.ndarray, reach: int, dark: bool) -> np.ndarray:
     window may hang over the edge, which makes a black border of any width background.
     """
     overhang = reach if dark else 0
-    floor = _slide(means, reach, lowest=True, grow=overhang)
-    return _slide(floor, reach + 1, lowest=False, grow=-overhang)
+    floor = slide(means, reach, lowest=True, grow=overhang)
+    return slide(floor, reach + 1, lowest=False, grow=-overhang)
 
 
-def _slide(grid: np.ndarray, reach: int, *, lowest: bool, grow: int = 0) -> np.ndarray:
+def slide(grid: np.ndarray, reach: int, *, lowest: bool, grow: int = 0) -> np.ndarray:
     """The least or greatest cell within `reach`, with `grow` more cells on each side.
 
     EMPTY cells are passed over: as unsigned they lose every minimum, and as signed every maximum.

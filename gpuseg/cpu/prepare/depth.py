@@ -68,10 +68,17 @@ def depth_over(
     return (excess.view(np.uint32) * FULL // paper.view(np.uint32)).view(np.int32)
 
 
-def stretch(depth: np.ndarray, peak: np.ndarray | None, recipe: Recipe, quiet: int) -> np.ndarray:
+def lifted(edges: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """Each cell's `high`, which is lower beside faint ink."""
+    own = np.minimum(recipe.low + np.maximum(edges * recipe.lift >> 8, 1), recipe.high)
+    return np.where(edges > recipe.ink_edge, own, recipe.high)
+
+
+def stretch(
+    depth: np.ndarray, peak: np.ndarray | None, low: int, high: np.ndarray | int, quiet: int
+) -> np.ndarray:
     """Indices into the gamma table: `low` gives the first; `high`, or a higher peak, the last."""
-    low, high = recipe.low, recipe.high
-    if low == high:
+    if np.array_equal(low, high):
         return np.zeros_like(depth)
     above = np.maximum(depth.astype(np.int32) - low, 0) * (GAMMA_STEPS - 1)
     if peak is None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.pixels.levels import grey_values
-from gpuseg.cpu.prepare import background, depth
+from gpuseg.cpu.prepare import background, depth, edges
 from gpuseg.cpu.prepare.survey import EMPTY, Survey, binned
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Tile
@@ -32,12 +32,14 @@ class _Sheet:
     valid: np.ndarray | None
     depth: Any = None
     peaks: np.ndarray | None = None
+    edges: np.ndarray | None = None
+    solids: np.ndarray | None = None
 
 
 class CpuPreparer:
     def __init__(self, options: Options, slots: int, range_of: Callable[[int], Pair]) -> None:
         self._options, self._range_of = options, range_of
-        self._surveys = [Survey(highest_ground(options)) for _ in range(slots)]
+        self._surveys = [Survey(highest_ground(options), options.for_pages) for _ in range(slots)]
         self.sheets: list[_Sheet] = []
 
     def take(self, tiles: Sequence[Tile]) -> None:
@@ -77,15 +79,17 @@ class CpuPreparer:
     def flatten(self, recipes: Sequence[Recipe], tally: bool) -> None:
         for sheet in self._refined():
             if sheet.depth is None:
-                self._flatten(sheet, recipes[sheet.tile.slot])
+                self._flatten(sheet, recipes[sheet.tile.slot], tally)
             if tally:
                 for start, stop in bands(sheet.tile.top, sheet.tile.rows, sheet.depth.shape[1]):
                     depths = sheet.depth[start:stop]
                     counted = depths if sheet.valid is None else depths[sheet.valid[start:stop]]
                     self._surveys[sheet.tile.slot].depths += binned(counted, DEPTH_BITS)
 
-    def _flatten(self, sheet: _Sheet, recipe: Recipe) -> None:
+    def _flatten(self, sheet: _Sheet, recipe: Recipe, tally: bool) -> None:
         options, fine = self._options, sheet.fine
+        if recipe.negative:
+            np.bitwise_xor(fine, FULL, out=fine, where=fine != EMPTY)
         if recipe.cell:
             means = background.cell_means(fine, recipe.cell)
             grid = background.background_grid(means, recipe, options.dark)
@@ -93,11 +97,32 @@ class CpuPreparer:
                 sheet.peaks = background.peak_grid(means, grid, recipe, options.dark)
         sheet.fine, sheet.depth = None, np.empty(fine.shape, np.uint16)
         for start, stop in bands(0, *fine.shape):
-            values = depth.filtered(fine, start, stop, recipe.blur, options.sharpen_quarters)
+            values = depth.filtered(fine, start, stop, recipe.blur, recipe.quarters)
             if recipe.cell:
                 behind = depth.upsample(grid, recipe.cell, start, stop, fine.shape[1])
                 values = depth.depth_over(values, behind, recipe, options.dark)
             sheet.depth[start:stop] = values
+        if recipe.cell and options.for_pages:
+            self._find_edges(sheet, fine, grid, recipe, tally)
+
+    def _find_edges(
+        self, sheet: _Sheet, fine: np.ndarray, grid: np.ndarray, recipe: Recipe, tally: bool
+    ) -> None:
+        tile, cell, dark = sheet.tile, recipe.cell, edges.dark_cells(grid, recipe)
+        own = edges.ranges(edges.extremes(sheet.depth, sheet.valid, cell))
+        sheet.edges = background.slide(own, recipe.reach, lowest=False)
+        if recipe.has_solids or (tally and dark.any()):
+            sheet.solids = edges.solid_marks(fine, grid, recipe)
+        if tally:
+            owned = np.zeros_like(dark)
+            owned[tile.top // cell : -(-(tile.top + tile.rows) // cell)] = True
+            survey = self._surveys[tile.slot]
+            survey.dark_cells += int((dark & owned).sum())
+            owned &= fine[::cell, ::cell] != EMPTY
+            survey.grain += edges.grain(sheet.edges, owned, recipe)
+            survey.edges += edges.tally(
+                own, sheet.edges, edges.extremes(fine, sheet.valid, cell), owned
+            )
 
     def stretch(self, recipes: Sequence[Recipe]) -> list[tuple[Tile, np.ndarray, Any]]:
         """Each tile's levels and validity."""
@@ -109,12 +134,19 @@ class CpuPreparer:
         for sheet in self.sheets:
             recipe, (height, width) = recipes[sheet.tile.slot], sheet.depth.shape
             levels = np.empty((height, width), np.uint8)
+            highs = (
+                None
+                if sheet.edges is None or not recipe.lift
+                else depth.lifted(sheet.edges, recipe)
+            )
             for start, stop in bands(0, height, width):
-                peak = sheet.peaks
+                peak, high = sheet.peaks, cast(np.ndarray | int, recipe.high)
+                if highs is not None:
+                    high = edges.nearest(highs, recipe.cell, start, stop, width)
                 if peak is not None:
                     peak = depth.upsample(peak, recipe.cell, start, stop, width)
                 levels[start:stop] = table.take(
-                    depth.stretch(sheet.depth[start:stop], peak, recipe, quiet)
+                    depth.stretch(sheet.depth[start:stop], peak, recipe.low, high, quiet)
                 )
             if sheet.valid is not None:
                 levels *= sheet.valid

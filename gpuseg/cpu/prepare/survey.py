@@ -6,7 +6,15 @@ Planes here are int32 fine levels, with EMPTY for a pixel that is left out.
 import numpy as np
 
 from gpuseg.cpu.bands import bands
-from gpuseg.method.recipes import DEPTH_BITS, FULL, OCTAVES, RIDGE_BITS, Statistics, bin_floors
+from gpuseg.method.recipes import (
+    DEPTH_BITS,
+    EDGE_BINS,
+    FULL,
+    OCTAVES,
+    RIDGE_BITS,
+    Statistics,
+    bin_floors,
+)
 from gpuseg.method.values import Pair
 
 EMPTY = -1
@@ -17,17 +25,22 @@ def binned(values: np.ndarray, bits: int) -> np.ndarray:
 
 
 class Survey:
-    def __init__(self, highest_ground: int) -> None:
-        self._highest_ground = highest_ground
+    def __init__(self, highest_ground: int, with_valleys: bool) -> None:
+        self._highest_ground, self._with_valleys = highest_ground, with_valleys
         self._lowest, self._highest = FULL, 0
-        self._light = self._light_squares = 0
+        self._light = self._light_squares = self._pixels = self.dark_cells = 0
         self._noise = np.zeros_like(bin_floors(RIDGE_BITS))
         self._ridges = np.zeros((OCTAVES, 2, len(self._noise)), np.int64)
+        self._valleys = np.zeros_like(self._ridges)
+        self.edges = np.zeros((3, EDGE_BINS), np.int64)
+        self.grain = np.zeros(EDGE_BINS, np.int64)
         self.depths = np.zeros_like(bin_floors(DEPTH_BITS))
 
     def statistics(self, value_range: Pair) -> Statistics:
         sums = self._lowest, self._highest, self._light, self._light_squares
-        return Statistics(value_range, *sums, self._noise, self._ridges, self.depths)
+        histograms = self._noise, self._ridges, self.depths
+        for_pages = self._pixels, self._valleys, self.dark_cells, self.edges, self.grain
+        return Statistics._make((value_range, *sums, *histograms, *for_pages))
 
     def add(self, plane: np.ndarray, top: int, rows: int) -> None:
         """Count `rows` rows from `top`, which is a multiple of the largest block."""
@@ -37,6 +50,7 @@ class Survey:
             if counted.size:
                 self._lowest = min(self._lowest, int(counted.min()))
                 self._highest = max(self._highest, int(counted.max()))
+                self._pixels += counted.size
                 light = (FULL - counted) >> 8
                 self._light += int(light.sum(dtype=np.int64))
                 self._light_squares += int((light * light).sum(dtype=np.int64))
@@ -46,9 +60,15 @@ class Survey:
         for octave in range(OCTAVES):
             plane = _halve(plane)
             first, end = top >> octave + 1, top + rows >> octave + 1
-            ridge = _ridges(plane[max(first - 2, 0) : end + 2], self._highest_ground)
-            self._ridges[octave, 0] += binned(ridge[ridge > 0], RIDGE_BITS)
-            self._ridges[octave, 1] += binned(-ridge[ridge <= 0], RIDGE_BITS)
+            blocks = plane[max(first - 2, 0) : end + 2]
+            self._count(self._ridges[octave], blocks)
+            if self._with_valleys:
+                self._count(self._valleys[octave], blocks ^ FULL)
+
+    def _count(self, histograms: np.ndarray, blocks: np.ndarray) -> None:
+        ridge = _ridges(blocks, self._highest_ground)
+        histograms[0] += binned(ridge[ridge > 0], RIDGE_BITS)
+        histograms[1] += binned(-ridge[ridge <= 0], RIDGE_BITS)
 
 
 def _corners(plane: np.ndarray) -> list[np.ndarray]:

@@ -21,15 +21,23 @@ COMPONENTS = Layout(
 UNIT = Unit("objects/components", checks=COMPONENTS.checks)
 
 
-def find(launch: Launcher, tiles: Sequence[LevelTile], background: int, sums: int) -> list[bytes]:
-    """The `Components` of whole planes whose `labels` hold classes, each with `sums` cleared."""
+def take_rooms(launch: Launcher, tiles: Sequence[LevelTile], sums: int) -> list[int]:
+    return [launch.arena.take(4 * tile.width * tile.height * (1 + sums)) for tile in tiles]
+
+
+def describe(
+    tiles: Sequence[LevelTile], rooms: Sequence[int], background: int, sums: int
+) -> list[bytes]:
+    """The `Components` of whole planes whose `labels` hold classes."""
     described = []
-    for tile in tiles:
-        words = 4 * tile.width * tile.height
-        links = launch.arena.take(words * (1 + sums))
-        shape = tile.width, tile.height, background, sums
-        described.append(COMPONENTS.pack(tile.labels, links, links + words, *shape))
+    for tile, links in zip(tiles, rooms, strict=True):
+        first_sum, shape = links + 4 * tile.width * tile.height, (tile.width, tile.height)
+        described.append(COMPONENTS.pack(tile.labels, links, first_sum, *shape, background, sums))
+    return described
+
+
+def find(launch: Launcher, tiles: Sequence[LevelTile], described: Sequence[bytes]) -> None:
+    """Links each plane's components, and clears their sums."""
     on_each = launch.over(tiles, described)
     on_each(UNIT, "start_components")
     on_each(UNIT, "join_components")
-    return described

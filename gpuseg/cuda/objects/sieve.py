@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.layouts import Layout
-from gpuseg.cuda.objects import components
+from gpuseg.cuda.objects import components, solids
 from gpuseg.cuda.objects.components import COMPONENTS
 from gpuseg.cuda.pixels.window import LevelTile
 from gpuseg.cuda.slots import Slots
@@ -15,8 +15,8 @@ from gpuseg.method.planes import Drawing
 
 _SLOPES = Layout("Slopes", sum="Q", squares="Q")
 _OBJECTS = Layout(
-    "Objects", components=COMPONENTS.times(1), depth="P", mask="P", dropped="P", slopes="P",
-    pitch="i", slot="i", least_size="I", _="4x",
+    "Objects", components=COMPONENTS.times(1), depth="P", solids="P", mask="P", dropped="P",
+    slopes="P", pitch="i", slot="i", least_size="I", sure_slope="i",
 )  # fmt: skip
 _DRAWING = Layout(
     "Drawing", values=f"{MAX_CLASSES}s", classes="i", left_out="i", packed="i", mean="i"
@@ -29,7 +29,9 @@ class Sifted(NamedTuple):
 
     tile: LevelTile
     depth: int
+    solids: int
     least_size: int
+    sure_slope: int
     mask: int
     dropped: int
 
@@ -40,15 +42,21 @@ def sift(
     """Draws what is kept, and adds the rest to the slots' `lost`."""
     launch.device.load([components.UNIT, UNIT])
     tiles = [plane.tile for plane in planes]
-    found = components.find(launch, tiles, options.background_class, sums=2)
+    rooms = components.take_rooms(launch, tiles, sums=2)
+    marked = [(p.tile, p.solids, room) for p, room in zip(planes, rooms, strict=True) if p.solids]
+    if marked:
+        held, marks, their_rooms = zip(*marked, strict=True)
+        solids.choose(launch, held, marks, their_rooms, options.background_class)
+    found = components.describe(tiles, rooms, options.background_class, sums=2)
+    components.find(launch, tiles, found)
     size = len(planes) * _SLOPES.size
     slopes = launch.clear(launch.arena.take(size), size)
     described = [
         _OBJECTS.pack(
-            found[index], depth, mask, dropped, slopes + index * _SLOPES.size,
-            tile.pitch, tile.slot, least_size,
+            found[index], depth, marks, mask, dropped, slopes + index * _SLOPES.size,
+            tile.pitch, tile.slot, *limits,
         )
-        for index, (tile, depth, least_size, mask, dropped) in enumerate(planes)
+        for index, (tile, depth, marks, *limits, mask, dropped) in enumerate(planes)
     ]  # fmt: skip
     on_each = launch.over(tiles, described)
     on_each(UNIT, "weigh_objects")

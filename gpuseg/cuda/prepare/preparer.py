@@ -1,4 +1,4 @@
-"""Launches kernels/prepare/survey.cu, background.cu and depth.cu."""
+"""Launches kernels/prepare/survey.cu, background.cu, depth.cu and edges.cu."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,6 +15,9 @@ from gpuseg.cuda.pixels.window import LevelTile
 from gpuseg.method.options import Options
 from gpuseg.method.recipes import (
     DEPTH_BITS,
+    EDGE_BINS,
+    EDGE_SHIFT,
+    FAINTEST_EDGE,
     FULL,
     GAMMA_STEPS,
     OCTAVES,
@@ -28,21 +31,28 @@ from gpuseg.method.recipes import (
     quiet_percent,
 )
 
+_FROM_RECIPE = (
+    *("cell", "reach", "blur", "darkest_paper", "contrast", "low", "high"),
+    *("quarters", "paper", "negative", "strong_edge", "ink_edge", "lift"),
+)
 _SHEET = Layout(
-    "Sheet", fine="P", valid="P", depth="P", levels="P", scratch="P", pitch="i", width="i",
-    height="i", top="i", rows="i", slot="i", cell="i", reach="i", blur="i", darkest_paper="i",
-    contrast="i", low="i", high="i", _="4x",
+    "Sheet", fine="P", valid="P", depth="P", levels="P", solids="P", scratch="P", pitch="i",
+    width="i", height="i", top="i", rows="i", slot="i", **dict.fromkeys(_FROM_RECIPE, "i"),
+    _="4x",
 )  # fmt: skip
 _RIDGE_BINS = len(bin_floors(RIDGE_BITS))
 _STATISTICS = Layout(
     "Statistics", low="d", high="d", lowest_from_full="q", highest="q", light="q",
     light_squares="q", noise=f"{_RIDGE_BINS}q", ridges=f"{OCTAVES * 2 * _RIDGE_BINS}q",
-    depths=f"{len(bin_floors(DEPTH_BITS))}q",
+    depths=f"{len(bin_floors(DEPTH_BITS))}q", pixels="q",
+    valleys=f"{OCTAVES * 2 * _RIDGE_BINS}q", dark_cells="q", edges=f"{3 * EDGE_BINS}q",
+    grain=f"{EDGE_BINS}q",
 )  # fmt: skip
 _RECORD = np.dtype(list(_STATISTICS.fields.items()))
 _CHECKS = _SHEET.checks + _STATISTICS.checks + constants(WIDE=WIDE, GAMMA_STEPS=GAMMA_STEPS)
-UNITS = _SURVEY, _BACKGROUND, _DEPTH = [
-    Unit(f"prepare/{stem}", checks=_CHECKS) for stem in ("survey", "background", "depth")
+_CHECKS += constants(EDGE_SHIFT=EDGE_SHIFT, FAINTEST_EDGE=FAINTEST_EDGE)
+UNITS = _SURVEY, _BACKGROUND, _DEPTH, _EDGES = [
+    Unit(f"prepare/{stem}", checks=_CHECKS) for stem in ("survey", "background", "depth", "edges")
 ]
 
 
@@ -50,6 +60,7 @@ class Sheet(NamedTuple):
     tile: LevelTile
     fine: int
     depth: int
+    solids: int = 0
 
 
 class CudaPreparer:
@@ -93,16 +104,20 @@ class CudaPreparer:
         ]
         launch = self._launcher(pyramids, None)
         launch(_SURVEY, "build_pyramid", "P", self._statistics)
-        launch(_SURVEY, "count_ridges", "Pi", self._statistics, highest_ground(self._options))
+        ground, with_valleys = highest_ground(self._options), self._options.for_pages
+        launch(_SURVEY, "count_ridges", "Pii", self._statistics, ground, with_valleys)
 
     def statistics(self) -> list[Statistics]:
         """Valid until the next call."""
         host = self._launch.fetch(self._statistics, self._host[: self._slots * _STATISTICS.size])
         found = []
         for slot in np.frombuffer(host, _RECORD):
-            low, high, from_full, *sums, noise, ridges, depths = slot.item()
-            histograms = noise, ridges.reshape(OCTAVES, 2, -1), depths
-            found.append(Statistics._make(((low, high), FULL - from_full, *sums, *histograms)))
+            low, high, from_full, *rest = slot.item()
+            flat = Statistics((low, high), FULL - from_full, *rest)
+            ridges, valleys = (each.reshape(OCTAVES, 2, -1) for each in (flat.ridges, flat.valleys))
+            found.append(
+                flat._replace(ridges=ridges, valleys=valleys, edges=flat.edges.reshape(3, -1))
+            )
         return found
 
     def flatten(self, sources: Sources, recipes: Sequence[Recipe], tally: bool) -> None:
@@ -117,16 +132,25 @@ class CudaPreparer:
                 launch(_BACKGROUND, "open_grid", "ii", number, dark)
             for number in range(2 if options.local_contrast else 0):
                 launch(_BACKGROUND, "find_peaks", "i", number)
-        quarters = options.sharpen_quarters
-        launch(_DEPTH, "find_depths", "Piii", self._statistics, dark, quarters, tally)
+        launch(_DEPTH, "find_depths", "Pii", self._statistics, dark, tally)
+        if options.flatten and options.for_pages:
+            launch(_EDGES, "cell_ranges")
+            launch(_EDGES, "find_edges")
+            if tally:
+                launch(_EDGES, "count_edges", "P", self._statistics)
 
     def stretch(self, sources: Sources, recipes: Sequence[Recipe]) -> None:
         if not self._is_flat:
             self.flatten(sources, recipes, tally=False)
         local, quiet = int(bool(self._options.local_contrast)), quiet_percent(self._options)
-        self._launcher(self._grids, recipes)(
-            _DEPTH, "stretch", "Pii", int(self._table), local, quiet
-        )
+        for index, (tile, *_) in enumerate(self.sheets):
+            if recipes[tile.slot].has_solids:
+                room = self._launch.arena.take(tile.width * tile.height)
+                self.sheets[index] = self.sheets[index]._replace(solids=room)
+        launch = self._launcher(self._grids, recipes)
+        launch(_DEPTH, "stretch", "Pii", int(self._table), local, quiet)
+        if any(sheet.solids for sheet in self.sheets):
+            launch(_EDGES, "mark_solids")
 
     def _take_grids(self, tile: LevelTile, recipe: Recipe) -> int:
         """Three grids, and two for each `Opening` of kernels/prepare/background.cu."""
@@ -141,12 +165,8 @@ class CudaPreparer:
         self, scratch: Sequence[int], recipes: Sequence[Recipe] | None
     ) -> Callable[..., None]:
         described = []
-        for (tile, fine, depth), room in zip(self.sheets, scratch, strict=True):
-            numbers = (0,) * 7
-            if recipes:
-                r = recipes[tile.slot]
-                numbers = r.cell, r.reach, r.blur, r.darkest_paper, r.contrast, r.low, r.high
-            described.append(
-                _SHEET.pack(fine, tile.valid, depth, tile.levels, room, *tile[3:], *numbers)
-            )
+        for (tile, fine, depth, solids), room in zip(self.sheets, scratch, strict=True):
+            numbers = [getattr(recipes[tile.slot], name) if recipes else 0 for name in _FROM_RECIPE]
+            planes = fine, tile.valid, depth, tile.levels, solids, room
+            described.append(_SHEET.pack(*planes, *tile[3:], *numbers))
         return self._launch.over([sheet.tile for sheet in self.sheets], described)

@@ -1,0 +1,30 @@
+"""Launches kernels/objects/solids.cu."""
+
+from collections.abc import Sequence
+
+from gpuseg.cuda.compiler import Unit
+from gpuseg.cuda.launcher import Launcher
+from gpuseg.cuda.layouts import Layout
+from gpuseg.cuda.objects import components
+from gpuseg.cuda.pixels.window import LevelTile
+
+_SOLIDS = Layout("Solids", regions=components.COMPONENTS.times(1), marks="P", classes="P")
+UNIT = Unit("objects/solids", checks=_SOLIDS.checks)
+
+
+def choose(
+    launch: Launcher,
+    tiles: Sequence[LevelTile],
+    marks: Sequence[int],
+    rooms: Sequence[int],
+    background: int,
+) -> None:
+    """Turns the marks of whole planes, whose `labels` hold classes, into 1 for ink and else 0."""
+    marked = [tile._replace(labels=own) for tile, own in zip(tiles, marks, strict=True)]
+    regions = components.describe(marked, rooms, background=0, sums=1)
+    described = [*map(_SOLIDS.pack, regions, marks, [tile.labels for tile in tiles])]
+    on_each = launch.over(tiles, described)
+    on_each(UNIT, "mask_solids", "i", background)
+    components.find(launch, marked, regions)
+    on_each(UNIT, "vote_on_solids")
+    on_each(UNIT, "choose_solids")

@@ -1,0 +1,102 @@
+"""Tells a page's ink from the marks of the paper itself, by how steep their edges are.
+
+Grain, stains and bleed-through fill the low end of a histogram of edges, and thin out upwards. Each
+ink makes a hump of its own. What lies above the emptiest place between the two is ink.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.method.recipes import EDGE_BINS, EDGE_SHIFT, FAINTEST_EDGE, Statistics
+
+# Edges are in shares of the typical ink's, from here on.
+_LEVELS = np.arange(4, 61) / 50
+_LAST_PARTING = int(_LEVELS.searchsorted(0.84))
+_WINDOW = 0.08  # Marks are counted this far to each side of a level, or a third of the level.
+_STRONG = 0.7  # Counts are in shares of the marks above this.
+_FEW = 0.002  # A level with so few more marks is just as empty.
+_BLURRED = 0.84  # Of the strong ink's sharpness. Red ink has 0.9 and more, a ghost 0.6 to 0.85.
+_IN_GRAIN = 0.6  # A quantile of the grain that lies just beyond its commonest edge.
+_STEEPEST = 1.7  # Times the typical depth: a black logo's edge is not that of the text below it.
+
+_BOUNDS = np.arange(EDGE_BINS + 1) << EDGE_SHIFT
+_CENTRES = _BOUNDS[:-1] + 2.0 ** (EDGE_SHIFT - 1)
+_REACHES = np.minimum(_WINDOW, _LEVELS / 3)
+
+
+class Caution(NamedTuple):
+    """How much a preset asks before it takes faint marks for ink."""
+
+    rise: float  # A hump has this many times the marks of the hollow below it.
+    clutter: float  # Sharp marks are ink down to where they become this many.
+    margin: float  # The sieve spares an object with this many times the least edge of ink.
+
+
+class Ink(NamedTuple):
+    typical: float  # The edge of most ink,
+    least: float  # and the share of that above which a mark is ink.
+    stands_out: bool  # False if the marks only thin out, with no hump.
+
+
+class _Marks:
+    def __init__(self, statistics: Statistics, depth: int) -> None:
+        edges, grain = statistics.edges, statistics.grain.cumsum()
+        # Cubes give the ink the weight, even where the paper's marks are a thousand times more.
+        weight = (edges[0] * _CENTRES**3).cumsum()
+        self.typical = min(float(_CENTRES[weight.searchsorted(weight[-1] / 2)]), _STEEPEST * depth)
+        self._running = np.zeros((3, EDGE_BINS + 1))
+        edges.cumsum(axis=1, out=self._running[:, 1:])
+        around = self._below(_LEVELS + _REACHES) - self._below(_LEVELS - _REACHES)
+        strong = max(self._running[0, -1] - self._below(_STRONG), 1)
+        self.counts: list[float] = (around * _WINDOW / _REACHES / strong).tolist()
+        # Below the grain it is empty too, but that parts nothing.
+        lowest = max(_BOUNDS[1 + grain.searchsorted(_IN_GRAIN * grain[-1])], FAINTEST_EDGE)
+        self.first = min(int(_LEVELS.searchsorted(lowest / self.typical)), _LAST_PARTING - 1)
+
+    def _below(self, level: np.ndarray | float, row: int = 0) -> np.ndarray:
+        return np.interp(level * self.typical, _BOUNDS, self._running[row])
+
+    def are_blurred(self, first: int, last: int) -> bool:
+        """Whether the marks between these levels rise more slowly than the strong ink does."""
+        bounds = np.array([_LEVELS[first], _LEVELS[last], 0.8, np.inf])
+        steps, spans = (np.diff(self._below(bounds, row)) for row in (1, 2))
+        return bool(steps[0] * spans[2] < _BLURRED * steps[2] * spans[0])
+
+
+def find_ink(statistics: Statistics, depth: int, caution: Caution) -> Ink:
+    """`depth` is that of the typical ink."""
+    marks = _Marks(statistics, depth)
+    counts, first = marks.counts, marks.first
+
+    def rises(level: int, end: int | None = None) -> bool:
+        return max(counts[level:end]) >= caution.rise * counts[level] + 4 * _FEW
+
+    hollows = [
+        level
+        for level in range(_LAST_PARTING - 1, first - 1, -1)
+        if counts[level] <= min(counts[max(level - 1, first) : level + 2]) and rises(level)
+    ]
+    parting = hollows[0] if hollows else min(range(first, _LAST_PARTING), key=counts.__getitem__)
+    for level in hollows[1:]:
+        if rises(level, parting):
+            # Another hump: a second ink, or the other side's text.
+            top = max(range(level, parting), key=counts.__getitem__)
+            stands_apart = _LEVELS[top] < _STRONG and counts[top] >= caution.rise * counts[parting]
+            if stands_apart and marks.are_blurred(level, parting):
+                break
+            parting = level
+        elif counts[level] <= counts[parting]:
+            parting = level
+    stands_out = _LEVELS[parting] < _STRONG or max(counts[parting:]) >= 2 * counts[parting] + _FEW
+
+    def lowest(most: float) -> int:
+        level = parting
+        while level > first and counts[level - 1] <= most:
+            level -= 1
+        return level
+
+    least = lowest(counts[parting] + _FEW)
+    if (lower := lowest(caution.clutter)) < least and not marks.are_blurred(lower, least):
+        least = lower
+    return Ink(marks.typical, float(_LEVELS[least]), bool(stands_out))

@@ -1,0 +1,122 @@
+"""What the presets for pages decide beyond `recipes`: bitonal, negative, faint ink and blank."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpuseg.method import recipes
+from gpuseg.method.marks import Caution, find_ink
+from gpuseg.method.options import Options
+from gpuseg.method.recipes import (
+    EDGE_SHIFT,
+    FAINTEST_INK,
+    FULL,
+    OCTAVES,
+    RIDGE_BITS,
+    Recipe,
+    Statistics,
+)
+
+NEGATIVE_NOTE = "a negative, so its light marks became the ink"
+
+_CAUTION = {
+    "document": Caution(rise=3, clutter=0, margin=1.15),
+    "print": Caution(rise=1.5, clutter=0.03, margin=1),
+}
+_WIDER = {"document": 1, "print": 2}  # Print has fewer stains to level, and more bold type to keep.
+
+# A negative's valleys have this many times its ridges' energy; a positive's have 0.8 at most.
+_NEGATIVE = 1.2
+_LIGHTEST_NEGATIVE = 0.65  # Its mean over its brightest pixel; pale fibres in paper are no text.
+
+# The stronger the ink, the darker the paper on which it still beats a black border's noise.
+_CONTRASTS, _DARKEST_PAPERS = (0.2, 0.45), (0.45, 0.25)
+
+# A page on which no ink stands out is blank if its typical mark is fainter than the first of these,
+# and hardly a cell has a higher edge than the second.
+_DEEPEST_STAIN, _STEEPEST_STAIN, _STRAY_CELLS = FULL // 4, FULL * 45 // 100, 8
+
+_LIFT = 1.2  # A faint mark is stretched as if its edge were this much steeper, so as not to swell.
+_LARGEST_SPECK = 4  # Pixels. Under a large headline, the object size says little about a dot's.
+
+
+def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
+    """As `recipes.draft`."""
+    negative = bool(options.turns_negatives) and _is_negative(statistics)
+    if negative:
+        statistics = _turned(statistics)
+    wider = _WIDER[str(options.preset)]
+    recipe = replace(recipes.draft(statistics, options, integers, wider), negative=negative)
+    if options.flatten in ("auto", 0) and _is_bitonal(statistics):
+        unfiltered = replace(recipe, blur=0, quarters=0, cell=0, reach=0, speck=0, sure_slope=0)
+        return replace(unfiltered, bitonal=True, low=statistics.lowest, high=statistics.highest)
+    darkest = np.interp(recipe.contrast / recipe.paper, _CONTRASTS, _DARKEST_PAPERS)
+    return replace(
+        recipe,
+        darkest_paper=max(int(recipe.paper * darkest), 1),
+        speck=min(recipe.speck, _LARGEST_SPECK),
+    )
+
+
+def _is_negative(statistics: Statistics) -> bool:
+    """Strokes are thinner than the room between them, so they stand out more.
+
+    A ridge weighs by its length, or the gap between two pictures would outweigh the text.
+    """
+    brightest = (FULL - statistics.lowest) >> 8
+    if statistics.light >= _LIGHTEST_NEGATIVE * brightest * statistics.pixels:
+        return False
+    energies = np.outer(2.0 ** np.arange(OCTAVES), recipes.bin_floors(RIDGE_BITS) ** 2)
+    dark, light = (
+        (each[:, 0] * energies).sum() for each in (statistics.ridges, statistics.valleys)
+    )
+    return bool(light > _NEGATIVE * dark)
+
+
+def _turned(statistics: Statistics) -> Statistics:
+    """What a survey of the negative would have found."""
+    pixels, light = statistics.pixels, statistics.light
+    return statistics._replace(
+        lowest=FULL - statistics.highest,
+        highest=FULL - statistics.lowest,
+        light=255 * pixels - light,
+        light_squares=255 * 255 * pixels - 2 * 255 * light + statistics.light_squares,
+        ridges=statistics.valleys,
+        valleys=statistics.ridges,
+    )
+
+
+def _is_bitonal(statistics: Statistics) -> bool:
+    """The sum of (level - black) * (white - level) is 0 only if no level lies between the two."""
+    black, white = (FULL - statistics.highest) >> 8, (FULL - statistics.lowest) >> 8
+    between = (black + white) * statistics.light - black * white * statistics.pixels
+    return between == statistics.light_squares and (white - black) * FULL > white * FAINTEST_INK
+
+
+def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Recipe:
+    """As `recipes.with_stretch`."""
+    if recipe.bitonal:
+        return recipe
+    recipe = recipes.with_stretch(recipe, statistics, options)
+    if recipe.low == recipe.high or not statistics.edges[0].any():
+        return recipe
+    recipe = replace(recipe, has_solids=options.dark and statistics.dark_cells > 0)
+    if options.clip != "auto":
+        return recipe
+    caution = _CAUTION[str(options.preset)]
+    ink = find_ink(statistics, recipe.high, caution)
+    if not ink.stands_out and _is_only_stained(recipe, statistics):
+        return replace(recipe, low=0, high=0, has_solids=False)
+    return replace(
+        recipe,
+        ink_edge=int(ink.least * ink.typical),
+        lift=min(round(256 * _LIFT * (recipe.high - recipe.low) / ink.typical), FULL // 2),
+        # The sieve's slopes span 2 pixels, and an edge a whole cell.
+        sure_slope=min(int(caution.margin * ink.least * ink.typical * 2 / recipe.cell), FULL),
+    )
+
+
+def _is_only_stained(recipe: Recipe, statistics: Statistics) -> bool:
+    """Heavy noise can hide the ink's hump, so a page that had to be blurred never is."""
+    steep = statistics.edges[0, _STEEPEST_STAIN >> EDGE_SHIFT :].sum()
+    return not recipe.blur and recipe.high < _DEEPEST_STAIN and steep < _STRAY_CELLS

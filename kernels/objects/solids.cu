@@ -1,0 +1,50 @@
+// Gives a page back the headlines and panels that are too wide for flattening to see;
+// gpuseg/cpu/objects/solids.py explains the vote.
+#include "components.cuh"
+
+constexpr int SURE_VOTE = 1, DOUBTFUL_VOTE = -2, FRAME_VOTE = -8, MAJORITY = 24;
+
+struct Solids {
+    Components regions;  // Its classes are the marks, and its one sum is the signed vote.
+    u8 *marks;
+    const u8 *classes;
+};
+
+// Leaves the marks that the threshold took for paper, and shows where pixels are left out.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    mask_solids(const __grid_constant__ Batch<Solids> batch, int background) {
+    const Solids &solids = batch.tiles[blockIdx.y];
+    for_each_place(solids.regions.height, solids.regions.width, [&](int y, int x) {
+        const int pixel = y * solids.regions.width + x, found = solids.classes[pixel];
+        if (found != background) solids.marks[pixel] = found == LEFT_OUT ? LEFT_OUT : NO_SOLID;
+    });
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    vote_on_solids(const __grid_constant__ Batch<Solids> batch) {
+    const Components &plane = batch.tiles[blockIdx.y].regions;
+    for_each_place(plane.height, plane.width, [&](int y, int x) {
+        if (!plane.has(y, x)) return;
+        const int root = plane.links[y * plane.width + x] = plane.root(y * plane.width + x);
+        auto is_beside = [&](int kind) {
+            return plane.class_at(y - 1, x) == kind || plane.class_at(y + 1, x) == kind ||
+                   plane.class_at(y, x - 1) == kind || plane.class_at(y, x + 1) == kind;
+        };
+        const int vote = is_beside(LEFT_OUT)            ? FRAME_VOTE
+                         : !is_beside(NO_SOLID)         ? 0
+                         : plane.class_at(y, x) == SURE ? SURE_VOTE
+                                                        : DOUBTFUL_VOTE;
+        if (vote) atomicAdd(&plane.sum(0, root), u32(vote));
+    });
+}
+
+// Afterwards a mark is 1 for ink, and else 0.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    choose_solids(const __grid_constant__ Batch<Solids> batch) {
+    const Solids &solids = batch.tiles[blockIdx.y];
+    const Components &plane = solids.regions;
+    for_each_place(plane.height, plane.width, [&](int y, int x) {
+        const int pixel = y * plane.width + x;
+        solids.marks[pixel] = plane.has(y, x) && int(plane.sum(0, plane.links[pixel])) >= MAJORITY;
+    });
+}
