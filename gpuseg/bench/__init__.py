@@ -8,7 +8,7 @@ SUITES = {
     "folders": "the whole command on folders of files, beside a threaded OpenCV script",
     "decoding": "JPEG and LZW on the GPU, kernel by kernel, beside libjpeg-turbo and libtiff",
     "scale": "time and host memory as one image grows",
-    "quality": "F-measure against ground truth, beside Otsu, Li, Sauvola and ISauvola",
+    "quality": "F-measures, and words that Tesseract finds, beside Otsu, Li and Sauvola",
     "generation": "one generation of the ring swarm, beside EvoX",
     "asynchronous": "pso-async beside pso, in time to a given error",
     "populations": "each optimiser beside its NumPy twin as the population grows",

@@ -11,12 +11,15 @@ import numpy as np
 from PIL import Image
 
 import gpuseg
+from gpuseg.bench import blank, reading
 from gpuseg.bench.harness import BenchSettings, Skipped, Table, optional
 from gpuseg.images.masks import white_pixels
+from gpuseg.method.presets import PAGE_PRESETS
 from gpuseg.scoring.dibco import f_measure
 
 _NOISE_SDS = (0, 15, 30)
 _QUICK_SIDE = 256
+_NEEDS_TRUTH = "F-measures need truth/SET/images/ and truth/SET/masks/ in --data or $GPUSEG_DATA"
 
 Method = Callable[[np.ndarray], np.ndarray]  # From an 8-bit image to where its objects are.
 Scores = dict[str, dict[str, list[float]]]  # By method and set, one for each image.
@@ -30,8 +33,8 @@ class Sample(NamedTuple):
 
 def run(settings: BenchSettings) -> Iterator[Table]:
     folders = sorted(settings.data.glob("truth/*/masks")) if settings.data else []
-    if not folders:
-        raise Skipped("it needs truth/SET/images/ and truth/SET/masks/ in --data or $GPUSEG_DATA")
+    missing = [] if folders else [_NEEDS_TRUTH]
+    for_pages = _for_pages(settings.device)
     for preset in "document", "cells":
         sets = {
             folder.parent.name: samples
@@ -41,6 +44,24 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         }
         if sets:
             yield from _tables(preset, sets, settings.device)
+        if preset == "document":
+            pages = [(each.image, each.objects) for samples in sets.values() for each in samples]
+            yield from blank.tables(for_pages, pages)
+    try:
+        yield reading.table(for_pages, settings)
+    except Skipped as reason:
+        missing.append(str(reason))
+    if missing:
+        raise Skipped("; ".join(missing))
+
+
+def _for_pages(device: str) -> dict[str, Method]:
+    methods = {f"gpuseg --preset {preset}": _ink_by(preset, device) for preset in PAGE_PRESETS}
+    return methods | {name: peer for name, peer in _peers(dark=True).items() if name == "Sauvola"}
+
+
+def _ink_by(preset: str, device: str) -> Method:
+    return lambda image: gpuseg.segment(image, device=device, preset=preset).labels == 0
 
 
 def _preset_for(set_name: str) -> str:
@@ -67,6 +88,7 @@ def _tables(preset: str, sets: dict[str, list[Sample]], device: str) -> Iterator
     ours, peers = f"gpuseg --preset {preset}", _peers(dark)
     methods: dict[str, Method] = {
         ours: lambda image: gpuseg.segment(image, device=device, preset=preset).labels != dark,
+        **({"gpuseg --preset print": _ink_by("print", device)} if dark else {}),
         "gpuseg": lambda image: gpuseg.segment(image, device=device).labels != dark,
         **peers,
     }

@@ -1,5 +1,7 @@
 """The quality suite, on small sets whose scores are known."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -13,9 +15,10 @@ def add_sample(folder, name, image, objects):
     save(folder / "masks" / f"{name}.png", objects)
 
 
-def test_skipped_without_ground_truth(tmp_path):
+def test_skipped_without_ground_truth_or_tesseract(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
     for data in None, tmp_path:
-        with pytest.raises(Skipped, match="truth/SET"):
+        with pytest.raises(Skipped, match=r"truth/SET.*needs Tesseract"):
             next(quality.run(BenchSettings(data=data)))
 
 
@@ -30,9 +33,9 @@ def test_sets_count_equally_and_ink_is_dark(tmp_path):
     add_sample(truth / "dibco_b", "half", page, strokes & (y < 48))
     add_sample(truth / "nuclei", "spots", np.where(spots, 150, 40), spots)
 
-    clean, _, noisy, _, cells, *_ = (
+    clean, _, noisy, _, cells = (
         (table.columns, {row[0]: row[1:] for row in table.rows})
-        for table in quality.run(BenchSettings(device="cpu", data=tmp_path))
+        for table in itertools.islice(quality.run(BenchSettings(device="cpu", data=tmp_path)), 5)
     )
     assert clean[0] == ["method", "dibco_a", "dibco_b", "mean"]
     assert clean[1]["Otsu"] == clean[1]["gpuseg"] == ["100.0", "66.7", "83.3"]
