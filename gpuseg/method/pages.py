@@ -30,7 +30,7 @@ _NEGATIVE = 1.2
 _LIGHTEST_NEGATIVE = 0.65  # Its mean over its brightest pixel; pale fibres in paper are no text.
 
 # The stronger the ink, the darker the paper on which it still beats a black border's noise.
-_CONTRASTS, _DARKEST_PAPERS = (0.2, 0.45), (0.45, 0.25)
+_CONTRASTS, _DARKEST_PAPERS = (0.1, 0.45), (0.55, 0.25)
 
 # A page on which no ink stands out is blank if its typical mark is fainter than the first of these,
 # and hardly a cell has a higher edge than the second.
