@@ -49,6 +49,7 @@ def write_files():
         "h.tif": lzw_tiff(scene((*SHAPE, 3)), tile=(16, 32)),
         "i.tif": lzw_tiff(alpha),
         "j.png": by_pillow(scene(SHAPE), "png"),
+        "k.jpg": jpeg * 2,
     }
     Path("d").mkdir()
     for name, data in files.items():
@@ -90,7 +91,8 @@ def test_sound_unusual_and_damaged_files(verdicts, options):
         assert found.values(field) == expected.values(field)
     assert tree("gpu") == tree("cpu")
     assert all(Path("cpu", n).read_bytes() == Path("gpu", n).read_bytes() for n in tree("cpu"))
-    assert (verdicts["jpeg", False], verdicts["jpeg", True]) == (1, 3)
+    assert (verdicts["jpeg", False], verdicts["jpeg", True]) == (1, 4)
+    assert "several images" in found[-1]["message"]
     assert verdicts["lzw", False] >= 8
     assert verdicts["lzw", True] or options  # Sharing reads every page, and fails first.
 

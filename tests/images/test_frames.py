@@ -95,10 +95,9 @@ def test_images_that_follow_each_other_in_a_file_are_refused(name):
         read_pages(SAMPLES[name] * 3)
 
 
-@pytest.mark.parametrize("name", ["png", "jpeg"])
-def test_they_are_refused_on_the_way_to_a_kernel_too(name):
+def test_a_png_is_refused_on_the_way_to_a_kernel_too():
     with pytest.raises(InputError, match="several images"):
-        header(SAMPLES[name] * 2).read_encoded(0)
+        header(SAMPLES["png"] * 2).read_encoded(0)
 
 
 def test_what_a_camera_puts_behind_a_photograph_is_no_frame():
