@@ -11,12 +11,12 @@ from typing import IO, TYPE_CHECKING
 from gpuseg.batch import pipes
 from gpuseg.batch.naming import shard
 from gpuseg.batch.runners.budgets import byte_budget, job_count
-from gpuseg.batch.runners.choice import Runner, every_result, local_runner
+from gpuseg.batch.runners.choice import Runner, every_result, local_runner, start_device
 from gpuseg.batch.settings import STDIO, Finished, Settings, Task
 from gpuseg.reports import records
 from gpuseg.reports.console import Console
 from gpuseg.reports.files import SEGMENT_FORMATS, open_report, report_format
-from gpuseg.system import interrupts
+from gpuseg.system import collector, interrupts
 from gpuseg.system.atomic import atomic_write, output_error
 from gpuseg.system.special import is_special
 
@@ -39,6 +39,8 @@ def run_tasks(
         (task.target for task in tasks[:1] if not task.chosen and is_special(task.target)), None
     )
     in_frames = len(tasks) == 1 and not part and pipes.arrives_in_frames(tasks[0], settings)
+    if settings.share == "all" or any(task.input == STDIO for task in tasks[:1]):
+        start_device(settings)  # There is much to do before the runner starts.
     if not in_frames:
         tasks = list(pipes.spool_pipes(tasks, settings))
     if settings.jobs and not scheduler and (jobs := job_count(settings)) < settings.jobs:
@@ -62,6 +64,7 @@ def run_tasks(
             runner = local_runner(queued, settings, shared, piped=pipe is not None)
         stack.enter_context(runner)
         runner.describe_device()  # Without its device, a run writes nothing.
+        collector.resume()
         if not pipe:  # There, a mask is finished only once it is passed on, which may never end.
             stack.enter_context(interrupts.deferred(runner.interrupt))
         files = None if in_frames else len(tasks)
@@ -92,6 +95,7 @@ def _survey(tasks: Sequence[Task], settings: Settings) -> "ByChannel":
 
     backend = backends.choose(settings.device, settings.options.window)
     jobs = job_count(settings)
+    collector.resume()
     return share_all(backend, settings, tasks, jobs, byte_budget(jobs))
 
 

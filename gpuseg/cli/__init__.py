@@ -5,7 +5,7 @@ import signal
 import sys
 from contextlib import suppress
 
-from gpuseg.system import interrupts
+from gpuseg.system import collector, interrupts
 
 
 def main() -> None:
@@ -32,6 +32,10 @@ def main() -> None:
 def _run() -> None:
     # gpuseg does no linear algebra, and a thread for each core would slow NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Each of CUDA's eight queues takes time to make and to free, and a run keeps only three busy.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
+    if sys.argv[1:2] == ["segment"]:
+        collector.pause()
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:  # Started with it closed.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115

@@ -3,18 +3,12 @@
 import click
 
 from gpuseg._version import VERSION
-from gpuseg.cli.bench import bench
 from gpuseg.cli.common import Commands
-from gpuseg.cli.doctor import doctor
-from gpuseg.cli.optimize import optimize
-from gpuseg.cli.score import score
-from gpuseg.cli.segment import segment
 
 
 @click.group(
     cls=Commands,
     epilog="Start with: gpuseg segment IMAGE. Each command has its own --help.",
-    commands=[segment, score, optimize, bench, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(VERSION, prog_name="gpuseg", message="%(prog)s %(version)s")

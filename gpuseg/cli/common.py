@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import click
@@ -10,17 +11,22 @@ import click
 from gpuseg.errors import GpusegError
 
 PIPE_CLOSED = 141  # As a shell reports a program that SIGPIPE ended.
+COMMANDS = ("segment", "score", "optimize", "bench", "doctor")
 
 
 class Commands(click.Group):
     """Turns every failure into one line and an exit code."""
 
     def list_commands(self, context: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(COMMANDS)
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        """Only the command that runs is imported."""
+        return getattr(import_module(f"gpuseg.cli.{name}"), name) if name in COMMANDS else None
 
     def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
         word = arguments[0]
-        if word not in self.commands and not context.resilient_parsing and os.path.exists(word):
+        if word not in COMMANDS and not context.resilient_parsing and os.path.exists(word):
             context.fail(f"{word!r} is not a command. To segment it, put 'segment' before it.")
         return super().resolve_command(context, arguments)
 

@@ -107,11 +107,7 @@ def segment(**given: Any) -> None:
     started = time.perf_counter()
     verbosity = set_verbosity(given["quiet"], given["verbose"])
     settings = _settings(given)
-    kind, card = parse_device(settings.device)
-    if kind != "cpu" and not given["scheduler"]:
-        from gpuseg.cuda.driver import start_early
-
-        start_early(card)
+    parse_device(settings.device)
     tasks = _tasks(given, settings)
 
     from gpuseg.batch.run import run_tasks

@@ -70,6 +70,7 @@ def check_available(index: int) -> None:
         raise DeviceError(f"PyCUDA does not load ({error})") from None
 
 
+@functools.cache
 def start_early(index: int) -> threading.Thread | None:
     """Make the card's context in the background, while the caller imports and decodes."""
 

@@ -70,7 +70,7 @@ def flags():
 
     return {
         f"{command.name} {name}": describe(option)
-        for command in (cli, *cli.commands.values())
+        for command in (cli, *(cli.get_command(None, name) for name in cli.list_commands(None)))
         for option in command.params
         if isinstance(option, click.Option)
         for name in (*option.opts, *option.secondary_opts)

@@ -63,7 +63,11 @@ def test_links_resolve(page):
         assert not anchor or is_unwritten or anchor in anchors(target), link
 
 
-@pytest.mark.parametrize("command", [cli, *cli.commands.values()], ids=lambda command: command.name)
+@pytest.mark.parametrize(
+    "command",
+    [cli, *(cli.get_command(None, name) for name in cli.list_commands(None))],
+    ids=lambda command: command.name,
+)
 def test_every_option_is_named(command):
     named = set(re.findall(r"(?<![\w-])--?\w[\w-]*", "\n".join(map(read, PAGES))))
     options = [option for option in command.params if isinstance(option, click.Option)]

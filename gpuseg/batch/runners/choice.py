@@ -1,10 +1,11 @@
 """The choice between worker processes and threads. Imports NumPy only once they are started."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Protocol, Self, cast
 
 from gpuseg.batch.runners.budgets import job_count
 from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.method.options import parse_device
 
 if TYPE_CHECKING:
     from gpuseg.batch.sharing import ByChannel
@@ -46,16 +47,26 @@ def local_runner(
     tasks: Iterable[Task], settings: Settings, shared: "ByChannel", *, piped: bool = False
 ) -> Runner:
     """With `piped`, masks come back with their results, for the caller to write in turn."""
-    jobs = job_count(settings)
+    jobs, children = job_count(settings), []
     if isinstance(tasks, Sequence) and len(tasks) > 1 and not piped:
         from gpuseg.batch.runners.processes.children import start_children, suits_processes
 
-        if suits_processes(tasks, settings, jobs) and (
-            children := start_children(min(jobs, len(tasks)))
-        ):
-            from gpuseg.batch.runners.processes.parent import ProcessRunner
+        if suits_processes(tasks, settings, jobs):
+            children = start_children(min(jobs, len(tasks)), tasks[0], settings)
+    start_device(settings)  # Only now: its thread would rule out a fork.
+    if children:
+        from gpuseg.batch.runners.processes.parent import ProcessRunner
 
-            return ProcessRunner(children, tasks, settings, shared)
+        return ProcessRunner(children, cast(Sequence[Task], tasks), settings, shared)
     from gpuseg.batch.runners.threads import ThreadRunner
 
     return ThreadRunner(tasks, settings, shared, piped=piped)
+
+
+def start_device(settings: Settings) -> None:
+    """CUDA starts in the background, while NumPy is imported."""
+    kind, card = parse_device(settings.device)
+    if kind != "cpu":
+        from gpuseg.cuda.driver import start_early
+
+        start_early(card)

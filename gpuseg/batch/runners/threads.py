@@ -26,6 +26,7 @@ from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
 from gpuseg.batch.runners.device import DeviceThread
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
+from gpuseg.cpu import compiled
 from gpuseg.system.machine import descriptor_room
 
 _OPEN_FILES_PER_JOB = 3
@@ -37,6 +38,7 @@ class ThreadRunner:
         self, tasks: Iterable[Task], settings: Settings, shared: ByChannel, *, piped: bool = False
     ) -> None:
         self.jobs = job_count(settings)
+        compiled.use_threads(self.jobs)
         self._work: SimpleQueue[Work | None] = SimpleQueue()
         self._done: dict[int, Finished | None] = {}  # None follows the last.
         self._events: SimpleQueue[BaseException | None] = SimpleQueue()  # None: look again.

@@ -105,6 +105,13 @@ PADDING, PADDED_BYTES = b"\0 \t\r\n", 4096
 _MAGIC_BYTES = 348
 
 
+def modules_for(path: str, output: str) -> list[str]:
+    """Those that will probably read this file, going by its name, and write that format."""
+    format = _BY_SUFFIX.get(os.path.splitext(path)[1][1:].lower())
+    names = filter(None, [format and format.reader, WRITERS[output]])
+    return [f"{__name__}.{str(name).partition(':')[0]}" for name in names]
+
+
 @functools.cache
 def load(name: str) -> Any:
     """The reader or writer that a row names."""

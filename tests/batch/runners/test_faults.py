@@ -14,10 +14,12 @@ from gpuseg.batch.runners.choice import local_runner
 from gpuseg.batch.runners.processes import children, parent
 from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.link import Link
+from gpuseg.batch.runners.processes.nursery import Nursery
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import DeviceError, DeviceMemoryError
 from gpuseg.pipeline import stages
 from tests import pictures
+from tests.batch.runners.workers import start_workers_with
 from tests.command import GPUSEG, environment, process, save, segment, tree
 
 pytestmark = [
@@ -28,11 +30,6 @@ pytestmark = [
 
 def many_files(count=16):
     return [save(f"d/{number:02}.png", pictures.TWO).name for number in range(count)]
-
-
-def start_workers_with(monkeypatch, code):
-    ready = "from gpuseg.batch.runners.processes.worker"
-    monkeypatch.setattr(children, "_START", children._START.replace(ready, f"\n{code}\n{ready}"))
 
 
 def test_admitted_work_may_release_at_once():
@@ -56,10 +53,10 @@ def test_a_worker_may_die_around_a_reservation(device, monkeypatch, message):
         if killed:
             return handle(link, *size)
         killed.append(link)
-        link.child.process.kill()
         if size:
             link._budget.used += 1  # As if another worker held the bytes until this one is gone.
             handle(link, *size)
+        link.child.wait(0)
         return None
 
     def close_and_give_way(link, seconds):
@@ -87,9 +84,24 @@ def test_workers_that_cannot_start_end_the_run_and_blame_no_file(monkeypatch):
 def test_workers_that_die_once_at_their_start_cost_no_file(monkeypatch):
     many_files()
     start_workers_with(
-        monkeypatch, "import os\nif len(os.listdir()) < 5: os.mkdir(str(os.getpid())), sys.exit(7)"
+        monkeypatch, "import os\nif len(os.listdir()) < 3: os.mkdir(str(os.getpid())), sys.exit(7)"
     )
     assert segment("d", "--jobs=2").values("status") == ["ok"] * 16
+
+
+def test_a_run_outlives_the_process_that_forks_its_workers(monkeypatch):
+    start_workers_with(
+        monkeypatch,
+        "import os, gpuseg.images.reader as i; real = i.open_image\n"
+        "def once(path, **k):\n"
+        "    if '07' in path and not os.path.exists('done'):\n"
+        "        os.mkdir('done'), os.kill(os.getppid(), 9)\n"
+        "    return real(path, **k)\n"
+        "i.open_image = once",
+    )
+    names = many_files(40)
+    assert segment("d", "--jobs=3").values("status") == ["ok"] * 40
+    assert os.path.exists("done") and tree("d_seg") == names
 
 
 def test_dead_workers_leave_no_memory_behind(device, monkeypatch):
@@ -114,16 +126,18 @@ def test_a_worker_within_a_stack_ends_with_its_run(monkeypatch):
         "p.run = lambda *given: (open('begun', 'w'), time.sleep(0.1), real(*given))[2]",
     )
     save("x.tif", pictures.blobs((50, 20, 20)))
-    child = children.Child()
+    child = children.Child(Nursery([]))
     channel = Channel(child.socket, child.memory)
     channel.post.start(Settings(), {}, 1 << 20)
     channel.post.use_device("cpu")
     channel.post.take([(0, Task("x.tif", "mask.tif", False))])
     channel.flush()
-    while not os.path.exists("begun") and child.process.poll() is None:
+    deadline = time.monotonic() + 60
+    while not os.path.exists("begun") and time.monotonic() < deadline:
         time.sleep(0.01)
     child.hang_up()
     assert child.wait(60) == 0 and tree() == ["begun", "x.tif"]
+    assert child.nursery.close() == 0
 
 
 @pytest.mark.parametrize("files", [15, 24], ids=["threads", "processes"])

@@ -21,6 +21,7 @@ from gpuseg.method.planes import Drawing, Outputs, Plane
 from gpuseg.pipeline import stages
 from gpuseg.system.machine import usable_cores
 from tests import pictures
+from tests.batch.runners.workers import start_workers_with
 from tests.command import process, save, segment, tree, white
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -94,9 +95,9 @@ def test_a_file_that_kills_its_worker_fails_alone(device, monkeypatch):
     crash = (
         "import os, gpuseg.images.reader as i; real = i.open_image; "
         "i.open_image = lambda path, **k: os.kill(os.getpid(), 9) if 'poison' in path "
-        "else real(path, **k); from gpuseg.batch"
+        "else real(path, **k)"
     )
-    monkeypatch.setattr(children, "_START", children._START.replace("from gpuseg.batch", crash))
+    start_workers_with(monkeypatch, crash)
     names = [f"{number:02}{'poison' * (number == 7)}.png" for number in range(40)]
     for name in names:
         save(f"d/{name}", pictures.TWO)

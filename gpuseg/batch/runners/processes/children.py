@@ -3,22 +3,17 @@
 import mmap
 import os
 import socket
-import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
+from gpuseg.batch.runners.processes.nursery import Nursery
 from gpuseg.batch.settings import Settings, Task
+from gpuseg.images.formats import modules_for
 from gpuseg.system.machine import descriptor_room
 
 _FEWEST_FILES = 16  # Below this, starting processes costs more than it gains.
 _SHARED_BYTES = 1 << 38  # Address space for a worker's buffers; only pages in use take memory.
-
-# A fresh interpreter and not a fork, which is unsafe once CUDA or any thread has started.
-_START = (
-    "import sys; descriptors, *sys.path[:] = sys.argv[1:]; "
-    "from gpuseg.batch.runners.processes.worker import main; main(*map(int, descriptors.split()))"
-)
 
 
 def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> bool:
@@ -37,7 +32,9 @@ def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> boo
 class Child:
     """A worker process. Raises OSError if the system has no room for one."""
 
-    def __init__(self) -> None:
+    def __init__(self, nursery: Nursery) -> None:
+        self.nursery = nursery
+        self.status: int | None = None
         with ExitStack() as theirs:
             theirs.callback(os.close, memory := os.memfd_create("gpuseg"))
             os.ftruncate(memory, _SHARED_BYTES)
@@ -45,14 +42,7 @@ class Child:
             self.socket, messages = socket.socketpair()
             self.survey_socket, surveys = socket.socketpair()
             passed = [memory, *(theirs.enter_context(s).fileno() for s in (messages, surveys))]
-            self.process = subprocess.Popen(
-                [sys.executable, "-c", _START, " ".join(map(str, passed)), *map(str, sys.path)],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=passed,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-                process_group=0,  # Ctrl-C is for the run, which then ends its workers in order.
-            )
+            self._number = nursery.start_worker(passed)
         self.socket.setblocking(False)
 
     def hang_up(self) -> None:
@@ -63,17 +53,21 @@ class Child:
         self.socket.close()
 
     def wait(self, seconds: float) -> int:
-        try:
-            return self.process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            return self.process.wait()
+        """Its exit status. It is killed unless it ends within that time."""
+        if self.status is None:
+            self.status = self.nursery.wait_for(self._number, seconds)
+        return self.status
 
 
-def start_children(count: int) -> list[Child]:
-    """As many of `count` as the system allows."""
+def start_children(count: int, first: Task, settings: Settings) -> list[Child]:
+    """As many of `count` as the system allows, ready for files like the first."""
+    modules = modules_for(first.input, settings.format or "png")
     children: list[Child] = []
     with suppress(OSError):
-        for _ in range(descriptor_room(3, count)):  # Two sockets and a mapping.
-            children.append(Child())
+        nursery = Nursery(modules + ["gpuseg.cpu.workspace"] * (settings.device == "cpu"))
+        with suppress(OSError):
+            for _ in range(descriptor_room(3, count)):  # Two sockets and a mapping.
+                children.append(Child(nursery))
+        if not children:
+            nursery.close()
     return children

@@ -77,7 +77,7 @@ class Link:
         def grant() -> None:
             self._reserved = size
             self.channel.post.granted()
-            if self.child.process.returncode is not None:  # It died while it waited.
+            if self.child.status is not None:  # It died while it waited.
                 self.release()
 
         self._budget.run_within(size, grant)

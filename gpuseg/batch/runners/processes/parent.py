@@ -15,6 +15,7 @@ from gpuseg.batch.runners.buffers import ByteBudget
 from gpuseg.batch.runners.device import Batcher, Request
 from gpuseg.batch.runners.processes.children import Child
 from gpuseg.batch.runners.processes.link import Link
+from gpuseg.batch.runners.processes.nursery import Nursery
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import GpusegError
@@ -28,7 +29,7 @@ class ProcessRunner:
     def __init__(
         self, children: list[Child], tasks: Sequence[Task], settings: Settings, shared: ByChannel
     ) -> None:
-        self.jobs = len(children)
+        self.jobs, self._nursery = len(children), children[0].nursery
         self._tasks, self._settings, self._shared = tasks, settings, shared
         self._selector = selectors.DefaultSelector()
         self._budget = ByteBudget(byte_budget(self.jobs), lambda work: work())
@@ -97,6 +98,7 @@ class ProcessRunner:
         for link in self._links:
             link.close(max(0, deadline - time.monotonic()))
         self._links.clear()
+        self._nursery.close()
 
     def _greet(self, child: Child) -> Link:
         link = Link(child, self._budget, self._requests.append, self._done)
@@ -152,7 +154,9 @@ class ProcessRunner:
         self._failed_starts += not link.is_ready
         if self._failed_starts > _STARTS_TRIED * self.jobs:
             raise GpusegError(f"worker processes cannot start ({how}); --jobs 1 needs none")
-        heir = self._links[self._links.index(link)] = self._greet(Child())
+        if self._nursery.status is not None:
+            self._nursery = Nursery([])
+        heir = self._links[self._links.index(link)] = self._greet(Child(self._nursery))
         heir.suspects = link.suspects
         if not link.is_ready:  # It opened no file, so none is to blame.
             heir.give(list(link.tasks.items()))

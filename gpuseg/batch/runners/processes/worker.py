@@ -1,12 +1,10 @@
 """A worker process: one thread that decodes and encodes, and has the GPU's owner do the rest."""
 
-import ctypes
 import functools
 import logging
 import mmap
 import os
 import select
-import signal
 import socket
 import threading
 import time
@@ -25,23 +23,21 @@ from gpuseg.batch.runners.processes.shared_memory import Loan, SharedPool
 from gpuseg.batch.runners.processes.surveys import SurveyLine
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, survey_on
+from gpuseg.cpu import compiled
 from gpuseg.method.options import Options, Pair
 from gpuseg.pipeline.stages import Outcome
-from gpuseg.system import interrupts
 from gpuseg.system.machine import descriptor_room
 
 # Enough is opened to keep busy while the GPU works: a few large files, or many small ones.
-_LEAST_OPEN, _MOST_OPEN, _BYTES_AHEAD = 2, 48, 48 << 20
+# More would only wait, and each new buffer takes longer to touch and pin than to fill.
+_LEAST_OPEN, _MOST_OPEN, _BYTES_AHEAD = 2, 48, 12 << 20
 _FLUSH_MESSAGES, _FLUSH_SECONDS = 32, 0.02
 _FLUSH_PIXELS = 1 << 20
-_PR_SET_PDEATHSIG = 1
 
 
 def main(memory: int, messages: int, surveys: int) -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))  # Die with the run.
-    for number in interrupts.SIGNALS:  # Slurm and systemd signal every process of a job.
-        signal.signal(number, signal.SIG_IGN)
     logging.getLogger("gpuseg").setLevel(logging.ERROR)  # Many progress bars would garble a screen.
+    compiled.use_threads(1)  # The other cores have workers of their own.
     channel = Channel[ToParent, ToWorker](socket.socket(fileno=messages), mmap.mmap(memory, 0))
     worker = Worker(channel, SurveyLine(socket.socket(fileno=surveys)))
     try:
