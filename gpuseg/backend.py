@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from gpuseg.errors import DeviceError
 from gpuseg.method.options import Options, parse_device
-from gpuseg.method.planes import Drawing, Tile
+from gpuseg.method.planes import CODECS, Drawing, Tile
 from gpuseg.method.recipes import Recipe, Statistics
 from gpuseg.method.results import Details, Findings
 from gpuseg.method.values import Pair
@@ -75,6 +75,13 @@ def choose(device: str, window: int) -> Backend:
     if kind == "cuda":
         return _cuda(index, window)
     return _cuda_or_cpu(window)
+
+
+def codecs(device: str) -> frozenset[str]:
+    """The encoded planes that this device takes, if it turns out to be there."""
+    from gpuseg.cpu.pixels import decode
+
+    return decode.codecs() if device == "cpu" else CODECS
 
 
 def _cpu(description: str) -> Backend:

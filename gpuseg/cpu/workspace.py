@@ -11,12 +11,12 @@ import numpy as np
 from gpuseg.cpu import compiled
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.objects.sieve import Sieve
+from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.cpu.pixels.draw import class_values, draw_classes
 from gpuseg.cpu.pixels.histogram import count_pairs
 from gpuseg.cpu.pixels.levels import Converter, Extremes, contiguous_rows, grey_values, quantiser
 from gpuseg.cpu.prepare.preparer import CpuPreparer
 from gpuseg.cpu.search.solution import conclude
-from gpuseg.images.encoded import decoded
 from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS, Drawing, Tile
 from gpuseg.method.recipes import Recipe, Statistics

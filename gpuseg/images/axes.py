@@ -163,11 +163,11 @@ class Rearranged(Decoder):
         return super().read_rows(index, rows, allocate, keep_colour)
 
     def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool
+        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
     ) -> np.ndarray | Encoded:
         array, place = self._places[index]
         if array.keeps_pages:
-            return self._stored.read_encoded(array.first + place, allocate, keep_colour)
+            return self._stored.read_encoded(array.first + place, allocate, keep_colour, codecs)
         return self.read(index, allocate, keep_colour)
 
     def close(self) -> None:

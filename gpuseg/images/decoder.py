@@ -60,9 +60,9 @@ class Decoder(ABC):
         return self.read(index, allocate, keep_colour)[rows.start : rows.stop]
 
     def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool
+        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
     ) -> np.ndarray | Encoded:
-        """The page, with as much of its decoding left undone as a kernel can do."""
+        """The page, with as much of its decoding left undone as these codecs can do."""
         return self.read(index, allocate, keep_colour)
 
     def check_unchanged(self) -> None:

@@ -13,7 +13,7 @@ from gpuseg.images.formats import input_format, load
 from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.images.source import Source
-from gpuseg.method.planes import Encoded
+from gpuseg.method.planes import CODECS, Encoded
 from gpuseg.system.special import is_regular_file
 
 _Page = TypeVar("_Page")
@@ -49,13 +49,18 @@ class ImageFile:
         return self._guarded(self._decoder.read_rows, index, rows, allocate, keep_colour)
 
     def read_encoded(
-        self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
+        self,
+        index: int,
+        allocate: Allocate = np.empty,
+        *,
+        keep_colour: bool = False,
+        codecs: frozenset[str] = CODECS,
     ) -> np.ndarray | Encoded:
-        """Like `read`, but what a kernel can decode is left to it.
+        """Like `read`, but what one of `codecs` can decode is left encoded.
 
         `allocate` may be asked for more or fewer bytes than the pixels take.
         """
-        return self._guarded(self._decoder.read_encoded, index, allocate, keep_colour)
+        return self._guarded(self._decoder.read_encoded, index, allocate, keep_colour, codecs)
 
     def _guarded(self, read: Callable[..., _Page], index: int, *arguments: object) -> _Page:
         index = range(len(self.pages))[index]

@@ -57,10 +57,10 @@ class _Stack(Decoder):
         return image.read_rows(index, rows, allocate, keep_colour=keep_colour)
 
     def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool
+        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
     ) -> np.ndarray | Encoded:
         image, index = self._locate(index)
-        return image.read_encoded(index, allocate, keep_colour=keep_colour)
+        return image.read_encoded(index, allocate, keep_colour=keep_colour, codecs=codecs)
 
     def check_unchanged(self) -> None:
         """Each part has checked itself."""

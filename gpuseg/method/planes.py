@@ -62,11 +62,18 @@ class DeviceArray:
 Array = np.ndarray | DeviceArray
 
 
+CODECS = frozenset({"png", "jpeg", "lzw"})  # The GPU has them all.
+
+
+class NotDecoded(Exception):
+    """A workspace has refused an encoded plane, so its reader must decode it."""
+
+
 @dataclass(slots=True)
 class Encoded:
-    """Pixels of this `shape` and `dtype`, left encoded because a kernel decodes them sooner."""
+    """Pixels of this `shape` and `dtype`, left encoded because a workspace decodes them sooner."""
 
-    codec: str  # A key of `CODECS` in cuda/pixels/decode.py.
+    codec: str  # One of CODECS.
     data: np.ndarray  # C-contiguous bytes, arranged as the codec wants them.
     shape: tuple[int, ...]
     dtype: np.dtype

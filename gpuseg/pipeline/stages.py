@@ -8,10 +8,19 @@ import numpy as np
 
 from gpuseg.backend import Workspace
 from gpuseg.errors import DeviceMemoryError, InputError
-from gpuseg.images.encoded import NotDecoded, decoded
 from gpuseg.method import pages, recipes
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Encoded, Outputs, Plane, Tile, edge, known_range, white
+from gpuseg.method.planes import (
+    Drawing,
+    Encoded,
+    NotDecoded,
+    Outputs,
+    Plane,
+    Tile,
+    edge,
+    known_range,
+    white,
+)
 from gpuseg.method.recipes import SURVEY_ROWS, Recipe
 from gpuseg.method.results import Details, Solution, Summary, summarise
 from gpuseg.method.values import Pair
@@ -93,8 +102,8 @@ def start(workspace: Workspace, jobs: Sequence[Job]) -> None:
     ]
     passes = at_once(tiles)
     if first.footprint > workspace.budget:
-        for tile in tiles:
-            tile.plane = decoded(tile.plane)  # An encoded strip would need all that is above it.
+        if any(isinstance(tile.plane.pixels, Encoded) for tile in tiles):
+            raise NotDecoded  # An encoded strip would need all that is above it.
         passes = in_strips(lambda: tiles, workspace.budget, options, value_range)
     given = [job.recipe for job in jobs if job.recipe]
     with workspace:

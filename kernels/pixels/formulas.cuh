@@ -11,3 +11,29 @@ template <class Wide> __device__ inline Wide luma(Wide red, Wide green, Wide blu
 __device__ inline int clamped(double value, int most) {
     return value > 0 ? int(value < most ? value : most) : 0;
 }
+
+enum Filter { NONE, SUB, UP, AVERAGE, PAETH };
+
+// All five of PNG's filters without a branch, since each lane of a warp is in another row.
+struct Predictor {
+    bool is_paeth;
+    int left_halves, above_halves, corner_weight;
+
+    __device__ explicit Predictor(int filter)
+        : is_paeth(filter == PAETH), left_halves(filter == SUB ? 2 : filter == AVERAGE),
+          above_halves(filter == UP ? 2 : filter == AVERAGE), corner_weight(is_paeth ? 3 : 0) {}
+
+    __device__ int by_halves(int left, int above) const {
+        return (left * left_halves + above * above_halves) >> 1;
+    }
+
+    // Paeth's choice follows from where 3 * corner - above - left lies beside the other two.
+    // For the other filters `pivot` is never positive, which selects `usual`.
+    __device__ int operator()(int left, int above, int corner) const {
+        const int low = min(left, above), high = max(left, above);
+        const int pivot = corner_weight * corner - above - left;
+        const int usual = is_paeth ? high : by_halves(left, above);
+        const int otherwise = high <= pivot ? low : corner;
+        return pivot <= low ? usual : otherwise;
+    }
+};

@@ -4,12 +4,11 @@
 // A byte depends on those to its left and above it. Each thread walks down a column of 16 bytes,
 // one row behind its left neighbour, so the rows in work form a diagonal.
 #include "../common.cuh"
+#include "formulas.cuh"
 
 constexpr int CHUNK = 16;
 constexpr int ALIGNING_THREADS = 256;
 constexpr int MOST_COLUMNS = 512;
-
-enum Filter { NONE, SUB, UP, AVERAGE, PAETH };
 
 struct Image {
     const u32 *scanlines;  // Followed by 2 * CHUNK bytes that may be read.
@@ -35,26 +34,6 @@ extern "C" __global__ void __launch_bounds__(ALIGNING_THREADS)
         if (word == 0) image.filters[row] = reinterpret_cast<const u8 *>(image.scanlines)[line];
     }
 }
-
-// All five filters without a branch, since each lane is in another row.
-struct Predictor {
-    bool is_paeth;
-    int left_halves, above_halves, corner_weight;
-
-    __device__ explicit Predictor(int filter)
-        : is_paeth(filter == PAETH), left_halves(filter == SUB ? 2 : filter == AVERAGE),
-          above_halves(filter == UP ? 2 : filter == AVERAGE), corner_weight(is_paeth ? 3 : 0) {}
-
-    // Paeth's choice follows from where 3 * corner - above - left lies beside the other two.
-    // For the other filters `pivot` is never positive, which selects `usual`.
-    __device__ int operator()(int left, int above, int corner) const {
-        const int low = min(left, above), high = max(left, above);
-        const int pivot = corner_weight * corner - above - left;
-        const int usual = is_paeth ? high : (left * left_halves + above * above_halves) >> 1;
-        const int otherwise = high <= pivot ? low : corner;
-        return pivot <= low ? usual : otherwise;
-    }
-};
 
 __device__ inline u32 pack(const int *bytes) {
     return __byte_perm(__byte_perm(bytes[0], bytes[1], 0x40), __byte_perm(bytes[2], bytes[3], 0x40),

@@ -11,9 +11,8 @@ import tifffile
 
 from gpuseg.batch.runners import buffers, threads
 from gpuseg.batch.runners.processes import children
-from gpuseg.images.encoded import NotDecoded
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Encoded, Outputs, Plane
+from gpuseg.method.planes import Drawing, Encoded, NotDecoded, Outputs, Plane
 from gpuseg.pipeline import stages
 from tests.command import save, segment, tree
 from tests.compressed import encoded, lzw_tiff, scene

@@ -185,8 +185,9 @@ def test_an_interrupted_run_can_be_finished(device, stop):
     assert child.returncode == (130 if stop == signal.SIGINT else -9) and b"Traceback" not in said
     reported = [json.loads(line) for line in Path("r.jsonl").read_text().splitlines()]
     assert all(white(record["output"]).any() for record in reported)
-    statuses = segment("d", "-o", "out", "--skip-existing", device=device).values("status")
-    assert statuses[: len(reported)] == ["skipped"] * len(reported)
+    again = segment("d", "-o", "out", "--skip-existing", device=device)
+    skipped = {record["input"] for record in again if record["status"] == "skipped"}
+    assert reported and {record["input"] for record in reported} <= skipped
     assert tree("out") == tree("d")
     assert len({Path("out", name).read_bytes() for name in tree("out")}) == 1
 
@@ -248,11 +249,14 @@ def test_doctor(device):
         "nvcc",
         "PyCUDA",
         "cache",
+        "CPU loops",
         "CPU self-test",
         "GPU self-test",
     ]
     found = {line[:14].strip(): line[14:].split()[0] for line in lines}
-    assert found == dict.fromkeys(subjects if device == "cuda" else subjects[::6], "ok")
+    assert found == dict.fromkeys(
+        subjects if device == "cuda" else [subjects[0], *subjects[-3:-1]], "ok"
+    )
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["segment", "--help"], ["--version"]])

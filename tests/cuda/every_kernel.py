@@ -9,7 +9,7 @@ import gpuseg
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.settings import Settings
 from gpuseg.images.reader import open_image
-from gpuseg.method.planes import Drawing, Plane
+from gpuseg.method.planes import CODECS, Drawing, Plane
 from gpuseg.optimisation.registry import OPTIMISERS
 from tests import compressed, pictures
 from tests.cuda.fuzz_decoders import fuzz
@@ -27,7 +27,7 @@ def filtered(picture):
     stream = io.BytesIO()
     Image.fromarray(picture).save(stream, "png")
     with open_image(stream.getvalue()) as image:
-        return PlaneReader(Settings()).read(image, 0, encoded=True)
+        return PlaneReader(Settings()).read(image, 0, codecs=CODECS)
 
 
 def decoders():

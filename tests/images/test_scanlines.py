@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.errors import InputError
-from gpuseg.images.encoded import decoded
 from gpuseg.images.formats.png import read as read_png
 from gpuseg.images.reader import open_image
 from gpuseg.method.planes import Encoded

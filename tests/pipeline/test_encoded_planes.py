@@ -8,7 +8,7 @@ import pytest
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.settings import Settings
 from gpuseg.images.reader import open_image
-from gpuseg.method.planes import Plane
+from gpuseg.method.planes import CODECS, NotDecoded, Plane
 from tests import pictures
 from tests.scanlines import chunks_of, filter_rows, filtered_plane, png_of
 from tests.stages import assert_same, run, run_batch
@@ -38,9 +38,9 @@ def test_batches_mixed_with_ordinary_planes(device, dtype):
         assert_same(found, expected)
 
 
-def test_strips(device):
-    filtered, plain = twins(pictures.blobs((200, 90)))
-    assert_same(run(device, filtered, budget=5000), run("cpu", plain))
+def test_a_plane_too_large_for_the_workspace_goes_back_to_its_reader(device):
+    with pytest.raises(NotDecoded):
+        run(device, filtered_plane(pictures.blobs((200, 90))), budget=5000)
 
 
 def test_alpha_as_the_image_uploads_the_scanlines_again(device):
@@ -61,7 +61,7 @@ def test_scanlines_at_an_odd_address(device):
 def test_the_plane_reader_leaves_filters_only_when_asked():
     picture, reader = pictures.noise((9, 11, 4)), PlaneReader(Settings())
     with open_image(png_of(chunks_of(picture))) as image:
-        plain, filtered = reader.read(image, 0), reader.read(image, 0, encoded=True)
+        plain, filtered = reader.read(image, 0), reader.read(image, 0, codecs=CODECS)
     assert (filtered.pixels.codec, filtered.alpha) == ("png", 3)
     np.testing.assert_array_equal(plain.pixels, picture)
     np.testing.assert_array_equal(filtered.pixels.data, filter_rows(picture))

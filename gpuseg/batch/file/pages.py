@@ -71,13 +71,19 @@ class PlaneReader:
         return [index for index, page in enumerate(image.pages) if (page.channel or 0) == channel]
 
     def read(
-        self, image: ImageFile, index: int, allocate: Allocate = np.empty, *, encoded: bool = False
+        self,
+        image: ImageFile,
+        index: int,
+        allocate: Allocate = np.empty,
+        *,
+        codecs: frozenset[str] = frozenset(),
     ) -> Plane:
-        """With `encoded`, some of the decoding may be left to the workspace."""
+        """What one of `codecs` can decode may be left to the workspace."""
         wanted = None if self.picks_pages(image) else self._channel
         page = image.pages[index]
-        read = image.read_encoded if encoded and page.no_data is None else image.read
-        plane = Plane(pixels := read(index, allocate, keep_colour=wanted is not None))
+        codecs = codecs if page.no_data is None else frozenset()
+        pixels = image.read_encoded(index, allocate, keep_colour=wanted is not None, codecs=codecs)
+        plane = Plane(pixels)
         samples = pixels.shape[2] if pixels.ndim == 3 else 1
         if samples in (2, 4):
             plane.alpha = samples - 1

@@ -18,10 +18,10 @@ from gpuseg.batch.runners.device import Request
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, page_job, share_file
 from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError, InputError
-from gpuseg.images.encoded import NotDecoded
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.options import Options, Pair
+from gpuseg.method.planes import NotDecoded
 from gpuseg.pipeline.stages import Job, Outcome
 from gpuseg.reports.records import Record, new_record, result_fields
 
@@ -35,6 +35,7 @@ _CPU_BYTES_PER_PIXEL, _PREPARING_BYTES_PER_PIXEL, _CPU_MOST_BYTES = 3, 24, 192 <
 
 class Engine(Protocol):
     on_gpu: bool  # False while that is not known yet.
+    codecs: frozenset[str]  # What it decodes; until it is known, what it probably does.
 
     def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed: ...
 
@@ -149,14 +150,14 @@ class FileRun:
             self._shop.later(functools.partial(self._shop.budget.run_within, *self._next_read()))
 
     def _read(self, page: _Page) -> None:
-        # Pictures need the pixels on the host.
-        self._make_job(page, encoded=self._shop.engine.on_gpu and not self._pictures)
+        # Pictures need the pixels at hand.
+        self._make_job(page, frozenset() if self._pictures else self._shop.engine.codecs)
         with self._lock:
             self._is_reading = False
             self._read_on()
         self._submit(page)
 
-    def _make_job(self, page: _Page, *, encoded: bool) -> None:
+    def _make_job(self, page: _Page, codecs: frozenset[str]) -> None:
         shop, options = self._shop, self._shop.settings.options
         index = self._indices[page.place]
         info = self._pages[index]
@@ -169,7 +170,7 @@ class FileRun:
             shape = self._drawing.shape(info.height, info.width)
             page.room = PageRoom(shop.buffers, info.nbytes + info.height, shape[0] * shape[1])
             with self._image_lock:
-                plane = shop.reader.read(self._image, index, page.room.allocate, encoded=encoded)
+                plane = shop.reader.read(self._image, index, page.room.allocate, codecs=codecs)
             mask, shared = page.room.allocate(shape, "u1"), self._shared.get(info.channel or 0)
             page.job = page_job(plane, mask, self._drawing, options, shared)
         except Exception as error:
@@ -187,7 +188,7 @@ class FileRun:
         """Write this page and any that waited for it, unless an earlier one is still to come."""
         if isinstance(outcome, NotDecoded):
             self._empty(page)
-            self._make_job(page, encoded=False)
+            self._make_job(page, frozenset())
             self._submit(page)
             return
         page.outcome = outcome

@@ -14,8 +14,8 @@ from gpuseg.batch.runners.budgets import start_thread
 from gpuseg.batch.runners.buffers import Buffer, Work
 from gpuseg.batch.sharing import ReadPlanes, Surveyed, survey_on
 from gpuseg.errors import DeviceError, DeviceMemoryError
-from gpuseg.images.encoded import NotDecoded
 from gpuseg.method.options import Options, Pair
+from gpuseg.method.planes import NotDecoded
 from gpuseg.pipeline import stages
 from gpuseg.pipeline.stages import Job, Outcome
 
@@ -104,7 +104,7 @@ class DeviceThread:
     """Opens the device in the background. On the CPU, it hands each job back to the workers."""
 
     def __init__(self, device: str, window: int, later: Callable[[Work], None]) -> None:
-        self.on_gpu = False
+        self.on_gpu, self.codecs = False, backends.codecs(device)
         self._later = later
         self._requests: SimpleQueue[Request | None] = SimpleQueue()
         self._opened = threading.Event()
@@ -136,6 +136,7 @@ class DeviceThread:
             return
         finally:
             self._opened.set()
+        self.codecs = backends.codecs(self._backend.name)
         if self._backend.name == "cpu":
             for request in iter(self._requests.get, None):
                 self._later(functools.partial(self._compute_on_cpu, request))

@@ -1,4 +1,4 @@
-"""Launches kernels/pixels/unfilter.cu. Its twin is in images/formats/png/scanlines.py."""
+"""Launches kernels/pixels/unfilter.cu."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

@@ -98,12 +98,12 @@ class JpegDecoder(Decoder):
                 raise more_images()
 
     def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool
+        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
     ) -> np.ndarray | Encoded:
+        if "jpeg" not in codecs or (keep_colour and self._components > 1):
+            return self.read(index, allocate, keep_colour)
         from gpuseg.images.formats.jpeg_scan import read_scan
 
-        if keep_colour and self._components > 1:
-            return self.read(index, allocate, keep_colour)
         # The kernels refuse a file with a second picture, unless that is known to be a preview.
         has_previews = self._pictures != 1
         if has_previews:

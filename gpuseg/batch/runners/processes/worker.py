@@ -164,6 +164,7 @@ class Worker:
     # The messages of `ToWorker`.
 
     def start(self, settings: Settings, shared: ByChannel, budget: int) -> None:
+        self.codecs = backends.codecs(settings.device)
         self._budget = _Budget(budget, self._work.append, self._parent)
         self._buffers = SharedPool(self._channel.memory, budget // 2, self._parent.forget)
         self._shop = Workshop(
@@ -180,6 +181,7 @@ class Worker:
 
     def use_device(self, name: str) -> None:
         self._device, self.on_gpu = name, name == "cuda"
+        self.codecs = backends.codecs(name)
         self._work.extend(functools.partial(self.submit, request) for request in self._early)
         self._early.clear()
 

@@ -132,11 +132,12 @@ class PngDecoder(Decoder):
         return upright(self._decode(data, self._width, self._height, allocate), self._orientation)
 
     def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool
+        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
     ) -> np.ndarray | Encoded:
         width, height, dtype = self._width, self._height, self._dtype
         start = png_start(width, height, self._depth, self._colour_type)
-        deflated = compressed_data(self.source, start) if self._suits_a_kernel() else None
+        is_left = "png" in codecs and self._suits_a_kernel()
+        deflated = compressed_data(self.source, start) if is_left else None
         if deflated is None:
             return self.read(index, allocate, keep_colour)
         shape = pixel_shape(height, width, self._samples)

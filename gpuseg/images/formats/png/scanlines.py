@@ -1,7 +1,6 @@
 """A plain PNG's scanlines, through libdeflate. Whatever is unusual or faulty is left to libpng."""
 
 import re
-import zlib
 
 import imagecodecs
 import numpy as np
@@ -9,13 +8,8 @@ import numpy as np
 from gpuseg.images.formats import PADDED_BYTES, starts_an_image
 from gpuseg.images.formats.png.chunks import (
     CHUNK_START,
-    COLOUR_TYPE_OF_SAMPLES,
-    PNG_END,
-    chunk,
-    png_start,
 )
 from gpuseg.images.source import Source
-from gpuseg.method.planes import Encoded
 
 _SKIPPABLE_CHUNK = re.compile(rb"(?!tRNS|acTL|fcTL|fdAT)[a-z][A-Za-z][A-Z][A-Za-z]")
 _FILTER_TYPES = bytes(range(5))
@@ -63,11 +57,3 @@ def inflate(deflated: memoryview, scanlines: np.ndarray) -> bool:
         return False
     unknown_types = scanlines[:, 0].tobytes().translate(None, _FILTER_TYPES)
     return len(inflated) == scanlines.size and not unknown_types
-
-
-def unfilter(scanlines: Encoded) -> np.ndarray:
-    """The twin of kernels/pixels/unfilter.cu, which hands the scanlines back to libpng."""
-    height, width, samples = (*scanlines.shape, 1)[:3]
-    start = png_start(width, height, 8 * scanlines.dtype.itemsize, COLOUR_TYPE_OF_SAMPLES[samples])
-    stored = chunk(b"IDAT", zlib.compress(scanlines.data.data, level=0))
-    return imagecodecs.png_decode(b"".join((start, stored, PNG_END)))

@@ -235,11 +235,12 @@ class TiffDecoder(Decoder):
         return self._reader.read(layout, plane.channel, plane.layer, rows, allocate)
 
     def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool
+        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
     ) -> np.ndarray | Encoded:
         plane = self._planes[index]
         layout = self._layout_of(plane)
-        if layout.compression == LZW and plane.directory_offset not in self._chain.masks:
+        is_left = "lzw" in codecs and layout.compression == LZW
+        if is_left and plane.directory_offset not in self._chain.masks:
             from gpuseg.images.formats.tiff.lzw import read_segments
 
             if segments := read_segments(self.source, layout, plane.channel, allocate):

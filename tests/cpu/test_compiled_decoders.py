@@ -1,0 +1,85 @@
+"""The compiled decoders give the libraries' pixels, or else refuse the page."""
+
+import numpy as np
+import pytest
+
+from gpuseg.cpu import compiled
+from gpuseg.cpu.pixels.decode import decoded
+from gpuseg.cpu.workspace import CpuWorkspace
+from gpuseg.method.planes import NotDecoded, Plane
+from tests import pictures
+from tests.command import save, segment, white
+from tests.compressed import (
+    CLEAR,
+    END,
+    damaged,
+    encoded,
+    lzw_tiff,
+    random_tiff,
+    scene,
+    tiff_of_codes,
+)
+from tests.images.pictures import assert_same, by_pillow, noise, read_one
+from tests.scanlines import LAYOUTS, filtered_plane, shape_of
+
+
+def is_decoded(data):
+    try:
+        pixels = (left := encoded(data)) and decoded(Plane(left)).pixels
+    except NotDecoded:
+        return False
+    if left:
+        assert_same(pixels, read_one(data))
+    return bool(left)
+
+
+@pytest.mark.parametrize(("samples", "dtype"), LAYOUTS)
+def test_png_filters(samples, dtype):
+    for size in (1, 1), (40, 1), (33, 31):
+        for picture in (whole := noise(shape_of(*size, samples), dtype)), whole % 4:
+            assert_same(decoded(filtered_plane(picture)).pixels, picture)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "f4"])
+def test_lzw_types_and_layouts(dtype, order):
+    kinds = [((11, 300), "minisblack"), ((19, 51, 3), "rgb"), ((7, 33), "miniswhite")]
+    for shape, kind in kinds[: 2 if dtype == "f4" else 3]:
+        for layout in {"rowsperstrip": 5}, {"tile": (16, 48)}:
+            for predictor in {False, dtype != "f4"}:
+                options = {"byteorder": order, "photometric": kind, "predictor": predictor}
+                assert is_decoded(lzw_tiff(scene(shape, dtype), **options, **layout))
+
+
+def test_long_lzw_strips_of_two_writers():
+    for picture in noise((300, 400), "u2"), scene((400, 900)), np.zeros((900, 3000), "u1"):
+        assert is_decoded(lzw_tiff(picture, rowsperstrip=len(picture)))
+        assert is_decoded(by_pillow(picture, "tiff", compression="tiff_lzw"))
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [[1, 2, 3, END], [CLEAR, 1, 2, END], [CLEAR, 1, 2], [CLEAR, 258, 1, END], [CLEAR, 1, 259, END]],
+)
+def test_damaged_lzw_is_refused(codes):
+    assert encoded(data := tiff_of_codes(codes, 3)) and not is_decoded(data)
+
+
+def test_random_and_damaged_lzw_files():
+    files = [random_tiff(seed) for seed in range(25)]
+    files += [damaged(data, [seed, copy]) for seed, data in enumerate(files) for copy in range(12)]
+    assert 0.1 < np.mean([is_decoded(data) for data in files]) < 0.9
+
+
+@pytest.mark.parametrize("obstacle", ["no loops", "no room"])
+def test_the_library_takes_over(folder, monkeypatch, obstacle):
+    picture = pictures.blobs((90, 70))
+    save("d/a.png", picture), save("d/b.tif", picture, compression="lzw")
+    segment("d", "-o", "quick")
+    if obstacle == "no loops":
+        monkeypatch.setattr(compiled, "loops", None)
+    else:
+        monkeypatch.setattr(CpuWorkspace, "budget", 5000)
+    segment("d", "-o", "slow")
+    for mask in "quick/b.png", "slow/a.png", "slow/b.png":
+        np.testing.assert_array_equal(white(mask), white("quick/a.png"))
