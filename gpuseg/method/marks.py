@@ -17,6 +17,8 @@ _WINDOW = 0.08  # Marks are counted this far to each side of a level, or a third
 _STRONG = 0.7  # Counts are in shares of the marks above this.
 _FEW = 0.002  # A level with so few more marks is just as empty.
 _BLURRED = 0.84  # Of the strong ink's sharpness. Red ink has 0.9 and more, a ghost 0.6 to 0.85.
+_SHARP = 0.72  # What makes this share of its rise within one cell is sharp, whatever else is.
+_MOST_GHOST = 2  # Times the strong marks. More are no ghost of them, but the page's own text.
 _IN_GRAIN = 0.6  # A quantile of the grain that lies just beyond its commonest edge.
 _STEEPEST = 1.7  # Times the typical depth: a black logo's edge is not that of the text below it.
 
@@ -41,27 +43,35 @@ class Ink(NamedTuple):
 
 class _Marks:
     def __init__(self, statistics: Statistics, depth: int) -> None:
-        edges, grain = statistics.edges, statistics.grain.cumsum()
+        edges = statistics.edges
         # Cubes give the ink the weight, even where the paper's marks are a thousand times more.
         weight = (edges[0] * _CENTRES**3).cumsum()
         self.typical = min(float(_CENTRES[weight.searchsorted(weight[-1] / 2)]), _STEEPEST * depth)
         self._running = np.zeros((3, EDGE_BINS + 1))
         edges.cumsum(axis=1, out=self._running[:, 1:])
         around = self._below(_LEVELS + _REACHES) - self._below(_LEVELS - _REACHES)
-        strong = max(self._running[0, -1] - self._below(_STRONG), 1)
-        self.counts: list[float] = (around * _WINDOW / _REACHES / strong).tolist()
+        self._strong = max(self._running[0, -1] - self._below(_STRONG), 1)
+        self.counts: list[float] = (around * _WINDOW / _REACHES / self._strong).tolist()
         # Below the grain it is empty too, but that parts nothing.
-        lowest = max(_BOUNDS[1 + grain.searchsorted(_IN_GRAIN * grain[-1])], FAINTEST_EDGE)
+        lowest = max(_grain_edge(statistics.grain), FAINTEST_EDGE)
+        if statistics.grain.sum() < _FEW * self._running[0, -1]:  # Hardly any ink is strong.
+            lowest = max(lowest, _grain_edge(edges[0]))
         self.first = min(int(_LEVELS.searchsorted(lowest / self.typical)), _LAST_PARTING - 1)
 
     def _below(self, level: np.ndarray | float, row: int = 0) -> np.ndarray:
         return np.interp(level * self.typical, _BOUNDS, self._running[row])
 
-    def are_blurred(self, first: int, last: int) -> bool:
-        """Whether the marks between these levels rise more slowly than the strong ink does."""
+    def are_ghosts(self, first: int, last: int) -> bool:
+        """Whether the marks between these levels are blurred, as the other side's text is."""
         bounds = np.array([_LEVELS[first], _LEVELS[last], 0.8, np.inf])
-        steps, spans = (np.diff(self._below(bounds, row)) for row in (1, 2))
-        return bool(steps[0] * spans[2] < _BLURRED * steps[2] * spans[0])
+        marks, steps, spans = (np.diff(self._below(bounds, row)) for row in range(3))
+        own, _, strong = steps / np.maximum(spans, 1)
+        return bool(own < min(_BLURRED * strong, _SHARP) and marks[0] < _MOST_GHOST * self._strong)
+
+
+def _grain_edge(counts: np.ndarray) -> int:
+    running = counts.cumsum()
+    return int(_BOUNDS[1 + running.searchsorted(_IN_GRAIN * running[-1])])
 
 
 def find_ink(statistics: Statistics, depth: int, caution: Caution) -> Ink:
@@ -83,7 +93,7 @@ def find_ink(statistics: Statistics, depth: int, caution: Caution) -> Ink:
             # Another hump: a second ink, or the other side's text.
             top = max(range(level, parting), key=counts.__getitem__)
             stands_apart = _LEVELS[top] < _STRONG and counts[top] >= caution.rise * counts[parting]
-            if stands_apart and marks.are_blurred(level, parting):
+            if stands_apart and marks.are_ghosts(level, parting):
                 break
             parting = level
         elif counts[level] <= counts[parting]:
@@ -97,6 +107,6 @@ def find_ink(statistics: Statistics, depth: int, caution: Caution) -> Ink:
         return level
 
     least = lowest(counts[parting] + _FEW)
-    if (lower := lowest(caution.clutter)) < least and not marks.are_blurred(lower, least):
+    if (lower := lowest(caution.clutter)) < least and not marks.are_ghosts(lower, least):
         least = lower
     return Ink(marks.typical, float(_LEVELS[least]), bool(stands_out))

@@ -23,7 +23,8 @@ _CAUTION = {
     "document": Caution(rise=3, clutter=0, margin=1.15),
     "print": Caution(rise=1.5, clutter=0.03, margin=1),
 }
-_WIDER = {"document": 1, "print": 2}  # Print has fewer stains to level, and more bold type to keep.
+# Print has fewer stains to level, and more bold type to keep.
+_WIDER = {"document": 1, "print": 1.5}
 
 # A negative's valleys have this many times its ridges' energy; a positive's have 0.8 at most.
 _NEGATIVE = 1.2

@@ -70,6 +70,14 @@ def test_a_blurred_ghost_is_no_second_ink(preset):
 
 
 @both_presets
+def test_soft_faint_print_is_no_ghost_of_a_sharp_pen_stroke(preset):
+    ink = page()[1]
+    image = scan(0.3 * ndimage.gaussian_filter(ink * 1.0, 0.8), 1.5)
+    image[4:7, 20:360] = image[376:379, 20:360] = 15
+    assert ink_of(image, preset)[ink].mean() > 0.85
+
+
+@both_presets
 def test_grain_beside_a_white_margin_is_no_second_ink(preset):
     ink = page()[1]
     image = np.pad(scan(0.15 + 0.75 * ink, 7), 150, constant_values=255)
