@@ -120,6 +120,7 @@ class _Header:
         _need(len(owners) <= _MOST_MCU_BLOCKS)
         mcus_across = -(-width // (8 * across))
         mcus = mcus_across * -(-height // (8 * down))
+        _need(2 * mcus * len(owners) <= 8 * size)  # Each block has at least two codes.
         interval = min(self._interval or mcus, mcus)
         return JpegPlan(
             scan_bytes=size,

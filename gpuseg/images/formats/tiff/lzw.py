@@ -37,9 +37,10 @@ def read_segments(
     is_tiled = tags.TILE_WIDTH in layout.directory.entries
     segment_bytes = rows * columns * layout.pixel_bits // 8
     expanded_bytes = count * segment_bytes if is_tiled else layout.plane_bytes
+    table_end = SIZES["Status"] + SIZES["Segment"] * (count + 1)
     # One read must fetch them all and little else, and none may be a gap or overlong.
     if not (
-        span <= _MOST_STORED_BYTES
+        table_end + span <= _MOST_STORED_BYTES
         and expanded_bytes <= _MOST_EXPANDED_BYTES
         and start > 0
         and 0 < sizes.min() <= sizes.max() <= 2 * segment_bytes + 64
@@ -47,7 +48,6 @@ def read_segments(
     ):
         return None
 
-    table_end = SIZES["Status"] + SIZES["Segment"] * (count + 1)
     data = allocate((table_end + span + _SPARE_BYTES,), UINT8)
     data[:table_end] = data[-_SPARE_BYTES:] = 0
     table = data[SIZES["Status"] : table_end].view(np.uint32).reshape(count + 1, -1)
