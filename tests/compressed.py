@@ -6,7 +6,9 @@ import numpy as np
 
 from gpuseg import backend
 from gpuseg.errors import InputError
+from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.reader import open_image
+from gpuseg.images.source import Source
 from gpuseg.method.planes import Encoded
 from tests.images.pictures import assert_same, by_pillow, by_tifffile, noise
 
@@ -175,7 +177,7 @@ SAMPLINGS = [
 
 def random_jpeg(seed):
     random = np.random.default_rng(seed)
-    size = random.integers(1, 70, 2).tolist()
+    size = random.integers(1, 450 if seed % 8 == 7 else 70, 2).tolist()
     interval = int(random.choice([0, 0, 1, 2, 7]))
     if seed % 2:
         return by_pillow(
@@ -199,12 +201,15 @@ def random_jpeg(seed):
 
 def random_tiff(seed):
     random = np.random.default_rng(seed)
-    height, width = random.integers(1, 90, 2).tolist()
+    longest = 300 if seed % 8 == 7 else 90
+    height, width = random.integers(1, longest, 2).tolist()
     samples, dtype = (
         random.choice([1, 1, 3, 4]),
-        random.choice(["u1", "u2", "u2", "i2", "u4", "f4"]),
+        random.choice(["u1", "u2", "u2", "i2", "i4", "f4"]),
     )
-    options = {"tile": (16, 32)} if seed % 4 == 0 else {"rowsperstrip": int(random.integers(1, 90))}
+    options = (
+        {"tile": (16, 32)} if seed % 4 == 0 else {"rowsperstrip": int(random.integers(1, longest))}
+    )
     return lzw_tiff(
         scene((height, width, samples)[: 2 + (samples > 1)], dtype, seed),
         photometric="rgb" if samples > 1 else random.choice(["minisblack", "miniswhite"]),
@@ -212,6 +217,39 @@ def random_tiff(seed):
         byteorder=str(random.choice(["<", ">"])),
         **options,
     )
+
+
+def with_odd_tags(data, seed):
+    """A classic TIFF with the code, type, count or value of a few entries changed."""
+    random, data = np.random.default_rng(seed), bytearray(data)
+    directory = Directory(Source(bytes(data)))
+    codes = [
+        *directory.entries,
+        254,
+        266,
+        274,
+        278,
+        284,
+        317,
+        322,
+        323,
+        324,
+        338,
+        339,
+        32997,
+        32998,
+    ]
+    for _ in range(random.integers(1, 3)):
+        place = directory.offset + 2 + 12 * random.integers(len(directory.entries))
+        layout = directory.dialect.order + "HHIH"
+        entry = list(struct.unpack_from(layout, data, place))
+        small = random.choice([0, 1, 2, 3, 4, 5, 8, 16, 32])
+        if (field := random.integers(5)) == 4:
+            entry = [random.choice(codes), 3, 1, small]
+        else:
+            entry[field] = small if field else random.choice(codes)
+        struct.pack_into(layout, data, place, *entry)
+    return bytes(data)
 
 
 def damaged(data, seed):

@@ -83,6 +83,7 @@ def _table(backend: Any, title: str, files: Iterator[tuple[str, bytes]], quick: 
         assert isinstance(encoded, Encoded)
         with backend.device:
             decoder = TimedDecoder(backend.device)
+            encoded = decoder.pinned(encoded)
             for count in _BATCHES[:1] if quick else _BATCHES:
                 decoded: list[Any] = decoder.decode([encoded] * count)
                 check(all(np.array_equal(each, expected) for each in decoded), f"{title}, {name}")

@@ -4,7 +4,7 @@ import itertools
 import sys
 import time
 
-from tests.compressed import compare, damaged, random_jpeg, random_tiff
+from tests.compressed import compare, damaged, random_jpeg, random_tiff, with_odd_tags
 
 COPIES = 15
 
@@ -12,7 +12,8 @@ COPIES = 15
 def fuzz(make, seed):
     """Whether the kernels decoded a random file, and each of its damaged copies."""
     data = make(seed)
-    return compare([data, *(damaged(data, [seed, copy]) for copy in range(COPIES))])
+    harms = [damaged, damaged, with_odd_tags if make is random_tiff else damaged]
+    return compare([data, *(harms[copy % 3](data, [seed, copy]) for copy in range(COPIES))])
 
 
 def main(first_seed, seconds):

@@ -25,7 +25,7 @@ def literals(count):
 
 
 @pytest.mark.parametrize("order", "<>")
-@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i8", "f4", "f8"])
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"])
 def test_types_and_layouts(dtype, order):
     layouts = [{"rowsperstrip": rows} for rows in (1, 5, 99)] + [{"tile": (16, 48)}]
     kinds = [((1, 1), "minisblack"), ((11, 300), "minisblack"), ((19, 51, 3), "rgb")]

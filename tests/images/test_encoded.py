@@ -1,7 +1,10 @@
 """Which JPEG and TIFF pages the readers leave to the kernels. tests/cuda has what those do."""
 
+import io
+
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -24,6 +27,7 @@ FOR_THE_LIBRARY = {
     "bitonal": by_pillow(GREY > 99, "tiff", compression="tiff_lzw"),
     "palette": by_pillow(Image.fromarray(COLOUR).quantize(), "tiff", compression="tiff_lzw"),
     "float predictor": lzw_tiff(GREY.astype("f4"), predictor=True),
+    "32 bits of no stated format": lzw_tiff(GREY.astype("u4")),
     "float16": lzw_tiff(GREY.astype("f2")),
     "planar RGB": lzw_tiff(np.moveaxis(COLOUR, 2, 0), photometric="rgb", planarconfig=2),
     "premultiplied": lzw_tiff(scene((20, 30, 4)), photometric="rgb", extrasamples=[1]),
@@ -35,6 +39,13 @@ FOR_THE_LIBRARY = {
 def test_an_unusual_page_is_decoded_at_once(name):
     with open_image(FOR_THE_LIBRARY[name]) as image:
         assert_same(image.read_encoded(0), read_one(FOR_THE_LIBRARY[name]))
+
+
+@pytest.mark.parametrize(("tag", "value"), [(278, 0), (284, 3)])
+def test_tags_that_tifffile_reads_otherwise_are_left_to_it(tag, value):
+    data = bytearray(lzw_tiff(COLOUR))
+    data[tifffile.TiffFile(io.BytesIO(data)).pages[0].tags[tag].valueoffset] = value
+    assert encoded(lzw_tiff(COLOUR)) and not encoded(bytes(data))
 
 
 def test_a_jpegs_colours_are_decoded_at_once():

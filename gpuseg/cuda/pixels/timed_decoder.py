@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pycuda.driver as cuda
@@ -19,6 +20,13 @@ class TimedDecoder:
         self.launch = Launcher(device)
         self._refused = cuda.pagelocked_empty(TILES_PER_LAUNCH, np.uint32)
         self._arrays: Sequence[DeviceArray] = ()
+
+    @staticmethod
+    def pinned(plane: Encoded) -> Encoded:
+        """As in a run. From other memory, the end of the upload would count as a kernel's time."""
+        data = cuda.pagelocked_empty(plane.data.size, np.uint8)
+        data[:] = plane.data
+        return replace(plane, data=data)
 
     def time(self, planes: Sequence[Encoded]) -> dict[str, float]:
         """The milliseconds of each kernel."""

@@ -5,6 +5,7 @@ import numpy as np
 from gpuseg.images.decoder import UINT8, Allocate, pixel_shape
 from gpuseg.images.formats.tiff import tags
 from gpuseg.images.formats.tiff.layout import MIN_IS_BLACK, MIN_IS_WHITE, RGB, Layout
+from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.plans import SIZES, LzwPlan
 from gpuseg.images.source import Source
 from gpuseg.method.planes import Encoded
@@ -15,11 +16,14 @@ _SPARE_BYTES = 8
 # A full dictionary takes 5 KB of codes, and libtiff clears one early only after 10 KB of pixels.
 _STORED_BYTES_PER_RUN, _EXPANDED_BYTES_PER_RUN = 2048, 8192
 _INTEGER_TYPES = (tags.SHORT, tags.LONG, tags.LONG8)
-_CODING_TAGS = {
-    tags.WIDTH, tags.HEIGHT, tags.BITS_PER_SAMPLE, tags.SAMPLES_PER_PIXEL, tags.SAMPLE_FORMAT,
-    tags.COMPRESSION, tags.PREDICTOR, tags.PLANAR_CONFIGURATION, tags.FILL_ORDER,
-    tags.ROWS_PER_STRIP, tags.STRIP_OFFSETS, tags.STRIP_BYTE_COUNTS,
-    tags.TILE_WIDTH, tags.TILE_HEIGHT, tags.TILE_OFFSETS, tags.TILE_BYTE_COUNTS,
+_LISTS = {
+    tags.BITS_PER_SAMPLE, tags.SAMPLE_FORMAT,
+    tags.STRIP_OFFSETS, tags.STRIP_BYTE_COUNTS, tags.TILE_OFFSETS, tags.TILE_BYTE_COUNTS,
+}  # fmt: skip
+_CODING_TAGS = _LISTS | {
+    tags.WIDTH, tags.HEIGHT, tags.SAMPLES_PER_PIXEL, tags.COMPRESSION, tags.PHOTOMETRIC,
+    tags.PREDICTOR, tags.PLANAR_CONFIGURATION, tags.FILL_ORDER, tags.ROWS_PER_STRIP,
+    tags.TILE_WIDTH, tags.TILE_HEIGHT, tags.DEPTH, tags.TILE_DEPTH,
 }  # fmt: skip
 
 
@@ -27,7 +31,7 @@ def read_segments(
     source: Source, layout: Layout, channel: int, allocate: Allocate
 ) -> Encoded | None:
     """None, with nothing allocated, if the page is not one for the kernels."""
-    if not _is_shown_as_stored(layout):
+    if not (_is_well_formed(layout.directory) and _is_shown_as_stored(layout)):
         return None
     count, (_, rows, columns) = layout.segments_per_plane, layout.segment_shape
     own = slice(channel * count, (channel + 1) * count)
@@ -78,11 +82,10 @@ def read_segments(
 def _is_shown_as_stored(layout: Layout) -> bool:
     """But for what the kernels do: byte order, the horizontal predictor, and min-is-white."""
     directory, bits = layout.directory, 8 * layout.dtype.itemsize
-    entries, is_integer = directory.entries, layout.dtype.kind != "f"
+    is_integer = layout.dtype.kind != "f"
     predictor = directory.value(tags.PREDICTOR, _NO_PREDICTOR)
     return (
-        all(entries[code][1] in _INTEGER_TYPES for code in _CODING_TAGS & entries.keys())
-        and set(directory.values(tags.BITS_PER_SAMPLE)) == {bits}
+        set(directory.values(tags.BITS_PER_SAMPLE)) == {bits}
         and layout.used_samples == (1 if layout.is_planar else layout.stored_samples)
         and (predictor == _NO_PREDICTOR or (predictor == _HORIZONTAL and is_integer and bits <= 32))
         and (
@@ -93,4 +96,22 @@ def _is_shown_as_stored(layout: Layout) -> bool:
         and layout.values is None
         and layout.depth == layout.segment_shape[0] == layout.orientation == 1
         and directory.value(tags.FILL_ORDER, 1) == 1
+    )
+
+
+def _is_well_formed(directory: Directory) -> bool:
+    """If not, tifffile, which arranges libtiff's bytes, may read the tags in another way."""
+    entries = directory.entries
+    return (
+        all(
+            field_type in _INTEGER_TYPES and (count == 1 or (count > 1 and code in _LISTS))
+            for code, field_type, count, _ in map(
+                entries.__getitem__, _CODING_TAGS & entries.keys()
+            )
+        )
+        and directory.value(tags.PLANAR_CONFIGURATION, 1) in (1, 2)
+        and directory.value(tags.ROWS_PER_STRIP, 1) > 0
+        # By 32 bits of no stated format, some makers mean floats.
+        and (tags.SAMPLE_FORMAT in entries or directory.value(tags.BITS_PER_SAMPLE) != 32)
+        and len(set(directory.values(tags.SAMPLE_FORMAT))) <= 1
     )
