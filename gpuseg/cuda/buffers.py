@@ -24,6 +24,7 @@ class Arena:
     def __init__(self, stream: Any) -> None:
         self._stream = stream
         self._blocks: list[Any] = []
+        self._sources: list[np.ndarray] = []  # Of copies that may still be under way.
         self._next = self._end = 0
         self.taken = self._wanted = 0
 
@@ -38,8 +39,25 @@ class Arena:
         self.taken += size
         return self._next - size
 
+    def put(self, array: np.ndarray, pointer: int = 0) -> int:
+        """Queue a copy to `pointer`, or to new room. `array` must not change until a wait.
+
+        The driver may read even pageable memory after the call returns, so it is kept alive here.
+        """
+        pointer = pointer or self.take(array.nbytes)
+        self._sources.append(np.ascontiguousarray(array))
+        cuda.memcpy_htod_async(pointer, self._sources[-1], self._stream)
+        return pointer
+
+    def wait(self) -> None:
+        """For all that is queued on the stream."""
+        self._stream.synchronize()
+        self._sources.clear()
+
     def reset(self) -> None:
         """Work that is already queued keeps its data: the stream reuses memory only after it."""
+        if self._sources:
+            self.wait()  # Or the host would come to hold every strip.
         if len(self._blocks) > 1:
             taken = self.taken
             self.free()
@@ -49,7 +67,7 @@ class Arena:
         self.taken = 0
 
     def free(self) -> None:
-        self._stream.synchronize()
+        self.wait()
         while self._blocks:
             self._blocks.pop().free()
         self._next = self._end = self.taken = self._wanted = 0

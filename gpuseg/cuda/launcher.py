@@ -58,5 +58,5 @@ class Launcher:
     def fetch(self, pointer: int, array: np.ndarray) -> np.ndarray:
         """Waits for all that is queued."""
         cuda.memcpy_dtoh_async(array, pointer, self.stream)
-        self.stream.synchronize()
+        self.arena.wait()
         return array

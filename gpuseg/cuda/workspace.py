@@ -208,15 +208,14 @@ class CudaWorkspace:
         if isinstance(output, np.ndarray):
             output[:] = rows
         else:
-            cuda.memcpy_htod_async(output.pointer, rows, self._stream)
-            self._stream.synchronize()
+            self._arena.put(rows, output.pointer)
+            self._arena.wait()
 
     def _solutions(self) -> list[Solution]:
         if self.sleep_while_waiting:
             self._wake_up.record(self._stream)
             self._wake_up.synchronize()
-        else:
-            self._stream.synchronize()
+        self._arena.wait()
         answers = self._slots.host_solutions[: self._used * SOLUTION.size]
         return solution.unpack(answers, self._options.classes)
 

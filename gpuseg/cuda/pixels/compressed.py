@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import pycuda.driver as cuda
-
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
 from gpuseg.cuda.launcher import Launcher
@@ -44,8 +42,7 @@ class Codec(NamedTuple):
     ) -> tuple[list[bytes], list[DeviceArray]]:
         described, arrays, take = [], [], launch.arena.take
         for plane, flag in zip(planes, flags, strict=True):
-            plan, upload = plane.plan, take(plane.data.nbytes)
-            cuda.memcpy_htod_async(upload, plane.data, launch.stream)
+            plan, upload = plane.plan, launch.arena.put(plane.data)
             scratch = [take(size) if size else 0 for size in plan.scratch]
             described.append(self.image.pack(upload, flag, *scratch, *plan))
             strides = plan.strides[: plane.ndim]

@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-import pycuda.driver as cuda
 
 from gpuseg.cuda.launcher import Launcher
 from gpuseg.method.planes import DeviceArray, Encoded, Plane
@@ -32,10 +31,7 @@ def upload(
     def copy(array: Any) -> Any:
         if not isinstance(array, np.ndarray):
             return array
-        pointer = launch.arena.take(array.nbytes)
-        # A temporary is pageable, and the driver has read pageable memory when the call returns.
-        cuda.memcpy_htod_async(pointer, np.ascontiguousarray(array), launch.stream)
-        return DeviceArray(pointer, array.shape, array.dtype)
+        return DeviceArray(launch.arena.put(array), array.shape, array.dtype)
 
     planes = [replace(plane, pixels=copy(plane.pixels), roi=copy(plane.roi)) for plane in planes]
     by_codec: dict[str, list[int]] = {}

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import pycuda.driver as cuda
-
 from gpuseg.cuda.buffers import Arena, aligned
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
@@ -43,16 +41,15 @@ def decode(
 ) -> tuple[Sequence[DeviceArray], Callable[[], None]]:
     """It sets no flag, since the reader has checked the scanlines."""
     device, stream, arena = launch.device, launch.stream, launch.arena
-    images, arrays = zip(*[_upload(stream, arena, plane) for plane in planes], strict=True)
+    images, arrays = zip(*[_upload(arena, plane) for plane in planes], strict=True)
     return arrays, lambda: _unfilter(device, stream, images)
 
 
-def _upload(stream: Any, arena: Arena, pixels: Encoded) -> tuple[FilteredImage, DeviceArray]:
+def _upload(arena: Arena, pixels: Encoded) -> tuple[FilteredImage, DeviceArray]:
     scanlines = pixels.data
     height, row_bytes = len(scanlines), scanlines.shape[1] - 1
     pitch, pixel_bytes = aligned(row_bytes, CHUNK), row_bytes // pixels.shape[1]
-    copy = arena.take(scanlines.nbytes + 2 * CHUNK)
-    cuda.memcpy_htod_async(copy, scanlines, stream)
+    copy = arena.put(scanlines, arena.take(scanlines.nbytes + 2 * CHUNK))
     rows = arena.take((pitch + 1) * height)
     filters, sample_bytes = rows + pitch * height, pixels.dtype.itemsize
     strides = (pitch, pixel_bytes, sample_bytes)[: pixels.ndim]

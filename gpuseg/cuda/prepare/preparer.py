@@ -81,7 +81,7 @@ class CudaPreparer:
             self._statistics = int(self._memory)
         self._launch.clear(self._statistics, slots * _STATISTICS.size)
         if self._table_key != (key := (options.gamma, options.dark)):
-            cuda.memcpy_htod_async(int(self._table), gamma_table(*key), self._launch.stream)
+            self._launch.arena.put(gamma_table(*key), int(self._table))
             self._table_key = key
 
     def take(self, tiles: Sequence[LevelTile]) -> list[LevelTile]:

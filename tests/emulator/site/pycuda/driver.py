@@ -7,6 +7,8 @@ import tempfile
 import threading
 import time
 import types
+import weakref
+import zlib
 
 import numpy as np
 
@@ -75,10 +77,23 @@ class Device:
 
 
 class Stream:
+    """A real one may read a copy's source at any time before it is waited for."""
+
     def __init__(self):
         _need_context()
+        self._sources = []
 
-    synchronize = staticmethod(_need_context)
+    def will_read(self, array):
+        owner = array.base if isinstance(array.base, np.ndarray) else array
+        memory = (ctypes.c_char * array.nbytes).from_address(array.ctypes.data)
+        self._sources.append((weakref.ref(owner), memory, zlib.crc32(memory)))
+
+    def synchronize(self):
+        _need_context()
+        sources, self._sources = self._sources, []
+        for owner, memory, checksum in sources:
+            assert owner() is not None, "the source of a copy was freed too early"
+            assert zlib.crc32(memory) == checksum, "the source of a copy was changed too early"
 
 
 class Event:
@@ -142,6 +157,8 @@ def _contiguous_address(array):
 
 def memcpy_htod_async(pointer, array, stream=None):
     ctypes.memmove(pointer, _contiguous_address(array), array.nbytes)
+    if stream:
+        stream.will_read(array)
 
 
 def memcpy_dtoh_async(array, pointer, stream=None):
