@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from gpuseg.errors import DeviceError
 from gpuseg.method.options import Options, parse_device
-from gpuseg.method.planes import CODECS, Drawing, Tile
+from gpuseg.method.planes import CODECS, Drawing, Plane, Tile
 from gpuseg.method.recipes import Recipe, Statistics
 from gpuseg.method.results import Details, Findings
 from gpuseg.method.values import Pair
@@ -34,7 +34,7 @@ class Workspace(Protocol):
         """Widen each slot's range."""
 
     def survey(self, tiles: Sequence[Tile]) -> None:
-        """Add the fine levels into the slots' statistics."""
+        """Add the fine levels into the slots' statistics, and count a sample of the levels."""
 
     def flatten(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
         """Add the depths, by each slot's recipe, into those statistics."""
@@ -56,6 +56,12 @@ class Workspace(Protocol):
 
     def details(self, slot: int) -> Details:
         """After `finish`."""
+
+    def values_at(self, plane: Plane, options: Options, places: Any) -> Any:
+        """Between jobs: the grey values at int32 `[..., (row, column)]`, NaN where left out."""
+
+    def values_around(self, plane: Plane, options: Options, value: float) -> Pair:
+        """Between jobs: the nearest counted values below and from `value`, or else infinities."""
 
 
 class Backend(Protocol):

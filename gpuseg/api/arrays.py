@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuseg.api import pillow
 from gpuseg.errors import InputError, UsageError
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Array, DeviceArray, Plane, channel_index
@@ -39,13 +40,32 @@ def as_array(source: Any) -> Array:
 
 
 def _host_array(source: Any) -> np.ndarray:
-    if isinstance(source, np.ma.MaskedArray):
-        raise InputError("masked arrays are not supported: pass array.data and roi=~array.mask")
-    array = np.asarray(source)
+    array = source if type(source) is np.ndarray else _converted(source)
     _check_dtype(array.dtype)
     if array.dtype.kind == "b":
         return array.astype(_BYTE)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _converted(source: Any) -> np.ndarray:
+    try:
+        array = np.asarray(source)
+    except ValueError:
+        raise InputError(
+            "the rows or images in a list must all have one shape: "
+            "segment images of different sizes one by one"
+        ) from None
+    except TypeError as error:
+        raise InputError(f"this cannot be made into one array on the host ({error})") from None
+    if _holds_masked(source):
+        raise InputError("masked arrays are not supported: pass array.data and roi=~array.mask")
+    return array
+
+
+def _holds_masked(source: Any) -> bool:
+    if not pillow.is_list(source):
+        return isinstance(source, np.ma.MaskedArray)
+    return not set(map(type, source)) <= {int, float, bool} and any(map(_holds_masked, source))
 
 
 def _check_dtype(dtype: np.dtype) -> None:
@@ -53,11 +73,23 @@ def _check_dtype(dtype: np.dtype) -> None:
         raise InputError(f"an image must be an array of real numbers, not of {dtype}")
 
 
-def split_planes(
-    array: Array, channel_axis: int | None, roi: Any, options: Options
-) -> tuple[list[Plane], tuple[int, ...]]:
-    """The planes of an image or stack, and the shape of its labels."""
+def find_planes(
+    source: Any, channel_axis: int | None, roi: Any, options: Options
+) -> tuple[list[Plane], tuple[int, ...], bool]:
+    """The planes, their shape together, and whether a last axis of 1 was set aside."""
+    is_picture = type(source) is not np.ndarray and pillow.holds_images(source)
+    if is_picture:
+        # One who names an axis and a channel means the bands as stored, such as H of HSV.
+        as_stored = channel_axis is not None and options.channel is not None
+        source, is_colour = pillow.pixels(source, as_stored)
+        is_picture = channel_axis is None
+        if is_picture:
+            source, channel_axis = source if is_colour else _host_array(source)[..., None], -1
+    array = as_array(source)
     shape, channel, alpha = array.shape, None, None
+    has_spare_axis = channel_axis is None and len(shape) > 2 and shape[-1] == 1
+    if has_spare_axis:
+        channel_axis = -1
     if channel_axis is not None:
         if not -array.ndim <= channel_axis < array.ndim:
             raise UsageError(f"channel_axis {channel_axis} is not an axis of shape {shape}")
@@ -65,7 +97,7 @@ def split_planes(
         axes.append(axes.pop(channel_axis))
         array = array.transpose(axes)
         shape = array.shape[:-1]
-        channel, alpha = _pick_channels(array.shape[-1], options)
+        channel, alpha = _pick_channels(array.shape[-1], is_picture, options)
     elif array.ndim > 2 and shape[-1] in (3, 4):
         raise UsageError(
             f"shape {shape} looks like colour: pass channel_axis=-1 (or, for a stack that narrow, "
@@ -79,11 +111,12 @@ def split_planes(
     stacked = len(shape) - 2
     pictures = entries(array, stacked)
     if roi is None:
-        return [Plane(picture, channel, alpha) for picture in pictures], shape
+        return [Plane(picture, channel, alpha) for picture in pictures], shape, has_spare_axis
     roi = _as_roi(roi, shape, array)
     regions = entries(roi, stacked) if roi.ndim > 2 else [roi] * len(pictures)
     pairs = zip(pictures, regions, strict=True)
-    return [Plane(picture, channel, alpha, region) for picture, region in pairs], shape
+    planes = [Plane(picture, channel, alpha, region) for picture, region in pairs]
+    return planes, shape, has_spare_axis
 
 
 def entries(array: Any, axes: int) -> list[Any]:
@@ -94,17 +127,25 @@ def entries(array: Any, axes: int) -> list[Any]:
     return views
 
 
-def _pick_channels(channels: int, options: Options) -> tuple[int | None, int | None]:
-    # A caller who picks a channel may well have four dyes, so the fourth is not alpha then.
+def _pick_channels(
+    channels: int, is_picture: bool, options: Options
+) -> tuple[int | None, int | None]:
+    alpha = 3 if channels == 4 and options.alpha else None
     if options.channel is not None:
-        return channel_index(options.channel, channels), None
+        channel = channel_index(options.channel, channels)
+        # An array from which a channel is picked may well hold four dyes.
+        return channel, alpha if is_picture and channel != alpha else None
     if channels not in (1, 3, 4):
         raise UsageError(f"{channels} channels are neither RGB nor RGBA: pick one with channel")
-    return (0 if channels == 1 else None), (3 if channels == 4 else None)
+    return (0 if channels == 1 else None), alpha
 
 
 def _as_roi(source: Any, shape: tuple[int, ...], image: Array) -> Array:
+    if pillow.holds_images(source):
+        source = pillow.inside(source)
     roi = as_array(source)
+    if roi.shape in ((*shape, 1), (*shape[-2:], 1)) and roi.shape != shape:
+        roi = roi.transpose([roi.ndim - 1, *range(roi.ndim - 1)])[0]
     if roi.shape not in (shape, shape[-2:]):
         raise UsageError(f"roi has shape {roi.shape}, but the image has {shape}")
     if isinstance(roi, np.ndarray):

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from gpuseg import backend as backends
-from gpuseg.api.arrays import as_array, entries, split_planes
+from gpuseg.api.arrays import entries, find_planes
 from gpuseg.cuda import driver
 from gpuseg.errors import InputError, UsageError
 from gpuseg.method.options import DECLARED, Options, parse_device
-from gpuseg.method.planes import DeviceArray, Drawing, Outputs
-from gpuseg.method.results import Result
+from gpuseg.method.planes import DeviceArray, Drawing, Outputs, Plane
+from gpuseg.method.remedies import unmatched_notes
+from gpuseg.method.results import Result, noting
 from gpuseg.pipeline import stages
 
 _option_values = operator.itemgetter(*DECLARED)
@@ -34,12 +35,13 @@ def segment(
     topology: str = Options.topology,
     polish: bool = Options.polish,
     verify: bool = Options.verify,
-    threshold: Sequence[float] | Sequence[Sequence[float]] | None = None,
+    threshold: float | Sequence[float | Sequence[float]] | None = None,
     range: Sequence[float] | None = None,
     channel_axis: int | None = None,
     channel: int | str | None = None,
     roi: Any = None,
-    ignore: float | None = None,
+    ignore: float | Sequence[float] | None = None,
+    alpha: bool = Options.alpha,
     object: str | None = None,
     invert: bool = False,
     preset: str | None = None,
@@ -54,9 +56,10 @@ def segment(
 ) -> Result:
     """Segment an image, or a stack with one shared threshold, by 2D Otsu.
 
-    `array` is anything that NumPy takes, or a GPU array with `__cuda_array_interface__`, which is
-    read in place and gets its labels on the GPU. With more than two axes it is a stack, unless
-    `channel_axis` names its channels. The other keywords are the options of `gpuseg segment`.
+    `array` is anything that NumPy takes, a Pillow image, or a GPU array with
+    `__cuda_array_interface__`, which is read in place and gets its labels on the GPU. With more
+    than two axes it is a stack, unless `channel_axis` names its channels or the last is of
+    length 1. The other keywords are the options of `gpuseg segment`.
 
     The result's `labels` are uint8: the classes from 0 for the darkest, and 255 for pixels that
     are left out. Raises `UsageError` for wrong options, `InputError` for an array that is no image
@@ -69,11 +72,10 @@ def segment(
     """
     started = time.perf_counter()
     options = _options(*_option_values(locals()))
-    image = as_array(array)
-    planes, shape = split_planes(image, channel_axis, roi, options)
+    planes, shape, has_spare_axis = find_planes(array, channel_axis, roi, options)
     labels: Any
-    if isinstance(image, DeviceArray):
-        backend: Any = backends.choose(_device_holding(image, device), options.window)
+    if isinstance(planes[0].pixels, DeviceArray):
+        backend: Any = backends.choose(_device_holding(planes[0], device), options.window)
         labels = backend.new_labels(shape)
     else:
         backend = backends.choose(device, options.window)
@@ -84,11 +86,17 @@ def segment(
     job = stages.Job(planes, outputs, options, drawing)
     workspace = backend.acquire()
     try:
-        summary, timings, _ = stages.run(workspace, job)
+        summary, timings, _, unmatched = stages.run(workspace, job)
     finally:
         backend.release(workspace)
+    if unmatched:
+        summary = noting(summary, *unmatched_notes([unmatched]))
     if summary.status == "error":
         raise InputError(summary.message)
+    if has_spare_axis and isinstance(labels, DeviceArray):
+        labels.shape, labels.strides = (*shape, 1), (*labels.strides, 1)
+    elif has_spare_axis:
+        labels = labels[..., None]
     timings["total"] = (time.perf_counter() - started) * 1e3
     return Result(**vars(summary), labels=labels, device=backend.name, timings=timings)
 
@@ -106,11 +114,16 @@ def _options(*values: Any) -> Options:
         return _cached_options.__wrapped__(*values)
 
 
-def _device_holding(image: DeviceArray, device: str) -> str:
+def _device_holding(plane: Plane, device: str) -> str:
     kind, asked = parse_device(device)
     if kind == "cpu":
         raise UsageError("the array is on a GPU: copy it to the host to use device='cpu'")
-    card = driver.card_holding(image.pointer) if driver.card_count() > 1 else 0
+    card = 0
+    if driver.card_count() > 1:
+        card = driver.card_holding(plane.pixels.pointer)
+        roi = plane.roi
+        if isinstance(roi, DeviceArray) and (other := driver.card_holding(roi.pointer)) != card:
+            raise UsageError(f"the array is on cuda:{card}, but its roi is on cuda:{other}")
     if ":" in device and asked != card:
         raise UsageError(f"the array is on cuda:{card}, not on {device}")
     return f"cuda:{card}"

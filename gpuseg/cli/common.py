@@ -94,11 +94,16 @@ def device_option(option: Callable[..., Any], help: str = "auto, cpu, cuda or cu
 class NumberPair(click.ParamType):
     name = "pair"
 
+    def __init__(self, or_one: bool = False) -> None:
+        self._or_one = or_one  # One number then stands for both.
+
     def convert(self, value: Any, parameter: Any, context: Any) -> tuple[float, float]:
         try:
-            first, second = map(float, value.split(","))
+            parts = value.split(",")
+            first, second = map(float, parts * 2 if self._or_one and len(parts) == 1 else parts)
         except ValueError:
-            self.fail(f"{value!r} is not two numbers with a comma between them")
+            wanted = "one number, or two" if self._or_one else "two numbers"
+            self.fail(f"{value!r} is not {wanted} with a comma between them")
         return first, second
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from gpuseg.cpu import compiled
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.objects.sieve import Sieve
+from gpuseg.cpu.pixels import probe
 from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.cpu.pixels.draw import class_values, draw_classes
 from gpuseg.cpu.pixels.histogram import count_pairs
@@ -18,7 +19,7 @@ from gpuseg.cpu.pixels.levels import Converter, Extremes, contiguous_rows, grey_
 from gpuseg.cpu.prepare.preparer import CpuPreparer
 from gpuseg.cpu.search.solution import conclude
 from gpuseg.method.options import Options
-from gpuseg.method.planes import OWN_LEVELS, Drawing, Tile
+from gpuseg.method.planes import OWN_LEVELS, Drawing, Plane, Tile
 from gpuseg.method.recipes import Recipe, Statistics
 from gpuseg.method.results import STAGES, Details, Findings
 from gpuseg.method.values import Pair
@@ -49,6 +50,7 @@ class CpuWorkspace:
         self._known_range = value_range
         self._extremes = [Extremes() for _ in range(slots)]
         self._histograms = np.zeros((slots, 256, 256), np.int64)
+        self._sampled, self._matched = np.zeros((slots, 256), np.int64), [0] * slots
         self._timings = dict.fromkeys(STAGES, 0.0)
         self._preparer: Any = CpuPreparer(options, slots, self._range) if options.prepares else None
         self._sieve = Sieve(options, slots, np.copyto)
@@ -72,7 +74,9 @@ class CpuWorkspace:
 
     def survey(self, tiles: Sequence[Tile]) -> None:
         with self._timed("prepare"):
-            self._take(tiles)
+            for tile in self._take(tiles):
+                quantise = quantiser(self._range(tile.slot))
+                self._sampled[tile.slot] += probe.sample_levels(tile, self._options, quantise)
             self._preparer.survey()
 
     def flatten(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
@@ -116,13 +120,20 @@ class CpuWorkspace:
         window = self._options.window
         for tile, levels, valid in self._levels_of(tiles, recipes):
             with self._timed("histogram"):
+                if self._options.ignore:
+                    known = self._matched[tile.slot]
+                    self._matched[tile.slot] = probe.find_ignored(tile.plane, self._options, known)
                 count_pairs(levels, valid, tile.top, tile.rows, window, self._histograms[tile.slot])
 
     def search(self) -> None:
         with self._timed("search"):
             answers = [
                 conclude(
-                    histogram, OWN_LEVELS if self._preparer else self._range(slot), self._options
+                    histogram,
+                    OWN_LEVELS if self._preparer else self._range(slot),
+                    self._options,
+                    self._sampled[slot] if self._preparer else None,
+                    self._matched[slot],
                 )
                 for slot, histogram in enumerate(self._histograms)
             ]
@@ -158,6 +169,12 @@ class CpuWorkspace:
 
     def details(self, slot: int) -> Details:
         return Details(self._solutions[slot], self._histograms[slot], self._traces[slot])
+
+    def values_at(self, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
+        return probe.values_at(decoded(plane), options, places)
+
+    def values_around(self, plane: Plane, options: Options, value: float) -> Pair:
+        return probe.values_around(decoded(plane), options, value)
 
     def _range(self, slot: int) -> Pair:
         return self._known_range or self._extremes[slot].range()

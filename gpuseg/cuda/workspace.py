@@ -19,7 +19,7 @@ from gpuseg.cuda.prepare.preparer import CudaPreparer
 from gpuseg.cuda.search import heuristic, solution
 from gpuseg.cuda.slots import SOLUTION, Slots
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Tile, threshold_range
+from gpuseg.method.planes import Drawing, Plane, Tile, threshold_range
 from gpuseg.method.recipes import Recipe, Statistics, least_size, sure_slope
 from gpuseg.method.results import STAGES, Details, Findings, Solution
 from gpuseg.method.values import Pair
@@ -114,6 +114,7 @@ class CudaWorkspace:
 
     def survey(self, tiles: Sequence[Tile]) -> None:
         self._take(tiles)
+        self._sources.sample_levels()
         self._preparer.survey(self._sources)
         self._mark("prepare")
 
@@ -238,6 +239,22 @@ class CudaWorkspace:
         )
         found = self._solutions()[slot]
         return Details(found, counts, heuristic.read_trace(self._slots, slot, found, self._options))
+
+    def values_at(self, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
+        return levels.values_at(self._launch, self._alone(plane), options, places)
+
+    def values_around(self, plane: Plane, options: Options, value: float) -> Pair:
+        return levels.values_around(self._launch, self._alone(plane), options, value)
+
+    def _alone(self, plane: Plane) -> Plane:
+        """The plane on the card, in place of all else."""
+        self._arena.reset()
+        (plane,), launches = decode.upload(
+            self._launch, [plane], [self._slots.host_refused_address]
+        )
+        for launch in launches:
+            launch()
+        return plane
 
     def trim(self, kept_bytes: int) -> None:
         """Give a large image's scratch memory back to the card."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gpuseg.errors import UsageError
 from gpuseg.method.presets import PAGE_PRESETS, PRESETS
-from gpuseg.method.values import Choice, Kind, Pair, Pairs, Real, Switch, TwoNumbers, Whole
+from gpuseg.method.values import Choice, Kind, Pair, Pairs, Real, Reals, Switch, TwoNumbers, Whole
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES, Plan
 
 SEARCHES = (*OPTIMISERS, "exact")
@@ -19,6 +19,7 @@ MAX_WINDOW = 31
 MAX_CLASSES = 16
 MAX_PARTICLES = 1024  # A population is run by one block of threads.
 MAX_STEPS = 100_000
+MAX_IGNORED = 16  # They travel in a launch's parameters.
 MAX_FLATTEN = 16_384
 MAX_EDGE = 95  # Nearer to the mean, every object of a clean image could be dropped.
 
@@ -50,8 +51,10 @@ class Options:
 
     channel: int | str | None = _option("pixels", Whole(0, 2**16, CHANNEL_NAMES),
         metavar="N|red|green|blue", help="One colour, or one channel of a stack, from 0.")
-    ignore: float | None = _option("pixels", Real(), metavar="VALUE",
-        help="Leave out pixels of this value.")
+    ignore: tuple[float, ...] | None = _option("pixels", Reals(MAX_IGNORED), metavar="VALUE",
+        help="Leave out pixels of this value. May be repeated.")
+    alpha: bool = _option("pixels", Switch(), True,
+        help="Leave out transparent pixels. Default: on.")
     range: Pair | None = _option("pixels", TwoNumbers(), metavar="LO,HI",
         help="The values to cut into 256 levels. Default: measured, or 8-bit values as they are.")
 
@@ -94,8 +97,9 @@ class Options:
     polish: bool = _option("method", Switch(), True, help="End with a local search. Default: on.")
     verify: bool = _option("method", Switch(), False,
         help="Also run the exact search, and report the gap. The search's time then includes it.")
-    threshold: tuple[Pair, ...] | None = _option("method", Pairs(), metavar="S,T",
-        help="Skip the search: grey and mean, in the input's units. Repeat for more classes.")
+    threshold: tuple[Pair, ...] | None = _option("method", Pairs(), metavar="S[,T]",
+        help="Skip the search: grey and mean, in the input's units. S is short for S,S. Repeat for "
+        "more classes.")
 
     object: str | None = _option("output", Choice(OBJECTS),
         help="Which side is the object; left-out pixels are drawn as the other. Default: bright; "

@@ -107,6 +107,10 @@ class Plane:
     def is_on_device(self) -> bool:
         return isinstance(self.pixels, DeviceArray) and not isinstance(self.roi, np.ndarray)
 
+    @property
+    def blends(self) -> bool:
+        return self.pixels.ndim == 3 and self.channel is None
+
     def rows(self, start: int, stop: int) -> "Plane":
         roi = None if self.roi is None else self.roi[start:stop]
         return replace(self, pixels=self.pixels[start:stop], roi=roi)
@@ -129,14 +133,22 @@ class Plane:
             and not self.may_leave_out(options)
         )
 
-    def ignored_value(self, options: Options) -> float:
-        """`ignore` at the pixels' precision, so that 0.1 matches a float32 0.1; else NaN."""
-        if options.ignore is None:
-            return math.nan
-        if self.pixels.dtype.kind != "f":
-            return options.ignore
+    def ignored_values(self, options: Options) -> tuple[float, ...]:
+        """`ignore` at the pixels' precision, so that 0.1 matches a float32 0.1."""
+        if options.ignore is None or self.pixels.dtype.kind != "f":
+            return options.ignore or ()
         with np.errstate(over="ignore"):
-            return float(self.pixels.dtype.type(options.ignore))
+            rounded = [self.pixels.dtype.type(value) for value in options.ignore]
+        # A blend of colours has more digits than they have, and a value that long means it.
+        return tuple(
+            value if self.blends and float(str(near)) != value else float(near)
+            for value, near in zip(options.ignore, rounded, strict=True)
+        )
+
+    def spell(self, grey: float) -> str:
+        """The shortest text that matches this grey value when it is given to `ignore`."""
+        is_rounded = self.pixels.dtype.kind == "f" and not self.blends
+        return str(self.pixels.dtype.type(grey + 0) if is_rounded else grey + 0).removesuffix(".0")
 
 
 class Outputs(NamedTuple):

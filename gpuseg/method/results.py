@@ -1,7 +1,7 @@
 """What a segmentation found: first in levels and counts, then in the user's units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from gpuseg.method.criteria import TIE, centred, spread
@@ -12,8 +12,8 @@ from gpuseg.method.values import Pair
 STAGES = ("upload", "prepare", "histogram", "search", "label", "download")
 
 # Otsu's method cuts a single hump near its middle, and explains about 2/pi of its variance.
-_HUMP_SEPARABILITY = 0.70
-_HUMP_SMALLER_SHARE = 0.28
+HUMP_SEPARABILITY = 0.70
+HUMP_SMALLER_SHARE = 0.28
 
 
 class Cut(NamedTuple):
@@ -39,6 +39,9 @@ class Solution(NamedTuple):
     lowest: int  # and the first of them.
     evaluations: int
     optimum: float  # The exact search's score times pixels**3; negative if it did not run.
+    spike: int  # Whether `suspicion.has_spike` holds for the counts.
+    matched: int  # Bit i is set if a pixel has ignored value i.
+    counts: bytes  # An int64 for each level of the input; with preparation, of a sample of it.
     cuts: tuple[Cut, ...]  # One fewer than the classes.
 
 
@@ -99,6 +102,13 @@ class Result(Summary):
     timings: Mapping[str, float]
 
 
+def noting(summary: Summary, *notes: str) -> Summary:
+    """With these notes first in its message. None may hold "; ", which parts them."""
+    if not any(notes):
+        return summary
+    return replace(summary, message="; ".join(filter(None, [*notes, summary.message])))
+
+
 def summarise(solution: Solution, options: Options, area: int) -> Summary:
     """Put a solution for `area` pixels, those left out included, into the input's units."""
     fractions, score, separability = _measure_classes(solution, options.criterion)
@@ -121,7 +131,7 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
             if not own_levels:
                 grey, mean = edge(value_range, grey), edge(value_range, mean)
             thresholds.append(Threshold(grey, mean))
-        one_hump = separability < _HUMP_SEPARABILITY and min(fractions) > _HUMP_SMALLER_SHARE
+        one_hump = separability < HUMP_SEPARABILITY and min(fractions) > HUMP_SMALLER_SHARE
         if one_hump and solution.levels > options.classes == 2:
             notes.append(
                 f"no two classes stand out (separability {separability:.2f}): "

@@ -54,6 +54,18 @@ class Real(NamedTuple):
         return value
 
 
+class Reals(NamedTuple):
+    """One number, or a sequence of them. None stands for an empty one."""
+
+    most: int
+
+    def check(self, name: str, value: Any) -> tuple[float, ...] | None:
+        values = tuple(dict.fromkeys(Real().check(name, item) for item in _items(value)))
+        if len(values) > self.most:
+            raise UsageError(f"{name} takes at most {self.most} values, not {len(values)}")
+        return values or None
+
+
 class TwoNumbers(NamedTuple):
     words: tuple[str, ...] = ()
 
@@ -69,11 +81,26 @@ class TwoNumbers(NamedTuple):
 
 
 class Pairs:
-    """One pair, or a sequence of them such as an earlier result's `thresholds`."""
+    """One pair, or a sequence of them such as an earlier result's `thresholds`.
+
+    A number alone stands for a pair of it, but two numbers are always one pair.
+    """
 
     def check(self, name: str, value: Any) -> tuple[Any, ...]:
-        nested = hasattr(value, "__len__") and all(hasattr(item, "__len__") for item in value)
-        return tuple(TwoNumbers().check(name, item) for item in (value if nested else [value]))
+        items = _items(value)
+        if len(items) == 2 and not any(map(_is_many, items)):
+            items = [items]
+        pairs = (item if _is_many(item) else (item, item) for item in items)
+        return tuple(TwoNumbers().check(name, pair) for pair in pairs)
 
 
-Kind = Switch | Choice | Whole | Real | TwoNumbers | Pairs
+def _is_many(value: Any) -> bool:
+    is_one = isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0
+    return hasattr(value, "__len__") and not is_one
+
+
+def _items(value: Any) -> list[Any]:
+    return list(value) if _is_many(value) else [value]
+
+
+Kind = Switch | Choice | Whole | Real | Reals | TwoNumbers | Pairs

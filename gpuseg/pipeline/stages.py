@@ -22,8 +22,11 @@ from gpuseg.method.planes import (
     white,
 )
 from gpuseg.method.recipes import SURVEY_ROWS, Recipe
-from gpuseg.method.results import Details, Solution, Summary, summarise
+from gpuseg.method.remedies import Unmatched
+from gpuseg.method.results import Details, Solution, Summary, noting, summarise
+from gpuseg.method.suspicion import is_suspect
 from gpuseg.method.values import Pair
+from gpuseg.pipeline import inspection
 from gpuseg.pipeline.strips import Passes, at_once, bytes_per_pixel, in_strips
 
 MAX_SIDE = 2**30  # Kernels count rows and columns in 32 bits.
@@ -40,6 +43,7 @@ class Job:
     drawing: Drawing
     alpha_may_be_image: bool = True
     recipe: Recipe | None = None  # Found on the way, unless it is given.
+    is_alpha: bool = False  # Its grey values are those of the alpha channel.
     area: int = field(init=False)
     value_range: Pair | None = field(init=False)
     footprint: int = field(init=False)  # The workspace bytes that it takes whole.
@@ -68,6 +72,7 @@ class Outcome(NamedTuple):
     summary: Summary
     timings: dict[str, float]
     details: Details | None = None  # With `Options.trace`.
+    unmatched: Unmatched | None = None  # With `Options.ignore`. Another page may yet match.
 
 
 def run(workspace: Workspace, job: Job) -> Outcome:
@@ -179,9 +184,16 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | NotDecod
             summary = _amend(
                 summary, solution, options, job.recipe, lost[slot] if options.sifts else None
             )
-        if job.recipe and job.recipe.negative:
-            summary = _noted(summary, pages.NEGATIVE_NOTE)
-        outcomes.append(Outcome(summary, own, details[slot]))
+        if job.recipe and job.recipe.negative and summary.status == "ok":
+            summary = noting(summary, pages.NEGATIVE_NOTE)
+        planes, unmatched = job.planes, None
+        if not job.is_alpha and is_suspect(solution, summary, options, planes[0].pixels.dtype):
+            summary = inspection.warned(workspace, planes, job.area, solution, summary, options)
+        elif not solution.pixels and planes[0].alpha is not None and job.alpha_may_be_image:
+            summary = inspection.warned_of_alpha(workspace, planes, summary, options)
+        if options.ignore:
+            unmatched = inspection.unmatched(workspace, planes, solution, options)
+        outcomes.append(Outcome(summary, own, details[slot], unmatched))
     return outcomes
 
 
@@ -192,9 +204,14 @@ def shared_threshold(
     value_range: Pair | None,
 ) -> tuple[Summary, Recipe | None]:
     """Find one range, recipe and threshold for planes that are read again for each pass."""
+    area, dtype = 0, np.dtype(np.uint8)  # Of all planes, and the widest.
 
     def tiles() -> Iterator[Tile]:
-        return (Tile(plane, 0, plane.pixels.shape[0], 0, Outputs()) for plane in read_planes())
+        nonlocal area, dtype
+        area = 0
+        for plane in read_planes():
+            area, dtype = area + plane.area, np.promote_types(dtype, plane.pixels.dtype)
+            yield Tile(plane, 0, plane.pixels.shape[0], 0, Outputs())
 
     while True:
         passes = in_strips(tiles, workspace.budget, options, value_range)
@@ -206,8 +223,10 @@ def shared_threshold(
         except DeviceMemoryError:
             if not _shrink(workspace, workspace.budget):
                 raise
-    summary = summarise(solution, options, solution.pixels)
-    return _amend(summary, solution, options, recipe, None), recipe
+    summary = _amend(summarise(solution, options, solution.pixels), solution, options, recipe, None)
+    if is_suspect(solution, summary, options, dtype):
+        summary = inspection.warned(workspace, read_planes(), area, solution, summary, options)
+    return summary, recipe
 
 
 def _amend(
@@ -244,11 +263,7 @@ def _segment_alpha(workspace: Workspace, job: Job, colour: float) -> Outcome:
     planes = [
         replace(plane, channel=plane.alpha, alpha=None, inverted=dark) for plane in job.planes
     ]
-    summary, timings, details = run(workspace, replace(job, planes=planes, recipe=None))
-    return Outcome(_noted(summary, "one colour, so alpha is the image"), timings, details)
-
-
-def _noted(summary: Summary, note: str) -> Summary:
-    if summary.status != "ok":
-        return summary
-    return replace(summary, message="; ".join(filter(None, [note, summary.message])))
+    outcome = run(workspace, replace(job, planes=planes, recipe=None, is_alpha=True))
+    if outcome.summary.status != "ok":
+        return outcome
+    return outcome._replace(summary=noting(outcome.summary, "one colour, so alpha is the image"))

@@ -1,4 +1,5 @@
 // From pixels to their range, and to levels or fine levels.
+#include "probe.cuh"
 #include "source.cuh"
 #include "tally.cuh"
 
@@ -14,10 +15,10 @@ struct Extremes {
 };
 
 // Patches overlap by a lane and a row. Here NaN does not drop out of minima by itself.
-__device__ inline Extremes extremes_plain(const Source &source) {
+__device__ inline Extremes extremes_plain(const Source &source, double ignored) {
     float most[2] = {-INFINITY, -INFINITY}, supported[2] = {-INFINITY, -INFINITY};
     for_each_patch(source, 4, WARP - 1, [&](int top, int x) {
-        const PlainRows rows(source, top, min(x, source.width - 4));
+        const PlainRows rows(source, ignored, top, min(x, source.width - 4));
         Four loaded[BAND + 1];
 #pragma unroll
         for (int i = 0; i <= BAND; ++i) loaded[i] = rows.load(min(i, source.height - 1 - top));
@@ -52,7 +53,8 @@ __device__ inline Extremes extremes_plain(const Source &source) {
     return {most[0], most[1], supported[0], supported[1]};
 }
 
-__device__ inline Extremes extremes_any(const Source &source) {
+__device__ inline Extremes extremes_any(Reader reader) {
+    const Source &source = reader.source;
     double lowest = -INFINITY, highest = -INFINITY, low = -INFINITY, high = -INFINITY;
     auto pair = [&](double one, double other) {
         raise_to(high, one, other);
@@ -63,7 +65,7 @@ __device__ inline Extremes extremes_any(const Source &source) {
         double column[BAND + 1];
 #pragma unroll
         for (int i = 0; i <= BAND; ++i)
-            column[i] = x < source.width && top + i < source.height ? source.grey(top + i, x) : NAN;
+            column[i] = x < source.width && top + i < source.height ? reader.grey(top + i, x) : NAN;
         double above = NAN, above_right = NAN;
 #pragma unroll
         for (int i = 0; i <= BAND; ++i) {
@@ -86,29 +88,28 @@ __device__ inline Extremes extremes_any(const Source &source) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    find_range(const __grid_constant__ Batch<Source> batch, Tally *tallies, Range) {
+    find_range(const __grid_constant__ Batch<Source> batch, const __grid_constant__ Ignored ignored,
+               Tally *tallies, Range) {
     const Source &source = batch.tiles[blockIdx.y];
-    const auto [lowest, highest, low, high] =
-        is_plain(source) ? extremes_plain(source) : extremes_any(source);
-    auto publish = [](u64 *target, double value) {
-        value = warp_reduce(value, [](double a, double b) { return a > b ? a : b; });
-        if (threadIdx.x % WARP == 0 && value > -INFINITY) atomicMax(target, ordered(value));
-    };
+    const auto [lowest, highest, low, high] = is_plain(source)
+                                                  ? extremes_plain(source, ignored.values[0])
+                                                  : extremes_any(Reader(source, ignored));
     Tally &tally = tallies[source.slot];
-    publish(&tally.lowest, lowest);
-    publish(&tally.highest, highest);
-    publish(&tally.supported_low, low);
-    publish(&tally.supported_high, high);
+    raise_key(&tally.lowest, lowest);
+    raise_key(&tally.highest, highest);
+    raise_key(&tally.supported_low, low);
+    raise_key(&tally.supported_high, high);
 }
 
 // Stores `convert(grey value)` for each pixel, and which pixels count.
 template <class Level, class Convert>
-__device__ inline void convert_pixels(const Source &source, Convert convert) {
+__device__ inline void convert_pixels(Reader reader, Tally &tally, Convert convert) {
+    const Source &source = reader.source;
     for_each_patch(source, 1, WARP, [&](int top, int x) {
         if (x >= source.width) return;
         double column[BAND];
 #pragma unroll
-        for (int i = 0; i < BAND; ++i) column[i] = source.grey(min(top + i, source.height - 1), x);
+        for (int i = 0; i < BAND; ++i) column[i] = reader.grey(min(top + i, source.height - 1), x);
 #pragma unroll
         for (int i = 0; i < BAND; ++i) {
             if (top + i >= source.height) break;
@@ -117,11 +118,12 @@ __device__ inline void convert_pixels(const Source &source, Convert convert) {
             if (source.valid) source.valid[place] = column[i] == column[i];
         }
     });
+    publish_matches(&tally.matched, reader.matched);
 }
 
 // A float is above an edge just when it is above that edge rounded down.
-__device__ inline void quantise_plain(const Source &source, Range range,
-                                      const double *exact_edges) {
+__device__ inline void quantise_plain(const Source &source, double ignored, Tally &tally,
+                                      Range range, const double *exact_edges) {
     __shared__ float edges[LEVELS + 1];
     for (int i = threadIdx.x; i <= LEVELS; i += THREADS) {
         const float nearest = exact_edges[i];
@@ -129,9 +131,10 @@ __device__ inline void quantise_plain(const Source &source, Range range,
     }
     __syncthreads();
     const float low = range.low, levels_per_unit = LEVELS / (range.high - range.low);
+    bool matched = false;
     for_each_patch(source, 4, WARP, [&](int top, int x) {
         if (x >= source.width) return;
-        const PlainRows rows(source, top, x);
+        const PlainRows rows(source, ignored, top, x);
         Four loaded[BAND];
 #pragma unroll
         for (int i = 0; i < BAND; ++i) loaded[i] = rows.load(min(i, source.height - 1 - top));
@@ -145,6 +148,7 @@ __device__ inline void quantise_plain(const Source &source, Range range,
                 int level = fminf(fmaxf((value - low) * levels_per_unit, 0.0f), LEVELS - 1.0f);
                 while (value <= edges[level]) --level;
                 while (value > edges[level + 1]) ++level;
+                matched |= float(loaded[i].samples[j]) == rows.ignored;
                 levels |= level << 8 * j;
                 valid |= (value == value) << 8 * j;
             }
@@ -153,21 +157,24 @@ __device__ inline void quantise_plain(const Source &source, Range range,
             if (source.valid) *reinterpret_cast<u32 *>(source.valid + place) = valid;
         }
     });
+    publish_matches(&tally.matched, matched);
 }
 
 // A pixel that is left out gets level 0, so that it adds nothing to its neighbours' sums.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    quantise(const __grid_constant__ Batch<Source> batch, const Tally *tallies, Range known) {
+    quantise(const __grid_constant__ Batch<Source> batch, const __grid_constant__ Ignored ignored,
+             Tally *tallies, Range known) {
     const Source &source = batch.tiles[blockIdx.y];
-    const Range range = settle_range(known, tallies[source.slot]);
+    Tally &tally = tallies[source.slot];
+    const Range range = settle_range(known, tally);
     const double levels_per_unit = LEVELS / (range.high - range.low);
     // Level l holds the values in (edges[l], edges[l + 1]].
     __shared__ double edges[LEVELS + 1];
     edges[threadIdx.x] = threadIdx.x ? range.edge(threadIdx.x - 1) : -INFINITY;
     if (threadIdx.x == 0) edges[LEVELS] = INFINITY;
     __syncthreads();
-    if (is_plain(source)) return quantise_plain(source, range, edges);
-    convert_pixels<u8>(source, [&](double value) {
+    if (is_plain(source)) return quantise_plain(source, ignored.values[0], tally, range, edges);
+    convert_pixels<u8>(Reader(source, ignored), tally, [&](double value) {
         const int guess = clamped((value - range.low) * levels_per_unit, LEVELS - 1);
         return edges[guess] < value && value <= edges[guess + 1] ? guess
                                                                  : range.level(value, guess);
@@ -183,14 +190,14 @@ __device__ inline Range fine_range(Range known, const Tally &tally, bool dark) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    refine(const __grid_constant__ Batch<Source> batch, const Tally *tallies, Range known,
-           Statistics *statistics, int dark) {
+    refine(const __grid_constant__ Batch<Source> batch, const __grid_constant__ Ignored ignored,
+           Tally *tallies, Range known, Statistics *statistics, int dark) {
     const Source &source = batch.tiles[blockIdx.y];
     const Range range = fine_range(known, tallies[source.slot], dark);
     if (blockIdx.x == 0 && threadIdx.x == 0)
         statistics[source.slot].low = range.low, statistics[source.slot].high = range.high;
     const double scale = range.high > range.low ? FULL / (range.high - range.low) : 0.0;
-    convert_pixels<u16>(source, [&](double value) {
+    convert_pixels<u16>(Reader(source, ignored), tallies[source.slot], [&](double value) {
         return clamped((value - range.low) * scale + 0.5, FULL) ^ (dark ? FULL : 0);
     });
 }

@@ -1,4 +1,5 @@
-// A tile of pixels of any type and strides. Compiled once for each -DSAMPLE=type.
+// A tile of pixels of any type and strides. Compiled once for each -DSAMPLE=type, and for
+// room for none, one or many ignored values, so that they cost nothing where there are none.
 #pragma once
 #include "../prepare/sheet.cuh"
 #include "formulas.cuh"
@@ -33,9 +34,8 @@ struct Source {
     u8 *levels;  // Or fine levels. Like `valid`, it has `pitch` pixels to a row.
     u8 *valid;   // Null if nothing can be left out.
     i64 row_stride, column_stride, channel_stride, roi_row_stride, roi_column_stride;
-    double ignored;  // NaN matches nothing.
-    double white;    // Values are taken from this, unless it is 0.
-    int width, height, pitch, slot;
+    double white;  // Values are taken from this, unless it is 0.
+    int width, height, pitch, top, rows, slot;
     int channel;  // -1: the grey of the first three.
     int alpha;    // -1: none.
 
@@ -49,17 +49,50 @@ struct Source {
         else
             return 0.299 * double(red) + 0.587 * double(green) + 0.114 * double(blue);
     }
+};
+
+struct Ignored {
+    double values[IGNORED ? IGNORED : 1];  // NaN, which matches nothing, fills the spare room.
+
+    // A bit for each value that this one equals.
+    __device__ u32 matches(double value) const {
+        u32 bits = 0;
+#pragma unroll
+        for (int i = 0; i != IGNORED; ++i) bits |= u32(value == values[i]) << i;
+        return bits;
+    }
+};
+
+// A whole warp calls this. Few warps find a bit still clear, so few write.
+__device__ inline void publish_matches(u32 *all, u32 own) {
+    if (!IGNORED) return;
+    own = warp_reduce(own, [](u32 one, u32 other) { return one | other; });
+    if (threadIdx.x % WARP == 0 && own && (own & ~*all)) atomicOr(all, own);
+}
+
+// One thread's way to the grey values, which notes the ignored ones that it meets.
+struct Reader {
+    const Source &source;
+    const Ignored &ignored;
+    u32 matched = 0;
+
+    __device__ Reader(const Source &source, const Ignored &ignored)
+        : source(source), ignored(ignored) {}
 
     // NaN for a pixel that is left out.
-    __device__ double grey(int y, int x) const {
-        const u8 *pixel = pixels + y * row_stride + x * column_stride;
-        double value = channel >= 0 ? double(sample(pixel, channel))
-                                    : bt601(sample(pixel, 0), sample(pixel, 1), sample(pixel, 2));
-        if (white != 0) value = white - value;
-        if (!valid) return value;
-        const bool counts = fabs(value) < INFINITY && value != ignored &&
-                            (alpha < 0 || double(sample(pixel, alpha)) != 0) &&
-                            (!roi || roi[y * roi_row_stride + x * roi_column_stride]);
+    __device__ double grey(int y, int x) {
+        const u8 *pixel = source.pixels + y * source.row_stride + x * source.column_stride;
+        auto sample = [&](int index) { return source.sample(pixel, index); };
+        double value = source.channel >= 0 ? double(sample(source.channel))
+                                           : Source::bt601(sample(0), sample(1), sample(2));
+        if (source.white != 0) value = source.white - value;
+        if (!source.valid) return value;
+        const u32 bits = ignored.matches(value);
+        matched |= bits;
+        const bool counts =
+            fabs(value) < INFINITY && !bits &&
+            (source.alpha < 0 || double(sample(source.alpha)) != 0) &&
+            (!source.roi || source.roi[y * source.roi_row_stride + x * source.roi_column_stride]);
         return counts ? value : NAN;
     }
 };
@@ -84,7 +117,8 @@ __device__ inline bool is_plain(const Source &source) {
     const u64 offsets = reinterpret_cast<u64>(source.pixels) | source.row_stride;
     return (sizeof(Sample) <= 2 || (sizeof(Sample) == 4 && !IS_NARROW_INTEGER<Sample>)) &&
            source.column_stride == sizeof(Sample) && source.channel == 0 && source.alpha < 0 &&
-           !source.roi && source.white == 0 && offsets % sizeof(Four) == 0 && source.width % 4 == 0;
+           !source.roi && source.white == 0 && offsets % sizeof(Four) == 0 &&
+           source.width % 4 == 0 && IGNORED <= 1;
 }
 
 struct PlainRows {
@@ -92,10 +126,9 @@ struct PlainRows {
     i64 stride;
     float ignored;
 
-    __device__ PlainRows(const Source &source, int y, int x)
+    __device__ PlainRows(const Source &source, double ignored, int y, int x)
         : pixels(source.pixels + y * source.row_stride + i64(x) * sizeof(Sample)),
-          stride(source.row_stride),
-          ignored(float(source.ignored) == source.ignored ? source.ignored : NAN) {}
+          stride(source.row_stride), ignored(float(ignored) == ignored ? ignored : NAN) {}
 
     __device__ Four load(int row) const {
         return *reinterpret_cast<const Four *>(pixels + row * stride);
@@ -105,6 +138,6 @@ struct PlainRows {
     __device__ float grey(Sample sample) const {
         const float value = float(sample);
         const bool finite = IS_NARROW_INTEGER<Sample> || fabsf(value) < INFINITY;
-        return finite && value != ignored ? value : NAN;
+        return finite && (!IGNORED || value != ignored) ? value : NAN;
     }
 };

@@ -2,11 +2,15 @@
 #pragma once
 #include "../common.cuh"
 
+constexpr int SAMPLE_STEP = 16;
+
 // Cleared by setting every byte to 0.
 struct Tally {
     u64 counts[LEVELS * LEVELS];  // [g][m]
     // Maxima of ordered(value); the two lows are kept negated, so that all four are maxima.
     u64 lowest, highest, supported_low, supported_high;
+    u64 sampled[LEVELS];  // With preparation: the input's levels, on diagonals SAMPLE_STEP apart.
+    u32 matched, unused;  // Bit i is set if a pixel has ignored value i.
 };
 
 // Maps doubles onto integers above 0 in the same order, for atomicMax.
@@ -17,6 +21,12 @@ __device__ inline u64 ordered(double value) {
 
 __device__ inline double unordered(u64 key) {
     return __longlong_as_double(key >> 63 ? key ^ 1ull << 63 : ~key);
+}
+
+// A whole warp calls this.
+__device__ inline void raise_key(u64 *key, double value) {
+    value = warp_reduce(value, [](double a, double b) { return a > b ? a : b; });
+    if (threadIdx.x % WARP == 0 && value > -INFINITY) atomicMax(key, ordered(value));
 }
 
 struct Range {

@@ -1,8 +1,9 @@
 // Settles each slot's thresholds: the user's, a special case, or the result of the search.
+#include "../pixels/tally.cuh"
 #include "occupied.cuh"
 #include "score.cuh"
 #include "solution.cuh"
-#include "../pixels/tally.cuh"
+#include "spike.cuh"
 
 enum Source : int { GIVEN, EXACT, OPTIMISER };
 
@@ -13,6 +14,7 @@ struct Request {
     int classes;
     int exact_parts;   // What the exact search left for each slot: 0 if it did not run, up to 256.
     int constant_cut;  // An image of one level goes to the top class if that level is above this.
+    int prepares, unused;
 };
 
 // One block of 256 threads for each slot. Thread j settles pair j.
@@ -23,7 +25,15 @@ extern "C" __global__ void __launch_bounds__(LEVELS)
     const Tables &tables = all_tables[blockIdx.y];
     const Occupied &occupied = find_occupied(tables);
     const int levels = occupied.count[0], lowest = levels ? occupied.levels[0][0] : 0;
-    const Range range = settle_range(request.known, tallies[blockIdx.y]);
+    const Tally &tally = tallies[blockIdx.y];
+    const Range range = settle_range(request.known, tally);
+    const int level = threadIdx.x;
+    const i64 count = request.prepares
+                          ? i64(tally.sampled[level])
+                          : pixels_up_to(tables, 0, level) - pixels_up_to(tables, 0, level - 1);
+    const u32 matched = tally.matched;
+    host_solutions[blockIdx.y].counts[level] = count;
+    const bool spike = has_spike(count);
     const int j = min(int(threadIdx.x), request.classes - 2);
     constexpr int TOP = LEVELS - 1;
 
@@ -72,5 +82,7 @@ extern "C" __global__ void __launch_bounds__(LEVELS)
         solution->lowest = lowest;
         solution->evaluations = evaluations;
         solution->optimum = optimum.score;
+        solution->spike = spike;
+        solution->matched = matched;
     }
 }

@@ -14,6 +14,9 @@ struct Solution {
     int levels, lowest;
     i64 evaluations;
     double optimum;
+    int spike;
+    u32 matched;
+    i64 counts[LEVELS];  // Only in the host's copy.
     Cut cuts[MAX_CLASSES - 1];
 };
 

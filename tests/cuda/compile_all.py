@@ -31,7 +31,7 @@ def every_unit():
 
     for window in 1, 3, 31:
         yield from (histogram.unit(window), draw.unit(window, True), draw.unit(window, False))
-    yield from (levels.unit(np.dtype(name)) for name in ("u1", "i4", "f2", "f8"))
+    yield from map(levels.unit, map(np.dtype, ("u1", "i4", "f2", "f8")), (1, 16, 0, 0))
     yield heuristic.unit("pso", 16)
     for function, name in zip(itertools.cycle(FUNCTIONS), OPTIMISERS):
         yield heuristic.unit(name, 2)

@@ -9,6 +9,7 @@ import pytest
 
 import gpuseg
 from gpuseg import backend
+from gpuseg.cuda import driver
 from tests import pictures
 
 pytestmark = pytest.mark.gpu
@@ -153,3 +154,26 @@ os.wait()
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr, done.returncode) == (["cuda", "cpu"], "", 0)
+
+
+def test_a_last_axis_of_one():
+    check(OnDevice(pictures.blobs((2, 30, 40))[..., None]), roi=OnDevice(np.tri(30, 40, 9, "u1")))
+
+
+@pytest.mark.parametrize("options", [{}, {"ignore": [7, -1e9]}, {"preset": "cells"}], ids=str)
+def test_warnings_need_no_copy_on_the_host(options):
+    image = pictures.blobs((150, 140)).astype("i2") + 1000
+    image[:50, :60] = -3024
+    array = OnDevice(image, lambda a: a.T[::-1])
+    message = gpuseg.segment(array, **options).message
+    assert "--ignore -3024" in message
+    assert message == gpuseg.segment(array.host, device="cpu", **options).message
+
+
+def test_a_roi_on_another_card_is_refused(monkeypatch):
+    image, roi = OnDevice(pictures.TWO), OnDevice(pictures.TWO_LABELS)
+    monkeypatch.setattr(driver, "card_count", lambda: 2)
+    monkeypatch.setattr(driver, "card_holding", lambda pointer: int(pointer == int(roi.memory)))
+    assert gpuseg.segment(image, roi=image).device == "cuda"
+    with pytest.raises(gpuseg.UsageError, match="on cuda:0, but its roi is on cuda:1"):
+        gpuseg.segment(image, roi=roi)

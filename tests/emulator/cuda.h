@@ -187,6 +187,11 @@ template <class T, class U> T atomicAdd(T *to, U v) {
     *to += v;
     return old;
 }
+template <class T, class U> T atomicOr(T *to, U v) {
+    const T old = *to;
+    *to |= T(v);
+    return old;
+}
 template <class T, class U> T atomicMax(T *to, U v) {
     const T old = *to;
     *to = max<T>(old, v);

@@ -145,6 +145,21 @@ def test_the_swarm_finds_the_optimum_of_public_images():
     assert np.mean(hits) >= 0.99
 
 
+@pytest.mark.parametrize(("criterion", "times"), [("robust", 17 / 16), ("trace", 2), ("mean", 1)])
+def test_the_score_at_window_1_is_a_multiple_of_otsus_variance(device, criterion, times):
+    picture = pictures.blobs((60, 70))
+    for image, classes, tolerance in (
+        (picture, 2, 1e-12),
+        (picture, 3, 1e-12),
+        (picture * 9.0, 2, 5e-3),
+    ):
+        found = gpuseg.segment(image, device=device, window=1, criterion=criterion, classes=classes)
+        parts = [image[found.labels == label] for label in range(classes)]
+        variance = sum(part.size * (part.mean() - image.mean()) ** 2 for part in parts) / image.size
+        unit = 1 if image is picture else (found.range[1] - found.range[0]) / 256
+        assert found.score * unit**2 == pytest.approx(times * variance, rel=tolerance)
+
+
 def test_an_unknown_criterion_is_an_error():
     with pytest.raises(ValueError, match="no formula"):
         spread("entropy", 1.0, 2.0)

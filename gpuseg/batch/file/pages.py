@@ -51,7 +51,7 @@ class PlaneReader:
     """Applies `--channel` and `--roi`. Threads may share one."""
 
     def __init__(self, settings: Settings) -> None:
-        self._channel = settings.options.channel
+        self._channel, self._heeds_alpha = settings.options.channel, settings.options.alpha
         self._region = None if settings.roi is None else Region(settings, settings.roi)
 
     def picks_pages(self, image: ImageFile) -> bool:
@@ -85,7 +85,7 @@ class PlaneReader:
         pixels = image.read_encoded(index, allocate, keep_colour=wanted is not None, codecs=codecs)
         plane = Plane(pixels)
         samples = pixels.shape[2] if pixels.ndim == 3 else 1
-        if samples in (2, 4):
+        if samples in (2, 4) and self._heeds_alpha:
             plane.alpha = samples - 1
         if samples == 2:
             plane.channel = 0

@@ -22,6 +22,7 @@ from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.options import Options, Pair
 from gpuseg.method.planes import NotDecoded
+from gpuseg.method.remedies import Unmatched, unmatched_notes
 from gpuseg.pipeline.stages import Job, Outcome
 from gpuseg.reports.records import Record, new_record, result_fields
 
@@ -80,6 +81,7 @@ class FileRun:
         self._pictures: Pictures | None = None
         self._shared = shop.shared
         self._records: list[Record] = []
+        self._unmatched: list[Unmatched] = []
         self._error: Exception | None = None
         self._failed_page = 0
         # The lock guards these: pages begun, pages through, and who is reading or writing.
@@ -212,6 +214,9 @@ class FileRun:
                 self._is_writing = more = self._through in self._computed
                 ended = self._through == self._begun
         if ended:
+            if self._unmatched and (notes := unmatched_notes(self._unmatched)):
+                for record in self._records:
+                    record["message"] = "; ".join(filter(None, [*notes, record["message"]]))
             self._end(self._records)
 
     def _write(self, page: _Page) -> None:
@@ -219,7 +224,9 @@ class FileRun:
             raise page.outcome
         assert page.outcome and page.job and self._destination
         started = time.perf_counter()
-        summary, timings, details = page.outcome
+        summary, timings, details, unmatched = page.outcome
+        if unmatched is not None:
+            self._unmatched.append(unmatched)
         index = self._indices[page.place]
         info = self._pages[index]
         if shared := self._shared.get(info.channel or 0):

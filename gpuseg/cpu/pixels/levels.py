@@ -37,8 +37,8 @@ def grey_values(plane: Plane, options: Options) -> tuple[np.ndarray, np.ndarray 
     if not plane.may_leave_out(options):
         return grey, None
     valid = np.isfinite(grey)
-    if options.ignore is not None:
-        valid &= grey != np.float64(plane.ignored_value(options))
+    for value in plane.ignored_values(options):
+        valid &= grey != np.float64(value)
     if plane.alpha is not None:
         valid &= plane.pixels[..., plane.alpha] != 0
     if plane.roi is not None:

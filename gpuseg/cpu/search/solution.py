@@ -9,12 +9,18 @@ from gpuseg.cpu.search.tables import Tables
 from gpuseg.method.options import Options
 from gpuseg.method.planes import constant_cut, edge, given_thresholds
 from gpuseg.method.results import Cut, Solution, Trace
+from gpuseg.method.suspicion import has_spike
 from gpuseg.method.values import Pair
 
 
 def conclude(
-    histogram: np.ndarray, value_range: Pair, options: Options
+    histogram: np.ndarray,
+    value_range: Pair,
+    options: Options,
+    sampled: np.ndarray | None = None,
+    matched: int = 0,
 ) -> tuple[Solution, Trace | None]:
+    """`sampled` and `matched` are those of the `Tally` in kernels/pixels/tally.cuh."""
     tables, classes = Tables(histogram), options.classes
     levels = len(tables.occupied_greys)
     lowest = int(tables.occupied_greys[0]) if levels else 0
@@ -51,4 +57,7 @@ def conclude(
     )
     whole = (*tables.sums[:, -1, -1].tolist(), tables.mean_squares)
     optimum = INVALID if best is None else best.score
-    return Solution._make((*value_range, *whole, levels, lowest, evaluations, optimum, cuts)), trace
+    counts = np.diff(tables.sums[0, :, -1], prepend=0) if sampled is None else sampled
+    clues = has_spike(counts), matched, counts.tobytes()
+    fields = *value_range, *whole, levels, lowest, evaluations, optimum, *clues, cuts
+    return Solution._make(fields), trace

@@ -10,8 +10,9 @@ from gpuseg.cuda.pixels import window as windows
 from gpuseg.cuda.pixels.window import BATCH_LAYOUT, CHUNK, LevelTile
 
 TALLY = Layout(
-    "Tally", counts=f"{256 * 256}Q", lowest="Q", highest="Q", supported_low="Q", supported_high="Q"
-)
+    "Tally", counts=f"{256 * 256}Q", lowest="Q", highest="Q", supported_low="Q", supported_high="Q",
+    sampled="256Q", matched="I", _="4x",
+)  # fmt: skip
 _BAND = Layout("Band", height="i", slope="i", offset="i")
 _LAYOUT = f"{BATCH_LAYOUT}P{_BAND.codes}"
 # Keeps a block's 32-bit counters from overflowing, even if it gets twice its share of a tile.

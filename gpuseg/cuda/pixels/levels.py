@@ -1,23 +1,25 @@
 """Launches kernels/pixels/levels.cu."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.launcher import Launcher
-from gpuseg.cuda.layouts import Layout
+from gpuseg.cuda.layouts import Layout, constants
 from gpuseg.cuda.pixels.window import LevelTile
 from gpuseg.cuda.slots import MEASURED_RANGE, RANGE, Slots
-from gpuseg.method.options import Options
+from gpuseg.method.options import MAX_IGNORED, Options
 from gpuseg.method.planes import Plane, white
+from gpuseg.method.suspicion import SAMPLE_STEP
 from gpuseg.method.values import Pair
 
 _SOURCE = Layout(
     "Source", pixels="P", roi="P", levels="P", valid="P", row_stride="q", column_stride="q",
-    channel_stride="q", roi_row_stride="q", roi_column_stride="q", ignored="d", white="d",
-    width="i", height="i", pitch="i", slot="i", channel="i", alpha="i",
+    channel_stride="q", roi_row_stride="q", roi_column_stride="q", white="d", width="i",
+    height="i", pitch="i", top="i", rows="i", slot="i", channel="i", alpha="i",
 )  # fmt: skip
 _LAYOUT = "P" + RANGE.codes
 _PIXELS_PER_BLOCK = 2048
@@ -25,15 +27,13 @@ _BLOCKS_PER_MULTIPROCESSOR = 10
 
 
 @functools.cache
-def unit(dtype: np.dtype) -> Unit:
-    return Unit(
-        "pixels/levels",
-        (f"SAMPLE={dtype.kind}{8 * dtype.itemsize}",),
-        _SOURCE.checks + RANGE.checks,
-    )
+def unit(dtype: np.dtype, ignored: int = 0) -> Unit:
+    checks = _SOURCE.checks + Layout("Ignored", values=f"{ignored or 1}d").checks + RANGE.checks
+    defines = f"SAMPLE={dtype.kind}{8 * dtype.itemsize}", f"IGNORED={ignored}"
+    return Unit("pixels/levels", defines, checks + constants(SAMPLE_STEP=SAMPLE_STEP))
 
 
-def _describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
+def _describe(plane: Plane, target: LevelTile) -> bytes:
     """The kernel's `Source` for a plane on the device whose levels go to `target`."""
     pixels, roi = plane.pixels, plane.roi
     channel = -1 if plane.channel is None else plane.channel
@@ -44,19 +44,36 @@ def _describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
         target.valid,
         *(*pixels.strides, 0)[:3],
         *((0, 0) if roi is None else roi.strides),
-        plane.ignored_value(options),
         white(pixels.dtype) if plane.inverted else 0.0,
         target.width,
         target.height,
         target.pitch,
+        target.top,
+        target.rows,
         target.slot,
         channel if pixels.ndim == 3 else 0,
         -1 if plane.alpha is None else plane.alpha,
     )
 
 
+def _launcher(
+    launch: Launcher, planes: Sequence[tuple[Plane, LevelTile]], options: Options
+) -> Callable[..., None]:
+    """For kernels that take the tiles and the ignored values first."""
+    first, targets = planes[0][0], [target for _, target in planes]
+    described = [_describe(plane, target) for plane, target in planes]
+    over = launch.over(targets, described, _PIXELS_PER_BLOCK, _BLOCKS_PER_MULTIPROCESSOR)
+    ignored = first.ignored_values(options)
+    room = len(ignored) if len(ignored) < 2 else MAX_IGNORED
+    kernels = unit(first.pixels.dtype, room)
+    ignored += (math.nan,) * (max(room, 1) - len(ignored))
+    return lambda name, layout, *values: over(
+        kernels, name, "d" * len(ignored) + layout, *ignored, *values
+    )
+
+
 class Sources:
-    """Planes of one dtype that need turning into levels."""
+    """Planes of one kind that need turning into levels."""
 
     def __init__(
         self,
@@ -66,19 +83,41 @@ class Sources:
         slots: Slots,
         known_range: Pair | None,
     ) -> None:
-        described = [_describe(plane, target, options) for plane, target in planes]
-        targets = [target for _, target in planes]
-        self._launch = launch.over(
-            targets, described, _PIXELS_PER_BLOCK, _BLOCKS_PER_MULTIPROCESSOR
-        )
-        self._unit = unit(planes[0][0].pixels.dtype)
+        self._launch = _launcher(launch, planes, options)
         self._known = slots.tallies, *(known_range or MEASURED_RANGE)
 
     def find_range(self) -> None:
-        self._launch(self._unit, "find_range", _LAYOUT, *self._known)
+        self._launch("find_range", _LAYOUT, *self._known)
+
+    def sample_levels(self) -> None:
+        self._launch("sample_levels", _LAYOUT, *self._known)
 
     def quantise(self) -> None:
-        self._launch(self._unit, "quantise", _LAYOUT, *self._known)
+        self._launch("quantise", _LAYOUT, *self._known)
 
     def refine(self, statistics: int, dark: bool) -> None:
-        self._launch(self._unit, "refine", _LAYOUT + "Pi", *self._known, statistics, dark)
+        self._launch("refine", _LAYOUT + "Pi", *self._known, statistics, dark)
+
+
+def _alone(launch: Launcher, plane: Plane, options: Options) -> Callable[..., None]:
+    height, width = plane.pixels.shape[:2]
+    # These kernels store no levels, and ask of `valid` only whether it is null.
+    whole = LevelTile(0, plane.may_leave_out(options), 0, 0, width, height, 0, height, 0)
+    return _launcher(launch, [(plane, whole)], options)
+
+
+def values_at(launch: Launcher, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
+    values = np.empty(places.shape[:-1])
+    room = launch.arena.take(values.nbytes)
+    _alone(launch, plane, options)("values_at", "PPi", launch.arena.put(places), room, values.size)
+    return launch.fetch(room, values)
+
+
+def values_around(launch: Launcher, plane: Plane, options: Options, value: float) -> Pair:
+    room = launch.clear(launch.arena.take(16), 16)
+    _alone(launch, plane, options)("values_around", "Pd", room, value)
+    keys = launch.fetch(room, np.empty(2, np.uint64))
+    sign = np.uint64(1 << 63)  # As `unordered` in kernels/pixels/tally.cuh.
+    found = np.where(keys >= sign, keys ^ sign, ~keys).view(np.float64)
+    below, negated = np.where(keys, found, -np.inf).tolist()
+    return below, -negated

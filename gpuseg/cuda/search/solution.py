@@ -11,18 +11,21 @@ from gpuseg.cuda.slots import CUT, FOUND, MEASURED_RANGE, RANGE, SOLUTION, Slots
 from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
 from gpuseg.method.planes import constant_cut, given_thresholds
 from gpuseg.method.results import Cut, Solution
+from gpuseg.method.suspicion import LEAST_SPIKE
 from gpuseg.method.values import Pair
 
 _GIVEN, _EXACT, _OPTIMISER = range(3)
 _REQUEST = Layout(
     "Request", known=RANGE.codes, given=f"{16 * (MAX_CLASSES - 1)}s", source="i", classes="i",
-    exact_parts="i", constant_cut="i",
+    exact_parts="i", constant_cut="i", prepares="i", _="4x",
 )  # fmt: skip
+_BEFORE_CUTS = Solution._fields.index("cuts")
 _LAYOUT = f"6P{_REQUEST.codes}"
 UNIT = Unit(
     "search/solution",
     checks="".join(each.checks for each in (_REQUEST, FOUND, CUT, SOLUTION))
     + constants(GIVEN=_GIVEN, EXACT=_EXACT, OPTIMISER=_OPTIMISER, CRITERIA=len(CRITERIA))
+    + constants(LEAST_SPIKE=LEAST_SPIKE)
     + constants(**{name.upper(): index for index, name in enumerate(CRITERIA)}),
 )
 
@@ -40,7 +43,8 @@ def conclude(
         source, given = _GIVEN, b"".join([struct.pack("dd", *pair) for pair in pairs])
     inputs = slots.tallies, slots.tables, slots.exact, slots.optimised
     outputs = slots.solutions, slots.host_solutions_address
-    request = given, source, options.classes, exact_parts, constant_cut(options, value_range)
+    flat_cut = constant_cut(options, value_range)
+    request = given, source, options.classes, exact_parts, flat_cut, options.prepares
     known = value_range or MEASURED_RANGE
     launch(UNIT, "conclude", (1, used), 256, _LAYOUT, *inputs, *outputs, *known, *request)
 
@@ -48,7 +52,7 @@ def conclude(
 def unpack(answers: Any, classes: int) -> list[Solution]:
     layout, cuts = _layout(classes)
     return [
-        Solution._make((*row[:10], tuple([Cut._make(row[cut]) for cut in cuts])))
+        Solution._make((*row[:_BEFORE_CUTS], tuple([Cut._make(row[cut]) for cut in cuts])))
         for row in layout.iter_unpack(answers)
     ]
 
@@ -58,4 +62,5 @@ def _layout(classes: int) -> tuple[struct.Struct, list[slice]]:
     """A solution's fields, and where among them each cut lies."""
     fields = SOLUTION.codes.removesuffix(SOLUTION.fields["cuts"]) + CUT.codes * (classes - 1)
     layout = struct.Struct(f"{fields}{SOLUTION.size - struct.calcsize(fields)}x")
-    return layout, [slice(10 + 5 * index, 15 + 5 * index) for index in range(classes - 1)]
+    starts = range(_BEFORE_CUTS, _BEFORE_CUTS + 5 * (classes - 1), 5)
+    return layout, [slice(start, start + 5) for start in starts]

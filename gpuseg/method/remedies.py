@@ -1,0 +1,239 @@
+"""Judges a sample of a suspect image, and words a warning that ends with the option to try.
+
+A *fill* is one repeated value that is no part of the picture: padding, an unscanned tile, a scale
+bar. The sample is of 3 x 3 patches, which show its edges, and noise, which a drawing lacks.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.method.options import Options
+from gpuseg.method.planes import edge
+from gpuseg.method.results import HUMP_SEPARABILITY, HUMP_SMALLER_SHARE, Solution, Summary
+from gpuseg.method.suspicion import FEW, LEAST_SPIKE, OUTNUMBERED, Split, split
+
+TRANSPARENT = "every pixel is transparent, but alpha may be unused: try --no-alpha"
+# Each value of `ignore` that no pixel has, with the nearest that one has, if any, and its text.
+Unmatched = Mapping[float, tuple[float, str] | None]
+
+_CENTRE, _SIDES = 4, [1, 3, 5, 7]
+_MOST_FILLS = 4
+_FEWEST_PATCHES = 32
+_STRAY_SHARE = 0.002  # So many values at either end are no part of the bulk.
+_CRUSHED, _CRUSHED_FINE = 32, 2048  # A range this many times the bulk's leaves it too few levels.
+_CLEAR_SEPARABILITY = 0.77  # Uneven light alone reaches 0.75.
+_LEAST_EDGE = 5  # In the smallest steps between values. Coarse data has flat terraces.
+_FAR = 4  # In contrasts.
+
+
+class _Bulk(NamedTuple):
+    low: float
+    high: float
+    means: np.ndarray  # Of each patch, within that range.
+    found: Split
+
+
+def patch_places(shape: tuple[int, ...], count: int, first: int) -> np.ndarray:
+    """(patches, 9, 2) rows and columns. The plastic number spreads them evenly, in no grid."""
+    size, steps = np.array(shape[:2]), np.arange(first, first + count)[:, None]
+    centres = (steps * (0.7548776662466927, 0.5698402909980532) % 1 * size).astype(np.int32)
+    around = np.indices((3, 3), np.int32).reshape(2, 9).T - 1
+    return np.clip(centres[:, None] + around, 0, size - 1).astype(np.int32)
+
+
+def warning(
+    patches: np.ndarray,
+    solution: Solution,
+    summary: Summary,
+    options: Options,
+    spell: Callable[[float], str],
+) -> str:
+    """Or nothing. `patches` holds grey values, with NaN for those that are left out."""
+    patches = patches[np.isfinite(patches).all(axis=1)]
+    if len(patches) < _FEWEST_PATCHES:
+        return ""
+    fills = _find_fills(patches)
+    is_fill = np.isin(patches, fills)
+    if (rest := _picture(patches, is_fill)) is None:
+        return ""
+    few = 0.0 if fills or options.prepares else min(*summary.fractions, FEW)
+    low, high, means, found = _bulk(rest, few)
+    is_lost = options.prepares or not _is_cut_alike(rest, means, found, summary)
+
+    ends = [end for end in summary.range if end not in fills and options.range is None]
+    reach = max([0.0, *(max(low - end, end - high) for end in ends)])
+    crushing = _CRUSHED_FINE if options.prepares else _CRUSHED
+    is_crushed = isinstance(summary.range[0], float) and reach > crushing * (high - low)
+    if fills and _is_fill_likely(is_fill, fills, found, options):
+        if not (is_lost or _swells_a_class(patches, fills, summary)):
+            return ""
+        remedy = " ".join(f"--ignore {spell(fill)}" for fill in fills)
+        if is_crushed or _has_strays(patches[~is_fill], low, high, found, options):
+            remedy += f" {_range_option(low, high)}"
+        named = " and ".join(map(spell, fills))
+        cause = "looks like a fill or a label, and sways the result"
+        return f"{'each of ' * (len(fills) > 1)}{named} {cause}: try {remedy}"
+    if fills or options.range is not None or not (is_lost and _is_clear(found)):
+        return ""
+    if is_crushed or (few and _are_few_and_far(solution, summary, found)):
+        return f"a few extreme pixels take the threshold: try {_range_option(low, high)}"
+    return ""
+
+
+def _split(values: np.ndarray) -> Split:
+    return split(*np.unique(values, return_counts=True))
+
+
+def _bulk(patches: np.ndarray, few: float) -> _Bulk:
+    """Without a share `few` of stray pixels, nor any others that hide two classes."""
+    stray = _STRAY_SHARE + 2 * few
+    low, high = np.quantile(patches, (stray, 1 - stray), method="nearest").tolist()
+    means = patches.clip(low, high).mean(axis=1)
+    found = _split(means)
+    if few < found.smaller_share < FEW:
+        inner = _bulk(patches, max(found.smaller_share, 2 * few))
+        is_hidden = inner.found.smaller_share > OUTNUMBERED * found.smaller_share
+        if is_hidden and _is_clear(inner.found) and found.contrast > _FAR * inner.found.contrast:
+            return inner
+    return _Bulk(low, high, means, found)
+
+
+def _picture(patches: np.ndarray, is_fill: np.ndarray) -> np.ndarray | None:
+    """The patches outside the fills, or None if they are only a drawing's edges and ramps."""
+    outside = ~is_fill[:, _CENTRE]
+    patches, is_fill = patches[outside], is_fill[outside]
+    if len(patches) < _FEWEST_PATCHES:
+        return None
+    # Noise often puts a pixel above or below both of its neighbours, down or across.
+    centre, one, other = patches[:, [_CENTRE]], patches[:, [1, 3]], patches[:, [7, 5]]
+    turns = (centre > np.maximum(one, other)) | (centre < np.minimum(one, other))
+    if (is_whole := ~is_fill.any(axis=1)).mean() >= 0.5:
+        return patches[is_whole] if turns[is_whole].mean() > 0.01 else None
+    in_line = ~(is_fill[:, [1, 3]] | is_fill[:, [7, 5]])
+    is_striped = in_line.mean(axis=0).max() > 0.95 and turns[in_line].mean() > 0.1
+    return np.where(is_fill, centre, patches) if is_striped else None
+
+
+def _find_fills(patches: np.ndarray) -> list[float]:
+    values, counts = np.unique(patches, return_counts=True)
+    padded = np.pad(counts, 1)
+    towers = (counts > 2 * (padded[:-2] + padded[2:])) & (counts * LEAST_SPIKE >= patches.size)
+    towers &= counts >= 9
+    spikes = values[towers][np.argsort(-counts[towers], kind="stable")[:_MOST_FILLS]]
+    is_spike = np.isin(patches, spikes)
+    if is_spike.all():
+        return []
+    step = np.diff(values).min()
+    return sorted(each for each in spikes.tolist() if _stands_apart(each, patches, is_spike, step))
+
+
+def _stands_apart(value: float, patches: np.ndarray, is_spike: np.ndarray, step: float) -> bool:
+    """Unlike a calm background, which is speckled, or a clipped value, which is neared slowly."""
+    is_own, distances = patches == value, abs(patches[~is_spike] - value)
+    own, typical = is_own[:, _CENTRE], np.median(distances)
+    if 100 * (is_own[:, _SIDES].all(axis=1) & ~own).sum() > own.sum():
+        return False
+    square = is_own.reshape(-1, 3, 3)
+    has_line = square.all(axis=1).any(axis=1) | square.all(axis=2).any(axis=1)
+    if 2 * (has_line & own).sum() <= own.sum():
+        # Scattered pixels must lie well beyond the noise.
+        steps = abs(patches[:, _SIDES] - patches[:, [_CENTRE]])
+        steps = steps[~(is_spike[:, _SIDES] | is_spike[:, [_CENTRE]])]
+        return bool(steps.size and distances.min() > 4 * np.median(steps) > 0)
+    rim = abs(patches[has_line & ~own, _CENTRE] - value)
+    if not rim.size or np.median(rim) > max(typical / 3, _LEAST_EDGE * step):
+        return True
+    # JPEG frays a fill's edge, but leaves a valley between that and the picture.
+    valley = np.count_nonzero((distances > typical / 8) & (distances < typical / 2))
+    return bool(typical > 8 * distances.min() and 50 * valley < min(is_own.sum(), distances.size))
+
+
+def _is_clear(found: Split) -> bool:
+    is_lopsided = found.smaller_share < HUMP_SMALLER_SHARE and found.separability > 0.5
+    return is_lopsided or found.separability > _CLEAR_SEPARABILITY
+
+
+def _is_fill_likely(
+    is_fill: np.ndarray, fills: list[float], found: Split, options: Options
+) -> bool:
+    """Or else the value is that of the objects themselves, or of a perfect background."""
+    if _is_clear(found):
+        return True
+    filled = is_fill[:, _CENTRE]
+    if is_fill.all(axis=1).sum() < 0.93 * filled.sum():
+        return False  # It lies in small pieces.
+    if found.separability >= HUMP_SEPARABILITY:
+        return True
+    is_background = all((fill > found.threshold) == options.dark for fill in fills)
+    return (is_background or options.prepares) and bool(filled.mean() < 0.5)
+
+
+def _is_cut_alike(rest: np.ndarray, means: np.ndarray, found: Split, summary: Summary) -> bool:
+    """Whether one of the thresholds parts the rest much as it would be parted by itself."""
+    wanted, centres, own_means = means > found.threshold, rest[:, _CENTRE], rest.mean(axis=1)
+    return any(
+        (((centres > grey) | (own_means > mean)) != wanted).mean() < found.smaller_share / 4
+        for grey, mean in summary.thresholds
+    )
+
+
+def _swells_a_class(patches: np.ndarray, fills: list[float], summary: Summary) -> bool:
+    """Whether a tenth of some class is fill, other than of the class with most of the picture."""
+    cuts, centres = [min(pair) for pair in summary.thresholds], patches[:, _CENTRE]
+    classes, is_fill = np.searchsorted(cuts, centres), np.isin(centres, fills)
+    filled, real = (np.bincount(classes[part], None, len(cuts) + 1) for part in (is_fill, ~is_fill))
+    return bool(((9 * filled > real) & (real < real.max())).any())
+
+
+def _has_strays(
+    values: np.ndarray, low: float, high: float, found: Split, options: Options
+) -> bool:
+    """Whether what a fill leaves behind, such as the soft edges of lettering, may be next."""
+    beyond = (values - values.clip(low, high)) / found.contrast
+    rival = found.upper_share * (1 - found.upper_share)
+    return options.range is None and bool((beyond**2).mean() > rival / 4)
+
+
+def _are_few_and_far(solution: Solution, summary: Summary, found: Split) -> bool:
+    """Unlike bright spots, whose skirts lie near them and are not many more pixels."""
+    sums = np.diff(
+        [(0, 0), *(cut[:2] for cut in solution.cuts), (solution.pixels, solution.grey)], axis=0
+    )
+    pixels, grey = sums[np.argmin(summary.fractions)]
+    distance = abs(edge((solution.low, solution.high), grey / pixels) - found.threshold)
+    is_outnumbered = found.smaller_share >= OUTNUMBERED * min(summary.fractions)
+    return is_outnumbered and bool(distance > _FAR * found.contrast)
+
+
+def _range_option(low: float, high: float) -> str:
+    """A little wider than the bulk, in round numbers."""
+    margin = (high - low) / 8
+    digits = 1 - math.floor(math.log10(high - low))
+    start = max(low - margin, 0) if low >= 0 else low - margin
+    return f"--range {round(start, digits) + 0:.15g},{round(high + margin, digits) + 0:.15g}"
+
+
+def nearest(values: Collection[float], target: float) -> float | None:
+    """Each side first, since from far away all differences round alike."""
+    below = max((value for value in values if value < target), default=None)
+    above = min((value for value in values if value >= target), default=None)
+    if below is None or above is None:
+        return above if below is None else below
+    return below if target - below <= above - target else above
+
+
+def unmatched_notes(pages: Iterable[Unmatched]) -> list[str]:
+    """For each value that none of these pages has."""
+    first, *others = pages
+    notes = []
+    for value in first:
+        if all(value in page for page in others):
+            near = dict(each for page in (first, *others) if (each := page[value]))
+            note = f"no pixel has the value to ignore, {repr(value).removesuffix('.0')}"
+            if (best := nearest(near, value)) is not None:
+                note += f": the nearest is --ignore {near[best]}"
+            notes.append(note)
+    return notes

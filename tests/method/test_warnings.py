@@ -1,0 +1,267 @@
+"""A fill or a few extreme pixels are named, with an option that mends the mask."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+import gpuseg
+from gpuseg.pipeline import inspection
+from tests import pictures
+from tests.command import save, segment, white
+from tests.data import DATA, needs_data
+from tests.stages import assert_same, run, run_batch
+
+pytestmark = pytest.mark.usefixtures("folder")
+Y, X = np.indices((192, 192))
+DISCS = (Y % 32 - 16) ** 2 + (X % 32 - 16) ** 2 < 36
+SHAPES = {
+    "tile": (Y < 70) & (X < 90),
+    "corners": (Y - 96) ** 2 + (X - 96) ** 2 > 96**2,
+    "most": (Y > 63) | (X > 95),
+    "bar": (abs(Y - 160) < 2) & (abs(X - 60) < 40),
+    "line": Y == 64,
+    "pair": (Y == 64) & (X // 2 == 20),
+}
+FLOAT_MIN = np.finfo("f4").min
+
+
+def discs(dtype, ground, contrast, seed=0):
+    noise = np.random.default_rng(seed).normal(0, abs(contrast) / 12, DISCS.shape)
+    image = ground + contrast * DISCS + noise
+    return (image.clip(0, 255) if dtype == "u1" else image).astype(dtype)
+
+
+def filled(image, shape, value):
+    return np.where(SHAPES[shape], image.dtype.type(value), image)
+
+
+def remedy(message):
+    (note,) = [note for note in message.split("; ") if " --" in note]
+    return note[note.index(" --") :].split()
+
+
+def keywords(flags):
+    """Flags as the keywords of the same names."""
+    values = {flag: [] for flag in flags[::2]}
+    for flag, text in zip(flags[::2], flags[1::2], strict=True):
+        values[flag] += map(float, text.split(","))
+    return {flag[2:]: tuple(numbers) for flag, numbers in values.items()}
+
+
+def overlap(mask, outside):
+    found, wanted = (mask == 1) & ~outside, DISCS & ~outside
+    return (found & wanted).sum() / (found | wanted).sum()
+
+
+SPOILT = [
+    ("u1", 10, 30, "bar", 255),
+    ("u1", 110, 50, "tile", 0),
+    ("u1", 20, 15, "most", 0),
+    ("u1", 40, 100, "tile", 150),
+    ("u1", 60, 60, "corners", 255),
+    ("u2", 300, 300, "pair", 65535),
+    ("u2", 300, 300, "line", 4095),
+    ("u2", 2000, 600, "tile", 0),
+    ("u2", 2000, 600, "tile", 2600),
+    ("i2", -900, 900, "corners", -3024),
+    ("i2", -90, 90, "pair", -32768),
+    ("i4", -50, 200, "most", 2**31 - 1),
+    ("f4", 10, 30, "tile", FLOAT_MIN),
+    ("f4", 1e-4, 3e-4, "pair", 1e30),
+    ("f4", 0.5, 0.25, "corners", -0.1),
+    ("f8", 10, 30, "tile", np.finfo("f8").min),
+]
+
+
+@pytest.mark.parametrize(("dtype", "ground", "contrast", "shape", "value"), SPOILT)
+def test_the_named_option_mends_the_mask(device, dtype, ground, contrast, shape, value):
+    save("x.tif", filled(discs(dtype, ground, contrast), shape, value))
+    records = segment("x.tif", "-o", "before.npy", device=device)
+    assert overlap(white("before.npy"), SHAPES["pair"]) < 0.5
+    flags = remedy(records[0]["message"])
+    assert " ".join(flags) in records.stderr
+    again = segment("x.tif", "-o", "after.npy", *flags, device=device)
+    assert overlap(white("after.npy"), SHAPES[shape]) > 0.95
+    assert "warning" not in again.stderr
+
+
+@pytest.mark.parametrize("share", ["file", "all"])
+@pytest.mark.parametrize("case", [SPOILT[index] for index in (0, 5, 9, 12)], ids=str)
+def test_also_where_pages_share_a_threshold(device, share, case):
+    dtype, ground, contrast, shape, value = case
+    pages = [discs(dtype, ground, contrast, seed) for seed in range(3)]
+    save("x.tif", np.stack([pages[0], *(filled(page, shape, value) for page in pages[1:])]))
+    records = segment("x.tif", "--share", share, "-o", "before.npy", device=device)
+    assert records.stderr.count("warning") == 1
+    flags = remedy(records[0]["message"])
+    again = segment("x.tif", "--share", share, "-o", "after.npy", *flags, device=device)
+    assert min(overlap(mask, SHAPES[shape]) for mask in white("after.npy")) > 0.95
+    assert "warning" not in again.stderr
+
+
+@pytest.mark.parametrize("case", [SPOILT[index] for index in (1, 4, 7, 9, 12)], ids=str)
+@pytest.mark.parametrize("preset", ["cells", "document"])
+def test_also_with_a_preset(device, preset, case):
+    dtype, ground, contrast, shape, value = case
+    if preset == "document":
+        ground, contrast = abs(ground) + contrast, -contrast
+    image = filled(discs(dtype, ground, contrast), shape, value)
+    flags = remedy(gpuseg.segment(image, preset=preset, device=device).message)
+    again = gpuseg.segment(
+        image, preset=preset, invert=contrast < 0, **keywords(flags), device=device
+    )
+    assert overlap(again.labels, SHAPES[shape]) > 0.7 and " --" not in again.message
+
+
+def test_two_fills_and_soft_lettering(device):
+    image = filled(filled(discs("u2", 2000, 600), "tile", 0), "bar", 65535)
+    assert remedy(gpuseg.segment(image, device=device).message)[1::2] == ["0", "65535"]
+    label = Image.new("L", (192, 192))
+    ImageDraw.Draw(label).text((20, 130), "100 um", fill=255, font=ImageFont.load_default(24))
+    ink = np.maximum(np.asarray(label) / 255, SHAPES["bar"])
+    image = np.maximum(discs("u2", 300, 300), ink * 65535).astype("u2")
+    flags = remedy(gpuseg.segment(image, device=device).message)
+    assert overlap(gpuseg.segment(image, **keywords(flags), device=device).labels, ink > 0) > 0.9
+
+
+def test_hot_pixels_of_many_values(device):
+    image = discs("u2", 300, 300)
+    image[64, 30:60] = np.random.default_rng(0).integers(20000, 60000, 30)
+    flags = remedy(gpuseg.segment(image, device=device).message)
+    labels = gpuseg.segment(image, **keywords(flags), device=device).labels
+    assert overlap(labels, SHAPES["line"]) > 0.95
+
+
+def test_a_colour_file_that_the_card_decodes(device):
+    save("x.png", np.dstack([filled(discs("u1", 110, 50, seed), "tile", 0) for seed in range(3)]))
+    assert remedy(segment("x.png", device=device)[0]["message"]) == ["--ignore", "0"]
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "cells"}], ids=str)
+def test_the_same_in_strips_and_batches(device, options):
+    images = [filled(discs("u2", 2000, 600), shape, 0) for shape in ("tile", "pair", "corners")]
+    together = run_batch(device, images, ignore=(1, 2000), **options)
+    assert ["--ignore 0" in each.summary.message for each in together] == [True, False, True]
+    for image, found in zip(images, together, strict=True):
+        assert_same(found, run("cpu", image, ignore=(1, 2000), **options))
+        assert_same(found, run(device, image, ignore=(1, 2000), budget=50_000, **options))
+
+
+def innocent_images():
+    noise = np.random.default_rng(1).normal(0, 1, DISCS.shape)
+    spots = (Y % 64 // 2 == 10) & (X % 96 // 2 == 10)
+    text = Image.new("L", (192, 192), 255)
+    for row in range(0, 180, 24):
+        ImageDraw.Draw(text).text((2, row), "Hooks and loops", font=ImageFont.load_default(22))
+    glow = np.exp(-((Y % 96 - 40) ** 2 + (X % 96 - 40) ** 2) / 8)
+    yield "a few saturated spots", np.where(spots, 65535, 300 + 20 * noise).astype("u2")
+    yield "a few glowing spots", (300 + 20 * noise + 20000 * glow).astype("u2")
+    yield "saturated discs", np.where(DISCS, 255, 20 + 3 * noise).astype("u1")
+    yield "noisy discs on black", (DISCS * (150 + 9 * noise)).astype("u1")
+    yield "black on shaded paper", (~DISCS * (150 + X / 3 + 3 * noise)).astype("u1")
+    yield "a clipped ground", (DISCS * (60 + X / 2) + 4 * noise).clip(0).astype("u1")
+    yield "a calm ground", (10.5 + 30 * DISCS + 0.25 * noise).astype("u1")
+    yield "terraces", np.where(DISCS, 90 + 9 * noise, 247 + X // 64 * 4).astype("u1")
+    yield "a harmless fill", filled(discs("u1", 40, 120), "tile", 0)
+    yield "rendered text", np.asarray(text)
+    yield "a ramp on black", (SHAPES["tile"] * (100 + X)).astype("u1")
+    yield "labels", (DISCS * (Y // 32 * 6 + X // 32 + 1)).astype("u2")
+    yield "three flat values", filled((2000 + 600 * DISCS).astype("u2"), "tile", 0)
+    for dtype in "u1", "u2", "f4":
+        yield f"a mask of {dtype}", DISCS.astype(dtype)
+
+
+INNOCENT = dict(innocent_images())
+
+
+@pytest.mark.parametrize("name", INNOCENT)
+def test_no_nagging(device, name):
+    result = gpuseg.segment(INNOCENT[name], device=device)
+    assert result.message == ""
+    if "spots" in name:
+        assert 0 < result.fractions[1] < 0.005
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "cells"}, {"ignore": 60}], ids=str)
+def test_an_ordinary_image_gets_no_second_look(device, options, monkeypatch):
+    monkeypatch.setattr(inspection, "_reader", None)
+    for image in pictures.blobs((200, 200)), pictures.blobs((200, 200)).astype("f4"):
+        assert gpuseg.segment(image, device=device, **options).status == "ok"
+
+
+@needs_data("truth")
+def test_warnings_are_rare_on_real_images():
+    paths = sorted(DATA.glob("truth/*/images/*.png"))
+    warned = [path for path in paths if " --" in gpuseg.segment(pictures.read(path)).message]
+    assert paths and len(warned) <= 0.02 * len(paths)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "typed", "colours"),
+    [
+        ("f4", FLOAT_MIN, "-3.40282e+38", 1),
+        ("f4", FLOAT_MIN, "-1e300", 1),
+        ("f4", -9999, "-9998", 3),
+        ("f2", -0.1, "-0.2", 1),
+        ("f8", -1 / 3, "-0.333", 1),
+        ("i2", -3024, "-3000", 1),
+        ("u1", 255, "256", 3),
+    ],
+)
+def test_an_ignored_value_that_no_pixel_has(device, dtype, value, typed, colours):
+    image = filled(discs(dtype, 60, 60), "tile", value)
+    save("x.tif", np.dstack([image] * colours).squeeze())
+    (record,) = records = segment("x.tif", "--ignore", typed, "-o", "a.npy", device=device)
+    assert record["left_out"] == 0 and "warning: no pixel has the value" in records.stderr
+    flags = remedy(record["message"].split("; ")[0])
+    (record,) = records = segment("x.tif", *flags, "-o", "b.npy", device=device)
+    assert record["left_out"] == SHAPES["tile"].sum() and "warning" not in records.stderr
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "cells"}], ids=str)
+def test_each_ignored_value_is_judged_alone(device, options):
+    image = filled(filled(discs("u2", 2000, 600), "tile", 0), "pair", 65535)
+    result = gpuseg.segment(image, ignore=[0, 9, 65535, np.nan, 60000], device=device, **options)
+    assert result.left_out == (SHAPES["tile"] | SHAPES["pair"]).sum()
+    counted = image[(image > 0) & (image < 65535)]
+    assert result.message.split("; ")[:-1] == [
+        f"no pixel has the value to ignore, 9: the nearest is --ignore {counted.min()}",
+        f"no pixel has the value to ignore, 60000: the nearest is --ignore {counted.max()}",
+    ]
+
+
+@pytest.mark.parametrize("share", ["page", "file"])
+def test_one_page_with_the_ignored_value_is_enough(device, share):
+    image = discs("i2", 0, 900)
+    save("x.tif", np.stack([image, filled(image, "tile", -3024), image]))
+    found = segment("x.tif", "--ignore=-3024", "--share", share, "-o", "a.npy", device=device)
+    assert "warning" not in found.stderr
+    missed = segment("x.tif", "--ignore=-3000", "--share", share, "-o", "b.npy", device=device)
+    assert missed.stderr.count("the nearest is") == 1
+    assert all("the nearest is --ignore -3024" in text for text in missed.values("message"))
+
+
+@pytest.mark.parametrize("colours", [1, 3])
+def test_alpha_that_is_zero_everywhere(device, colours):
+    image = np.dstack([*[discs("u1", 20, 120)] * colours, 0 * DISCS.astype("u1")])
+    (record,) = segment(save("x.png", image), "-o", "before.png", device=device)
+    assert "alpha" in record["message"] and not white("before.png").any()
+    again = segment("x.png", "-o", "after.png", *remedy(record["message"]), device=device)
+    assert overlap(white("after.png"), SHAPES["pair"]) > 0.95 and "warning" not in again.stderr
+    nowhere = gpuseg.segment(Image.open("x.png"), roi=0 * DISCS, device=device)
+    assert "alpha" not in nowhere.message
+
+
+def test_one_number_is_a_threshold_for_both(device):
+    image = pictures.blobs((40, 50))
+
+    def labels(threshold, classes=2):
+        return gpuseg.segment(image, threshold=threshold, classes=classes, device=device).labels
+
+    for one in 90, np.float32(90), np.array(90), [90]:
+        np.testing.assert_array_equal(labels(one), labels((90, 90)))
+    three = labels([(70, 70), (150, 160)], 3)
+    np.testing.assert_array_equal(labels([70, (150, 160)], 3), three)
+    flags = "--threshold=70", "--threshold=150,160", "--render=labels", "-o", "m.npy"
+    segment(save("x.png", image), *flags, device=device)
+    np.testing.assert_array_equal(np.load("m.npy"), three)
