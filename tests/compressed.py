@@ -15,18 +15,20 @@ from tests.images.pictures import assert_same, by_pillow, by_tifffile, noise
 CLEAR, END = 256, 257
 
 
-class SeparateAllocations:
+def separate_allocations(stream):
     """An arena whose every array ends where a sanitizer can see it."""
+    import pycuda.driver as cuda
 
-    def __init__(self):
-        self._held = []
-        self.reset = self._held.clear
+    from gpuseg.cuda.buffers import Arena
 
-    def take(self, size):
-        import pycuda.driver as cuda
+    class Separate(Arena):
+        reset = Arena.free
 
-        self._held.append(cuda.mem_alloc(size))
-        return int(self._held[-1])
+        def take(self, size):
+            self._blocks.append(cuda.mem_alloc(size))
+            return int(self._blocks[-1])
+
+    return Separate(stream)
 
 
 def encoded(data, page=0):
@@ -48,7 +50,7 @@ def compare(files, page=0):
     device = backend.choose("cuda", 3).device
     with device:
         decoder = TimedDecoder(device)
-        decoder.launch.arena = SeparateAllocations()
+        decoder.launch.arena = separate_allocations(decoder.launch.stream)
         for first in range(0, len(numbers), 8):
             batch = numbers[first : first + 8]
             for number, found in zip(
