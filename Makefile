@@ -87,4 +87,4 @@ setup: $(READY)
 	touch $@
 
 clean:
-	rm -rf .venv build dist sample_images_seg *.egg-info gpuseg/cpu/*.so
+	rm -rf .venv build dist sample_images_seg *.egg-info gpuseg/system/*.so

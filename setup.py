@@ -11,7 +11,7 @@ GNU_FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off", "-fno-trapping-mat
 setup(
     ext_modules=[
         Extension(
-            "gpuseg.cpu._loops",
+            "gpuseg.system._loops",
             sorted(glob("loops/**/*.cpp", recursive=True)),
             depends=glob("loops/**/*.h", recursive=True) + glob("kernels/**/*.cuh", recursive=True),
             extra_compile_args=["/std:c++17", "/O2"] if os.name == "nt" else GNU_FLAGS,

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 import gpuseg
-from gpuseg.cpu import compiled
 from gpuseg.cuda import compiler, driver
 from gpuseg.errors import DeviceError
+from gpuseg.system import compiled
 
 
 class Finding(NamedTuple):

@@ -1,4 +1,4 @@
-// The module gpuseg.cpu._loops. Each other file here exports the twins of its stem under cpu/.
+// The module gpuseg.system._loops. Each other file here exports the twins of its stem in Python.
 #include "binding.h"
 #include "spreading.h"
 

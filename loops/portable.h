@@ -15,3 +15,23 @@ using std::abs;
 using std::fabs;
 
 #include "../kernels/numbers.cuh"
+
+// Eight bytes at any address, the first lowest.
+inline u64 little_endian(u64 word) {
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+    return __builtin_bswap64(word);
+#else
+    return word;
+#endif
+}
+
+inline u64 load_word(const u8 *bytes) {
+    u64 word;
+    std::memcpy(&word, bytes, sizeof word);
+    return little_endian(word);
+}
+
+inline void store_word(u8 *bytes, u64 word) {
+    word = little_endian(word);
+    std::memcpy(bytes, &word, sizeof word);
+}

@@ -14,6 +14,8 @@ inline Instructions instructions = BASELINE;
 inline std::atomic<int> most_threads{1}, busy_threads{0};
 
 // The work is written once, as plain loops. Inlining it whole compiles it again for each target.
+// A byte that is stored may alias whatever a lambda refers to, so hot loops take their bounds by
+// value.
 #if defined(__x86_64__) && defined(__GNUC__)
 #define HAS_TARGETS
 template <class Work> __attribute__((flatten, target("avx2,bmi2"))) void with_avx2(Work &work) {

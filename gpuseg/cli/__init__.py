@@ -32,8 +32,6 @@ def main() -> None:
 def _run() -> None:
     # gpuseg does no linear algebra, and a thread for each core would slow NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Each of CUDA's eight queues takes time to make and to free, and a run keeps only three busy.
-    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
     if sys.argv[1:2] == ["segment"]:
         collector.pause()
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuseg.cpu import compiled
+from gpuseg.system import compiled
 
 BAND_PIXELS = 1 << 18  # So few that NumPy's temporaries stay in the processor's cache.
 _BANDS_AT_ONCE = 8  # A compiled loop has none, and spreads a larger band over the cores.

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.cpu import compiled
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.objects.sieve import Sieve
 from gpuseg.cpu.pixels import probe
@@ -23,6 +22,7 @@ from gpuseg.method.planes import OWN_LEVELS, Drawing, Plane, Tile
 from gpuseg.method.recipes import Recipe, Statistics
 from gpuseg.method.results import STAGES, Details, Findings
 from gpuseg.method.values import Pair
+from gpuseg.system import compiled
 
 # Levels, validity and means are kept between the passes up to this size, and else made again.
 BUDGET = 192 << 20

@@ -26,12 +26,13 @@ class Arena:
         self._blocks: list[Any] = []
         self._sources: list[np.ndarray] = []  # Of copies that may still be under way.
         self._next = self._end = 0
-        self.taken = self._wanted = 0
+        self.taken = self._wanted = self.least_block = 0
 
     def take(self, size: int) -> int:
         size = aligned(size)
         if self._next + size > self._end:
-            block_size, self._wanted = max(size, self._wanted), 0
+            block_size = max(size, self._wanted, self.least_block)
+            self._wanted = self.least_block = 0  # If that is too much, the next try asks for less.
             self._blocks.append(cuda.mem_alloc(block_size))
             self._next = int(self._blocks[-1])
             self._end = self._next + block_size

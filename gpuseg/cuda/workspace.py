@@ -24,6 +24,8 @@ from gpuseg.method.recipes import Recipe, Statistics, least_size, sure_slope
 from gpuseg.method.results import STAGES, Details, Findings, Solution
 from gpuseg.method.values import Pair
 
+_BATCH_BYTES = 512 << 20
+
 
 class CudaWorkspace:
     def __init__(self, device: Device, budget: int, strip_sieve: Any) -> None:
@@ -32,6 +34,7 @@ class CudaWorkspace:
         self._device = device
         self._given: Sequence[Tile] | None = None
         self._slots: Any = None
+        self._least_slots = 1
         self._preparer: Any = None
         self._events: list[Any] = []
         self._marks: list[str] = []
@@ -53,11 +56,16 @@ class CudaWorkspace:
         finally:
             self._device.__exit__(*exception)
 
+    def expect_batches(self, slots: int) -> None:
+        """Take memory in a few large pieces, since growing means waiting for the card."""
+        self._least_slots, self._arena.least_block = slots, min(self.budget // 4, _BATCH_BYTES)
+
     def begin(self, options: Options, value_range: Pair | None, slots: int) -> None:
         self._options, self._known_range, self._used = options, value_range, slots
         if self._slots is None or self._slots.capacity < slots:
-            self._slots = None
-            self._slots = Slots(1 << (slots - 1).bit_length())
+            capacity = max(self._least_slots, 1 << (slots - 1).bit_length())
+            self._slots, self._least_slots = None, 1  # If that is too much, ask for less next.
+            self._slots = Slots(capacity)
         self._launch.clear(self._slots.tallies, slots * TALLY.size)
         self._slots.host_refused.fill(0)
         self._marks.clear()
@@ -124,7 +132,9 @@ class CudaWorkspace:
         self._mark("prepare")
 
     def statistics(self) -> list[Statistics]:
-        return self._preparer.statistics()
+        found = self._preparer.statistics()
+        self._mark("")  # The time until the host came back for these belongs to no stage.
+        return found
 
     def _levels_of(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> list[LevelTile]:
         self._take(tiles)
@@ -212,11 +222,14 @@ class CudaWorkspace:
             self._arena.put(rows, output.pointer)
             self._arena.wait()
 
-    def _solutions(self) -> list[Solution]:
+    def wait(self) -> None:
         if self.sleep_while_waiting:
             self._wake_up.record(self._stream)
             self._wake_up.synchronize()
         self._arena.wait()
+
+    def _solutions(self) -> list[Solution]:
+        self.wait()
         answers = self._slots.host_solutions[: self._used * SOLUTION.size]
         return solution.unpack(answers, self._options.classes)
 

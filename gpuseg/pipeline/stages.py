@@ -1,8 +1,8 @@
 """The stages in order: find the range, prepare, count, search and draw."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from gpuseg.pipeline.strips import Passes, at_once, bytes_per_pixel, in_strips
 
 MAX_SIDE = 2**30  # Kernels count rows and columns in 32 bits.
 _SMALLEST_BUDGET = 1 << 20
+_Result = TypeVar("_Result")
 
 
 @dataclass(slots=True)
@@ -98,6 +99,11 @@ def _shrink(workspace: Workspace, refused: int) -> bool:
 
 def start(workspace: Workspace, jobs: Sequence[Job]) -> None:
     """Queue several jobs that can join and fit the budget together, or one of any size."""
+    _without_pauses(starting(workspace, jobs))
+
+
+def starting(workspace: Workspace, jobs: Sequence[Job]) -> Generator[None, None, None]:
+    """`start`, which pauses wherever it is about to wait, so that other workspaces can be fed."""
     first = jobs[0]
     options, value_range = first.options, first.value_range
     tiles = [
@@ -112,11 +118,19 @@ def start(workspace: Workspace, jobs: Sequence[Job]) -> None:
         passes = in_strips(lambda: tiles, workspace.budget, options, value_range)
     given = [job.recipe for job in jobs if job.recipe]
     with workspace:
-        settled = _search(workspace, passes, options, value_range, len(jobs), given)
+        settled = yield from _search(workspace, passes, options, value_range, len(jobs), given)
         for step in passes(*_margins(options, settled)):
             workspace.draw(step, settled, first.drawing)
     for job, recipe in zip(jobs, settled, strict=False):
         job.recipe = recipe
+
+
+def _without_pauses(steps: Generator[None, None, _Result]) -> _Result:
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        return end.value
 
 
 def _search(
@@ -126,7 +140,7 @@ def _search(
     value_range: Pair | None,
     slots: int,
     given: Sequence[Recipe] = (),
-) -> Sequence[Recipe]:
+) -> Generator[None, None, Sequence[Recipe]]:
     """Every stage up to the thresholds. Returns each slot's recipe, if the options prepare."""
     workspace.begin(options, value_range, slots)
     if value_range is None:
@@ -134,25 +148,29 @@ def _search(
             workspace.find_range(step)
     settled = given
     if options.prepares and len(given) < slots:
-        settled = _find_recipes(workspace, passes, options)
+        settled = yield from _find_recipes(workspace, passes, options)
     for step in passes(*_margins(options, settled)):
         workspace.count(step, settled)
     workspace.search()
     return settled
 
 
-def _find_recipes(workspace: Workspace, passes: Passes, options: Options) -> list[Recipe]:
+def _find_recipes(
+    workspace: Workspace, passes: Passes, options: Options
+) -> Generator[None, None, list[Recipe]]:
     """The only stages after which the host waits for the device."""
     integers = True
     for step in passes(2 * SURVEY_ROWS, SURVEY_ROWS):
         integers &= step[0].plane.pixels.dtype.kind != "f"
         workspace.survey(step)
+    yield
     rules = pages if options.for_pages else recipes
     drafts = [rules.draft(found, options, integers) for found in workspace.statistics()]
     if options.clip == "off":
         return drafts
     for step in passes(*_margins(options, drafts)):
         workspace.flatten(step, drafts)
+    yield
     pairs = zip(drafts, workspace.statistics(), strict=True)
     return [rules.with_stretch(draft, found, options) for draft, found in pairs]
 
@@ -217,7 +235,8 @@ def shared_threshold(
         passes = in_strips(tiles, workspace.budget, options, value_range)
         try:
             with workspace:
-                recipe = next(iter(_search(workspace, passes, options, value_range, 1)), None)
+                settled = _without_pauses(_search(workspace, passes, options, value_range, 1))
+                recipe = settled[0] if settled else None
                 (solution,) = workspace.finish().solutions
             break
         except DeviceMemoryError:

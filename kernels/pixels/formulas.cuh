@@ -23,16 +23,12 @@ struct Predictor {
         : is_paeth(filter == PAETH), left_halves(filter == SUB ? 2 : filter == AVERAGE),
           above_halves(filter == UP ? 2 : filter == AVERAGE), corner_weight(is_paeth ? 3 : 0) {}
 
-    __device__ int by_halves(int left, int above) const {
-        return (left * left_halves + above * above_halves) >> 1;
-    }
-
     // Paeth's choice follows from where 3 * corner - above - left lies beside the other two.
     // For the other filters `pivot` is never positive, which selects `usual`.
     __device__ int operator()(int left, int above, int corner) const {
         const int low = min(left, above), high = max(left, above);
         const int pivot = corner_weight * corner - above - left;
-        const int usual = is_paeth ? high : by_halves(left, above);
+        const int usual = is_paeth ? high : (left * left_halves + above * above_halves) >> 1;
         const int otherwise = high <= pivot ? low : corner;
         return pivot <= low ? usual : otherwise;
     }

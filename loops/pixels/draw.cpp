@@ -4,11 +4,8 @@
 // From bytes of 0 or 1, with 7 more of room after them. The first pixel is the highest bit.
 static void pack(u8 *__restrict bytes, int width, u8 *__restrict packed) {
     std::memset(bytes + width, 0, 7);
-    for (int x = 0; x < width; x += 8) {
-        u64 eight = 0;
-        for (int i = 0; i < 8; ++i) eight |= u64(bytes[x + i]) << 8 * i;
-        packed[x / 8] = u8(eight * 0x8040201008040201u >> 56);
-    }
+    for (int byte = 0; byte < (width + 7) / 8; ++byte)
+        packed[byte] = u8(load_word(bytes + 8 * byte) * 0x8040201008040201u >> 56);
 }
 
 static void store(u8 *bytes, Panel panel, bool packed, u8 *row) {

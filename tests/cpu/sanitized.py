@@ -22,7 +22,7 @@ def main(arguments):
         build = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
         flags = dict.fromkeys(["CFLAGS", "CXXFLAGS", "LDFLAGS"], FLAGS)
         subprocess.run(build, cwd=copy, env=os.environ | flags, check=True)
-        assert b"__asan_report" in next(copy.glob("gpuseg/cpu/*.so")).read_bytes()
+        assert b"__asan_report" in next(copy.glob("gpuseg/system/*.so")).read_bytes()
         # Python is not built with the sanitizer, and never frees all that it takes.
         preloaded = f"{library('libasan.so')} {library('libstdc++.so')}"
         running = {"LD_PRELOAD": preloaded, "ASAN_OPTIONS": "detect_leaks=0"}

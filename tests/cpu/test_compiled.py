@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuseg
-from gpuseg.cpu import compiled
 from gpuseg.method.planes import Drawing, Plane
+from gpuseg.system import compiled
 from gpuseg.system.machine import usable_cores
 from tests import pictures
 from tests.stages import assert_same, run

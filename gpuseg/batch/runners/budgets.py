@@ -7,6 +7,7 @@ from gpuseg.batch.settings import Settings
 from gpuseg.errors import GpusegError
 from gpuseg.system.machine import available_memory, usable_cores, worker_room
 
+STREAMS = 3  # Batches on the GPU at a time: one coming, one in work and one going.
 RESULTS_AHEAD = 4096  # Finished files that may wait for a slow one's turn.
 PATIENCE_SECONDS = 2.0  # For steps under way when a run is cut short.
 FILE_DESCRIPTORS = 3  # Of an open file: input, mask and overlay.

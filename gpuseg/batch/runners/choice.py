@@ -1,9 +1,10 @@
 """The choice between worker processes and threads. Imports NumPy only once they are started."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, Self, cast
 
-from gpuseg.batch.runners.budgets import job_count
+from gpuseg.batch.runners.budgets import STREAMS, job_count
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.method.options import parse_device
 
@@ -53,7 +54,8 @@ def local_runner(
 
         if suits_processes(tasks, settings, jobs):
             children = start_children(min(jobs, len(tasks)), tasks[0], settings)
-    start_device(settings)  # Only now: its thread would rule out a fork.
+    # Only now, since its thread would rule out a fork.
+    start_device(settings, 1 if isinstance(tasks, Sequence) and len(tasks) == 1 else STREAMS)
     if children:
         from gpuseg.batch.runners.processes.parent import ProcessRunner
 
@@ -63,10 +65,12 @@ def local_runner(
     return ThreadRunner(tasks, settings, shared, piped=piped)
 
 
-def start_device(settings: Settings) -> None:
+def start_device(settings: Settings, streams: int = STREAMS) -> None:
     """CUDA starts in the background, while NumPy is imported."""
     kind, card = parse_device(settings.device)
     if kind != "cpu":
         from gpuseg.cuda.driver import start_early
 
+        # CUDA makes eight queues unless told otherwise, and each takes time to make and to free.
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", str(streams))
         start_early(card)

@@ -3,14 +3,14 @@
 import functools
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from gpuseg import backend as backends
 from gpuseg.backend import Backend, Workspace
-from gpuseg.batch.runners.budgets import start_thread
+from gpuseg.batch.runners.budgets import STREAMS, start_thread
 from gpuseg.batch.runners.buffers import Buffer, Work
 from gpuseg.batch.sharing import ReadPlanes, Surveyed, survey_on
 from gpuseg.errors import DeviceError, DeviceMemoryError
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from gpuseg.cuda.backend import CudaBackend
     from gpuseg.cuda.workspace import CudaWorkspace
 
-STREAMS = 3
 _MOST_JOBS = 32  # As many as one launch takes.
 _BATCH_PIXELS = 48 << 20  # Beyond this, a larger batch only delays its first mask.
 _FAULTS_OF_ONE_JOB = DeviceMemoryError, MemoryError, NotDecoded
@@ -35,6 +34,11 @@ class Request(NamedTuple):
     done: Callable[[Outcome | Exception], None]
 
 
+class _Batch(NamedTuple):
+    workspace: "CudaWorkspace"
+    steps: Generator[None, None, None]  # It pauses wherever it would wait for the card.
+
+
 class Batcher:
     """For the one thread that owns the GPU. Each request's `done` goes to `later`."""
 
@@ -42,28 +46,33 @@ class Batcher:
         self, backend: Backend, waiting: deque[Request], later: Callable[[Work], None]
     ) -> None:
         self._backend, self._waiting, self._later = cast("CudaBackend", backend), waiting, later
-        self._running: deque[tuple[CudaWorkspace, list[Request]]] = deque()
+        self._running: deque[_Batch] = deque()
         self._idle = [self._backend.acquire() for _ in range(STREAMS)]
         for workspace in self._idle:
             workspace.sleep_while_waiting = True
+            workspace.expect_batches(_MOST_JOBS)
 
     @property
     def is_busy(self) -> bool:
         return bool(self._waiting or self._running)
 
     def advance(self) -> None:
-        """Start a batch if there is a stream for it, or else wait for the oldest one."""
+        """Start a batch if there is a stream for it, or else go on with the longest waiting."""
         if self._waiting and self._idle:
-            self._start(self._idle[-1], self._gather(self._idle[-1].budget))
+            workspace = self._idle.pop()
+            requests = self._gather(workspace.budget)
+            for request in requests:
+                request.buffer.pin(self._backend)
+            self._go_on(_Batch(workspace, self._steps(workspace, requests)))
         elif self._running:
-            self._finish(*self._running[0])
-            self._idle.append(self._running.popleft()[0])
+            self._go_on(self._running.popleft())
 
     def close(self) -> None:
         """Returns once nothing is copying to or from the requests' buffers."""
-        for workspace, _ in self._running:
-            with suppress(DeviceError), workspace:
-                workspace.finish()
+        for batch in self._running:
+            with suppress(DeviceError), batch.workspace:
+                batch.steps.close()
+                batch.workspace.wait()
         for workspace in self._idle:
             self._backend.release(workspace)
 
@@ -78,25 +87,24 @@ class Batcher:
             batch.append(self._waiting.popleft())
         return batch
 
-    def _start(self, workspace: Workspace, batch: list[Request]) -> None:
-        for request in batch:
-            request.buffer.pin(self._backend)
+    def _go_on(self, batch: _Batch) -> None:
         try:
-            stages.start(workspace, [request.job for request in batch])
-        except _FAULTS_OF_ONE_JOB:
-            self._deliver(batch, [attempt(workspace, request.job) for request in batch])
+            next(batch.steps)
+        except StopIteration:
+            self._idle.append(batch.workspace)
         else:
-            self._running.append((self._idle.pop(), batch))
+            self._running.append(batch)
 
-    def _finish(self, workspace: Workspace, batch: list[Request]) -> None:
-        jobs = [request.job for request in batch]
+    def _steps(self, workspace: Workspace, requests: list[Request]) -> Generator[None, None, None]:
+        jobs = [request.job for request in requests]
+        outcomes: Sequence[Outcome | Exception]
         try:
-            self._deliver(batch, stages.finish(workspace, jobs))
+            yield from stages.starting(workspace, jobs)
+            yield
+            outcomes = stages.finish(workspace, jobs)
         except _FAULTS_OF_ONE_JOB:
-            self._deliver(batch, [attempt(workspace, job) for job in jobs])
-
-    def _deliver(self, batch: list[Request], outcomes: Sequence[Outcome | Exception]) -> None:
-        for request, outcome in zip(batch, outcomes, strict=True):
+            outcomes = [attempt(workspace, job) for job in jobs]
+        for request, outcome in zip(requests, outcomes, strict=True):
             self._later(functools.partial(request.done, outcome))
 
 

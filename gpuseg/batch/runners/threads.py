@@ -26,7 +26,7 @@ from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
 from gpuseg.batch.runners.device import DeviceThread
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
-from gpuseg.cpu import compiled
+from gpuseg.system import compiled
 from gpuseg.system.machine import descriptor_room
 
 _OPEN_FILES_PER_JOB = 3

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuseg.cpu import compiled
 from gpuseg.images.plans import SIZES
 from gpuseg.method.planes import Encoded, NotDecoded, Plane
+from gpuseg.system import compiled
 
 
 def decoded(plane: Plane) -> Plane:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuseg.cpu.bands import bands
-from gpuseg.cpu.compiled import compiled
 from gpuseg.cpu.pixels.window import windows
 from gpuseg.method.planes import LEFT_OUT, Drawing
 from gpuseg.method.results import Solution
+from gpuseg.system.compiled import compiled
 
 
 @compiled

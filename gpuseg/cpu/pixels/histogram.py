@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpuseg.cpu.compiled import compiled
 from gpuseg.cpu.pixels.window import windows
+from gpuseg.system.compiled import compiled
 
 
 @compiled

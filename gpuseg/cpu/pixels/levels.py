@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuseg.cpu.compiled import compiled
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane, edge, white
 from gpuseg.method.values import Pair
+from gpuseg.system.compiled import compiled
 
 _ALL, _FIRST, _LAST = slice(None), slice(None, -1), slice(1, None)
 # Each pair of 8-neighbours once: a pixel and the one to its right, below, and on both diagonals.

@@ -11,12 +11,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from gpuseg.cpu.compiled import compiled
 from gpuseg.cpu.search.chain import trace_chain
 from gpuseg.cpu.search.score import Found, Scorer
 from gpuseg.cpu.search.tables import Tables
 from gpuseg.method.criteria import spread
 from gpuseg.method.options import CRITERIA
+from gpuseg.system.compiled import compiled
 
 _TERMS_AT_ONCE = 1 << 15  # Keeps NumPy's temporaries in the processor's cache.
 _STATES_AT_ONCE = 512  # Between these, progress shows and Ctrl-C is noticed.

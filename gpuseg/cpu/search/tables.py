@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuseg.cpu.compiled import compiled
+from gpuseg.system.compiled import compiled
 
 _LEVELS = np.arange(256, dtype=np.int64)
 

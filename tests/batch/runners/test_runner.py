@@ -196,22 +196,22 @@ def test_memory_that_another_program_took_shrinks_the_strips(monkeypatch):
 
 
 def test_running_out_of_memory_fails_one_file(device, monkeypatch):
-    def start(workspace, jobs, start=stages.start):
+    def start(workspace, jobs, start=stages.starting):
         if any(job.area > 5000 for job in jobs):
             raise DeviceMemoryError("the GPU is out of memory")
-        start(workspace, jobs)
+        return start(workspace, jobs)
 
     save("d/a.png", pictures.blobs((99, 99))), save("d/b.png", pictures.TWO)
-    monkeypatch.setattr(stages, "start", start)
+    monkeypatch.setattr(stages, "starting", start)
     assert segment("d", code=1, device=device).values("status") == ["error", "ok"]
 
 
 @pytest.mark.gpu
 def test_small_images_share_launches(monkeypatch):
     batches, outcomes, options = [], [], Options()
-    start, choose = stages.start, backend.choose
+    start, choose = stages.starting, backend.choose
     monkeypatch.setattr(
-        stages, "start", lambda w, jobs: batches.append(len(jobs)) or start(w, jobs)
+        stages, "starting", lambda w, jobs: batches.append(len(jobs)) or start(w, jobs)
     )
     gate = threads._tokens(0)
     monkeypatch.setattr(backend, "choose", lambda *given: gate.get() or choose(*given))

@@ -16,6 +16,8 @@ from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
 from gpuseg.batch.settings import Finished, Task
 from gpuseg.pipeline.stages import Job
 
+_PINNED_AT_ONCE_BYTES = 1 << 20  # One copy from such shared memory takes longer than pinning it.
+
 
 class Link:
     def __init__(
@@ -67,6 +69,7 @@ class Link:
         else:
             memory = np.frombuffer(self.child.memory, np.uint8, size, start)
             buffer = self._buffers[start] = Buffer(memory)
+            buffer.recycled = size >= _PINNED_AT_ONCE_BYTES
         self._submit(Request(job, buffer, functools.partial(self.channel.post.computed, key)))
 
     def forget(self, start: int) -> None:

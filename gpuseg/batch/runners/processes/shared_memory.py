@@ -62,7 +62,9 @@ class SharedPool(BufferPool):
             offset, self._end = self._end, self._end + size
         else:
             raise MemoryError
-        return Buffer(self._bytes[offset : offset + size])
+        memory = self._bytes[offset : offset + size]
+        memory[:: mmap.PAGESIZE] = 0  # Or pinning would fault these in, for all workers in turn.
+        return Buffer(memory)
 
     def _drop(self, buffer: Buffer) -> None:
         offset, mapping = buffer.address - self.address, memoryview(self._memory).obj

@@ -23,9 +23,9 @@ from gpuseg.batch.runners.processes.shared_memory import Loan, SharedPool
 from gpuseg.batch.runners.processes.surveys import SurveyLine
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, survey_on
-from gpuseg.cpu import compiled
 from gpuseg.method.options import Options, Pair
 from gpuseg.pipeline.stages import Outcome
+from gpuseg.system import compiled
 from gpuseg.system.machine import descriptor_room
 
 # Enough is opened to keep busy while the GPU works: a few large files, or many small ones.

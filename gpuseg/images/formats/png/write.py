@@ -1,20 +1,23 @@
-"""PNG masks: the rows are deflated as they are, since filters gain little on flat areas.
+"""PNG masks, deflated by loops/images/png.cpp, or else by a library and with no filter.
 
 Pillow packs no ready 1-bit rows and imagecodecs writes no text, palette or resolution chunk.
 """
 
 import struct
 import zlib
+from collections.abc import Callable
 
 import numpy as np
 
 from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
 from gpuseg.images.formats.png.chunks import GREY, PALETTE, PNG_END, RGB, chunk, png_start
 from gpuseg.images.metadata import Resolution
+from gpuseg.system import compiled
 
 # libdeflate is twice as fast as zlib but needs all at once, so the largest masks go through zlib.
 _ONE_PIECE_BYTES = 48 << 20
 _BAND_BYTES = 4 << 20
+_LEAST_COMPILED_BYTES = 32 << 10  # Below this, the loop's table of codes costs more than it saves.
 _LEVEL = 1
 _SOFTWARE_CHUNK = chunk(b"tEXt", b"Software\0" + SOFTWARE)
 
@@ -33,9 +36,7 @@ class PngEncoder(Encoder):
         if resolution:
             start += _resolution_chunk(resolution)
         if mask.rows.nbytes <= (_BAND_BYTES if in_colour else _ONE_PIECE_BYTES):
-            import imagecodecs
-
-            data = imagecodecs.deflate_encode(scanlines(mask.rows[:]), _LEVEL)
+            data = _deflated(mask.rows[:], scanlines)
             self.file.write(b"".join((start, chunk(b"IDAT", data), PNG_END)))
             return
         self.file.write(start)
@@ -44,6 +45,15 @@ class PngEncoder(Encoder):
             if data := compressor.compress(scanlines(band)):
                 self.file.write(chunk(b"IDAT", data))
         self.file.write(chunk(b"IDAT", compressor.flush()) + PNG_END)
+
+
+def _deflated(rows: np.ndarray, scanlines: Callable[[np.ndarray], memoryview]) -> bytes:
+    if compiled.loops and scanlines is _scanlines and rows.nbytes >= _LEAST_COMPILED_BYTES:
+        room = np.empty(2 * (rows.nbytes + len(rows)), np.uint8)
+        return room[: compiled.loops.deflate_mask(rows, room)].tobytes()
+    import imagecodecs
+
+    return imagecodecs.deflate_encode(scanlines(rows), _LEVEL)
 
 
 def _scanlines(rows: np.ndarray) -> memoryview:

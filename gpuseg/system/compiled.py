@@ -13,7 +13,7 @@ Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 loops: Any
 try:
-    loops = importlib.import_module("gpuseg.cpu._loops")
+    loops = importlib.import_module("gpuseg.system._loops")
 except ImportError:
     loops = None
 else:

@@ -1,12 +1,14 @@
-"""The compiled decoders give the libraries' pixels, or else refuse the page."""
+"""The compiled codecs agree with the libraries, or else refuse the page."""
+
+import zlib
 
 import numpy as np
 import pytest
 
-from gpuseg.cpu import compiled
 from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.cpu.workspace import CpuWorkspace
 from gpuseg.method.planes import NotDecoded, Plane
+from gpuseg.system import compiled
 from tests import pictures
 from tests.command import save, segment, white
 from tests.compressed import (
@@ -35,7 +37,7 @@ def is_decoded(data):
 
 @pytest.mark.parametrize(("samples", "dtype"), LAYOUTS)
 def test_png_filters(samples, dtype):
-    for size in (1, 1), (40, 1), (33, 31):
+    for size in (1, 1), (40, 1), (33, 31), (97, 70):
         for picture in (whole := noise(shape_of(*size, samples), dtype)), whole % 4:
             assert_same(decoded(filtered_plane(picture)).pixels, picture)
 
@@ -83,3 +85,15 @@ def test_the_library_takes_over(folder, monkeypatch, obstacle):
     segment("d", "-o", "slow")
     for mask in "quick/b.png", "slow/a.png", "slow/b.png":
         np.testing.assert_array_equal(white(mask), white("quick/a.png"))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (70, 1), (40, 259), (900, 700), (2, 300_000)])
+def test_zlib_inflates_a_deflated_mask(shape):
+    skewed = np.random.default_rng(0).geometric(0.4, shape).astype("u1") - 1  # Long codes.
+    sparse = noise(shape) * (noise(shape, seed=1) > 253)
+    for rows in noise(shape), np.zeros(shape, "u1"), skewed.cumsum(0, "u1"), sparse:
+        room = np.empty(2 * (rows.size + len(rows)) + 200, "u1")
+        lines = zlib.decompress(room[: compiled.loops.deflate_mask(rows, room)])
+        lines = np.frombuffer(lines, "u1").reshape(len(rows), -1)
+        assert (lines[:, 0] == 2).all()
+        np.testing.assert_array_equal(lines[:, 1:].cumsum(0, "u1"), rows)
