@@ -7,7 +7,7 @@ import numpy as np
 from gpuseg import backend
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Outputs, Plane
-from gpuseg.method.results import Summary, Trace
+from gpuseg.method.results import Solution, Summary, Trace
 from gpuseg.pipeline import stages
 
 
@@ -17,6 +17,7 @@ class Staged(NamedTuple):
     labels: np.ndarray
     trace: Trace | None
     dropped: np.ndarray | None
+    solution: Solution
 
 
 def run_batch(device, pictures, drawing=None, budget=None, **keywords):
@@ -41,7 +42,14 @@ def run_batch(device, pictures, drawing=None, budget=None, **keywords):
         with workspace:
             details = map(workspace.details, range(len(jobs)))
             return [
-                Staged(detail.histogram, outcome.summary, output.mask, detail.trace, output.dropped)
+                Staged(
+                    detail.histogram,
+                    outcome.summary,
+                    output.mask,
+                    detail.trace,
+                    output.dropped,
+                    detail.solution,
+                )
                 for detail, outcome, output in zip(details, outcomes, outputs, strict=True)
             ]
     finally:

@@ -4,9 +4,10 @@ A *fill* is one repeated value that is no part of the picture: padding, an unsca
 bar. The sample is of 3 x 3 patches, which show its edges, and noise, which a drawing lacks.
 """
 
+import functools
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,7 @@ _FEWEST_PATCHES = 32
 _STRAY_SHARE = 0.002  # So many values at either end are no part of the bulk.
 _CRUSHED, _CRUSHED_FINE = 32, 2048  # A range this many times the bulk's leaves it too few levels.
 _CLEAR_SEPARABILITY = 0.77  # Uneven light alone reaches 0.75.
-_LEAST_EDGE = 5  # In the smallest steps between values. Coarse data has flat terraces.
+_FAINTEST = 5  # An edge of no more of the smallest steps between values is a terrace or texture.
 _FAR = 4  # In contrasts.
 
 
@@ -36,6 +37,7 @@ class _Bulk(NamedTuple):
     found: Split
 
 
+@functools.lru_cache(maxsize=2)
 def patch_places(shape: tuple[int, ...], count: int, first: int) -> np.ndarray:
     """(patches, 9, 2) rows and columns. The plastic number spreads them evenly, in no grid."""
     size, steps = np.array(shape[:2]), np.arange(first, first + count)[:, None]
@@ -52,21 +54,25 @@ def warning(
     spell: Callable[[float], str],
 ) -> str:
     """Or nothing. `patches` holds grey values, with NaN for those that are left out."""
-    patches = patches[np.isfinite(patches).all(axis=1)]
+    patches = np.asfortranarray(patches)
+    patches = _only(np.isfinite(patches).all(axis=1), patches)
     if len(patches) < _FEWEST_PATCHES:
         return ""
-    fills = _find_fills(patches)
-    is_fill = np.isin(patches, fills)
+    values, counts = np.unique(patches.T, return_counts=True)
+    faintest = _FAINTEST * np.diff(values).min(initial=np.inf)
+    fills = _find_fills(patches, values, counts, faintest)
+    is_fill = _is_any(patches, fills)
     if (rest := _picture(patches, is_fill)) is None:
         return ""
     few = 0.0 if fills or options.prepares else min(*summary.fractions, FEW)
-    low, high, means, found = _bulk(rest, few)
+    low, high, means, found = _bulk(rest, few, faintest)
     is_lost = options.prepares or not _is_cut_alike(rest, means, found, summary)
 
     ends = [end for end in summary.range if end not in fills and options.range is None]
     reach = max([0.0, *(max(low - end, end - high) for end in ends)])
-    crushing = _CRUSHED_FINE if options.prepares else _CRUSHED
-    is_crushed = isinstance(summary.range[0], float) and reach > crushing * (high - low)
+    is_outnumbered = found.smaller_share >= OUTNUMBERED * min(summary.fractions)
+    crushing = _CRUSHED_FINE if options.prepares and not is_outnumbered else _CRUSHED
+    is_crushed = summary.range != (0, 255) and reach > crushing * (high - low)
     if fills and _is_fill_likely(is_fill, fills, found, options):
         if not (is_lost or _swells_a_class(patches, fills, summary)):
             return ""
@@ -78,25 +84,40 @@ def warning(
         return f"{'each of ' * (len(fills) > 1)}{named} {cause}: try {remedy}"
     if fills or options.range is not None or not (is_lost and _is_clear(found)):
         return ""
-    if is_crushed or (few and _are_few_and_far(solution, summary, found)):
+    # The skirts of bright spots lie near them, and are not many more pixels.
+    is_hidden = few and is_outnumbered and options.classes == 2 and _is_distinct(found, faintest)
+    if is_crushed or (is_hidden and _lies_far(solution, found)):
         return f"a few extreme pixels take the threshold: try {_range_option(low, high)}"
     return ""
+
+
+def _only(chosen: Any, patches: np.ndarray) -> np.ndarray:
+    """It keeps Fortran's order, in which NumPy works across a patch many times sooner."""
+    return patches.T.compress(chosen, axis=1).T
+
+
+def _is_any(patches: np.ndarray, values: list[float]) -> np.ndarray:
+    found = np.zeros_like(patches, bool)
+    for value in values:
+        found |= patches == value
+    return found
 
 
 def _split(values: np.ndarray) -> Split:
     return split(*np.unique(values, return_counts=True))
 
 
-def _bulk(patches: np.ndarray, few: float) -> _Bulk:
+def _bulk(patches: np.ndarray, few: float, faintest: float) -> _Bulk:
     """Without a share `few` of stray pixels, nor any others that hide two classes."""
     stray = _STRAY_SHARE + 2 * few
-    low, high = np.quantile(patches, (stray, 1 - stray), method="nearest").tolist()
+    low, high = np.quantile(patches.T, (stray, 1 - stray), method="nearest").tolist()
     means = patches.clip(low, high).mean(axis=1)
     found = _split(means)
     if few < found.smaller_share < FEW:
-        inner = _bulk(patches, max(found.smaller_share, 2 * few))
+        inner = _bulk(patches, max(found.smaller_share, 2 * few), faintest)
         is_hidden = inner.found.smaller_share > OUTNUMBERED * found.smaller_share
-        if is_hidden and _is_clear(inner.found) and found.contrast > _FAR * inner.found.contrast:
+        is_far = found.contrast > _FAR * inner.found.contrast
+        if is_hidden and is_far and _is_distinct(inner.found, faintest):
             return inner
     return _Bulk(low, high, means, found)
 
@@ -104,56 +125,69 @@ def _bulk(patches: np.ndarray, few: float) -> _Bulk:
 def _picture(patches: np.ndarray, is_fill: np.ndarray) -> np.ndarray | None:
     """The patches outside the fills, or None if they are only a drawing's edges and ramps."""
     outside = ~is_fill[:, _CENTRE]
-    patches, is_fill = patches[outside], is_fill[outside]
+    patches, is_fill = _only(outside, patches), _only(outside, is_fill)
     if len(patches) < _FEWEST_PATCHES:
         return None
     # Noise often puts a pixel above or below both of its neighbours, down or across.
     centre, one, other = patches[:, [_CENTRE]], patches[:, [1, 3]], patches[:, [7, 5]]
     turns = (centre > np.maximum(one, other)) | (centre < np.minimum(one, other))
     if (is_whole := ~is_fill.any(axis=1)).mean() >= 0.5:
-        return patches[is_whole] if turns[is_whole].mean() > 0.01 else None
+        return _only(is_whole, patches) if _only(is_whole, turns).mean() > 0.01 else None
     in_line = ~(is_fill[:, [1, 3]] | is_fill[:, [7, 5]])
     is_striped = in_line.mean(axis=0).max() > 0.95 and turns[in_line].mean() > 0.1
     return np.where(is_fill, centre, patches) if is_striped else None
 
 
-def _find_fills(patches: np.ndarray) -> list[float]:
-    values, counts = np.unique(patches, return_counts=True)
-    padded = np.pad(counts, 1)
-    towers = (counts > 2 * (padded[:-2] + padded[2:])) & (counts * LEAST_SPIKE >= patches.size)
-    towers &= counts >= 9
-    spikes = values[towers][np.argsort(-counts[towers], kind="stable")[:_MOST_FILLS]]
-    is_spike = np.isin(patches, spikes)
-    if is_spike.all():
+def _find_fills(
+    patches: np.ndarray, values: np.ndarray, counts: np.ndarray, faintest: float
+) -> list[float]:
+    beside, are_near = np.zeros_like(counts), np.diff(values) <= faintest
+    beside[1:] += counts[:-1] * are_near
+    beside[:-1] += counts[1:] * are_near
+    towers = (counts > 2 * beside) & (counts >= max(9, patches.size / LEAST_SPIKE))
+    spikes = values[towers][np.argsort(-counts[towers], kind="stable")[:_MOST_FILLS]].tolist()
+    is_spike = _is_any(patches, spikes)
+    if is_spike[:, _CENTRE].all():
         return []
-    step = np.diff(values).min()
-    return sorted(each for each in spikes.tolist() if _stands_apart(each, patches, is_spike, step))
+    return sorted(each for each in spikes if _stands_apart(each, patches, is_spike, faintest))
 
 
-def _stands_apart(value: float, patches: np.ndarray, is_spike: np.ndarray, step: float) -> bool:
+def _stands_apart(value: float, patches: np.ndarray, is_spike: np.ndarray, faintest: float) -> bool:
     """Unlike a calm background, which is speckled, or a clipped value, which is neared slowly."""
-    is_own, distances = patches == value, abs(patches[~is_spike] - value)
-    own, typical = is_own[:, _CENTRE], np.median(distances)
+    is_own = patches == value
+    own = is_own[:, _CENTRE]
     if 100 * (is_own[:, _SIDES].all(axis=1) & ~own).sum() > own.sum():
         return False
-    square = is_own.reshape(-1, 3, 3)
-    has_line = square.all(axis=1).any(axis=1) | square.all(axis=2).any(axis=1)
+    distances = abs(patches[~is_spike[:, _CENTRE], _CENTRE] - value)
+    square, typical = is_own.T.reshape(3, 3, -1), np.median(distances)
+    has_line = square.all(axis=0).any(axis=0) | square.all(axis=1).any(axis=0)
     if 2 * (has_line & own).sum() <= own.sum():
         # Scattered pixels must lie well beyond the noise.
         steps = abs(patches[:, _SIDES] - patches[:, [_CENTRE]])
         steps = steps[~(is_spike[:, _SIDES] | is_spike[:, [_CENTRE]])]
         return bool(steps.size and distances.min() > 4 * np.median(steps) > 0)
     rim = abs(patches[has_line & ~own, _CENTRE] - value)
-    if not rim.size or np.median(rim) > max(typical / 3, _LEAST_EDGE * step):
+    if rim.size and np.median(rim) > max(typical / 3, faintest):
+        return True
+    if typical <= 2 * faintest:
+        return False
+    # The sample may all but miss a large fill's edge.
+    if rim.size < _FEWEST_PATCHES and 10 * np.count_nonzero(distances < typical / 4) < own.sum():
         return True
     # JPEG frays a fill's edge, but leaves a valley between that and the picture.
     valley = np.count_nonzero((distances > typical / 8) & (distances < typical / 2))
-    return bool(typical > 8 * distances.min() and 50 * valley < min(is_own.sum(), distances.size))
+    return bool(50 * valley < min(own.sum(), distances.size))
 
 
 def _is_clear(found: Split) -> bool:
     is_lopsided = found.smaller_share < HUMP_SMALLER_SHARE and found.separability > 0.5
     return is_lopsided or found.separability > _CLEAR_SEPARABILITY
+
+
+def _is_distinct(found: Split, faintest: float) -> bool:
+    """Surely objects, and not the glow of brighter ones."""
+    is_apart = found.separability >= HUMP_SEPARABILITY and found.contrast > 2 * faintest
+    return is_apart and _is_clear(found)
 
 
 def _is_fill_likely(
@@ -183,7 +217,7 @@ def _is_cut_alike(rest: np.ndarray, means: np.ndarray, found: Split, summary: Su
 def _swells_a_class(patches: np.ndarray, fills: list[float], summary: Summary) -> bool:
     """Whether a tenth of some class is fill, other than of the class with most of the picture."""
     cuts, centres = [min(pair) for pair in summary.thresholds], patches[:, _CENTRE]
-    classes, is_fill = np.searchsorted(cuts, centres), np.isin(centres, fills)
+    classes, is_fill = np.searchsorted(cuts, centres), _is_any(centres, fills)
     filled, real = (np.bincount(classes[part], None, len(cuts) + 1) for part in (is_fill, ~is_fill))
     return bool(((9 * filled > real) & (real < real.max())).any())
 
@@ -197,15 +231,13 @@ def _has_strays(
     return options.range is None and bool((beyond**2).mean() > rival / 4)
 
 
-def _are_few_and_far(solution: Solution, summary: Summary, found: Split) -> bool:
-    """Unlike bright spots, whose skirts lie near them and are not many more pixels."""
-    sums = np.diff(
-        [(0, 0), *(cut[:2] for cut in solution.cuts), (solution.pixels, solution.grey)], axis=0
-    )
-    pixels, grey = sums[np.argmin(summary.fractions)]
+def _lies_far(solution: Solution, found: Split) -> bool:
+    """Whether the smaller of two classes does."""
+    (cut,) = solution.cuts
+    upper = solution.pixels - cut.pixels, solution.grey - cut.grey
+    pixels, grey = min(upper, (cut.pixels, cut.grey))
     distance = abs(edge((solution.low, solution.high), grey / pixels) - found.threshold)
-    is_outnumbered = found.smaller_share >= OUTNUMBERED * min(summary.fractions)
-    return is_outnumbered and bool(distance > _FAR * found.contrast)
+    return bool(distance > _FAR * found.contrast)
 
 
 def _range_option(low: float, high: float) -> str:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.method.options import Options
-from gpuseg.method.planes import OWN_LEVELS
 from gpuseg.method.results import HUMP_SEPARABILITY, Solution, Summary
 
 # As in kernels/pixels/tally.cuh and kernels/search/spike.cuh.
 SAMPLE_STEP = 16  # With preparation, the input's levels are counted on diagonals this far apart.
 LEAST_SPIKE = 1000  # A spike holds at least one pixel in this many.
 _REACH = 24  # Levels that are further apart are no neighbours.
+_LEAST_GAP = 4
 
 FEW = 0.02  # A class of a smaller share may be stray pixels,
 OUTNUMBERED = 4  # if it hides one of this many times as many.
@@ -67,7 +67,10 @@ def has_spike(counts: np.ndarray) -> bool:
         tail = own[(distances > 0) & (distances <= _REACH)]
         dip = tail.min() if len(tail) else 0
         fades = (dip - 2) * 1024 <= min(own[end], total - own[end])
-        towers[end] = fades and own[end] > 8 * beside[end]
+        # A gap counts only if the levels beyond it lie close, unlike those of a stretched image.
+        gap = distances[distances > 0].min(initial=256)
+        is_apart = _LEAST_GAP <= gap <= _REACH and gap + 1 in distances
+        towers[end] = (is_apart and own[end] > 16) or (fades and own[end] > 8 * beside[end])
     return bool((towers & (own * LEAST_SPIKE >= total)).any())
 
 
@@ -75,23 +78,29 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
     smallest_share = min(summary.fractions)
     if not (solution.spike or smallest_share < FEW or solution.levels <= _CRUSHED_LEVELS):
         return False
-    if options.threshold is not None or not solution.pixels:
+    is_flat = solution.levels < (1 if options.prepares else 2)
+    if options.threshold is not None or is_flat:
         return False
     counts = np.frombuffer(solution.counts, np.int64)
-    occupied = np.count_nonzero(counts)
-    if dtype.itemsize == 1 and occupied <= _DRAWN_LEVELS:
+    occupied, is_deep = np.count_nonzero(counts), dtype.char != "B"
+    if not is_deep and occupied <= _DRAWN_LEVELS:
         return False
-    if options.prepares:
-        return bool(solution.spike)
-    if solution.levels < 2:
+    if solution.spike and not _is_lettering(counts):
+        return True
+    if options.range is not None:
         return False
-    if solution.spike or options.range is not None:
-        return bool(solution.spike)
-    if (solution.low, solution.high) != OWN_LEVELS:
-        is_crushed = 4 * counts.max() > solution.pixels
-        if is_crushed and (occupied <= _CRUSHED_LEVELS or smallest_share < _VERY_FEW):
-            return True
-    return smallest_share < FEW and _hides_a_class(solution, counts)
+    is_crushed = is_deep and 4 * counts.max() > counts.sum()
+    if is_crushed and (occupied <= _CRUSHED_LEVELS or 0 < smallest_share < _VERY_FEW):
+        return True
+    return not options.prepares and smallest_share < FEW and _hides_a_class(solution, counts)
+
+
+def _is_lettering(counts: np.ndarray) -> bool:
+    """Rendered text is mostly ground, at one end, and its soft edges take every grey."""
+    eighths = np.add.reduceat(counts[1:-1], range(0, 254, 32))
+    edges, from_ground = eighths.sum(), counts if counts[0] > counts[-1] else counts[::-1]
+    is_ramp = 100 * min(eighths.min() / 2, from_ground[1:9].sum()) > edges
+    return bool(is_ramp and from_ground[0] > 2 * edges)
 
 
 def _hides_a_class(solution: Solution, counts: np.ndarray) -> bool:

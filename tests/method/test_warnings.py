@@ -113,6 +113,14 @@ def test_also_with_a_preset(device, preset, case):
     assert overlap(again.labels, SHAPES[shape]) > 0.7 and " --" not in again.message
 
 
+@pytest.mark.parametrize("shape", ["pair", "line"])
+def test_also_with_preparation_that_does_not_clip(device, shape):
+    image = filled(discs("u2", 300, 300), shape, 65535)
+    flags = remedy(gpuseg.segment(image, flatten=20, device=device).message)
+    labels = gpuseg.segment(image, flatten=20, **keywords(flags), device=device).labels
+    assert overlap(labels, SHAPES[shape]) > 0.9
+
+
 def test_two_fills_and_soft_lettering(device):
     image = filled(filled(discs("u2", 2000, 600), "tile", 0), "bar", 65535)
     assert remedy(gpuseg.segment(image, device=device).message)[1::2] == ["0", "65535"]
@@ -132,6 +140,40 @@ def test_hot_pixels_of_many_values(device):
     assert overlap(labels, SHAPES["line"]) > 0.95
 
 
+def test_a_fill_just_below_a_ground_that_has_no_tail(device):
+    noise = np.random.default_rng(0).integers(0, 3, DISCS.shape)
+    image = filled((20 + 14 * DISCS + noise).astype("u1"), "corners", 0)
+    assert remedy(gpuseg.segment(image, device=device).message) == ["--ignore", "0"]
+
+
+@pytest.mark.gpu
+def test_both_back_ends_see_the_same_spikes():
+    random, images = np.random.default_rng(0), []
+    for _ in range(96):
+        levels = (random.integers(1, 30, 6) * random.choice([0, 1], 6) + 1).cumsum()
+        shares = random.choice([0.02, 1, 30], 6) * random.random(6)
+        images.append(random.choice(levels, (40, 50), p=shares / shares.sum()).astype("u1"))
+    cpu, cuda = (
+        [each.solution.spike for each in run_batch(device, images, threshold=9)]
+        for device in ("cpu", "cuda")
+    )
+    assert cpu == cuda and 10 < sum(cpu) < 90
+
+
+def test_a_large_fill_with_a_short_edge():
+    image = np.tile(pictures.sample("camera.png")[:, :500] // 8 * 7, (4, 4))
+    image[:, 1024:] = 255
+    assert remedy(gpuseg.segment(image, device="cpu").message) == ["--ignore", "255"]
+
+
+def test_a_fill_that_jpeg_has_frayed(device):
+    image = np.tile(discs("u1", 110, 50), (3, 3))
+    outside = np.add(*np.indices(image.shape)) < 400
+    (record,) = segment(save("x.jpg", image * ~outside, quality=90), device=device)
+    segment("x.jpg", "-o", "after.png", *remedy(record["message"]), device=device)
+    assert overlap(white("after.png")[-192:, -192:], SHAPES["pair"]) > 0.95
+
+
 def test_a_colour_file_that_the_card_decodes(device):
     save("x.png", np.dstack([filled(discs("u1", 110, 50, seed), "tile", 0) for seed in range(3)]))
     assert remedy(segment("x.png", device=device)[0]["message"]) == ["--ignore", "0"]
@@ -143,8 +185,10 @@ def test_the_same_in_strips_and_batches(device, options):
     together = run_batch(device, images, ignore=(1, 2000), **options)
     assert ["--ignore 0" in each.summary.message for each in together] == [True, False, True]
     for image, found in zip(images, together, strict=True):
-        assert_same(found, run("cpu", image, ignore=(1, 2000), **options))
-        assert_same(found, run(device, image, ignore=(1, 2000), budget=50_000, **options))
+        for other, budget in ("cpu", None), (device, 50_000):
+            alone = run(other, image, ignore=(1, 2000), budget=budget, **options)
+            assert_same(found, alone)
+            assert found.solution == alone.solution
 
 
 def innocent_images():
@@ -156,6 +200,7 @@ def innocent_images():
     glow = np.exp(-((Y % 96 - 40) ** 2 + (X % 96 - 40) ** 2) / 8)
     yield "a few saturated spots", np.where(spots, 65535, 300 + 20 * noise).astype("u2")
     yield "a few glowing spots", (300 + 20 * noise + 20000 * glow).astype("u2")
+    yield "spots on a blotchy ground", (3 + 3 * DISCS + noise / 2 + 200 * glow).astype("u1")
     yield "saturated discs", np.where(DISCS, 255, 20 + 3 * noise).astype("u1")
     yield "noisy discs on black", (DISCS * (150 + 9 * noise)).astype("u1")
     yield "black on shaded paper", (~DISCS * (150 + X / 3 + 3 * noise)).astype("u1")
@@ -184,9 +229,15 @@ def test_no_nagging(device, name):
 
 @pytest.mark.parametrize("options", [{}, {"preset": "cells"}, {"ignore": 60}], ids=str)
 def test_an_ordinary_image_gets_no_second_look(device, options, monkeypatch):
-    monkeypatch.setattr(inspection, "_reader", None)
-    for image in pictures.blobs((200, 200)), pictures.blobs((200, 200)).astype("f4"):
-        assert gpuseg.segment(image, device=device, **options).status == "ok"
+    looks, reader = [], inspection._reader
+    monkeypatch.setattr(inspection, "_reader", lambda *given: looks.append(1) or reader(*given))
+    blobs = pictures.blobs((200, 200))
+    clean = [np.tile(INNOCENT["rendered text"], (4, 5)), INNOCENT["a mask of u1"]]
+    for image in blobs, blobs.astype("f4"), *([] if "ignore" in options else clean):
+        gpuseg.segment(image, device=device, **options)
+    assert not looks
+    gpuseg.segment(filled(discs("u1", 110, 50), "tile", 0), device=device, **options)
+    assert looks
 
 
 @needs_data("truth")
