@@ -17,7 +17,7 @@ from gpuseg.bench import printed
 from gpuseg.bench.harness import BenchSettings, Skipped, Table
 from gpuseg.cuda.compiler import cache_folders
 
-_NUMBERS = range(12, 24)  # The pages before these were looked at while the presets were made.
+_NUMBERS = range(24, 36)  # The pages before these were looked at while the presets were made.
 _UNTOUCHED = "no binarisation"
 
 

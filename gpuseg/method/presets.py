@@ -15,7 +15,7 @@ _PAGE = {**_ADAPTIVE, "object": "dark", "min_edge": 95}
 
 PAGE_PRESETS = ("document", "print")  # These also follow the rules of gpuseg/method/pages.py.
 PRESETS: dict[str, dict[str, Any]] = {
-    "document": {**_PAGE, "gamma": 1.3},
+    "document": {**_PAGE, "gamma": 1.15},
     "cells": {**_ADAPTIVE, "object": "bright", "gamma": 0.75},
     "print": {**_PAGE, "gamma": 1.0},
 }
