@@ -36,6 +36,12 @@ class Workspace(Protocol):
     def survey(self, tiles: Sequence[Tile]) -> None:
         """Add the fine levels into the slots' statistics, and count a sample of the levels."""
 
+    def count_magnitudes(self, tiles: Sequence[Tile]) -> None:
+        """Add the values' magnitudes into those statistics."""
+
+    def limit_ranges(self, limits: Sequence[float]) -> None:
+        """Cut each slot's range at this magnitude, and clear its statistics."""
+
     def flatten(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
         """Add the depths, by each slot's recipe, into those statistics."""
 

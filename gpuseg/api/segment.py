@@ -53,6 +53,7 @@ def segment(
     gamma: float | None = None,
     min_size: int | str | None = None,
     min_edge: int | None = None,
+    fill_holes: bool | None = None,
 ) -> Result:
     """Segment an image, or a stack with one shared threshold, by 2D Otsu.
 

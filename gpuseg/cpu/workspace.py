@@ -79,6 +79,14 @@ class CpuWorkspace:
                 self._sampled[tile.slot] += probe.sample_levels(tile, self._options, quantise)
             self._preparer.survey()
 
+    def count_magnitudes(self, tiles: Sequence[Tile]) -> None:
+        with self._timed("prepare"):
+            self._take(tiles)
+            self._preparer.count_magnitudes()
+
+    def limit_ranges(self, limits: Sequence[float]) -> None:
+        self._preparer.limit_ranges(limits)
+
     def flatten(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
         with self._timed("prepare"):
             self._take(tiles)

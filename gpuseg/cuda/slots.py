@@ -8,6 +8,7 @@ import pycuda.driver as cuda
 from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.pixels.histogram import TALLY
 from gpuseg.method.options import MAX_CLASSES
+from gpuseg.method.results import FILLED
 
 TABLES = Layout("Tables", quadrant=f"{256 * 256 * 4}q")
 FOUND = Layout("Found", score="d", evaluations="q", pairs=f"{MAX_CLASSES}i")
@@ -25,11 +26,11 @@ SCAN_PARTS = 128  # The exact search for two classes leaves this many candidates
 class Slots:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self.host_lost = cuda.pagelocked_empty((capacity, MAX_CLASSES), np.int64)
+        self.host_lost = cuda.pagelocked_empty((capacity, FILLED + 1), np.int64)
         self.host_solutions = cuda.pagelocked_empty(capacity * SOLUTION.size, "uint8")
         self.host_refused = cuda.pagelocked_empty(capacity, np.uint32)  # Set by the decoders.
         searches = SCAN_PARTS * FOUND.size, FOUND.size
-        sizes = TABLES.size, TALLY.size, *searches, SOLUTION.size, 8 * MAX_CLASSES
+        sizes = TABLES.size, TALLY.size, *searches, SOLUTION.size, self.host_lost[0].nbytes
         self._memory = cuda.mem_alloc(capacity * sum(sizes))
         self.tables, self.tallies, self.exact, self.optimised, self.solutions, self.lost = (
             int(self._memory) + capacity * sum(sizes[:before]) for before in range(len(sizes))

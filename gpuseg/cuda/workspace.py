@@ -126,6 +126,14 @@ class CudaWorkspace:
         self._preparer.survey(self._sources)
         self._mark("prepare")
 
+    def count_magnitudes(self, tiles: Sequence[Tile]) -> None:
+        self._take(tiles)
+        self._preparer.count_magnitudes(self._sources)
+        self._mark("prepare")
+
+    def limit_ranges(self, limits: Sequence[float]) -> None:
+        self._preparer.limit_ranges(limits)
+
     def flatten(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
         self._take(tiles)
         self._preparer.flatten(self._sources, recipes, tally=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from gpuseg.errors import UsageError
-from gpuseg.method.presets import PAGE_PRESETS, PRESETS
+from gpuseg.method.presets import CELL_PRESETS, PAGE_PRESETS, PRESETS
 from gpuseg.method.values import Choice, Kind, Pair, Pairs, Real, Reals, Switch, TwoNumbers, Whole
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES, Plan
 
@@ -78,6 +78,8 @@ class Options:
     min_edge: int = _option("prepare", Whole(0, MAX_EDGE), plain=0, metavar="PERCENT",
         help="Drop objects whose outline is nowhere this sharp, against the average outline: 0 to "
         "95. Lower it if letters go missing.")
+    fill_holes: bool = _option("prepare", Switch(), plain=False,
+        help="Make background that does not reach the frame object.")
 
     window: int = _option("method", Whole(1, MAX_WINDOW), 3, metavar="K",
         help="Side of the mean's window: odd, 1 to 31. 1 gives ordinary Otsu.")
@@ -126,11 +128,15 @@ class Options:
 
     @functools.cached_property
     def sifts(self) -> bool:
-        return bool(self.min_size or self.min_edge or self.for_pages)
+        return bool(self.min_size or self.min_edge or self.fill_holes or self.for_pages)
 
     @property
     def for_pages(self) -> bool:
         return self.preset in PAGE_PRESETS
+
+    @property
+    def for_cells(self) -> bool:
+        return self.preset in CELL_PRESETS and not self.dark
 
     @property
     def dark(self) -> bool:
@@ -139,6 +145,11 @@ class Options:
     @property
     def background_class(self) -> int:
         return self.classes - 1 if self.dark else 0
+
+    @property
+    def hole_class(self) -> int:
+        """A filled hole joins the class that is most like the background."""
+        return self.classes - 2 if self.dark else 1
 
     @property
     def sharpen_quarters(self) -> int:

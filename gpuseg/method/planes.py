@@ -94,7 +94,7 @@ class Plane:
     """One 2D picture, and how to get a grey value from each of its pixels."""
 
     pixels: Any  # An Array, or Encoded, of shape (height, width) or (height, width, channels).
-    channel: int | None = None  # Of several channels: this one, or else the BT.601 grey of three.
+    channel: int | None = None  # Of several channels: this one, or else the grey of three.
     alpha: int | None = None  # The channel that is 0 where a pixel is left out.
     roi: Any = None  # One byte for each pixel, which is 0 where that is left out.
     inverted: bool = False  # Take `white(dtype)` less the value.

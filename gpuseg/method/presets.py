@@ -14,6 +14,7 @@ _ADAPTIVE = {
 _PAGE = {**_ADAPTIVE, "object": "dark", "min_edge": 95}
 
 PAGE_PRESETS = ("document", "print")  # These also follow the rules of gpuseg/method/pages.py.
+CELL_PRESETS = ("cells",)  # And these those of gpuseg/method/fields.py.
 PRESETS: dict[str, dict[str, Any]] = {
     "document": {**_PAGE, "gamma": 1.15},
     "cells": {**_ADAPTIVE, "object": "bright", "gamma": 0.75},

@@ -23,6 +23,8 @@ WIDE = 6  # A second background has this many times the radius.
 GAMMA_STEPS = 4096
 EDGE_SHIFT, EDGE_BINS = 7, 512
 FAINTEST_EDGE = 20 << EDGE_SHIFT  # 4% of the paper's brightness; what is fainter is never lifted.
+MAGNITUDES, MAGNITUDE_ONE = 256, 64  # Values are counted by octave, and 1 is in this bin.
+STRAIGHT = 8  # In a field of cells, a ridge is at most this many times its fall along its length.
 
 SURVEY_ROWS = 2**OCTAVES  # Strips start on a block, and a ridge looks two blocks away.
 
@@ -38,6 +40,9 @@ _DARKEST_PAPER = 45  # Per cent of the typical paper; what is darker is more bor
 FAINTEST_INK = FULL * 8 // 100  # A page whose marks are fainter is blank.
 _BRIGHTEST_OBJECT = 2  # In contrasts; brighter debris counts as no brighter.
 _SPECK = 0.25  # The automatic minimum size, in squared object sizes.
+# Between these shares of its peak, a cell goes from black to white. So neither the noise below nor
+# the texture above has a say in the threshold, and the outline lies at about a third of the peak.
+_FOOT, _SHOULDER = 0.125, 0.7
 
 
 class _Side(NamedTuple):
@@ -70,6 +75,7 @@ class Statistics(NamedTuple):
     # in each cell and in the 3 x 3 around it. Under `FAINTEST_EDGE` the sums stay 0.
     edges: np.ndarray
     grain: np.ndarray  # Likewise counted: the edges of the paper just beside strong ink.
+    magnitudes: np.ndarray  # For cells only, and only if asked for.
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +95,7 @@ class Recipe:
     speck: int  # The automatic minimum size.
     low: int = 0  # The depths that are stretched over all levels; equal for a blank image.
     high: int = FULL
+    noise: int = 0  # Its standard deviation; for cells only.
     # The rest are for pages only.
     negative: bool = False  # Its fine levels are turned once more.
     bitonal: bool = False
@@ -105,7 +112,7 @@ class Recipe:
     @property
     def halo(self) -> int:
         """Rows beyond which nothing changes a prepared pixel."""
-        return ((2 * WIDE + 3) * self.reach + 5) * self.cell + 3
+        return ((2 * WIDE + 3) * self.reach + 5) * self.cell + 4
 
 
 def least_size(recipe: Recipe | None, options: Options) -> int:
@@ -160,16 +167,27 @@ def highest_ground(options: Options) -> int:
     return FULL * 7 // 8 if options.dark else FULL
 
 
-def draft(statistics: Statistics, options: Options, integers: bool, wider: float = 1) -> Recipe:
+def unit_of(statistics: Statistics, integers: bool) -> int:
+    """The fine levels from one input value to the next."""
+    low, high = statistics.range
+    return max(int(FULL // (high - low)), 1) if integers and high > low else 1
+
+
+def noise_of(statistics: Statistics) -> float:
+    return _quantile(statistics.noise, 0.5, RIDGE_BITS) / 0.6745
+
+
+def draft(
+    statistics: Statistics, options: Options, integers: bool, wider: float = 1, spots: bool = False
+) -> Recipe:
     """Everything but the stretch, from the survey of an image of `integers` or of floats.
 
-    An automatic radius is `wider` times the usual one.
+    An automatic radius is `wider` times the usual one. With `spots`, bright objects may be tiny.
     """
     low, high = statistics.range
-    unit = max(int(FULL // (high - low)), 1) if integers and high > low else 1
-    size, contrast = _objects(statistics.ridges, unit, options.dark)
+    size, contrast = _objects(statistics.ridges, unit_of(statistics, integers), options.dark, spots)
 
-    noise = _quantile(statistics.noise, 0.5, RIDGE_BITS) / 0.6745
+    noise = noise_of(statistics)
     blur = 0
     if options.denoise and contrast < _CLEAN_SNR * noise:
         blur = 1 if contrast >= _NOISY_SNR * noise else 3
@@ -196,7 +214,7 @@ def draft(statistics: Statistics, options: Options, integers: bool, wider: float
     )
 
 
-def _objects(ridges: np.ndarray, unit: int, dark: bool) -> tuple[float, int]:
+def _objects(ridges: np.ndarray, unit: int, dark: bool, spots: bool) -> tuple[float, int]:
     """The scale with the most ridge energy gives the objects' size and contrast."""
     floors = bin_floors(RIDGE_BITS)
     running = ridges.sum(axis=1).cumsum(axis=1)
@@ -206,7 +224,7 @@ def _objects(ridges: np.ndarray, unit: int, dark: bool) -> tuple[float, int]:
     standing = ridges[:, 0] * (
         (floors > np.maximum(_ABOVE_SHADING * typical, 2 * unit)) & (blocks >= 16)
     )
-    if not dark:
+    if not (dark or spots):
         standing[0] = 0  # At this scale there are hot pixels and texture, but never a nucleus.
     likely, sure = standing * (floors > _LIKELY * quietest), standing * (floors > _SURE * quietest)
     many = likely.sum(axis=1, keepdims=True) > 8 + blocks * _CHANCE
@@ -265,8 +283,14 @@ def quiet_percent(options: Options) -> int:
     return 40 if options.clip == "auto" else 0
 
 
-@functools.cache
-def gamma_table(gamma: float, dark: bool) -> np.ndarray:
+def gamma_table(options: Options) -> np.ndarray:
     """The level of each stretched depth."""
+    return _gamma_table(options.gamma, options.dark, options.for_cells and options.clip == "auto")
+
+
+@functools.cache
+def _gamma_table(gamma: float, dark: bool, steep: bool) -> np.ndarray:
     ramp = np.linspace(0, 1, GAMMA_STEPS)
+    if steep:
+        ramp = ((ramp - _FOOT) / (_SHOULDER - _FOOT)).clip(0, 1)
     return np.rint(255 * (1 - ramp if dark else ramp) ** gamma).astype(np.uint8)

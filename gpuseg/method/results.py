@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from gpuseg.method.criteria import TIE, centred, spread
-from gpuseg.method.options import Options
+from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import OWN_LEVELS, edge
 from gpuseg.method.values import Pair
 
@@ -45,11 +45,14 @@ class Solution(NamedTuple):
     cuts: tuple[Cut, ...]  # One fewer than the classes.
 
 
+FILLED = MAX_CLASSES  # Where the pixels of filled holes are counted.
+
+
 class Findings(NamedTuple):
     """What a workspace has found once all its work is done."""
 
     solutions: list[Solution]
-    lost: Any  # The pixels `[slot, class]` that clean-up made background, if there was any.
+    lost: Any  # With clean-up: the pixels `[slot, class]` that it took, and `[slot, FILLED]`.
     timings: dict[str, float]  # Each stage's milliseconds.
     refused: Sequence[int] = ()  # The slots whose encoded planes the kernels did not decode.
 

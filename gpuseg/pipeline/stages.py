@@ -1,5 +1,6 @@
 """The stages in order: find the range, prepare, count, search and draw."""
 
+import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
@@ -8,7 +9,7 @@ import numpy as np
 
 from gpuseg.backend import Workspace
 from gpuseg.errors import DeviceMemoryError, InputError
-from gpuseg.method import pages, recipes
+from gpuseg.method import fields, pages, recipes
 from gpuseg.method.options import Options
 from gpuseg.method.planes import (
     Drawing,
@@ -21,9 +22,9 @@ from gpuseg.method.planes import (
     known_range,
     white,
 )
-from gpuseg.method.recipes import SURVEY_ROWS, Recipe
+from gpuseg.method.recipes import SURVEY_ROWS, Recipe, Statistics
 from gpuseg.method.remedies import Unmatched
-from gpuseg.method.results import Details, Solution, Summary, noting, summarise
+from gpuseg.method.results import FILLED, Details, Solution, Summary, noting, summarise
 from gpuseg.method.suspicion import is_suspect
 from gpuseg.method.values import Pair
 from gpuseg.pipeline import inspection
@@ -148,24 +149,52 @@ def _search(
             workspace.find_range(step)
     settled = given
     if options.prepares and len(given) < slots:
-        settled = yield from _find_recipes(workspace, passes, options)
+        settled = yield from _find_recipes(workspace, passes, options, value_range)
     for step in passes(*_margins(options, settled)):
         workspace.count(step, settled)
     workspace.search()
     return settled
 
 
+def _survey(workspace: Workspace, passes: Passes, options: Options) -> list[np.dtype]:
+    """Returns the types of the pixels. Despeckling looks one row further."""
+    dtypes = []
+    for step in passes(2 * SURVEY_ROWS + options.for_cells, SURVEY_ROWS):
+        dtypes.append(step[0].plane.pixels.dtype)
+        workspace.survey(step)
+    return dtypes
+
+
+def _without_extremes(
+    workspace: Workspace, passes: Passes, options: Options, surveys: list[Statistics]
+) -> list[Statistics]:
+    """Survey again over narrower ranges, if extreme values have left the others too few levels."""
+    suspects = [*map(fields.may_have_extremes, surveys)]
+    if not any(suspects):
+        return surveys
+    for step in passes(1, 1):
+        workspace.count_magnitudes(step)
+    pairs = zip(suspects, workspace.statistics(), strict=True)
+    workspace.limit_ranges(
+        [fields.value_limit(found.magnitudes) if suspect else math.inf for suspect, found in pairs]
+    )
+    _survey(workspace, passes, options)
+    return workspace.statistics()
+
+
 def _find_recipes(
-    workspace: Workspace, passes: Passes, options: Options
+    workspace: Workspace, passes: Passes, options: Options, value_range: Pair | None
 ) -> Generator[None, None, list[Recipe]]:
     """The only stages after which the host waits for the device."""
-    integers = True
-    for step in passes(2 * SURVEY_ROWS, SURVEY_ROWS):
-        integers &= step[0].plane.pixels.dtype.kind != "f"
-        workspace.survey(step)
+    dtypes = _survey(workspace, passes, options)
     yield
-    rules = pages if options.for_pages else recipes
-    drafts = [rules.draft(found, options, integers) for found in workspace.statistics()]
+    surveys = workspace.statistics()
+    integers = all(dtype.kind != "f" for dtype in dtypes)
+    fits_fine_levels = integers and all(dtype.itemsize <= 2 for dtype in dtypes)
+    if options.for_cells and value_range is None and not fits_fine_levels:
+        surveys = _without_extremes(workspace, passes, options, surveys)
+    rules = pages if options.for_pages else fields if options.for_cells else recipes
+    drafts = [rules.draft(found, options, integers) for found in surveys]
     if options.clip == "off":
         return drafts
     for step in passes(*_margins(options, drafts)):
@@ -260,9 +289,10 @@ def _amend(
     if lost is not None and lost.any():
         counts = np.diff([0, *(cut.pixels for cut in solution.cuts), solution.pixels])
         counts -= lost[: options.classes]
-        filled = lost[options.background_class]
-        counts[options.background_class] += lost.sum() - filled
-        counts[0] += filled
+        solids, holes = lost[options.background_class], lost[FILLED]
+        counts[options.background_class] += lost[:FILLED].sum() - solids - holes
+        counts[0] += solids
+        counts[options.hole_class] += holes
         changes["fractions"] = tuple((counts / solution.pixels).tolist())
     return replace(summary, **changes)
 

@@ -27,6 +27,7 @@ ROUTINE_SKIPS = OUTPUT_EXISTS, EARLIER_MASK, EARLIER_OVERLAY = (
     "an earlier mask",
     "an earlier overlay",
 )
+_LATER_COLUMNS = ("fill_holes",)  # These go last, so that the others keep their places.
 _DTYPE_KINDS = {"u": "uint", "i": "int", "f": "float"}
 
 
@@ -109,4 +110,7 @@ def flatten(record: Record, classes: int) -> Record:
             row.update({f"{stage}_ms": value.get(stage) for stage in TIMED})
         else:
             row[name] = value
+    for name in _LATER_COLUMNS:
+        if name in row:
+            row[name] = row.pop(name)
     return row

@@ -1,6 +1,5 @@
 // Drops the objects that are too small, or blurred all round as bleed-through is.
-#include "../search/solution.cuh"
-#include "components.cuh"
+#include "painter.cuh"
 
 // Each component's sums. The second is 1 more than the slope, so that 0 means no outline.
 enum Sum { AREA, STEEPEST };
@@ -64,30 +63,13 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     atomicAdd(&objects.slopes->squares, squares);
 }
 
-// The whole warp calls this. Bits are mirrored within each eight: the first pixel is the highest.
-__device__ inline void store_bit(u8 *packed, int width, int y, int x, int bit) {
-    const u32 eight = __ballot_sync(ALL_LANES, __shfl_xor_sync(ALL_LANES, bit, 7)) >> x % WARP;
-    if (x % 8 == 0 && x < width) packed[y * ((width + 7) / 8) + x / 8] = eight;
-}
-
-struct Drawing {
-    u8 values[MAX_CLASSES];
-    int classes, left_out, packed, mean;
-};
-
 extern "C" __global__ void __launch_bounds__(THREADS)
     draw_kept(const __grid_constant__ Batch<Objects> batch, const Solution *solutions,
               u64 *all_lost, const __grid_constant__ Drawing drawing, int least_edge) {
     const Objects &objects = batch.tiles[blockIdx.y];
     const Components &plane = objects.components;
-    const Solution &solution = solutions[objects.slot];
-    __shared__ Counters<MAX_CLASSES> lost;
-    __shared__ u8 values[MAX_CLASSES];
-    if (int(threadIdx.x) < drawing.classes)
-        values[threadIdx.x] = drawing.mean
-                                  ? mean_level(solution, threadIdx.x, drawing.classes)
-                                  : drawing.values[threadIdx.x];
-    lost.clear();
+    __shared__ Painter painter;
+    painter.begin(drawing, solutions[objects.slot]);
     // Sharp outlines weigh more in this mean, so that bleed-through barely lowers it.
     const u64 slopes = objects.slopes->sum;
     const int mean = slopes ? objects.slopes->squares / slopes : 0;
@@ -100,22 +82,17 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             const int root = plane.links[y * plane.width + x];
             if (plane.sum(AREA, root) < objects.least_size ||
                 (int(plane.sum(STEEPEST, root)) - 1) * 100 < needed) {
-                lost.count(label);
+                painter.lost.count(label);
                 label = plane.background;
             }
         } else if (found == plane.background && objects.solids &&
                    objects.solids[y * plane.width + x]) {
-            lost.count(label);
+            painter.lost.count(label);
             label = 0;
         }
-        const int value = x >= plane.width    ? 0
-                          : label == LEFT_OUT ? drawing.left_out
-                                              : values[label];
-        if (objects.dropped) store_bit(objects.dropped, plane.width, y, x, label != found && found != plane.background);
-        if (drawing.packed)
-            store_bit(objects.mask, plane.width, y, x, value);
-        else if (x < plane.width)
-            objects.mask[y * plane.width + x] = value;
+        const bool is_dropped = label != found && found != plane.background;
+        if (objects.dropped) store_bit(objects.dropped, plane.width, y, x, is_dropped);
+        painter.draw(drawing, objects.mask, plane.width, y, x, label);
     });
-    lost.add_to(all_lost + objects.slot * MAX_CLASSES);
+    painter.end(all_lost, objects.slot);
 }

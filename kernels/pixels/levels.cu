@@ -193,11 +193,29 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     refine(const __grid_constant__ Batch<Source> batch, const __grid_constant__ Ignored ignored,
            Tally *tallies, Range known, Statistics *statistics, int dark) {
     const Source &source = batch.tiles[blockIdx.y];
-    const Range range = fine_range(known, tallies[source.slot], dark);
+    Range range = fine_range(known, tallies[source.slot], dark);
+    if (const double limit = statistics[source.slot].limit)
+        range = {fmax(range.low, -limit), fmin(range.high, limit)};
     if (blockIdx.x == 0 && threadIdx.x == 0)
         statistics[source.slot].low = range.low, statistics[source.slot].high = range.high;
     const double scale = range.high > range.low ? FULL / (range.high - range.low) : 0.0;
     convert_pixels<u16>(Reader(source, ignored), tallies[source.slot], [&](double value) {
         return clamped((value - range.low) * scale + 0.5, FULL) ^ (dark ? FULL : 0);
     });
+}
+
+// A histogram of the values' binary exponents.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    count_magnitudes(const __grid_constant__ Batch<Source> batch,
+                     const __grid_constant__ Ignored ignored, Statistics *statistics) {
+    const Source &source = batch.tiles[blockIdx.y];
+    __shared__ Counters<MAGNITUDES> magnitudes;
+    magnitudes.clear();
+    Reader reader(source, ignored);
+    for_each_place(source.rows, source.width, [&](int y, int x) {
+        const double value = reader.grey(source.top + y, x);
+        const int exponent = int(__double_as_longlong(value) >> 52 & 2047) - 1023;
+        if (value == value) magnitudes.count(min(max(exponent + MAGNITUDE_ONE, 0), MAGNITUDES - 1));
+    });
+    magnitudes.add_to(statistics[source.slot].magnitudes);
 }

@@ -29,6 +29,8 @@ template <> constexpr bool IS_NARROW_INTEGER<f32> = false;
 
 constexpr int BAND = 8;  // Each thread walks down this many rows of one column.
 
+enum Mix { LUMA = -1, BRIGHTEST = -2 };
+
 struct Source {
     const u8 *pixels, *roi;
     u8 *levels;  // Or fine levels. Like `valid`, it has `pitch` pixels to a row.
@@ -36,7 +38,7 @@ struct Source {
     i64 row_stride, column_stride, channel_stride, roi_row_stride, roi_column_stride;
     double white;  // Values are taken from this, unless it is 0.
     int width, height, pitch, top, rows, slot;
-    int channel;  // -1: the grey of the first three.
+    int channel;  // Or how to mix the first three.
     int alpha;    // -1: none.
 
     __device__ Sample sample(const u8 *pixel, int index) const {
@@ -48,6 +50,15 @@ struct Source {
             return luma<i64>(red, green, blue);
         else
             return 0.299 * double(red) + 0.587 * double(green) + 0.114 * double(blue);
+    }
+
+    __device__ double mixed(const u8 *pixel) const {
+        const Sample red = sample(pixel, 0), green = sample(pixel, 1), blue = sample(pixel, 2);
+        if (channel == LUMA) return bt601(red, green, blue);
+        auto brighter = [](double one, double other) {
+            return one > other || one != one ? one : other;  // NaN wins.
+        };
+        return brighter(brighter(red, green), blue);
     }
 };
 
@@ -83,8 +94,7 @@ struct Reader {
     __device__ double grey(int y, int x) {
         const u8 *pixel = source.pixels + y * source.row_stride + x * source.column_stride;
         auto sample = [&](int index) { return source.sample(pixel, index); };
-        double value = source.channel >= 0 ? double(sample(source.channel))
-                                           : Source::bt601(sample(0), sample(1), sample(2));
+        double value = source.channel >= 0 ? double(sample(source.channel)) : source.mixed(pixel);
         if (source.white != 0) value = source.white - value;
         if (!source.valid) return value;
         const u32 bits = ignored.matches(value);

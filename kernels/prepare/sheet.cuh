@@ -9,6 +9,7 @@ constexpr int OCTAVES = 7, RIDGE_BITS = 3, DEPTH_BITS = 8, WIDE = 6, GAMMA_STEPS
 constexpr int RIDGE_BINS = (17 - RIDGE_BITS) << RIDGE_BITS;
 constexpr int DEPTH_BINS = (17 - DEPTH_BITS) << DEPTH_BITS;
 constexpr int EDGE_SHIFT = 7, EDGE_BINS = 512, FAINTEST_EDGE = 20 << EDGE_SHIFT;
+constexpr int MAGNITUDES = 256, MAGNITUDE_ONE = 64, STRAIGHT = 8;
 
 enum SolidMark { NO_SOLID, DOUBTFUL, SURE };
 
@@ -18,6 +19,8 @@ struct Statistics {
     u64 lowest_from_full, highest, light, light_squares;
     u64 noise[RIDGE_BINS], ridges[OCTAVES * 2 * RIDGE_BINS], depths[DEPTH_BINS];
     u64 pixels, valleys[OCTAVES * 2 * RIDGE_BINS], dark_cells, edges[3 * EDGE_BINS], grain[EDGE_BINS];
+    u64 magnitudes[MAGNITUDES];
+    double limit;  // The range is cut at this magnitude, unless it is 0.
 };
 
 // Exact below 2 ** (bits + 1), and then like a small float.
@@ -53,7 +56,7 @@ struct Grid {
 };
 
 struct Sheet {
-    const u16 *fine;  // These four have `pitch` pixels to a row.
+    u16 *fine;  // These four have `pitch` pixels to a row.
     const u8 *valid;  // Null if every pixel counts.
     u16 *depth;
     u8 *levels;

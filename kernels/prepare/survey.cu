@@ -81,10 +81,10 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 }
 
 // A ridge is how far a block exceeds both blocks two steps away, across or down, whichever is more.
-// A valley is a ridge of the negative.
+// A valley is a ridge of the negative. `without_lines`, a band that runs straight on has none.
 extern "C" __global__ void __launch_bounds__(THREADS)
     count_ridges(const __grid_constant__ Batch<Sheet> batch, Statistics *all_statistics,
-                 int highest_ground, int with_valleys) {
+                 int highest_ground, int with_valleys, int without_lines) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
     __shared__ Counters<OCTAVES * 2 * RIDGE_BINS> ridges, valleys;
     ridges.clear(), valleys.clear();
@@ -102,7 +102,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                 const int histogram = 2 * octave + (own <= ground);
                 counters.count(histogram * RIDGE_BINS + bin_of(abs(own - ground), RIDGE_BITS));
             };
-            count(ridges, centre, min(max(up, down), max(left, right)));
+            int ground = min(max(up, down), max(left, right));
+            if (without_lines) {
+                const int fall = centre - max(min(up, down), min(left, right));
+                ground = max(ground, centre - STRAIGHT * max(fall, 0));
+            }
+            count(ridges, centre, ground);
             if (with_valleys)
                 count(valleys, FULL - centre, FULL - max(min(up, down), min(left, right)));
         });

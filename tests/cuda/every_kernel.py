@@ -61,6 +61,9 @@ def main():
     check([pictures.blobs((60, 135))], preset="cells", flatten=100, steps=1)
     padded = np.pad(pictures.blobs((50, 45)) // 2 + 100, ((0, 21), (0, 0)))
     check([filtered(padded)], ignore=(1, 130), steps=1)
+    hot = pictures.blobs((40, 70)).astype(np.float32)
+    hot[:, 9] = 1e30
+    check([hot], preset="cells", fill_holes=True, steps=1)
     assert_same(*(run(device, greys[1], budget=400, steps=1) for device in ("cuda", "cpu")))
     check(
         [planes[1] // 16, Plane(greys[2] // 16, roi=greys[2] != 60)],

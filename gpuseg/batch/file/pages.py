@@ -52,6 +52,7 @@ class PlaneReader:
 
     def __init__(self, settings: Settings) -> None:
         self._channel, self._heeds_alpha = settings.options.channel, settings.options.alpha
+        self._by_brightest_colour = settings.options.for_cells
         self._region = None if settings.roi is None else Region(settings, settings.roi)
 
     def picks_pages(self, image: ImageFile) -> bool:
@@ -82,7 +83,8 @@ class PlaneReader:
         wanted = None if self.picks_pages(image) else self._channel
         page = image.pages[index]
         codecs = codecs if page.no_data is None else frozenset()
-        pixels = image.read_encoded(index, allocate, keep_colour=wanted is not None, codecs=codecs)
+        keep_colour = wanted is not None or self._by_brightest_colour
+        pixels = image.read_encoded(index, allocate, keep_colour=keep_colour, codecs=codecs)
         plane = Plane(pixels)
         samples = pixels.shape[2] if pixels.ndim == 3 else 1
         if samples in (2, 4) and self._heeds_alpha:

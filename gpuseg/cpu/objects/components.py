@@ -27,9 +27,10 @@ class Runs(NamedTuple):
 
 
 class Components:
-    """The 8-connected components of one plane: `add` its bands from the top, and then `join`."""
+    """The components of one plane: `add` its bands from the top, and then `join`."""
 
-    def __init__(self) -> None:
+    def __init__(self, corners: bool = True) -> None:
+        self._gap = int(not corners)  # Without corners, runs must overlap by a pixel to touch.
         self.bands: list[Runs] = []
         self._seams = [np.empty((2, 0), np.int64)]
         self._last_row: tuple[np.ndarray, ...] = ()
@@ -40,7 +41,7 @@ class Components:
         flat = np.pad(is_object, ((0, 0), (1, 1))).ravel()
         changes = np.flatnonzero(flat[1:] != flat[:-1]).astype(np.int32) + 1
         starts, ends = changes[::2], changes[1::2]
-        below = _touching(starts + pitch, ends + pitch, starts, ends)
+        below = _touching(starts + (pitch + self._gap), ends + (pitch - self._gap), starts, ends)
         roots, pieces = np.unique(_join(len(starts), *below), return_inverse=True)
         numbers = slice(self._pieces, self._pieces + len(roots))
         self.bands.append(
@@ -50,7 +51,7 @@ class Components:
         numbered = pieces + self._pieces
         if self._last_row:
             last_starts, last_ends, last_pieces = self._last_row
-            upper, lower = _touching(last_starts, last_ends, starts, ends)
+            upper, lower = _touching(last_starts + self._gap, last_ends - self._gap, starts, ends)
             self._seams.append(np.stack([last_pieces[upper], numbered[lower]]))
         shift = (rows - 1) * pitch
         last = starts >= shift

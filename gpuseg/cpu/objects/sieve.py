@@ -10,12 +10,13 @@ import numpy as np
 
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.objects.components import Components, Runs, spread
+from gpuseg.cpu.objects.holes import fill_holes
 from gpuseg.cpu.objects.solids import Solids
 from gpuseg.cpu.pixels.draw import redraw
-from gpuseg.method.options import MAX_CLASSES, Options
+from gpuseg.method.options import Options
 from gpuseg.method.planes import LEFT_OUT, Drawing, Tile
 from gpuseg.method.recipes import Recipe, least_size, sure_slope
-from gpuseg.method.results import Solution
+from gpuseg.method.results import FILLED, Solution
 
 
 class Sieve:
@@ -26,7 +27,7 @@ class Sieve:
 
     def __init__(self, options: Options, slots: int, store: Callable[[Any, Any], None]) -> None:
         self._options, self._store = options, store
-        self.lost = np.zeros((slots, MAX_CLASSES), np.int64)
+        self.lost = np.zeros((slots, FILLED + 1), np.int64)
 
     def take(
         self,
@@ -59,12 +60,15 @@ class Sieve:
             self._drop(tile, plane.classes, runs, ~keep[runs.numbers][runs.pieces])
         if solid_marks is not None:
             self.lost[tile.slot, self._options.background_class] += solids.fill()
+        if self._options.fill_holes:
+            plane.components.bands.clear()
+            self.lost[tile.slot, FILLED] += fill_holes(plane.classes, self._options)
         for start, drawn in redraw(plane.classes, solution, drawing):
             self._store(tile.outputs.mask[start : start + len(drawn)], drawn)
 
     def _drop(self, tile: Tile, classes: np.ndarray, runs: Runs, chosen: np.ndarray) -> None:
         y, x = runs.pixels(chosen)
-        self.lost[tile.slot] += np.bincount(classes[y, x], minlength=MAX_CLASSES)
+        self.lost[tile.slot] += np.bincount(classes[y, x], minlength=FILLED + 1)
         classes[y, x] = self._options.background_class
         if tile.outputs.dropped is not None:
             marks = np.zeros((runs.rows, classes.shape[1]), bool)

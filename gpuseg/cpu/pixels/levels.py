@@ -23,7 +23,9 @@ _NEIGHBOURS = (
 def grey_values(plane: Plane, options: Options) -> tuple[np.ndarray, np.ndarray | None]:
     """The grey value of each pixel, and which pixels count (None if all do)."""
     grey = plane.pixels
-    if grey.ndim == 3 and plane.channel is None:
+    if grey.ndim == 3 and plane.channel is None and options.for_cells:
+        grey = np.maximum(np.maximum(grey[..., 0], grey[..., 1]), grey[..., 2])
+    elif grey.ndim == 3 and plane.channel is None:
         grey = np.empty(grey.shape[:2], np.float64 if _in_floats(grey.dtype) else grey.dtype)
         mix_colours(plane.pixels, grey)
     elif grey.ndim == 3:

@@ -27,7 +27,7 @@ def cell_means(plane: np.ndarray, cell: int) -> np.ndarray:
 
 def background_grid(means: np.ndarray, recipe: Recipe, dark: bool) -> np.ndarray:
     """The opening, or a much wider one where the first has swallowed a solid object."""
-    near, wide = _opening(means, recipe.reach, dark), _opening(means, WIDE * recipe.reach, dark)
+    near, wide = opening(means, recipe.reach, dark), opening(means, WIDE * recipe.reach, dark)
     limit = (FULL - wide) * SOLID_INK if dark else (recipe.contrast or FULL) * SOLID_BRIGHT
     return np.where((near - wide) * 100 > limit, wide, near)
 
@@ -40,7 +40,7 @@ def peak_grid(means: np.ndarray, background: np.ndarray, recipe: Recipe, dark: b
     return np.where(peaks == EMPTY, EMPTY, np.minimum(smooth, FULL))
 
 
-def _opening(means: np.ndarray, reach: int, dark: bool) -> np.ndarray:
+def opening(means: np.ndarray, reach: int, dark: bool) -> np.ndarray:
     """What is left when everything narrower than the window is taken away.
 
     The way back is one cell longer, so that interpolation leaves no rim along a step. On a page the

@@ -1,5 +1,6 @@
 """The stages of `gpuseg.backend.Workspace` that prepare an image, in NumPy."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -8,7 +9,7 @@ import numpy as np
 
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.pixels.levels import grey_values
-from gpuseg.cpu.prepare import background, depth, edges
+from gpuseg.cpu.prepare import background, depth, edges, extremes, field
 from gpuseg.cpu.prepare.survey import EMPTY, Survey, binned
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Tile
@@ -19,7 +20,6 @@ from gpuseg.method.recipes import (
     Statistics,
     fine_range,
     gamma_table,
-    highest_ground,
     quiet_percent,
 )
 from gpuseg.method.values import Pair
@@ -39,8 +39,15 @@ class _Sheet:
 class CpuPreparer:
     def __init__(self, options: Options, slots: int, range_of: Callable[[int], Pair]) -> None:
         self._options, self._range_of = options, range_of
-        self._surveys = [Survey(highest_ground(options), options.for_pages) for _ in range(slots)]
+        self.limit_ranges([math.inf] * slots)
+
+    def limit_ranges(self, limits: Sequence[float]) -> None:
+        self._limits, self._surveys = limits, [Survey(self._options) for _ in limits]
         self.sheets: list[_Sheet] = []
+
+    def _range(self, slot: int) -> Pair:
+        (low, high), limit = fine_range(self._range_of(slot), self._options), self._limits[slot]
+        return max(low, -limit), min(high, limit)
 
     def take(self, tiles: Sequence[Tile]) -> None:
         """In place of the last. Each stage makes what it needs of them, unless that is there."""
@@ -51,7 +58,7 @@ class CpuPreparer:
         return self.sheets
 
     def _refine(self, tile: Tile) -> _Sheet:
-        low, high = fine_range(self._range_of(tile.slot), self._options)
+        low, high = self._range(tile.slot)
         scale = FULL / (high - low) if high > low else 0.0
         fine = np.empty(tile.plane.pixels.shape[:2], np.int32)
         for start, stop in bands(0, *fine.shape):
@@ -64,17 +71,24 @@ class CpuPreparer:
                 part ^= FULL
             if valid is not None:
                 part[~valid] = EMPTY
+        if self._options.for_cells:
+            speckled, fine = fine, np.empty_like(fine)
+            for start, stop in bands(0, *fine.shape):
+                fine[start:stop] = extremes.despeckled(speckled, start, stop)
         return _Sheet(tile, fine, fine != EMPTY if fine.min() == EMPTY else None)
 
     def survey(self) -> None:
         for sheet in self._refined():
             self._surveys[sheet.tile.slot].add(sheet.fine, sheet.tile.top, sheet.tile.rows)
 
+    def count_magnitudes(self) -> None:
+        for tile in self._tiles:
+            for start, stop in bands(tile.top, tile.rows, tile.plane.pixels.shape[1]):
+                grey, valid = grey_values(tile.plane.rows(start, stop), self._options)
+                self._surveys[tile.slot].magnitudes += extremes.count_magnitudes(grey, valid)
+
     def statistics(self) -> list[Statistics]:
-        return [
-            survey.statistics(fine_range(self._range_of(slot), self._options))
-            for slot, survey in enumerate(self._surveys)
-        ]
+        return [survey.statistics(self._range(slot)) for slot, survey in enumerate(self._surveys)]
 
     def flatten(self, recipes: Sequence[Recipe], tally: bool) -> None:
         for sheet in self._refined():
@@ -90,7 +104,12 @@ class CpuPreparer:
         options, fine = self._options, sheet.fine
         if recipe.negative:
             np.bitwise_xor(fine, FULL, out=fine, where=fine != EMPTY)
-        if recipe.cell:
+        if recipe.cell and options.for_cells:
+            means = background.cell_means(fine, recipe.cell)
+            grid = field.background_grid(means, recipe)
+            if options.local_contrast:
+                sheet.peaks = field.peaks_over_haze(means, grid, recipe)
+        elif recipe.cell:
             means = background.cell_means(fine, recipe.cell)
             grid = background.background_grid(means, recipe, options.dark)
             if options.local_contrast:
@@ -128,7 +147,7 @@ class CpuPreparer:
         """Each tile's levels and validity."""
         self.flatten(recipes, tally=False)
         options = self._options
-        table = gamma_table(options.gamma, options.dark)
+        table = gamma_table(options)
         quiet = quiet_percent(options)
         prepared = []
         for sheet in self.sheets:

@@ -6,14 +6,18 @@ Planes here are int32 fine levels, with EMPTY for a pixel that is left out.
 import numpy as np
 
 from gpuseg.cpu.bands import bands
+from gpuseg.method.options import Options
 from gpuseg.method.recipes import (
     DEPTH_BITS,
     EDGE_BINS,
     FULL,
+    MAGNITUDES,
     OCTAVES,
     RIDGE_BITS,
+    STRAIGHT,
     Statistics,
     bin_floors,
+    highest_ground,
 )
 from gpuseg.method.values import Pair
 
@@ -25,8 +29,10 @@ def binned(values: np.ndarray, bits: int) -> np.ndarray:
 
 
 class Survey:
-    def __init__(self, highest_ground: int, with_valleys: bool) -> None:
-        self._highest_ground, self._with_valleys = highest_ground, with_valleys
+    def __init__(self, options: Options) -> None:
+        self._highest_ground, self._with_valleys = highest_ground(options), options.for_pages
+        self._without_lines = options.for_cells
+        self.magnitudes = np.zeros(MAGNITUDES, np.int64)
         self._lowest, self._highest = FULL, 0
         self._light = self._light_squares = self._pixels = self.dark_cells = 0
         self._noise = np.zeros_like(bin_floors(RIDGE_BITS))
@@ -40,7 +46,7 @@ class Survey:
         sums = self._lowest, self._highest, self._light, self._light_squares
         histograms = self._noise, self._ridges, self.depths
         for_pages = self._pixels, self._valleys, self.dark_cells, self.edges, self.grain
-        return Statistics._make((value_range, *sums, *histograms, *for_pages))
+        return Statistics._make((value_range, *sums, *histograms, *for_pages, self.magnitudes))
 
     def add(self, plane: np.ndarray, top: int, rows: int) -> None:
         """Count `rows` rows from `top`, which is a multiple of the largest block."""
@@ -66,7 +72,7 @@ class Survey:
                 self._count(self._valleys[octave], blocks ^ FULL)
 
     def _count(self, histograms: np.ndarray, blocks: np.ndarray) -> None:
-        ridge = _ridges(blocks, self._highest_ground)
+        ridge = _ridges(blocks, self._highest_ground, self._without_lines)
         histograms[0] += binned(ridge[ridge > 0], RIDGE_BITS)
         histograms[1] += binned(-ridge[ridge <= 0], RIDGE_BITS)
 
@@ -91,14 +97,17 @@ def _halve(plane: np.ndarray) -> np.ndarray:
     return np.where(missing == 0, median, np.where(missing == 4, EMPTY, mean))
 
 
-def _ridges(plane: np.ndarray, highest_ground: int) -> np.ndarray:
+def _ridges(plane: np.ndarray, highest: int, without_lines: bool) -> np.ndarray:
     """How far each block exceeds both blocks two steps away, across or down, whichever is more.
 
-    Strokes and nuclei have a ridge; a step, such as a scanner's border, has none.
+    Strokes and nuclei have a ridge; a step, such as a scanner's border, has none. Nor,
+    `without_lines`, has a band that runs straight on, as a camera's saturated columns do.
     """
     centre = plane[2:-2, 2:-2]
     up, down, left, right = plane[:-4, 2:-2], plane[4:, 2:-2], plane[2:-2, :-4], plane[2:-2, 4:]
     ground = np.minimum(np.maximum(up, down), np.maximum(left, right))
-    return (centre - ground)[
-        ((centre | up | down | left | right) >= 0) & (ground <= highest_ground)
-    ]
+    ridge = centre - ground
+    if without_lines:
+        fall = centre - np.maximum(np.minimum(up, down), np.minimum(left, right))
+        ridge = np.minimum(ridge, STRAIGHT * np.maximum(fall, 0))
+    return ridge[((centre | up | down | left | right) >= 0) & (ground <= highest)]

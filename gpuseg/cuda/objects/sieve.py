@@ -1,4 +1,4 @@
-"""Launches kernels/objects/sieve.cu."""
+"""Launches kernels/objects/sieve.cu and holes.cu."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,6 +22,8 @@ _DRAWING = Layout(
     "Drawing", values=f"{MAX_CLASSES}s", classes="i", left_out="i", packed="i", mean="i"
 )
 UNIT = Unit("objects/sieve", checks=_SLOPES.checks + _OBJECTS.checks + _DRAWING.checks)
+_GAPS = Layout("Gaps", plane=COMPONENTS.times(1), mask="P", slot="i", _="4x")
+HOLES_UNIT = Unit("objects/holes", checks=_GAPS.checks + _DRAWING.checks)
 
 
 class Sifted(NamedTuple):
@@ -40,7 +42,7 @@ def sift(
     launch: Launcher, planes: Sequence[Sifted], slots: Slots, options: Options, drawing: Drawing
 ) -> None:
     """Draws what is kept, and adds the rest to the slots' `lost`."""
-    launch.device.load([components.UNIT, UNIT])
+    launch.device.load([components.UNIT, UNIT] + [HOLES_UNIT] * options.fill_holes)
     tiles = [plane.tile for plane in planes]
     rooms = components.take_rooms(launch, tiles, sums=2)
     marked = [(p.tile, p.solids, room) for p, room in zip(planes, rooms, strict=True) if p.solids]
@@ -53,13 +55,26 @@ def sift(
     slopes = launch.clear(launch.arena.take(size), size)
     described = [
         _OBJECTS.pack(
-            found[index], depth, marks, mask, dropped, slopes + index * _SLOPES.size,
-            tile.pitch, tile.slot, *limits,
+            found[index], depth, marks, tile.labels if options.fill_holes else mask, dropped,
+            slopes + index * _SLOPES.size, tile.pitch, tile.slot, *limits,
         )
         for index, (tile, depth, marks, *limits, mask, dropped) in enumerate(planes)
     ]  # fmt: skip
     on_each = launch.over(tiles, described)
     on_each(UNIT, "weigh_objects")
-    form = bytes(drawing.values), options.classes, drawing.left_out, drawing.packed, drawing.mean
     layout = f"PP{_DRAWING.codes}i"
-    on_each(UNIT, "draw_kept", layout, slots.solutions, slots.lost, *form, options.min_edge)
+
+    def shown(how: Drawing) -> tuple[object, ...]:
+        form = bytes(how.values), options.classes, how.left_out, how.packed, how.mean
+        return slots.solutions, slots.lost, *form
+
+    if not options.fill_holes:
+        on_each(UNIT, "draw_kept", layout, *shown(drawing), options.min_edge)
+        return
+    # The sieve leaves classes in place, and its links' room is free again.
+    on_each(UNIT, "draw_kept", layout, *shown(Drawing.labels(options.classes)), options.min_edge)
+    pairs = zip(found, planes, strict=True)
+    on_each = launch.over(tiles, [_GAPS.pack(own, p.mask, p.tile.slot) for own, p in pairs])
+    for name in "start_gaps", "join_gaps", "open_gaps":
+        on_each(HOLES_UNIT, name)
+    on_each(HOLES_UNIT, "draw_filled", layout, *shown(drawing), options.hole_class)

@@ -21,6 +21,7 @@ _SOURCE = Layout(
     channel_stride="q", roi_row_stride="q", roi_column_stride="q", white="d", width="i",
     height="i", pitch="i", top="i", rows="i", slot="i", channel="i", alpha="i",
 )  # fmt: skip
+_LUMA, _BRIGHTEST = -1, -2  # In place of a channel.
 _LAYOUT = "P" + RANGE.codes
 _PIXELS_PER_BLOCK = 2048
 _BLOCKS_PER_MULTIPROCESSOR = 10
@@ -33,10 +34,11 @@ def unit(dtype: np.dtype, ignored: int = 0) -> Unit:
     return Unit("pixels/levels", defines, checks + constants(SAMPLE_STEP=SAMPLE_STEP))
 
 
-def _describe(plane: Plane, target: LevelTile) -> bytes:
+def _describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
     """The kernel's `Source` for a plane on the device whose levels go to `target`."""
     pixels, roi = plane.pixels, plane.roi
-    channel = -1 if plane.channel is None else plane.channel
+    mixed = _BRIGHTEST if options.for_cells else _LUMA
+    channel = mixed if plane.channel is None else plane.channel
     return _SOURCE.pack(
         pixels.pointer,
         0 if roi is None else roi.pointer,
@@ -61,7 +63,7 @@ def _launcher(
 ) -> Callable[..., None]:
     """For kernels that take the tiles and the ignored values first."""
     first, targets = planes[0][0], [target for _, target in planes]
-    described = [_describe(plane, target) for plane, target in planes]
+    described = [_describe(plane, target, options) for plane, target in planes]
     over = launch.over(targets, described, _PIXELS_PER_BLOCK, _BLOCKS_PER_MULTIPROCESSOR)
     ignored = first.ignored_values(options)
     room = len(ignored) if len(ignored) < 2 else MAX_IGNORED
@@ -94,6 +96,9 @@ class Sources:
 
     def quantise(self) -> None:
         self._launch("quantise", _LAYOUT, *self._known)
+
+    def count_magnitudes(self, statistics: int) -> None:
+        self._launch("count_magnitudes", "P", statistics)
 
     def refine(self, statistics: int, dark: bool) -> None:
         self._launch("refine", _LAYOUT + "Pi", *self._known, statistics, dark)

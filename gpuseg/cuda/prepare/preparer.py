@@ -1,4 +1,4 @@
-"""Launches kernels/prepare/survey.cu, background.cu, depth.cu and edges.cu."""
+"""Launches kernels/prepare/survey.cu, background.cu, depth.cu, edges.cu and field.cu."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -20,8 +20,11 @@ from gpuseg.method.recipes import (
     FAINTEST_EDGE,
     FULL,
     GAMMA_STEPS,
+    MAGNITUDE_ONE,
+    MAGNITUDES,
     OCTAVES,
     RIDGE_BITS,
+    STRAIGHT,
     WIDE,
     Recipe,
     Statistics,
@@ -46,13 +49,15 @@ _STATISTICS = Layout(
     light_squares="q", noise=f"{_RIDGE_BINS}q", ridges=f"{OCTAVES * 2 * _RIDGE_BINS}q",
     depths=f"{len(bin_floors(DEPTH_BITS))}q", pixels="q",
     valleys=f"{OCTAVES * 2 * _RIDGE_BINS}q", dark_cells="q", edges=f"{3 * EDGE_BINS}q",
-    grain=f"{EDGE_BINS}q",
+    grain=f"{EDGE_BINS}q", magnitudes=f"{MAGNITUDES}q", limit="d",
 )  # fmt: skip
 _RECORD = np.dtype(list(_STATISTICS.fields.items()))
 _CHECKS = _SHEET.checks + _STATISTICS.checks + constants(WIDE=WIDE, GAMMA_STEPS=GAMMA_STEPS)
 _CHECKS += constants(EDGE_SHIFT=EDGE_SHIFT, FAINTEST_EDGE=FAINTEST_EDGE)
-UNITS = _SURVEY, _BACKGROUND, _DEPTH, _EDGES = [
-    Unit(f"prepare/{stem}", checks=_CHECKS) for stem in ("survey", "background", "depth", "edges")
+_CHECKS += constants(MAGNITUDE_ONE=MAGNITUDE_ONE, STRAIGHT=STRAIGHT)
+UNITS = _SURVEY, _BACKGROUND, _DEPTH, _EDGES, _FIELD = [
+    Unit(f"prepare/{stem}", checks=_CHECKS)
+    for stem in ("survey", "background", "depth", "edges", "field")
 ]
 
 
@@ -69,7 +74,7 @@ class CudaPreparer:
         self._launch = launch
         self._capacity = self._statistics = 0
         self._table = cuda.mem_alloc(GAMMA_STEPS)
-        self._table_key: object = None
+        self._table_sent: object = None
         self.sheets: list[Sheet] = []
 
     def begin(self, options: Options, slots: int) -> None:
@@ -80,21 +85,33 @@ class CudaPreparer:
             self._memory, self._capacity = cuda.mem_alloc(self._host.nbytes), capacity
             self._statistics = int(self._memory)
         self._launch.clear(self._statistics, slots * _STATISTICS.size)
-        if self._table_key != (key := (options.gamma, options.dark)):
-            self._launch.arena.put(gamma_table(*key), int(self._table))
-            self._table_key = key
+        if self._table_sent is not (table := gamma_table(options)):
+            self._launch.arena.put(table, int(self._table))
+            self._table_sent = table
+
+    def limit_ranges(self, limits: Sequence[float]) -> None:
+        cleared = np.zeros(self._slots, _RECORD)
+        cleared["limit"] = limits
+        self._launch.arena.put(cleared.view(np.uint8), self._statistics)
+        self._is_refined = False
 
     def take(self, tiles: Sequence[LevelTile]) -> list[LevelTile]:
         """In place of the last. Returns them with their fine levels' room for their levels."""
         take = self._launch.arena.take
         self.sheets = [Sheet(t, *(take(2 * t.pitch * t.height) for _ in range(2))) for t in tiles]
         self._is_refined = self._is_flat = False
-        return [sheet.tile._replace(levels=sheet.fine) for sheet in self.sheets]
+        speckled = self._options.for_cells  # Until despeckled, they wait in the depths' room.
+        return [s.tile._replace(levels=s.depth if speckled else s.fine) for s in self.sheets]
 
     def _refine(self, sources: Sources) -> None:
         if not self._is_refined:
             sources.refine(self._statistics, self._options.dark)
+            if self._options.for_cells:
+                self._launcher([0] * len(self.sheets), None)(_FIELD, "despeckle")
         self._is_refined = True
+
+    def count_magnitudes(self, sources: Sources) -> None:
+        sources.count_magnitudes(self._statistics)
 
     def survey(self, sources: Sources) -> None:
         self._refine(sources)
@@ -104,15 +121,16 @@ class CudaPreparer:
         ]
         launch = self._launcher(pyramids, None)
         launch(_SURVEY, "build_pyramid", "P", self._statistics)
-        ground, with_valleys = highest_ground(self._options), self._options.for_pages
-        launch(_SURVEY, "count_ridges", "Pii", self._statistics, ground, with_valleys)
+        options = self._options
+        rules = highest_ground(options), options.for_pages, options.for_cells
+        launch(_SURVEY, "count_ridges", "Piii", self._statistics, *rules)
 
     def statistics(self) -> list[Statistics]:
         """Valid until the next call."""
         host = self._launch.fetch(self._statistics, self._host[: self._slots * _STATISTICS.size])
         found = []
         for slot in np.frombuffer(host, _RECORD):
-            low, high, from_full, *rest = slot.item()
+            low, high, from_full, *rest, _ = slot.item()
             flat = Statistics((low, high), FULL - from_full, *rest)
             ridges, valleys = (each.reshape(OCTAVES, 2, -1) for each in (flat.ridges, flat.valleys))
             found.append(
@@ -127,17 +145,29 @@ class CudaPreparer:
         self._grids = [self._take_grids(s.tile, recipes[s.tile.slot]) for s in self.sheets]
         launch = self._launcher(self._grids, recipes)
         if options.flatten:
-            launch(_BACKGROUND, "cell_means")
-            for number in range(4):
-                launch(_BACKGROUND, "open_grid", "ii", number, dark)
-            for number in range(2 if options.local_contrast else 0):
-                launch(_BACKGROUND, "find_peaks", "i", number)
+            self._make_grids(launch)
         launch(_DEPTH, "find_depths", "Pii", self._statistics, dark, tally)
         if options.flatten and options.for_pages:
             launch(_EDGES, "cell_ranges")
             launch(_EDGES, "find_edges")
             if tally:
                 launch(_EDGES, "count_edges", "P", self._statistics)
+
+    def _make_grids(self, launch: Callable[..., None]) -> None:
+        options = self._options
+        launch(_BACKGROUND, "cell_means")
+        for number in range(3 if options.for_cells else 4):
+            launch(_BACKGROUND, "open_grid", "ii", number, options.dark)
+        for number in range(6 if options.for_cells else 0):
+            launch(_FIELD, "find_ground", "i", number)
+        if not options.local_contrast:
+            return
+        if options.for_cells:
+            launch(_FIELD, "find_haze", "i", 0)
+        for number in range(2):
+            launch(_BACKGROUND, "find_peaks", "i", number)
+        if options.for_cells:
+            launch(_FIELD, "find_haze", "i", 1)
 
     def stretch(self, sources: Sources, recipes: Sequence[Recipe]) -> None:
         if not self._is_flat:
@@ -153,7 +183,7 @@ class CudaPreparer:
             launch(_EDGES, "mark_solids")
 
     def _take_grids(self, tile: LevelTile, recipe: Recipe) -> int:
-        """Three grids, and two for each `Opening` of kernels/prepare/background.cu."""
+        """Three grids, and two for each `Opening` of kernels/prepare/opening.cuh."""
         if not recipe.cell:
             return 0
         across, down = -(-tile.width // recipe.cell), -(-tile.height // recipe.cell)

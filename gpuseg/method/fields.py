@@ -1,0 +1,66 @@
+"""The rules for a field of fluorescent cells, on top of those in recipes.py."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from gpuseg.method import recipes
+from gpuseg.method.options import Options
+from gpuseg.method.recipes import MAGNITUDE_ONE, Recipe, Statistics
+
+_WIDER = 4 / 3  # A radius of 4 sizes spans a clump of nuclei.
+# The radii of blur, each with the size from which a nucleus is blurred so for its texture's sake,
+# and the contrast over noise under which any is. Spots are too small for either.
+_BLURS = (3, 20, 4), (1, 12, 40)
+_LARGEST_SPOT = 3
+
+# A dim object is stretched to its own peak as far down as this share of the typical object,
+_DIMMEST = 0.5
+_CLEAR_OF_NOISE = 16  # or this many times the noise that the blur leaves.
+
+_RESOLVED_NOISE = 4  # In fine levels. With less, extreme values may have taken the range.
+_ORDINARY = 0.9  # So many of the values are never extreme.
+_GAP, _STRAYS = 4, 0.001  # Extremes lie beyond so many octaves, which hold no more than this share.
+
+
+def may_have_extremes(statistics: Statistics) -> bool:
+    return recipes.noise_of(statistics) < _RESOLVED_NOISE
+
+
+def value_limit(magnitudes: np.ndarray) -> float:
+    """The magnitude at which to cut the range, so that extreme values leave the others room."""
+    running = magnitudes[1:].cumsum()  # The first bin holds the zeros.
+    in_gap = running[_GAP:] - running[:-_GAP]
+    is_top = (running[:-_GAP] >= _ORDINARY * running[-1]) & (in_gap <= _STRAYS * running[-1])
+    if not running[-1] or not is_top.any():
+        return math.inf
+    return 2.0 ** (1 + int(is_top.argmax()) + _GAP - MAGNITUDE_ONE)
+
+
+def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
+    recipe = recipes.draft(statistics, options, integers, _WIDER)
+    if not recipe.contrast:
+        recipe = recipes.draft(statistics, options, integers, _WIDER, spots=True)
+    # Whole numbers hide a noise of up to a third of their step.
+    noise = max(recipes.noise_of(statistics), recipes.unit_of(statistics, integers) / 3)
+    blur = recipe.blur
+    if options.denoise and recipe.size > _LARGEST_SPOT:
+        for radius, size, ratio in _BLURS:
+            if recipe.size >= size or recipe.contrast < ratio * noise:
+                blur = max(blur, radius)
+    return replace(recipe, blur=blur, noise=round(noise))
+
+
+def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Recipe:
+    recipe = recipes.with_stretch(recipe, statistics, options)
+    if options.clip != "auto" or recipe.low == recipe.high:
+        return recipe
+    # The background lies under the true one by no more than the noise. In packed tissue the median
+    # depth of what seems to be background is that of dim nuclei.
+    low = min(recipe.low, recipe.noise)
+    span = recipe.high - low
+    if options.local_contrast:
+        clear = _CLEAR_OF_NOISE * recipe.noise // (2 * recipe.blur + 1)
+        span = min(max(math.ceil(_DIMMEST * span), clear), span)
+    return replace(recipe, low=low, high=low + span)
