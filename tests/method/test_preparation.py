@@ -264,7 +264,7 @@ def test_strokes_in_alpha_but_not_a_blank_page_with_transparent_corners(device):
 
 
 @needs_data("truth")
-@pytest.mark.parametrize(("preset", "target"), [("document", 88.5), ("cells", 91)])
+@pytest.mark.parametrize(("preset", "target"), [("document", 90), ("cells", 91)])
 def test_quality_on_public_data(preset, target):
     def score(path):
         labels = gpuseg.segment(pictures.read(path), device="cpu", preset=preset).labels
