@@ -10,8 +10,6 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from gpuseg.backend import Backend
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.pipes import open_task
@@ -53,13 +51,13 @@ def survey_on(backend: Backend, read: ReadPlanes, options: Options, known: Pair 
 
 
 def page_job(
-    plane: Plane, mask: np.ndarray, drawing: Drawing, options: Options, shared: Shared | None
+    plane: Plane, outputs: Outputs, drawing: Drawing, options: Options, shared: Shared | None
 ) -> Job:
     if shared is None:
-        return Job([plane], [Outputs(mask)], options, drawing)
+        return Job([plane], [outputs], options, drawing)
     return Job(
         [plane],
-        [Outputs(mask)],
+        [outputs],
         shared.options,
         drawing,
         alpha_may_be_image=False,

@@ -1,7 +1,7 @@
 """What a segmentation found: first in levels and counts, then in the user's units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from gpuseg.method.criteria import TIE, centred, spread
@@ -45,6 +45,7 @@ class Solution(NamedTuple):
     cuts: tuple[Cut, ...]  # One fewer than the classes.
 
 
+_MUCH_DROPPED = 0.25  # Bleed-through and specks are seldom more; lost words and cells may be.
 FILLED = MAX_CLASSES  # Where the pixels of filled holes are counted.
 
 
@@ -94,6 +95,7 @@ class Summary:
     gap: float | None  # 1 - score / optimum, with `verify`.
     preparation: Mapping[str, Any] | None
     left_out: int
+    dropped: float = field(default=0.0, kw_only=True)  # The objects' share that clean-up removed.
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,14 @@ class Result(Summary):
     labels: Any
     device: str
     timings: Mapping[str, float]
+
+
+def dropped_note(dropped: float, options: Options) -> str:
+    if dropped < _MUCH_DROPPED:
+        return ""
+    limits = {"--min-edge 0": options.min_edge, "--min-size 0": options.min_size}
+    remedy = " ".join(flag for flag, limit in limits.items() if limit)
+    return f"clean-up removed {dropped:.0%} of the objects' pixels: to keep them, try {remedy}"
 
 
 def noting(summary: Summary, *notes: str) -> Summary:

@@ -24,7 +24,15 @@ from gpuseg.method.planes import (
 )
 from gpuseg.method.recipes import SURVEY_ROWS, Recipe, Statistics
 from gpuseg.method.remedies import Unmatched
-from gpuseg.method.results import FILLED, Details, Solution, Summary, noting, summarise
+from gpuseg.method.results import (
+    FILLED,
+    Details,
+    Solution,
+    Summary,
+    dropped_note,
+    noting,
+    summarise,
+)
 from gpuseg.method.suspicion import is_suspect
 from gpuseg.method.values import Pair
 from gpuseg.pipeline import inspection
@@ -288,13 +296,17 @@ def _amend(
             changes["message"] = summary.message.replace("only one level", "nothing stands out")
     if lost is not None and lost.any():
         counts = np.diff([0, *(cut.pixels for cut in solution.cuts), solution.pixels])
-        counts -= lost[: options.classes]
         solids, holes = lost[options.background_class], lost[FILLED]
-        counts[options.background_class] += lost[:FILLED].sum() - solids - holes
+        removed = int(lost[:FILLED].sum() - solids)
+        objects = solution.pixels - int(counts[options.background_class])
+        changes["dropped"] = removed / max(objects, 1)
+        counts -= lost[: options.classes]
+        counts[options.background_class] += removed - holes
         counts[0] += solids
         counts[options.hole_class] += holes
         changes["fractions"] = tuple((counts / solution.pixels).tolist())
-    return replace(summary, **changes)
+    summary = replace(summary, **changes)
+    return noting(summary, dropped_note(summary.dropped, options))
 
 
 def _colour_behind_alpha(job: Job, flat: Solution) -> float | None:

@@ -67,6 +67,7 @@ def new_record(
         "fractions": [],
         "left_out": None,
         "timings_ms": {},
+        "dropped": None,
     }
 
 
@@ -89,6 +90,7 @@ def result_fields(summary: "Summary", timings: Mapping[str, float], device: str)
         "fractions": list(summary.fractions),
         "left_out": summary.left_out,
         "timings_ms": rounded,
+        "dropped": summary.dropped,
     }
 
 

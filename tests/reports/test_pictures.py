@@ -276,7 +276,7 @@ def test_the_page_puts_doubtful_results_first():
     assert thumbnail(sound)[30, 16::32, 0] == pytest.approx([50, 200, 0, 255], abs=6)
     text = Path("run.html").read_text()
     assert "<span>decode</span>" in text
-    assert not re.search('(src|href)="(?!data:)', text)
+    assert not re.search('(src|(?<!<a )href)="(?!data:)', text)
 
 
 def test_a_dim_thumbnail_is_brightened():

@@ -28,8 +28,9 @@ class Pictures:
         colours = None
         if len(image.pages) == 1 and plane.pixels.ndim == 2 and image.pages[0].samples >= 3:
             colours = image.read(0, keep_colour=True)  # A JPEG was segmented by its luma alone.
+        mask, dropped = job.outputs[0].mask, job.outputs[0].dropped if summary.dropped else None
         return PageView(
-            plane, summary.range, job.outputs[0].mask, job.drawing, job.options, palette, colours
+            plane, summary.range, mask, job.drawing, job.options, palette, colours, dropped
         )
 
     def keep(self, view: PageView, record: Record, details: Details | None) -> None:

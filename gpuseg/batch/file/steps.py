@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
+
 from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.pipes import open_task
@@ -21,7 +23,7 @@ from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError, InputErro
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.options import Options, Pair
-from gpuseg.method.planes import NotDecoded
+from gpuseg.method.planes import NotDecoded, Outputs
 from gpuseg.method.remedies import Unmatched, unmatched_notes
 from gpuseg.pipeline.stages import Job, Outcome
 from gpuseg.reports.records import Record, new_record, result_fields
@@ -174,7 +176,10 @@ class FileRun:
             with self._image_lock:
                 plane = shop.reader.read(self._image, index, page.room.allocate, codecs=codecs)
             mask, shared = page.room.allocate(shape, "u1"), self._shared.get(info.channel or 0)
-            page.job = page_job(plane, mask, self._drawing, options, shared)
+            marks = None
+            if shop.settings.thumbnails and options.sifts:
+                marks = np.empty((info.height, -(-info.width // 8)), np.uint8)
+            page.job = page_job(plane, Outputs(mask, marks), self._drawing, options, shared)
         except Exception as error:
             self._fail(error, index)
         page.decode_ms += (time.perf_counter() - started) * 1e3

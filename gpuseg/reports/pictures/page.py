@@ -3,11 +3,14 @@
 import base64
 import heapq
 import html
+import os
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
+from pathlib import Path
+from urllib.parse import quote
 
 from gpuseg._version import VERSION
 from gpuseg.reports.console import one_line, thresholds_text
@@ -16,6 +19,7 @@ from gpuseg.reports.files import CUT_SHORT, readable
 from gpuseg.reports.pictures.previews import Thumbnail
 from gpuseg.reports.records import TIMED, Record
 from gpuseg.system.atomic import atomic_write
+from gpuseg.system.special import is_special
 
 _MOST_CARDS = 20_000  # The least doubtful results beyond these are only counted.
 _MOST_CARD_BYTES = 48 << 20
@@ -29,7 +33,7 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-
 @contextmanager
 def open_page(path: str, expected_files: int | None) -> Iterator["Page"]:
     """Appears when it is complete. A run that is cut short is shown as far as it got."""
-    page, interrupt = Page(), None
+    page, interrupt = Page(os.path.dirname(path)), None
     with atomic_write(path) as file:
         try:
             yield page
@@ -46,7 +50,8 @@ def open_page(path: str, expected_files: int | None) -> Iterator["Page"]:
 
 
 class Page:
-    def __init__(self) -> None:
+    def __init__(self, folder: str = "") -> None:
+        self._folder = os.path.abspath(folder)  # Links start here.
         self.files = 0
         self._started = time.perf_counter()
         self._counts: Counter[str] = Counter()
@@ -64,9 +69,10 @@ class Page:
         numbered = len(records) > 1 or records[0]["page"] > 0
         if records[0]["status"] in ("error", "skipped"):
             records, numbered = records[:1], numbered and len(records) == 1
+        links = _links(records[0], self._folder)
         for place, record in enumerate(records):
             self._count(record)
-            card = _card(record, thumbnails[place] if thumbnails else None, numbered)
+            card = _card(record, thumbnails[place] if thumbnails else None, numbered, links)
             section = "skipped" if record["status"] == "skipped" else "sound"
             group, separability = rank(record)
             order = -group, -separability, -self._counts.total()
@@ -97,7 +103,6 @@ class Page:
             f"<style>{assets.joinpath('page.css').read_text('utf-8')}</style></head><body>\n"
         )
         yield self._header(notice)
-        yield f'<div class="charts">{self._stage_chart()}{self._separability_chart()}</div>\n'
         yield (
             '<input id="filter" type="search" placeholder="Find by name or message" '
             'aria-label="Find by name or message" hidden>'
@@ -106,7 +111,8 @@ class Page:
         ordered = sorted(self._cards, reverse=True)
         for name, heading in _SECTIONS.items():
             yield from _section(heading, [card for *_, where, card in ordered if where == name])
-        yield f"</main><script>{assets.joinpath('page.js').read_text('utf-8')}</script>"
+        yield f'</main><div class="charts">{self._stage_chart()}{self._separability_chart()}</div>'
+        yield f"\n<script>{assets.joinpath('page.js').read_text('utf-8')}</script>"
         yield "</body></html>\n"
 
     def _header(self, notice: str) -> str:
@@ -179,7 +185,26 @@ def _section(heading: str, cards: Sequence[str]) -> Iterator[str]:
     yield "</section>\n"
 
 
-def _card(record: Record, thumbnail: Thumbnail | None, numbered: bool) -> str:
+def _links(record: Record, folder: str) -> str:
+    """To the input and the mask, unless they are pipes or the input is missing."""
+    paths = {"input": os.path.exists(record["input"]) and record["input"], "mask": record["output"]}
+    links = [
+        f'<a href="{_address(path, folder)}">{name}</a>'
+        for name, path in paths.items()
+        if path and path != "-" and not is_special(path)
+    ]
+    return f'<p class="links">{" ".join(links)}</p>' if links else ""
+
+
+def _address(path: str, folder: str) -> str:
+    """Relative, so that the report can move with its files. Quoting leaves no markup or scheme."""
+    try:
+        return quote(os.fsencode(os.path.relpath(path, folder).replace(os.sep, "/")))
+    except ValueError:  # It is on another drive.
+        return Path(path).absolute().as_uri()
+
+
+def _card(record: Record, thumbnail: Thumbnail | None, numbered: bool, links: str) -> str:
     reason = doubt(record)
     kind = "error" if record["status"] == "error" else "doubtful" if reason else ""
     parts = [f'<article class="{kind}">' if kind else "<article>"]
@@ -196,12 +221,15 @@ def _card(record: Record, thumbnail: Thumbnail | None, numbered: bool) -> str:
             f"<p>{thresholds_text(record)}</p>"
             f"<p>separability {record['separability']:.2f}, shares {shares}</p>"
         )
+    if record["dropped"]:
+        share = f"{record['dropped']:.1%}" if record["dropped"] >= 0.001 else "under 0.1%"
+        parts.append(f'<p class="dropped">{share} removed by clean-up</p>')
     if record["timings_ms"]:
         parts.append(
             f"<p>{record['width']} \N{MULTIPLICATION SIGN} {record['height']} {record['dtype']}, "
             f"{record['timings_ms']['total']:,.1f} ms</p>"
         )
-    return "".join([*parts, "</article>\n"])
+    return "".join([*parts, links, "</article>\n"])
 
 
 def _text(text: str) -> str:

@@ -14,10 +14,16 @@ _SAMPLES_PER_SIDE = 4  # Of a reduced pixel; more would cost time in step with t
 _MOST_SAMPLES_PER_SIDE = 2048
 _CHECK_SIDE, _CHECK_GREYS = 8, np.array([140, 170], np.float32)
 _ALL = slice(None)
+DROPPED_COLOUR = (255, 0, 200)  # As `--dropped` in page.css.
+_DROPPED_GAIN = 4  # A mark would fade away in a small picture.
+_RED_HUE, _AZURE_HUE = 0.97, 0.54
 
 
 class PageView:
-    """`colours`, if given, is shown in place of the plane's own pixels."""
+    """`colours`, if given, is shown in place of the plane's own pixels.
+
+    `dropped` has a packed bit for each pixel that clean-up removed.
+    """
 
     def __init__(
         self,
@@ -28,10 +34,12 @@ class PageView:
         options: Options,
         palette: np.ndarray | None = None,
         colours: np.ndarray | None = None,
+        dropped: np.ndarray | None = None,
     ) -> None:
         self._plane, self._range = plane, value_range
         self._pixels = plane.pixels if colours is None else colours
-        self._mask, self._palette = mask, palette
+        self._mask, self._palette, self._dropped = mask, palette, dropped
+        self.in_colour = self._pixels.ndim == 3 and plane.channel is None
         self.drawing, self.options = drawing, options
         self.height, self.width = plane.pixels.shape[:2]
 
@@ -69,21 +77,25 @@ class PageView:
 
         samples = min(side * _SAMPLES_PER_SIDE, _MOST_SAMPLES_PER_SIDE)
         step = -(-max(self.height, self.width) // samples)
-        if self.drawing.packed:
-            x = np.arange(0, self.width, step)
-            stored = self._mask[::step, x >> 3] >> (~x & 7).astype(np.uint8) & 1
-        else:
-            stored = self._mask[::step, ::step]
+        x = np.arange(0, self.width, step)
+
+        def bits(packed: np.ndarray) -> np.ndarray:
+            return packed[::step, x >> 3] >> (~x & 7).astype(np.uint8) & 1
+
+        stored = bits(self._mask) if self.drawing.packed else self._mask[::step, ::step]
         every = slice(None, None, step)
         scale = min(1, side / max(stored.shape))
         size = max(1, round(stored.shape[1] * scale)), max(1, round(stored.shape[0] * scale))
-        picture, mask = (
-            np.asarray(
-                Image.fromarray(np.ascontiguousarray(rgb)).resize(size, Image.Resampling.BOX)
-            )
-            for rgb in (self.picture((every, every)), self._mask_colours().take(stored, axis=0))
-        )
-        return picture, mask
+
+        def small(pixels: np.ndarray) -> np.ndarray:
+            whole = Image.fromarray(np.ascontiguousarray(pixels))
+            return np.asarray(whole.resize(size, Image.Resampling.BOX))
+
+        mask = small(self._mask_colours().take(stored, axis=0))
+        if self._dropped is not None:
+            cover = (small(255 * bits(self._dropped)) / 255 * _DROPPED_GAIN).clip(0, 1)[..., None]
+            mask = np.rint(mask * (1 - cover) + cover * DROPPED_COLOUR).astype(np.uint8)
+        return small(self.picture((every, every))), mask
 
     def _stretch(self, values: np.ndarray) -> np.ndarray:
         low, high = self._range
@@ -119,14 +131,15 @@ class Outlined:
         self.nbytes = view.height * 3 * view.width
         drawing, classes = view.drawing, view.options.classes
         dark = view.options.object == "dark"
+        colours = outline_colours(classes, view.in_colour)
         # A stored value's depth grows from the background toward the object.
         if drawing.mean:
             self._depths = np.arange(256, dtype=np.uint8)[:: -1 if dark else 1]
-            self._colours = outline_colours(classes)[np.arange(256) * (classes - 1) // 256]
+            self._colours = colours[np.arange(256) * (classes - 1) // 256]
         else:
             self._depths = np.zeros(256, np.uint8)
             self._depths[list(drawing.values[:: -1 if dark else 1])] = range(classes)
-            self._colours = outline_colours(classes)[np.arange(-1, classes - 1)]
+            self._colours = colours[np.arange(-1, classes - 1)]
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -152,7 +165,11 @@ class Outlined:
         band[on_line] = self._colours[deepest[own][on_line]]
 
 
-def outline_colours(classes: int) -> np.ndarray:
-    """One for each boundary: red first, then hues far from their neighbours'."""
-    hues = [colorsys.hsv_to_rgb((0.97 + 0.56 * k) % 1, 1, 1) for k in range(classes - 1)]
+def outline_colours(classes: int, on_colour: bool = False) -> np.ndarray:
+    """One for each boundary, each far from its neighbours' in hue.
+
+    The first is red on grey. Where there may be red ink or a red stain, it is azure.
+    """
+    first = _AZURE_HUE if on_colour else _RED_HUE
+    hues = [colorsys.hsv_to_rgb((first + 0.56 * k) % 1, 1, 1) for k in range(classes - 1)]
     return np.rint(255 * np.array(hues)).astype(np.uint8)
