@@ -34,7 +34,7 @@ _SURE, _LIKELY, _CHANCE = 10, 6, 0.003
 _ABOVE_SHADING = 4  # and from this many times that of its own scale, which uneven light raises.
 _DEBRIS_CAP = 0.8  # Ridges are capped at this quantile, so that debris weighs by its area only.
 _CELL_PER_SIZE = 0.6
-_MOST_REACH = 8  # Cells grow so that the radius is never more cells than this.
+MOST_REACH = 8  # Cells grow so that the radius is never more cells than this.
 _CLEAN_SNR, _NOISY_SNR = 10, 2.5  # Contrast over noise under which denoise blurs 3 x 3, then 7 x 7.
 _DARKEST_PAPER = 45  # Per cent of the typical paper; what is darker is more border than shade.
 FAINTEST_INK = FULL * 8 // 100  # A page whose marks are fainter is blank.
@@ -197,7 +197,7 @@ def draft(
         automatic = (_INK if options.dark else _BRIGHT).radius_per_size * size * wider
         radius = automatic if isinstance(options.flatten, str) else options.flatten
         cell = max(
-            2, round(min(_CELL_PER_SIZE * size, radius / 3)), math.ceil(radius / _MOST_REACH)
+            2, round(min(_CELL_PER_SIZE * size, radius / 3)), math.ceil(radius / MOST_REACH)
         )
         reach = max(1, round(radius / cell))
 

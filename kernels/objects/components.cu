@@ -4,9 +4,7 @@
 extern "C" __global__ void __launch_bounds__(THREADS)
     start_components(const __grid_constant__ Batch<Components> batch) {
     const Components &plane = batch.tiles[blockIdx.y];
-    for_each_run(plane.height, plane.width, [&](int y, int x) {
-        const Run run(plane.has(y, x));
-        if (!run.from_here) return;
+    for_each_object_pixel(plane, [&](int y, int x, Run run) {
         const int pixel = y * plane.width + x;
         plane.links[pixel] = pixel - run.before;
         for (int i = 0; !run.before && i < plane.summed; ++i) plane.sum(i, pixel) = 0;
@@ -17,8 +15,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 extern "C" __global__ void __launch_bounds__(THREADS)
     join_components(const __grid_constant__ Batch<Components> batch) {
     const Components &plane = batch.tiles[blockIdx.y];
-    for_each_place(plane.height, plane.width, [&](int y, int x) {
-        if (!plane.has(y, x)) return;
+    for_each_object_pixel(plane, [&](int y, int x, Run) {
         const int pixel = y * plane.width + x, above = pixel - plane.width;
         const bool left = plane.has(y, x - 1), above_left = plane.has(y - 1, x - 1);
         if (left && x % WARP == 0) plane.join(pixel, pixel - 1);

@@ -19,10 +19,8 @@ struct Components {
         return u32(y) < u32(height) && u32(x) < u32(width) ? classes[y * width + x] : LEFT_OUT;
     }
 
-    __device__ bool has(int y, int x) const {
-        const int found = class_at(y, x);
-        return found != background && found != LEFT_OUT;
-    }
+    __device__ bool is_object(int found) const { return found != background && found != LEFT_OUT; }
+    __device__ bool has(int y, int x) const { return is_object(class_at(y, x)); }
 
     // Halves the path on the way.
     __device__ int root(int pixel) const {
@@ -49,9 +47,54 @@ struct Components {
 struct Run {
     int before, from_here;
 
-    __device__ explicit Run(bool is_object) {
-        const u32 gaps = ~__ballot_sync(ALL_LANES, is_object), lane = threadIdx.x % WARP;
-        before = lane - (WARP - __clz(gaps & ((1u << lane) - 1)));
-        from_here = gaps >> lane ? __ffs(gaps >> lane) - 1 : WARP - lane;
+    // `lanes` has a bit for each object pixel.
+    __device__ static Run among(u32 lanes) {
+        const u32 gaps = ~lanes, lane = threadIdx.x % WARP;
+        return {int(lane - (WARP - __clz(gaps & ((1u << lane) - 1)))),
+                gaps >> lane ? __ffs(gaps >> lane) - 1 : int(WARP - lane)};
     }
 };
+
+constexpr int RUNS_AT_ONCE = 8;
+
+// Like for_each_run, but `visit` gets the first column of RUNS_AT_ONCE runs, and the lane's
+// classes.
+template <class Visit>
+__device__ inline void for_each_stretch(const Components &plane, Visit visit) {
+    for_each_run(plane.height, (plane.width + RUNS_AT_ONCE - 1) / RUNS_AT_ONCE,
+                 [&](int y, int place) {
+                     const int left = place / WARP * WARP * RUNS_AT_ONCE;
+                     int classes[RUNS_AT_ONCE];
+#pragma unroll
+                     for (int i = 0; i < RUNS_AT_ONCE; ++i)
+                         classes[i] = plane.class_at(y, left + i * WARP + place % WARP);
+                     visit(y, left, classes);
+                 });
+}
+
+// Visits each object pixel, with its `Run`. They are few, so a warp first gathers them into a list.
+template <class Visit>
+__device__ inline void for_each_object_pixel(const Components &plane, Visit visit) {
+    __shared__ u32 lists[THREADS / WARP][RUNS_AT_ONCE * WARP];
+    u32 *const list = lists[threadIdx.x / WARP];
+    const int lane = threadIdx.x % WARP;
+    for_each_stretch(plane, [&](int y, int left, const int *classes) {
+        int count = 0;
+#pragma unroll
+        for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+            const bool is_object = plane.is_object(classes[i]);
+            const u32 lanes = __ballot_sync(ALL_LANES, is_object);
+            if (!lanes) continue;
+            const Run run = Run::among(lanes);
+            if (is_object)
+                list[count + __popc(lanes & ((1u << lane) - 1))] =
+                    (i * WARP + lane) << 16 | run.before << 8 | run.from_here;
+            count += __popc(lanes);
+        }
+        if (!count) return;
+        __syncwarp();
+        for (int i = lane; i < count; i += WARP)
+            visit(y, left + int(list[i] >> 16), Run{int(list[i] >> 8 & 255), int(list[i] & 255)});
+        __syncwarp();
+    });
+}

@@ -17,7 +17,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     start_gaps(const __grid_constant__ Batch<Gaps> batch) {
     const Components &plane = batch.tiles[blockIdx.y].plane;
     for_each_run(plane.height, plane.width, [&](int y, int x) {
-        const Run run(is_gap(plane, y, x));
+        const Run run = Run::among(__ballot_sync(ALL_LANES, is_gap(plane, y, x)));
         if (!run.from_here) return;
         const int pixel = y * plane.width + x;
         plane.links[pixel] = pixel - run.before;
@@ -49,8 +49,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    draw_filled(const __grid_constant__ Batch<Gaps> batch, const Solution *solutions,
-                u64 *all_lost, const __grid_constant__ Drawing drawing, int hole_class) {
+    draw_filled(const __grid_constant__ Batch<Gaps> batch, const Solution *solutions, u64 *all_lost,
+                const __grid_constant__ Drawing drawing, int hole_class) {
     const Gaps &gaps = batch.tiles[blockIdx.y];
     const Components &plane = gaps.plane;
     __shared__ Painter painter;

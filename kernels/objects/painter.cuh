@@ -12,7 +12,7 @@ struct Drawing {
 
 // The whole warp calls this. Bits are mirrored within each eight: the first pixel is the highest.
 __device__ inline void store_bit(u8 *packed, int width, int y, int x, int bit) {
-    const u32 eight = __ballot_sync(ALL_LANES, __shfl_xor_sync(ALL_LANES, bit, 7)) >> x % WARP;
+    const u32 eight = __brev(__ballot_sync(ALL_LANES, bit) >> x % WARP) >> 24;
     if (x % 8 == 0 && x < width) packed[y * ((width + 7) / 8) + x / 8] = eight;
 }
 

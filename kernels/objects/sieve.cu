@@ -26,7 +26,7 @@ __device__ inline int outline_slope(const Objects &objects, int y, int x) {
     auto outside = [&](int dy, int dx) {
         return plane.class_at(y + dy, x + dx) == plane.background;
     };
-    if (!(outside(-1, 0) || outside(1, 0) || outside(0, -1) || outside(0, 1))) return -1;
+    if (!(outside(-1, 0) | outside(1, 0) | outside(0, -1) | outside(0, 1))) return -1;
     int least = FULL, most = 0;
     for (int dy = -1; dy <= 1; ++dy)
         for (int dx = -1; dx <= 1; ++dx) {
@@ -42,9 +42,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const Objects &objects = batch.tiles[blockIdx.y];
     const Components &plane = objects.components;
     u64 slopes = 0, squares = 0;
-    for_each_run(plane.height, plane.width, [&](int y, int x) {
-        const Run run(plane.has(y, x));
-        if (!run.from_here) return;
+    for_each_object_pixel(plane, [&](int y, int x, Run run) {
         const int root = plane.root(y * plane.width + x);
         plane.links[y * plane.width + x] = root;
         // Reading first spares a large object's root most of the atomics.
@@ -75,24 +73,33 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const int mean = slopes ? objects.slopes->squares / slopes : 0;
     const int needed = slopes ? min(mean * least_edge, objects.sure_slope * 100) : -100;
 
-    for_each_run(plane.height, plane.width, [&](int y, int x) {
-        const int found = plane.class_at(y, x);
-        int label = found;
-        if (plane.has(y, x)) {
-            const int root = plane.links[y * plane.width + x];
-            if (plane.sum(AREA, root) < objects.least_size ||
-                (int(plane.sum(STEEPEST, root)) - 1) * 100 < needed) {
-                painter.lost.count(label);
-                label = plane.background;
-            }
-        } else if (found == plane.background && objects.solids &&
-                   objects.solids[y * plane.width + x]) {
-            painter.lost.count(label);
-            label = 0;
+    for_each_stretch(plane, [&](int y, int left, const int *classes) {
+        // All the reading comes first, so that the runs' loads overlap.
+        const int first = left + threadIdx.x % WARP;
+        int roots[RUNS_AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < RUNS_AT_ONCE; ++i)
+            roots[i] =
+                plane.is_object(classes[i]) ? plane.links[y * plane.width + first + i * WARP] : -1;
+        bool changes[RUNS_AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+            const int root = roots[i];
+            changes[i] = root >= 0 ? (plane.sum(AREA, root) < objects.least_size) |
+                                         ((int(plane.sum(STEEPEST, root)) - 1) * 100 < needed)
+                                   : classes[i] == plane.background && objects.solids &&
+                                         objects.solids[y * plane.width + first + i * WARP];
         }
-        const bool is_dropped = label != found && found != plane.background;
-        if (objects.dropped) store_bit(objects.dropped, plane.width, y, x, is_dropped);
-        painter.draw(drawing, objects.mask, plane.width, y, x, label);
+#pragma unroll
+        for (int i = 0; i < RUNS_AT_ONCE; ++i) {
+            if (left + i * WARP >= plane.width) break;
+            const int x = first + i * WARP;
+            const bool is_dropped = changes[i] && roots[i] >= 0;
+            if (changes[i]) painter.lost.count(classes[i]);
+            if (objects.dropped) store_bit(objects.dropped, plane.width, y, x, is_dropped);
+            const int label = is_dropped ? plane.background : changes[i] ? 0 : classes[i];
+            painter.draw(drawing, objects.mask, plane.width, y, x, label);
+        }
     });
     painter.end(all_lost, objects.slot);
 }

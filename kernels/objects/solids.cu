@@ -23,8 +23,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 extern "C" __global__ void __launch_bounds__(THREADS)
     vote_on_solids(const __grid_constant__ Batch<Solids> batch) {
     const Components &plane = batch.tiles[blockIdx.y].regions;
-    for_each_place(plane.height, plane.width, [&](int y, int x) {
-        if (!plane.has(y, x)) return;
+    for_each_object_pixel(plane, [&](int y, int x, Run) {
         const int root = plane.links[y * plane.width + x] = plane.root(y * plane.width + x);
         auto is_beside = [&](int kind) {
             return plane.class_at(y - 1, x) == kind || plane.class_at(y + 1, x) == kind ||

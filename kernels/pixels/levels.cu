@@ -121,16 +121,12 @@ __device__ inline void convert_pixels(Reader reader, Tally &tally, Convert conve
     publish_matches(&tally.matched, reader.matched);
 }
 
-// A float is above an edge just when it is above that edge rounded down.
-__device__ inline void quantise_plain(const Source &source, double ignored, Tally &tally,
-                                      Range range, const double *exact_edges) {
-    __shared__ float edges[LEVELS + 1];
-    for (int i = threadIdx.x; i <= LEVELS; i += THREADS) {
-        const float nearest = exact_edges[i];
-        edges[i] = nearest > exact_edges[i] ? nextafterf(nearest, -INFINITY) : nearest;
-    }
-    __syncthreads();
-    const float low = range.low, levels_per_unit = LEVELS / (range.high - range.low);
+template <class Level, class Convert>
+__device__ inline void convert_plain(const Source &source, double ignored, Tally &tally,
+                                     Convert convert) {
+    struct alignas(4 * sizeof(Level)) FourLevels {
+        Level each[4];
+    };
     bool matched = false;
     for_each_patch(source, 4, WARP, [&](int top, int x) {
         if (x >= source.width) return;
@@ -141,23 +137,39 @@ __device__ inline void quantise_plain(const Source &source, double ignored, Tall
 #pragma unroll
         for (int i = 0; i < BAND; ++i) {
             if (top + i >= source.height) break;
-            u32 levels = 0, valid = 0;
+            FourLevels levels;
+            u32 valid = 0;
 #pragma unroll
             for (int j = 0; j < 4; ++j) {
                 const float value = rows.grey(loaded[i].samples[j]);
-                int level = fminf(fmaxf((value - low) * levels_per_unit, 0.0f), LEVELS - 1.0f);
-                while (value <= edges[level]) --level;
-                while (value > edges[level + 1]) ++level;
                 matched |= float(loaded[i].samples[j]) == rows.ignored;
-                levels |= level << 8 * j;
+                levels.each[j] = convert(value);
                 valid |= (value == value) << 8 * j;
             }
             const i64 place = i64(top + i) * source.pitch + x;
-            *reinterpret_cast<u32 *>(source.levels + place) = levels;
+            reinterpret_cast<FourLevels *>(source.levels)[place / 4] = levels;
             if (source.valid) *reinterpret_cast<u32 *>(source.valid + place) = valid;
         }
     });
     publish_matches(&tally.matched, matched);
+}
+
+// A float is above an edge just when it is above that edge rounded down.
+__device__ inline void quantise_plain(const Source &source, double ignored, Tally &tally,
+                                      Range range, const double *exact_edges) {
+    __shared__ float edges[LEVELS + 1];
+    for (int i = threadIdx.x; i <= LEVELS; i += THREADS) {
+        const float nearest = exact_edges[i];
+        edges[i] = nearest > exact_edges[i] ? nextafterf(nearest, -INFINITY) : nearest;
+    }
+    __syncthreads();
+    const float low = range.low, levels_per_unit = LEVELS / (range.high - range.low);
+    convert_plain<u8>(source, ignored, tally, [&](float value) {
+        int level = fminf(fmaxf((value - low) * levels_per_unit, 0.0f), LEVELS - 1.0f);
+        while (value <= edges[level]) --level;
+        while (value > edges[level + 1]) ++level;
+        return level;
+    });
 }
 
 // A pixel that is left out gets level 0, so that it adds nothing to its neighbours' sums.
@@ -199,9 +211,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     if (blockIdx.x == 0 && threadIdx.x == 0)
         statistics[source.slot].low = range.low, statistics[source.slot].high = range.high;
     const double scale = range.high > range.low ? FULL / (range.high - range.low) : 0.0;
-    convert_pixels<u16>(Reader(source, ignored), tallies[source.slot], [&](double value) {
+    auto convert = [&](double value) {
         return clamped((value - range.low) * scale + 0.5, FULL) ^ (dark ? FULL : 0);
-    });
+    };
+    Tally &tally = tallies[source.slot];
+    if (is_plain(source)) return convert_plain<u16>(source, ignored.values[0], tally, convert);
+    convert_pixels<u16>(Reader(source, ignored), tally, convert);
 }
 
 // A histogram of the values' binary exponents.

@@ -12,6 +12,13 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const int cell = sheet.cell, lanes = cell > LARGEST_CELL_FOR_A_THREAD ? WARP : 1;
     for_each_place(means.height, means.width * lanes, [&](int row, int place) {
         const int column = lanes == 1 ? place : place / WARP, lane = place - column * lanes;
+        if (sheet.is_plain_block(2 * row, 2 * column, 2) && cell == 2) {
+            const u32 upper = sheet.fine_pair(2 * row, 2 * column);
+            const u32 lower = sheet.fine_pair(2 * row + 1, 2 * column);
+            means.at(row, column) =
+                ((upper & FULL) + (upper >> 16) + (lower & FULL) + (lower >> 16) + 2) / 4;
+            return;
+        }
         const int bottom = min((row + 1) * cell, sheet.height);
         const int right = min((column + 1) * cell, sheet.width);
         u64 total = 0, count = 0;
@@ -42,9 +49,10 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         broad.pass(pass, means);
         return;
     }
-    for_each_place(means.height, means.width, [&](int y, int x) {
+    narrow.for_each_result([&](int y, int x, int near) { backgrounds.at(y, x) = near; });
+    broad.for_each_result([&](int y, int x, int wide) {
         // The broad opening stands in where the narrow one has swallowed a solid object.
-        const int near = narrow.result(y, x), wide = broad.result(y, x), mean = means.at(y, x);
+        const int near = backgrounds.at(y, x), mean = means.at(y, x);
         const int contrast = sheet.contrast ? sheet.contrast : FULL;
         const int limit = dark ? (FULL - wide) * SOLID_INK : contrast * SOLID_BRIGHT;
         const int background = (near - wide) * 100 > limit ? wide : near;

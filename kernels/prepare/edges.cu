@@ -1,5 +1,5 @@
 // How steep the marks of a page are, and where it is dark enough for a solid. On the cell grid.
-#include "sheet.cuh"
+#include "opening.cuh"
 
 // As in gpuseg/cpu/prepare/edges.py.
 constexpr int DARK = 50, BLACK = 20, LIGHT = 70, RIM = 2;
@@ -9,12 +9,27 @@ __device__ inline int level_at(const Sheet &sheet, int percent) {
 }
 
 // Over a cell, `margin` more cells on each side, and the row and column after those.
-__device__ inline int range_in(const Sheet &sheet, const u16 *plane, int row, int column,
-                               int margin) {
+template <int margin>
+__device__ inline int range_in(const Sheet &sheet, const u16 *plane, int row, int column) {
     const int cell = sheet.cell;
+    int least = FULL, most = 0;
+    constexpr int SIDE = 4 * margin + 3;
+    if (const int top = 2 * (row - margin), left = 2 * (column - margin);
+        cell == 2 && sheet.is_plain_block(top, left, SIDE)) {
+#pragma unroll
+        for (int y = 0; y < SIDE; ++y) {
+            const u32 *const pairs =
+                reinterpret_cast<const u32 *>(plane + sheet.place(top + y, left));
+#pragma unroll
+            for (int x = 0; x < SIDE; ++x) {
+                const int value = pairs[x / 2] >> x % 2 * 16 & FULL;
+                least = min(least, value), most = max(most, value);
+            }
+        }
+        return most - least;
+    }
     const int bottom = min((row + margin + 1) * cell + 1, sheet.height);
     const int right = min((column + margin + 1) * cell + 1, sheet.width);
-    int least = FULL, most = 0;
     for (int y = max(row - margin, 0) * cell; y < bottom; ++y)
         for (int x = max(column - margin, 0) * cell; x < right; ++x) {
             if (!sheet.counts(sheet.place(y, x))) continue;
@@ -30,25 +45,17 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     if (!sheet.cell) return;
     const Grid ranges = sheet.grid(RANGES);
     for_each_place(ranges.height, ranges.width,
-                   [&](int y, int x) { ranges.at(y, x) = range_in(sheet, sheet.depth, y, x, 0); });
+                   [&](int y, int x) { ranges.at(y, x) = range_in<0>(sheet, sheet.depth, y, x); });
 }
 
-// A cell's edge is the greatest range within the reach.
+// A cell's edge is the greatest range within the reach: across in pass 0, and down in pass 1.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    find_edges(const __grid_constant__ Batch<Sheet> batch) {
+    find_edges(const __grid_constant__ Batch<Sheet> batch, int pass) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
     if (!sheet.cell) return;
-    const Grid ranges = sheet.grid(RANGES), edges = sheet.grid(EDGES);
-    const int reach = sheet.reach;
-    for_each_place(ranges.height, ranges.width, [&](int y, int x) {
-        const int bottom = min(y + reach + 1, ranges.height);
-        const int right = min(x + reach + 1, ranges.width);
-        int edge = 0;
-        for (int row = max(y - reach, 0); row < bottom; ++row)
-            for (int column = max(x - reach, 0); column < right; ++column)
-                edge = max(edge, ranges.at(row, column));
-        edges.at(y, x) = edge;
-    });
+    const Grid in_rows = sheet.grid(EDGES + 1);
+    if (pass == 0) slide_across<false>(sheet.grid(RANGES), in_rows, 0, sheet.reach);
+    if (pass == 1) slide_down<false>(in_rows, sheet.grid(EDGES), 0, sheet.reach);
 }
 
 // Whether `holds` is true of any of the four cells this far up, down, left and right.
@@ -81,8 +88,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         if (4 * ranges.at(y, x) < 3 * edge) return;
         marks.count(bin);
         if (edge < FAINTEST_EDGE) return;
-        marks.count(EDGE_BINS + bin, range_in(sheet, sheet.fine, y, x, 0) >> 8);
-        marks.count(2 * EDGE_BINS + bin, range_in(sheet, sheet.fine, y, x, 1) >> 8);
+        marks.count(EDGE_BINS + bin, range_in<0>(sheet, sheet.fine, y, x) >> 8);
+        marks.count(2 * EDGE_BINS + bin, range_in<1>(sheet, sheet.fine, y, x) >> 8);
     });
     Statistics &statistics = all_statistics[sheet.slot];
     marks.add_to(statistics.edges), grain.add_to(statistics.grain);
@@ -99,7 +106,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const int dark = level_at(sheet, DARK);
     auto is_light = [&](int cell) { return cell != EMPTY && cell < level_at(sheet, LIGHT); };
     for_each_place(sheet.height, sheet.width, [&](int y, int x) {
-        const int own = sheet.fine_at(y, x), row = y / sheet.cell, column = x / sheet.cell;
+        const int own = sheet.fine_at(y, x), row = sheet.in_cells(y), column = sheet.in_cells(x);
         int mark = NO_SOLID;
         if (own > dark && background.at(row, column) > dark) {
             const bool at_rim = any_at(background, row, column, RIM, is_light);

@@ -39,10 +39,12 @@ struct Extent {
 
     template <class Value>
     __device__ Extent(const Grid &grid, int y, int x, int reach, Value value) {
-        for (int row = max(y - reach, 0); row <= min(y + reach, grid.height - 1); ++row)
-            for (int column = max(x - reach, 0); column <= min(x + reach, grid.width - 1);
-                 ++column) {
-                const int found = value(row, column);
+#pragma unroll
+        for (int dy = -reach; dy <= reach; ++dy)
+#pragma unroll
+            for (int dx = -reach; dx <= reach; ++dx) {
+                const int found = value(min(max(y + dy, 0), grid.height - 1),
+                                        min(max(x + dx, 0), grid.width - 1));
                 least = min(least, u32(found)), most = max(most, found);
             }
     }
@@ -67,31 +69,33 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     auto level = [&](int y, int x) {
         return means.at(y, x) == EMPTY ? EMPTY : means.at(y, x) - nears.at(y, x) + FULL;
     };
-    for_each_place(means.height, means.width, [&](int y, int x) {
-        if (pass == 0) {
-            nears.at(y, x) = narrow.result(y, x), wides.at(y, x) = broad.result(y, x);
-        } else if (pass == 1) {
+    if (pass == 0) {
+        narrow.for_each_result([&](int y, int x, int near) { nears.at(y, x) = near; });
+        broad.for_each_result([&](int y, int x, int wide) { wides.at(y, x) = wide; });
+    } else if (pass == 1) {
+        for_each_place(means.height, means.width, [&](int y, int x) {
             rough.at(y, x) = level(y, x) == EMPTY ? EMPTY : Extent(means, y, x, 1, level).spread();
             steps.at(y, x) = nears.at(y, x) == EMPTY ? EMPTY : Extent(nears, y, x, 1).spread();
-        } else if (pass == 2) {
-            rough_rows.at(y, x) = slide<true, true>(rough, y, x, reach);
-            step_rows.at(y, x) = slide<false, true>(steps, y, x, broad.reach);
-        } else if (pass == 3) {
-            rough.at(y, x) = slide<true, false>(rough_rows, y, x, reach);
-            steps.at(y, x) = slide<false, false>(step_rows, y, x, broad.reach);
-        } else if (pass == 4) {
-            rough_rows.at(y, x) = slide<false, true>(rough, y, x, reach + 1);
-        } else {
+        });
+    } else if (pass == 2) {
+        slide_across<true>(rough, rough_rows, 0, reach);
+        slide_across<false>(steps, step_rows, 0, broad.reach);
+    } else if (pass == 3) {
+        slide_down<true>(rough_rows, rough, 0, reach);
+        slide_down<false>(step_rows, steps, 0, broad.reach);
+    } else if (pass == 4) {
+        slide_across<false>(rough, rough_rows, 0, reach + 1);
+    } else {
+        slide_down<false>(rough_rows, means.height, 0, reach + 1, [&](int y, int x, int roughness) {
             const int near = nears.at(y, x), wide = wides.at(y, x), mean = means.at(y, x);
-            const int excess =
-                slide<false, false>(rough_rows, y, x, reach + 1) - contrast * CALM / 100;
+            const int excess = roughness - contrast * CALM / 100;
             const bool is_colony =
                 (near - wide) * 100 > contrast * SOLID_BRIGHT && 2 * steps.at(y, x) > near - wide;
             const int background = is_colony ? wide : max(near - SINK * max(excess, 0), wide);
             nears.at(y, x) = background;
             wides.at(y, x) = mean == EMPTY ? EMPTY : max(mean - background, 0);
-        }
-    });
+        });
+    }
 }
 
 // Pass 0 comes before find_peaks, while the grid of peaks holds depths, and pass 1 after it.

@@ -10,6 +10,7 @@ constexpr int RIDGE_BINS = (17 - RIDGE_BITS) << RIDGE_BITS;
 constexpr int DEPTH_BINS = (17 - DEPTH_BITS) << DEPTH_BITS;
 constexpr int EDGE_SHIFT = 7, EDGE_BINS = 512, FAINTEST_EDGE = 20 << EDGE_SHIFT;
 constexpr int MAGNITUDES = 256, MAGNITUDE_ONE = 64, STRAIGHT = 8;
+constexpr int MOST_REACH = 8;
 
 enum SolidMark { NO_SOLID, DOUBTFUL, SURE };
 
@@ -18,7 +19,8 @@ struct Statistics {
     double low, high;
     u64 lowest_from_full, highest, light, light_squares;
     u64 noise[RIDGE_BINS], ridges[OCTAVES * 2 * RIDGE_BINS], depths[DEPTH_BINS];
-    u64 pixels, valleys[OCTAVES * 2 * RIDGE_BINS], dark_cells, edges[3 * EDGE_BINS], grain[EDGE_BINS];
+    u64 pixels, valleys[OCTAVES * 2 * RIDGE_BINS], dark_cells, edges[3 * EDGE_BINS],
+        grain[EDGE_BINS];
     u64 magnitudes[MAGNITUDES];
     double limit;  // The range is cut at this magnitude, unless it is 0.
 };
@@ -56,7 +58,7 @@ struct Grid {
 };
 
 struct Sheet {
-    u16 *fine;  // These four have `pitch` pixels to a row.
+    u16 *fine;        // These four have `pitch` pixels to a row.
     const u8 *valid;  // Null if every pixel counts.
     u16 *depth;
     u8 *levels;
@@ -73,6 +75,22 @@ struct Sheet {
 
     __device__ int fine_at(int y, int x) const {
         return counts(place(y, x)) ? fine[place(y, x)] ^ (negative ? FULL : 0) : EMPTY;
+    }
+
+    // Whether all of a square of pixels exists and counts.
+    __device__ bool is_plain_block(int y, int x, int side) const {
+        return !valid && (y | x) >= 0 && y + side <= height && x + side <= width;
+    }
+
+    // Two pixels that count, from an even `x` on.
+    __device__ u32 fine_pair(int y, int x) const {
+        return *reinterpret_cast<const u32 *>(fine + place(y, x)) ^ (negative ? ~0u : 0);
+    }
+
+    // A page's cells are nearly always 2, which spares a division.
+    __device__ u32 in_cells(u32 pixels) const {
+        if (cell == 2) return pixels / 2;
+        return pixels / u32(cell);
     }
 
     // The grids of cell means, background and peaks, and then room for their making,

@@ -23,25 +23,52 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     __shared__ Counters<RIDGE_BINS> noise;
     __shared__ int even[SIDE * SIDE / 4], odd[SIDE * SIDE / 16];
     noise.clear();
-    u64 from_full = 0, highest = 0, light = 0, light_squares = 0, pixels = 0;
+    u32 from_full = 0, highest = 0;
+    u64 light = 0, light_squares = 0, pixels = 0;
 
     const int across = (sheet.width + SIDE - 1) / SIDE;
-    const i64 squares = i64(across) * ((sheet.height + SIDE - 1) / SIDE);
-    for (i64 square = blockIdx.x; square < squares; square += gridDim.x) {
+    const u32 squares = u32(across) * ((sheet.height + SIDE - 1) / SIDE);
+    for (u32 square = blockIdx.x; square < squares; square += gridDim.x) {
         const int top = square / across * SIDE, left = square % across * SIDE;
+        u32 own_pixels = 0, own_light = 0, own_squares = 0;
+        auto note = [&](u32 value) {
+            const u32 level = (FULL - value) >> 8;
+            from_full = max(from_full, FULL - value), highest = max(highest, value);
+            ++own_pixels, own_light += level, own_squares += level * level;
+        };
         auto pixel = [&](int y, int x) {
             const int value = y < sheet.height && x < sheet.width ? sheet.fine_at(y, x) : EMPTY;
-            if (value != EMPTY && sheet.owns(y)) {
-                const u32 level = (FULL - value) >> 8;
-                from_full = max(from_full, u64(FULL - value));
-                highest = max(highest, u64(value));
-                ++pixels;
-                light += level;
-                light_squares += level * level;
-            }
+            if (value != EMPTY && sheet.owns(y)) note(value);
             return value;
         };
-        for (int octave = 0, shift = OCTAVES - 1; octave < OCTAVES; ++octave, --shift) {
+        // Shading adds nothing to a chequer pattern.
+        auto count_noise = [&](int a, int b, int c, int d) {
+            noise.count(bin_of(abs(a - b - c + d) >> 1, RIDGE_BITS));
+        };
+        const bool is_plain =
+            sheet.is_plain_block(top, left, SIDE) && sheet.owns(top) && sheet.owns(top + SIDE - 1);
+        if (is_plain) {
+            constexpr int HALF = SIDE / 2, STEP = THREADS / HALF, LOADS = 4;
+            const Grid grid = octave_of(sheet, 0);
+            const int column = threadIdx.x % HALF, x = left / 2 + column;
+            for (int first = threadIdx.x / HALF; first < HALF; first += LOADS * STEP) {
+                u32 pairs[2 * LOADS];
+#pragma unroll
+                for (int i = 0; i < 2 * LOADS; ++i)
+                    pairs[i] = sheet.fine_pair(top + 2 * (first + i / 2 * STEP) + i % 2, 2 * x);
+#pragma unroll
+                for (int i = 0; i < LOADS; ++i) {
+                    const int a = pairs[2 * i] & FULL, b = pairs[2 * i] >> 16,
+                              row = first + i * STEP;
+                    const int c = pairs[2 * i + 1] & FULL, d = pairs[2 * i + 1] >> 16;
+                    note(a), note(b), note(c), note(d), count_noise(a, b, c, d);
+                    grid.at(top / 2 + row, x) = even[row * HALF + column] = halve(a, b, c, d);
+                }
+            }
+            __syncthreads();
+        }
+        for (int octave = is_plain, shift = OCTAVES - 1 - octave; octave < OCTAVES;
+             ++octave, --shift) {
             const Grid grid = octave_of(sheet, octave);
             const int *finer = octave % 2 ? even : odd;
             int *made = octave % 2 ? odd : even;
@@ -51,9 +78,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                 if (octave == 0) {
                     const int a = pixel(2 * y, 2 * x), b = pixel(2 * y, 2 * x + 1);
                     const int c = pixel(2 * y + 1, 2 * x), d = pixel(2 * y + 1, 2 * x + 1);
-                    // Shading adds nothing to a chequer pattern.
-                    if ((a | b | c | d) >= 0 && sheet.owns(2 * y))
-                        noise.count(bin_of(abs(a - b - c + d) >> 1, RIDGE_BITS));
+                    if ((a | b | c | d) >= 0 && sheet.owns(2 * y)) count_noise(a, b, c, d);
                     made[i] = halve(a, b, c, d);
                 } else {
                     const int *from = finer + (row << (shift + 2)) + 2 * column, down = 2 << shift;
@@ -63,19 +88,20 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             }
             __syncthreads();
         }
+        pixels += own_pixels, light += own_light, light_squares += own_squares;
     }
 
     Statistics &statistics = all_statistics[sheet.slot];
     noise.add_to(statistics.noise);
-    auto larger = [](u64 a, u64 b) { return max(a, b); };
+    auto larger = [](u32 a, u32 b) { return max(a, b); };
     auto sum = [](u64 a, u64 b) { return a + b; };
     from_full = warp_reduce(from_full, larger), highest = warp_reduce(highest, larger);
     light = warp_reduce(light, sum), light_squares = warp_reduce(light_squares, sum);
     pixels = warp_reduce(pixels, sum);
     if (threadIdx.x % WARP || !pixels) return;
     atomicAdd(&statistics.pixels, pixels);
-    atomicMax(&statistics.lowest_from_full, from_full);
-    atomicMax(&statistics.highest, highest);
+    atomicMax(&statistics.lowest_from_full, u64(from_full));
+    atomicMax(&statistics.highest, u64(highest));
     atomicAdd(&statistics.light, light);
     atomicAdd(&statistics.light_squares, light_squares);
 }

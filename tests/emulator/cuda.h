@@ -211,6 +211,11 @@ static double cospi(double v) { return cos(M_PI * v); }
 static float cospif(float v) { return cospi(v); }
 static int __ffs(unsigned v) { return __builtin_ffs(v); }
 static int __clz(unsigned v) { return v ? __builtin_clz(v) : 32; }
+static unsigned __brev(unsigned v) {
+    unsigned mirrored = 0;
+    for (int i = 0; i < 32; ++i) mirrored |= (v >> i & 1) << (31 - i);
+    return mirrored;
+}
 static int __popc(unsigned v) { return __builtin_popcount(v); }
 
 static uint64_t joined(unsigned low, unsigned high) { return uint64_t(high) << 32 | low; }

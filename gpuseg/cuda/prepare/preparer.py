@@ -22,6 +22,7 @@ from gpuseg.method.recipes import (
     GAMMA_STEPS,
     MAGNITUDE_ONE,
     MAGNITUDES,
+    MOST_REACH,
     OCTAVES,
     RIDGE_BITS,
     STRAIGHT,
@@ -54,7 +55,7 @@ _STATISTICS = Layout(
 _RECORD = np.dtype(list(_STATISTICS.fields.items()))
 _CHECKS = _SHEET.checks + _STATISTICS.checks + constants(WIDE=WIDE, GAMMA_STEPS=GAMMA_STEPS)
 _CHECKS += constants(EDGE_SHIFT=EDGE_SHIFT, FAINTEST_EDGE=FAINTEST_EDGE)
-_CHECKS += constants(MAGNITUDE_ONE=MAGNITUDE_ONE, STRAIGHT=STRAIGHT)
+_CHECKS += constants(MAGNITUDE_ONE=MAGNITUDE_ONE, STRAIGHT=STRAIGHT, MOST_REACH=MOST_REACH)
 UNITS = _SURVEY, _BACKGROUND, _DEPTH, _EDGES, _FIELD = [
     Unit(f"prepare/{stem}", checks=_CHECKS)
     for stem in ("survey", "background", "depth", "edges", "field")
@@ -149,7 +150,8 @@ class CudaPreparer:
         launch(_DEPTH, "find_depths", "Pii", self._statistics, dark, tally)
         if options.flatten and options.for_pages:
             launch(_EDGES, "cell_ranges")
-            launch(_EDGES, "find_edges")
+            for number in range(2):
+                launch(_EDGES, "find_edges", "i", number)
             if tally:
                 launch(_EDGES, "count_edges", "P", self._statistics)
 
