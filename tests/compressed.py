@@ -158,15 +158,15 @@ def own_jpeg(size, samplings, *, interval=0, tables=(0, 1, 1), spread=20, quantu
     return b"".join([*parts, b"\xff\xd9"])
 
 
-def jpeg_of_zeros(mcus_down):
+def jpeg_of_zeros(mcus_down, bits=16):
     """Each table has one code, of zeros alone, so no bit shows a decoder where it is."""
     parts = [b"\xff\xd8", _segment(0xDB, [0] + [1] * 64)]
-    for number, length in [(0x00, 16), (0x10, 16), (0x01, 15), (0x11, 16)]:
+    for number, length in [(0x00, bits), (0x10, bits), (0x01, bits - 1), (0x11, bits)]:
         parts.append(_segment(0xC4, [number, *(n == length for n in range(1, 17)), 0]))
     size = struct.pack(">HH", 8 * mcus_down, 800)
     parts.append(_segment(0xC0, [8, *size, 3, 1, 17, 0, 2, 17, 0, 3, 17, 0]))
     parts.append(_segment(0xDA, [3, 1, 0, 2, 17, 3, 17, 0, 63, 0]))
-    return b"".join([*parts, bytes(94 * 100 * mcus_down // 8), b"\xff\xd9"])
+    return b"".join([*parts, bytes((6 * bits - 2) * 100 * mcus_down // 8), b"\xff\xd9"])
 
 
 SAMPLINGS = [

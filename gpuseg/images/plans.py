@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 # The kernels' constants and the sizes of their structs. The launchers have them checked.
 CHUNK_BYTES, PIECE_BYTES, GROUP_PIECES = 4096, 128, 128
-SHORT_CODE_BITS, SCAN_OFFSET = 10, 16016
+SHORT_CODE_BITS, MOST_BLANK_BITS, SCAN_OFFSET = 10, 64, 16416
 SIZES = {"Status": 16, "Piece": 8, "Group": 16, "LumaBlock": 8, "Segment": 12, "Run": 16}
 
 

@@ -196,9 +196,7 @@ def draft(
     if options.flatten:
         automatic = (_INK if options.dark else _BRIGHT).radius_per_size * size * wider
         radius = automatic if isinstance(options.flatten, str) else options.flatten
-        cell = max(
-            2, round(min(_CELL_PER_SIZE * size, radius / 3)), math.ceil(radius / MOST_REACH)
-        )
+        cell = max(2, round(min(_CELL_PER_SIZE * size, radius / 3)), math.ceil(radius / MOST_REACH))
         reach = max(1, round(radius / cell))
 
     flat_value = None

@@ -69,9 +69,16 @@ def test_noise_with_few_ends_of_blocks(monkeypatch):
     assert all(compare([jpeg(noise((300, 256, 3)), quality=100)]))
 
 
-def test_a_blank_page():
-    blank = np.full((900, 900, 3), 255, np.uint8)
-    assert all(compare([jpeg(blank), jpeg(blank, optimize=True)]))
+def test_a_long_blank_stretch_is_guessed_through(monkeypatch):
+    """Unlike the MCU of the scan that is refused above, this one is short enough to be known."""
+    monkeypatch.setenv("EMULATED_BACKWARDS", "1")
+    assert compare([jpeg_of_zeros(mcus_down=1000, bits=8)]) == [True]
+
+
+def test_a_nearly_blank_page():
+    page = np.full((1200, 1200, 3), 255, np.uint8)
+    page[900:940, 100:300] = scene((40, 200, 3))
+    assert all(compare([jpeg(page), jpeg(page, optimize=True, subsampling=0), jpeg(page[..., 0])]))
 
 
 def test_every_orientation():

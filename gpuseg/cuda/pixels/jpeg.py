@@ -22,6 +22,7 @@ _CONSTANTS = {
     "PIECE_BITS": 8 * plans.PIECE_BYTES,
     "GROUP_PIECES": GROUP_PIECES,
     "SHORT_CODE_BITS": plans.SHORT_CODE_BITS,
+    "MOST_BLANK_BITS": plans.MOST_BLANK_BITS,
     "sizeof(Upload)": plans.SCAN_OFFSET,
     **{f"sizeof({name})": plans.SIZES[name] for name in ("Piece", "Group", "LumaBlock")},
 }

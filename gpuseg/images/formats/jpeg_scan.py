@@ -11,7 +11,7 @@ from itertools import accumulate
 import numpy as np
 
 from gpuseg.images.decoder import UINT8, Allocate
-from gpuseg.images.plans import SCAN_OFFSET, SHORT_CODE_BITS, JpegPlan
+from gpuseg.images.plans import MOST_BLANK_BITS, SCAN_OFFSET, SHORT_CODE_BITS, JpegPlan
 from gpuseg.images.source import Source
 from gpuseg.method.planes import Encoded
 
@@ -95,16 +95,16 @@ class _Header:
         _need(header[:5] == bytes([0xFF, 0xDA, 0, 6 + 2 * count, count]))
         _need(header[5:-3:2] == names and header[5 + 2 * count :] == b"\0\x3f\0")
         choices = header[6:-3:2]
-        tables = [_zigzag_table(self._quanta[quanta[0]])]
-        for choice in choices:
-            for number in (choice >> 4, 0x10 | choice & 15):
-                _need(choice < 0x40 and number in self._huffman)
-                tables.append(_huffman_table(self._huffman[number], is_ac=number >= 0x10))
+        numbers = [number for choice in choices for number in (choice >> 4, 0x10 | choice & 15)]
+        _need(max(choices) < 0x40 and all(number in self._huffman for number in numbers))
+        definitions = tuple(self._huffman[number] for number in numbers)
+        tables = [_huffman_table(each, is_ac=i % 2 == 1) for i, each in enumerate(definitions)]
 
         start = self._end + len(header)
-        shares_tables = tables[1:] == tables[1:3] * count
+        shares_tables = definitions == definitions[:2] * count
         plan = self._plan(self._source.size - start, samplings, shares_tables, orientation)
-        return b"".join(tables), plan
+        blank = _blank_mcu(definitions, plan.phases, plan.phase_components)
+        return b"".join([_zigzag_table(self._quanta[quanta[0]]), blank, *tables]), plan
 
     def _plan(self, size: int, samplings: bytes, shares_tables: bool, orientation: int) -> JpegPlan:
         height, width = struct.unpack_from(">HH", self._frame, 1)
@@ -164,6 +164,35 @@ def _quantum_definitions(data: bytes) -> Iterator[tuple[int, bytes]]:
 def _zigzag_table(quanta: bytes) -> bytes:
     values = np.frombuffer(quanta, f">u{len(quanta) // 64}")
     return np.column_stack([values, _ZIGZAG]).astype(np.uint16).tobytes()
+
+
+def _code_of_zero(definition: bytes) -> str:
+    """For DC that is no change, and for AC the end of the block. Empty if there is none."""
+    place, code = definition.find(0, 16) - 16, 0
+    for length, count in enumerate(definition[:16], 1):
+        if 0 <= place < count:
+            return f"{code + place:0{length}b}"
+        place, code = place - count, 2 * (code + count)
+    return ""
+
+
+@functools.lru_cache(16)
+def _blank_mcu(definitions: tuple[bytes, ...], phases: int, phase_components: int) -> bytes:
+    """`BlankMcu` in kernels/pixels/jpeg/scan.cuh."""
+    zeros, bits, states = list(map(_code_of_zero, definitions)), "", []
+    for phase in range(phases):
+        dc, end = zeros[2 * (phase_components >> 2 * phase & 3) :][:2]
+        # Within a code, the state is that after it, with the bits that are still to go.
+        at_dc, at_end, after = phase << 5, phase << 5 | 1 << 9, (phase + 1) % phases << 5
+        states += [at_dc, *(at_end | left for left in range(len(dc) - 1, 0, -1))]
+        states += [at_end, *(after | left for left in range(len(end) - 1, 0, -1))]
+        bits += dc + end
+    if not all(zeros) or len(bits) > MOST_BLANK_BITS:
+        bits, states = "", []
+    repeated = bits * 17
+    windows = np.array([int(repeated[start : start + 32], 2) for start in range(len(bits))], "u4")
+    layout = f"{4 * MOST_BLANK_BITS}s{2 * MOST_BLANK_BITS}sI12x"
+    return struct.pack(layout, windows.tobytes(), np.array(states, "u2").tobytes(), len(bits))
 
 
 @functools.lru_cache(32)

@@ -6,6 +6,7 @@ constexpr int COEFFICIENTS = 64;
 constexpr int SHORT_CODE_BITS = 10, LONGEST_CODE_BITS = 16;
 constexpr int PIECE_WORDS = 32, PIECE_BITS = 32 * PIECE_WORDS;
 constexpr int GROUP_PIECES = 128;
+constexpr int MOST_BLANK_BITS = 64;
 
 // A Huffman code together with the bits of the value that follows it.
 struct Symbol {
@@ -41,12 +42,20 @@ struct alignas(16) HuffmanTable {
     }
 };
 
+// An MCU in which nothing changes, as it repeats: at each of its bits, the next 32 and the `State`.
+struct alignas(16) BlankMcu {
+    u32 windows[MOST_BLANK_BITS];
+    u16 states[MOST_BLANK_BITS];
+    u32 bits;  // 0 if it has too many, or no code.
+};
+
 // The scan's bytes follow it, and then 32 zeros.
 struct Upload {
     Status status;  // Its counter starts at NOWHERE, and becomes the place of the scan's end.
     struct {
         u16 quantum, place;
     } zigzag[COEFFICIENTS];
+    BlankMcu blank;
     HuffmanTable tables[3][2];  // Each component's, for DC and for AC.
 };
 

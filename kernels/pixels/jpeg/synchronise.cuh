@@ -2,10 +2,11 @@
 // from a guess, and again whenever the piece before it ends in another state than was assumed.
 // The first piece's state is known, and so all are right once every piece follows on from the last.
 #pragma once
-#include "walk.cuh"
+#include "blank.cuh"
 
 // Where nothing falls into step, a round settles only one piece, and the library is quicker.
 constexpr int MOST_MENDING_ROUNDS = 1024;
+constexpr u16 UNWALKED = 0xffff;  // No state is this.
 
 struct BlockCounter {
     u32 blocks = 0;
@@ -18,25 +19,37 @@ struct BlockCounter {
 // Makes a group's pieces follow on from `entry`, which is thread 0's. Returns the rounds it took.
 __device__ inline int settle(const Scan &scan, u32 group, u32 entry, bool is_new) {
     __shared__ GroupMemory memory;
-    __shared__ u32 exits[GROUP_PIECES];
+    __shared__ u32 entries[GROUP_PIECES + 1];  // Where the piece before each one ends.
     const Walker walker(scan, memory, group);
-    Piece piece = {};
-    if (walker.exists && !is_new) piece = scan.pieces[walker.piece];
-    if (threadIdx.x > 0) entry = piece.entry;
+    const BlankStretch stretch(walker);
+    Piece piece = {UNWALKED};
+    u32 head_entry = UNWALKED;
+    if (is_new) {
+        entries[threadIdx.x] = walker.piece ? stretch.first_guess() : 0;
+    } else {
+        if (walker.exists) {
+            piece = scan.pieces[walker.piece];
+            head_entry = scan.pieces[group * GROUP_PIECES + stretch.head].entry;
+        }
+        entries[threadIdx.x + 1] = piece.exit;
+        if (threadIdx.x == 0) entries[0] = entry;
+    }
 
     int rounds = 0;
-    bool is_stale = walker.exists && (is_new || entry != piece.entry);
-    for (; __syncthreads_or(is_stale); ++rounds) {
+    for (;; ++rounds) {
+        __syncthreads();
+        entry = entries[threadIdx.x];
+        // The head is then stale too, so the last round has no guesses.
+        if (stretch.head < threadIdx.x && entries[stretch.head] != head_entry)
+            entry = stretch.guess(head_entry = entries[stretch.head], entry);
+        const bool is_stale = walker.exists && entry != piece.entry;
+        if (!__syncthreads_or(is_stale)) break;
         if (is_stale) {
             BlockCounter counter;
             piece.entry = entry;
-            piece.exit = walker.walk({entry}, counter).packed;
+            entries[threadIdx.x + 1] = piece.exit = walker.walk({entry}, counter).packed;
             piece.blocks = counter.blocks;
         }
-        exits[threadIdx.x] = piece.exit;
-        __syncthreads();
-        if (threadIdx.x > 0) entry = exits[threadIdx.x - 1];
-        is_stale = walker.exists && entry != piece.entry;
     }
 
     if (walker.exists) scan.pieces[walker.piece] = piece;
