@@ -34,7 +34,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
 // The least and the greatest of the values within `reach` that are not EMPTY.
 struct Extent {
-    u32 least = EMPTY;
+    u32 least = u32(EMPTY);
     int most = EMPTY;
 
     template <class Value>
