@@ -52,11 +52,13 @@ def main():
     check([pictures.noise((7, 9, 3))], threshold=(99, 99))
     check([filtered(pictures.blobs((70, 133))), filtered(pictures.noise((40, 21, 3)))], steps=1)
     check([pictures.blobs((140, 135)), planes[3]], preset="document", steps=1)
-    page = np.where(pictures.noise((90, 1)) < 60, 40, 220) - pictures.noise((90, 101)) // 16
-    page[20:85, 30:95] = 10  # A solid.
+    page = np.where(np.arange(150)[:, None] % 9 < 3, 40, 220) - pictures.noise((150, 121)) // 16
+    page[20:90, 25:95] = 10  # A solid.
     page = page.astype(np.uint8)
     check(
-        [page, 255 - page, page // 128 * 255, Plane(page, roi=page != 212)], preset="print", steps=1
+        [page, 255 - page, page // 128 * 255, Plane(page, roi=page != 212)],
+        preset="document",
+        steps=1,
     )
     check([pictures.blobs((60, 135))], preset="cells", flatten=100, steps=1)
     padded = np.pad(pictures.blobs((50, 45)) // 2 + 100, ((0, 21), (0, 0)))
