@@ -87,9 +87,9 @@ struct Panel {
 
 class Panels {
   public:
-    Panels(i64 top, i64 rows, i64 width)
-        : top(top), bottom(top + rows), width(width),
-          across((width + Panel::WIDTH - 1) / Panel::WIDTH),
+    Panels(i64 top, i64 rows, i64 width, int widest = Panel::WIDTH)
+        : top(top), bottom(top + rows), width(width), widest(widest),
+          across((width + widest - 1) / widest),
           turns{across * ((rows + Panel::HEIGHT - 1) / Panel::HEIGHT)} {}
 
     i64 pixels() const { return (bottom - top) * width; }
@@ -97,18 +97,19 @@ class Panels {
     bool take(Panel &panel) {
         i64 turn;
         if (!turns.take(turn)) return false;
-        const i64 y = top + turn / across * Panel::HEIGHT, x = turn % across * Panel::WIDTH;
-        panel = {y, min(y + Panel::HEIGHT, bottom), x, int(min(width - x, i64(Panel::WIDTH)))};
+        const i64 y = top + turn / across * Panel::HEIGHT, x = turn % across * widest;
+        panel = {y, min(y + Panel::HEIGHT, bottom), x, int(min(width - x, widest))};
         return true;
     }
 
   private:
-    i64 top, bottom, width, across;
+    i64 top, bottom, width, widest, across;
     Turns turns;
 };
 
-template <class Visit> void for_each_panel(i64 top, i64 rows, i64 width, Visit visit) {
-    Panels panels(top, rows, width);
+template <class Visit>
+void for_each_panel(i64 top, i64 rows, i64 width, Visit visit, int widest = Panel::WIDTH) {
+    Panels panels(top, rows, width, widest);
     on_free_cores(panels.pixels(), [&] {
         for (Panel panel; panels.take(panel);) visit(panel);
     });

@@ -24,8 +24,9 @@ from gpuseg.method.results import STAGES, Details, Findings
 from gpuseg.method.values import Pair
 from gpuseg.system import compiled
 
-# Levels, validity and means are kept between the passes up to this size, and else made again.
-BUDGET = 192 << 20
+# What a pass makes is kept for the next up to this size, and else made again. The size is reckoned
+# as for a GPU; the compiled loops need a quarter of it.
+BUDGET = (1200 if compiled.loops else 192) << 20
 
 
 class _Levels(NamedTuple):

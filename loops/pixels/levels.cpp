@@ -127,6 +127,6 @@ static void count_edges_below(View<const double> edges, View<const T> grey, View
 EXPORT(mix_colours, mix_colours<u8>, mix_colours<u16>);
 EXPORT(widen_extremes, widen_extremes<u16>, widen_extremes<short>, widen_extremes<float>,
        widen_extremes<u8>, widen_extremes<int>, widen_extremes<double>);
-EXPORT(look_up, look_up<u16, u8>, look_up<u8, u8>, look_up<u16, int>, look_up<u8, int>);
+EXPORT(look_up, look_up<u16, u8>, look_up<u8, u8>, look_up<u16, u16>, look_up<u8, u16>);
 EXPORT(count_edges_below, count_edges_below<float>, count_edges_below<double>,
        count_edges_below<int>);

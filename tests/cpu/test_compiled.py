@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuseg
+from gpuseg.bench import scenes
 from gpuseg.method.planes import Drawing, Plane
 from gpuseg.system import compiled
 from gpuseg.system.machine import usable_cores
@@ -76,6 +77,32 @@ def test_across_panels_and_threads(shape, window):
         check(Plane(pixels, roi=roi), window=window, drawing=packed, search="exact")
 
 
+PREPARATIONS = [
+    {"preset": "document"},
+    {"preset": "document", "flatten": 30, "denoise": True},
+    {"preset": "cells"},
+    {"preset": "cells", "flatten": 5, "fill_holes": True},
+    {"flatten": 9, "min_size": 4, "classes": 3},
+    {"min_size": 3, "window": 1, "fill_holes": True},
+]
+
+
+@settings(max_examples=60)
+@given(planes(), st.sampled_from(PREPARATIONS))
+def test_preparation_and_the_sieve(plane, options):
+    check(plane, search="exact", **options)
+
+
+@pytest.mark.parametrize("shape", [(1, 70_001), (270, 8300), (9000, 3)])
+@pytest.mark.parametrize("options", PREPARATIONS[:3:2])
+def test_preparation_across_panels_and_threads(shape, options):
+    compiled.use_threads(5)
+    page = np.tile(scenes.scan(512), (18, 140))[: shape[0], : shape[1]].copy()
+    page[20:200, 4000:4200] = 10  # A solid, across the seam of two panels.
+    pixels = page if options["preset"] == "document" else 255 - page
+    check(Plane(pixels, roi=pictures.noise(shape) > 2), search="exact", **options)
+
+
 @pytest.mark.parametrize("criterion", ["robust", "trace", "mean"])
 @pytest.mark.parametrize("classes", [3, 7])
 def test_the_dynamic_programme(criterion, classes):
@@ -85,7 +112,7 @@ def test_the_dynamic_programme(criterion, classes):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "f4"])
-@pytest.mark.parametrize("options", [{}, {"classes": 3, "search": "exact"}])
+@pytest.mark.parametrize("options", [{}, {"classes": 3, "search": "exact"}, *PREPARATIONS])
 def test_common_images_never_fall_back_to_numpy(loops, monkeypatch, dtype, options):
     class Watched:
         def __getattr__(self, name):

@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from gpuseg.batch.file.illustration import Pictures
 
 _STACK_BYTES_IN_FLIGHT = 96 << 20
-# The NumPy twin's levels, validity and means, up to where it turns to strips.
-_CPU_BYTES_PER_PIXEL, _PREPARING_BYTES_PER_PIXEL, _CPU_MOST_BYTES = 3, 24, 192 << 20
+# The CPU's levels and validity, or its planes of preparation, up to where it turns to strips.
+_CPU_BYTES_PER_PIXEL, _PREPARING_BYTES_PER_PIXEL, _CPU_MOST_BYTES = 3, 10, 320 << 20
 
 
 class Engine(Protocol):

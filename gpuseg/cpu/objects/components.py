@@ -1,8 +1,12 @@
-"""Connected components. Rows come band by band, and only their runs of object pixels are kept."""
+"""Connected components. Rows come band by band, and are kept as one bit for each pixel."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+
+from gpuseg.method.planes import LEFT_OUT
+from gpuseg.system.compiled import compiled
 
 
 class Runs(NamedTuple):
@@ -10,58 +14,91 @@ class Runs(NamedTuple):
 
     row: int
     rows: int
-    pitch: int
-    starts: np.ndarray
-    ends: np.ndarray
-    pieces: np.ndarray  # For each run: which connected piece of this band it is in, from 0.
-    numbers: slice  # Those pieces' numbers among the pieces of all bands.
+    # Three rows: each run's start, its end, and which connected piece of the band it is in, from 0.
+    table: np.ndarray
+    piece_count: int
 
-    @property
-    def piece_count(self) -> int:
-        return self.numbers.stop - self.numbers.start
 
-    def pixels(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and columns of the pixels of the chosen runs."""
-        y, x = np.divmod(spread(self.starts[chosen], self.ends[chosen]), self.pitch)
-        return self.row + y, x - 1
+class _Band(NamedTuple):
+    row: int
+    bits: np.ndarray
+    numbers: slice  # Of its pieces, among those of all bands.
 
 
 class Components:
     """The components of one plane: `add` its bands from the top, and then `join`."""
 
-    def __init__(self, corners: bool = True) -> None:
+    def __init__(self, width: int, corners: bool = True) -> None:
+        self.pitch = width + 2
         self._gap = int(not corners)  # Without corners, runs must overlap by a pixel to touch.
-        self.bands: list[Runs] = []
+        self._bands: list[_Band] = []
         self._seams = [np.empty((2, 0), np.int64)]
         self._last_row: tuple[np.ndarray, ...] = ()
         self._rows = self._pieces = 0
 
-    def add(self, is_object: np.ndarray) -> Runs:
-        rows, pitch = is_object.shape[0], is_object.shape[1] + 2
-        flat = np.pad(is_object, ((0, 0), (1, 1))).ravel()
-        changes = np.flatnonzero(flat[1:] != flat[:-1]).astype(np.int32) + 1
-        starts, ends = changes[::2], changes[1::2]
-        below = _touching(starts + (pitch + self._gap), ends + (pitch - self._gap), starts, ends)
-        roots, pieces = np.unique(_join(len(starts), *below), return_inverse=True)
-        numbers = slice(self._pieces, self._pieces + len(roots))
-        self.bands.append(
-            Runs(self._rows, rows, pitch, starts, ends, pieces.astype(np.int32), numbers)
-        )
+    def _runs(self, row: int, bits: np.ndarray) -> Runs:
+        table = np.empty((3, len(bits) * (self.pitch // 2)), np.int32)
+        table = table[:, : find_runs(bits, self.pitch, self._gap, table)]
+        return Runs(row, len(bits), table, int(table[2].max(initial=-1)) + 1)
 
-        numbered = pieces + self._pieces
+    def add(self, is_object: np.ndarray) -> Runs:
+        bits = np.packbits(is_object, axis=1, bitorder="little")
+        runs = self._runs(self._rows, bits)
+        (starts, ends, pieces), before = runs.table, np.int64(self._pieces)
         if self._last_row:
             last_starts, last_ends, last_pieces = self._last_row
             upper, lower = _touching(last_starts + self._gap, last_ends - self._gap, starts, ends)
-            self._seams.append(np.stack([last_pieces[upper], numbered[lower]]))
-        shift = (rows - 1) * pitch
-        last = starts >= shift
-        self._last_row = starts[last] - shift, ends[last] - shift, numbered[last]
-        self._rows, self._pieces = self._rows + rows, numbers.stop
-        return self.bands[-1]
+            self._seams.append(np.stack([last_pieces[upper], pieces[lower] + before]))
+        shift = np.int32((runs.rows - 1) * self.pitch)
+        last = np.s_[starts.searchsorted(shift) :]
+        self._last_row = starts[last] - shift, ends[last] - shift, pieces[last] + before
+        self._rows, self._pieces = self._rows + runs.rows, self._pieces + runs.piece_count
+        self._bands.append(_Band(runs.row, bits, slice(before, self._pieces)))
+        return runs
 
     def join(self) -> np.ndarray:
         """For each piece, the first piece of its component."""
+        self._last_row = ()
         return _join(self._pieces, *np.concatenate(self._seams, axis=1))
+
+    def bands_with(self, chosen: np.ndarray) -> Iterator[tuple[Runs, np.ndarray]]:
+        """The bands that have any of these pieces, each with its part of `chosen`."""
+        for row, bits, numbers in self._bands:
+            if chosen[numbers].any():
+                yield self._runs(row, bits), chosen[numbers]
+
+    def paint(self, classes: np.ndarray, chosen: np.ndarray, value: int) -> int:
+        """Give the chosen pieces' pixels this class. Returns how many there are."""
+        counts = np.zeros(256, np.int64)
+        for runs, own in self.bands_with(chosen):
+            repaint(classes[runs.row : runs.row + runs.rows], runs.table, own, value, counts)
+        return int(counts.sum())
+
+
+@compiled
+def find_runs(bits: np.ndarray, pitch: int, gap: int, table: np.ndarray) -> int:
+    """Fills the first columns of `table`, and returns how many."""
+    pixels = np.unpackbits(bits, axis=1, count=pitch - 2, bitorder="little")
+    flat = np.pad(pixels, ((0, 0), (1, 1))).ravel()
+    changes = np.flatnonzero(flat[1:] != flat[:-1]).astype(np.int32) + 1
+    starts, ends = changes[::2], changes[1::2]
+    below = _touching(starts + (pitch + gap), ends + (pitch - gap), starts, ends)
+    _, pieces = np.unique(_join(len(starts), *below), return_inverse=True)
+    table[:, : len(starts)] = starts, ends, pieces
+    return len(starts)
+
+
+@compiled
+def repaint(
+    classes: np.ndarray, table: np.ndarray, chosen: np.ndarray, value: int, counts: np.ndarray
+) -> None:
+    """`counts` gains the classes that were painted over. What is left out stays so."""
+    starts, ends, _ = table[:, chosen[table[2]]]
+    y, x = np.divmod(spread(starts, ends) - 1, classes.shape[1] + 2)
+    counted = classes[y, x] != LEFT_OUT
+    y, x = y[counted], x[counted]
+    counts += np.bincount(classes[y, x], minlength=len(counts))
+    classes[y, x] = value
 
 
 def spread(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:

@@ -14,19 +14,16 @@ from gpuseg.method.planes import LEFT_OUT
 def fill_holes(classes: np.ndarray, options: Options) -> int:
     """In place. Returns how many pixels became object."""
     (height, width), background = classes.shape, options.background_class
-    gaps, at_frame = Components(corners=False), []
+    gaps, at_frame = Components(width, corners=False), []
     for start, stop in bands(0, height, width + 2):
         part = classes[start:stop]
         runs = gaps.add((part == background) | (part == LEFT_OUT))
-        y, x = np.divmod(runs.starts, runs.pitch)
-        is_open = (x == 1) | (runs.ends % runs.pitch == width + 1)
+        starts, ends, pieces = runs.table
+        y, x = np.divmod(starts, gaps.pitch)
+        is_open = (x == 1) | (x + ends - starts == width + 1)
         is_open |= (y == -start) | (y == height - 1 - start)
-        at_frame.append(np.bincount(runs.pieces[is_open], minlength=runs.piece_count) > 0)
-    root, filled = gaps.join(), 0
-    is_hole = np.bincount(root[np.concatenate(at_frame)], minlength=len(root))[root] == 0
-    for runs in gaps.bands:
-        y, x = runs.pixels(is_hole[runs.numbers][runs.pieces])
-        counted = classes[y, x] == background
-        classes[y[counted], x[counted]] = options.hole_class
-        filled += int(counted.sum())
-    return filled
+        at_frame.append(np.bincount(pieces[is_open], minlength=runs.piece_count) > 0)
+    root = gaps.join()
+    is_hole = np.ones(len(root), bool)
+    is_hole[root[np.concatenate(at_frame)]] = False
+    return gaps.paint(classes, is_hole[root], options.hole_class)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.cpu.bands import bands
-from gpuseg.cpu.objects.components import Components, Runs, spread
+from gpuseg.cpu.objects.components import Components, Runs, repaint, spread
 from gpuseg.cpu.objects.holes import fill_holes
 from gpuseg.cpu.objects.solids import Solids
 from gpuseg.cpu.pixels.draw import redraw
@@ -17,6 +17,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import LEFT_OUT, Drawing, Tile
 from gpuseg.method.recipes import Recipe, least_size, sure_slope
 from gpuseg.method.results import FILLED, Solution
+from gpuseg.system.compiled import compiled
 
 
 class Sieve:
@@ -56,25 +57,24 @@ class Sieve:
             return
         del self._plane, self._solids
         keep = plane.kept(least_size(recipe, self._options), sure_slope(recipe))
-        for runs in plane.components.bands:
-            self._drop(tile, plane.classes, runs, ~keep[runs.numbers][runs.pieces])
+        if tile.outputs.dropped is not None:
+            self._store(tile.outputs.dropped, np.zeros(tile.outputs.dropped.shape, np.uint8))
+        for runs, chosen in plane.components.bands_with(~keep):
+            self._drop(tile, plane.classes, runs, chosen)
         if solid_marks is not None:
             self.lost[tile.slot, self._options.background_class] += solids.fill()
         if self._options.fill_holes:
-            plane.components.bands.clear()
             self.lost[tile.slot, FILLED] += fill_holes(plane.classes, self._options)
         for start, drawn in redraw(plane.classes, solution, drawing):
             self._store(tile.outputs.mask[start : start + len(drawn)], drawn)
 
     def _drop(self, tile: Tile, classes: np.ndarray, runs: Runs, chosen: np.ndarray) -> None:
-        y, x = runs.pixels(chosen)
-        self.lost[tile.slot] += np.bincount(classes[y, x], minlength=FILLED + 1)
-        classes[y, x] = self._options.background_class
+        rows, counts = np.s_[runs.row : runs.row + runs.rows], np.zeros(256, np.int64)
+        before = None if tile.outputs.dropped is None else classes[rows].copy()
+        repaint(classes[rows], runs.table, chosen, self._options.background_class, counts)
+        self.lost[tile.slot, :FILLED] += counts[:FILLED]
         if tile.outputs.dropped is not None:
-            marks = np.zeros((runs.rows, classes.shape[1]), bool)
-            marks[y - runs.row, x] = True
-            target = tile.outputs.dropped[runs.row : runs.row + runs.rows]
-            self._store(target, np.packbits(marks, axis=1))
+            self._store(tile.outputs.dropped[rows], np.packbits(classes[rows] != before, axis=1))
 
 
 class _Objects:
@@ -82,7 +82,7 @@ class _Objects:
 
     def __init__(self, classes: np.ndarray, options: Options) -> None:
         self.classes, self._options = classes, options
-        self.components = Components()
+        self.components = Components(classes.shape[1])
         self._areas: list[np.ndarray] = []
         self._steepest: list[np.ndarray] = []
         self._slopes = self._slope_squares = 0
@@ -93,32 +93,18 @@ class _Objects:
         for start, stop in bands(first, end - first, self.classes.shape[1] + 2):
             classes = self.classes[start:stop]
             runs = self.components.add((classes != background) & (classes != LEFT_OUT))
-            self._areas.append(np.bincount(runs.pieces, runs.ends - runs.starts, runs.piece_count))
+            starts, ends, pieces = runs.table
+            areas = np.zeros(runs.piece_count, np.int32)
+            np.add.at(areas, pieces, ends - starts)
+            self._areas.append(areas)
             if depth is not None:
-                places, slopes = self._outline(runs, depth, depth_row)
-                steepest = np.full(runs.piece_count, -1, np.int32)
-                pieces = runs.pieces[runs.starts.searchsorted(places, "right") - 1]
-                np.maximum.at(steepest, pieces, slopes)
+                top, bottom = max(start - 1, 0), min(stop + 1, len(self.classes))
+                near = self.classes[top:bottom], depth[top - depth_row : bottom - depth_row]
+                steepest, sums = np.full(runs.piece_count, -1, np.int32), np.zeros(2, np.int64)
+                measure_outlines(*near, start - top, background, runs.table, steepest, sums)
                 self._steepest.append(steepest)
-
-    def _outline(
-        self, runs: Runs, depth: np.ndarray, depth_row: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The object pixels beside background, and the range of the depths around each."""
-        start, stop, pitch = runs.row, runs.row + runs.rows, runs.pitch
-        first, end = max(start - 1, 0), min(stop + 1, len(self.classes))
-        margins = ((first - start + 1, stop + 1 - end), (1, 1))
-        classes = np.pad(self.classes[first:end], margins, constant_values=LEFT_OUT).ravel()
-        depths = np.pad(depth[first - depth_row : end - depth_row], margins).ravel()
-        places = spread(runs.starts, runs.ends)
-        beside = classes[places + pitch + np.array([[-pitch], [-1], [1], [pitch]])]
-        places = places[(beside == self._options.background_class).any(axis=0)]
-        around = places + np.array([[y * pitch + x] for y in (0, 1, 2) for x in (-1, 0, 1)])
-        values = np.where(classes[around] == LEFT_OUT, depths[places + pitch], depths[around])
-        slopes = np.ptp(values, axis=0).astype(np.int64)
-        self._slopes += int(slopes.sum())
-        self._slope_squares += int(slopes @ slopes)
-        return places, slopes.astype(np.int32)
+                self._slopes += int(sums[0])
+                self._slope_squares += int(sums[1])
 
     def kept(self, least_size: int, sure_slope: int) -> np.ndarray:
         """For each piece, whether its object stays."""
@@ -131,3 +117,30 @@ class _Objects:
             sharp = np.concatenate(self._steepest) * 100 >= needed
             keep &= np.bincount(root[sharp], minlength=len(root)) > 0
         return keep[root]
+
+
+@compiled
+def measure_outlines(
+    classes: np.ndarray,
+    depth: np.ndarray,
+    top: int,
+    background: int,
+    table: np.ndarray,
+    steepest: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """A slope is the range of the depths around an object pixel that is beside background.
+
+    Each piece of the band from row `top` gets its steepest, and `sums` all and their squares.
+    """
+    (starts, ends, pieces), pitch = table, classes.shape[1] + 2
+    kinds, depths = np.pad(classes, 1, constant_values=LEFT_OUT).ravel(), np.pad(depth, 1).ravel()
+    places = spread(starts, ends) + (top + 1) * pitch
+    beside = kinds[places + np.array([[-pitch], [-1], [1], [pitch]])]
+    is_outline = (beside == background).any(axis=0)
+    places = places[is_outline]
+    around = places + np.array([[y * pitch + x] for y in (-1, 0, 1) for x in (-1, 0, 1)])
+    values = np.where(kinds[around] == LEFT_OUT, depths[places], depths[around])
+    slopes = np.ptp(values, axis=0).astype(np.int64)
+    sums += slopes.sum(), slopes @ slopes
+    np.maximum.at(steepest, pieces.repeat(ends - starts)[is_outline], slopes.astype(np.int32))

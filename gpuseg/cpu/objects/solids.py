@@ -11,6 +11,7 @@ from gpuseg.cpu.bands import bands
 from gpuseg.cpu.objects.components import Components, spread
 from gpuseg.cpu.prepare.edges import DOUBTFUL, NO_SOLID, SURE
 from gpuseg.method.planes import LEFT_OUT
+from gpuseg.system.compiled import compiled
 
 # As in kernels/objects/solids.cu. By the pixel's mark, or LEFT_OUT if it is at the frame.
 _VOTES = np.zeros(256, np.int64)
@@ -23,7 +24,7 @@ class Solids:
 
     def __init__(self, classes: np.ndarray, background: int) -> None:
         self._classes, self._background = classes, background
-        self.components = Components()
+        self._components = Components(classes.shape[1])
         self._votes: list[np.ndarray] = []
 
     def add(self, first: int, end: int, marks: np.ndarray, marks_row: int) -> None:
@@ -32,24 +33,28 @@ class Solids:
             top, bottom = max(start - 1, 0), min(stop + 1, len(self._classes))
             classes = self._classes[top:bottom]
             near = marks[top - marks_row : bottom - marks_row] * (classes == self._background)
-            near[classes == LEFT_OUT] = LEFT_OUT
-            margins = (top - start + 1, stop + 1 - bottom), (1, 1)
-            near = np.pad(near, margins, constant_values=LEFT_OUT)
-            own = near[1:-1, 1:-1]
-            runs = self.components.add((own != NO_SOLID) & (own != LEFT_OUT))
-            places, flat = spread(runs.starts, runs.ends) + runs.pitch, near.ravel()
-            beside = flat[places + np.array([[-runs.pitch], [-1], [1], [runs.pitch]])]
-            kinds = flat[places] * (beside == NO_SOLID).any(axis=0)
-            kinds[(beside == LEFT_OUT).any(axis=0)] = LEFT_OUT
-            pieces = runs.pieces.repeat(runs.ends - runs.starts)
-            self._votes.append(np.bincount(pieces, _VOTES[kinds], runs.piece_count))
+            near |= (classes == LEFT_OUT) * np.uint8(LEFT_OUT)
+            own = near[start - top : stop - top]
+            runs = self._components.add((own != NO_SOLID) & (own != LEFT_OUT))
+            self._votes.append(np.zeros(runs.piece_count, np.int64))
+            count_votes(near, start - top, runs.table, _VOTES, self._votes[-1])
 
     def fill(self) -> int:
         """Give class 0 to the regions that won their vote. Returns how many pixels those have."""
-        root, filled = self.components.join(), 0
+        root = self._components.join()
         is_ink = np.bincount(root, np.concatenate(self._votes), len(root))[root] >= _MAJORITY
-        for runs in self.components.bands:
-            y, x = runs.pixels(is_ink[runs.numbers][runs.pieces])
-            self._classes[y, x] = 0
-            filled += len(y)
-        return filled
+        return self._components.paint(self._classes, is_ink, 0)
+
+
+@compiled
+def count_votes(
+    marks: np.ndarray, top: int, table: np.ndarray, weights: np.ndarray, votes: np.ndarray
+) -> None:
+    """Of the band that starts in row `top`. Beyond `marks` is the frame."""
+    (starts, ends, pieces), pitch = table, marks.shape[1] + 2
+    flat = np.pad(marks, 1, constant_values=LEFT_OUT).ravel()
+    places = spread(starts, ends) + (top + 1) * pitch
+    beside = flat[places + np.array([[-pitch], [-1], [1], [pitch]])]
+    kinds = flat[places] * (beside == NO_SOLID).any(axis=0)
+    kinds[(beside == LEFT_OUT).any(axis=0)] = LEFT_OUT
+    np.add.at(votes, pieces.repeat(ends - starts), weights[kinds])

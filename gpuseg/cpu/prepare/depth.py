@@ -2,9 +2,34 @@
 
 import numpy as np
 
+from gpuseg.cpu.bands import bands
 from gpuseg.cpu.pixels.window import box_sums
-from gpuseg.cpu.prepare.survey import EMPTY
-from gpuseg.method.recipes import FULL, GAMMA_STEPS, Recipe
+from gpuseg.cpu.prepare.fine import EMPTY, Valid, with_gaps
+from gpuseg.method.recipes import FULL, GAMMA_STEPS
+from gpuseg.system.compiled import compiled
+
+_RIM = 3  # Of the widest filter.
+
+
+@compiled
+def find_depths(
+    fine: np.ndarray,
+    valid: Valid,
+    background: np.ndarray | None,
+    cell: int,
+    blur: int,
+    quarters: int,
+    darkest: int,
+    depth: np.ndarray,
+) -> None:
+    for start, stop in bands(0, *fine.shape):
+        first = max(start - _RIM, 0)
+        near = with_gaps(fine, valid, first, stop + _RIM)
+        values = filtered(near, start - first, stop - first, blur, quarters)
+        if background is not None:
+            behind = upsample(background, cell, start, stop, fine.shape[1])
+            values = depth_over(values, behind, darkest)
+        depth[start:stop] = values
 
 
 def window_sums(plane: np.ndarray, start: int, stop: int, reach: int) -> np.ndarray:
@@ -54,35 +79,64 @@ def upsample(grid: np.ndarray, cell: int, start: int, stop: int, width: int) -> 
     return ((total + 32768) >> 16).view(np.int32)
 
 
-def depth_over(
-    values: np.ndarray, background: np.ndarray, recipe: Recipe, dark: bool
-) -> np.ndarray:
-    """The excess over the background; for ink, as a share of the paper's brightness."""
+def nearest(grid: np.ndarray, cell: int, start: int, stop: int, width: int) -> np.ndarray:
+    """Each pixel's own cell."""
+    return grid[np.arange(start, stop) // cell].repeat(cell, axis=1)[:, :width]
+
+
+def depth_over(values: np.ndarray, background: np.ndarray, darkest: int) -> np.ndarray:
+    """The excess over the background; with a `darkest` paper, as a share of its brightness."""
     excess = np.maximum(values - background, 0)
-    if not dark:
+    if not darkest:
         return excess
     # Below the darkest paper the divisor grows again, or the noise in a black border would be ink.
     paper = np.maximum(FULL - background, 1)
-    if paper.min() < recipe.darkest_paper:
-        paper = np.maximum(paper, recipe.darkest_paper**2 // paper)
+    if paper.min() < darkest:
+        paper = np.maximum(paper, darkest**2 // paper)
     return (excess.view(np.uint32) * FULL // paper.view(np.uint32)).view(np.int32)
 
 
-def lifted(edges: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """Each cell's `high`, which is lower beside faint ink."""
-    own = np.minimum(recipe.low + np.maximum(edges * recipe.lift >> 8, 1), recipe.high)
-    return np.where(edges > recipe.ink_edge, own, recipe.high)
+@compiled
+def deepen_cells(means: np.ndarray, background: np.ndarray, darkest: int) -> None:
+    np.copyto(means, depth_over(means, background, darkest), where=means != EMPTY)
 
 
+@compiled
+def smooth_peaks(peaks: np.ndarray, smooth: np.ndarray) -> None:
+    """The mean of 3 x 3, and a quarter more, as cells are means."""
+    raised = window_sums(peaks, 0, len(peaks), 1) * 5 // 36
+    smooth[:] = np.where(peaks == EMPTY, EMPTY, np.minimum(raised, FULL))
+
+
+@compiled
 def stretch(
-    depth: np.ndarray, peak: np.ndarray | None, low: int, high: np.ndarray | int, quiet: int
-) -> np.ndarray:
-    """Indices into the gamma table: `low` gives the first; `high`, or a higher peak, the last."""
-    if np.array_equal(low, high):
-        return np.zeros_like(depth)
-    above = np.maximum(depth.astype(np.int32) - low, 0) * (GAMMA_STEPS - 1)
-    if peak is None:
-        return np.minimum(above // (high - low), GAMMA_STEPS - 1)
-    index = np.minimum(above // (np.maximum(peak, high) - low), GAMMA_STEPS - 1)
-    index *= np.maximum(peak - low, 0) * 100 >= (high - low) * quiet
-    return index
+    depth: np.ndarray,
+    valid: Valid,
+    peaks: np.ndarray | None,
+    edges: np.ndarray | None,
+    cell: int,
+    low: int,
+    high: int,
+    ink_edge: int,
+    lift: int,
+    quiet: int,
+    table: np.ndarray,
+    levels: np.ndarray,
+) -> None:
+    """`low` gives the gamma table's first level; `high`, or a higher peak, its last.
+
+    Beside faint ink, `high` is lower.
+    """
+    if edges is not None:
+        lifted = np.minimum(low + np.maximum(edges * lift >> 8, 1), high)
+        lifted[edges <= ink_edge] = high
+    for start, stop in bands(0, *depth.shape):
+        place = cell, start, stop, depth.shape[1]
+        top = high if edges is None else nearest(lifted, *place)
+        peak = top if peaks is None else upsample(peaks, *place)
+        above = np.maximum(depth[start:stop].astype(np.int32) - low, 0) * (GAMMA_STEPS - 1)
+        index = above // np.maximum(np.maximum(peak, top) - low, 1)
+        index *= (low < top) & (np.maximum(peak - low, 0) * 100 >= (top - low) * quiet)
+        levels[start:stop] = table.take(index, mode="clip")
+    if valid is not None:
+        levels *= valid

@@ -4,8 +4,10 @@ import numpy as np
 
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.prepare.background import slide
-from gpuseg.cpu.prepare.survey import EMPTY
+from gpuseg.cpu.prepare.depth import nearest
+from gpuseg.cpu.prepare.fine import EMPTY, Valid, with_gaps
 from gpuseg.method.recipes import EDGE_BINS, EDGE_SHIFT, FAINTEST_EDGE, FULL, Recipe
+from gpuseg.system.compiled import compiled
 
 NO_SOLID, DOUBTFUL, SURE = range(3)
 # In per cent of the typical paper's brightness.
@@ -13,7 +15,7 @@ _DARK, _BLACK, _LIGHT = 50, 20, 70
 _RIM = 2  # Cells
 
 
-def extremes(plane: np.ndarray, valid: np.ndarray | None, cell: int) -> np.ndarray:
+def _extremes(plane: np.ndarray, valid: Valid, cell: int) -> np.ndarray:
     """The least and the greatest value of each cell and the row and column after it.
 
     Where no pixel counts, they are FULL and 0.
@@ -36,28 +38,48 @@ def extremes(plane: np.ndarray, valid: np.ndarray | None, cell: int) -> np.ndarr
     return found
 
 
-def ranges(least_and_greatest: np.ndarray) -> np.ndarray:
+def _ranges(least_and_greatest: np.ndarray) -> np.ndarray:
     return np.maximum(least_and_greatest[1] - least_and_greatest[0], 0)
 
 
-def tally(own: np.ndarray, edges: np.ndarray, fine: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    """`Statistics.edges`, from each cell's range of depths, the greatest such range within the
-    reach, and the `extremes` of the fine levels.
+@compiled
+def find_ranges(plane: np.ndarray, valid: Valid, cell: int, ranges: np.ndarray) -> None:
+    ranges[:] = _ranges(_extremes(plane, valid, cell))
+
+
+@compiled
+def count_edges(
+    fine: np.ndarray,
+    valid: Valid,
+    ranges: np.ndarray,
+    edges: np.ndarray,
+    cell: int,
+    first: int,
+    end: int,
+    distance: int,
+    strong_edge: int,
+    tallies: np.ndarray,
+    grain: np.ndarray,
+) -> None:
+    """Add the cells of rows `first` to `end` to `Statistics.edges` and `Statistics.grain`.
+
+    They come from each cell's range of depths and the greatest such range within the reach. A white
+    margin or a black border has no say in the grain.
     """
-    on_edge = counted & (4 * own >= 3 * edges)
+    counted = np.zeros(edges.shape, bool)
+    counted[first:end] = True if valid is None else valid[::cell, ::cell][first:end]
+    beside = _greatest_at(edges, distance)
+    is_grain = counted & (beside > strong_edge) & (beside > 2 * edges)
+    grain += np.bincount(edges[is_grain] >> EDGE_SHIFT, minlength=EDGE_BINS)
+
+    on_edge = counted & (4 * ranges >= 3 * edges)
     bins = edges[on_edge] >> EDGE_SHIFT
-    spans = np.maximum(slide(fine[1], 1, lowest=False) - slide(fine[0], 1, lowest=True), 0)
-    weights = None, ranges(fine)[on_edge] >> 8, spans[on_edge] >> 8
+    own = _extremes(fine, valid, cell)
+    spans = np.maximum(slide(own[1], 1, lowest=False) - slide(own[0], 1, lowest=True), 0)
+    weights = None, _ranges(own)[on_edge] >> 8, spans[on_edge] >> 8
     sums = np.array([np.bincount(bins, each, EDGE_BINS) for each in weights], np.int64)
     sums[1:, : FAINTEST_EDGE >> EDGE_SHIFT] = 0
-    return sums
-
-
-def grain(edges: np.ndarray, counted: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """`Statistics.grain`. A white margin or a black border has no say in it."""
-    beside = _greatest_at(edges, 2 * recipe.reach)
-    chosen = counted & (beside > recipe.strong_edge) & (beside > 2 * edges)
-    return np.bincount(edges[chosen] >> EDGE_SHIFT, minlength=EDGE_BINS)
+    tallies += sums
 
 
 def _greatest_at(grid: np.ndarray, distance: int) -> np.ndarray:
@@ -68,27 +90,39 @@ def _greatest_at(grid: np.ndarray, distance: int) -> np.ndarray:
     return np.maximum(upright, np.maximum(padded[own, before], padded[own, after]))
 
 
-def dark_cells(background: np.ndarray, recipe: Recipe) -> np.ndarray:
-    return background > _level(recipe, _DARK)
+def dark_cells(background: np.ndarray, recipe: Recipe) -> int:
+    return int(np.count_nonzero(background > _level(recipe, _DARK)))
 
 
-def solid_marks(fine: np.ndarray, background: np.ndarray, recipe: Recipe) -> np.ndarray:
+def solid_marks(fine: np.ndarray, valid: Valid, grid: np.ndarray, recipe: Recipe) -> np.ndarray:
     """Dark pixels that flattening takes for paper. They are SURE to be none if they are black, or
     if light paper begins abruptly beside them.
     """
-    at_rim = _greatest_at((background != EMPTY) & (background < _level(recipe, _LIGHT)), _RIM)
-    kinds = (dark_cells(background, recipe) * np.where(at_rim, SURE, DOUBTFUL)).astype(np.uint8)
     marks = np.empty(fine.shape, np.uint8)
-    for start, stop in bands(0, *fine.shape):
-        own, kind = fine[start:stop], nearest(kinds, recipe.cell, start, stop, fine.shape[1])
-        kind[(own > _level(recipe, _BLACK)) & (kind != NO_SOLID)] = SURE
-        marks[start:stop] = kind * (own > _level(recipe, _DARK))
+    limits = _level(recipe, _LIGHT), _level(recipe, _DARK), _level(recipe, _BLACK)
+    mark_solids(fine, valid, grid, recipe.cell, _RIM, *limits, marks)
     return marks
 
 
-def nearest(grid: np.ndarray, cell: int, start: int, stop: int, width: int) -> np.ndarray:
-    """Each pixel's own cell."""
-    return grid[np.arange(start, stop) // cell].repeat(cell, axis=1)[:, :width]
+@compiled
+def mark_solids(
+    fine: np.ndarray,
+    valid: Valid,
+    background: np.ndarray,
+    cell: int,
+    rim: int,
+    light: int,
+    dark: int,
+    black: int,
+    marks: np.ndarray,
+) -> None:
+    at_rim = _greatest_at((background != EMPTY) & (background < light), rim)
+    kinds = ((background > dark) * np.where(at_rim, SURE, DOUBTFUL)).astype(np.uint8)
+    for start, stop in bands(0, *fine.shape):
+        own = with_gaps(fine, valid, start, stop)
+        kind = nearest(kinds, cell, start, stop, fine.shape[1])
+        kind[(own > black) & (kind != NO_SOLID)] = SURE
+        marks[start:stop] = kind * (own > dark)
 
 
 def _level(recipe: Recipe, percent: int) -> int:

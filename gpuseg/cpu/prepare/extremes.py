@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from gpuseg.cpu.prepare.survey import EMPTY
+from gpuseg.cpu.bands import bands
+from gpuseg.cpu.prepare.fine import EMPTY, Valid, with_gaps
 from gpuseg.method.recipes import MAGNITUDE_ONE, MAGNITUDES
+from gpuseg.system.compiled import compiled
 
 LONE = 4  # In spreads of a pixel's neighbours. Noise gets that far out in 2 pixels of 100.
 
@@ -15,19 +17,23 @@ def count_magnitudes(grey: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
     return np.bincount((exponents + MAGNITUDE_ONE).clip(0, MAGNITUDES - 1), minlength=MAGNITUDES)
 
 
-def despeckled(plane: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """Rows `start` to `stop`, without the dots and lines of one pixel that stand far out.
+@compiled
+def despeckle(fine: np.ndarray, valid: Valid, lone: int, clean: np.ndarray) -> None:
+    """Take away the dots and lines of one pixel that stand far out.
 
     Of a pixel's eight neighbours, two at either end are passed over, as a line runs through two.
     A pixel far beyond the rest becomes the nearest of them. The frame is a mirror, and the centre
     stands in for each neighbour that is left out.
     """
-    first, end = max(start - 1, 0), min(stop + 1, len(plane))
-    near = np.pad(plane[first:end], ((first - start + 1, stop + 1 - end), (1, 1)), "reflect")
-    own, (height, width) = near[1:-1, 1:-1], (stop - start, plane.shape[1])
-    around = [near[y : y + height, x : x + width] for y, x in np.ndindex(3, 3) if (y, x) != (1, 1)]
-    ranked = np.stack([np.where(each == EMPTY, own, each) for each in around], axis=-1)
-    ranked.sort()
-    low, high = ranked[..., 2], ranked[..., 5]
-    nearest = np.clip(own, low, high)
-    return np.where((own != EMPTY) & (abs(own - nearest) > LONE * (high - low)), nearest, own)
+    neighbours = [place for place in np.ndindex(3, 3) if place != (1, 1)]
+    for start, stop in bands(0, *fine.shape):
+        first, end = max(start - 1, 0), min(stop + 1, len(fine))
+        margins = (first - start + 1, stop + 1 - end), (1, 1)
+        near = np.pad(with_gaps(fine, valid, first, end), margins, "reflect")
+        own, (height, width) = near[1:-1, 1:-1], (stop - start, fine.shape[1])
+        around = [near[y : y + height, x : x + width] for y, x in neighbours]
+        ranked = np.stack([np.where(each == EMPTY, own, each) for each in around], axis=-1)
+        ranked.sort()
+        low, high = ranked[..., 2], ranked[..., 5]
+        nearest = np.clip(own, low, high)
+        clean[start:stop] = np.where(abs(own - nearest) > lone * (high - low), nearest, own)

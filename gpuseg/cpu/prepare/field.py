@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuseg.cpu.prepare.background import SOLID_BRIGHT, opening, peak_grid, slide
-from gpuseg.cpu.prepare.survey import EMPTY
+from gpuseg.cpu.prepare.fine import EMPTY
 from gpuseg.method.recipes import FULL, WIDE, Recipe
 
 # As in kernels/prepare/field.cu.

@@ -1,20 +1,20 @@
-"""The stages of `gpuseg.backend.Workspace` that prepare an image, in NumPy."""
+"""The stages of `gpuseg.backend.Workspace` that prepare an image, on the CPU."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.pixels.levels import grey_values
 from gpuseg.cpu.prepare import background, depth, edges, extremes, field
-from gpuseg.cpu.prepare.survey import EMPTY, Survey, binned
+from gpuseg.cpu.prepare.fine import refine, rows_of
+from gpuseg.cpu.prepare.survey import Survey, count_depths
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Tile
 from gpuseg.method.recipes import (
-    DEPTH_BITS,
     FULL,
     Recipe,
     Statistics,
@@ -58,28 +58,16 @@ class CpuPreparer:
         return self.sheets
 
     def _refine(self, tile: Tile) -> _Sheet:
-        low, high = self._range(tile.slot)
-        scale = FULL / (high - low) if high > low else 0.0
-        fine = np.empty(tile.plane.pixels.shape[:2], np.int32)
-        for start, stop in bands(0, *fine.shape):
-            grey, valid = grey_values(tile.plane.rows(start, stop), self._options)
-            with np.errstate(invalid="ignore", over="ignore"):
-                scaled = (grey.astype(np.float64) - low) * scale + 0.5
-            part = fine[start:stop]
-            part[:] = np.fmin(np.fmax(scaled, 0), FULL)
-            if self._options.dark:
-                part ^= FULL
-            if valid is not None:
-                part[~valid] = EMPTY
+        fine, valid = refine(tile.plane, self._options, self._range(tile.slot))
         if self._options.for_cells:
             speckled, fine = fine, np.empty_like(fine)
-            for start, stop in bands(0, *fine.shape):
-                fine[start:stop] = extremes.despeckled(speckled, start, stop)
-        return _Sheet(tile, fine, fine != EMPTY if fine.min() == EMPTY else None)
+            extremes.despeckle(speckled, valid, extremes.LONE, fine)
+        return _Sheet(tile, fine, valid)
 
     def survey(self) -> None:
         for sheet in self._refined():
-            self._surveys[sheet.tile.slot].add(sheet.fine, sheet.tile.top, sheet.tile.rows)
+            tile = sheet.tile
+            self._surveys[tile.slot].add(sheet.fine, sheet.valid, tile.top, tile.rows)
 
     def count_magnitudes(self) -> None:
         for tile in self._tiles:
@@ -95,79 +83,60 @@ class CpuPreparer:
             if sheet.depth is None:
                 self._flatten(sheet, recipes[sheet.tile.slot], tally)
             if tally:
-                for start, stop in bands(sheet.tile.top, sheet.tile.rows, sheet.depth.shape[1]):
-                    depths = sheet.depth[start:stop]
-                    counted = depths if sheet.valid is None else depths[sheet.valid[start:stop]]
-                    self._surveys[sheet.tile.slot].depths += binned(counted, DEPTH_BITS)
+                tile = sheet.tile
+                own = rows_of(sheet.depth, sheet.valid, tile.top, tile.top + tile.rows)
+                count_depths(*own, self._surveys[tile.slot].depths)
 
     def _flatten(self, sheet: _Sheet, recipe: Recipe, tally: bool) -> None:
-        options, fine = self._options, sheet.fine
         if recipe.negative:
-            np.bitwise_xor(fine, FULL, out=fine, where=fine != EMPTY)
-        if recipe.cell and options.for_cells:
-            means = background.cell_means(fine, recipe.cell)
+            sheet.fine ^= FULL
+        grid = self._background(sheet, recipe) if recipe.cell else None
+        sheet.depth = np.empty_like(sheet.fine)
+        steps = recipe.cell, recipe.blur, recipe.quarters, recipe.darkest_paper * self._options.dark
+        depth.find_depths(sheet.fine, sheet.valid, grid, *steps, sheet.depth)
+        if grid is not None and self._options.for_pages:
+            self._find_edges(sheet, grid, recipe, tally)
+        sheet.fine = None
+
+    def _background(self, sheet: _Sheet, recipe: Recipe) -> np.ndarray:
+        """And the sheet's peaks, if it is to have any."""
+        options, means = self._options, background.new_grid(sheet.fine, recipe.cell)
+        background.average_cells(sheet.fine, sheet.valid, recipe.cell, means)
+        if options.for_cells:
             grid = field.background_grid(means, recipe)
             if options.local_contrast:
                 sheet.peaks = field.peaks_over_haze(means, grid, recipe)
-        elif recipe.cell:
-            means = background.cell_means(fine, recipe.cell)
+        else:
             grid = background.background_grid(means, recipe, options.dark)
             if options.local_contrast:
                 sheet.peaks = background.peak_grid(means, grid, recipe, options.dark)
-        sheet.fine, sheet.depth = None, np.empty(fine.shape, np.uint16)
-        for start, stop in bands(0, *fine.shape):
-            values = depth.filtered(fine, start, stop, recipe.blur, recipe.quarters)
-            if recipe.cell:
-                behind = depth.upsample(grid, recipe.cell, start, stop, fine.shape[1])
-                values = depth.depth_over(values, behind, recipe, options.dark)
-            sheet.depth[start:stop] = values
-        if recipe.cell and options.for_pages:
-            self._find_edges(sheet, fine, grid, recipe, tally)
+        return grid
 
-    def _find_edges(
-        self, sheet: _Sheet, fine: np.ndarray, grid: np.ndarray, recipe: Recipe, tally: bool
-    ) -> None:
-        tile, cell, dark = sheet.tile, recipe.cell, edges.dark_cells(grid, recipe)
-        own = edges.ranges(edges.extremes(sheet.depth, sheet.valid, cell))
-        sheet.edges = background.slide(own, recipe.reach, lowest=False)
-        if recipe.has_solids or (tally and dark.any()):
-            sheet.solids = edges.solid_marks(fine, grid, recipe)
+    def _find_edges(self, sheet: _Sheet, grid: np.ndarray, recipe: Recipe, tally: bool) -> None:
+        """The background's `grid` is used up."""
+        tile, cell, survey = sheet.tile, recipe.cell, self._surveys[sheet.tile.slot]
+        first, end = tile.top // cell, -(-(tile.top + tile.rows) // cell)
+        if recipe.has_solids or (tally and edges.dark_cells(grid, recipe)):
+            sheet.solids = edges.solid_marks(sheet.fine, sheet.valid, grid, recipe)
         if tally:
-            owned = np.zeros_like(dark)
-            owned[tile.top // cell : -(-(tile.top + tile.rows) // cell)] = True
-            survey = self._surveys[tile.slot]
-            survey.dark_cells += int((dark & owned).sum())
-            owned &= fine[::cell, ::cell] != EMPTY
-            survey.grain += edges.grain(sheet.edges, owned, recipe)
-            survey.edges += edges.tally(
-                own, sheet.edges, edges.extremes(fine, sheet.valid, cell), owned
-            )
+            survey.dark_cells += edges.dark_cells(grid[first:end], recipe)
+        edges.find_ranges(sheet.depth, sheet.valid, cell, ranges := grid)
+        sheet.edges = background.slide(ranges, recipe.reach, lowest=False)
+        if tally:
+            grids = sheet.fine, sheet.valid, ranges, sheet.edges, cell, first, end
+            limits = 2 * recipe.reach, recipe.strong_edge
+            edges.count_edges(*grids, *limits, survey.edges, survey.grain)
 
     def stretch(self, recipes: Sequence[Recipe]) -> list[tuple[Tile, np.ndarray, Any]]:
         """Each tile's levels and validity."""
         self.flatten(recipes, tally=False)
-        options = self._options
-        table = gamma_table(options)
-        quiet = quiet_percent(options)
+        quiet, table = quiet_percent(self._options), gamma_table(self._options)
         prepared = []
         for sheet in self.sheets:
-            recipe, (height, width) = recipes[sheet.tile.slot], sheet.depth.shape
-            levels = np.empty((height, width), np.uint8)
-            highs = (
-                None
-                if sheet.edges is None or not recipe.lift
-                else depth.lifted(sheet.edges, recipe)
-            )
-            for start, stop in bands(0, height, width):
-                peak, high = sheet.peaks, cast(np.ndarray | int, recipe.high)
-                if highs is not None:
-                    high = edges.nearest(highs, recipe.cell, start, stop, width)
-                if peak is not None:
-                    peak = depth.upsample(peak, recipe.cell, start, stop, width)
-                levels[start:stop] = table.take(
-                    depth.stretch(sheet.depth[start:stop], peak, recipe.low, high, quiet)
-                )
-            if sheet.valid is not None:
-                levels *= sheet.valid
+            recipe, levels = recipes[sheet.tile.slot], np.empty(sheet.depth.shape, np.uint8)
+            grids = sheet.peaks, sheet.edges if recipe.lift else None, recipe.cell
+            limits = recipe.low, recipe.high, recipe.ink_edge, recipe.lift, quiet
+            depth.stretch(sheet.depth, sheet.valid, *grids, *limits, table, levels)
+            sheet.peaks = sheet.edges = None
             prepared.append((sheet.tile, levels, sheet.valid))
         return prepared

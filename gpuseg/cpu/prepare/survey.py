@@ -1,11 +1,9 @@
-"""The statistics from which an image's object size, contrast and noise are read.
-
-Planes here are int32 fine levels, with EMPTY for a pixel that is left out.
-"""
+"""The statistics from which an image's object size, contrast and noise are read."""
 
 import numpy as np
 
 from gpuseg.cpu.bands import bands
+from gpuseg.cpu.prepare.fine import EMPTY, Valid, rows_of, with_gaps
 from gpuseg.method.options import Options
 from gpuseg.method.recipes import (
     DEPTH_BITS,
@@ -20,12 +18,7 @@ from gpuseg.method.recipes import (
     highest_ground,
 )
 from gpuseg.method.values import Pair
-
-EMPTY = -1
-
-
-def binned(values: np.ndarray, bits: int) -> np.ndarray:
-    return np.add.reduceat(np.bincount(values.ravel(), minlength=FULL + 1), bin_floors(bits))
+from gpuseg.system.compiled import compiled
 
 
 class Survey:
@@ -33,8 +26,8 @@ class Survey:
         self._highest_ground, self._with_valleys = highest_ground(options), options.for_pages
         self._without_lines = options.for_cells
         self.magnitudes = np.zeros(MAGNITUDES, np.int64)
-        self._lowest, self._highest = FULL, 0
-        self._light = self._light_squares = self._pixels = self.dark_cells = 0
+        self._sums = np.array([FULL, 0, 0, 0, 0], np.int64)  # As `count_pixels` has them.
+        self.dark_cells = 0
         self._noise = np.zeros_like(bin_floors(RIDGE_BITS))
         self._ridges = np.zeros((OCTAVES, 2, len(self._noise)), np.int64)
         self._valleys = np.zeros_like(self._ridges)
@@ -43,38 +36,54 @@ class Survey:
         self.depths = np.zeros_like(bin_floors(DEPTH_BITS))
 
     def statistics(self, value_range: Pair) -> Statistics:
-        sums = self._lowest, self._highest, self._light, self._light_squares
+        lowest, highest, pixels, light, light_squares = self._sums.tolist()
+        sums = lowest, highest, light, light_squares
         histograms = self._noise, self._ridges, self.depths
-        for_pages = self._pixels, self._valleys, self.dark_cells, self.edges, self.grain
+        for_pages = pixels, self._valleys, self.dark_cells, self.edges, self.grain
         return Statistics._make((value_range, *sums, *histograms, *for_pages, self.magnitudes))
 
-    def add(self, plane: np.ndarray, top: int, rows: int) -> None:
+    def add(self, fine: np.ndarray, valid: Valid, top: int, rows: int) -> None:
         """Count `rows` rows from `top`, which is a multiple of the largest block."""
-        for start, stop in bands(top, rows, plane.shape[1]):
-            part = plane[start:stop]
-            counted = part if part.min() != EMPTY else part[part != EMPTY]
-            if counted.size:
-                self._lowest = min(self._lowest, int(counted.min()))
-                self._highest = max(self._highest, int(counted.max()))
-                self._pixels += counted.size
-                light = (FULL - counted) >> 8
-                self._light += int(light.sum(dtype=np.int64))
-                self._light_squares += int((light * light).sum(dtype=np.int64))
-
-        a, b, c, d = _corners(plane[top : top + rows])
-        self._noise += binned((np.abs(a - b - c + d) >> 1)[(a | b | c | d) >= 0], RIDGE_BITS)
+        count_pixels(*rows_of(fine, valid, top, top + rows), self._sums, self._noise)
+        rules = self._highest_ground, self._without_lines
+        finer = fine
         for octave in range(OCTAVES):
-            plane = _halve(plane)
+            blocks = np.empty([length // 2 for length in finer.shape], np.int32)
+            if not blocks.size:
+                break
+            if octave:
+                halve_blocks(finer, blocks)
+            else:
+                halve_pixels(fine, valid, blocks)
             first, end = top >> octave + 1, top + rows >> octave + 1
-            blocks = plane[max(first - 2, 0) : end + 2]
-            self._count(self._ridges[octave], blocks)
+            finer, own = blocks, blocks[max(first - 2, 0) : end + 2]
+            count_ridges(own, 0, *rules, self._ridges[octave])
             if self._with_valleys:
-                self._count(self._valleys[octave], blocks ^ FULL)
+                count_ridges(own, FULL, *rules, self._valleys[octave])
 
-    def _count(self, histograms: np.ndarray, blocks: np.ndarray) -> None:
-        ridge = _ridges(blocks, self._highest_ground, self._without_lines)
-        histograms[0] += binned(ridge[ridge > 0], RIDGE_BITS)
-        histograms[1] += binned(-ridge[ridge <= 0], RIDGE_BITS)
+
+def _binned(values: np.ndarray, bits: int) -> np.ndarray:
+    return np.add.reduceat(np.bincount(values.ravel(), minlength=FULL + 1), bin_floors(bits))
+
+
+@compiled
+def count_pixels(fine: np.ndarray, valid: Valid, sums: np.ndarray, noise: np.ndarray) -> None:
+    """`sums` has the lowest and highest level, the pixels, and their light and its squares."""
+    for start, stop in bands(0, (len(fine) + 1) // 2, 2 * fine.shape[1]):
+        part = with_gaps(fine, valid, 2 * start, 2 * stop)
+        counted = part.ravel() if valid is None else part[part != EMPTY]
+        light = ((FULL - counted) >> 8).astype(np.int64)
+        sums[:2] = counted.min(initial=sums[0]), counted.max(initial=sums[1])
+        sums[2:] += counted.size, light.sum(), light @ light
+        a, b, c, d = _corners(part)
+        noise += _binned((np.abs(a - b - c + d) >> 1)[(a | b | c | d) >= 0], RIDGE_BITS)
+
+
+@compiled
+def count_depths(depth: np.ndarray, valid: Valid, histogram: np.ndarray) -> None:
+    for start, stop in bands(0, *depth.shape):
+        part, counts = rows_of(depth, valid, start, stop)
+        histogram += _binned(part if counts is None else part[counts], DEPTH_BITS)
 
 
 def _corners(plane: np.ndarray) -> list[np.ndarray]:
@@ -83,26 +92,36 @@ def _corners(plane: np.ndarray) -> list[np.ndarray]:
     return [plane[y:rows:2, x:columns:2] for y in (0, 1) for x in (0, 1)]
 
 
-def _halve(plane: np.ndarray) -> np.ndarray:
+@compiled
+def halve_pixels(fine: np.ndarray, valid: Valid, blocks: np.ndarray) -> None:
+    for start, stop in bands(0, len(blocks), 2 * fine.shape[1]):
+        halve_blocks(with_gaps(fine, valid, 2 * start, 2 * stop), blocks[start:stop])
+
+
+@compiled
+def halve_blocks(finer: np.ndarray, blocks: np.ndarray) -> None:
     """Each block's median, so that specks vanish; with pixels left out, the others' mean."""
-    a, b, c, d = corners = _corners(plane)
+    a, b, c, d = corners = _corners(finer)
     low = np.minimum(np.minimum(a, b), np.minimum(c, d))
     high = np.maximum(np.maximum(a, b), np.maximum(c, d))
     total = a + b + c + d
-    median = (total - low - high) >> 1
-    if not (low == EMPTY).any():
-        return median
-    missing = sum((corner == EMPTY).astype(np.int32) for corner in corners)
-    mean = (total + missing) // np.maximum(4 - missing, 1)
-    return np.where(missing == 0, median, np.where(missing == 4, EMPTY, mean))
+    blocks[:] = (total - low - high) >> 1
+    if (low == EMPTY).any():
+        missing = sum((corner == EMPTY).astype(np.int32) for corner in corners)
+        mean = (total + missing) // np.maximum(4 - missing, 1)
+        blocks[:] = np.where(missing == 0, blocks, np.where(missing == 4, EMPTY, mean))
 
 
-def _ridges(plane: np.ndarray, highest: int, without_lines: bool) -> np.ndarray:
+@compiled
+def count_ridges(
+    blocks: np.ndarray, turn: int, highest: int, without_lines: bool, histograms: np.ndarray
+) -> None:
     """How far each block exceeds both blocks two steps away, across or down, whichever is more.
 
     Strokes and nuclei have a ridge; a step, such as a scanner's border, has none. Nor,
     `without_lines`, has a band that runs straight on, as a camera's saturated columns do.
     """
+    plane = blocks ^ turn
     centre = plane[2:-2, 2:-2]
     up, down, left, right = plane[:-4, 2:-2], plane[4:, 2:-2], plane[2:-2, :-4], plane[2:-2, 4:]
     ground = np.minimum(np.maximum(up, down), np.maximum(left, right))
@@ -110,4 +129,6 @@ def _ridges(plane: np.ndarray, highest: int, without_lines: bool) -> np.ndarray:
     if without_lines:
         fall = centre - np.maximum(np.minimum(up, down), np.minimum(left, right))
         ridge = np.minimum(ridge, STRAIGHT * np.maximum(fall, 0))
-    return ridge[((centre | up | down | left | right) >= 0) & (ground <= highest)]
+    ridge = ridge[((centre | up | down | left | right) >= 0) & (ground <= highest)]
+    histograms[0] += _binned(ridge[ridge > 0], RIDGE_BITS)
+    histograms[1] += _binned(-ridge[ridge <= 0], RIDGE_BITS)
