@@ -7,17 +7,22 @@ import numpy as np
 
 from gpuseg.method import recipes
 from gpuseg.method.options import Options
-from gpuseg.method.recipes import MAGNITUDE_ONE, Recipe, Statistics
+from gpuseg.method.recipes import FULL, MAGNITUDE_ONE, RIDGE_BITS, Recipe, Statistics
 
 _WIDER = 4 / 3  # A radius of 4 sizes spans a clump of nuclei.
 # The radii of blur, each with the size from which a nucleus is blurred so for its texture's sake,
 # and the contrast over noise under which any is. Spots are too small for either.
 _BLURS = (3, 20, 4), (1, 12, 40)
 _LARGEST_SPOT = 3
+_MOST_LOWER = 5  # Spots make at most this many times more ridges of a third of their contrast.
 
 # A dim object is stretched to its own peak as far down as this share of the typical object,
 _DIMMEST = 0.5
 _CLEAR_OF_NOISE = 16  # or this many times the noise that the blur leaves.
+_SHORTEST = 10  # Times that noise. Over a shorter stretch, noise would outvote a few faint objects.
+
+_FLAT, _OVER_TAILS = 0.25, 3  # Among so many flat blocks, objects need so many times the noise.
+_LOWEST_CELL = 5  # In standard deviations of a cell's mean, under the true background.
 
 _RESOLVED_NOISE = 4  # In fine levels. With less, extreme values may have taken the range.
 _ORDINARY = 0.9  # So many of the values are never extreme.
@@ -41,7 +46,10 @@ def value_limit(magnitudes: np.ndarray) -> float:
 def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
     recipe = recipes.draft(statistics, options, integers, _WIDER)
     if not recipe.contrast:
-        recipe = recipes.draft(statistics, options, integers, _WIDER, spots=True)
+        spots = recipes.draft(statistics, options, integers, _WIDER, spots=True)
+        recipe = spots if _stand_apart(statistics.ridges[0, 0], spots.contrast) else recipe
+    if _is_clipped_noise(statistics, recipe.contrast):
+        recipe = replace(recipe, contrast=0)
     # Whole numbers hide a noise of up to a third of their step.
     noise = max(recipes.noise_of(statistics), recipes.unit_of(statistics, integers) / 3)
     blur = recipe.blur
@@ -52,15 +60,30 @@ def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
     return replace(recipe, blur=blur, noise=round(noise))
 
 
+def _is_clipped_noise(statistics: Statistics, contrast: int) -> bool:
+    """Noise that is cut off at black leaves much flat ground, from which the rest stands out."""
+    finest = statistics.ridges[0]
+    tails = recipes.noise_of(statistics, share=0.9, deviations=1.645)
+    return bool(finest[1, 0] > _FLAT * finest.sum() and contrast < _OVER_TAILS * tails)
+
+
+def _stand_apart(ridges: np.ndarray, contrast: int) -> bool:
+    """Whether ridges of this height are spots, or only the highest of ever more in the noise."""
+    floors = recipes.bin_floors(RIDGE_BITS)
+    high, lower = (ridges[floors * times >= contrast].sum() for times in (1, 3))
+    return bool(lower <= _MOST_LOWER * high)
+
+
 def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Recipe:
     recipe = recipes.with_stretch(recipe, statistics, options)
     if options.clip != "auto" or recipe.low == recipe.high:
         return recipe
-    # The background lies under the true one by no more than the noise. In packed tissue the median
-    # depth of what seems to be background is that of dim nuclei.
-    low = min(recipe.low, recipe.noise)
-    span = recipe.high - low
+    # The background lies under the true one only by the noise of the cells' means. In packed tissue
+    # the median depth of what seems to be background is more: that of dim nuclei.
+    low = recipe.low
+    if recipe.cell:
+        low = min(low, max(recipe.noise, _LOWEST_CELL * recipe.noise // recipe.cell))
+    span, left = recipe.high - low, recipe.noise // (2 * recipe.blur + 1)
     if options.local_contrast:
-        clear = _CLEAR_OF_NOISE * recipe.noise // (2 * recipe.blur + 1)
-        span = min(max(math.ceil(_DIMMEST * span), clear), span)
-    return replace(recipe, low=low, high=low + span)
+        span = min(max(math.ceil(_DIMMEST * span), _CLEAR_OF_NOISE * left), span)
+    return replace(recipe, low=low, high=min(low + max(span, _SHORTEST * left), FULL))

@@ -173,8 +173,9 @@ def unit_of(statistics: Statistics, integers: bool) -> int:
     return max(int(FULL // (high - low)), 1) if integers and high > low else 1
 
 
-def noise_of(statistics: Statistics) -> float:
-    return _quantile(statistics.noise, 0.5, RIDGE_BITS) / 0.6745
+def noise_of(statistics: Statistics, share: float = 0.5, deviations: float = 0.6745) -> float:
+    """Its standard deviation, if a `share` of it lies within so many `deviations`."""
+    return _quantile(statistics.noise, share, RIDGE_BITS) / deviations
 
 
 def draft(

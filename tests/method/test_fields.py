@@ -108,6 +108,17 @@ def test_an_empty_field_stays_black_with_its_hot_pixels(dtype, value):
     assert not objects(image).any()
 
 
+def test_without_flattening_the_background_is_still_taken_off():
+    image, truth = field()
+    assert f_measure(objects(image + 3000, flatten=0, range=(0, 4095)), truth) > 90
+
+
+def test_lopsided_noise_is_no_field_of_spots():
+    random = np.random.default_rng(0)
+    for noise in random.normal(0, 5, (300, 300)), random.exponential(20, (300, 300)):
+        assert not objects(noise.round().clip(0).astype(np.uint16)).any()
+
+
 @pytest.mark.parametrize("colour", [0, 1, 2])
 def test_a_faint_stain_in_one_colour_is_as_good_as_grey(device, colour):
     grey = grainy(8 + 16 * nuclei(8, 120)[0], 2)
