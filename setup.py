@@ -7,6 +7,7 @@ from setuptools import Extension, setup
 
 # Fused multiply-add would round scores otherwise than NumPy and the kernels do.
 GNU_FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-pthread"]
+GNU_FLAGS += ["-fstrict-overflow", "-fno-wrapv"]  # Python's own wrapping ints hinder vectorising.
 
 setup(
     ext_modules=[

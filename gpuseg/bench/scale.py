@@ -20,6 +20,15 @@ from gpuseg.system.machine import available_memory
 
 _PAGE = 1024
 _ALLOWANCE_MB = 300
+# What strips of rows help least with: countless objects, and rows too long to cut between.
+_AWKWARD = (
+    ("noise", (14142, 14142), "--min-size 20 --window 1"),
+    ("scan", (100, 400_000), "--preset document"),
+    ("scan", (1, 2_000_000), "--window 31"),
+    ("scan", (1, 20_000_000), "--preset document"),
+    ("scan", (6144, 6144), "--preset document"),
+    ("scan", (10240, 10240), "--preset document"),
+)
 
 # Its own peak, which unlike wait4's does not start from that of the process that spawned it.
 _COMMAND = """
@@ -58,7 +67,38 @@ def run(settings: BenchSettings) -> Iterator[Table]:
                         *(decoded_mb, peak_mb - base_mb, 3 * decoded_mb + _ALLOWANCE_MB),
                     ]
                 )
-    yield table
+        yield table
+        yield _awkward(Path(scratch), [settings.device] * on_gpu + ["cpu"], settings.quick)
+
+
+def _awkward(scratch: Path, devices: list[str], quick: bool) -> Table:
+    import tifffile
+
+    table = Table(
+        "Awkward 8-bit images; memory is the peak beyond that for a tiny image",
+        ["device", "picture", "size", "options", "seconds", "memory MB", "limit MB"],
+    )
+    tiny, large, page = scratch / "tiny.tif", scratch / "large.tif", scenes.scan(_PAGE)
+    tifffile.imwrite(tiny, page[:64, :64])
+    for kind, shape, options in _AWKWARD[:2] if quick else _AWKWARD:
+        height, width = (min(length, 2000) for length in shape) if quick else shape
+        if kind == "noise":
+            picture = np.random.default_rng(0).integers(0, 256, (height, width), np.uint8)
+        else:
+            lines = np.roll(page, -_PAGE // 2, axis=0)[:height]
+            picture = np.tile(lines, (-(-height // _PAGE), -(-width // _PAGE)))[:, :width]
+        tifffile.imwrite(large, picture)
+        shares = []
+        for device in devices:
+            _, _, base_mb = _segment(tiny, device, *options.split())
+            record, seconds, peak_mb = _segment(large, device, *options.split())
+            shares.append(record["fractions"])
+            check(shares[0] == shares[-1], "the devices split an awkward image differently")
+            memory = peak_mb - base_mb, 3 * picture.nbytes / 1e6 + _ALLOWANCE_MB
+            table.rows.append(
+                [record["device"], kind, f"{height} x {width}", options, seconds, *memory]
+            )
+    return table
 
 
 def _write_scan(path: Path, pages: int, dtype: str) -> int:
@@ -80,8 +120,8 @@ def _write_scan(path: Path, pages: int, dtype: str) -> int:
     return band.nbytes * pages
 
 
-def _segment(path: Path, device: str) -> tuple[dict[str, Any], float, float]:
-    arguments = ["segment", os.fspath(path), "--device", device, "--report", "-", "-q"]
+def _segment(path: Path, device: str, *options: str) -> tuple[dict[str, Any], float, float]:
+    arguments = ["segment", os.fspath(path), "--device", device, "--report", "-", "-q", *options]
     started = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-c", _COMMAND, *arguments], capture_output=True, text=True

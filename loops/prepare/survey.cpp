@@ -53,10 +53,10 @@ static void halve_rows(const int *upper, const int *lower, int *__restrict to, i
     int any = 0;
     for (int x = 0; x < length; ++x) {
         const int a = upper[2 * x], b = upper[2 * x + 1], c = lower[2 * x], d = lower[2 * x + 1];
-        to[x] = halve(a & ~(1 << 31), b & ~(1 << 31), c & ~(1 << 31), d & ~(1 << 31));
+        to[x] = halve(a & FULL, b & FULL, c & FULL, d & FULL);
         any |= a | b | c | d;
     }
-    // Without its sign no value is EMPTY, which lets that loop vectorise. Gaps are rare.
+    // So masked, no value is EMPTY, which lets that loop vectorise. Gaps are rare.
     for (int x = 0; any < 0 && x < length; ++x)
         to[x] = halve(upper[2 * x], upper[2 * x + 1], lower[2 * x], lower[2 * x + 1]);
 }
