@@ -15,16 +15,20 @@ __device__ inline void draw_tile(const Tile &tile, const Solution *solutions, Dr
     const int above_t = solutions[tile.slot].cuts[0].t + 1;
     const i64 pitch = drawing.packed ? (tile.width + 7) / 8 : tile.width;
 
-    walk<Masked, Aligned>(tile, [&](const auto &chunk) {
+    walk<Masked, Aligned>(tile, !Aligned && !drawing.packed, [&](const auto &chunk) {
         u32 words[CHUNK_WORDS];
 #pragma unroll
         for (int word = 0; word < CHUNK_WORDS; ++word) {
             u32 high = __vsetgtu4(chunk.levels.centre[word], s);
+            if constexpr (WINDOW == 3 && !Masked) {
+                high |= chunk.levels.reach(word, above_t * AREA - AREA / 2);
+            } else {
 #pragma unroll
-            for (int byte = 0; byte < 4; ++byte) {
-                const int i = 4 * word + byte, counted = chunk.counted(i);
-                if (int(chunk.levels.sum(i)) >= above_t * counted - counted / 2)
-                    high |= 1u << 8 * byte;
+                for (int byte = 0; byte < 4; ++byte) {
+                    const int i = 4 * word + byte, counted = chunk.counted(i);
+                    if (int(chunk.levels.sum(i)) >= above_t * counted - counted / 2)
+                        high |= 1u << 8 * byte;
+                }
             }
             words[word] = high * (drawing.low ^ drawing.high) ^ drawing.low * EACH_BYTE;
             if (Masked) {
@@ -36,7 +40,7 @@ __device__ inline void draw_tile(const Tile &tile, const Solution *solutions, Dr
         if (drawing.packed)
             store_bits(row + chunk.x / 8, words, chunk.length);
         else
-            store_bytes<Aligned>(row + chunk.x, words, chunk.length);
+            store_bytes(row, chunk, words);
     });
 }
 

@@ -27,7 +27,7 @@ __device__ inline void draw_tile(const Tile &tile, const Solution &solution,
     by_mean[own] = entries[above_t];
     __syncthreads();
 
-    walk<Masked, Aligned>(tile, [&](const auto &chunk) {
+    walk<Masked, Aligned>(tile, !Aligned, [&](const auto &chunk) {
         auto entry = [&](int i) {
             return max(u32(by_level[chunk.level(i)]), u32(by_mean[chunk.mean(i)]));
         };
@@ -43,7 +43,7 @@ __device__ inline void draw_tile(const Tile &tile, const Solution &solution,
             }
         }
         u8 *row = tile.labels + i64(chunk.y - tile.top) * tile.width;
-        store_bytes<Aligned>(row + chunk.x, words, chunk.length);
+        store_bytes(row, chunk, words);
     });
 }
 

@@ -32,9 +32,9 @@ __device__ inline u32 fixed_mean(u32 sum) {
     return (sum + AREA / 2) / AREA << 16;
 }
 
-// Counts a whole chunk without a branch for each pixel, if all of it is in the band.
+// Counts a chunk without a branch for each pixel, if all of it is in the band.
 template <class Sums>
-__device__ inline bool count_in_band(const Sums &sums, Band band, u32 *counters) {
+__device__ inline bool count_in_band(const Sums &sums, int length, Band band, u32 *counters) {
     u32 offsets[CHUNK], deepest = 0;
 #pragma unroll
     for (int i = 0; i < CHUNK; ++i) {
@@ -44,9 +44,19 @@ __device__ inline bool count_in_band(const Sums &sums, Band band, u32 *counters)
         offsets[i] = __dp2a_lo(mean, 4u << 8, add_scaled_byte(word, i % 4, 4 * band.height, 0));
     }
     if (deepest >= band.limit()) return false;
+    auto add = [&](int i, u32 count) {
+        atomicAdd(reinterpret_cast<u32 *>(reinterpret_cast<u8 *>(counters) + offsets[i]), count);
+    };
+    // A block waits for the warp at the row's end, so that one must keep in step. The pixels beyond
+    // the end all count as the last, and are taken off at once. Small windows make them alike anyway.
+    if (length < CHUNK) {
 #pragma unroll
-    for (int i = 0; i < CHUNK; ++i)
-        atomicAdd(reinterpret_cast<u32 *>(reinterpret_cast<u8 *>(counters) + offsets[i]), 1u);
+        for (int i = 1; i < CHUNK - 1; ++i)
+            if (RADIUS > 1 && i >= length) offsets[i] = offsets[CHUNK - 1];
+        add(CHUNK - 1, length - CHUNK);
+    }
+#pragma unroll
+    for (int i = 0; i < CHUNK; ++i) add(i, 1);
     return true;
 }
 
@@ -59,13 +69,13 @@ __device__ inline void count_tile(const Tile &tile, Tally *tallies, Band band) {
     for (int i = threadIdx.x; i < (band.words() + 3) / 4; i += blockDim.x) shared[i] = {0, 0, 0, 0};
     __syncthreads();
 
-    walk<Masked, Aligned>(tile, [&](const auto &chunk) {
-        bool whole = chunk.length == CHUNK;
+    walk<Masked, Aligned>(tile, false, [&](const auto &chunk) {
+        bool whole = true;
         if (Masked) {
 #pragma unroll
             for (int i = 0; i < CHUNK; ++i) whole &= chunk.counted(i) == AREA;
         }
-        if (whole && count_in_band(chunk.levels, band, counters)) return;
+        if (whole && count_in_band(chunk.levels, chunk.length, band, counters)) return;
 #pragma unroll
         for (int i = 0; i < CHUNK; ++i) {
             const bool wanted = i < chunk.length && chunk.counts(i);

@@ -14,6 +14,7 @@ constexpr int AREA = WINDOW * WINDOW;
 constexpr int HALO_WORDS = (RADIUS + 3) / 4;
 constexpr int ROW_WORDS = CHUNK_WORDS + 2 * HALO_WORDS;
 constexpr int PREFETCH_ROWS = 2;
+constexpr u32 EACH_BYTE = 0x01010101u;
 
 struct Tile {
     const u8 *levels;
@@ -78,16 +79,17 @@ template <bool Aligned> struct Column {
                     __byte_perm(right, 0, last ? 0x3333 : 0x3210);
             }
         } else {
-            const u8 *from = start + x - 4 * HALO_WORDS;
-            const int skew = reinterpret_cast<u64>(from) & 3,
-                      first_byte = x - 4 * HALO_WORDS - skew;
-            const u32 *words = reinterpret_cast<const u32 *>(from - skew);
+            const int skew = reinterpret_cast<u64>(start) & 3, remaining = width - x;
+            const u32 *words = reinterpret_cast<const u32 *>(start + x - skew);
+            const int wanted_bytes = skew + min(remaining, CHUNK + RADIUS);
             u32 loaded[ROW_WORDS + 1];
 #pragma unroll
-            for (int i = 0; i <= ROW_WORDS; ++i) {
-                const bool touches_row = u32(first_byte + 4 * i + 3) < u32(width + 3);
-                loaded[i] = touches_row ? __ldg(words + i) : 0;
+            for (int i = -HALO_WORDS; i <= CHUNK_WORDS + HALO_WORDS; ++i) {
+                const bool wanted = (i >= 0 || x > 0) && 4 * i < wanted_bytes;
+                loaded[HALO_WORDS + i] = wanted ? __ldg(words + i) : 0;
             }
+            const bool at_edge = remaining < CHUNK + RADIUS;
+            const u32 last_pixel = at_edge ? __ldg(start + width - 1) : 0;
 #pragma unroll
             for (int i = 0; i < ROW_WORDS; ++i)
                 row.words[i] = __funnelshift_r(loaded[i], loaded[i + 1], 8 * skew);
@@ -96,13 +98,13 @@ template <bool Aligned> struct Column {
                 for (int i = 0; i < HALO_WORDS; ++i)
                     row.words[i] = __byte_perm(row.centre(0), 0, 0);
             }
-            if (width - x < CHUNK + RADIUS) {
-                const u32 edge = __byte_perm(__ldg(start + width - 1), 0, 0);
+            if (at_edge) {
+                const u32 edge = __byte_perm(last_pixel, 0, 0);
 #pragma unroll
                 for (int i = HALO_WORDS; i < ROW_WORDS; ++i) {
-                    const int inside = max(width - x - 4 * (i - HALO_WORDS), 0);
-                    const u32 keep = __funnelshift_lc(~0u, 0, 8 * inside);
-                    row.words[i] = (row.words[i] & keep) | (edge & ~keep);
+                    const int bits_inside = max(8 * remaining - 32 * (i - HALO_WORDS), 0);
+                    const u32 beyond = __funnelshift_lc(0, ~0u, bits_inside);
+                    row.words[i] = (row.words[i] & ~beyond) | (edge & beyond);
                 }
             }
         }
@@ -186,13 +188,20 @@ template <bool Aligned> struct WindowSums<Aligned, 1> {
         const u32 both = totals[i / 4 * 2 + i % 2];
         return i & 2 ? both >> 16 : both & 0xffff;
     }
+
+    // For each pixel of a word, a byte that is 1 if its sum is at least `least`, and else 0.
+    __device__ u32 reach(int word, int least) const {
+        const u32 lift = (0x8000 - least) * 0x10001u;
+        const u32 tops = __byte_perm(totals[2 * word] + lift, totals[2 * word + 1] + lift, 0x7351);
+        return tops >> 7 & EACH_BYTE;
+    }
 };
 
 // What a visitor sees of one chunk in one row. Pixel indices must be known when compiling.
 template <bool Masked, bool Aligned> struct Chunk {
     WindowSums<Aligned> levels, valid;
     int x, y;
-    int length;  // Below CHUNK only at the right edge.
+    int length;  // Below CHUNK only at the right edge, and see walk().
 
     __device__ u32 level(int i) const { return byte_of(levels.centre[i / 4], i % 4); }
     __device__ bool counts(int i) const { return !Masked || byte_of(valid.centre[i / 4], i % 4); }
@@ -203,29 +212,38 @@ template <bool Masked, bool Aligned> struct Chunk {
 };
 
 // Shares a tile's own rows among the threads of grid row blockIdx.y.
+//
+// If `linked`, a visitor may take the chunk on its left from the lane before. For that, a warp's lanes
+// make all their visits together, and its first lane repeats the last of the warp before. Those spare
+// visits have a length of -CHUNK. Each row also gets one more chunk, with a length of 0 or less.
 template <bool Masked, bool Aligned, class Visit>
-__device__ inline void walk(const Tile &tile, Visit visit) {
-    const u32 chunks = (tile.width + CHUNK - 1) / CHUNK, threads = gridDim.x * blockDim.x;
-    const u32 most_bands = max(threads / chunks, 1u);
+__device__ inline void walk(const Tile &tile, bool linked, Visit visit) {
+    const u32 chunks = (tile.width + CHUNK - 1) / CHUNK + linked;
+    const u32 thread = blockIdx.x * blockDim.x + threadIdx.x, lane = thread % WARP;
+    const u32 workers = gridDim.x * (blockDim.x - linked * blockDim.x / WARP);
+    const u32 most_bands = max(workers / chunks, 1u);
     const u32 band_rows = (tile.rows + most_bands - 1) / most_bands;
-    const u32 bands = (tile.rows + band_rows - 1) / band_rows;
-    for (u32 item = blockIdx.x * blockDim.x + threadIdx.x; item < bands * chunks; item += threads) {
+    const u32 items = (tile.rows + band_rows - 1) / band_rows * chunks;
+    for (u32 turn = linked ? thread / WARP * (WARP - 1) : thread; turn < items; turn += workers) {
+        const u32 item = linked ? min(turn + lane - 1, items) : turn;
         Chunk<Masked, Aligned> chunk;
         chunk.x = item % chunks * CHUNK;
         chunk.length = Aligned ? CHUNK : min(CHUNK, tile.width - chunk.x);
         chunk.levels.column = {tile.levels, tile.pitch, chunk.x, tile.width, tile.height};
         chunk.valid.column = {tile.valid, tile.pitch, chunk.x, tile.width, tile.height};
-        const int first = tile.top + item / chunks * band_rows;
-        const int end = min(first + int(band_rows), tile.top + tile.rows);
+        const int first = tile.top + item / chunks * band_rows, bottom = tile.top + tile.rows;
+        const int end = linked ? first + band_rows : min(first + int(band_rows), bottom);
+        if (linked && lane == 0) chunk.length = -CHUNK;
         chunk.levels.start(first);
         if (Masked) chunk.valid.start(first);
         // Unrolled, the default window's two rows of sums swap roles instead of being copied.
-#pragma unroll(WINDOW == 3 && Aligned && !Masked ? 2 : 1)
+#pragma unroll(WINDOW == 3 && !Masked ? 2 : 1)
         for (chunk.y = first; chunk.y < end; ++chunk.y) {
             if (chunk.y + PREFETCH_ROWS < end)
                 prefetch(chunk.levels.column.row_start(chunk.y + RADIUS + PREFETCH_ROWS) + chunk.x);
             chunk.levels.advance(chunk.y);
             if (Masked) chunk.valid.advance(chunk.y);
+            if (linked && chunk.y >= bottom) chunk.length = -CHUNK;
             visit(chunk);
         }
     }

@@ -45,6 +45,12 @@ def test_sizes_and_windows(window):
     check(batch + [with_holes(picture) for picture in batch[::2]], window=window)
 
 
+@pytest.mark.parametrize(("window", "classes"), [(1, 2), (3, 2), (5, 2), (3, 3)])
+def test_rows_that_start_and_end_anywhere_in_a_chunk(window, classes):
+    batch = [pictures.blobs((17, width)) for width in (*range(17, 32), 481, 497)]
+    check(batch, window=window, classes=classes, steps=2)
+
+
 @pytest.mark.parametrize("shape", [(1100, 1024), (701, 1531), (3, 70001), (40001, 5)])
 def test_images_that_fill_the_card(shape):
     for picture in pictures.blobs(shape), pictures.noise(shape), np.full(shape, 255, np.uint8):
