@@ -31,7 +31,7 @@ class Device:
     def __init__(self, index: int) -> None:
         try:
             cuda.init()
-            card = cuda.Device(index)
+            card = self._card = cuda.Device(index)
             # The primary context is the one that CuPy and PyTorch use too.
             self._context = card.retain_primary_context()
         except cuda.Error as error:
@@ -59,6 +59,11 @@ class Device:
             raise DeviceMemoryError(f"the GPU is out of memory ({error})") from error
         if isinstance(error, cuda.Error):
             raise DeviceError(f"the GPU failed ({error})") from error
+
+    def has_slow_doubles(self) -> bool:
+        """As on gaming cards, where float64 takes 32 or 64 times as long as float32."""
+        ratio = cuda.device_attribute.SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO
+        return bool(self._card.get_attribute(ratio) > 4)
 
     def load(self, units: Sequence[Unit]) -> None:
         with self._loading:

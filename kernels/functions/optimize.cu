@@ -2,6 +2,9 @@
 // run. Kernels that take `first` and `last` do that stretch of the work, so that no launch is long.
 #include "../optimisers/drivers.cuh"
 #include "narrowing.cuh"
+#if IN_ARCS
+#include "ring.cuh"
+#endif
 
 #if defined(GIVEN_SOURCE)
 __device__ inline real user_objective(const real *x, Constraints &constraints);
@@ -68,7 +71,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) populate_in_grid(Runs runs
              blockIdx.x * TEAMS + threadIdx.x / Lanes::LANES, gridDim.x * TEAMS);
 }
 
-// A synchronous optimiser needs a launch for each generation, as the barrier between them.
+// For a synchronous optimiser, a launch for each generation is the barrier between them.
 extern "C" __global__ void __launch_bounds__(THREADS)
     breed_in_grid(Runs runs, Plan plan, int first, int last) {
     const Objective objective = runs.objective();
@@ -88,6 +91,21 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     if (first == 0) return;  // Never so, but this keeps generation 0's code out of here.
     advance_in_block(runs.objective(), plan, runs.run(), runs.memory(), runs.trace(), first, last);
 }
+
+#if IN_ARCS
+// Each block takes `length` particles, and leaves them in `results`, laid out like runs.populations.
+extern "C" __global__ void __launch_bounds__(ARC_THREADS)
+    breed_in_arcs(Runs runs, Plan plan, char *results, int length, int first, int last) {
+    extern __shared__ uint4 shared[];
+    const Objective objective = runs.objective();
+    const Arc<Objective> arc{{}, reinterpret_cast<Arc<Objective>::Particle *>(shared)};
+    const int start = blockIdx.x * length;
+    results += blockIdx.y * runs.population_bytes;
+    arc.advance(search_at(first, objective, plan, runs.run(), runs.memory(), runs.trace(), true),
+                population_after<Objective>(last, plan, results), start,
+                min(length, plan.population - start));
+}
+#endif
 
 extern "C" __global__ void __launch_bounds__(1024)
     find_leader(Runs runs, Plan plan, int generation) {

@@ -37,6 +37,8 @@ def every_unit():
         yield heuristic.unit(name, 2)
         yield optimize.unit(budget_for("sphere", dim=5, search=name))
         yield optimize.unit(budget_for(function, dim=40, search=name, precision="float32"))
+    for precision in "float32", "float64":
+        yield optimize.unit(budget_for("ackley", dim=200, topology="ring", precision=precision))
     yield from map(optimize.unit, [budget_for("griewank", dim=1000), budget_for("floudas")])
 
 

@@ -79,6 +79,7 @@ def main():
             check([greys[1]], search=search, particles=40, steps=2)
     for problem, options in [
         ("rastrigin", {"dim": 100, "population": 200, "evaluations": 1000, "polish": True}),
+        ("rastrigin", {"dim": 40, "population": 300, "evaluations": 4500, "topology": "ring"}),
         ("pressure-vessel", {"evaluations": 8000}),
     ]:
         assert np.isfinite(gpuseg.optimize(problem, device="cuda", **options).best)

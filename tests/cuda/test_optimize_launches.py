@@ -5,7 +5,7 @@ import pytest
 
 import gpuseg
 from gpuseg import backend
-from tests.optimising import IN_THREAD
+from tests.optimising import IN_THREAD, IN_WARP
 
 pytestmark = pytest.mark.gpu
 
@@ -55,3 +55,36 @@ def test_a_long_polish_is_cut_within_its_ticks(launches, monkeypatch):
     assert max(now for now, _, _ in polishes) == 7 < polishes[0][1]
     np.testing.assert_array_equal(cut.runs[0].history, whole.runs[0].history)
     np.testing.assert_array_equal(cut.x, whole.x)
+
+
+@pytest.mark.parametrize(
+    ("population", "runs", "shared_bytes", "device_bytes", "in_arcs"),
+    [
+        (17, 4, 48 << 10, 1 << 20, True),  # An arc and its ends go more than once round the ring.
+        (301, 1, 24 << 10, 1 << 20, True),  # More arcs than the card holds, and fewer generations.
+        (70, 3, 48 << 10, 200_000, True),  # The runs take turns.
+        (70, 1, 48 << 10, 60_000, False),  # No room for a second copy.
+        (70, 1, 16 << 10, 1 << 20, False),
+    ],
+)
+def test_a_ring_in_arcs_matches_its_twin(
+    population, runs, shared_bytes, device_bytes, in_arcs, monkeypatch
+):
+    from gpuseg.cuda.functions import ring
+
+    cuts, cut = [], ring.cut
+    monkeypatch.setattr(ring, "cut", lambda *given: cuts.append(given) or cut(*given))
+    card = backend.choose("cuda", 3).device
+    monkeypatch.setattr(card, "multiprocessors", 3)
+    monkeypatch.setattr(card, "shared_bytes", shared_bytes)
+    monkeypatch.setenv("GPUSEG_DEVICE_MEMORY", str(device_bytes))
+    monkeypatch.setattr("gpuseg.cuda.functions.optimize._STRETCH_TURNS", 25)
+    call = IN_WARP | {"topology": "ring", "population": population, "runs": runs, "history": True}
+    gpu, cpu = (
+        gpuseg.optimize(**call, evaluations=population * 29, device=device)
+        for device in ("cuda", "cpu")
+    )
+    assert bool(cuts) == in_arcs
+    for ours, twin in zip(gpu.runs, cpu.runs, strict=True):
+        np.testing.assert_array_equal(ours.history, twin.history)
+        np.testing.assert_array_equal(ours.x, twin.x)

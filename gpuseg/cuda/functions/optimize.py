@@ -9,6 +9,7 @@ import pycuda.driver as cuda
 from gpuseg.cuda.buffers import aligned
 from gpuseg.cuda.compiler import Unit
 from gpuseg.cuda.device import Device, limit_from_environment
+from gpuseg.cuda.functions import ring
 from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.search.heuristic import PLAN
 from gpuseg.optimisation.budget import Answer, Budget
@@ -31,12 +32,19 @@ _STRETCH_GENES = 1 << 30
 _STRETCH_TURNS = 1 << 13
 
 
+def _count_lanes(budget: Budget) -> int:
+    return 1 if budget.problem.dimensions <= _MOST_DIMENSIONS_IN_THREAD else _WARP
+
+
 def unit(budget: Budget) -> Unit:
     row = f"{budget.problem.dimensions}{budget.dtype.char}"
     variables = Layout("Variables", low=row, span=row, high=row, whole=row, shift=row, weight=row)
     answer = Layout("Answer", outcome="2d", x=f"{budget.problem.dimensions}d")
     checks = _RUNS.checks + variables.checks + answer.checks
-    return Unit("functions/optimize", budget.macros, checks, budget.problem.source)
+    if in_arcs := ring.may_suit(budget, _count_lanes(budget)):
+        checks += ring.checks(budget)
+    macros = *budget.macros, f"IN_ARCS={in_arcs:d}"
+    return Unit("functions/optimize", macros, checks, budget.problem.source)
 
 
 class CudaSolver:
@@ -46,28 +54,32 @@ class CudaSolver:
         self._device, self._budget, self._unit = device, budget, unit(budget)
         self._resident_threads = device.multiprocessors * _RESIDENT_THREADS
         dimensions = budget.problem.dimensions
-        self._lanes = 1 if dimensions <= _MOST_DIMENSIONS_IN_THREAD else _WARP
+        self._lanes = _count_lanes(budget)
         self._population_bytes = aligned(
             budget.plan.memory_bytes(dimensions, budget.dtype.itemsize, self._lanes)
         )
         # For each run: its population, progress, trace and answer.
-        self._sizes = (
+        self._sizes = [
             self._population_bytes,
             64 + 32 * dimensions,
             8 * budget.ticks,
             16 + 8 * dimensions,
-        )
+        ]
         with device:
-            self._at_once = self._count_runs_that_fit()
+            free = limit_from_environment("GPUSEG_DEVICE_MEMORY", cuda.mem_get_info()[0] * 9 // 10)
+            if sum(self._sizes) > free:
+                raise budget.too_large(sum(self._sizes), free, "GPU memory")
+            # Arcs go to and fro between two copies of the population.
+            self._in_arcs = (
+                ring.may_suit(budget, self._lanes)
+                and ring.pays(device, budget)
+                and sum(self._sizes) + self._population_bytes <= free
+            )
+            self._sizes[0] += self._in_arcs * self._population_bytes
+            # A warp for each fills the card, and more runs would only make every launch longer.
+            most = self._resident_threads // _WARP
+            self._at_once = min(budget.runs, free // sum(self._sizes), most)
             device.load([self._unit])
-
-    def _count_runs_that_fit(self) -> int:
-        budget, each = self._budget, sum(self._sizes)
-        free = limit_from_environment("GPUSEG_DEVICE_MEMORY", cuda.mem_get_info()[0] * 9 // 10)
-        if each > free:
-            raise budget.too_large(each, free, "GPU memory")
-        # A warp for each fills the card, and more runs would only make every launch longer.
-        return min(budget.runs, free // each, self._resident_threads // _WARP)
 
     def solve(self, progress: Callable[[float], object]) -> list[Answer]:
         budget, problem = self._budget, self._budget.problem
@@ -89,6 +101,7 @@ class CudaSolver:
                 for first in range(0, budget.runs, self._at_once):
                     self._count = min(self._at_once, budget.runs - first)
                     self._runs = *pointers, self._population_bytes, budget.ticks, first
+                    self._spare = pointers[1] + self._count * self._population_bytes
                     traces = np.full((self._count, budget.ticks), -np.inf)
                     if budget.ticks:
                         cuda.memcpy_htod_async(pointers[3], traces, self._stream)
@@ -167,6 +180,8 @@ class CudaSolver:
             if blocks <= MOST_TURNS_IN_BLOCK:
                 needed = aligned(plan.breeders * self._lanes, _WARP)
                 self._launch(in_block, 1, min(needed, threads), *packed, first, last)
+            elif self._in_arcs:
+                self._breed_in_arcs(first, last)
             elif not plan.optimiser.synchronous:
                 resident = max(self._count_resident_blocks(in_grid) // self._count, 1)
                 self._launch(in_grid, min(blocks, resident), threads, *packed, first, last)
@@ -181,6 +196,19 @@ class CudaSolver:
             yield plan.population + last * plan.breeders
         self._launch(find_leader, 1, ranking_threads, *packed, plan.generations)
         self._launch(self._kernel("take_leader", PLAN.codes), 1, _WARP, *packed)
+
+    def _breed_in_arcs(self, first: int, last: int) -> None:
+        layout, plan = f"{_RUNS.codes}{PLAN.codes}Piii", self._budget.plan.arguments()
+        kernel = self._device.kernel(self._unit, "breed_in_arcs", layout, all_shared=True)
+        arcs = ring.cut(self._device, self._budget, self._count)
+        shape = (arcs.blocks, self._count), (ring.THREADS, 1, 1)
+        for stretch in _stretches(first, last, arcs.generations):
+            arguments = *self._runs, *plan, self._spare, arcs.length, *stretch
+            kernel.prepared_async_call(
+                *shape, self._stream, *arguments, shared_size=arcs.shared_bytes
+            )
+            populations, self._spare = self._spare, self._runs[1]
+            self._runs = self._runs[0], populations, *self._runs[2:]
 
     def _count_resident_blocks(self, kernel: Any) -> int:
         """A block that had to wait for another to end would start when that swarm is done."""

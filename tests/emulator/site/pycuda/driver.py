@@ -20,7 +20,9 @@ _launching = threading.Lock()
 _allocated = {}
 
 device_attribute = types.SimpleNamespace(
-    MULTIPROCESSOR_COUNT=3, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN=232448
+    MULTIPROCESSOR_COUNT=3,
+    MAX_SHARED_MEMORY_PER_BLOCK_OPTIN=232448,
+    SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO=2,
 )
 function_attribute = types.SimpleNamespace(
     MAX_THREADS_PER_BLOCK="threads",
