@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuseg.api import pillow
 from gpuseg.errors import InputError, UsageError
-from gpuseg.method.options import Options
+from gpuseg.method.options import Options, check_axes
 from gpuseg.method.planes import Array, DeviceArray, Plane, channel_index
 
 _BYTE = np.dtype(np.uint8)
@@ -74,10 +74,12 @@ def _check_dtype(dtype: np.dtype) -> None:
 
 
 def find_planes(
-    source: Any, channel_axis: int | None, roi: Any, options: Options
+    source: Any, axes: str | None, channel_axis: int | None, roi: Any, options: Options
 ) -> tuple[list[Plane], tuple[int, ...], bool]:
     """The planes, their shape together, and whether a last axis of 1 was set aside."""
     is_picture = type(source) is not np.ndarray and pillow.holds_images(source)
+    if axes is not None and (is_picture or channel_axis is not None):
+        raise UsageError("axes is for an array, in place of channel_axis")
     if is_picture:
         # One who names an axis and a channel means the bands as stored, such as H of HSV.
         as_stored = channel_axis is not None and options.channel is not None
@@ -86,25 +88,27 @@ def find_planes(
         if is_picture:
             source, channel_axis = source if is_colour else _host_array(source)[..., None], -1
     array = as_array(source)
+    if axes is not None:
+        array, channel_axis = _arranged(array, str(axes).upper(), options)
     shape, channel, alpha = array.shape, None, None
-    has_spare_axis = channel_axis is None and len(shape) > 2 and shape[-1] == 1
+    has_spare_axis = axes is None and channel_axis is None and len(shape) > 2 and shape[-1] == 1
     if has_spare_axis:
         channel_axis = -1
     if channel_axis is not None:
         if not -array.ndim <= channel_axis < array.ndim:
             raise UsageError(f"channel_axis {channel_axis} is not an axis of shape {shape}")
-        axes = list(range(array.ndim))
-        axes.append(axes.pop(channel_axis))
-        array = array.transpose(axes)
+        order = list(range(array.ndim))
+        order.append(order.pop(channel_axis))
+        array = array.transpose(order)
         shape = array.shape[:-1]
         channel, alpha = _pick_channels(array.shape[-1], is_picture, options)
-    elif array.ndim > 2 and shape[-1] in (3, 4):
+    elif axes is None and array.ndim > 2 and shape[-1] in (3, 4):
         raise UsageError(
             f"shape {shape} looks like colour: pass channel_axis=-1 (or, for a stack that narrow, "
-            "add an axis of length 1 and name that)"
+            "axes='ZYX')"
         )
     elif options.channel is not None:
-        raise UsageError("channel needs a channel_axis")
+        raise UsageError("channel needs a channel_axis, or C or S in axes")
     if len(shape) < 2 or 0 in array.shape:
         raise InputError(f"an image needs rows and columns of pixels, but the shape is {shape}")
 
@@ -117,6 +121,19 @@ def find_planes(
     pairs = zip(pictures, regions, strict=True)
     planes = [Plane(picture, channel, alpha, region) for picture, region in pairs]
     return planes, shape, has_spare_axis
+
+
+def _arranged(array: Array, axes: str, options: Options) -> tuple[Array, int | None]:
+    """A view that ends in Y, X and any channels, and the axis of those."""
+    check_axes(axes, "axes")
+    if len(axes) != array.ndim:
+        raise UsageError(f"axes {axes} must have a letter for each axis of shape {array.shape}")
+    if "C" in axes and "S" in axes:
+        raise UsageError("axes may have C or S, but not both: pass one channel's colours")
+    if "C" in axes and options.channel is None and array.shape[axes.index("C")] > 1:
+        raise UsageError("each channel needs its own threshold: pick one with channel")
+    order = sorted(range(array.ndim), key=lambda axis: "YXCS".find(axes[axis]))
+    return array.transpose(order), -1 if "C" in axes or "S" in axes else None
 
 
 def entries(array: Any, axes: int) -> list[Any]:

@@ -37,6 +37,7 @@ def segment(
     verify: bool = Options.verify,
     threshold: float | Sequence[float | Sequence[float]] | None = None,
     range: Sequence[float] | None = None,
+    axes: str | None = None,
     channel_axis: int | None = None,
     channel: int | str | None = None,
     roi: Any = None,
@@ -60,7 +61,8 @@ def segment(
     `array` is anything that NumPy takes, a Pillow image, or a GPU array with
     `__cuda_array_interface__`, which is read in place and gets its labels on the GPU. With more
     than two axes it is a stack, unless `channel_axis` names its channels or the last is of
-    length 1. The other keywords are the options of `gpuseg segment`.
+    length 1. Or `axes` names them all, as in "YXZ", and the labels have Y and X last. The other
+    keywords are the options of `gpuseg segment`.
 
     The result's `labels` are uint8: the classes from 0 for the darkest, and 255 for pixels that
     are left out. Raises `UsageError` for wrong options, `InputError` for an array that is no image
@@ -73,7 +75,7 @@ def segment(
     """
     started = time.perf_counter()
     options = _options(*_option_values(locals()))
-    planes, shape, has_spare_axis = find_planes(array, channel_axis, roi, options)
+    planes, shape, has_spare_axis = find_planes(array, axes, channel_axis, roi, options)
     labels: Any
     if isinstance(planes[0].pixels, DeviceArray):
         backend: Any = backends.choose(_device_holding(planes[0], device), options.window)

@@ -1,13 +1,12 @@
 """How a run treats its files, and one file's place in it. Imports no NumPy."""
 
 import os
-import re
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from gpuseg.errors import UsageError
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
-from gpuseg.method.options import Options
+from gpuseg.method.options import Options, check_axes
 
 if TYPE_CHECKING:
     from gpuseg.batch.file.illustration import Pictures
@@ -18,7 +17,6 @@ STDIO = "-"
 OVERLAY_MARK = "_overlay"
 SHARES = ("page", "file", "all")
 RENDERINGS = ("grey", "labels", "mean", "color")
-_AXES = re.compile(r"(?=.*Y)(?=.*X)(?!.*([^Q]).*\1)[TZCYXSQ]+")
 _PAGE_PRESETS = ("document", "print")
 
 
@@ -44,11 +42,8 @@ class Settings:
     base: str = ""  # What relative paths start from, where that is not the working directory.
 
     def __post_init__(self) -> None:
-        if self.axes is not None and not _AXES.fullmatch(self.axes):
-            raise UsageError(
-                "--axes takes Y, X and any of T, Z, C (channels), S (colours) and Q (other), "
-                "each once but for Q, as in ZYX or YXC"
-            )
+        if self.axes is not None:
+            check_axes(self.axes, "--axes")
         if self.compression and self.format not in (None, "tif"):
             raise UsageError(f"--compression is for TIFF, not for {self.format}")
         one_bit = self.bits == 1 or self.format == "pbm" or self.compression == "group4"

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import re
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
@@ -215,6 +216,14 @@ DECLARED: dict[str, Declared] = {
     each.name: each.metadata["declared"] for each in fields(Options) if each.metadata
 }
 _PLAIN = {name: each.plain for name, each in DECLARED.items() if each.plain is not None}
+
+
+def check_axes(axes: str, name: str) -> None:
+    if not re.fullmatch(r"(?=.*Y)(?=.*X)(?!.*([^Q]).*\1)[TZCYXSQ]+", axes):
+        raise UsageError(
+            f"{name} takes Y, X and any of T, Z, C (channels), S (colours) and Q (other), "
+            "each once but for Q, as in ZYX or YXC"
+        )
 
 
 def parse_device(device: str) -> tuple[str, int]:

@@ -13,6 +13,43 @@ COLOUR = np.dstack([GREY, GREY // 2, 255 - GREY])
 ALPHA = np.where(np.indices(GREY.shape)[1] < 9, 0, 200).astype(np.uint8)
 
 
+@pytest.mark.parametrize(
+    ("axes", "shape", "channel"),
+    [
+        ("YXZ", (30, 40, 3), None),
+        ("YXZ", (30, 40, 1), None),
+        ("ZYX", (2, 30, 4), None),
+        ("xy", (30, 40), None),
+        ("SYX", (3, 30, 40), None),
+        ("ZCYX", (2, 4, 30, 40), 1),
+    ],
+)
+def test_axes_give_the_commands_mask(folder, device, axes, shape, channel):
+    array = pictures.noise(shape)
+    np.save("array.npy", array)
+    picked = () if channel is None else ("--channel", channel)
+    segment("array.npy", "-o", "mask.npy", "--axes", axes, "--share", "file", *picked)
+    labels = gpuseg.segment(array, axes=axes, channel=channel, device=device).labels
+    np.testing.assert_array_equal(labels.squeeze() * 255, np.load("mask.npy").squeeze())
+    assert labels.ndim == len(axes) - len({"C", "S"} & set(axes))
+
+
+@pytest.mark.parametrize(
+    ("source", "keywords", "cause"),
+    [
+        (COLOUR, {"axes": "YX"}, "a letter for each"),
+        (COLOUR, {"axes": "YXX"}, "each once"),
+        (COLOUR, {"axes": "YXC"}, "pick one"),
+        (COLOUR[None], {"axes": "CYXS"}, "not both"),
+        (COLOUR, {"axes": "YXS", "channel_axis": -1}, "in place of"),
+        (Image.fromarray(GREY), {"axes": "YX"}, "for an array"),
+    ],
+)
+def test_axes_that_do_not_fit_are_refused(source, keywords, cause):
+    with pytest.raises(gpuseg.UsageError, match=cause):
+        gpuseg.segment(source, **keywords)
+
+
 @pytest.mark.parametrize("stack", [(), (2,)])
 def test_a_last_axis_of_one_is_kept_but_is_no_width(device, stack):
     image = pictures.blobs((*stack, 30, 40))
