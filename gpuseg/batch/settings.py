@@ -7,6 +7,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 from gpuseg.errors import UsageError
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.method.options import Options, check_axes
+from gpuseg.method.presets import PAGE_PRESETS
 
 if TYPE_CHECKING:
     from gpuseg.batch.file.illustration import Pictures
@@ -17,7 +18,6 @@ STDIO = "-"
 OVERLAY_MARK = "_overlay"
 SHARES = ("page", "file", "all")
 RENDERINGS = ("grey", "labels", "mean", "color")
-_PAGE_PRESETS = ("document", "print")
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Settings:
     @property
     def tiff_compression(self) -> str | None:
         """None leaves it to the writer, which suits ImageJ. Pages are wanted small instead."""
-        return self.compression or ("deflate" if self.options.preset in _PAGE_PRESETS else None)
+        return self.compression or ("deflate" if self.options.preset in PAGE_PRESETS else None)
 
     def locate(self, path: str) -> str:
         return os.path.join(self.base, path) if self.base else path
