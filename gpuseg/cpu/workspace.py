@@ -26,7 +26,7 @@ from gpuseg.system import compiled
 
 # What a pass makes is kept for the next up to this size, and else made again. The size is reckoned
 # as for a GPU; the compiled loops need a quarter of it.
-BUDGET = (1200 if compiled.loops else 192) << 20
+BUDGET = (1280 if compiled.loops else 192) << 20
 
 
 class _Levels(NamedTuple):

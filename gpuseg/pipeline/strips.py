@@ -54,7 +54,7 @@ def _cut(whole: Tile, rows_that_fit: int, halo: int, unit: int) -> Iterator[Tile
     """A strip is never shorter than its halo, even if that does not fit: work would multiply."""
     height, halo = whole.rows, -(-halo // unit) * unit
     step = max(halo, (rows_that_fit - 2 * halo) // unit * unit)
-    strips = 1 if height <= rows_that_fit else -(-height // step)
+    strips = 1 if height <= max(rows_that_fit, step + halo) else -(-height // step)
     step = max(halo, -(-height // (strips * unit)) * unit)  # Equal strips need the least memory.
     for row in range(0, height, step):
         top = min(row, halo)

@@ -11,6 +11,7 @@ _OTHER_DESCRIPTORS = 128  # For imports, the report and the GPU's driver.
 _WORKER_BYTES = 48 << 20  # A Python process with NumPy and the codecs, before any image.
 _WORKER_ADDRESSES = 160 << 20  # A thread's stack and heap, and as much again for its images.
 _OWN_ADDRESSES = 256 << 20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 # By version: the limit, the usage, and the part of the usage that the kernel can reclaim.
 _CGROUP_FILES = {
@@ -29,6 +30,15 @@ def descriptor_room(each: int, most: int) -> int:
     if limit < 0:
         return most
     return max(1, min(most, (limit - min(_OTHER_DESCRIPTORS, limit // 2)) // each))
+
+
+def keep_freed_memory() -> None:
+    """Spares each image the page faults of the last one's scratch planes, which glibc gives back."""
+    import ctypes
+
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_MMAP_THRESHOLD, 32 << 20)  # The most that it allows.
+        set_option(_M_TRIM_THRESHOLD, 128 << 20)
 
 
 def worker_room() -> int:

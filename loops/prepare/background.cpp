@@ -80,10 +80,13 @@ static void slide_panel(View<const int> grid, int down, int across, View<int> ou
 static void slide_into(View<const int> grid, int down, int across, int lowest, View<int> out) {
     require(down >= 0 && out.height <= grid.height + 2 * down && grid.height > 0);
     require(across >= 0 && out.width <= grid.width + 2 * across && grid.width > 0);
-    for_each_panel(0, out.height, out.width, [&](Panel panel) {
-        lowest ? slide_panel<true>(grid, down, across, out, panel)
-               : slide_panel<false>(grid, down, across, out, panel);
-    });
+    for_each_panel(
+        0, out.height, out.width,
+        [&](Panel panel) {
+            lowest ? slide_panel<true>(grid, down, across, out, panel)
+                   : slide_panel<false>(grid, down, across, out, panel);
+        },
+        max(NARROW, min(8 * across, int(Panel::WIDTH))));
 }
 
 static void widen_over_solids(View<int> near, View<const int> wide, int ink_percent, int limit) {

@@ -133,8 +133,11 @@ static void mark_solids(View<const u16> fine, View<const u8> valid, View<const i
             const i64 top = y * cell, bottom = min(top + cell, fine.height);
             for (i64 row = top; row < bottom; ++row)
                 std::fill(marks[row] + left, marks[row] + right, 0);
-            greatest_at(background, y, panel, rim, is_light, at_rim.data());
             const int *cells = background[y] + panel.left;
+            int deepest = 0;
+            for (int x = 0; x < panel.width; ++x) deepest = max(deepest, cells[x]);
+            if (deepest <= dark) continue;
+            greatest_at(background, y, panel, rim, is_light, at_rim.data());
             for (i64 x = 0; x < panel.width; ++x)
                 for (i64 row = top; cells[x] > dark && row < bottom; ++row)
                     for (i64 at = left + x * cell; at < min(left + (x + 1) * cell, right); ++at)

@@ -88,7 +88,7 @@ template <int Bins> class Counters {
     }
 
   private:
-    static constexpr int LANES = 2;
+    static constexpr int LANES = 4;
     i64 *totals;
     std::mutex &merging;
     std::vector<i64> counts = std::vector<i64>((Bins + 1) * LANES);

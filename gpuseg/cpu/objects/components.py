@@ -22,6 +22,7 @@ class Runs(NamedTuple):
 class _Band(NamedTuple):
     row: int
     bits: np.ndarray
+    runs: Runs | None  # Found again if they are too many to keep.
     numbers: slice  # Of its pieces, among those of all bands.
 
 
@@ -53,7 +54,10 @@ class Components:
         last = np.s_[starts.searchsorted(shift) :]
         self._last_row = starts[last] - shift, ends[last] - shift, pieces[last] + before
         self._rows, self._pieces = self._rows + runs.rows, self._pieces + runs.piece_count
-        self._bands.append(_Band(runs.row, bits, slice(before, self._pieces)))
+        kept = (
+            runs._replace(table=runs.table.copy()) if runs.table.nbytes < 4 * bits.nbytes else None
+        )
+        self._bands.append(_Band(runs.row, bits, kept, slice(before, self._pieces)))
         return runs
 
     def join(self) -> np.ndarray:
@@ -63,9 +67,9 @@ class Components:
 
     def bands_with(self, chosen: np.ndarray) -> Iterator[tuple[Runs, np.ndarray]]:
         """The bands that have any of these pieces, each with its part of `chosen`."""
-        for row, bits, numbers in self._bands:
+        for row, bits, runs, numbers in self._bands:
             if chosen[numbers].any():
-                yield self._runs(row, bits), chosen[numbers]
+                yield runs or self._runs(row, bits), chosen[numbers]
 
     def paint(self, classes: np.ndarray, chosen: np.ndarray, value: int) -> int:
         """Give the chosen pieces' pixels this class. Returns how many there are."""

@@ -32,10 +32,10 @@ class Solids:
         for start, stop in bands(first, end - first, self._classes.shape[1] + 2):
             top, bottom = max(start - 1, 0), min(stop + 1, len(self._classes))
             classes = self._classes[top:bottom]
-            near = marks[top - marks_row : bottom - marks_row] * (classes == self._background)
-            near |= (classes == LEFT_OUT) * np.uint8(LEFT_OUT)
-            own = near[start - top : stop - top]
-            runs = self._components.add((own != NO_SOLID) & (own != LEFT_OUT))
+            near, is_marked = np.empty_like(classes), np.empty(classes.shape, bool)
+            own_marks = marks[top - marks_row : bottom - marks_row]
+            mark_paper(own_marks, classes, self._background, near, is_marked)
+            runs = self._components.add(is_marked[start - top : stop - top])
             self._votes.append(np.zeros(runs.piece_count, np.int64))
             count_votes(near, start - top, runs.table, _VOTES, self._votes[-1])
 
@@ -44,6 +44,16 @@ class Solids:
         root = self._components.join()
         is_ink = np.bincount(root, np.concatenate(self._votes), len(root))[root] >= _MAJORITY
         return self._components.paint(self._classes, is_ink, 0)
+
+
+@compiled
+def mark_paper(
+    marks: np.ndarray, classes: np.ndarray, background: int, near: np.ndarray, is_marked: np.ndarray
+) -> None:
+    """`near` gets the marks that lie on background, and LEFT_OUT where the classes have it."""
+    near[:] = marks * (classes == background)
+    is_marked[:] = near != NO_SOLID
+    near[classes == LEFT_OUT] = LEFT_OUT
 
 
 @compiled

@@ -12,7 +12,7 @@ from gpuseg.method.suspicion import SAMPLE_STEP
 from gpuseg.method.values import Pair
 
 
-def _pick(plane: Plane, rows: np.ndarray, columns: np.ndarray) -> Plane:
+def _pick(plane: Plane, rows: np.ndarray | slice, columns: np.ndarray | slice) -> Plane:
     roi = None if plane.roi is None else plane.roi[rows, columns]
     return replace(plane, pixels=plane.pixels[rows, columns], roi=roi)
 
@@ -20,10 +20,10 @@ def _pick(plane: Plane, rows: np.ndarray, columns: np.ndarray) -> Plane:
 def sample_levels(tile: Tile, options: Options, quantise: Converter) -> np.ndarray:
     """How often each level occurs on the diagonals of the tile's own rows."""
     counts, runs = np.zeros(256, np.int64), tile.plane.pixels.shape[1] // SAMPLE_STEP
-    for start, stop in bands(0, tile.rows, runs) if runs else ():
-        rows = np.arange(start, stop)[:, None]
-        columns = rows % SAMPLE_STEP + SAMPLE_STEP * np.arange(runs)
-        grey, valid = grey_values(_pick(tile.plane, tile.top + rows, columns), options)
+    for first in range(min(SAMPLE_STEP, tile.rows) if runs else 0):
+        rows = np.s_[tile.top + first : tile.top + tile.rows : SAMPLE_STEP]
+        columns = np.s_[first : SAMPLE_STEP * runs : SAMPLE_STEP]
+        grey, valid = grey_values(_pick(tile.plane, rows, columns), options)
         quantise(grey, levels := np.empty(grey.shape, np.uint8))
         counts += np.bincount(levels.ravel() if valid is None else levels[valid], minlength=256)
     return counts

@@ -66,7 +66,8 @@ def opening(means: np.ndarray, reach: int, dark: bool) -> np.ndarray:
         slide_into(part, down, across, True, floor)
         roof = opened if stop - start == width else np.empty(part.shape, np.int32)
         slide_into(floor, down + 1, across + 1, False, roof)
-        opened[:, start:stop] = roof[:, start - first : stop - first]
+        if roof is not opened:
+            opened[:, start:stop] = roof[:, start - first : stop - first]
     return opened
 
 

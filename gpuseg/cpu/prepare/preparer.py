@@ -116,10 +116,10 @@ class CpuPreparer:
         """The background's `grid` is used up."""
         tile, cell, survey = sheet.tile, recipe.cell, self._surveys[sheet.tile.slot]
         first, end = tile.top // cell, -(-(tile.top + tile.rows) // cell)
-        if recipe.has_solids or (tally and edges.dark_cells(grid, recipe)):
+        dark_cells = edges.dark_cells(grid[first:end], recipe) if tally else 0
+        survey.dark_cells += dark_cells
+        if recipe.has_solids or dark_cells:
             sheet.solids = edges.solid_marks(sheet.fine, sheet.valid, grid, recipe)
-        if tally:
-            survey.dark_cells += edges.dark_cells(grid[first:end], recipe)
         edges.find_ranges(sheet.depth, sheet.valid, cell, ranges := grid)
         sheet.edges = background.slide(ranges, recipe.reach, lowest=False)
         if tally:

@@ -26,7 +26,7 @@ from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, survey_on
 from gpuseg.method.options import Options, Pair
 from gpuseg.pipeline.stages import Outcome
 from gpuseg.system import compiled
-from gpuseg.system.machine import descriptor_room
+from gpuseg.system.machine import descriptor_room, keep_freed_memory
 
 # Enough is opened to keep busy while the GPU works: a few large files, or many small ones.
 # More would only wait, and each new buffer takes longer to touch and pin than to fill.
@@ -38,6 +38,7 @@ _FLUSH_PIXELS = 1 << 20
 def main(memory: int, messages: int, surveys: int) -> None:
     logging.getLogger("gpuseg").setLevel(logging.ERROR)  # Many progress bars would garble a screen.
     compiled.use_threads(1)  # The other cores have workers of their own.
+    keep_freed_memory()
     channel = Channel[ToParent, ToWorker](socket.socket(fileno=messages), mmap.mmap(memory, 0))
     worker = Worker(channel, SurveyLine(socket.socket(fileno=surveys)))
     try:
