@@ -15,7 +15,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS
 from gpuseg.method.values import Pair
 
-# As in kernels/prepare/sheet.cuh.
+# As in kernels/prepare/formulas.cuh.
 FULL = 65535
 OCTAVES = 7  # The survey looks at blocks of 2, 4, ... 128 pixels.
 RIDGE_BITS, DEPTH_BITS = 3, 8  # Histograms have 2 ** bits bins to an octave.

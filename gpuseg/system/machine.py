@@ -33,7 +33,7 @@ def descriptor_room(each: int, most: int) -> int:
 
 
 def keep_freed_memory() -> None:
-    """Spares each image the page faults of the last one's scratch planes, which glibc gives back."""
+    """Or glibc gives back each image's scratch planes, and the next pays their page faults."""
     import ctypes
 
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):

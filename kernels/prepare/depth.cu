@@ -3,7 +3,6 @@
 
 constexpr int SQUARE = 32, RIM = 3, PADDED = SQUARE + 2 * RIM;
 constexpr int OWN_ROWS = SQUARE * SQUARE / THREADS;
-constexpr int MISSING = 1 << 24;  // Above any sum of 49 levels, so that one sum counts both.
 
 // Two neighbouring cells along one axis, and the second one's weight in 256ths.
 struct Taps {
@@ -25,14 +24,6 @@ __device__ inline int upsample(const Grid &grid, const Taps &down, const Taps &a
     };
     return (in_row(down.first) * (256 - down.weight) + in_row(down.second) * down.weight + 32768) >>
            16;
-}
-
-// Blurred, or else sharpened by quarters / 4 of the 3 x 3 mean less the 7 x 7 mean.
-__device__ inline int filtered(int own, int small, int large, int blur, int quarters) {
-    if (blur) return blur == 1 ? (small + 4) / 9 : (large + 24) / 49;
-    constexpr int SCALE = 4 * 9 * 49;
-    const int detail = 49 * min(small, 9 * own) - 9 * large;
-    return min((max(SCALE * own + quarters * detail, 0) + SCALE / 2) / SCALE, FULL);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)

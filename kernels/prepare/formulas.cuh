@@ -22,18 +22,6 @@ __device__ inline int halve(int a, int b, int c, int d) {
     return missing == 4 ? EMPTY : (total + missing) / (4 - missing);
 }
 
-// Two neighbouring cells along one axis, and the second one's weight in 256ths.
-struct Taps {
-    u32 first, second, weight;
-
-    __device__ Taps(int pixel, u32 cell, int cells) {
-        const u32 twice = max(2 * pixel + 1 - int(cell), 0);
-        first = twice / (2 * cell);
-        second = min(first + 1, u32(cells - 1));
-        weight = (twice - first * 2 * cell) * 128 / cell;
-    }
-};
-
 // Blurred, or else sharpened by quarters / 4 of the 3 x 3 mean less the 7 x 7 mean.
 __device__ inline int filtered(int own, int small, int large, int blur, int quarters) {
     if (blur) return blur == 1 ? (small + 4) / 9 : (large + 24) / 49;

@@ -1,18 +1,10 @@
 // A tile on its way through preparation and the sieve; gpuseg/method/recipes.py explains the terms.
 #pragma once
 #include "../common.cuh"
+#include "formulas.cuh"
 
 constexpr int THREADS = 256;
-constexpr int FULL = 65535;
-constexpr int EMPTY = -1;  // A pixel that is left out, or a cell with no pixel to go by.
-constexpr int OCTAVES = 7, RIDGE_BITS = 3, DEPTH_BITS = 8, WIDE = 6, GAMMA_STEPS = 4096;
-constexpr int RIDGE_BINS = (17 - RIDGE_BITS) << RIDGE_BITS;
-constexpr int DEPTH_BINS = (17 - DEPTH_BITS) << DEPTH_BITS;
-constexpr int EDGE_SHIFT = 7, EDGE_BINS = 512, FAINTEST_EDGE = 20 << EDGE_SHIFT;
-constexpr int MAGNITUDES = 256, MAGNITUDE_ONE = 64, STRAIGHT = 8;
 constexpr int MOST_REACH = 8;
-
-enum SolidMark { NO_SOLID, DOUBTFUL, SURE };
 
 // Cleared by setting every byte to 0.
 struct Statistics {

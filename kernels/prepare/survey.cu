@@ -9,14 +9,6 @@ __device__ inline Grid octave_of(const Sheet &sheet, int octave) {
     return grid;
 }
 
-// The median, so that specks vanish; with pixels left out, the others' mean.
-__device__ inline int halve(int a, int b, int c, int d) {
-    const int low = min(min(a, b), min(c, d)), total = a + b + c + d;
-    if (low != EMPTY) return (total - low - max(max(a, b), max(c, d))) >> 1;
-    const int missing = (a == EMPTY) + (b == EMPTY) + (c == EMPTY) + (d == EMPTY);
-    return missing == 4 ? EMPTY : (total + missing) / (4 - missing);
-}
-
 extern "C" __global__ void __launch_bounds__(THREADS)
     build_pyramid(const __grid_constant__ Batch<Sheet> batch, Statistics *all_statistics) {
     const Sheet &sheet = batch.tiles[blockIdx.y];

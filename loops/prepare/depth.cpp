@@ -1,6 +1,18 @@
 // How far each pixel stands out from its background, and the levels made from that.
 #include "sheet.h"
 
+// Two neighbouring cells along one axis, and the second one's weight in 256ths.
+struct Taps {
+    u32 first, second, weight;
+
+    Taps(int pixel, u32 cell, int cells) {
+        const u32 twice = max(2 * pixel + 1 - int(cell), 0);
+        first = twice / (2 * cell);
+        second = min(first + 1, u32(cells - 1));
+        weight = (twice - first * 2 * cell) * 128 / cell;
+    }
+};
+
 // A grid at the pixels of a panel, row by row from the top: bilinear, with one rounding.
 class Upsampler {
   public:

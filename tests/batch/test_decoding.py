@@ -81,7 +81,10 @@ def verdicts(request, monkeypatch):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("options", [[], ["--roi=roi.png", "--share=file", "--preset=cells"]])
+@pytest.mark.parametrize(
+    "options",
+    [[], *(["--roi=roi.png", "--share=file", f"--preset={p}"] for p in ("document", "cells"))],
+)
 def test_sound_unusual_and_damaged_files(verdicts, options):
     write_files()
     expected = segment("d", "-o", "cpu", "--jobs=1", *options, code=1)
@@ -90,7 +93,8 @@ def test_sound_unusual_and_damaged_files(verdicts, options):
         assert found.values(field) == expected.values(field)
     assert tree("gpu") == tree("cpu")
     assert all(Path("cpu", n).read_bytes() == Path("gpu", n).read_bytes() for n in tree("cpu"))
-    assert (verdicts["jpeg", False], verdicts["jpeg", True]) == (1, 4)
+    takes_luma = "--preset=cells" not in options  # That needs the colours, which a library decodes.
+    assert (verdicts["jpeg", False], verdicts["jpeg", True]) == ((1, 4) if takes_luma else (0, 0))
     assert "several images" in found[-1]["message"]
     assert verdicts["lzw", False] >= 8
     assert verdicts["lzw", True] or options  # Sharing reads every page, and fails first.

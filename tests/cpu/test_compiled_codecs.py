@@ -43,7 +43,7 @@ def test_png_filters(samples, dtype):
 
 
 @pytest.mark.parametrize("order", "<>")
-@pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "f4"])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "f4"])
 def test_lzw_types_and_layouts(dtype, order):
     kinds = [((11, 300), "minisblack"), ((19, 51, 3), "rgb"), ((7, 33), "miniswhite")]
     for shape, kind in kinds[: 2 if dtype == "f4" else 3]:
