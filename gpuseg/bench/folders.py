@@ -69,9 +69,9 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         ["input", "files", "side", "gpuseg", "Mpx/s", "OpenCV", "speed-up", "decoding alone"],
     )
     with tempfile.TemporaryDirectory(dir=settings.scratch) as scratch:
-        for case in cases(settings):
-            table.rows.append(_measure(case, Path(scratch), settings.quick))
-    yield table
+        yield from table.filled(
+            _measure(case, Path(scratch), settings.quick) for case in cases(settings)
+        )
 
 
 def make_folder(case: Case, scratch: Path) -> Path:

@@ -3,7 +3,7 @@
 import importlib
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,14 @@ class Table:
     title: str
     columns: Sequence[str]
     rows: list[Sequence[Any]] = field(default_factory=list)
+
+    def filled(self, rows: Iterable[Sequence[Any]]) -> Iterator["Table"]:
+        """For slow suites: one that is stopped still shows the rows that it has measured."""
+        try:
+            self.rows.extend(rows)
+        finally:
+            if self.rows:
+                yield self
 
     def markdown(self) -> str:
         cells = [list(self.columns), *([_cell(value) for value in row] for row in self.rows)]

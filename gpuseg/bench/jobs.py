@@ -70,18 +70,16 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         ["job", "OpenCV", *(column for name in devices for column in (name, "speed-up"))],
     )
     with tempfile.TemporaryDirectory(dir=settings.scratch) as scratch:
-        for job in JOBS:
-            if settings.quick:
-                small = {
-                    side: getattr(job.kind, side) // _QUICK_SHRINK for side in ("width", "height")
-                }
-                job = job._replace(
-                    kind=job.kind._replace(**small), files=min(job.files, _QUICK_FILES)
-                )
-            repeats = 1 if settings.quick else 3 if job.files > 1 else 5
-            source = make_folder(job, Path(scratch), settings.data)
-            table.rows.append(measure(job, source, list(devices.values()), repeats))
-    yield table
+        measured = (_row(job, Path(scratch), list(devices.values()), settings) for job in JOBS)
+        yield from table.filled(measured)
+
+
+def _row(job: Job, scratch: Path, devices: Sequence[str], settings: BenchSettings) -> list[Any]:
+    if settings.quick:
+        small = {side: getattr(job.kind, side) // _QUICK_SHRINK for side in ("width", "height")}
+        job = job._replace(kind=job.kind._replace(**small), files=min(job.files, _QUICK_FILES))
+    repeats = 1 if settings.quick else 3 if job.files > 1 else 5
+    return measure(job, make_folder(job, scratch, settings.data), devices, repeats)
 
 
 def measure(job: Job, source: Path, devices: Sequence[str], repeats: int) -> list[Any]:

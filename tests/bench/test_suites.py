@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuseg.bench.harness import check
+from gpuseg.bench.harness import Table, check
 from gpuseg.errors import GpusegError
 from tests.command import environment, invoke
 
@@ -24,6 +24,17 @@ def no_data_sets(monkeypatch):
 )
 def test_a_suite_prints_its_table(suite, row):
     assert row in invoke("bench", suite, "--quick", "--device", "cpu").stdout
+
+
+def test_a_stopped_suite_still_gives_the_rows_that_it_has():
+    def rows():
+        yield ["first"]
+        raise KeyboardInterrupt
+
+    tables = Table("title", ["job"]).filled(rows())
+    assert next(tables).rows == [["first"]]
+    with pytest.raises(KeyboardInterrupt):
+        next(tables)
 
 
 def test_a_suite_that_needs_a_gpu_says_so():
