@@ -3,16 +3,20 @@
 
 constexpr int CELLS = LEVELS * LEVELS;
 constexpr int PANELS_BEFORE_OVERFLOW = (1ll << 32) / (Panel::WIDTH * Panel::HEIGHT) - 1;
+constexpr int BLOCK = 16;
 
 // Neighbours often share a cell, and would wait for each other on one counter. So each cell has
-// two.
+// two, and a block that is all one cell, as prepared ground is, is counted at once.
 static void count_row(const u8 *__restrict levels, const u8 *__restrict means,
                       const u8 *__restrict valid, int width, u32 *__restrict counters) {
     u16 cells[Panel::WIDTH];
     for (int x = 0; x < width; ++x) cells[x] = u16(levels[x] << 8 | means[x]);
     int x = 0;
-    for (; !valid && x + 4 <= width; x += 4)
-        for (int i = 0; i < 4; ++i) ++counters[2 * u64(cells[x + i]) + i % 2];
+    for (; !valid && x + BLOCK <= width; x += BLOCK)
+        if (std::memcmp(cells + x, cells + x + 1, (BLOCK - 1) * sizeof *cells) == 0)
+            counters[2 * u64(cells[x]) + x / BLOCK % 2] += BLOCK;
+        else
+            for (int i = 0; i < BLOCK; ++i) ++counters[2 * u64(cells[x + i]) + i % 2];
     for (; x < width; ++x) counters[2 * cells[x] + x % 2] += !valid || valid[x];
 }
 

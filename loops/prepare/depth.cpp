@@ -16,10 +16,15 @@ struct Taps {
 // A grid at the pixels of a panel, row by row from the top: bilinear, with one rounding.
 class Upsampler {
   public:
-    Upsampler(View<const int> grid, int cell, Panel panel) : grid(grid), cell(cell) {
-        for (int x = 0; grid && x < panel.width; ++x)
-            across.emplace_back(panel.left + x, cell, grid.width);
-        upper.resize(across.size()), lower = result = upper;
+    Upsampler(View<const int> grid, int cell, Panel panel)
+        : grid(grid), cell(cell), length(grid ? panel.width : 0), weights(length + BLOCK),
+          upper(weights), lower(weights), result(length) {
+        for (int x = 0; x < length; ++x) {
+            const Taps taps(panel.left + x, cell, grid.width);
+            if (spans.empty() || spans.back().taps.first != taps.first)
+                spans.push_back({taps, x, x});
+            weights[x] = taps.weight, ++spans.back().end;
+        }
     }
 
     const int *row(i64 y) {
@@ -32,40 +37,52 @@ class Upsampler {
             widen(down.second, lower.data());
             upper_row = down.first;
         }
-        const int *one = upper.data(), *other = lower.data(), length = result.size();
+        const int *one = upper.data(), *other = lower.data(), pixels = length;
         int *__restrict to = result.data();
-        for (int x = 0; x < length; ++x)
-            to[x] = (one[x] * (256 - down.weight) + other[x] * down.weight + 32768) >> 16;
+        for (int x = 0; x < pixels; ++x)
+            to[x] = (256 * u32(one[x]) + (other[x] - one[x]) * down.weight + 32768) >> 16;
         return to;
     }
 
   private:
+    static constexpr int BLOCK = 8;
+
+    // The pixels between the centres of two cells.
+    struct Span {
+        Taps taps;
+        int start, end;
+    };
+
+    // Whole blocks vectorise. What they write past a span's end, the next span writes over.
+    void blend(const int *cells, Span span, int *__restrict to) const {
+        const int one = max(cells[span.taps.first], 0), other = max(cells[span.taps.second], 0);
+        const int *shares = weights.data();
+        for (i64 x = span.start; x < span.end; x += BLOCK)
+#pragma GCC unroll 1
+            for (int i = 0; i < BLOCK; ++i) to[x + i] = 256 * one + (other - one) * shares[x + i];
+    }
+
     void widen(i64 y, int *__restrict to) const {
-        const int *cells = grid[y];
-        const Taps *taps = across.data();
-        const int length = across.size();
-        auto blend = [=](int x) {
-            to[x] = max(cells[taps[x].first], 0) * (256 - taps[x].weight) +
-                    max(cells[taps[x].second], 0) * taps[x].weight;
-        };
-        int x = 0;
-        if (cell == 2) {  // As on nearly every page. Panels start on a cell.
-            const int pairs = (length - 2) / 2, *from = cells + taps[length > 1].first;
-            blend(0);
-            for (int i = 0; i < pairs; ++i) {
-                const int one = max(from[i], 0), other = max(from[i + 1], 0);
-                to[2 * i + 1] = 192 * one + 64 * other, to[2 * i + 2] = 64 * one + 192 * other;
-            }
-            x = 2 * pairs + 1;
+        const int *cells = grid[y], last = spans.size() - 1;
+        if (cell != 2 || last < 2) {
+            for (const Span &span : spans) blend(cells, span, to);
+            return;
         }
-        for (; x < length; ++x) blend(x);
+        blend(cells, spans[0], to);  // Cells of two, as on nearly every page, go many at a time.
+        const int *from = cells + spans[1].taps.first;
+        int *pairs = to + spans[1].start;
+        for (int i = 0; i < last - 1; ++i) {
+            const int one = max(from[i], 0), other = max(from[i + 1], 0);
+            pairs[2 * i] = 192 * one + 64 * other, pairs[2 * i + 1] = 64 * one + 192 * other;
+        }
+        blend(cells, spans[last], to);
     }
 
     View<const int> grid;
-    int cell;
+    int cell, length;
     i64 upper_row = -2;
-    std::vector<Taps> across;
-    Row upper, lower, result;
+    std::vector<Span> spans;
+    Row weights, upper, lower, result;
 };
 
 // The centre stands in for each neighbour that is left out.
@@ -75,8 +92,9 @@ static int filled(u32 sum, int centre) { return sum % MISSING + sum / MISSING * 
 class Filter {
   public:
     Filter(Sheet sheet, Panel panel, int blur, int quarters)
-        : sheet(sheet), panel(panel), blur(blur), quarters(quarters), pitch(panel.width + 2 * RIM),
-          ring(SIDE * pitch), threes(pitch), sevens(pitch), result(pitch) {
+        : sheet(sheet), panel(panel), blur(blur), quarters(quarters),
+          pitch(pitch_for(panel.width + 2 * RIM)), ring(SIDE * pitch), threes(pitch), sevens(pitch),
+          result(pitch) {
         for (int step = -RIM; (blur || quarters) && step < RIM; ++step) read(panel.top + step);
     }
 
@@ -88,9 +106,7 @@ class Filter {
         read(y + RIM);
         add_down(y, threes.data(), sevens.data(), pitch);
         const int *own = held(y) + RIM;
-        if (blur == 0) add_across<0>(own, result.data(), panel.width, quarters);
-        if (blur == 1) add_across<1>(own, result.data(), panel.width, 0);
-        if (blur > 1) add_across<RIM>(own, result.data(), panel.width, 0);
+        sheet.valid ? add_across<true>(own) : add_across<false>(own);
         return result.data();
     }
 
@@ -102,6 +118,7 @@ class Filter {
     void read(i64 y) {
         auto nearest = [](i64 place, i64 length) { return min(max(place, i64(0)), length - 1); };
         sheet.read_around(y, panel, RIM, MISSING, nearest, held(y));
+        prefetch(sheet.values, y + 2, panel);
     }
 
     void add_down(i64 y, int *__restrict three, int *__restrict seven, int length) {
@@ -113,15 +130,21 @@ class Filter {
         }
     }
 
-    template <int Blur>
+    template <bool HasGaps> void add_across(const int *centre) {
+        if (blur == 0) add_across<HasGaps, 0>(centre, result.data(), panel.width, quarters);
+        if (blur == 1) add_across<HasGaps, 1>(centre, result.data(), panel.width, 0);
+        if (blur > 1) add_across<HasGaps, RIM>(centre, result.data(), panel.width, 0);
+    }
+
+    template <bool HasGaps, int Blur>
     void add_across(const int *centre, int *__restrict to, int length, int sharpening) const {
         const int *three = threes.data() + RIM, *seven = sevens.data();
         for (int x = 0; x < length; ++x) {
             const int own = centre[x] & FULL;
-            int large = 0;
+            int small = three[x - 1] + three[x] + three[x + 1], large = 0;
             for (int i = 0; i < SIDE; ++i) large += seven[x + i];
-            const int small = filled(three[x - 1] + three[x] + three[x + 1], own);
-            to[x] = filtered(own, small, filled(large, own), Blur, sharpening);
+            if (HasGaps) small = filled(small, own), large = filled(large, own);
+            to[x] = filtered(own, small, large, Blur, sharpening);
         }
     }
 
@@ -155,6 +178,7 @@ static void find_depths(View<const u16> fine, View<const u8> valid, View<const i
             Filter filter(sheet, panel, blur, quarters);
             Upsampler behind(background, cell, panel);
             for (i64 y = panel.top; y < panel.bottom; ++y) {
+                prefetch(depth, y + 1, panel);
                 int *values = filter.row(y);
                 if (background) subtract(values, behind.row(y), darkest, panel.width);
                 std::copy_n(values, panel.width, depth[y] + panel.left);
@@ -199,16 +223,37 @@ static void smooth_peaks(View<const int> peaks, View<int> smooth) {
     });
 }
 
-static void index_steps(int *__restrict depths, const int *peaks, const int *highs, int low,
-                        int quiet, int length) {
-    for (int x = 0; x < length; ++x) {
-        const int span = max(max(peaks[x], highs[x]) - low, 1);
-        const int index = scaled(min(max(depths[x] - low, 0), span), GAMMA_STEPS - 1, span);
-        const bool shows =
-            (low < highs[x]) & (max(peaks[x] - low, 0) * 100 >= (highs[x] - low) * quiet);
-        depths[x] = index & -int(shows);
+struct Stretcher {
+    static constexpr int BLOCK = 64;
+    int low, quiet;
+    const u8 *gamma;
+
+    int shows(int peak, int high) const {
+        return (low < high) & (max(peak - low, 0) * 100 >= (high - low) * quiet);
     }
-}
+
+    // Most blocks are bare ground, and need neither a division nor a look-up.
+    void block(const u16 *depths, const int *peaks, const int *highs, u8 *__restrict to,
+               int length) const {
+        int any = 0, steps[BLOCK];
+        for (int x = 0; x < length; ++x) any |= shows(peaks[x], highs[x]);
+        if (!any) return void(std::fill_n(to, length, gamma[0]));
+        for (int x = 0; x < length; ++x) {
+            const int span = max(max(peaks[x], highs[x]) - low, 1);
+            const int step = scaled(min(max(depths[x] - low, 0), span), GAMMA_STEPS - 1, span);
+            steps[x] = step & -shows(peaks[x], highs[x]);
+        }
+#pragma GCC unroll 8
+        for (int x = 0; x < length; ++x) to[x] = gamma[steps[x]];
+    }
+
+    void row(const u16 *depths, const int *peaks, const int *highs, u8 *to, int length) const {
+        int x = 0;
+        for (; x + BLOCK <= length; x += BLOCK)
+            block(depths + x, peaks + x, highs + x, to + x, BLOCK);
+        block(depths + x, peaks + x, highs + x, to + x, length - x);
+    }
+};
 
 static void lift_row(const int *edges, int cell, Panel panel, int low, int high, int ink_edge,
                      int lift, int *__restrict to) {
@@ -236,18 +281,15 @@ static void stretch(View<const u16> depth, View<const u8> valid, View<const int>
         [&](Panel panel) {
             const int length = panel.width;
             Upsampler local(peaks, cell, panel);
-            Row steps(length), highs(length, high);
+            const Stretcher stretcher{low, quiet, table[0]};
+            Row highs(length, high);
             for (i64 y = panel.top; y < panel.bottom; ++y) {
                 if (edges && (y == panel.top || y % cell == 0))
                     lift_row(edges[y / cell], cell, panel, low, high, ink_edge, lift, highs.data());
-                int *__restrict index = steps.data();
-                std::copy_n(depth[y] + panel.left, length, index);
-                index_steps(index, peaks ? local.row(y) : highs.data(), highs.data(), low, quiet,
-                            length);
-                const u8 *__restrict gamma = table[0];
-                u8 *__restrict to = levels[y] + panel.left;
-#pragma GCC unroll 8
-                for (int x = 0; x < length; ++x) to[x] = gamma[index[x]];
+                prefetch(depth, y + 1, panel);
+                u8 *to = levels[y] + panel.left;
+                stretcher.row(depth[y] + panel.left, peaks ? local.row(y) : highs.data(),
+                              highs.data(), to, length);
                 if (const u8 *counted = valid ? valid[y] + panel.left : nullptr)
                     for (int x = 0; x < length; ++x) to[x] *= counted[x];
             }

@@ -32,9 +32,17 @@ class Columns {
     template <int Cell, int Rim> int range(i64 x) const {
         const int step = Cell ? Cell : cell;
         u16 low = FULL, high = 0;
+#pragma GCC unroll 7
         for (int i = 0; i <= (2 * Rim + 1) * step; ++i)
             low = min(low, least[x * step + i]), high = max(high, most[x * step + i]);
         return max(high - low, 0);
+    }
+
+    template <int Rim> void ranges(int *__restrict to, int length) const {
+        if (cell == 2)
+            for (int x = 0; x < length; ++x) to[x] = range<2, Rim>(x);
+        else
+            for (int x = 0; x < length; ++x) to[x] = range<0, Rim>(x);
     }
 
   private:
@@ -51,11 +59,7 @@ static void find_ranges(View<const u16> plane, View<const u8> valid, int cell, V
         Columns columns(sheet, cell, 0, panel);
         for (i64 y = panel.top; y < panel.bottom; ++y) {
             columns.take(y);
-            int *__restrict to = ranges[y] + panel.left;
-            if (cell == 2)
-                for (int x = 0; x < panel.width; ++x) to[x] = columns.range<2, 0>(x);
-            else
-                for (int x = 0; x < panel.width; ++x) to[x] = columns.range<0, 0>(x);
+            columns.ranges<0>(ranges[y] + panel.left, panel.width);
         }
     });
 }
@@ -86,7 +90,7 @@ static void count_edges(View<const u16> fine, View<const u8> valid, View<const i
     on_free_cores(panels.pixels() * cell * cell, [&] {
         Counters<EDGE_BINS> grains(grain[0], merging);
         std::vector<i64> sums(3 * EDGE_BINS);
-        Row rows(3 * Panel::WIDTH);
+        Row rows(3 * Panel::WIDTH), narrow(Panel::WIDTH), wide(Panel::WIDTH);
         int *bins = rows.data(), *beside = bins + Panel::WIDTH, *on_edge = beside + Panel::WIDTH;
         for (Panel panel; panels.take(panel);) {
             Columns near(sheet, cell, 0, panel), far(sheet, cell, 1, panel);
@@ -105,19 +109,19 @@ static void count_edges(View<const u16> fine, View<const u8> valid, View<const i
                 for (int x = 0; x < length; ++x)
                     on_edge[found] = x,
                     found += (4 * own[x] >= 3 * edge[x]) & (bins[x] < EDGE_BINS);
-                near.take(y), far.take(y);
+                near.take(y), near.ranges<0>(narrow.data(), length);
+                far.take(y), far.ranges<1>(wide.data(), length);
                 for (int i = 0; i < found; ++i) {
                     const int x = on_edge[i];
                     i64 *sum = &sums[3 * bins[x]];
-                    ++sum[0];
-                    if (edge[x] < FAINTEST_EDGE) continue;
-                    sum[1] += (cell == 2 ? near.range<2, 0>(x) : near.range<0, 0>(x)) >> 8;
-                    sum[2] += (cell == 2 ? far.range<2, 1>(x) : far.range<0, 1>(x)) >> 8;
+                    ++sum[0], sum[1] += narrow[x] >> 8, sum[2] += wide[x] >> 8;
                 }
             }
         }
         const std::lock_guard<std::mutex> lock(merging);
-        for (int i = 0; i < 3 * EDGE_BINS; ++i) tallies[i % 3][i / 3] += sums[i];
+        for (int i = 0; i < 3 * EDGE_BINS; ++i)
+            if (i % 3 == 0 || i / 3 >= FAINTEST_EDGE >> EDGE_SHIFT)
+                tallies[i % 3][i / 3] += sums[i];
     });
 }
 

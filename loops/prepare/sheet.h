@@ -5,9 +5,37 @@
 
 #include "../../kernels/prepare/formulas.cuh"
 
-using Row = std::vector<int>;
+constexpr int CACHE_LINE = 64;
+
+// A vector of numbers that straddles two cache lines takes twice as long to load or store.
+template <class T> struct OnCacheLine {
+    using value_type = T;
+    static constexpr std::align_val_t LINE{CACHE_LINE};
+
+    OnCacheLine() = default;
+    template <class Other> OnCacheLine(OnCacheLine<Other>) {}
+
+    T *allocate(size_t count) { return static_cast<T *>(operator new(count * sizeof(T), LINE)); }
+    void deallocate(T *items, size_t) { operator delete(items, LINE); }
+    bool operator==(OnCacheLine) const { return true; }
+    bool operator!=(OnCacheLine) const { return false; }
+};
+
+template <class T> using RowOf = std::vector<T, OnCacheLine<T>>;
+using Row = RowOf<int>;
+
+// So that rows which follow each other in one buffer all start on a cache line.
+inline i64 pitch_for(i64 length) { return (length + 31) / 32 * 32; }
 
 constexpr int NARROW = 640;  // A dozen rows of so many pixels fit the first cache.
+
+// The rows of a narrow panel are too short for the processor to fetch the next ahead by itself.
+template <class T> void prefetch(View<T> plane, i64 y, Panel panel) {
+#ifdef __GNUC__
+    const T *row = plane.clamped(y) + panel.left;
+    for (int x = 0; x < panel.width; x += CACHE_LINE / sizeof(T)) __builtin_prefetch(row + x, 0, 2);
+#endif
+}
 
 // 16-bit values, of which only some may count.
 struct Sheet {
@@ -21,7 +49,7 @@ struct Sheet {
     bool counts(i64 y, i64 x) const { return !valid || valid[y][x]; }
 
     // Part of a row, with `gap` for each pixel that is left out.
-    void read(i64 y, i64 left, i64 length, int gap, int *__restrict to) const {
+    template <class T> void read(i64 y, i64 left, i64 length, int gap, T *__restrict to) const {
         const u16 *from = values[y] + left;
         for (i64 x = 0; x < length; ++x) to[x] = from[x];
         if (!valid) return;
@@ -30,8 +58,8 @@ struct Sheet {
     }
 
     // With `rim` more on either side. `inside(place, length)` says what stands beyond the frame.
-    template <class Inside>
-    void read_around(i64 y, Panel panel, int rim, int gap, Inside inside, int *to) const {
+    template <class Inside, class T>
+    void read_around(i64 y, Panel panel, int rim, int gap, Inside inside, T *to) const {
         y = inside(y, values.height);
         read(y, panel.left, panel.width, gap, to + rim);
         for (int step = 0; step < rim; ++step)

@@ -10,7 +10,10 @@ from hypothesis import strategies as st
 
 import gpuseg
 from gpuseg.bench import scenes
+from gpuseg.cpu.prepare.background import slide_into
+from gpuseg.cpu.prepare.fine import EMPTY
 from gpuseg.method.planes import Drawing, Plane
+from gpuseg.method.recipes import FULL
 from gpuseg.system import compiled
 from gpuseg.system.machine import usable_cores
 from tests import pictures
@@ -100,7 +103,19 @@ def test_preparation_across_panels_and_threads(shape, options):
     page = np.tile(scenes.scan(512), (18, 140))[: shape[0], : shape[1]].copy()
     page[20:200, 4000:4200] = 10  # A solid, across the seam of two panels.
     pixels = page if options["preset"] == "document" else 255 - page
-    check(Plane(pixels, roi=pictures.noise(shape) > 2), search="exact", **options)
+    for roi in None, pictures.noise(shape) > 2:
+        check(Plane(pixels, roi=roi), search="exact", **options)
+
+
+@pytest.mark.parametrize("lowest", [False, True])
+@pytest.mark.parametrize("odd_value", [EMPTY, FULL + 1])
+@pytest.mark.parametrize("row", [0, 4, 5, 127, 129, 139])
+def test_one_cell_beyond_16_bits_is_never_cut_to_them(lowest, odd_value, row):
+    grid = pictures.noise((140, 40)).astype(np.int32) * 257
+    grid[row, 20] = odd_value
+    slide_into(grid, 2, 3, lowest, found := np.empty_like(grid))
+    slide_into.__wrapped__(grid, 2, 3, lowest, expected := np.empty_like(grid))
+    np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("criterion", ["robust", "trace", "mean"])

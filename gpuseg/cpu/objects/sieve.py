@@ -92,7 +92,8 @@ class _Objects:
         background = self._options.background_class
         for start, stop in bands(first, end - first, self.classes.shape[1] + 2):
             classes = self.classes[start:stop]
-            runs = self.components.add((classes != background) & (classes != LEFT_OUT))
+            mark_objects(classes, background, is_object := np.empty(classes.shape, bool))
+            runs = self.components.add(is_object)
             starts, ends, pieces = runs.table
             areas = np.zeros(runs.piece_count, np.int32)
             np.add.at(areas, pieces, ends - starts)
@@ -117,6 +118,11 @@ class _Objects:
             sharp = np.concatenate(self._steepest) * 100 >= needed
             keep &= np.bincount(root[sharp], minlength=len(root)) > 0
         return keep[root]
+
+
+@compiled
+def mark_objects(classes: np.ndarray, background: int, is_object: np.ndarray) -> None:
+    is_object[:] = (classes != background) & (classes != LEFT_OUT)
 
 
 @compiled

@@ -10,6 +10,7 @@ from gpuseg.system.compiled import compiled
 
 SOLID_INK = 40  # Per cent darker than the wide background: solid ink, not a stain.
 SOLID_BRIGHT = 150  # Per cent of the contrast above the wide background: a colony, not haze.
+_PAGE_CELLS = 4096  # A grid no wider than this is opened whole, which saves a copy.
 
 
 def new_grid(plane: np.ndarray, cell: int) -> np.ndarray:
@@ -59,7 +60,7 @@ def opening(means: np.ndarray, reach: int, dark: bool) -> np.ndarray:
     down, across = (min(reach, length - 1) for length in means.shape)
     (height, width), halo = means.shape, 2 * across + 1
     opened = np.empty_like(means)
-    for start, stop in bands(0, width, height, at_least=32 * halo):
+    for start, stop in bands(0, width, height, at_least=max(32 * halo, _PAGE_CELLS)):
         first = max(start - halo, 0)
         part = means[:, first : stop + halo]
         floor = np.empty((height + 2 * down * dark, part.shape[1] + 2 * across * dark), np.int32)
