@@ -60,7 +60,8 @@ def opening(means: np.ndarray, reach: int, dark: bool) -> np.ndarray:
     down, across = (min(reach, length - 1) for length in means.shape)
     (height, width), halo = means.shape, 2 * across + 1
     opened = np.empty_like(means)
-    for start, stop in bands(0, width, height, at_least=max(32 * halo, _PAGE_CELLS)):
+    columns = width if width <= _PAGE_CELLS else 32 * halo
+    for start, stop in bands(0, width, height, at_least=columns):
         first = max(start - halo, 0)
         part = means[:, first : stop + halo]
         floor = np.empty((height + 2 * down * dark, part.shape[1] + 2 * across * dark), np.int32)
