@@ -25,6 +25,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # Likewise under nohup.
+        signal.signal(signal.SIGHUP, lambda *_: None)  # Unlike ignoring, this is not inherited.
     config.addinivalue_line("markers", "gpu: needs a CUDA device; runs only with --gpu")
     if config.getoption("--gpu"):
         try:
