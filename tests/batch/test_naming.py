@@ -113,7 +113,7 @@ def test_inputs_with_one_stem_keep_their_suffixes():
         ("a/x.png --device gpu", "auto, cpu"),
         ("a/x.png --range 5,5", "low to high"),
         ("a/x.png --threshold nan,3", "finite"),
-        ("a/x.png --threshold 3", "two numbers"),
+        ("a/x.png --threshold 3,4,5", "one number, or two"),
         ("a/x.png --shard 3/2", "I/N"),
         ("a/x.png --roi nowhere.png", "--roi nowhere.png"),
         ("a/x.png --report r.txt", ".csv"),
