@@ -37,13 +37,16 @@ static void average_cells(View<const u16> fine, View<const u8> valid, int cell, 
                 continue;
             }
             std::fill(sums, counts + whole, 0);
-            if (!valid) std::fill_n(counts, length, int(bottom - top));
-            for (i64 from = top; !valid && from < bottom; ++from)
-                for (i64 x = 0; x < length; ++x) sums[x] += fine[from][left + x];
-            for (i64 from = top; valid && from < bottom; ++from) {
-                sheet.read(from, left, length, EMPTY, row);
-                for (i64 x = 0; x < length; ++x)
-                    sums[x] += max(row[x], 0), counts[x] += row[x] >= 0;
+            if (valid) {
+                for (i64 from = top; from < bottom; ++from) {
+                    sheet.read(from, left, length, EMPTY, row);
+                    for (i64 x = 0; x < length; ++x)
+                        sums[x] += max(row[x], 0), counts[x] += row[x] >= 0;
+                }
+            } else {
+                std::fill_n(counts, length, int(bottom - top));
+                for (i64 from = top; from < bottom; ++from)
+                    for (i64 x = 0; x < length; ++x) sums[x] += fine[from][left + x];
             }
             cell == 2 ? average<2>(sums, counts, cell, to, panel.width)
                       : average<0>(sums, counts, cell, to, panel.width);

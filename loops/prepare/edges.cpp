@@ -119,9 +119,9 @@ static void count_edges(View<const u16> fine, View<const u8> valid, View<const i
             }
         }
         const std::lock_guard<std::mutex> lock(merging);
-        for (int i = 0; i < 3 * EDGE_BINS; ++i)
-            if (i % 3 == 0 || i / 3 >= FAINTEST_EDGE >> EDGE_SHIFT)
-                tallies[i % 3][i / 3] += sums[i];
+        for (int bin = 0; bin < EDGE_BINS; ++bin) tallies[0][bin] += sums[3 * bin];
+        for (int bin = FAINTEST_EDGE >> EDGE_SHIFT; bin < EDGE_BINS; ++bin)
+            tallies[1][bin] += sums[3 * bin + 1], tallies[2][bin] += sums[3 * bin + 2];
     });
 }
 

@@ -25,7 +25,10 @@ template <class T> using RowOf = std::vector<T, OnCacheLine<T>>;
 using Row = RowOf<int>;
 
 // So that rows which follow each other in one buffer all start on a cache line.
-inline i64 pitch_for(i64 length) { return (length + 31) / 32 * 32; }
+inline i64 pitch_for(i64 length) {
+    constexpr i64 PER_LINE = CACHE_LINE / sizeof(u16);  // Of the narrowest numbers that rows hold.
+    return (length + PER_LINE - 1) / PER_LINE * PER_LINE;
+}
 
 constexpr int NARROW = 640;  // A dozen rows of so many pixels fit the first cache.
 
