@@ -108,7 +108,9 @@ class ClusterRunner:
                 given += len(tasks)
             if (results := self._collect(*waiting[0])) is None:
                 return
-            waiting.popleft()[0].discard_copy()
+            chunk, future = waiting.popleft()
+            future.release()  # Or Dask redoes the chunk when the worker that holds it is lost.
+            chunk.discard_copy()
             yield from results
 
     def _collect(self, chunk: Chunk, future: "Future") -> list[Finished] | None:

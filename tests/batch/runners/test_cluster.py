@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import gpuseg
+from gpuseg.batch.runners.cluster import ClusterRunner
 from tests import pictures
 from tests.batch.test_cut_short import recorded, stalled_inputs, start
 from tests.command import GPUSEG, environment, invoke, save, tree, wait_for, white
@@ -76,6 +77,25 @@ def test_a_killed_worker_loses_no_file_and_repeats_none(cluster):
         np.testing.assert_array_equal(
             white(f"out/{name}"), gpuseg.segment(image, device="cpu").labels
         )
+
+
+def test_a_reported_chunk_is_given_up_so_that_no_loss_redoes_it(cluster, monkeypatch):
+    address, client, _ = cluster
+    futures, collect, close = [], ClusterRunner._collect, ClusterRunner.__exit__
+
+    def collect_and_hold(runner, chunk, future):
+        futures.append(future)  # As the traceback of a timed-out wait may.
+        return collect(runner, chunk, future)
+
+    def close_once_nothing_is_held(runner, *exception):
+        wait_for(lambda: not any(client.has_what().values()))
+        close(runner, *exception)
+
+    monkeypatch.setattr(ClusterRunner, "_collect", collect_and_hold)
+    monkeypatch.setattr(ClusterRunner, "__exit__", close_once_nothing_is_held)
+    save("d/x.png", pictures.TWO), save("d/y.png", pictures.TWO)
+    invoke("segment", "d", "-o", "out", "--scheduler", address, "--device", "cpu")
+    assert len(futures) == 2 and tree("out") == ["x.png", "y.png"]
 
 
 def test_records_outlive_ctrl_c_and_then_the_scheduler(cluster):
