@@ -10,3 +10,10 @@ using i64 = long long;
 constexpr int LEVELS = 256;
 constexpr int MAX_CLASSES = 16;
 constexpr int LEFT_OUT = 255;  // In place of a class.
+
+// Maps doubles onto integers above 0 in the same order, for atomicMax.
+__device__ inline u64 ordered(double value) {
+    i64 bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits < 0 ? ~u64(bits) : u64(bits) | 1ull << 63;
+}

@@ -18,7 +18,8 @@ from gpuseg.method.remedies import unmatched_notes
 from gpuseg.method.results import Result, noting
 from gpuseg.pipeline import stages
 
-_option_values = operator.itemgetter(*DECLARED)
+_KEYWORDS = *DECLARED, "measure"
+_option_values = operator.itemgetter(*_KEYWORDS)
 
 
 def segment(
@@ -55,6 +56,13 @@ def segment(
     min_size: int | str | None = None,
     min_edge: int | None = None,
     fill_holes: bool | None = None,
+    split: bool | None = None,
+    exclude_edges: bool | None = None,
+    measure: bool = False,
+    volume: bool = False,
+    specimen: bool = False,
+    pixel_size: str | float | Sequence[float | str] | None = None,
+    dpi: float | None = None,
 ) -> Result:
     """Segment an image, or a stack with one shared threshold, by 2D Otsu.
 
@@ -65,7 +73,10 @@ def segment(
     keywords are the options of `gpuseg segment`.
 
     The result's `labels` are uint8: the classes from 0 for the darkest, and 255 for pixels that
-    are left out. Raises `UsageError` for wrong options, `InputError` for an array that is no image
+    are left out. With `split` or `measure`, its `objects` number each object from 1, and `measure`
+    gives `measurements`, a column of them for each name.
+
+    Raises `UsageError` for wrong options, `InputError` for an array that is no image
     or has too few levels for the classes, and `DeviceError` if the device is unavailable. Safe to
     call from several threads.
 
@@ -76,38 +87,55 @@ def segment(
     started = time.perf_counter()
     options = _options(*_option_values(locals()))
     planes, shape, has_spare_axis = find_planes(array, axes, channel_axis, roi, options)
-    labels: Any
     if isinstance(planes[0].pixels, DeviceArray):
         backend: Any = backends.choose(_device_holding(planes[0], device), options.window)
-        labels = backend.new_labels(shape)
+        allocate = backend.new_labels
     else:
-        backend = backends.choose(device, options.window)
-        labels = np.empty(shape, np.uint8)
+        backend, allocate = backends.choose(device, options.window), np.empty
+    labels = allocate(shape, np.uint8)
+    objects = allocate(shape, np.int32) if options.counts_objects else None
 
-    drawing = Drawing.labels(options.classes, bool(invert))
+    drawing, columns = Drawing.labels(options.classes, bool(invert)), None
     outputs = [Outputs(mask) for mask in entries(labels, len(shape) - 2)]
     job = stages.Job(planes, outputs, options, drawing)
     workspace = backend.acquire()
     try:
-        summary, timings, _, unmatched = stages.run(workspace, job)
+        if options.finds_objects or options.volume or options.specimen:
+            from gpuseg.api.objects import run_with_objects
+
+            outcome, columns = run_with_objects(workspace, job, labels, objects, axes)
+        else:
+            outcome = stages.run(workspace, job)
     finally:
         backend.release(workspace)
-    if unmatched:
-        summary = noting(summary, *unmatched_notes([unmatched]))
+    summary, timings = outcome.summary, outcome.timings
+    if outcome.unmatched:
+        summary = noting(summary, *unmatched_notes([outcome.unmatched]))
     if summary.status == "error":
         raise InputError(summary.message)
-    if has_spare_axis and isinstance(labels, DeviceArray):
-        labels.shape, labels.strides = (*shape, 1), (*labels.strides, 1)
-    elif has_spare_axis:
-        labels = labels[..., None]
+    if has_spare_axis:
+        labels, objects = _with_spare_axis(labels), _with_spare_axis(objects)
     timings["total"] = (time.perf_counter() - started) * 1e3
-    return Result(**vars(summary), labels=labels, device=backend.name, timings=timings)
+    return Result(
+        **vars(summary),
+        labels=labels,
+        device=backend.name,
+        timings=timings,
+        objects=objects,
+        measurements=columns,
+    )
+
+
+def _with_spare_axis(array: Any) -> Any:
+    if isinstance(array, DeviceArray):
+        array.shape, array.strides = (*array.shape, 1), (*array.strides, array.dtype.itemsize)
+    return array[..., None] if isinstance(array, np.ndarray) else array
 
 
 # Checking the options is a tenth of a call's time in Python, and most calls repeat the last one's.
 @functools.lru_cache(maxsize=16, typed=True)
 def _cached_options(*values: Any) -> Options:
-    return Options(**dict(zip(DECLARED, values, strict=True)))
+    return Options(**dict(zip(_KEYWORDS, values, strict=True)))
 
 
 def _options(*values: Any) -> Options:

@@ -19,6 +19,7 @@ class Input(NamedTuple):
     folder: str = ""  # The argument that it was found in, if that is a folder.
     refusal: str = ""
     passed_over: str = ""  # Why it is skipped.
+    slices: tuple[str, ...] = ()  # The files of a volume, whose `path` is then their folder.
 
 
 def find_inputs(

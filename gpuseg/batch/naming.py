@@ -107,6 +107,7 @@ def _task(found: Input, target: str, *, chosen: bool) -> Task:
         share_key=found.relative,
         refusal=found.refusal,
         passed_over=found.passed_over,
+        slices=found.slices,
     )
 
 
@@ -140,6 +141,8 @@ def _choose_names(
             target = os.path.join(
                 folder_beside(each.folder), each.path[len(each.folder) :].lstrip(os.sep)
             )
+        elif each.slices:
+            target = folder_beside(each.path)
         else:
             target, mark = each.path, MASK_MARK
         if len(found) > 1 and is_earlier_overlay(each.path):
@@ -148,7 +151,7 @@ def _choose_names(
             each = each._replace(passed_over=EARLIER_MASK)
         if each.passed_over:
             return _task(each, "", chosen=False)
-        stem = target if keep_suffix else os.path.splitext(target)[0]
+        stem = target if keep_suffix or each.slices else os.path.splitext(target)[0]
         return _task(each, stem + mark, chosen=True)
 
     tasks = [task_for(each, keep_suffix=False) for each in found]
@@ -185,6 +188,8 @@ def _actual_output(task: Task, settings: Settings) -> str:
 def _page_count(task: Task, settings: Settings) -> int:
     from gpuseg.images.reader import open_image  # Loads NumPy.
 
+    if task.slices:
+        return len(task.slices)
     if os.path.isfile(task.input):
         try:
             with open_image(
@@ -205,7 +210,8 @@ def _possible_outputs(task: Task, settings: Settings) -> set[str]:
 
 
 def _input_paths(tasks: Sequence[Task], settings: Settings) -> Iterator[str]:
-    paths = settings.roi, settings.files_from, *(t.input for t in tasks if not t.passed_over)
+    inputs = (path for task in tasks if not task.passed_over for path in task.files)
+    paths = settings.roi, settings.files_from, *inputs
     return ("/dev/stdin" if path == STDIO else path for path in paths if path)
 
 

@@ -23,6 +23,22 @@ _FRAME_STARTS = (b"P", b"\x89", b"\xff", b"B", b"")
 
 
 def open_task(task: Task, settings: Settings) -> "ImageFile":
+    """With any calibration that the user gave."""
+    image, options = _open(task, settings), settings.options
+    if size := options.calibration:
+        from gpuseg.images.geometry import calibrate
+
+        calibrate(image, size, for_imagej=not options.dpi and settings.compression != "group4")
+    return image
+
+
+def open_for_threads(task: Task, settings: Settings) -> "ImageFile":
+    from gpuseg.images.stack import open_stack
+
+    return open_stack([partial(_open, task, settings)])
+
+
+def _open(task: Task, settings: Settings) -> "ImageFile":
     from gpuseg.images.reader import open_image
     from gpuseg.images.source import changed
 
@@ -30,10 +46,14 @@ def open_task(task: Task, settings: Settings) -> "ImageFile":
         raise InputError(task.refusal)
     if isinstance(task.content, Spool):
         return task.content.open(settings)
-    source = settings.locate(task.input) if task.content is None else task.content
     if task.version and task.version != _version(task, settings):
         raise changed()
-    return open_image(source, max_pixels=settings.max_pixels, axes=settings.axes)
+    opened = partial(open_image, max_pixels=settings.max_pixels, axes=settings.axes)
+    if task.slices:
+        from gpuseg.images.stack import open_slices
+
+        return open_slices([*map(settings.locate, task.slices)], opened)
+    return opened(settings.locate(task.input) if task.content is None else task.content)
 
 
 def _version(task: Task, settings: Settings) -> tuple[int, int] | None:
@@ -49,6 +69,7 @@ def arrives_in_frames(task: Task, settings: Settings) -> bool:
     return (
         task.input == STDIO
         and settings.share == "page"
+        and not settings.options.volume
         and settings.format in FRAME_FORMATS
         and is_special(task.target)
     )
@@ -76,10 +97,10 @@ def spool_pipes(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
     for task in tasks:
         if task.input == STDIO:
             yield _spooled(task, _standard_input())
-        elif settings.share == "all" and is_special(task.input):
+        elif (settings.share == "all" or settings.options.volume) and is_special(task.input):
             with open(task.input, "rb") as pipe:
                 yield _spooled(task, pipe)
-        elif settings.share == "all":
+        elif settings.share == "all" and not task.slices:
             yield task._replace(version=_version(task, settings))
         else:
             yield task

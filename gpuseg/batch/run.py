@@ -29,6 +29,7 @@ def run_tasks(
     settings: Settings,
     *,
     report: str | None,
+    table: str | None,
     part: tuple[int, int] | None,
     scheduler: str | None,
     verbosity: int,
@@ -69,12 +70,20 @@ def run_tasks(
             stack.enter_context(interrupts.deferred(runner.interrupt))
         files = None if in_frames else len(tasks)
         write_report = stack.enter_context(_report(report, settings, files)) if report else None
+        write_rows = None
+        if table:
+            from gpuseg.reports.tables import open_table
+
+            write_rows = stack.enter_context(open_table(table))
         sink = stack.enter_context(_sink(pipe)) if pipe else None
         console = Console(files, verbosity, started)
         stack.callback(console.close)
         for finished in runner if pipe else every_result(runner):
             if finished.mask and sink:
                 _pass_on(finished.mask, sink)
+            if write_rows:
+                for rows in finished.rows:
+                    write_rows(rows)
             if write_report:
                 write_report(finished)
             console.add(finished.records, finished.traceback)

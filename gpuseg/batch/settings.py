@@ -1,6 +1,7 @@
 """How a run treats its files, and one file's place in it. Imports no NumPy."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, NamedTuple
 
@@ -13,11 +14,12 @@ if TYPE_CHECKING:
     from gpuseg.batch.file.illustration import Pictures
     from gpuseg.batch.pipes import Spool
     from gpuseg.reports.records import Record
+    from gpuseg.reports.tables import Rows
 
 STDIO = "-"
 OVERLAY_MARK = "_overlay"
 SHARES = ("page", "file", "all")
-RENDERINGS = ("grey", "labels", "mean", "color")
+RENDERINGS = ("grey", "labels", "mean", "color", "objects")
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Settings:
     bits: int | None = None
     render: str = "grey"
     compression: str | None = None
+    measures_as_csv: bool = False
     overlay: bool = False
     plot: str | None = None
     thumbnails: int = 0  # How many files share an HTML report, if there is one.
@@ -49,11 +52,23 @@ class Settings:
         one_bit = self.bits == 1 or self.format == "pbm" or self.compression == "group4"
         if one_bit and self.eight_bit_cause:
             asked = "--bits 1" if self.bits == 1 else self.compression or self.format
-            raise UsageError(f"{asked} means 1 bit per pixel, but {self.eight_bit_cause} needs 8")
+            needed = 16 if self.render == "objects" else 8
+            raise UsageError(
+                f"{asked} means 1 bit per pixel, but {self.eight_bit_cause} needs {needed}"
+            )
         if self.render == "color" and self.format not in (None, "png", "tif"):
             raise UsageError(f"{self.format} cannot hold colours: use png or tif")
         if self.render == "mean" and self.options.invert:
             raise UsageError("--render mean draws each class as it is, so it cannot be inverted")
+        if self.render == "objects" and (self.options.invert or self.bits):
+            raise UsageError(
+                "--render objects draws numbers of 16 or 32 bits, so --invert and --bits do not "
+                "apply; --object dark numbers the dark side"
+            )
+        if self.options.measure and self.skip_existing:
+            raise UsageError("--skip-existing would leave files out of the table of --measure")
+        if self.options.volume and self.plot:
+            raise UsageError("--plot charts one page's search, so it does not go with --volume")
 
     @property
     def eight_bit_cause(self) -> str | None:
@@ -87,6 +102,11 @@ class Task(NamedTuple):
     refusal: str = ""  # Why this input has failed already.
     passed_over: str = ""  # Why it is skipped.
     version: tuple[int, int] | None = None  # The input's size and time, if it is read twice.
+    slices: tuple[str, ...] = ()  # The files of a volume, whose `input` is then their folder.
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.slices or (self.input,)
 
     def output(self, format: str | None, pages: int) -> str:
         """A multi-page input needs a format that holds pages."""
@@ -106,3 +126,4 @@ class Finished(NamedTuple):
     mask: IO[bytes] | None = None  # For a piped run.
     traceback: str = ""
     pictures: "Pictures | None" = None
+    rows: "Sequence[Rows]" = ()

@@ -71,9 +71,9 @@ def share_file(
     def planes(channel: int) -> Iterator[Plane]:
         for index in indices:
             if (image.pages[index].channel or 0) == channel:
-                yield reader.read(image, index)
+                yield reader.read_inside(image, index)
 
-    return _survey_channels(survey, options, [image.pages[index] for index in indices], planes)
+    return survey_channels(survey, options, [image.pages[index] for index in indices], planes)
 
 
 def share_all(
@@ -97,7 +97,7 @@ def share_all(
             with closing(open_task(task, settings)) as image:
                 for index in reader.select(image):
                     if (image.pages[index].channel or 0) == channel:
-                        yield reader.read(image, index)
+                        yield reader.read_inside(image, index)
         except InputError:
             return
 
@@ -115,10 +115,11 @@ def share_all(
             while waiting:
                 yield from waiting.popleft().result()
 
-    return _survey_channels(functools.partial(survey_on, backend), settings.options, kinds, planes)
+    options = settings.options.for_slices if settings.options.volume else settings.options
+    return survey_channels(functools.partial(survey_on, backend), options, kinds, planes)
 
 
-def _survey_channels(
+def survey_channels(
     survey: Survey,
     options: Options,
     pages: Iterable[PageInfo],

@@ -14,6 +14,7 @@ _EXAMPLES = """\b
 Examples:
   gpuseg score cells_seg.png cells_gt.png
   gpuseg score scans_seg truth --object dark --report scores.csv
+  gpuseg score nuclei_seg nuclei_gt --instances
 """
 _MOST_JOBS = 8  # Each holds two masks.
 
@@ -26,6 +27,9 @@ _MOST_JOBS = 8  # Each holds two masks.
               help="Whether the object is white or black, in both masks. Ink is dark.")
 @click.option("--truth-object", type=click.Choice(OBJECTS),
               help="The same for TRUTH alone, where it is drawn the other way round.")
+@click.option("--instances", is_flag=True,
+              help="Compare label images, object by object: F1 at an IoU of 0.5, and DSB score.")
+@click.option("--volume", is_flag=True, help="With --instances, a file's pages are one volume.")
 @click.option("-r", "--recursive", is_flag=True, help="Include subfolders.")
 @click.option("--report", type=click.Path(readable=False), metavar="FILE",
               help="A record for each page: .json, .jsonl, .csv, or - for standard output.")
@@ -35,6 +39,8 @@ def score(
     truth: str,
     object: str,
     truth_object: str | None,
+    instances: bool,
+    volume: bool,
     recursive: bool,
     report: str | None,
     quiet: bool,
@@ -58,16 +64,22 @@ def score(
         raise UsageError("a path is empty")
     if STDIO in (predicted, truth):
         raise UsageError("score reads files or folders, not standard input")
+    if volume and not instances:
+        raise UsageError("--volume needs --instances")
+    if instances and "dark" in (object, truth_object):
+        raise UsageError("--instances takes label images, in which 0 is always the background")
     pairs = matching.match(predicted, truth, recursive)
     if report:
         masks = (path for pair in pairs for path in (pair.predicted, pair.truth))
         check_spares_inputs(report, "report", masks)
 
-    table, failed = ScoreTable(), False
+    table, failed = ScoreTable(instances), False
     doubted: dict[str, list[str]] = {}
     measure = functools.partial(
-        matching.score, dark=object == "dark", dark_truth=(truth_object or object) == "dark"
+        matching.score_masks, dark=object == "dark", dark_truth=(truth_object or object) == "dark"
     )
+    if instances:
+        measure = functools.partial(matching.score_instances, as_volume=volume)
     show = functools.partial(click.echo, err=bool(report and is_special(report)))
     with ExitStack() as stack:
         write = stack.enter_context(open_report(report)) if report else None

@@ -1,6 +1,7 @@
 """`gpuseg segment`."""
 
 import dataclasses
+import os
 import sys
 import time
 from typing import Any
@@ -26,6 +27,7 @@ Examples:
   gpuseg segment scan.png                        writes scan_seg.png
   gpuseg segment scans -r -o masks --preset document --report run.html
   gpuseg segment nuclei.tif --preset cells --overlay
+  gpuseg segment plate --preset nuclei --channel 0 --measure nuclei.csv
   gpuseg segment ct.tif --share file --ignore -3024
   cat scan.png | gpuseg segment - > mask.png
 """
@@ -35,6 +37,7 @@ _DEFAULTED = click.core.ParameterSource.DEFAULT
 common = section("Common options")
 pixels = section("Which pixels count")
 prepare = section("Preparation and clean-up (each overrides the preset)")
+objects = section("Objects and volumes")
 method = section("Threshold")
 output = section("Output")
 pictures = section("Pictures")
@@ -73,12 +76,16 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
         help="Find one range and threshold for each page, for each file (as a stack or volume "
         "needs), or for all inputs.")
 @flags_of("prepare", prepare)
+@objects("--measure", type=click.Path(readable=False), metavar="FILE",
+         help="A row for each object: .csv, .jsonl, .json, or - for standard output.")
+@flags_of("objects", objects)
 @flags_of("method", method)
 @output("--format", metavar="|".join(OUTPUT_FORMATS),
         shell_complete=completing(*OUTPUT_FORMATS),
         help="Default: png, or tif for several pages.")
 @output("--render", type=click.Choice(RENDERINGS), default="grey", show_default=True,
-        help="Evenly spaced greys, class numbers, each class's mean, or a palette.")
+        help="Evenly spaced greys, class numbers, each class's mean, a palette, or each object's "
+        "number.")
 @output("--bits", type=click.Choice([1, 8]), help="Bits per pixel of a two-class mask. Default: 1.")
 @output("--compression", type=click.Choice(TIFF_COMPRESSIONS),
         help="For TIFF. Default: none at 1 bit, so that ImageJ opens it; otherwise, and under "
@@ -116,6 +123,7 @@ def segment(**given: Any) -> None:
         tasks,
         settings,
         report=given["report"],
+        table=given["measure"],
         part=given["shard"],
         scheduler=given["scheduler"],
         verbosity=verbosity,
@@ -141,8 +149,21 @@ def _settings(given: dict[str, Any]) -> Settings:
     pairs = given["threshold"]
     if pairs and click.get_current_context().get_parameter_source("classes") == _DEFAULTED:
         given = {**given, "classes": len(pairs) + 1}
-    options = _fill(Options, {**given, "threshold": pairs or None, "trace": bool(given["plot"])})
-    return _fill(Settings, {**given, "options": options, "format": format})
+    table, in_csv = given["measure"], False
+    if table:
+        from gpuseg.reports.files import report_format
+
+        in_csv = report_format(table, option="--measure") == "csv"
+    implied = {
+        "threshold": pairs or None,
+        "trace": bool(given["plot"]),
+        "measure": bool(table),
+        "draws_objects": given["render"] == "objects",
+    }
+    options = _fill(Options, given | implied)
+    return _fill(
+        Settings, given | {"options": options, "format": format, "measures_as_csv": in_csv}
+    )
 
 
 def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
@@ -151,7 +172,7 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
     arguments, listing, report = given["inputs"], given["files_from"], given["report"]
     if not arguments and listing is None:
         raise click.UsageError("give an INPUT: a file, a folder, or - for standard input")
-    if "" in (given["output"], report, settings.plot, *arguments):
+    if "" in (given["output"], report, given["measure"], settings.plot, *arguments):
         raise UsageError("a path is empty")
     if STDIO in arguments:
         if len(arguments) > 1 or listing is not None:
@@ -163,6 +184,10 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
     if arguments and not found:
         hint = "" if given["recursive"] else "; -r looks in subfolders"
         raise UsageError(f"no images were found in {', '.join(arguments)}{hint}")
+    if settings.options.volume:
+        from gpuseg.batch.slices import as_volumes
+
+        found = list(as_volumes(found, settings))
     tasks = naming.plan(found, given["output"], settings)
 
     target = tasks[0].target if tasks else None
@@ -181,6 +206,12 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
 
         report_format(report, SEGMENT_FORMATS)
         naming.check_side_output(report, "report", tasks, settings)
+    if table := given["measure"]:
+        for what, other in ("mask", target), ("report", report):
+            if other and os.path.realpath(other) == os.path.realpath(table) != os.devnull:
+                where = "standard output" if table == STDIO else table
+                raise UsageError(f"the {what} and the table cannot both go to {where}")
+        naming.check_side_output(table, "table", tasks, settings)
     if settings.plot:
         from gpuseg.reports.files import plot_format
 

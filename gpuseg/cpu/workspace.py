@@ -179,6 +179,11 @@ class CpuWorkspace:
     def details(self, slot: int) -> Details:
         return Details(self._solutions[slot], self._histograms[slot], self._traces[slot])
 
+    def labeller(self) -> Any:
+        from gpuseg.cpu.objects.labeller import CpuLabeller
+
+        return CpuLabeller()
+
     def values_at(self, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
         return probe.values_at(decoded(plane), options, places)
 

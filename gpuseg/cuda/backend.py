@@ -4,6 +4,7 @@ import ctypes
 import threading
 from typing import Any, ClassVar
 
+import numpy as np
 import pycuda.driver as cuda
 
 from gpuseg.cuda import driver
@@ -64,14 +65,14 @@ class CudaBackend:
         workspace.trim(_KEPT_BYTES)
         self._idle.append(workspace)
 
-    def new_labels(self, shape: tuple[int, ...]) -> DeviceLabels:
+    def new_labels(self, shape: tuple[int, ...], dtype: Any) -> DeviceLabels:
         """Room for the labels of an array on this card, once all work on the card is done.
 
         That covers the stream that is still writing the array, which PyTorch does not name, and
         any that still reads labels whose memory is used again here.
         """
         with self.device:
-            labels = DeviceLabels(self._labels, shape)
+            labels = DeviceLabels(self._labels, shape, np.dtype(dtype))
             cuda.Context.synchronize()
         return labels
 

@@ -11,7 +11,6 @@ from gpuseg.cuda.device import Device
 from gpuseg.method.planes import DeviceArray
 
 _ALIGNMENT = 256
-_BYTE = np.dtype(np.uint8)
 
 
 def aligned(size: int, alignment: int = _ALIGNMENT) -> int:
@@ -118,8 +117,8 @@ class DeviceLabels(DeviceArray):
 
     __slots__ = ("__weakref__", "_memory", "_pool")
 
-    def __init__(self, pool: LabelPool, shape: tuple[int, ...]) -> None:
-        super().__init__(0, shape, _BYTE)
+    def __init__(self, pool: LabelPool, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        super().__init__(0, shape, dtype)
         self._memory = None
         self._pool = pool
         self._memory = pool.take(shape[0] * self.strides[0])
@@ -138,7 +137,7 @@ class DeviceLabels(DeviceArray):
         return {
             "version": 3,
             "shape": self.shape,
-            "typestr": "|u1",
+            "typestr": self.dtype.str,
             "data": (self.pointer, False),
             "strides": None,
             "stream": None,
@@ -146,7 +145,7 @@ class DeviceLabels(DeviceArray):
 
     def get(self) -> np.ndarray:
         """A copy on the host."""
-        copy = np.empty(self.shape, np.uint8)
+        copy = np.empty(self.shape, self.dtype)
         with self._pool.device:
             cuda.memcpy_dtoh(copy, self.pointer)
         return copy

@@ -205,7 +205,7 @@ class CudaWorkspace:
             depth = self._preparer.sheets[index].depth if options.min_edge else 0
             solids = self._preparer.sheets[index].solids if recipe else 0
             if tile.rows == tile.outputs.mask.shape[0] and tile.plane.area <= MOST_PIXELS:
-                outputs = [self._room(output, tile) for output in tile.outputs]
+                outputs = [self._room(output, tile) for output in tile.outputs[:2]]
                 whole.append(sieve.Sifted(held, depth, solids, *limits, *outputs))
                 continue
             classes = self._launch.fetch(held.labels, np.empty((held.rows, held.width), "u1"))
@@ -260,6 +260,11 @@ class CudaWorkspace:
         )
         found = self._solutions()[slot]
         return Details(found, counts, heuristic.read_trace(self._slots, slot, found, self._options))
+
+    def labeller(self) -> Any:
+        from gpuseg.cuda.objects.labeller import CudaLabeller
+
+        return CudaLabeller(self._launch, self.budget)
 
     def values_at(self, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
         return levels.values_at(self._launch, self._alone(plane), options, places)

@@ -20,7 +20,8 @@ class Mask:
     rows: Any
     """uint8, C-contiguous. At 8 bits (H, W). At 1 bit (H, ceil(W / 8)), with the most significant
     bit first, 1 for white and 0 as padding. At 24 bits, for PNG and TIFF, (H, 3 W) of RGB; these
-    may be anything with `shape`, `nbytes` and a length that gives such arrays when sliced."""
+    may be anything with `shape`, `nbytes` and a length that gives such arrays when sliced.
+    Labels of 16 or 32 bits are little-endian, (H, 2 W) or (H, 4 W)."""
     width: int
     bits: int
     palette: np.ndarray | None = None
@@ -29,6 +30,15 @@ class Mask:
     @property
     def height(self) -> int:
         return len(self.rows)
+
+    @property
+    def sample_bytes(self) -> int:
+        return self.bits // 8 if self.bits in (16, 32) else 1
+
+    def big_endian(self) -> "Mask":
+        if self.bits != 16:
+            return self
+        return Mask(self.rows.view(np.uint16).byteswap().view(np.uint8), self.width, self.bits)
 
     def bands(self, nbytes: int) -> Iterator[np.ndarray]:
         step = self.rows_per_band(nbytes)

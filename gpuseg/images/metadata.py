@@ -11,6 +11,7 @@ TiffTag = tuple[int, int, tuple[Any, ...]]
 
 _METRES = {
     "m": 1, "cm": 1e-2, "mm": 1e-3, "nm": 1e-9, "pm": 1e-12, "Å": 1e-10, "inch": 0.0254,
+    "in": 0.0254, "microns": 1e-6,
     "um": 1e-6, "\N{MICRO SIGN}m": 1e-6, "\N{GREEK SMALL LETTER MU}m": 1e-6, "micron": 1e-6,
 }  # fmt: skip
 

@@ -41,7 +41,11 @@ class MaskWriter:
             raise ValueError(f"all {len(pages)} pages have been written")
         page = pages[self._written]
         shape = (page.height, (page.width * mask.bits + 7) // 8)
-        if mask.bits not in (1, 8, 24) or mask.width != page.width or mask.rows.shape != shape:
+        if (
+            mask.bits not in (1, 8, 16, 24, 32)
+            or mask.width != page.width
+            or mask.rows.shape != shape
+        ):
             raise ValueError(f"rows of shape {mask.rows.shape} at {mask.bits} bits are not {page}")
         if (mask.palette is not None or mask.bits == 24) and self._format not in ("png", "tif"):
             raise UsageError(f"{self._format} cannot hold colours; use png or tif")

@@ -4,12 +4,24 @@ import functools
 import itertools
 import math
 import re
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from gpuseg.errors import UsageError
-from gpuseg.method.presets import CELL_PRESETS, PAGE_PRESETS, PRESETS
-from gpuseg.method.values import Choice, Kind, Pair, Pairs, Real, Reals, Switch, TwoNumbers, Whole
+from gpuseg.method.presets import CELL_PRESETS, IN_VOLUMES, PAGE_PRESETS, PRESETS
+from gpuseg.method.values import (
+    Choice,
+    Kind,
+    Lengths,
+    Pair,
+    Pairs,
+    PixelSize,
+    Real,
+    Reals,
+    Switch,
+    TwoNumbers,
+    Whole,
+)
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES, Plan
 
 SEARCHES = (*OPTIMISERS, "exact")
@@ -45,7 +57,7 @@ class Options:
     # fmt: off
     preset: str | None = _option("common", Choice(tuple(PRESETS)),
         help="Level the background first, and clean up after. document: any page; print: modern "
-        "print, forms and receipts; cells: bright cells.")
+        "print, forms and receipts; cells: bright cells; nuclei: those, with touching ones parted.")
     classes: int = _option("common", Whole(2, MAX_CLASSES), 2, metavar="K",
         help="How many classes, from 2 to 16.")
     invert: bool = _option("common", Switch(), False, help="Swap black and white.")
@@ -56,6 +68,8 @@ class Options:
         help="Leave out pixels of this value. May be repeated.")
     alpha: bool = _option("pixels", Switch(), True,
         help="Leave out transparent pixels. Default: on.")
+    specimen: bool = _option("pixels", Switch(), False,
+        help="Leave out what lies outside the sample's outline, such as the air around a core.")
     range: Pair | None = _option("pixels", TwoNumbers(), metavar="LO,HI",
         help="The values to cut into 256 levels. Default: measured, or 8-bit values as they are.")
 
@@ -81,6 +95,16 @@ class Options:
         "95. Lower it if letters go missing.")
     fill_holes: bool = _option("prepare", Switch(), plain=False,
         help="Make background that does not reach the frame object.")
+
+    split: bool = _option("objects", Switch(), plain=False, help="Part touching, roundish objects.")
+    exclude_edges: bool = _option("objects", Switch(), plain=False,
+        help="Drop objects that touch the frame.")
+    volume: bool = _option("objects", Switch(), False,
+        help="Take a file's slices, or a folder's files, as one volume.")
+    pixel_size: PixelSize | None = _option("objects", Lengths(), metavar="X,Y[,Z][UNIT]",
+        help="As in 0.2,0.2,1.5um. Default: what the file says.")
+    dpi: float | None = _option("objects", Real((0.001, 1e9)), metavar="N",
+        help="The same for pages, in pixels to the inch.")
 
     window: int = _option("method", Whole(1, MAX_WINDOW), 3, metavar="K",
         help="Side of the mean's window: odd, 1 to 31. 1 gives ordinary Otsu.")
@@ -109,6 +133,8 @@ class Options:
         "the presets for pages find it out.")
 
     # fmt: on
+    measure: bool = False
+    draws_objects: bool = False  # The output is their labels.
     trace: bool = False  # Keeps the optimiser's progress for `Workspace.details`.
     turns_negatives: bool | None = None  # Unless given: with a preset for pages and no `object`.
 
@@ -120,6 +146,8 @@ class Options:
         self._set("sharpen", self.sharpen_quarters / 4)
         self._check_search()
         self._check_levels()
+        if self.pixel_size and self.dpi:
+            raise UsageError("pixel_size and dpi both set the calibration: give one")
 
     @functools.cached_property
     def prepares(self) -> bool:
@@ -130,6 +158,35 @@ class Options:
     @functools.cached_property
     def sifts(self) -> bool:
         return bool(self.min_size or self.min_edge or self.fill_holes or self.for_pages)
+
+    @property
+    def counts_objects(self) -> bool:
+        return bool(self.split or self.measure or self.draws_objects)
+
+    @functools.cached_property
+    def finds_objects(self) -> bool:
+        """Whether objects are labelled once the classes are drawn."""
+        cleans_volume = self.volume and (self.fill_holes or self.least_voxels)
+        return bool(self.counts_objects or self.exclude_edges or cleans_volume)
+
+    @property
+    def least_voxels(self) -> int:
+        return 0 if self.min_size == "auto" else self.min_size
+
+    @functools.cached_property
+    def for_slices(self) -> "Options":
+        """What is done to each slice of a volume alone. Holes and sizes are those of the whole."""
+        objects = "volume", "split", "exclude_edges", "measure", "draws_objects", "fill_holes"
+        changes: dict[str, Any] = dict.fromkeys(objects, False)
+        return replace(self, min_size="auto" if self.min_size == "auto" else 0, **changes)
+
+    @property
+    def calibration(self) -> PixelSize | None:
+        return PixelSize(1 / self.dpi, 1 / self.dpi, None, "inch") if self.dpi else self.pixel_size
+
+    @property
+    def describes_preparation(self) -> bool:
+        return bool(self.prepares or self.sifts or self.split or self.exclude_edges)
 
     @property
     def for_pages(self) -> bool:
@@ -169,6 +226,8 @@ class Options:
         preset = {}
         if self.preset is not None:
             preset = PRESETS[Choice(tuple(PRESETS)).check("preset", self.preset)]
+        if self.volume is True:
+            preset = preset | IN_VOLUMES.get(self.preset, {})
         if self.turns_negatives is None:
             self._set("turns_negatives", self.for_pages and self.object is None)
         if self.flatten is True:

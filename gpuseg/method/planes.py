@@ -115,6 +115,12 @@ class Plane:
         roi = None if self.roi is None else self.roi[start:stop]
         return replace(self, pixels=self.pixels[start:stop], roi=roi)
 
+    def colours(self) -> list["Plane"]:
+        """Each of its channels but alpha, if it has several."""
+        count = self.pixels.shape[2] if self.pixels.ndim == 3 else 0
+        planes = [Plane(self.pixels, channel) for channel in range(count) if channel != self.alpha]
+        return planes if len(planes) > 1 else []
+
     def may_leave_out(self, options: Options) -> bool:
         return (
             self.alpha is not None
@@ -156,6 +162,7 @@ class Outputs(NamedTuple):
 
     mask: Any = None  # As the `Drawing` says.
     dropped: Any = None  # Packed bits, set where clean-up removed a pixel. Only with clean-up.
+    objects: Any = None  # An int32 for each pixel: its object's number. Only if they are found.
 
 
 @dataclass(slots=True)

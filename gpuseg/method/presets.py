@@ -12,11 +12,15 @@ _ADAPTIVE = {
 }
 
 _PAGE = {**_ADAPTIVE, "object": "dark", "min_edge": 95}
+_CELLS = {**_ADAPTIVE, "object": "bright", "gamma": 0.75}
 
 PAGE_PRESETS = ("document", "print")  # These also follow the rules of gpuseg/method/pages.py.
-CELL_PRESETS = ("cells",)  # And these those of gpuseg/method/fields.py.
+CELL_PRESETS = ("cells", "nuclei")  # And these those of gpuseg/method/fields.py.
 PRESETS: dict[str, dict[str, Any]] = {
     "document": {**_PAGE, "gamma": 1.15},
-    "cells": {**_ADAPTIVE, "object": "bright", "gamma": 0.75},
+    "cells": _CELLS,
     "print": {**_PAGE, "gamma": 1.0},
+    "nuclei": {**_CELLS, "gamma": 0.9, "fill_holes": True, "split": True},
 }
+# Local contrast would lift the glow above and below each nucleus, which then joins them along z.
+IN_VOLUMES: dict[str | None, dict[str, Any]] = {"nuclei": {"local_contrast": False, "gamma": 1.8}}

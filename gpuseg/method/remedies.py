@@ -259,7 +259,7 @@ def nearest(values: Collection[float], target: float) -> float | None:
 
 def unmatched_notes(pages: Iterable[Unmatched]) -> list[str]:
     """For each value that none of these pages has."""
-    first, *others = pages
+    first, *others = pages or [{}]
     notes = []
     for value in first:
         if all(value in page for page in others):

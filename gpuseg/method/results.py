@@ -1,5 +1,6 @@
 """What a segmentation found: first in levels and counts, then in the user's units."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -43,6 +44,13 @@ class Solution(NamedTuple):
     matched: int  # Bit i is set if a pixel has ignored value i.
     counts: bytes  # An int64 for each level of the input; with preparation, of a sample of it.
     cuts: tuple[Cut, ...]  # One fewer than the classes.
+
+    def class_pixels(self) -> list[int]:
+        ends = 0, *(cut.pixels for cut in self.cuts), self.pixels
+        return [end - start for start, end in itertools.pairwise(ends)]
+
+    def object_pixels(self, options: Options) -> int:
+        return self.pixels - self.class_pixels()[options.background_class]
 
 
 _MUCH_DROPPED = 0.25  # Bleed-through and specks are seldom more; lost words and cells may be.
@@ -105,6 +113,8 @@ class Result(Summary):
     labels: Any
     device: str
     timings: Mapping[str, float]
+    objects: Any = None
+    measurements: Mapping[str, Any] | None = None
 
 
 def dropped_note(dropped: float, options: Options) -> str:
@@ -113,6 +123,10 @@ def dropped_note(dropped: float, options: Options) -> str:
     limits = {"--min-edge 0": options.min_edge, "--min-size 0": options.min_size}
     remedy = " ".join(flag for flag, limit in limits.items() if limit)
     return f"clean-up removed {dropped:.0%} of the objects' pixels: to keep them, try {remedy}"
+
+
+def left_out_note(left_out: int, area: int) -> str:
+    return f"{left_out} of {area} pixels left out" if left_out else ""
 
 
 def noting(summary: Summary, *notes: str) -> Summary:
@@ -151,7 +165,7 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
                 "the mask may only split noise"
             )
     if solution.pixels < area:
-        notes.append(f"{area - solution.pixels} of {area} pixels left out")
+        notes.append(left_out_note(area - solution.pixels, area))
     return Summary(
         status,
         "; ".join(notes),

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from typing import Any, NamedTuple
 
 from gpuseg.errors import UsageError
@@ -94,6 +95,50 @@ class Pairs:
         return tuple(TwoNumbers().check(name, pair) for pair in pairs)
 
 
+class PixelSize(NamedTuple):
+    x: float
+    y: float
+    z: float | None
+    unit: str
+
+    def sides(self, is_volume: bool) -> tuple[float, ...] | None:
+        """Along a page's axes or a volume's, if they are all known."""
+        if not is_volume:
+            return self.y, self.x
+        return (self.z, self.y, self.x) if self.z else None
+
+
+NO_UNIT = "unit"  # As ImageJ calls it.
+UNITS = {unit: unit for unit in ("m", "cm", "mm", "um", "nm", "pm", "inch", NO_UNIT)} | {
+    **dict.fromkeys(["\N{GREEK SMALL LETTER MU}m", "micron", "microns"], "um"),
+    **dict.fromkeys(["å", "angstrom"], "Å"),
+    "in": "inch",
+    "": NO_UNIT,
+}
+
+
+class Lengths:
+    """A pixel's sides as text such as `0.2,0.2,1.5um`, or as numbers and then perhaps a unit."""
+
+    def check(self, name: str, value: Any) -> PixelSize:
+        text = ",".join(str(item) for item in _items(value) if item is not None)
+        found = re.fullmatch(r"(.*?)[\s,]*([^\W\d]*)", text.strip().casefold(), re.DOTALL)
+        assert found
+        try:
+            sides = [float(part) for part in found[1].split(",")]
+        except ValueError:
+            sides = []
+        if not (0 < len(sides) <= 3 and all(1e-30 < side < 1e30 for side in sides)):
+            raise UsageError(
+                f"{name} takes X,Y or X,Y,Z above 0, with decimal points and one unit at the end, "
+                f"as in 0.2,0.2,1.5um; not {value!r}"
+            )
+        if found[2] not in UNITS:
+            raise UsageError(f"{name} takes m, cm, mm, um, nm, pm, Å or inch, not {found[2]!r}")
+        z = sides[2] if len(sides) == 3 else None
+        return PixelSize(sides[0], sides[:2][-1], z, UNITS[found[2]])
+
+
 def _is_many(value: Any) -> bool:
     is_one = isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0
     return hasattr(value, "__len__") and not is_one
@@ -103,4 +148,4 @@ def _items(value: Any) -> list[Any]:
     return list(value) if _is_many(value) else [value]
 
 
-Kind = Switch | Choice | Whole | Real | Reals | TwoNumbers | Pairs
+Kind = Switch | Choice | Whole | Real | Reals | TwoNumbers | Pairs | Lengths

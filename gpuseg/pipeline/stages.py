@@ -1,9 +1,11 @@
 """The stages in order: find the range, prepare, count, search and draw."""
 
 import math
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from gpuseg.errors import DeviceMemoryError, InputError
 from gpuseg.method import fields, pages, recipes
 from gpuseg.method.options import Options
 from gpuseg.method.planes import (
+    LEFT_OUT,
     Drawing,
     Encoded,
     NotDecoded,
@@ -38,6 +41,9 @@ from gpuseg.method.values import Pair
 from gpuseg.pipeline import inspection
 from gpuseg.pipeline.strips import Passes, at_once, bytes_per_pixel, in_strips
 
+if TYPE_CHECKING:
+    from gpuseg.method.objects import Found
+
 MAX_SIDE = 2**30  # Kernels count rows and columns in 32 bits.
 _SMALLEST_BUDGET = 1 << 20
 _Result = TypeVar("_Result")
@@ -54,6 +60,9 @@ class Job:
     alpha_may_be_image: bool = True
     recipe: Recipe | None = None  # Found on the way, unless it is given.
     is_alpha: bool = False  # Its grey values are those of the alpha channel.
+    # If objects are found, `drawing` must give class numbers, and these two may be needed.
+    channels: Sequence[Sequence[Plane]] = ()  # For each plane, all of its image's, to be measured.
+    sides: Sequence[float] | None = None  # Of a pixel.
     area: int = field(init=False)
     value_range: Pair | None = field(init=False)
     footprint: int = field(init=False)  # The workspace bytes that it takes whole.
@@ -83,6 +92,8 @@ class Outcome(NamedTuple):
     timings: dict[str, float]
     details: Details | None = None  # With `Options.trace`.
     unmatched: Unmatched | None = None  # With `Options.ignore`. Another page may yet match.
+    solution: Solution | None = None  # Only if the mask holds class numbers, to redraw it by.
+    found: "Sequence[Found]" = ()  # Each plane's objects, if they are found.
 
 
 def run(workspace: Workspace, job: Job) -> Outcome:
@@ -239,17 +250,45 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | NotDecod
             summary = _amend(
                 summary, solution, options, job.recipe, lost[slot] if options.sifts else None
             )
+        planes, unmatched, found = job.planes, None, list[Any]()
+        if options.finds_objects and summary.status != "error":
+            started = time.perf_counter()
+            summary, found = _with_objects(workspace, job, summary, solution)
+            own = {**own, "label": own["label"] + (time.perf_counter() - started) * 1e3}
+        if summary.dropped:
+            summary = noting(summary, dropped_note(summary.dropped, options))
         if job.recipe and job.recipe.negative and summary.status == "ok":
             summary = noting(summary, pages.NEGATIVE_NOTE)
-        planes, unmatched = job.planes, None
         if not job.is_alpha and is_suspect(solution, summary, options, planes[0].pixels.dtype):
             summary = inspection.warned(workspace, planes, job.area, solution, summary, options)
         elif not solution.pixels and planes[0].alpha is not None and job.alpha_may_be_image:
             summary = inspection.warned_of_alpha(workspace, planes, summary, options)
         if options.ignore:
             unmatched = inspection.unmatched(workspace, planes, solution, options)
-        outcomes.append(Outcome(summary, own, details[slot], unmatched))
+        kept = solution if job.drawing.left_out == LEFT_OUT else None
+        outcomes.append(Outcome(summary, own, details[slot], unmatched, kept, found))
     return outcomes
+
+
+def _with_objects(
+    workspace: Workspace, job: Job, summary: Summary, solution: Solution
+) -> "tuple[Summary, list[Found]]":
+    from gpuseg.pipeline import census
+
+    options, found = job.options, []
+    for index, (plane, outputs) in enumerate(zip(job.planes, job.outputs, strict=True)):
+        measured = census.named(
+            [plane], [[each] for each in job.channels[index]] if job.channels else []
+        )
+        body = census.Body(
+            outputs.mask, job.drawing.values, partial(census.rows_of, measured), job.sides
+        )
+        before = None if outputs.dropped is None else outputs.mask.copy()
+        found.append(census.take_census(workspace, body, options, outputs.objects))
+        if before is not None:
+            outputs.dropped[:] |= np.packbits(outputs.mask != before, axis=1)
+    thresholded = solution.object_pixels(options)
+    return census.after_census(summary, found, solution.pixels, thresholded, options), found
 
 
 def shared_threshold(
@@ -295,18 +334,16 @@ def _amend(
         if summary.status == "constant" and recipe.flat_value is None and solution.pixels:
             changes["message"] = summary.message.replace("only one level", "nothing stands out")
     if lost is not None and lost.any():
-        counts = np.diff([0, *(cut.pixels for cut in solution.cuts), solution.pixels])
+        counts = np.array(solution.class_pixels())
         solids, holes = lost[options.background_class], lost[FILLED]
         removed = int(lost[:FILLED].sum() - solids)
-        objects = solution.pixels - int(counts[options.background_class])
-        changes["dropped"] = removed / max(objects, 1)
+        changes["dropped"] = removed / max(solution.object_pixels(options), 1)
         counts -= lost[: options.classes]
         counts[options.background_class] += removed - holes
         counts[0] += solids
         counts[options.hole_class] += holes
         changes["fractions"] = tuple((counts / solution.pixels).tolist())
-    summary = replace(summary, **changes)
-    return noting(summary, dropped_note(summary.dropped, options))
+    return replace(summary, **changes)
 
 
 def _colour_behind_alpha(job: Job, flat: Solution) -> float | None:

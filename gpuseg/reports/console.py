@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpuseg.reports.doubts import warnings
-from gpuseg.reports.records import ROUTINE_SKIPS, TIMED, Record
+from gpuseg.reports.records import ROUTINE_SKIPS, TIMED, Record, area_of
 
 _LISTED = 20  # Beyond this many files, pages or lines, only -v lists each result.
 _DEVICE_STAGES = TIMED[1:-2]
@@ -31,6 +31,7 @@ class Console:
         self._files: Counter[str] = Counter()
         self._stage_ms = dict.fromkeys(TIMED, 0.0)
         self._pages = self._pixels = self._listed = 0
+        self._objects: int | None = None
         self._device = ""
         self._unlisted = ""  # The first file that has no line, and where its mask went.
         self._bar: Any = None
@@ -48,7 +49,11 @@ class Console:
         first = records[0]
         if first["status"] == "error":
             self._files["failed"] += 1
-            frame = f" frame {first['page']}" if first["page"] and len(records) == 1 else ""
+            frame = (
+                f" frame {first['page']}"
+                if first["page"] and first["input"] == "-" and len(records) == 1
+                else ""
+            )
             self._say(f"gpuseg: {first['input']}{frame}: {first['message']}")
             if self._verbosity > 0:
                 sys.stderr.write(traceback)
@@ -70,8 +75,10 @@ class Console:
         lists_pages = lists_file and (self._verbosity > 0 or len(records) <= _LISTED)
         warned: dict[str, list[Record]] = {}
         for record in records:
-            self._pages += 1
-            self._pixels += record["width"] * record["height"]
+            self._pages += record["slices"] or 1
+            if record["objects"] is not None:
+                self._objects = (self._objects or 0) + record["objects"]
+            self._pixels += area_of(record)
             for stage, ms in record["timings_ms"].items():
                 self._stage_ms[stage] += ms
             if lists_pages:
@@ -82,7 +89,7 @@ class Console:
         self._device = records[0]["device"]
         if not lists_file:
             self._unlisted = self._unlisted or _route(records[0], _name(records[0], False))
-        elif is_stack:
+        elif is_stack and not records[0]["slices"]:
             self._list_channels(records)
         for warning, pages in warned.items():
             more = f" and {len(pages) - 1} more" if len(pages) > 1 else ""
@@ -123,6 +130,8 @@ class Console:
         cells.insert(0, ("stage", "ms" if self._pages == 1 else "ms/page"))
         for row in 0, 1:
             self._say("  ".join(cell[row].rjust(max(map(len, cell))) for cell in cells))
+        if self._objects is not None:
+            counts = f"{objects_text(self._objects)}; {counts}"
         self._say(
             f"{counts} in {seconds:.2f} s; {self._pixels / 1e6 / seconds:,.1f} Mpx/s; "
             f"bottleneck: {self._bottleneck(jobs)}"
@@ -152,21 +161,24 @@ def _route(record: Record, name: str) -> str:
 def _name(record: Record, is_stack: bool) -> str:
     page = f" page {record['page']}" if is_stack or record["page"] else ""
     channel = f" (channel {record['channel']})" if page and record["channel"] is not None else ""
-    return _source(record) + page + channel
+    slices = f", {record['slices']} slice{'s' * (record['slices'] > 1)}" if record["slices"] else ""
+    return _source(record) + (page and " from" * bool(slices) + page) + channel + slices
 
 
 def _result(pages: Sequence[Record]) -> str:
     """Of one page, or of several together, in which each counted pixel weighs the same."""
     cut = [page for page in pages if page["thresholds"]]
+    counted_objects = [page["objects"] for page in pages if page["objects"] is not None]
+    objects = [objects_text(sum(counted_objects))] if counted_objects else []
     if not cut:
-        return "constant"
+        return "; ".join([*objects, "constant"])
     first = cut[0]
     if all(page["thresholds"] == first["thresholds"] for page in cut):
         pairs = (f"grey {pair['grey']}, mean {pair['mean']}" for pair in first["thresholds"])
         parts = ["threshold " + "; ".join(pairs)]
     else:
         parts = ["thresholds differ by page (--share file finds one)"]
-    counts = [page["width"] * page["height"] - page["left_out"] for page in cut]
+    counts = [area_of(page) - page["left_out"] for page in cut]
     if counted := sum(counts):
         digits = 1 if len(pages) == 1 else 2
         shares = " ".join(
@@ -176,11 +188,15 @@ def _result(pages: Sequence[Record]) -> str:
         without = f" in the {len(cut)} that are not constant" if len(cut) < len(pages) else ""
         parts.append(f"class shares {shares}{without}")
     if left_out := sum(page["left_out"] for page in pages):
-        area = sum(page["width"] * page["height"] for page in pages)
+        area = sum(area_of(page) for page in pages)
         parts.append(f"{left_out:,} of {area:,} pixels left out")
     if gaps := [page["gap"] for page in cut if page["gap"] is not None]:
         parts.append(f"{'worst gap' if len(set(gaps)) > 1 else 'gap'} {max(gaps):.2g}")
-    return "; ".join(parts)
+    return "; ".join(objects + parts)
+
+
+def objects_text(count: int) -> str:
+    return f"{count:,} object{'s' * (count != 1)}"
 
 
 def thresholds_text(record: Record) -> str:

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -26,7 +26,7 @@ Write = Callable[[Sequence[Record]], None]
 _to_json = json.JSONEncoder(allow_nan=False).encode
 
 
-def report_format(path: str, formats: Sequence[str] = FORMATS) -> str:
+def report_format(path: str, formats: Sequence[str] = FORMATS, option: str = "--report") -> str:
     """By suffix; standard output, pipes and devices without one get JSON Lines."""
     suffix = os.path.splitext(path)[1][1:].lower()
     if suffix in formats:
@@ -34,7 +34,7 @@ def report_format(path: str, formats: Sequence[str] = FORMATS) -> str:
     if is_special(path):
         return "jsonl"
     names = ", ".join(f".{name}" for name in formats)
-    raise UsageError(f"--report takes - or a file name ending in one of {names}, not {path}")
+    raise UsageError(f"{option} takes - or a file name ending in one of {names}, not {path}")
 
 
 def plot_format(path: str, formats: Sequence[str] = PLOT_FORMATS) -> str:
@@ -57,12 +57,12 @@ def open_report(
     """A function that adds records. CSV takes its columns from `example`, or else the first one."""
     format = report_format(path)
     if format == "json":
-        with _json_array(path) as write:
-            yield write
+        with json_array(path) as add:
+            yield lambda records: add(map(_to_json, records))
         return
     encode = _json_lines if format == "jsonl" else _CsvRows(flatten).encode
     header = b"" if example is None or format != "csv" else encode([example], only_header=True)
-    with _growing_file(path, header) as append:
+    with growing_file(path, header, "the report") as append:
         yield lambda records: append(encode(records))
 
 
@@ -71,16 +71,16 @@ def _json_lines(records: Sequence[Record], only_header: bool = False) -> bytes:
 
 
 @contextmanager
-def _json_array(path: str) -> Iterator[Write]:
+def json_array(path: str) -> Iterator[Callable[[Iterable[str]], None]]:
     """Appears when it is complete. If the run is cut short, it holds the records so far."""
     interrupt = None
     with atomic_write(path) as file:
         separator = "\n"
 
-        def write(records: Sequence[Record]) -> None:
+        def write(items: Iterable[str]) -> None:
             nonlocal separator
-            for record in records:
-                file.write((separator + _to_json(record)).encode())
+            for item in items:
+                file.write((separator + item).encode())
                 separator = ",\n"
 
         file.write(b"[")
@@ -94,14 +94,17 @@ def _json_array(path: str) -> Iterator[Write]:
 
 
 @contextmanager
-def _growing_file(path: str, header: bytes) -> Iterator[Callable[[bytes], None]]:
-    """Takes its name at once, and then grows by whole lines, so that it can be followed."""
+def growing_file(path: str, header: bytes | None, what: str) -> Iterator[Callable[[bytes], None]]:
+    """Takes its name at once, and then grows by whole lines, so that it can be followed.
+
+    Without a `header`, it goes on from what the file holds.
+    """
     file: BinaryIO
     try:
         if path == "-":
             file = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
         else:
-            if not is_special(path):
+            if header is not None and not is_special(path):
                 with atomic_write(path):
                     pass
             file = open(path, "ab", buffering=0)  # noqa: SIM115
@@ -118,10 +121,10 @@ def _growing_file(path: str, header: bytes) -> Iterator[Callable[[bytes], None]]
         except OSError as error:
             if written and not is_special(path):
                 file.truncate(file.tell() - written)
-            raise output_error(error, "the report") from error
+            raise output_error(error, what) from error
 
     with file:
-        append(header)
+        append(header or b"")
         yield append
 
 
@@ -140,11 +143,11 @@ class _CsvRows:
                 writer.writerow(row)
                 self._has_header = True
             if not only_header:
-                writer.writerow([_as_text(name, value) for name, value in row.items()])
+                writer.writerow([as_text(name, value) for name, value in row.items()])
         return readable(text.getvalue()).encode()
 
 
-def _as_text(column: str, value: Any) -> Any:
+def as_text(column: str, value: Any) -> Any:
     """Keeps a spreadsheet from running a name as a formula; a path stays a valid path."""
     if isinstance(value, str) and value != "-" and value.startswith(_FORMULA_STARTS):
         return ("./" if column in _PATH_COLUMNS else "'") + value

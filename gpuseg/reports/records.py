@@ -27,7 +27,8 @@ ROUTINE_SKIPS = OUTPUT_EXISTS, EARLIER_MASK, EARLIER_OVERLAY = (
     "an earlier mask",
     "an earlier overlay",
 )
-_LATER_COLUMNS = ("fill_holes",)  # These go last, so that the others keep their places.
+# These go last, so that the others keep their places.
+_LATER_COLUMNS = "fill_holes", "split", "exclude_edges", "objects", "slices"
 _DTYPE_KINDS = {"u": "uint", "i": "int", "f": "float"}
 
 
@@ -58,7 +59,7 @@ def new_record(
         "window": options.window,
         "seed": options.seed,
         "preset": options.preset,
-        "preparation": options.preparation if options.prepares or options.sifts else None,
+        "preparation": options.preparation if options.describes_preparation else None,
         "thresholds": [],
         "score": None,
         "separability": None,
@@ -68,7 +69,13 @@ def new_record(
         "left_out": None,
         "timings_ms": {},
         "dropped": None,
+        "objects": None,
+        "slices": None,
     }
+
+
+def area_of(record: Record) -> int:
+    return int(record["width"] * record["height"] * (record["slices"] or 1))
 
 
 def failed_file(input: str, message: str, options: Options) -> Record:

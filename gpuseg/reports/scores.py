@@ -13,26 +13,35 @@ _HEADINGS = {
     "psnr": "PSNR",
     "drd": "DRD",
 }
+_INSTANCE_HEADINGS = {
+    "f1_50": "F1 at 0.5",
+    "dsb_score": "DSB score",
+    "predicted_objects": "found",
+    "true_objects": "true",
+}
 
 
 class ScoreTable:
     """Rows come one by one, so the names, whose width is unknown, stand last."""
 
-    def __init__(self) -> None:
+    def __init__(self, of_instances: bool = False) -> None:
+        self._headings = _INSTANCE_HEADINGS if of_instances else _HEADINGS
         self._pages = 0
-        self._finite: dict[str, list[float]] = {name: [] for name in _HEADINGS}
+        self._finite: dict[str, list[float]] = {name: [] for name in self._headings}
 
     def rows(self, records: Sequence[Record]) -> Iterator[str]:
         """For one pair's pages."""
         if not self._pages:
-            yield _row(list(_HEADINGS.values()), "mask")
+            yield _row(list(self._headings.values()), "mask")
         for record in records:
             self._pages += 1
             for name, values in self._finite.items():
                 if record[name] is not None:
                     values.append(record[name])
             page = f" page {record['page']}" if len(records) > 1 else ""
-            yield _row([_number(record[name]) for name in _HEADINGS], record["predicted"] + page)
+            yield _row(
+                [_number(record[name]) for name in self._headings], record["predicted"] + page
+            )
 
     def mean(self) -> Iterator[str]:
         if self._pages < 2:
@@ -41,12 +50,12 @@ class ScoreTable:
         label = f"mean of {self._pages}"
         for name, values in self._finite.items():
             if 0 < len(values) < self._pages:
-                label += f"; {_HEADINGS[name]} of the {len(values)} finite"
+                label += f"; {self._headings[name]} of the {len(values)} finite"
         yield _row(list(map(_number, means)), label)
 
 
 def _number(value: float | None) -> str:
-    return "inf" if value is None else f"{value:.2f}"
+    return "inf" if value is None else str(value) if type(value) is int else f"{value:.2f}"
 
 
 def _row(cells: Sequence[str], name: str) -> str:

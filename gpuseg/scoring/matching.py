@@ -1,9 +1,9 @@
 """`gpuseg score`: pairs masks with their ground truth, and measures each page."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from gpuseg.images.masks import white_pixels
 from gpuseg.images.reader import open_image
 from gpuseg.reports.records import Record
 from gpuseg.scoring.dibco import Measures, compare
+from gpuseg.scoring.instances import Matches, labels_in, match_slices
 
 _TRUTH_MARK = "_gt"
 _HALF_WRONG_PSNR = 3.01
 _LARGEST_LIKELY_OBJECT = 0.75  # As a share of the page.
+_ONE_LABEL = "one side has a single label: if it is a mask, number it with --render objects"
 
 
 class Match(NamedTuple):
@@ -71,21 +73,56 @@ def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]
     return {stem: paths[min(paths)] for stem, paths in ranked.items()}
 
 
-def score(pair: Match, dark: bool, dark_truth: bool) -> list[Record]:
+def score_masks(pair: Match, dark: bool, dark_truth: bool) -> list[Record]:
     """A record for each page, or one for the failure, whose message names the file."""
+
+    def measured() -> Iterator[tuple[str, Measures]]:
+        for found, wanted in _pages(pair, white_pixels):
+            measures = compare(found != dark, wanted := wanted != dark_truth)
+            share = np.count_nonzero(wanted) / wanted.size
+            yield _mix_up(measures, share, dark, dark_truth), measures
+
+    return _records(pair, measured(), Measures._fields)
+
+
+def score_instances(pair: Match, as_volume: bool) -> list[Record]:
+    """Likewise for label images. A volume has one record."""
+
+    def measured() -> Iterator[tuple[str, Matches]]:
+        pages = _pages(pair, lambda pixels: labels_in(np.atleast_3d(pixels)))
+        for slices in [pages] if as_volume else ([page] for page in pages):
+            matches = match_slices(slices)
+            fewer, more = sorted(matches[2:])
+            yield _ONE_LABEL if fewer == 1 and more > 2 else "", matches
+
+    return _records(pair, measured(), Matches._fields)
+
+
+def _records(pair: Match, pages: Iterator[tuple[str, Any]], fields: Sequence[str]) -> list[Record]:
+    """`pages` gives each one's warning, if any, and its measures."""
+
+    def record(page: int, message: str, measures: Any) -> Record:
+        return {
+            "predicted": pair.predicted,
+            "truth": pair.truth,
+            "page": page,
+            "status": "ok" if measures else "error",
+            "message": message,
+            **(measures._asdict() if measures else dict.fromkeys(fields)),
+        }
+
     try:
         if pair.refusal:
             raise InputError(f"{pair.predicted or pair.truth}: {pair.refusal}")
-        pages = _measure(str(pair.predicted), str(pair.truth), dark, dark_truth)
-        return [_record(pair, page, *outcome) for page, outcome in enumerate(pages)]
+        return [record(page, *outcome) for page, outcome in enumerate(pages)]
     except InputError as error:
-        return [_record(pair, 0, str(error), None)]
+        return [record(0, str(error), None)]
 
 
-def _measure(
-    predicted: str, truth: str, dark: bool, dark_truth: bool
-) -> Iterator[tuple[str, Measures]]:
-    """Each page's warning, if any, and its measures."""
+def _pages(
+    pair: Match, convert: Callable[[np.ndarray], np.ndarray]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    predicted, truth = str(pair.predicted), str(pair.truth)
     with _blaming(predicted):
         ours = open_image(predicted)
     with ours:
@@ -98,20 +135,16 @@ def _measure(
                 raise InputError(f"{predicted}: it has {pages}, but {truth} has {counts[1]}")
             for index in range(counts[0]):
                 with _blaming(predicted):
-                    found = white_pixels(ours.read(index)) != dark
+                    found = convert(ours.read(index))
                 with _blaming(truth):
-                    wanted = white_pixels(theirs.read(index)) != dark_truth
+                    wanted = convert(theirs.read(index))
                 if found.shape != wanted.shape:
                     own, other = (f"{mask.shape[1]} x {mask.shape[0]}" for mask in (found, wanted))
                     which = "it" if counts[0] == 1 else f"page {index}"
                     raise InputError(
                         f"{predicted}: {which} is {own} pixels, but {truth} is {other}"
                     )
-                measures = compare(found, wanted)
-                yield (
-                    _mix_up(measures, np.count_nonzero(wanted) / wanted.size, dark, dark_truth),
-                    measures,
-                )
+                yield found, wanted
 
 
 def _mix_up(measures: Measures, true_share: float, dark: bool, dark_truth: bool) -> str:
@@ -135,14 +168,3 @@ def _blaming(path: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def _record(pair: Match, page: int, message: str, measures: Measures | None) -> Record:
-    return {
-        "predicted": pair.predicted,
-        "truth": pair.truth,
-        "page": page,
-        "status": "ok" if measures else "error",
-        "message": message,
-        **(measures._asdict() if measures else dict.fromkeys(Measures._fields)),
-    }

@@ -41,6 +41,24 @@ struct Components {
             if ((one = atomicMin(&links[larger], other)) == larger) return;
         }
     }
+
+    // Joins a pixel to those that it touches in an earlier row. Joins that a neighbour in the same
+    // run makes anyway are passed over.
+    __device__ void join_row(int y, int x, int row, bool corners) const {
+        const int pixel = y * width + x, other = row * width + x;
+        const bool left = has(y, x - 1), other_left = has(row, x - 1);
+        if (has(row, x)) {
+            if (!(left && other_left)) join(pixel, other);
+        } else if (corners) {
+            if (other_left && !left) join(pixel, other - 1);
+            if (has(row, x + 1) && !has(y, x + 1)) join(pixel, other + 1);
+        }
+    }
+
+    // Runs start out linked only within a warp's 32 pixels.
+    __device__ void join_left(int y, int x) const {
+        if (x % WARP == 0 && has(y, x - 1)) join(y * width + x, y * width + x - 1);
+    }
 };
 
 // The run of object pixels around a lane, within its warp's 32.

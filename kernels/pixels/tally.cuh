@@ -13,12 +13,6 @@ struct Tally {
     u32 matched, unused;  // Bit i is set if a pixel has ignored value i.
 };
 
-// Maps doubles onto integers above 0 in the same order, for atomicMax.
-__device__ inline u64 ordered(double value) {
-    const i64 bits = __double_as_longlong(value);
-    return bits < 0 ? ~u64(bits) : u64(bits) | 1ull << 63;
-}
-
 __device__ inline double unordered(u64 key) {
     return __longlong_as_double(key >> 63 ? key ^ 1ull << 63 : ~key);
 }

@@ -22,11 +22,6 @@ template <class Visit> static void for_each_change(const u8 *bits, i64 bytes, Vi
     }
 }
 
-static int root_of(int *parents, int run) {
-    while (parents[run] != run) run = parents[run] = parents[parents[run]];
-    return run;
-}
-
 static int find_runs(View<const u8> bits, int pitch, int gap, View<int> runs) {
     require(runs.height == 3 && bits.height * pitch < 1ll << 31);
     int *starts = runs[0], *ends = runs[1], *parents = runs[2], count = 0;

@@ -17,3 +17,8 @@ void for_each_run(View<const int> runs, View<T> plane, i64 top, i64 pieces, Visi
         visit(y, left, right, piece);
     }
 }
+
+inline int root_of(int *parents, int run) {
+    while (parents[run] != run) run = parents[run] = parents[parents[run]];
+    return run;
+}

@@ -26,7 +26,8 @@ def main(arguments):
         # Python is not built with the sanitizer, and never frees all that it takes.
         preloaded = f"{library('libasan.so')} {library('libstdc++.so')}"
         running = {"LD_PRELOAD": preloaded, "ASAN_OPTIONS": "detect_leaks=0"}
-        test = [sys.executable, "-m", "pytest", "-s", "tests/cpu", "-k", "compiled", *arguments]
+        chosen = "tests/cpu", "tests/objects", "-k", "compiled or test_measuring or test_splitting"
+        test = [sys.executable, "-m", "pytest", "-s", *chosen, *arguments]
         return subprocess.run(test, cwd=copy, env=os.environ | running).returncode
 
 

@@ -80,6 +80,7 @@ def test_across_panels_and_threads(shape, window):
         check(Plane(pixels, roi=roi), window=window, drawing=packed, search="exact")
 
 
+OBJECTS = {"preset": "nuclei", "measure": True, "exclude_edges": True}
 PREPARATIONS = [
     {"preset": "document"},
     {"preset": "document", "flatten": 30, "denoise": True},
@@ -127,7 +128,7 @@ def test_the_dynamic_programme(criterion, classes):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "f4"])
-@pytest.mark.parametrize("options", [{}, {"classes": 3, "search": "exact"}, *PREPARATIONS])
+@pytest.mark.parametrize("options", [{}, {"classes": 3, "search": "exact"}, OBJECTS, *PREPARATIONS])
 def test_common_images_never_fall_back_to_numpy(loops, monkeypatch, dtype, options):
     class Watched:
         def __getattr__(self, name):

@@ -14,6 +14,7 @@ from gpuseg.optimisation.registry import OPTIMISERS
 from tests import compressed, pictures
 from tests.cuda.fuzz_decoders import fuzz
 from tests.images.pictures import by_pillow
+from tests.objects import scenes
 from tests.stages import assert_same, run, run_batch
 
 
@@ -42,8 +43,21 @@ def decoders():
         fuzz(compressed.random_tiff, seed)
 
 
+def objects():
+    asked = {"split": True, "measure": True, "exclude_edges": True, "fill_holes": True, "steps": 1}
+    for shape in (45, 70), (5, 19, 37):
+        image = scenes.lit(scenes.blobs(shape))
+        found, expected = (
+            gpuseg.segment(image, device=device, volume=len(shape) == 3, **asked)
+            for device in ("cuda", "cpu")
+        )
+        np.testing.assert_array_equal(found.objects, expected.objects)
+        np.testing.assert_equal(found.measurements, expected.measurements)
+
+
 def main():
     decoders()
+    objects()
     greys = [pictures.blobs(shape) for shape in [(1, 1), (19, 37), (12, 48)]]
     planes = [*greys, *(Plane(grey, roi=grey != 60) for grey in greys[1:]), pictures.noise((9, 32))]
     check(planes, steps=2)

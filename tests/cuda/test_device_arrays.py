@@ -11,6 +11,7 @@ import gpuseg
 from gpuseg import backend
 from gpuseg.cuda import driver
 from tests import pictures
+from tests.objects.scenes import core
 
 pytestmark = pytest.mark.gpu
 
@@ -177,3 +178,19 @@ def test_a_roi_on_another_card_is_refused(monkeypatch):
     assert gpuseg.segment(image, roi=image).device == "cuda"
     with pytest.raises(gpuseg.UsageError, match="on cuda:0, but its roi is on cuda:1"):
         gpuseg.segment(image, roi=roi)
+
+
+@pytest.mark.parametrize("volume", [False, True])
+def test_objects_stay_on_the_gpu(volume):
+    array = OnDevice(core(depth=3, side=90)[0], lambda a: a[:, ::-1])
+    roi = OnDevice(np.indices((90, 90))[1] > 20)
+    asked = {"split": True, "measure": True, "exclude_edges": True, "specimen": True}
+    found = gpuseg.segment(array, roi=roi, volume=volume, object="dark", **asked)
+    expected = gpuseg.segment(
+        array.host, device="cpu", roi=roi.host, volume=volume, object="dark", **asked
+    )
+    assert found.objects.__cuda_array_interface__["typestr"] == "<i4"
+    assert expected.objects.max() > 3
+    np.testing.assert_array_equal(found.objects.get(), expected.objects)
+    np.testing.assert_array_equal(found.labels.get(), expected.labels)
+    np.testing.assert_equal(found.measurements, expected.measurements)

@@ -192,6 +192,11 @@ template <class T, class U> T atomicOr(T *to, U v) {
     *to |= T(v);
     return old;
 }
+template <class T> T atomicCAS(T *to, T expected, T v) {
+    const T old = *to;
+    if (old == expected) *to = v;
+    return old;
+}
 template <class T, class U> T atomicMax(T *to, U v) {
     const T old = *to;
     *to = max<T>(old, v);

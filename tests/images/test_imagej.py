@@ -119,3 +119,17 @@ def test_a_calibration_that_changes_nothing_or_does_not_apply_keeps_the_type():
     assert header(calibrated(noise((9, 9)), "cf=0 c0=0 c1=1")).pages[0].dtype == "u1"
     for pixels in (noise((9, 9), "f4"), noise((9, 9, 3))):
         assert_same(read_one(calibrated(pixels, "cf=0 c0=5 c1=2")), pixels)
+
+
+@needs_imagej
+def test_label_images_open_with_their_numbers_and_scale():
+    dots = np.kron(np.ones((3, 260, 260), np.uint8), np.array([[255, 0], [0, 0]], np.uint8))
+    outputs = "few.tif", "many.tif"
+    for output, stack in zip(outputs, (dots[:, :40], dots), strict=True):
+        flags = "--volume", "--render", "objects", "--pixel-size", "0.2,0.25,1.5um"
+        segment(save("in.tif", stack), *flags, "-o", output)
+    (few, scale), (many, _) = open_in_imagej(*outputs)
+    assert scale.startswith("0.2 um 0.25 um 1.5 um".replace("u", "\N{MICRO SIGN}"))
+    assert_same(few[0, :, 0], tifffile.imread("few.tif").astype(">f4"))
+    # ImageJ holds 32-bit labels as floats, whose bits Show.java gives.
+    assert_same(many[0, :, 0].astype("u4").view("f4"), tifffile.imread("many.tif").astype("f4"))

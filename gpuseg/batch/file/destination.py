@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from typing import IO, TYPE_CHECKING
+from contextlib import ExitStack, closing, suppress
+from typing import IO, TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
+from gpuseg.batch.file.ordering import InOrder
 from gpuseg.batch.file.rendering import rendering
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import OutputError
@@ -15,6 +16,8 @@ from gpuseg.images.formats import picture_format
 from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.reader import ImageFile, whole_image, written_by_gpuseg
 from gpuseg.images.writer import MaskWriter
+from gpuseg.method.planes import Outputs
+from gpuseg.method.results import Solution
 from gpuseg.reports.records import OUTPUT_EXISTS
 from gpuseg.system.atomic import atomic_write, discard_leftover
 from gpuseg.system.special import is_special, spool
@@ -65,7 +68,9 @@ class Destination:
         fault = ""
         if _sizes(mask.pages) != _sizes(self._pages):
             fault = "of another size"
-        elif self._task.content is None and _is_older(path, settings.locate(self._task.input)):
+        elif self._task.content is None and any(
+            _is_older(path, settings.locate(input)) for input in self._task.files
+        ):
             fault = "older"
         if fault and mask.is_by_gpuseg:
             return ""
@@ -86,16 +91,30 @@ class Destination:
             self._settings, self._format, metadata.is_scientific_stack
         )
 
-    def write(self, rows: np.ndarray, view: "PageView | None") -> None:
-        """Add the next page's mask and, with `--overlay`, its outline on `view`."""
+    def drawn(self, outputs: Outputs, solution: Solution) -> Outputs:
+        """With a mask that holds class numbers redrawn as the file takes it."""
+        from gpuseg.cpu.pixels.draw import redraw
+
+        if self._settings.options.draws_objects:
+            return outputs
+        mask = np.empty(self.drawing.shape(*outputs.mask.shape), np.uint8)
+        for start, rows in redraw(outputs.mask, solution, self.drawing):
+            mask[start : start + len(rows)] = rows
+        return outputs._replace(mask=mask)
+
+    def write(self, place: int, outputs: Outputs, view: "PageView | None") -> None:
+        """Add one page's mask and, with `--overlay`, its outline on `view`."""
         if not self._written:
             self._start()
-        width = self._pages[self._written].width
-        self._masks.write(Mask(rows, width, 1 if self.drawing.packed else 8, self.palette))
+        width, bits = self._pages[place].width, 1 if self.drawing.packed else 8
+        if self._settings.options.draws_objects:
+            self._masks.put_labels(place, outputs.objects)
+        else:
+            self._masks.put(place, Mask(outputs.mask, width, bits, self.palette))
         if self._overlay and view:
             from gpuseg.reports.pictures.views import Outlined
 
-            self._overlays.write(Mask(Outlined(view), width, 24))
+            self._overlays.put(place, Mask(Outlined(view), width, 24))
         self._written += 1
         if self._written == len(self._pages):
             self._writing.close()
@@ -116,21 +135,20 @@ class Destination:
             self.spool = file = spool(in_memory=_PIPED_BYTES_IN_MEMORY)
         else:
             file = enter(atomic_write(settings.locate(self.name)))
-        self._masks = enter(
-            MaskWriter(
-                file,
-                self._format,
-                self._metadata,
-                self._pages,
-                compression=settings.tiff_compression,
-            )
-        )
+        self._masks = self._writer(file, self._format, self._metadata, settings.tiff_compression)
         if self._overlay:
             # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
             file = enter(atomic_write(settings.locate(self._overlay)))
             format = os.path.splitext(self._overlay)[1][1:]
             metadata = Metadata(self._metadata.resolution)
-            self._overlays = enter(MaskWriter(file, format, metadata, self._pages))
+            self._overlays = self._writer(file, format, metadata, None)
+
+    def _writer(
+        self, file: BinaryIO, format: str, metadata: Metadata, compression: str | None
+    ) -> InOrder:
+        enter = self._writing.enter_context
+        writer = enter(MaskWriter(file, format, metadata, self._pages, compression=compression))
+        return enter(closing(InOrder(writer, format, len(self._pages))))
 
 
 def _sizes(pages: Sequence[PageInfo]) -> list[tuple[int, int]]:

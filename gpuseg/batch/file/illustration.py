@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.settings import Settings
 from gpuseg.cpu.search.score import Scorer
 from gpuseg.cpu.search.tables import Tables
 from gpuseg.images.reader import ImageFile
+from gpuseg.method.objects import Found
+from gpuseg.method.planes import Outputs, Plane
 from gpuseg.method.results import Details, Summary
-from gpuseg.pipeline.stages import Job
 from gpuseg.reports.pictures import previews
 from gpuseg.reports.pictures.views import PageView
 from gpuseg.reports.records import Record
@@ -22,22 +24,28 @@ class Pictures:
         self.plot: previews.PlotData | None = None
 
     def view(
-        self, job: Job, summary: Summary, image: ImageFile, palette: np.ndarray | None
+        self,
+        plane: Plane,
+        outputs: Outputs,
+        summary: Summary,
+        image: ImageFile,
+        destination: Destination,
     ) -> PageView:
-        plane = job.planes[0]
         colours = None
         if len(image.pages) == 1 and plane.pixels.ndim == 2 and image.pages[0].samples >= 3:
             colours = image.read(0, keep_colour=True)  # A JPEG was segmented by its luma alone.
-        mask, dropped = job.outputs[0].mask, job.outputs[0].dropped if summary.dropped else None
-        return PageView(
-            plane, summary.range, mask, job.drawing, job.options, palette, colours, dropped
-        )
+        drawn = outputs.mask, destination.drawing, self._settings.options, destination.palette
+        dropped = outputs.dropped if summary.dropped else None
+        return PageView(plane, summary.range, *drawn, colours, dropped, outputs.objects)
 
-    def keep(self, view: PageView, record: Record, details: Details | None) -> None:
+    def keep(
+        self, view: PageView, record: Record, details: Details | None, found: Found | None
+    ) -> None:
         settings = self._settings
         if settings.thumbnails:
             side = previews.thumbnail_side(settings.thumbnails * self._pages, record)
-            self.thumbnails.append(previews.thumbnail(view, side))
+            sizes = previews.size_counts(found) if found and record["objects"] else ()
+            self.thumbnails.append(previews.thumbnail(view, side)._replace(sizes=sizes))
         if settings.plot and details and self.plot is None:
             surface = score_surface(details, record["criterion"]) if record["thresholds"] else None
             picture, mask = view.reduced(previews.PLOT_SIDE)

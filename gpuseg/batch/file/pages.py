@@ -2,6 +2,7 @@
 
 import threading
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from gpuseg.images.masks import white_pixels
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile, open_image
 from gpuseg.method.planes import Plane, channel_index
+
+if TYPE_CHECKING:
+    from gpuseg.images.geometry import Geometry
+
+_LABELLED = "it is a label image, whose objects are all kept only by --threshold 0 --window 1"
 
 
 class Region:
@@ -48,11 +54,13 @@ class Region:
 
 
 class PlaneReader:
-    """Applies `--channel` and `--roi`. Threads may share one."""
+    """Applies `--channel`, `--roi` and `--specimen`. Threads may share one."""
 
     def __init__(self, settings: Settings) -> None:
         self._channel, self._heeds_alpha = settings.options.channel, settings.options.alpha
         self._by_brightest_colour = settings.options.for_cells
+        self._options = settings.options
+        self.measures_channels = settings.options.measure and self._channel is not None
         self._region = None if settings.roi is None else Region(settings, settings.roi)
 
     def picks_pages(self, image: ImageFile) -> bool:
@@ -61,7 +69,9 @@ class PlaneReader:
 
     def warnings(self, image: ImageFile) -> list[str]:
         """The reader's doubts, but for those about blending, which `--channel` settles."""
-        return [note for note in image.warnings if self._channel is None or "blend" not in note]
+        notes = [note for note in image.warnings if self._channel is None or "blend" not in note]
+        is_labelled = image.is_by_gpuseg and image.pages[0].dtype.itemsize > 1
+        return [*notes, _LABELLED] if is_labelled and not self._options.threshold else notes
 
     def select(self, image: ImageFile) -> list[int]:
         """The pages to segment."""
@@ -70,6 +80,37 @@ class PlaneReader:
         assert self._channel is not None
         channel = channel_index(self._channel, 1 + max(page.channel or 0 for page in image.pages))
         return [index for index, page in enumerate(image.pages) if (page.channel or 0) == channel]
+
+    def read_inside(self, image: ImageFile, index: int) -> Plane:
+        return self.confine(self.read(image, index))[0]
+
+    def confine(self, plane: Plane) -> tuple[Plane, str]:
+        """With `--specimen`, a page within its own outline, or else a warning."""
+        if not self._options.specimen:
+            return plane, ""
+        from gpuseg.cpu.workspace import CpuWorkspace
+        from gpuseg.pipeline import specimen
+
+        planes = specimen.confined(CpuWorkspace(), [plane], self._options)
+        return (planes[0], "") if planes else (plane, specimen.NO_OUTLINE)
+
+    def channels(
+        self,
+        image: ImageFile,
+        geometry: "Geometry",
+        index: int,
+        plane: Plane,
+        allocate: Allocate = np.empty,
+    ) -> list[Plane]:
+        """All that the page's `plane` was picked from, if they are measured."""
+        if not self.measures_channels:
+            return []
+        if not self.picks_pages(image):
+            return plane.colours()
+        return [
+            plane if other == index else _as_plane(image.read(other, allocate))
+            for other in geometry.channels(index)
+        ]
 
     def read(
         self,
@@ -85,12 +126,10 @@ class PlaneReader:
         codecs = codecs if page.no_data is None else frozenset()
         keep_colour = wanted is not None or self._by_brightest_colour
         pixels = image.read_encoded(index, allocate, keep_colour=keep_colour, codecs=codecs)
-        plane = Plane(pixels)
+        plane = _as_plane(pixels)
         samples = pixels.shape[2] if pixels.ndim == 3 else 1
         if samples in (2, 4) and self._heeds_alpha:
             plane.alpha = samples - 1
-        if samples == 2:
-            plane.channel = 0
         if wanted is not None:
             plane.channel = channel_index(wanted, samples)
             if plane.channel == plane.alpha:
@@ -101,6 +140,10 @@ class PlaneReader:
             inside = self._region.page(index, len(image.pages), pixels.shape[:2])
             plane.roi = inside if plane.roi is None else plane.roi & inside
         return plane
+
+
+def _as_plane(pixels: Any) -> Plane:
+    return Plane(pixels, 0 if pixels.shape[2:] == (2,) else None)
 
 
 def _measured(plane: Plane, page: PageInfo) -> np.ndarray:

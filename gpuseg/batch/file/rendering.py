@@ -36,6 +36,8 @@ def _rendering(
 ) -> tuple[Drawing, np.ndarray | None]:
     if render == "mean":
         return Drawing.means(255 if dark else 0), None
+    if render == "objects":
+        return Drawing.labels(classes), None
     if render == "labels":
         return Drawing.labels(classes, invert, LEFT_OUT), None
     indexed = packed or render == "color"

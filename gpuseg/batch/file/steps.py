@@ -6,58 +6,28 @@ Pages are read one after another and written in order, a few at a time, so a sta
 import functools
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from gpuseg.batch.file.destination import Destination
-from gpuseg.batch.file.pages import PlaneReader
-from gpuseg.batch.pipes import open_task
-from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, PageRoom, Work
+from gpuseg.batch.file.filing import Filing, Workshop
+from gpuseg.batch.runners.buffers import PageRoom, Work
 from gpuseg.batch.runners.device import Request
-from gpuseg.batch.settings import Finished, Settings, Task
-from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, page_job, share_file
-from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError, InputError
+from gpuseg.batch.settings import Finished, Task
+from gpuseg.batch.sharing import page_job, share_file
+from gpuseg.errors import InputError
 from gpuseg.images.metadata import PageInfo
-from gpuseg.images.reader import ImageFile
-from gpuseg.method.options import Options, Pair
-from gpuseg.method.planes import NotDecoded, Outputs
+from gpuseg.method.planes import Drawing, NotDecoded, Outputs
 from gpuseg.method.remedies import Unmatched, unmatched_notes
+from gpuseg.method.results import noting
 from gpuseg.pipeline.stages import Job, Outcome
-from gpuseg.reports.records import Record, new_record, result_fields
-
-if TYPE_CHECKING:
-    from gpuseg.batch.file.illustration import Pictures
 
 _STACK_BYTES_IN_FLIGHT = 96 << 20
 # The CPU's levels and validity, or its planes of preparation, up to where it turns to strips.
 _CPU_BYTES_PER_PIXEL, _PREPARING_BYTES_PER_PIXEL, _CPU_MOST_BYTES = 3, 10, 320 << 20
-
-
-class Engine(Protocol):
-    on_gpu: bool  # False while that is not known yet.
-    codecs: frozenset[str]  # What it decodes; until it is known, what it probably does.
-
-    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed: ...
-
-    def submit(self, request: Request) -> None: ...
-
-
-@dataclass(kw_only=True)
-class Workshop:
-    """What all files of a run share."""
-
-    settings: Settings
-    reader: PlaneReader
-    engine: Engine
-    budget: ByteBudget
-    buffers: BufferPool
-    later: Callable[[Work], None]
-    shared: ByChannel
-    jobs: int = 1
-    piped: bool = False
+_SPLITTING_BYTES_PER_PIXEL = 12
+_ALIGNMENT = 64
 
 
 @dataclass(slots=True)
@@ -67,82 +37,57 @@ class _Page:
     room: PageRoom | None = None
     job: Job | None = None
     decode_ms: float = 0.0
+    note: str = ""
     outcome: Outcome | Exception | None = None
 
 
-class FileRun:
+class FileRun(Filing):
     def __init__(
         self, task: Task, shop: Workshop, number: int, done: Callable[[int, Finished], None]
     ) -> None:
-        self._task, self._shop, self._number, self._done = task, shop, number, done
-        self._image: ImageFile
+        super().__init__(task, shop, number, done)
         self._image_lock = threading.Lock()  # A page may be read again while a later one is read.
-        self._pages: Sequence[PageInfo] = ()  # Until it is open.
-        self._indices = [0]
-        self._destination: Destination | None = None
-        self._pictures: Pictures | None = None
         self._shared = shop.shared
-        self._records: list[Record] = []
         self._unmatched: list[Unmatched] = []
-        self._error: Exception | None = None
-        self._failed_page = 0
         # The lock guards these: pages begun, pages through, and who is reading or writing.
         self._lock = threading.Lock()
         self._begun = self._through = 0
         self._is_reading = self._is_writing = False
         self._computed: dict[int, _Page] = {}
 
-    def begin(self) -> None:
-        started = time.perf_counter()
-        try:
-            skipped = self._task.passed_over or self._open()
-        except Exception as error:
-            self._fail(error)
-            skipped = ""
-        self._open_ms = (time.perf_counter() - started) * 1e3
-        if skipped:
-            self._end(self._blank_records("skipped", skipped))
-        elif self._error:
-            self._end([])
-        else:
-            self._shop.budget.run_within(*self._next_read())
+    def _start(self, shop: Workshop) -> tuple[int, Work]:
+        assert self._destination
+        options, self._drawing = shop.settings.options, self._destination.drawing
+        if options.finds_objects:
+            self._drawing = Drawing.labels(options.classes)
+        if options.split:
+            from gpuseg.pipeline.census import check_splittable
 
-    def abandon(self) -> None:
-        """Remove what was written so far."""
-        if self._destination:
-            self._destination.abandon()
-
-    def _open(self) -> str:
-        """Read the header and settle the output. Returns why the file is skipped, if it is."""
-        task, shop, settings = self._task, self._shop, self._shop.settings
-        self._image = image = open_task(task, settings)
-        self._pages = image.pages
-        self._indices = shop.reader.select(image)
-        self._destination = Destination(task, settings, image, self._indices, piped=shop.piped)
-        if skipped := self._destination.reason_to_skip():
-            return skipped
-        picked = shop.reader.picks_pages(image)
-        self._destination.claim(image.metadata.single_channel() if picked else image.metadata)
-        self._drawing = self._destination.drawing
-        if settings.overlay or settings.plot or settings.thumbnails:
-            from gpuseg.batch.file.illustration import Pictures
-
-            self._pictures = Pictures(settings, len(self._indices))
-        page_bytes = image.pages[self._indices[0]].nbytes
+            for page in {self._pages[index] for index in self._indices}:
+                check_splittable((page.height, page.width), page.samples * page.dtype.itemsize)
+        page_bytes = self._pages[self._indices[0]].nbytes
         self._most_in_flight = max(1, min(shop.jobs + 2, _STACK_BYTES_IN_FLIGHT // page_bytes))
-        return ""
+        return self._next_read()
+
+    def _object_bytes(self, index: int, info: PageInfo) -> int:
+        """For a page's labels, and for its other channels."""
+        if not self._shop.settings.options.finds_objects:
+            return 0
+        others = len(self._geometry.channels(index)) - 1
+        labels = 4 * info.width * info.height * self._keeps_labels
+        measured = self._shop.reader.measures_channels
+        return labels + _ALIGNMENT + (info.nbytes + _ALIGNMENT) * others * measured
 
     def _next_read(self) -> tuple[int, Work]:
         """Claim the next page; at the start, or with the lock held."""
-        info = self._pages[self._indices[self._begun]]
+        index, options = self._indices[self._begun], self._shop.settings.options
+        info = self._pages[index]
         area = info.width * info.height
-        per_pixel = (
-            _PREPARING_BYTES_PER_PIXEL
-            if self._shop.settings.options.prepares
-            else _CPU_BYTES_PER_PIXEL
-        )
-        scratch = 0 if self._shop.engine.on_gpu else min(area * per_pixel, _CPU_MOST_BYTES)
-        page = _Page(self._begun, info.nbytes + area + scratch)
+        per_pixel = _PREPARING_BYTES_PER_PIXEL if options.prepares else _CPU_BYTES_PER_PIXEL
+        scratch = min(area * per_pixel, _CPU_MOST_BYTES)
+        scratch = max(scratch, area * _SPLITTING_BYTES_PER_PIXEL * bool(options.split))
+        held = info.nbytes + area + self._object_bytes(index, info)
+        page = _Page(self._begun, held + (0 if self._shop.engine.on_gpu else scratch))
         self._begun += 1
         self._is_reading = True
         return page.cost, functools.partial(self._read, page)
@@ -154,8 +99,9 @@ class FileRun:
             self._shop.later(functools.partial(self._shop.budget.run_within, *self._next_read()))
 
     def _read(self, page: _Page) -> None:
-        # Pictures need the pixels at hand.
-        self._make_job(page, frozenset() if self._pictures else self._shop.engine.codecs)
+        options = self._shop.settings.options
+        needs_pixels = self._pictures or options.measure or options.specimen
+        self._make_job(page, frozenset() if needs_pixels else self._shop.engine.codecs)
         with self._lock:
             self._is_reading = False
             self._read_on()
@@ -172,14 +118,26 @@ class FileRun:
                 survey = shop.engine.survey
                 self._shared = share_file(survey, options, shop.reader, self._image, self._indices)
             shape = self._drawing.shape(info.height, info.width)
-            page.room = PageRoom(shop.buffers, info.nbytes + info.height, shape[0] * shape[1])
+            written = shape[0] * shape[1] + self._object_bytes(index, info)
+            page.room = PageRoom(shop.buffers, info.nbytes + info.height, written)
+            allocate, image = page.room.allocate, self._image
             with self._image_lock:
-                plane = shop.reader.read(self._image, index, page.room.allocate, codecs=codecs)
-            mask, shared = page.room.allocate(shape, "u1"), self._shared.get(info.channel or 0)
+                plane = shop.reader.read(image, index, allocate, codecs=codecs)
+            plane, page.note = shop.reader.confine(plane)
+            mask, shared = allocate(shape, "u1"), self._shared.get(info.channel or 0)
             marks = None
             if shop.settings.thumbnails and options.sifts:
                 marks = np.empty((info.height, -(-info.width // 8)), np.uint8)
-            page.job = page_job(plane, Outputs(mask, marks), self._drawing, options, shared)
+            outputs = Outputs(mask, marks, allocate(shape, "i4") if self._keeps_labels else None)
+            job = page_job(plane, outputs, self._drawing, options, shared)
+            if options.finds_objects:
+                size = self._geometry.pixel_size(index)
+                job.sides = size and size.sides(is_volume=False)
+                with self._image_lock:
+                    job.channels = [
+                        shop.reader.channels(image, self._geometry, index, plane, allocate)
+                    ]
+            page.job = job
         except Exception as error:
             self._fail(error, index)
         page.decode_ms += (time.perf_counter() - started) * 1e3
@@ -229,7 +187,7 @@ class FileRun:
             raise page.outcome
         assert page.outcome and page.job and self._destination
         started = time.perf_counter()
-        summary, timings, details, unmatched = page.outcome
+        summary, timings, details, unmatched, solution, found = page.outcome
         if unmatched is not None:
             self._unmatched.append(unmatched)
         index = self._indices[page.place]
@@ -243,68 +201,24 @@ class FileRun:
                 summary = shared.summary
         if summary.status == "error":
             raise InputError(summary.message)
-        destination, pictures = self._destination, self._pictures
-        view = (
-            pictures.view(page.job, summary, self._image, destination.palette) if pictures else None
-        )
-        destination.write(page.job.outputs[0].mask, view)
+        destination, pictures, view = self._destination, self._pictures, None
+        (plane,), (outputs,) = page.job.planes, page.job.outputs
+        if found:
+            assert solution
+            outputs = destination.drawn(outputs, solution)
+        if pictures:
+            view = pictures.view(plane, outputs, summary, self._image, destination)
+        destination.write(page.place, outputs, view)
         decode_ms = page.decode_ms + (0 if page.place else self._open_ms)
         timings = {"decode": decode_ms, **timings, "encode": (time.perf_counter() - started) * 1e3}
-        notes = filter(None, [*self._shop.reader.warnings(self._image), summary.message])
-        record = self._record(index, summary.status, "; ".join(notes))
-        record.update(
-            result_fields(summary, timings, "cuda" if self._shop.engine.on_gpu else "cpu")
-        )
-        self._records.append(record)
+        device, objects = "cuda" if self._shop.engine.on_gpu else "cpu", found[0] if found else None
+        record = self._add_record(index, noting(summary, page.note), timings, device, objects)
         if pictures and view:
-            pictures.keep(view, record, details)
+            pictures.keep(view, record, details, objects)
 
     def _empty(self, page: _Page) -> None:
         if page.job:
-            page.job.planes = page.job.outputs = ()
+            page.job.planes = page.job.outputs = page.job.channels = ()
         page.job = None
         if page.room:
             page.room.give_back()
-
-    def _fail(self, error: Exception, index: int | None = None) -> None:
-        if isinstance(error, DeviceError) and not isinstance(error, DeviceMemoryError):
-            raise error
-        # A fault that the kernels met may come to light only after a later page's.
-        if self._error is None or (index or 0) < self._failed_page:
-            self._failed_page = index or 0
-            where = f"page {index}: " if index is not None and len(self._indices) > 1 else ""
-            self._error, self._message = error, where + _cause(error)
-
-    def _record(self, index: int, status: str, message: str) -> Record:
-        task = self._task
-        info = self._pages[index] if self._pages else None
-        output = self._destination.name if self._destination and status != "error" else None
-        options = self._shop.settings.options
-        return new_record(
-            task.input, task.first_page + index, output, status, message, info, options
-        )
-
-    def _blank_records(self, status: str, message: str) -> list[Record]:
-        return [self._record(index, status, message) for index in self._indices]
-
-    def _end(self, records: list[Record]) -> None:
-        spool = self._destination.spool if self._destination else None
-        finished = Finished(records, mask=spool, pictures=self._pictures)
-        if self._error:
-            import traceback
-
-            self.abandon()
-            trace = "".join(traceback.format_exception(self._error))
-            finished = Finished(self._blank_records("error", self._message), traceback=trace)
-            self._error = None  # Its frames hold pixels.
-        if self._pages:
-            self._image.close()
-        self._done(self._number, finished)
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, GpusegError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "not enough memory; lower --jobs or use a larger machine"
-    return f"unexpected {type(error).__name__}: {error}; -v shows where"

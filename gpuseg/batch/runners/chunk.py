@@ -12,6 +12,7 @@ from gpuseg.batch.runners.choice import Runner, every_result, local_runner
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import OutputError
+from gpuseg.reports.tables import Rows
 from gpuseg.system.atomic import atomic_write
 
 if TYPE_CHECKING:
@@ -47,7 +48,9 @@ class Chunk:
                 self._is_over = True
                 if any(done.records[0]["status"] in ("ok", "constant") for done in results):
                     with suppress(OutputError), atomic_write(self._copy) as file:
-                        file.write(json.dumps([done.records for done in results]).encode())
+                        file.write(
+                            json.dumps([(done.records, done.rows) for done in results]).encode()
+                        )
         if len(results) < len(self.tasks) and not self.stopping.is_set():
             raise Reschedule  # It was this worker that lost touch.
         return results, runner.describe_device(), runner.jobs
@@ -68,7 +71,10 @@ class Chunk:
     def recover(self) -> list[Finished] | None:
         """From that copy, if it is there yet."""
         with suppress(OSError, ValueError), open(self._copy, "rb") as file:
-            return [Finished(records) for records in json.load(file)]
+            copied = json.load(file)
+            return [
+                Finished(records, rows=[Rows(*each) for each in rows]) for records, rows in copied
+            ]
         return None
 
     def discard_copy(self) -> None:

@@ -12,8 +12,9 @@ from collections.abc import Iterable, Iterator
 from queue import SimpleQueue
 from typing import Self
 
+from gpuseg.batch.file.filing import Filing, Workshop
 from gpuseg.batch.file.pages import PlaneReader
-from gpuseg.batch.file.steps import FileRun, Workshop
+from gpuseg.batch.file.steps import FileRun
 from gpuseg.batch.runners.budgets import (
     FILE_DESCRIPTORS,
     PATIENCE_SECONDS,
@@ -42,7 +43,7 @@ class ThreadRunner:
         self._work: SimpleQueue[Work | None] = SimpleQueue()
         self._done: dict[int, Finished | None] = {}  # None follows the last.
         self._events: SimpleQueue[BaseException | None] = SimpleQueue()  # None: look again.
-        self._open: dict[int, FileRun] = {}
+        self._open: dict[int, Filing] = {}
         self._stopped = False
         open_files = min(_OPEN_FILES_PER_JOB * self.jobs, _MOST_OPEN_FILES)
         self._may_open = _tokens(descriptor_room(FILE_DESCRIPTORS, open_files))
@@ -62,6 +63,11 @@ class ThreadRunner:
         )
         self._workers: list[threading.Thread] = []
         self._tasks = tasks
+        self._kind: type[Filing] = FileRun
+        if settings.options.volume:
+            from gpuseg.batch.file.volumes import VolumeRun
+
+            self._kind = VolumeRun
 
     def __enter__(self) -> Self:
         start_thread(self._feed, "gpuseg-feed")
@@ -111,7 +117,7 @@ class ThreadRunner:
                 self._may_open.get()
                 if self._stopped:
                     return
-                self._open[number] = run = FileRun(task, self._shop, number, self._file_done)
+                self._open[number] = run = self._kind(task, self._shop, number, self._file_done)
                 self._work.put(run.begin)
                 number += 1
                 while len(self._workers) < self.jobs and not self._stopped:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuseg.method.objects import smallest_joined
 from gpuseg.method.planes import LEFT_OUT
 from gpuseg.system.compiled import compiled
 
@@ -63,7 +64,7 @@ class Components:
     def join(self) -> np.ndarray:
         """For each piece, the first piece of its component."""
         self._last_row = ()
-        return _join(self._pieces, *np.concatenate(self._seams, axis=1))
+        return smallest_joined(self._pieces, *np.concatenate(self._seams, axis=1))
 
     def bands_with(self, chosen: np.ndarray) -> Iterator[tuple[Runs, np.ndarray]]:
         """The bands that have any of these pieces, each with its part of `chosen`."""
@@ -87,7 +88,7 @@ def find_runs(bits: np.ndarray, pitch: int, gap: int, table: np.ndarray) -> int:
     changes = np.flatnonzero(flat[1:] != flat[:-1]).astype(np.int32) + 1
     starts, ends = changes[::2], changes[1::2]
     below = _touching(starts + (pitch + gap), ends + (pitch - gap), starts, ends)
-    _, pieces = np.unique(_join(len(starts), *below), return_inverse=True)
+    _, pieces = np.unique(smallest_joined(len(starts), *below), return_inverse=True)
     table[:, : len(starts)] = starts, ends, pieces
     return len(starts)
 
@@ -117,15 +118,3 @@ def _touching(
     """Pairs of runs that touch, once the upper ones have been moved into the row below."""
     first, end = ends.searchsorted(upper_starts), starts.searchsorted(upper_ends, "right")
     return np.repeat(np.arange(len(upper_starts)), end - first), spread(first, end)
-
-
-def _join(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """For each of `count` items, the smallest that these pairs connect it to."""
-    root = np.arange(count)
-    while (apart := root[one] != root[other]).any():
-        one, other = one[apart], other[apart]
-        a, b = root[one], root[other]
-        np.minimum.at(root, np.maximum(a, b), np.minimum(a, b))
-        while ((above := root[root]) != root).any():
-            root = above
-    return root

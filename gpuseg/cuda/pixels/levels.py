@@ -11,12 +11,13 @@ from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.layouts import Layout, constants
 from gpuseg.cuda.pixels.window import LevelTile
 from gpuseg.cuda.slots import MEASURED_RANGE, RANGE, Slots
+from gpuseg.method.objects import unordered
 from gpuseg.method.options import MAX_IGNORED, Options
 from gpuseg.method.planes import Plane, white
 from gpuseg.method.suspicion import SAMPLE_STEP
 from gpuseg.method.values import Pair
 
-_SOURCE = Layout(
+SOURCE = Layout(
     "Source", pixels="P", roi="P", levels="P", valid="P", row_stride="q", column_stride="q",
     channel_stride="q", roi_row_stride="q", roi_column_stride="q", white="d", width="i",
     height="i", pitch="i", top="i", rows="i", slot="i", channel="i", alpha="i",
@@ -29,17 +30,17 @@ _BLOCKS_PER_MULTIPROCESSOR = 10
 
 @functools.cache
 def unit(dtype: np.dtype, ignored: int = 0) -> Unit:
-    checks = _SOURCE.checks + Layout("Ignored", values=f"{ignored or 1}d").checks + RANGE.checks
+    checks = SOURCE.checks + Layout("Ignored", values=f"{ignored or 1}d").checks + RANGE.checks
     defines = f"SAMPLE={dtype.kind}{8 * dtype.itemsize}", f"IGNORED={ignored}"
     return Unit("pixels/levels", defines, checks + constants(SAMPLE_STEP=SAMPLE_STEP))
 
 
-def _describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
+def describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
     """The kernel's `Source` for a plane on the device whose levels go to `target`."""
     pixels, roi = plane.pixels, plane.roi
     mixed = _BRIGHTEST if options.for_cells else _LUMA
     channel = mixed if plane.channel is None else plane.channel
-    return _SOURCE.pack(
+    return SOURCE.pack(
         pixels.pointer,
         0 if roi is None else roi.pointer,
         target.levels,
@@ -63,7 +64,7 @@ def _launcher(
 ) -> Callable[..., None]:
     """For kernels that take the tiles and the ignored values first."""
     first, targets = planes[0][0], [target for _, target in planes]
-    described = [_describe(plane, target, options) for plane, target in planes]
+    described = [describe(plane, target, options) for plane, target in planes]
     over = launch.over(targets, described, _PIXELS_PER_BLOCK, _BLOCKS_PER_MULTIPROCESSOR)
     ignored = first.ignored_values(options)
     room = len(ignored) if len(ignored) < 2 else MAX_IGNORED
@@ -122,7 +123,5 @@ def values_around(launch: Launcher, plane: Plane, options: Options, value: float
     room = launch.clear(launch.arena.take(16), 16)
     _alone(launch, plane, options)("values_around", "Pd", room, value)
     keys = launch.fetch(room, np.empty(2, np.uint64))
-    sign = np.uint64(1 << 63)  # As `unordered` in kernels/pixels/tally.cuh.
-    found = np.where(keys >= sign, keys ^ sign, ~keys).view(np.float64)
-    below, negated = np.where(keys, found, -np.inf).tolist()
+    below, negated = np.where(keys, unordered(keys), -np.inf).tolist()
     return below, -negated

@@ -23,17 +23,18 @@ class PbmEncoder(Encoder):
 
 class PgmEncoder(Encoder):
     def write(self, index: int, mask: Mask) -> None:
-        self.file.write(b"P5\n# %s\n%d %d\n255\n" % (SOFTWARE, mask.width, mask.height))
-        _write_bytes(self.file, mask)
+        white = 256**mask.sample_bytes - 1
+        self.file.write(b"P5\n# %s\n%d %d\n%d\n" % (SOFTWARE, mask.width, mask.height, white))
+        _write_bytes(self.file, mask.big_endian())
 
 
 class NpyEncoder(Encoder):
     def write(self, index: int, mask: Mask) -> None:
         if index == 0:
-            self.file.write(self._header())
+            self.file.write(self._header(np.dtype(f"<u{mask.sample_bytes}")))
         _write_bytes(self.file, mask)
 
-    def _header(self) -> bytes:
+    def _header(self, dtype: np.dtype) -> bytes:
         sizes = {(page.height, page.width) for page in self.pages}
         if len(sizes) > 1:
             raise OutputError("pages of different sizes do not form one .npy array; use tif")
@@ -42,14 +43,14 @@ class NpyEncoder(Encoder):
             stack = series[0].shape
         else:
             stack = (count,) if count > 1 else ()
-        fields = {"descr": "|u1", "fortran_order": False, "shape": stack + sizes.pop()}
+        fields = {"descr": dtype.str, "fortran_order": False, "shape": stack + sizes.pop()}
         text = repr(fields).encode() + b" # " + SOFTWARE
         text += b" " * (-(len(text) + 11) % _NPY_ALIGNMENT) + b"\n"
         return np.lib.format.magic(1, 0) + len(text).to_bytes(2, "little") + text
 
 
 def _write_bytes(file: BinaryIO, mask: Mask) -> None:
-    """A byte for each pixel; 0 or 255 for a 1-bit mask."""
+    """A 1-bit mask becomes 0 and 255."""
     for band in mask.bands(_BAND_BYTES):
         if mask.bits == 1:
             band = np.unpackbits(band, axis=1, count=mask.width)

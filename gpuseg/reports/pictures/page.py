@@ -3,6 +3,7 @@
 import base64
 import heapq
 import html
+import math
 import os
 import time
 from collections import Counter
@@ -13,11 +14,11 @@ from pathlib import Path
 from urllib.parse import quote
 
 from gpuseg._version import VERSION
-from gpuseg.reports.console import one_line, thresholds_text
+from gpuseg.reports.console import objects_text, one_line, thresholds_text
 from gpuseg.reports.doubts import doubt, rank
 from gpuseg.reports.files import CUT_SHORT, readable
-from gpuseg.reports.pictures.previews import Thumbnail
-from gpuseg.reports.records import TIMED, Record
+from gpuseg.reports.pictures.previews import BINS_PER_OCTAVE, Thumbnail
+from gpuseg.reports.records import TIMED, Record, area_of
 from gpuseg.system.atomic import atomic_write
 from gpuseg.system.special import is_special
 
@@ -58,6 +59,7 @@ class Page:
         self._stage_ms: Counter[str] = Counter()
         self._separabilities = [0] * _BINS
         self._pixels = 0
+        self._objects: int | None = None
         self._settings: Record = {}
         # A heap whose top is the card that would come last, and so the first to be dropped.
         self._cards: list[tuple[int, float, int, str, str]] = []
@@ -88,7 +90,9 @@ class Page:
             return
         self._counts["doubtful" if doubt(record) else "sound"] += 1
         self._stage_ms.update(record["timings_ms"])
-        self._pixels += record["width"] * record["height"]
+        self._pixels += area_of(record)
+        if record["objects"] is not None:
+            self._objects = (self._objects or 0) + record["objects"]
         self._settings = self._settings or {name: record.get(name) for name in _SETTINGS}
         if status == "ok":
             self._separabilities[min(_BINS - 1, int(record["separability"] * _BINS))] += 1
@@ -125,6 +129,8 @@ class Page:
             (f"{counts['skipped']:,}", "skipped", ""),
             (f"{seconds:,.2f} s", f"{self._pixels / 1e6 / seconds:,.1f} Mpx/s", ""),
         ]
+        if self._objects is not None:
+            tiles.insert(2, (f"{self._objects:,}", "objects", ""))
         notices = [notice] if notice else []
         if unlisted := counts.total() - len(self._cards):
             notices.append(
@@ -221,15 +227,35 @@ def _card(record: Record, thumbnail: Thumbnail | None, numbered: bool, links: st
             f"<p>{thresholds_text(record)}</p>"
             f"<p>separability {record['separability']:.2f}, shares {shares}</p>"
         )
+    if record["objects"] is not None:
+        parts.append(f'<p class="count">{objects_text(record["objects"])}</p>')
+    if thumbnail and thumbnail.sizes:
+        parts.append(_size_chart(thumbnail.sizes, "voxels" if record["slices"] else "pixels"))
     if record["dropped"]:
         share = f"{record['dropped']:.1%}" if record["dropped"] >= 0.001 else "under 0.1%"
         parts.append(f'<p class="dropped">{share} removed by clean-up</p>')
     if record["timings_ms"]:
-        parts.append(
-            f"<p>{record['width']} \N{MULTIPLICATION SIGN} {record['height']} {record['dtype']}, "
-            f"{record['timings_ms']['total']:,.1f} ms</p>"
-        )
+        sides = filter(None, (record[side] for side in ("width", "height", "slices")))
+        size = " \N{MULTIPLICATION SIGN} ".join(map(str, sides))
+        parts.append(f"<p>{size} {record['dtype']}, {record['timings_ms']['total']:,.1f} ms</p>")
     return "".join([*parts, links, "</article>\n"])
+
+
+def _size_chart(counts: Sequence[int], unit: str) -> str:
+    """Over whole doublings of the area, from the smallest object's."""
+    first = next(place for place, count in enumerate(counts) if count) // BINS_PER_OCTAVE
+    end, most = -(-len(counts) // BINS_PER_OCTAVE), max(counts)
+    counts, bars = [*counts, *[0] * BINS_PER_OCTAVE], []
+    for place in range(first * BINS_PER_OCTAVE, end * BINS_PER_OCTAVE):
+        low, high = (math.ceil(2 ** (at / BINS_PER_OCTAVE)) for at in (place, place + 1))
+        count = counts[place]
+        title = f' title="{low:,} to {high - 1:,} {unit}: {count:,}"' if count else ""
+        bars.append(f'<i style="height:{max(count / most, 0.04) if count else 0:.0%}"{title}></i>')
+    ticks = f"{2**first:,}", f"{unit} in an object", f"{2**end:,}"
+    return (
+        f'<div class="bins sizes">{"".join(bars)}</div>'
+        f'<div class="ticks"><span>{"</span><span>".join(ticks)}</span></div>'
+    )
 
 
 def _text(text: str) -> str:

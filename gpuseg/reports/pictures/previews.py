@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, features
 
+from gpuseg.method.objects import AREA, Found
 from gpuseg.method.results import Details
 from gpuseg.reports.doubts import doubt
 from gpuseg.reports.pictures.views import PageView
 from gpuseg.reports.records import Record
 
 PLOT_SIDE = 900
+BINS_PER_OCTAVE = 2
 _LARGEST_SIDE, _SMALLEST_SIDE = 256, 48
 _PIXELS_IN_ALL = 32_000_000  # Keeps the thumbnails of a report near 10 MB.
 _DIM, _MOST_GAIN = 160, 6  # Fluorescence images are often too dark to judge as they are.
@@ -25,6 +27,7 @@ class Thumbnail(NamedTuple):
 
     media_type: str
     data: bytes
+    sizes: tuple[int, ...] = ()  # As `size_counts` gives them.
 
 
 class PlotData(NamedTuple):
@@ -40,6 +43,12 @@ def thumbnail_side(pages: int, record: Record) -> int:
     """The more pages a report has, the smaller each is shown; a doubtful one is twice as wide."""
     side = max(_SMALLEST_SIDE, math.isqrt(_PIXELS_IN_ALL // pages))
     return min(_LARGEST_SIDE, 2 * side if doubt(record) else side)
+
+
+def size_counts(found: Found) -> tuple[int, ...]:
+    """How many objects have each area, in BINS_PER_OCTAVE steps to each doubling from 1 pixel."""
+    bins = (BINS_PER_OCTAVE * np.log2(found.extents[:, AREA])).astype(np.int64)
+    return tuple(np.bincount(bins).tolist())
 
 
 def thumbnail(view: PageView, side: int) -> Thumbnail:

@@ -14,15 +14,17 @@ _SAMPLES_PER_SIDE = 4  # Of a reduced pixel; more would cost time in step with t
 _MOST_SAMPLES_PER_SIDE = 2048
 _CHECK_SIDE, _CHECK_GREYS = 8, np.array([140, 170], np.float32)
 _ALL = slice(None)
+_ADJACENT: list[Any] = [(np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])]
 DROPPED_COLOUR = (255, 0, 200)  # As `--dropped` in page.css.
 _DROPPED_GAIN = 4  # A mark would fade away in a small picture.
+_LABEL_HUES = 89
 _RED_HUE, _AZURE_HUE = 0.97, 0.54
 
 
 class PageView:
     """`colours`, if given, is shown in place of the plane's own pixels.
 
-    `dropped` has a packed bit for each pixel that clean-up removed.
+    `dropped` has a packed bit for each pixel that clean-up removed, and `objects` its label.
     """
 
     def __init__(
@@ -35,12 +37,13 @@ class PageView:
         palette: np.ndarray | None = None,
         colours: np.ndarray | None = None,
         dropped: np.ndarray | None = None,
+        objects: np.ndarray | None = None,
     ) -> None:
         self._plane, self._range = plane, value_range
         self._pixels = plane.pixels if colours is None else colours
         self._mask, self._palette, self._dropped = mask, palette, dropped
         self.in_colour = self._pixels.ndim == 3 and plane.channel is None
-        self.drawing, self.options = drawing, options
+        self.drawing, self.options, self.objects = drawing, options, objects
         self.height, self.width = plane.pixels.shape[:2]
 
     def picture(self, where: Any) -> np.ndarray:
@@ -91,7 +94,10 @@ class PageView:
             whole = Image.fromarray(np.ascontiguousarray(pixels))
             return np.asarray(whole.resize(size, Image.Resampling.BOX))
 
-        mask = small(self._mask_colours().take(stored, axis=0))
+        if self.objects is None:
+            mask = small(self._mask_colours().take(stored, axis=0))
+        else:
+            mask = small(_label_colours(self.objects[every, every]))
         if self._dropped is not None:
             cover = (small(255 * bits(self._dropped)) / 255 * _DROPPED_GAIN).clip(0, 1)[..., None]
             mask = np.rint(mask * (1 - cover) + cover * DROPPED_COLOUR).astype(np.uint8)
@@ -122,7 +128,8 @@ class PageView:
 class Outlined:
     """The rows of an overlay, three bytes to a pixel, drawn only when they are asked for.
 
-    The line runs just outside each object, so that a thin stroke is not painted over.
+    The line runs just outside each object, so that a thin stroke is not painted over, and
+    along the cut between two that were split.
     """
 
     def __init__(self, view: PageView) -> None:
@@ -157,12 +164,26 @@ class Outlined:
         band[:] = self._view.picture((slice(top, bottom), _ALL))
         depths = self._depths.take(self._view.stored(top - above, bottom + 1))
         deepest = depths.copy()
-        for one, other in (np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1]):
+        for one, other in _ADJACENT:
             np.maximum(deepest[one], depths[other], out=deepest[one])
             np.maximum(deepest[other], depths[one], out=deepest[other])
         own = slice(above, above + len(band))
         on_line = deepest[own] > depths[own]
         band[on_line] = self._colours[deepest[own][on_line]]
+        if self._view.objects is not None:
+            labels = self._view.objects[top : bottom + 1]
+            on_cut = np.zeros(labels.shape, bool)
+            for one, other in _ADJACENT:
+                own_side, far_side = labels[other], labels[one]
+                on_cut[other] |= (own_side != far_side) & (np.minimum(own_side, far_side) > 0)
+            band[on_cut[: len(band)]] = outline_colours(2, self._view.in_colour)[0]
+
+
+def _label_colours(labels: np.ndarray) -> np.ndarray:
+    """On black. The hues stop short of the colour of what was dropped."""
+    hues = 0.72 * (np.arange(_LABEL_HUES) * 0.381966 % 1)
+    colours = [colorsys.hsv_to_rgb(hue, 0.5 + 0.4 * (k % 2), 255) for k, hue in enumerate(hues)]
+    return np.array(colours, np.uint8)[labels % _LABEL_HUES] * (labels > 0)[..., None]
 
 
 def outline_colours(classes: int, on_colour: bool = False) -> np.ndarray:

@@ -59,6 +59,7 @@ def test_a_killed_worker_loses_no_file_and_repeats_none(cluster):
         save(f"d/{name}", image, compress_level=0)
     Path("d/bad.png").touch()
     command = [*GPUSEG, "segment", "d", "-o", "out", "--scheduler", address, "--report", "r.jsonl"]
+    command += "--measure", "t.jsonl"
     with subprocess.Popen([*command, "--device", "cpu"], env=environment()) as child:
         wait_for(
             lambda: (
@@ -73,6 +74,8 @@ def test_a_killed_worker_loses_no_file_and_repeats_none(cluster):
     assert [record["input"] for record in records] == [f"d/{name}" for name in tree("d")]
     assert [record["status"] for record in records] == ["ok"] * len(images) + ["error"]
     assert tree("out") == list(images)
+    rows = [json.loads(line)["input"] for line in Path("t.jsonl").read_text().splitlines()]
+    assert rows == [each["input"] for each in records[:-1] for _ in range(each["objects"])] != []
     for name, image in images.items():
         np.testing.assert_array_equal(
             white(f"out/{name}"), gpuseg.segment(image, device="cpu").labels

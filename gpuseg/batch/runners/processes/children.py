@@ -14,6 +14,7 @@ from gpuseg.system.machine import descriptor_room
 
 _FEWEST_FILES = 16  # Below this, starting processes costs more than it gains.
 _SHARED_BYTES = 1 << 38  # Address space for a worker's buffers; only pages in use take memory.
+_FOR_OBJECTS = ["gpuseg.batch.file.tabulation", "gpuseg.images.geometry", "gpuseg.pipeline.census"]
 
 
 def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> bool:
@@ -21,6 +22,8 @@ def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> boo
     files a second. So processes do the work wherever they can reach the inputs by name.
     """
     if jobs < 2 or len(tasks) < _FEWEST_FILES or not (sys.platform == "linux" and sys.executable):
+        return False
+    if settings.options.volume:  # Each one's worker needs the device itself.
         return False
     paths = (settings.roi or "", *(task.input for task in tasks))
     own_descriptors = "/dev/fd/", "/dev/std", "/proc/self/"
@@ -62,9 +65,13 @@ class Child:
 def start_children(count: int, first: Task, settings: Settings) -> list[Child]:
     """As many of `count` as the system allows, ready for files like the first."""
     modules = modules_for(first.input, settings.format or "png")
+    on_cpu = settings.device == "cpu"
+    modules += ["gpuseg.cpu.workspace"] * on_cpu
+    if settings.options.finds_objects:
+        modules += _FOR_OBJECTS + ["gpuseg.cpu.objects.labeller"] * on_cpu
     children: list[Child] = []
     with suppress(OSError):
-        nursery = Nursery(modules + ["gpuseg.cpu.workspace"] * (settings.device == "cpu"))
+        nursery = Nursery(modules)
         with suppress(OSError):
             for _ in range(descriptor_room(3, count)):  # Two sockets and a mapping.
                 children.append(Child(nursery))

@@ -12,8 +12,9 @@ from collections import deque
 from collections.abc import Callable
 
 from gpuseg import backend as backends
+from gpuseg.batch.file.filing import Workshop
 from gpuseg.batch.file.pages import PlaneReader
-from gpuseg.batch.file.steps import FileRun, Workshop
+from gpuseg.batch.file.steps import FileRun
 from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, PATIENCE_SECONDS, start_thread
 from gpuseg.batch.runners.buffers import ByteBudget, Work
 from gpuseg.batch.runners.device import Request, attempt
@@ -137,19 +138,22 @@ class Worker:
 
     # The `Engine` of each `FileRun`.
 
+    def backend(self) -> backends.Backend:
+        return backends.choose("cpu", 1)
+
     def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed:
         self._channel.flush()
         while not self._device:
             self._channel.deliver(self, wait=True)
         if self.on_gpu:
             return self._surveys.ask(read, options, value_range)
-        return survey_on(backends.choose("cpu", 1), read, options, value_range)
+        return survey_on(self.backend(), read, options, value_range)
 
     def submit(self, request: Request) -> None:
         if not self._device:
             self._early.append(request)
         elif not self.on_gpu:
-            request.done(attempt(backends.choose("cpu", 1).acquire(), request.job))
+            request.done(attempt(self.backend().acquire(), request.job))
         else:
             loans: list[Loan] = []
             try:

@@ -24,10 +24,11 @@ _SOFTWARE_CHUNK = chunk(b"tEXt", b"Software\0" + SOFTWARE)
 
 class PngEncoder(Encoder):
     def write(self, index: int, mask: Mask) -> None:
-        in_colour = mask.bits == 24
+        mask, in_colour = mask.big_endian(), mask.bits == 24
         colour_type = RGB if in_colour else GREY if mask.palette is None else PALETTE
         scanlines = _differenced_scanlines if in_colour else _scanlines
-        start = png_start(mask.width, mask.height, min(mask.bits, 8), colour_type) + _SOFTWARE_CHUNK
+        depth = 8 if in_colour else mask.bits
+        start = png_start(mask.width, mask.height, depth, colour_type) + _SOFTWARE_CHUNK
         if mask.palette is not None:
             start += chunk(b"PLTE", mask.palette[: 1 << mask.bits].tobytes())
         resolution = self.resolution(index)

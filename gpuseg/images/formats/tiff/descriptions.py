@@ -12,13 +12,13 @@ from gpuseg.images.metadata import Metadata, PageInfo, Series
 _OME_NAMESPACE = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 
 
-def describe_stack(metadata: Metadata, pages: Sequence[PageInfo]) -> dict[int, bytes]:
+def describe_stack(metadata: Metadata, pages: Sequence[PageInfo], bits: int) -> dict[int, bytes]:
     """By the page that takes each. None if the pages are not the stack that was described."""
     all_series = metadata.series
     if not all_series or sum(series.page_count for series in all_series) != len(pages):
         return {}
     if metadata.kind == "ome":
-        return {0: _describe_ome(all_series, pages)}
+        return {0: _describe_ome(all_series, pages, bits)}
     descriptions, first = {}, 0
     for series in all_series:
         sizes = {(page.height, page.width) for page in pages[first : first + series.page_count]}
@@ -72,7 +72,7 @@ def _describe_imagej(series: Series) -> bytes:
     return "".join(c if c.isascii() else f"\\u{ord(c):04X}" for c in text).encode()
 
 
-def _describe_ome(all_series: Sequence[Series], pages: Sequence[PageInfo]) -> bytes:
+def _describe_ome(all_series: Sequence[Series], pages: Sequence[PageInfo], bits: int) -> bytes:
     from xml.etree.ElementTree import Element, SubElement, tostring
 
     def add(parent: Element, tag: str, **attributes: object) -> Element:
@@ -93,7 +93,7 @@ def _describe_ome(all_series: Sequence[Series], pages: Sequence[PageInfo]) -> by
             "Pixels",
             ID=f"Pixels:{number}",
             DimensionOrder="XY" + _fastest_first(series.axes, "CZT"),
-            Type="uint8",
+            Type=f"uint{bits}",
             SizeX=pages[first].width,
             SizeY=pages[first].height,
             SizeZ=series.size("Z"),

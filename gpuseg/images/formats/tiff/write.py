@@ -42,7 +42,6 @@ class TiffEncoder(Encoder):
         self._draft = file if _can_rewrite(file) else spool(in_memory=_SPOOL_BYTES_IN_MEMORY)
         self._start = self._draft.tell()
         self._size = 0
-        self._descriptions = describe_stack(metadata, pages)
         self._directories: list[Fields] = []
 
     def write(self, index: int, mask: Mask) -> None:
@@ -53,6 +52,7 @@ class TiffEncoder(Encoder):
             raise UsageError("Group 4 holds only two classes at 1 bit per pixel; use deflate")
         if index == 0:
             self._append(bytes(_HEADER_BYTES))
+            self._descriptions = describe_stack(self.metadata, self.pages, 8 * mask.sample_bytes)
         strip_bytes = _GROUP4_STRIP_BYTES if is_group4 else _STRIP_BYTES
         offsets, counts = [], []
         for band in mask.bands(strip_bytes):

@@ -1,0 +1,190 @@
+"""What is the same for a file's pages and its volumes: opening it, its records, and its end."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
+
+from gpuseg.backend import Backend
+from gpuseg.batch.file.destination import Destination
+from gpuseg.batch.file.pages import PlaneReader
+from gpuseg.batch.pipes import open_task
+from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
+from gpuseg.batch.runners.device import Request
+from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed
+from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError
+from gpuseg.images.metadata import PageInfo
+from gpuseg.images.reader import ImageFile
+from gpuseg.method.options import Options, Pair
+from gpuseg.method.results import Summary
+from gpuseg.reports.records import Record, new_record, result_fields
+
+if TYPE_CHECKING:
+    from gpuseg.batch.file.illustration import Pictures
+    from gpuseg.images.geometry import Geometry
+    from gpuseg.method.objects import Found
+    from gpuseg.reports.tables import Rows
+
+
+class Engine(Protocol):
+    on_gpu: bool  # False while that is not known yet.
+    codecs: frozenset[str]  # What it decodes; until it is known, what it probably does.
+
+    def backend(self) -> Backend:
+        """For work that is no request. In a worker process, that is the CPU."""
+
+    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed: ...
+
+    def submit(self, request: Request) -> None: ...
+
+
+@dataclass(kw_only=True)
+class Workshop:
+    """What all files of a run share."""
+
+    settings: Settings
+    reader: PlaneReader
+    engine: Engine
+    budget: ByteBudget
+    buffers: BufferPool
+    later: Callable[[Work], None]
+    shared: ByChannel
+    jobs: int = 1
+    piped: bool = False
+
+
+class Filing(ABC):
+    def __init__(
+        self, task: Task, shop: Workshop, number: int, done: Callable[[int, Finished], None]
+    ) -> None:
+        self._task, self._shop, self._number, self._done = task, shop, number, done
+        self._image: ImageFile
+        self._pages: Sequence[PageInfo] = ()  # Until it is open.
+        self._indices = [0]
+        self._destination: Destination | None = None
+        self._pictures: Pictures | None = None
+        self._records: list[Record] = []
+        self._rows: list[Rows] = []
+        self._error: Exception | None = None
+        self._failed_page = 0
+
+    def begin(self) -> None:
+        started, first = time.perf_counter(), None
+        try:
+            if not (skipped := self._task.passed_over or self._open()):
+                first = self._start(self._shop)
+        except Exception as error:
+            self._fail(error)
+            skipped = ""
+        self._open_ms = (time.perf_counter() - started) * 1e3
+        if first:
+            self._shop.budget.run_within(*first)
+        else:
+            self._end(self._blank_records("skipped", skipped) if skipped else [])
+
+    def abandon(self) -> None:
+        """Remove what was written so far."""
+        if self._destination:
+            self._destination.abandon()
+
+    @abstractmethod
+    def _start(self, shop: Workshop) -> tuple[int, Work]:
+        """The first step on the open file, and the bytes that it takes."""
+
+    def _record_indices(self) -> Sequence[int]:
+        return self._indices
+
+    def _open(self) -> str:
+        """Read the header and settle the output. Returns why the file is skipped, if it is."""
+        task, shop, settings = self._task, self._shop, self._shop.settings
+        self._image = image = open_task(task, settings)
+        self._pages = image.pages
+        self._indices = shop.reader.select(image)
+        self._destination = Destination(task, settings, image, self._indices, piped=shop.piped)
+        if skipped := self._destination.reason_to_skip():
+            return skipped
+        picked = shop.reader.picks_pages(image)
+        self._destination.claim(image.metadata.single_channel() if picked else image.metadata)
+        if settings.overlay or settings.plot or settings.thumbnails:
+            from gpuseg.batch.file.illustration import Pictures
+
+            self._pictures = Pictures(settings, len(self._record_indices()))
+        options = settings.options
+        self._keeps_labels = options.draws_objects or bool(
+            self._pictures and options.counts_objects
+        )
+        return ""
+
+    @cached_property
+    def _geometry(self) -> "Geometry":
+        from gpuseg.images.geometry import Geometry
+
+        return Geometry(self._image)
+
+    def _add_record(
+        self,
+        index: int,
+        summary: Summary,
+        timings: Mapping[str, float],
+        device: str,
+        found: "Found | None",
+        slices: int | None = None,
+    ) -> Record:
+        settings = self._shop.settings
+        notes = filter(None, [*self._shop.reader.warnings(self._image), summary.message])
+        record = self._record(index, summary.status, "; ".join(notes))
+        record.update(result_fields(summary, timings, device), slices=slices)
+        self._records.append(record)
+        if found and settings.options.counts_objects:
+            record["objects"] = found.count
+        if found and settings.options.measure:
+            from gpuseg.batch.file.tabulation import rows_of
+
+            self._rows += rows_of(found, record, self._geometry.pixel_size(index), settings)
+        return record
+
+    def _fail(self, error: Exception, index: int | None = None) -> None:
+        if isinstance(error, DeviceError) and not isinstance(error, DeviceMemoryError):
+            raise error
+        # A fault that the kernels met may come to light only after a later page's.
+        if self._error is None or (index or 0) < self._failed_page:
+            self._failed_page = index or 0
+            where = f"page {index}: " if index is not None and len(self._indices) > 1 else ""
+            self._error, self._message = error, where + _cause(error)
+
+    def _record(self, index: int, status: str, message: str) -> Record:
+        task = self._task
+        info = self._pages[index] if self._pages else None
+        output = self._destination.name if self._destination and status != "error" else None
+        options = self._shop.settings.options
+        return new_record(
+            task.input, task.first_page + index, output, status, message, info, options
+        )
+
+    def _blank_records(self, status: str, message: str) -> list[Record]:
+        return [self._record(index, status, message) for index in self._record_indices()]
+
+    def _end(self, records: list[Record]) -> None:
+        spool = self._destination.spool if self._destination else None
+        finished = Finished(records, mask=spool, pictures=self._pictures, rows=self._rows)
+        if self._error:
+            import traceback
+
+            self.abandon()
+            trace = "".join(traceback.format_exception(self._error))
+            finished = Finished(self._blank_records("error", self._message), traceback=trace)
+            self._error = None  # Its frames hold pixels.
+        if self._pages:
+            self._image.close()
+        self._done(self._number, finished)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, GpusegError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "not enough memory; lower --jobs or use a larger machine"
+    return f"unexpected {type(error).__name__}: {error}; -v shows where"

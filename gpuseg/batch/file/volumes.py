@@ -1,0 +1,260 @@
+"""`--volume`: one worker takes a file's volumes through all their passes, a slab at a time.
+
+A survey finds the threshold. Slices are then drawn into a temporary file, from which the census
+takes its blocks. So only `--split` holds a volume whole.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpuseg.batch.file.filing import Filing, Workshop
+from gpuseg.batch.file.slabs import HELD_BYTES, SliceReader
+from gpuseg.batch.pipes import open_for_threads
+from gpuseg.batch.sharing import Shared, survey_channels
+from gpuseg.batch.slices import doubts_about_order
+from gpuseg.errors import InputError, OutputError
+from gpuseg.method import splitting
+from gpuseg.method.planes import Drawing, Outputs
+from gpuseg.method.remedies import unmatched_notes
+from gpuseg.method.results import Solution, Summary, dropped_note, left_out_note
+from gpuseg.method.values import PixelSize
+from gpuseg.pipeline import census, specimen, stages
+from gpuseg.pipeline.stages import Job, Outcome
+from gpuseg.system.spooled import SpooledVolume
+
+_SLAB_PIXELS, _MOST_SLAB_SLICES = 1 << 23, 256
+_SLAB_BYTES_PER_PIXEL = 20
+ONE_SLICE = "the volume has only one slice: if its pages are slices, say so with --axes ZYX"
+NO_STEP = "the z step is unknown, so voxels count as cubes: give --pixel-size X,Y,Z"
+
+
+class VolumeRun(Filing):
+    _is_abandoned = False
+    _middle: Any = None  # The view of the slice that stands for a volume in a report.
+
+    def abandon(self) -> None:
+        self._is_abandoned = True
+        super().abandon()
+
+    def _start(self, shop: Workshop) -> tuple[int, Any]:
+        options, pages = shop.settings.options, self._pages
+        self._volumes = self._geometry.volumes(self._indices)
+        most = 0
+        for volume in self._volumes:
+            first = pages[volume[0]]
+            kind = first.width, first.height, first.dtype
+            if any((pages[at].width, pages[at].height, pages[at].dtype) != kind for at in volume):
+                raise InputError("its pages differ in size or type, so they are no volume")
+            shape = len(volume), first.height, first.width
+            measured = (
+                first.nbytes // (shape[1] * shape[2]) * len(self._geometry.channels(volume[0]))
+            )
+            if options.split:
+                census.check_splittable(shape, measured * options.measure)
+                most = max(most, int(np.prod(shape)) * (splitting.BYTES_PER_PIXEL + measured))
+            most = max(most, max(_SLAB_PIXELS, shape[1] * shape[2]) * _SLAB_BYTES_PER_PIXEL)
+        self._places = {index: place for place, index in enumerate(self._indices)}
+        return most + HELD_BYTES, partial(self._run, most + HELD_BYTES)
+
+    def _record_indices(self) -> Sequence[int]:
+        return (
+            [volume[0] for volume in self._geometry.volumes(self._indices)] if self._pages else [0]
+        )
+
+    def _run(self, cost: int) -> None:
+        shop = self._shop
+        try:
+            with ExitStack() as stack:
+                backend = shop.engine.backend()
+                self._device, self._workspace = backend.name, backend.acquire()
+                stack.callback(backend.release, self._workspace)
+                self._source = self._image
+                if not self._task.slices:
+                    self._source = stack.enter_context(open_for_threads(self._task, shop.settings))
+                for group in self._groups():
+                    self._run_group(group)
+            self._records.sort(key=lambda record: record["page"])
+        except Exception as error:
+            self._fail(error)
+        finally:
+            shop.budget.release(cost)
+        self._end(self._records)
+
+    def _groups(self) -> list[list[range]]:
+        """The volumes that share a threshold."""
+        groups: dict[int | None, list[range]] = {}
+        for volume in self._volumes:
+            is_alone = self._shop.settings.share == "page"
+            groups.setdefault(volume[0] if is_alone else self._pages[volume[0]].channel, []).append(
+                volume
+            )
+        return list(groups.values())
+
+    def _run_group(self, volumes: list[range]) -> None:
+        shop, settings = self._shop, self._shop.settings
+        indices = [index for volume in volumes for index in volume]
+        self._started, self._timings = time.perf_counter(), defaultdict[str, float](float)
+        with ExitStack() as stack:
+            threads = (
+                1 if settings.axes and not self._task.slices else shop.jobs
+            )  # Each holds a block.
+            self._slices = SliceReader(
+                self._source, self._geometry, indices, shop.reader, settings.options, threads, stack
+            )
+            shared = shop.shared
+            if settings.share != "all":
+                survey = partial(stages.shared_threshold, self._workspace)
+                pages, options = [self._pages[at] for at in indices], settings.options.for_slices
+                shared = survey_channels(
+                    survey, options, pages, lambda _: self._slices.planes(indices)
+                )
+                self._lap("histogram")
+            for volume in volumes:
+                self._run_volume(volume, shared.get(self._pages[volume[0]].channel or 0))
+
+    def _lap(self, stage: str) -> None:
+        """Reading overlaps with each pass, so it is timed as part of it."""
+        now = time.perf_counter()
+        self._timings[stage] += (now - self._started) * 1e3
+        self._started = now
+
+    def _run_volume(self, volume: range, shared: Shared | None) -> None:
+        options, first = self._shop.settings.options, self._pages[volume[0]]
+        if shared and shared.summary.status == "error":
+            raise InputError(shared.summary.message)
+        shape, size = (len(volume), first.height, first.width), self._geometry.pixel_size(volume[0])
+        with closing(SpooledVolume(shape)) as classes:
+            outcomes = list(self._draw(volume, classes, shared))
+            solutions = [outcome.solution for outcome in outcomes if outcome.solution]
+            summary, solution = self._sum_up(outcomes, solutions, shared), _added(solutions)
+            self._lap("label")
+            found = None
+            if options.finds_objects:
+                sides = size and size.sides(is_volume=True)
+                measured = partial(self._slices.channels, volume)
+                body = census.Body(classes, range(options.classes), measured, sides, _SLAB_PIXELS)
+                with self._workspace:
+                    taken = census.Census(self._workspace, body, options)
+                    self._lap("label")
+                    for block in taken.blocks(partial(self._room, shape)):
+                        self._write(volume, *block, summary, solution)
+                found, thresholded = taken.found(), solution.object_pixels(options)
+                summary = census.after_census(
+                    summary, [found], solution.pixels, thresholded, options
+                )
+            else:
+                for span in _slabs(shape):
+                    self._write(volume, span, classes[span], None, summary, solution)
+        notes = [
+            *self._doubts(volume, size),
+            *unmatched_notes([each.unmatched for each in outcomes if each.unmatched is not None]),
+            dropped_note(summary.dropped, options),
+            summary.message,
+            left_out_note(summary.left_out, int(np.prod(shape))),
+        ]
+        summary = replace(summary, message="; ".join(filter(None, notes)))
+        self._lap("encode")
+        record = self._add_record(
+            volume[0], summary, self._timings, self._device, found, len(volume)
+        )
+        self._timings.clear()
+        if self._pictures and self._middle:
+            self._pictures.keep(self._middle, record, None, found)
+
+    def _draw(
+        self, volume: range, classes: SpooledVolume, shared: Shared | None
+    ) -> Iterator[Outcome]:
+        options = shared.options if shared else self._shop.settings.options.for_slices
+        planes, drawing = self._slices.planes(volume), Drawing.labels(options.classes)
+        for span in _slabs(classes.shape):
+            self._check_wanted()
+            block = np.empty((span.stop - span.start, *classes.shape[1:]), np.uint8)
+            own, outputs = [next(planes) for _ in block], [Outputs(each) for each in block]
+            job = Job(own, outputs, options, drawing, False, shared.recipe if shared else None)
+            yield stages.run(self._workspace, job)
+            classes[span] = block
+
+    def _sum_up(
+        self, slabs: Sequence[Outcome], solutions: Sequence[Solution], shared: Shared | None
+    ) -> Summary:
+        options, parts = self._shop.settings.options, [slab.summary for slab in slabs]
+        counted = np.array([each.pixels for each in solutions])
+        objects = np.array([each.object_pixels(options) for each in solutions])
+        counts = np.rint(np.array([part.fractions for part in parts]) * counted[:, None]).sum(
+            axis=0
+        )
+        dropped = np.rint([part.dropped for part in parts] * objects).sum()
+        whole = shared.summary if shared else parts[int(counted.argmax())]
+        described = options.describes_preparation
+        return replace(
+            whole,
+            message=whole.message if shared else whole.message.partition("; ")[0],
+            preparation=census.of_the_whole(whole, options) if described else None,
+            fractions=tuple((counts / max(counted.sum(), 1)).tolist()),
+            left_out=sum(part.left_out for part in parts),
+            dropped=float(dropped / max(objects.sum(), 1)),
+        )
+
+    def _doubts(self, volume: range, size: PixelSize | None) -> Iterator[str]:
+        options = self._shop.settings.options
+        if self._task.slices:
+            yield from doubts_about_order(self._task.slices)
+        if len(volume) == 1:
+            yield ONE_SLICE
+        elif not (size and size.z) and (options.split or (size and options.measure)):
+            yield NO_STEP
+        if options.specimen and not self._slices.surround:
+            yield specimen.NO_OUTLINE
+
+    def _room(self, shape: tuple[int, ...], span: slice) -> np.ndarray | None:
+        return (
+            np.empty((span.stop - span.start, *shape[1:]), np.int32) if self._keeps_labels else None
+        )
+
+    def _write(
+        self,
+        volume: range,
+        span: slice,
+        classes: np.ndarray,
+        labels: np.ndarray | None,
+        summary: Summary,
+        solution: Solution,
+    ) -> None:
+        destination, pictures, middle = self._destination, self._pictures, volume[len(volume) // 2]
+        assert destination
+        shown = [at for at in volume[span] if self._shop.settings.overlay or at == middle]
+        planes = self._slices.planes(shown)
+        for place, index in enumerate(volume[span]):
+            self._check_wanted()
+            outputs = Outputs(classes[place], None, None if labels is None else labels[place])
+            outputs, view = destination.drawn(outputs, solution), None
+            if pictures and index in shown:
+                view = pictures.view(next(planes), outputs, summary, self._image, destination)
+                self._middle = view if index == middle else self._middle
+            destination.write(self._places[index], outputs, view)
+
+    def _check_wanted(self) -> None:
+        if self._is_abandoned:
+            raise OutputError("abandoned")
+
+
+def _slabs(shape: tuple[int, ...]) -> list[slice]:
+    step = min(max(_SLAB_PIXELS // (shape[1] * shape[2]), 1), _MOST_SLAB_SLICES)
+    return [slice(at, min(at + step, shape[0])) for at in range(0, shape[0], step)]
+
+
+def _added(slabs: Sequence[Solution]) -> Solution:
+    """As far as the classes' sizes and means go."""
+    cuts = tuple(
+        own[0]._replace(pixels=sum(cut.pixels for cut in own), grey=sum(cut.grey for cut in own))
+        for own in zip(*(slab.cuts for slab in slabs), strict=True)
+    )
+    pixels, grey = sum(slab.pixels for slab in slabs), sum(slab.grey for slab in slabs)
+    return slabs[0]._replace(pixels=pixels, grey=grey, cuts=cuts)

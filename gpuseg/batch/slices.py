@@ -1,0 +1,65 @@
+"""`--volume` for a file to each slice: which files belong together, and in which order."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from gpuseg.batch.inputs import Input, is_earlier_mask, is_earlier_overlay
+from gpuseg.batch.settings import Settings
+from gpuseg.errors import InputError
+
+_NUMBER = re.compile(r"([0-9]+)")
+
+
+def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
+    """The files of each folder become one input, unless the first is a volume by itself."""
+    groups: dict[object, list[Input]] = {}
+    for each in found:
+        is_slice = os.path.isfile(each.path) and not (each.refusal or each.passed_over)
+        folder = os.path.normpath(os.path.dirname(each.path))
+        groups.setdefault(folder if is_slice else each, []).append(each)
+    for group in groups.values():
+        paths = list({os.path.basename(each.path): each.path for each in group}.values())
+        fresh = [path for path in paths if not (is_earlier_mask(path) or is_earlier_overlay(path))]
+        paths = sorted(fresh or paths, key=_by_number)
+        if len(paths) < 2 or _has_depth(paths[0], settings):
+            yield from group
+            continue
+        folder, relative = (os.path.dirname(path) for path in group[0][:2])
+        name = relative or os.path.basename(os.path.abspath(folder))
+        top = group[0].folder if relative else ""
+        yield Input(folder or os.curdir, name, top, slices=tuple(paths))
+
+
+def _by_number(path: str) -> list[int | str]:
+    parts = _NUMBER.split(os.path.basename(path))
+    return [int(part) if place % 2 else part.casefold() for place, part in enumerate(parts)]
+
+
+def _has_depth(path: str, settings: Settings) -> bool:
+    from gpuseg.images.reader import open_image  # Loads NumPy.
+
+    try:
+        with open_image(path, max_pixels=settings.max_pixels, axes=settings.axes) as image:
+            return len(image.pages) > len({page.channel for page in image.pages})
+    except InputError:
+        return False  # It is reported when its turn comes.
+
+
+def doubts_about_order(paths: Sequence[str]) -> list[str]:
+    """Names should differ in one number, which rises in equal steps."""
+    names, keys = [*map(os.path.basename, paths)], [*map(_by_number, paths)]
+    for name, key in zip(names, keys, strict=True):
+        if key[::2] != keys[0][::2]:
+            return [f"{names[0]} and {name} are named unalike: see that both are slices"]
+    changing = [row for row in zip(*(key[1::2] for key in keys), strict=True) if len(set(row)) > 1]
+    if len(changing) != 1:
+        return [f"{names[0]} to {names[-1]} do not differ in just one number: check their order"]
+    steps = [int(after) - int(before) for before, after in itertools.pairwise(changing[0])]
+    usual = min(filter(None, steps))
+    return [
+        f"{names[place + 1]} follows {names[place]}: a slice may be missing or doubled"
+        for place, step in enumerate(steps)
+        if step != usual
+    ][:1]

@@ -1,0 +1,85 @@
+"""`--specimen`: a sample's outline in one slice. It is the convex hull, less any deep bays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.cpu.objects.labels import number_components
+from gpuseg.cpu.objects.relief import distances
+from gpuseg.method.splitting import RELIEF_BITS, STEP
+
+_LEAST_PART, _LEAST_SHARE = 16, 1e-4  # In pixels, and of the slice. Smaller ones are noise or dust.
+_MOST_CELLS = 256  # Bays are found on a grid with no more to a side.
+_BALL = 0.4  # A ball of this many of the sample's radii rolls into a bay, but not into a pore,
+_DEPTH = 0.17  # and a bay has room of this radius.
+
+
+class Outline(NamedTuple):
+    """Small enough to be kept for each slice of a volume."""
+
+    spans: np.ndarray  # The hull's first column in each row, and its end.
+    width: int
+    bays: np.ndarray | None  # Packed bits, for squares of `cell` pixels.
+    cell: int
+
+    def inside(self) -> np.ndarray:
+        columns = np.arange(self.width, dtype=np.int32)
+        inside = (columns >= self.spans[:, :1]) & (columns < self.spans[:, 1:])
+        if self.bays is not None:
+            rows = np.unpackbits(self.bays, axis=1)[:, columns // self.cell]
+            inside &= rows[np.arange(len(inside)) // self.cell] == 0
+        return inside
+
+
+def outline_of(is_sample: np.ndarray) -> Outline:
+    height, width = is_sample.shape
+    labels = _labels(is_sample)
+    is_part = np.bincount(labels.ravel()) >= max(_LEAST_PART, _LEAST_SHARE * labels.size)
+    is_part[0] = False
+    solid, spans = is_part[labels], np.zeros((height, 2), np.int32)
+    rows = np.flatnonzero(solid.any(axis=1))
+    if not len(rows):
+        return Outline(spans, width, None, 1)
+    every = np.arange(rows[0], rows[-1] + 1)
+    left, right = (
+        _envelope(rows, side.argmax(axis=1)[rows], every) for side in (solid, solid[:, ::-1])
+    )
+    spans[every, 0], spans[every, 1] = left, width - right
+    hull = Outline(spans, width, None, -(-max(height, width) // _MOST_CELLS))
+    bays = _bays(*(_reduced(each, hull.cell) for each in (solid, hull.inside())))
+    return hull._replace(bays=np.packbits(bays, axis=1)) if bays.any() else hull
+
+
+def _labels(is_object: np.ndarray) -> np.ndarray:
+    labels = np.empty((1, *is_object.shape), np.int32)
+    number_components(np.ascontiguousarray(is_object)[None], True, labels)
+    return labels[0]
+
+
+def _envelope(rows: np.ndarray, gaps: np.ndarray, every: np.ndarray) -> np.ndarray:
+    """The gap between the frame and the hull in `every` row, from the sample's in some `rows`."""
+    while (dents := np.diff(np.diff(gaps) / np.diff(rows)) <= 0).any():
+        kept = np.concatenate([[True], ~dents, [True]])
+        rows, gaps = rows[kept], gaps[kept]
+    return np.ceil(np.interp(every, rows, gaps) - 0.5)
+
+
+def _reduced(pixels: np.ndarray, cell: int) -> np.ndarray:
+    """By majority."""
+    padded = np.pad(pixels, [(0, -length % cell) for length in pixels.shape])
+    bands = padded.reshape(-1, cell, padded.shape[1]).sum(axis=1, dtype=np.int32)
+    return 2 * bands.reshape(len(bands), -1, cell).sum(axis=2) > cell * cell
+
+
+def _bays(solid: np.ndarray, hull: np.ndarray) -> np.ndarray:
+    radius = np.sqrt(hull.sum() / np.pi)
+    margin, unit = int(_BALL * radius) + 2, radius * (STEP << RELIEF_BITS)
+    room = distances(~np.pad(solid, margin)[None], [STEP] * 3)[0]
+    own = np.s_[margin:-margin, margin:-margin]
+    is_roomy = hull & (room[own] >= _DEPTH * unit)
+    if not is_roomy.any():
+        return is_roomy
+    centres = _labels(room >= _BALL * unit)
+    swept = distances((centres != centres[0, 0])[None], [STEP] * 3)[0] < _BALL * unit
+    pockets = _labels(hull & swept[own])
+    return np.isin(pockets, pockets[is_roomy]) & (pockets > 0)

@@ -1,0 +1,102 @@
+"""Where a file's pages lie in space: their pixel size, other channels and volumes."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpuseg.images.metadata import Resolution, Series, convert_length
+from gpuseg.images.reader import ImageFile
+from gpuseg.method.values import NO_UNIT, UNITS, PixelSize
+
+_PLACEHOLDER_DPI = 1, 72, 96  # Programs write these when they know nothing.
+_NO_CALIBRATION = "pixel", "pixels", "px"
+
+
+class Geometry:
+    def __init__(self, image: ImageFile) -> None:
+        self._image, self._series = image, all_series(image)
+        self._firsts = [0, *itertools.accumulate(each.page_count for each in self._series)]
+
+    def _line(self, index: int, axis: str) -> range:
+        """The pages that differ from this one only along the last axis of that name."""
+        series = self._series[number := bisect.bisect(self._firsts, index) - 1]
+        if (place := series.axes.rfind(axis)) < 0:
+            return range(index, index + 1)
+        step, length = math.prod(series.shape[place + 1 :]), series.shape[place]
+        first = index - (index - self._firsts[number]) // step % length * step
+        return range(first, first + length * step, step)
+
+    def channels(self, index: int) -> range:
+        return self._line(index, "C")
+
+    def volumes(self, indices: Sequence[int]) -> list[range]:
+        """Those that these pages are in. Without a Z axis, one of unknown meaning stands in."""
+        lines = (
+            self._line(index, "Z" if "Z" in self._of(index).axes else "Q") for index in indices
+        )
+        return list(dict.fromkeys(lines))
+
+    def _of(self, index: int) -> Series:
+        return self._series[bisect.bisect(self._firsts, index) - 1]
+
+    def pixel_size(self, index: int) -> PixelSize | None:
+        series, image = self._of(index), self._image
+        if (unit := series.units[0]) and unit.casefold() not in _NO_CALIBRATION:
+            x, y, z = map(convert_length, series.voxel_size, series.units, [unit] * 3)
+            if x and y:
+                return PixelSize(x, y, z, UNITS.get(unit.casefold(), unit))
+        found = image.pages[index].resolution or image.metadata.resolution
+        if not (found and found.unit):
+            return None
+        dpi = found.per_metre()[0] * 0.0254
+        if round(dpi) in _PLACEHOLDER_DPI or found.x == 1:
+            return None
+        return PixelSize(1 / found.x, 1 / found.y, None, found.unit)
+
+
+def all_series(image: ImageFile) -> Sequence[Series]:
+    """Pages that nothing describes, or that were appended one by one, lie along one axis."""
+    series, count = image.metadata.series, len(image.pages)
+    is_loose = image.metadata.kind != "ome" and len(series) == count > 1
+    if is_loose or sum(each.page_count for each in series) != count:
+        return [Series("Q", (count,)) if count > 1 else Series()]
+    return series
+
+
+def calibrate(image: ImageFile, size: PixelSize, for_imagej: bool) -> None:
+    """Replace what the file says, so that its mask says this too. A z step stays, if none is given.
+
+    Only ImageJ's description and OME's hold a z step, or any unit but cm and inch.
+    """
+    x, y = (convert_length(side, size.unit, "cm") for side in size[:2])
+    resolution = Resolution(1 / x, 1 / y, "cm") if x and y else None
+    if size.unit == "inch":
+        resolution = Resolution(float(f"{1 / size.x:.12g}"), float(f"{1 / size.y:.12g}"))
+    if any(page.resolution for page in image.pages):
+        image.pages = [replace(page, resolution=None) for page in image.pages]
+    metadata = image.metadata = replace(image.metadata, resolution=resolution)
+    if not (for_imagej or metadata.is_scientific_stack or size.unit == NO_UNIT):
+        return
+    unit = size.unit if metadata.kind != "ome" else _OME_UNITS.get(size.unit, size.unit)
+    series = [
+        replace(
+            each,
+            voxel_size=(size.x, size.y, size.z or each.voxel_size[2]),
+            units=(unit, unit, unit if size.z or not each.voxel_size[2] else each.units[2]),
+        )
+        for each in all_series(image)
+    ]
+    kind = metadata.kind
+    if not metadata.is_scientific_stack:
+        axes = series[0].axes
+        for name in "ZT":
+            axes = axes if name in axes else axes[::-1].replace("Q", name, 1)[::-1]
+        is_one_size = len({(page.width, page.height) for page in image.pages}) == 1
+        if for_imagej and len(series) == 1 and is_one_size and "Q" not in axes:
+            kind, series = "imagej", [replace(series[0], axes=axes)]
+    image.metadata = replace(metadata, kind=kind, series=tuple(series))
+
+
+_OME_UNITS = {"um": "\N{MICRO SIGN}m", "inch": "in", NO_UNIT: "reference frame"}

@@ -1,0 +1,121 @@
+"""What is gathered for each object, in whole numbers, so that no order of adding changes it.
+
+A *block* is some rows of a page or some slices of a volume, and a *piece* is a component within a
+block. A table has a uint64 row for each label from 1, as in kernels/objects/formulas.cuh.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.method.planes import Plane
+
+MOST_BLOCK_PIXELS = 2**31 - 1  # Labels and links are 32 bits.
+LIMB_BITS = 26  # A sum of these has room for 2**38 pixels.
+
+Channels = dict[str, Sequence[Plane]]  # By the end of their columns' names, a plane for each slice.
+
+
+class Place(NamedTuple):
+    """Where a block starts, and the size of the whole. A page's `depth` is 0."""
+
+    z: int
+    y: int
+    depth: int
+    height: int
+
+
+class Sums(NamedTuple):
+    """A kind of table. Its first columns are sums that wrap around, and the others maxima."""
+
+    added: int
+    greatest: int
+
+    def table(self, count: int) -> np.ndarray:
+        return np.zeros((count, self.added + self.greatest), np.uint64)
+
+    def fold(self, table: np.ndarray, numbers: np.ndarray, rows: np.ndarray) -> None:
+        """Take each of `rows` into the row of its number from 1, or with 0 into none."""
+        order = np.argsort(numbers, kind="stable")[np.count_nonzero(numbers == 0) :]
+        starts = np.flatnonzero(np.diff(numbers[order], prepend=0))
+        targets, rows, added = numbers[order[starts]] - 1, rows[order], self.added
+        table[targets, :added] += np.add.reduceat(rows[:, :added], starts)
+        greatest = np.maximum.reduceat(rows[:, added:], starts)
+        table[targets, added:] = np.maximum(table[targets, added:], greatest)
+
+
+EXTENTS = Sums(1, 2)
+AREA, ON_FRAME, PEAK = range(3)
+
+# Along z, y and x: coordinates, their squares, and their products with the next axis's.
+SHAPES = Sums(11, 6)
+FIRSTS, SQUARES, PRODUCTS = np.s_[0:3], np.s_[3:6], np.s_[6:9]
+NEIGHBOURS = np.s_[9:11]  # On a page, the pairs of its pixels that share a side, and a corner.
+LOWEST, HIGHEST = np.s_[11:14], np.s_[14:17]  # The lowest are kept as their complements.
+
+EXTREMES = Sums(0, 2)  # The `ordered` lowest value, negated, and the highest.
+INTENSITIES = Sums(4, 0)  # Values on their object's ruler and their squares, each in two limbs.
+
+
+@dataclass(frozen=True)
+class Found:
+    """The objects of a page or a volume."""
+
+    extents: np.ndarray
+    removed: np.ndarray  # The pixels of each class that became background,
+    too_small: int  # and those among them that were not for touching the frame.
+    filled: int
+    shapes: np.ndarray | None
+    values: dict[str, tuple[np.ndarray, np.ndarray]]  # Each channel's extremes and intensities.
+
+    @property
+    def count(self) -> int:
+        return len(self.extents)
+
+    def part(self, first: int, count: int) -> "Found":
+        assert self.shapes is not None
+        rows = np.s_[first : first + count]
+        values = {name: (one[rows], other[rows]) for name, (one, other) in self.values.items()}
+        return replace(self, extents=self.extents[rows], shapes=self.shapes[rows], values=values)
+
+
+def ordered(values: np.ndarray) -> np.ndarray:
+    """Integers in the order of these float64 values, with NaN highest."""
+    bits, sign = values.view(np.uint64), np.uint64(1 << 63)
+    return np.where(np.isnan(values), ~np.uint64(0), np.where(bits >= sign, ~bits, bits | sign))
+
+
+def unordered(keys: np.ndarray) -> np.ndarray:
+    sign = np.uint64(1 << 63)
+    return np.where(keys >= sign, keys ^ sign, ~keys).view(np.float64)
+
+
+def rulers(extremes: np.ndarray) -> np.ndarray:
+    """Each object's lowest value, and the power of 2 that spreads its values over two limbs.
+
+    That is 0 where a value is not finite.
+    """
+    negated, highest = unordered(extremes).T
+    with np.errstate(invalid="ignore", over="ignore"):
+        span = highest + negated
+    factors = np.ldexp(1.0, np.minimum(2 * LIMB_BITS - np.frexp(span)[1], 1023))
+    return np.stack([0 - negated, np.where(np.isfinite(span), factors, 0)], axis=1)
+
+
+def smallest_joined(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """For each of `count` items, the smallest that these pairs connect it to."""
+    root = np.arange(count)
+    while (apart := root[one] != root[other]).any():
+        one, other = one[apart], other[apart]
+        a, b = root[one], root[other]
+        np.minimum.at(root, np.maximum(a, b), np.minimum(a, b))
+        while ((above := root[root]) != root).any():
+            root = above
+    return root
+
+
+def numbered(root: np.ndarray) -> np.ndarray:
+    """The groups of `smallest_joined`, counted from that of item 0."""
+    return (np.cumsum(root == np.arange(len(root)), dtype=np.int64) - 1)[root]

@@ -1,0 +1,94 @@
+"""`--split`: the scale of a mask's objects, and which basins of its relief make one object.
+
+The *relief* is each pixel's distance from the background, blurred. A *basin* is the pixels that
+climb to one peak, and a *saddle* the highest pass between two basins.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpuseg.method.objects import AREA, PEAK, numbered, smallest_joined
+
+STEP = 16  # Distances are in sixteenths of a pixel's shortest side,
+FARTHEST = 65535  # up to this many,
+RELIEF_BITS = 8  # and the relief has this many bits more.
+BYTES_PER_PIXEL = 16  # Classes, labels, basins and relief, with little to spare.
+
+# In radii.
+_BLUR = 0.2
+_DIP = 0.04  # Two peaks with a shallower saddle are one object's.
+# In discs or balls of that radius.
+_LEAST_PART = 0.22
+_SPECK = 0.11
+
+Weights = tuple[int, int, int]
+
+
+def weights_for(sides: Sequence[float] | None) -> Weights:
+    """The length of a step along z, y and x, for a pixel with these sides."""
+    if not sides:
+        return STEP, STEP, STEP
+    z, y, x = [STEP, *(min(round(STEP * side / min(sides)), FARTHEST) for side in sides)][-3:]
+    return z, y, x
+
+
+def radius_of(regions: np.ndarray) -> int:
+    """The peak of the region that the median pixel is in. Its unit is the relief's."""
+    order = np.argsort(regions[:, PEAK], kind="stable")
+    running = regions[order, AREA].cumsum()
+    return int(regions[order[running.searchsorted(running[-1] // 2)], PEAK])
+
+
+def blurs(radius: int, weights: Weights) -> list[tuple[int, int]]:
+    """Each box blur's axis and half-width."""
+    reach = max(_BLUR * (radius >> RELIEF_BITS), STEP)  # Less would leave a rim's steps as peaks.
+    halves = (round(reach / weight) for weight in weights)
+    return [(axis, half) for axis, half in enumerate(halves) if half] * 2
+
+
+def saddle_room(basins: int, depth: int) -> int:
+    """Enough for the saddles of most masks."""
+    return basins * (10 if depth > 1 else 3) + 16
+
+
+def _round_area(radius: int, weights: Weights, is_volume: bool) -> float:
+    z, y, x = ((radius >> RELIEF_BITS) / weight for weight in weights)
+    return math.pi * y * x * (max(4 / 3 * z, 1) if is_volume else 1)
+
+
+def speck_area(radius: int, weights: Weights, is_volume: bool) -> int:
+    """What is smaller is no nucleus."""
+    return round(_SPECK * _round_area(radius, weights, is_volume))
+
+
+def merge(
+    basins: np.ndarray, saddles: np.ndarray, radius: int, weights: Weights, is_volume: bool
+) -> np.ndarray:
+    """Each basin's object, after a 0 for the background.
+
+    In rounds, each region may join the one across its highest saddle: first those that barely
+    rise above it, and then the small ones.
+    """
+    areas, peaks = (np.append(0, basins[:, column].astype(np.int64)) for column in (AREA, PEAK))
+    pairs, heights = saddles.astype(np.int64).T
+    order = np.lexsort((pairs, heights))  # A saddle's place in it settles all ties.
+    ends, heights = np.stack(np.divmod(pairs[order], 1 << 32)), heights[order]
+    objects, least = np.arange(len(areas)), _LEAST_PART * _round_area(radius, weights, is_volume)
+    for by_size in False, True:
+        while len(heights):
+            highest = np.full(len(areas), -1)
+            np.maximum.at(highest, ends.ravel(), np.tile(np.arange(len(heights)), 2))
+            own = np.flatnonzero(highest >= 0)
+            saddle = highest[own]
+            joins = areas[own] < least if by_size else peaks[own] - heights[saddle] <= _DIP * radius
+            if not joins.any():
+                break
+            numbers = numbered(smallest_joined(len(areas), *ends[:, saddle[joins]]))
+            areas, former = np.bincount(numbers, areas), peaks
+            np.maximum.at(peaks := np.zeros(len(areas), np.int64), numbers, former)
+            objects, ends = numbers[objects], numbers[ends]
+            apart = ends[0] != ends[1]
+            ends, heights = ends[:, apart], heights[apart]
+    return objects.astype(np.int32)

@@ -1,0 +1,267 @@
+"""Finds, parts, drops and measures the objects of one page or volume, block by block.
+
+A first pass numbers the objects, and a second measures and draws them. What is one block is
+labelled only once.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.backend import Labeller, Workspace
+from gpuseg.errors import InputError
+from gpuseg.method import splitting
+from gpuseg.method.objects import (
+    AREA,
+    EXTENTS,
+    EXTREMES,
+    INTENSITIES,
+    MOST_BLOCK_PIXELS,
+    NEIGHBOURS,
+    ON_FRAME,
+    SHAPES,
+    Channels,
+    Found,
+    Place,
+    Sums,
+    rulers,
+)
+from gpuseg.method.options import MAX_CLASSES, Options
+from gpuseg.method.planes import DeviceArray, Plane
+from gpuseg.method.results import Summary
+from gpuseg.pipeline.seams import Seams
+from gpuseg.system.machine import available_memory
+
+_ALWAYS_SPLITS = 1 << 22
+_OF_THE_WHOLE = "min_size", "fill_holes", "split", "exclude_edges"  # Not of each slice.
+
+
+class Body(NamedTuple):
+    """A segmented page or volume. Blocks are slices of its first axis."""
+
+    classes: Any  # It is changed in place. What is no array must take each changed block back.
+    values: Sequence[int]  # What `classes` holds for each class.
+    channels: Callable[[slice], Channels]  # What is measured in a block.
+    sides: Sequence[float] | None  # Of a pixel, along each axis.
+    block_pixels: int = MOST_BLOCK_PIXELS
+
+
+def named(own: Sequence[Plane], channels: Sequence[Sequence[Plane]]) -> Channels:
+    """The planes in which the objects were found, and those of each of the image's channels."""
+    return {"": own} | {f"_{number}": planes for number, planes in enumerate(channels)}
+
+
+def rows_of(page: Channels, span: slice) -> Channels:
+    return {name: [plane.rows(span.start, span.stop)] for name, (plane,) in page.items()}
+
+
+class Census:
+    """Making one takes the first pass. All calls belong inside `with workspace`."""
+
+    def __init__(self, workspace: Workspace, body: Body, options: Options) -> None:
+        if options.split:
+            check_splittable(body.classes.shape, on_host=not isinstance(body.classes, DeviceArray))
+        self._body, self._options = body, options
+        self._shape = shape = body.classes.shape
+        self._background = body.values[options.background_class]
+        self._labeller = labeller = _labeller_for(workspace, body.classes, options)
+        most = min(labeller.block_pixels, body.block_pixels) // math.prod(shape[1:])
+        step = shape[0] if options.split else max(most, 1)
+        self._spans = [slice(at, min(at + step, shape[0])) for at in range(0, shape[0], step)]
+        self._filled = self._fill_holes() if len(shape) == 3 and options.fill_holes else 0
+        self._least = options.least_voxels if len(shape) == 3 else 0
+        self._number_objects()
+
+    def _place(self, span: slice) -> Place:
+        if len(self._shape) == 2:
+            return Place(0, span.start, 0, self._shape[0])
+        return Place(span.start, 0, *self._shape[:2])
+
+    def _first_pass(self, gaps: bool = False) -> Iterator[slice]:
+        """Labels each block in turn, and notes its seams."""
+        labeller, self._seams = self._labeller, Seams(corners=not gaps)
+        for span in self._spans:
+            self._held = self._body.classes[span]
+            count = labeller.label(self._held, self._background, gaps)
+            if self._options.split and count and not gaps:
+                count = self._split()
+            first = labeller.layer(0) if span.start else None
+            last = labeller.layer(-1) if span.stop < self._shape[0] else None
+            self._seams.add(count, first, last)
+            yield span
+
+    def _second_pass(self, gaps: bool = False) -> Iterator[tuple[int, slice]]:
+        for index, span in enumerate(self._spans):
+            if len(self._spans) > 1:
+                self._held = self._body.classes[span]
+                self._labeller.label(self._held, self._background, gaps)
+            yield index, span
+
+    def _by_number(self, kind: Sums, parts: list[np.ndarray], numbers: np.ndarray) -> np.ndarray:
+        """The table of the pieces, as one of what they are part of."""
+        if len(parts) == 1:
+            return parts[0][numbers[1:] > 0]
+        table = kind.table(int(numbers.max()))
+        for index, part in enumerate(parts):
+            kind.fold(table, self._seams.of_block(index, numbers)[1:], part)
+        return table
+
+    def _fill_holes(self) -> int:
+        parts = [self._labeller.extents(self._place(span)) for span in self._first_pass(gaps=True)]
+        gaps = self._seams.components()
+        is_hole = np.append(False, self._by_number(EXTENTS, parts, gaps)[:, ON_FRAME] == 0)[gaps]
+        filled, value = 0, self._body.values[self._options.hole_class]
+        for index, span in self._second_pass(gaps=True) if is_hole.any() else ():
+            filled += int(self._labeller.paint(self._seams.of_block(index, is_hole), value).sum())
+            if not isinstance(self._body.classes, np.ndarray | DeviceArray):
+                self._body.classes[span] = self._held
+        return filled
+
+    def _split(self) -> int:
+        labeller, place, is_volume = (
+            self._labeller,
+            self._place(self._spans[0]),
+            len(self._shape) > 2,
+        )
+        weights = splitting.weights_for(self._body.sides)
+        labeller.find_distances(weights)
+        radius = splitting.radius_of(labeller.extents(place))
+        labeller.find_basins(splitting.blurs(radius, weights))
+        basins, saddles = labeller.extents(place), labeller.saddles()
+        radius = splitting.radius_of(basins)  # A clump is thicker than its parts.
+        objects = splitting.merge(basins, saddles, radius, weights, is_volume)
+        labeller.renumber(objects)
+        if self._options.for_cells and self._options.min_size == "auto":
+            self._least = splitting.speck_area(radius, weights, is_volume)
+        return int(objects.max())
+
+    def _number_objects(self) -> None:
+        labeller, options = self._labeller, self._options
+        extents: list[np.ndarray] = []
+        extremes: dict[str, list[np.ndarray]] = {}
+        for span in self._first_pass():
+            extents.append(labeller.extents(self._place(span)))
+            self._channels = self._body.channels(span) if options.measure else {}
+            for name, planes in self._channels.items():
+                extremes.setdefault(name, []).append(labeller.extremes(planes, options))
+        components = self._seams.components()
+        table = self._by_number(EXTENTS, extents, components)
+        is_small = table[:, AREA] < self._least
+        kept = ~is_small & ~((table[:, ON_FRAME] > 0) & bool(options.exclude_edges))
+        self._too_small = int(table[is_small, AREA].sum())
+        self._extents, self.count = table[kept], int(kept.sum())
+        self._numbers = np.append(0, kept.cumsum() * kept)[components]
+        self._extremes = {
+            name: self._by_number(EXTREMES, parts, self._numbers)
+            for name, parts in extremes.items()
+        }
+
+    def blocks(self, room: Callable[[slice], Any]) -> Iterator[tuple[slice, Any, Any]]:
+        """The second pass: each block's classes, and its labels if `room` gives int32 for them."""
+        labeller, options = self._labeller, self._options
+        self._removed = np.zeros(MAX_CLASSES, np.int64)
+        self._tables: dict[str | None, np.ndarray] = {}
+        for index, span in self._second_pass():
+            numbers = self._seams.of_block(index, self._numbers)
+            if options.measure:
+                self._measure(span, numbers[1:])
+            if not numbers[1:].all():
+                self._removed += labeller.paint(
+                    np.append(False, numbers[1:] == 0), self._background
+                )
+            if (labels := room(span)) is not None:
+                labeller.store(numbers.astype(np.int32), labels)
+            yield span, self._held, labels
+
+    def _measure(self, span: slice, numbers: np.ndarray) -> None:
+        def keep(name: str | None, kind: Sums, part: np.ndarray) -> None:
+            if len(self._spans) == 1:
+                self._tables[name] = part[numbers > 0]
+                return
+            if name not in self._tables:
+                self._tables[name] = kind.table(self.count)
+            kind.fold(self._tables[name], numbers, part)
+
+        keep(None, SHAPES, self._labeller.shapes(self._place(span)))
+        channels = self._channels if len(self._spans) == 1 else self._body.channels(span)
+        for name, planes in channels.items():
+            own = np.zeros((len(numbers), 2))
+            own[numbers > 0] = rulers(self._extremes[name][numbers[numbers > 0] - 1])
+            keep(name, INTENSITIES, self._labeller.intensities(planes, self._options, own))
+
+    def found(self) -> Found:
+        """After the last of `blocks`."""
+        shapes = self._tables.get(None)
+        for column, pieces in enumerate([self._seams.sides, self._seams.diagonals]):
+            if pieces and shapes is not None:
+                pairs = np.bincount(self._numbers[np.concatenate(pieces)], minlength=self.count + 1)
+                shapes[:, NEIGHBOURS][:, column] += pairs[1:].astype(np.uint64)
+        values = {name: (own, self._tables[name]) for name, own in self._extremes.items()}
+        removed = self._removed[list(self._body.values)]
+        return Found(self._extents, removed, self._too_small, self._filled, shapes, values)
+
+
+def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = True) -> None:
+    """Splitting needs all at once, beside `held_bytes` for each pixel."""
+    most, cause = MOST_BLOCK_PIXELS, "its limit"
+    if on_host and math.prod(shape) > _ALWAYS_SPLITS:
+        memory = available_memory()
+        if (fitting := memory // (splitting.BYTES_PER_PIXEL + held_bytes)) < most:
+            most, cause = fitting, f"the {memory / 1e9:.1f} GB of free memory"
+    if math.prod(shape) > most:
+        whole, parts = ("volume", "slices") if len(shape) == 3 else ("page", "rows")
+        raise InputError(
+            f"--split needs the whole {whole} at once, but only {most // math.prod(shape[1:]):,} "
+            f"of its {shape[0]:,} {parts} fit {cause}: crop or bin it, or count with --no-split"
+        )
+
+
+def _labeller_for(workspace: Workspace, classes: Any, options: Options) -> Labeller:
+    """What the GPU cannot hold whole, the CPU splits."""
+    labeller = workspace.labeller()
+    fits = not options.split or math.prod(classes.shape) <= labeller.block_pixels
+    if fits or isinstance(classes, DeviceArray):
+        return labeller
+    from gpuseg.cpu.objects.labeller import CpuLabeller
+
+    return CpuLabeller()
+
+
+def take_census(workspace: Workspace, body: Body, options: Options, labels: Any) -> Found:
+    """Of arrays that are at hand. `labels`, unless it is None, gets the objects' numbers."""
+    with workspace:
+        census = Census(workspace, body, options)
+        for _ in census.blocks(lambda span: None if labels is None else labels[span]):
+            pass
+        return census.found()
+
+
+def after_census(
+    summary: Summary, found: Sequence[Found], counted: int, thresholded: int, options: Options
+) -> Summary:
+    """Move what was dropped or filled between the classes, which have `counted` pixels in all.
+
+    `thresholded` pixels were objects before any clean-up.
+    """
+    removed, filled = sum(each.removed for each in found), sum(each.filled for each in found)
+    if options.describes_preparation:
+        summary = replace(summary, preparation=of_the_whole(summary, options))
+    if not (np.any(removed) or filled):
+        return summary
+    counts = np.rint(np.multiply(summary.fractions, counted)) - removed
+    counts[options.background_class] += np.sum(removed) - filled
+    counts[options.hole_class] += filled
+    dropped = summary.dropped + sum(each.too_small for each in found) / max(thresholded, 1)
+    return replace(summary, fractions=tuple((counts / counted).tolist()), dropped=min(dropped, 1.0))
+
+
+def of_the_whole(summary: Summary, options: Options) -> dict[str, Any]:
+    """The summary's preparation, with what was done to the objects afterwards."""
+    given = options.preparation
+    described = {**(summary.preparation or given), **{name: given[name] for name in _OF_THE_WHOLE}}
+    if options.min_size != "auto":
+        described["min_size_pixels"] = options.min_size
+    return described

@@ -1,0 +1,62 @@
+"""Compares label images object by object, as the Data Science Bowl of 2018 did."""
+
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.errors import InputError
+
+_TWENTIETHS = np.arange(10, 20)  # The IoUs 0.5 to 0.95. Above a half, a match is unique.
+
+
+class Matches(NamedTuple):
+    f1_50: float
+    dsb_score: float
+    predicted_objects: int
+    true_objects: int
+
+
+def match_objects(predicted: np.ndarray, truth: np.ndarray) -> Matches:
+    return match_slices([(labels_in(predicted[..., None]), labels_in(truth[..., None]))])
+
+
+def match_slices(slices: Iterable[tuple[np.ndarray, np.ndarray]]) -> Matches:
+    """Takes the predicted and true labels of a page, or of a volume's slices, from `labels_in`."""
+    keys, areas = map(np.concatenate, zip(*itertools.starmap(_overlaps, slices), strict=True))
+    pairs, rows = np.unique(keys, return_inverse=True)
+    shared = np.bincount(rows, areas)
+    union, counts, is_pair = -shared, [], np.ones(len(pairs), bool)
+    for labels in np.divmod(pairs, np.uint64(1 << 32)):
+        names, objects = np.unique(labels, return_inverse=True)
+        union = union + np.bincount(objects, shared)[objects]
+        counts.append(int(np.count_nonzero(names)))
+        is_pair &= labels > 0
+    if not (total := sum(counts)):
+        return Matches(100.0, 1.0, 0, 0)
+    found = (20 * shared[is_pair] > _TWENTIETHS[:, None] * union[is_pair]).sum(axis=1)
+    return Matches(float(200 * found[0] / total), float((found / (total - found)).mean()), *counts)
+
+
+def _overlaps(predicted: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    either = (predicted > 0) | (truth > 0)
+    keys = predicted[either].astype(np.uint64) << np.uint64(32) | truth[either]
+    return np.unique(keys, return_counts=True)
+
+
+def labels_in(pixels: np.ndarray) -> np.ndarray:
+    """As uint32, from samples along the last axis. Each colour but black is an object."""
+    colours = pixels[..., :3] if pixels.shape[-1] > 2 else pixels[..., :1]
+    if colours.shape[-1] == 3 and pixels.dtype == np.uint8:
+        return colours @ np.array([1 << 16, 1 << 8, 1], np.uint32)
+    values = colours[..., 0]
+    is_whole = values.dtype.kind != "f" or (values == np.rint(values)).all()
+    if not (
+        is_whole
+        and values.min() >= 0
+        and values.max() < 2**32
+        and (colours == colours[..., :1]).all()
+    ):
+        raise InputError("it is not a label image: those hold whole numbers from 0")
+    return values.astype(np.uint32)

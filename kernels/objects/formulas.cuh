@@ -1,0 +1,119 @@
+// What is worked out for each pixel of an object, by the kernels and by the compiled loops alike.
+// gpuseg/method/objects.py explains the terms.
+#pragma once
+#include "../numbers.cuh"
+
+constexpr u32 FARTHEST = 65535;  // No distance is more.
+constexpr int RELIEF_BITS = 8;   // Below a distance's own, so that blurring rounds little.
+constexpr int LIMB_BITS = 26;
+
+// Fewer than 2^31 pixels. A page has a depth of 1.
+struct Block {
+    int *labels;
+    int depth, height, width;
+
+    __device__ int size() const { return depth * height * width; }
+    __device__ int index(int z, int y, int x) const { return (z * height + y) * width + x; }
+
+    __device__ int label(int z, int y, int x) const {
+        const bool inside = u32(z) < u32(depth) && u32(y) < u32(height) && u32(x) < u32(width);
+        return inside ? labels[index(z, y, x)] : 0;
+    }
+};
+
+struct Place {
+    int z, y, depth, height;
+};
+
+// Empty when every byte is 0. Sums wrap around, and a minimum is kept as its complement's maximum.
+template <int Added, int Greatest> struct Sums {
+    static constexpr int ADDED = Added, FIELDS = Added + Greatest;
+    u64 fields[FIELDS];
+
+    __device__ void take(int field, u64 value) {
+        fields[field] = field < Added ? fields[field] + value : max(fields[field], value);
+    }
+};
+
+struct Extent : Sums<1, 2> {
+    __device__ void add(const Block &block, const Place &place, int z, int y, int x, u32 relief) {
+        z += place.z, y += place.y;
+        const bool on_lid = place.depth && (z == 0 || z == place.depth - 1);
+        take(0, 1);
+        take(1, on_lid || y == 0 || y == place.height - 1 || x == 0 || x == block.width - 1);
+        take(2, relief);
+    }
+};
+
+struct Shape : Sums<11, 6> {
+    __device__ void add(const Block &block, const Place &place, int z, int y, int x) {
+        const u32 at[] = {u32(z + place.z), u32(y + place.y), u32(x)};
+        for (int axis = 0; axis < 3; ++axis) {
+            take(axis, at[axis]);
+            take(3 + axis, u64(at[axis]) * at[axis]);
+            take(6 + axis, u64(at[axis]) * at[(axis + 1) % 3]);
+            take(11 + axis, ~u64(at[axis]));
+            take(14 + axis, at[axis]);
+        }
+        if (place.depth) return;
+        const int own = block.label(0, y, x);
+        take(9, (block.label(0, y, x - 1) == own) + (block.label(0, y - 1, x) == own));
+        take(10, (block.label(0, y - 1, x - 1) == own) + (block.label(0, y - 1, x + 1) == own));
+    }
+};
+
+struct Extremes : Sums<0, 2> {
+    __device__ void add(double value) {
+        take(0, value == value ? ordered(-value) : ~0ull);
+        take(1, value == value ? ordered(value) : ~0ull);
+    }
+};
+
+struct Intensity : Sums<4, 0> {
+    // `ruler` is the object's lowest value, and the factor that spreads its values over two limbs.
+    __device__ void add(double value, const double *ruler) {
+        if (ruler[1] == 0) return;
+        const double above = (value - ruler[0]) * ruler[1];
+        const u64 parts[] = {u64(i64(above)), u64(i64(above * above * 0x1p-52))};
+        for (int i = 0; i < 2; ++i) {
+            take(2 * i, parts[i] & ((1 << LIMB_BITS) - 1));
+            take(2 * i + 1, parts[i] >> LIMB_BITS);
+        }
+    }
+};
+
+// Rounded down. A float is off by less than 1.
+__device__ inline u32 relief_of(u32 square) {
+    u32 root = min(u32(sqrtf(float(square))), FARTHEST);
+    root -= root * root > square;
+    root += root < FARTHEST && (root + 1) * (root + 1) <= square;
+    return root << RELIEF_BITS;
+}
+
+// The highest of an object pixel and those that share a face with it; the last of equals.
+__device__ inline int uphill(const Block &block, const u32 *relief, int z, int y, int x) {
+    u64 best = 0;
+    auto consider = [&](int z, int y, int x) {
+        if (!block.label(z, y, x)) return;
+        const int pixel = block.index(z, y, x);
+        best = max(best, u64(relief[pixel]) << 32 | pixel);
+    };
+    consider(z, y, x);
+    for (int step = -1; step < 2; step += 2)
+        consider(z + step, y, x), consider(z, y + step, x), consider(z, y, x + step);
+    return int(u32(best));
+}
+
+// Calls `visit(pair of labels, height)` for each earlier neighbour that lies in another basin.
+template <class Visit>
+__device__ inline void for_each_pass(const Block &block, const u32 *relief, int z, int y, int x,
+                                     Visit visit) {
+    const int pixel = block.index(z, y, x), own = block.labels[pixel];
+    for (int place = z ? 0 : 9; place < 13; ++place) {
+        const int at[] = {z + place / 9 - 1, y + place / 3 % 3 - 1, x + place % 3 - 1};
+        const int other = block.label(at[0], at[1], at[2]);
+        if (other && other != own)
+            visit(u64(min(own, other)) << 32 | max(own, other),
+                  min(relief[pixel], relief[block.index(at[0], at[1], at[2])]));
+    }
+}
