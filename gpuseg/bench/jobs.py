@@ -47,11 +47,12 @@ class Job(NamedTuple):
     cores: int | None = None
 
 
+PLATE = Job("plate: 384 plain 16-bit TIFFs", _WELL, 384)
 JOBS = [
     Job("book: 400 colour JPEGs", _LEAF, 400),
     Job("book, --preset document", _LEAF, 400, "document"),
     Job("book, on 4 cores", _LEAF, 400, cores=4),
-    Job("plate: 384 plain 16-bit TIFFs", _WELL, 384),
+    PLATE,
     Job("plate, LZW", _LZW_WELL, 384),
     Job("plate, --preset cells", _WELL, 384, "cells"),
     Job("96 such TIFFs", _WELL, 96),
@@ -74,10 +75,13 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         yield from table.filled(measured)
 
 
+def shrunk(job: Job) -> Job:
+    small = {side: getattr(job.kind, side) // _QUICK_SHRINK for side in ("width", "height")}
+    return job._replace(kind=job.kind._replace(**small), files=min(job.files, _QUICK_FILES))
+
+
 def _row(job: Job, scratch: Path, devices: Sequence[str], settings: BenchSettings) -> list[Any]:
-    if settings.quick:
-        small = {side: getattr(job.kind, side) // _QUICK_SHRINK for side in ("width", "height")}
-        job = job._replace(kind=job.kind._replace(**small), files=min(job.files, _QUICK_FILES))
+    job = shrunk(job) if settings.quick else job
     repeats = 1 if settings.quick else 3 if job.files > 1 else 5
     return measure(job, make_folder(job, scratch, settings.data), devices, repeats)
 

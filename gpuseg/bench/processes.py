@@ -1,5 +1,6 @@
 """Timing whole processes on a folder: gpuseg's command, and the OpenCV script that it replaces."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -36,6 +37,14 @@ cv2.setNumThreads(1)
 os.makedirs(target)
 with ThreadPoolExecutor(int(threads)) as pool:
     list(pool.map(convert, os.listdir(source)))
+"""
+
+# Its own peak, which unlike wait4's does not start from that of the process that spawned it.
+_WITH_STATUS = """
+import atexit, sys
+from gpuseg.cli.commands import cli
+atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
+cli()
 """
 
 
@@ -89,3 +98,16 @@ def check_masks(target: Path, files: int, distinct: int, expected: bytes) -> Non
     check(len(os.listdir(target)) == files, "some masks are missing")
     last_link = (files - 1) // distinct * distinct
     check((target / f"{last_link:05}.png").read_bytes() == expected, "a mask in the folder differs")
+
+
+def with_peak_memory(path: Path, device: str, *options: str) -> tuple[dict[str, Any], float, float]:
+    """The record of `gpuseg segment` on one page or volume, its seconds, and its peak in MB."""
+    arguments = ["segment", os.fspath(path), "--device", device, "--report", "-", "-q", *options]
+    started = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", _WITH_STATUS, *arguments], capture_output=True, text=True
+    )
+    seconds = time.perf_counter() - started
+    check(done.returncode == 0, f"gpuseg failed: {done.stderr[:300]}")
+    kilobytes = int(done.stderr.split("VmHWM:")[1].split()[0])
+    return json.loads(done.stdout), seconds, kilobytes * 1024 / 1e6

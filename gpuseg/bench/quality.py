@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import gpuseg
-from gpuseg.bench import blank, cells, reading
+from gpuseg.bench import blank, cells, instances, reading
 from gpuseg.bench.harness import BenchSettings, Skipped, Table, optional
 from gpuseg.bench.samples import (
     Method,
@@ -36,6 +36,7 @@ def run(settings: BenchSettings) -> Iterator[Table]:
     if fields:
         yield from _tables("cells", fields, settings.device)
         yield cells.table(fields, settings.device)
+    yield from instances.tables(settings)
     try:
         yield reading.table(for_pages, settings)
     except Skipped as reason:

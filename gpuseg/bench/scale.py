@@ -1,12 +1,7 @@
 """Time and host memory of the whole command as one image grows."""
 
-import json
 import math
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +11,7 @@ import numpy as np
 from gpuseg import backend as backends
 from gpuseg.bench import scenes
 from gpuseg.bench.harness import BenchSettings, Table, check
+from gpuseg.bench.processes import with_peak_memory
 from gpuseg.system.machine import available_memory
 
 _PAGE = 1024
@@ -29,14 +25,6 @@ _AWKWARD = (
     ("scan", (6144, 6144), "--preset document"),
     ("scan", (10240, 10240), "--preset document"),
 )
-
-# Its own peak, which unlike wait4's does not start from that of the process that spawned it.
-_COMMAND = """
-import atexit, sys
-from gpuseg.cli.commands import cli
-atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
-cli()
-"""
 
 
 def run(settings: BenchSettings) -> Iterator[Table]:
@@ -57,8 +45,8 @@ def run(settings: BenchSettings) -> Iterator[Table]:
             decoded_mb = _write_scan(large, pages, dtype) / 1e6
             pixels = (pages * _PAGE) ** 2
             for device in [settings.device] * on_gpu + ["cpu"] * (pixels < 2**32):
-                small, _, base_mb = _segment(tiny, device)
-                record, seconds, peak_mb = _segment(large, device)
+                small, _, base_mb = with_peak_memory(tiny, device)
+                record, seconds, peak_mb = with_peak_memory(large, device)
                 share = record["fractions"][0] - small["fractions"][0]
                 check(abs(share) < 1e-3, "a tiled page does not split as one page does")
                 table.rows.append(
@@ -90,8 +78,8 @@ def _awkward(scratch: Path, devices: list[str], quick: bool) -> Table:
         tifffile.imwrite(large, picture)
         shares = []
         for device in devices:
-            _, _, base_mb = _segment(tiny, device, *options.split())
-            record, seconds, peak_mb = _segment(large, device, *options.split())
+            _, _, base_mb = with_peak_memory(tiny, device, *options.split())
+            record, seconds, peak_mb = with_peak_memory(large, device, *options.split())
             shares.append(record["fractions"])
             check(shares[0] == shares[-1], "the devices split an awkward image differently")
             memory = peak_mb - base_mb, 3 * picture.nbytes / 1e6 + _ALLOWANCE_MB
@@ -118,15 +106,3 @@ def _write_scan(path: Path, pages: int, dtype: str) -> int:
         metadata=None,
     )
     return band.nbytes * pages
-
-
-def _segment(path: Path, device: str, *options: str) -> tuple[dict[str, Any], float, float]:
-    arguments = ["segment", os.fspath(path), "--device", device, "--report", "-", "-q", *options]
-    started = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-c", _COMMAND, *arguments], capture_output=True, text=True
-    )
-    seconds = time.perf_counter() - started
-    check(done.returncode == 0, f"gpuseg failed: {done.stderr[:300]}")
-    kilobytes = int(done.stderr.split("VmHWM:")[1].split()[0])
-    return json.loads(done.stdout), seconds, kilobytes * 1024 / 1e6

@@ -18,6 +18,7 @@ def no_data_sets(monkeypatch):
     [
         ("jobs", "| plate, LZW"),
         ("folders", "| one PNG"),
+        ("objects", "| ten times that"),
         ("scale", "| uint16"),
         ("search", "| pso"),
     ],
