@@ -82,7 +82,7 @@ def find_planes(
         raise UsageError("axes is for an array, in place of channel_axis")
     if is_picture:
         # One who names an axis and a channel means the bands as stored, such as H of HSV.
-        as_stored = channel_axis is not None and options.channel is not None
+        as_stored = channel_axis is not None and options.channel not in (None, "saturation")
         source, is_colour = pillow.pixels(source, as_stored)
         is_picture = channel_axis is None
         if is_picture:
@@ -107,6 +107,8 @@ def find_planes(
             f"shape {shape} looks like colour: pass channel_axis=-1 (or, for a stack that narrow, "
             "axes='ZYX')"
         )
+    elif options.by_saturation:
+        raise UsageError("saturation needs a colour image, with a channel_axis or S in axes")
     elif options.channel is not None:
         raise UsageError("channel needs a channel_axis, or C or S in axes")
     if len(shape) < 2 or 0 in array.shape:

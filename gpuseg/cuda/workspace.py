@@ -201,7 +201,7 @@ class CudaWorkspace:
         drawn = self._draw(self._tiles, Drawing.labels(options.classes), rooms)
         for index, (tile, held) in enumerate(zip(tiles, drawn, strict=True)):
             recipe = recipes[tile.slot] if recipes else None
-            limits = least_size(recipe, options), sure_slope(recipe)
+            limits = least_size(recipe, options, tile.plane.area), sure_slope(recipe)
             depth = self._preparer.sheets[index].depth if options.min_edge else 0
             solids = self._preparer.sheets[index].solids if recipe else 0
             if tile.rows == tile.outputs.mask.shape[0] and tile.plane.area <= MOST_PIXELS:

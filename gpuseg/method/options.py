@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from gpuseg.errors import UsageError
-from gpuseg.method.presets import CELL_PRESETS, IN_VOLUMES, PAGE_PRESETS, PRESETS
+from gpuseg.method.presets import CELL_PRESETS, IN_VOLUMES, PAGE_PRESETS, PRESETS, TISSUE
 from gpuseg.method.values import (
     Choice,
     Kind,
@@ -27,7 +27,8 @@ from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES, Plan
 SEARCHES = (*OPTIMISERS, "exact")
 CRITERIA = ("robust", "trace", "mean")
 OBJECTS = ("bright", "dark")
-CHANNEL_NAMES = ("red", "green", "blue")
+COLOURS = ("red", "green", "blue")
+CHANNEL_NAMES = (*COLOURS, "saturation")
 MAX_WINDOW = 31
 MAX_CLASSES = 16
 MAX_PARTICLES = 1024  # A population is run by one block of threads.
@@ -57,13 +58,16 @@ class Options:
     # fmt: off
     preset: str | None = _option("common", Choice(tuple(PRESETS)),
         help="Level the background first, and clean up after. document: any page; print: modern "
-        "print, forms and receipts; cells: bright cells; nuclei: those, with touching ones parted.")
+        "print, forms and receipts; cells: bright cells; nuclei: those, with touching ones parted; "
+        "tissue: the stained pieces on a slide.")
     classes: int = _option("common", Whole(2, MAX_CLASSES), 2, metavar="K",
         help="How many classes, from 2 to 16.")
     invert: bool = _option("common", Switch(), False, help="Swap black and white.")
 
     channel: int | str | None = _option("pixels", Whole(0, 2**16, CHANNEL_NAMES),
-        metavar="N|red|green|blue", help="One colour, or one channel of a stack, from 0.")
+        metavar="N|NAME",
+        help="One channel, from 0; or red, green, blue, or saturation (the largest of those less "
+        "the smallest).")
     ignore: tuple[float, ...] | None = _option("pixels", Reals(MAX_IGNORED), metavar="VALUE",
         help="Leave out pixels of this value. May be repeated.")
     alpha: bool = _option("pixels", Switch(), True,
@@ -153,7 +157,7 @@ class Options:
     def prepares(self) -> bool:
         """Whether the levels are those of a prepared image, and not of the input."""
         changes = self.flatten, self.sharpen, self.denoise, self.clip != "off", self.gamma != 1
-        return bool(self.preset) or any(changes)
+        return self.preset not in (None, TISSUE) or any(changes)
 
     @functools.cached_property
     def sifts(self) -> bool:
@@ -195,6 +199,14 @@ class Options:
     @property
     def for_cells(self) -> bool:
         return self.preset in CELL_PRESETS and not self.dark
+
+    @property
+    def for_tissue(self) -> bool:
+        return self.preset == TISSUE
+
+    @property
+    def by_saturation(self) -> bool:
+        return self.channel == "saturation"
 
     @property
     def dark(self) -> bool:
@@ -264,7 +276,9 @@ class Options:
             raise UsageError("clip takes a lower and a higher percentile, from 0 to 100")
         if self.local_contrast and not self.flatten:
             raise UsageError("local_contrast needs flatten")
-        if (self.min_edge or self.min_size == "auto") and not self.prepares:
+        if (
+            self.min_edge or (self.min_size == "auto" and not self.for_tissue)
+        ) and not self.prepares:
             raise UsageError("min_edge and an automatic min_size need flatten or a preset")
 
     def _set(self, name: str, value: Any) -> None:

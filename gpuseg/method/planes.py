@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.method.options import CHANNEL_NAMES, Options
+from gpuseg.method.options import COLOURS, Options
+from gpuseg.method.presets import TISSUE_RANGE
 from gpuseg.method.values import Pair
 
 LEFT_OUT = 255
@@ -207,12 +208,12 @@ class Drawing:
         return height, (width + 7) // 8 if self.packed else width
 
 
-def channel_index(channel: int | str, channels: int) -> int:
-    """Which of an image's `channels` the user means."""
+def channel_index(channel: int | str, channels: int) -> int | None:
+    """Which of an image's `channels` the user means. Saturation is a blend, and so is none."""
     if isinstance(channel, str):
         if channels < 3:
             raise InputError(f"there is no {channel} channel, since the image is not in colour")
-        return CHANNEL_NAMES.index(channel)
+        return COLOURS.index(channel) if channel in COLOURS else None
     if channel >= channels:
         raise InputError(f"there is no channel {channel}: the image has {channels}, counted from 0")
     return channel
@@ -226,7 +227,9 @@ def known_range(options: Options, dtype: np.dtype) -> Pair | None:
     """The range that is cut into levels, or None if it has to be measured."""
     if options.range is not None:
         return options.range
-    return OWN_LEVELS if dtype.char == "B" else None
+    if dtype.char != "B":
+        return None
+    return TISSUE_RANGE if options.for_tissue and options.by_saturation else OWN_LEVELS
 
 
 def threshold_range(options: Options, value_range: Pair | None) -> Pair | None:

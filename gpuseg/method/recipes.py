@@ -13,6 +13,7 @@ import numpy as np
 
 from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS
+from gpuseg.method.presets import TISSUE_SPECK
 from gpuseg.method.values import Pair
 
 # As in kernels/prepare/formulas.cuh.
@@ -115,17 +116,18 @@ class Recipe:
         return ((2 * WIDE + 3) * self.reach + 5) * self.cell + 4
 
 
-def least_size(recipe: Recipe | None, options: Options) -> int:
-    if recipe and options.min_size == "auto":
-        return recipe.speck
-    return options.min_size
+def least_size(recipe: Recipe | None, options: Options, area: int) -> int:
+    """On a page of this `area`."""
+    if options.min_size != "auto":
+        return options.min_size
+    return recipe.speck if recipe and not options.for_tissue else round(TISSUE_SPECK * area)
 
 
 def sure_slope(recipe: Recipe | None) -> int:
     return recipe.sure_slope if recipe else FULL
 
 
-def describe(recipe: Recipe | None, options: Options) -> dict[str, Any]:
+def describe(recipe: Recipe | None, options: Options, area: int) -> dict[str, Any]:
     """For a report: the options, and what the automatic ones came to."""
     described = options.preparation
     if recipe:
@@ -134,7 +136,7 @@ def describe(recipe: Recipe | None, options: Options) -> dict[str, Any]:
             flatten_radius=recipe.cell * recipe.reach,
             blur_radius=recipe.blur,
         )
-    described["min_size_pixels"] = least_size(recipe, options)
+    described["min_size_pixels"] = least_size(recipe, options, area)
     return described
 
 

@@ -79,7 +79,7 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
     if not (solution.spike or smallest_share < FEW or solution.levels <= _CRUSHED_LEVELS):
         return False
     is_flat = solution.levels < (1 if options.prepares else 2)
-    if options.threshold is not None or is_flat:
+    if options.threshold is not None or is_flat or options.for_tissue:
         return False
     counts = np.frombuffer(solution.counts, np.int64)
     occupied, is_deep = np.count_nonzero(counts), dtype.char != "B"

@@ -247,9 +247,8 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | NotDecod
         own = timings if share == 1 else {stage: ms * share for stage, ms in timings.items()}
         summary = summarise(solution, options, job.area)
         if options.prepares or options.sifts:
-            summary = _amend(
-                summary, solution, options, job.recipe, lost[slot] if options.sifts else None
-            )
+            removed = lost[slot] if options.sifts else None
+            summary = _amend(summary, solution, options, job.recipe, job.planes[0].area, removed)
         planes, unmatched, found = job.planes, None, list[Any]()
         if options.finds_objects and summary.status != "error":
             started = time.perf_counter()
@@ -298,13 +297,14 @@ def shared_threshold(
     value_range: Pair | None,
 ) -> tuple[Summary, Recipe | None]:
     """Find one range, recipe and threshold for planes that are read again for each pass."""
-    area, dtype = 0, np.dtype(np.uint8)  # Of all planes, and the widest.
+    area, page_area, dtype = 0, 0, np.dtype(np.uint8)  # Of all planes, the last, and the widest.
 
     def tiles() -> Iterator[Tile]:
-        nonlocal area, dtype
+        nonlocal area, page_area, dtype
         area = 0
         for plane in read_planes():
-            area, dtype = area + plane.area, np.promote_types(dtype, plane.pixels.dtype)
+            area, page_area = area + plane.area, plane.area
+            dtype = np.promote_types(dtype, plane.pixels.dtype)
             yield Tile(plane, 0, plane.pixels.shape[0], 0, Outputs())
 
     while True:
@@ -318,17 +318,23 @@ def shared_threshold(
         except DeviceMemoryError:
             if not _shrink(workspace, workspace.budget):
                 raise
-    summary = _amend(summarise(solution, options, solution.pixels), solution, options, recipe, None)
+    summary = summarise(solution, options, solution.pixels)
+    summary = _amend(summary, solution, options, recipe, page_area, None)
     if is_suspect(solution, summary, options, dtype):
         summary = inspection.warned(workspace, read_planes(), area, solution, summary, options)
     return summary, recipe
 
 
 def _amend(
-    summary: Summary, solution: Solution, options: Options, recipe: Recipe | None, lost: Any
+    summary: Summary,
+    solution: Solution,
+    options: Options,
+    recipe: Recipe | None,
+    page_area: int,
+    lost: Any,
 ) -> Summary:
     """Add what preparation found, and move what the sieve dropped to the background's share."""
-    changes: dict[str, Any] = {"preparation": recipes.describe(recipe, options)}
+    changes: dict[str, Any] = {"preparation": recipes.describe(recipe, options, page_area)}
     if recipe:
         changes["range"] = recipe.range
         if summary.status == "constant" and recipe.flat_value is None and solution.pixels:

@@ -29,7 +29,7 @@ template <> constexpr bool IS_NARROW_INTEGER<f32> = false;
 
 constexpr int BAND = 8;  // Each thread walks down this many rows of one column.
 
-enum Mix { LUMA = -1, BRIGHTEST = -2 };
+enum Mix { LUMA = -1, BRIGHTEST = -2, SATURATION = -3 };
 
 struct Source {
     const u8 *pixels, *roi;
@@ -58,7 +58,9 @@ struct Source {
         auto brighter = [](double one, double other) {
             return one > other || one != one ? one : other;  // NaN wins.
         };
-        return brighter(brighter(red, green), blue);
+        const double most = brighter(brighter(red, green), blue);
+        if (channel == BRIGHTEST) return most;
+        return most + brighter(brighter(-double(red), -double(green)), -double(blue));
     }
 };
 

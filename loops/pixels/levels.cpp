@@ -6,18 +6,24 @@
 
 #include "../../kernels/pixels/formulas.cuh"
 
-template <class T, int Samples>
+enum Mix { LUMA, SATURATION };
+
+template <Mix mix, int Samples, class T>
 static void mix_span(const T *__restrict from, T *__restrict to, int length) {
-    for (int x = 0; x < length; ++x)
-        to[x] = T(luma<u32>(from[Samples * x], from[Samples * x + 1], from[Samples * x + 2]));
+    for (int x = 0; x < length; ++x) {
+        const T red = from[Samples * x], green = from[Samples * x + 1];
+        const T blue = from[Samples * x + 2];
+        to[x] = mix == LUMA ? T(luma<u32>(red, green, blue))
+                            : T(max(max(red, green), blue) - min(min(red, green), blue));
+    }
 }
 
-template <class T> static void mix_colours(View<const T> pixels, View<T> grey) {
+template <Mix mix, class T> static void mix_colours(View<const T> pixels, View<T> grey) {
     require(pixels.fits(grey) && (pixels.samples == 3 || pixels.samples == 4));
     for_each_span(grey.height, grey.width, [&](i64 y, i64 left, int length) {
         const T *from = pixels[y] + left * pixels.samples;
-        if (pixels.samples == 3) return mix_span<T, 3>(from, grey[y] + left, length);
-        mix_span<T, 4>(from, grey[y] + left, length);
+        if (pixels.samples == 3) return mix_span<mix, 3>(from, grey[y] + left, length);
+        mix_span<mix, 4>(from, grey[y] + left, length);
     });
 }
 
@@ -124,7 +130,8 @@ static void count_edges_below(View<const double> edges, View<const T> grey, View
     });
 }
 
-EXPORT(mix_colours, mix_colours<u8>, mix_colours<u16>);
+EXPORT(mix_colours, mix_colours<LUMA, u8>, mix_colours<LUMA, u16>);
+EXPORT(find_saturation, mix_colours<SATURATION, u8>, mix_colours<SATURATION, u16>);
 EXPORT(widen_extremes, widen_extremes<u16>, widen_extremes<short>, widen_extremes<float>,
        widen_extremes<u8>, widen_extremes<int>, widen_extremes<double>);
 EXPORT(look_up, look_up<u16, u8>, look_up<u8, u8>, look_up<u16, u16>, look_up<u8, u16>);

@@ -56,7 +56,7 @@ class Sieve:
         if stop < height:
             return
         del self._plane, self._solids
-        keep = plane.kept(least_size(recipe, self._options), sure_slope(recipe))
+        keep = plane.kept(least_size(recipe, self._options, plane.classes.size), sure_slope(recipe))
         if tile.outputs.dropped is not None:
             self._store(tile.outputs.dropped, np.zeros(tile.outputs.dropped.shape, np.uint8))
         for runs, chosen in plane.components.bands_with(~keep):

@@ -23,9 +23,13 @@ _NEIGHBOURS = (
 def grey_values(plane: Plane, options: Options) -> tuple[np.ndarray, np.ndarray | None]:
     """The grey value of each pixel, and which pixels count (None if all do)."""
     grey = plane.pixels
-    if grey.ndim == 3 and plane.channel is None and options.for_cells:
+    if plane.blends and options.by_saturation:
+        is_short = grey.dtype.kind == "u" and not _in_floats(grey.dtype)
+        grey = np.empty(grey.shape[:2], grey.dtype if is_short else np.float64)
+        find_saturation(plane.pixels, grey)
+    elif plane.blends and options.for_cells:
         grey = np.maximum(np.maximum(grey[..., 0], grey[..., 1]), grey[..., 2])
-    elif grey.ndim == 3 and plane.channel is None:
+    elif plane.blends:
         grey = np.empty(grey.shape[:2], np.float64 if _in_floats(grey.dtype) else grey.dtype)
         mix_colours(plane.pixels, grey)
     elif grey.ndim == 3:
@@ -67,6 +71,13 @@ def mix_colours(pixels: np.ndarray, grey: np.ndarray) -> None:
             grey[:] = 0.299 * red + 0.587 * green + 0.114 * blue
     else:
         grey[:] = (19595 * red + 38470 * green + 7471 * blue + 32768) >> 16
+
+
+@compiled
+def find_saturation(pixels: np.ndarray, grey: np.ndarray) -> None:
+    colours = pixels[..., :3].astype(grey.dtype)
+    with np.errstate(invalid="ignore", over="ignore"):
+        grey[:] = np.ptp(colours, axis=2)
 
 
 @compiled

@@ -22,7 +22,7 @@ SOURCE = Layout(
     channel_stride="q", roi_row_stride="q", roi_column_stride="q", white="d", width="i",
     height="i", pitch="i", top="i", rows="i", slot="i", channel="i", alpha="i",
 )  # fmt: skip
-_LUMA, _BRIGHTEST = -1, -2  # In place of a channel.
+_LUMA, _BRIGHTEST, _SATURATION = -1, -2, -3  # In place of a channel.
 _LAYOUT = "P" + RANGE.codes
 _PIXELS_PER_BLOCK = 2048
 _BLOCKS_PER_MULTIPROCESSOR = 10
@@ -38,7 +38,7 @@ def unit(dtype: np.dtype, ignored: int = 0) -> Unit:
 def describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
     """The kernel's `Source` for a plane on the device whose levels go to `target`."""
     pixels, roi = plane.pixels, plane.roi
-    mixed = _BRIGHTEST if options.for_cells else _LUMA
+    mixed = _SATURATION if options.by_saturation else _BRIGHTEST if options.for_cells else _LUMA
     channel = mixed if plane.channel is None else plane.channel
     return SOURCE.pack(
         pixels.pointer,

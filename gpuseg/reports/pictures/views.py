@@ -41,6 +41,9 @@ class PageView:
     ) -> None:
         self._plane, self._range = plane, value_range
         self._pixels = plane.pixels if colours is None else colours
+        if options.by_saturation:  # Its range is not that of the colours.
+            is_bytes = self._pixels.dtype == np.uint8
+            self._range = 0.0, 255.0 if is_bytes else float(np.nanmax(self._pixels[::8, ::8]))
         self._mask, self._palette, self._dropped = mask, palette, dropped
         self.in_colour = self._pixels.ndim == 3 and plane.channel is None
         self.drawing, self.options, self.objects = drawing, options, objects
