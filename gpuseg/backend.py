@@ -22,8 +22,11 @@ class Labeller(Protocol):
 
     block_pixels: int  # How large a block should be at most.
 
-    def label(self, classes: Any, background: int, gaps: bool = False) -> int:
-        """Take a new block, and count its components, or the 6-connected gaps between them."""
+    def label(self, classes: Any, background: int, gaps: bool = False, room: Any = None) -> int:
+        """Take a new block, and count its components, or the 6-connected gaps between them.
+
+        It may keep the labels in `room`, which spares `store` a copy into it.
+        """
 
     def layer(self, index: int) -> Any:
         """The labels at this index of the first axis."""

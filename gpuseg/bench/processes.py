@@ -1,5 +1,7 @@
 """Timing whole processes on a folder: gpuseg's command, and the OpenCV script that it replaces."""
 
+import compileall
+import functools
 import json
 import os
 import shutil
@@ -63,8 +65,15 @@ def linked_folder(
     return folder
 
 
+@functools.cache
+def _compile_bytecode() -> None:
+    """As an install does. Under PYTHONDONTWRITEBYTECODE, a clone would compile at every start."""
+    compileall.compile_dir(Path(gpuseg.__file__).parent, quiet=2)
+
+
 def seconds(arguments: Sequence[Any], target: Path, cores: int | None = None) -> float:
     """From the start to the exit of a Python process that writes into the new folder `target`."""
+    _compile_bytecode()
     shutil.rmtree(target, ignore_errors=True)
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(allowed)[:cores])  # The process inherits this.
@@ -102,6 +111,7 @@ def check_masks(target: Path, files: int, distinct: int, expected: bytes) -> Non
 
 def with_peak_memory(path: Path, device: str, *options: str) -> tuple[dict[str, Any], float, float]:
     """The record of `gpuseg segment` on one page or volume, its seconds, and its peak in MB."""
+    _compile_bytecode()
     arguments = ["segment", os.fspath(path), "--device", device, "--report", "-", "-q", *options]
     started = time.perf_counter()
     done = subprocess.run(

@@ -51,7 +51,7 @@ AREA, ON_FRAME, PEAK = range(3)
 
 # Along z, y and x: coordinates, their squares, and their products with the next axis's.
 SHAPES = Sums(11, 6)
-FIRSTS, SQUARES, PRODUCTS = np.s_[0:3], np.s_[3:6], np.s_[6:9]
+FIRSTS, SECONDS = np.s_[0:3], np.s_[3:9]
 NEIGHBOURS = np.s_[9:11]  # On a page, the pairs of its pixels that share a side, and a corner.
 LOWEST, HIGHEST = np.s_[11:14], np.s_[14:17]  # The lowest are kept as their complements.
 
@@ -88,8 +88,8 @@ def ordered(values: np.ndarray) -> np.ndarray:
 
 
 def unordered(keys: np.ndarray) -> np.ndarray:
-    sign = np.uint64(1 << 63)
-    return np.where(keys >= sign, keys ^ sign, ~keys).view(np.float64)
+    flips = ~(keys.view(np.int64) >> 63) | -(1 << 63)  # The sign alone where it is set, or all.
+    return (keys.view(np.int64) ^ flips).view(np.float64)
 
 
 def rulers(extremes: np.ndarray) -> np.ndarray:

@@ -47,6 +47,7 @@ class Body(NamedTuple):
     channels: Callable[[slice], Channels]  # What is measured in a block.
     sides: Sequence[float] | None  # Of a pixel, along each axis.
     block_pixels: int = MOST_BLOCK_PIXELS
+    room: Any = None  # For all of its labels, if they go to one array.
 
 
 def named(own: Sequence[Plane], channels: Sequence[Sequence[Plane]]) -> Channels:
@@ -71,6 +72,7 @@ class Census:
         most = min(labeller.block_pixels, body.block_pixels) // math.prod(shape[1:])
         step = shape[0] if options.split else max(most, 1)
         self._spans = [slice(at, min(at + step, shape[0])) for at in range(0, shape[0], step)]
+        self._room = body.room if len(self._spans) == 1 else None
         self._filled = self._fill_holes() if len(shape) == 3 and options.fill_holes else 0
         self._least = options.least_voxels if len(shape) == 3 else 0
         self._number_objects()
@@ -85,7 +87,7 @@ class Census:
         labeller, self._seams = self._labeller, Seams(corners=not gaps)
         for span in self._spans:
             self._held = self._body.classes[span]
-            count = labeller.label(self._held, self._background, gaps)
+            count = labeller.label(self._held, self._background, gaps, self._room)
             if self._options.split and count and not gaps:
                 count = self._split()
             first = labeller.layer(0) if span.start else None
@@ -103,7 +105,7 @@ class Census:
     def _by_number(self, kind: Sums, parts: list[np.ndarray], numbers: np.ndarray) -> np.ndarray:
         """The table of the pieces, as one of what they are part of."""
         if len(parts) == 1:
-            return parts[0][numbers[1:] > 0]
+            return _rows(parts[0], numbers[1:] > 0)
         table = kind.table(int(numbers.max()))
         for index, part in enumerate(parts):
             kind.fold(table, self._seams.of_block(index, numbers)[1:], part)
@@ -152,7 +154,7 @@ class Census:
         is_small = table[:, AREA] < self._least
         kept = ~is_small & ~((table[:, ON_FRAME] > 0) & bool(options.exclude_edges))
         self._too_small = int(table[is_small, AREA].sum())
-        self._extents, self.count = table[kept], int(kept.sum())
+        self._extents, self.count = _rows(table, kept), int(kept.sum())
         self._numbers = np.append(0, kept.cumsum() * kept)[components]
         self._extremes = {
             name: self._by_number(EXTREMES, parts, self._numbers)
@@ -179,7 +181,7 @@ class Census:
     def _measure(self, span: slice, numbers: np.ndarray) -> None:
         def keep(name: str | None, kind: Sums, part: np.ndarray) -> None:
             if len(self._spans) == 1:
-                self._tables[name] = part[numbers > 0]
+                self._tables[name] = _rows(part, numbers > 0)
                 return
             if name not in self._tables:
                 self._tables[name] = kind.table(self.count)
@@ -189,7 +191,9 @@ class Census:
         channels = self._channels if len(self._spans) == 1 else self._body.channels(span)
         for name, planes in channels.items():
             own = np.zeros((len(numbers), 2))
-            own[numbers > 0] = rulers(self._extremes[name][numbers[numbers > 0] - 1])
+            if self.count:
+                own = rulers(self._extremes[name].take(numbers - 1, axis=0))
+                own[numbers == 0] = 0
             keep(name, INTENSITIES, self._labeller.intensities(planes, self._options, own))
 
     def found(self) -> Found:
@@ -202,6 +206,10 @@ class Census:
         values = {name: (own, self._tables[name]) for name, own in self._extremes.items()}
         removed = self._removed[list(self._body.values)]
         return Found(self._extents, removed, self._too_small, self._filled, shapes, values)
+
+
+def _rows(table: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    return table if kept.all() else table[kept]
 
 
 def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = True) -> None:
@@ -233,7 +241,7 @@ def _labeller_for(workspace: Workspace, classes: Any, options: Options) -> Label
 def take_census(workspace: Workspace, body: Body, options: Options, labels: Any) -> Found:
     """Of arrays that are at hand. `labels`, unless it is None, gets the objects' numbers."""
     with workspace:
-        census = Census(workspace, body, options)
+        census = Census(workspace, body._replace(room=labels), options)
         for _ in census.blocks(lambda span: None if labels is None else labels[span]):
             pass
         return census.found()

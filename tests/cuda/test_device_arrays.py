@@ -184,7 +184,7 @@ def test_a_roi_on_another_card_is_refused(monkeypatch):
 def test_objects_stay_on_the_gpu(volume):
     array = OnDevice(core(depth=3, side=90)[0], lambda a: a[:, ::-1])
     roi = OnDevice(np.indices((90, 90))[1] > 20)
-    asked = {"split": True, "measure": True, "exclude_edges": True, "specimen": True}
+    asked = {"split": True, "measure": True, "exclude_edges": not volume, "specimen": True}
     found = gpuseg.segment(array, roi=roi, volume=volume, object="dark", **asked)
     expected = gpuseg.segment(
         array.host, device="cpu", roi=roi.host, volume=volume, object="dark", **asked

@@ -18,12 +18,19 @@ class CpuLabeller:
     block_pixels = 1 << (24 if compiled.loops else 19)
     _relief: np.ndarray | None
 
-    def label(self, classes: np.ndarray, background: int, gaps: bool = False) -> int:
+    def label(
+        self,
+        classes: np.ndarray,
+        background: int,
+        gaps: bool = False,
+        room: np.ndarray | None = None,
+    ) -> int:
         self._shape, self._relief = classes.shape, None
         self._classes = classes.reshape(-1, *classes.shape[-2:])
         is_object, width = np.empty(self._classes.shape, bool), classes.shape[-1]
         mark_objects(classes.reshape(-1, width), background, is_object.reshape(-1, width))
-        self._labels = np.empty(is_object.shape, np.int32)
+        room = np.empty(classes.shape, np.int32) if room is None else room
+        self._labels = room.reshape(is_object.shape)
         self._count = labels.number_components(
             ~is_object if gaps else is_object, not gaps, self._labels
         )
@@ -87,7 +94,8 @@ class CpuLabeller:
         self._count, self._relief = int(numbers.max()), None
 
     def store(self, numbers: np.ndarray, target: np.ndarray) -> None:
-        labels.look_up_labels(self._labels, numbers, target.reshape(self._labels.shape))
+        if numbers[-1] != self._count or self._labels.ctypes.data != target.ctypes.data:
+            labels.look_up_labels(self._labels, numbers, target.reshape(self._labels.shape))
 
     def paint(self, chosen: np.ndarray, value: int) -> np.ndarray:
         counts = np.zeros(MAX_CLASSES, np.int64)

@@ -79,13 +79,14 @@ class CudaLabeller:
     def _block(self) -> tuple[int, ...]:
         return self._labels, *self._shape
 
-    def label(self, classes: Array, background: int, gaps: bool = False) -> int:
+    def label(self, classes: Array, background: int, gaps: bool = False, room: Any = None) -> int:
         self._arena.reset()
         self._given, self._shape = classes, (1, *classes.shape)[-3:]
         self._size = size = math.prod(self._shape)
         self._classes = marks = self._on_card(classes)
         self._uploaded: dict[tuple[Any, ...], tuple[np.ndarray, DeviceArray]] = {}
-        self._labels, self._relief = self._arena.take(4 * size), 0
+        self._labels = room.pointer if isinstance(room, DeviceArray) else self._arena.take(4 * size)
+        self._relief = 0
         if gaps:
             marks = self._arena.take(size)
             self._run(LABELS, "mark_gaps", "PPii", self._classes, marks, size, background)
@@ -213,7 +214,7 @@ class CudaLabeller:
         if isinstance(target, np.ndarray):
             self._look_up(numbers, self._labels)
             self._launch.fetch(self._labels, target)
-        else:
+        elif target.pointer != self._labels or numbers[-1] != self._count:
             self._look_up(numbers, target.pointer)
             self._arena.wait()
 
