@@ -105,10 +105,21 @@ template <class Code, class Value>
 static void look_up(View<const Value> table, View<const Code> codes, View<Value> values) {
     require(codes.fits(values) && table.height == 1 << 8 * sizeof(Code));
     require(table.stride == sizeof(Value));
+    // The usual table for bytes is a straight line, and multiplying vectorises where looking up
+    // does not.
+    const Value first = table.item(0), step = table.item(1) - first;
+    bool is_straight = sizeof(Code) == 1;
+    for (int code = 0; is_straight && code < table.height; ++code)
+        is_straight = table.item(code) == Value(first + step * code);
     for_each_span(codes.height, codes.width, [&](i64 y, i64 left, int length) {
         const Value *__restrict entries = table[0];
         const Code *__restrict from = codes[y] + left;
         Value *__restrict to = values[y] + left;
+        if (is_straight) {
+            const Value low = first, slope = step;
+            for (int x = 0; x < length; ++x) to[x] = Value(low + u32(slope) * from[x]);
+            return;
+        }
 #pragma GCC unroll 8
         for (int x = 0; x < length; ++x) to[x] = entries[from[x]];
     });

@@ -85,11 +85,12 @@ static void count_edges(View<const u16> fine, View<const u8> valid, View<const i
             end <= edges.height);
     require(tallies.height == 3 && holds(tallies, 3 * EDGE_BINS) && holds(grain, EDGE_BINS));
     const Sheet sheet(fine, valid);
+    constexpr int FAINTEST = FAINTEST_EDGE >> EDGE_SHIFT;
     Panels panels(first, end - first, edges.width);
     std::mutex merging;
     on_free_cores(panels.pixels() * cell * cell, [&] {
-        Counters<EDGE_BINS> grains(grain[0], merging);
-        std::vector<i64> sums(3 * EDGE_BINS);
+        Counters<EDGE_BINS> grains(grain[0], merging), heights(tallies[0], merging);
+        std::vector<i64> sums(2 * EDGE_BINS);
         Row rows(3 * Panel::WIDTH), narrow(Panel::WIDTH), wide(Panel::WIDTH);
         int *bins = rows.data(), *beside = bins + Panel::WIDTH, *on_edge = beside + Panel::WIDTH;
         for (Panel panel; panels.take(panel);) {
@@ -105,23 +106,25 @@ static void count_edges(View<const u16> fine, View<const u8> valid, View<const i
                     return max(bins[x],
                                (beside[x] - max(strong, 2 * edge[x]) - 1) >> 31 & EDGE_BINS);
                 });
+                auto is_on_edge = [=](int x) { return 4 * own[x] >= 3 * edge[x]; };
+                heights.count(length, [=](int x) { return is_on_edge(x) ? bins[x] : EDGE_BINS; });
                 int found = 0;
                 for (int x = 0; x < length; ++x)
-                    on_edge[found] = x,
-                    found += (4 * own[x] >= 3 * edge[x]) & (bins[x] < EDGE_BINS);
+                    narrow[x] = is_on_edge(x) & (u32(bins[x] - FAINTEST) < EDGE_BINS - FAINTEST);
+                for (int x = 0; x < length; ++x) on_edge[found] = x, found += narrow[x];
+                if (!found) continue;
                 near.take(y), near.ranges<0>(narrow.data(), length);
                 far.take(y), far.ranges<1>(wide.data(), length);
                 for (int i = 0; i < found; ++i) {
                     const int x = on_edge[i];
-                    i64 *sum = &sums[3 * bins[x]];
-                    ++sum[0], sum[1] += narrow[x] >> 8, sum[2] += wide[x] >> 8;
+                    i64 *sum = &sums[2 * bins[x]];
+                    sum[0] += narrow[x] >> 8, sum[1] += wide[x] >> 8;
                 }
             }
         }
         const std::lock_guard<std::mutex> lock(merging);
-        for (int bin = 0; bin < EDGE_BINS; ++bin) tallies[0][bin] += sums[3 * bin];
-        for (int bin = FAINTEST_EDGE >> EDGE_SHIFT; bin < EDGE_BINS; ++bin)
-            tallies[1][bin] += sums[3 * bin + 1], tallies[2][bin] += sums[3 * bin + 2];
+        for (int bin = FAINTEST; bin < EDGE_BINS; ++bin)
+            tallies[1][bin] += sums[2 * bin], tallies[2][bin] += sums[2 * bin + 1];
     });
 }
 

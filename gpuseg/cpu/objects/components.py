@@ -9,6 +9,8 @@ from gpuseg.method.objects import smallest_joined
 from gpuseg.method.planes import LEFT_OUT
 from gpuseg.system.compiled import compiled
 
+_PAGE_PIXELS = 10_000_000  # Up to here all runs are kept; beyond, the dense are found again.
+
 
 class Runs(NamedTuple):
     """One band's. Places count pixels in rows that have a spare one at either end."""
@@ -55,9 +57,8 @@ class Components:
         last = np.s_[starts.searchsorted(shift) :]
         self._last_row = starts[last] - shift, ends[last] - shift, pieces[last] + before
         self._rows, self._pieces = self._rows + runs.rows, self._pieces + runs.piece_count
-        kept = (
-            runs._replace(table=runs.table.copy()) if runs.table.nbytes < 4 * bits.nbytes else None
-        )
+        is_cheap = runs.table.nbytes < 4 * bits.nbytes or self._rows * self.pitch < _PAGE_PIXELS
+        kept = runs._replace(table=runs.table.copy()) if is_cheap else None
         self._bands.append(_Band(runs.row, bits, kept, slice(before, self._pieces)))
         return runs
 

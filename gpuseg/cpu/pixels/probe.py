@@ -10,6 +10,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane, Tile
 from gpuseg.method.suspicion import SAMPLE_STEP
 from gpuseg.method.values import Pair
+from gpuseg.system.compiled import compiled
 
 
 def _pick(plane: Plane, rows: np.ndarray | slice, columns: np.ndarray | slice) -> Plane:
@@ -25,8 +26,13 @@ def sample_levels(tile: Tile, options: Options, quantise: Converter) -> np.ndarr
         columns = np.s_[first : SAMPLE_STEP * runs : SAMPLE_STEP]
         grey, valid = grey_values(_pick(tile.plane, rows, columns), options)
         quantise(grey, levels := np.empty(grey.shape, np.uint8))
-        counts += np.bincount(levels.ravel() if valid is None else levels[valid], minlength=256)
+        count_levels(levels, valid, counts)
     return counts
+
+
+@compiled
+def count_levels(levels: np.ndarray, valid: np.ndarray | None, counts: np.ndarray) -> None:
+    counts += np.bincount(levels.ravel() if valid is None else levels[valid], minlength=256)
 
 
 def find_ignored(plane: Plane, options: Options, matched: int) -> int:
