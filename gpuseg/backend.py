@@ -17,7 +17,7 @@ from gpuseg.method.values import Pair
 class Labeller(Protocol):
     """Holds the labels of one block, from 1 in raster order; see gpuseg/method/objects.py.
 
-    It belongs to a workspace, and is used between that one's jobs. Each call waits for its result.
+    It belongs to a workspace, and is used between that one's jobs.
     """
 
     block_pixels: int  # How large a block should be at most.
@@ -39,6 +39,9 @@ class Labeller(Protocol):
         """Of these planes' grey values, one for each slice."""
 
     def intensities(self, planes: Sequence[Plane], options: Options, rulers: Any) -> Any: ...
+
+    def fill_tables(self) -> None:
+        """The last four may only queue their work. Their tables are whole after this."""
 
     def find_distances(self, weights: Sequence[int]) -> None:
         """Make the relief, whose peaks `extents` then gives."""

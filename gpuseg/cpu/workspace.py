@@ -15,7 +15,6 @@ from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.cpu.pixels.draw import class_values, draw_classes
 from gpuseg.cpu.pixels.histogram import count_pairs
 from gpuseg.cpu.pixels.levels import Converter, Extremes, contiguous_rows, grey_values, quantiser
-from gpuseg.cpu.prepare.preparer import CpuPreparer
 from gpuseg.cpu.search.solution import conclude
 from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS, Drawing, Plane, Tile
@@ -53,7 +52,11 @@ class CpuWorkspace:
         self._histograms = np.zeros((slots, 256, 256), np.int64)
         self._sampled, self._matched = np.zeros((slots, 256), np.int64), [0] * slots
         self._timings = dict.fromkeys(STAGES, 0.0)
-        self._preparer: Any = CpuPreparer(options, slots, self._range) if options.prepares else None
+        self._preparer: Any = None
+        if options.prepares:
+            from gpuseg.cpu.prepare.preparer import CpuPreparer  # A plain run starts sooner.
+
+            self._preparer = CpuPreparer(options, slots, self._range)
         self._sieve = Sieve(options, slots, np.copyto)
         self._take(())
 

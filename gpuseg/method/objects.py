@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.method.planes import Plane
+from gpuseg.system.compiled import compiled
 
 MOST_BLOCK_PIXELS = 2**31 - 1  # Labels and links are 32 bits.
 LIMB_BITS = 26  # A sum of these has room for 2**38 pixels.
@@ -97,11 +98,17 @@ def rulers(extremes: np.ndarray) -> np.ndarray:
 
     That is 0 where a value is not finite.
     """
+    find_rulers(extremes, table := np.empty(extremes.shape))
+    return table
+
+
+@compiled
+def find_rulers(extremes: np.ndarray, table: np.ndarray) -> None:
     negated, highest = unordered(extremes).T
     with np.errstate(invalid="ignore", over="ignore"):
         span = highest + negated
     factors = np.ldexp(1.0, np.minimum(2 * LIMB_BITS - np.frexp(span)[1], 1023))
-    return np.stack([0 - negated, np.where(np.isfinite(span), factors, 0)], axis=1)
+    table[:, 0], table[:, 1] = 0 - negated, np.where(np.isfinite(span), factors, 0)
 
 
 def smallest_joined(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:

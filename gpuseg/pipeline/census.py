@@ -111,8 +111,13 @@ class Census:
             kind.fold(table, self._seams.of_block(index, numbers)[1:], part)
         return table
 
+    def _extents_now(self, span: slice) -> np.ndarray:
+        table = self._labeller.extents(self._place(span))
+        self._labeller.fill_tables()
+        return table
+
     def _fill_holes(self) -> int:
-        parts = [self._labeller.extents(self._place(span)) for span in self._first_pass(gaps=True)]
+        parts = [self._extents_now(span) for span in self._first_pass(gaps=True)]
         gaps = self._seams.components()
         is_hole = np.append(False, self._by_number(EXTENTS, parts, gaps)[:, ON_FRAME] == 0)[gaps]
         filled, value = 0, self._body.values[self._options.hole_class]
@@ -123,16 +128,12 @@ class Census:
         return filled
 
     def _split(self) -> int:
-        labeller, place, is_volume = (
-            self._labeller,
-            self._place(self._spans[0]),
-            len(self._shape) > 2,
-        )
+        labeller, (span,), is_volume = self._labeller, self._spans, len(self._shape) > 2
         weights = splitting.weights_for(self._body.sides)
         labeller.find_distances(weights)
-        radius = splitting.radius_of(labeller.extents(place))
+        radius = splitting.radius_of(self._extents_now(span))
         labeller.find_basins(splitting.blurs(radius, weights))
-        basins, saddles = labeller.extents(place), labeller.saddles()
+        basins, saddles = self._extents_now(span), labeller.saddles()
         radius = splitting.radius_of(basins)  # A clump is thicker than its parts.
         objects = splitting.merge(basins, saddles, radius, weights, is_volume)
         labeller.renumber(objects)
@@ -149,6 +150,7 @@ class Census:
             self._channels = self._body.channels(span) if options.measure else {}
             for name, planes in self._channels.items():
                 extremes.setdefault(name, []).append(labeller.extremes(planes, options))
+            labeller.fill_tables()
         components = self._seams.components()
         table = self._by_number(EXTENTS, extents, components)
         is_small = table[:, AREA] < self._least
@@ -179,22 +181,23 @@ class Census:
             yield span, self._held, labels
 
     def _measure(self, span: slice, numbers: np.ndarray) -> None:
-        def keep(name: str | None, kind: Sums, part: np.ndarray) -> None:
-            if len(self._spans) == 1:
-                self._tables[name] = _rows(part, numbers > 0)
-                return
-            if name not in self._tables:
-                self._tables[name] = kind.table(self.count)
-            kind.fold(self._tables[name], numbers, part)
-
-        keep(None, SHAPES, self._labeller.shapes(self._place(span)))
-        channels = self._channels if len(self._spans) == 1 else self._body.channels(span)
-        for name, planes in channels.items():
+        labeller, is_whole = self._labeller, len(self._spans) == 1
+        parts: dict[str | None, np.ndarray] = {None: labeller.shapes(self._place(span))}
+        for name, planes in (self._channels if is_whole else self._body.channels(span)).items():
             own = np.zeros((len(numbers), 2))
             if self.count:
                 own = rulers(self._extremes[name].take(numbers - 1, axis=0))
                 own[numbers == 0] = 0
-            keep(name, INTENSITIES, self._labeller.intensities(planes, self._options, own))
+            parts[name] = labeller.intensities(planes, self._options, own)
+        labeller.fill_tables()
+        for key, part in parts.items():
+            kind = SHAPES if key is None else INTENSITIES
+            if is_whole:
+                self._tables[key] = _rows(part, numbers > 0)
+                continue
+            if key not in self._tables:
+                self._tables[key] = kind.table(self.count)
+            kind.fold(self._tables[key], numbers, part)
 
     def found(self) -> Found:
         """After the last of `blocks`."""

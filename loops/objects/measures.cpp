@@ -32,6 +32,26 @@ static void find_moments(View<const i64> areas, View<const u64> shapes, View<i64
     }
 }
 
+static double unordered(u64 key) {
+    key = key >> 63 ? key ^ 1ull << 63 : ~key;
+    double value;
+    std::memcpy(&value, &key, sizeof value);
+    return value;
+}
+
+static void find_rulers(View<const u64> extremes, View<double> table) {
+    require(table.fits(extremes) && table.width == 2);
+    for (i64 object = 0; object < table.height; ++object) {
+        const double negated = unordered(extremes[object][0]);
+        const double span = unordered(extremes[object][1]) + negated;
+        int exponent = 0;
+        std::frexp(span, &exponent);
+        table[object][0] = 0 - negated;
+        table[object][1] =
+            std::isfinite(span) ? std::ldexp(1.0, min(2 * LIMB_BITS - exponent, 1023)) : 0;
+    }
+}
+
 static void find_intensities(View<const i64> areas, View<const double> rulers,
                              View<const u64> table, View<double> columns) {
     const i64 count = areas.height;
@@ -50,4 +70,5 @@ static void find_intensities(View<const i64> areas, View<const double> rulers,
 }
 
 EXPORT(find_moments, find_moments);
+EXPORT(find_rulers, find_rulers);
 EXPORT(find_intensities, find_intensities);

@@ -62,6 +62,9 @@ class CpuLabeller:
             sums.add_intensities(own, grey, rulers, table)
         return table
 
+    def fill_tables(self) -> None:
+        """They are full from the start."""
+
     def _slices(
         self, planes: Sequence[Plane], options: Options
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -61,6 +61,7 @@ class CudaLabeller:
     def __init__(self, launch: Launcher, budget: int) -> None:
         self.block_pixels = budget // _BYTES_PER_PIXEL
         self._launch, self._arena = launch, launch.arena
+        self._promised: list[tuple[int, np.ndarray]] = []
         launch.device.load([LABELS, SUMS])
 
     def _run(self, unit: Unit, name: str, layout: str, *values: Any) -> None:
@@ -121,10 +122,14 @@ class CudaLabeller:
     def _gather(self, kind: Sums, queue: Any) -> np.ndarray:
         """`queue` gets the address of an empty table."""
         table = kind.table(self._count)
-        if not self._count:
-            return table
-        queue(room := self._zeros(table.nbytes))
-        return self._launch.fetch(room, table)
+        if self._count:
+            queue(room := self._zeros(table.nbytes))
+            self._promised.append((room, table))
+        return table
+
+    def fill_tables(self) -> None:
+        while self._promised:
+            self._launch.fetch(*self._promised.pop())
 
     def extents(self, place: Place) -> np.ndarray:
         layout = f"{_BLOCK.codes}P{_PLACE.codes}P"
