@@ -1,4 +1,4 @@
-"""What the presets for pages decide beyond `recipes`: bitonal, negative, faint ink and blank."""
+"""What the presets for pages decide beyond `recipes`: bitonal, polarity, faint ink and blank."""
 
 from dataclasses import replace
 
@@ -29,6 +29,7 @@ _WIDER = {"document": 1, "print": 1.5}
 # A negative's valleys have this many times its ridges' energy; a positive's have 0.8 at most.
 _NEGATIVE = 1.2
 _LIGHTEST_NEGATIVE = 0.65  # Its mean over its brightest pixel; pale fibres in paper are no text.
+_MIXED = 0.5  # A negative whose mean lies further up its range may have dark marks too.
 
 # The stronger the ink, the darker the paper on which it still beats a black border's noise.
 _CONTRASTS, _DARKEST_PAPERS = (0.1, 0.45), (0.55, 0.25)
@@ -51,6 +52,8 @@ def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
     if options.flatten in ("auto", 0) and _is_bitonal(statistics):
         unfiltered = replace(recipe, blur=0, quarters=0, cell=0, reach=0, speck=0, sure_slope=0)
         return replace(unfiltered, bitonal=True, low=statistics.lowest, high=statistics.highest)
+    if negative and recipe.cell and _is_mixed(statistics):
+        recipe = replace(recipe, mixed=True, paper=FULL)
     darkest = np.interp(recipe.contrast / recipe.paper, _CONTRASTS, _DARKEST_PAPERS)
     return replace(
         recipe,
@@ -72,6 +75,12 @@ def _is_negative(statistics: Statistics) -> bool:
         (each[:, 0] * energies).sum() for each in (statistics.ridges, statistics.valleys)
     )
     return bool(light > _NEGATIVE * dark)
+
+
+def _is_mixed(turned: Statistics) -> bool:
+    """Whether a negative's ground is so light that there is room for dark marks on it."""
+    black, white = (FULL - turned.highest) >> 8, (FULL - turned.lowest) >> 8
+    return white - turned.light / turned.pixels > _MIXED * (white - black)
 
 
 def _turned(statistics: Statistics) -> Statistics:

@@ -35,6 +35,8 @@ _ABOVE_SHADING = 4  # and from this many times that of its own scale, which unev
 _DEBRIS_CAP = 0.8  # Ridges are capped at this quantile, so that debris weighs by its area only.
 _CELL_PER_SIZE = 0.6
 MOST_REACH = 8  # Cells grow so that the radius is never more cells than this.
+# In radii: a mixed page's ground is the median within the first, and counts within the second.
+GROUND_REACH, GROUND_SLACK = 3, 2
 _CLEAN_SNR, _NOISY_SNR = 10, 2.5  # Contrast over noise under which denoise blurs 3 x 3, then 7 x 7.
 _DARKEST_PAPER = 45  # Per cent of the typical paper; what is darker is more border than shade.
 FAINTEST_INK = FULL * 8 // 100  # A page whose marks are fainter is blank.
@@ -98,6 +100,7 @@ class Recipe:
     noise: int = 0  # Its standard deviation; for cells only.
     # The rest are for pages only.
     negative: bool = False  # Its fine levels are turned once more.
+    mixed: bool = False  # It has light and dark marks, and is folded so that all are dark.
     bitonal: bool = False
     has_solids: bool = False
     ink_edge: int = FULL  # Near a higher edge the stretch is no longer than that edge,
@@ -112,7 +115,8 @@ class Recipe:
     @property
     def halo(self) -> int:
         """Rows beyond which nothing changes a prepared pixel."""
-        return ((2 * WIDE + 3) * self.reach + 5) * self.cell + 4
+        radii = 2 * WIDE + 3 + (2 * GROUND_REACH + GROUND_SLACK) * self.mixed
+        return (radii * self.reach + 5) * self.cell + 4
 
 
 def least_size(recipe: Recipe | None, options: Options) -> int:

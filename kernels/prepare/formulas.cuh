@@ -29,3 +29,8 @@ __device__ inline int filtered(int own, int small, int large, int blur, int quar
     const int detail = 49 * min(small, 9 * own) - 9 * large;
     return min((max(SCALE * own + quarters * detail, 0) + SCALE / 2) / SCALE, FULL);
 }
+
+// The distance from the levels between two grounds, which are known to 8 bits.
+__device__ inline int folded(int own, int least, int most) {
+    return min(max(max(least - own, own - (most | 255)), 0), FULL);
+}

@@ -4,7 +4,7 @@
 #include "formulas.cuh"
 
 constexpr int THREADS = 256;
-constexpr int MOST_REACH = 8;
+constexpr int MOST_REACH = 8, GROUND_REACH = 3, GROUND_SLACK = 2;
 
 // Cleared by setting every byte to 0.
 struct Statistics {
@@ -59,7 +59,8 @@ struct Sheet {
     int pitch, width, height, top, rows, slot;
     // From the recipe.
     int cell, reach, blur, darkest_paper, contrast, low, high;
-    int quarters, paper, negative, strong_edge, ink_edge, lift, unused;
+    int quarters, paper, negative, strong_edge, ink_edge, lift;
+    bool mixed;
 
     __device__ i64 place(int y, int x) const { return i64(y) * pitch + x; }
     __device__ bool counts(i64 place) const { return !valid || valid[place]; }

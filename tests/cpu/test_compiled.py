@@ -12,8 +12,9 @@ import gpuseg
 from gpuseg.bench import scenes
 from gpuseg.cpu.prepare.background import slide_into
 from gpuseg.cpu.prepare.fine import EMPTY
+from gpuseg.cpu.prepare.fold import fold
 from gpuseg.method.planes import Drawing, Plane
-from gpuseg.method.recipes import FULL
+from gpuseg.method.recipes import FULL, Recipe
 from gpuseg.system import compiled
 from gpuseg.system.machine import usable_cores
 from tests import pictures
@@ -116,6 +117,23 @@ def test_one_cell_beyond_16_bits_is_never_cut_to_them(lowest, odd_value, row):
     slide_into(grid, 2, 3, lowest, found := np.empty_like(grid))
     slide_into.__wrapped__(grid, 2, 3, lowest, expected := np.empty_like(grid))
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 9001), (700, 3), (301, 1403)])
+@pytest.mark.parametrize(("cell", "reach"), [(2, 1), (3, 8)])
+def test_folding(loops, shape, cell, reach):
+    compiled.use_threads(3)
+    recipe = Recipe((0, 255), None, 2, 0, FULL, 0, cell, reach, 0, 1, 0)
+    fine = pictures.blobs(shape).astype(np.uint16) * 256 + pictures.noise(shape)
+    holes = pictures.noise(shape, 1) > 150
+    holes[100:, 300:700] = False
+    for valid in None, holes:
+        with mock.patch.object(compiled, "loops", None):
+            fold(expected := fine.copy(), valid, recipe)
+        for instructions in range(len(compiled.INSTRUCTIONS)):
+            loops.use_instructions(instructions)
+            fold(found := fine.copy(), valid, recipe)
+            np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("criterion", ["robust", "trace", "mean"])

@@ -146,6 +146,26 @@ def test_a_negative_of_12_bits_and_an_object_that_is_given():
     assert "negative" not in bright.message + dark.message
 
 
+def book_cover():
+    """Light text on a dark panel, and below that both light and dark text on a middle grey."""
+    ink, y = page()[1].copy(), np.arange(384)[:, None]
+    ink[104:136] = False
+    levels = np.where(ink, np.where(y < 290, 250, 20), np.where(y < 120, 70, 165))
+    return grainy(ndimage.gaussian_filter(levels * 1.0, 0.6), 2), ink
+
+
+@both_presets
+@pytest.mark.parametrize("scale", [0.7, 1, 2])
+def test_light_and_dark_text_on_one_page_both_become_black(device, preset, scale):
+    image, ink = book_cover()
+    size = (round(384 * scale),) * 2
+    image = np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC))
+    found = np.asarray(Image.fromarray(ink_of(image, preset, device)).resize((384, 384)))
+    for part in np.s_[:120], np.s_[120:290], np.s_[290:]:
+        assert f_measure(found[part], ink[part]) > 80
+    assert not found[108:132].any()
+
+
 def test_faint_stains_alone_stay_white_but_not_with_a_word_among_them():
     blotches = ndimage.gaussian_filter(np.random.default_rng(2).normal(size=(384, 384)), 2.5)
     cover = 0.012 * np.exp(0.9 * blotches / blotches.std()).clip(0, 25)
@@ -159,11 +179,12 @@ def kinds_of_page():
     cover, _ = poster()
     cover[200:384] *= np.where(np.arange(460) < 40, 1, 0.4)
     grey = scan(cover[:, :230])
-    return grey, 255 - scan(two_inks(0.4)[0][:, :150]), np.where(grey < 128, 0, 255).astype("u1")
+    negative, mixed = 255 - scan(two_inks(0.4)[0][:, :150]), book_cover()[0][:, :170]
+    return grey, negative, np.where(grey < 128, 0, 255).astype("u1"), mixed
 
 
 @pytest.mark.parametrize("holes", [False, True])
-@pytest.mark.parametrize("kind", range(3))
+@pytest.mark.parametrize("kind", range(4))
 def test_strips_and_devices_change_nothing(device, kind, holes, monkeypatch):
     image = np.vstack([kinds_of_page()[kind]] * 2)
     roi = ndimage.uniform_filter(pictures.noise(image.shape), 9) > 108 if holes else None
@@ -179,7 +200,7 @@ def test_each_page_of_a_batch_is_judged_alone(device):
         assert_same(found, run("cpu", image, preset="print"))
 
 
-@pytest.mark.parametrize("kind", range(3))
+@pytest.mark.parametrize("kind", range(4))
 def test_shared_pages_follow_the_same_rules(device, folder, kind):
     image = kinds_of_page()[kind]
     command.save("x.tif", np.stack([image, image]))
@@ -187,4 +208,4 @@ def test_shared_pages_follow_the_same_rules(device, folder, kind):
     alone = gpuseg.segment(image, device="cpu", preset="document")
     np.testing.assert_array_equal(command.white("x_seg.tif"), [alone.labels] * 2)
     assert records[1]["preparation"]["flatten_radius"] == alone.preparation["flatten_radius"]
-    assert ("negative" in (records[1]["message"] or "")) == (kind == 1)
+    assert ("negative" in (records[1]["message"] or "")) == (kind in (1, 3))

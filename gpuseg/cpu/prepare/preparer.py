@@ -11,6 +11,7 @@ from gpuseg.cpu.bands import bands
 from gpuseg.cpu.pixels.levels import grey_values
 from gpuseg.cpu.prepare import background, depth, edges, extremes, field
 from gpuseg.cpu.prepare.fine import refine, rows_of
+from gpuseg.cpu.prepare.fold import fold
 from gpuseg.cpu.prepare.survey import Survey, count_depths
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Tile
@@ -90,6 +91,8 @@ class CpuPreparer:
     def _flatten(self, sheet: _Sheet, recipe: Recipe, tally: bool) -> None:
         if recipe.negative:
             sheet.fine ^= FULL
+        if recipe.mixed:
+            fold(sheet.fine, sheet.valid, recipe)
         grid = self._background(sheet, recipe) if recipe.cell else None
         sheet.depth = np.empty_like(sheet.fine)
         steps = recipe.cell, recipe.blur, recipe.quarters, recipe.darkest_paper * self._options.dark

@@ -1,4 +1,4 @@
-"""Launches kernels/prepare/survey.cu, background.cu, depth.cu, edges.cu and field.cu."""
+"""Launches kernels/prepare/survey.cu, fold.cu, background.cu, depth.cu, edges.cu and field.cu."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -20,6 +20,8 @@ from gpuseg.method.recipes import (
     FAINTEST_EDGE,
     FULL,
     GAMMA_STEPS,
+    GROUND_REACH,
+    GROUND_SLACK,
     MAGNITUDE_ONE,
     MAGNITUDES,
     MOST_REACH,
@@ -35,14 +37,14 @@ from gpuseg.method.recipes import (
     quiet_percent,
 )
 
-_FROM_RECIPE = (
+_NUMBERS = (
     *("cell", "reach", "blur", "darkest_paper", "contrast", "low", "high"),
     *("quarters", "paper", "negative", "strong_edge", "ink_edge", "lift"),
 )
+_FROM_RECIPE = dict.fromkeys(_NUMBERS, "i") | {"mixed": "?"}
 _SHEET = Layout(
     "Sheet", fine="P", valid="P", depth="P", levels="P", solids="P", scratch="P", pitch="i",
-    width="i", height="i", top="i", rows="i", slot="i", **dict.fromkeys(_FROM_RECIPE, "i"),
-    _="4x",
+    width="i", height="i", top="i", rows="i", slot="i", **_FROM_RECIPE, _="3x",
 )  # fmt: skip
 _RIDGE_BINS = len(bin_floors(RIDGE_BITS))
 _STATISTICS = Layout(
@@ -56,9 +58,10 @@ _RECORD = np.dtype(list(_STATISTICS.fields.items()))
 _CHECKS = _SHEET.checks + _STATISTICS.checks + constants(WIDE=WIDE, GAMMA_STEPS=GAMMA_STEPS)
 _CHECKS += constants(EDGE_SHIFT=EDGE_SHIFT, FAINTEST_EDGE=FAINTEST_EDGE)
 _CHECKS += constants(MAGNITUDE_ONE=MAGNITUDE_ONE, STRAIGHT=STRAIGHT, MOST_REACH=MOST_REACH)
-UNITS = _SURVEY, _BACKGROUND, _DEPTH, _EDGES, _FIELD = [
+_CHECKS += constants(GROUND_REACH=GROUND_REACH, GROUND_SLACK=GROUND_SLACK)
+UNITS = _SURVEY, _FOLD, _BACKGROUND, _DEPTH, _EDGES, _FIELD = [
     Unit(f"prepare/{stem}", checks=_CHECKS)
-    for stem in ("survey", "background", "depth", "edges", "field")
+    for stem in ("survey", "fold", "background", "depth", "edges", "field")
 ]
 
 
@@ -145,6 +148,10 @@ class CudaPreparer:
         options, dark = self._options, self._options.dark
         self._grids = [self._take_grids(s.tile, recipes[s.tile.slot]) for s in self.sheets]
         launch = self._launcher(self._grids, recipes)
+        if any(recipes[sheet.tile.slot].mixed for sheet in self.sheets):
+            launch(_BACKGROUND, "cell_means")
+            for number in range(7):
+                launch(_FOLD, "fold", "i", number)
         if options.flatten:
             self._make_grids(launch)
         launch(_DEPTH, "find_depths", "Pii", self._statistics, dark, tally)
