@@ -7,6 +7,7 @@ import numpy as np
 from gpuseg.method import recipes
 from gpuseg.method.marks import Caution, find_ink
 from gpuseg.method.options import Options
+from gpuseg.method.presets import PRESETS
 from gpuseg.method.recipes import (
     EDGE_SHIFT,
     FAINTEST_INK,
@@ -31,6 +32,12 @@ _NEGATIVE = 1.2
 _LIGHTEST_NEGATIVE = 0.65  # Its mean over its brightest pixel; pale fibres in paper are no text.
 _MIXED = 0.5  # A negative whose mean lies further up its range may have dark marks too.
 
+# Paper is spotless if its median ridge is under this share of the ink's. That is in blocks of 8,
+# where the scanner's noise has averaged out and stains have not.
+_MOTTLE, _MOTTLE_OCTAVE = 0.02, 2
+_THINNEST = 2  # The least size that the survey can measure.
+_FILTERS = "sharpen", "local_contrast", "clip"  # Whoever changes one of these gets all as given.
+
 # The stronger the ink, the darker the paper on which it still beats a black border's noise.
 _CONTRASTS, _DARKEST_PAPERS = (0.1, 0.45), (0.55, 0.25)
 
@@ -54,6 +61,8 @@ def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
         return replace(unfiltered, bitonal=True, low=statistics.lowest, high=statistics.highest)
     if negative and recipe.cell and _is_mixed(statistics):
         recipe = replace(recipe, mixed=True, paper=FULL)
+    elif _has_preset_filters(options) and not recipe.blur and _is_spotless(statistics, recipe):
+        recipe = replace(recipe, spotless=True, quarters=0)
     darkest = np.interp(recipe.contrast / recipe.paper, _CONTRASTS, _DARKEST_PAPERS)
     return replace(
         recipe,
@@ -101,6 +110,20 @@ def _is_bitonal(statistics: Statistics) -> bool:
     black, white = (FULL - statistics.highest) >> 8, (FULL - statistics.lowest) >> 8
     between = (black + white) * statistics.light - black * white * statistics.pixels
     return between == statistics.light_squares and (white - black) * FULL > white * FAINTEST_INK
+
+
+def _has_preset_filters(options: Options) -> bool:
+    preset = PRESETS[str(options.preset)]
+    return all(getattr(options, name) == preset[name] for name in _FILTERS)
+
+
+def _is_spotless(statistics: Statistics, recipe: Recipe) -> bool:
+    """Sharpening and local contrast part ink from stains, and keep the thinnest strokes apart.
+
+    Where there are neither, they only fray the outlines, and a full stop is read as a comma.
+    """
+    mottle = recipes.median_ridges(statistics.ridges)[_MOTTLE_OCTAVE]
+    return recipe.size > _THINNEST and bool(mottle < _MOTTLE * recipe.contrast)
 
 
 def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Recipe:

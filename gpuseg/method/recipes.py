@@ -101,6 +101,7 @@ class Recipe:
     # The rest are for pages only.
     negative: bool = False  # Its fine levels are turned once more.
     mixed: bool = False  # It has light and dark marks, and is folded so that all are dark.
+    spotless: bool = False  # It gets no sharpening and no local contrast.
     bitonal: bool = False
     has_solids: bool = False
     ink_edge: int = FULL  # Near a higher edge the stretch is no longer than that edge,
@@ -138,6 +139,8 @@ def describe(recipe: Recipe | None, options: Options) -> dict[str, Any]:
             flatten_radius=recipe.cell * recipe.reach,
             blur_radius=recipe.blur,
         )
+        if recipe.spotless:
+            described.update(sharpen=0.0, local_contrast=False)
     described["min_size_pixels"] = least_size(recipe, options)
     return described
 
@@ -217,12 +220,16 @@ def draft(
     )
 
 
+def median_ridges(ridges: np.ndarray) -> np.ndarray:
+    """For each octave, whatever their sign."""
+    running = ridges.sum(axis=1).cumsum(axis=1)
+    return bin_floors(RIDGE_BITS)[(2 * running >= running[:, -1:]).argmax(axis=1)]
+
+
 def _objects(ridges: np.ndarray, unit: int, dark: bool, spots: bool) -> tuple[float, int]:
     """The scale with the most ridge energy gives the objects' size and contrast."""
     floors = bin_floors(RIDGE_BITS)
-    running = ridges.sum(axis=1).cumsum(axis=1)
-    blocks = running[:, -1:]
-    typical = floors[(2 * running >= blocks).argmax(axis=1)][:, None]
+    blocks, typical = ridges.sum(axis=(1, 2))[:, None], median_ridges(ridges)[:, None]
     quietest = np.minimum.accumulate(typical)
     standing = ridges[:, 0] * (
         (floors > np.maximum(_ABOVE_SHADING * typical, 2 * unit)) & (blocks >= 16)

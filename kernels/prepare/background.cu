@@ -65,7 +65,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 extern "C" __global__ void __launch_bounds__(THREADS)
     find_peaks(const __grid_constant__ Batch<Sheet> batch, int pass) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
-    if (!sheet.cell) return;
+    if (!sheet.cell || sheet.spotless) return;
     const Grid from = sheet.grid(pass ? SPARE : PEAKS), made = sheet.grid(pass ? PEAKS : SPARE);
     for_each_place(from.height, from.width, [&](int y, int x) {
         const int centre = from.at(y, x);

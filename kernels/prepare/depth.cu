@@ -105,7 +105,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     stretch(const __grid_constant__ Batch<Sheet> batch, const u8 *gamma_table, int local,
             int quiet) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
-    local = local && sheet.cell;
+    local = local && sheet.cell && !sheet.spotless;
     const Grid peaks = local ? sheet.grid(PEAKS) : Grid{};
     const Grid edges = sheet.lift ? sheet.grid(EDGES) : Grid{};
     const int low = sheet.low;

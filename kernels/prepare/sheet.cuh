@@ -60,7 +60,7 @@ struct Sheet {
     // From the recipe.
     int cell, reach, blur, darkest_paper, contrast, low, high;
     int quarters, paper, negative, strong_edge, ink_edge, lift;
-    bool mixed;
+    bool mixed, spotless;
 
     __device__ i64 place(int y, int x) const { return i64(y) * pitch + x; }
     __device__ bool counts(i64 place) const { return !valid || valid[place]; }

@@ -175,16 +175,42 @@ def test_faint_stains_alone_stay_white_but_not_with_a_word_among_them():
     assert ink_of(scan(np.maximum(cover, 0.6 * word), 1))[word].mean() > 0.9
 
 
+def large_type(mottle=0.0):
+    ink = page()[1][:200, :200].repeat(2, 0).repeat(2, 1)
+    blotches = ndimage.gaussian_filter(np.random.default_rng(3).normal(size=ink.shape), 4)
+    return scan(np.maximum(0.8 * ink, mottle * (2 + blotches / blotches.std())))
+
+
+def filters_of(image, preset="document", **options):
+    used = gpuseg.segment(image, device="cpu", preset=preset, **options).preparation
+    return used["sharpen"], used["local_contrast"]
+
+
+@both_presets
+def test_spotless_paper_gets_no_sharpening_or_local_contrast(device, preset):
+    image = large_type()
+    assert filters_of(image, preset) == (0, False)
+    plain = run("cpu", image, preset=preset, sharpen=0, local_contrast=False)
+    assert_same(run(device, image, preset=preset), plain)
+
+
+def test_mottled_paper_thin_strokes_and_given_filters_keep_both():
+    assert filters_of(large_type(0.05)) == (1, True)
+    assert filters_of(scan(0.8 * page()[1])) == (1, True)
+    assert filters_of(large_type(), sharpen=2) == (2, True)
+
+
 def kinds_of_page():
     cover, _ = poster()
     cover[200:384] *= np.where(np.arange(460) < 40, 1, 0.4)
     grey = scan(cover[:, :230])
     negative, mixed = 255 - scan(two_inks(0.4)[0][:, :150]), book_cover()[0][:, :170]
-    return grey, negative, np.where(grey < 128, 0, 255).astype("u1"), mixed
+    bitonal = np.where(grey < 128, 0, 255).astype("u1")
+    return grey, negative, bitonal, mixed, large_type()[:, :200]
 
 
 @pytest.mark.parametrize("holes", [False, True])
-@pytest.mark.parametrize("kind", range(4))
+@pytest.mark.parametrize("kind", range(5))
 def test_strips_and_devices_change_nothing(device, kind, holes, monkeypatch):
     image = np.vstack([kinds_of_page()[kind]] * 2)
     roi = ndimage.uniform_filter(pictures.noise(image.shape), 9) > 108 if holes else None
@@ -200,7 +226,7 @@ def test_each_page_of_a_batch_is_judged_alone(device):
         assert_same(found, run("cpu", image, preset="print"))
 
 
-@pytest.mark.parametrize("kind", range(4))
+@pytest.mark.parametrize("kind", range(5))
 def test_shared_pages_follow_the_same_rules(device, folder, kind):
     image = kinds_of_page()[kind]
     command.save("x.tif", np.stack([image, image]))

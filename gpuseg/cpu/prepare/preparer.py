@@ -111,7 +111,7 @@ class CpuPreparer:
                 sheet.peaks = field.peaks_over_haze(means, grid, recipe)
         else:
             grid = background.background_grid(means, recipe, options.dark)
-            if options.local_contrast:
+            if options.local_contrast and not recipe.spotless:
                 sheet.peaks = background.peak_grid(means, grid, recipe, options.dark)
         return grid
 

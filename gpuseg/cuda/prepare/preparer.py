@@ -41,10 +41,10 @@ _NUMBERS = (
     *("cell", "reach", "blur", "darkest_paper", "contrast", "low", "high"),
     *("quarters", "paper", "negative", "strong_edge", "ink_edge", "lift"),
 )
-_FROM_RECIPE = dict.fromkeys(_NUMBERS, "i") | {"mixed": "?"}
+_FROM_RECIPE = dict.fromkeys(_NUMBERS, "i") | {"mixed": "?", "spotless": "?"}
 _SHEET = Layout(
     "Sheet", fine="P", valid="P", depth="P", levels="P", solids="P", scratch="P", pitch="i",
-    width="i", height="i", top="i", rows="i", slot="i", **_FROM_RECIPE, _="3x",
+    width="i", height="i", top="i", rows="i", slot="i", **_FROM_RECIPE, _="2x",
 )  # fmt: skip
 _RIDGE_BINS = len(bin_floors(RIDGE_BITS))
 _STATISTICS = Layout(
