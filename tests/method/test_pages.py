@@ -146,6 +146,26 @@ def test_a_negative_of_12_bits_and_an_object_that_is_given():
     assert "negative" not in bright.message + dark.message
 
 
+def book_cover():
+    """Light text on a dark panel, and below that both light and dark text on a middle grey."""
+    ink, y = page()[1].copy(), np.arange(384)[:, None]
+    ink[104:136] = False
+    levels = np.where(ink, np.where(y < 290, 250, 20), np.where(y < 120, 70, 165))
+    return grainy(ndimage.gaussian_filter(levels * 1.0, 0.6), 2), ink
+
+
+@both_presets
+@pytest.mark.parametrize("scale", [0.7, 1, 2])
+def test_light_and_dark_text_on_one_page_both_become_black(device, preset, scale):
+    image, ink = book_cover()
+    size = (round(384 * scale),) * 2
+    image = np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BICUBIC))
+    found = np.asarray(Image.fromarray(ink_of(image, preset, device)).resize((384, 384)))
+    for part in np.s_[:120], np.s_[120:290], np.s_[290:]:
+        assert f_measure(found[part], ink[part]) > 80
+    assert not found[108:132].any()
+
+
 def test_faint_stains_alone_stay_white_but_not_with_a_word_among_them():
     blotches = ndimage.gaussian_filter(np.random.default_rng(2).normal(size=(384, 384)), 2.5)
     cover = 0.012 * np.exp(0.9 * blotches / blotches.std()).clip(0, 25)
@@ -155,15 +175,42 @@ def test_faint_stains_alone_stay_white_but_not_with_a_word_among_them():
     assert ink_of(scan(np.maximum(cover, 0.6 * word), 1))[word].mean() > 0.9
 
 
+def large_type(mottle=0.0):
+    ink = page()[1][:200, :200].repeat(2, 0).repeat(2, 1)
+    blotches = ndimage.gaussian_filter(np.random.default_rng(3).normal(size=ink.shape), 4)
+    return scan(np.maximum(0.8 * ink, mottle * (2 + blotches / blotches.std())))
+
+
+def filters_of(image, preset="document", **options):
+    used = gpuseg.segment(image, device="cpu", preset=preset, **options).preparation
+    return used["sharpen"], used["local_contrast"]
+
+
+@both_presets
+def test_spotless_paper_gets_no_sharpening_or_local_contrast(device, preset):
+    image = large_type()
+    assert filters_of(image, preset) == (0, False)
+    plain = run("cpu", image, preset=preset, sharpen=0, local_contrast=False)
+    assert_same(run(device, image, preset=preset), plain)
+
+
+def test_mottled_paper_thin_strokes_and_given_filters_keep_both():
+    assert filters_of(large_type(0.05)) == (1, True)
+    assert filters_of(scan(0.8 * page()[1])) == (1, True)
+    assert filters_of(large_type(), sharpen=2) == (2, True)
+
+
 def kinds_of_page():
     cover, _ = poster()
     cover[200:384] *= np.where(np.arange(460) < 40, 1, 0.4)
     grey = scan(cover[:, :230])
-    return grey, 255 - scan(two_inks(0.4)[0][:, :150]), np.where(grey < 128, 0, 255).astype("u1")
+    negative, mixed = 255 - scan(two_inks(0.4)[0][:, :150]), book_cover()[0][:, :170]
+    bitonal = np.where(grey < 128, 0, 255).astype("u1")
+    return grey, negative, bitonal, mixed, large_type()[:, :200]
 
 
 @pytest.mark.parametrize("holes", [False, True])
-@pytest.mark.parametrize("kind", range(3))
+@pytest.mark.parametrize("kind", range(5))
 def test_strips_and_devices_change_nothing(device, kind, holes, monkeypatch):
     image = np.vstack([kinds_of_page()[kind]] * 2)
     roi = ndimage.uniform_filter(pictures.noise(image.shape), 9) > 108 if holes else None
@@ -179,7 +226,7 @@ def test_each_page_of_a_batch_is_judged_alone(device):
         assert_same(found, run("cpu", image, preset="print"))
 
 
-@pytest.mark.parametrize("kind", range(3))
+@pytest.mark.parametrize("kind", range(5))
 def test_shared_pages_follow_the_same_rules(device, folder, kind):
     image = kinds_of_page()[kind]
     command.save("x.tif", np.stack([image, image]))
@@ -187,4 +234,4 @@ def test_shared_pages_follow_the_same_rules(device, folder, kind):
     alone = gpuseg.segment(image, device="cpu", preset="document")
     np.testing.assert_array_equal(command.white("x_seg.tif"), [alone.labels] * 2)
     assert records[1]["preparation"]["flatten_radius"] == alone.preparation["flatten_radius"]
-    assert ("negative" in (records[1]["message"] or "")) == (kind == 1)
+    assert ("negative" in (records[1]["message"] or "")) == (kind in (1, 3))
