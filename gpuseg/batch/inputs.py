@@ -34,6 +34,7 @@ def find_inputs(
             elif path == STDIO:
                 yield Input(path, "stdin")
             else:
+                path = path.rstrip(os.sep) if os.path.isdir(path) else path
                 yield Input(path, _mirror(path) if mirrored else os.path.basename(path))
 
 
@@ -74,14 +75,13 @@ def _pictures(entries: Iterable[Input]) -> Iterator[Input]:
         has_suffix = os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES
         if found.refusal or (has_suffix and found.passed_over):
             yield found
-        elif has_suffix or ((format := picture_format(path)) and format.reader):
+        elif has_suffix or ((format := picture_format(path)) and not format.refusal):
             # A folder that the user names is wanted, even if it is full of masks.
             is_mask = MASK_MARK in path[len(found.folder) :] and is_earlier_mask(path)
             if not (is_mask or is_earlier_overlay(path)):
                 yield found
         elif format:
-            cause = f"{format.name} files are not supported; convert it to TIFF or PNG"
-            yield found._replace(passed_over=cause)
+            yield found._replace(passed_over=format.refusal)
 
 
 def walk(

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from gpuseg.batch.inputs import MASK_MARK, Input, identity, is_earlier_mask, is_earlier_overlay
 from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.errors import InputError, UsageError
-from gpuseg.images.formats import output_format
+from gpuseg.images.formats import output_format, without_suffix
 from gpuseg.reports.records import EARLIER_MASK, EARLIER_OVERLAY
 from gpuseg.system.special import is_special
 
@@ -108,6 +108,7 @@ def _task(found: Input, target: str, *, chosen: bool) -> Task:
         refusal=found.refusal,
         passed_over=found.passed_over,
         slices=found.slices,
+        is_found=bool(found.folder),
     )
 
 
@@ -151,7 +152,7 @@ def _choose_names(
             each = each._replace(passed_over=EARLIER_MASK)
         if each.passed_over:
             return _task(each, "", chosen=False)
-        stem = target if keep_suffix or each.slices else os.path.splitext(target)[0]
+        stem = target if keep_suffix or each.slices else without_suffix(target)
         return _task(each, stem + mark, chosen=True)
 
     tasks = [task_for(each, keep_suffix=False) for each in found]
@@ -186,15 +187,11 @@ def _actual_output(task: Task, settings: Settings) -> str:
 
 
 def _page_count(task: Task, settings: Settings) -> int:
-    from gpuseg.images.reader import open_image  # Loads NumPy.
-
     if task.slices:
         return len(task.slices)
-    if os.path.isfile(task.input):
+    if not is_special(task.input):
         try:
-            with open_image(
-                task.input, max_pixels=settings.max_pixels, axes=settings.axes
-            ) as image:
+            with settings.open(task.input) as image:
                 return len(image.pages)
         except InputError:
             pass  # It is reported when its turn comes.

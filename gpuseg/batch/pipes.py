@@ -39,7 +39,6 @@ def open_for_threads(task: Task, settings: Settings) -> "ImageFile":
 
 
 def _open(task: Task, settings: Settings) -> "ImageFile":
-    from gpuseg.images.reader import open_image
     from gpuseg.images.source import changed
 
     if task.refusal:
@@ -48,12 +47,12 @@ def _open(task: Task, settings: Settings) -> "ImageFile":
         return task.content.open(settings)
     if task.version and task.version != _version(task, settings):
         raise changed()
-    opened = partial(open_image, max_pixels=settings.max_pixels, axes=settings.axes)
     if task.slices:
         from gpuseg.images.stack import open_slices
 
-        return open_slices([*map(settings.locate, task.slices)], opened)
-    return opened(settings.locate(task.input) if task.content is None else task.content)
+        opened = partial(settings.open, every_series=True)
+        return open_slices([*map(settings.locate, task.slices)], opened, settings.series)
+    return settings.open(settings.locate(task.input) if task.content is None else task.content)
 
 
 def _version(task: Task, settings: Settings) -> tuple[int, int] | None:
@@ -146,14 +145,11 @@ class Spool:
         self._file.flush()
 
     def open(self, settings: Settings) -> "ImageFile":
-        from gpuseg.images.reader import open_image
         from gpuseg.images.stack import open_stack
 
-        opened = partial(open_image, max_pixels=settings.max_pixels, axes=settings.axes)
-
         def frame(bounds: tuple[int, int]) -> "ImageFile":
-            return opened(os.pread(self._file.fileno(), *bounds))
+            return settings.open(os.pread(self._file.fileno(), *bounds))
 
         if len(self._frames) > 1:
             return open_stack([partial(frame, bounds) for bounds in self._frames])
-        return opened(f"/dev/fd/{self._file.fileno()}")
+        return settings.open(f"/dev/fd/{self._file.fileno()}")

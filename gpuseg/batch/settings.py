@@ -13,6 +13,7 @@ from gpuseg.method.presets import PAGE_PRESETS
 if TYPE_CHECKING:
     from gpuseg.batch.file.illustration import Pictures
     from gpuseg.batch.pipes import Spool
+    from gpuseg.images.reader import ImageFile
     from gpuseg.reports.records import Record
     from gpuseg.reports.tables import Rows
 
@@ -29,6 +30,8 @@ class Settings:
     roi: str | None = None
     files_from: str | None = None  # Like `roi`, an input that no output may replace.
     axes: str | None = None
+    series: int | None = None
+    level: int = 0
     share: str = "page"
     format: str | None = None
     bits: int | None = None
@@ -86,6 +89,14 @@ class Settings:
         """None leaves it to the writer, which suits ImageJ. Pages are wanted small instead."""
         return self.compression or ("deflate" if self.options.preset in PAGE_PRESETS else None)
 
+    def open(self, source: str | bytes, *, every_series: bool = False) -> "ImageFile":
+        """An input, as the options say that it is to be read."""
+        from gpuseg.images.decoder import Part
+        from gpuseg.images.reader import open_image  # Loads NumPy.
+
+        part = Part(None if every_series else self.series, self.level, self.options.dpi)
+        return open_image(source, max_pixels=self.max_pixels, axes=self.axes, part=part)
+
     def locate(self, path: str) -> str:
         return os.path.join(self.base, path) if self.base else path
 
@@ -103,6 +114,7 @@ class Task(NamedTuple):
     passed_over: str = ""  # Why it is skipped.
     version: tuple[int, int] | None = None  # The input's size and time, if it is read twice.
     slices: tuple[str, ...] = ()  # The files of a volume, whose `input` is then their folder.
+    is_found: bool = False  # In a folder, and not named by the user.
 
     @property
     def files(self) -> tuple[str, ...]:

@@ -38,10 +38,8 @@ def _by_number(path: str) -> list[int | str]:
 
 
 def _has_depth(path: str, settings: Settings) -> bool:
-    from gpuseg.images.reader import open_image  # Loads NumPy.
-
     try:
-        with open_image(path, max_pixels=settings.max_pixels, axes=settings.axes) as image:
+        with settings.open(path, every_series=True) as image:
             return len(image.pages) > len({page.channel for page in image.pages})
     except InputError:
         return False  # It is reported when its turn comes.

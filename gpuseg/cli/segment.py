@@ -71,6 +71,10 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @flags_of("pixels", pixels)
 @pixels("--axes", type=str.upper, metavar="ZYX",
         help="What a file's axes are, if it does not say or is wrong: T, Z, C, Y, X, S for colour.")
+@pixels("--series", type=click.IntRange(min=0), metavar="N",
+        help="One scene or position of a file that has several, from 0. Default: all.")
+@pixels("--level", type=click.IntRange(min=0), default=0, metavar="N",
+        help="A pyramid's level. Default: 0, the full size.")
 @pixels("--roi", type=click.Path(), metavar="MASK", help="Leave out pixels where MASK is black.")
 @pixels("--share", type=click.Choice(SHARES), default="page", show_default=True,
         help="Find one range and threshold for each page, for each file (as a stack or volume "

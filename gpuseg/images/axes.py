@@ -50,6 +50,7 @@ class Rearranged(Decoder):
         self._held: tuple[tuple[object, ...], np.ndarray] | None = None
         self.format_name, self.software = stored.format_name, stored.software
         self.warnings = [warning for warning in stored.warnings if "--axes" not in warning]
+        self.is_sequential = stored.is_sequential
         super().__init__(stored.source, stored.max_pixels)
 
     def read_header(self) -> None:

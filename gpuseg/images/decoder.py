@@ -4,6 +4,7 @@ import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +22,27 @@ UINT16: np.dtype = np.dtype(np.uint16)
 FLOAT32: np.dtype = np.dtype(np.float32)
 
 _BAND_BYTES = 4 << 20
+_BANDS_HELD = 4  # Of a page that goes through by rows.
 
 # With no handler, these libraries' remarks on harmless oddities would go to standard error.
 for _library in ("imagecodecs", "tifffile", "PIL"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
+
+
+class Part(NamedTuple):
+    """What is wanted of a file that holds several scenes or sizes."""
+
+    series: int | None = None
+    level: int = 0
+    dpi: float | None = None
+    """For pages that are drawn, not stored."""
+
+
+WHOLE = Part()
+
+
+class NoPicture(InputError):
+    """A sound file of an image format that holds something else, such as a DICOM report."""
 
 
 class Decoder(ABC):
@@ -39,10 +57,15 @@ class Decoder(ABC):
     plane_axes = ""
     """How a plane is stored, if not as its pages are: "SYX" for colours one after another, "YXC"
     for channels that are pages but lie side by side, "YXS" for a last axis even of one sample."""
+    picks_series = picks_level = False
+    """Whether `read_header` heeds those fields of `part`."""
+    is_sequential = False
+    """Pages share their decoding, so several readers would each repeat it."""
 
-    def __init__(self, source: Source, max_pixels: int) -> None:
+    def __init__(self, source: Source, max_pixels: int, part: Part = WHOLE) -> None:
         self.source = source
         self.max_pixels = max_pixels
+        self.part = part
         self.read_header()
 
     @abstractmethod
@@ -78,13 +101,32 @@ class Decoder(ABC):
             raise more_images()
 
     def admit(
-        self, width: int, height: int, dtype: np.dtype, samples: int = 1, orientation: int = 1
+        self,
+        width: int,
+        height: int,
+        dtype: np.dtype,
+        samples: int = 1,
+        orientation: int = 1,
+        *,
+        band_rows: int = 0,
+        is_tiled: bool = False,
     ) -> PageInfo:
         """The upright page of this stored size, if it is within the limits."""
         if orientation > 4:
-            width, height = height, width
-        check_size(width, height, width * height * samples * dtype.itemsize, self.max_pixels)
-        return PageInfo(width, height, dtype, samples)
+            width, height, band_rows = height, width, 0
+        held = min(_BANDS_HELD * band_rows or height, height)
+        check_size(width, height, width * held * samples * dtype.itemsize, self.max_pixels)
+        return PageInfo(width, height, dtype, samples, band_rows=band_rows, is_tiled=is_tiled)
+
+
+def check_choice(what: str, number: int, count: int) -> None:
+    """Of `--series` or `--level`."""
+    if number >= count:
+        raise InputError(f"there is no {what} {number}: it has {count}, counted from 0")
+
+
+def too_few_planes(found: int, declared: int) -> InputError:
+    return InputError(f"the file holds {found} of its {declared} planes; copy or export it again")
 
 
 def more_images() -> InputError:

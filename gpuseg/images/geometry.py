@@ -41,6 +41,23 @@ class Geometry:
     def _of(self, index: int) -> Series:
         return self._series[bisect.bisect(self._firsts, index) - 1]
 
+    def series_number(self, index: int) -> int | None:
+        """None if there is only one."""
+        return bisect.bisect(self._firsts, index) - 1 if len(self._series) > 1 else None
+
+    def series_name(self, index: int) -> str | None:
+        return self._of(index).name
+
+    def position(self, index: int, axis: str) -> int | None:
+        """How far along this axis the page lies, if it has such an axis."""
+        line = self._line(index, axis)
+        return line.index(index) if len(line) > 1 else None
+
+    def channel_names(self, index: int) -> Sequence[str]:
+        """One for each of `channels`; empty where the file gives none."""
+        names, count = self._of(index).channel_names, len(self.channels(index))
+        return names if len(names) == count else ("",) * count
+
     def pixel_size(self, index: int) -> PixelSize | None:
         series, image = self._of(index), self._image
         if (unit := series.units[0]) and unit.casefold() not in _NO_CALIBRATION:

@@ -1,14 +1,17 @@
 """What a file says about its pages, apart from their pixels."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 TiffTag = tuple[int, int, tuple[Any, ...]]
 """A code, a field type and values."""
 
+MICROMETRE = "\N{MICRO SIGN}m"
 _METRES = {
     "m": 1, "cm": 1e-2, "mm": 1e-3, "nm": 1e-9, "pm": 1e-12, "Å": 1e-10, "inch": 0.0254,
     "in": 0.0254, "microns": 1e-6,
@@ -74,6 +77,9 @@ class PageInfo:
     """A pixel whose every colour has this value is declared to hold no measurement."""
     bar_rows: int = 0
     """The rows at the bottom that are declared to be an instrument's data bar."""
+    band_rows: int = field(default=0, compare=False)
+    """How many rows are decoded together, if the page can be read in parts."""
+    is_tiled: bool = field(default=False, compare=False)
 
     @property
     def nbytes(self) -> int:
@@ -109,9 +115,29 @@ class Series:
             return None
         return page // math.prod(self.shape[self.axes.index("C") + 1 :]) % self.size("C")
 
-    def single_channel(self) -> "Series":
+    def single_channel(self, channel: int) -> "Series":
         shape = tuple(size for axis, size in zip(self.axes, self.shape, strict=True) if axis != "C")
-        return replace(self, axes=self.axes.replace("C", ""), shape=shape, channel_names=())
+        names = self.channel_names[channel : channel + 1]
+        return replace(self, axes=self.axes.replace("C", ""), shape=shape, channel_names=names)
+
+
+def kind_for(all_series: Sequence[Series]) -> Literal["imagej", "ome", "array"]:
+    """The simplest description that can hold these axes and sizes."""
+    if not any(any(series.voxel_size) for series in all_series):
+        return "array"
+    if len(all_series) == 1 and re.fullmatch("T?Z?C?", all_series[0].axes):
+        return "imagej"
+    return "ome"
+
+
+class SlicePlace(NamedTuple):
+    """Where a DICOM slice belongs. It only orders slices, and is never written."""
+
+    group: tuple[Any, ...]
+    """The same for the slices of one volume. Groups sort by their series' numbers."""
+    depth: float | None
+    """In mm, at right angles to the slice."""
+    number: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +151,7 @@ class Metadata:
     """In page order."""
     geo_tags: tuple[TiffTag, ...] = ()
     """A GeoTIFF's place on the earth."""
+    place: SlicePlace | None = None
 
     @property
     def is_scientific_stack(self) -> bool:
@@ -138,9 +165,10 @@ class Metadata:
                 return Resolution(1 / x, 1 / y, "cm")
         return None
 
-    def single_channel(self) -> "Metadata":
-        """The metadata of one channel's pages."""
-        return replace(self, series=tuple(series.single_channel() for series in self.series))
+    def single_channel(self, channel: int) -> "Metadata":
+        """The metadata of one channel's pages. Among several series, some may lack it."""
+        having = [series for series in self.series if series.size("C") > channel] or self.series
+        return replace(self, series=tuple(series.single_channel(channel) for series in having))
 
 
 NO_METADATA = Metadata()

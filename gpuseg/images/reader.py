@@ -8,11 +8,11 @@ import numpy as np
 
 from gpuseg.errors import GpusegError, InputError
 from gpuseg.images.axes import Rearranged, doubts_about_axes
-from gpuseg.images.decoder import Allocate, Decoder
+from gpuseg.images.decoder import WHOLE, Allocate, Decoder, Part, check_choice
 from gpuseg.images.formats import input_format, load
 from gpuseg.images.metadata import Metadata, PageInfo
-from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
-from gpuseg.images.source import Source
+from gpuseg.images.size_check import DEFAULT_MAX_PIXELS, check_memory
+from gpuseg.images.source import Source, cut_off
 from gpuseg.method.planes import CODECS, Encoded
 from gpuseg.system.special import is_regular_file
 
@@ -28,6 +28,7 @@ class ImageFile:
         self.metadata: Metadata = decoder.metadata
         self.warnings = decoder.warnings
         self.is_by_gpuseg = decoder.software.startswith(b"gpuseg ")
+        self.is_sequential = decoder.is_sequential
 
     def read(
         self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
@@ -38,12 +39,13 @@ class ImageFile:
         array, a view of it, or another array; it is the caller's to change. A colour JPEG gives
         its stored luma unless `keep_colour`.
         """
+        self.check_fits(index)
         return self._guarded(self._decoder.read, index, allocate, keep_colour)
 
     def read_rows(
         self, index: int, rows: range, allocate: Allocate = np.empty, *, keep_colour: bool = False
     ) -> np.ndarray:
-        """Like `read`, for a run of the page's rows. TIFF and .npy read only what holds them."""
+        """Like `read`, for a run of the page's rows. See `PageInfo.band_rows`."""
         if rows.step != 1 or not 0 <= rows.start < rows.stop <= self.pages[index].height:
             raise ValueError(f"{rows} is not a run of the page's rows")
         return self._guarded(self._decoder.read_rows, index, rows, allocate, keep_colour)
@@ -60,7 +62,13 @@ class ImageFile:
 
         `allocate` may be asked for more or fewer bytes than the pixels take.
         """
+        self.check_fits(index)
         return self._guarded(self._decoder.read_encoded, index, allocate, keep_colour, codecs)
+
+    def check_fits(self, index: int) -> None:
+        """In memory, whole. Only a page that can be read in parts was admitted without this."""
+        if self.pages[index].band_rows:
+            check_memory(self.pages[index].nbytes)
 
     def _guarded(self, read: Callable[..., _Page], index: int, *arguments: object) -> _Page:
         index = range(len(self.pages))[index]
@@ -88,6 +96,7 @@ def open_image(
     *,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     axes: str | None = None,
+    part: Part = WHOLE,
 ) -> ImageFile:
     """Reads the header of a file, or of a file's bytes, and checks each page against the limits.
 
@@ -99,7 +108,13 @@ def open_image(
             data = Source(source) if isinstance(source, bytes) else Source.open(source)
             decoder_class = load(input_format(data.head, data.path).reader)
             format_name = decoder_class.format_name
-            decoder = decoder_class(data, max_pixels)
+            if not decoder_class.picks_level:
+                check_choice("level", part.level, 1)
+            decoder = decoder_class(data, max_pixels, part)
+            if part.series is not None and not decoder.picks_series:
+                from gpuseg.images.one_series import OneSeries
+
+                decoder = OneSeries(decoder, part.series)
             if axes:
                 return ImageFile(Rearranged(decoder, axes))
             decoder.warnings = [*decoder.warnings, *doubts_about_axes(decoder)]
@@ -115,11 +130,11 @@ def open_image(
 
 
 def whole_image(path: str | os.PathLike[str]) -> ImageFile | None:
-    """The header, already closed, of a regular file that holds all that it declares.
+    """The header, already closed, of a regular file or a Zarr that holds all that it declares.
 
     No pixel is decoded, so a JPEG that is cut short passes.
     """
-    if not is_regular_file(path):
+    if not (is_regular_file(path) or os.path.isdir(path)):
         return None
     try:
         with open_image(path, max_pixels=2**64) as image:
@@ -137,6 +152,8 @@ def written_by_gpuseg(path: str | os.PathLike[str]) -> bool:
 def _input_error(error: Exception, format_name: str) -> InputError:
     if isinstance(error, MemoryError):
         return InputError("not enough memory to decode it; lower --jobs or use a larger machine")
+    if isinstance(error, EOFError):
+        return cut_off()
     if isinstance(error, OSError) and error.strerror:
         return InputError(f"cannot be read: {error.strerror.lower()}")
     printable = "".join(letter if letter.isprintable() else " " for letter in str(error)[:200])

@@ -3,7 +3,7 @@
 import errno
 import io
 import os
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -139,3 +139,56 @@ class Source:
         file = io.BytesIO(self.head) if self._fd < 0 else open(self._fd, "rb", closefd=False)  # noqa: SIM115
         file.seek(offset)
         return file
+
+    def stream(self, *, strict: bool = False) -> Any:
+        """For a library that keeps its file. It has its own position, and cannot be mapped.
+
+        If `strict`, a read that passes the end is an error.
+        """
+        return _Stream(self, strict)
+
+    def unzipped(self) -> Any:
+        """A stream of the bytes, or of those that they hold if they are gzipped."""
+        import gzip
+
+        return gzip.GzipFile(fileobj=self.stream()) if self.is_gzipped else self.stream()
+
+    @property
+    def is_gzipped(self) -> bool:
+        return self.head.startswith(b"\x1f\x8b\x08")
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, source: Source, strict: bool) -> None:
+        self._source, self._strict, self._position = source, strict, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._source.size)[whence]
+        if position < 0:
+            raise cut_off()
+        self._position = position
+        return position
+
+    def readinto(self, target: Any) -> int:
+        view = memoryview(target).cast("B")
+        if not self._strict:
+            view = view[: max(0, self._source.size - self._position)]
+        if view:
+            self._source.read_into(self._position, view)
+        self._position += len(view)
+        return len(view)
+
+    def read(self, count: int = -1) -> bytes:
+        wanted = count if count >= 0 else self._source.size - self._position
+        read = self._source.read if self._strict else self._source.read_up_to
+        data = read(self._position, wanted)
+        self._position += len(data)
+        return data
+
+    readall = read

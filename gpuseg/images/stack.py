@@ -3,18 +3,25 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, Decoder
-from gpuseg.images.metadata import Metadata, Series
+from gpuseg.images.decoder import Allocate, Decoder, NoPicture
+from gpuseg.images.metadata import Metadata, PageInfo, Series
 from gpuseg.images.reader import ImageFile
-from gpuseg.images.source import changed
+from gpuseg.images.source import Source, changed
 from gpuseg.method.planes import Encoded
+
+
+class _Header(NamedTuple):
+    pages: Sequence[PageInfo]
+    metadata: Metadata
+    warnings: Sequence[str]
 
 
 def open_stack(parts: Sequence[Callable[[], ImageFile]]) -> ImageFile:
@@ -25,16 +32,19 @@ def open_stack(parts: Sequence[Callable[[], ImageFile]]) -> ImageFile:
     return ImageFile(_Stack(parts))
 
 
-def open_slices(paths: Sequence[str], opened: Callable[[str], ImageFile]) -> ImageFile:
-    """Files of one size and type, each with the channels of one slice of a volume."""
+def open_slices(
+    paths: Sequence[str], opened: Callable[[str], ImageFile], series: int | None = None
+) -> ImageFile:
+    """Files of one size and type, each with the channels of one slice of a volume.
+
+    DICOM slices are sorted by position, into as many series as they are of.
+    """
     names = [os.path.basename(path) for path in paths]
-    stack = _Stack([partial(opened, path) for path in paths], names)
-    first, channels = stack.first_metadata, len(stack.pages) // len(paths)
-    series = replace(first.series[0], origin=()) if first.series else Series()
-    axes, shape = ("ZC", (len(paths), channels)) if channels > 1 else ("Z", (len(paths),))
-    series = replace(series, axes=axes, shape=shape)
-    kind = first.kind if first.is_scientific_stack else "array"
-    stack.metadata = Metadata(first.resolution, kind, (series,))
+    stack: Decoder = _Slices([partial(opened, path) for path in paths], names)
+    if series is not None:
+        from gpuseg.images.one_series import OneSeries
+
+        stack = OneSeries(stack, series)
     return ImageFile(stack)
 
 
@@ -42,26 +52,27 @@ class _Stack(Decoder):
     format_name = "stack"
 
     def __init__(self, parts: Sequence[Callable[[], ImageFile]], names: Sequence[str] = ()) -> None:
-        """Parts with `names` must all be alike."""
         self._parts, self._names = parts, names
         self._held: dict[int, tuple[int, ImageFile]] = {}  # By thread.
-        self.read_header()
+        super().__init__(Source(b""), 0)
 
     def read_header(self) -> None:
-        self._places: list[tuple[int, int]] = []
-        self.pages = pages = []
-        self.warnings: list[str] = []
-        for number, part in enumerate(self._parts):
-            with self._blaming(number), part() as image:
-                if not number:
-                    self.first_metadata, first = image.metadata, _described(image)
-                if self._names and (own := _described(image)) != first:
-                    raise InputError(f"it has {own}, but {self._names[0]} has {first}")
-                self.warnings += [note for note in image.warnings if note not in self.warnings]
-                for index, page in enumerate(image.pages):
-                    resolution = page.resolution or image.metadata.resolution
-                    pages.append(replace(page, resolution=resolution))
-                    self._places.append((number, index))
+        self._list(dict(enumerate(map(self._header, range(len(self._parts))))))
+
+    def _header(self, number: int) -> _Header:
+        with self._blaming(number), self._parts[number]() as image:
+            return _Header(image.pages, image.metadata, image.warnings)
+
+    def _list(self, headers: dict[int, _Header]) -> None:
+        """The pages of these parts, in this order."""
+        self._places: list[tuple[int, int, int]] = []
+        self.pages: list[PageInfo] = []
+        self.warnings = list(dict.fromkeys(n for each in headers.values() for n in each.warnings))
+        for number, header in headers.items():
+            for index, page in enumerate(header.pages):
+                resolution = page.resolution or header.metadata.resolution
+                self.pages.append(replace(page, resolution=resolution))
+                self._places.append((number, index, page.nbytes))
 
     @contextmanager
     def _blaming(self, number: int) -> Iterator[None]:
@@ -70,18 +81,18 @@ class _Stack(Decoder):
         except InputError as error:
             if not self._names:
                 raise
-            raise InputError(f"{self._names[number]}: {error}") from error
+            raise type(error)(f"{self._names[number]}: {error}") from error
 
     @contextmanager
     def _located(self, index: int) -> Iterator[tuple[ImageFile, int]]:
-        (number, own_index), thread = self._places[index], threading.get_ident()
+        (number, own_index, nbytes), thread = self._places[index], threading.get_ident()
         with self._blaming(number):
             if thread in self._held and self._held[thread][0] != number:
                 self._held.pop(thread)[1].close()
             if thread not in self._held:
                 self._held[thread] = number, self._parts[number]()
-            image, page = self._held[thread][1], self.pages[index]
-            if own_index >= len(image.pages) or image.pages[own_index].nbytes != page.nbytes:
+            image = self._held[thread][1]
+            if own_index >= len(image.pages) or image.pages[own_index].nbytes != nbytes:
                 raise changed()
             yield image, own_index
 
@@ -109,6 +120,70 @@ class _Stack(Decoder):
             self._held.popitem()[1][1].close()
 
 
-def _described(image: ImageFile) -> str:
-    page, count = image.pages[0], len(image.pages)
+class _Slices(_Stack):
+    def read_header(self) -> None:
+        headers = {}
+        for number in range(len(self._parts)):
+            with suppress(NoPicture):  # Such as the DICOMDIR that lists the others.
+                headers[number] = self._header(number)
+        if not headers:
+            raise NoPicture("none of its files has a picture")
+        if any(header.metadata.place for header in headers.values()):
+            self._by_position(headers)
+        else:
+            self._by_name(headers)
+
+    def _by_name(self, headers: dict[int, _Header]) -> None:
+        (leader, first), *others = headers.items()
+        for number, header in others:
+            if (own := _described(header)) != _described(first):
+                with self._blaming(number):
+                    raise InputError(
+                        f"it has {own}, but {self._names[leader]} has {_described(first)}"
+                    )
+        self._list(headers)
+        stored, channels = first.metadata, len(first.pages)
+        series = replace(stored.series[0], origin=()) if stored.series else Series()
+        axes, shape = ("ZC", (len(headers), channels)) if channels > 1 else ("Z", (len(headers),))
+        kind = stored.kind if stored.is_scientific_stack else "array"
+        self.metadata = Metadata(
+            stored.resolution, kind, (replace(series, axes=axes, shape=shape),)
+        )
+
+    def _by_position(self, headers: dict[int, _Header]) -> None:
+        from gpuseg.images.positions import arrange
+        from gpuseg.images.scenes import described
+
+        numbers, places = list(headers), []
+        for number, header in headers.items():
+            if not header.metadata.place:
+                with self._blaming(number):
+                    raise InputError("it is no DICOM slice, as the others are; move it away")
+            places.append(header.metadata.place)
+        stacks = arrange(places)
+        self._list({numbers[at]: headers[numbers[at]] for stack in stacks for at in stack.order})
+        self.warnings = [*self.warnings, *(stack.doubt for stack in stacks if stack.doubt)]
+        all_series, first = [], 0
+        for stack in stacks:
+            all_series.append(stack.laid_over(headers[numbers[stack.order[0]]].metadata.series[0]))
+            span = slice(first, first := first + len(stack.order))
+            # Each slice has a rescaling of its own, so their types may differ.
+            dtype = np.result_type(*{page.dtype for page in self.pages[span]})
+            self.pages[span] = [replace(page, dtype=dtype) for page in self.pages[span]]
+        self.metadata = replace(described(tuple(all_series)), place=places[0])
+
+    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+        pixels = super().read(index, allocate, keep_colour)
+        return pixels.astype(self.pages[index].dtype, copy=False) if self.metadata.place else pixels
+
+    def read_encoded(
+        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
+    ) -> np.ndarray | Encoded:
+        if self.metadata.place:
+            return self.read(index, allocate, keep_colour)
+        return super().read_encoded(index, allocate, keep_colour, codecs)
+
+
+def _described(header: _Header) -> str:
+    page, count = header.pages[0], len(header.pages)
     return f"{count} page{'s' * (count > 1)} of {page.width} x {page.height} {page.dtype}"

@@ -73,7 +73,7 @@ class Console:
         is_stack = len(records) > 1
         lists_file = self._lists_results and (self._verbosity > 0 or self._listed < _LISTED)
         lists_pages = lists_file and (self._verbosity > 0 or len(records) <= _LISTED)
-        warned: dict[str, list[Record]] = {}
+        warned: dict[str, tuple[str, list[Record]]] = {}  # Each is worded as for its first page.
         for record in records:
             self._pages += record["slices"] or 1
             if record["objects"] is not None:
@@ -85,13 +85,14 @@ class Console:
                 self._list(record, _name(record, is_stack), _result([record]))
             if record["message"] and self._verbosity >= 0:
                 for warning in warnings(record["message"]):
-                    warned.setdefault(warning, []).append(record)
+                    kind = warning.partition(" (separability")[0]
+                    warned.setdefault(kind, (warning, []))[1].append(record)
         self._device = records[0]["device"]
         if not lists_file:
             self._unlisted = self._unlisted or _route(records[0], _name(records[0], False))
         elif is_stack and not records[0]["slices"]:
             self._list_channels(records)
-        for warning, pages in warned.items():
+        for warning, pages in warned.values():
             more = f" and {len(pages) - 1} more" if len(pages) > 1 else ""
             self._say(f"gpuseg: {_name(pages[0], is_stack)}{more}: warning: {warning}")
 
@@ -160,7 +161,10 @@ def _route(record: Record, name: str) -> str:
 
 def _name(record: Record, is_stack: bool) -> str:
     page = f" page {record['page']}" if is_stack or record["page"] else ""
-    channel = f" (channel {record['channel']})" if page and record["channel"] is not None else ""
+    within = [
+        f"{axis} {record[axis]}" for axis in ("series", "channel") if record[axis] is not None
+    ]
+    channel = f" ({', '.join(within)})" if page and within else ""
     slices = f", {record['slices']} slice{'s' * (record['slices'] > 1)}" if record["slices"] else ""
     return _source(record) + (page and " from" * bool(slices) + page) + channel + slices
 

@@ -28,7 +28,10 @@ ROUTINE_SKIPS = OUTPUT_EXISTS, EARLIER_MASK, EARLIER_OVERLAY = (
     "an earlier overlay",
 )
 # These go last, so that the others keep their places.
-_LATER_COLUMNS = "fill_holes", "split", "exclude_edges", "objects", "slices"
+_LATER_COLUMNS = (
+    *("fill_holes", "split", "exclude_edges", "objects", "slices"),
+    *("series", "channel_name"),
+)
 _DTYPE_KINDS = {"u": "uint", "i": "int", "f": "float"}
 
 
@@ -71,6 +74,8 @@ def new_record(
         "dropped": None,
         "objects": None,
         "slices": None,
+        "series": None,
+        "channel_name": None,
     }
 
 

@@ -1,4 +1,4 @@
-"""A picture that gpuseg does not read is known by name."""
+"""A picture is known by name, even if gpuseg cannot read it."""
 
 import pytest
 
@@ -26,15 +26,16 @@ TIFF = by_tifffile(TWO)
         ("a.b.nii.gz", b"\x1f\x8b", "NIfTI"),
         ("a.map", bytes(208) + b"MAP DA", "MRC"),
         ("a.NEF", TIFF, "camera raw"),
-        ("a.zarr.zip", b"PK\3\4", "Zarr"),
+        ("a.zarr.zip", b"PK\3\4", "zipped Zarr"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_by_content_or_by_suffix(file, content, name, tmp_path):
     (path := tmp_path / file).write_bytes(content)
     assert picture_format(path).name == name
-    assert not looks_like_image(path)
-    with pytest.raises(InputError, match=f"^{name} files are not supported"):
+    is_read = name not in ("PDF", "HEIC", "camera raw", "zipped Zarr")
+    assert looks_like_image(path) == is_read
+    with pytest.raises(InputError, match=None if is_read else f"^{name} files are not supported"):
         open_image(path)
 
 
@@ -42,7 +43,7 @@ def test_a_folder_may_be_a_picture(tmp_path):
     assert picture_format(tmp_path) is None
     (tmp_path / "zarr.json").write_text("{}")
     assert picture_format(tmp_path).name == "Zarr"
-    with pytest.raises(InputError, match=r"^Zarr"):
+    with pytest.raises(InputError, match="Zarr"):
         open_image(tmp_path)
 
 

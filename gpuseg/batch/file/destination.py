@@ -156,4 +156,10 @@ def _sizes(pages: Sequence[PageInfo]) -> list[tuple[int, int]]:
 
 
 def _is_older(mask: str, input: str) -> bool:
-    return os.path.isfile(input) and os.stat(mask).st_mtime_ns < os.stat(input).st_mtime_ns
+    return os.path.exists(input) and not is_special(input) and _written(mask) < _written(input)
+
+
+def _written(path: str) -> int:
+    """For a Zarr, the latest time among the folder and what lies directly in it."""
+    inside = list(os.scandir(path)) if os.path.isdir(path) else []
+    return max(os.stat(each).st_mtime_ns for each in [path, *map(os.fspath, inside)])

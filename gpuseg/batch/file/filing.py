@@ -16,6 +16,7 @@ from gpuseg.batch.runners.device import Request
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed
 from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError
+from gpuseg.images.decoder import NoPicture
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.options import Options, Pair
@@ -77,8 +78,9 @@ class Filing(ABC):
             if not (skipped := self._task.passed_over or self._open()):
                 first = self._start(self._shop)
         except Exception as error:
-            self._fail(error)
-            skipped = ""
+            skipped = str(error) if isinstance(error, NoPicture) and self._task.is_found else ""
+            if not skipped:
+                self._fail(error)
         self._open_ms = (time.perf_counter() - started) * 1e3
         if first:
             self._shop.budget.run_within(*first)
@@ -106,8 +108,10 @@ class Filing(ABC):
         self._destination = Destination(task, settings, image, self._indices, piped=shop.piped)
         if skipped := self._destination.reason_to_skip():
             return skipped
-        picked = shop.reader.picks_pages(image)
-        self._destination.claim(image.metadata.single_channel() if picked else image.metadata)
+        metadata = image.metadata
+        if shop.reader.picks_pages(image):
+            metadata = metadata.single_channel(image.pages[self._indices[0]].channel or 0)
+        self._destination.claim(metadata)
         if settings.overlay or settings.plot or settings.thumbnails:
             from gpuseg.batch.file.illustration import Pictures
 
@@ -143,7 +147,7 @@ class Filing(ABC):
         if found and settings.options.measure:
             from gpuseg.batch.file.tabulation import rows_of
 
-            self._rows += rows_of(found, record, self._geometry.pixel_size(index), settings)
+            self._rows += rows_of(found, record, self._geometry, index, settings)
         return record
 
     def _fail(self, error: Exception, index: int | None = None) -> None:
@@ -160,9 +164,16 @@ class Filing(ABC):
         info = self._pages[index] if self._pages else None
         output = self._destination.name if self._destination and status != "error" else None
         options = self._shop.settings.options
-        return new_record(
+        record = new_record(
             task.input, task.first_page + index, output, status, message, info, options
         )
+        if info and self._image.metadata.series:
+            record["series"] = self._geometry.series_number(index)
+            names = self._geometry.channel_names(index)
+            record["channel_name"] = names[self._geometry.channels(index).index(index)] or None
+        if info and self._shop.settings.series is not None:
+            record["series"] = self._shop.settings.series
+        return record
 
     def _blank_records(self, status: str, message: str) -> list[Record]:
         return [self._record(index, status, message) for index in self._record_indices()]

@@ -65,7 +65,10 @@ class PlaneReader:
 
     def picks_pages(self, image: ImageFile) -> bool:
         """Whether `--channel` means pages of a stack here, and not part of a colour."""
-        return isinstance(self._channel, int) and image.pages[0].channel is not None
+        if not isinstance(self._channel, int):
+            return False
+        several = (series.size("C") > 1 for series in image.metadata.series)
+        return image.pages[0].channel is not None or any(several)
 
     def warnings(self, image: ImageFile) -> list[str]:
         """The reader's doubts, but for those about blending, which `--channel` settles."""

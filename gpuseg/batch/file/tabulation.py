@@ -1,11 +1,14 @@
 """One page's or volume's objects, as rows of the table."""
 
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from gpuseg.batch.settings import Settings
+from gpuseg.images.geometry import Geometry
 from gpuseg.method.measures import measurements
 from gpuseg.method.objects import Found
-from gpuseg.method.values import PixelSize
 from gpuseg.reports.records import Record
 from gpuseg.reports.tables import Rows, encode
 
@@ -13,13 +16,31 @@ _ROWS_AT_ONCE = 1 << 14  # As Python's numbers, a row takes a kilobyte.
 
 
 def rows_of(
-    found: Found, record: Record, size: PixelSize | None, settings: Settings
+    found: Found, record: Record, geometry: Geometry, index: int, settings: Settings
 ) -> Iterator[Rows]:
     """At least one part, so that an empty page too gives the table its columns."""
-    options = settings.options
+    options, size = settings.options, geometry.pixel_size(index)
+    place = _place(record, geometry, index, settings)
     source = {name: record[name] for name in ("input", "page", "channel")}
     calibration = (size.sides(options.volume), size.unit) if size else ()
     for first in range(0, max(found.count, 1), _ROWS_AT_ONCE):
         columns = measurements(found.part(first, _ROWS_AT_ONCE), options.volume, *calibration)
         columns["object"] += first
+        count = len(columns["object"])
+        columns |= {name: np.broadcast_to(value, count) for name, value in place.items()}
         yield encode(source, columns, settings.measures_as_csv)
+
+
+def _place(record: Record, geometry: Geometry, index: int, settings: Settings) -> dict[str, Any]:
+    """The columns that say where in its file the page is, as far as the file has such axes."""
+    place = {
+        "series": record["series"],
+        "series_name": None if record["series"] is None else geometry.series_name(index),
+        "frame": geometry.position(index, "T"),
+        "slice": None if settings.options.volume else geometry.position(index, "Z"),
+        "channel_name": record["channel_name"],
+    }
+    names = geometry.channel_names(index)
+    if settings.options.channel is not None and len(names) > 1:
+        place |= {f"channel_name_{number}": name or None for number, name in enumerate(names)}
+    return {name: value for name, value in place.items() if value is not None}

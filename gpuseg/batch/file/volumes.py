@@ -102,9 +102,8 @@ class VolumeRun(Filing):
         indices = [index for volume in volumes for index in volume]
         self._started, self._timings = time.perf_counter(), defaultdict[str, float](float)
         with ExitStack() as stack:
-            threads = (
-                1 if settings.axes and not self._task.slices else shop.jobs
-            )  # Each holds a block.
+            holds_blocks = self._image.is_sequential or (settings.axes and not self._task.slices)
+            threads = 1 if holds_blocks else shop.jobs
             self._slices = SliceReader(
                 self._source, self._geometry, indices, shop.reader, settings.options, threads, stack
             )
@@ -204,7 +203,7 @@ class VolumeRun(Filing):
 
     def _doubts(self, volume: range, size: PixelSize | None) -> Iterator[str]:
         options = self._shop.settings.options
-        if self._task.slices:
+        if self._task.slices and not self._image.metadata.place:
             yield from doubts_about_order(self._task.slices)
         if len(volume) == 1:
             yield ONE_SLICE

@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import suppress
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from gpuseg.errors import InputError, UsageError
@@ -24,6 +25,15 @@ class Format(NamedTuple):
     lossy: bool = False
     markers: tuple[str, ...] = ()
     """For a format that is a folder: it holds a file of one of these names."""
+    library: str = ""
+    """What its reader needs from the extra `formats`."""
+
+    @property
+    def refusal(self) -> str:
+        """Why it cannot be read here, if it cannot."""
+        if not self.reader:
+            return f"{self.name} files are not supported; convert it to TIFF or PNG"
+        return _lack_of(self.library, f"{self.name} files need")
 
 
 _CAMERA_RAW = Format(
@@ -31,11 +41,13 @@ _CAMERA_RAW = Format(
     rb"II\*\0....CR\x02|IIR[OS]|MMOR|IIU\0|FUJIFILMCCD|....ftypcrx |FOVb",
     "3fr arw cr2 cr3 crw dcr dng erf iiq kdc mos mrw nef nrw orf pef raf rw2 sr2 srf srw x3f",
 )
+_ND2 = Format("ND2", rb"\xda\xce\xbe\x0a", "nd2", "nd2:Nd2Decoder", library="nd2")
 _ZIP = Format("ZIP or .npz", rb"PK\x03\x04", "npz")
 
 # The first that fits wins. Pictures without a reader are listed so that they can be named.
 FORMATS = (
-    Format("DICOM", rb".{128}DICM", "dcm dicom dic ima"),  # Its preamble may start as a TIFF does.
+    # Its preamble may start as a TIFF does.
+    Format("DICOM", rb".{128}DICM", "dcm dicom ima", "dicom.read:DicomDecoder", library="pydicom"),
     _CAMERA_RAW,
     Format("PNG", rb"\x89PNG\r\n\x1a\n", "png apng",
            "png.read:PngDecoder", {"png": "png.write:PngEncoder"}),
@@ -51,7 +63,16 @@ FORMATS = (
            "netpbm.read:NetpbmDecoder", {"pbm": "raw:PbmEncoder", "pgm": "raw:PgmEncoder"}),
     Format(".npy", rb"\x93NUMPY", "npy", "npy:NpyDecoder", {"npy": "raw:NpyEncoder"}),
     Format("PDF", rb"%PDF", "pdf"),
-    Format("AVIF", rb"....ftyp(?:avi[fs]|mif1.{4,20}avif)", "avif", lossy=True),
+    Format("AVIF", rb"....ftyp(?:avi[fs]|mif1.{4,20}avif)", "avif", "avif:AvifDecoder", lossy=True),
+    Format("CZI", rb"ZISRAWFILE", "czi", "czi.read:CziDecoder", library="czifile"),
+    Format("LIF", rb"\x70\0\0\0....\x2a", "lif lof", "lif:LifDecoder", library="liffile"),
+    _ND2,
+    Format("NIfTI", rb".{344}n[+i]1\0|....n[+i]2\0", "nii nii.gz", "nifti:NiftiDecoder",
+           library="nibabel"),
+    Format("MRC", rb".{208}MAP[ \0][\x44\x11]", "mrc mrcs ccp4 mrc.gz map.gz", "mrc:MrcDecoder",
+           library="mrcfile"),
+    Format("Zarr", b"", "zarr ome.zarr", "zarr.read:ZarrDecoder",
+           markers=(".zgroup", ".zarray", "zarr.json"), library="zarr"),
     Format("HEIC", rb"....ftyp(?:he[iv]|m[is]f1)", "heic heif hif", lossy=True),
     Format("JPEG XL", rb"\xff\x0a|\0\0\0\x0cJXL ", "jxl", lossy=True),
     Format("JPEG XR", rb"II\xbc\x01", "jxr wdp", lossy=True),
@@ -73,32 +94,28 @@ FORMATS = (
     Format("Sun raster", rb"\x59\xa6\x6a\x95", "ras"),
     Format("icon", b"", "ico icns"),
     Format("FITS", rb"SIMPLE  =", "fits fit fts"),
-    Format("CZI", rb"ZISRAWFILE", "czi"),
     Format("ZVI", b"", "zvi"),
-    Format("LIF", rb"\x70\0\0\0....\x2a", "lif lof xlef"),
-    Format("ND2", rb"\xda\xce\xbe\x0a", "nd2"),
+    Format("XLEF", b"", "xlef"),
     Format("Olympus", rb"OLYMPUSRAWFORMAT", "oib oif oir vsi ets"),
     Format("DeltaVision", b"", "dv r3d"),
     Format("MIRAX", b"", "mrxs"),
     Format("DigitalMicrograph", b"", "dm3 dm4"),
-    Format("NIfTI", rb".{344}n[+i]1\0|....n[+i]2\0", "nii nii.gz"),
-    Format("MRC", rb".{208}MAP [\x44\x11]", "mrc mrcs rec ccp4"),
     Format("NRRD", rb"NRRD000", "nrrd nhdr"),
     Format("MetaImage", b"", "mha mhd"),
     Format("Xradia", b"", "txm txrm"),
     Format("HDF5", rb"\x89HDF", "h5 hdf5 ims emd"),
-    Format("Zarr", b"", "zarr zarr.zip", markers=(".zgroup", ".zarray", "zarr.json")),
+    Format("zipped Zarr", b"", "zarr.zip ozx"),
     Format("headerless raw", b"", "raw"),
     Format("video", rb"....ftyp(?:iso|mp4|qt )|RIFF....AVI |\x1aE\xdf\xa3", "avi mkv mov mp4 webm"),
     _ZIP,
 )  # fmt: skip
 
-_READ = [format for format in FORMATS if format.reader]
+_BUILT_IN = [format for format in FORMATS if format.reader and not format.library]
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
 WRITERS = {name: writer for format in FORMATS for name, writer in format.writers.items()}
 OUTPUT_FORMATS = tuple(WRITERS)
 TIFF_COMPRESSIONS = ("deflate", "group4", "none")
-IMAGE_SUFFIXES = frozenset(f".{suffix}" for format in _READ for suffix in format.suffixes.split())
+IMAGE_SUFFIXES = frozenset(f".{suffix}" for one in _BUILT_IN for suffix in one.suffixes.split())
 # Other suffixes of pictures, such as .raw and .fit, may well end the name of an output folder.
 _NOT_WRITTEN = ("dcm", "exr", "ico", "pdf", "psd", "qoi", "svg", "tga")
 PADDING, PADDED_BYTES = b"\0 \t\r\n", 4096
@@ -107,8 +124,8 @@ _MAGIC_BYTES = 348
 
 def modules_for(path: str, output: str) -> list[str]:
     """Those that will probably read this file, going by its name, and write that format."""
-    format = _BY_SUFFIX.get(os.path.splitext(path)[1][1:].lower())
-    names = filter(None, [format and format.reader, WRITERS[output]])
+    format = _named(path)
+    names = filter(None, [format and not format.refusal and format.reader, WRITERS[output]])
     return [f"{__name__}.{str(name).partition(':')[0]}" for name in names]
 
 
@@ -117,6 +134,20 @@ def load(name: str) -> Any:
     """The reader or writer that a row names."""
     module, _, attribute = name.partition(":")
     return getattr(import_module(f"{__name__}.{module}"), attribute)
+
+
+@functools.cache
+def _lack_of(library: str, subject: str) -> str:
+    if not library or find_spec(library):
+        return ""
+    return f"{subject} {library}: python -m pip install {library}"
+
+
+def without_suffix(path: str) -> str:
+    """`.nii.gz` and `.ome.zarr` are one suffix each."""
+    stem, suffix = os.path.splitext(path)
+    shorter, inner = os.path.splitext(stem)
+    return shorter if inner and (inner + suffix)[1:].lower() in _BY_SUFFIX else stem
 
 
 def output_format(name_or_suffix: str) -> str | None:
@@ -137,15 +168,16 @@ def output_format(name_or_suffix: str) -> str | None:
 def input_format(head: bytes, path: str = "") -> Format:
     """The format, which has a reader, of a file that starts with `head`, or of a folder."""
     format = _identify(head, path)
-    if format and format.reader:
-        return format
+    if not head and not os.path.isdir(path):
+        raise InputError("the file is empty")
+    if format and format.refusal:
+        raise InputError(format.refusal)
     if format:
-        raise InputError(f"{format.name} files are not supported; convert it to TIFF or PNG")
+        return format
     if not head:
-        raise InputError(
-            "it is a folder, not an image" if os.path.isdir(path) else "the file is empty"
-        )
-    raise InputError(f"not an image in a known format ({', '.join(one.name for one in _READ)})")
+        raise InputError("it is a folder, not an image")
+    names = ", ".join(one.name for one in FORMATS if one.reader)
+    raise InputError(f"not an image in a known format ({names})")
 
 
 def picture_format(path: str | os.PathLike[str]) -> Format | None:
@@ -167,21 +199,27 @@ def looks_like_image(path: str | os.PathLike[str]) -> bool:
 def starts_an_image(data: bytes) -> bool:
     """After any padding."""
     data = data.lstrip(PADDING)
-    return bool(data) and any(re.match(format.magic, data, re.DOTALL) for format in _READ)
+    return bool(data) and any(re.match(format.magic, data, re.DOTALL) for format in _BUILT_IN)
+
+
+def _named(path: str) -> Format | None:
+    parts = os.path.basename(path).lower().split(".")[1:]
+    return _BY_SUFFIX.get(".".join(parts[-2:])) or _BY_SUFFIX.get("".join(parts[-1:]))
 
 
 def _identify(head: bytes, path: str) -> Format | None:
-    """By content, or else by the suffix of a format that is not read."""
+    """By content, or else by the suffix of a format that is not built in."""
     if not head and os.path.isdir(path):
         for format in FORMATS:
             if any(os.path.isfile(os.path.join(path, name)) for name in format.markers):
                 return format
         return None
-    parts = os.path.basename(path).lower().split(".")[1:]
-    named = _BY_SUFFIX.get(".".join(parts[-2:])) or _BY_SUFFIX.get("".join(parts[-1:]))
+    named = _named(path)
     if named is _CAMERA_RAW:
         return named  # Most are TIFFs, whose first page is only a preview.
+    if named is _ND2 and head[4:8] == b"jP  ":
+        return named  # The first version starts as JPEG 2000 does.
     for format in FORMATS:
         if format.magic and re.match(format.magic, head, re.DOTALL):
             return named if format is _ZIP and named and not named.reader else format
-    return named if head and named and not named.reader else None
+    return named if named and (named.library or (head and not named.reader)) else None

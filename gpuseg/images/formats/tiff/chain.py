@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from gpuseg.images.decoder import more_images
+from gpuseg.images.decoder import more_images, too_few_planes
 from gpuseg.images.formats.tiff import tags
-from gpuseg.images.formats.tiff.stacks import too_few_planes
 from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.source import Source
 
@@ -20,18 +19,22 @@ class Chain:
         """Of each directory so far, by its offset."""
         self.masks: dict[int, Directory] = {}
         """By a picture's offset: the directory that says which of its pixels hold data."""
+        self.reduced: dict[int, list[Directory]] = {}
+        """By a picture's offset: the levels, previews and masks that follow it."""
 
     def full_pictures(self, *, find_levels: bool) -> Iterator[Directory]:
         """Walks to the end. With `find_levels`, those of a pyramid need not be marked."""
-        self.numbers, directory = {}, self.first
+        self.numbers, self.reduced, directory = {}, {}, self.first
         picture = None
         while True:
             is_level = find_levels and _is_level(directory, self._last)
             self.numbers[directory.offset], self._last = len(self.numbers), directory
             if not (is_level or _is_preview(directory)):
                 yield (picture := directory)
-            elif picture and _is_mask(directory, picture):
+            elif picture and _is_full_mask(directory, picture):
                 self.masks[picture.offset] = directory
+            elif picture:
+                self.reduced.setdefault(picture.offset, []).append(directory)
             if not directory.next_offset:
                 break
             if directory.next_offset in self.numbers:
@@ -61,7 +64,11 @@ def _is_preview(directory: Directory) -> bool:
     )
 
 
-def _is_mask(directory: Directory, picture: Directory) -> bool:
+def is_mask(directory: Directory) -> bool:
+    return bool(directory.value(tags.NEW_SUBFILE_TYPE) & _MASK)
+
+
+def _is_full_mask(directory: Directory, picture: Directory) -> bool:
     return directory.value(tags.NEW_SUBFILE_TYPE) & _REDUCED_OR_MASK == _MASK and all(
         directory.value(side) == picture.value(side) for side in (tags.WIDTH, tags.HEIGHT)
     )

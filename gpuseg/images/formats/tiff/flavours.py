@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuseg.images.decoder import too_few_planes
 from gpuseg.images.formats.tiff import tags
-from gpuseg.images.formats.tiff.stacks import too_few_planes
 from gpuseg.images.formats.tiff.tags import Directory
-from gpuseg.images.metadata import Series, convert_length
+from gpuseg.images.metadata import MICROMETRE, Series, convert_length
 from gpuseg.images.source import Source
 
 _LSM, _FLUOVIEW, _NDPI = 34412, 34362, 65420
@@ -17,7 +17,6 @@ _LSM, _FLUOVIEW, _NDPI = 34412, 34362, 65420
 _TAGS = (_LSM, _FLUOVIEW, _NDPI, 33628, 33560, 33471, 65000)
 _SOFTWARE = (b"PerkinElmer-QPI", b"Philips DP", b"ScanOutputManager", b"Ventana", b"SI.")
 _SIDE_PICTURES = {"Thumbnail", "Label", "Macro", "Map", "Overview", "Unknown"}
-_MICROMETRE = "\N{MICRO SIGN}m"
 
 
 class Found(NamedTuple):
@@ -26,6 +25,8 @@ class Found(NamedTuple):
     directories: list[Directory]
     has_channels: bool
     is_measured: bool
+    reduced: dict[int, list[int]]
+    """By a directory's offset, those of its pyramid's other levels."""
 
 
 def is_flavoured(first: Directory, description: bytes) -> bool:
@@ -83,9 +84,14 @@ def _positions(source: Source, tiff: Any, one: Any) -> list[Found]:
     if tiff.is_lsm:
         for directory, page in zip(directories, pages, strict=True):
             directory.corrected = _lsm_corrections(page)
+    reduced: dict[int, list[int]] = {}
+    for level in one.levels[1:]:
+        for page, copy in zip(one, level, strict=False):
+            if page is not None and copy is not None:
+                reduced.setdefault(page.offset, []).append(copy.offset)
     series, step = _calibrated(series, tiff), len(pages) // math.prod(shape[:split])
     return [
-        Found(series, directories[start : start + step], has_channels, tiff.is_lsm)
+        Found(series, directories[start : start + step], has_channels, tiff.is_lsm, reduced)
         for start in range(0, len(pages), step)
     ]
 
@@ -104,7 +110,7 @@ def _calibrated(series: Series, tiff: Any) -> Series:
     sizes: list[Any] = [None] * 3
     if tiff.is_lsm:
         fields = tiff.lsm_metadata
-        sizes = [convert_length(fields[f"VoxelSize{axis}"], "m", _MICROMETRE) for axis in "XYZ"]
+        sizes = [convert_length(fields[f"VoxelSize{axis}"], "m", MICROMETRE) for axis in "XYZ"]
         names = tuple(fields.get("ChannelColors", {}).get("ColorNames", ()))
         series = replace(
             series,
@@ -113,14 +119,14 @@ def _calibrated(series: Series, tiff: Any) -> Series:
         )
     elif tiff.is_fluoview:
         steps = {
-            name.upper(): convert_length(step, unit, _MICROMETRE)
+            name.upper(): convert_length(step, unit, MICROMETRE)
             for name, _, _, step, unit in tiff.fluoview_metadata["Dimensions"]
         }
         sizes = [steps.get(axis) for axis in "XYZ"]
     elif tiff.is_stk and (fields := tiff.stk_metadata).get("SpatialCalibration"):
         lengths = fields.get("XCalibration"), fields.get("YCalibration"), fields["ZDistance"][0]
-        units = [fields.get("CalibrationUnits")] * 2 + [_MICROMETRE]
-        sizes = list(map(convert_length, lengths, units, [_MICROMETRE] * 3))
+        units = [fields.get("CalibrationUnits")] * 2 + [MICROMETRE]
+        sizes = list(map(convert_length, lengths, units, [MICROMETRE] * 3))
     if not any(sizes):
         return series
-    return replace(series, voxel_size=(sizes[0], sizes[1], sizes[2]), units=(_MICROMETRE,) * 3)
+    return replace(series, voxel_size=(sizes[0], sizes[1], sizes[2]), units=(MICROMETRE,) * 3)

@@ -141,6 +141,18 @@ class Layout:
         return self.height * self.width * samples * self.stored_dtype.itemsize
 
     @property
+    def is_tiled(self) -> bool:
+        return tags.TILE_WIDTH in self.directory.entries
+
+    @property
+    def band_rows(self) -> int:
+        """How many rows are decoded together."""
+        value = self.directory.value
+        if self.is_tiled:
+            return value(tags.TILE_HEIGHT)
+        return 1 if self.compression == 1 else value(tags.ROWS_PER_STRIP) or self.height
+
+    @property
     def is_subsampled(self) -> bool:
         return (
             self.photometric == YCBCR
@@ -156,8 +168,7 @@ class Layout:
     def locate_segments(self) -> None:
         """Finds the strips or tiles, and checks that the file holds every one."""
         directory, value = self.directory, self.directory.value
-        is_tiled = tags.TILE_WIDTH in directory.entries
-        if is_tiled:
+        if self.is_tiled:
             self.segment_shape = (
                 value(tags.TILE_DEPTH, 1),
                 value(tags.TILE_HEIGHT),
@@ -190,7 +201,7 @@ class Layout:
         spare = ends[-1] - offsets[0] - self.plane_bytes * planes * self.depth
         self.is_raw = (
             self.compression == 1
-            and not is_tiled
+            and not self.is_tiled
             and self._is_uniform
             and self.bits == 8 * self.stored_dtype.itemsize
             and offsets[1:] == ends[:-1]

@@ -17,11 +17,9 @@ from xml.etree.ElementTree import Element
 from gpuseg.errors import InputError
 from gpuseg.images.formats.tiff import tags
 from gpuseg.images.formats.tiff.stacks import positive_number
-from gpuseg.images.metadata import Series
+from gpuseg.images.metadata import MICROMETRE, Series
 from gpuseg.images.source import Source
 from gpuseg.system.special import is_regular_file
-
-_MICROMETRE = "\N{MICRO SIGN}m"
 
 
 class Arrangement(NamedTuple):
@@ -193,7 +191,7 @@ def _calibrate(series: Series, image: Element, channels: list[int]) -> Series:
     pixels = image.findall("{*}Pixels")[0]
     sizes = [positive_number(pixels.get(f"PhysicalSize{axis}")) for axis in "XYZ"]
     x, y, z = (
-        pixels.get(f"PhysicalSize{axis}Unit", _MICROMETRE) if size else None
+        pixels.get(f"PhysicalSize{axis}Unit", MICROMETRE) if size else None
         for axis, size in zip("XYZ", sizes, strict=True)
     )
     names = [channel.get("Name", "") for channel in pixels.iterfind("{*}Channel")]

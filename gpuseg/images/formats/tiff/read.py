@@ -1,20 +1,20 @@
 """TIFF: which planes of which directories are the file's pages."""
 
-import re
+import itertools
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, Decoder
+from gpuseg.images.decoder import Allocate, Decoder, check_choice, too_few_planes
 from gpuseg.images.formats.tiff import flavours, instruments, tags
 from gpuseg.images.formats.tiff.chain import Chain
 from gpuseg.images.formats.tiff.layout import LZW, RGB, Layout
 from gpuseg.images.formats.tiff.pixels import TiffPlanes, shown_no_data
-from gpuseg.images.formats.tiff.stacks import declared_stack, too_few_planes
+from gpuseg.images.formats.tiff.stacks import declared_stack
 from gpuseg.images.formats.tiff.tags import Directory
-from gpuseg.images.metadata import Metadata, PageInfo, Series
+from gpuseg.images.metadata import Metadata, PageInfo, Series, TiffTag, kind_for
 from gpuseg.method.planes import Encoded, white
 
 
@@ -37,6 +37,7 @@ class _Plane(NamedTuple):
 
 class TiffDecoder(Decoder):
     format_name = "TIFF"
+    picks_level = True
 
     def read_header(self) -> None:
         self._chain = Chain(self.source)
@@ -48,6 +49,7 @@ class TiffDecoder(Decoder):
         self._planes: list[_Plane] = []
         self._pages: list[PageInfo] = []
         self._end = 0
+        self._is_wanted = not self.part.level  # Whether the pages being added are those to read.
         self.warnings: list[str] = []
 
         series: tuple[Series, ...] = ()
@@ -59,8 +61,11 @@ class TiffDecoder(Decoder):
         if not self._pages:
             series = self._add_listed(first, description)
         if kind is None:
-            kind = _kind_for(series)
+            kind = kind_for(series)
         self._chain.check_end(self._end)
+        geo_tags = instruments.geo_tags(first)
+        if self.part.level:
+            series, geo_tags = self._descend(series, geo_tags)
         for index, plane in enumerate(self._planes if self._chain.masks else ()):
             if plane.directory_offset in self._chain.masks:
                 page = self._pages[index]
@@ -73,10 +78,42 @@ class TiffDecoder(Decoder):
             plain = {page: replace(page, resolution=None) for page in set(self._pages)}
             self._pages = [plain[page] for page in self._pages]
         self.pages = self._pages
-        self.metadata = Metadata(
-            resolution, kind if series else None, series, instruments.geo_tags(first)
-        )
+        self.metadata = Metadata(resolution, kind if series else None, series, geo_tags)
         self._note_samples(series)
+
+    def _descend(
+        self, all_series: tuple[Series, ...], geo_tags: tuple[TiffTag, ...]
+    ) -> tuple[tuple[Series, ...], tuple[TiffTag, ...]]:
+        """Puts the wanted level in each page's place, and scales what describes them."""
+        from gpuseg.images.formats.tiff import levels
+
+        self._is_wanted, shrinkings = True, []
+        firsts = [0, *itertools.accumulate(series.page_count for series in all_series)]
+        chosen = range(len(self._pages))
+        if self.part.series is not None and len(all_series) > 1:  # The others may have no pyramid.
+            check_choice("series", self.part.series, len(all_series))
+            chosen = range(*firsts[self.part.series : self.part.series + 2])
+        for index, (plane, full) in enumerate(zip(self._planes, self._pages, strict=True)):
+            if index not in chosen:
+                shrinkings.append((1.0, 1.0))
+                continue
+            directory = Directory(self.source, plane.directory_offset)
+            others = self._chain.reduced.get(directory.offset, [])
+            copies = levels.smaller_copies(self.source, directory, others)
+            check_choice("level", self.part.level, 1 + len(copies))
+            copy, meaning = copies[self.part.level - 1], plane.meaning._replace(corrected={})
+            if directory.offset in self._chain.masks and (mask := levels.mask_of(copy, others)):
+                self._chain.masks[copy.offset] = mask
+            _, page = self._lay_out(copy, meaning)
+            shrinkings.append(by := (full.width / page.width, full.height / page.height))
+            self._planes[index] = plane._replace(directory_offset=copy.offset, meaning=meaning)
+            resolution = levels.scaled_resolution(full.resolution, by)
+            self._pages[index] = replace(
+                page, channel=full.channel, resolution=resolution, no_data=full.no_data
+            )
+        starts = (shrinkings[first] for first in firsts[:-1])
+        scaled = tuple(map(levels.scaled_series, all_series, starts))
+        return scaled, levels.scaled_geo_tags(geo_tags, shrinkings[chosen[0]])
 
     def _add_listed(self, first: Directory, description: bytes) -> tuple[Series, ...]:
         """The pages in the order of their directories, unless the description gives another."""
@@ -140,9 +177,13 @@ class TiffDecoder(Decoder):
         if found:
             self._pages, self._planes = [], []
         all_series = []
-        for series, directories, has_channels, is_measured in found:
+        for series, directories, has_channels, is_measured, reduced in found:
             start = len(self._pages)
             for directory in directories:
+                if self.part.level:
+                    offsets = reduced.get(directory.offset, ())
+                    copies = [Directory(self.source, offset) for offset in offsets]
+                    self._chain.reduced[directory.offset] = copies
                 meaning = _Meaning(is_measured, has_channels, directory.corrected)
                 self._add_pages(directory, meaning, series.page_count // len(directories))
             count = len(self._pages) - start
@@ -163,9 +204,15 @@ class TiffDecoder(Decoder):
             has_channels=meaning.has_channels,
             values=self._declared.values,
         )
-        page = self.admit(
-            layout.width, layout.height, layout.page_dtype, layout.page_samples, layout.orientation
-        )
+        size = layout.width, layout.height, layout.page_dtype, layout.page_samples
+        if self._is_wanted:
+            page = self.admit(
+                *size, layout.orientation, band_rows=layout.band_rows, is_tiled=layout.is_tiled
+            )
+        elif layout.orientation > 4:
+            page = PageInfo(layout.height, layout.width, *size[2:])
+        else:
+            page = PageInfo(*size)
         layout.locate_segments()
         return layout, page
 
@@ -270,12 +317,3 @@ def _with_samples(series: Series, samples: int) -> Series:
     if samples == 1 or "C" in series.axes:
         return series
     return replace(series, axes=series.axes + "C", shape=(*series.shape, samples))
-
-
-def _kind_for(all_series: tuple[Series, ...]) -> Literal["imagej", "ome", "array"]:
-    """The simplest description that can hold these axes and sizes."""
-    if not any(any(series.voxel_size) for series in all_series):
-        return "array"
-    if len(all_series) == 1 and re.fullmatch("T?Z?C?", all_series[0].axes):
-        return "imagej"
-    return "ome"

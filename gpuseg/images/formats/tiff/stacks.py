@@ -10,7 +10,6 @@ from typing import Literal
 
 import numpy as np
 
-from gpuseg.errors import InputError
 from gpuseg.images.formats.tiff import tags
 from gpuseg.images.formats.tiff.imagej_values import shown_values
 from gpuseg.images.formats.tiff.tags import Directory
@@ -34,10 +33,6 @@ class Declared:
     """What each stored bit pattern stands for."""
     may_be_slices: bool = False
     """tifffile stores an array of three or four slices as colour, unless it is told the axes."""
-
-
-def too_few_planes(found: int, declared: int) -> InputError:
-    return InputError(f"the file holds {found} of its {declared} planes; copy or export it again")
 
 
 def positive_number(text: str | None) -> float | None:

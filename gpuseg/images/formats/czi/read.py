@@ -1,0 +1,155 @@
+"""A CZI's scenes, each put together from its tiles at one level of its pyramid."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import czifile
+import numpy as np
+
+from gpuseg.errors import InputError
+from gpuseg.images.decoder import check_choice
+from gpuseg.images.formats.czi.subblocks import Subblock, list_subblocks
+from gpuseg.images.metadata import MICROMETRE, PageInfo, Series
+from gpuseg.images.scenes import Scene, SceneDecoder, calibration, check_page_count, length
+from gpuseg.method.planes import white
+
+_LEVEL_STEP = 1.4  # Levels shrink by 2 or 3, give or take the rounding of a small tile.
+_DIMENSIONS = "Metadata/Information/Image/Dimensions/"
+
+
+class CziDecoder(SceneDecoder):
+    format_name = "CZI"
+    picks_level = True
+
+    def find_scenes(self) -> list[Scene]:
+        file = czifile.CziFile(self.source.stream())
+        header = file.header
+        self.source.require(max(header.directory_position, header.metadata_position) + 32)
+        if header.update_pending or not header.directory_position:
+            raise InputError("the CZI was never finished; open and save it in ZEN")
+        self._xml = ElementTree.fromstring(file.metadata() or "<none/>")
+        by_scene = defaultdict[int, list[Subblock]](list)
+        for block in list_subblocks(file):
+            self.source.require(block.offset + 1)
+            by_scene[block.scene].append(block)
+        return [self._scene(number, by_scene[number]) for number in sorted(by_scene)]
+
+    def _scene(self, number: int, blocks: list[Subblock]) -> Scene:
+        levels = _levels(blocks)
+        check_choice("level", self.part.level, len(levels))
+        mosaic = _Mosaic(levels[self.part.level], levels[0])
+        if missing := math.prod(mosaic.shape) - len(mosaic.planes):
+            self.warnings.append(f"{missing} planes were never taken, and are left out")
+        steps = {
+            distance.get("Id"): length(distance.findtext("Value")) or 0
+            for distance in self._xml.iterfind("Metadata/Scaling/Items/Distance")
+        }
+        sizes = [steps.get(axis, 0) * mosaic.shrinking.get(axis, 1) for axis in "XYZ"]
+        channels = self._xml.findall(_DIMENSIONS + "Channels/Channel")
+        names = [channel.get("Name", "") for channel in channels]
+        present = mosaic.places.get("C", [0])
+        scene = self._xml.find(f"{_DIMENSIONS}S/Scenes/Scene[@Index='{number}']")
+        interval = self._xml.findtext(_DIMENSIONS + "T/Positions/Interval/Increment")
+        series = Series(
+            "".join(axis if axis in "TZC" else "P" for axis in mosaic.places),
+            mosaic.shape,
+            **calibration(sizes, MICROMETRE, 1e6),
+            frame_interval=length(interval),
+            name=None if scene is None else scene.get("Name"),
+            channel_names=tuple(names[at] for at in present if 0 <= at < len(names)),
+        )
+        return Scene(series, mosaic.page, mosaic.read)
+
+
+def _levels(blocks: Iterable[Subblock]) -> list[list[Subblock]]:
+    def shrinking(block: Subblock) -> float:
+        axis = max("XY", key=block.stored.__getitem__)
+        return block.size[axis] / block.stored[axis]
+
+    levels: list[list[Subblock]] = []
+    for block in sorted(blocks, key=shrinking):
+        if not levels or shrinking(block) > _LEVEL_STEP * shrinking(levels[-1][0]):
+            levels.append([])
+        levels[-1].append(block)
+    return levels
+
+
+class _Box(NamedTuple):
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
+class _Mosaic:
+    """What no tile covers is transparent, so that it cannot take the threshold."""
+
+    def __init__(self, blocks: Sequence[Subblock], full_size: Sequence[Subblock]) -> None:
+        largest = max(blocks, key=lambda block: block.stored["X"] * block.stored["Y"])
+        self.shrinking = {axis: largest.size[axis] / largest.stored[axis] for axis in "YX"}
+        self._origin = {axis: min(block.start[axis] for block in full_size) for axis in "YX"}
+        ends = {axis: max(b.start[axis] + b.size[axis] for b in full_size) for axis in "YX"}
+        height, width = (max(1, self._scaled(axis, ends[axis])) for axis in "YX")
+        axes = sorted(largest.start.keys() - {"Y", "X"}, key=lambda axis: ("TZC".find(axis), axis))
+        check_page_count(sum(math.prod(block.stored[axis] for axis in axes) for block in blocks))
+        self.planes = defaultdict[tuple[int, ...], list[Subblock]](list)
+        for block in sorted(blocks, key=lambda block: block.tile):
+            spans = (range(block.start[a], block.start[a] + block.stored[a]) for a in axes)
+            for key in itertools.product(*spans):
+                self.planes[key].append(block)
+        self.places = {a: sorted({key[at] for key in self.planes}) for at, a in enumerate(axes)}
+        self.shape = tuple(map(len, self.places.values()))
+        if len({block.samples for block in blocks}) > 1:
+            raise InputError("a scene has both colour and grey channels; export them apart")
+        self._colours = min(largest.samples, 3)  # ZEN's fourth sample means nothing.
+        dtype = np.result_type(*{block.dtype for block in blocks})
+        self.page = PageInfo(width, height, dtype, self._colours)
+        layouts = {frozenset(map(self._box, tiles)) for tiles in self.planes.values()}
+        is_whole = len(self.planes) == math.prod(self.shape) and all(map(self._covers, layouts))
+        self.page = replace(self.page, samples=self._colours + (not is_whole))
+        if len(blocks) > len(self.planes):
+            self.page = replace(self.page, band_rows=largest.stored["Y"], is_tiled=True)
+
+    def _scaled(self, axis: str, position: int) -> int:
+        return math.floor((position - self._origin[axis]) / self.shrinking[axis] + 1e-6)
+
+    def _box(self, block: Subblock) -> _Box:
+        top, left = (self._scaled(axis, block.start[axis]) for axis in "YX")
+        return _Box(top, top + block.stored["Y"], left, left + block.stored["X"])
+
+    def _covers(self, boxes: frozenset[_Box]) -> bool:
+        """The set of tiles that a row crosses shrinks only below one of them."""
+        for row in {0, *(box.bottom for box in boxes if 0 < box.bottom < self.page.height)}:
+            reach = 0
+            for left, right in sorted(box[2:] for box in boxes if box.top <= row < box.bottom):
+                reach = max(reach, right) if left <= reach else reach
+            if reach < self.page.width:
+                return False
+        return True
+
+    def read(self, place: tuple[int, ...], rows: range) -> np.ndarray:
+        page = self.page
+        key = {axis: self.places[axis][at] for axis, at in zip(self.places, place, strict=True)}
+        pixels = np.zeros((len(rows), page.width, page.samples), page.dtype)
+        for block in self.planes.get(tuple(key.values()), ()):
+            box = self._box(block)
+            top, bottom = max(box.top, rows.start), min(box.bottom, rows.stop)
+            left, right = max(box.left, 0), min(box.right, page.width)
+            if top >= bottom or left >= right:
+                continue
+            within = {axis: key[axis] - block.start[axis] for axis in key} | {
+                "Y": slice(top - box.top, bottom - box.top),
+                "X": slice(left - box.left, right - box.left),
+            }
+            tile = block.read()[tuple(within[axis] for axis in block.stored)]
+            if [axis for axis in block.stored if axis in "YX"] == ["X", "Y"]:
+                tile = tile.swapaxes(0, 1)
+            area = pixels[top - rows.start :, left:][: tile.shape[0], : tile.shape[1]]
+            area[..., : self._colours] = tile[..., : self._colours]
+            area[..., self._colours :] = white(page.dtype)
+        return pixels

@@ -1,0 +1,70 @@
+"""MRC and CCP4 maps. mrcfile reads the header; sections stay as stored, and come one by one."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from mrcfile import utils
+from mrcfile.mrcinterpreter import MrcInterpreter
+
+from gpuseg.images.metadata import PageInfo, Series
+from gpuseg.images.scenes import Scene, SceneDecoder, calibration
+from gpuseg.images.source import cut_off
+
+warnings.filterwarnings("ignore", module="mrcfile")
+
+_IMOD_STAMP, _IMOD_SIGNED = 1146047817, 1
+
+
+class _Header(MrcInterpreter):
+    def flush(self) -> None:
+        """The library would write the header back as it closes."""
+
+
+class MrcDecoder(SceneDecoder):
+    format_name = "MRC"
+
+    def find_scenes(self) -> list[Scene]:
+        self._file = self.source.unzipped()
+        self.is_sequential = self.source.is_gzipped
+        # Permissive, since older programs wrote no signature.
+        header = _Header(self._file, permissive=True, header_only=True).header
+        self._start, self._stored = header.nbytes + int(header.nsymbt), _stored_dtype(header)
+        self._shape = width, height, count = int(header.nx), int(header.ny), int(header.nz)
+        self._end = self._start + width * height * count * self._stored.itemsize
+        if min(self._shape) < 1 or header.nsymbt < 0:
+            raise ValueError("its header gives no size")
+        if not self.source.is_gzipped:
+            self.source.require(self._end)
+        axes, shape = "Z", (count,)
+        if utils.spacegroup_is_volume_stack(header.ispg):
+            axes, shape = "TZ", utils.data_shape_from_header(header)[:2]
+        series = Series(axes, shape, **calibration(_steps(header), "Å"))
+        return [Scene(series, PageInfo(width, height, self._stored), self._read)]
+
+    def _read(self, place: tuple[int, ...], rows: range) -> np.ndarray:
+        width, height, _ = self._shape
+        section = place[-1] + (place[0] * self.metadata.series[0].size("Z") if place[1:] else 0)
+        pixels = np.empty((len(rows), width), self._stored)
+        self._file.seek(self._start + (section * height + rows.start) * pixels[0].nbytes)
+        if self._file.readinto(pixels.reshape(-1).view(np.uint8)) < pixels.nbytes:
+            raise cut_off()
+        if self._file.tell() == self._end:
+            self._file.read(1)  # At its end, gzip checks its sum.
+        return pixels
+
+
+def _stored_dtype(header: Any) -> np.dtype:
+    """Bytes are signed, unless IMOD says otherwise in two fields that mrcfile calls spare."""
+    dtype = utils.data_dtype_from_header(header)
+    stamp, flags = np.frombuffer(header.tobytes(), header.mode.dtype, 2, 152)
+    is_unsigned = not flags & _IMOD_SIGNED if stamp == _IMOD_STAMP else header.dmax > 127
+    return np.dtype(np.uint8) if dtype == np.int8 and is_unsigned else dtype
+
+
+def _steps(header: Any) -> list[Any]:
+    """Along columns, rows and sections, which a crystallographer's map may permute."""
+    cell = zip(header.cella.item(), (header.mx, header.my, header.mz), strict=True)
+    steps = [np.float32(side / count) if count else None for side, count in cell]
+    order = [int(axis) - 1 for axis in (header.mapc, header.mapr, header.maps)]
+    return [steps[axis] for axis in order] if sorted(order) == [0, 1, 2] else steps

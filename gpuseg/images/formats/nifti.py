@@ -1,0 +1,62 @@
+"""NIfTI-1 and NIfTI-2, through nibabel. Voxels stay as stored: i across, j down, k the pages."""
+
+import logging
+import math
+import warnings
+
+import nibabel
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from gpuseg.errors import InputError
+from gpuseg.images.metadata import MICROMETRE, PageInfo, Series
+from gpuseg.images.scenes import Scene, SceneDecoder, calibration, length, rescaled_dtype
+
+logging.getLogger("nibabel.global").setLevel(logging.CRITICAL + 1)  # It has a handler of its own.
+warnings.filterwarnings("ignore", module="nibabel")
+
+# A file with no unit is in mm, as every viewer takes it.
+_UNITS = {1: "m", 3: MICROMETRE}
+_SECONDS = {8: 1, 16: 1e-3, 24: 1e-6}
+
+
+class NiftiDecoder(SceneDecoder):
+    format_name = "NIfTI"
+
+    def find_scenes(self) -> list[Scene]:
+        self._file = file = self.source.unzipped()
+        self.is_sequential = self.source.is_gzipped
+        head = file.read(348)
+        if b"ni1\0" in head[344:] or head[4:8] == b"ni2\0":
+            raise InputError("a NIfTI header with a separate .img is not supported; save a .nii")
+        file.seek(0)
+        kind = nibabel.Nifti2Image if head[4:8] == b"n+2\0" else nibabel.Nifti1Image
+        image = kind.from_file_map({"image": nibabel.FileHolder(fileobj=file)}, mmap=False)
+        self._voxels = voxels = image.dataobj
+        width, height, *outer = voxels.shape
+        if not self.source.is_gzipped:
+            self.source.require(voxels.offset + math.prod(voxels.shape) * voxels.dtype.itemsize)
+        self._last = tuple(size - 1 for size in outer[::-1]), height
+        units, steps = int(image.header["xyzt_units"]), image.header["pixdim"]
+        series = Series(
+            "ZTCPP"[: len(outer)][::-1],
+            tuple(outer[::-1]),
+            **calibration([*steps[1:3], steps[3] if outer else 0], _UNITS.get(units & 7, "mm")),
+            frame_interval=length(steps[4], _SECONDS.get(units & 56, 0)) if outer[1:] else None,
+        )
+        samples = len(voxels.dtype.names or "L")
+        return [Scene(series, PageInfo(width, height, self._dtype(), samples), self._read)]
+
+    def _dtype(self) -> np.dtype:
+        stored, rescaling = self._voxels.dtype, (self._voxels.slope, self._voxels.inter)
+        if stored.names:
+            return stored[0]
+        if rescaling == (1, 0) or stored.kind not in "iu":
+            return stored
+        return rescaled_dtype(np.iinfo(stored).min, np.iinfo(stored).max, [rescaling])
+
+    def _read(self, place: tuple[int, ...], rows: range) -> np.ndarray:
+        pixels = self._voxels[(slice(None), slice(rows.start, rows.stop), *place[::-1])].T
+        if (place, rows.stop) == self._last:
+            self._file.read(1)  # At its end, gzip checks its sum.
+        return structured_to_unstructured(pixels) if pixels.dtype.names else pixels

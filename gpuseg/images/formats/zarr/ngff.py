@@ -1,0 +1,130 @@
+"""OME-Zarr's metadata: which arrays of a group are its images, and what their axes are."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.errors import InputError
+from gpuseg.images.decoder import check_choice
+from gpuseg.images.metadata import MICROMETRE, Series
+from gpuseg.images.scenes import length
+
+UNITS = {
+    "angstrom": "Å", "picometer": "pm", "nanometer": "nm", "micrometer": MICROMETRE,
+    "millimeter": "mm", "centimeter": "cm", "meter": "m", "inch": "in", "kilometer": "km",
+}  # fmt: skip
+SECONDS = {"microsecond": 1e-6, "millisecond": 1e-3, "second": 1, "minute": 60, "hour": 3600}
+_BY_TYPE = {"time": "T", "channel": "C"}
+
+
+class Image(NamedTuple):
+    array: Any
+    letters: str  # One for each of its axes.
+    series: Series  # Without axes.
+
+
+def image_paths(root: Any) -> list[str]:
+    """Of the group itself, or of a plate's or a well's fields, or of a converted file's series."""
+    fields = _ome(root)
+    if "multiscales" in fields:
+        return [""]
+    if "plate" in fields:
+        wells = [well["path"] for well in fields["plate"]["wells"]]
+        return [f"{well}/{path}" for well in wells for path in image_paths(member(root, well))]
+    if "well" in fields:
+        return [image["path"] for image in fields["well"]["images"]]
+    if "bioformats2raw.layout" in fields:
+        listed = _ome(root["OME"]).get("series") if "OME" in root else None
+        return listed or list(_numbered(root))
+    names = sorted(root.keys())
+    hint = f"; name one of its parts, such as {names[0][:50]}" if names else ""
+    raise InputError(f"the Zarr group is no OME-Zarr image or plate{hint}")
+
+
+def member(group: Any, path: str) -> Any:
+    try:
+        return group[path] if path else group
+    except KeyError:
+        raise InputError(f"its part {path[:100]} is missing; copy or export it again") from None
+
+
+def multiscale_image(group: Any, level: int) -> Image:
+    fields = _ome(group)
+    multiscale = fields["multiscales"][0]
+    check_choice("level", level, len(multiscale["datasets"]))
+    dataset = multiscale["datasets"][level]
+    array = member(group, dataset["path"])
+    # Before version 0.4 axes were bare names, and before 0.3 always these five.
+    axes = [a if isinstance(a, dict) else {"name": a} for a in multiscale.get("axes", "tczyx")]
+    if len(axes) != array.ndim:
+        raise ValueError(f"it names {len(axes)} axes for an array of {array.ndim}")
+    scales = np.ones(len(axes))
+    for holder in dataset, multiscale:
+        for change in holder.get("coordinateTransformations") or ():
+            scales *= change.get("scale", 1)
+    letters = _letters(axes)
+    steps = {
+        letter: (length(scale), axis.get("unit"))
+        for letter, scale, axis in zip(letters, scales, axes, strict=True)
+    }
+    spatial = [steps.get(letter, (None, None)) for letter in "XYZ"]
+    is_calibrated = any(unit or step not in (1, None) for step, unit in spatial[2:]) or any(
+        unit for _, unit in spatial
+    )
+    x, y, z = (step if is_calibrated else None for step, _ in spatial)
+    shared = next((unit for _, unit in spatial if unit), None)
+    x_unit, y_unit, z_unit = (_unit(unit, shared) if is_calibrated else None for _, unit in spatial)
+    interval, time_unit = steps.get("T", (None, None))
+    channels = (fields.get("omero") or {}).get("channels", ())
+    series = Series(
+        voxel_size=(x, y, z if z_unit else None),
+        units=(x_unit, y_unit, z_unit if z else None),
+        frame_interval=length(interval, SECONDS.get(time_unit or "", 0)),
+        name=multiscale.get("name"),
+        channel_names=tuple(str(channel.get("label") or "") for channel in channels),
+    )
+    return Image(array, letters, series)
+
+
+def bare_image(array: Any) -> Image:
+    """An array alone. Unless it names its axes, they are taken as those of a .npy file are."""
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    letters = "".join(str(name).upper() for name in names or ())
+    if not (len(letters) == array.ndim and {"Y", "X"} <= set(letters) <= set("TCZYXS")):
+        last = "YXS" if array.ndim > 2 and array.shape[-1] in (1, 3, 4) else "YX"
+        letters = last.rjust(array.ndim, "Q")
+    return Image(array, letters, Series())
+
+
+def _ome(group: Any) -> dict[str, Any]:
+    """Version 0.5 moved the fields down one level."""
+    fields = dict(group.attrs)
+    return fields.get("ome", fields)
+
+
+def _numbered(root: Any) -> Iterator[str]:
+    number = 0
+    while str(number) in root:
+        yield str(number)
+        number += 1
+
+
+def _unit(own: str | None, shared: str | None) -> str | None:
+    """Steps with no unit at all still give the shape of a voxel."""
+    return UNITS.get(own, own) if own else None if shared else "reference frame"
+
+
+def _letters(axes: list[dict[str, Any]]) -> str:
+    """By their names, or else by their types and order."""
+    names = [str(axis["name"]).upper() for axis in axes]
+    if {"Y", "X"} <= set(names) <= set("TCZYX"):
+        return "".join(names)
+    spatial = ["Z", "Y", "X"]
+    letters = [
+        spatial.pop() if axis.get("type") == "space" else _BY_TYPE.get(axis.get("type", ""), "P")
+        for axis in axes[::-1]
+    ]
+    if len(spatial) > 1:
+        raise ValueError("it has no two axes of space")
+    return "".join(letters[::-1])

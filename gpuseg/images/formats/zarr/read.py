@@ -1,0 +1,110 @@
+"""The pages of a Zarr folder. The library decodes the chunks of each read side by side."""
+
+import math
+import os
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import zarr
+
+from gpuseg.errors import InputError
+from gpuseg.images.decoder import check_choice
+from gpuseg.images.formats.zarr import ngff
+from gpuseg.images.metadata import PageInfo
+from gpuseg.images.scenes import Scene, SceneDecoder
+from gpuseg.images.size_check import check_memory
+from gpuseg.images.source import changed
+
+warnings.filterwarnings("ignore", module="zarr")
+
+_BLOCK_BYTES = 128 << 20
+
+
+class ZarrDecoder(SceneDecoder):
+    format_name = "Zarr"
+    picks_level = True
+
+    def find_scenes(self) -> list[Scene]:
+        if not os.path.isdir(self.source.path):
+            raise InputError("a Zarr is a folder, and this is a file")
+        self._held: tuple[Any, np.ndarray] | None = None
+        self._version = _version(self.source.path)
+        # A store of its own, so that no name is taken for an address.
+        root = zarr.open(zarr.storage.LocalStore(self.source.path, read_only=True), mode="r")
+        if isinstance(creator := root.attrs.get("_creator"), dict):
+            self.software = f"{creator.get('name')} {creator.get('version')}".encode()
+        if isinstance(root, zarr.Array):
+            check_choice("level", self.part.level, 1)
+            if root.ndim < 2:
+                raise InputError(f"an array of shape {root.shape} is not an image")
+            image = ngff.bare_image(root)
+            self.plane_axes = "YXS" if image.letters.endswith("YXS") else ""
+            return [self._scene(image)]
+        scenes = []
+        for path in ngff.image_paths(root):
+            image = ngff.multiscale_image(ngff.member(root, path), self.part.level)
+            name = path if "/" in path else image.series.name  # A plate's row, column and field.
+            scenes.append(self._scene(image._replace(series=replace(image.series, name=name))))
+        return scenes
+
+    def _scene(self, image: ngff.Image) -> Scene:
+        array, letters, series = image
+        size, chunk = (
+            dict(zip(letters, each, strict=True)) for each in (array.shape, array.chunks)
+        )
+        check_memory(math.prod(array.chunks) * array.dtype.itemsize)
+        outer = [at for at, letter in enumerate(letters) if letter not in "YXS"]
+        self.is_sequential |= any(min(array.chunks[at], array.shape[at]) > 1 for at in outer)
+        axes, shape = "".join(letters[at] for at in outer), tuple(array.shape[at] for at in outer)
+        page = PageInfo(size["X"], size["Y"], array.dtype, size.get("S", 1))
+        page = replace(page, band_rows=chunk["Y"], is_tiled=True)
+        read = partial(self._read, image, outer, page)
+        return Scene(replace(series, axes=axes, shape=shape), page, read)
+
+    def _read(
+        self,
+        image: ngff.Image,
+        outer: list[int],
+        page: PageInfo,
+        place: tuple[int, ...],
+        rows: range,
+    ) -> np.ndarray:
+        """A chunk may reach through many pages, so as many of them as fit are read together."""
+        array, letters, _ = image
+        spans = [slice(rows.start, rows.stop) if axis == "Y" else slice(None) for axis in letters]
+        within: list[int | slice] = [slice(None)] * array.ndim
+        room = _BLOCK_BYTES // page.nbytes if len(rows) == page.height else 0
+        for axis, at in list(zip(outer, place, strict=True))[::-1]:
+            depth = min(array.chunks[axis], array.shape[axis])
+            count = max(1, min(depth, room))
+            room //= count
+            within[axis] = at % depth % count
+            first = at - at % depth % count
+            spans[axis] = slice(first, min(first + count, at - at % depth + depth))
+        held = self._held if self._held and self._held[0] == (id(array), spans) else None
+        self._held = held
+        block = held[1] if held else array[tuple(spans)]
+        kept = [letter for letter in letters if letter in "YXS"]
+        pixels = block[tuple(within)].transpose([kept.index(a) for a in "YXS" if a in kept])
+        if pixels.size == block.size:
+            return pixels
+        self._held = (id(array), spans), block
+        return pixels.copy()
+
+    def check_unchanged(self) -> None:
+        if _version(self.source.path) != self._version:
+            raise changed()
+
+    def close(self) -> None:
+        self._held = None
+        super().close()
+
+
+def _version(path: str) -> list[tuple[int, int]]:
+    """Of its description, which a writer replaces. Chunks are too many to watch."""
+    names = (os.path.join(path, name) for name in (".zattrs", ".zarray", "zarr.json"))
+    found = map(os.stat, filter(os.path.exists, names))
+    return [(status.st_ino, status.st_mtime_ns) for status in found]

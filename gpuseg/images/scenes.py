@@ -1,0 +1,145 @@
+"""What the adapters to libraries share: a file as scenes, and each scene as an array of pages."""
+
+import bisect
+import itertools
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.errors import InputError
+from gpuseg.images.decoder import Allocate, Decoder, check_choice, pixel_shape, working_dtype
+from gpuseg.images.metadata import Metadata, PageInfo, Series, kind_for
+
+_MOST_PAGES = 1 << 22  # A header of a few bytes can claim any number.
+_PAGE_AXES = "TZCQ"
+_LARGEST_COPY = 32 << 20
+
+
+class Scene(NamedTuple):
+    series: Series
+    """Axes other than T, Z, C and Q, such as stage positions, cut it into several series."""
+    page: PageInfo
+    read: Callable[[tuple[int, ...], range], np.ndarray]
+    """Some rows of the page at this place along the axes of `series`."""
+
+
+class _Cut(NamedTuple):
+    """One series of a scene."""
+
+    scene: Scene
+    fixed: dict[int, int]  # The place along each axis that its pages do not run along.
+
+
+class SceneDecoder(Decoder):
+    picks_series = True
+
+    @abstractmethod
+    def find_scenes(self) -> Sequence[Scene]:
+        """Reads no pixels."""
+
+    def read_header(self) -> None:
+        self.warnings: list[str] = []
+        scenes = self.find_scenes()
+        if not scenes or not all(scene.series.page_count for scene in scenes):
+            raise InputError("it holds no image")
+        check_page_count(sum(scene.series.page_count for scene in scenes))
+        self._cuts = [cut for scene in scenes for cut in _cuts(scene)]
+        if self.picks_series and self.part.series is not None:
+            check_choice("series", self.part.series, len(self._cuts))
+            self._cuts = [self._cuts[self.part.series]]
+        all_series = tuple(map(_series_of, self._cuts))
+        self.pages = [
+            page
+            for cut, series in zip(self._cuts, all_series, strict=True)
+            for page in self._pages_of(cut.scene.page, series)
+        ]
+        self._firsts = [0, *itertools.accumulate(series.page_count for series in all_series)]
+        self.metadata = replace(described(all_series), place=self.metadata.place)
+
+    def _pages_of(self, page: PageInfo, series: Series) -> list[PageInfo]:
+        if page.dtype.kind not in "biuf" or page.dtype.itemsize > 8:
+            raise InputError(f"its values are {page.dtype}; save them as integers or floats")
+        page = replace(page, dtype=working_dtype(page.dtype))
+        self.admit(page.width, page.height, page.dtype, page.samples, band_rows=page.band_rows)
+        if series.size("C") == 1:
+            return [page] * series.page_count
+        channels = [replace(page, channel=channel) for channel in range(series.size("C"))]
+        return [channels[series.channel_of(index) or 0] for index in range(series.page_count)]
+
+    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+        return self.read_rows(index, range(self.pages[index].height), allocate, keep_colour)
+
+    def read_rows(
+        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
+    ) -> np.ndarray:
+        number, page = bisect.bisect(self._firsts, index) - 1, self.pages[index]
+        scene, fixed = self._cuts[number]
+        lengths = [1 if axis in fixed else size for axis, size in enumerate(scene.series.shape)]
+        free = np.unravel_index(index - self._firsts[number], lengths)
+        stored = scene.read(tuple(fixed.get(axis, int(at)) for axis, at in enumerate(free)), rows)
+        stored = stored.reshape(pixel_shape(len(rows), page.width, page.samples))
+        is_ready = stored.dtype == page.dtype and stored.flags.writeable
+        if is_ready and stored.nbytes > _LARGEST_COPY and stored.flags.c_contiguous:
+            return stored
+        pixels = allocate(stored.shape, page.dtype)
+        pixels[...] = stored
+        if stored.dtype == bool:
+            pixels *= 255
+        return pixels
+
+
+def described(all_series: tuple[Series, ...]) -> Metadata:
+    """Only OME-XML has room for names."""
+    is_named = len(all_series) > 1 or any(all_series[0].channel_names)
+    metadata = Metadata(None, "ome" if is_named else kind_for(all_series), all_series)
+    if len({series.voxel_size[:2] for series in all_series}) > 1:
+        return metadata
+    return replace(metadata, resolution=metadata.voxel_resolution())
+
+
+def check_page_count(count: int) -> None:
+    if count > _MOST_PAGES:
+        raise InputError(f"it claims {count} pages, and the limit is {_MOST_PAGES}")
+
+
+def calibration(sizes: Sequence[Any], unit: str, scale: float = 1) -> dict[str, Any]:
+    """The fields of a `Series` for steps along X, Y and Z, of which any may be missing."""
+    steps = [length(size, scale) for size in sizes]
+    return {"voxel_size": tuple(steps), "units": tuple(step and unit for step in steps)}
+
+
+def length(value: Any, scale: float = 1) -> float | None:
+    """None for the zeros that stand for no value. A float32 keeps its shortest spelling."""
+    size = abs(float(str(value or 0))) * scale
+    return float(f"{size:.12g}") if 0 < size < math.inf else None
+
+
+def rescaled_dtype(low: int, high: int, rescalings: Sequence[tuple[float, float]]) -> np.dtype:
+    """A type that holds `slope * value + intercept` for whole values from `low` to `high`."""
+    if any(number % 1 for rescaling in rescalings for number in rescaling):
+        return np.dtype(np.float32 if high - low < 1 << 16 else np.float64)
+    ends = [slope * end + intercept for slope, intercept in rescalings for end in (low, high)]
+    for name in "uint16", "int16", "int32":
+        if np.iinfo(name).min <= min(ends) and max(ends) <= np.iinfo(name).max:
+            return np.dtype(name)
+    return np.dtype(np.float64)
+
+
+def _cuts(scene: Scene) -> Iterator[_Cut]:
+    axes, shape = scene.series.axes, scene.series.shape
+    fixed = [at for at, axis in enumerate(axes) if axis not in _PAGE_AXES or shape[at] == 1]
+    for place in np.ndindex(*(shape[at] for at in fixed)):
+        yield _Cut(scene, dict(zip(fixed, place, strict=True)))
+
+
+def _series_of(cut: _Cut) -> Series:
+    series = cut.scene.series
+    free = [at for at in range(len(series.axes)) if at not in cut.fixed]
+    axes, shape = "".join(series.axes[at] for at in free), tuple(series.shape[at] for at in free)
+    names = series.channel_names
+    is_named = any(names) and len(names) == series.size("C")
+    return replace(series, axes=axes, shape=shape, channel_names=names if is_named else ())
