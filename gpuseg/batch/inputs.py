@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from gpuseg.errors import UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES, picture_format
 
 MASK_MARK = "_seg"
+_NUMBER = re.compile(r"([0-9]+)")
 
 
 class Input(NamedTuple):
@@ -47,17 +49,23 @@ def identity(path: str) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
+def by_number(path: str) -> list[int | str]:
+    """A key that puts s2 before s10: text and numbers by turns."""
+    parts = _NUMBER.split(path)
+    return [int(part) if place % 2 else part.casefold() for place, part in enumerate(parts)]
+
+
 def is_earlier_mask(path: str) -> bool:
     """Whether gpuseg wrote this file, under a name or in a folder of its own choosing."""
     folder, name = os.path.split(path)
-    return MASK_MARK in name + os.path.basename(folder) and _is_own(path)
+    return MASK_MARK in name + os.path.basename(folder) and is_own(path)
 
 
 def is_earlier_overlay(path: str) -> bool:
-    return f"{OVERLAY_MARK}." in path[-len(OVERLAY_MARK) - 4 :] and _is_own(path)
+    return f"{OVERLAY_MARK}." in path[-len(OVERLAY_MARK) - 4 :] and is_own(path)
 
 
-def _is_own(path: str) -> bool:
+def is_own(path: str) -> bool:
     from gpuseg.images.reader import written_by_gpuseg  # Loads NumPy.
 
     return written_by_gpuseg(path)

@@ -5,11 +5,12 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from gpuseg.batch.inputs import MASK_MARK, Input, identity, is_earlier_mask, is_earlier_overlay
 from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.errors import InputError, UsageError
-from gpuseg.images.formats import output_format, without_suffix
+from gpuseg.images.formats import output_format, picture_format, without_suffix
 from gpuseg.reports.records import EARLIER_MASK, EARLIER_OVERLAY
 from gpuseg.system.special import is_special
 
@@ -18,12 +19,20 @@ _CASE_BLIND = sys.platform in ("darwin", "win32")
 
 def named_format(output: str | None, format: str | None) -> str | None:
     """The format that `-o` and `--format` ask for between them."""
-    if output is None or os.path.isdir(output):
-        return format
-    by_suffix = output_format(os.path.splitext(output)[1])
+    by_suffix = None if output is None else _format_of(output)
     if by_suffix and format and by_suffix != format:
         raise UsageError(f"--format {format} contradicts the suffix of {output}")
     return by_suffix or format
+
+
+def _format_of(output: str) -> str | None:
+    """None if it names a folder for masks. A Zarr is a folder too, but is one mask."""
+    is_zarr = output.rstrip(os.sep).lower().endswith(".zarr")
+    if is_zarr and os.path.isdir(output):
+        is_zarr = bool(picture_format(output)) or not os.listdir(output)
+    if is_zarr:
+        return output_format("zarr")
+    return None if os.path.isdir(output) else output_format(os.path.splitext(output)[1])
 
 
 def _check_reachable(path: str) -> None:
@@ -40,8 +49,15 @@ def plan(found: Sequence[Input], output: str | None, settings: Settings) -> list
     found = list({places.key(each.path): each for each in reversed(found)}.values())[::-1]
     if output is None and any(each.path == STDIO for each in found):
         output = STDIO
-    if output is not None and (is_special(output) or _names_a_file(output)):
-        if not is_special(output) and (len(found) > 1 or any(each.folder for each in found)):
+    if output is not None and (is_special(output) or _format_of(output)):
+        output = output.rstrip(os.sep)
+        if settings.format == "zarr" and is_special(output):
+            raise UsageError("a Zarr is a folder, which cannot go through a pipe: name it with -o")
+        if settings.format == "pdf":
+            from gpuseg.batch.joining import in_reading_order
+
+            found = in_reading_order(found, output)
+        elif not is_special(output) and (len(found) > 1 or any(each.folder for each in found)):
             raise UsageError(f"-o {output} names one file: for several inputs, name a folder")
         tasks = [_task(each, output, chosen=False) for each in found]
     else:
@@ -49,6 +65,12 @@ def plan(found: Sequence[Input], output: str | None, settings: Settings) -> list
         tasks = _choose_names(found, output, settings, places)
     tasks = _protect_inputs(tasks, output, settings)
     return _protect_from_overlays(tasks, settings, places) if settings.overlay else tasks
+
+
+def joins(tasks: Sequence[Task], settings: Settings) -> bool:
+    """Whether several inputs go into one PDF."""
+    named = [task for task in tasks if task.target and not task.chosen]
+    return settings.format == "pdf" and len(named) > 1
 
 
 def shard(tasks: Sequence[Task], index: int, count: int) -> list[Task]:
@@ -112,10 +134,6 @@ def _task(found: Input, target: str, *, chosen: bool) -> Task:
     )
 
 
-def _names_a_file(output: str) -> bool:
-    return not os.path.isdir(output) and bool(output_format(os.path.splitext(output)[1]))
-
-
 def _check_output_folder(output: str | None, found: Sequence[Input]) -> None:
     if output is None or not os.path.exists(output):
         return
@@ -165,10 +183,17 @@ def _choose_names(
                     f"{first} and {second} would get the same output: segment them separately, "
                     "or keep their folders with -r or --files-from"
                 )
-            kept.update(indices)
-            for index in indices:
+            # A picture keeps its mask's name beside the file that it was exported from.
+            yielding = [at for at in indices if at not in kept and _is_original(found[at].path)]
+            kept.update(yielding or indices)
+            for index in yielding or indices:
                 tasks[index] = task_for(found[index], keep_suffix=True)
     return tasks
+
+
+def _is_original(path: str) -> bool:
+    format = picture_format(path)
+    return bool(format and (format.library or format.name == "AVIF"))
 
 
 def _clashes(tasks: Sequence[Task], settings: Settings, places: _Places) -> list[list[int]]:
@@ -213,7 +238,10 @@ def _input_paths(tasks: Sequence[Task], settings: Settings) -> Iterator[str]:
 
 
 def _input_identities(tasks: Sequence[Task], settings: Settings) -> set[tuple[int, int] | None]:
-    return set(map(identity, _input_paths(tasks, settings))) - {None}
+    paths = set(_input_paths(tasks, settings))
+    if settings.format == "zarr":  # It replaces a folder, and so any input within that.
+        paths |= {os.fspath(above) for path in paths for above in Path(path).resolve().parents}
+    return set(map(identity, paths)) - {None}
 
 
 def _protect_inputs(tasks: list[Task], output: str | None, settings: Settings) -> list[Task]:

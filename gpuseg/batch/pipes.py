@@ -25,7 +25,8 @@ _FRAME_STARTS = (b"P", b"\x89", b"\xff", b"B", b"")
 def open_task(task: Task, settings: Settings) -> "ImageFile":
     """With any calibration that the user gave."""
     image, options = _open(task, settings), settings.options
-    if size := options.calibration:
+    is_drawn_at_dpi = options.dpi and image.pages[0].paper  # A PDF's pages keep their size.
+    if (size := options.calibration) and not is_drawn_at_dpi:
         from gpuseg.images.geometry import calibrate
 
         calibrate(image, size, for_imagej=not options.dpi and settings.compression != "group4")

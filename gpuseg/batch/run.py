@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import IO, TYPE_CHECKING
 
 from gpuseg.batch import pipes
-from gpuseg.batch.naming import shard
+from gpuseg.batch.naming import joins, shard
 from gpuseg.batch.runners.budgets import byte_budget, job_count
 from gpuseg.batch.runners.choice import Runner, every_result, local_runner, start_device
 from gpuseg.batch.settings import STDIO, Finished, Settings, Task
@@ -39,6 +39,8 @@ def run_tasks(
     pipe = next(
         (task.target for task in tasks[:1] if not task.chosen and is_special(task.target)), None
     )
+    if is_joined := joins(tasks, settings):
+        pipe = tasks[0].target  # Masks come back in their turn, just as for a pipe.
     in_frames = len(tasks) == 1 and not part and pipes.arrives_in_frames(tasks[0], settings)
     if settings.share == "all" or any(task.input == STDIO for task in tasks[:1]):
         start_device(settings)  # There is much to do before the runner starts.
@@ -76,10 +78,17 @@ def run_tasks(
 
             write_rows = stack.enter_context(open_table(table))
         sink = stack.enter_context(_sink(pipe)) if pipe else None
+        add_to_book = None
+        if is_joined and sink:
+            from gpuseg.batch.joining import joined_pdf
+
+            add_to_book = stack.enter_context(joined_pdf(sink, tasks[0].target))
         console = Console(files, verbosity, started)
         stack.callback(console.close)
         for finished in runner if pipe else every_result(runner):
-            if finished.mask and sink:
+            if add_to_book:
+                add_to_book(finished)
+            elif finished.mask and sink:
                 _pass_on(finished.mask, sink)
             if write_rows:
                 for rows in finished.rows:

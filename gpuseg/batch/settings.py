@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from gpuseg.errors import UsageError
+from gpuseg.images.formats import without_suffix
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.method.options import Options, check_axes
 from gpuseg.method.presets import PAGE_PRESETS
@@ -52,7 +53,7 @@ class Settings:
             check_axes(self.axes, "--axes")
         if self.compression and self.format not in (None, "tif"):
             raise UsageError(f"--compression is for TIFF, not for {self.format}")
-        one_bit = self.bits == 1 or self.format == "pbm" or self.compression == "group4"
+        one_bit = self.bits == 1 or self.format in ("pbm", "pdf") or self.compression == "group4"
         if one_bit and self.eight_bit_cause:
             asked = "--bits 1" if self.bits == 1 else self.compression or self.format
             needed = 16 if self.render == "objects" else 8
@@ -80,7 +81,7 @@ class Settings:
             return f"--classes {self.options.classes}"
         if self.render != "grey":
             return f"--render {self.render}"
-        if self.format in ("pgm", "npy"):
+        if self.format in ("pgm", "npy", "zarr"):
             return self.format
         return "--bits 8" if self.bits == 8 else None
 
@@ -124,10 +125,12 @@ class Task(NamedTuple):
         """A multi-page input needs a format that holds pages."""
         if not self.chosen:
             return self.target
-        return f"{self.target}.{'tif' if pages > 1 and format != 'npy' else format or 'png'}"
+        if pages > 1 and format not in ("npy", "pdf", "zarr"):
+            format = "tif"
+        return f"{self.target}.{'ome.zarr' if format == 'zarr' else format or 'png'}"
 
     def overlay(self, pages: int) -> str:
-        stem = self.target if self.chosen else os.path.splitext(self.target)[0]
+        stem = self.target if self.chosen else without_suffix(self.target)
         return f"{stem}{OVERLAY_MARK}.{'tif' if pages > 1 else 'png'}"
 
 

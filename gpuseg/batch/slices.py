@@ -2,14 +2,11 @@
 
 import itertools
 import os
-import re
 from collections.abc import Iterator, Sequence
 
-from gpuseg.batch.inputs import Input, is_earlier_mask, is_earlier_overlay
+from gpuseg.batch.inputs import Input, by_number, is_earlier_mask, is_earlier_overlay
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError
-
-_NUMBER = re.compile(r"([0-9]+)")
 
 
 def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
@@ -33,8 +30,7 @@ def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
 
 
 def _by_number(path: str) -> list[int | str]:
-    parts = _NUMBER.split(os.path.basename(path))
-    return [int(part) if place % 2 else part.casefold() for place, part in enumerate(parts)]
+    return by_number(os.path.basename(path))
 
 
 def _has_depth(path: str, settings: Settings) -> bool:

@@ -26,6 +26,7 @@ _EXAMPLES = """\b
 Examples:
   gpuseg segment scan.png                        writes scan_seg.png
   gpuseg segment scans -r -o masks --preset document --report run.html
+  gpuseg segment book.pdf --preset document -o small.pdf
   gpuseg segment nuclei.tif --preset cells --overlay
   gpuseg segment plate --preset nuclei --channel 0 --measure nuclei.csv
   gpuseg segment ct.tif --share file --ignore -3024
@@ -86,7 +87,7 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @flags_of("method", method)
 @output("--format", metavar="|".join(OUTPUT_FORMATS),
         shell_complete=completing(*OUTPUT_FORMATS),
-        help="Default: png, or tif for several pages.")
+        help="Default: png, or tif for several pages. -o book.pdf joins all inputs.")
 @output("--render", type=click.Choice(RENDERINGS), default="grey", show_default=True,
         help="Evenly spaced greys, class numbers, each class's mean, a palette, or each object's "
         "number.")
@@ -203,6 +204,12 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
     piped = target and not tasks[0].chosen and is_special(target)
     if piped and count > 1 and settings.format == "tif" and target != "/dev/null":
         raise UsageError("several TIFF files cannot follow each other in a pipe: use png or pgm")
+    for name in ("skip_existing", "shard", "scheduler", "overlay") * naming.joins(tasks, settings):
+        if given[name]:
+            raise UsageError(
+                f"--{name.replace('_', '-')} works file by file, but all inputs join in {target}: "
+                "give -o a folder, and --format pdf"
+            )
     if given["scheduler"] and (piped or STDIO in arguments):
         raise UsageError("--scheduler needs files that the workers can reach, not pipes")
     if report is not None:

@@ -92,7 +92,7 @@ def calibrate(image: ImageFile, size: PixelSize, for_imagej: bool) -> None:
     if size.unit == "inch":
         resolution = Resolution(float(f"{1 / size.x:.12g}"), float(f"{1 / size.y:.12g}"))
     if any(page.resolution for page in image.pages):
-        image.pages = [replace(page, resolution=None) for page in image.pages]
+        image.pages = [replace(page, resolution=None, paper=None) for page in image.pages]
     metadata = image.metadata = replace(image.metadata, resolution=resolution)
     if not (for_imagej or metadata.is_scientific_stack or size.unit == NO_UNIT):
         return

@@ -12,6 +12,7 @@ TiffTag = tuple[int, int, tuple[Any, ...]]
 """A code, a field type and values."""
 
 MICROMETRE = "\N{MICRO SIGN}m"
+DEFAULT_DPI = 300
 _METRES = {
     "m": 1, "cm": 1e-2, "mm": 1e-3, "nm": 1e-9, "pm": 1e-12, "Å": 1e-10, "inch": 0.0254,
     "in": 0.0254, "microns": 1e-6,
@@ -60,6 +61,17 @@ def metric_resolution(x: float, y: float, *, transposed: bool = False) -> Resolu
     return stated_resolution(x / 100, y / 100, "cm", transposed=transposed)
 
 
+class Paper(NamedTuple):
+    """A PDF page's size, and the place of its picture from the top left, all in points."""
+
+    width: float
+    height: float
+    left: float
+    top: float
+    image_width: float
+    image_height: float
+
+
 @dataclass(frozen=True, slots=True)
 class PageInfo:
     """One 2D plane, upright."""
@@ -77,6 +89,7 @@ class PageInfo:
     """A pixel whose every colour has this value is declared to hold no measurement."""
     bar_rows: int = 0
     """The rows at the bottom that are declared to be an instrument's data bar."""
+    paper: Paper | None = None
     band_rows: int = field(default=0, compare=False)
     """How many rows are decoded together, if the page can be read in parts."""
     is_tiled: bool = field(default=False, compare=False)
@@ -152,6 +165,8 @@ class Metadata:
     geo_tags: tuple[TiffTag, ...] = ()
     """A GeoTIFF's place on the earth."""
     place: SlicePlace | None = None
+    has_text: bool = False
+    """A PDF has text that can be searched, which no mask keeps."""
 
     @property
     def is_scientific_stack(self) -> bool:

@@ -11,14 +11,14 @@ from gpuseg.system.atomic import output_errors
 
 
 class MaskWriter:
-    """Writes one mask for each of `pages` to `file`, which need not be seekable.
+    """Writes one mask for each of `pages` to `file`, which need not be seekable, or to a folder.
 
     `compression` applies to TIFF only. Several pages of PNG, PBM or PGM are concatenated frames.
     """
 
     def __init__(
         self,
-        file: BinaryIO,
+        file: BinaryIO | str,
         format: str,
         metadata: Metadata,
         pages: Sequence[PageInfo],
@@ -62,7 +62,8 @@ class MaskWriter:
                 raise ValueError(f"only {self._written} of {len(self._encoder.pages)} pages came")
             with output_errors("the mask"):
                 self._encoder.finish()
-                self._encoder.file.flush()
+                if self._format != "zarr":
+                    self._encoder.file.flush()
         finally:
             self.abandon()
 

@@ -7,7 +7,7 @@ import re
 import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from gpuseg.errors import OutputError
@@ -33,6 +33,28 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             output = _buffered(os.open(target, os.O_WRONLY | os.O_APPEND))
         with output as file:
             yield file
+
+
+@contextmanager
+def atomic_folder(path: str) -> Iterator[str]:
+    """A hidden, empty folder that replaces the folder `path` if the block ends well."""
+    import shutil
+
+    with output_errors(path), ExitStack() as stack:
+        target = os.path.realpath(path)
+        for unique in (False, True):  # The same name in every run, so that leftovers go.
+            os.makedirs(part := _part_path(target, unique=unique), exist_ok=True)
+            stack.callback(os.close, fd := os.open(part, os.O_RDONLY | os.O_NOFOLLOW))
+            if _lock(fd, part, unsupported=unique):
+                break
+        stack.callback(shutil.rmtree, part, ignore_errors=True)
+        for name in os.listdir(part):
+            shutil.rmtree(os.path.join(part, name), ignore_errors=True)
+        os.mkdir(new := os.path.join(part, "new"))
+        yield new
+        with suppress(FileNotFoundError):
+            os.rename(target, os.path.join(part, "old"))
+        os.rename(new, target)
 
 
 def discard_leftover(path: str | os.PathLike[str]) -> None:

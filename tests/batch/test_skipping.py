@@ -11,12 +11,12 @@ from tests.command import invoke, process, save, segment, tree
 pytestmark = pytest.mark.usefixtures("folder")
 
 UNREAD = {
-    "a.avif": ("AVIF", b"\0\0\0\x1cftypavif"),
+    "a.jxl": ("JPEG XL", b"\xff\x0a"),
     "b.heic": ("HEIC", b"\0\0\0\x18ftypheic"),
-    "c.pdf": ("PDF", b"%PDF-1.7"),
-    "e.czi": ("CZI", b"ZISRAWFILE"),
-    "f.zarr/.zgroup": ("Zarr", b"{}"),
-    "g0001": ("DICOM", bytes(128) + b"DICM"),
+    "c.djvu": ("DjVu", b"AT&TFORM"),
+    "e.vsi": ("Olympus", b"OLYMPUSRAWFORMAT"),
+    "f.zarr.zip": ("zipped Zarr", b"PK\3\4"),
+    "g0001": ("HDF5", b"\x89HDF"),
 }
 
 
@@ -37,12 +37,12 @@ def test_pictures_that_are_not_read_are_named_counted_and_recorded(readable, opt
 
 
 def test_an_unread_picture_takes_no_name_and_no_place_in_a_pipe():
-    save("d/x.png", pictures.TWO), Path("d/x.pdf").write_bytes(b"%PDF-1.7")
+    save("d/x.png", pictures.TWO), Path("d/x.djvu").write_bytes(b"AT&TFORM")
     segment("d", "--overlay")
     assert tree("d_seg") == ["x.png", "x_overlay.png"]
     piped = process("segment", "d", "-o", "-", "--format=tif", "--device=cpu")
-    assert piped.stdout.startswith(b"II") and b"x.pdf: skipped" in piped.stderr
-    assert "PDF files" in invoke("segment", "d/x.pdf", code=1).stderr
+    assert piped.stdout.startswith(b"II") and b"x.djvu: skipped" in piped.stderr
+    assert "DjVu files" in invoke("segment", "d/x.djvu", code=1).stderr
 
 
 def age(path):

@@ -136,6 +136,11 @@ def test_one_series_of_a_tiff():
     assert np.array_equal(tifffile.imread("m.tif"), masks(STACK[1, :, :50]))
 
 
+def test_an_export_keeps_its_masks_name_beside_its_original():
+    save("in/a.png", STACK[0, 0]), writing.dicom("in/a.dcm", STACK[0, 0])
+    assert segment("in").values("output") == ["in_seg/a.dcm.png", "in_seg/a.png"]
+
+
 def test_a_zarr_may_be_named_with_a_slash():
     WRITERS["a.ome.zarr"]("a.ome.zarr")
     assert segment("a.ome.zarr/")[0]["output"] == "a_seg.tif"

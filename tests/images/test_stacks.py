@@ -116,7 +116,7 @@ def test_one_channel_is_written_without_the_channel_axis(data):
     image = header(data)
     pages = [page for page in image.pages if page.channel == 1]
     arrays = list(noise((8, 6, 7)))
-    masks = by_gpuseg(arrays, "tif", image.metadata.single_channel(), pages)
+    masks = by_gpuseg(arrays, "tif", image.metadata.single_channel(1), pages)
     with tifffile.TiffFile(io.BytesIO(masks)) as tiff:
         assert tiff.series[0].axes == "TZYX"
         assert_same(tiff.asarray(), np.reshape(arrays, (2, 4, 6, 7)))

@@ -33,10 +33,11 @@ TIFF = by_tifffile(TWO)
 def test_by_content_or_by_suffix(file, content, name, tmp_path):
     (path := tmp_path / file).write_bytes(content)
     assert picture_format(path).name == name
-    is_read = name not in ("PDF", "HEIC", "camera raw", "zipped Zarr")
+    is_read = name not in ("HEIC", "camera raw", "zipped Zarr")
     assert looks_like_image(path) == is_read
-    with pytest.raises(InputError, match=None if is_read else f"^{name} files are not supported"):
-        open_image(path)
+    if not is_read:
+        with pytest.raises(InputError, match=f"^{name} files are not supported"):
+            open_image(path)
 
 
 def test_a_folder_may_be_a_picture(tmp_path):

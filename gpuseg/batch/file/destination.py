@@ -13,19 +13,21 @@ from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Mask
 from gpuseg.images.formats import picture_format
-from gpuseg.images.metadata import Metadata, PageInfo
+from gpuseg.images.metadata import DEFAULT_DPI, Metadata, PageInfo
 from gpuseg.images.reader import ImageFile, whole_image, written_by_gpuseg
 from gpuseg.images.writer import MaskWriter
 from gpuseg.method.planes import Outputs
 from gpuseg.method.results import Solution
 from gpuseg.reports.records import OUTPUT_EXISTS
-from gpuseg.system.atomic import atomic_write, discard_leftover
+from gpuseg.system.atomic import atomic_folder, atomic_write, discard_leftover
 from gpuseg.system.special import is_special, spool
 
 if TYPE_CHECKING:
     from gpuseg.reports.pictures.views import PageView
 
 _PIPED_BYTES_IN_MEMORY = 16 << 20
+_TEXT_LOST = "its text layer is not carried over, so the new PDF cannot be searched"
+_NO_SIZE = f"it has no resolution, so its page is sized for {DEFAULT_DPI} dpi: give --dpi"
 
 
 class Destination:
@@ -58,12 +60,18 @@ class Destination:
         """Why `--skip-existing` passes over this file, if it does."""
         settings = self._settings
         path = settings.locate(self.name)
-        if self._piped or not settings.skip_existing or not os.path.isfile(path):
+        if (
+            self._piped
+            or not settings.skip_existing
+            or is_special(path)
+            or not os.path.exists(path)
+        ):
             return ""
         mask = whole_image(path)
         if mask is None:
             format = picture_format(path)
-            self._is_wreck = format is None or bool(format.reader)
+            # A PDF that cannot be read may only be locked.
+            self._is_wreck = format is None or bool(format.reader and not format.library)
             return ""
         fault = ""
         if _sizes(mask.pages) != _sizes(self._pages):
@@ -79,7 +87,9 @@ class Destination:
 
     def claim(self, metadata: Metadata) -> None:
         """Raise unless the outputs may be written, and settle how classes are drawn."""
-        if self._task.chosen and not self._is_wreck:
+        if self._format == "zarr":
+            self._spare_folder()
+        elif self._task.chosen and not self._is_wreck:
             self._spare_foreign(self.name)
         if self._overlay:
             self._spare_foreign(self._overlay)
@@ -87,6 +97,7 @@ class Destination:
         if count > 1 and self._format == "png" and not is_special(self.name):
             raise OutputError(f"a PNG cannot hold its {count} pages; use .tif or .npy")
         self._metadata = metadata
+        self.warnings = self._losses() if self._format == "pdf" else []
         self.drawing, self.palette = rendering(
             self._settings, self._format, metadata.is_scientific_stack
         )
@@ -129,10 +140,27 @@ class Destination:
         if os.path.lexists(path) and not (self._settings.force or written_by_gpuseg(path)):
             raise OutputError(f"{name} exists and gpuseg did not write it; --force replaces it")
 
+    def _spare_folder(self) -> None:
+        """Replacing a folder removes all that is in it, so this holds for any name."""
+        path = self._settings.locate(self.name)
+        if os.path.isdir(path) and not os.listdir(path):
+            return
+        if os.path.lexists(path) and not (os.path.isdir(path) and picture_format(path)):
+            raise OutputError(f"{self.name} exists and is no Zarr, which not even --force replaces")
+        self._spare_foreign(self.name)
+
+    def _losses(self) -> list[str]:
+        found = (page.resolution or self._metadata.resolution for page in self._pages)
+        is_sized = all(resolution and resolution.unit for resolution in found)
+        return [_TEXT_LOST] * self._metadata.has_text + [_NO_SIZE] * (not is_sized)
+
     def _start(self) -> None:
         settings, enter = self._settings, self._writing.enter_context
+        file: BinaryIO | str
         if self._piped:
             self.spool = file = spool(in_memory=_PIPED_BYTES_IN_MEMORY)
+        elif self._format == "zarr":
+            file = enter(atomic_folder(settings.locate(self.name)))
         else:
             file = enter(atomic_write(settings.locate(self.name)))
         self._masks = self._writer(file, self._format, self._metadata, settings.tiff_compression)
@@ -144,7 +172,7 @@ class Destination:
             self._overlays = self._writer(file, format, metadata, None)
 
     def _writer(
-        self, file: BinaryIO, format: str, metadata: Metadata, compression: str | None
+        self, file: BinaryIO | str, format: str, metadata: Metadata, compression: str | None
     ) -> InOrder:
         enter = self._writing.enter_context
         writer = enter(MaskWriter(file, format, metadata, self._pages, compression=compression))

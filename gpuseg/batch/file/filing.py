@@ -138,7 +138,9 @@ class Filing(ABC):
         slices: int | None = None,
     ) -> Record:
         settings = self._shop.settings
-        notes = filter(None, [*self._shop.reader.warnings(self._image), summary.message])
+        assert self._destination
+        doubts = *self._shop.reader.warnings(self._image), *self._destination.warnings
+        notes = filter(None, [*doubts, summary.message])
         record = self._record(index, summary.status, "; ".join(notes))
         record.update(result_fields(summary, timings, device), slices=slices)
         self._records.append(record)

@@ -19,7 +19,7 @@ def rendering(
     """What the back end draws, and the palette that the file gives it."""
     if scientific and settings.compression == "group4":
         raise OutputError("ImageJ and OME masks are 8-bit, which Group 4 cannot hold")
-    packable = format == "pbm" or (format in ("png", "tif") and not scientific)
+    packable = format in ("pbm", "pdf") or (format in ("png", "tif") and not scientific)
     options = settings.options
     return _rendering(
         settings.render,

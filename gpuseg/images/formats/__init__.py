@@ -62,8 +62,10 @@ FORMATS = (
     Format("Netpbm", rb"P[1-6fF]\s*[\s#](?:(?<=#)|\d|\Z)|P7\s+[#A-Z]", "pbm pgm ppm pnm pam pfm",
            "netpbm.read:NetpbmDecoder", {"pbm": "raw:PbmEncoder", "pgm": "raw:PgmEncoder"}),
     Format(".npy", rb"\x93NUMPY", "npy", "npy:NpyDecoder", {"npy": "raw:NpyEncoder"}),
-    Format("PDF", rb"%PDF", "pdf"),
-    Format("AVIF", rb"....ftyp(?:avi[fs]|mif1.{4,20}avif)", "avif", "avif:AvifDecoder", lossy=True),
+    Format("PDF", rb"%PDF", "pdf", "pdf.read:PdfDecoder", {"pdf": "pdf.write:PdfEncoder"},
+           library="pypdfium2"),
+    Format("AVIF", rb"....ftyp(?:avi[fs]|mif1.{4,20}avif)", "avif", "avif:AvifDecoder",
+           lossy=True),
     Format("CZI", rb"ZISRAWFILE", "czi", "czi.read:CziDecoder", library="czifile"),
     Format("LIF", rb"\x70\0\0\0....\x2a", "lif lof", "lif:LifDecoder", library="liffile"),
     _ND2,
@@ -71,7 +73,7 @@ FORMATS = (
            library="nibabel"),
     Format("MRC", rb".{208}MAP[ \0][\x44\x11]", "mrc mrcs ccp4 mrc.gz map.gz", "mrc:MrcDecoder",
            library="mrcfile"),
-    Format("Zarr", b"", "zarr ome.zarr", "zarr.read:ZarrDecoder",
+    Format("Zarr", b"", "zarr ome.zarr", "zarr.read:ZarrDecoder", {"zarr": "zarr.write:ZarrEncoder"},
            markers=(".zgroup", ".zarray", "zarr.json"), library="zarr"),
     Format("HEIC", rb"....ftyp(?:he[iv]|m[is]f1)", "heic heif hif", lossy=True),
     Format("JPEG XL", rb"\xff\x0a|\0\0\0\x0cJXL ", "jxl", lossy=True),
@@ -114,10 +116,11 @@ _BUILT_IN = [format for format in FORMATS if format.reader and not format.librar
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
 WRITERS = {name: writer for format in FORMATS for name, writer in format.writers.items()}
 OUTPUT_FORMATS = tuple(WRITERS)
+_WRITERS_LIBRARIES = {"pdf": "pypdf", "zarr": "zarr"}
 TIFF_COMPRESSIONS = ("deflate", "group4", "none")
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for one in _BUILT_IN for suffix in one.suffixes.split())
 # Other suffixes of pictures, such as .raw and .fit, may well end the name of an output folder.
-_NOT_WRITTEN = ("dcm", "exr", "ico", "pdf", "psd", "qoi", "svg", "tga")
+_NOT_WRITTEN = ("dcm", "exr", "ico", "psd", "qoi", "svg", "tga")
 PADDING, PADDED_BYTES = b"\0 \t\r\n", 4096
 _MAGIC_BYTES = 348
 
@@ -156,6 +159,8 @@ def output_format(name_or_suffix: str) -> str | None:
     if name == "tiff":
         return "tif"
     if name in OUTPUT_FORMATS:
+        if lack := _lack_of(_WRITERS_LIBRARIES.get(name, ""), f"{name} output needs"):
+            raise UsageError(lack)
         return name
     choices = f"use one of {', '.join(OUTPUT_FORMATS)}"
     if name in _BY_SUFFIX and _BY_SUFFIX[name].lossy:

@@ -18,7 +18,7 @@ def describe_stack(metadata: Metadata, pages: Sequence[PageInfo], bits: int) -> 
     if not all_series or sum(series.page_count for series in all_series) != len(pages):
         return {}
     if metadata.kind == "ome":
-        return {0: _describe_ome(all_series, pages, bits)}
+        return {0: describe_ome(all_series, pages, bits)}
     descriptions, first = {}, 0
     for series in all_series:
         sizes = {(page.height, page.width) for page in pages[first : first + series.page_count]}
@@ -72,7 +72,9 @@ def _describe_imagej(series: Series) -> bytes:
     return "".join(c if c.isascii() else f"\\u{ord(c):04X}" for c in text).encode()
 
 
-def _describe_ome(all_series: Sequence[Series], pages: Sequence[PageInfo], bits: int) -> bytes:
+def describe_ome(
+    all_series: Sequence[Series], pages: Sequence[PageInfo], bits: int, *, in_tiff: bool = True
+) -> bytes:
     from xml.etree.ElementTree import Element, SubElement, tostring
 
     def add(parent: Element, tag: str, **attributes: object) -> Element:
@@ -106,6 +108,9 @@ def _describe_ome(all_series: Sequence[Series], pages: Sequence[PageInfo], bits:
         for channel, name in enumerate(series.channel_names or ("",) * series.size("C")):
             identity = f"Channel:{number}:{channel}"
             add(pixels, "Channel", ID=identity, Name=name or None, SamplesPerPixel=1)
-        add(pixels, "TiffData", IFD=first, PlaneCount=series.page_count)
+        if in_tiff:
+            add(pixels, "TiffData", IFD=first, PlaneCount=series.page_count)
+        else:
+            add(pixels, "MetadataOnly")
         first += series.page_count
     return b'<?xml version="1.0" encoding="UTF-8"?>' + tostring(root, encoding="us-ascii")

@@ -22,7 +22,6 @@ from gpuseg.images.formats.tiff.descriptions import describe_stack, imagej_densi
 from gpuseg.images.formats.tiff.packing import Fields, pack_directories
 from gpuseg.images.formats.tiff.tags import ASCII, LONG, LONG8, RATIONAL, SHORT
 from gpuseg.images.metadata import Metadata, PageInfo
-from gpuseg.images.source import Source
 from gpuseg.system.special import spool
 
 _HEADER_BYTES = 16
@@ -149,23 +148,12 @@ def _compress(rows: np.ndarray, width: int, compression: str) -> bytes | memoryv
     if compression == "none":
         return rows.reshape(-1).data
     if compression == "group4":
-        return _group4(rows, width)
+        from gpuseg.images.formats.group4 import encode_group4
+
+        return encode_group4(rows, width)
     import imagecodecs
 
     return imagecodecs.deflate_encode(rows.reshape(-1).data, 1)
-
-
-def _group4(rows: np.ndarray, width: int) -> bytes:
-    """One strip, cut out of the TIFF that Pillow's libtiff makes of it. 0 is white, as in a fax."""
-    from PIL import Image
-
-    file = io.BytesIO()
-    image = Image.frombytes("1", (width, len(rows)), rows.tobytes(), "raw", "1;I")
-    image.save(file, "TIFF", compression="group4", strip_size=rows.nbytes)
-    source = Source(file.getvalue())
-    directory = tags.Directory(source)
-    (offset,) = directory.values(tags.STRIP_OFFSETS)
-    return source.read(offset, directory.value(tags.STRIP_BYTE_COUNTS))
 
 
 def _rational(value: float) -> tuple[int, int]:

@@ -1,0 +1,1 @@
+"""PDF: read through pypdfium2, and written through pypdf."""

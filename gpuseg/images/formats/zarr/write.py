@@ -1,0 +1,180 @@
+"""OME-Zarr masks, in version 0.4, which the most viewers read. A large one is a pyramid."""
+
+import math
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import zarr
+
+from gpuseg._version import VERSION
+from gpuseg.errors import OutputError
+from gpuseg.images.encoder import Encoder, Mask
+from gpuseg.images.formats.tiff.descriptions import describe_ome
+from gpuseg.images.formats.zarr.ngff import UNITS
+from gpuseg.images.metadata import MICROMETRE, Metadata, PageInfo, Series, convert_length
+
+_CHUNK = 1024
+_LARGEST_TOP_LEVEL = 2048
+_COMPRESSOR = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
+_UNIT_NAMES = {unit: name for name, unit in UNITS.items()}
+_SECONDS = {None: 1, "s": 1, "sec": 1, "ms": 1e-3, "msec": 1e-3, "min": 60, "h": 3600, "hr": 3600}
+_TYPES = {"T": "time", "C": "channel"}
+
+
+class ZarrEncoder(Encoder):
+    """Its `file` is the path of an empty folder. Several series lie as bioformats2raw has them."""
+
+    def __init__(
+        self, file: Any, metadata: Metadata, pages: Sequence[PageInfo], compression: str | None
+    ) -> None:
+        super().__init__(file, metadata, pages, compression)
+        self._folder, self._series = os.fspath(file), _series_of(metadata, pages)
+        self._begun = self._first = self._end = 0
+        self._lock, self._is_released = threading.Lock(), False
+
+    def write(self, index: int, mask: Mask) -> None:
+        dtype = np.dtype(f"<u{mask.sample_bytes}")
+        if index == self._end:
+            with self._lock:
+                self._begin_series(index, dtype)
+        series = self._series[self._begun - 1]
+        at = dict(
+            zip(series.axes, np.unravel_index(index - self._first, series.shape), strict=True)
+        )
+        place = tuple(int(at[axis]) for axis in "TCZ" if axis in at)
+        tops, waiting = [0] * len(self._levels), [list[np.ndarray]() for _ in self._levels]
+        for top in range(0, mask.height, _CHUNK):
+            band = mask.rows[top : top + _CHUNK].view(dtype)
+            for level, array in enumerate(self._levels):
+                step = 1 << level
+                waiting[level].append(np.ascontiguousarray(band[-top % step :: step, ::step]))
+                count = sum(map(len, waiting[level]))
+                if count >= _CHUNK or (count and top + _CHUNK >= mask.height):
+                    rows = slice(tops[level], tops[level] + count)
+                    self._store(array, (*place, rows), waiting[level])
+                    tops[level], waiting[level] = rows.stop, []
+
+    def _store(self, array: Any, place: tuple[Any, ...], bands: list[np.ndarray]) -> None:
+        with self._lock:
+            if self._is_released:
+                raise OutputError("abandoned")
+            array[place] = bands[0] if len(bands) == 1 else np.concatenate(bands)
+
+    def release(self) -> None:
+        """Waits for the chunks under way, which would bring back a folder that is removed."""
+        with self._lock:
+            self._is_released = True
+
+    def _begin_series(self, index: int, dtype: np.dtype) -> None:
+        series, page = self._series[self._begun], self.pages[index]
+        if not index:
+            self._root = self._create_root(dtype)
+        group = self._root.create_group(str(self._begun)) if len(self._series) > 1 else self._root
+        axes = [axis for axis in "TCZ" if axis in series.axes]
+        count = 1 + max(0, math.ceil(math.log2(max(page.width, page.height) / _LARGEST_TOP_LEVEL)))
+        self._levels = []
+        for level in range(count):
+            size = [-(-side >> level) for side in (page.height, page.width)]
+            array = group.create_array(
+                str(level),
+                shape=(*map(series.size, axes), *size),
+                chunks=(*[1] * len(axes), *(min(side, _CHUNK) for side in size)),
+                dtype=dtype,
+                fill_value=0,
+                compressors=_COMPRESSOR,
+                chunk_key_encoding={"name": "v2", "separator": "/"},
+            )
+            self._levels.append(array)
+        group.attrs.update(_description(series, [*axes, "Y", "X"], count, dtype))
+        self._begun, self._first, self._end = self._begun + 1, index, index + series.page_count
+
+    def _create_root(self, dtype: np.dtype) -> Any:
+        store = zarr.storage.LocalStore(self._folder)
+        fields: dict[str, Any] = {"_creator": {"name": "gpuseg", "version": VERSION}}
+        if len(self._series) == 1:
+            return zarr.create_group(store, zarr_format=2, attributes=fields)
+        root = zarr.create_group(
+            store, zarr_format=2, attributes=fields | {"bioformats2raw.layout": 3}
+        )
+        root.create_group("OME", attributes={"series": [*map(str, range(len(self._series)))]})
+        with open(os.path.join(self._folder, "OME", "METADATA.ome.xml"), "wb") as file:
+            file.write(describe_ome(self._series, self.pages, 8 * dtype.itemsize, in_tiff=False))
+        return root
+
+
+def _series_of(metadata: Metadata, pages: Sequence[PageInfo]) -> list[Series]:
+    """Each of one size, with no axes but T, Z and C, and with any resolution as its voxel size."""
+    listed = metadata.series
+    if sum(series.page_count for series in listed) != len(pages):
+        listed = (Series("Q", (len(pages),)) if len(pages) > 1 else Series(),)
+    all_series, first = [], 0
+    for series in listed:
+        own = pages[first : (first := first + series.page_count)]
+        if len({(page.width, page.height, page.resolution) for page in own}) > 1:
+            all_series += [_calibrated(Series(), page, metadata) for page in own]
+        else:
+            all_series.append(_calibrated(_with_known_axes(series), own[0], metadata))
+    return all_series
+
+
+def _with_known_axes(series: Series) -> Series:
+    axes = series.axes
+    for name in "ZTC":
+        axes = axes if name in axes else axes[::-1].replace("Q", name, 1)[::-1]
+    if set(axes) <= set("TZC"):
+        return replace(series, axes=axes)
+    return replace(series, axes="T", shape=(series.page_count,), channel_names=())
+
+
+def _calibrated(series: Series, page: PageInfo, metadata: Metadata) -> Series:
+    resolution = page.resolution or metadata.resolution
+    if series.voxel_size[0] or not (resolution and resolution.unit):
+        return series
+    x, y = (float(f"{1e6 / per_metre:.12g}") for per_metre in resolution.per_metre())
+    units = MICROMETRE, MICROMETRE, series.units[2]
+    return replace(series, voxel_size=(x, y, series.voxel_size[2]), units=units)
+
+
+def _step(series: Series, axis: str) -> tuple[float, str | None]:
+    if axis == "T" and series.frame_interval and series.time_unit in _SECONDS:
+        return series.frame_interval * _SECONDS[series.time_unit], "second"
+    if axis not in "XYZ" or not (size := series.voxel_size["XYZ".index(axis)]):
+        return 1, None
+    if (unit := series.units["XYZ".index(axis)]) in _UNIT_NAMES:
+        return size, _UNIT_NAMES[unit]
+    converted = convert_length(size, unit, MICROMETRE)
+    return (converted, "micrometer") if converted else (size, None)
+
+
+def _description(series: Series, axes: list[str], levels: int, dtype: np.dtype) -> dict[str, Any]:
+    steps = {axis: _step(series, axis) for axis in axes}
+
+    def dataset(level: int) -> dict[str, Any]:
+        scale = [float(steps[axis][0]) * (2**level if axis in "YX" else 1) for axis in axes]
+        return {
+            "path": str(level),
+            "coordinateTransformations": [{"type": "scale", "scale": scale}],
+        }
+
+    multiscale = {
+        "version": "0.4",
+        "name": series.name or "mask",
+        "type": "nearest",
+        "axes": [
+            {"name": axis.lower(), "type": _TYPES.get(axis, "space")}
+            | ({"unit": unit} if unit else {})
+            for axis, (_, unit) in steps.items()
+        ],
+        "datasets": [*map(dataset, range(levels))],
+    }
+    if not series.channel_names:
+        return {"multiscales": [multiscale]}
+    window = {"min": 0, "max": np.iinfo(dtype).max, "start": 0, "end": 255}
+    channels = [
+        {"label": name, "color": "FFFFFF", "window": window} for name in series.channel_names
+    ]
+    return {"multiscales": [multiscale], "omero": {"channels": channels}}
