@@ -86,6 +86,10 @@ class Settings:
         return "--bits 8" if self.bits == 8 else None
 
     @property
+    def makes_pictures(self) -> bool:
+        return bool(self.overlay or self.plot or self.thumbnails)
+
+    @property
     def tiff_compression(self) -> str | None:
         """None leaves it to the writer, which suits ImageJ. Pages are wanted small instead."""
         return self.compression or ("deflate" if self.options.preset in PAGE_PRESETS else None)

@@ -88,7 +88,8 @@ def share_all(
             if not task.passed_over:
                 with closing(open_task(task, settings)) as image:
                     kinds.update(image.pages[index] for index in reader.select(image))
-                    readable.append((task, len(image.pages)))
+                    is_small = len(image.pages) == 1 and not reader.goes_by_rows(image.pages[0])
+                    readable.append((task, is_small))
         except InputError:
             continue
 
@@ -107,9 +108,9 @@ def share_all(
         ahead = max(1, min(jobs, budget // max(page.nbytes for page in kinds)))
         with ThreadPoolExecutor(ahead) as pool:
             waiting: deque[Future[Iterable[Plane]]] = deque()
-            for task, pages in readable:
+            for task, is_small in readable:
                 # Single pages decode side by side; a stack is read lazily, a page at a time.
-                waiting.append(pool.submit(list if pages == 1 else iter, planes_of(task, channel)))
+                waiting.append(pool.submit(list if is_small else iter, planes_of(task, channel)))
                 if len(waiting) >= ahead:
                     yield from waiting.popleft().result()
             while waiting:

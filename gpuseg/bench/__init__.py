@@ -9,6 +9,7 @@ SUITES = {
     "decoding": "JPEG and LZW on the GPU, kernel by kernel, beside libjpeg-turbo and libtiff",
     "objects": "counting and measuring, beside cuCIM and a scikit-image script, and its memory",
     "scale": "time and host memory as one image grows",
+    "vast": "100,000 x 100,000 pixels by rows, beside a Dask and scikit-image script",
     "quality": "F-measures, words read and nuclei told apart, beside the classical methods",
     "generation": "one generation of the ring swarm, beside EvoX",
     "asynchronous": "pso-async beside pso, in time to a given error",

@@ -13,6 +13,7 @@ TiffTag = tuple[int, int, tuple[Any, ...]]
 
 MICROMETRE = "\N{MICRO SIGN}m"
 DEFAULT_DPI = 300
+VAST_BYTES = 256 << 20
 _METRES = {
     "m": 1, "cm": 1e-2, "mm": 1e-3, "nm": 1e-9, "pm": 1e-12, "Å": 1e-10, "inch": 0.0254,
     "in": 0.0254, "microns": 1e-6,
@@ -97,6 +98,11 @@ class PageInfo:
     @property
     def nbytes(self) -> int:
         return self.width * self.height * self.samples * self.dtype.itemsize
+
+    @property
+    def is_vast(self) -> bool:
+        """Such a page is read by rows even if it would fit, and a TIFF of its mask is tiled."""
+        return self.is_tiled and self.band_rows > 0 and self.nbytes > VAST_BYTES
 
 
 @dataclass(frozen=True, slots=True)

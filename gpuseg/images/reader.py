@@ -1,6 +1,7 @@
 """Opening an image of any format, with every failure turned into one line."""
 
 import os
+import threading
 from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
 
@@ -17,6 +18,7 @@ from gpuseg.method.planes import CODECS, Encoded
 from gpuseg.system.special import is_regular_file
 
 _Page = TypeVar("_Page")
+_SMALLER = "pictures, --volume and --specimen need it whole, so try without them, or try --level"
 
 
 class ImageFile:
@@ -29,6 +31,7 @@ class ImageFile:
         self.warnings = decoder.warnings
         self.is_by_gpuseg = decoder.software.startswith(b"gpuseg ")
         self.is_sequential = decoder.is_sequential
+        self._rows_lock = threading.Lock()
 
     def read(
         self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
@@ -48,7 +51,8 @@ class ImageFile:
         """Like `read`, for a run of the page's rows. See `PageInfo.band_rows`."""
         if rows.step != 1 or not 0 <= rows.start < rows.stop <= self.pages[index].height:
             raise ValueError(f"{rows} is not a run of the page's rows")
-        return self._guarded(self._decoder.read_rows, index, rows, allocate, keep_colour)
+        with self._rows_lock:  # Each channel of a page is read ahead by a thread of its own.
+            return self._guarded(self._decoder.read_rows, index, rows, allocate, keep_colour)
 
     def read_encoded(
         self,
@@ -68,7 +72,7 @@ class ImageFile:
     def check_fits(self, index: int) -> None:
         """In memory, whole. Only a page that can be read in parts was admitted without this."""
         if self.pages[index].band_rows:
-            check_memory(self.pages[index].nbytes)
+            check_memory(self.pages[index].nbytes, _SMALLER)
 
     def _guarded(self, read: Callable[..., _Page], index: int, *arguments: object) -> _Page:
         index = range(len(self.pages))[index]

@@ -20,9 +20,13 @@ def check_size(width: int, height: int, nbytes: int, max_pixels: int) -> None:
     check_memory(nbytes)
 
 
-def check_memory(nbytes: int) -> None:
-    if nbytes > _ALWAYS_FITS and nbytes > available_memory():
+def fits_memory(nbytes: int) -> bool:
+    return nbytes <= _ALWAYS_FITS or nbytes <= available_memory()
+
+
+def check_memory(nbytes: int, remedy: str = "crop it or use a larger machine") -> None:
+    if not fits_memory(nbytes):
         raise InputError(
             f"a page needs {nbytes / 1e9:.2f} GB but only {available_memory() / 1e9:.2f} GB of "
-            "memory is available, whatever --max-pixels allows; crop it or use a larger machine"
+            f"memory is available, whatever --max-pixels allows; {remedy}"
         )

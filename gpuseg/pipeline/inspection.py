@@ -13,6 +13,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
 from gpuseg.method.remedies import Unmatched
 from gpuseg.method.results import Solution, Summary, noting
+from gpuseg.pipeline.strips import at_hand
 
 _PATCHES = 8192
 _MOST_THINNING = 16  # Where most pixels are left out, up to this many times as many are tried.
@@ -29,7 +30,7 @@ def warned(
     """The summary of a suspect image of `area` pixels, with what a sample of them shows."""
     density = _PATCHES / max(solution.pixels, area / _MOST_THINNING, _PATCHES)
     parts, kinds, seen = [], {}, 0
-    for plane in planes:
+    for plane in at_hand(planes):
         first, seen = math.ceil(seen * density), seen + plane.area
         if count := math.ceil(seen * density) - first:
             parts.append(_sample(workspace, plane, options, count, first))
@@ -47,7 +48,7 @@ def warned_of_alpha(
 ) -> Summary:
     """For planes of which no pixel counts: would some, but for their alpha?"""
     count = math.ceil(_PATCHES / len(planes))
-    opaque = (replace(plane, alpha=None) for plane in planes)
+    opaque = (replace(plane, alpha=None) for plane in at_hand(planes))
     if any(np.isfinite(_sample(workspace, each, options, count, 0)).any() for each in opaque):
         return noting(summary, remedies.TRANSPARENT)
     return summary
@@ -60,7 +61,7 @@ def unmatched(
     for index, value in enumerate(options.ignore or ()):
         if math.isfinite(value) and not solution.matched >> index & 1:
             near: list[float] = []
-            for plane in planes:
+            for plane in at_hand(planes):
                 with (reader := _reader(workspace, plane, options)):
                     near += filter(math.isfinite, reader.values_around(plane, options, value))
             nearest = remedies.nearest(near, value)

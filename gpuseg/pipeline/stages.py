@@ -39,7 +39,7 @@ from gpuseg.method.results import (
 from gpuseg.method.suspicion import is_suspect
 from gpuseg.method.values import Pair
 from gpuseg.pipeline import inspection
-from gpuseg.pipeline.strips import Passes, at_once, bytes_per_pixel, in_strips
+from gpuseg.pipeline.strips import Banded, Passes, at_once, bytes_per_pixel, in_strips
 
 if TYPE_CHECKING:
     from gpuseg.method.objects import Found
@@ -94,6 +94,7 @@ class Outcome(NamedTuple):
     unmatched: Unmatched | None = None  # With `Options.ignore`. Another page may yet match.
     solution: Solution | None = None  # Only if the mask holds class numbers, to redraw it by.
     found: "Sequence[Found]" = ()  # Each plane's objects, if they are found.
+    strips: Iterator[np.ndarray] | None = None  # Draws the mask, if the job has no room for it.
 
 
 def run(workspace: Workspace, job: Job) -> Outcome:
@@ -132,17 +133,31 @@ def starting(workspace: Workspace, jobs: Sequence[Job]) -> Generator[None, None,
         for plane, outputs in zip(job.planes, job.outputs, strict=True)
     ]
     passes = at_once(tiles)
-    if first.footprint > workspace.budget:
+    if first.footprint > workspace.budget or isinstance(first.planes[0].pixels, Banded):
         if any(isinstance(tile.plane.pixels, Encoded) for tile in tiles):
             raise NotDecoded  # An encoded strip would need all that is above it.
         passes = in_strips(lambda: tiles, workspace.budget, options, value_range)
     given = [job.recipe for job in jobs if job.recipe]
     with workspace:
         settled = yield from _search(workspace, passes, options, value_range, len(jobs), given)
-        for step in passes(*_margins(options, settled)):
-            workspace.draw(step, settled, first.drawing)
+        if first.outputs[0].mask is not None:
+            for step in passes(*_margins(options, settled)):
+                workspace.draw(step, settled, first.drawing)
     for job, recipe in zip(jobs, settled, strict=False):
         job.recipe = recipe
+
+
+def _drawn_strips(workspace: Workspace, job: Job) -> Iterator[np.ndarray]:
+    """The last pass of a finished job of one plane, with no clean-up. It needs the workspace."""
+    (plane,), settled = job.planes, [job.recipe] if job.recipe else []
+    whole = Tile(plane, 0, plane.pixels.shape[0], 0, Outputs())
+    passes = in_strips(lambda: [whole], workspace.budget, job.options, job.value_range)
+    for (tile,) in passes(*_margins(job.options, settled)):
+        rows = np.empty(job.drawing.shape(tile.rows, plane.pixels.shape[1]), np.uint8)
+        with workspace:
+            workspace.draw([replace(tile, outputs=Outputs(rows), row=0)], settled, job.drawing)
+            workspace.finish()
+        yield rows
 
 
 def _without_pauses(steps: Generator[None, None, _Result]) -> _Result:
@@ -265,7 +280,8 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | NotDecod
         if options.ignore:
             unmatched = inspection.unmatched(workspace, planes, solution, options)
         kept = solution if job.drawing.left_out == LEFT_OUT else None
-        outcomes.append(Outcome(summary, own, details[slot], unmatched, kept, found))
+        strips = _drawn_strips(workspace, job) if job.outputs[0].mask is None else None
+        outcomes.append(Outcome(summary, own, details[slot], unmatched, kept, found, strips))
     return outcomes
 
 

@@ -1,8 +1,12 @@
 """The tiles of each pass over some planes: all at once if they fit, and else strip by strip."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
+
+import numpy as np
 
 from gpuseg.method.options import Options
 from gpuseg.method.planes import DeviceArray, Plane, Tile
@@ -11,6 +15,35 @@ from gpuseg.method.values import Pair
 # Fine levels, depths, the survey's pyramid, and grids of a quarter of the pixels at worst.
 _PREPARING_BYTES = 18
 _SIFTING_BYTES = 13  # Classes, and each pixel's link, area and slope.
+_BANDED_STRIP_BYTES = 128 << 20
+
+
+class Banded(ABC):
+    """In place of a plane's array: pixels that are fetched for each strip, and never held whole."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @abstractmethod
+    def __getitem__(self, span: slice) -> np.ndarray: ...
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def strip_rows(self) -> int:
+        return max(1, _BANDED_STRIP_BYTES // (math.prod(self.shape[1:]) * self.dtype.itemsize))
+
+
+def at_hand(planes: Iterable[Plane]) -> Iterator[Plane]:
+    """The planes, with each banded one as its strips."""
+    for plane in planes:
+        if isinstance(plane.pixels, Banded):
+            height, step = plane.pixels.shape[0], plane.pixels.strip_rows
+            yield from (plane.rows(row, row + step) for row in range(0, height, step))
+        else:
+            yield plane
 
 
 class Passes(Protocol):
@@ -34,7 +67,10 @@ def in_strips(
             row_bytes = tile.plane.pixels.shape[1] * bytes_per_pixel(
                 tile.plane, options, value_range
             )
-            yield from ([strip] for strip in _cut(tile, budget // max(1, row_bytes), halo, unit))
+            rows = budget // max(1, row_bytes)
+            if isinstance(tile.plane.pixels, Banded):
+                rows = min(rows, tile.plane.pixels.strip_rows)
+            yield from ([strip] for strip in _cut(tile, rows, halo, unit))
 
     return steps
 

@@ -11,13 +11,14 @@ INSTRUCTIONS = ("baseline", "AVX2", "AVX-512")  # As in loops/spreading.h.
 MISSING = "the compiled loops are not built, so NumPy does their work several times slower"
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 
+threads = usable_cores()
 loops: Any
 try:
     loops = importlib.import_module("gpuseg.system._loops")
 except ImportError:
     loops = None
 else:
-    loops.use_threads(usable_cores())
+    loops.use_threads(threads)
     instructions = INSTRUCTIONS[loops.use_instructions(len(INSTRUCTIONS) - 1)]
 
 
@@ -38,5 +39,7 @@ def compiled(reference: Loop) -> Loop:
 
 def use_threads(count: int) -> None:
     """The most threads that all of this process's loops take together."""
+    global threads
+    threads = count
     if loops:
         loops.use_threads(count)

@@ -20,6 +20,7 @@ def no_data_sets(monkeypatch):
         ("folders", "| one PNG"),
         ("objects", "| ten times that"),
         ("scale", "| uint16"),
+        ("vast", "| Dask"),
         ("search", "| pso"),
     ],
 )

@@ -36,6 +36,7 @@ from tests.images.pictures import (
 
 pytestmark = pytest.mark.filterwarnings("error")
 
+FILE_FORMATS = [name for name in OUTPUT_FORMATS if name != "zarr"]
 BILEVEL = [noise((13, 21), bool, seed) for seed in range(3)]
 PAGE = PageInfo(21, 13, np.dtype("u1"))
 
@@ -87,7 +88,7 @@ def test_npy_holds_bytes():
         by_gpuseg([TWO, TWO[1:]], "npy")
 
 
-@pytest.mark.parametrize("format", OUTPUT_FORMATS)
+@pytest.mark.parametrize("format", FILE_FORMATS)
 def test_several_pages_go_through_a_pipe(format):
     pipe = Pipe()
     write_masks(pipe, BILEVEL, format)
@@ -188,7 +189,7 @@ def test_an_exception_abandons_the_file():
     assert pipe.data == b""
 
 
-@pytest.mark.parametrize("format", OUTPUT_FORMATS)
+@pytest.mark.parametrize("format", FILE_FORMATS)
 def test_a_full_disk_and_a_closed_pipe(format):
     with pytest.raises(OutputError, match="no space"):
         write_masks(Pipe(OSError(errno.ENOSPC, "No space left on device")), BILEVEL, format)
@@ -196,7 +197,7 @@ def test_a_full_disk_and_a_closed_pipe(format):
         write_masks(Pipe(BrokenPipeError()), BILEVEL, format)
 
 
-@pytest.mark.parametrize("format", OUTPUT_FORMATS)
+@pytest.mark.parametrize("format", FILE_FORMATS)
 def test_outputs_are_recognised_while_whole(format, tmp_path):
     path, data = tmp_path / "mask", by_gpuseg(BILEVEL[:1], format)
     path.write_bytes(data)

@@ -112,7 +112,7 @@ class Filing(ABC):
         if shop.reader.picks_pages(image):
             metadata = metadata.single_channel(image.pages[self._indices[0]].channel or 0)
         self._destination.claim(metadata)
-        if settings.overlay or settings.plot or settings.thumbnails:
+        if settings.makes_pictures:
             from gpuseg.batch.file.illustration import Pictures
 
             self._pictures = Pictures(settings, len(self._record_indices()))

@@ -1,6 +1,7 @@
 """From a file's pages to planes: channels, alpha, and the pixels that do not count."""
 
 import threading
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,14 @@ from gpuseg.images.decoder import Allocate
 from gpuseg.images.masks import white_pixels
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile, open_image
+from gpuseg.images.size_check import fits_memory
 from gpuseg.method.planes import Plane, channel_index
+from gpuseg.pipeline.strips import Banded
 
 if TYPE_CHECKING:
     from gpuseg.images.geometry import Geometry
 
+_COPIES_OF_A_PAGE = 3  # The bound on memory for a page that is read whole.
 _LABELLED = "it is a label image, whose objects are all kept only by --threshold 0 --window 1"
 
 
@@ -60,6 +64,7 @@ class PlaneReader:
         self._channel, self._heeds_alpha = settings.options.channel, settings.options.alpha
         self._by_brightest_colour = settings.options.for_cells
         self._options = settings.options
+        self._needs_whole_pages = settings.makes_pictures or settings.options.specimen
         self.measures_channels = settings.options.measure and self._channel is not None
         self._region = None if settings.roi is None else Region(settings, settings.roi)
 
@@ -84,8 +89,14 @@ class PlaneReader:
         channel = channel_index(self._channel, 1 + max(page.channel or 0 for page in image.pages))
         return [index for index, page in enumerate(image.pages) if (page.channel or 0) == channel]
 
+    def goes_by_rows(self, page: PageInfo) -> bool:
+        if self._needs_whole_pages or not 0 < page.band_rows < page.height:
+            return False
+        return page.is_vast or not fits_memory(_COPIES_OF_A_PAGE * page.nbytes)
+
     def read_inside(self, image: ImageFile, index: int) -> Plane:
-        return self.confine(self.read(image, index))[0]
+        by_rows = self.goes_by_rows(image.pages[index])
+        return self.confine(self.read(image, index, by_rows=by_rows))[0]
 
     def confine(self, plane: Plane) -> tuple[Plane, str]:
         """With `--specimen`, a page within its own outline, or else a warning."""
@@ -110,8 +121,11 @@ class PlaneReader:
             return []
         if not self.picks_pages(image):
             return plane.colours()
+        read = partial(image.read, allocate=allocate)
+        if isinstance(plane.pixels, Banded):
+            read = partial(_bands, image)
         return [
-            plane if other == index else _as_plane(image.read(other, allocate))
+            plane if other == index else _as_plane(read(other))
             for other in geometry.channels(index)
         ]
 
@@ -122,13 +136,17 @@ class PlaneReader:
         allocate: Allocate = np.empty,
         *,
         codecs: frozenset[str] = frozenset(),
+        by_rows: bool = False,
     ) -> Plane:
         """What one of `codecs` can decode may be left to the workspace."""
         wanted = None if self.picks_pages(image) else self._channel
         page = image.pages[index]
         codecs = codecs if page.no_data is None else frozenset()
         keep_colour = wanted is not None or self._by_brightest_colour
-        pixels = image.read_encoded(index, allocate, keep_colour=keep_colour, codecs=codecs)
+        if by_rows:
+            pixels = _bands(image, index)
+        else:
+            pixels = image.read_encoded(index, allocate, keep_colour=keep_colour, codecs=codecs)
         plane = _as_plane(pixels)
         samples = pixels.shape[2] if pixels.ndim == 3 else 1
         if samples in (2, 4) and self._heeds_alpha:
@@ -137,24 +155,35 @@ class PlaneReader:
             plane.channel = channel_index(wanted, samples)
             if plane.channel == plane.alpha:
                 plane.alpha = None
-        if page.no_data is not None or page.bar_rows:
-            plane.roi = _measured(plane, page)
         if self._region:
-            inside = self._region.page(index, len(image.pages), pixels.shape[:2])
-            plane.roi = inside if plane.roi is None else plane.roi & inside
-        return plane
+            plane.roi = self._region.page(index, len(image.pages), pixels.shape[:2])
+        if page.no_data is None and not page.bar_rows:
+            return plane
+        if by_rows:
+            from gpuseg.batch.file.bands import DerivedBands
+
+            return replace(plane, roi=DerivedBands(page, partial(_measured, plane, page)))
+        return replace(plane, roi=_measured(plane, page, range(page.height)))
+
+
+def _bands(image: ImageFile, index: int) -> Any:
+    from gpuseg.batch.file.bands import PageBands
+
+    return PageBands(image, index)
 
 
 def _as_plane(pixels: Any) -> Plane:
     return Plane(pixels, 0 if pixels.shape[2:] == (2,) else None)
 
 
-def _measured(plane: Plane, page: PageInfo) -> np.ndarray:
-    """False where the file says that a pixel is no part of the picture."""
-    inside = np.full((page.height, page.width), page.no_data is None)
+def _measured(plane: Plane, page: PageInfo, rows: range) -> np.ndarray:
+    """False outside the plane's region, and where the file says that a pixel is no data."""
+    inside = np.full((len(rows), page.width), page.no_data is None)
     if page.no_data is not None:
-        pixels = np.atleast_3d(plane.pixels)
+        pixels = np.atleast_3d(plane.pixels[rows.start : rows.stop])
         for colour in range(min(pixels.shape[2], 3)) if plane.channel is None else [plane.channel]:
             inside |= pixels[..., colour] != page.no_data
-    inside[page.height - page.bar_rows :] = False
+    inside[max(0, page.height - page.bar_rows - rows.start) :] = False
+    if plane.roi is not None:
+        inside &= plane.roi[rows.start : rows.stop]
     return inside

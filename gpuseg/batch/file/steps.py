@@ -4,6 +4,7 @@ Pages are read one after another and written in order, a few at a time, so a sta
 """
 
 import functools
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -13,12 +14,13 @@ import numpy as np
 
 from gpuseg.batch.file.filing import Filing, Workshop
 from gpuseg.batch.runners.buffers import PageRoom, Work
-from gpuseg.batch.runners.device import Request
+from gpuseg.batch.runners.device import Request, attempt
 from gpuseg.batch.settings import Finished, Task
-from gpuseg.batch.sharing import page_job, share_file
+from gpuseg.batch.sharing import Survey, page_job, share_file, survey_on
 from gpuseg.errors import InputError
 from gpuseg.images.metadata import PageInfo
-from gpuseg.method.planes import Drawing, NotDecoded, Outputs
+from gpuseg.images.size_check import check_memory
+from gpuseg.method.planes import Drawing, NotDecoded, Outputs, Plane
 from gpuseg.method.remedies import Unmatched, unmatched_notes
 from gpuseg.method.results import noting
 from gpuseg.pipeline.stages import Job, Outcome
@@ -28,6 +30,9 @@ _STACK_BYTES_IN_FLIGHT = 96 << 20
 _CPU_BYTES_PER_PIXEL, _PREPARING_BYTES_PER_PIXEL, _CPU_MOST_BYTES = 3, 10, 320 << 20
 _SPLITTING_BYTES_PER_PIXEL = 12
 _ALIGNMENT = 64
+_BYTES_OF_ROWS = 1 << 30  # The bands and strips of a page that goes through by rows.
+_LABEL_BYTES = 8  # As they are numbered, and as they are stored.
+_CLASSES_TOO_LARGE = "clean-up and objects hold a byte for each pixel, so try --level"
 
 
 @dataclass(slots=True)
@@ -38,6 +43,7 @@ class _Page:
     job: Job | None = None
     decode_ms: float = 0.0
     note: str = ""
+    device: str = ""  # Where that is not the engine's.
     outcome: Outcome | Exception | None = None
 
 
@@ -65,9 +71,25 @@ class FileRun(Filing):
 
             for page in {self._pages[index] for index in self._indices}:
                 check_splittable((page.height, page.width), page.samples * page.dtype.itemsize)
+        self._by_rows = {at for at in self._indices if shop.reader.goes_by_rows(self._pages[at])}
+        for index in self._indices:
+            if index in self._by_rows:
+                check_memory(self._bytes_beside_rows(self._pages[index]), _CLASSES_TOO_LARGE)
+            else:
+                self._image.check_fits(index)
         page_bytes = self._pages[self._indices[0]].nbytes
         self._most_in_flight = max(1, min(shop.jobs + 2, _STACK_BYTES_IN_FLIGHT // page_bytes))
+        if self._by_rows:
+            self._most_in_flight = 1
         return self._next_read()
+
+    def _bytes_beside_rows(self, info: PageInfo) -> int:
+        """Objects cross strips, so to clean or count them the classes are held whole."""
+        options = self._shop.settings.options
+        if not (options.sifts or options.finds_objects):
+            return 0
+        mask_bytes = math.prod(self._drawing.shape(info.height, info.width))
+        return mask_bytes + info.width * info.height * (1 + _LABEL_BYTES * self._keeps_labels)
 
     def _object_bytes(self, index: int, info: PageInfo) -> int:
         """For a page's labels, and for its other channels."""
@@ -87,6 +109,8 @@ class FileRun(Filing):
         scratch = min(area * per_pixel, _CPU_MOST_BYTES)
         scratch = max(scratch, area * _SPLITTING_BYTES_PER_PIXEL * bool(options.split))
         held = info.nbytes + area + self._object_bytes(index, info)
+        if index in self._by_rows:
+            held = _BYTES_OF_ROWS + self._bytes_beside_rows(info)
         page = _Page(self._begun, held + (0 if self._shop.engine.on_gpu else scratch))
         self._begun += 1
         self._is_reading = True
@@ -115,17 +139,23 @@ class FileRun(Filing):
         try:
             is_first = page.place == 0 and page.room is None
             if is_first and shop.settings.share == "file" and len(self._indices) > 1:
-                survey = shop.engine.survey
+                survey: Survey = shop.engine.survey
+                if self._by_rows:
+                    survey = functools.partial(survey_on, shop.engine.backend())
                 self._shared = share_file(survey, options, shop.reader, self._image, self._indices)
             shape = self._drawing.shape(info.height, info.width)
             written = shape[0] * shape[1] + self._object_bytes(index, info)
-            page.room = PageRoom(shop.buffers, info.nbytes + info.height, written)
-            allocate, image = page.room.allocate, self._image
+            image, by_rows = self._image, index in self._by_rows
+            allocate: Callable[..., np.ndarray] = np.empty
+            if not by_rows:
+                page.room = PageRoom(shop.buffers, info.nbytes + info.height, written)
+                allocate = page.room.allocate
             with self._image_lock:
-                plane = shop.reader.read(image, index, allocate, codecs=codecs)
+                plane = shop.reader.read(image, index, allocate, codecs=codecs, by_rows=by_rows)
             plane, page.note = shop.reader.confine(plane)
-            mask, shared = allocate(shape, "u1"), self._shared.get(info.channel or 0)
-            marks = None
+            is_drawn_later = by_rows and not self._bytes_beside_rows(info)
+            mask = None if is_drawn_later else allocate(shape, "u1")
+            shared, marks = self._shared.get(info.channel or 0), None
             if shop.settings.thumbnails and options.sifts:
                 marks = np.empty((info.height, -(-info.width // 8)), np.uint8)
             outputs = Outputs(mask, marks, allocate(shape, "i4") if self._keeps_labels else None)
@@ -146,8 +176,21 @@ class FileRun(Filing):
         if page.job and page.room and page.room.buffer:
             done = functools.partial(self._arrive, page)
             self._shop.engine.submit(Request(page.job, page.room.buffer, done))
+        elif page.job:
+            self._compute_by_rows(page, page.job)
         else:
             self._arrive(page, None)
+
+    def _compute_by_rows(self, page: _Page, job: Job) -> None:
+        """On a workspace of its own, which is still needed while the mask is written."""
+        backend = self._shop.engine.backend()
+        workspace, page.device = backend.acquire(), backend.name
+        try:
+            outcome = attempt(workspace, job)
+        except Exception as error:  # Such as a damaged tile. Writing the page raises it again.
+            outcome = error
+        self._arrive(page, outcome)
+        backend.release(workspace)
 
     def _arrive(self, page: _Page, outcome: Outcome | Exception | None) -> None:
         """Write this page and any that waited for it, unless an earlier one is still to come."""
@@ -187,7 +230,7 @@ class FileRun(Filing):
             raise page.outcome
         assert page.outcome and page.job and self._destination
         started = time.perf_counter()
-        summary, timings, details, unmatched, solution, found = page.outcome
+        summary, timings, details, unmatched, solution, found, strips = page.outcome
         if unmatched is not None:
             self._unmatched.append(unmatched)
         index = self._indices[page.place]
@@ -208,10 +251,17 @@ class FileRun(Filing):
             outputs = destination.drawn(outputs, solution)
         if pictures:
             view = pictures.view(plane, outputs, summary, self._image, destination)
+        read_ms = _waited_ms(plane)
+        if strips:
+            from gpuseg.batch.file.bands import DrawnRows
+
+            outputs = Outputs(DrawnRows(self._drawing.shape(info.height, info.width), strips))
         destination.write(page.place, outputs, view)
-        decode_ms = page.decode_ms + (0 if page.place else self._open_ms)
-        timings = {"decode": decode_ms, **timings, "encode": (time.perf_counter() - started) * 1e3}
-        device, objects = "cuda" if self._shop.engine.on_gpu else "cpu", found[0] if found else None
+        encode_ms = (time.perf_counter() - started) * 1e3 - (_waited_ms(plane) - read_ms)
+        decode_ms = page.decode_ms + _waited_ms(plane) + (0 if page.place else self._open_ms)
+        timings = {"decode": decode_ms, **timings, "encode": encode_ms}
+        device = page.device or ("cuda" if self._shop.engine.on_gpu else "cpu")
+        objects = found[0] if found else None
         record = self._add_record(index, noting(summary, page.note), timings, device, objects)
         if pictures and view:
             pictures.keep(view, record, details, objects)
@@ -219,6 +269,11 @@ class FileRun(Filing):
     def _empty(self, page: _Page) -> None:
         if page.job:
             page.job.planes = page.job.outputs = page.job.channels = ()
-        page.job = None
+        page.job = page.outcome = None
         if page.room:
             page.room.give_back()
+
+
+def _waited_ms(plane: Plane) -> float:
+    """For the rows of a page that is read as it is needed."""
+    return getattr(plane.pixels, "waited_ms", 0.0)

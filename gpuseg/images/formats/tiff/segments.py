@@ -1,4 +1,4 @@
-"""Decodes a TIFF's strips and tiles one by one: through tifffile, or libtiff where that fails."""
+"""Decodes a TIFF's strips and tiles: through tifffile, or libtiff where that fails."""
 
 import struct
 from collections.abc import Iterator
@@ -19,6 +19,9 @@ from gpuseg.images.formats.tiff.packing import Fields, pack_directories
 from gpuseg.images.source import Source
 
 _READ_AHEAD_BYTES = 1 << 20
+# Smaller ones are not worth a thread, and several larger ones would take too much memory.
+_PARALLEL_SEGMENT_PIXELS = range(1 << 15, (1 << 20) + 1)
+_PARALLEL_PIXELS = 1 << 21
 _CODING_TAGS = (
     tags.BITS_PER_SAMPLE,
     tags.COMPRESSION,
@@ -47,7 +50,9 @@ class SegmentReader:
         page = None if needs_libtiff else self._tifffile_page(layout)
         first, bands = block * layout.segments_per_plane, -(-wanted.stop // rows)
         numbers = range(first + wanted.start // rows * across, first + bands * across)
-        for number, data in zip(numbers, self._bytes(layout, numbers), strict=True):
+
+        def decode(stored: tuple[int, bytes]) -> tuple[int, int, np.ndarray]:
+            number, data = stored
             top, left = (number - first) // across * rows, (number - first) % across * columns
             if not data:  # a gap in a sparse file
                 samples = 1 if layout.is_planar else layout.stored_samples
@@ -62,12 +67,19 @@ class SegmentReader:
             elif layout.compression in JPEG_COMPRESSIONS and data.rfind(b"\xff\xd9") < 0:
                 raise ValueError("a JPEG strip or tile is incomplete")  # libjpeg would fill it in
             elif layout.compression == LZW:
-                is_tiled = tags.TILE_WIDTH in layout.directory.entries
-                count = layers * rows if is_tiled else min(rows, layout.height - top)
+                count = layers * rows if layout.is_tiled else min(rows, layout.height - top)
                 segment = page.decode(_undo_lzw(layout, data, count, columns), number)[0]
             else:
                 segment = page.decode(data, number, jpegtables=page.jpegtables)[0]
-            yield top, left, segment
+            return top, left, segment
+
+        segments = zip(numbers, self._bytes(layout, numbers), strict=True)
+        pixels = layers * rows * columns
+        if pixels in _PARALLEL_SEGMENT_PIXELS and pixels * len(numbers) >= _PARALLEL_PIXELS:
+            from gpuseg.system.parallel import in_parallel
+
+            return in_parallel(decode, segments)
+        return map(decode, segments)
 
     def _bytes(self, layout: Layout, numbers: range) -> Iterator[bytes]:
         """Small neighbours share a read."""

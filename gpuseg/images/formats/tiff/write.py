@@ -9,7 +9,7 @@ import fcntl
 import io
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -27,6 +27,7 @@ from gpuseg.system.special import spool
 _HEADER_BYTES = 16
 _CLASSIC_LIMIT = 2**32 - 1
 _STRIP_BYTES = 1 << 20
+_TILE_SIDE = 1024
 _GROUP4_STRIP_BYTES = 8 << 20  # one strip for any ordinary page, as PDF tools want
 _SPOOL_BYTES_IN_MEMORY = 8 << 20
 _COMPRESSION_CODES = {"none": 1, "group4": 4, "deflate": 8}
@@ -44,31 +45,23 @@ class TiffEncoder(Encoder):
         self._directories: list[Fields] = []
 
     def write(self, index: int, mask: Mask) -> None:
-        # ImageJ reads 1-bit data only uncompressed.
-        compression = self.compression or ("none" if mask.bits == 1 else "deflate")
+        is_tiled = self.pages[index].is_vast
+        # ImageJ reads 1-bit data only uncompressed, and no tiles at all.
+        compression = self.compression or ("none" if mask.bits == 1 and not is_tiled else "deflate")
         is_group4 = compression == "group4"
         if is_group4 and (mask.bits != 1 or mask.palette is not None):
             raise UsageError("Group 4 holds only two classes at 1 bit per pixel; use deflate")
         if index == 0:
             self._append(bytes(_HEADER_BYTES))
             self._descriptions = describe_stack(self.metadata, self.pages, 8 * mask.sample_bytes)
-        strip_bytes = _GROUP4_STRIP_BYTES if is_group4 else _STRIP_BYTES
-        offsets, counts = [], []
-        for band in mask.bands(strip_bytes):
-            strip = _compress(band, mask.width, compression)
-            offsets.append(self._size)
-            counts.append(len(strip))
-            self._append(strip)
         fields: Fields = {
+            **(self._write_tiles if is_tiled else self._write_strips)(mask, compression),
             tags.WIDTH: (LONG, [mask.width]),
             tags.HEIGHT: (LONG, [mask.height]),
             tags.BITS_PER_SAMPLE: (SHORT, [mask.bits]),
             tags.COMPRESSION: (SHORT, [_COMPRESSION_CODES[compression]]),
             tags.PHOTOMETRIC: (SHORT, [0 if is_group4 else 1]),
-            tags.STRIP_OFFSETS: (LONG8, offsets),
             tags.SAMPLES_PER_PIXEL: (SHORT, [1]),
-            tags.ROWS_PER_STRIP: (LONG, [mask.rows_per_band(strip_bytes)]),
-            tags.STRIP_BYTE_COUNTS: (LONG, counts),
             tags.SOFTWARE: (ASCII, SOFTWARE + b"\0"),
             **self._resolution_fields(index),
         }
@@ -85,6 +78,48 @@ class TiffEncoder(Encoder):
         if description := self._descriptions.get(index):
             fields[tags.DESCRIPTION] = (ASCII, description + b"\0")
         self._directories.append(fields)
+
+    def _write_strips(self, mask: Mask, compression: str) -> Fields:
+        strip_bytes = _GROUP4_STRIP_BYTES if compression == "group4" else _STRIP_BYTES
+        strips = (_compress(band, mask.width, compression) for band in mask.bands(strip_bytes))
+        offsets, counts = self._append_each(strips)
+        return {
+            tags.STRIP_OFFSETS: (LONG8, offsets),
+            tags.ROWS_PER_STRIP: (LONG, [mask.rows_per_band(strip_bytes)]),
+            tags.STRIP_BYTE_COUNTS: (LONG, counts),
+        }
+
+    def _write_tiles(self, mask: Mask, compression: str) -> Fields:
+        from gpuseg.system.parallel import in_parallel
+
+        tile_bytes = _TILE_SIDE * mask.bits // 8
+
+        def compressed(part: np.ndarray) -> bytes | memoryview:
+            tile = np.zeros((_TILE_SIDE, tile_bytes), np.uint8)
+            tile[: len(part), : part.shape[1]] = part
+            return _compress(tile, _TILE_SIDE, compression)
+
+        parts = (
+            band[:, left : left + tile_bytes]
+            for band in mask.bands(_TILE_SIDE * mask.rows.shape[1])
+            for left in range(0, band.shape[1], tile_bytes)
+        )
+        offsets, counts = self._append_each(in_parallel(compressed, parts))
+        return {
+            tags.TILE_WIDTH: (LONG, [_TILE_SIDE]),
+            tags.TILE_HEIGHT: (LONG, [_TILE_SIDE]),
+            tags.TILE_OFFSETS: (LONG8, offsets),
+            tags.TILE_BYTE_COUNTS: (LONG, counts),
+        }
+
+    def _append_each(self, segments: Iterable[bytes | memoryview]) -> tuple[list[int], list[int]]:
+        """Returns their offsets and lengths."""
+        offsets, counts = [], []
+        for segment in segments:
+            offsets.append(self._size)
+            counts.append(len(segment))
+            self._append(segment)
+        return offsets, counts
 
     def _resolution_fields(self, index: int) -> Fields:
         resolution = self.resolution(index)

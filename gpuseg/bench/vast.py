@@ -1,0 +1,136 @@
+"""An image larger than memory: time and host memory, beside Dask and scikit-image.
+
+The input lists a few stored tiles over and over. So it is small on disk and comes from the page
+cache, but each place is still read and decoded.
+"""
+
+import json
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+import numpy as np
+
+import gpuseg
+from gpuseg import backend as backends
+from gpuseg.bench import scenes
+from gpuseg.bench.harness import BenchSettings, Table, check
+from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.packing import Fields, pack_directories
+
+_TILE, _DISTINCT = 512, 7
+_SIDE = 100_000
+_CHECKED_SIDE = 16_500  # Just large enough to go by rows.
+_MOST_MB = 2000
+
+# Its own peak, which unlike wait4's does not start from that of the process that spawned it.
+_METERED = """
+import atexit, sys
+atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
+"""
+_GPUSEG = "from gpuseg.cli.commands import cli; cli()"
+# Ordinary Otsu, which is less work than gpuseg's: it has no mean of each pixel's neighbours.
+_PEER = """
+import dask, dask.array as da, numpy as np, tifffile, zarr
+from skimage.filters import threshold_otsu
+image = da.from_zarr(zarr.open(tifffile.imread(sys.argv[1], aszarr=True), mode="r"), chunks=4096)
+count = dask.delayed(lambda block: np.bincount(block.ravel(), minlength=256))
+threshold = threshold_otsu(hist=sum(dask.compute(*map(count, image.to_delayed().ravel()))))
+(image > threshold).to_zarr(sys.argv[2])
+"""
+
+
+def run(settings: BenchSettings) -> Iterator[Table]:
+    side = _CHECKED_SIDE if settings.quick else _SIDE
+    table = Table(
+        f"A tiled, deflated 8-bit TIFF of {side:,} x {side:,} pixels, from start to exit",
+        ["program", "device", "mask", "seconds", "Mpx/s", "peak memory MB", "mask MB"],
+    )
+    with tempfile.TemporaryDirectory(dir=settings.scratch) as scratch:
+        yield from table.filled(_rows(Path(scratch), side, settings.device))
+
+
+def _rows(scratch: Path, side: int, device: str) -> Iterator[list[Any]]:
+    on_gpu = backends.choose(device, 3).name == "cuda"
+    source, has_zarr = scratch / "vast.tif", bool(find_spec("zarr"))
+    share = _check_beside_a_whole_read(source, device)
+    write_tiled(source, side)
+    runs = [(device, "tif")] * on_gpu + [("cpu", "tif")] + [(device, "ome.zarr")] * has_zarr
+    for name, suffix in runs:
+        mask = scratch / f"mask.{suffix}"
+        record, seconds, peak_mb = _segment(source, mask, name)
+        check(abs(record["fractions"][0] - share) < 0.01, "it splits unlike its smaller twin")
+        check(peak_mb < _MOST_MB, f"it took {peak_mb:.0f} MB")
+        yield ["gpuseg", record["device"], suffix, *_figures(side, seconds, peak_mb, mask)]
+    if has_zarr and find_spec("dask") and find_spec("skimage"):
+        _, seconds, peak_mb = _metered(_PEER, source, mask := scratch / "peer.zarr")
+        yield ["Dask, scikit-image", "cpu", "zarr", *_figures(side, seconds, peak_mb, mask)]
+
+
+def _check_beside_a_whole_read(source: Path, device: str) -> float:
+    """Returns the share of the first class. This also compiles the kernels."""
+    import tifffile
+
+    write_tiled(source, _CHECKED_SIDE)
+    record, _, _ = _segment(source, mask := source.with_name("checked.tif"), device)
+    whole = gpuseg.segment(tifffile.imread(source), device="cpu").labels
+    with tifffile.TiffFile(mask) as file:
+        check(file.pages[0].is_tiled, "the mask is not tiled")
+        check(
+            np.array_equal(file.asarray(), whole), "by rows, the mask is not that of a whole read"
+        )
+    return record["fractions"][0]
+
+
+def write_tiled(path: Path, side: int) -> None:
+    tiles = [
+        imagecodecs.deflate_encode((scenes.nuclei(_TILE, seed) // 5).clip(0, 255).astype("u1"))
+        for seed in range(_DISTINCT)
+    ]
+    lengths = np.array([*map(len, tiles)])
+    start = 16
+    chosen = np.random.default_rng(0).integers(0, _DISTINCT, (-(-side // _TILE)) ** 2)
+    fields: Fields = {
+        **dict.fromkeys([tags.WIDTH, tags.HEIGHT], (tags.LONG, [side])),
+        **dict.fromkeys([tags.TILE_WIDTH, tags.TILE_HEIGHT], (tags.LONG, [_TILE])),
+        **dict.fromkeys([tags.BITS_PER_SAMPLE, tags.COMPRESSION], (tags.SHORT, [8])),
+        tags.PHOTOMETRIC: (tags.SHORT, [1]),
+        tags.TILE_OFFSETS: (tags.LONG8, (start + lengths.cumsum() - lengths)[chosen].tolist()),
+        tags.TILE_BYTE_COUNTS: (tags.LONG, lengths[chosen].tolist()),
+    }
+    end = start + int(lengths.sum())
+    directories = pack_directories([fields], tags.DIALECTS[b"II+\0"], end)
+    path.write_bytes(b"".join([b"II+\0", struct.pack("<HHQ", 8, 0, end), *tiles, *directories]))
+
+
+def _segment(source: Path, mask: Path, device: str) -> tuple[dict[str, Any], float, float]:
+    options = "--device", device, "--max-pixels", _SIDE**2, "--report", "-", "-q"
+    report, seconds, peak_mb = _metered(_GPUSEG, "segment", source, "-o", mask, *options)
+    return json.loads(report), seconds, peak_mb
+
+
+def _metered(script: str, *arguments: object) -> tuple[str, float, float]:
+    """What it printed, its seconds, and its peak in MB."""
+    started = time.perf_counter()
+    command = [sys.executable, "-c", _METERED + script, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    seconds = time.perf_counter() - started
+    said, _, status = done.stderr.partition("Name:")
+    check(done.returncode == 0, f"a command failed: {said[-300:]}")
+    return done.stdout, seconds, int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
+def _figures(side: int, seconds: float, peak_mb: float, mask: Path) -> list[float]:
+    """The mask is removed, once it is weighed."""
+    files = [path for path in (mask, *mask.rglob("*")) if path.is_file()]
+    mask_mb = sum(path.stat().st_size for path in files) / 1e6
+    shutil.rmtree(mask) if mask.is_dir() else mask.unlink()
+    return [seconds, side**2 / 1e6 / seconds, peak_mb, mask_mb]
