@@ -13,6 +13,7 @@ import numpy as np
 import gpuseg
 from gpuseg.cuda import compiler, driver
 from gpuseg.errors import DeviceError
+from gpuseg.images.formats import FORMATS
 from gpuseg.system import compiled
 
 
@@ -33,6 +34,7 @@ def examine(card: int, with_gpu: bool) -> Iterator[Finding]:
         yield _pycuda()
         yield _cache()
     yield _loops()
+    yield _formats()
     yield _self_test("CPU self-test", "cpu")
     if with_gpu:
         yield _self_test("GPU self-test", f"cuda:{card}")
@@ -92,6 +94,15 @@ def _loops() -> Finding:
         return Finding("CPU loops", "ok", f"compiled, using {compiled.instructions} instructions")
     remedy = "install a C++ compiler (Debian: apt install g++ python3-dev), then gpuseg again"
     return Finding("CPU loops", "missing", compiled.MISSING, remedy)
+
+
+def _formats() -> Finding:
+    optional = [format for format in FORMATS if format.library]
+    if not (lacking := [format for format in optional if format.refusal]):
+        return Finding("formats", "ok", ", ".join(format.name for format in optional))
+    names, libraries = [each.name for each in lacking], [each.library for each in lacking]
+    remedy = f"python -m pip install {' '.join(libraries)}"
+    return Finding("formats", "missing", f"no library for {', '.join(names)}", remedy)
 
 
 def _self_test(subject: str, device: str) -> Finding:

@@ -13,7 +13,7 @@ from gpuseg.images.decoder import WHOLE, Allocate, Decoder, Part, check_choice
 from gpuseg.images.formats import input_format, load
 from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS, check_memory
-from gpuseg.images.source import Source, cut_off
+from gpuseg.images.source import CutOff, Source, cut_off
 from gpuseg.method.planes import CODECS, Encoded
 from gpuseg.system.special import is_regular_file
 
@@ -145,6 +145,14 @@ def whole_image(path: str | os.PathLike[str]) -> ImageFile | None:
             return image
     except InputError:
         return None
+
+
+def is_cut_short(path: str) -> bool:
+    try:
+        open_image(path, max_pixels=2**64).close()
+    except InputError as error:
+        return isinstance(error, CutOff) or not os.path.getsize(path)
+    return False
 
 
 def written_by_gpuseg(path: str | os.PathLike[str]) -> bool:

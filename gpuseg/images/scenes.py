@@ -25,6 +25,8 @@ class Scene(NamedTuple):
     page: PageInfo
     read: Callable[[tuple[int, ...], range], np.ndarray]
     """Some rows of the page at this place along the axes of `series`."""
+    levels: int = 1
+    """If `--level` is past the last, the scene stands at that, and is refused only if chosen."""
 
 
 class _Cut(NamedTuple):
@@ -48,9 +50,10 @@ class SceneDecoder(Decoder):
             raise InputError("it holds no image")
         check_page_count(sum(scene.series.page_count for scene in scenes))
         self._cuts = [cut for scene in scenes for cut in _cuts(scene)]
-        if self.picks_series and self.part.series is not None:
+        if self.part.series is not None:
             check_choice("series", self.part.series, len(self._cuts))
             self._cuts = [self._cuts[self.part.series]]
+        check_choice("level", self.part.level, min(cut.scene.levels for cut in self._cuts))
         all_series = tuple(map(_series_of, self._cuts))
         self.pages = [
             page

@@ -17,8 +17,12 @@ _PIPE_BYTES_IN_MEMORY = 32 << 20
 _LARGEST_READ = 1 << 30
 
 
+class CutOff(InputError):
+    """The file ends too soon."""
+
+
 def cut_off() -> InputError:
-    return InputError("the file is truncated; copy or export it again")
+    return CutOff("the file is truncated; copy or export it again")
 
 
 def changed() -> InputError:

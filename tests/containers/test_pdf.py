@@ -207,6 +207,17 @@ def test_what_a_book_cannot_do_is_refused(options):
     assert tree() == ["a.png", "b.png"]
 
 
+def test_resuming_replaces_a_cut_mask_but_not_a_locked_file():
+    options = pdf(), "--format", "pdf", "--skip-existing"
+    segment(*options)
+    Path("a_seg.pdf").write_bytes(Path("a_seg.pdf").read_bytes()[:-99])
+    assert segment(*options)[0]["status"] == "ok"
+    writer = pypdf.PdfWriter(clone_from="a.pdf")
+    writer.encrypt("secret", algorithm="RC4-128")
+    writer.write("a_seg.pdf")
+    assert "--force" in segment(*options, code=1).stderr
+
+
 def test_a_pdf_is_never_written_over_its_input():
     assert "is an input" in invoke("segment", pdf(), "-o", "a.pdf", code=2).stderr
 

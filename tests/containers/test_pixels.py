@@ -163,6 +163,24 @@ def test_a_bare_zarr_array_is_read_as_an_npy_file_is():
         assert same(image.read(4), colours[1, ..., 1])
 
 
+def test_zarr_chunks_are_never_unpickled():
+    zarr = pytest.importorskip("zarr")
+    zarr.create_array("a", shape=(9, 9), dtype="u1", zarr_format=2, compressors={"id": "pickle"})
+    with pytest.raises(InputError, match="pickle"):
+        read("a")
+
+
+def test_a_zarr_scale_with_no_unit_is_kept_unless_it_is_one():
+    group = pytest.importorskip("zarr").open_group(writing.ome_zarr("a", STACK[0], "zyx", levels=2))
+    (multiscale,) = group.attrs["multiscales"]
+    multiscale["axes"] = list("zyx")
+    group.attrs["multiscales"] = [multiscale]
+    assert read("a")[1].metadata.series[0].voxel_size == (0.25, 0.5, 2)
+    multiscale["datasets"][0]["coordinateTransformations"][0]["scale"] = [1, 1, 1]
+    group.attrs["multiscales"] = [multiscale]
+    assert read("a", level=1)[1].metadata.series[0].voxel_size == (None,) * 3
+
+
 def test_avif_is_upright_and_as_deep_as_it_is_stored():
     exif = Image.Exif()
     exif[274] = 6

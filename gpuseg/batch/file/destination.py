@@ -14,7 +14,7 @@ from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Mask
 from gpuseg.images.formats import picture_format
 from gpuseg.images.metadata import DEFAULT_DPI, Metadata, PageInfo
-from gpuseg.images.reader import ImageFile, whole_image, written_by_gpuseg
+from gpuseg.images.reader import ImageFile, is_cut_short, whole_image, written_by_gpuseg
 from gpuseg.images.writer import MaskWriter
 from gpuseg.method.planes import Outputs
 from gpuseg.method.results import Solution
@@ -70,8 +70,9 @@ class Destination:
         mask = whole_image(path)
         if mask is None:
             format = picture_format(path)
-            # A PDF that cannot be read may only be locked.
-            self._is_wreck = format is None or bool(format.reader and not format.library)
+            self._is_wreck = format is None or bool(format.reader)
+            if format and format.library:  # A PDF that cannot be read may only be locked.
+                self._is_wreck = is_cut_short(path)
             return ""
         fault = ""
         if _sizes(mask.pages) != _sizes(self._pages):

@@ -12,7 +12,6 @@ import czifile
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import check_choice
 from gpuseg.images.formats.czi.subblocks import Subblock, list_subblocks
 from gpuseg.images.metadata import MICROMETRE, PageInfo, Series
 from gpuseg.images.scenes import Scene, SceneDecoder, calibration, check_page_count, length
@@ -41,8 +40,7 @@ class CziDecoder(SceneDecoder):
 
     def _scene(self, number: int, blocks: list[Subblock]) -> Scene:
         levels = _levels(blocks)
-        check_choice("level", self.part.level, len(levels))
-        mosaic = _Mosaic(levels[self.part.level], levels[0])
+        mosaic = _Mosaic(levels[: self.part.level + 1][-1], levels[0])
         if missing := math.prod(mosaic.shape) - len(mosaic.planes):
             self.warnings.append(f"{missing} planes were never taken, and are left out")
         steps = {
@@ -63,7 +61,7 @@ class CziDecoder(SceneDecoder):
             name=None if scene is None else scene.get("Name"),
             channel_names=tuple(names[at] for at in present if 0 <= at < len(names)),
         )
-        return Scene(series, mosaic.page, mosaic.read)
+        return Scene(series, mosaic.page, mosaic.read, len(levels))
 
 
 def _levels(blocks: Iterable[Subblock]) -> list[list[Subblock]]:

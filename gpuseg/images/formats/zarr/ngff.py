@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import check_choice
 from gpuseg.images.metadata import MICROMETRE, Series
 from gpuseg.images.scenes import length
 
@@ -15,6 +14,7 @@ UNITS = {
     "millimeter": "mm", "centimeter": "cm", "meter": "m", "inch": "in", "kilometer": "km",
 }  # fmt: skip
 SECONDS = {"microsecond": 1e-6, "millisecond": 1e-3, "second": 1, "minute": 60, "hour": 3600}
+_NO_UNIT = "reference frame"  # As OME-XML calls it.
 _BY_TYPE = {"time": "T", "channel": "C"}
 
 
@@ -22,6 +22,7 @@ class Image(NamedTuple):
     array: Any
     letters: str  # One for each of its axes.
     series: Series  # Without axes.
+    levels: int = 1
 
 
 def image_paths(root: Any) -> list[str]:
@@ -52,39 +53,34 @@ def member(group: Any, path: str) -> Any:
 def multiscale_image(group: Any, level: int) -> Image:
     fields = _ome(group)
     multiscale = fields["multiscales"][0]
-    check_choice("level", level, len(multiscale["datasets"]))
-    dataset = multiscale["datasets"][level]
+    datasets = multiscale["datasets"]
+    dataset = datasets[: level + 1][-1]
     array = member(group, dataset["path"])
     # Before version 0.4 axes were bare names, and before 0.3 always these five.
     axes = [a if isinstance(a, dict) else {"name": a} for a in multiscale.get("axes", "tczyx")]
     if len(axes) != array.ndim:
         raise ValueError(f"it names {len(axes)} axes for an array of {array.ndim}")
-    scales = np.ones(len(axes))
-    for holder in dataset, multiscale:
-        for change in holder.get("coordinateTransformations") or ():
-            scales *= change.get("scale", 1)
-    letters = _letters(axes)
+    letters, common = _letters(axes), _scales(multiscale, len(axes))
+    scales, full_size = (common * _scales(each, len(axes)) for each in (dataset, datasets[0]))
     steps = {
         letter: (length(scale), axis.get("unit"))
         for letter, scale, axis in zip(letters, scales, axes, strict=True)
     }
     spatial = [steps.get(letter, (None, None)) for letter in "XYZ"]
-    is_calibrated = any(unit or step not in (1, None) for step, unit in spatial[2:]) or any(
-        unit for _, unit in spatial
-    )
-    x, y, z = (step if is_calibrated else None for step, _ in spatial)
-    shared = next((unit for _, unit in spatial if unit), None)
-    x_unit, y_unit, z_unit = (_unit(unit, shared) if is_calibrated else None for _, unit in spatial)
+    units = [UNITS.get(unit or "", unit) for _, unit in spatial]
+    if not any(units) and any(full_size[at] != 1 for at, a in enumerate(letters) if a in "XYZ"):
+        units = [_NO_UNIT] * 3
+    x, y, z = (step if unit else None for (step, _), unit in zip(spatial, units, strict=True))
     interval, time_unit = steps.get("T", (None, None))
     channels = (fields.get("omero") or {}).get("channels", ())
     series = Series(
-        voxel_size=(x, y, z if z_unit else None),
-        units=(x_unit, y_unit, z_unit if z else None),
+        voxel_size=(x, y, z),
+        units=(units[0], units[1], units[2] if z else None),
         frame_interval=length(interval, SECONDS.get(time_unit or "", 0)),
         name=multiscale.get("name"),
         channel_names=tuple(str(channel.get("label") or "") for channel in channels),
     )
-    return Image(array, letters, series)
+    return Image(array, letters, series, len(datasets))
 
 
 def bare_image(array: Any) -> Image:
@@ -110,9 +106,11 @@ def _numbered(root: Any) -> Iterator[str]:
         number += 1
 
 
-def _unit(own: str | None, shared: str | None) -> str | None:
-    """Steps with no unit at all still give the shape of a voxel."""
-    return UNITS.get(own, own) if own else None if shared else "reference frame"
+def _scales(holder: dict[str, Any], count: int) -> np.ndarray:
+    scales = np.ones(count)
+    for change in holder.get("coordinateTransformations") or ():
+        scales *= change.get("scale", 1)
+    return scales
 
 
 def _letters(axes: list[dict[str, Any]]) -> str:

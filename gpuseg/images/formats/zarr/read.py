@@ -11,7 +11,6 @@ import numpy as np
 import zarr
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import check_choice
 from gpuseg.images.formats.zarr import ngff
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.scenes import Scene, SceneDecoder
@@ -37,7 +36,6 @@ class ZarrDecoder(SceneDecoder):
         if isinstance(creator := root.attrs.get("_creator"), dict):
             self.software = f"{creator.get('name')} {creator.get('version')}".encode()
         if isinstance(root, zarr.Array):
-            check_choice("level", self.part.level, 1)
             if root.ndim < 2:
                 raise InputError(f"an array of shape {root.shape} is not an image")
             image = ngff.bare_image(root)
@@ -51,7 +49,7 @@ class ZarrDecoder(SceneDecoder):
         return scenes
 
     def _scene(self, image: ngff.Image) -> Scene:
-        array, letters, series = image
+        array, letters, series, levels = image
         size, chunk = (
             dict(zip(letters, each, strict=True)) for each in (array.shape, array.chunks)
         )
@@ -62,7 +60,7 @@ class ZarrDecoder(SceneDecoder):
         page = PageInfo(size["X"], size["Y"], array.dtype, size.get("S", 1))
         page = replace(page, band_rows=chunk["Y"], is_tiled=True)
         read = partial(self._read, image, outer, page)
-        return Scene(replace(series, axes=axes, shape=shape), page, read)
+        return Scene(replace(series, axes=axes, shape=shape), page, read, levels)
 
     def _read(
         self,
@@ -73,7 +71,7 @@ class ZarrDecoder(SceneDecoder):
         rows: range,
     ) -> np.ndarray:
         """A chunk may reach through many pages, so as many of them as fit are read together."""
-        array, letters, _ = image
+        array, letters = image[:2]
         spans = [slice(rows.start, rows.stop) if axis == "Y" else slice(None) for axis in letters]
         within: list[int | slice] = [slice(None)] * array.ndim
         room = _BLOCK_BYTES // page.nbytes if len(rows) == page.height else 0

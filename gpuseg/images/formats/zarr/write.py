@@ -19,7 +19,7 @@ from gpuseg.images.metadata import MICROMETRE, Metadata, PageInfo, Series, conve
 
 _CHUNK = 1024
 _LARGEST_TOP_LEVEL = 2048
-_COMPRESSOR = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1}
+_COMPRESSOR = {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 0}
 _UNIT_NAMES = {unit: name for name, unit in UNITS.items()}
 _SECONDS = {None: 1, "s": 1, "sec": 1, "ms": 1e-3, "msec": 1e-3, "min": 60, "h": 3600, "hr": 3600}
 _TYPES = {"T": "time", "C": "channel"}
@@ -87,6 +87,7 @@ class ZarrEncoder(Encoder):
                 fill_value=0,
                 compressors=_COMPRESSOR,
                 chunk_key_encoding={"name": "v2", "separator": "/"},
+                config={"write_empty_chunks": True},  # Finding them takes longer, on one thread.
             )
             self._levels.append(array)
         group.attrs.update(_description(series, [*axes, "Y", "X"], count, dtype))
