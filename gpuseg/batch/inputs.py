@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from gpuseg.errors import UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES, picture_format
 
 MASK_MARK = "_seg"
+_NUMBER = re.compile(r"([0-9]+)")
 
 
 class Input(NamedTuple):
@@ -34,6 +36,7 @@ def find_inputs(
             elif path == STDIO:
                 yield Input(path, "stdin")
             else:
+                path = path.rstrip(os.sep) if os.path.isdir(path) else path
                 yield Input(path, _mirror(path) if mirrored else os.path.basename(path))
 
 
@@ -46,17 +49,23 @@ def identity(path: str) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
+def by_number(path: str) -> list[int | str]:
+    """A key that puts s2 before s10: text and numbers by turns."""
+    parts = _NUMBER.split(path)
+    return [int(part) if place % 2 else part.casefold() for place, part in enumerate(parts)]
+
+
 def is_earlier_mask(path: str) -> bool:
     """Whether gpuseg wrote this file, under a name or in a folder of its own choosing."""
     folder, name = os.path.split(path)
-    return MASK_MARK in name + os.path.basename(folder) and _is_own(path)
+    return MASK_MARK in name + os.path.basename(folder) and is_own(path)
 
 
 def is_earlier_overlay(path: str) -> bool:
-    return f"{OVERLAY_MARK}." in path[-len(OVERLAY_MARK) - 4 :] and _is_own(path)
+    return f"{OVERLAY_MARK}." in path[-len(OVERLAY_MARK) - 4 :] and is_own(path)
 
 
-def _is_own(path: str) -> bool:
+def is_own(path: str) -> bool:
     from gpuseg.images.reader import written_by_gpuseg  # Loads NumPy.
 
     return written_by_gpuseg(path)
@@ -74,14 +83,13 @@ def _pictures(entries: Iterable[Input]) -> Iterator[Input]:
         has_suffix = os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES
         if found.refusal or (has_suffix and found.passed_over):
             yield found
-        elif has_suffix or ((format := picture_format(path)) and format.reader):
+        elif has_suffix or ((format := picture_format(path)) and not format.refusal):
             # A folder that the user names is wanted, even if it is full of masks.
             is_mask = MASK_MARK in path[len(found.folder) :] and is_earlier_mask(path)
             if not (is_mask or is_earlier_overlay(path)):
                 yield found
         elif format:
-            cause = f"{format.name} files are not supported; convert it to TIFF or PNG"
-            yield found._replace(passed_over=cause)
+            yield found._replace(passed_over=format.refusal)
 
 
 def walk(

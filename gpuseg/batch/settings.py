@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from gpuseg.errors import UsageError
+from gpuseg.images.formats import without_suffix
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.method.options import Options, check_axes
 from gpuseg.method.presets import PAGE_PRESETS
@@ -13,6 +14,7 @@ from gpuseg.method.presets import PAGE_PRESETS
 if TYPE_CHECKING:
     from gpuseg.batch.file.illustration import Pictures
     from gpuseg.batch.pipes import Spool
+    from gpuseg.images.reader import ImageFile
     from gpuseg.reports.records import Record
     from gpuseg.reports.tables import Rows
 
@@ -29,6 +31,8 @@ class Settings:
     roi: str | None = None
     files_from: str | None = None  # Like `roi`, an input that no output may replace.
     axes: str | None = None
+    series: int | None = None
+    level: int = 0
     share: str = "page"
     format: str | None = None
     bits: int | None = None
@@ -49,7 +53,7 @@ class Settings:
             check_axes(self.axes, "--axes")
         if self.compression and self.format not in (None, "tif"):
             raise UsageError(f"--compression is for TIFF, not for {self.format}")
-        one_bit = self.bits == 1 or self.format == "pbm" or self.compression == "group4"
+        one_bit = self.bits == 1 or self.format in ("pbm", "pdf") or self.compression == "group4"
         if one_bit and self.eight_bit_cause:
             asked = "--bits 1" if self.bits == 1 else self.compression or self.format
             needed = 16 if self.render == "objects" else 8
@@ -77,14 +81,26 @@ class Settings:
             return f"--classes {self.options.classes}"
         if self.render != "grey":
             return f"--render {self.render}"
-        if self.format in ("pgm", "npy"):
+        if self.format in ("pgm", "npy", "zarr"):
             return self.format
         return "--bits 8" if self.bits == 8 else None
+
+    @property
+    def makes_pictures(self) -> bool:
+        return bool(self.overlay or self.plot or self.thumbnails)
 
     @property
     def tiff_compression(self) -> str | None:
         """None leaves it to the writer, which suits ImageJ. Pages are wanted small instead."""
         return self.compression or ("deflate" if self.options.preset in PAGE_PRESETS else None)
+
+    def open(self, source: str | bytes, *, every_series: bool = False) -> "ImageFile":
+        """An input, as the options say that it is to be read."""
+        from gpuseg.images.decoder import Part
+        from gpuseg.images.reader import open_image  # Loads NumPy.
+
+        part = Part(None if every_series else self.series, self.level, self.options.dpi)
+        return open_image(source, max_pixels=self.max_pixels, axes=self.axes, part=part)
 
     def locate(self, path: str) -> str:
         return os.path.join(self.base, path) if self.base else path
@@ -103,6 +119,7 @@ class Task(NamedTuple):
     passed_over: str = ""  # Why it is skipped.
     version: tuple[int, int] | None = None  # The input's size and time, if it is read twice.
     slices: tuple[str, ...] = ()  # The files of a volume, whose `input` is then their folder.
+    is_found: bool = False  # In a folder, and not named by the user.
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -112,10 +129,12 @@ class Task(NamedTuple):
         """A multi-page input needs a format that holds pages."""
         if not self.chosen:
             return self.target
-        return f"{self.target}.{'tif' if pages > 1 and format != 'npy' else format or 'png'}"
+        if pages > 1 and format not in ("npy", "pdf", "zarr"):
+            format = "tif"
+        return f"{self.target}.{'ome.zarr' if format == 'zarr' else format or 'png'}"
 
     def overlay(self, pages: int) -> str:
-        stem = self.target if self.chosen else os.path.splitext(self.target)[0]
+        stem = self.target if self.chosen else without_suffix(self.target)
         return f"{stem}{OVERLAY_MARK}.{'tif' if pages > 1 else 'png'}"
 
 

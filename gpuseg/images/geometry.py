@@ -41,6 +41,23 @@ class Geometry:
     def _of(self, index: int) -> Series:
         return self._series[bisect.bisect(self._firsts, index) - 1]
 
+    def series_number(self, index: int) -> int | None:
+        """None if there is only one."""
+        return bisect.bisect(self._firsts, index) - 1 if len(self._series) > 1 else None
+
+    def series_name(self, index: int) -> str | None:
+        return self._of(index).name
+
+    def position(self, index: int, axis: str) -> int | None:
+        """How far along this axis the page lies, if it has such an axis."""
+        line = self._line(index, axis)
+        return line.index(index) if len(line) > 1 else None
+
+    def channel_names(self, index: int) -> Sequence[str]:
+        """One for each of `channels`; empty where the file gives none."""
+        names, count = self._of(index).channel_names, len(self.channels(index))
+        return names if len(names) == count else ("",) * count
+
     def pixel_size(self, index: int) -> PixelSize | None:
         series, image = self._of(index), self._image
         if (unit := series.units[0]) and unit.casefold() not in _NO_CALIBRATION:
@@ -75,7 +92,7 @@ def calibrate(image: ImageFile, size: PixelSize, for_imagej: bool) -> None:
     if size.unit == "inch":
         resolution = Resolution(float(f"{1 / size.x:.12g}"), float(f"{1 / size.y:.12g}"))
     if any(page.resolution for page in image.pages):
-        image.pages = [replace(page, resolution=None) for page in image.pages]
+        image.pages = [replace(page, resolution=None, paper=None) for page in image.pages]
     metadata = image.metadata = replace(image.metadata, resolution=resolution)
     if not (for_imagej or metadata.is_scientific_stack or size.unit == NO_UNIT):
         return
