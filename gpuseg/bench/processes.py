@@ -44,10 +44,9 @@ with ThreadPoolExecutor(int(threads)) as pool:
 # Its own peak, which unlike wait4's does not start from that of the process that spawned it.
 _WITH_STATUS = """
 import atexit, sys
-from gpuseg.cli.commands import cli
 atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
-cli()
 """
+_GPUSEG = "from gpuseg.cli.commands import cli; cli()"
 
 
 def linked_folder(
@@ -109,15 +108,22 @@ def check_masks(target: Path, files: int, distinct: int, expected: bytes) -> Non
     check((target / f"{last_link:05}.png").read_bytes() == expected, "a mask in the folder differs")
 
 
-def with_peak_memory(path: Path, device: str, *options: str) -> tuple[dict[str, Any], float, float]:
+def with_peak_memory(
+    path: Path, device: str, *options: object
+) -> tuple[dict[str, Any], float, float]:
     """The record of `gpuseg segment` on one page or volume, its seconds, and its peak in MB."""
     _compile_bytecode()
-    arguments = ["segment", os.fspath(path), "--device", device, "--report", "-", "-q", *options]
+    arguments = "segment", path, "--device", device, "--report", "-", "-q", *options
+    report, taken, peak_mb = metered(_GPUSEG, *arguments)
+    return json.loads(report), taken, peak_mb
+
+
+def metered(script: str, *arguments: object) -> tuple[str, float, float]:
+    """What a Python script printed, its seconds, and its peak in MB."""
     started = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-c", _WITH_STATUS, *arguments], capture_output=True, text=True
-    )
-    seconds = time.perf_counter() - started
-    check(done.returncode == 0, f"gpuseg failed: {done.stderr[:300]}")
-    kilobytes = int(done.stderr.split("VmHWM:")[1].split()[0])
-    return json.loads(done.stdout), seconds, kilobytes * 1024 / 1e6
+    command = [sys.executable, "-c", _WITH_STATUS + script, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    taken = time.perf_counter() - started
+    said, _, status = done.stderr.partition("Name:")
+    check(done.returncode == 0, f"a command failed: {said[-300:]}")
+    return done.stdout, taken, int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6

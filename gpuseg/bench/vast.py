@@ -4,13 +4,9 @@ The input lists a few stored tiles over and over. So it is small on disk and com
 cache, but each place is still read and decoded.
 """
 
-import json
 import shutil
 import struct
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,7 +17,7 @@ import numpy as np
 
 import gpuseg
 from gpuseg import backend as backends
-from gpuseg.bench import scenes
+from gpuseg.bench import processes, scenes
 from gpuseg.bench.harness import BenchSettings, Table, check
 from gpuseg.images.formats.tiff import tags
 from gpuseg.images.formats.tiff.packing import Fields, pack_directories
@@ -31,12 +27,6 @@ _SIDE = 100_000
 _CHECKED_SIDE = 16_500  # Just large enough to go by rows.
 _MOST_MB = 2000
 
-# Its own peak, which unlike wait4's does not start from that of the process that spawned it.
-_METERED = """
-import atexit, sys
-atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
-"""
-_GPUSEG = "from gpuseg.cli.commands import cli; cli()"
 # Ordinary Otsu, which is less work than gpuseg's: it has no mean of each pixel's neighbours.
 _PEER = """
 import dask, dask.array as da, numpy as np, tifffile, zarr
@@ -71,7 +61,7 @@ def _rows(scratch: Path, side: int, device: str) -> Iterator[list[Any]]:
         check(peak_mb < _MOST_MB, f"it took {peak_mb:.0f} MB")
         yield ["gpuseg", record["device"], suffix, *_figures(side, seconds, peak_mb, mask)]
     if has_zarr and find_spec("dask") and find_spec("skimage"):
-        _, seconds, peak_mb = _metered(_PEER, source, mask := scratch / "peer.zarr")
+        _, seconds, peak_mb = processes.metered(_PEER, source, mask := scratch / "peer.zarr")
         yield ["Dask, scikit-image", "cpu", "zarr", *_figures(side, seconds, peak_mb, mask)]
 
 
@@ -112,20 +102,7 @@ def write_tiled(path: Path, side: int) -> None:
 
 
 def _segment(source: Path, mask: Path, device: str) -> tuple[dict[str, Any], float, float]:
-    options = "--device", device, "--max-pixels", _SIDE**2, "--report", "-", "-q"
-    report, seconds, peak_mb = _metered(_GPUSEG, "segment", source, "-o", mask, *options)
-    return json.loads(report), seconds, peak_mb
-
-
-def _metered(script: str, *arguments: object) -> tuple[str, float, float]:
-    """What it printed, its seconds, and its peak in MB."""
-    started = time.perf_counter()
-    command = [sys.executable, "-c", _METERED + script, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    seconds = time.perf_counter() - started
-    said, _, status = done.stderr.partition("Name:")
-    check(done.returncode == 0, f"a command failed: {said[-300:]}")
-    return done.stdout, seconds, int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    return processes.with_peak_memory(source, device, "-o", mask, "--max-pixels", _SIDE**2)
 
 
 def _figures(side: int, seconds: float, peak_mb: float, mask: Path) -> list[float]:
