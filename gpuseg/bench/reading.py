@@ -15,7 +15,7 @@ from PIL import Image
 
 from gpuseg.bench import printed
 from gpuseg.bench.harness import BenchSettings, Skipped, Table
-from gpuseg.cuda.compiler import cache_folders
+from gpuseg.cuda import cache
 
 _NUMBERS = range(24, 36)  # The pages before these were looked at while the presets were made.
 _UNTOUCHED = "no binarisation"
@@ -32,7 +32,7 @@ class _Tesseract:
                 "reading pages needs English for Tesseract: apt install tesseract-ocr-eng"
             )
         self.version = self._call("--version").partition("\n")[0]
-        self._cache: Path = next(cache_folders()) / "tesseract"
+        self._cache: Path = next(cache.folders()) / "tesseract"
 
     def _call(self, *arguments: str, picture: bytes = b"") -> str:
         one_thread = {**os.environ, "OMP_THREAD_LIMIT": "1"}  # More only slow a page this small.

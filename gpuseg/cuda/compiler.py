@@ -1,21 +1,19 @@
-"""Compiles kernels with nvcc, once for each kind of card and each source, into a checked cache."""
+"""Compiles kernels once for each kind of card, source and compiler, and caches them."""
 
-import contextlib
 import functools
 import hashlib
 import importlib.util
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gpuseg.cuda import cache, compilers
+from gpuseg.cuda.compilers import Compiler, Target
 from gpuseg.errors import DeviceError, GpusegError, UsageError
 
-INSTALL_NVCC = "conda install -c conda-forge cuda-nvcc"
 # Without fused multiply-add, float64 scores and moves round exactly as NumPy's do.
-FLAGS = ("-cubin", "-std=c++17", "--fmad=false")
-_DIGEST_BYTES = hashlib.sha256().digest_size
+FLAGS = ("-std=c++17", "--fmad=false")
 
 
 class Unit(NamedTuple):
@@ -25,13 +23,6 @@ class Unit(NamedTuple):
     macros: tuple[str, ...] = ()
     checks: str = ""  # From layouts.py: assertions that are compiled after the file.
     given_source: str = ""  # A user's code. It comes last, so its macros reach nothing else.
-
-
-class Target(NamedTuple):
-    architecture: str  # Such as sm_90.
-    driver_version: (
-        int  # Machines that share a home may have drivers too old for each other's code.
-    )
 
 
 @functools.cache
@@ -51,85 +42,64 @@ def _source_digest() -> str:
     return digest.hexdigest()
 
 
-def find_nvcc() -> str | None:
-    import shutil
-
-    roots = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    toolkits = [os.path.join(root, "bin") for root in roots if root]
-    return shutil.which("nvcc", path=os.pathsep.join([*os.get_exec_path(), *toolkits]))
-
-
-def cache_folders() -> Iterator[Path]:
-    """The user's cache, and then a private temporary folder for when that is read-only."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    yield Path(os.environ.get("GPUSEG_CACHE") or os.path.join(home, "gpuseg"))
-    if not hasattr(os, "getuid"):
-        return
-    import tempfile
-
-    try:
-        spare = Path(tempfile.gettempdir(), f"gpuseg-{os.getuid()}")
-        spare.mkdir(mode=0o700, exist_ok=True)
-        status = spare.lstat()
-    except OSError:
-        return
-    # Code from a folder that others can write must never run.
-    if status.st_uid == os.getuid() and not status.st_mode & 0o022:
-        yield spare
-
-
 def cubins(units: Sequence[Unit], target: Target) -> list[bytes]:
     """Machine code for each unit: from the cache, or else compiled now, side by side."""
-    names = {unit: _entry_name(unit, target) for unit in units}
-    found = {unit: code for unit in units if (code := _load(names[unit])) is not None}
-    missing = [unit for unit in units if unit not in found]
-    if missing:
+    suited = [each for each in compilers.installed() if not each.objection(target)]
+    # A cluster's nodes may share a cache, and lack the compiler that filled it.
+    makers = [_tag(each) for each in suited] or ["*"]
+    found = {
+        unit: cache.load(*(_entry_name(unit, target, maker) for maker in makers)) for unit in units
+    }
+    if missing := [unit for unit in units if found[unit] is None]:
         import logging
         from concurrent.futures import ThreadPoolExecutor
 
-        nvcc = find_nvcc()
-        if nvcc is None:
-            raise DeviceError(f"nvcc, which compiles the kernels, was not found ({INSTALL_NVCC})")
+        if not suited:
+            from gpuseg.cuda import install
+
+            raise DeviceError("{} ({})".format(*install.compiler_gap(target)))
         logging.getLogger("gpuseg").warning(
-            "gpuseg: compiling kernels for %s; this happens once", target.architecture
+            "gpuseg: compiling kernels for sm_%s; this happens once", target.capability
         )
         with ThreadPoolExecutor() as pool:
-            compiled = pool.map(lambda unit: compile_unit(nvcc, unit, target.architecture), missing)
-            for unit, code in zip(missing, compiled, strict=True):
-                found[unit] = code
-                _store(names[unit], code)
-    return [found[unit] for unit in units]
+            compiled = pool.map(lambda unit: _compile_and_store(suited, unit, target), missing)
+            found |= zip(missing, compiled, strict=True)
+    return [found[unit] or b"" for unit in units]
 
 
-def compile_unit(nvcc: str, unit: Unit, architecture: str, *extra_flags: str) -> bytes:
-    import subprocess
-    import tempfile
+def _compile_and_store(suited: list[Compiler], unit: Unit, target: Target) -> bytes:
+    """Each compiler has its turn, since only nvcc can read a system header that a user includes."""
+    failures = []
+    for compiler in suited:
+        try:
+            code, _ = compile_unit(compiler, unit, target.capability)
+        except GpusegError as failure:
+            failures.append(failure)
+        else:
+            cache.store(_entry_name(unit, target, _tag(compiler)), code)
+            return code
+    raise next((each for each in failures[::-1] if isinstance(each, UsageError)), failures[0])
 
+
+def compile_unit(compiler: Compiler, unit: Unit, capability: int) -> tuple[bytes, str]:
+    """The cubin, and the compiler's warnings."""
     source = source_folder() / f"{unit.stem}.cu"
-    flags = [*FLAGS, f"-arch={architecture}", *(f"-D{macro}" for macro in unit.macros)]
+    macros = [*unit.macros, *["GIVEN_SOURCE"] * bool(unit.given_source)]
+    flags = [*FLAGS, f"-I{source_folder()}", f"-arch=sm_{capability}"]
+    flags += [f"-D{macro}" for macro in macros]
+    text = f'#include "{source}"\n#line 1 "layouts.py"\n{unit.checks}{unit.given_source}'
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            output, whole = Path(scratch, "kernel.cubin"), Path(scratch, "unit.cu")
-            parts = f'#include "{source}"\n#line 1 "layouts.py"\n', unit.checks, unit.given_source
-            whole.write_text("".join(parts), "utf-8", "replace")
-            flags += ["-DGIVEN_SOURCE"] * bool(unit.given_source)
-            done = subprocess.run(
-                [nvcc, *flags, *extra_flags, "-o", output, whole],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
-            if done.returncode == 0:
-                return output.read_bytes()
+        code, said = compiler.run(text, flags)
     except OSError as error:
-        raise DeviceError(f"nvcc could not be run ({error})") from error
-    lines = (done.stderr + done.stdout).strip().splitlines() or [f"exit code {done.returncode}"]
+        raise DeviceError(f"{compiler} could not be run ({error})") from error
+    if code is not None:
+        return code, said
+    lines = said.splitlines()
     cause = next((line for line in lines if "error" in line or "fatal" in line), lines[0])
     failure = _given_source_error(unit, lines) or DeviceError(
-        f"nvcc could not compile {source.name} for {architecture} ({cause})"
+        f"{compiler} could not compile {source.name} for sm_{capability} ({cause})"
     )
-    failure.add_note(done.stderr)
+    failure.add_note(said)
     raise failure
 
 
@@ -151,30 +121,10 @@ def _given_source_error(unit: Unit, lines: list[str]) -> GpusegError | None:
     return None
 
 
-def _entry_name(unit: Unit, target: Target) -> str:
-    key = hashlib.sha256(repr((unit, target, FLAGS, _source_digest())).encode()).hexdigest()
-    return f"{unit.stem.replace('/', '-')}-{target.architecture}-{key[:24]}.bin"
+def _entry_name(unit: Unit, target: Target, maker: str) -> str:
+    key = cache.key(unit, target, FLAGS, _source_digest())
+    return f"{unit.stem.replace('/', '-')}-sm_{target.capability}-{key}-{maker}.bin"
 
 
-def _load(name: str) -> bytes | None:
-    """An entry is the SHA-256 of a cubin, then the cubin. A damaged one counts as missing."""
-    for folder in cache_folders():
-        with contextlib.suppress(OSError):
-            entry = (folder / name).read_bytes()
-            if hashlib.sha256(entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
-                return entry[_DIGEST_BYTES:]
-    return None
-
-
-def _store(name: str, code: bytes) -> None:
-    """Written beside its place and renamed, so parallel processes never see half an entry."""
-    for folder in cache_folders():
-        partial = folder / f".{name}.{os.urandom(8).hex()}"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(hashlib.sha256(code).digest() + code)
-            partial.replace(folder / name)
-            return
-        except OSError:
-            with contextlib.suppress(OSError):
-                partial.unlink()
+def _tag(compiler: Compiler) -> str:
+    return str(compiler).replace(" ", "")

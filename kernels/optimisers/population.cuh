@@ -25,7 +25,7 @@ struct Plan {
     int ranked;  // Whether the optimiser needs to know the fittest individual.
 };
 
-constexpr double UNFIT = -__builtin_huge_val();
+constexpr double UNFIT = -INFINITY;
 
 template <class Real> __device__ inline Real confine(Real value, Real low, Real high) {
     return value < low ? low : value > high ? high : value;
