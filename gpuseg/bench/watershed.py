@@ -22,16 +22,19 @@ PROPERTIES = (
     *("axis_major_length", "axis_minor_length", "eccentricity"),
     *("intensity_mean", "intensity_min", "intensity_max", "intensity_std"),
 )
-_LEAST_AREA, _LEAST_DISTANCE = 30, 7  # With the blur, the best of a few that were tried.
+_LEAST_AREA = 30
+# The distances' blur and the least gap between peaks: the best tried, for images and for stacks.
+_BLUR_AND_GAP = {2: (3, 7), 3: (1, 5)}
 
 
 def watershed(image: np.ndarray, sides: tuple[float, ...] = (1, 1)) -> np.ndarray:
     """Blur, threshold, fill holes, and flood the distances from their peaks."""
     step = 1 / np.array(sides)
+    blur, gap = _BLUR_AND_GAP[image.ndim]
     smooth = filters.gaussian(image, step)
     mask = ndimage.binary_fill_holes(smooth > filters.threshold_li(smooth))
-    distances = filters.gaussian(ndimage.distance_transform_edt(mask, sides), 3 * step)
-    window = np.ones(2 * np.rint(_LEAST_DISTANCE * step).astype(int) + 1, bool)
+    distances = filters.gaussian(ndimage.distance_transform_edt(mask, sides), blur * step)
+    window = np.ones(2 * np.rint(gap * step).astype(int) + 1, bool)
     peaks = feature.peak_local_max(distances, footprint=window, exclude_border=False)
     markers = np.zeros(mask.shape, bool)
     markers[tuple(peaks.T)] = True

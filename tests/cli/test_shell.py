@@ -21,6 +21,7 @@ import tifffile
 from PIL import Image
 
 import gpuseg
+from gpuseg.images.formats import FORMATS
 from gpuseg.images.frames import split_frames
 from tests import pictures
 from tests.command import GPUSEG, environment, invoke, process, save, segment, tree, white
@@ -242,21 +243,11 @@ def test_a_missing_gpu():
 
 def test_doctor(device):
     lines = invoke("doctor", "--device", device).stdout.splitlines()
-    subjects = [
-        "gpuseg",
-        "driver",
-        "card",
-        "nvcc",
-        "PyCUDA",
-        "cache",
-        "CPU loops",
-        "CPU self-test",
-        "GPU self-test",
-    ]
-    found = {line[:14].strip(): line[14:].split()[0] for line in lines}
-    assert found == dict.fromkeys(
-        subjects if device == "cuda" else [subjects[0], *subjects[-3:-1]], "ok"
-    )
+    found = {line[:14].strip(): line[14:].split()[0] for line in lines if line[0] != " "}
+    lacks_a_library = any(format.refusal for format in FORMATS)
+    assert found.pop("formats") == ("missing" if lacks_a_library else "ok")
+    of_the_gpu = ["driver", "card", "nvcc", "PyCUDA", "cache", "GPU self-test"] * (device == "cuda")
+    assert found == dict.fromkeys(["gpuseg", "CPU loops", "CPU self-test", *of_the_gpu], "ok")
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["segment", "--help"], ["--version"]])

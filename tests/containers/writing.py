@@ -40,6 +40,7 @@ def czi(path, tiles, compression=None, names=None):
 
 def lif(path, images):
     """No library writes LIF. Each image is ZCYX, with steps of 0.25, 0.5 and 2 micrometres."""
+    pytest.importorskip("liffile")
     elements, blocks = [], []
     for number, (name, pixels) in enumerate(images.items()):
         z, c, y, x = zip(pixels.shape, pixels.strides, strict=True)
