@@ -9,13 +9,12 @@ READY := .venv/ready
 INSTALLED := .venv/installed
 endif
 
-ARCHITECTURES := sm_75 sm_90 sm_120
+ARCHITECTURES := 75 90 120
 PYTEST_FLAGS ?=
 BENCH ?=
 FIRST_SEED ?= 0
 SECONDS ?= 300
 LOOPS := $(wildcard loops/*.* loops/*/*.* kernels/*.cuh kernels/*/*.cuh)
-HAS_NVCC := command -v nvcc || test -x "$${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"
 
 .PHONY: run test test-gpu test-emulated test-asan loops sanitize fuzz bench lint kernels figure setup clean
 
@@ -57,7 +56,7 @@ lint: $(READY)
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
 
-# Compiles every kernel for each architecture, with warnings as errors.
+# Compiles every kernel with NVRTC for each architecture, and with nvcc for one. A warning fails.
 kernels: $(READY)
 	$(PYTHON) -m tests.cuda.compile_all $(ARCHITECTURES)
 
@@ -75,15 +74,8 @@ setup: $(READY)
 .venv/installed: setup.cfg setup.py pyproject.toml $(LOOPS)
 	python3 -m venv .venv
 	.venv/bin/python -m pip install --quiet --editable .
-	@if ! { $(HAS_NVCC); } >/dev/null; then \
-	  echo "No CUDA toolkit (nvcc) was found, so gpuseg will run on the CPU."; \
-	elif ! nvidia-smi -L >/dev/null 2>&1; then \
-	  echo "No NVIDIA driver was found (nvidia-smi lists no card), so gpuseg will run on the CPU."; \
-	elif ! PATH="$$PATH:$${CUDA_HOME:-/usr/local/cuda}/bin" \
-	    .venv/bin/python -m pip install --editable '.[cuda]' >.venv/pycuda.log 2>&1; then \
-	  tail -n 5 .venv/pycuda.log; \
-	  echo "PyCUDA did not build (see .venv/pycuda.log), so gpuseg will run on the CPU."; \
-	fi
+	@# Where the GPU cannot be set up, this says why, and the CPU serves.
+	@.venv/bin/python -m gpuseg.cuda.install || true
 	touch $@
 
 clean:

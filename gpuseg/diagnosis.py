@@ -3,15 +3,14 @@
 import importlib
 import os
 import platform
-import re
-import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 import gpuseg
-from gpuseg.cuda import compiler, driver
+from gpuseg.cuda import cache, compilers, driver, install
+from gpuseg.cuda.compilers import Target, dotted
 from gpuseg.errors import DeviceError
 from gpuseg.images.formats import FORMATS
 from gpuseg.system import compiled
@@ -29,10 +28,7 @@ def examine(card: int, with_gpu: bool) -> Iterator[Finding]:
     versions = f"{gpuseg.__version__}, Python {platform.python_version()}, NumPy {np.__version__}"
     yield Finding("gpuseg", "ok", versions)
     if with_gpu:
-        yield from _driver_and_cards()
-        yield _nvcc()
-        yield _pycuda()
-        yield _cache()
+        yield from _gpu_path(card)
     yield _loops()
     yield _formats()
     yield _self_test("CPU self-test", "cpu")
@@ -40,9 +36,10 @@ def examine(card: int, with_gpu: bool) -> Iterator[Finding]:
         yield _self_test("GPU self-test", f"cuda:{card}")
 
 
-def _driver_and_cards() -> Iterator[Finding]:
+def _gpu_path(card: int) -> Iterator[Finding]:
+    """The driver and the card decide what else to install, so without them nothing is advised."""
     try:
-        major, minor = divmod(driver.version() // 10, 100)
+        version = driver.version()
     except DeviceError as error:
         remedy = (
             "with an NVIDIA card, install its driver (Ubuntu: sudo ubuntu-drivers install; "
@@ -53,33 +50,37 @@ def _driver_and_cards() -> Iterator[Finding]:
         yield Finding("driver", "missing", str(error), remedy)
         yield Finding("card", "missing", "none can be seen without a driver")
         return
-    yield Finding("driver", "ok", f"runs CUDA {major}.{minor}")
-    for index in range(driver.card_count()):
-        yield Finding("card", "ok", f"cuda:{index}, {driver.card_name(index)}")
+    yield Finding("driver", "ok", f"runs CUDA {dotted(version)}")
+    targets = [Target(driver.capability(index), version) for index in range(driver.card_count())]
+    for index, target in enumerate(targets):
+        name = f"cuda:{index}, {driver.card_name(index)}"
+        if gap := install.target_gap(target):
+            yield Finding("card", "missing", f"{name}: {gap[0]}", gap[1])
+        else:
+            yield Finding("card", "ok", f"{name}, compute capability {target.capability / 10}")
+    if card < len(targets) and not install.target_gap(targets[card]):
+        yield _compiler(targets[card])
+        yield _pycuda()
+        yield _cache()
 
 
-def _nvcc() -> Finding:
-    nvcc = compiler.find_nvcc()
-    try:
-        said = nvcc and subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout
-    except OSError:
-        said = ""
-    if release := re.search(r"release ([\d.]+)", said or ""):
-        return Finding("nvcc", "ok", f"CUDA {release[1]}, {nvcc}")
-    detail = f"{nvcc} does not run" if nvcc else "not on PATH, nor under CUDA_HOME"
-    return Finding("nvcc", "missing", detail, compiler.INSTALL_NVCC)
+def _compiler(target: Target) -> Finding:
+    for compiler in compilers.installed():
+        if not compiler.objection(target):
+            return Finding("compiler", "ok", f"{compiler}, {compiler.path}")
+    return Finding("compiler", "missing", *install.compiler_gap(target))
 
 
 def _pycuda() -> Finding:
     try:
         importlib.import_module("pycuda.driver")
     except ImportError as error:
-        return Finding("PyCUDA", "missing", str(error), driver.INSTALL_PYCUDA)
+        return Finding("PyCUDA", "missing", str(error), driver.pycuda_remedy())
     return Finding("PyCUDA", "ok", importlib.import_module("pycuda").VERSION_TEXT)
 
 
 def _cache() -> Finding:
-    for folder in compiler.cache_folders():
+    for folder in cache.folders():
         nearest = next(
             path for path in (folder, *folder.absolute().parents) if os.path.exists(path)
         )
@@ -101,7 +102,7 @@ def _formats() -> Finding:
     if not (lacking := [format for format in optional if format.refusal]):
         return Finding("formats", "ok", ", ".join(format.name for format in optional))
     names, libraries = [each.name for each in lacking], [each.library for each in lacking]
-    remedy = f"python -m pip install {' '.join(libraries)}"
+    remedy = f"{driver.python()} -m pip install {' '.join(libraries)}"
     return Finding("formats", "missing", f"no library for {', '.join(names)}", remedy)
 
 

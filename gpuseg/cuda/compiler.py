@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import importlib.util
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,11 +26,9 @@ class Unit(NamedTuple):
 
 @functools.cache
 def source_folder() -> Path:
-    # A checkout can shadow the installed package, and there kernels/ lies beside it.
-    installed = importlib.util.find_spec("gpuseg.kernels")
-    if installed is not None and installed.origin:
-        return Path(installed.origin).parent
-    return Path(__file__).resolve().parents[2] / "kernels"
+    """Inside the package once it is installed, and beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "kernels" if (package / "kernels").is_dir() else package.parent / "kernels"
 
 
 @functools.cache

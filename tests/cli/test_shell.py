@@ -246,7 +246,9 @@ def test_doctor(device):
     found = {line[:14].strip(): line[14:].split()[0] for line in lines if line[0] != " "}
     lacks_a_library = any(format.refusal for format in FORMATS)
     assert found.pop("formats") == ("missing" if lacks_a_library else "ok")
-    of_the_gpu = ["driver", "card", "nvcc", "PyCUDA", "cache", "GPU self-test"] * (device == "cuda")
+    of_the_gpu = ["driver", "card", "compiler", "PyCUDA", "cache", "GPU self-test"] * (
+        device == "cuda"
+    )
     assert found == dict.fromkeys(["gpuseg", "CPU loops", "CPU self-test", *of_the_gpu], "ok")
 
 

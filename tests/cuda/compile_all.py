@@ -1,4 +1,4 @@
-"""`python -m tests.cuda.compile_all sm_90 ...` compiles every kernel, with warnings as errors."""
+"""`python -m tests.cuda.compile_all 75 90 ...` compiles every kernel, and fails on any warning."""
 
 import importlib
 import itertools
@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import gpuseg.cuda
-from gpuseg.cuda import compiler
+from gpuseg.cuda import compiler, compilers
 from gpuseg.errors import DeviceError
 from gpuseg.optimisation import FUNCTIONS
 from gpuseg.optimisation.registry import OPTIMISERS
@@ -44,25 +44,32 @@ def every_unit():
     yield from map(optimize.unit, [budget_for("griewank", dim=1000), budget_for("floudas")])
 
 
-def main(architectures):
-    nvcc = compiler.find_nvcc() or sys.exit("nvcc was not found")
+def main(capabilities):
+    """nvcc is only the second choice, and slow, so it gets one architecture."""
+    first_of_its_kind = {str(each).split()[0]: each for each in compilers.installed()[::-1]}
+    if len(first_of_its_kind) < 2:
+        sys.exit("this takes both NVRTC and nvcc")
+    builds = [(first_of_its_kind["NVRTC"], capability) for capability in capabilities]
+    builds.append((first_of_its_kind["nvcc"], 90))
     units, folder = set(every_unit()), compiler.source_folder()
     missed = set(folder.rglob("*.cu")) - {folder / f"{unit.stem}.cu" for unit in units}
     assert not missed, f"every_unit() has nothing for {missed}"
 
     def build(job):
+        unit, (maker, capability) = job
         try:
-            compiler.compile_unit(nvcc, *job, "-Werror", "all-warnings")
+            _, said = compiler.compile_unit(maker, unit, capability)
         except DeviceError as error:
-            print(error, *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
-            return False
-        return True
+            said = "\n".join([str(error), *getattr(error, "__notes__", [])])
+        if said.strip():
+            print(f"{unit.stem}, {maker}, sm_{capability}: {said}", file=sys.stderr)
+        return not said.strip()
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(build, [(unit, name) for unit in units for name in architectures]))
+        results = list(pool.map(build, itertools.product(units, builds)))
     print(f"compiled {sum(results)} of {len(results)} kernel builds")
     sys.exit(not all(results))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main([*map(int, sys.argv[1:])])

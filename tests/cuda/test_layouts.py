@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuseg.cuda import compiler
+from gpuseg.cuda import compiler, compilers
 from gpuseg.cuda.layouts import Layout, constants
 from gpuseg.errors import DeviceError
 
@@ -12,7 +12,7 @@ FIELDS = {"score": "d", "evaluations": "q", "pairs": "16i"}
 
 def build(checks):
     unit = compiler.Unit("search/polish", checks=checks)
-    return compiler.compile_unit(compiler.find_nvcc(), unit, "sm_90")
+    return compiler.compile_unit(compilers.installed()[0], unit, 90)[0]
 
 
 def test_a_true_copy_compiles():

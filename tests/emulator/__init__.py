@@ -40,7 +40,7 @@ def environment(scratch):
     return {
         **os.environ,
         **(_sanitizer() if os.environ.get("EMULATED_SANITIZER") else {}),
-        "PATH": before("PATH", HERE / "bin"),
+        "GPUSEG_COMPILER": str(HERE / "bin/nvcc"),
         "PYTHONPATH": before("PYTHONPATH", HERE / "site"),
         "LD_LIBRARY_PATH": before("LD_LIBRARY_PATH", scratch),
         "GPUSEG_CACHE": str(Path(scratch, "cache")),

@@ -22,6 +22,10 @@ int cuDeviceGet(int *card, int index) {
     *card = index;
     return 0;
 }
+int cuDeviceGetAttribute(int *value, int attribute, int card) {
+    *value = attribute == 75 ? 9 : 0; /* Compute capability 9.0. */
+    return 0;
+}
 int cuDeviceGetName(char *name, int size, int card) {
     strncpy(name, "emulator", size);
     return 0;
