@@ -13,4 +13,4 @@ from gpuseg.cli.common import Commands
 )
 @click.version_option(VERSION, prog_name="gpuseg", message="%(prog)s %(version)s")
 def cli() -> None:
-    """Segment images by 2D Otsu: on a GPU where there is one, with the same pixels where not."""
+    """Turn images into masks by 2D Otsu thresholding, with or without a GPU."""

@@ -12,6 +12,7 @@ from gpuseg.errors import GpusegError
 
 PIPE_CLOSED = 141  # As a shell reports a program that SIGPIPE ended.
 COMMANDS = ("segment", "score", "optimize", "bench", "doctor")
+_NAMES_WIDTH = 23  # In the help, a longer option gets a line of its own.
 
 
 class Commands(click.Group):
@@ -51,6 +52,14 @@ class SectionOption(click.Option):
         super().__init__(*arguments, **keywords)
         self.section = section
 
+    def get_help_record(self, context: click.Context) -> tuple[str, str] | None:
+        """Short enough for one line: a switch is named once, and only a default is appended."""
+        if (record := super().get_help_record(context)) is None:
+            return None
+        names = f"--[no-]{self.opts[0][2:]}" if self.secondary_opts else record[0]
+        default = self.get_help_extra(context).get("default")
+        return names, f"{self.help} Default: {default}." if default else self.help or ""
+
 
 class SectionedCommand(click.Command):
     """Lists options under the headings of their sections."""
@@ -63,7 +72,7 @@ class SectionedCommand(click.Command):
                 sections.setdefault(heading, []).append(row)
         for heading, rows in sections.items():
             with formatter.section(heading):
-                formatter.write_dl(rows)
+                formatter.write_dl(rows, col_max=_NAMES_WIDTH)
 
 
 def section(heading: str) -> Callable[..., Any]:

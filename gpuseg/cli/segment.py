@@ -23,13 +23,22 @@ from gpuseg.method.options import Options, parse_device
 from gpuseg.system.special import is_special
 
 _EXAMPLES = """\b
+Presets:
+  document  any scanned page, as black ink on white
+  print     modern print, forms and receipts; keeps more faint marks
+  cells     bright cells on a dark ground
+  nuclei    like cells, and splits those that touch
+  tissue    the stained tissue on a slide
+
+\b
 Examples:
   gpuseg segment scan.png                        writes scan_seg.png
   gpuseg segment scans -r -o masks --preset document --report run.html
   gpuseg segment book.pdf --preset document -o small.pdf
-  gpuseg segment nuclei.tif --preset cells --overlay
   gpuseg segment plate --preset nuclei --channel 0 --measure nuclei.csv
-  gpuseg segment ct.tif --share file --ignore -3024
+  gpuseg segment slices --volume --specimen --object dark --measure pores.csv
+  gpuseg segment slide.svs --preset tissue --overlay
+  gpuseg segment photo.png --classes 5 --search ga --verify
   cat scan.png | gpuseg segment - > mask.png
 """
 
@@ -65,56 +74,61 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @common("-r", "--recursive", is_flag=True, help="Include subfolders.")
 @flags_of("common", common)
 @common("--report", type=click.Path(readable=False), metavar="FILE",
-        help="A record for each page: .json, .jsonl, .csv, .html, or - for standard output.")
+        help="Each image's results: .json, .jsonl, .csv, .html, or - for standard output.")
 @device_option(common)
 @common("-q", "--quiet", is_flag=True, help="Print errors only.")
 @common("-v", "--verbose", is_flag=True, help="Print every result, and tracebacks.")
 @flags_of("pixels", pixels)
 @pixels("--axes", type=str.upper, metavar="ZYX",
-        help="What a file's axes are, if it does not say or is wrong: T, Z, C, Y, X, S for colour.")
+        help="Name the file's axes in order: T, Z, C (channel), Y, X, S (colour).")
 @pixels("--series", type=click.IntRange(min=0), metavar="N",
-        help="One scene or position of a file that has several, from 0. Default: all.")
+        help="Only this scene or position, from 0. Default: all.")
 @pixels("--level", type=click.IntRange(min=0), default=0, metavar="N",
-        help="A pyramid's level. Default: 0, the full size.")
+        help="A slide's pyramid level. Default: 0, full size.")
 @pixels("--roi", type=click.Path(), metavar="MASK", help="Leave out pixels where MASK is black.")
 @pixels("--share", type=click.Choice(SHARES), default="page", show_default=True,
-        help="Find one range and threshold for each page, for each file (as a stack or volume "
-        "needs), or for all inputs.")
+        metavar="|".join(SHARES),
+        help="Use one threshold for each page, each file (best for a stack) or all inputs.")
 @flags_of("prepare", prepare)
 @objects("--measure", type=click.Path(readable=False), metavar="FILE",
-         help="A row for each object: .csv, .jsonl, .json, or - for standard output.")
+         help="Write each object's size, shape and brightness in every channel: .csv, .jsonl, "
+         ".json, or - for standard output.")
 @flags_of("objects", objects)
 @flags_of("method", method)
-@output("--format", metavar="|".join(OUTPUT_FORMATS),
+@output("--format", metavar="NAME",
         shell_complete=completing(*OUTPUT_FORMATS),
-        help="Default: png, or tif for several pages. -o book.pdf joins all inputs.")
+        help=f"{', '.join(OUTPUT_FORMATS)}. Default: the suffix of OUT, else png, or tif for "
+        "several pages.")
 @output("--render", type=click.Choice(RENDERINGS), default="grey", show_default=True,
-        help="Evenly spaced greys, class numbers, each class's mean, a palette, or each object's "
-        "number.")
-@output("--bits", type=click.Choice([1, 8]), help="Bits per pixel of a two-class mask. Default: 1.")
-@output("--compression", type=click.Choice(TIFF_COMPRESSIONS),
-        help="For TIFF. Default: none at 1 bit, so that ImageJ opens it; otherwise, and under "
-        "a preset for pages, deflate.")
+        metavar="NAME",
+        help="What to draw: grey, color, mean (of each class), labels (class numbers) or objects "
+        "(object numbers).")
+@output("--bits", type=click.Choice([1, 8]), metavar="1|8",
+        help="Bits per pixel of a two-class mask. Default: 1.")
+@output("--compression", type=click.Choice(TIFF_COMPRESSIONS), metavar="NAME",
+        help=f"For TIFF: {', '.join(TIFF_COMPRESSIONS)}. ImageJ needs none for a 1-bit mask.")
 @flags_of("output", output)
 @output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
 @pictures("--overlay", is_flag=True,
-          help="Draw each mask's outline on its input, as MASK_overlay.png beside the mask.")
+          help="Draw each outline on its input, as MASK_overlay.png.")
 @pictures("--plot", type=click.Path(readable=False), metavar="FILE",
           help="Chart one input's histogram, scores and search: .png, .jpg, .pdf or .svg.")
 @batch("--files-from", type=click.Path(readable=False), metavar="LIST",
-       help="Read paths, one to a line, from a file or -.")
+       help="Read input paths, one to a line, from a file or -.")
 @batch("-0", "--null", is_flag=True, help="The paths in LIST end in NUL bytes.")
-@batch("--skip-existing", is_flag=True, help="Pass over inputs whose output is up to date.")
+@batch("--skip-existing", is_flag=True, help="Skip inputs whose mask is up to date.")
 @batch("--jobs", type=click.IntRange(1, 1024), metavar="N",
-       help="How many workers. Default: the cores available.")
+       help="How many workers, up to 1024. Default: one per core.")
 @batch("--max-pixels", type=click.IntRange(min=1), default=Settings.max_pixels, metavar="N",
        help="Refuse larger pages. Default: 2^33.")
-@batch("--shard", callback=_shard, metavar="I/N", help="Do only the Ith of N stable shares.")
+@batch("--shard", callback=_shard, metavar="I/N",
+       help="Divide the files into N parts, and do only part I.")
 @batch("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 def segment(**given: Any) -> None:
     """Write a mask for each image.
 
-    INPUT is a file, a folder, or - for standard input.
+    INPUT is a file, a folder, or - for standard input. Most jobs need only --preset and -o:
+    see the presets and examples at the end.
     """
     started = time.perf_counter()
     verbosity = set_verbosity(given["quiet"], given["verbose"])

@@ -56,85 +56,81 @@ class Options:
     """Each `_option` is the flag and the `segment()` keyword of the same name."""
 
     # fmt: off
-    preset: str | None = _option("common", Choice(tuple(PRESETS)),
-        help="Level the background first, and clean up after. document: any page; print: modern "
-        "print, forms and receipts; cells: bright cells; nuclei: those, with touching ones parted; "
-        "tissue: the stained pieces on a slide.")
+    preset: str | None = _option("common", Choice(tuple(PRESETS)), metavar="NAME",
+        help="document, print, cells, nuclei or tissue.")
     classes: int = _option("common", Whole(2, MAX_CLASSES), 2, metavar="K",
-        help="How many classes, from 2 to 16.")
+        help="Shades in the mask, from 2 to 16.")
     invert: bool = _option("common", Switch(), False, help="Swap black and white.")
 
     channel: int | str | None = _option("pixels", Whole(0, 2**16, CHANNEL_NAMES),
         metavar="N|NAME",
-        help="One channel, from 0; or red, green, blue, or saturation (the largest of those less "
-        "the smallest).")
+        help="Segment only this channel: a number from 0, red, green, blue or saturation.")
     ignore: tuple[float, ...] | None = _option("pixels", Reals(MAX_IGNORED), metavar="VALUE",
         help="Leave out pixels of this value. May be repeated.")
     alpha: bool = _option("pixels", Switch(), True,
         help="Leave out transparent pixels. Default: on.")
     specimen: bool = _option("pixels", Switch(), False,
-        help="Leave out what lies outside the sample's outline, such as the air around a core.")
+        help="Leave out what surrounds the sample, such as air.")
     range: Pair | None = _option("pixels", TwoNumbers(), metavar="LO,HI",
-        help="The values to cut into 256 levels. Default: measured, or 8-bit values as they are.")
+        help="The values to spread over 256 levels. Default: measured, or 0 to 255 for 8 bits.")
 
     flatten: int | str = _option("prepare", Whole(0, MAX_FLATTEN, ("auto",)), plain=0,
         is_flag=False, flag_value="auto", metavar="RADIUS|auto",
-        help="Level the background: by division for dark objects, by subtraction for bright ones. "
-        "Objects must be narrower than twice RADIUS. 0: off.")
+        help="Even out the background. Objects must be narrower than twice RADIUS. 0 is off.")
     sharpen: float = _option("prepare", Real((0, 4)), plain=0.0, metavar="AMOUNT",
-        help="Lift thin lines and trim glow: 0 to 4.")
+        help="Strengthen thin lines and trim glow: 0 to 4.")
     denoise: bool = _option("prepare", Switch(), plain=False,
-        help="Blur a noisy image; do not sharpen it.")
+        help="If the image is noisy, blur it and do not sharpen.")
     clip: Pair | str = _option("prepare", TwoNumbers(("auto", "off")), plain="off",
         metavar="LO,HI|auto|off",
-        help="Stretch between two percentiles, or from the background to a typical object.")
+        help="Stretch the contrast between two percentiles.")
     local_contrast: bool = _option("prepare", Switch(), plain=False,
-        help="Stretch strong objects to their own peaks.")
+        help="Outline each strong object by its own contrast.")
     gamma: float = _option("prepare", Real((0.1, 10)), plain=1.0, metavar="G",
         help="Raise levels to this power; below 1 brightens.")
     min_size: Any = _option("prepare", Whole(0, 2**31 - 1, ("auto",)), plain=0,
         metavar="PIXELS|auto", help="Drop smaller objects.")
     min_edge: int = _option("prepare", Whole(0, MAX_EDGE), plain=0, metavar="PERCENT",
-        help="Drop objects whose outline is nowhere this sharp, against the average outline: 0 to "
-        "95. Lower it if letters go missing.")
+        help="Drop objects with blurred outlines: 0 (off) to 95. Lower it if letters go missing.")
     fill_holes: bool = _option("prepare", Switch(), plain=False,
-        help="Make background that does not reach the frame object.")
+        help="Fill the holes in objects.")
 
-    split: bool = _option("objects", Switch(), plain=False, help="Part touching, roundish objects.")
+    split: bool = _option("objects", Switch(), plain=False,
+        help="Split roundish objects that touch.")
     exclude_edges: bool = _option("objects", Switch(), plain=False,
-        help="Drop objects that touch the frame.")
+        help="Drop objects that touch the image's edge.")
     volume: bool = _option("objects", Switch(), False,
-        help="Take a file's slices, or a folder's files, as one volume.")
+        help="Take a stack, or a folder of slices, as one 3D image. With --object dark, the first "
+        "class share is its porosity.")
     pixel_size: PixelSize | None = _option("objects", Lengths(), metavar="X,Y[,Z][UNIT]",
         help="As in 0.2,0.2,1.5um. Default: what the file says.")
     dpi: float | None = _option("objects", Real((0.001, 1e9)), metavar="N",
-        help="The same for pages, in pixels to the inch.")
+        help="A page's resolution, in pixels to the inch.")
 
     window: int = _option("method", Whole(1, MAX_WINDOW), 3, metavar="K",
-        help="Side of the mean's window: odd, 1 to 31. 1 gives ordinary Otsu.")
-    criterion: str = _option("method", Choice(CRITERIA), "robust",
-        help="trace is the textbook score; mean suits very heavy noise.")
+        help="Judge each pixel with the mean of K x K pixels: odd, 1 (ordinary Otsu) to 31.")
+    criterion: str = _option("method", Choice(CRITERIA), "robust", metavar="NAME",
+        help="The score to maximise: robust, trace (the textbook's) or mean (for heavy noise).")
     search: str = _option("method", Choice(SEARCHES), "pso", metavar="NAME",
-        help=f"{', '.join(SEARCHES)}. All but exact are optimisers.")
+        help=f"exact, or an optimiser: {', '.join(OPTIMISERS)}.")
     seed: int = _option("method", Whole(0, 2**64 - 1), 0, metavar="N",
-        help="Of the search's random numbers.")
+        help="The optimiser's random seed.")
     particles: int | None = _option("method", Whole(1, MAX_PARTICLES), alias="--population",
         metavar="N",
-        help="The size of the swarm or population, up to 1024. Default: by search and classes.")
+        help="The optimiser's population, up to 1024. Default: 256.")
     steps: int | None = _option("method", Whole(0, MAX_STEPS), metavar="N",
-        help="Its generations. Default: by search and classes.")
+        help="How many generations it runs. Default: by search and classes.")
     topology: str = _option("method", Choice(TOPOLOGIES), TOPOLOGIES[0], metavar="NAME",
-        help=f"Whom a particle follows: {', '.join(TOPOLOGIES)}.")
+        help=f"A swarm's neighbourhood: {', '.join(TOPOLOGIES)}.")
     polish: bool = _option("method", Switch(), True, help="End with a local search. Default: on.")
     verify: bool = _option("method", Switch(), False,
-        help="Also run the exact search, and report the gap. The search's time then includes it.")
+        help="Report the gap to the exact search's score. This adds to the search's time.")
     threshold: tuple[Pair, ...] | None = _option("method", Pairs(), metavar="S[,T]",
-        help="Skip the search: grey and mean, in the input's units. S is short for S,S. Repeat for "
-        "more classes.")
+        help="Skip the search, and cut at grey S and mean T (default: S), in the input's units. "
+        "Repeat for more classes.")
 
-    object: str | None = _option("output", Choice(OBJECTS),
-        help="Which side is the object; left-out pixels are drawn as the other. Default: bright; "
-        "the presets for pages find it out.")
+    object: str | None = _option("output", Choice(OBJECTS), metavar="|".join(OBJECTS),
+        help="Whether objects are bright or dark. Default: bright; document and print find it out.")
 
     # fmt: on
     measure: bool = False
