@@ -83,7 +83,8 @@ def run_tasks(
             from gpuseg.batch.joining import joined_pdf
 
             add_to_book = stack.enter_context(joined_pdf(sink, tasks[0].target))
-        console = Console(files, verbosity, started)
+        has_pores = settings.options.volume and settings.options.object == "dark"
+        console = Console(files, verbosity, started, has_pores=has_pores)
         stack.callback(console.close)
         for finished in runner if pipe else every_result(runner):
             if add_to_book:

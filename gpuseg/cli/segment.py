@@ -38,7 +38,7 @@ Examples:
   gpuseg segment plate --preset nuclei --channel 0 --measure nuclei.csv
   gpuseg segment slices --volume --specimen --object dark --measure pores.csv
   gpuseg segment slide.svs --preset tissue --overlay
-  gpuseg segment photo.png --classes 5 --search ga --verify
+  gpuseg segment photo.png --classes 5 --search ga --no-polish --verify
   cat scan.png | gpuseg segment - > mask.png
 """
 
@@ -91,8 +91,8 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
         help="Use one threshold for each page, each file (best for a stack) or all inputs.")
 @flags_of("prepare", prepare)
 @objects("--measure", type=click.Path(readable=False), metavar="FILE",
-         help="Write each object's size, shape and brightness in every channel: .csv, .jsonl, "
-         ".json, or - for standard output.")
+         help="Write each object's size, shape and brightness (with --channel, in every "
+         "channel): .csv, .jsonl, .json, or - for standard output.")
 @flags_of("objects", objects)
 @flags_of("method", method)
 @output("--format", metavar="NAME",

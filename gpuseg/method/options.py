@@ -100,8 +100,8 @@ class Options:
     exclude_edges: bool = _option("objects", Switch(), plain=False,
         help="Drop objects that touch the image's edge.")
     volume: bool = _option("objects", Switch(), False,
-        help="Take a stack, or a folder of slices, as one 3D image. With --object dark, the first "
-        "class share is its porosity.")
+        help="Take a stack, or a folder of slices, as one 3D image. With --object dark, print "
+        "its porosity.")
     pixel_size: PixelSize | None = _option("objects", Lengths(), metavar="X,Y[,Z][UNIT]",
         help="As in 0.2,0.2,1.5um. Default: what the file says.")
     dpi: float | None = _option("objects", Real((0.001, 1e9)), metavar="N",

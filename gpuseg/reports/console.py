@@ -24,8 +24,11 @@ def one_line(text: str) -> str:
 class Console:
     """`verbosity` is -1 for errors only, 0 by default and 1 for everything."""
 
-    def __init__(self, files: int | None, verbosity: int, started: float) -> None:
+    def __init__(
+        self, files: int | None, verbosity: int, started: float, *, has_pores: bool = False
+    ) -> None:
         self._verbosity = verbosity
+        self._has_pores = has_pores
         self._started = started
         self._lists_results = verbosity > 0 or (verbosity == 0 and (files or 1) <= _LISTED)
         self._files: Counter[str] = Counter()
@@ -82,7 +85,8 @@ class Console:
             for stage, ms in record["timings_ms"].items():
                 self._stage_ms[stage] += ms
             if lists_pages:
-                self._list(record, _name(record, is_stack), _result([record]))
+                pores = _porosity(record) if self._has_pores else ""
+                self._list(record, _name(record, is_stack), _result([record]) + pores)
             if record["message"] and self._verbosity >= 0:
                 for warning in warnings(record["message"]):
                     kind = warning.partition(" (separability")[0]
@@ -197,6 +201,10 @@ def _result(pages: Sequence[Record]) -> str:
     if gaps := [page["gap"] for page in cut if page["gap"] is not None]:
         parts.append(f"{'worst gap' if len(set(gaps)) > 1 else 'gap'} {max(gaps):.2g}")
     return "; ".join(objects + parts)
+
+
+def _porosity(record: Record) -> str:
+    return f"; porosity {record['fractions'][0]:.1%}" if record["thresholds"] else ""
 
 
 def objects_text(count: int) -> str:

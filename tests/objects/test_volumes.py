@@ -119,6 +119,8 @@ def test_a_core_gets_one_line_with_its_porosity(device):
     (record,) = records = segment("slices", "--volume", *flags, "-o", "pores.tif", device=device)
     assert record["fractions"][0] == pytest.approx(truth, abs=0.005)
     assert f"class shares {record['fractions'][0]:.1%}" in records.stderr
+    assert f"; porosity {record['fractions'][0]:.1%}\n" in records.stderr
+    assert "porosity" not in segment("slices", "--volume", device=device).stderr
     assert "warning" not in records.stderr
     pores = np.count_nonzero(white("pores.tif") == 0)
     assert sum(map(float, table("t.csv")["area_calibrated"])) == pytest.approx(pores * 2.2**3)

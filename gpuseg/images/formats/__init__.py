@@ -118,6 +118,7 @@ _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes
 WRITERS = {name: writer for format in FORMATS for name, writer in format.writers.items()}
 OUTPUT_FORMATS = tuple(WRITERS)
 _WRITERS_LIBRARIES = {"pdf": "pypdf", "zarr": "zarr"}
+_PDF_LIBRARIES = ("pypdf", "pypdfium2")  # Who writes PDF mostly reads it too, and the reverse.
 TIFF_COMPRESSIONS = ("deflate", "group4", "none")
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for one in _BUILT_IN for suffix in one.suffixes.split())
 # Other suffixes of pictures, such as .raw and .fit, may well end the name of an output folder.
@@ -144,7 +145,8 @@ def load(name: str) -> Any:
 def _lack_of(library: str, subject: str) -> str:
     if not library or find_spec(library):
         return ""
-    return f"{subject} {library}: python -m pip install {library}"
+    wanted = _PDF_LIBRARIES if library in _PDF_LIBRARIES else (library,)
+    return f"{subject} {library}: python -m pip install {' '.join(wanted)}"
 
 
 def without_suffix(path: str) -> str:
