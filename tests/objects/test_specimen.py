@@ -21,6 +21,14 @@ def test_porosity_is_within_half_a_point(keywords):
     assert pores(picture) == pytest.approx(truth, abs=0.005)
 
 
+def test_a_smooth_surface_has_no_pores():
+    is_rod = np.hypot(*(np.indices((200, 200)) - 99.3)) < 88
+    picture = np.random.default_rng(0).normal(50 + 130 * is_rod, 4, (2, 200, 200))
+    picture[:, 80:120, 80:120] -= 130
+    result = gpuseg.segment(picture, device="cpu", specimen=True, volume=True, object="dark")
+    assert np.count_nonzero(result.labels == 0) == 2 * 40 * 40
+
+
 def test_a_dark_sample_on_a_bright_ground():
     picture, truth = core(bright=False)
     assert pores(picture, side="bright") == pytest.approx(truth, abs=0.005)

@@ -61,7 +61,8 @@ def _envelope(rows: np.ndarray, gaps: np.ndarray, every: np.ndarray) -> np.ndarr
     while (dents := np.diff(np.diff(gaps) / np.diff(rows)) <= 0).any():
         kept = np.concatenate([[True], ~dents, [True]])
         rows, gaps = rows[kept], gaps[kept]
-    return np.ceil(np.interp(every, rows, gaps) - 0.5)
+    # Rounded inwards: a pixel of air within the outline would count as a pore of its own.
+    return np.ceil(np.interp(every, rows, gaps) - 1e-9)
 
 
 def _reduced(pixels: np.ndarray, cell: int) -> np.ndarray:
