@@ -61,9 +61,10 @@ lint: $(READY)
 kernels: $(READY)
 	$(PYTHON) -m tests.cuda.compile_all $(ARCHITECTURES)
 
-# Redraws the picture in the README.
+# Redraws the pictures in the README and in docs/examples.md.
 figure: $(READY)
 	PYTHONPATH=. $(PYTHON) docs/before_after.py
+	$(PYTHON) docs/example_pictures.py
 
 setup: $(READY)
 

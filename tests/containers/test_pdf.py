@@ -240,3 +240,11 @@ def test_real_scans(name):
     assert np.array_equal(
         drawn("small.pdf", image.pages[0].resolution.x)[0], white("mask.png") * 255
     )
+
+
+@needs_data("containers")
+@pytest.mark.parametrize(("name", "shrinks"), [("c02-22", True), ("rotated_skew", False)])
+def test_a_colour_scan_shrinks_but_one_in_jbig2_grows(name, shrinks):
+    source = DATA / f"containers/pdf/{name}.pdf"
+    segment(source, "--preset", "document", "-o", "small.pdf")
+    assert (Path("small.pdf").stat().st_size < source.stat().st_size) == shrinks
