@@ -10,6 +10,7 @@ import pytest
 
 import gpuseg
 from gpuseg.cli.commands import cli
+from gpuseg.method.presets import PRESETS
 from tests.command import invoke, tree
 from tests.data import ROOT
 
@@ -72,6 +73,11 @@ def test_every_option_is_named(command):
     named = set(re.findall(r"(?<![\w-])--?\w[\w-]*", "\n".join(map(read, PAGES))))
     options = [option for option in command.params if isinstance(option, click.Option)]
     assert [each.opts for each in options if not named & {*each.opts, *each.secondary_opts}] == []
+
+
+def test_the_help_explains_each_preset():
+    _, presets = invoke("segment", "--help").output.split("Presets:")
+    assert set(re.findall(r"^ +(\w+)  +\w", presets, re.MULTILINE)) == set(PRESETS)
 
 
 def test_every_keyword_of_segment_is_named():
