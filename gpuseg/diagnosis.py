@@ -13,7 +13,7 @@ import numpy as np
 import gpuseg
 from gpuseg.cuda import compiler, driver
 from gpuseg.errors import DeviceError
-from gpuseg.images.formats import FORMATS
+from gpuseg.images.formats import FORMATS, to_install
 from gpuseg.system import compiled
 
 
@@ -100,7 +100,10 @@ def _formats() -> Finding:
     optional = [format for format in FORMATS if format.library]
     if not (lacking := [format for format in optional if format.refusal]):
         return Finding("formats", "ok", ", ".join(format.name for format in optional))
-    names, libraries = [each.name for each in lacking], [each.library for each in lacking]
+    names, libraries = (
+        [each.name for each in lacking],
+        [to_install(each.library) for each in lacking],
+    )
     remedy = f"python -m pip install {' '.join(libraries)}"
     return Finding("formats", "missing", f"no library for {', '.join(names)}", remedy)
 

@@ -41,7 +41,14 @@ def by_rows(monkeypatch):
 
 
 def results(records):
-    return [{**each, "timings_ms": None, "output": None} for each in records]
+    """Less what is said of the mask's file."""
+    said = [
+        [part for part in each["message"].split("; ") if "Bio-F" not in part] for each in records
+    ]
+    return [
+        {**each, "timings_ms": None, "output": None, "message": "; ".join(parts)}
+        for each, parts in zip(records, said, strict=True)
+    ]
 
 
 def compare(by_rows, source, options, device="cpu", suffix="tif"):
@@ -144,3 +151,11 @@ def test_memory_stays_below_the_size_of_the_image():
     command = [sys.executable, "-c", script, "segment", "a.tif", "-o", "m.tif", "--device=cpu"]
     status = subprocess.check_output(command, env=environment(), text=True)
     assert int(status.split("VmHWM:")[1].split()[0]) * 1024 < 0.85 * side**2
+
+
+@pytest.mark.parametrize(("width", "bits"), [(211, 1), (211, 8), (208, 1)])
+def test_a_mask_that_bio_formats_would_scramble_is_warned_of(by_rows, width, bits):
+    tifffile.imwrite("a.tif", GREY[:, :width], **TILED)
+    by_rows()
+    records = segment("a.tif", "-o", "mask.tif", "--bits", bits)
+    assert ("add --bits 8" in records.stderr) == ((width, bits) == (211, 1))

@@ -83,6 +83,7 @@ def test_a_file_that_is_cut_short_fails_alone(name, kept):
     records = segment("in", code=1)
     assert records.values("status")[-2:] == ["error", "ok"]
     assert "unexpected" not in records[0]["message"]
+    assert "zarr" not in name or "chunk s0/1.0.0 is truncated" in records.stderr
     assert records.stderr.count("gpuseg: ") == 1
     assert tree("in_seg") == ["z.png"]
 
@@ -246,3 +247,11 @@ def test_a_png_imports_no_adapter_and_no_library_of_one():
     assert not own & {"scenes", "positions", "geometry", "one_series", "stack"}
     assert not own & {"gpuseg.batch.joining", "gpuseg.batch.file.bands", "gpuseg.system.parallel"}
     assert {name.split(".")[1] for name in own if name.startswith("formats.")} <= {"png", "tiff"}
+
+
+def test_a_damaged_chunk_among_many_gets_one_line():
+    pixels = np.tile(STACK[0, 0], (8, 8))
+    pytest.importorskip("zarr").create_array("a.zarr", data=pixels, chunks=(32, 32))
+    os.truncate("a.zarr/c/0/0", 20)
+    done = process("segment", "a.zarr", "--device=cpu", "--quiet")
+    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1

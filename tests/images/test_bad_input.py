@@ -147,7 +147,7 @@ def test_a_file_that_shrinks_after_it_is_opened(tmp_path):
         (b"", "empty"),
         (b"Only text.\n", "not an image"),
         (b"BMW and P1 are not magic", "not an image"),
-        (b"%PDF-1.7", "PDF files are not supported"),
+        (b"\x1aE\xdf\xa3", "video files are not supported"),
         (npy(np.array([[None]])), "objects"),
         (npy(np.zeros((2, 2), complex)), "complex"),
         (by_tifffile(np.zeros((2, 2), complex)), "complex"),
@@ -286,7 +286,7 @@ def test_output_formats():
             output_format(name)
     with pytest.raises(UsageError, match="does not write bmp"):
         output_format(".bmp")
-    assert {f".{name}" for name in OUTPUT_FORMATS} <= IMAGE_SUFFIXES
+    assert {f".{name}" for name in OUTPUT_FORMATS} - IMAGE_SUFFIXES == {".pdf", ".zarr"}
 
 
 def test_libraries_load_only_when_needed_and_stay_quiet(tmp_path):

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 
 _PIPED_BYTES_IN_MEMORY = 16 << 20
 _TEXT_LOST = "its text layer is not carried over, so the new PDF cannot be searched"
+_ODD_TILES = (
+    "Bio-Formats misreads a 1-bit tiled TIFF of this width: for Fiji or QuPath, add --bits 8"
+)
 _NO_SIZE = f"it has no resolution, so its page is sized for {DEFAULT_DPI} dpi: give --dpi"
 
 
@@ -102,6 +105,9 @@ class Destination:
         self.drawing, self.palette = rendering(
             self._settings, self._format, metadata.is_scientific_stack
         )
+        is_packed_tiff = self._format == "tif" and self.drawing.packed
+        if is_packed_tiff and any(page.is_vast and page.width % 8 for page in self._pages):
+            self.warnings.append(_ODD_TILES)
 
     def drawn(self, outputs: Outputs, solution: Solution) -> Outputs:
         """With a mask that holds class numbers redrawn as the file takes it."""

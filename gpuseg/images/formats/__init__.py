@@ -145,8 +145,11 @@ def load(name: str) -> Any:
 def _lack_of(library: str, subject: str) -> str:
     if not library or find_spec(library):
         return ""
-    wanted = _PDF_LIBRARIES if library in _PDF_LIBRARIES else (library,)
-    return f"{subject} {library}: python -m pip install {' '.join(wanted)}"
+    return f"{subject} {library}: python -m pip install {to_install(library)}"
+
+
+def to_install(library: str) -> str:
+    return " ".join(_PDF_LIBRARIES) if library in _PDF_LIBRARIES else library
 
 
 def without_suffix(path: str) -> str:

@@ -1,14 +1,19 @@
 """The pages of a Zarr folder. The library decodes the chunks of each read side by side."""
 
+import asyncio
+import itertools
 import math
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
+from zarr.core.sync import sync
 
 from gpuseg.errors import InputError
 from gpuseg.images.formats.zarr import ngff
@@ -84,7 +89,7 @@ class ZarrDecoder(SceneDecoder):
             spans[axis] = slice(first, min(first + count, at - at % depth + depth))
         held = self._held if self._held and self._held[0] == (id(array), spans) else None
         self._held = held
-        block = held[1] if held else array[tuple(spans)]
+        block = held[1] if held else _block(Path(self.source.path), array, spans)
         kept = [letter for letter in letters if letter in "YXS"]
         pixels = block[tuple(within)].transpose([kept.index(a) for a in "YXS" if a in kept])
         if pixels.size == block.size:
@@ -99,6 +104,40 @@ class ZarrDecoder(SceneDecoder):
     def close(self) -> None:
         self._held = None
         super().close()
+
+
+def _block(root: Path, array: Any, spans: list[slice]) -> np.ndarray:
+    _check_blosc_chunks(root, array, spans)
+    try:
+        return array[tuple(spans)]
+    except Exception:
+        sync(_other_reads())
+        raise
+
+
+async def _other_reads() -> None:
+    """They go on after one chunk has failed, and any left at exit would print a traceback."""
+    if own := asyncio.current_task():
+        own.set_name(__name__)  # So that two threads' calls do not wait for each other.
+    reads = [task for task in asyncio.all_tasks() if task.get_name() != __name__]
+    await asyncio.gather(*reads, return_exceptions=True)
+
+
+def _check_blosc_chunks(root: Path, array: Any, spans: list[slice]) -> None:
+    """Blosc trusts the length in its header, and reads on past the end of a chunk that was cut."""
+    if array.shards or not any("Blosc" in type(each).__name__ for each in array.compressors[-1:]):
+        return
+    touched = [
+        range((span.start or 0) // step, -(-(span.stop or length) // step))
+        for span, step, length in zip(spans, array.chunks, array.shape, strict=True)
+    ]
+    for place in itertools.product(*touched):
+        name = f"{array.path}/{array.metadata.encode_chunk_key(place)}".lstrip("/")
+        # A chunk that holds only the fill value is not stored.
+        with suppress(FileNotFoundError), open(root / name, "rb", buffering=0) as chunk:
+            stated = int.from_bytes(chunk.read(16)[12:], "little")
+            if chunk.seek(0, os.SEEK_END) < max(stated, 16):
+                raise InputError(f"its chunk {name} is truncated; copy or export it again")
 
 
 def _version(path: str) -> list[tuple[int, int]]:
