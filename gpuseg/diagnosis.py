@@ -12,7 +12,7 @@ import gpuseg
 from gpuseg.cuda import cache, compilers, driver, install
 from gpuseg.cuda.compilers import Target, dotted
 from gpuseg.errors import DeviceError
-from gpuseg.images.formats import FORMATS
+from gpuseg.images.formats import FORMATS, to_install
 from gpuseg.system import compiled
 
 
@@ -101,8 +101,9 @@ def _formats() -> Finding:
     optional = [format for format in FORMATS if format.library]
     if not (lacking := [format for format in optional if format.refusal]):
         return Finding("formats", "ok", ", ".join(format.name for format in optional))
-    names, libraries = [each.name for each in lacking], [each.library for each in lacking]
-    remedy = f"{driver.python()} -m pip install {' '.join(libraries)}"
+    names = [each.name for each in lacking]
+    libraries = " ".join(to_install(each.library) for each in lacking)
+    remedy = f"{driver.python()} -m pip install {libraries}"
     return Finding("formats", "missing", f"no library for {', '.join(names)}", remedy)
 
 

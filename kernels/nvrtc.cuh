@@ -2,8 +2,8 @@
 // mathematical functions built in, but no headers, so it reads this file first.
 #pragma once
 
-#define INFINITY (__builtin_bit_cast(float, 0x7f800000u))
-#define NAN (__builtin_bit_cast(float, 0x7fc00000u))
+#define INFINITY (__int_as_float(0x7f800000))
+#define NAN (__int_as_float(0x7fc00000))
 #define HUGE_VAL (double(INFINITY))
 #define offsetof(type, field) (__INTADDR__(&((type *)0)->field))
 

@@ -16,7 +16,7 @@ from gpuseg.cuda import compilers, driver
 from gpuseg.cuda.compilers import OLDEST_CARD, OLDEST_CUDA, Target, dotted
 from gpuseg.errors import DeviceError
 
-_NEWEST_MAJOR = 13
+_NEWEST_CUDA, _LAST_OF_12 = 13990, 12090
 _OLDEST_CARD_OF_13 = 75
 
 
@@ -39,25 +39,26 @@ def compiler_gap(target: Target) -> tuple[str, str]:
     cause = "; ".join(objections) or "neither NVRTC nor nvcc was found"
     if os.environ.get("GPUSEG_COMPILER"):
         return cause, "unset GPUSEG_COMPILER"
-    return cause, f'{driver.python()} -m pip install --upgrade "{nvrtc_wheel(target)}"'
+    return cause, f'{driver.python()} -m pip install "{nvrtc_wheel(target)}"'
 
 
 def nvrtc_wheel(target: Target) -> str:
-    major = min(target.driver_version // 1000, _NEWEST_MAJOR)
-    if target.capability < _OLDEST_CARD_OF_13:
-        major = min(major, 12)
-    return f"{_wheel('nvrtc', major)}=={major}.*"
+    newest = _NEWEST_CUDA if target.capability >= _OLDEST_CARD_OF_13 else _LAST_OF_12
+    return _wheel("nvrtc", min(target.driver_version, newest))
 
 
 def header_wheels(driver_version: int) -> list[str]:
     """No newer than the driver, or PyCUDA would ask it for functions that it lacks."""
-    major, minor = divmod(driver_version // 10, 100)
-    bound = f"=={_NEWEST_MAJOR}.*" if major > _NEWEST_MAJOR else f">={major},<{major}.{minor + 1}"
-    return [_wheel(part, min(major, _NEWEST_MAJOR)) + bound for part in ("runtime", "profiler-api")]
+    version = min(driver_version, _NEWEST_CUDA)
+    # The profiler's header is the same throughout a major version, and CUDA 11.7 has no wheel of it.
+    return [_wheel("runtime", version), _wheel("profiler-api", version // 1000 * 1000 + 990)]
 
 
-def _wheel(part: str, major: int) -> str:
-    return f"nvidia-cuda-{part}" + f"-cu{major}" * (major < 13)
+def _wheel(part: str, version: int) -> str:
+    """The latest one that is no newer than `version`."""
+    major, minor = divmod(version // 10, 100)
+    name = f"nvidia-cuda-{part}" + f"-cu{major}" * (major < 13)
+    return f"{name}>={major},<{major}.{minor + 1}"
 
 
 def build_pycuda(driver_version: int, scratch: Path) -> Path:
@@ -91,13 +92,14 @@ def _pip(*arguments: str | Path) -> None:
         raise DeviceError(f"pip {arguments[0]} failed, as it says above")
 
 
-def install() -> None:
+def install() -> bool:
+    """Whether anything was lacking."""
     target = Target(driver.capability(0), driver.version())
     if gap := target_gap(target):
         raise DeviceError("{} ({})".format(*gap))
-    if all(each.objection(target) for each in compilers.installed()):
+    if lacks_compiler := all(each.objection(target) for each in compilers.installed()):
         print(f"Installing {nvrtc_wheel(target)}, to compile the kernels.", flush=True)
-        _pip("install", "--upgrade", nvrtc_wheel(target))
+        _pip("install", nvrtc_wheel(target))
     try:
         driver.check_available(0)
     except DeviceError:
@@ -108,11 +110,14 @@ def install() -> None:
             wheel = build_pycuda(target.driver_version, Path(scratch))
             _pip("install", "--force-reinstall", "--no-deps", wheel)  # In place of a broken one.
             _pip("install", wheel)
+        return True
+    return lacks_compiler
 
 
 if __name__ == "__main__":
     try:
-        install()
+        if install():  # Only a new process sees what was added.
+            sys.exit(subprocess.call([sys.executable, "-m", "gpuseg", "doctor", "--device=cuda"]))
     except DeviceError as error:
         print(f"gpuseg will run on the CPU: {error}", file=sys.stderr)
         sys.exit(error.exit_code)

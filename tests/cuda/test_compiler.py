@@ -3,17 +3,20 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from gpuseg.cuda import compiler
+from gpuseg.cuda import compiler, compilers
 from gpuseg.cuda.compiler import Target, Unit
 from gpuseg.errors import DeviceError
 
-TARGET = Target("sm_90", 13000)
+TARGET = Target(90, 13000)
 UNIT = Unit("pixels/draw", ("RADIUS=1",))
 NVCC = """#!/bin/sh
+case $1 in
+  --version) echo "release 13.0"; exit ;;
+  --list-gpu-code) echo sm_75 sm_90; exit ;;
+esac
 echo call >> "$(dirname "$0")/calls"
 flags=
 until [ "$1" = -o ]; do flags="$flags $1"; shift; done
@@ -26,7 +29,8 @@ def calls(tmp_path, monkeypatch):
     (tmp_path / "nvcc").write_text(NVCC)
     (tmp_path / "nvcc").chmod(0o755)
     (tmp_path / "calls").touch()
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("GPUSEG_COMPILER", str(tmp_path / "nvcc"))
+    monkeypatch.setattr(compilers, "installed", compilers.installed.__wrapped__)
     monkeypatch.setenv("GPUSEG_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     return lambda: len((tmp_path / "calls").read_text().split())
@@ -42,7 +46,7 @@ def test_only_the_first_use_compiles_and_says_so(calls, caplog):
 
 def test_another_card_macro_or_source_compiles_again(calls, monkeypatch):
     compiler.cubins([UNIT, Unit("pixels/draw", ("RADIUS=2",))], TARGET)
-    compiler.cubins([UNIT], Target("sm_75", 13000))
+    compiler.cubins([UNIT], Target(75, 13000))
     monkeypatch.setattr(compiler, "_source_digest", lambda: "edited")
     compiler.cubins([UNIT], TARGET)
     assert calls() == 4
@@ -61,7 +65,7 @@ def test_an_edit_in_a_subfolder_changes_the_digest(tmp_path, monkeypatch):
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], bytes.upper])
 def test_a_damaged_entry_is_replaced(calls, tmp_path, damage):
     good = compiler.cubins([UNIT], TARGET)
-    (entry,) = (tmp_path / "cache").iterdir()
+    (entry,) = (tmp_path / "cache").glob("*.bin")
     entry.write_bytes(damage(entry.read_bytes()))
     assert compiler.cubins([UNIT], TARGET) == compiler.cubins([UNIT], TARGET) == good
     assert calls() == 2
@@ -86,13 +90,32 @@ def test_parallel_processes_share_a_cache(tmp_path):
     assert {child.communicate()[0] for child in children} == {
         f"{compiler.cubins([UNIT], TARGET)}\n"
     }
-    assert len(list((tmp_path / "cache").iterdir())) == 1
+    assert len(list((tmp_path / "cache").glob("*.bin*"))) == 1
+
+
+def test_another_version_of_the_compiler_compiles_again(calls, tmp_path):
+    compiler.cubins([UNIT], TARGET)
+    (tmp_path / "nvcc").write_text(NVCC.replace("13.0", "12.10"))
+    compiler.cubins([UNIT], TARGET)
+    assert calls() == 2
+
+
+def test_a_node_without_a_compiler_uses_the_shared_cache(monkeypatch):
+    good = compiler.cubins([UNIT], TARGET)
+    monkeypatch.setattr(compilers, "installed", list)
+    assert compiler.cubins([UNIT], TARGET) == good
+
+
+def test_a_compiler_that_the_driver_cannot_run_is_not_used(calls):
+    with pytest.raises(DeviceError, match=r"nvcc 13\.0 is too new .* CUDA 12\.4"):
+        compiler.cubins([UNIT], Target(90, 12040))
+    assert calls() == 0
 
 
 def test_failures_name_their_cause(tmp_path, monkeypatch):
-    Path(tmp_path / "nvcc").write_text("#!/bin/sh\necho 'nvcc fatal: Unsupported gpu' >&2; exit 1")
-    with pytest.raises(DeviceError, match="Unsupported gpu"):
+    (tmp_path / "nvcc").write_text(NVCC.replace("flags=\n", "echo 'nvcc fatal: No g++'; exit 1\n"))
+    with pytest.raises(DeviceError, match="No g"):
         compiler.cubins([UNIT], TARGET)
-    monkeypatch.setattr(compiler, "find_nvcc", lambda: None)
-    with pytest.raises(DeviceError, match="not found"):
+    monkeypatch.setattr(compilers, "installed", list)
+    with pytest.raises(DeviceError, match="neither NVRTC nor nvcc"):
         compiler.cubins([UNIT], TARGET)
