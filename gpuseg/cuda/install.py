@@ -50,7 +50,7 @@ def nvrtc_wheel(target: Target) -> str:
 def header_wheels(driver_version: int) -> list[str]:
     """No newer than the driver, or PyCUDA would ask it for functions that it lacks."""
     version = min(driver_version, _NEWEST_CUDA)
-    # The profiler's header is the same throughout a major version, and CUDA 11.7 has no wheel of it.
+    # The profiler's header changes only with the major version, and 11.7 has no wheel of it.
     return [_wheel("runtime", version), _wheel("profiler-api", version // 1000 * 1000 + 990)]
 
 

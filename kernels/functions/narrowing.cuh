@@ -53,7 +53,7 @@ struct Narrowing {
     __device__ void open() const {
         for (int gene = threadIdx.x; gene < DIM; gene += blockDim.x)
             window.low[gene] = 0, window.width[gene] = 1;
-        if (threadIdx.x == 0) window.last_fitness = UNFIT, window.stalled = window.seeded = 0;
+        if (threadIdx.x == 0) window.last_fitness = unfit(), window.stalled = window.seeded = 0;
     }
 
     // Opens the real variables only, and holds the integers one step away from the best point's.

@@ -72,7 +72,7 @@ template <class Problem> struct ProblemObjective : Shape {
     __device__ double operator()(const real *point) const {
         const auto [value, violation] = Problem::outcome(variables, point);
         if (!Problem::CONSTRAINED) return -value;
-        if (!(value < -UNFIT)) return UNFIT;
+        if (!(value < -unfit())) return unfit();
         return violation == 0 ? -confine(value, -0x1p500, 0x1p500)
                               : -confine(violation, 0x1p-150, 0x1p300) * 0x1p700;
     }

@@ -32,7 +32,7 @@ struct Cfo : OptimiserDefaults {
         const double top = search.fitness(search.leader());
         double bottom = top;
         for (int other = S::lane(); other < search.size; other += S::LANES)
-            if (const double fitness = search.fitness(other); fitness > UNFIT)
+            if (const double fitness = search.fitness(other); fitness > unfit())
                 bottom = fmin(bottom, fitness);
         bottom = S::fold(bottom, [](double one, double other) { return fmin(one, other); });
         const double own = fmax(search.fitness(probe), bottom), scale = 1 / (top - bottom);

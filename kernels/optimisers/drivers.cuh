@@ -48,7 +48,7 @@ __device__ inline void breed(const Search<Objective> &search, int team, int team
 template <class Objective> __device__ inline void rank(const Population<Objective> &population) {
     __shared__ double fitness_of_warp[WARP];
     __shared__ int index_of_warp[WARP];
-    double best = UNFIT;
+    double best = unfit();
     int index = 0;
     auto consider = [&](double fitness, int other) {
         if (fitness > best || (fitness == best && other < index)) best = fitness, index = other;
@@ -100,7 +100,7 @@ template <class Objective>
 __device__ inline Population<Objective> run_in_block(const Objective &objective, Plan plan, u32 run,
                                                      void *memory, double *trace = nullptr) {
     if (trace) {
-        for (int i = threadIdx.x; i <= plan.generations; i += blockDim.x) trace[i] = UNFIT;
+        for (int i = threadIdx.x; i <= plan.generations; i += blockDim.x) trace[i] = unfit();
         __syncthreads();
     }
     advance_in_block(objective, plan, run, memory, trace, 0, plan.generations);

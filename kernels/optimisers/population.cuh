@@ -25,7 +25,7 @@ struct Plan {
     int ranked;  // Whether the optimiser needs to know the fittest individual.
 };
 
-constexpr double UNFIT = -INFINITY;
+__device__ inline double unfit() { return -INFINITY; }  // NVRTC has no constant for it.
 
 template <class Real> __device__ inline Real confine(Real value, Real low, Real high) {
     return value < low ? low : value > high ? high : value;
@@ -162,7 +162,7 @@ template <class Objective> struct Search : Population<Objective> {
     __device__ double evaluate(const Real *point) const {
         const double fitness = objective(point);
         if (trace && T::lane() == 0) raise_to(trace + step, fitness);
-        return fitness == fitness ? fitness : UNFIT;
+        return fitness == fitness ? fitness : unfit();
     }
 
     __device__ void keep(int individual) const {

@@ -6,7 +6,7 @@ import pytest
 
 from gpuseg import diagnosis
 from gpuseg.cuda import compiler, compilers, driver, install
-from gpuseg.cuda.compilers import Compiler, Target
+from gpuseg.cuda.compilers import Compiler
 from gpuseg.errors import UsageError
 
 TOOLKIT = Compiler(Path("nvcc"), 13000, (75, 90))
