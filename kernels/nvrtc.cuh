@@ -34,6 +34,21 @@ using uint16_t = unsigned short;
 using uint32_t = unsigned;
 using uint64_t = unsigned long long;
 
+#if __CUDACC_VER_MAJOR__ < 13  // Older versions declare these, but may not define them.
+#define DOT_PRODUCT(name, instruction)                                                     \
+    __device__ inline unsigned name(unsigned a, unsigned b, unsigned sum) {                \
+        asm(instruction ".u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));          \
+        return sum;                                                                        \
+    }
+DOT_PRODUCT(own_dp4a, "dp4a")
+DOT_PRODUCT(own_dp2a_lo, "dp2a.lo")
+DOT_PRODUCT(own_dp2a_hi, "dp2a.hi")
+#undef DOT_PRODUCT
+#define __dp4a own_dp4a
+#define __dp2a_lo own_dp2a_lo
+#define __dp2a_hi own_dp2a_hi
+#endif
+
 namespace std {
 using ::abs, ::acos, ::asin, ::atan, ::atan2, ::cbrt, ::ceil, ::cos, ::cosh, ::erf, ::exp, ::expm1,
     ::fabs, ::floor, ::fmax, ::fmin, ::fmod, ::hypot, ::isfinite, ::isinf, ::isnan, ::log, ::log10,

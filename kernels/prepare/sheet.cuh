@@ -59,8 +59,9 @@ struct Sheet {
     int pitch, width, height, top, rows, slot;
     // From the recipe.
     int cell, reach, blur, darkest_paper, contrast, low, high;
-    int quarters, paper, negative, strong_edge, ink_edge, lift;
-    bool mixed, spotless;
+    int paper, strong_edge, ink_edge, lift;
+    u8 quarters;
+    bool negative, mixed, spotless;
 
     __device__ i64 place(int y, int x) const { return i64(y) * pitch + x; }
     __device__ bool counts(i64 place) const { return !valid || valid[place]; }
@@ -93,6 +94,7 @@ struct Sheet {
         return {scratch + i64(index) * across * down, across, down};
     }
 };
+static_assert(sizeof(Batch<Sheet>) <= 4000, "before CUDA 12.1, all arguments must fit in 4 KB");
 
 enum GridIndex { MEANS, BACKGROUND, PEAKS, SPARE, RANGES = SPARE, EDGES };
 

@@ -39,12 +39,13 @@ from gpuseg.method.recipes import (
 
 _NUMBERS = (
     *("cell", "reach", "blur", "darkest_paper", "contrast", "low", "high"),
-    *("quarters", "paper", "negative", "strong_edge", "ink_edge", "lift"),
+    *("paper", "strong_edge", "ink_edge", "lift"),
 )
-_FROM_RECIPE = dict.fromkeys(_NUMBERS, "i") | {"mixed": "?", "spotless": "?"}
+_FROM_RECIPE = dict.fromkeys(_NUMBERS, "i") | {"quarters": "B"}
+_FROM_RECIPE |= dict.fromkeys(("negative", "mixed", "spotless"), "?")
 _SHEET = Layout(
     "Sheet", fine="P", valid="P", depth="P", levels="P", solids="P", scratch="P", pitch="i",
-    width="i", height="i", top="i", rows="i", slot="i", **_FROM_RECIPE, _="2x",
+    width="i", height="i", top="i", rows="i", slot="i", **_FROM_RECIPE,
 )  # fmt: skip
 _RIDGE_BINS = len(bin_floors(RIDGE_BITS))
 _STATISTICS = Layout(
