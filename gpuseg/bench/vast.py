@@ -31,7 +31,13 @@ _MOST_MB = 2000
 _PEER = """
 import dask, dask.array as da, numpy as np, tifffile, zarr
 from skimage.filters import threshold_otsu
-image = da.from_zarr(zarr.open(tifffile.imread(sys.argv[1], aszarr=True), mode="r"), chunks=4096)
+store = tifffile.imread(sys.argv[1], aszarr=True)
+async def get(key, prototype, byte_range=None, get_whole=store.get):
+    # Newer versions of zarr ask for a part of each tile at the edge, which tifffile refuses.
+    tile = await get_whole(key, prototype)
+    return tile[byte_range.start : byte_range.end] if byte_range else tile
+store.get = get
+image = da.from_zarr(zarr.open(store, mode="r"), chunks=4096)
 count = dask.delayed(lambda block: np.bincount(block.ravel(), minlength=256))
 threshold = threshold_otsu(hist=sum(dask.compute(*map(count, image.to_delayed().ravel()))))
 (image > threshold).to_zarr(sys.argv[2])
