@@ -17,7 +17,7 @@ SECONDS ?= 300
 LOOPS := $(wildcard loops/*.* loops/*/*.* kernels/*.cuh kernels/*/*.cuh)
 HAS_NVCC := command -v nvcc || test -x "$${CUDA_HOME:-/usr/local/cuda}/bin/nvcc"
 
-.PHONY: run test test-gpu test-emulated test-asan loops sanitize fuzz bench lint kernels figure setup clean
+.PHONY: run test test-gpu test-emulated test-asan test-windows loops sanitize fuzz bench lint kernels figure setup clean
 
 run: $(INSTALLED)
 	$(PYTHON) -m gpuseg segment sample_images
@@ -36,6 +36,10 @@ test-emulated: $(READY)
 # The compiled CPU loops, built aside under AddressSanitizer, against NumPy.
 test-asan: $(READY)
 	$(PYTHON) -m tests.cpu.sanitized $(PYTEST_FLAGS)
+
+# The tests in Windows Python under Wine. Needs wine, micromamba and mingw-w64; see docs/windows.md.
+test-windows: $(READY)
+	$(PYTHON) -m tests.wine $(PYTEST_FLAGS)
 
 loops:
 	$(PYTHON) setup.py --quiet build_ext --inplace

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from gpuseg import backend
 from gpuseg.errors import DeviceError
 from gpuseg.optimisation.registry import OPTIMISERS
+from tests.systems import IS_WINDOWS
 
 settings.register_profile(
     "gpuseg",
@@ -25,7 +26,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # Likewise under nohup.
+    if not IS_WINDOWS and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # Or under nohup.
         signal.signal(signal.SIGHUP, lambda *_: None)  # Unlike ignoring, this is not inherited.
     config.addinivalue_line("markers", "gpu: needs a CUDA device; runs only with --gpu")
     if config.getoption("--gpu"):

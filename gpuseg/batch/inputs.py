@@ -10,9 +10,13 @@ from typing import NamedTuple
 from gpuseg.batch.settings import OVERLAY_MARK, STDIO
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES, picture_format
+from gpuseg.system.portable import SEPARATORS, decode_listed_path, is_hidden
 
 MASK_MARK = "_seg"
+STDIN_PATH = "/dev/stdin"
 _NUMBER = re.compile(r"([0-9]+)")
+
+Identity = tuple[int, int | str]
 
 
 class Input(NamedTuple):
@@ -36,17 +40,18 @@ def find_inputs(
             elif path == STDIO:
                 yield Input(path, "stdin")
             else:
-                path = path.rstrip(os.sep) if os.path.isdir(path) else path
+                path = path.rstrip(SEPARATORS) if os.path.isdir(path) else path
                 yield Input(path, _mirror(path) if mirrored else os.path.basename(path))
 
 
-def identity(path: str) -> tuple[int, int] | None:
+def identity(path: str) -> Identity | None:
     """The same for all names of one file, and None where there is none."""
     try:
-        status = os.stat(path)
+        status = os.stat(0 if path == STDIN_PATH else path)  # Windows has no such name.
     except (OSError, ValueError):
         return None
-    return status.st_dev, status.st_ino
+    # Some network and cloud drives give every file the number 0.
+    return status.st_dev, status.st_ino or os.path.normcase(os.path.realpath(path))
 
 
 def by_number(path: str) -> list[int | str]:
@@ -105,7 +110,7 @@ def walk(
         except OSError as error:
             yield Input(folder, prefix, top, f"cannot be read: {str(error.strerror).lower()}")
             return
-        for entry in (entry for entry in entries if not entry.name.startswith(".")):
+        for entry in (entry for entry in entries if not is_hidden(entry)):
             path, relative = entry.path, os.path.join(prefix, entry.name)
             if os.path.isfile(path) if entry.is_symlink() else entry.is_file():
                 yield Input(path, relative, top)
@@ -132,14 +137,14 @@ def read_list(source: str, null_separated: bool) -> list[str]:
     except OSError as error:
         raise UsageError(f"cannot read the list {source}: {str(error.strerror).lower()}") from None
     if null_separated:
-        paths = [os.fsdecode(path) for path in data.split(b"\0")]
+        paths = [decode_listed_path(path) for path in data.split(b"\0")]
     else:
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # As PowerShell writes.
             data = data.decode("utf-16", "replace").encode()
         if b"\0" in data:
             raise UsageError("the list has NUL bytes: pass -0 if they separate its paths")
         lines = data.removeprefix(codecs.BOM_UTF8).splitlines()
-        paths = [_as_meant(os.fsdecode(line)) for line in lines]
+        paths = [_as_meant(decode_listed_path(line)) for line in lines]
     return [os.path.join(os.curdir, path) if path == "-" else path for path in paths if path]
 
 

@@ -2,19 +2,25 @@
 
 import functools
 import os
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from gpuseg.batch.inputs import MASK_MARK, Input, identity, is_earlier_mask, is_earlier_overlay
+from gpuseg.batch.inputs import (
+    MASK_MARK,
+    STDIN_PATH,
+    Identity,
+    Input,
+    identity,
+    is_earlier_mask,
+    is_earlier_overlay,
+)
 from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.formats import output_format, picture_format, without_suffix
 from gpuseg.reports.records import EARLIER_MASK, EARLIER_OVERLAY
+from gpuseg.system.portable import IS_CASE_BLIND, SEPARATORS
 from gpuseg.system.special import is_special
-
-_CASE_BLIND = sys.platform in ("darwin", "win32")
 
 
 def named_format(output: str | None, format: str | None) -> str | None:
@@ -27,7 +33,7 @@ def named_format(output: str | None, format: str | None) -> str | None:
 
 def _format_of(output: str) -> str | None:
     """None if it names a folder for masks. A Zarr is a folder too, but is one mask."""
-    is_zarr = output.rstrip(os.sep).lower().endswith(".zarr")
+    is_zarr = output.rstrip(SEPARATORS).lower().endswith(".zarr")
     if is_zarr and os.path.isdir(output):
         is_zarr = bool(picture_format(output)) or not os.listdir(output)
     if is_zarr:
@@ -37,7 +43,7 @@ def _format_of(output: str) -> str | None:
 
 def _check_reachable(path: str) -> None:
     """`new/../x.png` is no file until `new` is made, so it would slip past every other check."""
-    parts = path.split(os.sep)
+    parts = path.replace("/", os.sep).split(os.sep)
     for index, part in enumerate(parts):
         if part == os.pardir and not os.path.isdir(folder := os.sep.join([*parts[:index], "."])):
             raise UsageError(f"{path} cannot be written: there is no folder {folder[:-2]}")
@@ -50,7 +56,7 @@ def plan(found: Sequence[Input], output: str | None, settings: Settings) -> list
     if output is None and any(each.path == STDIO for each in found):
         output = STDIO
     if output is not None and (is_special(output) or _format_of(output)):
-        output = output.rstrip(os.sep)
+        output = output.rstrip(SEPARATORS)
         if settings.format == "zarr" and is_special(output):
             raise UsageError("a Zarr is a folder, which cannot go through a pipe: name it with -o")
         if settings.format == "pdf":
@@ -78,7 +84,8 @@ def shard(tasks: Sequence[Task], index: int, count: int) -> list[Task]:
     import hashlib
 
     def number(task: Task) -> int:
-        return int.from_bytes(hashlib.sha256(os.fsencode(task.share_key)).digest()[:8])
+        key = task.share_key.replace(os.sep, "/")  # Every system deals the same shares.
+        return int.from_bytes(hashlib.sha256(os.fsencode(key)).digest()[:8])
 
     return [task for task in tasks if number(task) % count == index % count]
 
@@ -99,13 +106,13 @@ def check_side_output(path: str, what: str, tasks: Sequence[Task], settings: Set
     check_spares_inputs(path, what, _input_paths(tasks, settings))
     if is_special(path):
         return
-    name, places = os.path.basename(path), _Places()
+    name, places = os.path.basename(path).lower(), _Places()
     for task in tasks:
         for output in _possible_outputs(task, settings):
-            if output.endswith(name) and places.key(output) == places.key(path):
+            if output.lower().endswith(name) and places.key(output) == places.key(path):
                 raise UsageError(f"the {what} {path} would overwrite a mask")
         for output in _possible_overlays(task) if settings.overlay else ():
-            if output.endswith(name) and places.key(output) == places.key(path):
+            if output.lower().endswith(name) and places.key(output) == places.key(path):
                 raise UsageError(f"the {what} {path} would overwrite an overlay")
 
 
@@ -118,7 +125,7 @@ class _Places:
     def key(self, path: str) -> str:
         folder, name = os.path.split(path)
         key = self._real_folder(folder) + os.sep + name
-        return key.casefold() if _CASE_BLIND else key
+        return key.casefold() if IS_CASE_BLIND else key
 
 
 def _task(found: Input, target: str, *, chosen: bool) -> Task:
@@ -150,7 +157,8 @@ def _choose_names(
     def folder_beside(folder: str) -> str:
         tidy = os.path.normpath(folder)
         dots = os.path.basename(tidy) in (os.curdir, os.pardir)
-        return (os.path.abspath(tidy) if dots else tidy) + MASK_MARK
+        above, name = os.path.split(os.path.abspath(tidy) if dots else tidy)
+        return os.path.join(above, name + MASK_MARK)  # Nothing lies beside a drive or a share.
 
     def task_for(each: Input, keep_suffix: bool) -> Task:
         mark = ""
@@ -158,7 +166,7 @@ def _choose_names(
             target = os.path.join(output, each.relative)
         elif each.folder:
             target = os.path.join(
-                folder_beside(each.folder), each.path[len(each.folder) :].lstrip(os.sep)
+                folder_beside(each.folder), each.path[len(each.folder) :].lstrip(SEPARATORS)
             )
         elif each.slices:
             target = folder_beside(each.path)
@@ -234,10 +242,10 @@ def _possible_outputs(task: Task, settings: Settings) -> set[str]:
 def _input_paths(tasks: Sequence[Task], settings: Settings) -> Iterator[str]:
     inputs = (path for task in tasks if not task.passed_over for path in task.files)
     paths = settings.roi, settings.files_from, *inputs
-    return ("/dev/stdin" if path == STDIO else path for path in paths if path)
+    return (STDIN_PATH if path == STDIO else path for path in paths if path)
 
 
-def _input_identities(tasks: Sequence[Task], settings: Settings) -> set[tuple[int, int] | None]:
+def _input_identities(tasks: Sequence[Task], settings: Settings) -> set[Identity | None]:
     paths = set(_input_paths(tasks, settings))
     if settings.format == "zarr":  # It replaces a folder, and so any input within that.
         paths |= {os.fspath(above) for path in paths for above in Path(path).resolve().parents}

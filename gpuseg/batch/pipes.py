@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.errors import InputError
+from gpuseg.system.portable import read_at
 from gpuseg.system.special import is_special, spool
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ class Spool:
         from gpuseg.images.stack import open_stack
 
         def frame(bounds: tuple[int, int]) -> "ImageFile":
-            return settings.open(os.pread(self._file.fileno(), *bounds))
+            return settings.open(read_at(self._file.fileno(), *bounds))
 
         if len(self._frames) > 1:
             return open_stack([partial(frame, bounds) for bounds in self._frames])

@@ -152,7 +152,5 @@ def _pass_on(mask: IO[bytes], sink: IO[bytes]) -> None:
             while data := mask.read(1 << 20):
                 sink.write(data)
         sink.flush()
-    except BrokenPipeError:
-        raise
     except OSError as error:
         raise output_error(error, "the mask") from error

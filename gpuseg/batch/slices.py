@@ -14,10 +14,11 @@ def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
     groups: dict[object, list[Input]] = {}
     for each in found:
         is_slice = os.path.isfile(each.path) and not (each.refusal or each.passed_over)
-        folder = os.path.normpath(os.path.dirname(each.path))
+        folder = os.path.normcase(os.path.normpath(os.path.dirname(each.path)))
         groups.setdefault(folder if is_slice else each, []).append(each)
     for group in groups.values():
-        paths = list({os.path.basename(each.path): each.path for each in group}.values())
+        by_name = {os.path.normcase(os.path.basename(each.path)): each.path for each in group}
+        paths = list(by_name.values())
         fresh = [path for path in paths if not (is_earlier_mask(path) or is_earlier_overlay(path))]
         paths = sorted(fresh or paths, key=_by_number)
         if len(paths) < 2 or _has_depth(paths[0], settings):

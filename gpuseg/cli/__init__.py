@@ -5,7 +5,7 @@ import signal
 import sys
 from contextlib import suppress
 
-from gpuseg.system import collector, interrupts
+from gpuseg.system import collector, interrupts, portable
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
     with suppress(OSError):
         print("gpuseg: interrupted", file=sys.stderr, flush=True)
     if (number := interrupts.received[0]) != signal.SIGINT:
-        signal.raise_signal(number)  # Whoever sent it expects it as the cause of death.
+        portable.die_of(number)  # Whoever sent it expects it as the cause of death.
     sys.exit(128 + number)
 
 
@@ -37,6 +37,7 @@ def _run() -> None:
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:  # Started with it closed.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    portable.set_output_encoding()
     from gpuseg.cli.commands import cli
 
-    cli(prog_name="gpuseg")
+    cli(portable.command_arguments(), prog_name="gpuseg")

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from gpuseg.errors import GpusegError
+from gpuseg.system.portable import is_closed_pipe
 
 PIPE_CLOSED = 141  # As a shell reports a program that SIGPIPE ended.
 COMMANDS = ("segment", "score", "optimize", "bench", "doctor")
@@ -33,9 +34,9 @@ class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
-        except BrokenPipeError:
-            sys.exit(PIPE_CLOSED)
         except (GpusegError, OSError, MemoryError) as error:
+            if is_closed_pipe(error):
+                sys.exit(PIPE_CLOSED)
             from gpuseg.reports.console import one_line
 
             if context.meta.get("verbose"):

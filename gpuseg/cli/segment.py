@@ -1,7 +1,6 @@
 """`gpuseg segment`."""
 
 import dataclasses
-import os
 import sys
 import time
 from typing import Any
@@ -20,7 +19,8 @@ from gpuseg.cli.keywords import flags_of
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import OUTPUT_FORMATS, TIFF_COMPRESSIONS, output_format
 from gpuseg.method.options import Options, parse_device
-from gpuseg.system.special import is_special
+from gpuseg.system.portable import is_terminal
+from gpuseg.system.special import is_null_device, is_special, same_path
 
 _EXAMPLES = """\b
 Examples:
@@ -182,7 +182,7 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
     if STDIO in arguments:
         if len(arguments) > 1 or listing is not None:
             raise UsageError("standard input cannot be combined with other inputs")
-        if sys.stdin.isatty():
+        if is_terminal(sys.stdin):
             raise UsageError("standard input is a terminal: pipe an image in, or name a file")
     listed = [] if listing is None else inputs.read_list(listing, given["null"])
     found = list(inputs.find_inputs(arguments, listed, given["recursive"], given["output"]))
@@ -198,11 +198,11 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
     target = tasks[0].target if tasks else None
     if target == STDIO and report == STDIO:
         raise UsageError("the mask and the report cannot both go to standard output")
-    if target == STDIO and sys.stdout.isatty():
+    if target == STDIO and is_terminal(sys.stdout):
         raise UsageError("standard output is a terminal: redirect it, or name a file with -o")
     count = sum(not task.passed_over for task in tasks)
     piped = target and not tasks[0].chosen and is_special(target)
-    if piped and count > 1 and settings.format == "tif" and target != "/dev/null":
+    if piped and count > 1 and settings.format == "tif" and not is_null_device(target):
         raise UsageError("several TIFF files cannot follow each other in a pipe: use png or pgm")
     for name in ("skip_existing", "shard", "scheduler", "overlay") * naming.joins(tasks, settings):
         if given[name]:
@@ -219,7 +219,7 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
         naming.check_side_output(report, "report", tasks, settings)
     if table := given["measure"]:
         for what, other in ("mask", target), ("report", report):
-            if other and os.path.realpath(other) == os.path.realpath(table) != os.devnull:
+            if other and same_path(other, table) and not is_null_device(table):
                 where = "standard output" if table == STDIO else table
                 raise UsageError(f"the {what} and the table cannot both go to {where}")
         naming.check_side_output(table, "table", tasks, settings)

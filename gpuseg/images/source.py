@@ -1,20 +1,22 @@
 """Random access to an input's bytes, in few system calls: each one hands over the GIL."""
 
-import errno
 import io
 import os
+import stat
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.formats import input_format
+from gpuseg.system.portable import open_descriptor, read_at, read_into_at
 from gpuseg.system.special import spool
 
 # Holds nearly every header, and the whole of a 256 x 256 image; below malloc's mmap threshold.
 HEAD_BYTES = 96 << 10
 _PIPE_BYTES_IN_MEMORY = 32 << 20
 _LARGEST_READ = 1 << 30
+_READ_ONCE = stat.S_IFIFO, stat.S_IFCHR, stat.S_IFSOCK
 
 
 class CutOff(InputError):
@@ -46,23 +48,21 @@ class Source:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Source":
-        fd = os.open(path, os.O_RDONLY)
+        fd = -1
         try:
+            fd = open_descriptor(path, os.O_RDONLY)
             status = os.fstat(fd)
-            try:
-                head = os.pread(fd, HEAD_BYTES, 0)
-            except OSError as error:
-                if error.errno == errno.EISDIR:
-                    return cls(b"", path=os.fspath(path))
-                if error.errno != errno.ESPIPE:
-                    raise
+            if stat.S_IFMT(status.st_mode) in _READ_ONCE:
                 return cls._drain(fd)
+            head = read_at(fd, HEAD_BYTES, 0)
             if len(head) < HEAD_BYTES:
                 return cls(head, path=os.fspath(path))
             source = cls(head, status.st_size or os.lseek(fd, 0, os.SEEK_END), fd, os.fspath(path))
             source._version = status.st_size, status.st_mtime_ns
             fd = -1
             return source
+        except IsADirectoryError:
+            return cls(b"", path=os.fspath(path))
         finally:
             if fd >= 0:
                 os.close(fd)
@@ -106,7 +106,7 @@ class Source:
         if end <= len(self.head):
             return self.head[offset:end]
         self.require(end)
-        data = os.pread(self._fd, min(count, _LARGEST_READ), offset)
+        data = read_at(self._fd, min(count, _LARGEST_READ), offset)
         if not data and count:
             raise cut_off()
         return (
@@ -132,15 +132,15 @@ class Source:
             return
         self.require(end)
         while view:
-            count = os.preadv(self._fd, [view[:_LARGEST_READ]], offset)
+            count = read_into_at(self._fd, view[:_LARGEST_READ], offset)
             if not count:
                 raise cut_off()
             view = view[count:]
             offset += count
 
     def file(self, offset: int = 0) -> BinaryIO:
-        """For libraries and sequential parsers. Only the newest of these may be used."""
-        file = io.BytesIO(self.head) if self._fd < 0 else open(self._fd, "rb", closefd=False)  # noqa: SIM115
+        """For libraries and sequential parsers. It has its own position."""
+        file = io.BytesIO(self.head) if self._fd < 0 else io.BufferedReader(self.stream())
         file.seek(offset)
         return file
 

@@ -116,8 +116,6 @@ def growing_file(path: str, header: bytes | None, what: str) -> Iterator[Callabl
         try:
             while written < len(lines):
                 written += file.write(lines[written:])
-        except BrokenPipeError:
-            raise
         except OSError as error:
             if written and not is_special(path):
                 file.truncate(file.tell() - written)
@@ -156,4 +154,4 @@ def as_text(column: str, value: Any) -> Any:
 
 def readable(text: str) -> str:
     """Bytes of a file name that are not UTF-8 become escapes such as `\\xff`."""
-    return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+    return text.encode("utf-8", sys.getfilesystemencodeerrors()).decode("utf-8", "backslashreplace")

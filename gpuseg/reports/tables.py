@@ -105,9 +105,9 @@ class _CsvTable:
             raise OutputError(f"a later file adds the column {added[0]} to a pipe: use JSON Lines")
         self._columns += added
         blanks = [""] * len(added)
-        with open(self._path, newline="", encoding="utf-8") as old, atomic_write(self._path) as new:
+        self._stack.close()  # Windows replaces no file that is open.
+        with atomic_write(self._path) as new, open(self._path, newline="", encoding="utf-8") as old:
             for number, row in enumerate(csv.reader(old)):
                 new.write(_csv([row + blanks if number else self._columns]).encode())
-        self._stack.close()
         resumed = growing_file(self._path, None, "the table")
         self._append = self._stack.enter_context(resumed)

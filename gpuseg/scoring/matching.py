@@ -66,7 +66,7 @@ def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]
             if stem.lower().endswith(mark):
                 stem = stem[: -len(mark)]
                 rank = 0 if mark == own_mark or rank == 0 else 2
-        ranked.setdefault(stem, {}).setdefault(rank, []).append(path)
+        ranked.setdefault(os.path.normcase(stem), {}).setdefault(rank, []).append(path)
     if not ranked:
         hint = "" if recursive else "; -r looks in subfolders"
         raise UsageError(f"no images were found in {folder}{hint}")

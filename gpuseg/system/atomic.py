@@ -1,16 +1,16 @@
 """Files that appear under their names only when whole. Imports no NumPy."""
 
-import fcntl
 import io
 import os
 import re
 import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import BinaryIO
 
 from gpuseg.errors import OutputError
+from gpuseg.system import portable
 
 _PART_SUFFIX = b".gpuseg-part"
 _LONGEST_PART_STEM = 100
@@ -30,7 +30,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         if mode is None or stat.S_ISREG(mode):
             output = _unnamed(target, mode)
         else:
-            output = _buffered(os.open(target, os.O_WRONLY | os.O_APPEND))
+            output = _buffered(portable.open_descriptor(target, os.O_WRONLY | os.O_APPEND))
         with output as file:
             yield file
 
@@ -44,8 +44,7 @@ def atomic_folder(path: str) -> Iterator[str]:
         target = os.path.realpath(path)
         for unique in (False, True):  # The same name in every run, so that leftovers go.
             os.makedirs(part := _part_path(target, unique=unique), exist_ok=True)
-            stack.callback(os.close, fd := os.open(part, os.O_RDONLY | os.O_NOFOLLOW))
-            if _lock(fd, part, unsupported=unique):
+            if stack.enter_context(portable.locked_folder(part, unsupported=unique)):
                 break
         stack.callback(shutil.rmtree, part, ignore_errors=True)
         for name in os.listdir(part):
@@ -53,31 +52,29 @@ def atomic_folder(path: str) -> Iterator[str]:
         os.mkdir(new := os.path.join(part, "new"))
         yield new
         with suppress(FileNotFoundError):
-            os.rename(target, os.path.join(part, "old"))
-        os.rename(new, target)
+            portable.replace(target, os.path.join(part, "old"))
+        portable.replace(new, target)
 
 
 def discard_leftover(path: str | os.PathLike[str]) -> None:
     """Removes the hidden file that a run killed while writing `path` may have left."""
     with suppress(OSError):
-        part = _part_path(_resolve(os.fspath(path))[0])
-        with open(os.open(part, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "wb", 0) as file:
-            if _lock(file.fileno(), part):
-                os.unlink(part)
+        portable.remove_unless_locked(_part_path(_resolve(os.fspath(path))[0]))
 
 
 @contextmanager
 def output_errors(what: str) -> Iterator[None]:
-    """An OSError becomes an OutputError, but for BrokenPipeError."""
+    """Turns an OSError into `output_error`."""
     try:
         yield
-    except BrokenPipeError:
-        raise
     except OSError as error:
         raise output_error(error, what) from error
 
 
-def output_error(error: OSError, what: str) -> OutputError:
+def output_error(error: OSError, what: str) -> OutputError | BrokenPipeError:
+    """A reader that has gone is no fault, and ends the command quietly."""
+    if portable.is_closed_pipe(error):
+        return BrokenPipeError(*error.args)
     return OutputError(f"cannot write {what}: {(error.strerror or str(error)).lower()}")
 
 
@@ -87,7 +84,7 @@ def _buffered(fd: int, mode: int | None = None) -> Iterator[BinaryIO]:
     try:
         if mode is not None:
             with suppress(OSError):  # FAT and some network shares have no modes
-                os.fchmod(fd, mode & 0o777)
+                portable.set_mode(fd, mode & 0o777)
         yield file
         file.close()  # a network file system may report a full disk only now
     finally:
@@ -125,7 +122,7 @@ def _give_name(fd: int, target: str, mode: int | None) -> None:
             link(part)
     except OSError:  # no /proc, or no hard links; any other fault shows again in the copy
         with _hidden(target, mode) as copy:
-            while data := os.pread(fd, 1 << 20, copy.tell()):
+            while data := portable.read_at(fd, 1 << 20, copy.tell()):
                 copy.write(data)
 
 
@@ -137,30 +134,20 @@ def _hidden(target: str, mode: int | None) -> Iterator[BinaryIO]:
         part = _part_path(target, unique=unique)
         with suppress(FileExistsError):
             held = open(part, "xb", 0)  # noqa: SIM115
-            if unique or _lock(held.fileno(), part, unsupported=True):
+            if unique or portable.lock(held.fileno(), part, unsupported=True):
                 break
             held.close()
     # The lock outlasts the close that reports errors, until the file has its name.
-    with held, _renamed(part, target), _buffered(os.dup(held.fileno()), mode) as file:
+    closed_first = nullcontext() if portable.RENAMES_OPEN_FILES else held
+    with held, _renamed(part, target), closed_first, _buffered(os.dup(held.fileno()), mode) as file:
         yield file
-
-
-def _lock(fd: int, path: str, *, unsupported: bool = False) -> bool:
-    """Whether the open file is now ours alone, and still has this name."""
-    try:
-        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return os.path.samestat(os.fstat(fd), os.lstat(path))
-    except (BlockingIOError, FileNotFoundError):
-        return False
-    except OSError:  # the file system has no locks
-        return unsupported
 
 
 @contextmanager
 def _renamed(part: str, target: str) -> Iterator[str]:
     try:
         yield part
-        os.replace(part, target)
+        portable.replace(part, target)
     except BaseException:
         with suppress(OSError):
             os.unlink(part)

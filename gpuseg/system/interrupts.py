@@ -2,13 +2,14 @@
 
 import os
 import signal
-import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
-_GRACE_SECONDS = 30  # After this, SIGALRM ends a command that is stuck, say on a full pipe.
+from gpuseg.system import portable
+
+SIGNALS = portable.ENDING_SIGNALS
+_GRACE_SECONDS = 30  # After this, a command that is stuck, say on a full pipe, is ended.
 
 received: list[int] = []
 _listeners: list[Callable[[], None]] = []
@@ -34,10 +35,10 @@ def release() -> None:
 
 def _handle(number: int, frame: object) -> None:
     if not received:
-        signal.alarm(_GRACE_SECONDS)
+        portable.end_after(_GRACE_SECONDS)
         sys.unraisablehook = lambda error: None  # Inside a finaliser, it would print a traceback.
     received.append(number)
-    if number == signal.SIGHUP and stat.S_ISCHR(os.fstat(2).st_mode):  # The terminal has gone.
+    if portable.has_lost_terminal(number):
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     if not _listeners:
         raise Interrupted

@@ -3,8 +3,9 @@
 import functools
 import math
 import os
-import resource
 from collections.abc import Iterator
+
+from gpuseg.system import portable
 
 _OTHER_DESCRIPTORS = 128  # For imports, the report and the GPU's driver.
 
@@ -26,7 +27,7 @@ _CGROUP_FILES = {
 
 def descriptor_room(each: int, most: int) -> int:
     """How many things of `each` descriptors may be open, up to `most`."""
-    limit = os.sysconf("SC_OPEN_MAX")
+    limit = portable.descriptor_limit()
     if limit < 0:
         return most
     return max(1, min(most, (limit - min(_OTHER_DESCRIPTORS, limit // 2)) // each))
@@ -43,8 +44,7 @@ def keep_freed_memory() -> None:
 
 def worker_room() -> int:
     """How many workers the memory holds, within `ulimit -v` and `-d` too."""
-    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    rooms = [(limit - _OWN_ADDRESSES) // _WORKER_ADDRESSES for limit in limits if limit >= 0]
+    rooms = [(limit - _OWN_ADDRESSES) // _WORKER_ADDRESSES for limit in portable.address_limits()]
     return max(1, min([available_memory() // _WORKER_BYTES, *rooms]))
 
 
@@ -73,10 +73,7 @@ def available_memory() -> int:
 
 def probe_memory(root: str) -> int:
     kilobytes = _counters(root, "proc/meminfo").get("MemAvailable:")
-    if kilobytes is None:
-        machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    else:
-        machine = kilobytes * 1024
+    machine = portable.machine_memory() if kilobytes is None else kilobytes * 1024
     return max(0, min([machine, *_cgroup_headrooms(root)]))
 
 

@@ -12,6 +12,15 @@ def is_special(path: str) -> bool:
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
+def is_null_device(path: str) -> bool:
+    return same_path(path, os.devnull)
+
+
+def same_path(one: str, other: str) -> bool:
+    """Whether both are spellings of one name, which need not exist yet."""
+    return os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other))
+
+
 def is_regular_file(path: str | os.PathLike[str]) -> bool:
     """Asked before peeking at a file, since a peek would block on a pipe or use up its bytes."""
     try:

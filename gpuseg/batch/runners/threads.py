@@ -29,6 +29,7 @@ from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.system import compiled
 from gpuseg.system.machine import descriptor_room
+from gpuseg.system.portable import wait_for_item
 
 _OPEN_FILES_PER_JOB = 3
 _MOST_OPEN_FILES = 256
@@ -80,7 +81,7 @@ class ThreadRunner:
         self.describe_device()
         for turn in itertools.count():
             while not self._stopped and (turn not in self._done or not self._events.empty()):
-                if error := self._events.get():
+                if error := wait_for_item(self._events):
                     raise error
             if self._stopped or (finished := self._done.pop(turn)) is None:
                 return

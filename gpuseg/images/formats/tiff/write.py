@@ -5,9 +5,7 @@ strips come first, unbroken as ImageJ expects, then every directory; the header 
 when the size is known.
 """
 
-import fcntl
 import io
-import os
 import struct
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -22,6 +20,7 @@ from gpuseg.images.formats.tiff.descriptions import describe_stack, imagej_densi
 from gpuseg.images.formats.tiff.packing import Fields, pack_directories
 from gpuseg.images.formats.tiff.tags import ASCII, LONG, LONG8, RATIONAL, SHORT
 from gpuseg.images.metadata import Metadata, PageInfo
+from gpuseg.system.portable import only_appends
 from gpuseg.system.special import spool
 
 _HEADER_BYTES = 16
@@ -174,7 +173,7 @@ def _can_rewrite(file: BinaryIO) -> bool:
     if not file.seekable():
         return False
     try:
-        return not fcntl.fcntl(file.fileno(), fcntl.F_GETFL) & os.O_APPEND
+        return not only_appends(file.fileno())
     except io.UnsupportedOperation:
         return True
 

@@ -1,0 +1,255 @@
+"""All that Windows and POSIX systems do differently, under one set of names.
+
+The POSIX half says what each name is for, and the Windows half why it differs.
+"""
+
+import errno
+import os
+import signal
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TextIO, TypeVar
+
+if TYPE_CHECKING:
+    from queue import SimpleQueue
+
+_Item = TypeVar("_Item")
+
+SEPARATORS = os.sep + (os.altsep or "")
+IS_CASE_BLIND = sys.platform in ("darwin", "win32")
+
+if sys.platform != "win32":
+    import fcntl
+    import resource
+
+    ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+    RENAMES_OPEN_FILES = True
+
+    open_descriptor = os.open
+    read_at = os.pread
+    set_mode = os.fchmod
+    replace = os.replace
+    decode_listed_path = os.fsdecode
+    end_after = signal.alarm
+    die_of = signal.raise_signal
+
+    def read_into_at(fd: int, target: memoryview, offset: int) -> int:
+        return os.preadv(fd, [target], offset)
+
+    def only_appends(fd: int) -> bool:
+        return bool(fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_APPEND)
+
+    def lock(fd: int, path: str, *, unsupported: bool = False) -> bool:
+        """Whether the open file is now ours alone, and still has this name."""
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return os.path.samestat(os.fstat(fd), os.lstat(path))
+        except (BlockingIOError, FileNotFoundError):
+            return False
+        except OSError:  # the file system has no locks
+            return unsupported
+
+    @contextmanager
+    def locked_folder(path: str, *, unsupported: bool) -> Iterator[bool]:
+        """Whether the folder is ours alone within the block."""
+        fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        try:
+            yield lock(fd, path, unsupported=unsupported)
+        finally:
+            os.close(fd)
+
+    def remove_unless_locked(path: str) -> None:
+        with open(os.open(path, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "wb", 0) as file:
+            if lock(file.fileno(), path):
+                os.unlink(path)
+
+    def is_hidden(entry: os.DirEntry[str]) -> bool:
+        return entry.name.startswith(".")
+
+    def command_arguments() -> list[str]:
+        """With wildcards expanded."""
+        return sys.argv[1:]
+
+    def set_output_encoding() -> None:
+        """So that any file's name can be printed. The locale has seen to that."""
+
+    def is_terminal(stream: TextIO) -> bool:
+        return stream.isatty()
+
+    def is_closed_pipe(error: BaseException) -> bool:
+        return isinstance(error, BrokenPipeError)
+
+    def has_lost_terminal(signal_number: int) -> bool:
+        return signal_number == signal.SIGHUP and stat.S_ISCHR(os.fstat(2).st_mode)
+
+    def wait_for_item(queue: "SimpleQueue[_Item]") -> _Item:
+        """Signal handlers run meanwhile."""
+        return queue.get()
+
+    def descriptor_limit() -> int:
+        """Negative if there is none."""
+        return os.sysconf("SC_OPEN_MAX")
+
+    def address_limits() -> list[int]:
+        """Those of `ulimit -v` and `-d` that are set, in bytes."""
+        kinds = resource.RLIMIT_AS, resource.RLIMIT_DATA
+        return [limit for kind in kinds if (limit := resource.getrlimit(kind)[0]) >= 0]
+
+    def machine_memory() -> int:
+        """The bytes to count on where there is no /proc."""
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+else:
+    import ctypes
+    import io
+    import msvcrt
+    import threading
+    import time
+    from collections import defaultdict
+    from contextlib import suppress
+    from queue import Empty
+
+    ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGBREAK
+    RENAMES_OPEN_FILES = False
+
+    _RUNTIME_DESCRIPTORS = 8192  # The size of the C runtime's table.
+    _REPLACE_PAUSES = 0.01, 0.03, 0.1, 0.3, 0.6
+    _SIGNAL_POLL_SECONDS = 0.1
+    _kernel32 = ctypes.WinDLL("kernel32")
+    _position_locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
+
+    class _MemoryStatus(ctypes.Structure):
+        _fields_ = (
+            ("size", ctypes.c_uint32),
+            ("load", ctypes.c_uint32),
+            ("total", ctypes.c_uint64),
+            ("available", ctypes.c_uint64),
+            ("others", ctypes.c_uint64 * 5),
+        )
+
+    def open_descriptor(path: str | os.PathLike[str], flags: int) -> int:
+        """Binary, with POSIX's errors, and with its /dev/fd/N, by which spools are opened again."""
+        name = os.fspath(path)
+        if (number := name.removeprefix("/dev/fd/")) != name and number.isdecimal():
+            fd = os.dup(int(number))
+            _position_locks[fd] = _position_locks[int(number)]  # The two have one position.
+            return fd
+        try:
+            return os.open(name, flags | os.O_BINARY)
+        except OSError as error:
+            if os.path.isdir(name):
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), name) from None
+            if error.errno == errno.EINVAL:  # Such as a wildcard that matched nothing.
+                raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), name) from None
+            raise
+
+    def read_at(fd: int, count: int, offset: int) -> bytes:
+        with _position_locks[fd]:
+            os.lseek(fd, offset, os.SEEK_SET)
+            return os.read(fd, count)
+
+    def read_into_at(fd: int, target: memoryview, offset: int) -> int:
+        with _position_locks[fd], io.FileIO(fd, closefd=False) as file:
+            file.seek(offset)
+            return file.readinto(target)
+
+    def only_appends(fd: int) -> bool:
+        return False  # A shell's >> merely starts at the end.
+
+    def set_mode(fd: int, mode: int) -> None:
+        """A new file takes its permissions from its folder."""
+
+    def replace(source: str, target: str) -> None:
+        """Fails while either is open, and virus scanners and thumbnailers open files briefly."""
+        for pause in _REPLACE_PAUSES:
+            with suppress(PermissionError):
+                return os.replace(source, target)
+            time.sleep(pause)
+        return os.replace(source, target)
+
+    def lock(fd: int, path: str, *, unsupported: bool = False) -> bool:
+        return True  # Nobody can remove or rename a file while it is open.
+
+    @contextmanager
+    def locked_folder(path: str, *, unsupported: bool) -> Iterator[bool]:
+        """A folder has no lock. A file beside it stands in, which goes when its process does."""
+        try:
+            fd = os.open(path + ".lock", os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
+        except FileExistsError:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            os.close(fd)
+
+    remove_unless_locked = os.unlink
+
+    def is_hidden(entry: os.DirEntry[str]) -> bool:
+        attributes = entry.stat(follow_symlinks=False).st_file_attributes
+        return entry.name.startswith(".") or bool(attributes & stat.FILE_ATTRIBUTE_HIDDEN)
+
+    def command_arguments() -> list[str]:
+        """The shells leave that to the program. Click would take a[1].png to mean a1.png."""
+        from glob import glob
+
+        arguments = []
+        for word in map(os.path.expanduser, sys.argv[1:]):
+            is_pattern = "*" in word or "?" in word
+            matches = glob(word.replace("[", "[[]"), recursive=True) if is_pattern else []
+            arguments += sorted(matches) or [word]
+        return arguments
+
+    def decode_listed_path(line: bytes) -> str:
+        try:
+            return line.decode()
+        except UnicodeDecodeError:  # `dir /b > list.txt` writes in the console's code page.
+            return line.decode("oem", "replace")
+
+    def set_output_encoding() -> None:
+        """Redirected, they would have a code page, which lacks most of the world's letters."""
+        for stream in sys.stdout, sys.stderr:
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+    def is_terminal(stream: TextIO) -> bool:
+        if not stream.isatty():  # NUL passes this too.
+            return False
+        handle = ctypes.c_void_p(msvcrt.get_osfhandle(stream.fileno()))
+        return bool(_kernel32.GetConsoleMode(handle, ctypes.byref(ctypes.c_uint32())))
+
+    def is_closed_pipe(error: BaseException) -> bool:
+        """The C runtime calls a write to one an invalid argument."""
+        if isinstance(error, OSError) and error.errno == errno.EINVAL and error.filename is None:
+            return stat.S_ISFIFO(os.fstat(1).st_mode)
+        return isinstance(error, BrokenPipeError)
+
+    def has_lost_terminal(signal_number: int) -> bool:
+        return False  # Closing a console ends its processes.
+
+    def end_after(seconds: int) -> None:
+        timer = threading.Timer(seconds, os._exit, [128 + signal.SIGINT])
+        timer.daemon = True
+        timer.start()
+
+    def die_of(signal_number: int) -> None:
+        """An exit status cannot name a signal, and raising one would exit with 3."""
+
+    def wait_for_item(queue: "SimpleQueue[_Item]") -> _Item:
+        """Ctrl-C does not wake a thread that waits for a lock."""
+        while True:
+            with suppress(Empty):
+                return queue.get(timeout=_SIGNAL_POLL_SECONDS)
+
+    def descriptor_limit() -> int:
+        return _RUNTIME_DESCRIPTORS
+
+    def address_limits() -> list[int]:
+        return []
+
+    def machine_memory() -> int:
+        status = _MemoryStatus(size=ctypes.sizeof(_MemoryStatus))
+        _kernel32.GlobalMemoryStatusEx(ctypes.byref(status))
+        return status.available
