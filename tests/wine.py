@@ -7,15 +7,18 @@ import sys
 from distutils.core import run_setup
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from tests.data import ROOT
 
 HOME = ROOT / "build" / "windows"
 PYTHON = HOME / "python"
-VERSION = "3.12"
+# pip judges markers by the Python that it runs in, so the two must have one version. For the same
+# reason it misses the packages that only Windows needs.
+VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
+WINDOWS_PACKAGES = "colorama", "tzdata"
 COMPILER = "x86_64-w64-mingw32-g++-posix"
 LOOPS = ROOT / "gpuseg" / "system" / "_loops.pyd"
-# pip judges markers by the system that it runs on, so it misses what only Windows needs.
-WINDOWS_PACKAGES = "colorama", "tzdata"
 WINE = {
     "WINEPREFIX": str(HOME / "prefix"),
     "WINEDEBUG": "-all",
@@ -45,20 +48,28 @@ def install_python(requirements):
 
 def on_windows(requirements):
     """Those that apply there, without their markers."""
-    from packaging.requirements import Requirement
-
-    system = {"sys_platform": "win32", "python_version": VERSION}
     for each in map(Requirement, requirements):
-        if not each.marker or each.marker.evaluate(system):
+        if not each.marker or each.marker.evaluate({"sys_platform": "win32"}):
             yield f"{each.name}{each.specifier}"
 
 
 def build_loops(extension):
-    """Held to standard C++, since Microsoft's compiler has none of GCC's extensions."""
+    """Held to standard C++, which is the nearest that GCC comes to Microsoft's compiler."""
     macros = [f"-D{name}={value}" for name, value in extension.define_macros]
     flags = [*extension.extra_compile_args, *macros, "-pedantic-errors", "-shared", "-static"]
     python = ["-isystem", PYTHON / "include", PYTHON / "python3.dll"]
     subprocess.run([COMPILER, *flags, *extension.sources, *python, "-o", LOOPS], check=True)
+
+
+def run_tests(arguments):
+    """Through a pipe, since Windows Python cannot start with a Unix file as its output."""
+    test = ["wine", PYTHON / "python.exe", "-m", "pytest", *arguments]
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(test, env=os.environ | WINE, **streams) as tests:
+        while said := tests.stdout.read1():
+            sys.stdout.buffer.write(said)
+            sys.stdout.flush()
+    return tests.returncode
 
 
 def main(arguments):
@@ -68,13 +79,13 @@ def main(arguments):
     project = run_setup("setup.py", stop_after="config")
     if not is_current(ready := HOME / "ready", ["setup.cfg"]):
         wanted = on_windows([*project.install_requires, *project.extras_require["dev"]])
-        install_python([*wanted, *WINDOWS_PACKAGES])
+        install_python([*wanted, *WINDOWS_PACKAGES, "pip"])
+        subprocess.run(["wine", "winecfg", "-v", "win10"], env=os.environ | WINE, check=True)
         ready.touch()
     (extension,) = project.ext_modules
     if not is_current(LOOPS, extension.sources + extension.depends):
         build_loops(extension)
-    test = ["wine", PYTHON / "python.exe", "-m", "pytest", *arguments]
-    return subprocess.run(test, env=os.environ | WINE).returncode
+    return run_tests(arguments)
 
 
 if __name__ == "__main__":

@@ -202,7 +202,7 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
         raise UsageError("standard output is a terminal: redirect it, or name a file with -o")
     count = sum(not task.passed_over for task in tasks)
     piped = target and not tasks[0].chosen and is_special(target)
-    if piped and count > 1 and settings.format == "tif" and not is_null_device(target):
+    if piped and count > 1 and settings.format == "tif" and not is_null_device(tasks[0].target):
         raise UsageError("several TIFF files cannot follow each other in a pipe: use png or pgm")
     for name in ("skip_existing", "shard", "scheduler", "overlay") * naming.joins(tasks, settings):
         if given[name]:
