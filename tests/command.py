@@ -14,6 +14,7 @@ from PIL import Image
 
 from gpuseg.cli.commands import cli
 from tests.data import ROOT
+from tests.systems import slashed
 
 GPUSEG = [sys.executable, "-m", "gpuseg"]
 
@@ -47,7 +48,10 @@ def segment(*arguments, code=0, device="cpu"):
     report = Path(".report.json")
     records = Records(json.loads(report.read_text()) if report.exists() else [])
     report.unlink(missing_ok=True)
-    records.stderr = result.stderr
+    for record in records:
+        for field in "input", "output", "message":
+            record[field] = record[field] and slashed(record[field])
+    records.stderr = slashed(result.stderr)
     return records
 
 
@@ -88,7 +92,7 @@ def white(path):
 
 def tree(folder="."):
     return sorted(
-        str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file()
+        path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()
     )
 
 

@@ -14,6 +14,7 @@ import pytest
 from gpuseg.system import machine
 from tests import pictures
 from tests.command import GPUSEG, environment, save, segment, tree, wait_for
+from tests.systems import needs_posix
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -44,17 +45,19 @@ def recorded(report):
 
 
 @pytest.mark.parametrize(
-    ("files", "stop", "report"),
+    ("files", "name", "report"),
     [
-        (12, signal.SIGINT, "r.csv"),
-        (12, signal.SIGTERM, "r.html"),
-        (12, signal.SIGHUP, "r.json"),
-        (40, signal.SIGINT, "r.html"),
-        (40, signal.SIGTERM, "r.json"),
-        (40, signal.SIGHUP, "r.jsonl"),
+        (12, "SIGINT", "r.csv"),
+        (12, "SIGTERM", "r.html"),
+        (12, "SIGHUP", "r.json"),
+        (40, "SIGINT", "r.html"),
+        (40, "SIGTERM", "r.json"),
+        (40, "SIGHUP", "r.jsonl"),
     ],
 )
-def test_files_behind_a_slow_one_have_their_records(device, files, stop, report):
+@needs_posix("signals")
+def test_files_behind_a_slow_one_have_their_records(device, files, name, report):
+    stop = signal.Signals[name]
     options = "-o", "out", "--jobs=2", "--device", device, "--report", report
     with start(*stalled_inputs(files), *options) as run:
         wait_for(lambda: len(tree("out")) >= files // 2)
@@ -69,6 +72,7 @@ def test_files_behind_a_slow_one_have_their_records(device, files, stop, report)
     assert recorded(report) == tree("out")
 
 
+@needs_posix("signals")
 def test_a_hang_up_is_ignored_under_nohup():
     with start(*stalled_inputs(3), "-o", "out", "--jobs=2", "-q", before=["nohup"]) as run:
         wait_for(lambda: len(tree("out")) == 3)
@@ -89,6 +93,7 @@ def test_ctrl_c_during_an_import_is_one_line(module):
     assert (done.returncode, done.stderr) == (130, "gpuseg: interrupted\n")
 
 
+@needs_posix("ulimit")
 def test_more_jobs_than_a_limit_on_memory_allows():
     names = [save(f"d/{number:02}.png", pictures.TWO).name for number in range(30)]
     limited = ["sh", "-c", 'ulimit -v 1500000 && exec "$@"', "sh"]

@@ -4,13 +4,10 @@ import csv
 import io
 import json
 import os
-import pty
-import resource
 import signal
 import stat
 import subprocess
 import sys
-import termios
 import threading
 import time
 from pathlib import Path
@@ -25,6 +22,7 @@ from gpuseg.images.frames import split_frames
 from tests import pictures
 from tests.command import GPUSEG, environment, invoke, process, save, segment, tree, white
 from tests.pictures import TWO, TWO_LABELS
+from tests.systems import needs_posix
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -117,6 +115,7 @@ def test_empty_standard_input():
     )
 
 
+@needs_posix("file names")
 def test_a_list_in_and_a_report_out():
     save("a/new\nline.tif", TWO), save("b.tif", TWO)
     arguments = "segment", "--files-from", "-", "-0", "-o", "masks", "--report", "-"
@@ -127,6 +126,7 @@ def test_a_list_in_and_a_report_out():
     assert process(*arguments).returncode == 0
 
 
+@needs_posix("named pipes")
 def test_special_files_as_targets():
     save("x.png", TWO), save("y.png", TWO)
     invoke("segment", "x.png", "y.png", "-o", "/dev/null", "--report", "/dev/null")
@@ -138,6 +138,7 @@ def test_special_files_as_targets():
     assert child.returncode == 0 and stat.S_ISFIFO(os.stat("pipe").st_mode)
 
 
+@needs_posix("file names")
 def test_csv_keeps_names_as_text():
     names = ["=1+1.png", "-x.png", '"a,b".png', os.fsdecode(b"\xff.png")]
     for name in names:
@@ -169,8 +170,10 @@ def test_a_record_has_the_documented_fields(device):
     )
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_can_be_finished(device, stop):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+@needs_posix("signals")
+def test_an_interrupted_run_can_be_finished(device, name):
+    stop = signal.Signals[name]
     many_files(30)
     os.mkfifo("stalls.png")  # Nothing ever comes through it, so the run cannot end by itself.
     inputs = sorted(map(str, Path("d").iterdir()))
@@ -203,7 +206,10 @@ def test_a_closed_pipe_ends_the_run_quietly(arguments):
         assert (child.stderr.read(), child.wait()) == (b"", 141)
 
 
+@needs_posix("ulimit")
 def test_a_full_disk_leaves_no_partial_file():
+    import resource
+
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
@@ -216,9 +222,12 @@ def test_a_full_disk_leaves_no_partial_file():
         assert "cannot write" in invoke("segment", "d/big.png", *arguments, code=1).stderr
 
 
+@needs_posix("terminals")
 def test_terminals_get_a_bar_but_never_an_image():
+    import termios
+
     many_files(30, 32)
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     os.set_blocking(screen, False)
     termios.tcsetwinsize(terminal, (24, 80))
     with start("d", stderr=terminal) as child:

@@ -14,13 +14,13 @@ from tests.containers import writing
 from tests.containers.writing import blobs, read
 
 zarr = pytest.importorskip("zarr")
-models = pytest.importorskip("ome_zarr_models.v04")
 pytestmark = pytest.mark.usefixtures("folder")
 STACK = blobs(3, 2, 40, 56)
 
 
 def validated(path):
     """The axes' names and units, the scale, and each level's pixels."""
+    models = pytest.importorskip("ome_zarr_models.v04", exc_type=ImportError)  # As under Wine 8.
     group = zarr.open_group(path, mode="r")
     (multiscale,) = models.Image.from_zarr(group).attributes.multiscales
     axes = [(axis.name, axis.unit) for axis in multiscale.axes]

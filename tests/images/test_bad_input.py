@@ -37,6 +37,7 @@ from tests.images.pictures import (
     samples_of_every_format,
     seeded,
 )
+from tests.systems import open_descriptors
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -177,11 +178,11 @@ def test_paths_that_cannot_be_read(tmp_path):
 def test_no_descriptor_is_left_open(tmp_path, large_files):
     (tmp_path / "whole").write_bytes(large_files["PNG"])
     (tmp_path / "cut").write_bytes(large_files["PNG"][:-50])
-    before = len(os.listdir("/dev/fd"))
+    before = open_descriptors()
     read_one(tmp_path / "whole")
     refusal(tmp_path / "cut")
     refusal(tmp_path)
-    assert len(os.listdir("/dev/fd")) <= before
+    assert open_descriptors() <= before
 
 
 def test_format_is_told_by_content(tmp_path):
@@ -301,7 +302,7 @@ def test_libraries_load_only_when_needed_and_stay_quiet(tmp_path):
         from gpuseg.images.writer import MaskWriter
         open_image(sys.argv[1]).read(0)
         loaded()
-        open_image("/dev/stdin").read(0)
+        open_image("/dev/fd/0").read(0)
         loaded()
     """
     png = SAMPLES["png"]

@@ -1,6 +1,5 @@
 """Several sources as the pages of one image, and some rows of a page."""
 
-import os
 from functools import partial
 
 import numpy as np
@@ -22,18 +21,19 @@ from tests.images.pictures import (
     samples_of_every_format,
     seeded,
 )
+from tests.systems import open_descriptors
 
 
 def test_files_and_bytes_of_any_format_form_one_image(tmp_path):
     first, rest = noise((5, 7, 3)), noise((2, 400, 400), "u2")
     (tmp_path / "rest.npy").write_bytes(npy(rest))
     sources = [by_pillow(first, "PNG", dpi=(300, 300)), tmp_path / "rest.npy"]
-    before = len(os.listdir("/dev/fd"))
+    before = open_descriptors()
     with open_stack([partial(open_image, source) for source in sources]) as image:
         assert [page.resolution for page in image.pages] == [Resolution(300, 300), None, None]
         for index in (2, 0, 1):
             assert_same(image.read(index), [first, *rest][index])
-    assert len(os.listdir("/dev/fd")) <= before
+    assert open_descriptors() <= before
 
 
 def test_a_damaged_part_refuses_the_stack():

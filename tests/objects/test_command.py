@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import re
 from pathlib import Path
 
@@ -77,7 +78,7 @@ def test_shards_together_have_every_row():
 
 def test_frames_from_a_pipe_give_rows_on_standard_output():
     frames = b"".join(save("a.png", mask).read_bytes() for mask in (MASK, PAIR))
-    done = process("segment", "-", "-o", "/dev/null", "--measure", "-", "--split", input=frames)
+    done = process("segment", "-", "-o", os.devnull, "--measure", "-", "--split", input=frames)
     rows = [json.loads(line) for line in done.stdout.splitlines()]
     assert [row["object"] for row in rows if row["page"] == 1] == [1, 2]
 

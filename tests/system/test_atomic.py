@@ -2,7 +2,6 @@
 
 import errno
 import os
-import signal
 import stat
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from gpuseg.errors import OutputError
 from gpuseg.system import atomic
 from gpuseg.system.atomic import atomic_write, discard_leftover
 from tests.data import ROOT
+from tests.systems import IS_WINDOWS, needs_posix
 
 
 @pytest.fixture(autouse=True, params=["unnamed files", "hidden names", "no hard links"])
@@ -47,6 +47,7 @@ def test_the_file_appears_only_at_the_end(tmp_path):
     assert contents(path.parent) == {"mask.png": b"new"}
 
 
+@needs_posix("modes")
 def test_permissions_follow_the_umask_or_the_file_replaced(tmp_path):
     path, umask = tmp_path / "mask", os.umask(0o027)
     try:
@@ -61,6 +62,7 @@ def test_permissions_follow_the_umask_or_the_file_replaced(tmp_path):
 
 
 @pytest.mark.parametrize("target_exists", [False, True])
+@needs_posix("links")
 def test_a_link_is_written_through(target_exists, tmp_path):
     if target_exists:
         (tmp_path / "target").write_bytes(b"old")
@@ -70,6 +72,7 @@ def test_a_link_is_written_through(target_exists, tmp_path):
     assert contents(tmp_path) == {"link": b"new", "target": b"new"}
 
 
+@needs_posix("file names")
 def test_the_longest_name_and_a_bare_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name = os.fsdecode(b"\xff" * os.pathconf(tmp_path, "PC_NAME_MAX"))
@@ -95,7 +98,7 @@ def test_a_full_disk_leaves_nothing(tmp_path):
     assert contents(tmp_path) == {}
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write to any folder")
+@pytest.mark.skipif(IS_WINDOWS or os.geteuid() == 0, reason="the folder's mode would not count")
 def test_a_read_only_folder(tmp_path):
     tmp_path.chmod(0o555)
     with pytest.raises(OutputError, match="permission denied"):
@@ -110,6 +113,7 @@ def test_names_that_cannot_be_files(tmp_path):
         write(tmp_path / "file" / "mask")
 
 
+@needs_posix("named pipes")
 def test_a_named_pipe_is_written_directly(tmp_path):
     pipe, received = tmp_path / "pipe", []
     os.mkfifo(pipe)
@@ -126,6 +130,7 @@ def test_the_null_device_stays_a_device():
     assert stat.S_ISCHR(os.stat(os.devnull).st_mode)
 
 
+@needs_posix("/dev/fd")
 def test_an_open_descriptor_is_not_replaced(tmp_path):
     with open(tmp_path / "log", "ab", buffering=0) as log:
         log.write(b"old ")
@@ -133,6 +138,7 @@ def test_an_open_descriptor_is_not_replaced(tmp_path):
     assert contents(tmp_path) == {"log": b"old new"}
 
 
+@needs_posix("named pipes")
 def test_a_closed_pipe_is_not_an_output_error(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
@@ -144,17 +150,17 @@ def test_a_closed_pipe_is_not_an_output_error(tmp_path):
 @pytest.mark.parametrize("rerun", [write, discard_leftover])
 def test_nothing_survives_a_kill_and_a_rerun(rerun, file_system, tmp_path):
     script = f"""if True:
-        import os, signal, sys
+        import os, sys
         from gpuseg.system import atomic
         if {file_system == "hidden names"}:
             atomic._O_TMPFILE = 0
         with atomic.atomic_write(sys.argv[1]) as file:
             file.write(bytes(10**6))
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), 9)
     """
     path = tmp_path / "mask"
     killed = subprocess.run([sys.executable, "-c", script, path], cwd=ROOT)
-    assert killed.returncode == -signal.SIGKILL
+    assert killed.returncode == (9 if IS_WINDOWS else -9)
     assert not path.exists()
     rerun(path)
     assert contents(tmp_path) == ({"mask": b"new"} if rerun is write else {})

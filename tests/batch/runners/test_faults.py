@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -21,11 +20,9 @@ from gpuseg.pipeline import stages
 from tests import pictures
 from tests.batch.runners.workers import start_workers_with
 from tests.command import GPUSEG, environment, process, save, segment, tree
+from tests.systems import needs_workers
 
-pytestmark = [
-    pytest.mark.usefixtures("folder"),
-    pytest.mark.skipif(sys.platform != "linux", reason="worker processes need Linux"),
-]
+pytestmark = [pytest.mark.usefixtures("folder"), needs_workers]
 
 
 def many_files(count=16):

@@ -2,7 +2,6 @@
 
 import mmap
 import socket
-import sys
 import threading
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -24,11 +23,9 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import Encoded, Plane
 from tests import pictures
 from tests.command import save, segment, tree
+from tests.systems import needs_workers
 
-pytestmark = [
-    pytest.mark.usefixtures("folder"),
-    pytest.mark.skipif(sys.platform != "linux", reason="worker processes need Linux"),
-]
+pytestmark = [pytest.mark.usefixtures("folder"), needs_workers]
 
 
 class Pair(NamedTuple):

@@ -23,11 +23,14 @@ from gpuseg.system.machine import usable_cores
 from tests import pictures
 from tests.batch.runners.workers import start_workers_with
 from tests.command import process, save, segment, tree, white
+from tests.systems import needs_workers
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 
-@pytest.fixture(params=[threads, parent], ids=["threads", "processes"])
+@pytest.fixture(
+    params=[threads, pytest.param(parent, marks=needs_workers)], ids=["threads", "processes"]
+)
 def workers(request, monkeypatch):
     monkeypatch.setattr(children, "_FEWEST_FILES", 10**9 if request.param is threads else 2)
     return request.param
@@ -69,6 +72,7 @@ def test_a_budget_smaller_than_any_page_only_slows_the_run(device, workers, monk
     assert set(segment("d", "--jobs", 2, device=device).values("status")) == {"ok"}
 
 
+@needs_workers
 def test_processes_take_every_kind_of_page_and_option(device, monkeypatch):
     picture, exif = pictures.blobs((40, 40)), Image.Exif()
     exif[0x0112] = 6
@@ -91,6 +95,7 @@ def test_processes_take_every_kind_of_page_and_option(device, monkeypatch):
         assert all(Path("one", n).read_bytes() == Path("many", n).read_bytes() for n in tree("one"))
 
 
+@needs_workers
 def test_a_file_that_kills_its_worker_fails_alone(device, monkeypatch):
     crash = (
         "import os, gpuseg.images.reader as i; real = i.open_image; "
@@ -144,7 +149,7 @@ def test_memory_does_not_grow_with_the_number_of_files():
     save("x.png", pictures.TWO)
 
     def peak(files):
-        tasks = (Task("x.png", "/dev/null", False) for _ in range(files))
+        tasks = (Task("x.png", os.devnull, False) for _ in range(files))
         tracemalloc.start()
         with threads.ThreadRunner(tasks, Settings(device="cpu", jobs=1), {}) as running:
             assert sum(finished.records[0]["status"] == "ok" for finished in running) == files
