@@ -6,7 +6,7 @@ import re
 import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from gpuseg.errors import OutputError
@@ -100,7 +100,7 @@ def _unnamed(target: str, mode: int | None) -> Iterator[BinaryIO]:
     if not os.path.exists(folder):
         os.makedirs(folder, exist_ok=True)
     try:
-        fd = os.open(folder, _O_TMPFILE | os.O_RDWR, 0o666)
+        fd = os.open(folder, _O_TMPFILE | os.O_RDWR, 0o666) if _O_TMPFILE else -1
     except OSError:  # the file system has no such files; any other fault shows again
         fd = -1
     with _hidden(target, mode) if fd < 0 else _buffered(fd, mode) as file:
@@ -133,13 +133,12 @@ def _hidden(target: str, mode: int | None) -> Iterator[BinaryIO]:
     for unique in (False, True):
         part = _part_path(target, unique=unique)
         with suppress(FileExistsError):
-            held = open(part, "xb", 0)  # noqa: SIM115
+            held = open(portable.create_renamable(part), "wb", 0)  # noqa: SIM115
             if unique or portable.lock(held.fileno(), part, unsupported=True):
                 break
             held.close()
     # The lock outlasts the close that reports errors, until the file has its name.
-    closed_first = nullcontext() if portable.RENAMES_OPEN_FILES else held
-    with held, _renamed(part, target), closed_first, _buffered(os.dup(held.fileno()), mode) as file:
+    with held, _renamed(part, target), _buffered(os.dup(held.fileno()), mode) as file:
         yield file
 
 

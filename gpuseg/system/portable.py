@@ -25,7 +25,6 @@ if sys.platform != "win32":
     import resource
 
     ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
-    RENAMES_OPEN_FILES = True
 
     open_descriptor = os.open
     read_at = os.pread
@@ -40,6 +39,10 @@ if sys.platform != "win32":
 
     def only_appends(fd: int) -> bool:
         return bool(fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_APPEND)
+
+    def create_renamable(path: str) -> int:
+        """A new file for writing, which can be renamed while it is open."""
+        return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
 
     def lock(fd: int, path: str, *, unsupported: bool = False) -> bool:
         """Whether the open file is now ours alone, and still has this name."""
@@ -105,6 +108,7 @@ else:
     import ctypes
     import io
     import msvcrt
+    import re
     import threading
     import time
     from collections import defaultdict
@@ -112,12 +116,14 @@ else:
     from queue import Empty
 
     ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGBREAK
-    RENAMES_OPEN_FILES = False
 
     _RUNTIME_DESCRIPTORS = 8192  # The size of the C runtime's table.
     _REPLACE_PAUSES = 0.01, 0.03, 0.1, 0.3, 0.6
     _SIGNAL_POLL_SECONDS = 0.1
-    _kernel32 = ctypes.WinDLL("kernel32")
+    _GENERIC_WRITE, _SHARE_READ_AND_DELETE, _CREATE_NEW = 0x40000000, 0x5, 1
+    _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+    _kernel32.CreateFileW.restype = ctypes.c_ssize_t
+    _kernel32.GetCommandLineW.restype = ctypes.c_wchar_p
     _position_locks: defaultdict[int, threading.Lock] = defaultdict(threading.Lock)
 
     class _MemoryStatus(ctypes.Structure):
@@ -162,15 +168,28 @@ else:
         """A new file takes its permissions from its folder."""
 
     def replace(source: str, target: str) -> None:
-        """Fails while either is open, and virus scanners and thumbnailers open files briefly."""
+        """Fails while the target is open, and virus scanners open new files briefly."""
         for pause in _REPLACE_PAUSES:
             with suppress(PermissionError):
                 return os.replace(source, target)
             time.sleep(pause)
-        return os.replace(source, target)
+        try:
+            os.replace(source, target)
+        except PermissionError:
+            cause = "it is open in another program, or read-only"
+            raise PermissionError(errno.EACCES, cause, target) from None
+
+    def create_renamable(path: str) -> int:
+        """The C runtime has no flag for that."""
+        handle = _kernel32.CreateFileW(
+            path, _GENERIC_WRITE, _SHARE_READ_AND_DELETE, None, _CREATE_NEW, 0, None
+        )
+        if handle == -1:
+            raise ctypes.WinError(ctypes.get_last_error())
+        return msvcrt.open_osfhandle(handle, os.O_WRONLY | os.O_NOINHERIT)
 
     def lock(fd: int, path: str, *, unsupported: bool = False) -> bool:
-        return True  # Nobody can remove or rename a file while it is open.
+        return True  # From `create_renamable` on, nobody else can open it for writing.
 
     @contextmanager
     def locked_folder(path: str, *, unsupported: bool) -> Iterator[bool]:
@@ -185,7 +204,8 @@ else:
         finally:
             os.close(fd)
 
-    remove_unless_locked = os.unlink
+    def remove_unless_locked(path: str) -> None:
+        os.close(os.open(path, os.O_WRONLY | os.O_TEMPORARY))
 
     def is_hidden(entry: os.DirEntry[str]) -> bool:
         attributes = entry.stat(follow_symlinks=False).st_file_attributes
@@ -196,11 +216,21 @@ else:
         from glob import glob
 
         arguments = []
-        for word in map(os.path.expanduser, sys.argv[1:]):
+        for word in _typed_words():
+            if re.match(r"~($|[/\\])", word):  # Other names that start so are files.
+                word = os.path.expanduser(word)
             is_pattern = "*" in word or "?" in word
             matches = glob(word.replace("[", "[[]"), recursive=True) if is_pattern else []
             arguments += sorted(matches) or [word]
         return arguments
+
+    def _typed_words() -> list[str]:
+        r"""The C runtime takes the end of "my scans\" for a quote, which no file's name has."""
+        words = sys.argv[1:]
+        if not any('"' in word for word in words):
+            return words
+        typed = re.findall(r'(?:[^ \t"]|"[^"]*"?)+', _kernel32.GetCommandLineW())
+        return [word.replace('"', "") for word in typed[len(sys.orig_argv) - len(words) :]]
 
     def decode_listed_path(line: bytes) -> str:
         try:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -109,8 +110,9 @@ def test_names_that_cannot_be_files(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OutputError, match="is a directory"):
         write(tmp_path)
-    with pytest.raises(OutputError, match="not a directory"):
+    with pytest.raises(OutputError, match="not found" if IS_WINDOWS else "not a directory"):
         write(tmp_path / "file" / "mask")
+    assert contents(tmp_path) == {"file": b""}
 
 
 @needs_posix("named pipes")
@@ -182,8 +184,9 @@ def test_many_writers_of_one_file_leave_it_whole(tmp_path):
 
     def rewrite(number):
         write(path, bytes([number]) * 1000)
-        data = path.read_bytes()
-        assert data == data[:1] * 1000
+        with suppress(*[PermissionError] * IS_WINDOWS):  # While another is renamed over it.
+            data = path.read_bytes()
+            assert data == data[:1] * 1000
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(rewrite, range(200)))
