@@ -10,6 +10,7 @@ IS_WINDOWS = sys.platform == "win32"
 
 windows_only = pytest.mark.skipif(not IS_WINDOWS, reason="it is about Windows")
 needs_workers = pytest.mark.skipif(sys.platform != "linux", reason="worker processes need Linux")
+needs_dask = pytest.mark.skipif(IS_WINDOWS, reason="Dask never ends timing Wine's clock")
 
 
 def needs_posix(feature):

@@ -10,7 +10,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TextIO, TypeVar
+from typing import TYPE_CHECKING, BinaryIO, TextIO, TypeVar
 
 if TYPE_CHECKING:
     from queue import SimpleQueue
@@ -37,8 +37,8 @@ if sys.platform != "win32":
     def read_into_at(fd: int, target: memoryview, offset: int) -> int:
         return os.preadv(fd, [target], offset)
 
-    def only_appends(fd: int) -> bool:
-        return bool(fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_APPEND)
+    def only_appends(file: BinaryIO) -> bool:
+        return bool(fcntl.fcntl(file.fileno(), fcntl.F_GETFL) & os.O_APPEND)
 
     def create_renamable(path: str) -> int:
         """A new file for writing, which can be renamed while it is open."""
@@ -118,7 +118,7 @@ else:
     ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGBREAK
 
     _RUNTIME_DESCRIPTORS = 8192  # The size of the C runtime's table.
-    _REPLACE_PAUSES = 0.01, 0.03, 0.1, 0.3, 0.6
+    _REPLACE_PAUSES = [step / 200 for step in range(1, 21)]  # A second in all.
     _SIGNAL_POLL_SECONDS = 0.1
     _GENERIC_WRITE, _SHARE_READ_AND_DELETE, _CREATE_NEW = 0x40000000, 0x5, 1
     _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
@@ -161,8 +161,8 @@ else:
             file.seek(offset)
             return file.readinto(target)
 
-    def only_appends(fd: int) -> bool:
-        return False  # A shell's >> merely starts at the end.
+    def only_appends(file: BinaryIO) -> bool:
+        return "a" in getattr(file, "mode", "")  # A shell's >> merely starts at the end.
 
     def set_mode(fd: int, mode: int) -> None:
         """A new file takes its permissions from its folder."""

@@ -8,6 +8,7 @@ import pytest
 
 from tests.command import invoke, save, segment, tree, white
 from tests.pictures import TWO, TWO_LABELS
+from tests.systems import IS_WINDOWS, needs_posix, slashed
 
 pytestmark = pytest.mark.usefixtures("folder")
 STACK = np.stack([TWO, TWO])
@@ -55,7 +56,8 @@ def test_listed_paths_are_mirrored(folder):
     os.chdir("here")
     Path("list").write_text(f"a/x.png\n\n../top.png\n{folder}/here/b/x.png\n")
     segment("--files-from", "list", "-o", "out")
-    assert tree("out") == sorted(["a/x.png", "top.png", f"{folder}/here/b/x.png"[1:]])
+    below_root = folder.relative_to(folder.anchor).as_posix()
+    assert tree("out") == sorted(["a/x.png", "top.png", f"{below_root}/here/b/x.png"])
 
 
 @pytest.mark.parametrize(
@@ -88,17 +90,17 @@ def test_inputs_with_one_stem_keep_their_suffixes():
         ("a/x.png b/x.png -o out", "same output"),
         ("a/x.png -o a/x.png", "is an input"),
         ("a/x.png -o a/../a/x.png --force", "is an input"),
-        ("a/x.png -o link.png", "is an input"),
+        pytest.param("a/x.png -o link.png", "is an input", marks=needs_posix("links")),
         ("a/x.png -o hard.png", "is an input"),
         ("a/x.png -o a", "is an input"),
-        ("a/x.png -o linked", "is an input"),
+        pytest.param("a/x.png -o linked", "is an input", marks=needs_posix("links")),
         ("a/x.png --roi b/x.png -o b/x.png", "is an input"),
         ("a/x.png -o new/../a/x.png", "no folder new"),
         ("a/x.png -o a/../new/deep/../../b", "no folder a/../new/deep"),
         ("a/x.png -o new --plot new/../a/x.png", "no folder new"),
         ("--files-from list.csv --report list.csv", "overwrite an input"),
         ("a -o a", "input folder"),
-        ("a -o linked --format tif", "input folder"),
+        pytest.param("a -o linked --format tif", "input folder", marks=needs_posix("links")),
         ("a/x.png b/x.png -o m.png", "names one file"),
         ("a -o m.png", "names one file"),
         ("a/x.png -o m.jpg", "lossy"),
@@ -126,10 +128,12 @@ def test_inputs_with_one_stem_keep_their_suffixes():
 )
 def test_wrong_usage_writes_nothing(arguments, cause):
     save("a/x.png", TWO), save("b/x.png", TWO), save("image.json", TWO, format="png")
-    os.symlink("a/x.png", "link.png"), os.link("a/x.png", "hard.png"), os.symlink("a", "linked")
+    os.link("a/x.png", "hard.png")
+    if not IS_WINDOWS:
+        os.symlink("a/x.png", "link.png"), os.symlink("a", "linked")
     os.mkdir("empty"), Path("list.csv").write_text("a/x.png\n")
     before = {name: Path(name).read_bytes() for name in tree()}
-    assert cause in invoke("segment", *arguments.split(), code=2).stderr
+    assert cause in slashed(invoke("segment", *arguments.split(), code=2).stderr)
     assert {name: Path(name).read_bytes() for name in tree()} == before
 
 
@@ -157,6 +161,7 @@ def test_earlier_masks_are_not_segmented_again():
     assert segment("d/sub_seg").values("status") == ["ok"]
 
 
+@needs_posix("file names")
 def test_a_messy_folder():
     odd = os.fsdecode(b"caf\xe9.png")
     names = ["A.JPG", "b.Tiff", "two words.png", "new\nline.png", odd, "no_suffix"]

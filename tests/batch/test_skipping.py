@@ -7,6 +7,7 @@ import pytest
 
 from tests import pictures
 from tests.command import invoke, process, save, segment, tree
+from tests.systems import needs_posix
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -21,6 +22,7 @@ UNREAD = {
 
 
 @pytest.mark.parametrize(("readable", "options"), [(0, []), (1, ["-r"]), (25, ["--jobs=2"])])
+@needs_posix("links")
 def test_pictures_that_are_not_read_are_named_counted_and_recorded(readable, options):
     for name, (_, head) in {**UNREAD, "notes.txt": ("", b"words")}.items():
         Path("d", name).parent.mkdir(parents=True, exist_ok=True)

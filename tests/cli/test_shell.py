@@ -111,7 +111,7 @@ def test_empty_standard_input():
     assert (done.returncode, done.stdout, done.stderr) == (
         1,
         b"",
-        b"gpuseg: -: the input is empty\n",
+        f"gpuseg: -: the input is empty{os.linesep}".encode(),
     )
 
 

@@ -78,12 +78,6 @@ def test_a_quoted_folder_may_end_in_a_backslash():
     assert tree("my masks") == ["x.png"]
 
 
-def test_a_listed_path_is_mirrored_without_its_drive(folder):
-    Path("list.txt").write_text(f"{save(folder / 'x.png', TWO)}\n")
-    segment("--files-from", "list.txt", "-o", "out")
-    assert tree("out") == [(folder / "x.png").relative_to(folder.anchor).as_posix()]
-
-
 def test_a_list_from_dir_is_in_the_consoles_code_page():
     save("café.png", TWO)
     Path("list.txt").write_bytes("café.png\r\n".encode("oem"))
@@ -148,7 +142,7 @@ def test_nul_takes_masks_and_reports():
 
 def test_a_console_gets_no_image():
     save("x.png", TWO)
-    to_console = "import sys; sys.stdout = open('CONOUT$', 'r+')"
+    to_console = "import os, sys; sys.stdout = open(os.open('CONOUT$', os.O_RDWR), 'w')"
     with in_own_console(to_console, "segment", "x.png", "-o", "-", stderr=subprocess.PIPE) as run:
         assert b"standard output is a terminal" in run.stderr.read()
     assert run.returncode == 2

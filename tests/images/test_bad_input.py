@@ -37,7 +37,7 @@ from tests.images.pictures import (
     samples_of_every_format,
     seeded,
 )
-from tests.systems import open_descriptors
+from tests.systems import IS_WINDOWS, needs_posix, open_descriptors
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -169,9 +169,13 @@ def test_the_cause_is_named_and_the_file_is_not(content, cause, tmp_path):
 
 
 def test_paths_that_cannot_be_read(tmp_path):
-    (tmp_path / "loop").symlink_to("loop")
     assert refusal(tmp_path / "missing.png") == "cannot be read: no such file or directory"
     assert "folder" in refusal(tmp_path)
+
+
+@needs_posix("links")
+def test_a_link_to_itself(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
     assert "symbolic links" in refusal(tmp_path / "loop")
 
 
@@ -186,12 +190,13 @@ def test_no_descriptor_is_left_open(tmp_path, large_files):
 
 
 def test_format_is_told_by_content(tmp_path):
-    path = tmp_path / os.fsdecode(b"a \n\xff.png")
+    path = tmp_path / ("a.png" if IS_WINDOWS else os.fsdecode(b"a \n\xff.png"))
     path.write_bytes(SAMPLES["jpeg"])
     assert looks_like_image(path)
     assert read_one(path).shape == (9, 11)
 
 
+@needs_posix("named pipes")
 def test_other_files_do_not_look_like_images(tmp_path):
     (tmp_path / "._x.png").write_bytes(b"\0\5\x16\7\0\2\0\0Mac OS X")
     (tmp_path / "Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")
@@ -201,6 +206,7 @@ def test_other_files_do_not_look_like_images(tmp_path):
 
 
 @pytest.mark.parametrize("bytes_in_memory", [1 << 20, 1000])
+@needs_posix("named pipes")
 def test_a_named_pipe_is_read(bytes_in_memory, tmp_path, monkeypatch):
     monkeypatch.setattr(source_module, "_PIPE_BYTES_IN_MEMORY", bytes_in_memory)
     stack, pipe = noise((5, 200, 200)), tmp_path / "pipe"
@@ -313,4 +319,4 @@ def test_libraries_load_only_when_needed_and_stay_quiet(tmp_path):
         capture_output=True,
         cwd=ROOT,
     )
-    assert (result.stdout, result.stderr) == (b"\nimagecodecs\n", b"")
+    assert (result.stdout.splitlines(), result.stderr) == ([b"", b"imagecodecs"], b"")

@@ -25,6 +25,7 @@ from tests.images.pictures import (
     read_pages,
 )
 from tests.images.test_stacks import tiff_of
+from tests.systems import needs_posix
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -192,6 +193,7 @@ def test_a_file_that_is_rewritten_while_it_is_open_is_refused():
             image.read(1)
 
 
+@needs_posix("renaming over an open file")
 def test_a_file_that_is_replaced_while_it_is_open_is_read_as_it_was():
     stack = noise((2, 300, 300))
     Path("a.npy").write_bytes(npy(stack))

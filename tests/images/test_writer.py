@@ -33,6 +33,7 @@ from tests.images.pictures import (
     seeded,
     write_masks,
 )
+from tests.systems import IS_WINDOWS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -101,6 +102,8 @@ def test_several_pages_go_through_a_pipe(format):
 @pytest.mark.skipif(not cv2.videoio_registry.hasBackend(cv2.CAP_FFMPEG), reason="no FFmpeg")
 @pytest.mark.parametrize("format", ["pgm", "pbm", "png"])
 def test_ffmpeg_reads_concatenated_frames(format, tmp_path):
+    if IS_WINDOWS and format == "png":
+        pytest.skip("OpenCV's FFmpeg reads no PNG frames there")
     (tmp_path / "frames").write_bytes(by_gpuseg(BILEVEL, format))
     film = cv2.VideoCapture(str(tmp_path / "frames"), cv2.CAP_FFMPEG)
     assert_same([film.read()[1][..., 0] > 127 for _ in BILEVEL], np.array(BILEVEL))

@@ -16,6 +16,7 @@ from skimage import measure
 import gpuseg
 from tests.command import invoke, process, save, segment, tree, white
 from tests.objects.scenes import PLAIN_FLAGS, assert_columns, balls, blobs, lit, properties
+from tests.systems import IS_WINDOWS, slashed
 
 pytestmark = pytest.mark.usefixtures("folder")
 MASK = blobs((50, 60))
@@ -56,7 +57,8 @@ def test_a_plate_is_measured_in_order_and_in_all_channels(device, jobs):
     flags = "--preset", "nuclei", "--channel", 0, "--measure", "t.csv", "--render", "objects"
     records = segment("plate", *flags, "--jobs", jobs, device=device)
     found = table("t.csv")
-    assert found["input"] == [each["input"] for each in records for _ in range(each["objects"])]
+    inputs = [slashed(path) for path in found["input"]]
+    assert inputs == [each["input"] for each in records for _ in range(each["objects"])]
     keywords = {"axes": "CYX", "channel": 0, "preset": "nuclei", "measure": True, "device": "cpu"}
     last = gpuseg.segment(images[-1], **keywords)
     assert "intensity_mean_1" in last.measurements
@@ -85,11 +87,11 @@ def test_frames_from_a_pipe_give_rows_on_standard_output():
 
 def test_a_later_file_widens_the_table_and_names_stay_text():
     save("=1+1 100%.png", PAIR)
-    save('b,"x".tif', PAIR, **MICRONS)
+    quoted = save("b,x.tif" if IS_WINDOWS else 'b,"x".tif', PAIR, **MICRONS).name
     save("c.png", PAIR, dpi=(72, 72))
-    segment("=1+1 100%.png", 'b,"x".tif', "c.png", "missing.png", "--measure", "t.csv", code=1)
+    segment("=1+1 100%.png", quoted, "c.png", "missing.png", "--measure", "t.csv", code=1)
     found = table("t.csv")
-    assert found["input"] == ["./=1+1 100%.png", 'b,"x".tif', "c.png"]
+    assert found["input"] == ["./=1+1 100%.png", quoted, "c.png"]
     assert found["unit"] == ["", "um", ""]
     assert float(found["area_calibrated"][1]) == int(found["area"][1]) / 16
 

@@ -13,6 +13,7 @@ from gpuseg.pipeline import census
 from tests.command import process, save, segment, tree, white
 from tests.objects.scenes import assert_columns, blobs, core, lit
 from tests.objects.test_command import table
+from tests.systems import slashed
 
 pytestmark = pytest.mark.usefixtures("folder")
 IMAGE = lit(blobs((12, 30, 40), share=0.2))
@@ -155,7 +156,7 @@ def test_a_bad_slice_fails_the_volume_by_name(fault):
         data[300:400] = bytes(100)
         Path(paths[4]).write_bytes(data)
     assert "s5.png" in segment("in", "--volume", "-o", "out.tif", code=1).stderr
-    assert tree() == sorted(paths)
+    assert tree() == sorted(map(slashed, paths))
 
 
 def test_a_volume_too_large_to_split_is_refused_from_its_header(monkeypatch):

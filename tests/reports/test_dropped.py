@@ -14,6 +14,7 @@ from gpuseg.reports.pictures import views
 from tests.command import save, segment, white
 from tests.pictures import TWO
 from tests.reports.test_pictures import BLANK, cards, names, rgb, run, thumbnail
+from tests.systems import IS_WINDOWS
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -77,7 +78,7 @@ def test_the_report_puts_them_first_and_shows_the_marks(more):
 
 
 def test_links_are_relative_and_quoted():
-    name = 'javascript:a "b" <i>#?%41&\'é.png'
+    name = "a b#%41&'é.png" if IS_WINDOWS else 'javascript:a "b" <i>#?%41&\'é.png'
     save(name, TWO)
     Path("reports").mkdir()
     run(name, "-o", "out", "--report=reports/run.html")

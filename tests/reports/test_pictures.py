@@ -26,6 +26,7 @@ from gpuseg.reports.pictures import page, views
 from tests import pictures
 from tests.command import GPUSEG, environment, invoke, process, save, segment, tree, white
 from tests.pictures import TWO
+from tests.systems import needs_dask, needs_posix, slashed
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -52,7 +53,7 @@ def cards(path="run.html"):
 
 
 def names(path="run.html"):
-    return [re.search("<h3>(.*)</h3>", card)[1] for card in cards(path)]
+    return [slashed(re.search("<h3>(.*)</h3>", card)[1]) for card in cards(path)]
 
 
 def thumbnail(card):
@@ -257,6 +258,7 @@ def test_the_plot_says_why_a_chart_is_missing(plotted, pixels, options, saying):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
+@needs_posix("file names")
 def test_the_plot_takes_any_name():
     pytest.importorskip("matplotlib")
     name = save(os.fsdecode(b"$\\bad{$ \xff\xe6\xbc\xa2\n.png"), pictures.blobs((40, 40)))
@@ -284,6 +286,7 @@ def test_a_dim_thumbnail_is_brightened():
     assert thumbnail(cards()[0])[30, [16, 48], 0] == pytest.approx([40, 160], abs=6)
 
 
+@needs_posix("file names")
 def test_names_stay_text_on_the_page():
     save(os.fsdecode(b'd/<b>&"\xff\n.png'), TWO)
     run("d", "--report", "run.html")
@@ -301,6 +304,7 @@ def test_a_full_page_drops_the_least_doubtful(monkeypatch):
     assert "The 2 least doubtful" in Path("run.html").read_text()
 
 
+@needs_posix("signals")
 def test_the_page_survives_ctrl_c():
     data = save("x.png", pictures.blobs((200, 200))).read_bytes()
     os.mkdir("d")
@@ -316,6 +320,7 @@ def test_the_page_survives_ctrl_c():
     assert re.search(r"interrupted after \d+ of 600 files", Path("run.html").read_text())
 
 
+@needs_dask
 def test_pictures_come_back_from_a_cluster():
     distributed = pytest.importorskip("distributed")
     save("d/a.png", TWO), save("d/b.png", TWO.T)

@@ -18,9 +18,9 @@ from tests import pictures
 from tests.batch.test_cut_short import recorded, stalled_inputs, start
 from tests.command import GPUSEG, environment, invoke, save, tree, wait_for, white
 from tests.data import ROOT
-from tests.systems import needs_posix
+from tests.systems import needs_dask
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.usefixtures("folder"), needs_dask]
 
 
 @pytest.fixture
@@ -102,7 +102,6 @@ def test_a_reported_chunk_is_given_up_so_that_no_loss_redoes_it(cluster, monkeyp
     assert len(futures) == 2 and tree("out") == ["x.png", "y.png"]
 
 
-@needs_posix("signals")
 def test_records_outlive_ctrl_c_and_then_the_scheduler(cluster):
     address, client, (scheduler, *_) = cluster
     workers = client.scheduler_info()["workers"].values()

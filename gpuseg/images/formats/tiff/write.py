@@ -173,7 +173,7 @@ def _can_rewrite(file: BinaryIO) -> bool:
     if not file.seekable():
         return False
     try:
-        return not only_appends(file.fileno())
+        return not only_appends(file)
     except io.UnsupportedOperation:
         return True
 
