@@ -13,7 +13,7 @@ import tifffile
 
 import gpuseg
 from gpuseg.images import formats
-from tests.command import environment, process, save, segment, tree
+from tests.command import environment, invoke, process, save, segment, tree
 from tests.containers import writing
 from tests.containers.writing import PATIENT, blobs
 from tests.data import DATA, SAMPLES, needs_data
@@ -83,6 +83,7 @@ def test_a_file_that_is_cut_short_fails_alone(name, kept):
     records = segment("in", code=1)
     assert records.values("status")[-2:] == ["error", "ok"]
     assert "unexpected" not in records[0]["message"]
+    assert "zarr" not in name or "chunk s0/1.0.0 is truncated" in records.stderr
     assert records.stderr.count("gpuseg: ") == 1
     assert tree("in_seg") == ["z.png"]
 
@@ -225,6 +226,13 @@ def test_without_its_library_a_file_gets_the_install_command(monkeypatch):
     assert (record["status"], record["message"]) == ("skipped", message)
 
 
+def test_one_install_command_covers_reading_and_writing_pdf(monkeypatch):
+    monkeypatch.setattr(formats, "find_spec", lambda name: None)
+    monkeypatch.setattr(formats, "_lack_of", formats._lack_of.__wrapped__)
+    said = invoke("segment", "book.pdf", "-o", "small.pdf", code=2).stderr
+    assert said.endswith("python -m pip install pypdf pypdfium2\n")
+
+
 def test_a_png_imports_no_adapter_and_no_library_of_one():
     script = (
         "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
@@ -239,3 +247,11 @@ def test_a_png_imports_no_adapter_and_no_library_of_one():
     assert not own & {"scenes", "positions", "geometry", "one_series", "stack"}
     assert not own & {"gpuseg.batch.joining", "gpuseg.batch.file.bands", "gpuseg.system.parallel"}
     assert {name.split(".")[1] for name in own if name.startswith("formats.")} <= {"png", "tiff"}
+
+
+def test_a_damaged_chunk_among_many_gets_one_line():
+    pixels = np.tile(STACK[0, 0], (8, 8))
+    pytest.importorskip("zarr").create_array("a.zarr", data=pixels, chunks=(32, 32))
+    os.truncate("a.zarr/c/0/0", 20)
+    done = process("segment", "a.zarr", "--device=cpu", "--quiet")
+    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1
