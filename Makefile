@@ -92,4 +92,4 @@ setup: $(READY)
 	touch $@
 
 clean:
-	rm -rf .venv build dist sample_images_seg *.egg-info gpuseg/system/*.so
+	rm -rf .venv build dist sample_images_seg *.egg-info gpuseg/system/*.so gpuseg/system/*.pyd

@@ -17,6 +17,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("gpuseg")
+collect_ignore = ["cuda"] if IS_WINDOWS else []  # Their stand-in compilers are shell scripts.
 
 
 def pytest_addoption(parser):

@@ -5,6 +5,7 @@ import pytest
 from gpuseg.bench.harness import Table, check
 from gpuseg.errors import GpusegError
 from tests.command import environment, invoke
+from tests.systems import IS_WINDOWS
 
 
 @pytest.fixture(autouse=True)
@@ -25,6 +26,8 @@ def no_data_sets(monkeypatch):
     ],
 )
 def test_a_suite_prints_its_table(suite, row):
+    if IS_WINDOWS and suite in ("jobs", "folders", "objects"):
+        pytest.skip("it pins processes to cores, as only Linux can")
     assert row in invoke("bench", suite, "--quick", "--device", "cpu").stdout
 
 

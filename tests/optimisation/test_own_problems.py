@@ -24,9 +24,9 @@ def write(text):
 
 
 def test_the_manual_shows_the_examples_as_they_are():
-    manual = (EXAMPLES.parent / "optimize.md").read_text()
+    manual = (EXAMPLES.parent / "optimize.md").read_text("utf-8")
     for name in "decay.py", "spring.py", "spring.cu":
-        assert (EXAMPLES / name).read_text() in manual
+        assert (EXAMPLES / name).read_text("utf-8") in manual
 
 
 def test_the_numpy_example(capsys):

@@ -10,6 +10,7 @@ import pytest
 from tests import pictures
 from tests.command import GPUSEG, environment, invoke, save
 from tests.release import observe
+from tests.systems import needs_posix
 
 pytestmark = pytest.mark.usefixtures("folder")
 RELEASED = json.loads((Path(__file__).parent / "db8371f" / "contract.json").read_text())
@@ -68,7 +69,7 @@ def test_exit_codes(command, code):
     invoke(*command.split(), code=code)
 
 
-@pytest.mark.parametrize("code", [130, 141])
+@pytest.mark.parametrize("code", [pytest.param(130, marks=needs_posix("signals")), 141])
 def test_exit_codes_of_a_run_that_is_cut_short(code):
     frame = save("x.png", pictures.TWO).read_bytes()
     command, pipe = [*GPUSEG, "segment", "-", "--device=cpu", "-q"], subprocess.PIPE

@@ -11,6 +11,7 @@ import pytest
 from gpuseg.scoring import dibco
 from tests import pictures
 from tests.command import invoke, process, save, segment
+from tests.systems import slashed
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -104,7 +105,7 @@ def test_folders_match_by_stem_and_give_a_mean():
     mask("p/b.png", TRUTH), mask("t/b_GT.bmp", TRUTH)
     mask("p/sub/a.png", ~TRUTH), mask("t/sub/a_gt.png", TRUTH)
     records, result = score("p", "t")
-    assert [(r["predicted"], r["truth"], r["f_measure"]) for r in records] == [
+    assert [(slashed(r["predicted"]), slashed(r["truth"]), r["f_measure"]) for r in records] == [
         ("p/a_seg.png", "t/a.tif", 75),
         ("p/b.png", "t/b_GT.bmp", 100),
     ]
@@ -135,7 +136,7 @@ def test_each_bad_pair_gets_a_line_and_the_rest_are_scored():
     mask("t/f.png", TRUTH), mask("t/f.tif", TRUTH), mask("t/g.png", TRUTH)
     save("p/h.png", pictures.noise((16, 16)) // 2 + 9), mask("t/h.png", TRUTH)
     records, result = score("p", "t", code=1)
-    assert result.stderr.splitlines() == [
+    assert slashed(result.stderr).splitlines() == [
         "gpuseg: p/a.png: no ground truth in t matches it",
         "gpuseg: t/b.png: no mask in p matches it",
         "gpuseg: p/c.png: it is 16 x 16 pixels, but t/c.png is 16 x 9",
