@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.formats import input_format
-from gpuseg.system.portable import open_descriptor, read_at, read_into_at
+from gpuseg.system.portable import READ_AT_KEEPS_POSITION, open_descriptor, read_at, read_into_at
 from gpuseg.system.special import spool
 
 # Holds nearly every header, and the whole of a 256 x 256 image; below malloc's mmap threshold.
@@ -139,8 +139,14 @@ class Source:
             offset += count
 
     def file(self, offset: int = 0) -> BinaryIO:
-        """For libraries and sequential parsers. It has its own position."""
-        file = io.BytesIO(self.head) if self._fd < 0 else io.BufferedReader(self.stream())
+        """For libraries and sequential parsers. Only the newest of these may be used."""
+        file: BinaryIO
+        if self._fd < 0:
+            file = io.BytesIO(self.head)
+        elif READ_AT_KEEPS_POSITION:  # Then the descriptor itself will do, and is quicker.
+            file = open(self._fd, "rb", closefd=False)  # noqa: SIM115
+        else:
+            file = io.BufferedReader(self.stream())
         file.seek(offset)
         return file
 
