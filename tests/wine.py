@@ -40,6 +40,7 @@ def install_python(requirements):
     create = ["micromamba", "create", "--yes", "--quiet", "--prefix", PYTHON, "--platform=win-64"]
     subprocess.run([*create, "-c", "conda-forge", f"python={VERSION}", "ucrt"], check=True)
     shutil.rmtree(PYTHON / "lib")  # micromamba puts pip there, which Wine could take for Lib.
+    (PYTHON / "DLLs" / "_wmi.pyd").unlink(missing_ok=True)  # Optional, and it crashes Wine 8.
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
     wheels = ["--platform=win_amd64", f"--python-version={VERSION}", "--only-binary=:all:"]
     target = ["--target", PYTHON / "Lib" / "site-packages", "--no-warn-conflicts"]

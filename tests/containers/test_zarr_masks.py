@@ -65,9 +65,9 @@ def test_masks_are_resumed_replaced_and_not_taken_for_inputs():
     segment("in/a.png", "--format", "zarr")
     assert segment("in", "--format", "zarr").values("status") == ["ok"] * 3
     assert set(segment("in", "--format", "zarr", "--skip-existing").values("status")) == {"skipped"}
-    before = validated("in_seg/a.ome.zarr")[2][0]
+    before = read("in_seg/a.ome.zarr")[0][0]
     segment("in", "--format", "zarr", "--invert")
-    assert np.array_equal(validated("in_seg/a.ome.zarr")[2][0], 255 - before)
+    assert np.array_equal(read("in_seg/a.ome.zarr")[0][0], 255 - before)
     assert sorted(os.listdir("in_seg")) == ["a.ome.zarr", "b.ome.zarr"]
 
 
