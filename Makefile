@@ -16,7 +16,7 @@ FIRST_SEED ?= 0
 SECONDS ?= 300
 LOOPS := $(wildcard loops/*.* loops/*/*.* kernels/*.cuh kernels/*/*.cuh)
 
-.PHONY: run test test-gpu test-emulated test-asan loops sanitize fuzz bench lint kernels figure setup clean
+.PHONY: run test test-gpu test-emulated test-asan test-windows loops sanitize fuzz bench lint kernels figure setup clean
 
 run: $(INSTALLED)
 	$(PYTHON) -m gpuseg segment sample_images
@@ -35,6 +35,10 @@ test-emulated: $(READY)
 # The compiled CPU loops, built aside under AddressSanitizer, against NumPy.
 test-asan: $(READY)
 	$(PYTHON) -m tests.cpu.sanitized $(PYTEST_FLAGS)
+
+# The tests in Windows Python under Wine. Needs wine, micromamba and mingw-w64; see docs/windows.md.
+test-windows: $(READY)
+	$(PYTHON) -m tests.wine $(PYTEST_FLAGS)
 
 loops:
 	$(PYTHON) setup.py --quiet build_ext --inplace
@@ -80,4 +84,4 @@ setup: $(READY)
 	touch $@
 
 clean:
-	rm -rf .venv build dist sample_images_seg *.egg-info gpuseg/system/*.so
+	rm -rf .venv build dist sample_images_seg *.egg-info gpuseg/system/*.so gpuseg/system/*.pyd

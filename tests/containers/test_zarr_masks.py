@@ -14,13 +14,13 @@ from tests.containers import writing
 from tests.containers.writing import blobs, read
 
 zarr = pytest.importorskip("zarr")
-models = pytest.importorskip("ome_zarr_models.v04")
 pytestmark = pytest.mark.usefixtures("folder")
 STACK = blobs(3, 2, 40, 56)
 
 
 def validated(path):
     """The axes' names and units, the scale, and each level's pixels."""
+    models = pytest.importorskip("ome_zarr_models.v04", exc_type=ImportError)  # As under Wine 8.
     group = zarr.open_group(path, mode="r")
     (multiscale,) = models.Image.from_zarr(group).attributes.multiscales
     axes = [(axis.name, axis.unit) for axis in multiscale.axes]
@@ -65,9 +65,9 @@ def test_masks_are_resumed_replaced_and_not_taken_for_inputs():
     segment("in/a.png", "--format", "zarr")
     assert segment("in", "--format", "zarr").values("status") == ["ok"] * 3
     assert set(segment("in", "--format", "zarr", "--skip-existing").values("status")) == {"skipped"}
-    before = validated("in_seg/a.ome.zarr")[2][0]
+    before = read("in_seg/a.ome.zarr")[0][0]
     segment("in", "--format", "zarr", "--invert")
-    assert np.array_equal(validated("in_seg/a.ome.zarr")[2][0], 255 - before)
+    assert np.array_equal(read("in_seg/a.ome.zarr")[0][0], 255 - before)
     assert sorted(os.listdir("in_seg")) == ["a.ome.zarr", "b.ome.zarr"]
 
 

@@ -18,8 +18,9 @@ from tests import pictures
 from tests.batch.test_cut_short import recorded, stalled_inputs, start
 from tests.command import GPUSEG, environment, invoke, save, tree, wait_for, white
 from tests.data import ROOT
+from tests.systems import needs_dask
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = [pytest.mark.usefixtures("folder"), needs_dask]
 
 
 @pytest.fixture
