@@ -253,7 +253,7 @@ def test_a_missing_gpu():
 def test_doctor(device):
     lines = invoke("doctor", "--device", device).stdout.splitlines()
     found = {line[:14].strip(): line[14:].split()[0] for line in lines if line[0] != " "}
-    lacks_a_library = any(format.refusal for format in FORMATS)
+    lacks_a_library = any(format.refusal for format in FORMATS if format.library)
     assert found.pop("formats") == ("missing" if lacks_a_library else "ok")
     of_the_gpu = ["driver", "card", "nvcc", "PyCUDA", "cache", "GPU self-test"] * (device == "cuda")
     assert found == dict.fromkeys(["gpuseg", "CPU loops", "CPU self-test", *of_the_gpu], "ok")
