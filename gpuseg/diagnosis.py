@@ -87,13 +87,14 @@ def _cache() -> Finding:
         if nearest.is_dir() and os.access(nearest, os.W_OK):
             return Finding("cache", "ok", f"{folder}, {len(list(folder.glob('*.bin')))} kernels")
     detail = "no folder is writable, so each run compiles again"
-    return Finding("cache", "missing", detail, "export GPUSEG_CACHE=/a/writable/folder")
+    return Finding("cache", "missing", detail, "set GPUSEG_CACHE to a writable folder")
 
 
 def _loops() -> Finding:
     if compiled.loops:
         return Finding("CPU loops", "ok", f"compiled, using {compiled.instructions} instructions")
-    remedy = "install a C++ compiler (Debian: apt install g++ python3-dev), then gpuseg again"
+    which = "Microsoft's Build Tools" if os.name == "nt" else "Debian: apt install g++ python3-dev"
+    remedy = f"install a C++ compiler ({which}), then gpuseg again"
     return Finding("CPU loops", "missing", compiled.MISSING, remedy)
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from PIL import Image
 
 import gpuseg
-from gpuseg.bench.harness import check
+from gpuseg.bench.harness import Skipped, check
 from gpuseg.images.reader import open_image
 from gpuseg.system.machine import usable_cores
 
@@ -70,8 +70,14 @@ def _compile_bytecode() -> None:
     compileall.compile_dir(Path(gpuseg.__file__).parent, quiet=2)
 
 
+def _need_linux() -> None:
+    if sys.platform != "linux":
+        raise Skipped("it needs Linux, to confine a process to cores and to read its peak memory")
+
+
 def seconds(arguments: Sequence[Any], target: Path, cores: int | None = None) -> float:
     """From the start to the exit of a Python process that writes into the new folder `target`."""
+    _need_linux()
     _compile_bytecode()
     shutil.rmtree(target, ignore_errors=True)
     allowed = os.sched_getaffinity(0)
@@ -120,6 +126,7 @@ def with_peak_memory(
 
 def metered(script: str, *arguments: object) -> tuple[str, float, float]:
     """What a Python script printed, its seconds, and its peak in MB."""
+    _need_linux()
     started = time.perf_counter()
     command = [sys.executable, "-c", _WITH_STATUS + script, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -65,7 +65,7 @@ def cubins(units: Sequence[Unit], target: Target) -> list[bytes]:
 
 
 def _compile_and_store(suited: list[Compiler], unit: Unit, target: Target) -> bytes:
-    """Each compiler has its turn, since only nvcc can read a system header that a user includes."""
+    """Each compiler has its turn, since nvcc may lack a host compiler that it accepts."""
     failures = []
     for compiler in suited:
         try:

@@ -45,7 +45,7 @@ def every_unit():
 
 
 def main(capabilities):
-    """nvcc is only the second choice, and slow, so it gets one architecture."""
+    """Both have the same front end and assembler, so the slower one gets one architecture."""
     first_of_its_kind = {str(each).split()[0]: each for each in compilers.installed()[::-1]}
     if len(first_of_its_kind) < 2:
         sys.exit("this takes both NVRTC and nvcc")

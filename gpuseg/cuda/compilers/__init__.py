@@ -52,7 +52,7 @@ def dotted(version: int) -> str:
 
 @functools.cache
 def installed() -> list[Compiler]:
-    """Those that run, the preferred first: NVRTC needs no host compiler, and is quicker."""
+    """Those that run, the preferred first. The kernels are tuned with nvcc, so it leads."""
     if chosen := os.environ.get("GPUSEG_COMPILER"):
         try:
             return [_examined(Path(chosen).resolve())]
@@ -73,6 +73,7 @@ def _candidates() -> Iterator[Path]:
     programs = [*os.get_exec_path(), *(str(toolkit / "bin") for toolkit in toolkits)]
     nvcc = shutil.which("nvcc", path=os.pathsep.join(programs))
     if nvcc:
+        yield Path(nvcc)
         toolkits.append(Path(nvcc).resolve().parents[1])
     wheels = importlib.util.find_spec("nvidia")
     roots = [
@@ -85,8 +86,6 @@ def _candidates() -> Iterator[Path]:
     for root in *roots, *conda, *toolkits:
         for below in ("bin", "bin/x64", "bin/x86_64") if os.name == "nt" else ("lib", "lib64"):
             yield from sorted((root / below).glob(_NVRTC))
-    if nvcc:
-        yield Path(nvcc)
 
 
 def _examined(path: Path) -> Compiler:
