@@ -75,7 +75,7 @@ def _compile_and_store(suited: list[Compiler], unit: Unit, target: Target) -> by
         else:
             cache.store(_entry_name(unit, target, _tag(compiler)), code)
             return code
-    raise next((each for each in failures[::-1] if isinstance(each, UsageError)), failures[0])
+    raise next((each for each in failures if isinstance(each, UsageError)), failures[0])
 
 
 def compile_unit(compiler: Compiler, unit: Unit, capability: int) -> tuple[bytes, str]:

@@ -8,7 +8,7 @@ import pytest
 
 from gpuseg.cuda import compiler, compilers
 from gpuseg.cuda.compiler import Target, Unit
-from gpuseg.errors import DeviceError
+from gpuseg.errors import DeviceError, UsageError
 
 TARGET = Target(90, 13000)
 UNIT = Unit("pixels/draw", ("RADIUS=1",))
@@ -119,3 +119,16 @@ def test_failures_name_their_cause(tmp_path, monkeypatch):
     monkeypatch.setattr(compilers, "installed", list)
     with pytest.raises(DeviceError, match="neither NVRTC nor nvcc"):
         compiler.cubins([UNIT], TARGET)
+
+
+def test_the_first_compiler_names_a_users_mistake(tmp_path, monkeypatch):
+    """A later one may stop sooner, at a header that only it lacks."""
+    both = []
+    for name, cause in ("nvcc", "oops is undefined"), ("second", "cannot open map"):
+        said = f"echo 'mine.cu(1): error: {cause}'; exit 1\n"
+        (tmp_path / name).write_text(NVCC.replace("flags=\n", said))
+        (tmp_path / name).chmod(0o755)
+        both.append(compilers.Compiler(tmp_path / name, 13000, (90,)))
+    monkeypatch.setattr(compilers, "installed", lambda: both)
+    with pytest.raises(UsageError, match="oops"):
+        compiler.cubins([UNIT._replace(given_source="oops")], TARGET)
