@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 import gpuseg
-from gpuseg.cuda import cache, compilers, driver, install
+from gpuseg.cuda import cache, compilers, driver, remedies
 from gpuseg.cuda.compilers import Target, dotted
 from gpuseg.errors import DeviceError
 from gpuseg.images.formats import FORMATS, to_install
@@ -54,28 +54,27 @@ def _gpu_path(card: int) -> Iterator[Finding]:
     targets = [Target(driver.capability(index), version) for index in range(driver.card_count())]
     for index, target in enumerate(targets):
         name = f"cuda:{index}, {driver.card_name(index)}"
-        if gap := install.target_gap(target):
+        if gap := remedies.target_gap(target):
             yield Finding("card", "missing", f"{name}: {gap[0]}", gap[1])
         else:
             yield Finding("card", "ok", f"{name}, compute capability {target.capability / 10}")
-    if card < len(targets) and not install.target_gap(targets[card]):
+    if card < len(targets) and not remedies.target_gap(targets[card]):
         yield _compiler(targets[card])
         yield _pycuda()
         yield _cache()
 
 
 def _compiler(target: Target) -> Finding:
-    for compiler in compilers.installed():
-        if not compiler.objection(target):
-            return Finding("compiler", "ok", f"{compiler}, {compiler.path}")
-    return Finding("compiler", "missing", *install.compiler_gap(target))
+    if suited := compilers.suited(target):
+        return Finding("compiler", "ok", f"{suited[0]}, {suited[0].path}")
+    return Finding("compiler", "missing", *remedies.compiler_gap(target))
 
 
 def _pycuda() -> Finding:
     try:
         importlib.import_module("pycuda.driver")
     except ImportError as error:
-        return Finding("PyCUDA", "missing", str(error), driver.pycuda_remedy())
+        return Finding("PyCUDA", "missing", str(error), remedies.pycuda_remedy())
     return Finding("PyCUDA", "ok", importlib.import_module("pycuda").VERSION_TEXT)
 
 
@@ -104,7 +103,7 @@ def _formats() -> Finding:
         return Finding("formats", "ok", ", ".join(format.name for format in optional))
     names = [each.name for each in lacking]
     libraries = " ".join(to_install(each.library) for each in lacking)
-    remedy = f"{driver.python()} -m pip install {libraries}"
+    remedy = f"{remedies.python()} -m pip install {libraries}"
     return Finding("formats", "missing", f"no library for {', '.join(names)}", remedy)
 
 

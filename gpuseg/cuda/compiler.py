@@ -41,27 +41,29 @@ def _source_digest() -> str:
 
 def cubins(units: Sequence[Unit], target: Target) -> list[bytes]:
     """Machine code for each unit: from the cache, or else compiled now, side by side."""
-    suited = [each for each in compilers.installed() if not each.objection(target)]
+    suited = compilers.suited(target)
     # A cluster's nodes may share a cache, and lack the compiler that filled it.
     makers = [_tag(each) for each in suited] or ["*"]
     found = {
-        unit: cache.load(*(_entry_name(unit, target, maker) for maker in makers)) for unit in units
+        unit: code
+        for unit in units
+        if (code := cache.load(*(_entry_name(unit, target, maker) for maker in makers)))
     }
-    if missing := [unit for unit in units if found[unit] is None]:
+    if missing := [unit for unit in units if unit not in found]:
         import logging
         from concurrent.futures import ThreadPoolExecutor
 
         if not suited:
-            from gpuseg.cuda import install
+            from gpuseg.cuda import remedies
 
-            raise DeviceError("{} ({})".format(*install.compiler_gap(target)))
+            raise DeviceError("{} ({})".format(*remedies.compiler_gap(target)))
         logging.getLogger("gpuseg").warning(
             "gpuseg: compiling kernels for sm_%s; this happens once", target.capability
         )
         with ThreadPoolExecutor() as pool:
             compiled = pool.map(lambda unit: _compile_and_store(suited, unit, target), missing)
             found |= zip(missing, compiled, strict=True)
-    return [found[unit] or b"" for unit in units]
+    return [found[unit] for unit in units]
 
 
 def _compile_and_store(suited: list[Compiler], unit: Unit, target: Target) -> bytes:

@@ -44,8 +44,7 @@ class Device:
             _LEAST_SHARED_BYTES,
             limit_from_environment("GPUSEG_SHARED_MEMORY", self._card_shared_bytes),
         )
-        major, minor = card.compute_capability()
-        self._target = compiler.Target(10 * major + minor, driver.version())
+        self._target = compiler.Target(driver.capability(index), driver.version())
         self._modules: dict[Unit, Any] = {}
         self._kernels: dict[tuple[Unit, str], Any] = {}
         self._loading = threading.Lock()

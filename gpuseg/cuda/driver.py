@@ -5,7 +5,6 @@ import ctypes
 import functools
 import importlib.util
 import os
-import sys
 import threading
 
 from gpuseg.errors import DeviceError, InputError
@@ -65,27 +64,6 @@ def capability(index: int) -> int:
     return 10 * major + _read("cuDeviceGetAttribute", _CAPABILITY_MINOR, card)
 
 
-def python() -> str:
-    """What the user must type to start this very interpreter."""
-    import shutil
-
-    on_path = shutil.which("python") == sys.executable
-    return (
-        "python" if on_path else f'"{sys.executable}"' if " " in sys.executable else sys.executable
-    )
-
-
-def pycuda_remedy() -> str:
-    import shutil
-
-    if os.name == "nt" or os.path.isdir(os.path.join(sys.prefix, "conda-meta")):
-        return "conda install -c conda-forge pycuda"
-    first = (
-        "" if shutil.which("g++") else "install g++ (Debian: apt install g++ python3-dev), then "
-    )
-    return f"{first}{python()} -m gpuseg.cuda.install"
-
-
 def check_available(index: int) -> None:
     """Raise a DeviceError that says why, unless this card and PyCUDA are both there."""
     _library()
@@ -94,6 +72,8 @@ def check_available(index: int) -> None:
     try:
         import pycuda.driver  # noqa: F401
     except ModuleNotFoundError:
+        from gpuseg.cuda.remedies import pycuda_remedy
+
         raise DeviceError(f"PyCUDA is not installed ({pycuda_remedy()})") from None
     except ImportError as error:
         raise DeviceError(f"PyCUDA does not load ({error})") from None

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gpuseg import diagnosis
-from gpuseg.cuda import compiler, compilers, driver, install
+from gpuseg.cuda import compiler, compilers, driver, remedies
 from gpuseg.cuda.compilers import Compiler
 from gpuseg.errors import UsageError
 
@@ -61,7 +61,7 @@ def test_nothing_is_to_be_installed_where_it_would_not_help(advice, capability, 
 
 
 def test_pycuda_gets_headers_no_newer_than_the_driver():
-    assert install.header_wheels(12020)[0] == "nvidia-cuda-runtime-cu12>=12,<12.3"
+    assert remedies.header_wheels(12020)[0] == "nvidia-cuda-runtime-cu12>=12,<12.3"
 
 
 def build(text):

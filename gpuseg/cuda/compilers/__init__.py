@@ -65,6 +65,10 @@ def installed() -> list[Compiler]:
     return found
 
 
+def suited(target: Target) -> list[Compiler]:
+    return [each for each in installed() if not each.objection(target)]
+
+
 def _candidates() -> Iterator[Path]:
     import shutil
 

@@ -68,9 +68,6 @@ class Device:
     def name(self):
         return "emulator"
 
-    def compute_capability(self):
-        return 9, 0
-
     def get_attribute(self, value):
         return value
 
