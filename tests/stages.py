@@ -9,6 +9,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Outputs, Plane
 from gpuseg.method.results import Solution, Summary, Trace
 from gpuseg.pipeline import stages
+from gpuseg.pipeline.jobs import Job
 
 
 class Staged(NamedTuple):
@@ -32,7 +33,7 @@ def run_batch(device, pictures, drawing=None, budget=None, **keywords):
         )
         for height, width in shapes
     ]
-    jobs = [stages.Job([p], [o], options, drawing) for p, o in zip(planes, outputs, strict=True)]
+    jobs = [Job([p], [o], options, drawing) for p, o in zip(planes, outputs, strict=True)]
     chosen = backend.choose(device, options.window)
     workspace = chosen.acquire()
     workspace.budget = budget or workspace.budget

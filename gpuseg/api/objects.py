@@ -15,7 +15,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import DeviceArray
 from gpuseg.method.results import noting
 from gpuseg.pipeline import census, specimen, stages
-from gpuseg.pipeline.stages import Job, Outcome
+from gpuseg.pipeline.jobs import Job, Outcome
 
 
 def run_with_objects(

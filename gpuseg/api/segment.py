@@ -17,6 +17,7 @@ from gpuseg.method.planes import DeviceArray, Drawing, Outputs, Plane
 from gpuseg.method.remedies import unmatched_notes
 from gpuseg.method.results import Result, noting
 from gpuseg.pipeline import stages
+from gpuseg.pipeline.jobs import Job
 
 _KEYWORDS = *DECLARED, "measure"
 _option_values = operator.itemgetter(*_KEYWORDS)
@@ -97,7 +98,7 @@ def segment(
 
     drawing, columns = Drawing.labels(options.classes, bool(invert)), None
     outputs = [Outputs(mask) for mask in entries(labels, len(shape) - 2)]
-    job = stages.Job(planes, outputs, options, drawing)
+    job = Job(planes, outputs, options, drawing)
     workspace = backend.acquire()
     try:
         if options.finds_objects or options.volume or options.specimen:

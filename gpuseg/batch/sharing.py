@@ -22,7 +22,7 @@ from gpuseg.method.planes import OWN_LEVELS, Drawing, Outputs, Plane, known_rang
 from gpuseg.method.recipes import Recipe
 from gpuseg.method.results import Summary
 from gpuseg.pipeline import stages
-from gpuseg.pipeline.stages import Job
+from gpuseg.pipeline.jobs import Job
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

@@ -12,6 +12,7 @@ from gpuseg.cpu.objects.outline import Outline, outline_of
 from gpuseg.method.options import MAX_IGNORED, Options
 from gpuseg.method.planes import LEFT_OUT, OWN_LEVELS, Drawing, Outputs, Plane, edge
 from gpuseg.pipeline import stages
+from gpuseg.pipeline.jobs import Job, Outcome
 
 NO_OUTLINE = "--specimen found nothing around the sample, so all of the image counts"
 _WINDOW = 5
@@ -85,10 +86,10 @@ def confined(workspace: Workspace, planes: Sequence[Plane], given: Options) -> l
 
 def _classes(
     workspace: Workspace, planes: Sequence[Plane], options: Options
-) -> tuple[stages.Outcome, np.ndarray]:
+) -> tuple[Outcome, np.ndarray]:
     classes = np.empty((len(planes), *planes[0].pixels.shape[:2]), np.uint8)
     outputs = [Outputs(each) for each in classes]
-    job = stages.Job(planes, outputs, options, Drawing.labels(2), alpha_may_be_image=False)
+    job = Job(planes, outputs, options, Drawing.labels(2), alpha_may_be_image=False)
     return stages.run(workspace, job), classes
 
 

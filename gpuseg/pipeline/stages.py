@@ -1,100 +1,41 @@
 """The stages in order: find the range, prepare, count, search and draw."""
 
 import math
-import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from gpuseg.backend import Workspace
-from gpuseg.errors import DeviceMemoryError, InputError
+from gpuseg.errors import DeviceMemoryError
 from gpuseg.method import fields, pages, recipes
 from gpuseg.method.options import Options
 from gpuseg.method.planes import (
-    LEFT_OUT,
-    Drawing,
     Encoded,
     NotDecoded,
     Outputs,
     Plane,
     Tile,
     edge,
-    known_range,
     white,
 )
 from gpuseg.method.recipes import SURVEY_ROWS, Recipe, Statistics
-from gpuseg.method.remedies import Unmatched
 from gpuseg.method.results import (
-    FILLED,
-    Details,
     Solution,
     Summary,
-    dropped_note,
     noting,
     summarise,
 )
 from gpuseg.method.suspicion import is_suspect
 from gpuseg.method.values import Pair
 from gpuseg.pipeline import inspection
-from gpuseg.pipeline.strips import Banded, Passes, at_once, bytes_per_pixel, in_strips
+from gpuseg.pipeline.jobs import Job, Outcome
+from gpuseg.pipeline.outcomes import amended, outcome_of
+from gpuseg.pipeline.strips import Banded, Passes, at_once, in_strips
 
-if TYPE_CHECKING:
-    from gpuseg.method.objects import Found
-
-MAX_SIDE = 2**30  # Kernels count rows and columns in 32 bits.
 _SMALLEST_BUDGET = 1 << 20
 _Result = TypeVar("_Result")
-
-
-@dataclass(slots=True)
-class Job:
-    """Planes of one dtype and shape that share their thresholds, and where their labels go."""
-
-    planes: Sequence[Plane]
-    outputs: Sequence[Outputs]
-    options: Options
-    drawing: Drawing
-    alpha_may_be_image: bool = True
-    recipe: Recipe | None = None  # Found on the way, unless it is given.
-    is_alpha: bool = False  # Its grey values are those of the alpha channel.
-    # If objects are found, `drawing` must give class numbers, and these two may be needed.
-    channels: Sequence[Sequence[Plane]] = ()  # For each plane, all of its image's, to be measured.
-    sides: Sequence[float] | None = None  # Of a pixel.
-    area: int = field(init=False)
-    value_range: Pair | None = field(init=False)
-    footprint: int = field(init=False)  # The workspace bytes that it takes whole.
-
-    def __post_init__(self) -> None:
-        first = self.planes[0]
-        height, width = first.pixels.shape[:2]
-        if height > MAX_SIDE or width > MAX_SIDE:
-            raise InputError(f"a side of the image is longer than {MAX_SIDE} pixels")
-        self.area = height * width * len(self.planes)
-        self.value_range = known_range(self.options, first.pixels.dtype)
-        self.footprint = self.area * bytes_per_pixel(first, self.options, self.value_range)
-        if isinstance(first.pixels, Encoded):
-            self.footprint += first.pixels.scratch_bytes * len(self.planes)
-
-    def can_join(self, other: "Job") -> bool:
-        """Whether the two can go through the same launches."""
-        return (
-            self.options is other.options
-            and self.drawing == other.drawing
-            and self.planes[0].pixels.dtype == other.planes[0].pixels.dtype
-        )
-
-
-class Outcome(NamedTuple):
-    summary: Summary
-    timings: dict[str, float]
-    details: Details | None = None  # With `Options.trace`.
-    unmatched: Unmatched | None = None  # With `Options.ignore`. Another page may yet match.
-    solution: Solution | None = None  # Only if the mask holds class numbers, to redraw it by.
-    found: "Sequence[Found]" = ()  # Each plane's objects, if they are found.
-    strips: Iterator[np.ndarray] | None = None  # Draws the mask, if the job has no room for it.
 
 
 def run(workspace: Workspace, job: Job) -> Outcome:
@@ -260,50 +201,11 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | NotDecod
             continue
         share = job.area / whole_area
         own = timings if share == 1 else {stage: ms * share for stage, ms in timings.items()}
-        summary = summarise(solution, options, job.area)
-        if options.prepares or options.sifts:
-            removed = lost[slot] if options.sifts else None
-            summary = _amend(summary, solution, options, job.recipe, job.planes[0].area, removed)
-        planes, unmatched, found = job.planes, None, list[Any]()
-        if options.finds_objects and summary.status != "error":
-            started = time.perf_counter()
-            summary, found = _with_objects(workspace, job, summary, solution)
-            own = {**own, "label": own["label"] + (time.perf_counter() - started) * 1e3}
-        if summary.dropped:
-            summary = noting(summary, dropped_note(summary.dropped, options))
-        if job.recipe and job.recipe.negative and summary.status == "ok":
-            summary = noting(summary, pages.NEGATIVE_NOTE)
-        if not job.is_alpha and is_suspect(solution, summary, options, planes[0].pixels.dtype):
-            summary = inspection.warned(workspace, planes, job.area, solution, summary, options)
-        elif not solution.pixels and planes[0].alpha is not None and job.alpha_may_be_image:
-            summary = inspection.warned_of_alpha(workspace, planes, summary, options)
-        if options.ignore:
-            unmatched = inspection.unmatched(workspace, planes, solution, options)
-        kept = solution if job.drawing.left_out == LEFT_OUT else None
+        removed = lost[slot] if options.sifts else None
+        outcome = outcome_of(workspace, job, solution, removed, own)
         strips = _drawn_strips(workspace, job) if job.outputs[0].mask is None else None
-        outcomes.append(Outcome(summary, own, details[slot], unmatched, kept, found, strips))
+        outcomes.append(outcome._replace(details=details[slot], strips=strips))
     return outcomes
-
-
-def _with_objects(
-    workspace: Workspace, job: Job, summary: Summary, solution: Solution
-) -> "tuple[Summary, list[Found]]":
-    from gpuseg.pipeline import census
-
-    options, found = job.options, []
-    for index, (plane, outputs) in enumerate(zip(job.planes, job.outputs, strict=True)):
-        measured = census.named(
-            [plane], [[each] for each in job.channels[index]] if job.channels else []
-        )
-        body = census.Body(
-            outputs.mask, job.drawing.values, partial(census.rows_of, measured), job.sides
-        )
-        before = None if outputs.dropped is None else outputs.mask.copy()
-        found.append(census.take_census(workspace, body, options, outputs.objects))
-        if before is not None:
-            outputs.dropped[:] |= np.packbits(outputs.mask != before, axis=1)
-    thresholded = solution.object_pixels(options)
-    return census.after_census(summary, found, solution.pixels, thresholded, options), found
 
 
 def shared_threshold(
@@ -335,37 +237,10 @@ def shared_threshold(
             if not _shrink(workspace, workspace.budget):
                 raise
     summary = summarise(solution, options, solution.pixels)
-    summary = _amend(summary, solution, options, recipe, page_area, None)
+    summary = amended(summary, solution, options, recipe, page_area, None)
     if is_suspect(solution, summary, options, dtype):
         summary = inspection.warned(workspace, read_planes(), area, solution, summary, options)
     return summary, recipe
-
-
-def _amend(
-    summary: Summary,
-    solution: Solution,
-    options: Options,
-    recipe: Recipe | None,
-    page_area: int,
-    lost: Any,
-) -> Summary:
-    """Add what preparation found, and move what the sieve dropped to the background's share."""
-    changes: dict[str, Any] = {"preparation": recipes.describe(recipe, options, page_area)}
-    if recipe:
-        changes["range"] = recipe.range
-        if summary.status == "constant" and recipe.flat_value is None and solution.pixels:
-            changes["message"] = summary.message.replace("only one level", "nothing stands out")
-    if lost is not None and lost.any():
-        counts = np.array(solution.class_pixels())
-        solids, holes = lost[options.background_class], lost[FILLED]
-        removed = int(lost[:FILLED].sum() - solids)
-        changes["dropped"] = removed / max(solution.object_pixels(options), 1)
-        counts -= lost[: options.classes]
-        counts[options.background_class] += removed - holes
-        counts[0] += solids
-        counts[options.hole_class] += holes
-        changes["fractions"] = tuple((counts / solution.pixels).tolist())
-    return replace(summary, **changes)
 
 
 def _colour_behind_alpha(job: Job, flat: Solution) -> float | None:

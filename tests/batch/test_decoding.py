@@ -14,6 +14,7 @@ from gpuseg.batch.runners.processes import children
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Encoded, NotDecoded, Outputs, Plane
 from gpuseg.pipeline import stages
+from gpuseg.pipeline.jobs import Job
 from tests.command import save, segment, tree
 from tests.compressed import encoded, lzw_tiff, scene
 from tests.images.pictures import by_pillow
@@ -107,7 +108,7 @@ def test_a_page_that_needs_strips_goes_back_to_its_reader(device):
 
 def test_the_decoders_memory_counts_in_the_footprint():
     def footprint(pixels):
-        return stages.Job([Plane(pixels)], [Outputs()], Options(), Drawing.labels(2)).footprint
+        return Job([Plane(pixels)], [Outputs()], Options(), Drawing.labels(2)).footprint
 
     scan = encoded(by_pillow(scene((200, 300)), "jpeg"))
     # The upload, and its bits again without the stuffing.

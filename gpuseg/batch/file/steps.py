@@ -23,7 +23,7 @@ from gpuseg.images.size_check import check_memory
 from gpuseg.method.planes import Drawing, NotDecoded, Outputs, Plane
 from gpuseg.method.remedies import Unmatched, unmatched_notes
 from gpuseg.method.results import noting
-from gpuseg.pipeline.stages import Job, Outcome
+from gpuseg.pipeline.jobs import Job, Outcome
 
 _STACK_BYTES_IN_FLIGHT = 96 << 20
 # The CPU's levels and validity, or its planes of preparation, up to where it turns to strips.

@@ -26,7 +26,7 @@ from gpuseg.method.remedies import unmatched_notes
 from gpuseg.method.results import Solution, Summary, dropped_note, left_out_note
 from gpuseg.method.values import PixelSize
 from gpuseg.pipeline import census, specimen, stages
-from gpuseg.pipeline.stages import Job, Outcome
+from gpuseg.pipeline.jobs import Job, Outcome
 from gpuseg.system.spooled import SpooledVolume
 
 _SLAB_PIXELS, _MOST_SLAB_SLICES = 1 << 23, 256

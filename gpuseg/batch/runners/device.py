@@ -17,7 +17,7 @@ from gpuseg.errors import DeviceError, DeviceMemoryError
 from gpuseg.method.options import Options, Pair
 from gpuseg.method.planes import NotDecoded
 from gpuseg.pipeline import stages
-from gpuseg.pipeline.stages import Job, Outcome
+from gpuseg.pipeline.jobs import Job, Outcome
 
 if TYPE_CHECKING:
     from gpuseg.cuda.backend import CudaBackend

@@ -19,6 +19,7 @@ from gpuseg.errors import DeviceMemoryError
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Outputs, Plane
 from gpuseg.pipeline import stages
+from gpuseg.pipeline.jobs import Job
 from gpuseg.system.machine import usable_cores
 from tests import pictures
 from tests.batch.runners.workers import start_workers_with
@@ -222,7 +223,7 @@ def test_small_images_share_launches(monkeypatch):
     monkeypatch.setattr(backend, "choose", lambda *given: gate.get() or choose(*given))
     engine = DeviceThread("cuda", 3, lambda work: work())
     for _ in range(40):
-        job = stages.Job(
+        job = Job(
             [Plane(pictures.TWO)], [Outputs(np.empty((64, 64), "u1"))], options, Drawing.labels(2)
         )
         engine.submit(Request(job, buffers.BufferPool(0).take(4096), outcomes.append))

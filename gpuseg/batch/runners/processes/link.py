@@ -14,7 +14,7 @@ from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.children import Child
 from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
 from gpuseg.batch.settings import Finished, Task
-from gpuseg.pipeline.stages import Job
+from gpuseg.pipeline.jobs import Job
 
 _PINNED_AT_ONCE_BYTES = 1 << 20  # One copy from such shared memory takes longer than pinning it.
 

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
-from gpuseg.pipeline.stages import Job, Outcome
+from gpuseg.pipeline.jobs import Job, Outcome
 
 
 class ToWorker(Protocol):

@@ -25,7 +25,7 @@ from gpuseg.batch.runners.processes.surveys import SurveyLine
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, survey_on
 from gpuseg.method.options import Options, Pair
-from gpuseg.pipeline.stages import Outcome
+from gpuseg.pipeline.jobs import Outcome
 from gpuseg.system import compiled
 from gpuseg.system.machine import descriptor_room, keep_freed_memory
 

@@ -1,0 +1,79 @@
+"""What the stages are given, and what they give back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gpuseg.errors import InputError
+from gpuseg.method.options import Options
+from gpuseg.method.planes import (
+    Drawing,
+    Encoded,
+    Outputs,
+    Plane,
+    known_range,
+)
+from gpuseg.method.recipes import Recipe
+from gpuseg.method.remedies import Unmatched
+from gpuseg.method.results import (
+    Details,
+    Solution,
+    Summary,
+)
+from gpuseg.method.values import Pair
+from gpuseg.pipeline.strips import bytes_per_pixel
+
+if TYPE_CHECKING:
+    from gpuseg.method.objects import Found
+
+MAX_SIDE = 2**30  # Kernels count rows and columns in 32 bits.
+
+
+@dataclass(slots=True)
+class Job:
+    """Planes of one dtype and shape that share their thresholds, and where their labels go."""
+
+    planes: Sequence[Plane]
+    outputs: Sequence[Outputs]
+    options: Options
+    drawing: Drawing
+    alpha_may_be_image: bool = True
+    recipe: Recipe | None = None  # Found on the way, unless it is given.
+    is_alpha: bool = False  # Its grey values are those of the alpha channel.
+    # If objects are found, `drawing` must give class numbers, and these two may be needed.
+    channels: Sequence[Sequence[Plane]] = ()  # For each plane, all of its image's, to be measured.
+    sides: Sequence[float] | None = None  # Of a pixel.
+    area: int = field(init=False)
+    value_range: Pair | None = field(init=False)
+    footprint: int = field(init=False)  # The workspace bytes that it takes whole.
+
+    def __post_init__(self) -> None:
+        first = self.planes[0]
+        height, width = first.pixels.shape[:2]
+        if height > MAX_SIDE or width > MAX_SIDE:
+            raise InputError(f"a side of the image is longer than {MAX_SIDE} pixels")
+        self.area = height * width * len(self.planes)
+        self.value_range = known_range(self.options, first.pixels.dtype)
+        self.footprint = self.area * bytes_per_pixel(first, self.options, self.value_range)
+        if isinstance(first.pixels, Encoded):
+            self.footprint += first.pixels.scratch_bytes * len(self.planes)
+
+    def can_join(self, other: "Job") -> bool:
+        """Whether the two can go through the same launches."""
+        return (
+            self.options is other.options
+            and self.drawing == other.drawing
+            and self.planes[0].pixels.dtype == other.planes[0].pixels.dtype
+        )
+
+
+class Outcome(NamedTuple):
+    summary: Summary
+    timings: dict[str, float]
+    details: Details | None = None  # With `Options.trace`.
+    unmatched: Unmatched | None = None  # With `Options.ignore`. Another page may yet match.
+    solution: Solution | None = None  # Only if the mask holds class numbers, to redraw it by.
+    found: "Sequence[Found]" = ()  # Each plane's objects, if they are found.
+    strips: Iterator[np.ndarray] | None = None  # Draws the mask, if the job has no room for it.

@@ -1,0 +1,105 @@
+"""From a job's thresholds to what is said of it: shares, objects, notes and warnings."""
+
+import time
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpuseg.backend import Workspace
+from gpuseg.method import pages, recipes
+from gpuseg.method.options import Options
+from gpuseg.method.planes import (
+    LEFT_OUT,
+)
+from gpuseg.method.recipes import Recipe
+from gpuseg.method.results import (
+    FILLED,
+    Solution,
+    Summary,
+    dropped_note,
+    noting,
+    summarise,
+)
+from gpuseg.method.suspicion import is_suspect
+from gpuseg.pipeline import inspection
+from gpuseg.pipeline.jobs import Job, Outcome
+
+if TYPE_CHECKING:
+    from gpuseg.method.objects import Found
+
+
+def outcome_of(
+    workspace: Workspace, job: Job, solution: Solution, lost: Any, timings: dict[str, float]
+) -> Outcome:
+    """`lost` is what the sieve dropped of each class, if it ran."""
+    options = job.options
+    summary = summarise(solution, options, job.area)
+    if options.prepares or options.sifts:
+        summary = amended(summary, solution, options, job.recipe, job.planes[0].area, lost)
+    planes, unmatched, found = job.planes, None, list[Any]()
+    if options.finds_objects and summary.status != "error":
+        started = time.perf_counter()
+        summary, found = _with_objects(workspace, job, summary, solution)
+        timings = {**timings, "label": timings["label"] + (time.perf_counter() - started) * 1e3}
+    if summary.dropped:
+        summary = noting(summary, dropped_note(summary.dropped, options))
+    if job.recipe and job.recipe.negative and summary.status == "ok":
+        summary = noting(summary, pages.NEGATIVE_NOTE)
+    if not job.is_alpha and is_suspect(solution, summary, options, planes[0].pixels.dtype):
+        summary = inspection.warned(workspace, planes, job.area, solution, summary, options)
+    elif not solution.pixels and planes[0].alpha is not None and job.alpha_may_be_image:
+        summary = inspection.warned_of_alpha(workspace, planes, summary, options)
+    if options.ignore:
+        unmatched = inspection.unmatched(workspace, planes, solution, options)
+    kept = solution if job.drawing.left_out == LEFT_OUT else None
+    return Outcome(summary, timings, unmatched=unmatched, solution=kept, found=found)
+
+
+def _with_objects(
+    workspace: Workspace, job: Job, summary: Summary, solution: Solution
+) -> "tuple[Summary, list[Found]]":
+    from gpuseg.pipeline import census
+
+    options, found = job.options, []
+    for index, (plane, outputs) in enumerate(zip(job.planes, job.outputs, strict=True)):
+        measured = census.named(
+            [plane], [[each] for each in job.channels[index]] if job.channels else []
+        )
+        body = census.Body(
+            outputs.mask, job.drawing.values, partial(census.rows_of, measured), job.sides
+        )
+        before = None if outputs.dropped is None else outputs.mask.copy()
+        found.append(census.take_census(workspace, body, options, outputs.objects))
+        if before is not None:
+            outputs.dropped[:] |= np.packbits(outputs.mask != before, axis=1)
+    thresholded = solution.object_pixels(options)
+    return census.after_census(summary, found, solution.pixels, thresholded, options), found
+
+
+def amended(
+    summary: Summary,
+    solution: Solution,
+    options: Options,
+    recipe: Recipe | None,
+    page_area: int,
+    lost: Any,
+) -> Summary:
+    """Add what preparation found, and move what the sieve dropped to the background's share."""
+    changes: dict[str, Any] = {"preparation": recipes.describe(recipe, options, page_area)}
+    if recipe:
+        changes["range"] = recipe.range
+        if summary.status == "constant" and recipe.flat_value is None and solution.pixels:
+            changes["message"] = summary.message.replace("only one level", "nothing stands out")
+    if lost is not None and lost.any():
+        counts = np.array(solution.class_pixels())
+        solids, holes = lost[options.background_class], lost[FILLED]
+        removed = int(lost[:FILLED].sum() - solids)
+        changes["dropped"] = removed / max(solution.object_pixels(options), 1)
+        counts -= lost[: options.classes]
+        counts[options.background_class] += removed - holes
+        counts[0] += solids
+        counts[options.hole_class] += holes
+        changes["fractions"] = tuple((counts / solution.pixels).tolist())
+    return replace(summary, **changes)
