@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, Decoder
+from gpuseg.images.decoder import Allocate, Decoder, Wrapper
 from gpuseg.images.metadata import PageInfo, Series
 from gpuseg.images.size_check import check_memory
 from gpuseg.method.planes import Encoded
@@ -44,17 +44,15 @@ class _Array(NamedTuple):
         return self.letters.endswith("YXS")
 
 
-class Rearranged(Decoder):
+class Rearranged(Wrapper):
     def __init__(self, stored: Decoder, axes: str) -> None:
-        self._stored, self._axes = stored, axes
+        self._axes = axes
         self._held: tuple[tuple[object, ...], np.ndarray] | None = None
-        self.format_name, self.software = stored.format_name, stored.software
         self.warnings = [warning for warning in stored.warnings if "--axes" not in warning]
-        self.is_sequential = stored.is_sequential
-        super().__init__(stored.source, stored.max_pixels)
+        super().__init__(stored)
 
     def read_header(self) -> None:
-        metadata, count = self._stored.metadata, len(self._stored.pages)
+        metadata, count = self.stored.metadata, len(self.stored.pages)
         self.pages = pages = []
         self._places: list[tuple[_Array, int]] = []
         all_series, first = [], 0
@@ -67,7 +65,7 @@ class Rearranged(Decoder):
             if series.size("C") != stored.size("C"):
                 series = replace(series, channel_names=())
             for index in range(series.page_count):
-                page = self._stored.pages[first + index] if array.keeps_pages else self._page(array)
+                page = self.stored.pages[first + index] if array.keeps_pages else self._page(array)
                 pages.append(replace(page, channel=series.channel_of(index)))
                 self._places.append((array, index))
             all_series.append(series)
@@ -82,11 +80,11 @@ class Rearranged(Decoder):
 
     def _name_axes(self, series: Series, first: int) -> _Array:
         """The user's letters are in the order in which NumPy and tifffile give the shape."""
-        pages = self._stored.pages[first : first + series.page_count]
+        pages = self.stored.pages[first : first + series.page_count]
         page, axes = pages[0], self._axes
         outer, order = len(series.shape), list(range(len(series.shape) + 3))
         shape = (*series.shape, page.height, page.width, page.samples)
-        plane_axes = self._stored.plane_axes or ("YXS" if page.samples > 1 else "YX")
+        plane_axes = self.stored.plane_axes or ("YXS" if page.samples > 1 else "YX")
         if plane_axes == "SYX":
             order.insert(outer, order.pop())
         elif plane_axes != "YXS":
@@ -109,7 +107,7 @@ class Rearranged(Decoder):
             letters[axis] = letter
         if "S" in letters and shape[letters.index("S")] > 4:
             raise InputError(f"{described}: S is at most 4 colours, and C is channels")
-        if letters[-1] in "YX" and self._stored.plane_axes != "YXS":
+        if letters[-1] in "YX" and self.stored.plane_axes != "YXS":
             raise InputError(f"{described}: {letters[-1]} would be {page.samples} pixels long")
         array = _Array(first, page, shape, "".join(letters))
         if not array.keeps_pages:
@@ -125,7 +123,7 @@ class Rearranged(Decoder):
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         array, place = self._places[index]
         if array.keeps_pages:
-            return self._stored.read(array.first + place, allocate, keep_colour)
+            return self.stored.read(array.first + place, allocate, keep_colour)
         sizes = zip(array.letters, array.shape, strict=True)
         lengths = [1 if letter in "YXS" else size for letter, size in sizes]
         key = tuple(
@@ -150,7 +148,7 @@ class Rearranged(Decoder):
             indices = np.asarray(np.arange(math.prod(outer)).reshape(outer)[key])
             block = np.empty((*indices.shape, *array.shape[-3:]), array.page.dtype)
             for place, index in np.ndenumerate(indices):
-                pixels = self._stored.read(array.first + int(index), np.empty, True)
+                pixels = self.stored.read(array.first + int(index), np.empty, True)
                 block[place] = np.atleast_3d(pixels)
             self._held = (array.first, key), block
         return self._held[1]
@@ -160,7 +158,7 @@ class Rearranged(Decoder):
     ) -> np.ndarray:
         array, place = self._places[index]
         if array.keeps_pages:
-            return self._stored.read_rows(array.first + place, rows, allocate, keep_colour)
+            return self.stored.read_rows(array.first + place, rows, allocate, keep_colour)
         return super().read_rows(index, rows, allocate, keep_colour)
 
     def read_encoded(
@@ -168,9 +166,9 @@ class Rearranged(Decoder):
     ) -> np.ndarray | Encoded:
         array, place = self._places[index]
         if array.keeps_pages:
-            return self._stored.read_encoded(array.first + place, allocate, keep_colour, codecs)
+            return self.stored.read_encoded(array.first + place, allocate, keep_colour, codecs)
         return self.read(index, allocate, keep_colour)
 
     def close(self) -> None:
         self._held = None
-        self._stored.close()
+        super().close()

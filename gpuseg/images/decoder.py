@@ -119,6 +119,22 @@ class Decoder(ABC):
         return PageInfo(width, height, dtype, samples, band_rows=band_rows, is_tiled=is_tiled)
 
 
+class Wrapper(Decoder):
+    """Shows the pages of another decoder in a different way."""
+
+    def __init__(self, stored: Decoder) -> None:
+        self.stored = stored
+        self.format_name, self.software = stored.format_name, stored.software
+        self.is_sequential = stored.is_sequential
+        super().__init__(stored.source, stored.max_pixels)
+
+    def check_unchanged(self) -> None:
+        self.stored.check_unchanged()
+
+    def close(self) -> None:
+        self.stored.close()
+
+
 def check_choice(what: str, number: int, count: int) -> None:
     """Of `--series` or `--level`."""
     if number >= count:

@@ -4,20 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuseg.images.decoder import Allocate, Decoder, check_choice
+from gpuseg.images.decoder import Allocate, Decoder, Wrapper, check_choice
 from gpuseg.method.planes import Encoded
 
 
-class OneSeries(Decoder):
+class OneSeries(Wrapper):
     def __init__(self, stored: Decoder, number: int) -> None:
-        self._stored, self._number = stored, number
-        self.format_name, self.software = stored.format_name, stored.software
+        self._number = number
         self.warnings, self.plane_axes = stored.warnings, stored.plane_axes
-        self.is_sequential = stored.is_sequential
-        super().__init__(stored.source, stored.max_pixels)
+        super().__init__(stored)
 
     def read_header(self) -> None:
-        self.pages, self.metadata, self._first = self._stored.pages, self._stored.metadata, 0
+        self.pages, self.metadata, self._first = self.stored.pages, self.stored.metadata, 0
         all_series = self.metadata.series
         check_choice("series", self._number, len(all_series) or 1)
         if len(all_series) > 1:
@@ -27,20 +25,14 @@ class OneSeries(Decoder):
             self.metadata = replace(self.metadata, series=(series,))
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        return self._stored.read(self._first + index, allocate, keep_colour)
+        return self.stored.read(self._first + index, allocate, keep_colour)
 
     def read_rows(
         self, index: int, rows: range, allocate: Allocate, keep_colour: bool
     ) -> np.ndarray:
-        return self._stored.read_rows(self._first + index, rows, allocate, keep_colour)
+        return self.stored.read_rows(self._first + index, rows, allocate, keep_colour)
 
     def read_encoded(
         self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
     ) -> np.ndarray | Encoded:
-        return self._stored.read_encoded(self._first + index, allocate, keep_colour, codecs)
-
-    def check_unchanged(self) -> None:
-        self._stored.check_unchanged()
-
-    def close(self) -> None:
-        self._stored.close()
+        return self.stored.read_encoded(self._first + index, allocate, keep_colour, codecs)

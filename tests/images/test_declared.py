@@ -193,6 +193,18 @@ def test_a_file_that_is_rewritten_while_it_is_open_is_refused():
             image.read(1)
 
 
+@pytest.mark.parametrize("axes", [None, "TYX", "YXC"])
+def test_a_zarr_that_is_rewritten_while_it_is_open_is_refused(axes):
+    zarr = pytest.importorskip("zarr")
+    zarr.create_array("a.zarr", data=noise((2, 30, 40)), chunks=(1, 30, 40))
+    os.utime("a.zarr/zarr.json", (0, 0))
+    with open_image("a.zarr", axes=axes) as image:
+        image.read(0)
+        zarr.create_array("a.zarr", data=noise((2, 30, 40), seed=1), overwrite=True)
+        with pytest.raises(InputError, match="changed while it was read"):
+            image.read(1)
+
+
 @needs_posix("renaming over an open file")
 def test_a_file_that_is_replaced_while_it_is_open_is_read_as_it_was():
     stack = noise((2, 300, 300))
