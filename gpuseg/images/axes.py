@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.decoder import Allocate, Decoder, Wrapper
-from gpuseg.images.metadata import PageInfo, Series
+from gpuseg.images.metadata import PageInfo, Series, plain_series
 from gpuseg.images.size_check import check_memory
 from gpuseg.method.planes import Encoded
 
@@ -56,7 +56,7 @@ class Rearranged(Wrapper):
         self.pages = pages = []
         self._places: list[tuple[_Array, int]] = []
         all_series, first = [], 0
-        for stored in metadata.series or [Series("Q", (count,)) if count > 1 else Series()]:
+        for stored in metadata.series or [plain_series(count)]:
             array = self._name_axes(stored, first)
             sizes = list(zip(array.letters, array.shape, strict=True))
             outer = [(axis, size) for axis, size in sizes if axis not in "YXS-"]

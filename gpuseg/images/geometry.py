@@ -1,27 +1,40 @@
 """Where a file's pages lie in space: their pixel size, other channels and volumes."""
 
 import bisect
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuseg.images.metadata import Resolution, Series, convert_length
+from gpuseg.images.metadata import (
+    MICROMETRE,
+    Resolution,
+    Series,
+    convert_length,
+    page_starts,
+    plain_series,
+)
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.values import NO_UNIT, UNITS, PixelSize
 
 _PLACEHOLDER_DPI = 1, 72, 96  # Programs write these when they know nothing.
 _NO_CALIBRATION = "pixel", "pixels", "px"
+_OME_UNITS = {"um": MICROMETRE, "inch": "in", NO_UNIT: "reference frame"}
 
 
 class Geometry:
     def __init__(self, image: ImageFile) -> None:
-        self._image, self._series = image, all_series(image)
-        self._firsts = [0, *itertools.accumulate(each.page_count for each in self._series)]
+        self._image, self._series = image, _all_series(image)
+        self._firsts = page_starts(self._series)
+
+    def _number_of(self, index: int) -> int:
+        return bisect.bisect(self._firsts, index) - 1
+
+    def _series_of(self, index: int) -> Series:
+        return self._series[self._number_of(index)]
 
     def _line(self, index: int, axis: str) -> range:
         """The pages that differ from this one only along the last axis of that name."""
-        series = self._series[number := bisect.bisect(self._firsts, index) - 1]
+        series = self._series[number := self._number_of(index)]
         if (place := series.axes.rfind(axis)) < 0:
             return range(index, index + 1)
         step, length = math.prod(series.shape[place + 1 :]), series.shape[place]
@@ -33,20 +46,15 @@ class Geometry:
 
     def volumes(self, indices: Sequence[int]) -> list[range]:
         """Those that these pages are in. Without a Z axis, one of unknown meaning stands in."""
-        lines = (
-            self._line(index, "Z" if "Z" in self._of(index).axes else "Q") for index in indices
-        )
-        return list(dict.fromkeys(lines))
-
-    def _of(self, index: int) -> Series:
-        return self._series[bisect.bisect(self._firsts, index) - 1]
+        axes = ("Z" if "Z" in self._series_of(index).axes else "Q" for index in indices)
+        return list(dict.fromkeys(map(self._line, indices, axes)))
 
     def series_number(self, index: int) -> int | None:
         """None if there is only one."""
-        return bisect.bisect(self._firsts, index) - 1 if len(self._series) > 1 else None
+        return self._number_of(index) if len(self._series) > 1 else None
 
     def series_name(self, index: int) -> str | None:
-        return self._of(index).name
+        return self._series_of(index).name
 
     def position(self, index: int, axis: str) -> int | None:
         """How far along this axis the page lies, if it has such an axis."""
@@ -55,11 +63,11 @@ class Geometry:
 
     def channel_names(self, index: int) -> Sequence[str]:
         """One for each of `channels`; empty where the file gives none."""
-        names, count = self._of(index).channel_names, len(self.channels(index))
+        names, count = self._series_of(index).channel_names, len(self.channels(index))
         return names if len(names) == count else ("",) * count
 
     def pixel_size(self, index: int) -> PixelSize | None:
-        series, image = self._of(index), self._image
+        series, image = self._series_of(index), self._image
         if (unit := series.units[0]) and unit.casefold() not in _NO_CALIBRATION:
             x, y, z = map(convert_length, series.voxel_size, series.units, [unit] * 3)
             if x and y:
@@ -73,12 +81,12 @@ class Geometry:
         return PixelSize(1 / found.x, 1 / found.y, None, found.unit)
 
 
-def all_series(image: ImageFile) -> Sequence[Series]:
+def _all_series(image: ImageFile) -> Sequence[Series]:
     """Pages that nothing describes, or that were appended one by one, lie along one axis."""
     series, count = image.metadata.series, len(image.pages)
     is_loose = image.metadata.kind != "ome" and len(series) == count > 1
     if is_loose or sum(each.page_count for each in series) != count:
-        return [Series("Q", (count,)) if count > 1 else Series()]
+        return [plain_series(count)]
     return series
 
 
@@ -103,17 +111,12 @@ def calibrate(image: ImageFile, size: PixelSize, for_imagej: bool) -> None:
             voxel_size=(size.x, size.y, size.z or each.voxel_size[2]),
             units=(unit, unit, unit if size.z or not each.voxel_size[2] else each.units[2]),
         )
-        for each in all_series(image)
+        for each in _all_series(image)
     ]
     kind = metadata.kind
-    if not metadata.is_scientific_stack:
-        axes = series[0].axes
-        for name in "ZT":
-            axes = axes if name in axes else axes[::-1].replace("Q", name, 1)[::-1]
+    if for_imagej and not metadata.is_scientific_stack and len(series) == 1:
+        guessed = series[0].with_guessed_axes("ZT")
         is_one_size = len({(page.width, page.height) for page in image.pages}) == 1
-        if for_imagej and len(series) == 1 and is_one_size and "Q" not in axes:
-            kind, series = "imagej", [replace(series[0], axes=axes)]
+        if is_one_size and "Q" not in guessed.axes:
+            kind, series = "imagej", [guessed]
     image.metadata = replace(metadata, kind=kind, series=tuple(series))
-
-
-_OME_UNITS = {"um": "\N{MICRO SIGN}m", "inch": "in", NO_UNIT: "reference frame"}

@@ -1,5 +1,6 @@
 """What a file says about its pages, apart from their pixels."""
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -138,6 +139,24 @@ class Series:
         shape = tuple(size for axis, size in zip(self.axes, self.shape, strict=True) if axis != "C")
         names = self.channel_names[channel : channel + 1]
         return replace(self, axes=self.axes.replace("C", ""), shape=shape, channel_names=names)
+
+    def with_guessed_axes(self, guesses: str) -> "Series":
+        """Those of `guesses` that it lacks name its unknown axes, from the fastest on."""
+        axes = self.axes[::-1]
+        for guess in guesses:
+            if guess not in axes:
+                axes = axes.replace("Q", guess, 1)
+        return replace(self, axes=axes[::-1])
+
+
+def plain_series(page_count: int) -> Series:
+    """Of pages that nothing describes."""
+    return Series("Q", (page_count,)) if page_count > 1 else Series()
+
+
+def page_starts(all_series: Sequence[Series]) -> list[int]:
+    """The index of each series' first page, and then the number of all pages."""
+    return [0, *itertools.accumulate(series.page_count for series in all_series)]
 
 
 def kind_for(all_series: Sequence[Series]) -> Literal["imagej", "ome", "array"]:

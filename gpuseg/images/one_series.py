@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpuseg.images.decoder import Allocate, Decoder, Wrapper, check_choice
+from gpuseg.images.metadata import page_starts
 from gpuseg.method.planes import Encoded
 
 
@@ -20,7 +21,7 @@ class OneSeries(Wrapper):
         check_choice("series", self._number, len(all_series) or 1)
         if len(all_series) > 1:
             series = all_series[self._number]
-            self._first = sum(earlier.page_count for earlier in all_series[: self._number])
+            self._first = page_starts(all_series)[self._number]
             self.pages = self.pages[self._first : self._first + series.page_count]
             self.metadata = replace(self.metadata, series=(series,))
 

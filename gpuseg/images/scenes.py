@@ -1,7 +1,6 @@
 """What the adapters to libraries share: a file as scenes, and each scene as an array of pages."""
 
 import bisect
-import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +11,7 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.decoder import Allocate, Decoder, check_choice, pixel_shape, working_dtype
-from gpuseg.images.metadata import Metadata, PageInfo, Series, kind_for
+from gpuseg.images.metadata import Metadata, PageInfo, Series, kind_for, page_starts
 
 _MOST_PAGES = 1 << 22  # A header of a few bytes can claim any number.
 _PAGE_AXES = "TZCQ"
@@ -60,7 +59,7 @@ class SceneDecoder(Decoder):
             for cut, series in zip(self._cuts, all_series, strict=True)
             for page in self._pages_of(cut.scene.page, series)
         ]
-        self._firsts = [0, *itertools.accumulate(series.page_count for series in all_series)]
+        self._firsts = page_starts(all_series)
         self.metadata = replace(described(all_series), place=self.metadata.place)
 
     def _pages_of(self, page: PageInfo, series: Series) -> list[PageInfo]:

@@ -1,6 +1,5 @@
 """TIFF: which planes of which directories are the file's pages."""
 
-import itertools
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,7 +13,15 @@ from gpuseg.images.formats.tiff.layout import LZW, RGB, Layout
 from gpuseg.images.formats.tiff.pixels import TiffPlanes, shown_no_data
 from gpuseg.images.formats.tiff.stacks import declared_stack
 from gpuseg.images.formats.tiff.tags import Directory
-from gpuseg.images.metadata import Metadata, PageInfo, Series, TiffTag, kind_for
+from gpuseg.images.metadata import (
+    Metadata,
+    PageInfo,
+    Series,
+    TiffTag,
+    kind_for,
+    page_starts,
+    plain_series,
+)
 from gpuseg.method.planes import Encoded, white
 
 
@@ -88,7 +95,7 @@ class TiffDecoder(Decoder):
         from gpuseg.images.formats.tiff import levels
 
         self._is_wanted, shrinkings = True, []
-        firsts = [0, *itertools.accumulate(series.page_count for series in all_series)]
+        firsts = page_starts(all_series)
         chosen = range(len(self._pages))
         if self.part.series is not None and len(all_series) > 1:  # The others may have no pyramid.
             check_choice("series", self.part.series, len(all_series))
@@ -138,7 +145,7 @@ class TiffDecoder(Decoder):
         if series is None:
             if samples == 1 or count % samples:
                 return ()
-            series = Series() if count == samples else Series("Q", (count // samples,))
+            series = plain_series(count // samples)
         if not declared.has_channels and (declared.kind != "imagej" or series.page_count != count):
             series = _with_samples(series, samples)
         if series.page_count > count:

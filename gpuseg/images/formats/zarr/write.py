@@ -15,7 +15,14 @@ from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Encoder, Mask
 from gpuseg.images.formats.tiff.descriptions import describe_ome
 from gpuseg.images.formats.zarr.ngff import UNITS
-from gpuseg.images.metadata import MICROMETRE, Metadata, PageInfo, Series, convert_length
+from gpuseg.images.metadata import (
+    MICROMETRE,
+    Metadata,
+    PageInfo,
+    Series,
+    convert_length,
+    plain_series,
+)
 
 _CHUNK = 1024
 _LARGEST_TOP_LEVEL = 2048
@@ -111,7 +118,7 @@ def _series_of(metadata: Metadata, pages: Sequence[PageInfo]) -> list[Series]:
     """Each of one size, with no axes but T, Z and C, and with any resolution as its voxel size."""
     listed = metadata.series
     if sum(series.page_count for series in listed) != len(pages):
-        listed = (Series("Q", (len(pages),)) if len(pages) > 1 else Series(),)
+        listed = (plain_series(len(pages)),)
     all_series, first = [], 0
     for series in listed:
         own = pages[first : (first := first + series.page_count)]
@@ -123,11 +130,9 @@ def _series_of(metadata: Metadata, pages: Sequence[PageInfo]) -> list[Series]:
 
 
 def _with_known_axes(series: Series) -> Series:
-    axes = series.axes
-    for name in "ZTC":
-        axes = axes if name in axes else axes[::-1].replace("Q", name, 1)[::-1]
-    if set(axes) <= set("TZC"):
-        return replace(series, axes=axes)
+    series = series.with_guessed_axes("ZTC")
+    if set(series.axes) <= set("TZC"):
+        return series
     return replace(series, axes="T", shape=(series.page_count,), channel_names=())
 
 
