@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 from PIL import Image
 
 from gpuseg.images.encoder import Mask
+from gpuseg.images.formats import picture_format
 from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.reader import open_image
 from gpuseg.images.writer import MaskWriter
@@ -60,6 +61,12 @@ def read_one(source, **options):
 def header(source):
     with open_image(source) as image:
         return image
+
+
+def looks_like_image(path):
+    """Whether `path` starts as a readable format does."""
+    format = picture_format(path)
+    return bool(format and format.reader)
 
 
 def assert_same(actual, expected):

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images import size_check
 from gpuseg.images import source as source_module
-from gpuseg.images.formats import IMAGE_SUFFIXES, OUTPUT_FORMATS, looks_like_image, output_format
+from gpuseg.images.formats import IMAGE_SUFFIXES, OUTPUT_FORMATS, output_format
 from gpuseg.images.reader import open_image
 from gpuseg.system.machine import probe_memory
 from tests.data import ROOT
@@ -27,6 +27,7 @@ from tests.images.pictures import (
     by_pillow,
     by_tifffile,
     header,
+    looks_like_image,
     netpbm,
     noise,
     npy,
@@ -300,7 +301,7 @@ def test_libraries_load_only_when_needed_and_stay_quiet(tmp_path):
     (tmp_path / "x.tif").write_bytes(SAMPLES["tiff"])
     script = """if True:
         import sys
-        from gpuseg.images.formats import IMAGE_SUFFIXES, looks_like_image, output_format
+        from gpuseg.images.formats import IMAGE_SUFFIXES, output_format, picture_format
         from gpuseg.system.atomic import atomic_write
         assert "numpy" not in sys.modules
         def loaded(): print(*(m for m in ("imagecodecs", "PIL", "tifffile") if m in sys.modules))

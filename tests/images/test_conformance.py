@@ -7,10 +7,10 @@ import tifffile
 from PIL import Image, ImageOps, ImageSequence
 
 from gpuseg.errors import InputError
-from gpuseg.images.formats import IMAGE_SUFFIXES, looks_like_image
+from gpuseg.images.formats import IMAGE_SUFFIXES
 from gpuseg.images.reader import written_by_gpuseg
 from tests.data import DATA, needs_data
-from tests.images.pictures import assert_close, assert_same, read_one, read_pages
+from tests.images.pictures import assert_close, assert_same, looks_like_image, read_one, read_pages
 
 pytestmark = [needs_data("formats"), pytest.mark.filterwarnings("error")]
 

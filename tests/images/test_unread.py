@@ -3,9 +3,9 @@
 import pytest
 
 from gpuseg.errors import InputError
-from gpuseg.images.formats import looks_like_image, picture_format
+from gpuseg.images.formats import picture_format
 from gpuseg.images.reader import open_image, whole_image
-from tests.images.pictures import TWO, by_gpuseg, by_pillow, by_tifffile
+from tests.images.pictures import TWO, by_gpuseg, by_pillow, by_tifffile, looks_like_image
 
 TIFF = by_tifffile(TWO)
 

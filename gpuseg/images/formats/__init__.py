@@ -201,12 +201,6 @@ def picture_format(path: str | os.PathLike[str]) -> Format | None:
     return None if format is _ZIP and not name.lower().endswith(".npz") else format
 
 
-def looks_like_image(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` starts as a readable format does."""
-    format = picture_format(path)
-    return bool(format and format.reader)
-
-
 def starts_an_image(data: bytes) -> bool:
     """After any padding."""
     data = data.lstrip(PADDING)

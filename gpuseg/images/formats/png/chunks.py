@@ -11,7 +11,6 @@ PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 CHUNK_START = struct.Struct(">I4s")
 IMAGE_HEADER = struct.Struct(">IIBBBBB")
 GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
-COLOUR_TYPE_OF_SAMPLES = {1: GREY, 2: GREY_ALPHA, 3: RGB, 4: RGBA}
 
 
 def chunk(kind: bytes, data: bytes) -> bytes:

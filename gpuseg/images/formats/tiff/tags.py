@@ -50,7 +50,7 @@ DEPTH = 32997
 TILE_DEPTH = 32998
 METAMORPH_PLANES = 33629
 
-BYTE, ASCII, SHORT, LONG, RATIONAL, SIGNED_RATIONAL, LONG8 = 1, 2, 3, 4, 5, 10, 16
+ASCII, SHORT, LONG, RATIONAL, SIGNED_RATIONAL, LONG8 = 2, 3, 4, 5, 10, 16
 
 # Each field type's struct code and size. A rational is two of its code.
 FIELD_TYPES = {
