@@ -10,7 +10,7 @@ from gpuseg.images.decoder import more_images
 from gpuseg.images.formats import PADDING, input_format, load, starts_an_image
 from gpuseg.images.formats.netpbm.syntax import MAGICS, next_magic, plain_raster, read_header
 from gpuseg.images.formats.png.chunks import CHUNK_START, PNG_SIGNATURE
-from gpuseg.images.size_check import check_memory
+from gpuseg.images.size_check import NO_PIXEL_LIMIT, check_memory
 from gpuseg.images.source import Source, cut_off
 
 # A header's claim is never allocated at once: memory is taken only as bytes arrive.
@@ -95,7 +95,7 @@ class _Photograph:
 
     def owns(self, frame: bytes) -> bool:
         try:
-            header = load("jpeg:JpegDecoder")(Source(frame), 2**64)
+            header = load("jpeg:JpegDecoder")(Source(frame), NO_PIXEL_LIMIT)
         except ValueError:  # reported when the frame is read
             header = None
         self._place += 1

@@ -12,13 +12,13 @@ from gpuseg.images.axes import Rearranged, doubts_about_axes
 from gpuseg.images.decoder import WHOLE, Allocate, Decoder, Part, check_choice
 from gpuseg.images.formats import input_format, load
 from gpuseg.images.metadata import Metadata, PageInfo
-from gpuseg.images.size_check import DEFAULT_MAX_PIXELS, check_memory
+from gpuseg.images.size_check import DEFAULT_MAX_PIXELS, NO_PIXEL_LIMIT, check_memory
 from gpuseg.images.source import CutOff, Source, cut_off
 from gpuseg.method.planes import CODECS, Encoded
 from gpuseg.system.special import is_regular_file
 
 _Page = TypeVar("_Page")
-_SMALLER = "pictures, --volume and --specimen need it whole, so try without them, or try --level"
+_REMEDY = "pictures, --volume and --specimen need it whole, so try without them, or try --level"
 
 
 class ImageFile:
@@ -72,7 +72,7 @@ class ImageFile:
     def check_fits(self, index: int) -> None:
         """In memory, whole. Only a page that can be read in parts was admitted without this."""
         if self.pages[index].band_rows:
-            check_memory(self.pages[index].nbytes, _SMALLER)
+            check_memory(self.pages[index].nbytes, _REMEDY)
 
     def _guarded(self, read: Callable[..., _Page], index: int, *arguments: object) -> _Page:
         index = range(len(self.pages))[index]
@@ -141,7 +141,7 @@ def whole_image(path: str | os.PathLike[str]) -> ImageFile | None:
     if not (is_regular_file(path) or os.path.isdir(path)):
         return None
     try:
-        with open_image(path, max_pixels=2**64) as image:
+        with open_image(path, max_pixels=NO_PIXEL_LIMIT) as image:
             return image
     except InputError:
         return None
@@ -149,7 +149,7 @@ def whole_image(path: str | os.PathLike[str]) -> ImageFile | None:
 
 def is_cut_short(path: str) -> bool:
     try:
-        open_image(path, max_pixels=2**64).close()
+        open_image(path, max_pixels=NO_PIXEL_LIMIT).close()
     except InputError as error:
         return isinstance(error, CutOff) or not os.path.getsize(path)
     return False

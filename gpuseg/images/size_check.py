@@ -4,6 +4,7 @@ from gpuseg.errors import InputError
 from gpuseg.system.machine import available_memory
 
 DEFAULT_MAX_PIXELS = 2**33
+NO_PIXEL_LIMIT = 2**64
 
 # Anything smaller is not worth a look at /proc.
 _ALWAYS_FITS = 64 << 20

@@ -109,9 +109,9 @@ class Source:
         data = read_at(self._fd, min(count, _LARGEST_READ), offset)
         if not data and count:
             raise cut_off()
-        return (
-            data if len(data) == count else data + self.read(offset + len(data), count - len(data))
-        )
+        if len(data) < count:
+            data += self.read(offset + len(data), count - len(data))
+        return data
 
     def read_up_to(self, offset: int, count: int) -> bytes:
         return self.read(offset, min(count, self.size - offset)) if offset < self.size else b""

@@ -54,7 +54,7 @@ class MaskWriter:
         self._written += 1
 
     def close(self) -> None:
-        """Completes the file and flushes the file, which stays open."""
+        """Completes and flushes the file, which stays open."""
         if self._closed:
             return
         try:

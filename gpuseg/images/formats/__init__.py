@@ -129,9 +129,10 @@ _MAGIC_BYTES = 348
 
 def modules_for(path: str, output: str) -> list[str]:
     """Those that will probably read this file, going by its name, and write that format."""
-    format = _named(path)
-    names = filter(None, [format and not format.refusal and format.reader, WRITERS[output]])
-    return [f"{__name__}.{str(name).partition(':')[0]}" for name in names]
+    format, names = _named(path), [WRITERS[output]]
+    if format and format.reader and not format.refusal:
+        names.insert(0, format.reader)
+    return [f"{__name__}.{name.partition(':')[0]}" for name in names]
 
 
 @functools.cache

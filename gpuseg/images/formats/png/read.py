@@ -136,8 +136,8 @@ class PngDecoder(Decoder):
     ) -> np.ndarray | Encoded:
         width, height, dtype = self._width, self._height, self._dtype
         start = png_start(width, height, self._depth, self._colour_type)
-        is_left = "png" in codecs and self._suits_a_kernel()
-        deflated = compressed_data(self.source, start) if is_left else None
+        is_for_kernel = "png" in codecs and self._suits_a_kernel()
+        deflated = compressed_data(self.source, start) if is_for_kernel else None
         if deflated is None:
             return self.read(index, allocate, keep_colour)
         shape = pixel_shape(height, width, self._samples)

@@ -6,9 +6,7 @@ import imagecodecs
 import numpy as np
 
 from gpuseg.images.formats import PADDED_BYTES, starts_an_image
-from gpuseg.images.formats.png.chunks import (
-    CHUNK_START,
-)
+from gpuseg.images.formats.png.chunks import CHUNK_START
 from gpuseg.images.source import Source
 
 _SKIPPABLE_CHUNK = re.compile(rb"(?!tRNS|acTL|fcTL|fdAT)[a-z][A-Za-z][A-Z][A-Za-z]")
@@ -37,9 +35,8 @@ def compressed_data(source: Source, start: bytes) -> memoryview | None:
             data[joined : joined + length] = data[offset + 8 : end]
             joined, data_end = joined + length, end + 4
         elif kind == b"IEND" and joined and not length:
-            return (
-                None if starts_an_image(data[end + 4 :][:PADDED_BYTES].tobytes()) else data[:joined]
-            )
+            following = data[end + 4 :][:PADDED_BYTES].tobytes()
+            return None if starts_an_image(following) else data[:joined]
         elif not _SKIPPABLE_CHUNK.match(kind):
             break
         offset = end + 4

@@ -13,7 +13,7 @@ _OME_NAMESPACE = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 
 
 def describe_stack(metadata: Metadata, pages: Sequence[PageInfo], bits: int) -> dict[int, bytes]:
-    """By the page that takes each. None if the pages are not the stack that was described."""
+    """By the page that takes each. Empty if the pages are not the stack that was described."""
     all_series = metadata.series
     if not all_series or sum(series.page_count for series in all_series) != len(pages):
         return {}

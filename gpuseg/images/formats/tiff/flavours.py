@@ -13,7 +13,7 @@ from gpuseg.images.metadata import MICROMETRE, Series, convert_length
 from gpuseg.images.source import Source
 
 _LSM, _FLUOVIEW, _NDPI = 34412, 34362, 65420
-# With those: MetaMorph, two of Olympus SIS, and Argos.
+# The unnamed ones: MetaMorph, two of Olympus SIS, and Argos.
 _TAGS = (_LSM, _FLUOVIEW, _NDPI, 33628, 33560, 33471, 65000)
 _SOFTWARE = (b"PerkinElmer-QPI", b"Philips DP", b"ScanOutputManager", b"Ventana", b"SI.")
 _SIDE_PICTURES = {"Thumbnail", "Label", "Macro", "Map", "Overview", "Unknown"}

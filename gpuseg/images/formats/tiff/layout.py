@@ -101,9 +101,8 @@ class Layout:
         self.photometric: int = photometric
 
         colours = _COLOUR_SAMPLES[photometric]
-        extra = directory.value(
-            tags.EXTRA_SAMPLES, _STRAIGHT if (colours, stored) == (3, 4) else None
-        )
+        usual_extra = _STRAIGHT if (colours, stored) == (3, 4) else None
+        extra = directory.value(tags.EXTRA_SAMPLES, usual_extra)
         self.has_alpha = stored > colours and extra in (_PREMULTIPLIED, _STRAIGHT)
         self.channels = 1
         if photometric <= MIN_IS_BLACK and (
@@ -127,9 +126,8 @@ class Layout:
         if self.bits <= 8:
             # Some writers forget that the entries have 16 bits.
             colours = (colours >> 8 if colours.max() > 255 else colours).astype(UINT8)
-            if (
-                index := no_data_value(self.directory, self.dtype)
-            ) is not None and not self.has_alpha:
+            index = no_data_value(self.directory, self.dtype)
+            if index is not None and not self.has_alpha:
                 # Other entries may have its colour, so it is told from them by being clear.
                 return palette_table(colours, b"\xff" * index.item() + b"\0")
         return palette_table(np.ascontiguousarray(colours))

@@ -38,9 +38,8 @@ def read_segments(
     offsets, sizes = np.array([layout.offsets[own], layout.counts[own]], np.int64)
     start = int(offsets.min())
     span = int((offsets + sizes).max()) - start
-    is_tiled = tags.TILE_WIDTH in layout.directory.entries
     segment_bytes = rows * columns * layout.pixel_bits // 8
-    expanded_bytes = count * segment_bytes if is_tiled else layout.plane_bytes
+    expanded_bytes = count * segment_bytes if layout.is_tiled else layout.plane_bytes
     table_end = SIZES["Status"] + SIZES["Segment"] * (count + 1)
     # One read must fetch them all and little else, and none may be a gap or overlong.
     if not (
@@ -73,7 +72,7 @@ def read_segments(
         is_big_endian=not layout.stored_dtype.isnative,
         is_predicted=layout.directory.value(tags.PREDICTOR) == _HORIZONTAL,
         is_inverted=layout.photometric == MIN_IS_WHITE,
-        is_tiled=is_tiled,
+        is_tiled=layout.is_tiled,
     )
     shape = pixel_shape(layout.height, layout.width, layout.used_samples)
     return Encoded("lzw", data, shape, layout.dtype, plan)
@@ -105,9 +104,8 @@ def _is_well_formed(directory: Directory) -> bool:
     return (
         all(
             field_type in _INTEGER_TYPES and (count == 1 or (count > 1 and code in _LISTS))
-            for code, field_type, count, _ in map(
-                entries.__getitem__, _CODING_TAGS & entries.keys()
-            )
+            for code, field_type, count, _ in entries.values()
+            if code in _CODING_TAGS
         )
         and directory.value(tags.PLANAR_CONFIGURATION, 1) in (1, 2)
         and directory.value(tags.ROWS_PER_STRIP, 1) > 0

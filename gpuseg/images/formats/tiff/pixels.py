@@ -104,9 +104,8 @@ def shown_no_data(layout: Layout) -> np.generic | None:
         return None
     if layout.photometric > MIN_IS_BLACK:
         return value
-    return _as_shown(layout, np.full(pixel_shape(1, 1, layout.used_samples), value), np.empty).flat[
-        0
-    ]
+    pixel = np.full(pixel_shape(1, 1, layout.used_samples), value)
+    return _as_shown(layout, pixel, np.empty).flat[0]
 
 
 def _can_be_the_page(segment: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> bool:

@@ -60,23 +60,19 @@ class TiffDecoder(Decoder):
         self.warnings: list[str] = []
 
         series: tuple[Series, ...] = ()
-        kind = declared.kind
-        if kind is None and flavours.is_flavoured(first, description):
+        if declared.kind is None and flavours.is_flavoured(first, description):
             for _ in self._chain.full_pictures(find_levels=False):
                 pass  # tifffile would pass over a broken chain
             series = self._add_flavoured(first)
         if not self._pages:
             series = self._add_listed(first, description)
-        if kind is None:
-            kind = kind_for(series)
+        kind = declared.kind or kind_for(series)
         self._chain.check_end(self._end)
         geo_tags = instruments.geo_tags(first)
         if self.part.level:
             series, geo_tags = self._descend(series, geo_tags)
-        for index, plane in enumerate(self._planes if self._chain.masks else ()):
-            if plane.directory_offset in self._chain.masks:
-                page = self._pages[index]
-                self._pages[index] = replace(page, samples=page.samples + page.samples % 2)
+        if self._chain.masks:
+            self._add_alpha_for_masks()
 
         resolution, *others = {page.resolution for page in self._pages}
         if others:
@@ -87,6 +83,12 @@ class TiffDecoder(Decoder):
         self.pages = self._pages
         self.metadata = Metadata(resolution, kind if series else None, series, geo_tags)
         self._note_samples(series)
+
+    def _add_alpha_for_masks(self) -> None:
+        for index, plane in enumerate(self._planes):
+            if plane.directory_offset in self._chain.masks:
+                page = self._pages[index]
+                self._pages[index] = replace(page, samples=page.samples + page.samples % 2)
 
     def _descend(
         self, all_series: tuple[Series, ...], geo_tags: tuple[TiffTag, ...]
@@ -118,8 +120,8 @@ class TiffDecoder(Decoder):
             self._pages[index] = replace(
                 page, channel=full.channel, resolution=resolution, no_data=full.no_data
             )
-        starts = (shrinkings[first] for first in firsts[:-1])
-        scaled = tuple(map(levels.scaled_series, all_series, starts))
+        by_series = (shrinkings[first] for first in firsts[:-1])
+        scaled = tuple(map(levels.scaled_series, all_series, by_series))
         return scaled, levels.scaled_geo_tags(geo_tags, shrinkings[chosen[0]])
 
     def _add_listed(self, first: Directory, description: bytes) -> tuple[Series, ...]:
@@ -293,8 +295,8 @@ class TiffDecoder(Decoder):
     ) -> np.ndarray | Encoded:
         plane = self._planes[index]
         layout = self._layout_of(plane)
-        is_left = "lzw" in codecs and layout.compression == LZW
-        if is_left and plane.directory_offset not in self._chain.masks:
+        is_for_kernel = "lzw" in codecs and layout.compression == LZW
+        if is_for_kernel and plane.directory_offset not in self._chain.masks:
             from gpuseg.images.formats.tiff.lzw import read_segments
 
             if segments := read_segments(self.source, layout, plane.channel, allocate):

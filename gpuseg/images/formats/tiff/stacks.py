@@ -76,7 +76,7 @@ def _imagej(first: Directory, description: bytes) -> Declared:
         # Bio-Formats counts a pixel's samples as channels, even those of an RGB picture.
         has_channels = first.value(tags.PLANAR_CONFIGURATION) == 2
         if has_channels or first.value(tags.PHOTOMETRIC) < 2:
-            sizes["C"] = sizes.pop("C")
+            sizes["C"] = sizes.pop("C")  # Last, as the fastest axis.
         elif images == sizes["Z"] * sizes["T"]:
             sizes["C"] = 1
     if math.prod(sizes.values()) == 1:
