@@ -57,7 +57,7 @@ class _Stack(Decoder):
         super().__init__(Source(b""), 0)
 
     def read_header(self) -> None:
-        self._list(dict(enumerate(map(self._header, range(len(self._parts))))))
+        self._list({number: self._header(number) for number in range(len(self._parts))})
 
     def _header(self, number: int) -> _Header:
         with self._blaming(number), self._parts[number]() as image:
@@ -65,9 +65,10 @@ class _Stack(Decoder):
 
     def _list(self, headers: dict[int, _Header]) -> None:
         """The pages of these parts, in this order."""
-        self._places: list[tuple[int, int, int]] = []
+        self._places: list[tuple[int, int, int]] = []  # Part, index in it, and bytes.
         self.pages: list[PageInfo] = []
-        self.warnings = list(dict.fromkeys(n for each in headers.values() for n in each.warnings))
+        warnings = (warning for header in headers.values() for warning in header.warnings)
+        self.warnings = list(dict.fromkeys(warnings))
         for number, header in headers.items():
             for index, page in enumerate(header.pages):
                 resolution = page.resolution or header.metadata.resolution
@@ -166,7 +167,8 @@ class _Slices(_Stack):
         all_series, first = [], 0
         for stack in stacks:
             all_series.append(stack.laid_over(headers[numbers[stack.order[0]]].metadata.series[0]))
-            span = slice(first, first := first + len(stack.order))
+            span = slice(first, first + len(stack.order))
+            first = span.stop
             # Each slice has a rescaling of its own, so their types may differ.
             dtype = np.result_type(*{page.dtype for page in self.pages[span]})
             self.pages[span] = [replace(page, dtype=dtype) for page in self.pages[span]]

@@ -36,15 +36,15 @@ class MrcDecoder(SceneDecoder):
             raise ValueError("its header gives no size")
         if not self.source.is_gzipped:
             self.source.require(self._end)
-        axes, shape = "Z", (count,)
+        axes, self._stack_shape = "Z", (count,)
         if utils.spacegroup_is_volume_stack(header.ispg):
-            axes, shape = "TZ", utils.data_shape_from_header(header)[:2]
-        series = Series(axes, shape, **calibration(_steps(header), "Å"))
+            axes, self._stack_shape = "TZ", utils.data_shape_from_header(header)[:2]
+        series = Series(axes, self._stack_shape, **calibration(_steps(header), "Å"))
         return [Scene(series, PageInfo(width, height, self._stored), self._read)]
 
     def _read(self, place: tuple[int, ...], rows: range) -> np.ndarray:
         width, height, _ = self._shape
-        section = place[-1] + (place[0] * self.metadata.series[0].size("Z") if place[1:] else 0)
+        section = int(np.ravel_multi_index(place, self._stack_shape))
         pixels = np.empty((len(rows), width), self._stored)
         self._file.seek(self._start + (section * height + rows.start) * pixels[0].nbytes)
         if self._file.readinto(pixels.reshape(-1).view(np.uint8)) < pixels.nbytes:

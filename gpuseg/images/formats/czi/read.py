@@ -109,7 +109,8 @@ class _Mosaic:
         self.page = PageInfo(width, height, dtype, self._colours)
         layouts = {frozenset(map(self._box, tiles)) for tiles in self.planes.values()}
         is_whole = len(self.planes) == math.prod(self.shape) and all(map(self._covers, layouts))
-        self.page = replace(self.page, samples=self._colours + (not is_whole))
+        if not is_whole:
+            self.page = replace(self.page, samples=self._colours + 1)
         if len(blocks) > len(self.planes):
             self.page = replace(self.page, band_rows=largest.stored["Y"], is_tiled=True)
 

@@ -98,10 +98,8 @@ class DicomDecoder(SceneDecoder):
     def _group(self, name: str, frame: int) -> Any:
         """Where a frame has these fields: enhanced files group them, by frame or for all."""
         own = self._data.get("PerFrameFunctionalGroupsSequence") or ()
-        for groups in (
-            *own[frame : frame + 1],
-            *self._data.get("SharedFunctionalGroupsSequence", ()),
-        ):
+        shared = self._data.get("SharedFunctionalGroupsSequence", ())
+        for groups in (*own[frame : frame + 1], *shared):
             if groups.get(name):
                 return groups.get(name)[0]
         return self._data
@@ -115,9 +113,9 @@ class DicomDecoder(SceneDecoder):
         data, depth, facing = self._data, None, ()
         corner = self._group("PlanePositionSequence", frame).get("ImagePositionPatient")
         sides = self._group("PlaneOrientationSequence", frame).get("ImageOrientationPatient")
-        offsets = data.get("GridFrameOffsetVector") if data.get("NumberOfFrames", 1) != 1 else None
-        is_own = "PerFrameFunctionalGroupsSequence" in data or data.get("NumberOfFrames", 1) == 1
-        if corner and sides and (is_own or offsets):
+        is_alone = data.get("NumberOfFrames", 1) == 1
+        offsets = None if is_alone else data.get("GridFrameOffsetVector")
+        if corner and sides and (is_alone or offsets or "PerFrameFunctionalGroupsSequence" in data):
             normal = np.cross(*np.array(sides, float).reshape(2, 3))
             depth = float(normal @ np.array(corner, float)) + (offsets[frame] if offsets else 0)
             facing = tuple(normal.round(2).tolist())

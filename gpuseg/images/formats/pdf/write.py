@@ -42,10 +42,8 @@ class Book:
         stored = self._writer._add_object(image)  # pypdf has no public way to add a stream.
         page.update(_dictionary(Resources=_dictionary(XObject=_dictionary(Mask=stored))))
         width, height = paper.image_width - 3 * _INSET, paper.image_height - 3 * _INSET
-        left, bottom = (
-            paper.left + _INSET,
-            paper.height - paper.top - paper.image_height + _INSET / 2,
-        )
+        left = paper.left + _INSET
+        bottom = paper.height - paper.top - paper.image_height + _INSET / 2
         contents = ContentStream(None, None)
         contents.set_data(b"%.5f 0 0 %.5f %.5f %.5f cm /Mask Do" % (width, height, left, bottom))
         page.replace_contents(contents)
@@ -70,9 +68,11 @@ class PdfEncoder(Encoder):
 
     def _paper(self, index: int) -> Paper:
         page, resolution = self.pages[index], self.resolution(index)
-        x, y = float(DEFAULT_DPI), DEFAULT_DPI * (resolution.y / resolution.x if resolution else 1)
+        x = y = float(DEFAULT_DPI)
         if resolution and resolution.unit:
             x, y = (per_metre * 0.0254 for per_metre in resolution.per_metre())
+        elif resolution:
+            y *= resolution.y / resolution.x
         size = 72 * page.width / x, 72 * page.height / y
         return Paper(*size, 0, 0, *size)
 
@@ -86,8 +86,10 @@ def _not_above(points: float) -> float:
 
 
 def _dictionary(**entries: Any) -> Any:
-    kinds = {str: lambda name: NameObject(f"/{name}"), int: NumberObject}
-    return DictionaryObject(
-        (NameObject(f"/{name}"), kinds.get(type(value), lambda same: same)(value))
-        for name, value in entries.items()
-    )
+    return DictionaryObject({_object(name): _object(value) for name, value in entries.items()})
+
+
+def _object(value: Any) -> Any:
+    if isinstance(value, str):
+        return NameObject(f"/{value}")
+    return NumberObject(value) if isinstance(value, int) else value

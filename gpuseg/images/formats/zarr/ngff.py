@@ -13,7 +13,7 @@ UNITS = {
     "angstrom": "Å", "picometer": "pm", "nanometer": "nm", "micrometer": MICROMETRE,
     "millimeter": "mm", "centimeter": "cm", "meter": "m", "inch": "in", "kilometer": "km",
 }  # fmt: skip
-SECONDS = {"microsecond": 1e-6, "millisecond": 1e-3, "second": 1, "minute": 60, "hour": 3600}
+_SECONDS = {"microsecond": 1e-6, "millisecond": 1e-3, "second": 1, "minute": 60, "hour": 3600}
 _NO_UNIT = "reference frame"  # As OME-XML calls it.
 _BY_TYPE = {"time": "T", "channel": "C"}
 
@@ -76,7 +76,7 @@ def multiscale_image(group: Any, level: int) -> Image:
     series = Series(
         voxel_size=(x, y, z),
         units=(units[0], units[1], units[2] if z else None),
-        frame_interval=length(interval, SECONDS.get(time_unit or "", 0)),
+        frame_interval=length(interval, _SECONDS.get(time_unit or "", 0)),
         name=multiscale.get("name"),
         channel_names=tuple(str(channel.get("label") or "") for channel in channels),
     )

@@ -55,15 +55,13 @@ class ZarrDecoder(SceneDecoder):
 
     def _scene(self, image: ngff.Image) -> Scene:
         array, letters, series, levels = image
-        size, chunk = (
-            dict(zip(letters, each, strict=True)) for each in (array.shape, array.chunks)
-        )
+        size = dict(zip(letters, array.shape, strict=True))
         check_memory(math.prod(array.chunks) * array.dtype.itemsize)
         outer = [at for at, letter in enumerate(letters) if letter not in "YXS"]
         self.is_sequential |= any(min(array.chunks[at], array.shape[at]) > 1 for at in outer)
         axes, shape = "".join(letters[at] for at in outer), tuple(array.shape[at] for at in outer)
         page = PageInfo(size["X"], size["Y"], array.dtype, size.get("S", 1))
-        page = replace(page, band_rows=chunk["Y"], is_tiled=True)
+        page = replace(page, band_rows=array.chunks[letters.index("Y")], is_tiled=True)
         read = partial(self._read, image, outer, page)
         return Scene(replace(series, axes=axes, shape=shape), page, read, levels)
 
@@ -84,17 +82,18 @@ class ZarrDecoder(SceneDecoder):
             depth = min(array.chunks[axis], array.shape[axis])
             count = max(1, min(depth, room))
             room //= count
-            within[axis] = at % depth % count
-            first = at - at % depth % count
-            spans[axis] = slice(first, min(first + count, at - at % depth + depth))
-        held = self._held if self._held and self._held[0] == (id(array), spans) else None
-        self._held = held
+            within[axis] = offset = at % depth % count
+            first, chunk_end = at - offset, at - at % depth + depth
+            spans[axis] = slice(first, min(first + count, chunk_end))
+        key, held = (id(array), spans), self._held
+        if held and held[0] != key:
+            held = self._held = None  # Frees it before the next is read.
         block = held[1] if held else _block(Path(self.source.path), array, spans)
         kept = [letter for letter in letters if letter in "YXS"]
         pixels = block[tuple(within)].transpose([kept.index(a) for a in "YXS" if a in kept])
         if pixels.size == block.size:
             return pixels
-        self._held = (id(array), spans), block
+        self._held = key, block
         return pixels.copy()
 
     def check_unchanged(self) -> None:

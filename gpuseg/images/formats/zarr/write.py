@@ -49,9 +49,8 @@ class ZarrEncoder(Encoder):
             with self._lock:
                 self._begin_series(index, dtype)
         series = self._series[self._begun - 1]
-        at = dict(
-            zip(series.axes, np.unravel_index(index - self._first, series.shape), strict=True)
-        )
+        position = np.unravel_index(index - self._first, series.shape)
+        at = dict(zip(series.axes, position, strict=True))
         place = tuple(int(at[axis]) for axis in "TCZ" if axis in at)
         tops, waiting = [0] * len(self._levels), [list[np.ndarray]() for _ in self._levels]
         for top in range(0, mask.height, _CHUNK):
@@ -121,7 +120,8 @@ def _series_of(metadata: Metadata, pages: Sequence[PageInfo]) -> list[Series]:
         listed = (plain_series(len(pages)),)
     all_series, first = [], 0
     for series in listed:
-        own = pages[first : (first := first + series.page_count)]
+        own = pages[first : first + series.page_count]
+        first += series.page_count
         if len({(page.width, page.height, page.resolution) for page in own}) > 1:
             all_series += [_calibrated(Series(), page, metadata) for page in own]
         else:
