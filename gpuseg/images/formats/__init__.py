@@ -129,9 +129,10 @@ _MAGIC_BYTES = 348
 
 def modules_for(path: str, output: str) -> list[str]:
     """Those that will probably read this file, going by its name, and write that format."""
-    format = _named(path)
-    names = filter(None, [format and not format.refusal and format.reader, WRITERS[output]])
-    return [f"{__name__}.{str(name).partition(':')[0]}" for name in names]
+    format, names = _named(path), [WRITERS[output]]
+    if format and format.reader and not format.refusal:
+        names.insert(0, format.reader)
+    return [f"{__name__}.{name.partition(':')[0]}" for name in names]
 
 
 @functools.cache
@@ -199,12 +200,6 @@ def picture_format(path: str | os.PathLike[str]) -> Format | None:
             head = file.read(_MAGIC_BYTES)
     format = _identify(head, name)
     return None if format is _ZIP and not name.lower().endswith(".npz") else format
-
-
-def looks_like_image(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` starts as a readable format does."""
-    format = picture_format(path)
-    return bool(format and format.reader)
 
 
 def starts_an_image(data: bytes) -> bool:

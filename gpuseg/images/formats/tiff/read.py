@@ -1,6 +1,5 @@
 """TIFF: which planes of which directories are the file's pages."""
 
-import itertools
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,7 +13,15 @@ from gpuseg.images.formats.tiff.layout import LZW, RGB, Layout
 from gpuseg.images.formats.tiff.pixels import TiffPlanes, shown_no_data
 from gpuseg.images.formats.tiff.stacks import declared_stack
 from gpuseg.images.formats.tiff.tags import Directory
-from gpuseg.images.metadata import Metadata, PageInfo, Series, TiffTag, kind_for
+from gpuseg.images.metadata import (
+    Metadata,
+    PageInfo,
+    Series,
+    TiffTag,
+    kind_for,
+    page_starts,
+    plain_series,
+)
 from gpuseg.method.planes import Encoded, white
 
 
@@ -53,23 +60,19 @@ class TiffDecoder(Decoder):
         self.warnings: list[str] = []
 
         series: tuple[Series, ...] = ()
-        kind = declared.kind
-        if kind is None and flavours.is_flavoured(first, description):
+        if declared.kind is None and flavours.is_flavoured(first, description):
             for _ in self._chain.full_pictures(find_levels=False):
                 pass  # tifffile would pass over a broken chain
             series = self._add_flavoured(first)
         if not self._pages:
             series = self._add_listed(first, description)
-        if kind is None:
-            kind = kind_for(series)
+        kind = declared.kind or kind_for(series)
         self._chain.check_end(self._end)
         geo_tags = instruments.geo_tags(first)
         if self.part.level:
             series, geo_tags = self._descend(series, geo_tags)
-        for index, plane in enumerate(self._planes if self._chain.masks else ()):
-            if plane.directory_offset in self._chain.masks:
-                page = self._pages[index]
-                self._pages[index] = replace(page, samples=page.samples + page.samples % 2)
+        if self._chain.masks:
+            self._add_alpha_for_masks()
 
         resolution, *others = {page.resolution for page in self._pages}
         if others:
@@ -81,6 +84,12 @@ class TiffDecoder(Decoder):
         self.metadata = Metadata(resolution, kind if series else None, series, geo_tags)
         self._note_samples(series)
 
+    def _add_alpha_for_masks(self) -> None:
+        for index, plane in enumerate(self._planes):
+            if plane.directory_offset in self._chain.masks:
+                page = self._pages[index]
+                self._pages[index] = replace(page, samples=page.samples + page.samples % 2)
+
     def _descend(
         self, all_series: tuple[Series, ...], geo_tags: tuple[TiffTag, ...]
     ) -> tuple[tuple[Series, ...], tuple[TiffTag, ...]]:
@@ -88,7 +97,7 @@ class TiffDecoder(Decoder):
         from gpuseg.images.formats.tiff import levels
 
         self._is_wanted, shrinkings = True, []
-        firsts = [0, *itertools.accumulate(series.page_count for series in all_series)]
+        firsts = page_starts(all_series)
         chosen = range(len(self._pages))
         if self.part.series is not None and len(all_series) > 1:  # The others may have no pyramid.
             check_choice("series", self.part.series, len(all_series))
@@ -111,8 +120,8 @@ class TiffDecoder(Decoder):
             self._pages[index] = replace(
                 page, channel=full.channel, resolution=resolution, no_data=full.no_data
             )
-        starts = (shrinkings[first] for first in firsts[:-1])
-        scaled = tuple(map(levels.scaled_series, all_series, starts))
+        by_series = (shrinkings[first] for first in firsts[:-1])
+        scaled = tuple(map(levels.scaled_series, all_series, by_series))
         return scaled, levels.scaled_geo_tags(geo_tags, shrinkings[chosen[0]])
 
     def _add_listed(self, first: Directory, description: bytes) -> tuple[Series, ...]:
@@ -138,7 +147,7 @@ class TiffDecoder(Decoder):
         if series is None:
             if samples == 1 or count % samples:
                 return ()
-            series = Series() if count == samples else Series("Q", (count // samples,))
+            series = plain_series(count // samples)
         if not declared.has_channels and (declared.kind != "imagej" or series.page_count != count):
             series = _with_samples(series, samples)
         if series.page_count > count:
@@ -286,8 +295,8 @@ class TiffDecoder(Decoder):
     ) -> np.ndarray | Encoded:
         plane = self._planes[index]
         layout = self._layout_of(plane)
-        is_left = "lzw" in codecs and layout.compression == LZW
-        if is_left and plane.directory_offset not in self._chain.masks:
+        is_for_kernel = "lzw" in codecs and layout.compression == LZW
+        if is_for_kernel and plane.directory_offset not in self._chain.masks:
             from gpuseg.images.formats.tiff.lzw import read_segments
 
             if segments := read_segments(self.source, layout, plane.channel, allocate):

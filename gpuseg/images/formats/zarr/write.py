@@ -15,7 +15,14 @@ from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Encoder, Mask
 from gpuseg.images.formats.tiff.descriptions import describe_ome
 from gpuseg.images.formats.zarr.ngff import UNITS
-from gpuseg.images.metadata import MICROMETRE, Metadata, PageInfo, Series, convert_length
+from gpuseg.images.metadata import (
+    MICROMETRE,
+    Metadata,
+    PageInfo,
+    Series,
+    convert_length,
+    plain_series,
+)
 
 _CHUNK = 1024
 _LARGEST_TOP_LEVEL = 2048
@@ -42,9 +49,8 @@ class ZarrEncoder(Encoder):
             with self._lock:
                 self._begin_series(index, dtype)
         series = self._series[self._begun - 1]
-        at = dict(
-            zip(series.axes, np.unravel_index(index - self._first, series.shape), strict=True)
-        )
+        position = np.unravel_index(index - self._first, series.shape)
+        at = dict(zip(series.axes, position, strict=True))
         place = tuple(int(at[axis]) for axis in "TCZ" if axis in at)
         tops, waiting = [0] * len(self._levels), [list[np.ndarray]() for _ in self._levels]
         for top in range(0, mask.height, _CHUNK):
@@ -111,10 +117,11 @@ def _series_of(metadata: Metadata, pages: Sequence[PageInfo]) -> list[Series]:
     """Each of one size, with no axes but T, Z and C, and with any resolution as its voxel size."""
     listed = metadata.series
     if sum(series.page_count for series in listed) != len(pages):
-        listed = (Series("Q", (len(pages),)) if len(pages) > 1 else Series(),)
+        listed = (plain_series(len(pages)),)
     all_series, first = [], 0
     for series in listed:
-        own = pages[first : (first := first + series.page_count)]
+        own = pages[first : first + series.page_count]
+        first += series.page_count
         if len({(page.width, page.height, page.resolution) for page in own}) > 1:
             all_series += [_calibrated(Series(), page, metadata) for page in own]
         else:
@@ -123,11 +130,9 @@ def _series_of(metadata: Metadata, pages: Sequence[PageInfo]) -> list[Series]:
 
 
 def _with_known_axes(series: Series) -> Series:
-    axes = series.axes
-    for name in "ZTC":
-        axes = axes if name in axes else axes[::-1].replace("Q", name, 1)[::-1]
-    if set(axes) <= set("TZC"):
-        return replace(series, axes=axes)
+    series = series.with_guessed_axes("ZTC")
+    if set(series.axes) <= set("TZC"):
+        return series
     return replace(series, axes="T", shape=(series.page_count,), channel_names=())
 
 
