@@ -14,6 +14,7 @@ from gpuseg.cuda.compilers import Target, dotted
 from gpuseg.errors import DeviceError
 from gpuseg.images.formats import FORMATS, to_install
 from gpuseg.system import compiled
+from gpuseg.system.interpreter import python
 
 
 class Finding(NamedTuple):
@@ -103,7 +104,7 @@ def _formats() -> Finding:
         return Finding("formats", "ok", ", ".join(format.name for format in optional))
     names = [each.name for each in lacking]
     libraries = " ".join(to_install(each.library) for each in lacking)
-    remedy = f"{remedies.python()} -m pip install {libraries}"
+    remedy = f"{python()} -m pip install {libraries}"
     return Finding("formats", "missing", f"no library for {', '.join(names)}", remedy)
 
 

@@ -6,16 +6,10 @@ import sys
 
 from gpuseg.cuda import compilers
 from gpuseg.cuda.compilers import OLDEST_CARD, OLDEST_CUDA, Target, dotted
+from gpuseg.system.interpreter import python
 
 _NEWEST_CUDA, _LAST_OF_12 = 13990, 12090
 _OLDEST_CARD_OF_13 = 75
-
-
-def python() -> str:
-    """What the user must type to start this very interpreter."""
-    if shutil.which("python") == sys.executable:
-        return "python"
-    return f'"{sys.executable}"' if " " in sys.executable else sys.executable
 
 
 def pycuda_remedy() -> str:

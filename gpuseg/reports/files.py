@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 from gpuseg.errors import GpusegError, UsageError
 from gpuseg.reports.records import Record
 from gpuseg.system.atomic import atomic_write, output_error
+from gpuseg.system.interpreter import python
 from gpuseg.system.interrupts import Interrupted
 from gpuseg.system.special import is_special
 
@@ -46,7 +47,7 @@ def plot_format(path: str, formats: Sequence[str] = PLOT_FORMATS) -> str:
         names = ", ".join(f".{name}" for name in formats)
         raise UsageError(f"--plot takes a file name ending in one of {names}, not {path}")
     if find_spec("matplotlib") is None:
-        raise UsageError("--plot needs matplotlib: python -m pip install matplotlib")
+        raise UsageError(f"--plot needs matplotlib: {python()} -m pip install matplotlib")
     return suffix
 
 

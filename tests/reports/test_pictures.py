@@ -199,6 +199,13 @@ def test_only_the_plot_needs_matplotlib(monkeypatch):
     run("x.png", "--overlay", "--report", "run.html")
 
 
+def test_matplotlib_is_advised_for_the_running_interpreter(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.setattr(sys, "executable", "/my env/python3")
+    said = run(save("x.png", TWO), "--plot", "p.png", code=2)
+    assert '"/my env/python3" -m pip install matplotlib' in said
+
+
 def test_a_plain_run_imports_no_pictures():
     save("x.png", TWO)
     done = process("segment", "x.png", "--device", "cpu", PYTHONPROFILEIMPORTTIME="1")
