@@ -12,6 +12,7 @@ from gpuseg.images.reader import open_image
 from gpuseg.method.planes import CODECS, Drawing, Plane
 from gpuseg.optimisation.registry import OPTIMISERS
 from tests import compressed, pictures
+from tests.cuda import test_wide_planes
 from tests.cuda.fuzz_decoders import fuzz
 from tests.images.pictures import by_pillow
 from tests.objects import scenes
@@ -55,9 +56,18 @@ def objects():
         np.testing.assert_equal(found.measurements, expected.measurements)
 
 
+def wide_planes():
+    """The kernels' inner paths check no bounds, and narrow planes never reach them."""
+    for radius in test_wide_planes.PAGE_RADII:
+        test_wide_planes.test_pages(radius)
+    for radius in test_wide_planes.CELL_RADII:
+        test_wide_planes.test_cells(radius)
+
+
 def main():
     decoders()
     objects()
+    wide_planes()
     greys = [pictures.blobs(shape) for shape in [(1, 1), (19, 37), (12, 48)]]
     planes = [*greys, *(Plane(grey, roi=grey != 60) for grey in greys[1:]), pictures.noise((9, 32))]
     check(planes, steps=2)

@@ -9,6 +9,9 @@ from tests.stages import assert_same, run_batch
 
 pytestmark = pytest.mark.gpu
 
+PAGE_RADII = "auto", 2, 6, 16, 45  # Cells of 2 with reaches of 1, 3 and 8, and then larger cells.
+CELL_RADII = "auto", 2, 16
+
 
 def check(planes, **options):
     found, expected = (run_batch(device, planes, steps=3, **options) for device in ("cuda", "cpu"))
@@ -16,8 +19,7 @@ def check(planes, **options):
         assert_same(one, other)
 
 
-# Cells of 2 with reaches of 1, 3 and 8, and then larger cells.
-@pytest.mark.parametrize("radius", ["auto", 2, 6, 16, 45])
+@pytest.mark.parametrize("radius", PAGE_RADII)
 def test_pages(radius):
     page = scenes.scan(512)[:141]
     page[60:, 300:420] //= 4
@@ -25,7 +27,7 @@ def test_pages(radius):
     check(planes, preset="document", flatten=radius, drawing=Drawing((0, 1), 0, packed=True))
 
 
-@pytest.mark.parametrize("radius", ["auto", 2, 16])
+@pytest.mark.parametrize("radius", CELL_RADII)
 def test_cells(radius):
     field = np.tile(scenes.nuclei(256, 0), (1, 2))[:150]
     check([field, field[:133, :463]], preset="cells", flatten=radius, fill_holes=True)
