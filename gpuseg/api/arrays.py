@@ -32,9 +32,8 @@ def as_array(source: Any) -> Array:
         None if strides is None else tuple(strides),
         source,
     )
-    if dtype.itemsize > 1 and any(
-        step % dtype.itemsize for step in (array.pointer, *array.strides)
-    ):
+    size = dtype.itemsize
+    if size > 1 and any(step % size for step in (array.pointer, *array.strides)):
         raise InputError("a GPU array's address and strides must be multiples of its item size")
     return array
 
@@ -65,7 +64,8 @@ def _converted(source: Any) -> np.ndarray:
 def _holds_masked(source: Any) -> bool:
     if not pillow.is_list(source):
         return isinstance(source, np.ma.MaskedArray)
-    return not set(map(type, source)) <= {int, float, bool} and any(map(_holds_masked, source))
+    is_plain_row = set(map(type, source)) <= {int, float, bool}  # Spares a call for each pixel.
+    return not is_plain_row and any(map(_holds_masked, source))
 
 
 def _check_dtype(dtype: np.dtype) -> None:
@@ -84,9 +84,12 @@ def find_planes(
         # One who names an axis and a channel means the bands as stored, such as H of HSV.
         as_stored = channel_axis is not None and options.channel not in (None, "saturation")
         source, is_colour = pillow.pixels(source, as_stored)
-        is_picture = channel_axis is None
-        if is_picture:
-            source, channel_axis = source if is_colour else _host_array(source)[..., None], -1
+        if channel_axis is None:
+            channel_axis = -1
+            if not is_colour:
+                source = _host_array(source)[..., None]
+        else:
+            is_picture = False  # With its axis named, it is an array like any other.
     array = as_array(source)
     if axes is not None:
         array, channel_axis = _arranged(array, str(axes).upper(), options)

@@ -66,11 +66,10 @@ def _run_volumes(workspace: Workspace, job: Job, labels: Any, objects: Any) -> O
     outcome = stages.run(workspace, replace(job, options=options.for_slices))
     if not options.finds_objects or outcome.summary.status == "error":
         return outcome
-    started, volumes, found = time.perf_counter(), entries(labels, labels.ndim - 3), []
+    started, found = time.perf_counter(), []
+    firsts, volumes = range(0, len(job.planes), depth), entries(labels, labels.ndim - 3)
     numbered = [None] * len(volumes) if objects is None else entries(objects, labels.ndim - 3)
-    for first, classes, own in zip(
-        range(0, len(job.planes), depth), volumes, numbered, strict=True
-    ):
+    for first, classes, own in zip(firsts, volumes, numbered, strict=True):
 
         def channels(span: slice, first: int = first) -> Channels:
             part = np.s_[first + span.start : first + span.stop]

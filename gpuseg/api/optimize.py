@@ -91,21 +91,22 @@ def optimize(
 def _choose_solver(budget: Budget, device: str) -> tuple[str, str, Solver]:
     """The kind of device, its description, and the budget, ready to run there."""
     kind, index = parse_device(device)
+    runs_on_gpu = budget.problem.type_name is not None
+    runs_on_cpu = budget.problem.value is not None
+    if kind == "cuda" and not runs_on_gpu:
+        raise UsageError("a NumPy function runs on the CPU; for the GPU, write a .cu file")
+    if kind == "cpu" and not runs_on_cpu:
+        raise UsageError("a .cu file runs on the GPU; for the CPU, write a NumPy function")
     description = "cpu"
-    if budget.problem.type_name is None:
-        if kind == "cuda":
-            raise UsageError("a NumPy function runs on the CPU; for the GPU, write a .cu file")
-    elif kind != "cpu":
+    if kind != "cpu" and runs_on_gpu:
         try:
             return "cuda", *_cuda_solver(budget, index)
         except DeviceError as error:
             if kind == "cuda":
                 raise
-            if budget.problem.value is None:
+            if not runs_on_cpu:
                 raise DeviceError(f"a .cu file needs a GPU, but {error}") from error
             description = f"cpu, because {error}"
-    elif budget.problem.value is None:
-        raise UsageError("a .cu file runs on the GPU; for the CPU, write a NumPy function")
 
     from gpuseg.cpu.functions.optimize import bytes_needed, solve
     from gpuseg.system.machine import available_memory

@@ -16,10 +16,12 @@ def is_list(source: Any) -> bool:
 
 
 def holds_images(source: Any) -> bool:
-    """Whether it is an image, or a list with one. Who has an image has imported Pillow."""
+    """Whether it is an image, or a list with one."""
     module = sys.modules.get("PIL.Image")
-    if module is None or not is_list(source):
-        return module is not None and isinstance(source, module.Image)
+    if module is None:  # A caller with an image has imported Pillow.
+        return False
+    if not is_list(source):
+        return isinstance(source, module.Image)
     is_row = len(source) and isinstance(source[0], int | float | np.number)
     return not is_row and any(map(holds_images, source))
 
@@ -61,8 +63,10 @@ def _mapped(source: Any, convert: Any) -> Any:
 
 
 def _has_alpha(image: Any) -> bool:
-    return image.mode in ("LA", "La", "PA", "RGBA", "RGBa") or (
-        "transparency" in image.info or (image.mode == "P" and image.palette.mode == "RGBA")
+    return (
+        image.mode in ("LA", "La", "PA", "RGBA", "RGBa")
+        or "transparency" in image.info
+        or (image.mode == "P" and image.palette.mode == "RGBA")
     )
 
 
