@@ -42,8 +42,8 @@ def _parsing(kind: Kind) -> dict[str, Any]:
         return {}
     if isinstance(kind, Reals):
         return {"type": float, "multiple": True}
-    number = (
-        NumberPair() if isinstance(kind, TwoNumbers) else float if isinstance(kind, Real) else int
-    )
+    number: Any = float if isinstance(kind, Real) else int
+    if isinstance(kind, TwoNumbers):
+        number = NumberPair()
     words = getattr(kind, "words", ())
     return {"type": NumberOrWord(number, *words) if words else number}

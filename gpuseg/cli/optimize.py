@@ -88,9 +88,11 @@ def optimize(
     if plot is not None:
         files.plot_format(plot, convergence.FORMATS)
     for what, path in ("report", report), ("plot", plot):
-        if path and not os.path.isdir(folder := os.path.dirname(path) or "."):
+        if path is None:
+            continue
+        if not os.path.isdir(folder := os.path.dirname(path) or "."):
             raise UsageError(f"{path} cannot be written: there is no folder {folder}")
-        check_spares_inputs(path or "", what, [options["shift"], function])
+        check_spares_inputs(path, what, [options["shift"], function])
 
     shown = "{l_bar}{bar}| {elapsed}<{remaining}"
     with tqdm(total=1, bar_format=shown, delay=2, leave=False, disable=quiet or None) as bar:

@@ -135,6 +135,8 @@ def segment(**given: Any) -> None:
     settings = _settings(given)
     parse_device(settings.device)
     tasks = _tasks(given, settings)
+    _check_masks(given, settings, tasks)
+    _check_side_outputs(given, settings, tasks)
 
     from gpuseg.batch.run import run_tasks
 
@@ -188,10 +190,10 @@ def _settings(given: dict[str, Any]) -> Settings:
 def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
     from gpuseg.batch import inputs, naming
 
-    arguments, listing, report = given["inputs"], given["files_from"], given["report"]
+    arguments, listing = given["inputs"], given["files_from"]
     if not arguments and listing is None:
         raise click.UsageError("give an INPUT: a file, a folder, or - for standard input")
-    if "" in (given["output"], report, given["measure"], settings.plot, *arguments):
+    if "" in (given["output"], given["report"], given["measure"], settings.plot, *arguments):
         raise UsageError("a path is empty")
     if STDIO in arguments:
         if len(arguments) > 1 or listing is not None:
@@ -207,25 +209,40 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
         from gpuseg.batch.slices import as_volumes
 
         found = list(as_volumes(found, settings))
-    tasks = naming.plan(found, given["output"], settings)
+    return naming.plan(found, given["output"], settings)
+
+
+def _count_inputs(tasks: list[Task]) -> int:
+    return sum(not task.passed_over for task in tasks)
+
+
+def _check_masks(given: dict[str, Any], settings: Settings, tasks: list[Task]) -> None:
+    """Refuse what cannot work with the place that the masks go to."""
+    from gpuseg.batch import naming
 
     target = tasks[0].target if tasks else None
-    if target == STDIO and report == STDIO:
+    if target == STDIO and given["report"] == STDIO:
         raise UsageError("the mask and the report cannot both go to standard output")
     if target == STDIO and is_terminal(sys.stdout):
         raise UsageError("standard output is a terminal: redirect it, or name a file with -o")
-    count = sum(not task.passed_over for task in tasks)
-    piped = target and not tasks[0].chosen and is_special(target)
-    if piped and count > 1 and settings.format == "tif" and not is_null_device(tasks[0].target):
+    pipe = target if target and not tasks[0].chosen and is_special(target) else None
+    if pipe and settings.format == "tif" and _count_inputs(tasks) > 1 and not is_null_device(pipe):
         raise UsageError("several TIFF files cannot follow each other in a pipe: use png or pgm")
-    for name in ("skip_existing", "shard", "scheduler", "overlay") * naming.joins(tasks, settings):
-        if given[name]:
+    for name in "skip_existing", "shard", "scheduler", "overlay":
+        if given[name] and naming.joins(tasks, settings):
             raise UsageError(
                 f"--{name.replace('_', '-')} works file by file, but all inputs join in {target}: "
                 "give -o a folder, and --format pdf"
             )
-    if given["scheduler"] and (piped or STDIO in arguments):
+    if given["scheduler"] and (pipe or STDIO in given["inputs"]):
         raise UsageError("--scheduler needs files that the workers can reach, not pipes")
+
+
+def _check_side_outputs(given: dict[str, Any], settings: Settings, tasks: list[Task]) -> None:
+    """Refuse a report, a table or a plot that cannot be written, before any work is done."""
+    from gpuseg.batch import naming
+
+    target, report = tasks[0].target if tasks else None, given["report"]
     if report is not None:
         from gpuseg.reports.files import SEGMENT_FORMATS, report_format
 
@@ -241,9 +258,8 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
         from gpuseg.reports.files import plot_format
 
         plot_format(settings.plot)
-        if count != 1:
+        if (count := _count_inputs(tasks)) != 1:
             raise UsageError(f"--plot takes one input, not {count}; --report run.html shows many")
         if settings.skip_existing:
             raise UsageError("--plot needs the search to run, which --skip-existing may prevent")
         naming.check_side_output(settings.plot, "plot", tasks, settings)
-    return tasks
