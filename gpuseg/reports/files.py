@@ -60,15 +60,37 @@ def open_report(
     if format == "json":
         with json_array(path) as add:
             yield lambda records: add(map(_to_json, records))
-        return
-    encode = _json_lines if format == "jsonl" else _CsvRows(flatten).encode
-    header = b"" if example is None or format != "csv" else encode([example], only_header=True)
-    with growing_file(path, header, "the report") as append:
-        yield lambda records: append(encode(records))
+    elif format == "jsonl":
+        with growing_file(path, "the report") as append:
+            yield lambda records: append("".join([_to_json(record) + "\n" for record in records]))
+    else:
+        with growing_file(path, "the report") as append:
+            yield _csv_writer(append, flatten, example)
 
 
-def _json_lines(records: Sequence[Record], only_header: bool = False) -> bytes:
-    return "".join([_to_json(record) + "\n" for record in records]).encode()
+def _csv_writer(
+    append: Callable[[str], None], flatten: Callable[[Record], Record], example: Record | None
+) -> Write:
+    has_header = example is not None
+    if example is not None:
+        append(csv_lines([flatten(example)]))
+
+    def write(records: Sequence[Record]) -> None:
+        nonlocal has_header
+        rows = [flatten(record) for record in records]
+        header = [] if has_header else rows[:1]
+        cells = [[as_text(name, value) for name, value in row.items()] for row in rows]
+        append(readable(csv_lines([*header, *cells])))
+        has_header = has_header or bool(rows)
+
+    return write
+
+
+def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
+    import csv
+
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue()
 
 
 @contextmanager
@@ -95,25 +117,25 @@ def json_array(path: str) -> Iterator[Callable[[Iterable[str]], None]]:
 
 
 @contextmanager
-def growing_file(path: str, header: bytes | None, what: str) -> Iterator[Callable[[bytes], None]]:
+def growing_file(path: str, what: str, *, resume: bool = False) -> Iterator[Callable[[str], None]]:
     """Takes its name at once, and then grows by whole lines, so that it can be followed.
 
-    Without a `header`, it goes on from what the file holds.
+    With `resume`, it goes on from what the file holds.
     """
     file: BinaryIO
     try:
         if path == "-":
             file = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
         else:
-            if header is not None and not is_special(path):
+            if not resume and not is_special(path):
                 with atomic_write(path):
                     pass
             file = open(path, "ab", buffering=0)  # noqa: SIM115
     except OSError as error:
         raise output_error(error, path) from error
 
-    def append(lines: bytes) -> None:
-        written = 0
+    def append(text: str) -> None:
+        lines, written = text.encode(), 0
         try:
             while written < len(lines):
                 written += file.write(lines[written:])
@@ -123,27 +145,7 @@ def growing_file(path: str, header: bytes | None, what: str) -> Iterator[Callabl
             raise output_error(error, what) from error
 
     with file:
-        append(header or b"")
         yield append
-
-
-class _CsvRows:
-    def __init__(self, flatten: Callable[[Record], Record]) -> None:
-        self._flatten = flatten
-        self._has_header = False
-
-    def encode(self, records: Sequence[Record], only_header: bool = False) -> bytes:
-        import csv
-
-        text = io.StringIO()
-        writer = csv.writer(text)
-        for row in map(self._flatten, records):
-            if not self._has_header:
-                writer.writerow(row)
-                self._has_header = True
-            if not only_header:
-                writer.writerow([as_text(name, value) for name, value in row.items()])
-        return readable(text.getvalue()).encode()
 
 
 def as_text(column: str, value: Any) -> Any:

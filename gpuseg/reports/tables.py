@@ -3,12 +3,19 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpuseg.errors import OutputError
-from gpuseg.reports.files import as_text, growing_file, json_array, readable, report_format
+from gpuseg.reports.files import (
+    as_text,
+    csv_lines,
+    growing_file,
+    json_array,
+    readable,
+    report_format,
+)
 from gpuseg.system.atomic import atomic_write
 from gpuseg.system.special import is_special
 
@@ -32,7 +39,7 @@ def encode(source: Mapping[str, Any], columns: "Mapping[str, np.ndarray]", as_cs
     cells = [_constant(name, value, as_csv) for name, value in source.items()]
     for name, column in columns.items():
         if column.dtype.kind == "U":
-            cells.append(_constant(name, column[:1].tolist()[0] if len(column) else "", as_csv))
+            cells.append(_constant(name, column.item(0) if len(column) else "", as_csv))
         else:
             cells.append("%s")
             values.append(_cells(column, as_csv))
@@ -45,7 +52,10 @@ def encode(source: Mapping[str, Any], columns: "Mapping[str, np.ndarray]", as_cs
 
 
 def _constant(name: str, value: Any, as_csv: bool) -> str:
-    text = _csv([[as_text(name, value), ""]]).removesuffix(",\r\n") if as_csv else json.dumps(value)
+    if as_csv:  # Alone in its row, an empty cell would be quoted.
+        text = csv_lines([[as_text(name, value), ""]]).removesuffix(",\r\n")
+    else:
+        text = json.dumps(value)
     return readable(text).replace("%", "%%")
 
 
@@ -60,11 +70,6 @@ def _cells(column: "np.ndarray", as_csv: bool) -> list[Any]:
     return cells
 
 
-def _csv(rows: Iterable[Iterable[Any]]) -> str:
-    csv.writer(text := io.StringIO()).writerows(rows)
-    return text.getvalue()
-
-
 @contextmanager
 def open_table(path: str) -> Iterator[Callable[[Rows], None]]:
     format = report_format(path, option="--measure")
@@ -72,13 +77,13 @@ def open_table(path: str) -> Iterator[Callable[[Rows], None]]:
         with json_array(path) as add:
             yield lambda rows: add(rows.lines.splitlines())
     elif format == "jsonl":
-        with growing_file(path, b"", "the table") as append:
-            yield lambda rows: append(rows.lines.encode())
+        with growing_file(path, "the table") as append:
+            yield lambda rows: append(rows.lines)
     else:
         with ExitStack() as stack:
             table = _CsvTable(path, stack)
             yield table.add
-            table.add(Rows(_FIRST_COLUMNS, ""))
+            table.add(Rows(_FIRST_COLUMNS, ""))  # Even an empty table has a header.
 
 
 class _CsvTable:
@@ -86,19 +91,19 @@ class _CsvTable:
 
     def __init__(self, path: str, stack: ExitStack) -> None:
         self._path, self._stack, self._columns = path, stack, list[str]()
-        self._append = stack.enter_context(growing_file(path, b"", "the table"))
+        self._append = stack.enter_context(growing_file(path, "the table"))
 
     def add(self, rows: Rows) -> None:
         if not self._columns:
             self._columns = list(rows.columns)
-            self._append(_csv([self._columns]).encode())
+            self._append(csv_lines([self._columns]))
         lines = rows.lines
         if rows.columns != self._columns:
             if added := [name for name in rows.columns if name not in self._columns]:
                 self._widen(added)
             given = csv.DictReader(io.StringIO(lines, newline=""), rows.columns)
-            lines = _csv(map(row.get, self._columns) for row in given)
-        self._append(lines.encode())
+            lines = csv_lines(map(row.get, self._columns) for row in given)
+        self._append(lines)
 
     def _widen(self, added: list[str]) -> None:
         if is_special(self._path):
@@ -108,6 +113,6 @@ class _CsvTable:
         self._stack.close()  # Windows replaces no file that is open.
         with atomic_write(self._path) as new, open(self._path, newline="", encoding="utf-8") as old:
             for number, row in enumerate(csv.reader(old)):
-                new.write(_csv([row + blanks if number else self._columns]).encode())
-        resumed = growing_file(self._path, None, "the table")
+                new.write(csv_lines([row + blanks if number else self._columns]).encode())
+        resumed = growing_file(self._path, "the table", resume=True)
         self._append = self._stack.enter_context(resumed)
