@@ -11,7 +11,7 @@ from gpuseg.reports.doubts import warnings
 from gpuseg.reports.records import ROUTINE_SKIPS, TIMED, Record, area_of
 
 _LISTED = 20  # Beyond this many files, pages or lines, only -v lists each result.
-_DEVICE_STAGES = TIMED[1:-2]
+_DEVICE_STAGES = TIMED[TIMED.index("upload") : TIMED.index("encode")]
 
 
 def one_line(text: str) -> str:
@@ -52,11 +52,8 @@ class Console:
         first = records[0]
         if first["status"] == "error":
             self._files["failed"] += 1
-            frame = (
-                f" frame {first['page']}"
-                if first["page"] and first["input"] == "-" and len(records) == 1
-                else ""
-            )
+            is_later_frame = first["page"] and first["input"] == "-" and len(records) == 1
+            frame = f" frame {first['page']}" if is_later_frame else ""
             self._say(f"gpuseg: {first['input']}{frame}: {first['message']}")
             if self._verbosity > 0:
                 sys.stderr.write(traceback)
@@ -164,13 +161,13 @@ def _route(record: Record, name: str) -> str:
 
 
 def _name(record: Record, is_stack: bool) -> str:
-    page = f" page {record['page']}" if is_stack or record["page"] else ""
-    within = [
-        f"{axis} {record[axis]}" for axis in ("series", "channel") if record[axis] is not None
-    ]
-    channel = f" ({', '.join(within)})" if page and within else ""
-    slices = f", {record['slices']} slice{'s' * (record['slices'] > 1)}" if record["slices"] else ""
-    return _source(record) + (page and " from" * bool(slices) + page) + channel + slices
+    name, slices = _source(record), record["slices"]
+    if is_stack or record["page"]:
+        name += f"{' from' if slices else ''} page {record['page']}"
+        axes = [axis for axis in ("series", "channel") if record[axis] is not None]
+        if within := ", ".join(f"{axis} {record[axis]}" for axis in axes):
+            name += f" ({within})"
+    return f"{name}, {slices} slice{'s' * (slices > 1)}" if slices else name
 
 
 def _result(pages: Sequence[Record]) -> str:

@@ -51,7 +51,7 @@ def open_page(path: str, expected_files: int | None) -> Iterator["Page"]:
 
 
 class Page:
-    def __init__(self, folder: str = "") -> None:
+    def __init__(self, folder: str) -> None:
         self._folder = os.path.abspath(folder)  # Links start here.
         self.files = 0
         self._started = time.perf_counter()
@@ -75,10 +75,9 @@ class Page:
         for place, record in enumerate(records):
             self._count(record)
             card = _card(record, thumbnails[place] if thumbnails else None, numbered, links)
-            section = "skipped" if record["status"] == "skipped" else "sound"
-            group, separability = rank(record)
-            order = -group, -separability, -self._counts.total()
-            heapq.heappush(self._cards, (*order, "doubtful" if doubt(record) else section, card))
+            group, place_in_group = rank(record)
+            order = -group, -place_in_group, -self._counts.total()
+            heapq.heappush(self._cards, (*order, _section_of(record), card))
             self._card_bytes += len(card)
             while len(self._cards) > _MOST_CARDS or self._card_bytes > _MOST_CARD_BYTES:
                 self._card_bytes -= len(heapq.heappop(self._cards)[-1])
@@ -88,7 +87,7 @@ class Page:
         if status in ("error", "skipped"):
             self._counts["failed" if status == "error" else status] += 1
             return
-        self._counts["doubtful" if doubt(record) else "sound"] += 1
+        self._counts[_section_of(record)] += 1
         self._stage_ms.update(record["timings_ms"])
         self._pixels += area_of(record)
         if record["objects"] is not None:
@@ -97,7 +96,7 @@ class Page:
         if status == "ok":
             self._separabilities[min(_BINS - 1, int(record["separability"] * _BINS))] += 1
 
-    def parts(self, notice: str = "") -> Iterator[str]:
+    def parts(self, notice: str) -> Iterator[str]:
         assets = files("gpuseg.reports.pictures")
         yield (
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -177,6 +176,12 @@ class Page:
         )
 
 
+def _section_of(record: Record) -> str:
+    if record["status"] == "skipped":
+        return "skipped"
+    return "doubtful" if doubt(record) else "sound"
+
+
 def _section(heading: str, cards: Sequence[str]) -> Iterator[str]:
     if not cards:
         return
@@ -197,7 +202,7 @@ def _links(record: Record, folder: str) -> str:
     links = [
         f'<a href="{_address(path, folder)}">{name}</a>'
         for name, path in paths.items()
-        if path and path != "-" and not is_special(path)
+        if path and not is_special(path)
     ]
     return f'<p class="links">{" ".join(links)}</p>' if links else ""
 
