@@ -11,12 +11,13 @@ from gpuseg.batch.inputs import MASK_MARK, is_earlier_overlay, walk
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES
 from gpuseg.images.masks import white_pixels
-from gpuseg.images.reader import open_image
+from gpuseg.images.reader import ImageFile, open_image
 from gpuseg.reports.records import Record
 from gpuseg.scoring.dibco import Measures, compare
 from gpuseg.scoring.instances import Matches, labels_in, match_slices
 
 _TRUTH_MARK = "_gt"
+_OWN_MARK, _NO_MARK, _OTHER_MARK = range(3)  # Of the names with one stem, the lowest is taken.
 _HALF_WRONG_PSNR = 3.01
 _LARGEST_LIKELY_OBJECT = 0.75  # As a share of the page.
 _ONE_LABEL = "one side has a single label: if it is a mask, number it with --render objects"
@@ -35,10 +36,8 @@ def match(predicted: str, truth: str, recursive: bool) -> list[Match]:
         raise UsageError(f"give two masks or two folders: {other} {fault}")
     if not os.path.isdir(predicted):
         return [Match(predicted, truth)]
-    masks, truths = (
-        _by_stem(predicted, MASK_MARK, recursive),
-        _by_stem(truth, _TRUTH_MARK, recursive),
-    )
+    masks = _by_stem(predicted, MASK_MARK, recursive)
+    truths = _by_stem(truth, _TRUTH_MARK, recursive)
     matches = []
     for stem in sorted(masks.keys() | truths.keys()):
         ours, theirs = masks.get(stem, []), truths.get(stem, [])
@@ -57,7 +56,7 @@ def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]
     """A name with `own_mark` hides the others of its stem, such as the image that it came from."""
     ranked: dict[str, dict[int, list[str]]] = {}
     for found in walk(folder, recursive):
-        path, (stem, suffix), rank = found.path, os.path.splitext(found.relative), 1
+        path, (stem, suffix), rank = found.path, os.path.splitext(found.relative), _NO_MARK
         if found.refusal:
             raise InputError(f"{path} {found.refusal}")
         if suffix.lower() not in IMAGE_SUFFIXES or found.passed_over or is_earlier_overlay(path):
@@ -65,7 +64,7 @@ def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]
         for mark in MASK_MARK, _TRUTH_MARK:
             if stem.lower().endswith(mark):
                 stem = stem[: -len(mark)]
-                rank = 0 if mark == own_mark or rank == 0 else 2
+                rank = _OWN_MARK if mark == own_mark or rank == _OWN_MARK else _OTHER_MARK
         ranked.setdefault(os.path.normcase(stem), {}).setdefault(rank, []).append(path)
     if not ranked:
         hint = "" if recursive else "; -r looks in subfolders"
@@ -78,7 +77,8 @@ def score_masks(pair: Match, dark: bool, dark_truth: bool) -> list[Record]:
 
     def measured() -> Iterator[tuple[str, Measures]]:
         for found, wanted in _pages(pair, white_pixels):
-            measures = compare(found != dark, wanted := wanted != dark_truth)
+            found, wanted = found != dark, wanted != dark_truth
+            measures = compare(found, wanted)
             share = np.count_nonzero(wanted) / wanted.size
             yield _mix_up(measures, share, dark, dark_truth), measures
 
@@ -92,7 +92,7 @@ def score_instances(pair: Match, as_volume: bool) -> list[Record]:
         pages = _pages(pair, lambda pixels: labels_in(np.atleast_3d(pixels)))
         for slices in [pages] if as_volume else ([page] for page in pages):
             matches = match_slices(slices)
-            fewer, more = sorted(matches[2:])
+            fewer, more = sorted([matches.predicted_objects, matches.true_objects])
             yield _ONE_LABEL if fewer == 1 and more > 2 else "", matches
 
     return _records(pair, measured(), Matches._fields)
@@ -123,28 +123,26 @@ def _pages(
     pair: Match, convert: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     predicted, truth = str(pair.predicted), str(pair.truth)
-    with _blaming(predicted):
-        ours = open_image(predicted)
-    with ours:
-        with _blaming(truth):
-            theirs = open_image(truth)
-        with theirs:
-            counts = len(ours.pages), len(theirs.pages)
-            if counts[0] != counts[1]:
-                pages = "1 page" if counts[0] == 1 else f"{counts[0]} pages"
-                raise InputError(f"{predicted}: it has {pages}, but {truth} has {counts[1]}")
-            for index in range(counts[0]):
-                with _blaming(predicted):
-                    found = convert(ours.read(index))
-                with _blaming(truth):
-                    wanted = convert(theirs.read(index))
-                if found.shape != wanted.shape:
-                    own, other = (f"{mask.shape[1]} x {mask.shape[0]}" for mask in (found, wanted))
-                    which = "it" if counts[0] == 1 else f"page {index}"
-                    raise InputError(
-                        f"{predicted}: {which} is {own} pixels, but {truth} is {other}"
-                    )
-                yield found, wanted
+    with _opened(predicted) as ours, _opened(truth) as theirs:
+        count = len(ours.pages)
+        if count != len(theirs.pages):
+            pages = "1 page" if count == 1 else f"{count} pages"
+            raise InputError(f"{predicted}: it has {pages}, but {truth} has {len(theirs.pages)}")
+        for index in range(count):
+            with _blaming(predicted):
+                found = convert(ours.read(index))
+            with _blaming(truth):
+                wanted = convert(theirs.read(index))
+            if found.shape != wanted.shape:
+                own, other = (f"{mask.shape[1]} x {mask.shape[0]}" for mask in (found, wanted))
+                which = "it" if count == 1 else f"page {index}"
+                raise InputError(f"{predicted}: {which} is {own} pixels, but {truth} is {other}")
+            yield found, wanted
+
+
+def _opened(path: str) -> ImageFile:
+    with _blaming(path):
+        return open_image(path)
 
 
 def _mix_up(measures: Measures, true_share: float, dark: bool, dark_truth: bool) -> str:
