@@ -2,17 +2,19 @@
 
 import gc
 
-_paused: list[None] = []
+_paused = False
 
 
 def pause() -> None:
+    global _paused
     gc.disable()
-    _paused.append(None)
+    _paused = True
 
 
 def resume() -> None:
     """What was imported meanwhile is never looked at again, not even at the exit."""
+    global _paused
     if _paused:
-        _paused.clear()
+        _paused = False
         gc.freeze()
         gc.enable()
