@@ -119,7 +119,7 @@ class DeviceLabels(DeviceArray):
 
     def __init__(self, pool: LabelPool, shape: tuple[int, ...], dtype: np.dtype) -> None:
         super().__init__(0, shape, dtype)
-        self._memory = None
+        self._memory = None  # For `__del__`, should `take` fail.
         self._pool = pool
         self._memory = pool.take(shape[0] * self.strides[0])
         self.pointer = int(self._memory)

@@ -108,11 +108,10 @@ def _given_source_error(unit: Unit, lines: list[str]) -> GpusegError | None:
         return None
     for line in lines:
         if found := re.match(r"(.+?)(?:\((\d+)\)|:(\d+)(?::\d+)?): [a-z ]*error[^:]*: (.*)", line):
-            if not found[1].lower().endswith(".cu") or Path(found[1]).is_relative_to(
-                source_folder()
-            ):
+            path, line_number, cause = found[1], found[2] or found[3], found[4]
+            if not path.lower().endswith(".cu") or Path(path).is_relative_to(source_folder()):
                 break
-            return UsageError(f"{found[1]}:{found[2] or found[3]}: {found[4]}")
+            return UsageError(f"{path}:{line_number}: {cause}")
         if found := re.match(r"At end of source: error: (.*)", line):
             return UsageError(f"the .cu file ends too soon: {found[1]}")
         if found := re.match(r"ptxas.*: (Unresolved .*|.*uses too much .*)", line):

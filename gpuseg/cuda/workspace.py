@@ -209,13 +209,10 @@ class CudaWorkspace:
                 whole.append(sieve.Sifted(held, depth, solids, *limits, *outputs))
                 continue
             classes = self._launch.fetch(held.labels, np.empty((held.rows, held.width), "u1"))
-            depths = (
-                self._launch.fetch(depth, np.empty((held.height, held.pitch), "u2"))
-                if depth
-                else None
-            )
-            depths = None if depths is None else depths[:, : held.width]
-            marks = None
+            depths = marks = None
+            if depth:
+                padded = self._launch.fetch(depth, np.empty((held.height, held.pitch), "u2"))
+                depths = padded[:, : held.width]
             if solids:
                 marks = self._launch.fetch(solids, np.empty((held.height, held.width), "u1"))
             found = self._solutions()[tile.slot]

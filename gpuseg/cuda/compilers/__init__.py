@@ -13,8 +13,8 @@ from typing import NamedTuple
 from gpuseg.cuda import cache
 from gpuseg.errors import UsageError
 
-OLDEST_CARD = 70  # Compute capability 7.0 brought __grid_constant__ ...
-OLDEST_CUDA = 11070  # ... and CUDA 11.7 the word for it.
+# The kernels use __grid_constant__, which needs compute capability 7.0 and CUDA 11.7.
+OLDEST_CARD, OLDEST_CUDA = 70, 11070
 _NVRTC = "nvrtc64_*_0.dll" if os.name == "nt" else "libnvrtc.so.[0-9]*"
 
 

@@ -44,9 +44,8 @@ def run(path: Path, source: str, flags: Sequence[str]) -> tuple[bytes | None, st
 
     def fetch(part: str) -> bytes:
         getattr(library, f"nvrtcGet{part}Size")(program, byref(size := ctypes.c_size_t()))
-        getattr(library, f"nvrtcGet{part}")(
-            program, data := ctypes.create_string_buffer(size.value)
-        )
+        data = ctypes.create_string_buffer(size.value)
+        getattr(library, f"nvrtcGet{part}")(program, data)
         return data.raw
 
     names, contents = _strings(_STOOD_IN_FOR), _strings([b"\n"] * len(_STOOD_IN_FOR))

@@ -40,11 +40,8 @@ def upload(
             by_codec.setdefault(plane.pixels.codec, []).append(index)
     queues = []
     for codec, own in by_codec.items():
-        encoded, own_flags = (
-            [planes[index].pixels for index in own],
-            [flags[index] for index in own],
-        )
-        arrays, queue = decoder(codec)(launch, encoded, own_flags)
+        encoded = [planes[index].pixels for index in own]
+        arrays, queue = decoder(codec)(launch, encoded, [flags[index] for index in own])
         queues.append(queue)
         for index, array in zip(own, arrays, strict=True):
             planes[index].pixels = array

@@ -1,11 +1,11 @@
 """Launches kernels/pixels/unfilter.cu."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpuseg.cuda.buffers import Arena, aligned
 from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
+from gpuseg.cuda.device import TILES_PER_LAUNCH
 from gpuseg.cuda.launcher import Launcher
 from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.pixels.window import CHUNK
@@ -40,9 +40,8 @@ def decode(
     launch: Launcher, planes: Sequence[Encoded], flags: Sequence[int]
 ) -> tuple[Sequence[DeviceArray], Callable[[], None]]:
     """It sets no flag, since the reader has checked the scanlines."""
-    device, stream, arena = launch.device, launch.stream, launch.arena
-    images, arrays = zip(*[_upload(arena, plane) for plane in planes], strict=True)
-    return arrays, lambda: _unfilter(device, stream, images)
+    images, arrays = zip(*[_upload(launch.arena, plane) for plane in planes], strict=True)
+    return arrays, lambda: _unfilter(launch, images)
 
 
 def _upload(arena: Arena, pixels: Encoded) -> tuple[FilteredImage, DeviceArray]:
@@ -61,14 +60,12 @@ def _upload(arena: Arena, pixels: Encoded) -> tuple[FilteredImage, DeviceArray]:
     )
 
 
-def _unfilter(device: Device, stream: Any, images: Sequence[FilteredImage]) -> None:
-    align_rows = device.kernel(UNIT, "align_rows", _BATCH)
-    wavefront = device.kernel(UNIT, "unfilter", _BATCH)
-    resident = device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
+def _unfilter(launch: Launcher, images: Sequence[FilteredImage]) -> None:
+    resident = launch.device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
     for first in range(0, len(images), TILES_PER_LAUNCH):
         batch = images[first : first + TILES_PER_LAUNCH]
         packed = b"".join([_IMAGE.pack(*image) for image in batch])
         grid = -(-resident // len(batch)), len(batch)
-        align_rows.prepared_async_call(grid, (_ALIGNING_THREADS, 1, 1), stream, packed)
+        launch(UNIT, "align_rows", grid, _ALIGNING_THREADS, _BATCH, packed)
         threads = min(aligned(max([image.columns for image in batch]), _WARP), _MOST_COLUMNS)
-        wavefront.prepared_async_call((len(batch), 1), (threads, 1, 1), stream, packed)
+        launch(UNIT, "unfilter", (len(batch), 1), threads, _BATCH, packed)

@@ -101,7 +101,7 @@ class CudaPreparer:
         self._is_refined = False
 
     def take(self, tiles: Sequence[LevelTile]) -> list[LevelTile]:
-        """In place of the last. Returns them with their fine levels' room for their levels."""
+        """Replaces the sheets. Returns the tiles, with `levels` where the fine levels are to go."""
         take = self._launch.arena.take
         self.sheets = [Sheet(t, *(take(2 * t.pitch * t.height) for _ in range(2))) for t in tiles]
         self._is_refined = self._is_flat = False

@@ -62,5 +62,6 @@ def _layout(classes: int) -> tuple[struct.Struct, list[slice]]:
     """A solution's fields, and where among them each cut lies."""
     fields = SOLUTION.codes.removesuffix(SOLUTION.fields["cuts"]) + CUT.codes * (classes - 1)
     layout = struct.Struct(f"{fields}{SOLUTION.size - struct.calcsize(fields)}x")
-    starts = range(_BEFORE_CUTS, _BEFORE_CUTS + 5 * (classes - 1), 5)
-    return layout, [slice(start, start + 5) for start in starts]
+    each = len(CUT.fields)
+    starts = range(_BEFORE_CUTS, _BEFORE_CUTS + each * (classes - 1), each)
+    return layout, [slice(start, start + each) for start in starts]
