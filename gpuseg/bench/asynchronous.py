@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuseg.api.optimize import optimize
 from gpuseg.bench.harness import BenchSettings, Table
-from gpuseg.bench.optimising import Call, median_best, need_gpu, warm_up
+from gpuseg.bench.optimising import Call, median_best, warm_up
 
 _SEARCHES = "pso", "pso-async"
 _ERRORS = {"sphere": 1e-6, "ackley": 1e-3}
@@ -15,7 +15,7 @@ _SEEDS = 5
 
 
 def run(settings: BenchSettings) -> Iterator[Table]:
-    need_gpu(settings)
+    settings.need_gpu()
     dim, populations, generations = (4, [32], 300) if settings.quick else (100, [64, 1024], 8000)
     calls: list[Call] = [
         {"problem": function, "search": search, "dim": dim}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gpuseg.api.optimize import optimize
 from gpuseg.bench.harness import BenchSettings, Table, check
-from gpuseg.bench.optimising import Call, median_best, official_shift, on_gpu, warm_up
+from gpuseg.bench.optimising import Call, median_best, official_shift, warm_up
 from gpuseg.optimisation import FUNCTIONS
 from gpuseg.optimisation.registry import OPTIMISERS
 
@@ -19,7 +19,7 @@ _PUBLISHED = {
 
 def run(settings: BenchSettings) -> Iterator[Table]:
     # NumPy takes its runs one after another, some seconds each.
-    dim, runs = (2, 1) if settings.quick else (100, 25 if on_gpu(settings) else 1)
+    dim, runs = (2, 1) if settings.quick else (100, 25 if settings.on_gpu else 1)
     searches = ["cga"] if settings.quick else list(OPTIMISERS)
     problems: list[Call] = [
         {"problem": name, "dim": dim, "shift": official_shift(settings, name)} for name in FUNCTIONS

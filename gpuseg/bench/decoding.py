@@ -9,9 +9,8 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from gpuseg import backend as backends
 from gpuseg.bench import scenes
-from gpuseg.bench.harness import BenchSettings, Skipped, Table, check
+from gpuseg.bench.harness import BenchSettings, Table, check
 from gpuseg.images.reader import open_image
 from gpuseg.method.planes import Encoded
 
@@ -20,14 +19,12 @@ _REPEATS = 7
 
 
 def run(settings: BenchSettings) -> Iterator[Table]:
-    backend: Any = backends.choose(settings.device, 3)
-    if backend.name != "cuda":
-        raise Skipped("it needs a GPU")
-    yield _table(backend, "JPEG luma", jpeg_files(settings.quick), settings.quick)
-    yield _table(backend, "LZW TIFF", lzw_files(settings.quick), settings.quick)
+    settings.need_gpu()
+    yield _table(settings.backend, "JPEG luma", _jpeg_files(settings.quick), settings.quick)
+    yield _table(settings.backend, "LZW TIFF", _lzw_files(settings.quick), settings.quick)
 
 
-def jpeg_files(quick: bool) -> Iterator[tuple[str, bytes]]:
+def _jpeg_files(quick: bool) -> Iterator[tuple[str, bytes]]:
     """A page of A4 at 300 dpi."""
     height, width = (200, 150) if quick else (3508, 2480)
     clean = np.tile(scenes.clean_page(1280), (3, 2))[:height, :width]
@@ -50,7 +47,7 @@ def jpeg_files(quick: bool) -> Iterator[tuple[str, bytes]]:
         yield name, file.getvalue()
 
 
-def lzw_files(quick: bool) -> Iterator[tuple[str, bytes]]:
+def _lzw_files(quick: bool) -> Iterator[tuple[str, bytes]]:
     side = 96 if quick else 2048
     clean = np.tile(scenes.clean_page(1024), (2, 2))[:side, :side]
     noise = np.random.default_rng(0).standard_normal(clean.shape, np.float32)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from gpuseg import backend as backends
 from gpuseg.bench import processes, scenes
 from gpuseg.bench.harness import BenchSettings, Table, optional, ratio
 from gpuseg.system.machine import usable_cores
@@ -49,7 +48,7 @@ def cases(settings: BenchSettings) -> list[Case]:
     side, device = 256 if settings.quick else 2048, settings.device
     on_cpu = Case("PNG, --device cpu", "png", side, max(1, files // 4), "cpu")
     single = Case("one PNG", "png", side, 1, device)
-    if backends.choose(device, 3).name == "cpu":
+    if not settings.on_gpu:
         return [on_cpu, single]
     return [
         Case("PNG", "png", side, files, device),

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuseg.api.optimize import optimize
 from gpuseg.bench.harness import BenchSettings, Table, check, optional, ratio
-from gpuseg.bench.optimising import Call, need_gpu, warm_up
+from gpuseg.bench.optimising import Call, warm_up
 from gpuseg.method.options import parse_device
 from gpuseg.optimisation import cec
 
@@ -18,7 +18,7 @@ _SWARM: Call = {"problem": "rastrigin", "topology": "ring", "precision": "float3
 
 
 def run(settings: BenchSettings) -> Iterator[Table]:
-    need_gpu(settings)
+    settings.need_gpu()
     sizes, generations = (((64, 100),), 20) if settings.quick else (_SIZES, 1000)
     warm_up(settings, [_SWARM | {"dim": dim} for dim in {dim for _, dim in sizes}])
     table = Table(

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gpuseg import backend as backends
 from gpuseg.errors import GpusegError
+from gpuseg.method.options import Options
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,23 @@ class BenchSettings:
     files: int | None = None
     data: Path | None = None
     scratch: Path | None = None
+
+    @property
+    def backend(self) -> Any:
+        return backends.choose(self.device, Options.window)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.backend.name == "cuda"
+
+    @property
+    def devices(self) -> list[str]:
+        """The GPU, if there is one, and then the CPU."""
+        return [self.device, "cpu"] if self.on_gpu else ["cpu"]
+
+    def need_gpu(self) -> None:
+        if not self.on_gpu:
+            raise Skipped("it needs a GPU")
 
 
 class Skipped(Exception):

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from gpuseg import backend as backends
 from gpuseg.bench import processes, scenes
 from gpuseg.bench.harness import BenchSettings, Table, optional, ratio
 from gpuseg.system.machine import usable_cores
@@ -63,16 +62,14 @@ JOBS = [
 
 
 def run(settings: BenchSettings) -> Iterator[Table]:
-    has_gpu = backends.choose(settings.device, 3).name == "cuda"
-    devices = {"GPU": settings.device, "CPU": "cpu"} if has_gpu else {"CPU": "cpu"}
+    names = ["GPU", "CPU"] if settings.on_gpu else ["CPU"]
     real = all(_real_pictures(settings.data, kind) for kind in (_LEAF, _WELL))
     table = Table(
         f"Whole jobs on {'real' if real else 'generated'} pictures: median seconds",
-        ["job", "OpenCV", *(column for name in devices for column in (name, "speed-up"))],
+        ["job", "OpenCV", *(column for name in names for column in (name, "speed-up"))],
     )
     with tempfile.TemporaryDirectory(dir=settings.scratch) as scratch:
-        measured = (_row(job, Path(scratch), list(devices.values()), settings) for job in JOBS)
-        yield from table.filled(measured)
+        yield from table.filled(_row(job, Path(scratch), settings) for job in JOBS)
 
 
 def shrunk(job: Job) -> Job:
@@ -80,10 +77,10 @@ def shrunk(job: Job) -> Job:
     return job._replace(kind=job.kind._replace(**small), files=min(job.files, _QUICK_FILES))
 
 
-def _row(job: Job, scratch: Path, devices: Sequence[str], settings: BenchSettings) -> list[Any]:
+def _row(job: Job, scratch: Path, settings: BenchSettings) -> list[Any]:
     job = shrunk(job) if settings.quick else job
     repeats = 1 if settings.quick else 3 if job.files > 1 else 5
-    return measure(job, make_folder(job, scratch, settings.data), devices, repeats)
+    return measure(job, make_folder(job, scratch, settings.data), settings.devices, repeats)
 
 
 def measure(job: Job, source: Path, devices: Sequence[str], repeats: int) -> list[Any]:

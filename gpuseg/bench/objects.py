@@ -1,9 +1,10 @@
 """Labelling and measuring: on the GPU beside cuCIM, a plate beside scikit-image, and memory."""
 
 import csv
+import functools
 import statistics
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +12,33 @@ import numpy as np
 import tifffile
 
 import gpuseg
-from gpuseg import backend as backends
 from gpuseg.bench import jobs, processes, scenes
 from gpuseg.bench.harness import BenchSettings, Table, check, median_ms, optional, ratio
 from gpuseg.system.machine import usable_cores
 
 _FIELD = 2048
-_SIX = "label", "area", "centroid", "bbox", "equivalent_diameter_area", "intensity_mean"
+_CUCIM_PROPERTIES = (
+    "label",
+    "area",
+    "centroid",
+    "bbox",
+    "equivalent_diameter_area",
+    "intensity_mean",
+)
 _SHARED_COLUMNS = {"area": "area", "centroid_y": "centroid-0", "bbox_max_x": "bbox-3"}
 _COUNTS_WITHIN = 0.25  # The peer is another method, so its count is only near ours.
 _SLICE, _USUAL_SLICES = 512, 128
 
 
 def run(settings: BenchSettings) -> Iterator[Table]:
-    backend = backends.choose(settings.device, 3)
-    devices = [settings.device] * (backend.name == "cuda") + ["cpu"]
-    if backend.name == "cuda" and (cp := optional("cupy")):
-        with cp.cuda.Device(backend.index):  # type: ignore[attr-defined]
+    if settings.on_gpu and (cp := optional("cupy")):
+        with cp.cuda.Device(settings.backend.index):
             yield _resident(cp, 512 if settings.quick else 8192)
     with tempfile.TemporaryDirectory(dir=settings.scratch) as scratch:
-        yield _plate(Path(scratch), devices, settings)
+        yield _plate(Path(scratch), settings)
         columns = ["input", "device", "Mpx", "objects", "seconds", "memory MB"]
         title = "--measure without --split; memory is the peak beyond that for a tiny input"
-        yield from Table(title, columns).filled(_memory(Path(scratch), devices, settings.quick))
+        yield from Table(title, columns).filled(_memory(Path(scratch), settings))
 
 
 def _resident(cp: Any, side: int) -> Table:
@@ -52,7 +57,7 @@ def _resident(cp: Any, side: int) -> Table:
 
         def theirs(mask: Any = mask) -> tuple[Any, dict[str, Any]]:
             labels = cucim.label(mask, connectivity=2)
-            columns = cucim.regionprops_table(labels, mask, properties=_SIX)
+            columns = cucim.regionprops_table(labels, mask, properties=_CUCIM_PROPERTIES)
             cp.cuda.runtime.deviceSynchronize()
             return labels, columns
 
@@ -65,12 +70,12 @@ def _resident(cp: Any, side: int) -> Table:
                 check(same, f"{own} differs from cuCIM's")
             peer = median_ms(theirs)
         own_ms, count = median_ms(ours), len(found.measurements["area"])
-        with_split = median_ms(lambda ours=ours: ours(True))  # type: ignore[misc]
+        with_split = median_ms(functools.partial(ours, split=True))
         table.rows.append([name, count, own_ms, peer, ratio(peer, own_ms), with_split])
     return table
 
 
-def _plate(scratch: Path, devices: Sequence[str], settings: BenchSettings) -> Table:
+def _plate(scratch: Path, settings: BenchSettings) -> Table:
     """The peer takes minutes, so it runs once."""
     job = jobs.PLATE._replace(files=settings.files or jobs.PLATE.files)
     job = jobs.shrunk(job) if settings.quick else job
@@ -85,7 +90,7 @@ def _plate(scratch: Path, devices: Sequence[str], settings: BenchSettings) -> Ta
         peer = processes.seconds(script, target)
         table.rows.append(["scikit-image", len(_rows(target / "table.csv")), peer, None])
     rows, first = scratch / "nuclei.csv", None
-    for device in devices:
+    for device in settings.devices:
         command = [*processes.segment_command(source, target, device, "nuclei"), "--measure", rows]
         times = [processes.seconds(command, target) for _ in range(1 if settings.quick else 4)]
         first = first or rows.read_bytes()
@@ -101,13 +106,12 @@ def _rows(path: Path) -> list[list[str]]:
         return list(csv.reader(file))
 
 
-def _memory(scratch: Path, devices: Sequence[str], quick: bool) -> Iterator[list[Any]]:
-    side, slices = (64, 16) if quick else (_SLICE, _USUAL_SLICES)
+def _memory(scratch: Path, settings: BenchSettings) -> Iterator[list[Any]]:
+    side, slices = (64, 16) if settings.quick else (_SLICE, _USUAL_SLICES)
     z, y, x = np.ogrid[:16, :side, :side]
     balls = ((z - 8) ** 2 + (y % 64 - 32) ** 2 + (x % 64 - 32) ** 2 < 49) * np.uint8(200)
-    specks = (
-        np.random.default_rng(0).integers(0, 12, (12 * side,) * 2, np.uint8) == 0
-    ) * balls.max()
+    noise = np.random.default_rng(0).integers(0, 12, (12 * side,) * 2, np.uint8)
+    specks = (noise == 0) * balls.max()
     inputs = {
         "a volume": (balls, slices // 16),
         "ten times that": (balls, 10 * slices // 16),
@@ -120,7 +124,7 @@ def _memory(scratch: Path, devices: Sequence[str], quick: bool) -> Iterator[list
         tifffile.imwrite(tiny, pixels[:16, :64, :64] if layers else pixels[:64, :64])
         options = ["--window", "1", "--measure", str(rows), *["--volume"] * bool(layers)]
         expected = layers * (side // 64) ** 2
-        for device in devices:
+        for device in settings.devices:
             _, _, base_mb = processes.with_peak_memory(tiny, device, *options)
             record, seconds, peak_mb = processes.with_peak_memory(large, device, *options)
             expected = expected or record["objects"]

@@ -5,33 +5,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpuseg.api.optimize import optimize
-from gpuseg.bench.harness import BenchSettings, Skipped
-from gpuseg.method.options import parse_device
+from gpuseg.bench.harness import BenchSettings
 from gpuseg.optimisation.request import budget_for
 from gpuseg.optimisation.result import Optimum
 
 Call = dict[str, Any]  # Keywords of `optimize()`.
 
 
-def on_gpu(settings: BenchSettings) -> bool:
-    from gpuseg import backend
-
-    return backend.choose(settings.device, 3).name == "cuda"
-
-
-def need_gpu(settings: BenchSettings) -> None:
-    if not on_gpu(settings):
-        raise Skipped("it needs a GPU")
-
-
 def warm_up(settings: BenchSettings, calls: Sequence[Call]) -> None:
     """Compiles the calls' kernels side by side, and runs each briefly, which loads them."""
-    if not on_gpu(settings):
+    if not settings.on_gpu:
         return
-    from gpuseg.cuda.backend import CudaBackend
     from gpuseg.cuda.functions.optimize import unit
 
-    device = CudaBackend.open(parse_device(settings.device)[1]).device
+    device = settings.backend.device
     with device:
         device.load([unit(budget_for(**call)) for call in calls])
     for call in calls:

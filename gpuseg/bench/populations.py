@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuseg.api.optimize import optimize
 from gpuseg.bench.harness import BenchSettings, Table, check, ratio
-from gpuseg.bench.optimising import Call, need_gpu, warm_up
+from gpuseg.bench.optimising import Call, warm_up
 from gpuseg.optimisation.registry import OPTIMISERS
 
 _POPULATIONS = 64, 1024, 16384, 1 << 20
@@ -14,7 +14,7 @@ _MOST_ON_CPU = 16384
 
 
 def run(settings: BenchSettings) -> Iterator[Table]:
-    need_gpu(settings)
+    settings.need_gpu()
     dim, populations = (4, _POPULATIONS[:1]) if settings.quick else (100, _POPULATIONS)
     calls: list[Call] = [
         {"problem": "rastrigin", "dim": dim, "search": name} for name in OPTIMISERS

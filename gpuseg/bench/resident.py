@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import gpuseg
-from gpuseg import backend as backends
 from gpuseg.bench import scenes
 from gpuseg.bench.harness import BenchSettings, Skipped, Table, check, median_ms, optional, ratio
 
@@ -14,12 +13,10 @@ _STAGES = ("prepare", "histogram", "search", "label")
 
 
 def run(settings: BenchSettings) -> Iterator[Table]:
-    backend = backends.choose(settings.device, 3)
-    cp = optional("cupy")
-    if backend.name != "cuda" or cp is None:
+    if not (settings.on_gpu and (cp := optional("cupy"))):
         raise Skipped("it needs a GPU and CuPy")
     sides = (512, 2048) if settings.quick else (2048, 16384)
-    with cp.cuda.Device(backend.index):  # type: ignore[attr-defined]
+    with cp.cuda.Device(settings.backend.index):
         yield _beside_peers(cp, sides)
         yield _other_inputs(cp, sides[-1])
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 
-from gpuseg import backend as backends
 from gpuseg.bench import scenes
 from gpuseg.bench.harness import BenchSettings, Table, check
 from gpuseg.bench.processes import with_peak_memory
@@ -32,10 +32,9 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         "One uncompressed TIFF to a PNG mask; memory is the peak beyond that for a tiny image",
         ["device", "type", "Mpx", "seconds", "ns/pixel", "decoded MB", "memory MB", "limit MB"],
     )
-    on_gpu = backends.choose(settings.device, 3).name == "cuda"
     sizes = (1, 4) if settings.quick else (40, 400)
     cases = [(dtype, megapixels) for dtype in ("uint8", "uint16") for megapixels in sizes]
-    if on_gpu and not settings.quick and available_memory() > 16e9:
+    if settings.on_gpu and not settings.quick and available_memory() > 16e9:
         cases.append(("uint8", 4400))
     with tempfile.TemporaryDirectory(dir=settings.scratch) as scratch:
         for dtype, megapixels in cases:
@@ -44,7 +43,7 @@ def run(settings: BenchSettings) -> Iterator[Table]:
             pages = round(math.sqrt(megapixels * 1e6) / _PAGE + 0.2)
             decoded_mb = _write_scan(large, pages, dtype) / 1e6
             pixels = (pages * _PAGE) ** 2
-            for device in [settings.device] * on_gpu + ["cpu"] * (pixels < 2**32):
+            for device in settings.devices if pixels < 2**32 else [settings.device]:
                 small, _, base_mb = with_peak_memory(tiny, device)
                 record, seconds, peak_mb = with_peak_memory(large, device)
                 share = record["fractions"][0] - small["fractions"][0]
@@ -56,12 +55,10 @@ def run(settings: BenchSettings) -> Iterator[Table]:
                     ]
                 )
         yield table
-        yield _awkward(Path(scratch), [settings.device] * on_gpu + ["cpu"], settings.quick)
+        yield _awkward(Path(scratch), settings.devices, settings.quick)
 
 
 def _awkward(scratch: Path, devices: list[str], quick: bool) -> Table:
-    import tifffile
-
     table = Table(
         "Awkward 8-bit images; memory is the peak beyond that for a tiny image",
         ["device", "picture", "size", "options", "seconds", "memory MB", "limit MB"],
@@ -91,8 +88,6 @@ def _awkward(scratch: Path, devices: list[str], quick: bool) -> Table:
 
 def _write_scan(path: Path, pages: int, dtype: str) -> int:
     """A square of `pages` by `pages` copies of one page. Returns its size in bytes."""
-    import tifffile
-
     page = scenes.scan(_PAGE).astype(dtype) * (1 if dtype == "uint8" else 200)
     band, side = np.tile(page, (1, pages)), pages * _PAGE
     strips: Any = (band.tobytes() for _ in range(pages))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpuseg
-from gpuseg import backend as backends
 from gpuseg.bench import photographs
 from gpuseg.bench.harness import BenchSettings, Table, check, median_ms, optional, ratio
 from gpuseg.method.criteria import TIE
@@ -30,11 +29,10 @@ class Run(NamedTuple):
 
 
 def run(settings: BenchSettings) -> Iterator[Table]:
-    backend = backends.choose(settings.device, 3)
-    gpu = settings.device if backend.name == "cuda" else None
+    gpu = settings.device if settings.on_gpu else None
     classes = (2, _COMPARED_CLASSES) if settings.quick else _CLASSES
     if gpu:
-        _compile(backend, classes)
+        _compile(settings.backend, classes)
     yield _exact_beside_multi_otsu(gpu, settings.quick)
     yield _default_search(gpu, classes, *photographs.collection(settings, 1 if gpu else _CPU_SHARE))
     yield _all_searches(gpu, *photographs.collection(settings, 3 if gpu else _CPU_SHARE))
@@ -54,9 +52,8 @@ def _compile(backend: Any, all_classes: Sequence[int]) -> None:
 
 
 def _runs(device: str, images: Sequence[np.ndarray], **options: Any) -> list[Run]:
-    gpuseg.segment(
-        np.arange(64, dtype=np.uint8).reshape(8, 8), device=device, **options
-    )  # Warm up.
+    warm_up = np.arange(64, dtype=np.uint8).reshape(8, 8)
+    gpuseg.segment(warm_up, device=device, **options)
     results = (gpuseg.segment(image, device=device, **options) for image in images)
     return [Run(r.thresholds, r.score, r.evaluations, r.timings["search"]) for r in results]
 

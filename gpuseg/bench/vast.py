@@ -14,9 +14,9 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
+import tifffile
 
 import gpuseg
-from gpuseg import backend as backends
 from gpuseg.bench import processes, scenes
 from gpuseg.bench.harness import BenchSettings, Table, check
 from gpuseg.images.formats.tiff import tags
@@ -51,18 +51,19 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         ["program", "device", "mask", "seconds", "Mpx/s", "peak memory MB", "mask MB"],
     )
     with tempfile.TemporaryDirectory(dir=settings.scratch) as scratch:
-        yield from table.filled(_rows(Path(scratch), side, settings.device))
+        yield from table.filled(_rows(Path(scratch), side, settings))
 
 
-def _rows(scratch: Path, side: int, device: str) -> Iterator[list[Any]]:
-    on_gpu = backends.choose(device, 3).name == "cuda"
+def _rows(scratch: Path, side: int, settings: BenchSettings) -> Iterator[list[Any]]:
+    runs = [(device, "tif") for device in settings.devices]
     source, has_zarr = scratch / "vast.tif", bool(find_spec("zarr"))
-    share = _check_beside_a_whole_read(source, device)
+    share = _check_beside_a_whole_read(source, settings.device)
     write_tiled(source, side)
-    runs = [(device, "tif")] * on_gpu + [("cpu", "tif")] + [(device, "ome.zarr")] * has_zarr
-    for name, suffix in runs:
+    if has_zarr:
+        runs.append((settings.device, "ome.zarr"))
+    for device, suffix in runs:
         mask = scratch / f"mask.{suffix}"
-        record, seconds, peak_mb = _segment(source, mask, name)
+        record, seconds, peak_mb = _segment(source, mask, device)
         check(abs(record["fractions"][0] - share) < 0.01, "it splits unlike its smaller twin")
         check(peak_mb < _MOST_MB, f"it took {peak_mb:.0f} MB")
         yield ["gpuseg", record["device"], suffix, *_figures(side, seconds, peak_mb, mask)]
@@ -73,8 +74,6 @@ def _rows(scratch: Path, side: int, device: str) -> Iterator[list[Any]]:
 
 def _check_beside_a_whole_read(source: Path, device: str) -> float:
     """Returns the share of the first class. This also compiles the kernels."""
-    import tifffile
-
     write_tiled(source, _CHECKED_SIDE)
     record, _, _ = _segment(source, mask := source.with_name("checked.tif"), device)
     whole = gpuseg.segment(tifffile.imread(source), device="cpu").labels
@@ -92,7 +91,7 @@ def write_tiled(path: Path, side: int) -> None:
         for seed in range(_DISTINCT)
     ]
     lengths = np.array([*map(len, tiles)])
-    start = 16
+    start = 16  # After BigTIFF's header.
     chosen = np.random.default_rng(0).integers(0, _DISTINCT, (-(-side // _TILE)) ** 2)
     fields: Fields = {
         **dict.fromkeys([tags.WIDTH, tags.HEIGHT], (tags.LONG, [side])),
@@ -115,5 +114,8 @@ def _figures(side: int, seconds: float, peak_mb: float, mask: Path) -> list[floa
     """The mask is removed, once it is weighed."""
     files = [path for path in (mask, *mask.rglob("*")) if path.is_file()]
     mask_mb = sum(path.stat().st_size for path in files) / 1e6
-    shutil.rmtree(mask) if mask.is_dir() else mask.unlink()
+    if mask.is_dir():
+        shutil.rmtree(mask)
+    else:
+        mask.unlink()
     return [seconds, side**2 / 1e6 / seconds, peak_mb, mask_mb]

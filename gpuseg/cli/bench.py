@@ -29,13 +29,11 @@ def bench(suites: tuple[str, ...], **given: Any) -> None:
 
     Prints Markdown tables. Without a SUITE, it runs them all.
     """
-    from gpuseg import backend
     from gpuseg.bench.harness import BenchSettings, Skipped
     from gpuseg.system.machine import usable_cores
 
     settings = BenchSettings(**given)
-    device = backend.choose(settings.device, 3).description
-    click.echo(f"Device: {device}; {usable_cores()} cores\n")
+    click.echo(f"Device: {settings.backend.description}; {usable_cores()} cores\n")
     for suite in suites or SUITES:
         try:
             for table in importlib.import_module(f"gpuseg.bench.{suite}").run(settings):
