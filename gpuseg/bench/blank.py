@@ -1,11 +1,12 @@
 """How often real paper without ink stays white, stains and bleed-through and all."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from gpuseg.bench.harness import Table
+from gpuseg.bench.samples import Method
 
 _SIDE, _STEP, _MARGIN = 192, 32, 6
 _MOST_FROM_A_PAGE = 6  # So that one page with wide margins does not decide the figure.
@@ -23,8 +24,7 @@ def _squares(image: np.ndarray, ink: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def tables(
-    methods: Mapping[str, Callable[[np.ndarray], np.ndarray]],
-    pages: Sequence[tuple[np.ndarray, np.ndarray]],
+    methods: Mapping[str, Method], pages: Sequence[tuple[np.ndarray, np.ndarray]]
 ) -> Iterator[Table]:
     """Each page comes with its true ink. There is no table if none has room for a square."""
     squares = []

@@ -6,9 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
-import gpuseg
 from gpuseg.bench.harness import Table, optional
-from gpuseg.bench.samples import Method, Sample, means, score
+from gpuseg.bench.samples import Sample, by_gpuseg, means, score
 
 
 def _resized(sample: Sample, times: float) -> Sample:
@@ -35,9 +34,7 @@ _CHANGES: dict[str, Callable[[Sample], Sample]] = {
 
 
 def table(sets: dict[str, list[Sample]], device: str) -> Table:
-    methods: dict[str, Method] = {
-        "gpuseg": lambda image: gpuseg.segment(image, device=device, preset="cells").labels == 1
-    }
+    methods = {"gpuseg": by_gpuseg(device, "cells", dark=False)}
     if filters := optional("skimage.filters"):
         methods["Li"] = lambda image: image > filters.threshold_li(image)
     rows = [

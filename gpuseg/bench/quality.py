@@ -1,18 +1,18 @@
 """How good the masks are: mean F-measure against ground truth, beside the classical methods."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-import gpuseg
 from gpuseg.bench import blank, cells, instances, reading
 from gpuseg.bench.harness import BenchSettings, Skipped, Table, optional
 from gpuseg.bench.samples import (
     Method,
     Sample,
     Scores,
+    by_gpuseg,
     load_sets,
     means,
     overall,
@@ -45,24 +45,20 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         raise Skipped("; ".join(missing))
 
 
+def _presets(names: Sequence[str], device: str, dark: bool) -> dict[str, Method]:
+    return {f"gpuseg --preset {name}": by_gpuseg(device, name, dark) for name in names}
+
+
 def _for_pages(device: str) -> dict[str, Method]:
-    methods = {f"gpuseg --preset {preset}": _ink_by(preset, device) for preset in PAGE_PRESETS}
+    methods = _presets(PAGE_PRESETS, device, dark=True)
     return methods | {name: peer for name, peer in _peers(dark=True).items() if name == "Sauvola"}
-
-
-def _ink_by(preset: str, device: str) -> Method:
-    return lambda image: gpuseg.segment(image, device=device, preset=preset).labels == 0
 
 
 def _tables(preset: str, sets: dict[str, list[Sample]], device: str) -> Iterator[Table]:
     dark = preset == "document"
     ours, peers = f"gpuseg --preset {preset}", _peers(dark)
-    methods: dict[str, Method] = {
-        ours: lambda image: gpuseg.segment(image, device=device, preset=preset).labels != dark,
-        **({"gpuseg --preset print": _ink_by("print", device)} if dark else {}),
-        "gpuseg": lambda image: gpuseg.segment(image, device=device).labels != dark,
-        **peers,
-    }
+    methods = _presets(PAGE_PRESETS if dark else [preset], device, dark)
+    methods |= {"gpuseg": by_gpuseg(device, None, dark), **peers}
     count = sum(map(len, sets.values()))
     clean: Scores = {}
     for sd in _NOISE_SDS:

@@ -7,7 +7,7 @@ import os
 import shutil
 import subprocess
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from PIL import Image
 
 from gpuseg.bench import printed
 from gpuseg.bench.harness import BenchSettings, Skipped, Table
+from gpuseg.bench.samples import Method
 from gpuseg.cuda import cache
 
 _NUMBERS = range(24, 36)  # The pages before these were looked at while the presets were made.
@@ -57,9 +58,7 @@ class _Tesseract:
         return text.split()
 
 
-def table(
-    methods: Mapping[str, Callable[[np.ndarray], np.ndarray]], settings: BenchSettings
-) -> Table:
+def table(methods: Mapping[str, Method], settings: BenchSettings) -> Table:
     """Each method gives a page's ink. A word counts if it is spelt right, with its punctuation."""
     tesseract = _Tesseract()
     if missing := printed.missing_fonts():

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+import gpuseg
 from gpuseg.bench.harness import BenchSettings, Skipped
 from gpuseg.images.masks import white_pixels
 from gpuseg.scoring.dibco import f_measure
@@ -23,6 +24,11 @@ class Sample(NamedTuple):
     name: str
     image: np.ndarray  # Of 8 bits; cells may have 16.
     objects: np.ndarray
+
+
+def by_gpuseg(device: str, preset: str | None, dark: bool) -> Method:
+    object_class = 0 if dark else 1
+    return lambda image: gpuseg.segment(image, device=device, preset=preset).labels == object_class
 
 
 def load_sets(settings: BenchSettings, *, of_pages: bool) -> dict[str, list[Sample]]:
