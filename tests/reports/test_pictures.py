@@ -210,7 +210,7 @@ def test_a_plain_run_imports_no_pictures():
     save("x.png", TWO)
     done = process("segment", "x.png", "--device", "cpu", PYTHONPROFILEIMPORTTIME="1")
     assert b"gpuseg.batch.file.steps" in done.stderr
-    assert not re.search(rb"matplotlib|batch.pictures|reports.(views|page|scores)", done.stderr)
+    assert not re.search(rb"matplotlib|file.illustration|reports.(pictures|scores)", done.stderr)
 
 
 @pytest.fixture
