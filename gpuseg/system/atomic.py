@@ -49,11 +49,17 @@ def atomic_folder(path: str) -> Iterator[str]:
         stack.callback(shutil.rmtree, part, ignore_errors=True)
         for name in os.listdir(part):
             shutil.rmtree(os.path.join(part, name), ignore_errors=True)
-        os.mkdir(new := os.path.join(part, "new"))
+        new, old = os.path.join(part, "new"), os.path.join(part, "old")
+        os.mkdir(new)
         yield new
         with suppress(FileNotFoundError):
-            portable.replace(target, os.path.join(part, "old"))
-        portable.replace(new, target)
+            portable.replace(target, old)
+        try:
+            portable.replace(new, target)
+        except BaseException:
+            with suppress(OSError):
+                portable.replace(old, target)
+            raise
 
 
 def discard_leftover(path: str | os.PathLike[str]) -> None:

@@ -8,6 +8,7 @@ import pytest
 import tifffile
 
 import gpuseg
+from gpuseg.errors import OutputError
 from gpuseg.system.atomic import atomic_folder
 from tests.command import invoke, save, segment, tree
 from tests.containers import writing
@@ -96,3 +97,10 @@ def test_a_folder_takes_its_name_only_when_whole():
         Path(third, "3").touch()
         raise KeyError
     assert (os.listdir(), os.listdir("m")) == (["m"], ["1"])
+
+
+def test_a_folder_that_cannot_take_its_name_leaves_the_old_one():
+    os.makedirs("m/kept")
+    with pytest.raises(OutputError), atomic_folder("m") as new:
+        os.rmdir(new)
+    assert (os.listdir(), os.listdir("m")) == (["m"], ["kept"])
