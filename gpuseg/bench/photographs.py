@@ -1,6 +1,5 @@
 """Real pictures for the benchmarks of the searches, where there are any."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +13,18 @@ _DARKENING = 8
 _FEWEST_LEVELS = 8
 
 
-def _read(paths: Iterable[Path]) -> list[np.ndarray]:
-    return [np.asarray(Image.open(path).convert("L")) for path in paths]
+def _grey(path: Path) -> np.ndarray:
+    with Image.open(path) as image:
+        if not image.mode.startswith("I"):
+            return np.asarray(image.convert("L"))
+        deep = np.asarray(image, np.int64)  # Pillow would clip these at 255.
+    return (deep * 255 // deep.max()).astype(np.uint8)
 
 
 def camera() -> tuple[str, np.ndarray]:
     """A picture of 512 x 512, and what it is."""
     if (_SAMPLES / "camera.png").is_file():
-        return "the camera photograph", _read([_SAMPLES / "camera.png"])[0]
+        return "the camera photograph", _grey(_SAMPLES / "camera.png")
     if data := optional("skimage.data"):
         return "the camera photograph", data.camera()
     return "a generated scan", scenes.scan(512)
@@ -38,7 +41,7 @@ def collection(settings: BenchSettings, every: int = 1) -> tuple[str, list[np.nd
         paths = paths[:2]
     elif len(paths) > every:
         paths = paths[::every]
-    kind, images = "real images", _read(paths)
+    kind, images = "real images", [*map(_grey, paths)]
     if not images:
         kind = "generated scans"
         images = [scenes.scan(256, seed) for seed in range(2 if settings.quick else 8)]
