@@ -15,7 +15,14 @@ from gpuseg.method.planes import Drawing
 
 _PLAIN = frozenset([type(None), bool, int, float, str])
 _pickled = functools.lru_cache(pickle.dumps)
-_argument_count = functools.cache(lambda kind: len(inspect.signature(kind).parameters))
+
+
+@functools.cache
+def _field_names(kind: type) -> tuple[str, ...]:
+    """Of a dataclass or a named tuple, in the order of its arguments. Other types have none."""
+    names = getattr(kind, "__match_args__", ())
+    assert not names or len(names) == len(inspect.signature(kind).parameters), "keyword-only field"
+    return names
 
 
 @functools.lru_cache
@@ -79,8 +86,6 @@ class SharedPool(BufferPool):
         They may lie at any depth of lists, tuples and dataclasses.
         """
         kind: Any = type(value)
-        if kind in _PLAIN:
-            return value
         if kind is Options or kind is Drawing:
             return _Call(_unpickled, _pickled(value))
         if isinstance(value, np.ndarray):
@@ -93,13 +98,16 @@ class SharedPool(BufferPool):
                 value, offset = array, buffer.address - self.address
             dtype = value.dtype.str
             return _Call(np.ndarray, value.shape, dtype, self._memory, offset, value.strides)
-        if names := getattr(kind, "__match_args__", None):  # A dataclass or a named tuple.
-            assert len(names) == _argument_count(kind), "fields must not be keyword-only"
-            parts = [
-                self.by_reference(getattr(value, name), loans, is_output or name == "outputs")
-                for name in names
-            ]
+        if names := _field_names(kind):
+            parts = []
+            for name in names:
+                part = getattr(value, name)
+                if type(part) not in _PLAIN:  # Most are plain, and a call for each adds up.
+                    part = self.by_reference(part, loans, is_output or name == "outputs")
+                parts.append(part)
             return _Call(kind, *parts)
         if kind is list or kind is tuple:
+            if _PLAIN.issuperset(map(type, value)):
+                return value
             return kind([self.by_reference(part, loans, is_output) for part in value])
         return _Call(np.dtype, value.str) if isinstance(value, np.dtype) else value
