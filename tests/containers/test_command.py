@@ -13,6 +13,7 @@ import tifffile
 
 import gpuseg
 from gpuseg.images import formats
+from gpuseg.system.interpreter import python
 from tests.command import environment, invoke, process, save, segment, tree
 from tests.containers import writing
 from tests.containers.writing import PATIENT, blobs
@@ -220,7 +221,7 @@ def test_without_its_library_a_file_gets_the_install_command(monkeypatch):
     WRITERS["a.lif"]("in/a.lif")
     monkeypatch.setattr(formats, "find_spec", lambda name: None)
     monkeypatch.setattr(formats, "_lack_of", formats._lack_of.__wrapped__)
-    message = "LIF files need liffile: python -m pip install liffile"
+    message = f"LIF files need liffile: {python()} -m pip install liffile"
     assert segment("in/a.lif", code=1).values("message") == [message]
     (record,) = segment("in")
     assert (record["status"], record["message"]) == ("skipped", message)
@@ -230,7 +231,7 @@ def test_one_install_command_covers_reading_and_writing_pdf(monkeypatch):
     monkeypatch.setattr(formats, "find_spec", lambda name: None)
     monkeypatch.setattr(formats, "_lack_of", formats._lack_of.__wrapped__)
     said = invoke("segment", "book.pdf", "-o", "small.pdf", code=2).stderr
-    assert said.endswith("python -m pip install pypdf pypdfium2\n")
+    assert said.endswith(f"{python()} -m pip install pypdf pypdfium2\n")
 
 
 def test_a_png_imports_no_adapter_and_no_library_of_one():

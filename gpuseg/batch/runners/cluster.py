@@ -15,6 +15,7 @@ from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import DeviceError, GpusegError, UsageError
 from gpuseg.reports.records import failed_file
+from gpuseg.system.interpreter import python
 
 if TYPE_CHECKING:
     from distributed import Future
@@ -43,7 +44,8 @@ class ClusterRunner:
         try:
             import distributed
         except ImportError:
-            raise UsageError("--scheduler needs Dask: python -m pip install distributed") from None
+            remedy = f"{python()} -m pip install distributed"
+            raise UsageError(f"--scheduler needs Dask: {remedy}") from None
         for name in "distributed", "distributed.client":  # Their faults get one line here.
             logging.getLogger(name).setLevel(logging.CRITICAL)
         try:

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from gpuseg.errors import InputError, UsageError
+from gpuseg.system.interpreter import python
 from gpuseg.system.special import is_regular_file
 
 
@@ -146,7 +147,7 @@ def load(name: str) -> Any:
 def _lack_of(library: str, subject: str) -> str:
     if not library or find_spec(library):
         return ""
-    return f"{subject} {library}: python -m pip install {to_install(library)}"
+    return f"{subject} {library}: {python()} -m pip install {to_install(library)}"
 
 
 def to_install(library: str) -> str:
@@ -205,7 +206,12 @@ def picture_format(path: str | os.PathLike[str]) -> Format | None:
 def starts_an_image(data: bytes) -> bool:
     """After any padding."""
     data = data.lstrip(PADDING)
-    return bool(data) and any(re.match(format.magic, data, re.DOTALL) for format in _BUILT_IN)
+    return bool(data) and any(_pattern(format.magic).match(data) for format in _BUILT_IN)
+
+
+@functools.cache
+def _pattern(magic: bytes) -> re.Pattern[bytes]:
+    return re.compile(magic, re.DOTALL)
 
 
 def _named(path: str) -> Format | None:
@@ -226,6 +232,6 @@ def _identify(head: bytes, path: str) -> Format | None:
     if named is _ND2 and head[4:8] == b"jP  ":
         return named  # The first version starts as JPEG 2000 does.
     for format in FORMATS:
-        if format.magic and re.match(format.magic, head, re.DOTALL):
+        if format.magic and _pattern(format.magic).match(head):
             return named if format is _ZIP and named and not named.reader else format
     return named if named and (named.library or (head and not named.reader)) else None
