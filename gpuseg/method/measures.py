@@ -33,7 +33,8 @@ def measurements(
     axes = range(0 if is_volume else 1, 3)
     area = found.extents[:, AREA].astype(np.int64)
     boxes, centroid = np.empty((6, len(area)), np.int64), np.empty((3, len(area)))
-    find_moments(area, found.shapes, boxes, centroid, spread := np.empty((6, len(area))))
+    covariances = np.empty((6, len(area)))
+    find_moments(area, found.shapes, boxes, centroid, covariances)
     pairs = found.shapes[:, NEIGHBOURS].view(np.int64).T
     columns = {
         "object": np.arange(1, len(area) + 1),
@@ -41,15 +42,16 @@ def measurements(
         **{f"centroid_{'zyx'[axis]}": centroid[axis] for axis in axes},
         **{f"bbox_min_{'zyx'[axis]}": boxes[axis] for axis in axes},
         **{f"bbox_max_{'zyx'[axis]}": boxes[3 + axis] for axis in axes},
-        **dict(_lengths(area, pairs, spread, np.ones(len(axes)))),
+        **dict(_lengths(area, pairs, covariances, np.ones(len(axes)))),
         "touches_edge": found.extents[:, ON_FRAME] > 0,
     }
     for suffix, tables in found.values.items():
         columns |= {f"intensity_{name}{suffix}": own for name, own in _intensities(area, *tables)}
     if sides and unit:
-        sizes = [("area", area * math.prod(sides)), *_lengths(area, pairs, spread, np.array(sides))]
+        sizes = {"area": area * math.prod(sides)}
+        sizes.update(_lengths(area, pairs, covariances, np.array(sides)))
         columns["unit"] = np.full(len(area), unit)
-        columns |= {f"{name}_calibrated": own for name, own in sizes}
+        columns |= {f"{name}_calibrated": own for name, own in sizes.items()}
     return columns
 
 
@@ -59,9 +61,9 @@ def find_moments(
     shapes: np.ndarray,
     boxes: np.ndarray,
     centroid: np.ndarray,
-    spread: np.ndarray,
+    covariances: np.ndarray,
 ) -> None:
-    """The results have a column for each object. `spread` gets the covariances of `_PAIRS`.
+    """The results have a column for each object. The covariances are those of `_PAIRS`.
 
     Sums wrap around, so they can be moved exactly to a pixel near the centroid. There they are
     small, unless the object is vast; then they are NaN.
@@ -72,19 +74,19 @@ def find_moments(
     moved = sums[FIRSTS] - area.astype(np.uint64) * origin
     offsets = moved.view(np.int64) / area
     about = sums[SECONDS] - origin[one] * moved[other] - origin[other] * sums[FIRSTS][one]
-    spread[:] = about.view(np.int64) / area - offsets[one] * offsets[other]
-    spread[:, area * ((boxes[3:] - boxes[:3]).max(axis=0) / 2) ** 2 >= 2.0**63] = np.nan
+    covariances[:] = about.view(np.int64) / area - offsets[one] * offsets[other]
+    covariances[:, area * ((boxes[3:] - boxes[:3]).max(axis=0) / 2) ** 2 >= 2.0**63] = np.nan
 
 
 def _lengths(
-    area: np.ndarray, pairs: np.ndarray, spread: np.ndarray, sides: np.ndarray
+    area: np.ndarray, pairs: np.ndarray, covariances: np.ndarray, sides: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
     size = area * sides.prod()
     if len(sides) == 3:
         yield "equivalent_diameter", np.cbrt(6 / math.pi * size)
-        is_known = ~np.isnan(spread).any(axis=0)
+        is_known = ~np.isnan(covariances).any(axis=0)
         variances = np.full((len(area), 3), np.nan)
-        matrices = spread.T[is_known][:, _MATRIX] * np.outer(sides, sides)
+        matrices = covariances.T[is_known][:, _MATRIX] * np.outer(sides, sides)
         variances[is_known] = np.linalg.eigvalsh(matrices).clip(0)
         yield "axis_major_length", np.sqrt(20 * variances[:, 2])
         yield "axis_minor_length", np.sqrt(20 * variances[:, 0])
@@ -94,7 +96,8 @@ def _lengths(
     runs = 2 * area - pairs
     side = sides[0] if sides[0] == sides[1] else math.nan
     yield "perimeter", math.pi / 4 * side * (runs[0] + runs[1] / math.sqrt(2))
-    yy, xx, yx = spread[1] * sides[0] ** 2, spread[2] * sides[1] ** 2, spread[4] * sides.prod()
+    yy, xx = covariances[1] * sides[0] ** 2, covariances[2] * sides[1] ** 2
+    yx = covariances[4] * sides.prod()
     mean, apart = (yy + xx) / 2, np.sqrt(((yy - xx) / 2) ** 2 + yx**2)
     major = mean + apart
     yield "axis_major_length", 4 * np.sqrt(major)

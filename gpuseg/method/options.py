@@ -252,7 +252,7 @@ class Options:
         if (topology := self.topology) != Options.topology:
             if self.search == "exact":
                 raise UsageError(f"topology cannot be {topology!r}: the exact search has no swarm")
-            Plan(OPTIMISERS[self.search], 1, 0, topology=topology)
+            Plan(OPTIMISERS[self.search], 1, 0, topology=topology)  # It refuses what does not suit.
         if self.threshold is None:
             return
         if (count := len(self.threshold)) != self.classes - 1:
@@ -272,9 +272,8 @@ class Options:
             raise UsageError("clip takes a lower and a higher percentile, from 0 to 100")
         if self.local_contrast and not self.flatten:
             raise UsageError("local_contrast needs flatten")
-        if (
-            self.min_edge or (self.min_size == "auto" and not self.for_tissue)
-        ) and not self.prepares:
+        needs_recipe = self.min_edge or (self.min_size == "auto" and not self.for_tissue)
+        if needs_recipe and not self.prepares:
             raise UsageError("min_edge and an automatic min_size need flatten or a preset")
 
     def _set(self, name: str, value: Any) -> None:

@@ -71,13 +71,18 @@ def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
     )
 
 
+def _black_and_white(statistics: Statistics) -> tuple[int, int]:
+    """The darkest and the brightest 8-bit level."""
+    return (FULL - statistics.highest) >> 8, (FULL - statistics.lowest) >> 8
+
+
 def _is_negative(statistics: Statistics) -> bool:
     """Strokes are thinner than the room between them, so they stand out more.
 
     A ridge weighs by its length, or the gap between two pictures would outweigh the text.
     """
-    brightest = (FULL - statistics.lowest) >> 8
-    if statistics.light >= _LIGHTEST_NEGATIVE * brightest * statistics.pixels:
+    _, white = _black_and_white(statistics)
+    if statistics.light >= _LIGHTEST_NEGATIVE * white * statistics.pixels:
         return False
     energies = np.outer(2.0 ** np.arange(OCTAVES), recipes.bin_floors(RIDGE_BITS) ** 2)
     dark, light = (
@@ -88,7 +93,7 @@ def _is_negative(statistics: Statistics) -> bool:
 
 def _is_mixed(turned: Statistics) -> bool:
     """Whether a negative's ground is so light that there is room for dark marks on it."""
-    black, white = (FULL - turned.highest) >> 8, (FULL - turned.lowest) >> 8
+    black, white = _black_and_white(turned)
     return white - turned.light / turned.pixels > _MIXED * (white - black)
 
 
@@ -107,7 +112,7 @@ def _turned(statistics: Statistics) -> Statistics:
 
 def _is_bitonal(statistics: Statistics) -> bool:
     """The sum of (level - black) * (white - level) is 0 only if no level lies between the two."""
-    black, white = (FULL - statistics.highest) >> 8, (FULL - statistics.lowest) >> 8
+    black, white = _black_and_white(statistics)
     between = (black + white) * statistics.light - black * white * statistics.pixels
     return between == statistics.light_squares and (white - black) * FULL > white * FAINTEST_INK
 

@@ -255,6 +255,6 @@ def given_thresholds(options: Options, value_range: Pair | None) -> tuple[Pair, 
 
 def constant_cut(options: Options, value_range: Pair | None) -> int:
     """An image of one level goes to the top class if that level is above this."""
-    if options.object == "dark":
+    if options.dark:
         return -1
     return 127 if options.object is None and value_range == OWN_LEVELS else 255

@@ -33,6 +33,7 @@ SURVEY_ROWS = 2**OCTAVES  # Strips start on a block, and a ridge looks two block
 # times if more blocks get there than CHANCE allows,
 _SURE, _LIKELY, _CHANCE = 10, 6, 0.003
 _ABOVE_SHADING = 4  # and from this many times that of its own scale, which uneven light raises.
+_FEWEST_BLOCKS = 16  # A scale with fewer has no say.
 _DEBRIS_CAP = 0.8  # Ridges are capped at this quantile, so that debris weighs by its area only.
 _CELL_PER_SIZE = 0.6
 MOST_REACH = 8  # Cells grow so that the radius is never more cells than this.
@@ -215,7 +216,14 @@ def draft(
         flat_value = low + (high - low) * level / FULL
     paper = max(257 * statistics.light_squares // max(statistics.light, 1), 1)
     return Recipe(
-        *(statistics.range, flat_value, size, contrast, paper, blur, cell, reach),
+        range=statistics.range,
+        flat_value=flat_value,
+        size=size,
+        contrast=contrast,
+        paper=paper,
+        blur=blur,
+        cell=cell,
+        reach=reach,
         quarters=options.sharpen_quarters,
         darkest_paper=max(paper * _DARKEST_PAPER // 100, 1),
         speck=round(_SPECK * size**2),
@@ -233,9 +241,8 @@ def _objects(ridges: np.ndarray, unit: int, dark: bool, spots: bool) -> tuple[fl
     floors = bin_floors(RIDGE_BITS)
     blocks, typical = ridges.sum(axis=(1, 2))[:, None], median_ridges(ridges)[:, None]
     quietest = np.minimum.accumulate(typical)
-    standing = ridges[:, 0] * (
-        (floors > np.maximum(_ABOVE_SHADING * typical, 2 * unit)) & (blocks >= 16)
-    )
+    stands_out = floors > np.maximum(_ABOVE_SHADING * typical, 2 * unit)
+    standing = ridges[:, 0] * (stands_out & (blocks >= _FEWEST_BLOCKS))
     if not (dark or spots):
         standing[0] = 0  # At this scale there are hot pixels and texture, but never a nucleus.
     likely, sure = standing * (floors > _LIKELY * quietest), standing * (floors > _SURE * quietest)
@@ -278,9 +285,8 @@ def _background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tup
     capped = floors if dark else np.minimum(floors, _BRIGHTEST_OBJECT * typical)
     moment = (counts * capped).cumsum() / total
     between = (moment - share * moment[-1]) ** 2 / np.maximum(share * (1 - share), 1e-15)
-    least = (_INK if dark else _BRIGHT).least_object * min(
-        typical, _quantile(counts, 1, DEPTH_BITS)
-    )
+    deepest = _quantile(counts, 1, DEPTH_BITS)
+    least = (_INK if dark else _BRIGHT).least_object * min(typical, deepest)
     is_object = floors > max(floors[between.argmax()], least)
     high = _quantile(counts * is_object, 0.5, DEPTH_BITS)
     if typical == 0 or high <= (FAINTEST_INK if dark else 0):

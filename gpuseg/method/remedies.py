@@ -6,7 +6,7 @@ bar. The sample is of 3 x 3 patches, which show its edges, and noise, which a dr
 
 import functools
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,7 +92,7 @@ def warning(
 
 
 def _only(chosen: Any, patches: np.ndarray) -> np.ndarray:
-    """It keeps Fortran's order, in which NumPy works across a patch many times sooner."""
+    """`patches[chosen]`, but in Fortran's order, in which work across a patch is far quicker."""
     return patches.T.compress(chosen, axis=1).T
 
 
@@ -232,7 +232,7 @@ def _has_strays(
 
 
 def _lies_far(solution: Solution, found: Split) -> bool:
-    """Whether the smaller of two classes does."""
+    """Whether the smaller of two classes lies far from the bulk's own threshold."""
     (cut,) = solution.cuts
     upper = solution.pixels - cut.pixels, solution.grey - cut.grey
     pixels, grey = min(upper, (cut.pixels, cut.grey))
@@ -241,7 +241,7 @@ def _lies_far(solution: Solution, found: Split) -> bool:
 
 
 def _range_option(low: float, high: float) -> str:
-    """A little wider than the bulk, in round numbers."""
+    """A little wider than the bulk, in round numbers. Adding 0 takes the sign off a zero."""
     margin = (high - low) / 8
     digits = 1 - math.floor(math.log10(high - low))
     start = max(low - margin, 0) if low >= 0 else low - margin
@@ -249,7 +249,7 @@ def _range_option(low: float, high: float) -> str:
 
 
 def nearest(values: Collection[float], target: float) -> float | None:
-    """Each side first, since from far away all differences round alike."""
+    """Each side's nearest is found by order, since from far away all differences round alike."""
     below = max((value for value in values if value < target), default=None)
     above = min((value for value in values if value >= target), default=None)
     if below is None or above is None:
@@ -257,7 +257,7 @@ def nearest(values: Collection[float], target: float) -> float | None:
     return below if target - below <= above - target else above
 
 
-def unmatched_notes(pages: Iterable[Unmatched]) -> list[str]:
+def unmatched_notes(pages: Sequence[Unmatched]) -> list[str]:
     """For each value that none of these pages has."""
     first, *others = pages or [{}]
     notes = []

@@ -144,7 +144,7 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
     status, notes = "ok", []
     thresholds: list[Threshold] = []
     if options.threshold is not None:
-        thresholds = [Threshold(*map(_plain, pair)) for pair in options.threshold]
+        thresholds = [Threshold(*map(_whole_as_int, pair)) for pair in options.threshold]
     elif solution.levels < 2:
         status = "constant"
         notes.append("only one level, so no threshold" if solution.levels else "nothing to segment")
@@ -154,12 +154,13 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
             f"only {solution.levels} distinct levels, too few for {options.classes} classes"
         )
     else:
-        for _, _, _, grey, mean in solution.cuts:
+        for cut in solution.cuts:
+            grey, mean = cut.s, cut.t
             if not own_levels:
                 grey, mean = edge(value_range, grey), edge(value_range, mean)
             thresholds.append(Threshold(grey, mean))
         one_hump = separability < HUMP_SEPARABILITY and min(fractions) > HUMP_SMALLER_SHARE
-        if one_hump and solution.levels > options.classes == 2:
+        if one_hump and options.classes == 2 and solution.levels > 2:
             notes.append(
                 f"no two classes stand out (separability {separability:.2f}): "
                 "the mask may only split noise"
@@ -167,17 +168,17 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
     if solution.pixels < area:
         notes.append(left_out_note(area - solution.pixels, area))
     return Summary(
-        status,
-        "; ".join(notes),
-        tuple(thresholds),
-        score,
-        separability,
-        fractions,
-        (0, 255) if own_levels and options.range is None else value_range,
-        solution.evaluations,
-        _gap(solution, options, score) if options.verify and status == "ok" else None,
-        None,
-        area - solution.pixels,
+        status=status,
+        message="; ".join(notes),
+        thresholds=tuple(thresholds),
+        score=score,
+        separability=separability,
+        fractions=fractions,
+        range=(0, 255) if own_levels and options.range is None else value_range,
+        evaluations=solution.evaluations,
+        gap=_gap(solution, options, score) if options.verify and status == "ok" else None,
+        preparation=None,
+        left_out=area - solution.pixels,
     )
 
 
@@ -212,5 +213,5 @@ def _gap(solution: Solution, options: Options, score: float) -> float | None:
     return gap if gap > options.classes * TIE else 0.0
 
 
-def _plain(value: float) -> float:
+def _whole_as_int(value: float) -> float:
     return int(value) if value.is_integer() and abs(value) < 2**53 else value

@@ -30,8 +30,8 @@ def weights_for(sides: Sequence[float] | None) -> Weights:
     """The length of a step along z, y and x, for a pixel with these sides."""
     if not sides:
         return STEP, STEP, STEP
-    z, y, x = [STEP, *(min(round(STEP * side / min(sides)), FARTHEST) for side in sides)][-3:]
-    return z, y, x
+    *z, y, x = (min(round(STEP * side / min(sides)), FARTHEST) for side in sides)
+    return z[0] if z else STEP, y, x
 
 
 def radius_of(regions: np.ndarray) -> int:
@@ -86,8 +86,9 @@ def merge(
             if not joins.any():
                 break
             numbers = numbered(smallest_joined(len(areas), *ends[:, saddle[joins]]))
-            areas, former = np.bincount(numbers, areas), peaks
-            np.maximum.at(peaks := np.zeros(len(areas), np.int64), numbers, former)
+            areas = np.bincount(numbers, areas)
+            former_peaks, peaks = peaks, np.zeros(len(areas), np.int64)
+            np.maximum.at(peaks, numbers, former_peaks)
             objects, ends = numbers[objects], numbers[ends]
             apart = ends[0] != ends[1]
             ends, heights = ends[:, apart], heights[apart]

@@ -135,8 +135,9 @@ class Lengths:
             )
         if found[2] not in UNITS:
             raise UsageError(f"{name} takes m, cm, mm, um, nm, pm, Å or inch, not {found[2]!r}")
-        z = sides[2] if len(sides) == 3 else None
-        return PixelSize(sides[0], sides[:2][-1], z, UNITS[found[2]])
+        y = sides[1] if len(sides) > 1 else sides[0]
+        z = sides[2] if len(sides) > 2 else None
+        return PixelSize(sides[0], y, z, UNITS[found[2]])
 
 
 def _is_many(value: Any) -> bool:
