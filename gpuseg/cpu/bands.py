@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpuseg.system import compiled
 
 BAND_PIXELS = 1 << 18  # So few that NumPy's temporaries stay in the processor's cache.
-_BANDS_AT_ONCE = 8  # A compiled loop has none, and spreads a larger band over the cores.
+_BANDS_AT_ONCE = 8  # A compiled loop makes no temporaries, and has more cores to keep busy.
 
 
 def bands(top: int, rows: int, width: int, at_least: int = 1) -> Iterator[tuple[int, int]]:

@@ -118,13 +118,13 @@ class CpuWorkspace:
         levels = np.empty((height, width), np.uint8)
         valid = np.empty((height, width), bool) if plane.may_leave_out(options) else None
         for start, stop in bands(0, height, width):
-            grey, counts = grey_values(plane.rows(start, stop), options)
+            grey, counted = grey_values(plane.rows(start, stop), options)
             if self._known_range == OWN_LEVELS and grey.dtype == np.uint8:
                 levels[start:stop] = grey
             else:
                 quantise(grey, levels[start:stop])
             if valid is not None:
-                valid[start:stop] = counts
+                valid[start:stop] = counted
                 levels[start:stop] *= valid[start:stop]
         return _Levels(tile, levels, None if valid is None or valid.all() else valid)
 
@@ -153,21 +153,23 @@ class CpuWorkspace:
             self._traces = [trace for _, trace in answers]
 
     def draw(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
-        options = self._options
         for index, held in enumerate(self._levels_of(tiles, recipes)):
             with self._timed("label"):
-                tile, solution = held.tile, self._solutions[held.tile.slot]
-                if not options.sifts:
+                tile = held.tile
+                if self._options.sifts:
+                    self._sift(index, recipes[tile.slot] if recipes else None, drawing)
+                else:
                     self._draw(held, drawing, tile.outputs.mask[tile.row :])
-                    continue
-                classes = np.empty((tile.rows, held.levels.shape[1]), np.uint8)
-                self._draw(held, Drawing.labels(options.classes), classes)
-                recipe = recipes[tile.slot] if recipes else None
-                depth = self._preparer.sheets[index].depth if options.min_edge else None
-                marks = (
-                    self._preparer.sheets[index].solids if recipe and recipe.has_solids else None
-                )
-                self._sieve.take(tile, classes, depth, marks, solution, recipe, drawing)
+
+    def _sift(self, index: int, recipe: Recipe | None, drawing: Drawing) -> None:
+        """Hands the classes of this tile to the sieve, which draws them."""
+        held, options = self._levels[index], self._options
+        tile = held.tile
+        classes = np.empty((tile.rows, held.levels.shape[1]), np.uint8)
+        self._draw(held, Drawing.labels(options.classes), classes)
+        depth = self._preparer.sheets[index].depth if options.min_edge else None
+        marks = self._preparer.sheets[index].solids if recipe and recipe.has_solids else None
+        self._sieve.take(tile, classes, depth, marks, self._solutions[tile.slot], recipe, drawing)
 
     def _draw(self, held: _Levels, drawing: Drawing, output: np.ndarray) -> None:
         (tile, levels, valid), solution = held, self._solutions[held.tile.slot]

@@ -100,14 +100,14 @@ def repaint(
 ) -> None:
     """`counts` gains the classes that were painted over. What is left out stays so."""
     starts, ends, _ = table[:, chosen[table[2]]]
-    y, x = np.divmod(spread(starts, ends) - 1, classes.shape[1] + 2)
+    y, x = np.divmod(unrolled(starts, ends) - 1, classes.shape[1] + 2)
     counted = classes[y, x] != LEFT_OUT
     y, x = y[counted], x[counted]
     counts += np.bincount(classes[y, x], minlength=len(counts))
     classes[y, x] = value
 
 
-def spread(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def unrolled(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Every number of these ranges."""
     lengths = ends - starts
     return np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths)
@@ -118,4 +118,4 @@ def _touching(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pairs of runs that touch, once the upper ones have been moved into the row below."""
     first, end = ends.searchsorted(upper_starts), starts.searchsorted(upper_ends, "right")
-    return np.repeat(np.arange(len(upper_starts)), end - first), spread(first, end)
+    return np.repeat(np.arange(len(upper_starts)), end - first), unrolled(first, end)

@@ -21,7 +21,7 @@ def fill_holes(classes: np.ndarray, options: Options) -> int:
         starts, ends, pieces = runs.table
         y, x = np.divmod(starts, gaps.pitch)
         is_open = (x == 1) | (x + ends - starts == width + 1)
-        is_open |= (y == -start) | (y == height - 1 - start)
+        is_open |= (start + y == 0) | (start + y == height - 1)
         at_frame.append(np.bincount(pieces[is_open], minlength=runs.piece_count) > 0)
     root = gaps.join()
     is_hole = np.ones(len(root), bool)

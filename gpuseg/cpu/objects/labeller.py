@@ -31,9 +31,8 @@ class CpuLabeller:
         mark_objects(classes.reshape(-1, width), background, is_object.reshape(-1, width))
         room = np.empty(classes.shape, np.int32) if room is None else room
         self._labels = room.reshape(is_object.shape)
-        self._count = labels.number_components(
-            ~is_object if gaps else is_object, not gaps, self._labels
-        )
+        wanted = ~is_object if gaps else is_object
+        self._count = labels.number_components(wanted, not gaps, self._labels)
         return self._count
 
     def layer(self, index: int) -> np.ndarray:
@@ -97,7 +96,9 @@ class CpuLabeller:
         self._count, self._relief = int(numbers.max()), None
 
     def store(self, numbers: np.ndarray, target: np.ndarray) -> None:
-        if numbers[-1] != self._count or self._labels.ctypes.data != target.ctypes.data:
+        # Only a lone block is labelled in its target, and its numbers change only by skipping.
+        is_stored = self._labels.ctypes.data == target.ctypes.data and numbers[-1] == self._count
+        if not is_stored:
             labels.look_up_labels(self._labels, numbers, target.reshape(self._labels.shape))
 
     def paint(self, chosen: np.ndarray, value: int) -> np.ndarray:

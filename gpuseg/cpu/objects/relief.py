@@ -57,10 +57,8 @@ def find_saddles(basins: np.ndarray, relief: np.ndarray, table: np.ndarray) -> i
     """
     pairs, heights = [], []
     for own, other in neighbours(corners=True):
-        lower, higher = (
-            np.minimum(basins[own], basins[other]),
-            np.maximum(basins[own], basins[other]),
-        )
+        lower = np.minimum(basins[own], basins[other])
+        higher = np.maximum(basins[own], basins[other])
         meet = (lower > 0) & (lower < higher)
         pairs.append(lower[meet].astype(np.int64) << 32 | higher[meet])
         heights.append(np.minimum(relief[own][meet], relief[other][meet]))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.cpu.bands import bands
-from gpuseg.cpu.objects.components import Components, Runs, repaint, spread
+from gpuseg.cpu.objects.components import Components, Runs, repaint, unrolled
 from gpuseg.cpu.objects.holes import fill_holes
 from gpuseg.cpu.objects.solids import Solids
 from gpuseg.cpu.pixels.draw import redraw
@@ -40,7 +40,7 @@ class Sieve:
         recipe: Recipe | None,
         drawing: Drawing,
     ) -> None:
-        """`classes` has the tile's own rows, and the next two its halo too."""
+        """`classes` has the tile's own rows; `depth` and `solid_marks` have its halo too."""
         height, stop = tile.outputs.mask.shape[0], tile.row + tile.rows
         if tile.row == 0:
             whole = classes if stop == height else np.empty((height, classes.shape[1]), np.uint8)
@@ -49,10 +49,11 @@ class Sieve:
         plane, solids = self._plane, self._solids
         plane.classes[tile.row : stop] = classes
         # An outline needs the row below, so a strip's last row waits for the next strip.
-        rows = max(tile.row - 1, 0), stop - (stop < height)
-        plane.add(*rows, depth, tile.row - tile.top)
+        first, end = max(tile.row - 1, 0), stop - (stop < height)
+        halo_row = tile.row - tile.top
+        plane.add(first, end, depth, halo_row)
         if solid_marks is not None:
-            solids.add(*rows, solid_marks, tile.row - tile.top)
+            solids.add(first, end, solid_marks, halo_row)
         if stop < height:
             return
         del self._plane, self._solids
@@ -141,7 +142,7 @@ def measure_outlines(
     """
     (starts, ends, pieces), pitch = table, classes.shape[1] + 2
     kinds, depths = np.pad(classes, 1, constant_values=LEFT_OUT).ravel(), np.pad(depth, 1).ravel()
-    places = spread(starts, ends) + (top + 1) * pitch
+    places = unrolled(starts, ends) + (top + 1) * pitch
     beside = kinds[places + np.array([[-pitch], [-1], [1], [pitch]])]
     is_outline = (beside == background).any(axis=0)
     places = places[is_outline]

@@ -8,7 +8,7 @@ on it.
 import numpy as np
 
 from gpuseg.cpu.bands import bands
-from gpuseg.cpu.objects.components import Components, spread
+from gpuseg.cpu.objects.components import Components, unrolled
 from gpuseg.cpu.prepare.edges import DOUBTFUL, NO_SOLID, SURE
 from gpuseg.method.planes import LEFT_OUT
 from gpuseg.system.compiled import compiled
@@ -63,7 +63,7 @@ def count_votes(
     """Of the band that starts in row `top`. Beyond `marks` is the frame."""
     (starts, ends, pieces), pitch = table, marks.shape[1] + 2
     flat = np.pad(marks, 1, constant_values=LEFT_OUT).ravel()
-    places = spread(starts, ends) + (top + 1) * pitch
+    places = unrolled(starts, ends) + (top + 1) * pitch
     beside = flat[places + np.array([[-pitch], [-1], [1], [pitch]])]
     kinds = flat[places] * (beside == NO_SOLID).any(axis=0)
     kinds[(beside == LEFT_OUT).any(axis=0)] = LEFT_OUT

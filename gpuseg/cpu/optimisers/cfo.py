@@ -48,9 +48,8 @@ class Cfo(Search):
         for first in range(0, self.size, at_once):
             others = slice(first, first + at_once)
             with np.errstate(all="ignore"):  # An infinite range gives NaN or infinity.
-                mass = ((self.fitness[others, None] - own) * (1 / (top - bottom))).astype(
-                    self.dtype
-                )
+                lead = self.fitness[others, None] - own
+                mass = (lead * (1 / (top - bottom))).astype(self.dtype)
             mass = np.where((mass > 0) & (mass < 2), mass, 0)
             toward = np.subtract(self.points[others, :, None], genes, order="C")
             toward *= (mass * mass / ((toward * toward).sum(axis=1) + NEAREST))[:, None]

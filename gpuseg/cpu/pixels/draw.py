@@ -23,7 +23,7 @@ def draw_classes(
     packed: bool,
     output: np.ndarray,
 ) -> None:
-    """Draw these rows from the top of `output`, by the threshold `pairs` and `class_values`."""
+    """Draw these rows from the top of `output`, by the threshold `pairs`, in `values`."""
     for (own, columns), means in windows(levels, valid, top, rows, window):
         drawn = np.full(means.shape, values[0])
         # Each pair that a pixel is above swaps one class's value for the next one's.
@@ -32,10 +32,8 @@ def draw_classes(
         if valid is not None:
             drawn[~valid[own, columns]] = values[LEFT_OUT]
         if packed:
-            drawn, columns = (
-                np.packbits(drawn, axis=1),
-                slice(columns.start // 8, columns.stop // 8),
-            )
+            drawn = np.packbits(drawn, axis=1)
+            columns = slice(columns.start // 8, columns.stop // 8)
         output[own.start - top : own.stop - top, columns] = drawn
 
 
@@ -61,6 +59,7 @@ def redraw(
 def recolour(
     classes: np.ndarray, count: int, values: np.ndarray, packed: bool, output: np.ndarray
 ) -> None:
+    """Only the compiled loop needs the `count` of classes."""
     drawn = values.take(classes)
     output[:] = np.packbits(drawn, axis=1) if packed else drawn
 

@@ -27,8 +27,8 @@ def _extremes(plane: np.ndarray, valid: Valid, cell: int) -> np.ndarray:
         for grid, pick, neutral in (found[0], np.minimum, FULL), (found[1], np.maximum, 0):
             part = np.full(((stop - start) * cell + 1, across * cell + 1), neutral, np.uint16)
             own = plane[rows]
-            counts = True if valid is None else valid[rows]
-            np.copyto(part[: len(own), : own.shape[1]], own, "unsafe", counts)
+            counted = True if valid is None else valid[rows]
+            np.copyto(part[: len(own), : own.shape[1]], own, casting="unsafe", where=counted)
             for _ in range(2):
                 best = part[cell::cell]
                 for offset in range(cell):
@@ -95,8 +95,9 @@ def dark_cells(background: np.ndarray, recipe: Recipe) -> int:
 
 
 def solid_marks(fine: np.ndarray, valid: Valid, grid: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """Dark pixels that flattening takes for paper. They are SURE to be none if they are black, or
-    if light paper begins abruptly beside them.
+    """Dark pixels that flattening takes for paper.
+
+    They are SURE to be ink if they are black, or if light paper begins abruptly beside them.
     """
     marks = np.empty(fine.shape, np.uint8)
     limits = _level(recipe, _LIGHT), _level(recipe, _DARK), _level(recipe, _BLACK)

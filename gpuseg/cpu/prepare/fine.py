@@ -23,10 +23,10 @@ def refine(plane: Plane, options: Options, value_range: Pair) -> tuple[np.ndarra
     fine = np.empty(plane.pixels.shape[:2], np.uint16)
     valid = np.empty(fine.shape, bool) if plane.may_leave_out(options) else None
     for start, stop in bands(0, *fine.shape):
-        grey, counts = grey_values(plane.rows(start, stop), options)
+        grey, counted = grey_values(plane.rows(start, stop), options)
         convert(grey, fine[start:stop])
         if valid is not None:
-            valid[start:stop] = counts
+            valid[start:stop] = counted
     return fine, None if valid is None or valid.all() else valid
 
 

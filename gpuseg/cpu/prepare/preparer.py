@@ -51,7 +51,7 @@ class CpuPreparer:
         return max(low, -limit), min(high, limit)
 
     def take(self, tiles: Sequence[Tile]) -> None:
-        """In place of the last. Each stage makes what it needs of them, unless that is there."""
+        """They replace the last tiles. A stage makes what it needs of them, unless it is there."""
         self._tiles, self.sheets = tiles, []
 
     def _refined(self) -> list[_Sheet]:
@@ -102,7 +102,7 @@ class CpuPreparer:
         sheet.fine = None
 
     def _background(self, sheet: _Sheet, recipe: Recipe) -> np.ndarray:
-        """And the sheet's peaks, if it is to have any."""
+        """The background's grid. This also gives the sheet its peaks, if it is to have any."""
         options, means = self._options, background.new_grid(sheet.fine, recipe.cell)
         background.average_cells(sheet.fine, sheet.valid, recipe.cell, means)
         if options.for_cells:
@@ -116,14 +116,15 @@ class CpuPreparer:
         return grid
 
     def _find_edges(self, sheet: _Sheet, grid: np.ndarray, recipe: Recipe, tally: bool) -> None:
-        """The background's `grid` is used up."""
+        """The background's `grid` is written over, which saves another of its size."""
         tile, cell, survey = sheet.tile, recipe.cell, self._surveys[sheet.tile.slot]
         first, end = tile.top // cell, -(-(tile.top + tile.rows) // cell)
         dark_cells = edges.dark_cells(grid[first:end], recipe) if tally else 0
         survey.dark_cells += dark_cells
         if recipe.has_solids or dark_cells:
             sheet.solids = edges.solid_marks(sheet.fine, sheet.valid, grid, recipe)
-        edges.find_ranges(sheet.depth, sheet.valid, cell, ranges := grid)
+        ranges = grid
+        edges.find_ranges(sheet.depth, sheet.valid, cell, ranges)
         sheet.edges = background.slide(ranges, recipe.reach, lowest=False)
         if tally:
             grids = sheet.fine, sheet.valid, ranges, sheet.edges, cell, first, end

@@ -37,10 +37,22 @@ class Survey:
 
     def statistics(self, value_range: Pair) -> Statistics:
         lowest, highest, pixels, light, light_squares = self._sums.tolist()
-        sums = lowest, highest, light, light_squares
-        histograms = self._noise, self._ridges, self.depths
-        for_pages = pixels, self._valleys, self.dark_cells, self.edges, self.grain
-        return Statistics._make((value_range, *sums, *histograms, *for_pages, self.magnitudes))
+        return Statistics(
+            range=value_range,
+            lowest=lowest,
+            highest=highest,
+            light=light,
+            light_squares=light_squares,
+            noise=self._noise,
+            ridges=self._ridges,
+            depths=self.depths,
+            pixels=pixels,
+            valleys=self._valleys,
+            dark_cells=self.dark_cells,
+            edges=self.edges,
+            grain=self.grain,
+            magnitudes=self.magnitudes,
+        )
 
     def add(self, fine: np.ndarray, valid: Valid, top: int, rows: int) -> None:
         """Count `rows` rows from `top`, which is a multiple of the largest block."""
@@ -55,7 +67,7 @@ class Survey:
                 halve_blocks(finer, blocks)
             else:
                 halve_pixels(fine, valid, blocks)
-            first, end = top >> octave + 1, top + rows >> octave + 1
+            first, end = top >> (octave + 1), (top + rows) >> (octave + 1)
             finer, own = blocks, blocks[max(first - 2, 0) : end + 2]
             count_ridges(own, 0, *rules, self._ridges[octave])
             if self._with_valleys:
@@ -82,8 +94,8 @@ def count_pixels(fine: np.ndarray, valid: Valid, sums: np.ndarray, noise: np.nda
 @compiled
 def count_depths(depth: np.ndarray, valid: Valid, histogram: np.ndarray) -> None:
     for start, stop in bands(0, *depth.shape):
-        part, counts = rows_of(depth, valid, start, stop)
-        histogram += _binned(part if counts is None else part[counts], DEPTH_BITS)
+        part, counted = rows_of(depth, valid, start, stop)
+        histogram += _binned(part if counted is None else part[counted], DEPTH_BITS)
 
 
 def _corners(plane: np.ndarray) -> list[np.ndarray]:

@@ -51,13 +51,27 @@ def conclude(
         to_top = levels < 2 and lowest > constant_cut(options, value_range)
         pairs = [(-1, -1) if to_top else (255, 255)] * (classes - 1)
 
-    cuts = tuple(
-        Cut._make((*((0, 0, 0) if s < 0 else tables.sums[:, s, t].tolist()), s, t))
-        for s, t in pairs
-    )
-    whole = (*tables.sums[:, -1, -1].tolist(), tables.mean_squares)
-    optimum = INVALID if best is None else best.score
+    whole = _cut(tables, 255, 255)
     counts = np.diff(tables.sums[0, :, -1], prepend=0) if sampled is None else sampled
-    clues = has_spike(counts), matched, counts.tobytes()
-    fields = *value_range, *whole, levels, lowest, evaluations, optimum, *clues, cuts
-    return Solution._make(fields), trace
+    solution = Solution(
+        low=value_range[0],
+        high=value_range[1],
+        pixels=whole.pixels,
+        grey=whole.grey,
+        mean=whole.mean,
+        mean_squares=tables.mean_squares,
+        levels=levels,
+        lowest=lowest,
+        evaluations=evaluations,
+        optimum=INVALID if best is None else best.score,
+        spike=has_spike(counts),
+        matched=matched,
+        counts=counts.tobytes(),
+        cuts=tuple(_cut(tables, s, t) for s, t in pairs),
+    )
+    return solution, trace
+
+
+def _cut(tables: Tables, s: int, t: int) -> Cut:
+    pixels, grey, mean = (0, 0, 0) if s < 0 else tables.sums[:, s, t].tolist()
+    return Cut(pixels, grey, mean, s, t)
