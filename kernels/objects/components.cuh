@@ -75,8 +75,7 @@ struct Run {
 
 constexpr int RUNS_AT_ONCE = 8;
 
-// Like for_each_run, but `visit` gets the first column of RUNS_AT_ONCE runs, and the lane's
-// classes.
+// Like for_each_run, but RUNS_AT_ONCE at a time: `visit(y, first column, the lane's classes)`.
 template <class Visit>
 __device__ inline void for_each_stretch(const Components &plane, Visit visit) {
     for_each_run(plane.height, (plane.width + RUNS_AT_ONCE - 1) / RUNS_AT_ONCE,

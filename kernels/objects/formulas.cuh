@@ -36,29 +36,34 @@ template <int Added, int Greatest> struct Sums {
 };
 
 struct Extent : Sums<1, 2> {
+    enum { AREA, ON_FRAME, PEAK };
+
     __device__ void add(const Block &block, const Place &place, int z, int y, int x, u32 relief) {
         z += place.z, y += place.y;
         const bool on_lid = place.depth && (z == 0 || z == place.depth - 1);
-        take(0, 1);
-        take(1, on_lid || y == 0 || y == place.height - 1 || x == 0 || x == block.width - 1);
-        take(2, relief);
+        take(AREA, 1);
+        take(ON_FRAME, on_lid || y == 0 || y == place.height - 1 || x == 0 || x == block.width - 1);
+        take(PEAK, relief);
     }
 };
 
 struct Shape : Sums<11, 6> {
+    // Where each kind of field starts. The two kinds of neighbours have one, and the others three.
+    enum { FIRSTS, SQUARES = 3, PRODUCTS = 6, SIDES = 9, CORNERS, LOWEST, HIGHEST = 14 };
+
     __device__ void add(const Block &block, const Place &place, int z, int y, int x) {
         const u32 at[] = {u32(z + place.z), u32(y + place.y), u32(x)};
         for (int axis = 0; axis < 3; ++axis) {
-            take(axis, at[axis]);
-            take(3 + axis, u64(at[axis]) * at[axis]);
-            take(6 + axis, u64(at[axis]) * at[(axis + 1) % 3]);
-            take(11 + axis, ~u64(at[axis]));
-            take(14 + axis, at[axis]);
+            take(FIRSTS + axis, at[axis]);
+            take(SQUARES + axis, u64(at[axis]) * at[axis]);
+            take(PRODUCTS + axis, u64(at[axis]) * at[(axis + 1) % 3]);
+            take(LOWEST + axis, ~u64(at[axis]));
+            take(HIGHEST + axis, at[axis]);
         }
         if (place.depth) return;
         const int own = block.label(0, y, x);
-        take(9, (block.label(0, y, x - 1) == own) + (block.label(0, y - 1, x) == own));
-        take(10, (block.label(0, y - 1, x - 1) == own) + (block.label(0, y - 1, x + 1) == own));
+        take(SIDES, (block.label(0, y, x - 1) == own) + (block.label(0, y - 1, x) == own));
+        take(CORNERS, (block.label(0, y - 1, x - 1) == own) + (block.label(0, y - 1, x + 1) == own));
     }
 };
 
@@ -109,6 +114,7 @@ template <class Visit>
 __device__ inline void for_each_pass(const Block &block, const u32 *relief, int z, int y, int x,
                                      Visit visit) {
     const int pixel = block.index(z, y, x), own = block.labels[pixel];
+    // Of the 27 places around it in raster order, its own is 13, and its slice's start at 9.
     for (int place = z ? 0 : 9; place < 13; ++place) {
         const int at[] = {z + place / 9 - 1, y + place / 3 % 3 - 1, x + place % 3 - 1};
         const int other = block.label(at[0], at[1], at[2]);

@@ -25,7 +25,7 @@ struct Plan {
     int ranked;  // Whether the optimiser needs to know the fittest individual.
 };
 
-__device__ inline double unfit() { return -INFINITY; }  // NVRTC has no constant for it.
+__device__ inline double unfit() { return -INFINITY; }  // Under NVRTC that is no constexpr.
 
 template <class Real> __device__ inline Real confine(Real value, Real low, Real high) {
     return value < low ? low : value > high ? high : value;

@@ -4,7 +4,7 @@
 #include "tally.cuh"
 
 // Comparisons with NaN are false, so a pixel that is left out never raises anything.
-__device__ inline void raise_to(double &best, double one, double other) {
+__device__ inline void raise_to_lesser(double &best, double one, double other) {
     if (one > best && other > best) best = one < other ? one : other;
 }
 
@@ -57,8 +57,8 @@ __device__ inline Extremes extremes_any(Reader reader) {
     const Source &source = reader.source;
     double lowest = -INFINITY, highest = -INFINITY, low = -INFINITY, high = -INFINITY;
     auto pair = [&](double one, double other) {
-        raise_to(high, one, other);
-        raise_to(low, -one, -other);
+        raise_to_lesser(high, one, other);
+        raise_to_lesser(low, -one, -other);
     };
     // Patches overlap by a column and a row.
     for_each_patch(source, 1, WARP - 1, [&](int top, int x) {

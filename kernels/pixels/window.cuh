@@ -201,7 +201,7 @@ template <bool Aligned> struct WindowSums<Aligned, 1> {
 template <bool Masked, bool Aligned> struct Chunk {
     WindowSums<Aligned> levels, valid;
     int x, y;
-    int length;  // Below CHUNK only at the right edge, and see walk().
+    int length;  // Below CHUNK only at the right edge, and in a linked walk's spare visits.
 
     __device__ u32 level(int i) const { return byte_of(levels.centre[i / 4], i % 4); }
     __device__ bool counts(int i) const { return !Masked || byte_of(valid.centre[i / 4], i % 4); }

@@ -40,8 +40,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     open_grid(const __grid_constant__ Batch<Sheet> batch, int pass, int dark) {
     const Sheet &sheet = batch.tiles[blockIdx.y];
     if (!sheet.cell) return;
-    const Grid means = sheet.grid(MEANS), backgrounds = sheet.grid(BACKGROUND),
-               depths = sheet.grid(PEAKS);
+    const Grid means = sheet.grid(MEANS), backgrounds = sheet.grid(BACKGROUND);
+    const Grid depths = sheet.grid(PEAKS);
     const Opening narrow(means, sheet.grid(SPARE).cells, sheet.reach, dark);
     const Opening broad(means, narrow.end(), WIDE * sheet.reach, dark);
     if (pass < 3) {

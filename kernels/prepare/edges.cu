@@ -96,7 +96,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     dark_cells.add_to(&statistics.dark_cells);
 }
 
-// Dark pixels that flattening takes for paper. They are SURE to be none if they are black, or if
+// Dark pixels that flattening takes for paper. They are SURE to be ink if they are black, or if
 // light paper begins abruptly beside them.
 extern "C" __global__ void __launch_bounds__(THREADS)
     mark_solids(const __grid_constant__ Batch<Sheet> batch) {

@@ -1,5 +1,4 @@
-// The constants and per-pixel arithmetic of preparation, for the kernels and the compiled CPU
-// loops.
+// The constants and per-pixel arithmetic of preparation, shared with the compiled CPU loops.
 #pragma once
 #include "../numbers.cuh"
 

@@ -91,7 +91,7 @@ __device__ inline void slide_across(const Grid &grid, const Grid &made, int shif
 // hang over the edge, which makes a black border of any width background.
 struct Opening {
     int reach, overhang;
-    Grid wide, floor, tall;  // After each of the first three passes; the last reuses the first.
+    Grid wide, floor, tall;  // After each of the first three passes; `tall` overwrites `wide`.
 
     __device__ Opening(const Grid &means, int *room, int reach, bool dark)
         : reach(reach), overhang(dark ? reach : 0) {

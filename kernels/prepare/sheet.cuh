@@ -11,8 +11,8 @@ struct Statistics {
     double low, high;
     u64 lowest_from_full, highest, light, light_squares;
     u64 noise[RIDGE_BINS], ridges[OCTAVES * 2 * RIDGE_BINS], depths[DEPTH_BINS];
-    u64 pixels, valleys[OCTAVES * 2 * RIDGE_BINS], dark_cells, edges[3 * EDGE_BINS],
-        grain[EDGE_BINS];
+    u64 pixels, valleys[OCTAVES * 2 * RIDGE_BINS], dark_cells;
+    u64 edges[3 * EDGE_BINS], grain[EDGE_BINS];
     u64 magnitudes[MAGNITUDES];
     double limit;  // The range is cut at this magnitude, unless it is 0.
 };

@@ -50,8 +50,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                     pairs[i] = sheet.fine_pair(top + 2 * (first + i / 2 * STEP) + i % 2, 2 * x);
 #pragma unroll
                 for (int i = 0; i < LOADS; ++i) {
-                    const int a = pairs[2 * i] & FULL, b = pairs[2 * i] >> 16,
-                              row = first + i * STEP;
+                    const int a = pairs[2 * i] & FULL, b = pairs[2 * i] >> 16;
+                    const int row = first + i * STEP;
                     const int c = pairs[2 * i + 1] & FULL, d = pairs[2 * i + 1] >> 16;
                     note(a), note(b), note(c), note(d), count_noise(a, b, c, d);
                     grid.at(top / 2 + row, x) = even[row * HALF + column] = halve(a, b, c, d);

@@ -14,7 +14,7 @@ struct Moments {
     }
 };
 
-// Dividing by 16 is exact, so fusing it changes no bit. Not every processor can.
+// Dividing by 16 is exact, so fusing it changes no bit. Not every CPU can fuse.
 __device__ inline double plus_sixteenth(double sum, double value) {
 #ifdef __CUDA_ARCH__
     return fma(value, 0.0625, sum);
@@ -25,7 +25,7 @@ __device__ inline double plus_sixteenth(double sum, double value) {
 
 // A class's term times its pixel count.
 __device__ inline double spread(Criterion criterion, const Moments &part) {
-    static_assert(CRITERIA == 3, "each needs its term here, and a line in exact.cu and polish.cu");
+    static_assert(CRITERIA == 3, "each needs a line here, and in exact.cu, polish.cu and exact.cpp");
     return criterion == ROBUST  ? plus_sixteenth(fabs(part.a * part.b), part.a * part.a)
            : criterion == TRACE ? part.a * part.a + part.b * part.b
                                 : part.b * part.b;

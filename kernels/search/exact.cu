@@ -1,9 +1,5 @@
-// The exact search: a scan for two classes, and a dynamic programme for more. blockIdx.y is the
-// slot.
-//
-// The score adds along the chain of pairs. So the best that c classes above a pair can add is the
-// best, over the pairs beyond it, of the band between the two and the best c - 1 classes above
-// that.
+// The exact search: a scan for two classes, and for more the dynamic programme that
+// gpuseg/cpu/search/exact.py explains. blockIdx.y is the slot.
 #include "chain.cuh"
 
 constexpr int CELLS = LEVELS * LEVELS;

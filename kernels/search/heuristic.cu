@@ -23,8 +23,8 @@ __device__ inline Found polish_pair(const Scorer &score, Candidate best, i64 eva
     for (int before = -1, round = 0; round < PAIR_ROUNDS && best.pair != before; ++round) {
         before = best.pair;
         const int s = before / LEVELS, t = before % LEVELS, i = threadIdx.x;
-        const int near_s = (s + i / PATCH - PATCH / 2) & 255,
-                  near_t = (t + i % PATCH - PATCH / 2) & 255;
+        const int near_s = (s + i / PATCH - PATCH / 2) & 255;
+        const int near_t = (t + i % PATCH - PATCH / 2) & 255;
         const int pairs[] = {near_s * LEVELS + near_t, s * LEVELS + i, i * LEVELS + t};
         const Moments low[] = {score.moments(pairs[0]), score.moments(pairs[1]),
                                score.moments(pairs[2])};
