@@ -72,8 +72,10 @@ template <class T> struct Argument<View<T>> {
 template <class Result, class... Parameters>
 bool attempt(Result (*loop)(Parameters...), PyObject *const *given, Py_ssize_t count,
              PyObject *&result) {
-    if (count != sizeof...(Parameters))
-        return !PyErr_Format(PyExc_TypeError, "a loop takes %zu arguments", sizeof...(Parameters));
+    if (count != sizeof...(Parameters)) {
+        PyErr_Format(PyExc_TypeError, "a loop takes %zu arguments", sizeof...(Parameters));
+        return true;
+    }
     std::tuple<Argument<Parameters>...> arguments;
     if (!std::apply([&](auto &...each) { return (each.take(*given++) && ...); }, arguments))
         return PyErr_Occurred();
@@ -85,10 +87,12 @@ bool attempt(Result (*loop)(Parameters...), PyObject *const *given, Py_ssize_t c
             } released;
             return loop(each.value...);
         };
-        if constexpr (std::is_void_v<Result>)
-            std::apply(without_gil, arguments), result = Py_NewRef(Py_None);
-        else
+        if constexpr (std::is_void_v<Result>) {
+            std::apply(without_gil, arguments);
+            result = Py_NewRef(Py_None);
+        } else {
             result = PyLong_FromLongLong(std::apply(without_gil, arguments));
+        }
     } catch (const std::bad_alloc &) {
         PyErr_NoMemory();
     } catch (const std::exception &error) {
@@ -111,5 +115,5 @@ template <auto... Loops> bool export_loop(const char *name) {
     return true;
 }
 
-// Makes these loops the compiled twin of the Python function `name`.
+// Has these loops stand in for the Python function `name`.
 #define EXPORT(name, ...) static const bool exports_##name = export_loop<__VA_ARGS__>(#name)

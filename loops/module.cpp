@@ -1,4 +1,4 @@
-// The module gpuseg.system._loops. Each other file here exports the twins of its stem in Python.
+// The module gpuseg.system._loops. Each other .cpp file stands in for the Python file of its stem.
 #include "binding.h"
 #include "spreading.h"
 

@@ -1,5 +1,4 @@
-// Lets the host compile the kernels' headers of per-pixel arithmetic, so that it has one
-// definition.
+// Lets the host compile the kernels' per-pixel arithmetic, so that this is written only once.
 #pragma once
 #include <algorithm>
 #include <cmath>
@@ -16,7 +15,6 @@ using std::fabs;
 
 #include "../kernels/numbers.cuh"
 
-// Eight bytes at any address, the first lowest.
 inline u64 little_endian(u64 word) {
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
     return __builtin_bswap64(word);
@@ -25,6 +23,7 @@ inline u64 little_endian(u64 word) {
 #endif
 }
 
+// Eight bytes at any address, the first lowest.
 inline u64 load_word(const u8 *bytes) {
     u64 word;
     std::memcpy(&word, bytes, sizeof word);

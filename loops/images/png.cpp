@@ -163,8 +163,8 @@ static i64 deflate_mask(View<const u8> rows, View<u8> deflated) {
         for (i64 top = 0; top < rows.height; top += at_once) {
             const i64 bottom = min(top + at_once, rows.height), size = (bottom - top) * line;
             for (i64 y = top, width = rows.width; y < bottom; ++y) {
-                const u8 *__restrict own = rows[y], *__restrict above =
-                                                        y ? rows[y - 1] : nothing.data();
+                const u8 *__restrict own = rows[y];
+                const u8 *__restrict above = y ? rows[y - 1] : nothing.data();
                 u8 *__restrict to = &lines[(y - top) * line];
                 *to++ = UP_FILTER;
                 for (i64 x = 0; x < width; ++x) to[x] = own[x] - above[x];

@@ -23,7 +23,8 @@ template <class Visit> void for_each_labelled_run(const Block &block, Visit visi
     constexpr int SKIPPED = 16;
     for (int z = 0; z < block.depth; ++z)
         for (int y = 0; y < block.height; ++y) {
-            const int *const row = block.labels + block.index(z, y, 0), width = block.width;
+            const int *const row = block.labels + block.index(z, y, 0);
+            const int width = block.width;
             for (int x = 0; x < width;) {
                 for (; x <= width - SKIPPED; x += SKIPPED) {
                     int any = 0;

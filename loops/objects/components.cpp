@@ -30,7 +30,8 @@ static int find_runs(View<const u8> bits, int pitch, int gap, View<int> runs) {
         bool is_open = false;
         for_each_change(bits[y], bits.width, [&](i64 x) {
             require(count < runs.width);
-            ((is_open = !is_open) ? starts[count] : ends[count++]) = int(y * pitch + x + 1);
+            is_open = !is_open;
+            (is_open ? starts[count] : ends[count++]) = int(y * pitch + x + 1);
         });
         for (int run = first; run < count; ++run) {
             int root = parents[run] = run;

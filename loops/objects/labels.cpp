@@ -54,7 +54,8 @@ static int number_components(View<const u8> is_object, int corners, View<int> la
 // `basins` must hold zeros. The way uphill is followed as far as a pixel that has its number.
 static int number_basins(View<int> labels, View<const u32> relief, View<int> basins) {
     const Block block = block_of(labels, relief, basins);
-    int *const numbers = basins[0], count = 0;
+    int *const numbers = basins[0];
+    int count = 0;
     std::vector<int> way;
     for_each_labelled_run(block, [&](int z, int y, int left, int right, int) {
         for (int x = left; x < right; ++x) {

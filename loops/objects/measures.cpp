@@ -10,22 +10,27 @@ static void find_moments(View<const i64> areas, View<const u64> shapes, View<i64
             centroids.height == 3 && covariances.height == 6 && boxes.width == count &&
             centroids.width == count && covariances.width == count);
     for (i64 object = 0; object < count; ++object) {
-        const u64 *sums = shapes[object], area = areas.item(object);
+        const u64 *sums = shapes[object];
+        const u64 *firsts = sums + Shape::FIRSTS, *seconds = sums + Shape::SQUARES;
+        const u64 area = areas.item(object);
         u64 origin[3], moved[3];
         double offsets[3];
         i64 length = 0;
         for (int axis = 0; axis < 3; ++axis) {
-            const i64 lowest = boxes[axis][object] = ~sums[11 + axis];
-            length = max(length, (boxes[3 + axis][object] = sums[14 + axis] + 1) - lowest);
-            origin[axis] = i64((centroids[axis][object] = double(sums[axis]) / i64(area)) + 0.5);
-            moved[axis] = sums[axis] - area * origin[axis];
+            const i64 lowest = ~sums[Shape::LOWEST + axis], end = sums[Shape::HIGHEST + axis] + 1;
+            const double centroid = double(firsts[axis]) / i64(area);
+            boxes[axis][object] = lowest, boxes[3 + axis][object] = end;
+            centroids[axis][object] = centroid;
+            length = max(length, end - lowest);
+            origin[axis] = i64(centroid + 0.5);
+            moved[axis] = firsts[axis] - area * origin[axis];
             offsets[axis] = double(i64(moved[axis])) / i64(area);
         }
         const bool is_vast = i64(area) * (length / 2.0 * (length / 2.0)) >= 0x1p63;
         for (int pair = 0; pair < 6; ++pair) {
             const int one = pair % 3, other = (one + pair / 3) % 3;
             const i64 about =
-                sums[3 + pair] - origin[one] * moved[other] - origin[other] * sums[one];
+                seconds[pair] - origin[one] * moved[other] - origin[other] * firsts[one];
             covariances[pair][object] =
                 is_vast ? NAN : double(about) / i64(area) - offsets[one] * offsets[other];
         }

@@ -25,7 +25,7 @@ class Slopes {
         for (i64 x = start; x < end;) {
             if (y != row || x >= right) find(y, x);
             // Runs are short, and a block of fixed length spares each a mispredicted branch.
-            const int *from = above_zero + (x - left), count = min(min(end, right) - x, i64(BLOCK));
+            const int *from = plus_one + (x - left), count = min(min(end, right) - x, i64(BLOCK));
 #pragma GCC unroll 1
             for (int i = 0; i < BLOCK; ++i) most = max(most, from[i] & (i - count) >> 31);
             x += count;
@@ -51,7 +51,7 @@ class Slopes {
             const u16 is_outline = ((kinds[i] | kinds[i + 2]) & BARE) | (kinds[i + 1] & BY_BARE);
             const u16 counts = (is_outline != 0) & (kinds[i + 1] >= OBJECT);
             const u32 slope = u16((high - low) & -counts);
-            above_zero[i] = slope + counts, sum += slope, sum_of_squares += slope * slope;
+            plus_one[i] = slope + counts, sum += slope, sum_of_squares += slope * slope;
         }
         total += sum, squares += sum_of_squares;
     }
@@ -80,7 +80,7 @@ class Slopes {
     u8 background;
     i64 row = -1, left = 0, right = 0;
     u16 lows[SPAN + 2], highs[SPAN + 2], kinds[SPAN + 2];  // Of three rows, from `left - 1` on.
-    int above_zero[SPAN + BLOCK] = {};  // Each slope plus one, and 0 off the outlines.
+    int plus_one[SPAN + BLOCK] = {};  // Each slope plus one, and 0 off the outlines.
 };
 
 static void measure_outlines(View<const u8> classes, View<const u16> depth, i64 top, int background,

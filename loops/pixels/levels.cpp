@@ -43,8 +43,8 @@ template <class Key, class T> static Key in_order(T value) {
 template <class T> struct Reached {
     using Key =
         std::conditional_t<std::is_integral_v<T>, T, std::conditional_t<sizeof(T) == 4, int, i64>>;
-    static constexpr Key LEAST = std::numeric_limits<Key>::min(),
-                         MOST = std::numeric_limits<Key>::max();
+    static constexpr Key LEAST = std::numeric_limits<Key>::min();
+    static constexpr Key MOST = std::numeric_limits<Key>::max();
     Key low = MOST, high = LEAST;
     u8 any = 0;
 
@@ -66,8 +66,8 @@ template <class T> struct Reached {
         Key lowest = low, highest = high;
         u8 found = 0;
         for (i64 x = 0; x < length; ++x) {
-            const Key a = in_order<Key>(one[x]), b = in_order<Key>(other[x]),
-                      keep = -Key(counts(x));
+            const Key a = in_order<Key>(one[x]), b = in_order<Key>(other[x]);
+            const Key keep = -Key(counts(x));
             lowest = min(lowest, Key((max(a, b) & keep) | (MOST & ~keep)));
             highest = max(highest, Key((min(a, b) & keep) | (LEAST & ~keep)));
             found |= counts(x);
@@ -105,8 +105,7 @@ template <class Code, class Value>
 static void look_up(View<const Value> table, View<const Code> codes, View<Value> values) {
     require(codes.fits(values) && table.height == 1 << 8 * sizeof(Code));
     require(table.stride == sizeof(Value));
-    // The usual table for bytes is a straight line, and multiplying vectorises where looking up
-    // does not.
+    // The usual table for bytes is a straight line, and multiplying vectorises, unlike looking up.
     const Value first = table.item(0), step = table.item(1) - first;
     bool is_straight = sizeof(Code) == 1;
     for (int code = 0; is_straight && code < table.height; ++code)

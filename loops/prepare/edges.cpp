@@ -83,7 +83,7 @@ static void count_edges(View<const u16> fine, View<const u8> valid, View<const i
                         int strong_edge, View<i64> tallies, View<i64> grain) {
     require(is_grid_of(ranges, fine, cell) && edges.fits(ranges) && 0 <= first &&
             end <= edges.height);
-    require(tallies.height == 3 && holds(tallies, 3 * EDGE_BINS) && holds(grain, EDGE_BINS));
+    require(tallies.height == 3 && has_bins(tallies, 3 * EDGE_BINS) && has_bins(grain, EDGE_BINS));
     const Sheet sheet(fine, valid);
     constexpr int FAINTEST = FAINTEST_EDGE >> EDGE_SHIFT;
     Panels panels(first, end - first, edges.width);
@@ -102,13 +102,14 @@ static void count_edges(View<const u16> fine, View<const u8> valid, View<const i
                 for (int x = 0; valid && x < length; ++x)
                     if (!valid[y * cell][(panel.left + x) * cell]) bins[x] = EDGE_BINS;
                 greatest_at(edges, y, panel, distance, [](int value) { return value; }, beside);
+                // Only a cell beside a strong edge of more than twice its own keeps its bin.
                 grains.count(length, [=](int x) {
                     return max(bins[x],
                                (beside[x] - max(strong, 2 * edge[x]) - 1) >> 31 & EDGE_BINS);
                 });
                 auto is_on_edge = [=](int x) { return 4 * own[x] >= 3 * edge[x]; };
                 heights.count(length, [=](int x) { return is_on_edge(x) ? bins[x] : EDGE_BINS; });
-                int found = 0;
+                int found = 0;  // Until its ranges are taken, `narrow` says which cells need them.
                 for (int x = 0; x < length; ++x)
                     narrow[x] = is_on_edge(x) & (u32(bins[x] - FAINTEST) < EDGE_BINS - FAINTEST);
                 for (int x = 0; x < length; ++x) on_edge[found] = x, found += narrow[x];

@@ -42,8 +42,7 @@ static void slide_median(View<const int> grid, int reach, int upright, View<int>
 }
 
 static void fold_pixels(View<u16> fine, View<const int> least, View<const int> most, int cell) {
-    require(cell > 0 && least.fits(most) && least.height == cells_along(fine.height, cell) &&
-            least.width == cells_along(fine.width, cell));
+    require(is_grid_of(least, fine, cell) && most.fits(least));
     for_each_cell_panel(least, cell, [&](Panel panel) {
         const i64 left = panel.left * cell, whole = i64(panel.width) * cell;
         const i64 length = min(whole, fine.width - left);

@@ -71,15 +71,12 @@ struct Sheet {
     }
 };
 
-inline i64 cells_along(i64 pixels, int cell) { return (pixels + cell - 1) / cell; }
-
-template <class T> bool is_grid_of(View<T> grid, View<const u16> plane, int cell) {
-    return cell > 0 && grid.height == cells_along(plane.height, cell) &&
-           grid.width == cells_along(plane.width, cell);
+template <class T, class Pixel> bool is_grid_of(View<T> grid, View<Pixel> plane, int cell) {
+    return cell > 0 && grid.height == (plane.height + cell - 1) / cell &&
+           grid.width == (plane.width + cell - 1) / cell;
 }
 
-// Of numbers that are not negative. Doubles hold them exactly, and unlike integers divide in
-// vectors.
+// Of whole numbers from 0 up. Doubles hold them exactly, and unlike integers divide in vectors.
 inline int quotient(double dividend, int divisor) { return int(dividend / divisor); }
 
 // `part * scale / whole` for a quotient of 16 bits. A float's guess is off by one at most.
@@ -98,15 +95,14 @@ template <int Bits> int bin_of(int value) {
     return (shift << Bits) + (value >> shift);
 }
 
-// One thread's histogram, which is added to `totals` in the end. Bin `Bins` is for what is not
-// counted.
+// One thread's histogram, which is added to `totals` in the end. Bin `Bins` is thrown away.
 template <int Bins> class Counters {
   public:
     Counters(i64 *totals, std::mutex &merging) : totals(totals), merging(merging) {}
 
     ~Counters() {
         const std::lock_guard<std::mutex> lock(merging);
-        for (int i = 0; totals && i < Bins * LANES; ++i) totals[i / LANES] += counts[i];
+        for (int i = 0; i < Bins * LANES; ++i) totals[i / LANES] += counts[i];
     }
 
     // Counts `bin(x)` for each x below `length`. Lanes keep equal neighbours from waiting in turn.
@@ -126,7 +122,7 @@ template <int Bins> class Counters {
     Row places = Row(Panel::WIDTH);
 };
 
-inline bool holds(View<i64> histogram, i64 bins) {
+inline bool has_bins(View<i64> histogram, i64 bins) {
     return histogram.height * histogram.width == bins &&
            histogram.stride == i64(histogram.width * sizeof(i64));
 }

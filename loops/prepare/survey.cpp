@@ -19,7 +19,7 @@ struct Sums {
 
 static void count_pixels(View<const u16> fine, View<const u8> valid, View<i64> sums,
                          View<i64> noise) {
-    require(holds(sums, 5) && holds(noise, RIDGE_BINS));
+    require(has_bins(sums, 5) && has_bins(noise, RIDGE_BINS));
     static_assert(Panel::WIDTH % 2 == 0 && Panel::HEIGHT % 2 == 0);
     const Sheet sheet(fine, valid);
     Panels panels(0, fine.height, fine.width);
@@ -83,7 +83,7 @@ static void halve_blocks(View<const int> finer, View<int> blocks) {
 
 static void count_ridges(View<const int> blocks, int turn, int highest, int without_lines,
                          View<i64> histograms) {
-    require(holds(histograms, 2 * RIDGE_BINS));
+    require(has_bins(histograms, 2 * RIDGE_BINS));
     if (blocks.height <= 4 || blocks.width <= 4) return;
     Panels panels(2, blocks.height - 4, blocks.width - 4);
     std::mutex merging;
@@ -111,7 +111,7 @@ static void count_ridges(View<const int> blocks, int turn, int highest, int with
 }
 
 static void count_depths(View<const u16> depth, View<const u8> valid, View<i64> histogram) {
-    require(holds(histogram, DEPTH_BINS));
+    require(has_bins(histogram, DEPTH_BINS));
     const Sheet sheet(depth, valid);
     Panels panels(0, depth.height, depth.width);
     std::mutex merging;
