@@ -6,6 +6,7 @@ from PIL import Image
 from scipy import ndimage
 
 import gpuseg
+from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
 from tests import command
 from tests.method.test_preparation import f_measure, grainy, nuclei
@@ -135,3 +136,8 @@ def test_a_jpeg_is_read_in_colour(folder):
     Image.fromarray(image).save("blue.jpg", quality=98, subsampling=0)
     command.segment("blue.jpg", "--preset=cells", device="cpu")
     assert f_measure(command.white("blue_seg.png"), truth) > 90
+
+
+@pytest.mark.parametrize("true", [1, np.True_])
+def test_a_volume_gets_its_own_preset_from_any_true_value(true):
+    assert Options(preset="nuclei", volume=true) == Options(preset="nuclei", volume=True)
