@@ -93,7 +93,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 }
 
 #if IN_ARCS
-// Each block takes `length` particles, and leaves them in `results`, laid out like runs.populations.
+// Each block takes `length` particles, and leaves them in `results`, a second runs.populations.
 extern "C" __global__ void __launch_bounds__(ARC_THREADS)
     breed_in_arcs(Runs runs, Plan plan, char *results, int length, int first, int last) {
     extern __shared__ uint4 shared[];

@@ -34,7 +34,8 @@ __device__ inline void gather(const Block &block, Row *table, Add add) {
     for_each_run((rows - 1) / PATCH_ROWS + 1, block.width, [&](int patch, int x) {
         Row own{};
         int held = 0;
-        const int top = patch * PATCH_ROWS, count = x < block.width ? min(rows - top, PATCH_ROWS) : 0;
+        const int top = patch * PATCH_ROWS;
+        const int count = x < block.width ? min(rows - top, PATCH_ROWS) : 0;
         for (int first = 0; first < count; first += ROWS_AT_ONCE) {
             int labels[ROWS_AT_ONCE];
 #pragma unroll

@@ -48,7 +48,7 @@ __device__ inline bool count_in_band(const Sums &sums, int length, Band band, u3
         atomicAdd(reinterpret_cast<u32 *>(reinterpret_cast<u8 *>(counters) + offsets[i]), count);
     };
     // A block waits for the warp at the row's end, so that one must keep in step. The pixels beyond
-    // the end all count as the last, and are taken off at once. Small windows make them alike anyway.
+    // the end all count as the last, and are taken off at once. In small windows they are alike.
     if (length < CHUNK) {
 #pragma unroll
         for (int i = 1; i < CHUNK - 1; ++i)
