@@ -35,10 +35,10 @@ using uint32_t = unsigned;
 using uint64_t = unsigned long long;
 
 #if __CUDACC_VER_MAJOR__ < 13  // Older versions declare these, but may not define them.
-#define DOT_PRODUCT(name, instruction)                                                     \
-    __device__ inline unsigned name(unsigned a, unsigned b, unsigned sum) {                \
-        asm(instruction ".u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));          \
-        return sum;                                                                        \
+#define DOT_PRODUCT(name, instruction)                                                             \
+    __device__ inline unsigned name(unsigned a, unsigned b, unsigned sum) {                        \
+        asm(instruction ".u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));                  \
+        return sum;                                                                                \
     }
 DOT_PRODUCT(own_dp4a, "dp4a")
 DOT_PRODUCT(own_dp2a_lo, "dp2a.lo")

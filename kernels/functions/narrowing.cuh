@@ -4,8 +4,8 @@
 // stop gaining, the search has collapsed and restarts: one time in four in the whole box, and
 // otherwise with one integer of the best point changed, since the reals must move along with it.
 #pragma once
-#include "climber.cuh"
 #include "../optimisers/drivers.cuh"
+#include "climber.cuh"
 #include "problem.cuh"
 
 // A run's best point so far.

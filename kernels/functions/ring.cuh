@@ -1,8 +1,8 @@
 // Several generations of the ring swarm in one launch, in shared memory.
 //
-// News travels one particle along the ring in a generation. So a block that takes an arc of the ring,
-// and as many particles more at each end as there are generations to make, needs nothing from any
-// other block. The extra particles are worked out by two blocks alike, and one fewer each time.
+// News travels one particle along the ring in a generation. So a block that takes an arc of the
+// ring, and as many particles more at each end as there are generations to make, needs nothing from
+// any other block. The extra particles are worked out by two blocks alike, and one fewer each time.
 #pragma once
 #include "../optimisers/pso.cuh"
 
@@ -33,10 +33,11 @@ template <class Objective> struct Arc : Team<Objective> {
         T::each_gene([&](int k) { to[k] = point[k]; });
     }
 
-    // Takes particles `start` to `start + length - 1` from `search` to generation `result.generation`.
-    // Other blocks may read `search` at any time, so `result` lies elsewhere. Both use copy 0 alone.
-    __device__ void advance(Search<Objective> search, const Population<Objective> &result, int start,
-                            int length) const {
+    // Takes particles `start` to `start + length - 1` from `search` to generation
+    // `result.generation`. Other blocks may read `search` at any time, so `result` lies elsewhere.
+    // Both use copy 0 alone.
+    __device__ void advance(Search<Objective> search, const Population<Objective> &result,
+                            int start, int length) const {
         const int warp = threadIdx.x / WARP, warps = ARC_THREADS / WARP, size = search.size;
         const int halo = result.generation - search.generation, held = length + 2 * halo;
         auto in_ring = [&](int i) { return (start + i + halo * (size - 1)) % size; };

@@ -63,7 +63,8 @@ struct Shape : Sums<11, 6> {
         if (place.depth) return;
         const int own = block.label(0, y, x);
         take(SIDES, (block.label(0, y, x - 1) == own) + (block.label(0, y - 1, x) == own));
-        take(CORNERS, (block.label(0, y - 1, x - 1) == own) + (block.label(0, y - 1, x + 1) == own));
+        take(CORNERS,
+             (block.label(0, y - 1, x - 1) == own) + (block.label(0, y - 1, x + 1) == own));
     }
 };
 

@@ -40,7 +40,8 @@ __device__ inline void gather(const Block &block, Row *table, Add add) {
             int labels[ROWS_AT_ONCE];
 #pragma unroll
             for (int i = 0; i < ROWS_AT_ONCE; ++i)
-                labels[i] = first + i < count ? block.labels[(top + first + i) * block.width + x] : 0;
+                labels[i] =
+                    first + i < count ? block.labels[(top + first + i) * block.width + x] : 0;
 #pragma unroll
             for (int i = 0; i < ROWS_AT_ONCE; ++i) {
                 if (!labels[i]) continue;

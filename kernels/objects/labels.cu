@@ -12,9 +12,8 @@ struct Roots {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     mark_gaps(const u8 *classes, u8 *marks, int size, int background) {
-    for_each_index(size, [&](int at) {
-        marks[at] = classes[at] == background || classes[at] == LEFT_OUT;
-    });
+    for_each_index(
+        size, [&](int at) { marks[at] = classes[at] == background || classes[at] == LEFT_OUT; });
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) start_labels(const Components plane) {
@@ -37,9 +36,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) start_basins(const Components plane) {
-    for_each_object_pixel(plane, [&](int y, int x, Run) {
-        plane.links[y * plane.width + x] = y * plane.width + x;
-    });
+    for_each_object_pixel(
+        plane, [&](int y, int x, Run) { plane.links[y * plane.width + x] = y * plane.width + x; });
 }
 
 // A basin is a component of the steps uphill.

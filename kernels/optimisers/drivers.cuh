@@ -1,5 +1,5 @@
-// Runs the optimiser that the macros name (Optimiser.macros in gpuseg/optimisation/registry.py) on any
-// objective: see population.cuh.
+// Runs the optimiser that the macros name (Optimiser.macros in gpuseg/optimisation/registry.py) on
+// any objective: see population.cuh.
 #pragma once
 #include "population.cuh"
 

@@ -44,10 +44,10 @@ __device__ inline void draw_tile(const Tile &tile, const Solution *solutions, Dr
     });
 }
 
-#define DRAW_KERNEL(name, masked, aligned)                                                        \
+#define DRAW_KERNEL(name, masked, aligned)                                                         \
     extern "C" __global__ void __launch_bounds__(THREADS, masked ? 2 : 4) name(                    \
         const __grid_constant__ Batch<Tile> batch, const Solution *solutions, Drawing drawing) {   \
-        draw_tile<masked, aligned>(batch.tiles[blockIdx.y], solutions, drawing);                  \
+        draw_tile<masked, aligned>(batch.tiles[blockIdx.y], solutions, drawing);                   \
     }
 
 DRAW_KERNEL(draw_aligned, false, true)

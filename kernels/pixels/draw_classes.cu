@@ -12,7 +12,7 @@ struct Drawing {
 
 template <bool Masked, bool Aligned>
 __device__ inline void draw_tile(const Tile &tile, const Solution &solution,
-                                  const Drawing &drawing) {
+                                 const Drawing &drawing) {
     __shared__ u16 by_level[LEVELS], by_mean[LEVELS], entries[MAX_CLASSES];
     __shared__ int s[MAX_CLASSES], t[MAX_CLASSES];
     const int own = threadIdx.x, pairs = drawing.classes - 1;
@@ -48,12 +48,12 @@ __device__ inline void draw_tile(const Tile &tile, const Solution &solution,
 }
 
 // A block has a thread for each level.
-#define DRAW_KERNEL(name, masked, aligned)                                                        \
+#define DRAW_KERNEL(name, masked, aligned)                                                         \
     extern "C" __global__ void __launch_bounds__(LEVELS, masked ? 2 : 4)                           \
         name(const __grid_constant__ Batch<Tile> batch, const Solution *solutions,                 \
              const __grid_constant__ Drawing drawing) {                                            \
         const Tile &tile = batch.tiles[blockIdx.y];                                                \
-        draw_tile<masked, aligned>(tile, solutions[tile.slot], drawing);                          \
+        draw_tile<masked, aligned>(tile, solutions[tile.slot], drawing);                           \
     }
 
 DRAW_KERNEL(draw_aligned, false, true)

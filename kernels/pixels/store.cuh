@@ -2,8 +2,8 @@
 #pragma once
 #include "window.cuh"
 
-// Unless `Aligned`, this needs a linked walk. Loose bytes are slow to store, so each lane writes the
-// aligned 16 that begin 1 to 16 bytes before its chunk, and takes those from the lane before.
+// Unless `Aligned`, this needs a linked walk. Loose bytes are slow to store, so each lane writes
+// the aligned 16 that begin 1 to 16 bytes before its chunk, and takes those from the lane before.
 template <bool Masked, bool Aligned>
 __device__ inline void store_bytes(u8 *row, const Chunk<Masked, Aligned> &chunk,
                                    const u32 (&words)[CHUNK_WORDS]) {

@@ -213,9 +213,10 @@ template <bool Masked, bool Aligned> struct Chunk {
 
 // Shares a tile's own rows among the threads of grid row blockIdx.y.
 //
-// If `linked`, a visitor may take the chunk on its left from the lane before. For that, a warp's lanes
-// make all their visits together, and its first lane repeats the last of the warp before. Those spare
-// visits have a length of -CHUNK. Each row also gets one more chunk, with a length of 0 or less.
+// If `linked`, a visitor may take the chunk on its left from the lane before. For that, a warp's
+// lanes make all their visits together, and its first lane repeats the last of the warp before.
+// Those spare visits have a length of -CHUNK. Each row also gets one more chunk, with a length of 0
+// or less.
 template <bool Masked, bool Aligned, class Visit>
 __device__ inline void walk(const Tile &tile, bool linked, Visit visit) {
     const u32 chunks = (tile.width + CHUNK - 1) / CHUNK + linked;

@@ -25,7 +25,8 @@ __device__ inline double plus_sixteenth(double sum, double value) {
 
 // A class's term times its pixel count.
 __device__ inline double spread(Criterion criterion, const Moments &part) {
-    static_assert(CRITERIA == 3, "each needs a line here, and in exact.cu, polish.cu and exact.cpp");
+    static_assert(CRITERIA == 3,
+                  "each needs a line here, and in exact.cu, polish.cu and exact.cpp");
     return criterion == ROBUST  ? plus_sixteenth(fabs(part.a * part.b), part.a * part.a)
            : criterion == TRACE ? part.a * part.a + part.b * part.b
                                 : part.b * part.b;

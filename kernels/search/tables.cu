@@ -1,7 +1,7 @@
 // Builds the tables in two launches, along m and then along g. A warp takes one line of 256 cells;
 // blockIdx.y is the slot.
-#include "tables.cuh"
 #include "../pixels/tally.cuh"
+#include "tables.cuh"
 
 constexpr int THREADS = 64;
 constexpr int PER_LANE = LEVELS / WARP;

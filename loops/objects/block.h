@@ -12,7 +12,8 @@ template <class T> bool is_packed(const View<T> &view) {
 template <class... Others> Block block_of(View<int> labels, const Others &...others) {
     require(is_packed(labels) && labels.height * labels.width * labels.samples < 1ll << 31);
     [[maybe_unused]] auto fits = [&](const auto &other) {
-        return !other || (labels.fits(other) && labels.samples == other.samples && is_packed(other));
+        return !other ||
+               (labels.fits(other) && labels.samples == other.samples && is_packed(other));
     };
     require((fits(others) && ...));
     return {labels[0], int(labels.height), int(labels.width), int(labels.samples)};

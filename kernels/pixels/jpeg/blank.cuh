@@ -7,7 +7,7 @@
 struct BlankStretch {
     const BlankMcu &mcu;
     u32 offset = NOWHERE;  // If this thread's piece is blank: where in the MCU it could start.
-    u32 head;  // The thread with the stretch's first piece.
+    u32 head;              // The thread with the stretch's first piece.
 
     // The whole block calls this. It has a barrier.
     __device__ explicit BlankStretch(const Walker &walker)
