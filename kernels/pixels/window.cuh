@@ -201,7 +201,7 @@ template <bool Aligned> struct WindowSums<Aligned, 1> {
 template <bool Masked, bool Aligned> struct Chunk {
     WindowSums<Aligned> levels, valid;
     int x, y;
-    int length;  // Below CHUNK only at the right edge, and see walk().
+    int length;  // Below CHUNK only at the right edge, and in a linked walk's spare visits.
 
     __device__ u32 level(int i) const { return byte_of(levels.centre[i / 4], i % 4); }
     __device__ bool counts(int i) const { return !Masked || byte_of(valid.centre[i / 4], i % 4); }
@@ -213,9 +213,10 @@ template <bool Masked, bool Aligned> struct Chunk {
 
 // Shares a tile's own rows among the threads of grid row blockIdx.y.
 //
-// If `linked`, a visitor may take the chunk on its left from the lane before. For that, a warp's lanes
-// make all their visits together, and its first lane repeats the last of the warp before. Those spare
-// visits have a length of -CHUNK. Each row also gets one more chunk, with a length of 0 or less.
+// If `linked`, a visitor may take the chunk on its left from the lane before. For that, a warp's
+// lanes make all their visits together, and its first lane repeats the last of the warp before.
+// Those spare visits have a length of -CHUNK. Each row also gets one more chunk, with a length of 0
+// or less.
 template <bool Masked, bool Aligned, class Visit>
 __device__ inline void walk(const Tile &tile, bool linked, Visit visit) {
     const u32 chunks = (tile.width + CHUNK - 1) / CHUNK + linked;

@@ -12,7 +12,8 @@ template <class T> bool is_packed(const View<T> &view) {
 template <class... Others> Block block_of(View<int> labels, const Others &...others) {
     require(is_packed(labels) && labels.height * labels.width * labels.samples < 1ll << 31);
     [[maybe_unused]] auto fits = [&](const auto &other) {
-        return !other || (labels.fits(other) && labels.samples == other.samples && is_packed(other));
+        return !other ||
+               (labels.fits(other) && labels.samples == other.samples && is_packed(other));
     };
     require((fits(others) && ...));
     return {labels[0], int(labels.height), int(labels.width), int(labels.samples)};
@@ -23,7 +24,8 @@ template <class Visit> void for_each_labelled_run(const Block &block, Visit visi
     constexpr int SKIPPED = 16;
     for (int z = 0; z < block.depth; ++z)
         for (int y = 0; y < block.height; ++y) {
-            const int *const row = block.labels + block.index(z, y, 0), width = block.width;
+            const int *const row = block.labels + block.index(z, y, 0);
+            const int width = block.width;
             for (int x = 0; x < width;) {
                 for (; x <= width - SKIPPED; x += SKIPPED) {
                     int any = 0;
