@@ -107,13 +107,15 @@ def check_side_output(path: str, what: str, tasks: Sequence[Task], settings: Set
     if is_special(path):
         return
     name, places = os.path.basename(path).lower(), _Places()
+
+    def is_there(output: str) -> bool:
+        return output.lower().endswith(name) and places.key(output) == places.key(path)
+
     for task in tasks:
-        for output in _possible_outputs(task, settings):
-            if output.lower().endswith(name) and places.key(output) == places.key(path):
-                raise UsageError(f"the {what} {path} would overwrite a mask")
-        for output in _possible_overlays(task) if settings.overlay else ():
-            if output.lower().endswith(name) and places.key(output) == places.key(path):
-                raise UsageError(f"the {what} {path} would overwrite an overlay")
+        if any(map(is_there, _possible_outputs(task, settings))):
+            raise UsageError(f"the {what} {path} would overwrite a mask")
+        if settings.overlay and any(map(is_there, _possible_overlays(task))):
+            raise UsageError(f"the {what} {path} would overwrite an overlay")
 
 
 class _Places:

@@ -4,11 +4,10 @@ A survey finds them; then each page is segmented like any other, with the two gi
 """
 
 import functools
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gpuseg.backend import Backend
 from gpuseg.batch.file.pages import PlaneReader
@@ -23,9 +22,6 @@ from gpuseg.method.recipes import Recipe
 from gpuseg.method.results import Summary
 from gpuseg.pipeline import stages
 from gpuseg.pipeline.jobs import Job
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
 
 
 class Shared(NamedTuple):
@@ -55,14 +51,8 @@ def page_job(
 ) -> Job:
     if shared is None:
         return Job([plane], [outputs], options, drawing)
-    return Job(
-        [plane],
-        [outputs],
-        shared.options,
-        drawing,
-        alpha_may_be_image=False,
-        recipe=shared.recipe,
-    )
+    options, recipe = shared.options, shared.recipe
+    return Job([plane], [outputs], options, drawing, alpha_may_be_image=False, recipe=recipe)
 
 
 def share_file(
@@ -105,16 +95,17 @@ def share_all(
     def planes(channel: int) -> Iterator[Plane]:
         from concurrent.futures import ThreadPoolExecutor
 
-        ahead = max(1, min(jobs, budget // max(page.nbytes for page in kinds)))
-        with ThreadPoolExecutor(ahead) as pool:
-            waiting: deque[Future[Iterable[Plane]]] = deque()
-            for task, is_small in readable:
-                # Single pages decode side by side; a stack is read lazily, a page at a time.
-                waiting.append(pool.submit(list if is_small else iter, planes_of(task, channel)))
-                if len(waiting) >= ahead:
-                    yield from waiting.popleft().result()
-            while waiting:
-                yield from waiting.popleft().result()
+        from gpuseg.system.parallel import map_ahead
+
+        def read(entry: tuple[Task, bool]) -> Iterable[Plane]:
+            """Single pages decode side by side; a stack is read lazily, a page at a time."""
+            task, is_small = entry
+            return list(planes_of(task, channel)) if is_small else planes_of(task, channel)
+
+        threads = max(1, min(jobs, budget // max(page.nbytes for page in kinds)))
+        with ThreadPoolExecutor(threads) as pool:
+            for own in map_ahead(pool, read, readable, threads - 1):
+                yield from own
 
     options = settings.options.for_slices if settings.options.volume else settings.options
     return survey_channels(functools.partial(survey_on, backend), options, kinds, planes)

@@ -173,9 +173,8 @@ class Census:
             if options.measure:
                 self._measure(span, numbers[1:])
             if not numbers[1:].all():
-                self._removed += labeller.paint(
-                    np.append(False, numbers[1:] == 0), self._background
-                )
+                is_dropped = np.append(False, numbers[1:] == 0)
+                self._removed += labeller.paint(is_dropped, self._background)
             if (labels := room(span)) is not None:
                 labeller.store(numbers.astype(np.int32), labels)
             yield span, self._held, labels

@@ -8,20 +8,10 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.method.options import Options
-from gpuseg.method.planes import (
-    Drawing,
-    Encoded,
-    Outputs,
-    Plane,
-    known_range,
-)
+from gpuseg.method.planes import Drawing, Encoded, Outputs, Plane, known_range
 from gpuseg.method.recipes import Recipe
 from gpuseg.method.remedies import Unmatched
-from gpuseg.method.results import (
-    Details,
-    Solution,
-    Summary,
-)
+from gpuseg.method.results import Details, Solution, Summary
 from gpuseg.method.values import Pair
 from gpuseg.pipeline.strips import bytes_per_pixel
 

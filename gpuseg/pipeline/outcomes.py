@@ -10,18 +10,9 @@ import numpy as np
 from gpuseg.backend import Workspace
 from gpuseg.method import pages, recipes
 from gpuseg.method.options import Options
-from gpuseg.method.planes import (
-    LEFT_OUT,
-)
+from gpuseg.method.planes import LEFT_OUT
 from gpuseg.method.recipes import Recipe
-from gpuseg.method.results import (
-    FILLED,
-    Solution,
-    Summary,
-    dropped_note,
-    noting,
-    summarise,
-)
+from gpuseg.method.results import FILLED, Solution, Summary, dropped_note, noting, summarise
 from gpuseg.method.suspicion import is_suspect
 from gpuseg.pipeline import inspection
 from gpuseg.pipeline.jobs import Job, Outcome

@@ -52,6 +52,5 @@ class Seams:
 
     def of_block(self, index: int, by_piece: np.ndarray) -> np.ndarray:
         """A block's part of such an array, with the background's entry."""
-        return np.append(
-            by_piece[:1], by_piece[self._starts[index] + 1 : self._starts[index + 1] + 1]
-        )
+        start, stop = self._starts[index : index + 2]
+        return np.append(by_piece[:1], by_piece[start + 1 : stop + 1])

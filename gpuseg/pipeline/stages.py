@@ -11,22 +11,9 @@ from gpuseg.backend import Workspace
 from gpuseg.errors import DeviceMemoryError
 from gpuseg.method import fields, pages, recipes
 from gpuseg.method.options import Options
-from gpuseg.method.planes import (
-    Encoded,
-    NotDecoded,
-    Outputs,
-    Plane,
-    Tile,
-    edge,
-    white,
-)
+from gpuseg.method.planes import Encoded, NotDecoded, Outputs, Plane, Tile, edge, white
 from gpuseg.method.recipes import SURVEY_ROWS, Recipe, Statistics
-from gpuseg.method.results import (
-    Solution,
-    Summary,
-    noting,
-    summarise,
-)
+from gpuseg.method.results import Solution, Summary, noting, summarise
 from gpuseg.method.suspicion import is_suspect
 from gpuseg.method.values import Pair
 from gpuseg.pipeline import inspection

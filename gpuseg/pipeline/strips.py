@@ -64,12 +64,11 @@ def in_strips(
 
     def steps(halo: int, unit: int) -> Iterator[list[Tile]]:
         for tile in whole():
-            row_bytes = tile.plane.pixels.shape[1] * bytes_per_pixel(
-                tile.plane, options, value_range
-            )
+            pixels = tile.plane.pixels
+            row_bytes = pixels.shape[1] * bytes_per_pixel(tile.plane, options, value_range)
             rows = budget // max(1, row_bytes)
-            if isinstance(tile.plane.pixels, Banded):
-                rows = min(rows, tile.plane.pixels.strip_rows)
+            if isinstance(pixels, Banded):
+                rows = min(rows, pixels.strip_rows)
             yield from ([strip] for strip in _cut(tile, rows, halo, unit))
 
     return steps

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from gpuseg.system import compiled
@@ -11,17 +11,23 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
+def map_ahead(
+    pool: Executor, call: Callable[[_Item], _Result], items: Iterable[_Item], ahead: int
+) -> Iterator[_Result]:
+    """Like `pool.map`, which takes all the items at once, and so may come to hold every result."""
+    waiting: deque[Future[_Result]] = deque()
+    for item in items:
+        waiting.append(pool.submit(call, item))
+        if len(waiting) > ahead:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
+
+
 def in_parallel(call: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """Like `map`. Unlike a pool's, it takes only a few items ahead."""
     threads = compiled.threads
     if threads == 1:
         yield from map(call, items)
         return
-    waiting: deque[Future[_Result]] = deque()
     with ThreadPoolExecutor(threads, "gpuseg-tile") as pool:
-        for item in items:
-            waiting.append(pool.submit(call, item))
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        yield from map_ahead(pool, call, items, 2 * threads)

@@ -55,9 +55,7 @@ class Destination:
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
         self._writing = ExitStack()
         self._written = 0
-        self._is_wreck = (
-            False  # Whether what has the mask's name is no picture, or not a whole one.
-        )
+        self._is_wreck = False  # What has the mask's name is no picture, or not a whole one.
 
     def reason_to_skip(self) -> str:
         """Why `--skip-existing` passes over this file, if it does."""

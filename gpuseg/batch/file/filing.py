@@ -117,9 +117,8 @@ class Filing(ABC):
 
             self._pictures = Pictures(settings, len(self._record_indices()))
         options = settings.options
-        self._keeps_labels = options.draws_objects or bool(
-            self._pictures and options.counts_objects
-        )
+        shows_objects = settings.makes_pictures and options.counts_objects
+        self._keeps_labels = options.draws_objects or shows_objects
         return ""
 
     @cached_property

@@ -1,10 +1,8 @@
 """Reads a volume's slices for each of its passes: side by side, and once only if they are few."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from typing import TypeVar
 
 from gpuseg.batch.file.pages import PlaneReader
@@ -17,6 +15,7 @@ from gpuseg.method.objects import Channels
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
 from gpuseg.pipeline import census, specimen
+from gpuseg.system.parallel import map_ahead
 
 HELD_BYTES = 32 << 20  # Of slices that are kept, or else that are read ahead.
 _Read = TypeVar("_Read")
@@ -82,10 +81,4 @@ class SliceReader:
         return plane, self._reader.channels(self._image, self._geometry, index, plane)
 
     def _each(self, read: Callable[[int], _Read], indices: Sequence[int]) -> Iterator[_Read]:
-        waiting: deque[Future[_Read]] = deque()
-        for index in indices:
-            waiting.append(self._pool.submit(partial(read, index)))
-            if len(waiting) > self._ahead:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        return map_ahead(self._pool, read, indices, self._ahead)

@@ -22,7 +22,7 @@ from gpuseg.images.metadata import PageInfo
 from gpuseg.images.size_check import check_memory
 from gpuseg.method.planes import Drawing, NotDecoded, Outputs, Plane
 from gpuseg.method.remedies import Unmatched, unmatched_notes
-from gpuseg.method.results import noting
+from gpuseg.method.results import Summary, noting
 from gpuseg.pipeline.jobs import Job, Outcome
 
 _STACK_BYTES_IN_FLIGHT = 96 << 20
@@ -236,12 +236,7 @@ class FileRun(Filing):
         index = self._indices[page.place]
         info = self._pages[index]
         if shared := self._shared.get(info.channel or 0):
-            own = "" if shared.summary.status == "constant" else summary.message
-            notes = filter(None, [shared.summary.message, own])
-            evaluations, gap = shared.summary.evaluations, shared.summary.gap
-            summary = replace(summary, message="; ".join(notes), evaluations=evaluations, gap=gap)
-            if shared.summary.status == "error":
-                summary = shared.summary
+            summary = _with_survey(summary, shared.summary)
         if summary.status == "error":
             raise InputError(summary.message)
         destination, pictures, view = self._destination, self._pictures, None
@@ -272,6 +267,15 @@ class FileRun(Filing):
         page.job = page.outcome = None
         if page.room:
             page.room.give_back()
+
+
+def _with_survey(own: Summary, survey: Summary) -> Summary:
+    """A page's summary, with what was found in the search for the threshold that it shares."""
+    if survey.status == "error":
+        return survey
+    message = "" if survey.status == "constant" else own.message
+    own = replace(own, message=message, evaluations=survey.evaluations, gap=survey.gap)
+    return noting(own, survey.message)
 
 
 def _waited_ms(plane: Plane) -> float:

@@ -4,6 +4,7 @@ A survey finds the threshold. Slices are then drawn into a temporary file, from 
 takes its blocks. So only `--split` holds a volume whole.
 """
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -52,21 +53,19 @@ class VolumeRun(Filing):
             kind = first.width, first.height, first.dtype
             if any((pages[at].width, pages[at].height, pages[at].dtype) != kind for at in volume):
                 raise InputError("its pages differ in size or type, so they are no volume")
-            shape = len(volume), first.height, first.width
-            measured = (
-                first.nbytes // (shape[1] * shape[2]) * len(self._geometry.channels(volume[0]))
-            )
+            shape, area = (len(volume), first.height, first.width), first.height * first.width
             if options.split:
-                census.check_splittable(shape, measured * options.measure)
-                most = max(most, int(np.prod(shape)) * (splitting.BYTES_PER_PIXEL + measured))
-            most = max(most, max(_SLAB_PIXELS, shape[1] * shape[2]) * _SLAB_BYTES_PER_PIXEL)
+                voxel_bytes = first.nbytes // area * len(self._geometry.channels(volume[0]))
+                census.check_splittable(shape, voxel_bytes * options.measure)
+                most = max(most, math.prod(shape) * (splitting.BYTES_PER_PIXEL + voxel_bytes))
+            most = max(most, max(_SLAB_PIXELS, area) * _SLAB_BYTES_PER_PIXEL)
         self._places = {index: place for place, index in enumerate(self._indices)}
         return most + HELD_BYTES, partial(self._run, most + HELD_BYTES)
 
     def _record_indices(self) -> Sequence[int]:
-        return (
-            [volume[0] for volume in self._geometry.volumes(self._indices)] if self._pages else [0]
-        )
+        if not self._pages:
+            return [0]
+        return [volume[0] for volume in self._geometry.volumes(self._indices)]
 
     def _run(self, cost: int) -> None:
         shop = self._shop
@@ -89,13 +88,12 @@ class VolumeRun(Filing):
 
     def _groups(self) -> list[list[range]]:
         """The volumes that share a threshold."""
-        groups: dict[int | None, list[range]] = {}
+        if self._shop.settings.share == "page":
+            return [[volume] for volume in self._volumes]
+        by_channel: dict[int | None, list[range]] = {}
         for volume in self._volumes:
-            is_alone = self._shop.settings.share == "page"
-            groups.setdefault(volume[0] if is_alone else self._pages[volume[0]].channel, []).append(
-                volume
-            )
-        return list(groups.values())
+            by_channel.setdefault(self._pages[volume[0]].channel, []).append(volume)
+        return list(by_channel.values())
 
     def _run_group(self, volumes: list[range]) -> None:
         shop, settings = self._shop, self._shop.settings
@@ -156,7 +154,7 @@ class VolumeRun(Filing):
             *unmatched_notes([each.unmatched for each in outcomes if each.unmatched is not None]),
             dropped_note(summary.dropped, options),
             summary.message,
-            left_out_note(summary.left_out, int(np.prod(shape))),
+            left_out_note(summary.left_out, math.prod(shape)),
         ]
         summary = replace(summary, message="; ".join(filter(None, notes)))
         self._lap("encode")
@@ -171,12 +169,13 @@ class VolumeRun(Filing):
         self, volume: range, classes: SpooledVolume, shared: Shared | None
     ) -> Iterator[Outcome]:
         options = shared.options if shared else self._shop.settings.options.for_slices
+        recipe = shared.recipe if shared else None
         planes, drawing = self._slices.planes(volume), Drawing.labels(options.classes)
         for span in _slabs(classes.shape):
             self._check_wanted()
             block = np.empty((span.stop - span.start, *classes.shape[1:]), np.uint8)
             own, outputs = [next(planes) for _ in block], [Outputs(each) for each in block]
-            job = Job(own, outputs, options, drawing, False, shared.recipe if shared else None)
+            job = Job(own, outputs, options, drawing, alpha_may_be_image=False, recipe=recipe)
             yield stages.run(self._workspace, job)
             classes[span] = block
 
@@ -186,9 +185,8 @@ class VolumeRun(Filing):
         options, parts = self._shop.settings.options, [slab.summary for slab in slabs]
         counted = np.array([each.pixels for each in solutions])
         objects = np.array([each.object_pixels(options) for each in solutions])
-        counts = np.rint(np.array([part.fractions for part in parts]) * counted[:, None]).sum(
-            axis=0
-        )
+        fractions = np.array([part.fractions for part in parts])
+        counts = np.rint(fractions * counted[:, None]).sum(axis=0)
         dropped = np.rint([part.dropped for part in parts] * objects).sum()
         whole = shared.summary if shared else parts[int(counted.argmax())]
         described = options.describes_preparation
@@ -213,9 +211,9 @@ class VolumeRun(Filing):
             yield specimen.NO_OUTLINE
 
     def _room(self, shape: tuple[int, ...], span: slice) -> np.ndarray | None:
-        return (
-            np.empty((span.stop - span.start, *shape[1:]), np.int32) if self._keeps_labels else None
-        )
+        if not self._keeps_labels:
+            return None
+        return np.empty((span.stop - span.start, *shape[1:]), np.int32)
 
     def _write(
         self,
