@@ -103,17 +103,21 @@ def _buffered(fd: int, mode: int | None = None) -> Iterator[BinaryIO]:
 def _unnamed(target: str, mode: int | None) -> Iterator[BinaryIO]:
     """Has no name until it is whole, so even kill -9 leaves nothing."""
     folder = os.path.dirname(target) or "."
-    if not os.path.exists(folder):
+    if (fd := _open_unnamed(folder)) < 0 and not os.path.exists(folder):
         os.makedirs(folder, exist_ok=True)
-    try:
-        fd = os.open(folder, _O_TMPFILE | os.O_RDWR, 0o666) if _O_TMPFILE else -1
-    except OSError:  # the file system has no such files; any other fault shows again
-        fd = -1
+        fd = _open_unnamed(folder)
     with _hidden(target, mode) if fd < 0 else _buffered(fd, mode) as file:
         yield file
         if fd >= 0:
             file.flush()
             _give_name(fd, target, mode)
+
+
+def _open_unnamed(folder: str) -> int:
+    try:
+        return os.open(folder, _O_TMPFILE | os.O_RDWR, 0o666) if _O_TMPFILE else -1
+    except OSError:  # the file system has no such files; any other fault shows again
+        return -1
 
 
 def _give_name(fd: int, target: str, mode: int | None) -> None:

@@ -91,7 +91,7 @@ class PngDecoder(Decoder):
             elif b"IHDR" not in chunks:
                 raise ValueError("it does not start with IHDR")
             elif kind == b"IDAT":
-                self._data_start = offset - 8
+                self._data_start, self._first_data_end = offset - 8, offset + length
                 return chunks
             elif kind == b"tEXt":
                 text = self.source.read(offset, min(length, 80))
@@ -105,7 +105,7 @@ class PngDecoder(Decoder):
     def _check_end_and_find_exif(self) -> bytes | None:
         """Looks at the file's tail, since a walk through every IDAT chunk costs a read for each."""
         source = self.source
-        start = max(self._data_start, source.size - _TAIL_BYTES)
+        start = min(max(self._first_data_end, source.size - _TAIL_BYTES), source.size)
         tail = source.read(start, source.size - start)
         if tail.endswith(PNG_END) and tail.rfind(b"eXIf") < 0:
             return None
