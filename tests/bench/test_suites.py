@@ -26,8 +26,8 @@ def no_data_sets(monkeypatch):
     ],
 )
 def test_a_suite_prints_its_table(suite, row):
-    if IS_WINDOWS and suite in ("jobs", "folders", "objects"):
-        pytest.skip("it pins processes to cores, as only Linux can")
+    if IS_WINDOWS and suite != "search":
+        pytest.skip("it pins processes to cores, or reads their peak memory, as only Linux can")
     assert row in invoke("bench", suite, "--quick", "--device", "cpu").stdout
 
 

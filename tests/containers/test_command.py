@@ -221,7 +221,7 @@ def test_without_its_library_a_file_gets_the_install_command(monkeypatch):
     WRITERS["a.lif"]("in/a.lif")
     monkeypatch.setattr(formats, "find_spec", lambda name: None)
     monkeypatch.setattr(formats, "_lack_of", formats._lack_of.__wrapped__)
-    message = f"LIF files need liffile: {python()} -m pip install liffile"
+    message = f"LIF files need liffile: {python().replace(os.sep, '/')} -m pip install liffile"
     assert segment("in/a.lif", code=1).values("message") == [message]
     (record,) = segment("in")
     assert (record["status"], record["message"]) == ("skipped", message)
