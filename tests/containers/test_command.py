@@ -18,6 +18,7 @@ from tests.command import environment, invoke, process, save, segment, tree
 from tests.containers import writing
 from tests.containers.writing import PATIENT, blobs
 from tests.data import DATA, SAMPLES, needs_data
+from tests.systems import slashed
 
 pytestmark = pytest.mark.usefixtures("folder")
 STACK = blobs(3, 2, 120, 160)
@@ -221,7 +222,7 @@ def test_without_its_library_a_file_gets_the_install_command(monkeypatch):
     WRITERS["a.lif"]("in/a.lif")
     monkeypatch.setattr(formats, "find_spec", lambda name: None)
     monkeypatch.setattr(formats, "_lack_of", formats._lack_of.__wrapped__)
-    message = f"LIF files need liffile: {python().replace(os.sep, '/')} -m pip install liffile"
+    message = f"LIF files need liffile: {slashed(python())} -m pip install liffile"
     assert segment("in/a.lif", code=1).values("message") == [message]
     (record,) = segment("in")
     assert (record["status"], record["message"]) == ("skipped", message)
