@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from gpuseg.method.presets import PAGE_PRESETS
 from gpuseg.reports.doubts import warnings
 from gpuseg.reports.records import ROUTINE_SKIPS, TIMED, Record, area_of
 
@@ -182,7 +183,8 @@ def _result(pages: Sequence[Record]) -> str:
         pairs = (f"grey {pair['grey']}, mean {pair['mean']}" for pair in first["thresholds"])
         parts = ["threshold " + "; ".join(pairs)]
     else:
-        parts = ["thresholds differ by page (--share file finds one)"]
+        is_book = first["preset"] in PAGE_PRESETS  # Its pages are best left their own.
+        parts = ["thresholds differ by page" + ("" if is_book else " (--share file finds one)")]
     counts = [area_of(page) - page["left_out"] for page in cut]
     if counted := sum(counts):
         digits = 1 if len(pages) == 1 else 2
