@@ -1,11 +1,9 @@
 """The pages of a Zarr folder. The library decodes the chunks of each read side by side."""
 
 import asyncio
-import itertools
 import math
 import os
 import warnings
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +14,7 @@ import zarr
 from zarr.core.sync import sync
 
 from gpuseg.errors import InputError
-from gpuseg.images.formats.zarr import ngff
+from gpuseg.images.formats.zarr import ngff, truncation
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.scenes import Scene, SceneDecoder
 from gpuseg.images.size_check import check_memory
@@ -106,7 +104,7 @@ class ZarrDecoder(SceneDecoder):
 
 
 def _block(root: Path, array: Any, spans: list[slice]) -> np.ndarray:
-    _check_blosc_chunks(root, array, spans)
+    truncation.check(root, array, spans)
     try:
         return array[tuple(spans)]
     except Exception:
@@ -120,23 +118,6 @@ async def _other_reads() -> None:
         own.set_name(__name__)  # So that two threads' calls do not wait for each other.
     reads = [task for task in asyncio.all_tasks() if task.get_name() != __name__]
     await asyncio.gather(*reads, return_exceptions=True)
-
-
-def _check_blosc_chunks(root: Path, array: Any, spans: list[slice]) -> None:
-    """Blosc trusts the length in its header, and reads on past the end of a chunk that was cut."""
-    if array.shards or not any("Blosc" in type(each).__name__ for each in array.compressors[-1:]):
-        return
-    touched = [
-        range((span.start or 0) // step, -(-(span.stop or length) // step))
-        for span, step, length in zip(spans, array.chunks, array.shape, strict=True)
-    ]
-    for place in itertools.product(*touched):
-        name = f"{array.path}/{array.metadata.encode_chunk_key(place)}".lstrip("/")
-        # A chunk that holds only the fill value is not stored.
-        with suppress(FileNotFoundError), open(root / name, "rb", buffering=0) as chunk:
-            stated = int.from_bytes(chunk.read(16)[12:], "little")
-            if chunk.seek(0, os.SEEK_END) < max(stated, 16):
-                raise InputError(f"its chunk {name} is truncated; copy or export it again")
 
 
 def _version(path: str) -> list[tuple[int, int]]:
