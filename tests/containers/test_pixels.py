@@ -163,6 +163,24 @@ def test_a_bare_zarr_array_is_read_as_an_npy_file_is():
         assert same(image.read(4), colours[1, ..., 1])
 
 
+@pytest.mark.parametrize("index_at", ["start", "end"])
+@pytest.mark.parametrize("lost", [1, 10**6])
+def test_a_shard_that_was_cut_is_refused(index_at, lost):
+    zarr = pytest.importorskip("zarr")
+    pixels = np.pad(STACK[0, 0], [(24, 0), (8, 0)])  # Chunks of only zeros are not stored.
+    zarr.create_array(
+        "a",
+        data=pixels,
+        chunks=(16, 16),
+        shards={"shape": (32, 64), "index_location": index_at},
+        compressors=zarr.codecs.BloscCodec(clevel=0),
+    )
+    assert same(read("a")[0], pixels)
+    os.truncate("a/c/1/0", max(0, os.path.getsize("a/c/1/0") - lost))
+    with pytest.raises(InputError, match=r"c/1/0 is truncated|checksum"):
+        read("a")
+
+
 def test_zarr_chunks_are_never_unpickled():
     zarr = pytest.importorskip("zarr")
     zarr.create_array("a", shape=(9, 9), dtype="u1", zarr_format=2, compressors={"id": "pickle"})
@@ -285,6 +303,21 @@ def test_a_map_keeps_its_place_at_a_lower_level():
         file.write(STACK[0, 0, ::2, ::2], subfiletype=1, metadata=None)
     found = [values for _, _, values in read("a.tif", level=1)[1].metadata.geo_tags]
     assert found == [(20, 40, 0), (4, 2, 0, 500, 900, 0)]
+
+
+def test_a_map_of_pixels_centres_keeps_its_corner_at_a_lower_level():
+    """The corner lies half a pixel from the first centre: at (495, 910) at either level."""
+    keys = (34735, 3, 8, (1, 1, 0, 1, 1025, 0, 1, 2))
+    tied = [(33550, 12, 3, (10, 20, 0)), (33922, 12, 6, (0, 0, 0, 500, 900, 0))]
+    matrix = [(34264, 12, 16, (10, 0, 0, 500, 0, -20, 0, 900, 0, 0, 0, 0, 0, 0, 0, 1))]
+    found = {}
+    for place in tied, matrix:
+        with tifffile.TiffWriter("a.tif") as file:
+            file.write(STACK[0, 0], extratags=[*place, keys], metadata=None)
+            file.write(STACK[0, 0, ::2, ::2], subfiletype=1, metadata=None)
+        found |= {code: values for code, _, values in read("a.tif", level=1)[1].metadata.geo_tags}
+    assert (found[33550], found[33922]) == ((20, 40, 0), (-0.25, -0.25, 0, 500, 900, 0))
+    assert found[34264][:8] == (20, 0, 0, 505, 0, -40, 0, 890)
 
 
 @needs_data("containers")

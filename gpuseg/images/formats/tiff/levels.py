@@ -1,5 +1,6 @@
 """`--level`: the smaller copies of a TIFF's pictures, and the scale that they have."""
 
+import operator
 from dataclasses import replace
 
 from gpuseg.images.formats.tiff import tags
@@ -11,6 +12,7 @@ from gpuseg.images.source import Source
 Shrinking = tuple[float, float]  # Along the upright X and Y.
 
 _PIXEL_SCALE, _TIE_POINTS, _MATRIX, _SENSOR_MODEL = 33550, 33922, 34264, 50844
+_GEO_KEYS, _PIXEL_IS_POINT = 34735, (1025, 0, 1, 2)
 
 
 def smaller_copies(source: Source, full: Directory, others: list[Directory]) -> list[Directory]:
@@ -49,15 +51,25 @@ def scaled_series(series: Series, by: Shrinking) -> Series:
 
 def scaled_geo_tags(geo_tags: tuple[TiffTag, ...], by: Shrinking) -> tuple[TiffTag, ...]:
     x, y = by
-    factors = {
-        _PIXEL_SCALE: (x, y, 1),
-        _TIE_POINTS: (1 / x, 1 / y, 1, 1, 1, 1),
-        _MATRIX: (x, y, 1, 1),
-    }
+    # Where places are those of pixels' centres, the first one moves as its pixel grows.
+    right, down = ((x - 1) / 2, (y - 1) / 2) if _places_centres(geo_tags) else (0, 0)
     scaled = []
-    for code, kind, values in geo_tags:
-        if cycle := factors.get(code):
-            values = tuple(value * cycle[at % len(cycle)] for at, value in enumerate(values))
+    for code, kind, stored in geo_tags:
+        values = list(stored)
+        if code == _PIXEL_SCALE:
+            values[:2] = map(operator.mul, values, by)
+        elif code == _TIE_POINTS:
+            values[0::6] = [(column - right) / x for column in values[0::6]]
+            values[1::6] = [(row - down) / y for row in values[1::6]]
+        elif code == _MATRIX:
+            for at in range(0, len(values) - 3, 4):
+                a, b, c, start = values[at : at + 4]
+                values[at : at + 4] = a * x, b * y, c, start + a * right + b * down
         if code != _SENSOR_MODEL:
-            scaled.append((code, kind, values))
+            scaled.append((code, kind, tuple(values)))
     return tuple(scaled)
+
+
+def _places_centres(geo_tags: tuple[TiffTag, ...]) -> bool:
+    keys = next((values for code, _, values in geo_tags if code == _GEO_KEYS), ())
+    return any(tuple(keys[at : at + 4]) == _PIXEL_IS_POINT for at in range(4, len(keys), 4))
