@@ -66,6 +66,7 @@ def _gpu_path(card: int) -> Iterator[Finding]:
 
 
 def _compiler(target: Target) -> Finding:
+    compilers.examine_again()
     if suited := compilers.suited(target):
         return Finding("compiler", "ok", f"{suited[0]}, {suited[0].path}")
     return Finding("compiler", "missing", *remedies.compiler_gap(target))

@@ -41,9 +41,8 @@ def _source_digest() -> str:
 
 def cubins(units: Sequence[Unit], target: Target) -> list[bytes]:
     """Machine code for each unit: from the cache, or else compiled now, side by side."""
-    suited = compilers.suited(target)
     # A cluster's nodes may share a cache, and lack the compiler that filled it.
-    makers = [_tag(each) for each in suited] or ["*"]
+    makers = [_tag(each) for each in compilers.suited(target)] or ["*"]
     found = {
         unit: code
         for unit in units
@@ -53,7 +52,8 @@ def cubins(units: Sequence[Unit], target: Target) -> list[bytes]:
         import logging
         from concurrent.futures import ThreadPoolExecutor
 
-        if not suited:
+        compilers.examine_again()
+        if not (suited := compilers.suited(target)):
             from gpuseg.cuda import remedies
 
             raise DeviceError("{} ({})".format(*remedies.compiler_gap(target)))

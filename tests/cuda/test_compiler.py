@@ -100,6 +100,16 @@ def test_another_version_of_the_compiler_compiles_again(calls, tmp_path):
     assert calls() == 2
 
 
+def test_a_toolkit_that_is_replaced_behind_a_script_fills_no_cache(calls, tmp_path):
+    (tmp_path / "nvcc").write_text(NVCC.replace('echo "release 13.0"', 'cat "$0.version"'))
+    (tmp_path / "nvcc.version").write_text("release 12.4")
+    compiler.cubins([UNIT], older := Target(90, 12040))
+    (tmp_path / "nvcc.version").write_text("release 13.0")
+    with pytest.raises(DeviceError, match=r"nvcc 13\.0 is too new"):
+        compiler.cubins([Unit("pixels/draw", ("RADIUS=2",))], older)
+    assert calls() == 1
+
+
 def test_a_node_without_a_compiler_uses_the_shared_cache(monkeypatch):
     good = compiler.cubins([UNIT], TARGET)
     monkeypatch.setattr(compilers, "installed", list)

@@ -69,6 +69,15 @@ def suited(target: Target) -> list[Compiler]:
     return [each for each in installed() if not each.objection(target)]
 
 
+def examine_again() -> None:
+    """A script that stands for nvcc stays the same when the toolkit behind it is replaced."""
+    known = installed()
+    for at, compiler in enumerate(known):
+        if _name(compiler.path) == "nvcc":
+            with contextlib.suppress(OSError):
+                known[at] = _examined(compiler.path, afresh=True)
+
+
 def _candidates() -> Iterator[Path]:
     import shutil
 
@@ -92,11 +101,11 @@ def _candidates() -> Iterator[Path]:
             yield from sorted((root / below).glob(_NVRTC))
 
 
-def _examined(path: Path) -> Compiler:
+def _examined(path: Path, afresh: bool = False) -> Compiler:
     """Asking takes up to a tenth of a second, so the answer is kept until the file changes."""
     status = path.stat()
     name = f"compiler-{cache.key(path, status.st_size, status.st_mtime_ns)}"
-    if (answer := cache.load(name)) is None:
+    if afresh or (answer := cache.load(name)) is None:
         answer = " ".join(map(str, _adapter(path).version_and_capabilities(path))).encode()
         cache.store(name, answer)
     version, *capabilities = map(int, answer.split())
