@@ -9,7 +9,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Outputs, Plane
 from gpuseg.method.results import Solution, Summary, Trace
 from gpuseg.pipeline import stages
-from gpuseg.pipeline.jobs import Job
+from gpuseg.pipeline.jobs import Job, Unsummed
 
 
 class Staged(NamedTuple):
@@ -39,7 +39,10 @@ def run_batch(device, pictures, drawing=None, budget=None, **keywords):
     workspace.budget = budget or workspace.budget
     try:
         stages.start(workspace, jobs)
-        outcomes = stages.finish(workspace, jobs)
+        outcomes = [
+            found.summed_up(job) if isinstance(found, Unsummed) else found
+            for job, found in zip(jobs, stages.finish(workspace, jobs), strict=True)
+        ]
         with workspace:
             details = map(workspace.details, range(len(jobs)))
             return [

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,9 +112,13 @@ class Plane:
     def blends(self) -> bool:
         return self.pixels.ndim == 3 and self.channel is None
 
+    def holding(self, pixels: Any, roi: Any) -> "Plane":
+        """As `dataclasses.replace` would give, which is too slow to call for each small file."""
+        return Plane(pixels, self.channel, self.alpha, roi, self.inverted)
+
     def rows(self, start: int, stop: int) -> "Plane":
         roi = None if self.roi is None else self.roi[start:stop]
-        return replace(self, pixels=self.pixels[start:stop], roi=roi)
+        return self.holding(self.pixels[start:stop], roi)
 
     def colours(self) -> list["Plane"]:
         """Each of its channels but alpha, if it has several."""

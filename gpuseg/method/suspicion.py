@@ -74,9 +74,14 @@ def has_spike(counts: np.ndarray) -> bool:
     return bool((towers & (own * LEAST_SPIKE >= total)).any())
 
 
+def is_usual(solution: Solution, smallest_share: float) -> bool:
+    """Such a solution is never suspect."""
+    return not solution.spike and smallest_share >= FEW and solution.levels > _CRUSHED_LEVELS
+
+
 def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np.dtype) -> bool:
     smallest_share = min(summary.fractions)
-    if not (solution.spike or smallest_share < FEW or solution.levels <= _CRUSHED_LEVELS):
+    if is_usual(solution, smallest_share):
         return False
     is_flat = solution.levels < (1 if options.prepares else 2)
     if options.threshold is not None or is_flat or options.for_tissue:

@@ -8,10 +8,10 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Encoded, Outputs, Plane, known_range
+from gpuseg.method.planes import LEFT_OUT, Drawing, Encoded, Outputs, Plane, known_range
 from gpuseg.method.recipes import Recipe
 from gpuseg.method.remedies import Unmatched
-from gpuseg.method.results import Details, Solution, Summary
+from gpuseg.method.results import Details, Solution, Summary, summarise
 from gpuseg.method.values import Pair
 from gpuseg.pipeline.strips import bytes_per_pixel
 
@@ -58,6 +58,10 @@ class Job:
             and self.planes[0].pixels.dtype == other.planes[0].pixels.dtype
         )
 
+    def kept(self, solution: Solution) -> Solution | None:
+        """See `Outcome.solution`."""
+        return solution if self.drawing.left_out == LEFT_OUT else None
+
 
 class Outcome(NamedTuple):
     summary: Summary
@@ -67,3 +71,17 @@ class Outcome(NamedTuple):
     solution: Solution | None = None  # Only if the mask holds class numbers, to redraw it by.
     found: "Sequence[Found]" = ()  # Each plane's objects, if they are found.
     strips: Iterator[np.ndarray] | None = None  # Draws the mask, if the job has no room for it.
+
+
+class Unsummed(NamedTuple):
+    """All that a plain job's outcome takes. Its own worker sums it up, to spare the GPU's owner."""
+
+    solution: Solution
+    timings: dict[str, float]
+
+    def summed_up(self, job: Job) -> Outcome:
+        summary = summarise(self.solution, job.options, job.area)
+        return Outcome(summary, self.timings, solution=job.kept(self.solution))
+
+
+Answer = Outcome | Unsummed | Exception

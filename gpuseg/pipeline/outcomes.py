@@ -10,15 +10,22 @@ import numpy as np
 from gpuseg.backend import Workspace
 from gpuseg.method import pages, recipes
 from gpuseg.method.options import Options
-from gpuseg.method.planes import LEFT_OUT
 from gpuseg.method.recipes import Recipe
 from gpuseg.method.results import FILLED, Solution, Summary, dropped_note, noting, summarise
-from gpuseg.method.suspicion import is_suspect
+from gpuseg.method.suspicion import is_suspect, is_usual
 from gpuseg.pipeline import inspection
 from gpuseg.pipeline.jobs import Job, Outcome
 
 if TYPE_CHECKING:
     from gpuseg.method.objects import Found
+
+
+def is_plain(job: Job, solution: Solution) -> bool:
+    """Whether `outcome_of` would add nothing to the solution's summary."""
+    options = job.options
+    if options.prepares or options.sifts or options.finds_objects or options.ignore:
+        return False
+    return is_usual(solution, min(solution.class_pixels()) / max(solution.pixels, 1))
 
 
 def outcome_of(
@@ -44,8 +51,7 @@ def outcome_of(
         summary = inspection.warned_of_alpha(workspace, planes, summary, options)
     if options.ignore:
         unmatched = inspection.unmatched(workspace, planes, solution, options)
-    kept = solution if job.drawing.left_out == LEFT_OUT else None
-    return Outcome(summary, timings, unmatched=unmatched, solution=kept, found=found)
+    return Outcome(summary, timings, unmatched=unmatched, solution=job.kept(solution), found=found)
 
 
 def _with_objects(

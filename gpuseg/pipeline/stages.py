@@ -17,8 +17,8 @@ from gpuseg.method.results import Solution, Summary, noting, summarise
 from gpuseg.method.suspicion import is_suspect
 from gpuseg.method.values import Pair
 from gpuseg.pipeline import inspection
-from gpuseg.pipeline.jobs import Job, Outcome
-from gpuseg.pipeline.outcomes import amended, outcome_of
+from gpuseg.pipeline.jobs import Job, Outcome, Unsummed
+from gpuseg.pipeline.outcomes import amended, is_plain, outcome_of
 from gpuseg.pipeline.strips import Banded, Passes, at_once, in_strips
 
 _SMALLEST_BUDGET = 1 << 20
@@ -33,7 +33,7 @@ def run(workspace: Workspace, job: Job) -> Outcome:
             (outcome,) = finish(workspace, [job])
             if isinstance(outcome, NotDecoded):
                 raise outcome
-            return outcome
+            return outcome.summed_up(job) if isinstance(outcome, Unsummed) else outcome
         except DeviceMemoryError:
             if not _shrink(workspace, job.footprint):
                 raise
@@ -172,13 +172,17 @@ def _margins(options: Options, settled: Sequence[Recipe]) -> tuple[int, int]:
     return (halo + settled[0].halo, settled[0].cell or 1) if settled else (halo, 1)
 
 
-def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | NotDecoded]:
+def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | Unsummed | NotDecoded]:
     """Wait for started jobs. They share the time of each stage by their areas."""
     options = jobs[0].options
     with workspace:
         solutions, lost, timings, refused = workspace.finish()
         details = [workspace.details(slot) if options.trace else None for slot in range(len(jobs))]
-    whole_area, outcomes = sum([job.area for job in jobs]), list[Outcome | NotDecoded]()
+    areas, outcomes = [job.area for job in jobs], list[Outcome | Unsummed | NotDecoded]()
+    shares = {area: area / sum(areas) for area in set(areas)}
+    timings_by_area = {
+        area: {stage: ms * share for stage, ms in timings.items()} for area, share in shares.items()
+    }
     for slot, (job, solution) in enumerate(zip(jobs, solutions, strict=True)):
         if slot in refused:
             outcomes.append(NotDecoded())
@@ -186,11 +190,12 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | NotDecod
         if solution.levels == 1 and (colour := _colour_behind_alpha(job, solution)) is not None:
             outcomes.append(_segment_alpha(workspace, job, colour))
             continue
-        share = job.area / whole_area
-        own = timings if share == 1 else {stage: ms * share for stage, ms in timings.items()}
-        removed = lost[slot] if options.sifts else None
-        outcome = outcome_of(workspace, job, solution, removed, own)
+        own = timings_by_area[job.area]
         strips = _drawn_strips(workspace, job) if job.outputs[0].mask is None else None
+        if not (strips or options.trace) and is_plain(job, solution):
+            outcomes.append(Unsummed(solution, own))
+            continue
+        outcome = outcome_of(workspace, job, solution, lost[slot] if options.sifts else None, own)
         outcomes.append(outcome._replace(details=details[slot], strips=strips))
     return outcomes
 

@@ -23,7 +23,7 @@ from gpuseg.images.size_check import check_memory
 from gpuseg.method.planes import Drawing, NotDecoded, Outputs, Plane
 from gpuseg.method.remedies import Unmatched, unmatched_notes
 from gpuseg.method.results import Summary, noting
-from gpuseg.pipeline.jobs import Job, Outcome
+from gpuseg.pipeline.jobs import Answer, Job, Outcome, Unsummed
 
 _STACK_BYTES_IN_FLIGHT = 96 << 20
 # The CPU's levels and validity, or its planes of preparation, up to where it turns to strips.
@@ -192,13 +192,16 @@ class FileRun(Filing):
         self._arrive(page, outcome)
         backend.release(workspace)
 
-    def _arrive(self, page: _Page, outcome: Outcome | Exception | None) -> None:
+    def _arrive(self, page: _Page, outcome: Answer | None) -> None:
         """Write this page and any that waited for it, unless an earlier one is still to come."""
         if isinstance(outcome, NotDecoded):
             self._empty(page)
             self._make_job(page, frozenset())
             self._submit(page)
             return
+        if isinstance(outcome, Unsummed):
+            assert page.job
+            outcome = outcome.summed_up(page.job)
         page.outcome = outcome
         with self._lock:
             self._computed[page.place] = page

@@ -17,7 +17,7 @@ from gpuseg.errors import DeviceError, DeviceMemoryError
 from gpuseg.method.options import Options, Pair
 from gpuseg.method.planes import NotDecoded
 from gpuseg.pipeline import stages
-from gpuseg.pipeline.jobs import Job, Outcome
+from gpuseg.pipeline.jobs import Answer, Job, Outcome
 
 if TYPE_CHECKING:
     from gpuseg.cuda.backend import CudaBackend
@@ -31,7 +31,7 @@ _FAULTS_OF_ONE_JOB = DeviceMemoryError, MemoryError, NotDecoded
 class Request(NamedTuple):
     job: Job
     buffer: Buffer
-    done: Callable[[Outcome | Exception], None]
+    done: Callable[[Answer], None]
 
 
 class _Batch(NamedTuple):
@@ -97,7 +97,7 @@ class Batcher:
 
     def _steps(self, workspace: Workspace, requests: list[Request]) -> Generator[None, None, None]:
         jobs = [request.job for request in requests]
-        outcomes: Sequence[Outcome | Exception]
+        outcomes: Sequence[Answer]
         try:
             yield from stages.starting(workspace, jobs)
             yield

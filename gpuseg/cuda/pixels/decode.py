@@ -1,7 +1,6 @@
 """Brings planes from the host to the card, and decodes there those that are still encoded."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -33,7 +32,7 @@ def upload(
             return array
         return DeviceArray(launch.arena.put(array), array.shape, array.dtype)
 
-    planes = [replace(plane, pixels=copy(plane.pixels), roi=copy(plane.roi)) for plane in planes]
+    planes = [plane.holding(copy(plane.pixels), copy(plane.roi)) for plane in planes]
     by_codec: dict[str, list[int]] = {}
     for index, plane in enumerate(planes):
         if isinstance(plane.pixels, Encoded):

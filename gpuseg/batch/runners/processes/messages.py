@@ -4,7 +4,7 @@ from typing import Protocol
 
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
-from gpuseg.pipeline.jobs import Job, Outcome
+from gpuseg.pipeline.jobs import Answer, Job
 
 
 class ToWorker(Protocol):
@@ -14,7 +14,7 @@ class ToWorker(Protocol):
 
     def take(self, tasks: list[tuple[int, Task]]) -> None: ...
 
-    def computed(self, key: int, outcome: Outcome | Exception) -> None: ...
+    def computed(self, key: int, outcome: Answer) -> None: ...
 
     def granted(self) -> None:
         """Answers `reserve`."""

@@ -25,7 +25,7 @@ from gpuseg.batch.runners.processes.surveys import SurveyLine
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, survey_on
 from gpuseg.method.options import Options, Pair
-from gpuseg.pipeline.jobs import Outcome
+from gpuseg.pipeline.jobs import Answer
 from gpuseg.system import compiled
 from gpuseg.system.machine import descriptor_room, keep_freed_memory
 
@@ -193,7 +193,7 @@ class Worker:
     def take(self, tasks: list[tuple[int, Task]]) -> None:
         self._tasks.extend(tasks)
 
-    def computed(self, key: int, outcome: Outcome | Exception) -> None:
+    def computed(self, key: int, outcome: Answer) -> None:
         request, loans = self._sent.pop(key)
         for loan in loans:
             if loan.output is not None:
