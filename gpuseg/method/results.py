@@ -1,6 +1,5 @@
 """What a segmentation found: first in levels and counts, then in the user's units."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -46,8 +45,11 @@ class Solution(NamedTuple):
     cuts: tuple[Cut, ...]  # One fewer than the classes.
 
     def class_pixels(self) -> list[int]:
-        ends = 0, *(cut.pixels for cut in self.cuts), self.pixels
-        return [end - start for start, end in itertools.pairwise(ends)]
+        counts, below = [], 0
+        for cut in self.cuts:
+            counts.append(cut.pixels - below)
+            below = cut.pixels
+        return [*counts, self.pixels - below]
 
     def object_pixels(self, options: Options) -> int:
         return self.pixels - self.class_pixels()[options.background_class]

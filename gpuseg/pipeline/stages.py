@@ -177,12 +177,10 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | Unsummed
     options = jobs[0].options
     with workspace:
         solutions, lost, timings, refused = workspace.finish()
-        details = [workspace.details(slot) if options.trace else None for slot in range(len(jobs))]
-    areas, outcomes = [job.area for job in jobs], list[Outcome | Unsummed | NotDecoded]()
-    shares = {area: area / sum(areas) for area in set(areas)}
-    timings_by_area = {
-        area: {stage: ms * share for stage, ms in timings.items()} for area, share in shares.items()
-    }
+        details = [*map(workspace.details, range(len(jobs)))] if options.trace else None
+    whole_area = sum([job.area for job in jobs])
+    timings_by_area = {whole_area: timings}
+    outcomes: list[Outcome | Unsummed | NotDecoded] = []
     for slot, (job, solution) in enumerate(zip(jobs, solutions, strict=True)):
         if slot in refused:
             outcomes.append(NotDecoded())
@@ -190,13 +188,15 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | Unsummed
         if solution.levels == 1 and (colour := _colour_behind_alpha(job, solution)) is not None:
             outcomes.append(_segment_alpha(workspace, job, colour))
             continue
-        own = timings_by_area[job.area]
+        if (own := timings_by_area.get(job.area)) is None:
+            share = job.area / whole_area
+            own = timings_by_area[job.area] = {stage: ms * share for stage, ms in timings.items()}
         strips = _drawn_strips(workspace, job) if job.outputs[0].mask is None else None
-        if not (strips or options.trace) and is_plain(job, solution):
+        if not (strips or details) and is_plain(job, solution):
             outcomes.append(Unsummed(solution, own))
             continue
         outcome = outcome_of(workspace, job, solution, lost[slot] if options.sifts else None, own)
-        outcomes.append(outcome._replace(details=details[slot], strips=strips))
+        outcomes.append(outcome._replace(details=details[slot] if details else None, strips=strips))
     return outcomes
 
 
