@@ -156,6 +156,6 @@ def _device_holding(plane: Plane, device: str) -> str:
         roi = plane.roi
         if isinstance(roi, DeviceArray) and (other := driver.card_holding(roi.pointer)) != card:
             raise UsageError(f"the array is on cuda:{card}, but its roi is on cuda:{other}")
-    if ":" in device and asked != card:
+    if asked != card and ":" in str(device):
         raise UsageError(f"the array is on cuda:{card}, not on {device}")
     return f"cuda:{card}"

@@ -296,9 +296,10 @@ def check_axes(axes: str, name: str) -> None:
 
 def parse_device(device: str) -> tuple[str, int]:
     """Split a device's name into `auto`, `cpu` or `cuda`, and the card's index."""
-    if device in ("auto", "cpu", "cuda"):
-        return device, 0
-    kind, _, index = str(device).partition(":")
+    name = str(device)  # It may be a `torch.device`.
+    if name in ("auto", "cpu", "cuda"):
+        return name, 0
+    kind, _, index = name.partition(":")
     if kind != "cuda" or not (index.isascii() and index.isdigit()):
         raise UsageError(f"device must be auto, cpu, cuda or cuda:N, not {device!r}")
     return kind, int(index)

@@ -36,6 +36,16 @@ class OnDevice:
         }
 
 
+class Named:
+    """Like a `torch.device`."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def __str__(self):
+        return self.name
+
+
 def check(array, **options):
     found = gpuseg.segment(array, **options)
     if isinstance(options.get("roi"), OnDevice):
@@ -119,7 +129,7 @@ def test_pytorch_on_a_side_stream():
     with torch.cuda.stream(torch.cuda.Stream()):
         for _ in range(50):
             busy += 1
-        result = gpuseg.segment(source.half().T)
+        result = gpuseg.segment(source.half().T, device=source.device)
     labels = torch.as_tensor(result.labels, device="cuda")
     del result
     expected = gpuseg.segment(picture.T.astype("f2"), device="cpu").labels
@@ -169,6 +179,14 @@ def test_warnings_need_no_copy_on_the_host(options):
     message = gpuseg.segment(array, **options).message
     assert "--ignore -3024" in message
     assert message == gpuseg.segment(array.host, device="cpu", **options).message
+
+
+def test_a_device_may_be_an_object_that_prints_its_name():
+    image = OnDevice(pictures.TWO)
+    assert gpuseg.segment(image, device=Named("cuda:0")).device == "cuda"
+    assert gpuseg.segment(image.host, device=Named("cpu")).device == "cpu"
+    with pytest.raises(gpuseg.UsageError, match="on cuda:0, not on cuda:7"):
+        gpuseg.segment(image, device=Named("cuda:7"))
 
 
 def test_a_roi_on_another_card_is_refused(monkeypatch):

@@ -65,15 +65,7 @@ def _optimise(launch: Launcher, slots: Slots, used: int, options: Options) -> No
         kernel.set_attribute(cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, room)
     traced = _trace_memory(slots, plan, classes) if options.trace else (0, 0)
     memory, grid = (slots.tables, slots.optimised), (1, used)
-    values = (
-        *memory,
-        populations,
-        size,
-        *traced,
-        *plan.arguments(),
-        criterion,
-        int(bool(options.polish)),
-    )
+    values = *memory, populations, size, *traced, *plan.arguments, criterion, bool(options.polish)
     block, shared = (_SEARCH_THREADS, 1, 1), 0 if populations else size
     kernel.prepared_async_call(grid, block, launch.stream, *values, shared_size=shared)
     if options.polish and classes > 2:
