@@ -1,5 +1,6 @@
 """Queueing kernels and copies on one stream."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
 from gpuseg.cuda.pixels.window import LevelTile
 
 _THREADS = 256
+Launch = Callable[..., None]  # Queues one kernel with its arguments, each time that it is called.
 
 
 class Launcher:
@@ -28,6 +30,13 @@ class Launcher:
     ) -> None:
         kernel = self.device.kernel(unit, name, layout)
         kernel.prepared_async_call(grid, (threads, 1, 1), self.stream, *values)
+
+    def bound(
+        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+    ) -> Launch:
+        """The same launch, for later."""
+        queue = self.device.kernel(unit, name, layout).prepared_async_call
+        return functools.partial(queue, grid, (threads, 1, 1), self.stream, *values)
 
     def over(
         self,

@@ -26,15 +26,16 @@ SCAN_PARTS = 128  # The exact search for two classes leaves this many candidates
 class Slots:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self.host_lost = cuda.pagelocked_empty((capacity, FILLED + 1), np.int64)
-        self.host_solutions = cuda.pagelocked_empty(capacity * SOLUTION.size, "uint8")
-        self.host_refused = cuda.pagelocked_empty(capacity, np.uint32)  # Set by the decoders.
         searches = SCAN_PARTS * FOUND.size, FOUND.size
-        sizes = TABLES.size, TALLY.size, *searches, SOLUTION.size, self.host_lost[0].nbytes
+        sizes = TABLES.size, TALLY.size, *searches, SOLUTION.size, 8 * (FILLED + 1)
         self._memory = cuda.mem_alloc(capacity * sum(sizes))
         self.tables, self.tallies, self.exact, self.optimised, self.solutions, self.lost = (
             int(self._memory) + capacity * sum(sizes[:before]) for before in range(len(sizes))
         )
+        # Only now: were the card full, a traceback would keep these until the context is gone.
+        self.host_lost = cuda.pagelocked_empty((capacity, FILLED + 1), np.int64)
+        self.host_solutions = cuda.pagelocked_empty(capacity * SOLUTION.size, "uint8")
+        self.host_refused = cuda.pagelocked_empty(capacity, np.uint32)  # Set by the decoders.
         # With unified addressing, kernels reach page-locked memory at its own address.
         self.host_solutions_address = self.host_solutions.ctypes.data
         self.host_refused_address = self.host_refused.ctypes.data

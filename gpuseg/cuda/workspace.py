@@ -9,7 +9,7 @@ import pycuda.driver as cuda
 
 from gpuseg.cuda.buffers import aligned
 from gpuseg.cuda.device import Device
-from gpuseg.cuda.launcher import Launcher
+from gpuseg.cuda.launcher import Launch, Launcher
 from gpuseg.cuda.objects import sieve
 from gpuseg.cuda.objects.components import MOST_PIXELS
 from gpuseg.cuda.pixels import decode, draw, histogram, levels
@@ -35,6 +35,8 @@ class CudaWorkspace:
         self._given: Sequence[Tile] | None = None
         self._slots: Any = None
         self._least_slots = 1
+        self._request: tuple[Options, Pair | None, int] | None = None
+        self._search: list[Launch] = []  # Kept, since most batches repeat the last one's request.
         self._preparer: Any = None
         self._events: list[Any] = []
         self._marks: list[str] = []
@@ -61,7 +63,9 @@ class CudaWorkspace:
         self._least_slots, self._arena.least_block = slots, min(self.budget // 4, _BATCH_BYTES)
 
     def begin(self, options: Options, value_range: Pair | None, slots: int) -> None:
-        self._options, self._known_range, self._used = options, value_range, slots
+        if (request := (options, value_range, slots)) != self._request:
+            self._request, self._search = request, []
+        self._options, self._known_range, self._used = request
         if self._slots is None or self._slots.capacity < slots:
             capacity = max(self._least_slots, 1 << (slots - 1).bit_length())
             self._slots, self._least_slots = None, 1  # If that is too much, ask for less next.
@@ -161,8 +165,13 @@ class CudaWorkspace:
         self._mark("histogram")
 
     def search(self) -> None:
-        value_range = threshold_range(self._options, self._known_range)
-        heuristic.search(self._launch, self._slots, self._used, self._options, value_range)
+        if not self._search:
+            options, value_range = self._options, threshold_range(self._options, self._known_range)
+            self._search = [
+                *heuristic.launches(self._launch, self._slots, self._used, options, value_range)
+            ]
+        for launch in self._search:
+            launch()
         self._mark("search")
 
     def draw(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:

@@ -1,6 +1,5 @@
 """The registry of optimisers, and the plan of one run. Free of NumPy, so `--help` is quick."""
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -91,7 +90,6 @@ class Plan:
     def ranked(self) -> bool:
         return self.optimiser.ranked or self.topology == "global"
 
-    @functools.cached_property
     def arguments(self) -> tuple[int, ...]:
         """The fields of the kernels' `Plan`."""
         shape = self.population, self.generations, self.breeders, self.torus_width

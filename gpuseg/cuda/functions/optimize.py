@@ -158,12 +158,12 @@ class CudaSolver:
         threads = min(aligned(plan.population * self._lanes, _WARP), kernel.most_threads)
         turns = plan.evaluations * self._lanes // threads + budget.refinements + 1
         for first, last in _stretches(0, budget.rounds - 1, self._count_turns(threads) // turns):
-            arguments = *plan.arguments, first, last, budget.refinements
+            arguments = *plan.arguments(), first, last, budget.refinements
             self._launch(kernel, 1, threads, *arguments)
             yield (last + 1) * (plan.evaluations + budget.refinements)
 
     def _search(self) -> Iterator[int]:
-        plan, packed = self._budget.plan, self._budget.plan.arguments
+        plan, packed = self._budget.plan, self._budget.plan.arguments()
         populate = self._kernel("populate_in_grid", PLAN.codes)
         in_block = self._kernel("breed_in_block", PLAN.codes + "ii")
         in_grid = self._kernel("breed_in_grid", PLAN.codes + "ii")
@@ -198,7 +198,7 @@ class CudaSolver:
         self._launch(self._kernel("take_leader", PLAN.codes), 1, _WARP, *packed)
 
     def _breed_in_arcs(self, first: int, last: int) -> None:
-        layout, plan = f"{_RUNS.codes}{PLAN.codes}Piii", self._budget.plan.arguments
+        layout, plan = f"{_RUNS.codes}{PLAN.codes}Piii", self._budget.plan.arguments()
         kernel = self._device.kernel(self._unit, "breed_in_arcs", layout, all_shared=True)
         arcs = ring.cut(self._device, self._budget, self._count)
         shape = (arcs.blocks, self._count), (ring.THREADS, 1, 1)

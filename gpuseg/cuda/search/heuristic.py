@@ -1,15 +1,15 @@
 """Launches kernels/search/tables.cu, heuristic.cu and polish.cu."""
 
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 import pycuda.driver as cuda
 
 from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launcher
+from gpuseg.cuda.launcher import Launch, Launcher
 from gpuseg.cuda.layouts import Layout, constants
-from gpuseg.cuda.search import solution
-from gpuseg.cuda.search.exact import exact
+from gpuseg.cuda.search import exact, solution
 from gpuseg.cuda.slots import TABLES, Slots
 from gpuseg.method import searches
 from gpuseg.method.options import CRITERIA, Options
@@ -41,35 +41,40 @@ _STATIC_SHARED_BYTES = 4 << 10  # More than the search declares for itself.
 _PLAIN_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
 
 
-def search(
-    launch: Launcher, slots: Slots, used: int, options: Options, value_range: Pair | None
-) -> None:
-    launch(SUMS, "sum_rows", (_SCAN_BLOCKS, used), _SCAN_THREADS, "PP", slots.tallies, slots.tables)
-    launch(SUMS, "sum_columns", (_SCAN_BLOCKS, used), _SCAN_THREADS, "P", slots.tables)
+def launches(
+    launcher: Launcher, slots: Slots, used: int, options: Options, value_range: Pair | None
+) -> Iterator[Launch]:
+    """From the slots' histograms to their solutions. They hold until others are made."""
+    lines = (_SCAN_BLOCKS, used), _SCAN_THREADS
+    yield launcher.bound(SUMS, "sum_rows", *lines, "PP", slots.tallies, slots.tables)
+    yield launcher.bound(SUMS, "sum_columns", *lines, "P", slots.tables)
     searched, exact_parts = options.threshold is None, 0
     if options.verify or (searched and options.search == "exact"):
-        exact_parts = exact(launch, slots, used, options)
+        yield from exact.launches(launcher, slots, used, options)
+        exact_parts = exact.candidates(options)
     if searched and options.search != "exact":
-        _optimise(launch, slots, used, options)
-    solution.conclude(launch, slots, used, options, value_range, exact_parts)
+        yield from _optimise(launcher, slots, used, options)
+    yield solution.conclude(launcher, slots, used, options, value_range, exact_parts)
 
 
-def _optimise(launch: Launcher, slots: Slots, used: int, options: Options) -> None:
+def _optimise(launcher: Launcher, slots: Slots, used: int, options: Options) -> Iterator[Launch]:
     classes, criterion = options.classes, CRITERIA.index(options.criterion)
-    plan = searches.plan(options)
-    kernel = launch.device.kernel(unit(options.search, classes), "search", _SEARCH_LAYOUT)
+    plan, code = searches.plan(options), unit(options.search, classes)
     size = plan.memory_bytes(2 * (classes - 1))
-    room = launch.device.shared_bytes - _STATIC_SHARED_BYTES
+    room = launcher.device.shared_bytes - _STATIC_SHARED_BYTES
     populations = slots.scratch("populations", used * size) if size > room else 0
     if _PLAIN_SHARED_BYTES - _STATIC_SHARED_BYTES < size <= room:
+        kernel = launcher.device.kernel(code, "search", _SEARCH_LAYOUT)
         kernel.set_attribute(cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, room)
     traced = _trace_memory(slots, plan, classes) if options.trace else (0, 0)
     memory, grid = (slots.tables, slots.optimised), (1, used)
-    values = *memory, populations, size, *traced, *plan.arguments, criterion, bool(options.polish)
-    block, shared = (_SEARCH_THREADS, 1, 1), 0 if populations else size
-    kernel.prepared_async_call(grid, block, launch.stream, *values, shared_size=shared)
+    values = *memory, populations, size, *traced, *plan.arguments(), criterion, bool(options.polish)
+    search = launcher.bound(code, "search", grid, _SEARCH_THREADS, _SEARCH_LAYOUT, *values)
+    yield functools.partial(search, shared_size=0 if populations else size)
     if options.polish and classes > 2:
-        launch(POLISH, "polish", grid, _POLISH_THREADS, "PPii", *memory, classes, criterion)
+        yield launcher.bound(
+            POLISH, "polish", grid, _POLISH_THREADS, "PPii", *memory, classes, criterion
+        )
 
 
 def _trace_memory(slots: Slots, plan: Plan, classes: int) -> tuple[int, int]:

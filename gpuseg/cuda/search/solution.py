@@ -5,7 +5,7 @@ import struct
 from typing import Any
 
 from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launcher
+from gpuseg.cuda.launcher import Launch, Launcher
 from gpuseg.cuda.layouts import Layout, constants
 from gpuseg.cuda.slots import CUT, FOUND, MEASURED_RANGE, RANGE, SOLUTION, Slots
 from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
@@ -31,13 +31,13 @@ UNIT = Unit(
 
 
 def conclude(
-    launch: Launcher,
+    launcher: Launcher,
     slots: Slots,
     used: int,
     options: Options,
     value_range: Pair | None,
     exact_parts: int,
-) -> None:
+) -> Launch:
     source, given = _EXACT if options.search == "exact" else _OPTIMISER, b""
     if pairs := given_thresholds(options, value_range):
         source, given = _GIVEN, b"".join([struct.pack("dd", *pair) for pair in pairs])
@@ -45,8 +45,8 @@ def conclude(
     outputs = slots.solutions, slots.host_solutions_address
     flat_cut = constant_cut(options, value_range)
     request = given, source, options.classes, exact_parts, flat_cut, options.prepares
-    known = value_range or MEASURED_RANGE
-    launch(UNIT, "conclude", (1, used), 256, _LAYOUT, *inputs, *outputs, *known, *request)
+    values = *inputs, *outputs, *(value_range or MEASURED_RANGE), *request
+    return launcher.bound(UNIT, "conclude", (1, used), 256, _LAYOUT, *values)
 
 
 def unpack(answers: Any, classes: int) -> list[Solution]:
