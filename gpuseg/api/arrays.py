@@ -77,7 +77,7 @@ def find_planes(
     source: Any, axes: str | None, channel_axis: int | None, roi: Any, options: Options
 ) -> tuple[list[Plane], tuple[int, ...], bool]:
     """The planes, their shape together, and whether a last axis of 1 was set aside."""
-    is_picture = type(source) is not np.ndarray and pillow.holds_images(source)
+    is_picture = not hasattr(source, "shape") and pillow.holds_images(source)
     if axes is not None and (is_picture or channel_axis is not None):
         raise UsageError("axes is for an array, in place of channel_axis")
     if is_picture:

@@ -54,6 +54,8 @@ class Device:
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self._context.pop()
+        if error is None:
+            return
         if isinstance(error, cuda.MemoryError):
             raise DeviceMemoryError(f"the GPU is out of memory ({error})") from error
         if isinstance(error, cuda.Error):

@@ -34,11 +34,12 @@ class Slots:
         )
         # Only now: were the card full, a traceback would keep these until the context is gone.
         self.host_lost = cuda.pagelocked_empty((capacity, FILLED + 1), np.int64)
-        self.host_solutions = cuda.pagelocked_empty(capacity * SOLUTION.size, "uint8")
-        self.host_refused = cuda.pagelocked_empty(capacity, np.uint32)  # Set by the decoders.
+        answers = cuda.pagelocked_empty(capacity * SOLUTION.size, np.uint8)
+        refused = cuda.pagelocked_empty(capacity, np.uint32)  # Set by the decoders.
+        self.host_solutions, self.host_refused = answers.data, refused.data  # Quicker than NumPy.
         # With unified addressing, kernels reach page-locked memory at its own address.
-        self.host_solutions_address = self.host_solutions.ctypes.data
-        self.host_refused_address = self.host_refused.ctypes.data
+        self.host_solutions_address = answers.ctypes.data
+        self.host_refused_address = refused.ctypes.data
         self._scratch: dict[str, tuple[int, Any]] = {}
 
     def scratch(self, purpose: str, size: int) -> int:

@@ -71,7 +71,8 @@ class CudaWorkspace:
             self._slots, self._least_slots = None, 1  # If that is too much, ask for less next.
             self._slots = Slots(capacity)
         self._launch.clear(self._slots.tallies, slots * TALLY.size)
-        self._slots.host_refused.fill(0)
+        for slot in range(slots):
+            self._slots.host_refused[slot] = 0
         self._marks.clear()
         self._mark("")
         self._given = None
@@ -258,7 +259,8 @@ class CudaWorkspace:
             if stage:
                 timings[stage] += self._events[index].time_since(self._events[index - 1])
         lost = None if lost is None else lost + self._on_host.lost
-        return Findings(solutions, lost, timings, self._slots.host_refused.nonzero()[0].tolist())
+        refused = [slot for slot in range(self._used) if self._slots.host_refused[slot]]
+        return Findings(solutions, lost, timings, refused)
 
     def details(self, slot: int) -> Details:
         counts = self._launch.fetch(
@@ -296,7 +298,7 @@ class CudaWorkspace:
 
     def _mark(self, stage: str) -> None:
         """The time since the last mark belongs to `stage`."""
-        if len(self._marks) == len(self._events):
+        if (index := len(self._marks)) == len(self._events):
             self._events.append(cuda.Event())
-        self._events[len(self._marks)].record(self._stream)
+        self._events[index].record(self._stream)
         self._marks.append(stage)

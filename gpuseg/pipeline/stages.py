@@ -48,7 +48,8 @@ def _shrink(workspace: Workspace, refused: int) -> bool:
 
 def start(workspace: Workspace, jobs: Sequence[Job]) -> None:
     """Queue several jobs that can join and fit the budget together, or one of any size."""
-    _without_pauses(starting(workspace, jobs))
+    for _ in starting(workspace, jobs):
+        pass
 
 
 def starting(workspace: Workspace, jobs: Sequence[Job]) -> Generator[None, None, None]:
@@ -71,8 +72,8 @@ def starting(workspace: Workspace, jobs: Sequence[Job]) -> Generator[None, None,
         if first.outputs[0].mask is not None:
             for step in passes(*_margins(options, settled)):
                 workspace.draw(step, settled, first.drawing)
-    for job, recipe in zip(jobs, settled, strict=False):
-        job.recipe = recipe
+    for slot, recipe in enumerate(settled):
+        jobs[slot].recipe = recipe
 
 
 def _drawn_strips(workspace: Workspace, job: Job) -> Iterator[np.ndarray]:
@@ -181,7 +182,8 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | Unsummed
     whole_area = sum([job.area for job in jobs])
     timings_by_area = {whole_area: timings}
     outcomes: list[Outcome | Unsummed | NotDecoded] = []
-    for slot, (job, solution) in enumerate(zip(jobs, solutions, strict=True)):
+    for slot, job in enumerate(jobs):
+        solution = solutions[slot]
         if slot in refused:
             outcomes.append(NotDecoded())
             continue
