@@ -94,6 +94,15 @@ def test_cards_with_less_shared_memory(shared_bytes, monkeypatch):
         check([pictures.noise((200, 304)), pictures.sample("text.png"), dots, ~dots], window=window)
 
 
+def test_the_last_search_is_repeated_only_for_the_same_request():
+    first, second = pictures.blobs((40, 50)), pictures.noise((30, 60))
+    deep = first.astype("u2") * 99
+    for batch in [first], [second], [deep], [first], [first, second], [second]:
+        check(batch)
+    check([second], seed=1, particles=4, steps=1, polish=False)
+    check([second], seed=2, particles=4, steps=1, polish=False)
+
+
 @pytest.mark.parametrize(
     "drawing",
     [

@@ -182,7 +182,7 @@ def test_an_image_beyond_the_devices_memory_goes_in_strips():
 
 
 @pytest.mark.gpu
-def test_memory_that_another_program_took_shrinks_the_strips(monkeypatch):
+def test_memory_that_another_program_took_shrinks_the_strips(monkeypatch, recwarn):
     import pycuda.driver as cuda
 
     image, allocate, refused = pictures.blobs((2600, 3000)), cuda.mem_alloc, []
@@ -198,6 +198,7 @@ def test_memory_that_another_program_took_shrinks_the_strips(monkeypatch):
     monkeypatch.setattr(cuda, "mem_alloc", scarce)
     segment(save("x.tif", image), device="cuda")
     assert refused
+    assert not [each for each in recwarn if "could not be cleaned up" in str(each.message)]
     np.testing.assert_array_equal(white("x_seg.png"), gpuseg.segment(image, device="cpu").labels)
 
 
