@@ -41,6 +41,7 @@ class CudaBackend:
         self._budget = limit_from_environment("GPUSEG_DEVICE_MEMORY", budget)
         self._idle: list[CudaWorkspace] = []
         self._workspaces: list[CudaWorkspace] = []
+        self._pinned: dict[int, np.ndarray] = {}
         self._labels = LabelPool(self.device)
         # PyCUDA's destructors complain at exit unless they run in the thread that made the
         # context, so they never run: the driver frees everything with the process.
@@ -76,10 +77,18 @@ class CudaBackend:
             cuda.Context.synchronize()
         return labels
 
-    def pin(self, address: int, size: int) -> bool:
+    def pin(self, memory: np.ndarray) -> bool:
+        """Page-lock it if the system allows, and hold on to it until `unpin`.
+
+        A run that fails may lose a buffer. Were its address then used again, the card would still
+        copy to and from the old pages.
+        """
         with self.device:
-            return driver.pin(address, size)
+            if is_pinned := driver.pin(memory.ctypes.data, memory.nbytes):
+                self._pinned[memory.ctypes.data] = memory
+        return is_pinned
 
     def unpin(self, address: int) -> None:
         with self.device:
             driver.unpin(address)
+        del self._pinned[address]

@@ -81,7 +81,7 @@ class Buffer:
         """Only a buffer that has come round again is worth the time."""
         if self.recycled and not self._is_tried:
             self._is_tried = True
-            self._pinned_by = backend if backend.pin(self.address, self.size) else None
+            self._pinned_by = backend if backend.pin(self._bytes) else None
 
     def unpin(self) -> None:
         if self._pinned_by:

@@ -3,6 +3,7 @@
 import functools
 import os
 import tracemalloc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -144,6 +145,18 @@ def test_spare_buffers_are_reused_and_bounded():
     one, other = first.allocate((100, 500), "u1"), first.allocate((100, 250), "u2")
     assert not np.shares_memory(one, other) and not other.flags.owndata
     assert first.allocate((1000, 1000), "u1").shape == (1000, 1000)
+
+
+@pytest.mark.gpu
+def test_a_lost_buffer_keeps_its_address_while_it_is_page_locked():
+    card, buffer = backend.choose("cuda", 3), buffers.BufferPool(0).take(4000)
+    address, memory = buffer.address, weakref.ref(buffer.allocate((10,), "u1").base)
+    buffer.recycle()
+    buffer.pin(card)
+    del buffer
+    assert memory() is not None
+    card.unpin(address)
+    assert memory() is None
 
 
 def test_memory_does_not_grow_with_the_number_of_files():
