@@ -385,7 +385,7 @@ class TestStacks:
 @needs_data("formats")
 def test_every_conformance_file(segment):
     records = segment(DATA / "formats", "-r", "-o", "out", "--search", "exact", code=1)
-    files = {str(path) for path in (DATA / "formats").glob("*/*")}
+    files = {path.as_posix() for path in (DATA / "formats").glob("*/*")}
     assert set(records.values("input")) == files
     refused = sorted(Path(r["input"]).name[:5] for r in records if r["status"] == "error")
     assert refused == ["loglu", "ojpeg"]
