@@ -1,7 +1,7 @@
 """The tiles of each pass over some planes: all at once if they fit, and else strip by strip."""
 
 import math
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -18,7 +18,7 @@ _SIFTING_BYTES = 13  # Classes, and each pixel's link, area and slope.
 _BANDED_STRIP_BYTES = 128 << 20
 
 
-class Banded:
+class Banded(ABC):
     """In place of a plane's array: pixels that are fetched for each strip, and never held whole."""
 
     shape: tuple[int, ...]
