@@ -14,7 +14,7 @@ PYTEST_FLAGS ?=
 BENCH ?=
 FIRST_SEED ?= 0
 SECONDS ?= 300
-LOOPS := $(wildcard loops/*.* loops/*/*.* kernels/*.cuh kernels/*/*.cuh)
+LOOPS := $(wildcard loops/*.* loops/*/*.* kernels/*.cuh kernels/*/*.cu*)
 
 .PHONY: run test test-gpu test-emulated test-asan test-windows loops sanitize fuzz bench lint kernels figure setup clean
 

@@ -30,6 +30,8 @@ inline void require(bool holds) {
 template <class T> struct Argument {
     T value;
 
+    void release() {}
+
     bool take(PyObject *given) {
         if constexpr (std::is_floating_point_v<T>)
             value = PyFloat_AsDouble(given);
@@ -43,7 +45,7 @@ template <class T> struct Argument<View<T>> {
     View<T> value;
     Py_buffer buffer{};
 
-    ~Argument() {
+    void release() {
         if (buffer.obj) PyBuffer_Release(&buffer);
     }
 
@@ -68,52 +70,72 @@ template <class T> struct Argument<View<T>> {
     }
 };
 
+// What came of a loop, until the GIL is back.
+struct Outcome {
+    i64 result = 0;
+    PyObject *error = nullptr;
+    char message[80] = "";
+};
+
+template <class Work> __attribute__((noinline)) Outcome caught(Work work) {
+    Outcome outcome;
+    try {
+        if constexpr (std::is_void_v<decltype(work())>)
+            work();
+        else
+            outcome.result = work();
+    } catch (const std::exception &error) {
+        const bool is_memory = dynamic_cast<const std::bad_alloc *>(&error);
+        outcome.error = is_memory ? PyExc_MemoryError : PyExc_ValueError;
+        strncpy(outcome.message, error.what(), sizeof outcome.message - 1);
+    }
+    return outcome;
+}
+
 // False if the arguments do not suit this loop. Otherwise `result` is its own, or null on an error.
+// Python ends a thread that asks for the GIL during exit. That aborts the process if it unwinds a
+// destructor or a handler, so there are none here.
 template <class Result, class... Parameters>
 bool attempt(Result (*loop)(Parameters...), PyObject *const *given, Py_ssize_t count,
              PyObject *&result) {
-    if (count != sizeof...(Parameters)) {
-        PyErr_Format(PyExc_TypeError, "a loop takes %zu arguments", sizeof...(Parameters));
-        return true;
-    }
+    if (count != sizeof...(Parameters)) return false;
     std::tuple<Argument<Parameters>...> arguments;
-    if (!std::apply([&](auto &...each) { return (each.take(*given++) && ...); }, arguments))
-        return PyErr_Occurred();
-    try {
-        auto without_gil = [&](auto &...each) {
-            struct Released {
-                PyThreadState *state = PyEval_SaveThread();
-                ~Released() { PyEval_RestoreThread(state); }
-            } released;
-            return loop(each.value...);
-        };
-        if constexpr (std::is_void_v<Result>) {
-            std::apply(without_gil, arguments);
-            result = Py_NewRef(Py_None);
-        } else {
-            result = PyLong_FromLongLong(std::apply(without_gil, arguments));
-        }
-    } catch (const std::bad_alloc &) {
-        PyErr_NoMemory();
-    } catch (const std::exception &error) {
-        PyErr_SetString(PyExc_ValueError, error.what());
+    const bool suits =
+        std::apply([&](auto &...each) { return (each.take(*given++) && ...); }, arguments);
+    if (suits) {
+        PyThreadState *const state = PyEval_SaveThread();
+        const Outcome outcome = caught([&] {
+            return std::apply([&](auto &...each) { return loop(each.value...); }, arguments);
+        });
+        PyEval_RestoreThread(state);
+        if (outcome.error)
+            PyErr_SetString(outcome.error, outcome.message);
+        else
+            result =
+                std::is_void_v<Result> ? Py_NewRef(Py_None) : PyLong_FromLongLong(outcome.result);
     }
-    return true;
+    std::apply([](auto &...each) { (each.release(), ...); }, arguments);
+    return suits || PyErr_Occurred();
 }
 
-// Runs the first of the loops that suits the arguments, or else returns NotImplemented.
+// Runs the first of the loops that suits the arguments.
 template <auto... Loops> PyObject *first_of(PyObject *, PyObject *const *given, Py_ssize_t count) {
     PyObject *result = nullptr;
-    return (attempt(Loops, given, count, result) || ...) ? result : Py_NewRef(Py_NotImplemented);
+    if (!(attempt(Loops, given, count, result) || ...))
+        PyErr_SetString(PyExc_TypeError, "the loop takes no arrays of these types and strides");
+    return result;
 }
 
-inline std::vector<PyMethodDef> exported;
+inline std::vector<PyMethodDef> &exported() {
+    static std::vector<PyMethodDef> all;  // On Windows, an inline variable would lose its entries.
+    return all;
+}
 
 template <auto... Loops> bool export_loop(const char *name) {
     void (*function)() = reinterpret_cast<void (*)()>(first_of<Loops...>);
-    exported.push_back({name, reinterpret_cast<PyCFunction>(function), METH_FASTCALL, nullptr});
+    exported().push_back({name, reinterpret_cast<PyCFunction>(function), METH_FASTCALL, nullptr});
     return true;
 }
 
-// Has these loops stand in for the Python function `name`.
+// Makes these loops, one for each type of array, the module's function `name`.
 #define EXPORT(name, ...) static const bool exports_##name = export_loop<__VA_ARGS__>(#name)

@@ -1,4 +1,4 @@
-// The module gpuseg.system._loops. Each other .cpp file stands in for the Python file of its stem.
+// The module gpuseg.system._loops., which holds all that is compiled for the host.
 #include "binding.h"
 #include "spreading.h"
 
@@ -22,8 +22,8 @@ EXPORT(use_instructions, use_instructions);
 PyMODINIT_FUNC PyInit__loops() {
     static PyModuleDef module{PyModuleDef_HEAD_INIT, "_loops", nullptr, -1};
     if (!module.m_methods) {
-        exported.push_back({});
-        module.m_methods = exported.data();
+        exported().push_back({});
+        module.m_methods = exported().data();
     }
     return PyModule_Create(&module);
 }

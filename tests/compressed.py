@@ -15,11 +15,11 @@ from tests.images.pictures import assert_same, by_pillow, by_tifffile, noise
 CLEAR, END = 256, 257
 
 
-def separate_allocations(stream):
+def separate_allocations(queue):
     """An arena whose every array ends where a sanitizer can see it."""
     import pycuda.driver as cuda
 
-    from gpuseg.cuda.buffers import Arena
+    from gpuseg.compute.queue import Arena
 
     class Separate(Arena):
         reset = Arena.free
@@ -28,7 +28,7 @@ def separate_allocations(stream):
             self._blocks.append(cuda.mem_alloc(size))
             return int(self._blocks[-1])
 
-    return Separate(stream)
+    return Separate(queue)
 
 
 def encoded(data, page=0):
@@ -50,7 +50,7 @@ def compare(files, page=0):
     device = backend.choose("cuda", 3).device
     with device:
         decoder = TimedDecoder(device)
-        decoder.launch.arena = separate_allocations(decoder.launch.stream)
+        decoder.launch.arena = separate_allocations(decoder.launch)
         for first in range(0, len(numbers), 8):
             batch = numbers[first : first + 8]
             for number, found in zip(
@@ -60,7 +60,7 @@ def compare(files, page=0):
                     with open_image(files[number]) as image:
                         assert_same(found, image.read(page))
                     decoded[number] = True
-        decoder.launch.arena.reset()
+        decoder.launch.recycle()
     return decoded
 
 

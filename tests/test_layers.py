@@ -16,6 +16,7 @@ LAYERS = [
     {"pipeline"},
     {"backend"},
     {"cpu", "cuda"},
+    {"compute"},
     {"reports"},
     {"images"},
     {"method"},

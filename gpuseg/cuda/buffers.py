@@ -1,4 +1,4 @@
-"""Device memory. Allocating it costs more than a small image does, so it is kept and reused."""
+"""Labels that stay on the GPU. Allocating costs more than a small image does, so room is reused."""
 
 import sys
 import threading
@@ -7,70 +7,9 @@ from typing import Any
 import numpy as np
 import pycuda.driver as cuda
 
+from gpuseg.compute.queue import aligned
 from gpuseg.cuda.device import Device
 from gpuseg.method.planes import DeviceArray
-
-_ALIGNMENT = 256
-
-
-def aligned(size: int, alignment: int = _ALIGNMENT) -> int:
-    return -(-size // alignment) * alignment
-
-
-class Arena:
-    """Scratch memory for one stream, handed out in order and taken back all at once."""
-
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-        self._blocks: list[Any] = []
-        self._sources: list[np.ndarray] = []  # Of copies that may still be under way.
-        self._next = self._end = 0
-        self.taken = self._wanted = self.least_block = 0
-
-    def take(self, size: int) -> int:
-        size = aligned(size)
-        if self._next + size > self._end:
-            block_size = max(size, self._wanted, self.least_block)
-            self._wanted = self.least_block = 0  # If that is too much, the next try asks for less.
-            self._blocks.append(cuda.mem_alloc(block_size))
-            self._next = int(self._blocks[-1])
-            self._end = self._next + block_size
-        self._next += size
-        self.taken += size
-        return self._next - size
-
-    def put(self, array: np.ndarray, pointer: int = 0) -> int:
-        """Queue a copy to `pointer`, or to new room. `array` must not change until a wait.
-
-        The driver may read even pageable memory after the call returns, so it is kept alive here.
-        """
-        pointer = pointer or self.take(array.nbytes)
-        self._sources.append(np.ascontiguousarray(array))
-        cuda.memcpy_htod_async(pointer, self._sources[-1], self._stream)
-        return pointer
-
-    def wait(self) -> None:
-        """For all that is queued on the stream."""
-        self._stream.synchronize()
-        self._sources.clear()
-
-    def reset(self) -> None:
-        """Work that is already queued keeps its data: the stream reuses memory only after it."""
-        if self._sources:
-            self.wait()  # Or the host would come to hold every strip.
-        if len(self._blocks) > 1:
-            taken = self.taken
-            self.free()
-            self._wanted = taken + taken // 4  # One block, with room for a larger next batch.
-        elif self._blocks:
-            self._next = int(self._blocks[0])
-        self.taken = 0
-
-    def free(self) -> None:
-        self.wait()
-        while self._blocks:
-            self._blocks.pop().free()
-        self._next = self._end = self.taken = self._wanted = 0
 
 
 class LabelPool:

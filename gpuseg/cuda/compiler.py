@@ -5,23 +5,14 @@ import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+from gpuseg.compute.layouts import Unit
 from gpuseg.cuda import cache, compilers
 from gpuseg.cuda.compilers import Compiler, Target
 from gpuseg.errors import DeviceError, GpusegError, UsageError
 
 # Without fused multiply-add, float64 scores and moves round exactly as NumPy's do.
 FLAGS = ("-std=c++17", "--fmad=false")
-
-
-class Unit(NamedTuple):
-    """A .cu file's path below kernels/ without its suffix, and the macros for it."""
-
-    stem: str
-    macros: tuple[str, ...] = ()
-    checks: str = ""  # From layouts.py: assertions that are compiled after the file.
-    given_source: str = ""  # A user's code. It comes last, so its macros reach nothing else.
 
 
 @functools.cache

@@ -7,11 +7,10 @@ from typing import Any
 
 import pycuda.driver as cuda
 
+from gpuseg.compute.layouts import Unit
 from gpuseg.cuda import compiler, driver
-from gpuseg.cuda.compiler import Unit
 from gpuseg.errors import DeviceError, DeviceMemoryError, UsageError
 
-TILES_PER_LAUNCH = 32
 _LEAST_SHARED_BYTES = 16 << 10
 
 

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda.buffers import aligned
+from gpuseg.compute.queue import Launch, LevelTile, aligned
+from gpuseg.compute.slots import SOLUTION, TALLY, Slots
 from gpuseg.cuda.device import Device
-from gpuseg.cuda.launcher import Launch, Launcher
 from gpuseg.cuda.objects import sieve
 from gpuseg.cuda.objects.components import MOST_PIXELS
 from gpuseg.cuda.pixels import decode, draw, histogram, levels
-from gpuseg.cuda.pixels.histogram import TALLY
-from gpuseg.cuda.pixels.window import CHUNK, LevelTile
+from gpuseg.cuda.pixels.window import CHUNK
 from gpuseg.cuda.prepare.preparer import CudaPreparer
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.cuda.search import heuristic, solution
-from gpuseg.cuda.slots import SOLUTION, Slots
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Plane, Tile, threshold_range
 from gpuseg.method.recipes import Recipe, Statistics, least_size, sure_slope
@@ -42,7 +41,7 @@ class CudaWorkspace:
         self._marks: list[str] = []
         with device:
             self._wake_up = cuda.Event(cuda.event_flags.BLOCKING_SYNC)
-        self._launch = Launcher(device)
+        self._launch = CudaQueue(device)
         self._stream, self._arena = self._launch.stream, self._launch.arena
 
     def __enter__(self) -> None:
@@ -69,7 +68,7 @@ class CudaWorkspace:
         if self._slots is None or self._slots.capacity < slots:
             capacity = max(self._least_slots, 1 << (slots - 1).bit_length())
             self._slots, self._least_slots = None, 1  # If that is too much, ask for less next.
-            self._slots = Slots(capacity)
+            self._slots = Slots(self._launch, capacity)
         self._launch.clear(self._slots.tallies, slots * TALLY.size)
         for slot in range(slots):
             self._slots.host_refused[slot] = 0
@@ -89,7 +88,7 @@ class CudaWorkspace:
             return
         if self._given is not None:
             self._mark("")  # Time spent waiting for the host to bring tiles belongs to no stage.
-        self._arena.reset()
+        self._launch.recycle()
         self._given, self._has_levels = tiles, False
         options, planes = self._options, [tile.plane for tile in tiles]
         if not all(plane.is_on_device for plane in planes):
@@ -234,14 +233,14 @@ class CudaWorkspace:
         if isinstance(output, np.ndarray):
             output[:] = rows
         else:
-            self._arena.put(rows, output.pointer)
-            self._arena.wait()
+            self._launch.put(rows, output.pointer)
+            self._launch.wait()
 
     def wait(self) -> None:
         if self.sleep_while_waiting:
             self._wake_up.record(self._stream)
             self._wake_up.synchronize()
-        self._arena.wait()
+        self._launch.wait()
 
     def _solutions(self) -> list[Solution]:
         self.wait()
@@ -282,7 +281,7 @@ class CudaWorkspace:
 
     def _alone(self, plane: Plane) -> Plane:
         """The plane on the card, in place of all else."""
-        self._arena.reset()
+        self._launch.recycle()
         (plane,), launches = decode.upload(
             self._launch, [plane], [self._slots.host_refused_address]
         )

@@ -31,8 +31,10 @@ def compiled(reference: Loop) -> Loop:
 
     @functools.wraps(reference)
     def call(*arguments: Any) -> Any:
-        result = getattr(loops, name)(*arguments) if loops else NotImplemented
-        return reference(*arguments) if result is NotImplemented else result
+        try:
+            return getattr(loops, name)(*arguments)
+        except (TypeError, AttributeError):
+            return reference(*arguments)
 
     return cast(Loop, call)
 

@@ -9,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+import gpuseg.compute
 import gpuseg.cuda
+from gpuseg.compute.layouts import Unit
 from gpuseg.cuda import compiler, compilers
 from gpuseg.errors import DeviceError
 from gpuseg.optimisation import FUNCTIONS
@@ -21,9 +23,10 @@ from tests.emulator import HERE
 def every_unit():
     """As the launchers make them, with their checks, and with macros to reach all of the code."""
     sys.path.append(str(HERE / "site"))  # The launchers import PyCUDA, but nothing is launched.
-    for module in pkgutil.walk_packages(gpuseg.cuda.__path__, "gpuseg.cuda."):
-        names = vars(importlib.import_module(module.name))
-        yield from (value for value in names.values() if isinstance(value, compiler.Unit))
+    for package in gpuseg.compute, gpuseg.cuda:
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            names = vars(importlib.import_module(module.name))
+            yield from (value for value in names.values() if isinstance(value, Unit))
 
     from gpuseg.cuda.functions import optimize
     from gpuseg.cuda.objects import labeller

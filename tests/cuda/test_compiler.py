@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
+from gpuseg.compute.layouts import Unit
 from gpuseg.cuda import compiler, compilers
-from gpuseg.cuda.compiler import Target, Unit
+from gpuseg.cuda.compiler import Target
 from gpuseg.errors import DeviceError, UsageError
 
 TARGET = Target(90, 13000)

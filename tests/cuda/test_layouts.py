@@ -2,8 +2,8 @@
 
 import pytest
 
+from gpuseg.compute.layouts import Layout, constants
 from gpuseg.cuda import compiler, compilers
-from gpuseg.cuda.layouts import Layout, constants
 from gpuseg.errors import DeviceError
 
 pytestmark = pytest.mark.gpu

@@ -16,12 +16,12 @@ pytestmark = pytest.mark.gpu
 def on_device(planes):
     import pycuda.driver as cuda
 
-    from gpuseg.cuda.launcher import Launcher
     from gpuseg.cuda.pixels import decode
+    from gpuseg.cuda.queue import CudaQueue
 
     device, results = backend.choose("cuda", 3).device, []
     with device:
-        launch = Launcher(device)
+        launch = CudaQueue(device)
         planes, (queue,) = decode.upload(launch, list(planes), [0] * len(planes))
         queue()
         launch.stream.synchronize()

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda.buffers import aligned
-from gpuseg.cuda.compiler import Unit
+from gpuseg.compute.layouts import Layout, Unit
+from gpuseg.compute.queue import aligned
 from gpuseg.cuda.device import Device, limit_from_environment
 from gpuseg.cuda.functions import ring
-from gpuseg.cuda.layouts import Layout
 from gpuseg.cuda.search.heuristic import PLAN
 from gpuseg.optimisation.budget import Answer, Budget
 from gpuseg.optimisation.cec import griewank_weights

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from gpuseg.cuda.buffers import aligned
+from gpuseg.compute.layouts import constants
+from gpuseg.compute.queue import aligned
 from gpuseg.cuda.device import Device
-from gpuseg.cuda.layouts import constants
 from gpuseg.optimisation.budget import Budget
 
 THREADS = 1024

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launcher
-from gpuseg.cuda.layouts import Layout
-from gpuseg.cuda.pixels.window import LevelTile
+from gpuseg.compute.layouts import Layout, Unit
+from gpuseg.compute.queue import LevelTile
+from gpuseg.cuda.queue import CudaQueue
 
 MOST_PIXELS = 2**31 - 1  # Links are 32 bits.
 COMPONENTS = Layout(
@@ -21,7 +20,7 @@ COMPONENTS = Layout(
 UNIT = Unit("objects/components", checks=COMPONENTS.checks)
 
 
-def take_rooms(launch: Launcher, tiles: Sequence[LevelTile], sums: int) -> list[int]:
+def take_rooms(launch: CudaQueue, tiles: Sequence[LevelTile], sums: int) -> list[int]:
     return [launch.arena.take(4 * tile.width * tile.height * (1 + sums)) for tile in tiles]
 
 
@@ -36,7 +35,7 @@ def describe(
     return described
 
 
-def find(launch: Launcher, tiles: Sequence[LevelTile], described: Sequence[bytes]) -> None:
+def find(launch: CudaQueue, tiles: Sequence[LevelTile], described: Sequence[bytes]) -> None:
     """Links each plane's components, and clears their sums."""
     on_each = launch.over(tiles, described)
     on_each(UNIT, "start_components")

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launcher
-from gpuseg.cuda.layouts import Layout, constants
+from gpuseg.compute.layouts import Layout, Unit, constants
+from gpuseg.compute.queue import LevelTile
 from gpuseg.cuda.objects.components import COMPONENTS
 from gpuseg.cuda.pixels import levels
-from gpuseg.cuda.pixels.window import LevelTile
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.objects import (
     EXTENTS,
     EXTREMES,
@@ -58,7 +57,7 @@ def intensities_unit(dtype: np.dtype) -> Unit:
 
 
 class CudaLabeller:
-    def __init__(self, launch: Launcher, budget: int) -> None:
+    def __init__(self, launch: CudaQueue, budget: int) -> None:
         self.block_pixels = budget // _BYTES_PER_PIXEL
         self._launch, self._arena = launch, launch.arena
         self._promised: list[tuple[int, np.ndarray]] = []
@@ -71,7 +70,7 @@ class CudaLabeller:
         self._launch(unit, name, (blocks, 1), _THREADS, layout, *values)
 
     def _on_card(self, array: Array) -> int:
-        return self._arena.put(array) if isinstance(array, np.ndarray) else array.pointer
+        return self._launch.put(array) if isinstance(array, np.ndarray) else array.pointer
 
     def _zeros(self, size: int) -> int:
         return self._launch.clear(self._arena.take(size), size)
@@ -81,7 +80,7 @@ class CudaLabeller:
         return self._labels, *self._shape
 
     def label(self, classes: Array, background: int, gaps: bool = False, room: Any = None) -> int:
-        self._arena.reset()
+        self._launch.recycle()
         self._given, self._shape = classes, (1, *classes.shape)[-3:]
         self._size = size = math.prod(self._shape)
         self._classes = marks = self._on_card(classes)
@@ -150,7 +149,7 @@ class CudaLabeller:
     ) -> np.ndarray:
         add = self._over(planes, options)
         return self._gather(
-            INTENSITIES, lambda table: add("add_intensities", "PP", table, self._arena.put(rulers))
+            INTENSITIES, lambda table: add("add_intensities", "PP", table, self._launch.put(rulers))
         )
 
     def _over(self, planes: Sequence[Plane], options: Options) -> Any:
@@ -171,7 +170,7 @@ class CudaLabeller:
             return pixels
         key = pixels.ctypes.data, pixels.shape, pixels.strides
         if key not in self._uploaded:
-            copy = DeviceArray(self._arena.put(pixels), pixels.shape, pixels.dtype)
+            copy = DeviceArray(self._launch.put(pixels), pixels.shape, pixels.dtype)
             self._uploaded[key] = pixels, copy
         return self._uploaded[key][1]
 
@@ -209,7 +208,7 @@ class CudaLabeller:
 
     def _look_up(self, numbers: np.ndarray, target: int) -> None:
         layout = _BLOCK.codes + "PP"
-        self._run(LABELS, "renumber", layout, *self._block, self._arena.put(numbers), target)
+        self._run(LABELS, "renumber", layout, *self._block, self._launch.put(numbers), target)
 
     def renumber(self, numbers: np.ndarray) -> None:
         self._look_up(numbers, self._labels)
@@ -221,11 +220,11 @@ class CudaLabeller:
             self._launch.fetch(self._labels, target)
         elif target.pointer != self._labels or numbers[-1] != self._count:
             self._look_up(numbers, target.pointer)
-            self._arena.wait()
+            self._launch.wait()
 
     def paint(self, chosen: np.ndarray, value: int) -> np.ndarray:
         counts = np.empty(MAX_CLASSES, np.int64)
-        arrays = self._arena.put(chosen), self._classes, self._zeros(counts.nbytes)
+        arrays = self._launch.put(chosen), self._classes, self._zeros(counts.nbytes)
         self._run(LABELS, "paint_labels", _BLOCK.codes + "PPPi", *self._block, *arrays, value)
         if isinstance(self._given, np.ndarray):
             cuda.memcpy_dtoh_async(self._given, self._classes, self._launch.stream)

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launcher
-from gpuseg.cuda.layouts import Layout
+from gpuseg.compute.layouts import Layout, Unit
+from gpuseg.compute.queue import LevelTile
+from gpuseg.compute.slots import Slots
 from gpuseg.cuda.objects import components, solids
 from gpuseg.cuda.objects.components import COMPONENTS
-from gpuseg.cuda.pixels.window import LevelTile
-from gpuseg.cuda.slots import Slots
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import Drawing
 
@@ -39,7 +38,7 @@ class Sifted(NamedTuple):
 
 
 def sift(
-    launch: Launcher, planes: Sequence[Sifted], slots: Slots, options: Options, drawing: Drawing
+    launch: CudaQueue, planes: Sequence[Sifted], slots: Slots, options: Options, drawing: Drawing
 ) -> None:
     """Draws what is kept, and adds the rest to the slots' `lost`."""
     launch.device.load([components.UNIT, UNIT] + [HOLES_UNIT] * options.fill_holes)

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launcher
-from gpuseg.cuda.layouts import Layout
+from gpuseg.compute.layouts import Layout, Unit
+from gpuseg.compute.queue import LevelTile
 from gpuseg.cuda.objects import components
-from gpuseg.cuda.pixels.window import LevelTile
+from gpuseg.cuda.queue import CudaQueue
 
 _SOLIDS = Layout("Solids", regions=components.COMPONENTS.times(1), marks="P", classes="P")
 UNIT = Unit("objects/solids", checks=_SOLIDS.checks)
 
 
 def choose(
-    launch: Launcher,
+    launch: CudaQueue,
     tiles: Sequence[LevelTile],
     marks: Sequence[int],
     rooms: Sequence[int],

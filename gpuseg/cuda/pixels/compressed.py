@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
-from gpuseg.cuda.launcher import Launcher
-from gpuseg.cuda.layouts import Layout
+from gpuseg.compute.layouts import Layout, Unit
+from gpuseg.compute.queue import TILES_PER_LAUNCH
+from gpuseg.cuda.device import Device
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.planes import DeviceArray, Encoded
 
 
@@ -25,7 +25,7 @@ class Codec(NamedTuple):
     steps: Callable[[Device, Sequence[Any]], Iterator[Step]]
 
     def __call__(
-        self, launch: Launcher, planes: Sequence[Encoded], flags: Sequence[int]
+        self, launch: CudaQueue, planes: Sequence[Encoded], flags: Sequence[int]
     ) -> tuple[Sequence[DeviceArray], Callable[[], None]]:
         described, arrays = self.upload(launch, planes, flags)
 
@@ -38,18 +38,18 @@ class Codec(NamedTuple):
         return arrays, queue
 
     def upload(
-        self, launch: Launcher, planes: Sequence[Encoded], flags: Sequence[int]
+        self, launch: CudaQueue, planes: Sequence[Encoded], flags: Sequence[int]
     ) -> tuple[list[bytes], list[DeviceArray]]:
         described, arrays, take = [], [], launch.arena.take
         for plane, flag in zip(planes, flags, strict=True):
-            plan, upload = plane.plan, launch.arena.put(plane.data)
+            plan, upload = plane.plan, launch.put(plane.data)
             scratch = [take(size) if size else 0 for size in plan.scratch]
             described.append(self.image.pack(upload, flag, *scratch, *plan))
             strides = plan.strides[: plane.ndim]
             arrays.append(DeviceArray(scratch[-1], plane.shape, plane.dtype, strides))
         return described, arrays
 
-    def run(self, launch: Launcher, step: Step, images: Sequence[bytes]) -> None:
+    def run(self, launch: CudaQueue, step: Step, images: Sequence[bytes]) -> None:
         layout = self.image.times(TILES_PER_LAUNCH) + "i" * len(step.switches)
         grid, batch = (step.blocks, len(images)), b"".join(images)
         launch(self.unit, step.kernel, grid, step.threads, layout, batch, *step.switches)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.cuda.launcher import Launcher
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.planes import DeviceArray, Encoded, Plane
 
 # Each module's `decode` queues the copies, and returns the arrays and a function that queues
@@ -20,7 +20,7 @@ def decoder(codec: str) -> Any:
 
 
 def upload(
-    launch: Launcher, planes: Sequence[Plane], flags: Sequence[int]
+    launch: CudaQueue, planes: Sequence[Plane], flags: Sequence[int]
 ) -> tuple[list[Plane], list[Callable[[], None]]]:
     """The planes on the card, and the decoding that is still to be queued.
 
@@ -30,7 +30,7 @@ def upload(
     def copy(array: Any) -> Any:
         if not isinstance(array, np.ndarray):
             return array
-        return DeviceArray(launch.arena.put(array), array.shape, array.dtype)
+        return DeviceArray(launch.put(array), array.shape, array.dtype)
 
     planes = [plane.holding(copy(plane.pixels), copy(plane.roi)) for plane in planes]
     by_codec: dict[str, list[int]] = {}

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launcher
-from gpuseg.cuda.layouts import Layout
+from gpuseg.compute.layouts import Layout, Unit
+from gpuseg.compute.queue import LevelTile
 from gpuseg.cuda.pixels import window as windows
-from gpuseg.cuda.pixels.window import BATCH_LAYOUT, CHUNK, LevelTile
+from gpuseg.cuda.pixels.window import BATCH_LAYOUT, CHUNK
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import Drawing
 
@@ -29,7 +29,11 @@ def unit(window: int, two_values: bool) -> Unit:
 
 
 def draw(
-    launch: Launcher, tiles: Sequence[LevelTile], options: Options, solutions: int, drawing: Drawing
+    launch: CudaQueue,
+    tiles: Sequence[LevelTile],
+    options: Options,
+    solutions: int,
+    drawing: Drawing,
 ) -> None:
     window = options.window
     values: tuple[Any, ...]

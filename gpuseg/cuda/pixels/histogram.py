@@ -3,16 +3,13 @@
 import functools
 from collections.abc import Sequence
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launcher
-from gpuseg.cuda.layouts import Layout
+from gpuseg.compute.layouts import Layout, Unit
+from gpuseg.compute.queue import LevelTile
+from gpuseg.compute.slots import TALLY
 from gpuseg.cuda.pixels import window as windows
-from gpuseg.cuda.pixels.window import BATCH_LAYOUT, CHUNK, LevelTile
+from gpuseg.cuda.pixels.window import BATCH_LAYOUT, CHUNK
+from gpuseg.cuda.queue import CudaQueue
 
-TALLY = Layout(
-    "Tally", counts=f"{256 * 256}Q", lowest="Q", highest="Q", supported_low="Q", supported_high="Q",
-    sampled="256Q", matched="I", _="4x",
-)  # fmt: skip
 _BAND = Layout("Band", height="i", slope="i", offset="i")
 _LAYOUT = f"{BATCH_LAYOUT}P{_BAND.codes}"
 # Keeps a block's 32-bit counters from overflowing, even if it gets twice its share of a tile.
@@ -37,7 +34,7 @@ def band(shared_bytes: int) -> tuple[tuple[int, int, int], int]:
     return (height, slope, -margin << 16), -(-(255 * height + 256) // 4) * 16
 
 
-def count(launch: Launcher, tiles: Sequence[LevelTile], window: int, tallies: int) -> None:
+def count(launch: CudaQueue, tiles: Sequence[LevelTile], window: int, tallies: int) -> None:
     shape, shared_bytes = band(launch.device.shared_bytes)
     for form, batch, length, area in windows.launches(tiles):
         kernel = launch.device.kernel(unit(window), "count" + form, _LAYOUT, all_shared=True)

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpuseg.cuda.compiler import Unit
+from gpuseg.compute.layouts import Layout, Unit, constants
 from gpuseg.cuda.device import Device
-from gpuseg.cuda.layouts import Layout, constants
 from gpuseg.cuda.pixels.compressed import Codec, Step
 from gpuseg.images import plans
 from gpuseg.images.plans import GROUP_PIECES, JpegPlan

@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launcher
-from gpuseg.cuda.layouts import Layout, constants
-from gpuseg.cuda.pixels.window import LevelTile
-from gpuseg.cuda.slots import MEASURED_RANGE, RANGE, Slots
+from gpuseg.compute.layouts import Layout, Unit, constants
+from gpuseg.compute.queue import LevelTile
+from gpuseg.compute.slots import MEASURED_RANGE, RANGE, Slots
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.objects import unordered
 from gpuseg.method.options import MAX_IGNORED, Options
 from gpuseg.method.planes import Plane, white
@@ -60,7 +59,7 @@ def describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
 
 
 def _launcher(
-    launch: Launcher, planes: Sequence[tuple[Plane, LevelTile]], options: Options
+    launch: CudaQueue, planes: Sequence[tuple[Plane, LevelTile]], options: Options
 ) -> Callable[..., None]:
     """For kernels that take the tiles and the ignored values first."""
     first, targets = planes[0][0], [target for _, target in planes]
@@ -80,7 +79,7 @@ class Sources:
 
     def __init__(
         self,
-        launch: Launcher,
+        launch: CudaQueue,
         planes: Sequence[tuple[Plane, LevelTile]],
         options: Options,
         slots: Slots,
@@ -105,21 +104,21 @@ class Sources:
         self._launch("refine", _LAYOUT + "Pi", *self._known, statistics, dark)
 
 
-def _alone(launch: Launcher, plane: Plane, options: Options) -> Callable[..., None]:
+def _alone(launch: CudaQueue, plane: Plane, options: Options) -> Callable[..., None]:
     height, width = plane.pixels.shape[:2]
     # These kernels store no levels, and ask of `valid` only whether it is null.
     whole = LevelTile(0, plane.may_leave_out(options), 0, 0, width, height, 0, height, 0)
     return _launcher(launch, [(plane, whole)], options)
 
 
-def values_at(launch: Launcher, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
+def values_at(launch: CudaQueue, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
     values = np.empty(places.shape[:-1])
     room = launch.arena.take(values.nbytes)
-    _alone(launch, plane, options)("values_at", "PPi", launch.arena.put(places), room, values.size)
+    _alone(launch, plane, options)("values_at", "PPi", launch.put(places), room, values.size)
     return launch.fetch(room, values)
 
 
-def values_around(launch: Launcher, plane: Plane, options: Options, value: float) -> Pair:
+def values_around(launch: CudaQueue, plane: Plane, options: Options, value: float) -> Pair:
     room = launch.clear(launch.arena.take(16), 16)
     _alone(launch, plane, options)("values_around", "Pd", room, value)
     keys = launch.fetch(room, np.empty(2, np.uint64))

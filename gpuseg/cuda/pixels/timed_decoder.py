@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda.device import TILES_PER_LAUNCH, Device
-from gpuseg.cuda.launcher import Launcher
+from gpuseg.compute.queue import TILES_PER_LAUNCH
+from gpuseg.cuda.device import Device
 from gpuseg.cuda.pixels.decode import decoder
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.planes import DeviceArray, Encoded
 
 
@@ -17,7 +18,7 @@ class TimedDecoder:
     """Takes planes of one codec, as many as one launch does. The device must be current."""
 
     def __init__(self, device: Device) -> None:
-        self.launch = Launcher(device)
+        self.launch = CudaQueue(device)
         self._refused = cuda.pagelocked_empty(TILES_PER_LAUNCH, np.uint32)
         self._arrays: Sequence[DeviceArray] = ()
 
@@ -31,7 +32,7 @@ class TimedDecoder:
     def time(self, planes: Sequence[Encoded]) -> dict[str, float]:
         """The milliseconds of each kernel."""
         codec, stream = decoder(planes[0].codec), self.launch.stream
-        self.launch.arena.reset()
+        self.launch.recycle()
         self._refused[:] = 0
         flags = [self._refused[index:].ctypes.data for index in range(len(planes))]
         described, self._arrays = codec.upload(self.launch, planes, flags)

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gpuseg.cuda.buffers import Arena, aligned
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import TILES_PER_LAUNCH
-from gpuseg.cuda.launcher import Launcher
-from gpuseg.cuda.layouts import Layout
+from gpuseg.compute.layouts import Layout, Unit
+from gpuseg.compute.queue import TILES_PER_LAUNCH, aligned
 from gpuseg.cuda.pixels.window import CHUNK
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.planes import DeviceArray, Encoded
 
 _IMAGE = Layout(
@@ -37,19 +35,19 @@ class FilteredImage(NamedTuple):
 
 
 def decode(
-    launch: Launcher, planes: Sequence[Encoded], flags: Sequence[int]
+    launch: CudaQueue, planes: Sequence[Encoded], flags: Sequence[int]
 ) -> tuple[Sequence[DeviceArray], Callable[[], None]]:
     """It sets no flag, since the reader has checked the scanlines."""
-    images, arrays = zip(*[_upload(launch.arena, plane) for plane in planes], strict=True)
+    images, arrays = zip(*[_upload(launch, plane) for plane in planes], strict=True)
     return arrays, lambda: _unfilter(launch, images)
 
 
-def _upload(arena: Arena, pixels: Encoded) -> tuple[FilteredImage, DeviceArray]:
+def _upload(launch: CudaQueue, pixels: Encoded) -> tuple[FilteredImage, DeviceArray]:
     scanlines = pixels.data
     height, row_bytes = len(scanlines), scanlines.shape[1] - 1
     pitch, pixel_bytes = aligned(row_bytes, CHUNK), row_bytes // pixels.shape[1]
-    copy = arena.put(scanlines, arena.take(scanlines.nbytes + 2 * CHUNK))
-    rows = arena.take((pitch + 1) * height)
+    copy = launch.put(scanlines, launch.arena.take(scanlines.nbytes + 2 * CHUNK))
+    rows = launch.arena.take((pitch + 1) * height)
     filters, sample_bytes = rows + pitch * height, pixels.dtype.itemsize
     strides = (pitch, pixel_bytes, sample_bytes)[: pixels.ndim]
     return (
@@ -60,7 +58,7 @@ def _upload(arena: Arena, pixels: Encoded) -> tuple[FilteredImage, DeviceArray]:
     )
 
 
-def _unfilter(launch: Launcher, images: Sequence[FilteredImage]) -> None:
+def _unfilter(launch: CudaQueue, images: Sequence[FilteredImage]) -> None:
     resident = launch.device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
     for first in range(0, len(images), TILES_PER_LAUNCH):
         batch = images[first : first + TILES_PER_LAUNCH]

@@ -1,11 +1,9 @@
 """Describes tiles of levels to the kernels that are built on kernels/pixels/window.cuh."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import TILES_PER_LAUNCH
-from gpuseg.cuda.layouts import Layout, constants
+from gpuseg.compute.layouts import Layout, Unit, constants
+from gpuseg.compute.queue import TILES_PER_LAUNCH, LevelTile
 
 CHUNK = 16
 _FORMS = ("", "_aligned"), ("_masked", "_masked_aligned")
@@ -14,20 +12,6 @@ _TILE = Layout(
     slot="i", _="4x",
 )  # fmt: skip
 BATCH_LAYOUT = _TILE.times(TILES_PER_LAUNCH)
-
-
-class LevelTile(NamedTuple):
-    """`Tile` in kernels/pixels/window.cuh."""
-
-    levels: int
-    valid: int
-    labels: int
-    pitch: int
-    width: int
-    height: int
-    top: int
-    rows: int
-    slot: int
 
 
 def unit(stem: str, window: int, *layouts: Layout) -> Unit:

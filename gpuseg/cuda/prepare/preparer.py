@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.device import TILES_PER_LAUNCH
-from gpuseg.cuda.launcher import Launcher
-from gpuseg.cuda.layouts import Layout, constants
+from gpuseg.compute.layouts import Layout, Unit, constants
+from gpuseg.compute.queue import TILES_PER_LAUNCH, LevelTile
 from gpuseg.cuda.pixels.levels import Sources
-from gpuseg.cuda.pixels.window import LevelTile
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.options import Options
 from gpuseg.method.recipes import (
     DEPTH_BITS,
@@ -74,7 +72,7 @@ class Sheet(NamedTuple):
 
 
 class CudaPreparer:
-    def __init__(self, launch: Launcher) -> None:
+    def __init__(self, launch: CudaQueue) -> None:
         launch.device.load(UNITS)
         self._launch = launch
         self._capacity = self._statistics = 0
@@ -91,13 +89,13 @@ class CudaPreparer:
             self._statistics = int(self._memory)
         self._launch.clear(self._statistics, slots * _STATISTICS.size)
         if self._table_sent is not (table := gamma_table(options)):
-            self._launch.arena.put(table, int(self._table))
+            self._launch.put(table, int(self._table))
             self._table_sent = table
 
     def limit_ranges(self, limits: Sequence[float]) -> None:
         cleared = np.zeros(self._slots, _RECORD)
         cleared["limit"] = limits
-        self._launch.arena.put(cleared.view(np.uint8), self._statistics)
+        self._launch.put(cleared.view(np.uint8), self._statistics)
         self._is_refined = False
 
     def take(self, tiles: Sequence[LevelTile]) -> list[LevelTile]:

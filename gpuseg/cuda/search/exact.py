@@ -3,10 +3,10 @@
 import functools
 from collections.abc import Iterator
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launch, Launcher
-from gpuseg.cuda.layouts import Layout
-from gpuseg.cuda.slots import FOUND, SCAN_PARTS, TABLES, Slots
+from gpuseg.compute.layouts import Layout, Unit
+from gpuseg.compute.queue import Launch
+from gpuseg.compute.slots import FOUND, SCAN_PARTS, TABLES, Slots
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
 
 _PROGRAMME = Layout(
@@ -25,7 +25,7 @@ def candidates(options: Options) -> int:
     return SCAN_PARTS if options.classes == 2 else 1
 
 
-def launches(launcher: Launcher, slots: Slots, used: int, options: Options) -> Iterator[Launch]:
+def launches(launcher: CudaQueue, slots: Slots, used: int, options: Options) -> Iterator[Launch]:
     bound = functools.partial(launcher.bound, UNIT)
     criterion, pairs = CRITERIA.index(options.criterion), options.classes - 1
     if pairs == 1:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launch, Launcher
-from gpuseg.cuda.layouts import Layout, constants
+from gpuseg.compute.layouts import Layout, Unit, constants
+from gpuseg.compute.queue import Launch
+from gpuseg.compute.slots import TABLES, Slots
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.cuda.search import exact, solution
-from gpuseg.cuda.slots import TABLES, Slots
 from gpuseg.method import searches
 from gpuseg.method.options import CRITERIA, Options
 from gpuseg.method.results import Solution, Trace
@@ -42,7 +42,7 @@ _PLAIN_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
 
 
 def launches(
-    launcher: Launcher, slots: Slots, used: int, options: Options, value_range: Pair | None
+    launcher: CudaQueue, slots: Slots, used: int, options: Options, value_range: Pair | None
 ) -> Iterator[Launch]:
     """From the slots' histograms to their solutions. They hold until others are made."""
     lines = (_SCAN_BLOCKS, used), _SCAN_THREADS
@@ -57,7 +57,7 @@ def launches(
     yield solution.conclude(launcher, slots, used, options, value_range, exact_parts)
 
 
-def _optimise(launcher: Launcher, slots: Slots, used: int, options: Options) -> Iterator[Launch]:
+def _optimise(launcher: CudaQueue, slots: Slots, used: int, options: Options) -> Iterator[Launch]:
     classes, criterion = options.classes, CRITERIA.index(options.criterion)
     plan, code = searches.plan(options), unit(options.search, classes)
     size = plan.memory_bytes(2 * (classes - 1))

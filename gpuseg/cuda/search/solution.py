@@ -4,10 +4,10 @@ import functools
 import struct
 from typing import Any
 
-from gpuseg.cuda.compiler import Unit
-from gpuseg.cuda.launcher import Launch, Launcher
-from gpuseg.cuda.layouts import Layout, constants
-from gpuseg.cuda.slots import CUT, FOUND, MEASURED_RANGE, RANGE, SOLUTION, Slots
+from gpuseg.compute.layouts import Layout, Unit, constants
+from gpuseg.compute.queue import Launch
+from gpuseg.compute.slots import CUT, FOUND, MEASURED_RANGE, RANGE, SOLUTION, Slots
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
 from gpuseg.method.planes import constant_cut, given_thresholds
 from gpuseg.method.results import Cut, Solution
@@ -31,7 +31,7 @@ UNIT = Unit(
 
 
 def conclude(
-    launcher: Launcher,
+    launcher: CudaQueue,
     slots: Slots,
     used: int,
     options: Options,

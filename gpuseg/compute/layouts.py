@@ -1,6 +1,16 @@
-"""Python's copies of the kernels' structs and constants, as assertions for the compiler."""
+"""What Python knows of the kernels: their files, and copies of their structs and constants."""
 
 import struct
+from typing import NamedTuple
+
+
+class Unit(NamedTuple):
+    """A .cu file's path below kernels/ without its suffix, and the macros for it."""
+
+    stem: str
+    macros: tuple[str, ...] = ()
+    checks: str = ""  # Assertions that are compiled after the file.
+    given_source: str = ""  # A user's code. It comes last, so its macros reach nothing else.
 
 
 class Layout:

@@ -3,13 +3,16 @@
 from typing import Any
 
 import numpy as np
-import pycuda.driver as cuda
 
-from gpuseg.cuda.layouts import Layout
-from gpuseg.cuda.pixels.histogram import TALLY
+from gpuseg.compute.layouts import Layout
+from gpuseg.compute.queue import Queue
 from gpuseg.method.options import MAX_CLASSES
 from gpuseg.method.results import FILLED
 
+TALLY = Layout(
+    "Tally", counts=f"{256 * 256}Q", lowest="Q", highest="Q", supported_low="Q", supported_high="Q",
+    sampled="256Q", matched="I", _="4x",
+)  # fmt: skip
 TABLES = Layout("Tables", quadrant=f"{256 * 256 * 4}q")
 FOUND = Layout("Found", score="d", evaluations="q", pairs=f"{MAX_CLASSES}i")
 CUT = Layout("Cut", pixels="q", grey="q", mean="q", s="i", t="i")
@@ -24,20 +27,21 @@ SCAN_PARTS = 128  # The exact search for two classes leaves this many candidates
 
 
 class Slots:
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+    def __init__(self, queue: Queue, capacity: int) -> None:
+        self._queue, self.capacity = queue, capacity
         searches = SCAN_PARTS * FOUND.size, FOUND.size
         sizes = TABLES.size, TALLY.size, *searches, SOLUTION.size, 8 * (FILLED + 1)
-        self._memory = cuda.mem_alloc(capacity * sum(sizes))
+        self._memory = queue.allocate(capacity * sum(sizes))
         self.tables, self.tallies, self.exact, self.optimised, self.solutions, self.lost = (
             int(self._memory) + capacity * sum(sizes[:before]) for before in range(len(sizes))
         )
         # Only now: were the card full, a traceback would keep these until the context is gone.
-        self.host_lost = cuda.pagelocked_empty((capacity, FILLED + 1), np.int64)
-        answers = cuda.pagelocked_empty(capacity * SOLUTION.size, np.uint8)
-        refused = cuda.pagelocked_empty(capacity, np.uint32)  # Set by the decoders.
+        self.host_lost = (
+            queue.allocate_shared(capacity * sizes[-1]).view("i8").reshape(capacity, -1)
+        )
+        answers = queue.allocate_shared(capacity * SOLUTION.size)
+        refused = queue.allocate_shared(4 * capacity).view(np.uint32)  # Set by the decoders.
         self.host_solutions, self.host_refused = answers.data, refused.data  # Quicker than NumPy.
-        # With unified addressing, kernels reach page-locked memory at its own address.
         self.host_solutions_address = answers.ctypes.data
         self.host_refused_address = refused.ctypes.data
         self._scratch: dict[str, tuple[int, Any]] = {}
@@ -46,5 +50,5 @@ class Slots:
         """Memory that only some searches need. It stays in place until more is asked for."""
         if self._scratch.get(purpose, (0,))[0] < size:
             self._scratch.pop(purpose, None)  # First, so that both need not fit at once.
-            self._scratch[purpose] = size, cuda.mem_alloc(size)
+            self._scratch[purpose] = size, self._queue.allocate(size)
         return int(self._scratch[purpose][1])

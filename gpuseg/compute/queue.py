@@ -1,0 +1,159 @@
+"""What a driver needs of a device: memory, copies and launches, done in the order of asking."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.compute.layouts import Unit
+
+TILES_PER_LAUNCH = 32
+_THREADS = 256
+_ALIGNMENT = 256
+Launch = Callable[..., None]  # Queues a kernel each time that it is called.
+
+
+def aligned(size: int, alignment: int = _ALIGNMENT) -> int:
+    return -(-size // alignment) * alignment
+
+
+class LevelTile(NamedTuple):
+    """`Tile` in kernels/pixels/window.cuh."""
+
+    levels: int
+    valid: int
+    labels: int
+    pitch: int
+    width: int
+    height: int
+    top: int
+    rows: int
+    slot: int
+
+
+class Queue(ABC):
+    """A CUDA stream, or the host, which does each thing at once.
+
+    Memory is known by its address. A `layout` gives a kernel's parameters in the codes of `struct`.
+    """
+
+    multiprocessors: int
+
+    def __init__(self) -> None:
+        self.arena = Arena(self)
+
+    @abstractmethod
+    def __call__(
+        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+    ) -> None:
+        """Queue a kernel. The host takes the card's grid, and finds threads of its own."""
+
+    @abstractmethod
+    def bound(
+        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+    ) -> Launch:
+        """Return the same launch, for later."""
+
+    @abstractmethod
+    def load(self, units: Sequence[Unit]) -> None:
+        """Make these kernels ready side by side, which is quicker than at their first launches."""
+
+    @abstractmethod
+    def allocate(self, size: int) -> Any:
+        """Return memory whose `int` is its address. It lasts until it is dropped or `free`d."""
+
+    @abstractmethod
+    def allocate_shared(self, size: int) -> np.ndarray:
+        """Return bytes of the host that kernels reach at their own address."""
+
+    @abstractmethod
+    def clear(self, pointer: int, size: int) -> int:
+        """Set whole words to 0, and return `pointer`."""
+
+    @abstractmethod
+    def upload(self, pointer: int, array: np.ndarray) -> None:
+        """Queue a copy of a C-contiguous array, which must not change until a `wait`."""
+
+    @abstractmethod
+    def download(self, pointer: int, array: np.ndarray) -> None:
+        """Queue a copy into a C-contiguous array."""
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Return when all that is queued is done."""
+
+    def put(self, array: np.ndarray, pointer: int = 0) -> int:
+        """Queue a copy to `pointer`, or to new room in the arena, and return where it goes."""
+        pointer = pointer or self.arena.take(array.nbytes)
+        self.upload(pointer, np.ascontiguousarray(array))
+        return pointer
+
+    def fetch(self, pointer: int, array: np.ndarray) -> np.ndarray:
+        """Fill the array once all that is queued is done, and return it."""
+        self.download(pointer, array)
+        self.wait()
+        return array
+
+    def over(
+        self,
+        tiles: Sequence[LevelTile],
+        described: Sequence[bytes],
+        pixels_per_block: int = 1024,
+        blocks_per_multiprocessor: int = 8,
+    ) -> Launch:
+        """Return a launcher of kernels that take a `Batch` first, and share out each tile."""
+        area = max([max(tile.width, 32) * max(tile.height, 8) for tile in tiles])
+        resident = self.multiprocessors * blocks_per_multiprocessor
+        batch_layout, batches = f"{len(described[0]) * TILES_PER_LAUNCH}s", []
+        for first in range(0, len(described), TILES_PER_LAUNCH):
+            batch = described[first : first + TILES_PER_LAUNCH]
+            blocks = min(-(-area // pixels_per_block), -(-resident // len(batch)))
+            batches.append(((blocks, len(batch)), b"".join(batch)))
+
+        def launch(unit: Unit, name: str, layout: str = "", *values: Any) -> None:
+            for grid, batch in batches:
+                self(unit, name, grid, _THREADS, batch_layout + layout, batch, *values)
+
+        return launch
+
+
+class Arena:
+    """Scratch memory, handed out in order and taken back all at once.
+
+    Fresh memory costs more than a small image does, on either device, so it is kept and reused.
+    """
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._blocks: list[Any] = []
+        self._next = self._end = 0
+        self.taken = self._wanted = self.least_block = 0
+
+    def take(self, size: int) -> int:
+        size = aligned(size)
+        if self._next + size > self._end:
+            block_size = max(size, self._wanted, self.least_block)
+            self._wanted = self.least_block = 0  # If that is too much, the next try asks for less.
+            self._blocks.append(self._queue.allocate(block_size))
+            self._next = int(self._blocks[-1])
+            self._end = self._next + block_size
+        self._next += size
+        self.taken += size
+        return self._next - size
+
+    def reset(self) -> None:
+        """Start again. Work that is queued keeps its data, since later work comes after it."""
+        if len(self._blocks) > 1:
+            taken = self.taken
+            self.free()
+            self._wanted = taken + taken // 4  # One block, with room for a larger next batch.
+        elif self._blocks:
+            self._next = int(self._blocks[0])
+        self.taken = 0
+
+    def free(self) -> None:
+        self._queue.wait()
+        while self._blocks:
+            self._blocks.pop().free()
+        self._next = self._end = self.taken = self._wanted = 0

@@ -1,0 +1,69 @@
+"""The `Queue` of the host, whose kernels are compiled into the package."""
+
+import ctypes
+import functools
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuseg.compute.layouts import Unit
+from gpuseg.compute.queue import Launch, Queue, aligned
+from gpuseg.system.compiled import loops
+
+_CACHE_LINE = 64
+
+
+class HostMemory:
+    def __init__(self, size: int) -> None:
+        self._bytes = np.empty(size + _CACHE_LINE, np.uint8)
+        self._address = aligned(self._bytes.ctypes.data, _CACHE_LINE)
+
+    def __int__(self) -> int:
+        return self._address
+
+    def free(self) -> None:
+        del self._bytes
+
+
+class HostQueue(Queue):
+    multiprocessors = 1
+
+    def __call__(
+        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+    ) -> None:
+        _kernel(unit.macros, name)(*grid, struct.pack(layout, *values))
+
+    def bound(
+        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+    ) -> Launch:
+        return functools.partial(_kernel(unit.macros, name), *grid, struct.pack(layout, *values))
+
+    def load(self, units: Sequence[Unit]) -> None:
+        """They were compiled at install."""
+
+    def allocate(self, size: int) -> HostMemory:
+        return HostMemory(size)
+
+    def allocate_shared(self, size: int) -> np.ndarray:
+        return np.empty(size, np.uint8)
+
+    def clear(self, pointer: int, size: int) -> int:
+        return ctypes.memset(pointer, 0, size)
+
+    def upload(self, pointer: int, array: np.ndarray) -> None:
+        ctypes.memmove(pointer, array.ctypes.data, array.nbytes)
+
+    def download(self, pointer: int, array: np.ndarray) -> None:
+        ctypes.memmove(array.ctypes.data, pointer, array.nbytes)
+
+    def wait(self) -> None:
+        """All is done already."""
+
+
+@functools.cache
+def _kernel(macros: tuple[str, ...], name: str) -> Any:
+    """Find the kernel, or its variant for one of the macros; see loops/launch.h."""
+    variants = (getattr(loops, f"{name} {macro}", None) for macro in macros)
+    return next(filter(None, variants), None) or getattr(loops, name)

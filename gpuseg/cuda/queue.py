@@ -1,0 +1,65 @@
+"""The `Queue` of one CUDA stream."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pycuda.driver as cuda
+
+from gpuseg.compute.layouts import Unit
+from gpuseg.compute.queue import Launch, Queue
+from gpuseg.cuda.device import Device
+
+
+class CudaQueue(Queue):
+    def __init__(self, device: Device) -> None:
+        super().__init__()
+        self.device, self.multiprocessors = device, device.multiprocessors
+        self._sources: list[np.ndarray] = []  # Of copies that may still be under way.
+        with device:
+            self.stream = cuda.Stream()
+
+    def __call__(
+        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+    ) -> None:
+        kernel = self.device.kernel(unit, name, layout)
+        kernel.prepared_async_call(grid, (threads, 1, 1), self.stream, *values)
+
+    def bound(
+        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+    ) -> Launch:
+        queue = self.device.kernel(unit, name, layout).prepared_async_call
+        return functools.partial(queue, grid, (threads, 1, 1), self.stream, *values)
+
+    def load(self, units: Sequence[Unit]) -> None:
+        self.device.load(units)
+
+    def allocate(self, size: int) -> Any:
+        return cuda.mem_alloc(size)
+
+    def allocate_shared(self, size: int) -> np.ndarray:
+        """With unified addressing, page-locked memory has one address for host and card."""
+        return cuda.pagelocked_empty(size, np.uint8)
+
+    def clear(self, pointer: int, size: int) -> int:
+        cuda.memset_d32_async(pointer, 0, size // 4, self.stream)
+        return pointer
+
+    def upload(self, pointer: int, array: np.ndarray) -> None:
+        # The driver may read even pageable memory after the call returns.
+        self._sources.append(array)
+        cuda.memcpy_htod_async(pointer, array, self.stream)
+
+    def download(self, pointer: int, array: np.ndarray) -> None:
+        cuda.memcpy_dtoh_async(array, pointer, self.stream)
+
+    def wait(self) -> None:
+        self.stream.synchronize()
+        self._sources.clear()
+
+    def recycle(self) -> None:
+        """Take back all of the arena."""
+        if self._sources:
+            self.wait()  # Or the host would come to hold every strip.
+        self.arena.reset()
