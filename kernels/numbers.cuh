@@ -11,6 +11,12 @@ constexpr int LEVELS = 256;
 constexpr int MAX_CLASSES = 16;
 constexpr int LEFT_OUT = 255;  // In place of a class.
 
+#ifdef __CUDA_ARCH__
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 8")
+#endif
+
 // Maps doubles onto integers above 0 in the same order, for atomicMax.
 __device__ inline u64 ordered(double value) {
     i64 bits;

@@ -29,12 +29,14 @@ with_avx512(Work &work) {
 }
 #endif
 
+template <class Work> __attribute__((flatten, noinline)) void with_baseline(Work &work) { work(); }
+
 template <class Work> void vectorised(Work work) {
 #ifdef HAS_TARGETS
     if (instructions == AVX512) return with_avx512(work);
     if (instructions == AVX2) return with_avx2(work);
 #endif
-    work();
+    with_baseline(work);
 }
 
 // Hands out the numbers below `count`, each to one thread.

@@ -4,6 +4,7 @@
 SUITES = {
     "jobs": "a book, a plate and a page, from start to exit, beside a threaded OpenCV script",
     "resident": "the whole call for an image already on the GPU, beside CuPy and cuCIM",
+    "stages": "each stage by itself, on the GPU and with each of the CPU's instruction sets",
     "search": "every search beside the exact optimum, and that beside scikit-image",
     "folders": "the whole command on folders of files, beside a threaded OpenCV script",
     "decoding": "JPEG and LZW on the GPU, kernel by kernel, beside libjpeg-turbo and libtiff",

@@ -39,6 +39,8 @@ class Queue(ABC):
     """
 
     multiprocessors: int
+    row_alignment: int  # In pixels, for the planes that stages make.
+    slides_in_passes: bool  # Whether a sliding window takes a launch and room for each axis.
 
     def __init__(self) -> None:
         self.arena = Arena(self)
@@ -95,6 +97,14 @@ class Queue(ABC):
         self.wait()
         return array
 
+    def read(self, pointer: int, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        """Wait, and return what lies there. It holds only until the device's memory changes."""
+        return self.fetch(pointer, np.empty(shape, dtype))
+
+    def recycle(self) -> None:
+        """Take back all of the arena."""
+        self.arena.reset()
+
     def over(
         self,
         tiles: Sequence[LevelTile],
@@ -103,16 +113,17 @@ class Queue(ABC):
         blocks_per_multiprocessor: int = 8,
     ) -> Launch:
         """Return a launcher of kernels that take a `Batch` first, and share out each tile."""
-        area = max([max(tile.width, 32) * max(tile.height, 8) for tile in tiles])
+        area = max([max(tile.width, 32) * max(tile.height, 8) for tile in tiles], default=0)
         resident = self.multiprocessors * blocks_per_multiprocessor
-        batch_layout, batches = f"{len(described[0]) * TILES_PER_LAUNCH}s", []
+        batches = []
         for first in range(0, len(described), TILES_PER_LAUNCH):
             batch = described[first : first + TILES_PER_LAUNCH]
             blocks = min(-(-area // pixels_per_block), -(-resident // len(batch)))
-            batches.append(((blocks, len(batch)), b"".join(batch)))
+            batch_layout = f"{len(batch[0]) * TILES_PER_LAUNCH}s"
+            batches.append(((blocks, len(batch)), batch_layout, b"".join(batch)))
 
         def launch(unit: Unit, name: str, layout: str = "", *values: Any) -> None:
-            for grid, batch in batches:
+            for grid, batch_layout, batch in batches:
                 self(unit, name, grid, _THREADS, batch_layout + layout, batch, *values)
 
         return launch
@@ -128,7 +139,7 @@ class Arena:
         self._queue = queue
         self._blocks: list[Any] = []
         self._next = self._end = 0
-        self.taken = self._wanted = self.least_block = 0
+        self._taken = self.most_taken = self._wanted = self.least_block = 0
 
     def take(self, size: int) -> int:
         size = aligned(size)
@@ -139,21 +150,22 @@ class Arena:
             self._next = int(self._blocks[-1])
             self._end = self._next + block_size
         self._next += size
-        self.taken += size
+        self._taken += size
+        self.most_taken = max(self.most_taken, self._taken)
         return self._next - size
 
     def reset(self) -> None:
         """Start again. Work that is queued keeps its data, since later work comes after it."""
         if len(self._blocks) > 1:
-            taken = self.taken
+            taken = self._taken
             self.free()
             self._wanted = taken + taken // 4  # One block, with room for a larger next batch.
         elif self._blocks:
             self._next = int(self._blocks[0])
-        self.taken = 0
+        self._taken = 0
 
     def free(self) -> None:
         self._queue.wait()
         while self._blocks:
             self._blocks.pop().free()
-        self._next = self._end = self.taken = self._wanted = 0
+        self._next = self._end = self._taken = self.most_taken = self._wanted = 0

@@ -4,12 +4,14 @@ import ctypes
 import functools
 import struct
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from gpuseg.compute.layouts import Unit
 from gpuseg.compute.queue import Launch, Queue, aligned
+from gpuseg.method.planes import DeviceArray
 from gpuseg.system.compiled import loops
 
 _CACHE_LINE = 64
@@ -28,7 +30,7 @@ class HostMemory:
 
 
 class HostQueue(Queue):
-    multiprocessors = 1
+    multiprocessors, row_alignment, slides_in_passes = 1, 1, False
 
     def __call__(
         self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
@@ -60,6 +62,23 @@ class HostQueue(Queue):
 
     def wait(self) -> None:
         """All is done already."""
+
+    def read(self, pointer: int, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        return view(pointer, shape, dtype)
+
+
+def view(
+    pointer: int, shape: tuple[int, ...], dtype: str, strides: tuple[int, ...] | None = None
+) -> np.ndarray:
+    """Return the memory at an address as an array, which does not keep it alive."""
+    interface = {"data": (pointer, False), "shape": shape, "typestr": f"={dtype}", "strides": strides}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def addressed(array: np.ndarray) -> DeviceArray:
+    """Return an array as kernels take it. It is copied only if its samples are not aligned."""
+    array = array if array.flags.aligned else array.copy()
+    return DeviceArray(array.ctypes.data, array.shape, array.dtype, array.strides, array)
 
 
 @functools.cache

@@ -12,6 +12,7 @@ from gpuseg.cuda.buffers import DeviceLabels, LabelPool
 from gpuseg.cuda.device import Device, limit_from_environment
 from gpuseg.cuda.pixels import draw, histogram, unfilter
 from gpuseg.cuda.search import heuristic
+from gpuseg.cuda.queue import CudaQueue
 from gpuseg.cuda.workspace import CudaWorkspace
 
 _LARGEST_BUDGET = 12 << 30
@@ -57,7 +58,7 @@ class CudaBackend:
         try:
             return self._idle.pop()
         except IndexError:
-            workspace = CudaWorkspace(self.device, self._budget, self.strip_sieve)
+            workspace = CudaWorkspace(CudaQueue(self.device), self._budget, self.strip_sieve)
             self._workspaces.append(workspace)
             return workspace
 

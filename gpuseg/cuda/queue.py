@@ -10,9 +10,12 @@ import pycuda.driver as cuda
 from gpuseg.compute.layouts import Unit
 from gpuseg.compute.queue import Launch, Queue
 from gpuseg.cuda.device import Device
+from gpuseg.cuda.pixels.window import CHUNK
 
 
 class CudaQueue(Queue):
+    row_alignment, slides_in_passes = CHUNK, True
+
     def __init__(self, device: Device) -> None:
         super().__init__()
         self.device, self.multiprocessors = device, device.multiprocessors
@@ -59,7 +62,6 @@ class CudaQueue(Queue):
         self._sources.clear()
 
     def recycle(self) -> None:
-        """Take back all of the arena."""
         if self._sources:
             self.wait()  # Or the host would come to hold every strip.
         self.arena.reset()

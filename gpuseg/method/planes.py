@@ -18,7 +18,7 @@ OWN_LEVELS = (-1.0, 255.0)
 
 
 class DeviceArray:
-    """A strided view of GPU memory, with as much of NumPy's interface as tiling needs."""
+    """A strided view of a device's memory, with as much of NumPy's interface as tiling needs."""
 
     __slots__ = ("_owner", "dtype", "pointer", "shape", "strides")
 

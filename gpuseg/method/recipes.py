@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.method.options import Options
-from gpuseg.method.planes import OWN_LEVELS
 from gpuseg.method.presets import TISSUE_SPECK
 from gpuseg.method.values import Pair
 
@@ -146,14 +145,6 @@ def describe(recipe: Recipe | None, options: Options, area: int) -> dict[str, An
             described.update(sharpen=0.0, local_contrast=False)
     described["min_size_pixels"] = least_size(recipe, options, area)
     return described
-
-
-def fine_range(value_range: Pair, options: Options) -> Pair:
-    """As `fine_range` in kernels/pixels/levels.cu. Division by the paper needs black to be at 0."""
-    if value_range == OWN_LEVELS:
-        return 0.0, 255.0
-    low, high = value_range
-    return (0.0, high) if options.range is None and options.dark and low > 0 else value_range
 
 
 @functools.cache

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.backend import Labeller, Workspace
+from gpuseg.backend import Workspace
+from gpuseg.compute.labeller import Labeller
 from gpuseg.errors import InputError
 from gpuseg.method import splitting
 from gpuseg.method.objects import (

@@ -9,7 +9,8 @@ template <class Wide> __device__ inline Wide luma(Wide red, Wide green, Wide blu
 
 // Truncates, within 0..most; NaN gives 0.
 __device__ inline int clamped(double value, int most) {
-    return value > 0 ? int(value < most ? value : most) : 0;
+    value = value > 0 ? value : 0;
+    return int(value < most ? value : most);
 }
 
 enum Filter { NONE, SUB, UP, AVERAGE, PAETH };

@@ -1,7 +1,60 @@
-// From pixels to their range, and to levels or fine levels.
+// From pixels to their range, and to levels or fine levels, on the card.
 #include "probe.cuh"
-#include "source.cuh"
-#include "tally.cuh"
+
+using Sample = SAMPLE;
+constexpr int BAND = 8;  // Each thread walks down this many rows of one column.
+
+// Hands each warp of the grid a patch of BAND rows at a time, with `columns` for each lane.
+// Patches start `lanes` lanes apart.
+template <class Visit>
+__device__ inline void for_each_band(const Source &source, int columns, int lanes, Visit visit) {
+    const int step = columns * lanes, across = (source.width + step - 1) / step;
+    for_each_run((source.height + BAND - 1) / BAND, across * WARP, [&](int band, int place) {
+        visit(band * BAND, place / WARP * step + place % WARP * columns);
+    });
+}
+
+// Most deep images are plain: grey, in aligned rows, with samples that a float holds exactly.
+// Those are read four pixels at a time and compared as floats, which is several times quicker.
+struct alignas(4 * sizeof(Sample)) Four {
+    Sample samples[4];
+};
+
+__device__ inline bool is_plain(const Source &source) {
+    const u64 offsets = reinterpret_cast<u64>(source.pixels) | source.row_stride;
+    return (sizeof(Sample) <= 2 || (sizeof(Sample) == 4 && !IS_NARROW_INTEGER<Sample>)) &&
+           source.column_stride == sizeof(Sample) && source.channel == 0 && source.alpha < 0 &&
+           !source.roi && source.white == 0 && offsets % sizeof(Four) == 0 &&
+           source.width % 4 == 0 && IGNORED <= 1;
+}
+
+struct PlainRows {
+    const u8 *pixels;
+    i64 stride;
+    float ignored;
+
+    __device__ PlainRows(const Source &source, double ignored, int y, int x)
+        : pixels(source.pixels + y * source.row_stride + i64(x) * sizeof(Sample)),
+          stride(source.row_stride), ignored(float(ignored) == ignored ? ignored : NAN) {}
+
+    __device__ Four load(int row) const {
+        return *reinterpret_cast<const Four *>(pixels + row * stride);
+    }
+
+    // NaN for a pixel that is left out.
+    __device__ float grey(Sample sample) const {
+        const float value = float(sample);
+        const bool finite = IS_NARROW_INTEGER<Sample> || fabsf(value) < INFINITY;
+        return finite && (!IGNORED || value != ignored) ? value : NAN;
+    }
+};
+
+// A whole warp calls this. Few warps find a bit still clear, so few write.
+__device__ inline void publish_matches(u32 *all, u32 own) {
+    if (!IGNORED) return;
+    own = warp_reduce(own, [](u32 one, u32 other) { return one | other; });
+    if (threadIdx.x % WARP == 0 && own && (own & ~*all)) atomicOr(all, own);
+}
 
 // Comparisons with NaN are false, so a pixel that is left out never raises anything.
 __device__ inline void raise_to_lesser(double &best, double one, double other) {
@@ -17,7 +70,7 @@ struct Extremes {
 // Patches overlap by a lane and a row. Here NaN does not drop out of minima by itself.
 __device__ inline Extremes extremes_plain(const Source &source, double ignored) {
     float most[2] = {-INFINITY, -INFINITY}, supported[2] = {-INFINITY, -INFINITY};
-    for_each_patch(source, 4, WARP - 1, [&](int top, int x) {
+    for_each_band(source, 4, WARP - 1, [&](int top, int x) {
         const PlainRows rows(source, ignored, top, min(x, source.width - 4));
         Four loaded[BAND + 1];
 #pragma unroll
@@ -61,7 +114,7 @@ __device__ inline Extremes extremes_any(Reader reader) {
         raise_to_lesser(low, -one, -other);
     };
     // Patches overlap by a column and a row.
-    for_each_patch(source, 1, WARP - 1, [&](int top, int x) {
+    for_each_band(source, 1, WARP - 1, [&](int top, int x) {
         double column[BAND + 1];
 #pragma unroll
         for (int i = 0; i <= BAND; ++i)
@@ -105,7 +158,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 template <class Level, class Convert>
 __device__ inline void convert_pixels(Reader reader, Tally &tally, Convert convert) {
     const Source &source = reader.source;
-    for_each_patch(source, 1, WARP, [&](int top, int x) {
+    for_each_band(source, 1, WARP, [&](int top, int x) {
         if (x >= source.width) return;
         double column[BAND];
 #pragma unroll
@@ -128,7 +181,7 @@ __device__ inline void convert_plain(const Source &source, double ignored, Tally
         Level each[4];
     };
     bool matched = false;
-    for_each_patch(source, 4, WARP, [&](int top, int x) {
+    for_each_band(source, 4, WARP, [&](int top, int x) {
         if (x >= source.width) return;
         const PlainRows rows(source, ignored, top, x);
         Four loaded[BAND];
@@ -193,44 +246,15 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     });
 }
 
-// As `fine_range` in gpuseg/method/recipes.py.
-__device__ inline Range fine_range(Range known, const Tally &tally, bool dark) {
-    if (known.low == -1 && known.high == 255) return {0.0, 255.0};
-    Range range = settle_range(known, tally);
-    if (dark && !(known.low < known.high) && range.low > 0) range.low = 0;
-    return range;
-}
-
 extern "C" __global__ void __launch_bounds__(THREADS)
     refine(const __grid_constant__ Batch<Source> batch, const __grid_constant__ Ignored ignored,
            Tally *tallies, Range known, Statistics *statistics, int dark) {
     const Source &source = batch.tiles[blockIdx.y];
-    Range range = fine_range(known, tallies[source.slot], dark);
-    if (const double limit = statistics[source.slot].limit)
-        range = {fmax(range.low, -limit), fmin(range.high, limit)};
-    if (blockIdx.x == 0 && threadIdx.x == 0)
-        statistics[source.slot].low = range.low, statistics[source.slot].high = range.high;
-    const double scale = range.high > range.low ? FULL / (range.high - range.low) : 0.0;
-    auto convert = [&](double value) {
-        return clamped((value - range.low) * scale + 0.5, FULL) ^ (dark ? FULL : 0);
-    };
     Tally &tally = tallies[source.slot];
+    const FineScale convert(known, tally, statistics[source.slot].limit, dark);
+    if (blockIdx.x == 0 && threadIdx.x == 0)
+        statistics[source.slot].low = convert.range.low,
+        statistics[source.slot].high = convert.range.high;
     if (is_plain(source)) return convert_plain<u16>(source, ignored.values[0], tally, convert);
     convert_pixels<u16>(Reader(source, ignored), tally, convert);
-}
-
-// A histogram of the values' binary exponents.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    count_magnitudes(const __grid_constant__ Batch<Source> batch,
-                     const __grid_constant__ Ignored ignored, Statistics *statistics) {
-    const Source &source = batch.tiles[blockIdx.y];
-    __shared__ Counters<MAGNITUDES> magnitudes;
-    magnitudes.clear();
-    Reader reader(source, ignored);
-    for_each_place(source.rows, source.width, [&](int y, int x) {
-        const double value = reader.grey(source.top + y, x);
-        const int exponent = int(__double_as_longlong(value) >> 52 & 2047) - 1023;
-        if (value == value) magnitudes.count(min(max(exponent + MAGNITUDE_ONE, 0), MAGNITUDES - 1));
-    });
-    magnitudes.add_to(statistics[source.slot].magnitudes);
 }

@@ -1,50 +1,72 @@
-// Looks at some of a plane's pixels, for the warnings. Compiled as part of levels.cu.
+// Stages that look at a plane's own values. Each device compiles them with its form of the levels.
 #pragma once
 #include "source.cuh"
-#include "tally.cuh"
 
 // Counts the levels on the diagonals of the tile's own rows.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    sample_levels(const __grid_constant__ Batch<Source> batch,
-                  const __grid_constant__ Ignored ignored, Tally *tallies, Range known) {
-    const Source &source = batch.tiles[blockIdx.y];
+STAGE(sample_levels, Source, const __grid_constant__ Ignored ignored, Tally *tallies, Range known) {
+    const Source &source = work.tile();
     Tally &tally = tallies[source.slot];
     const Range range = settle_range(known, tally);
     const double levels_per_unit = LEVELS / (range.high - range.low);
-    __shared__ u32 counts[LEVELS];
-    counts[threadIdx.x] = 0;
-    __syncthreads();
+    __shared__ Counters<LEVELS> sampled;
+    sampled.clear();
     Reader reader(source, ignored);
-    for_each_place(source.rows, source.width / SAMPLE_STEP, [&](int y, int run) {
-        const double value = reader.grey(source.top + y, run * SAMPLE_STEP + y % SAMPLE_STEP);
-        const int guess = clamped((value - range.low) * levels_per_unit, LEVELS - 1);
-        if (value == value) atomicAdd(counts + range.level(value, guess), 1u);
+    for_each_patch(work, source.rows, source.width / SAMPLE_STEP, [&](Patch patch) {
+        sampled.count_rows(patch.rows, patch.columns, [&](int y) {
+            return [&, y = patch.top + y](int x) {
+                const int column = (patch.left + x) * SAMPLE_STEP + y % SAMPLE_STEP;
+                const double value = reader.grey(source.top + y, column);
+                const int guess = clamped((value - range.low) * levels_per_unit, LEVELS - 1);
+                return value == value ? range.level(value, guess) : LEVELS;
+            };
+        });
     });
-    __syncthreads();
-    if (counts[threadIdx.x]) atomicAdd(tally.sampled + threadIdx.x, u64(counts[threadIdx.x]));
+    sampled.add_to(tally.sampled);
+}
+
+// A histogram of the values' binary exponents.
+STAGE(count_magnitudes, Source, const __grid_constant__ Ignored ignored, Statistics *statistics) {
+    const Source &source = work.tile();
+    __shared__ Counters<MAGNITUDES> magnitudes;
+    magnitudes.clear();
+    Reader reader(source, ignored);
+    for_each_patch(work, source.rows, source.width, [&](Patch patch) {
+        magnitudes.count_rows(patch.rows, patch.columns, [&](int y) {
+            return [&, y](int x) {
+                const double value = reader.grey(source.top + patch.top + y, patch.left + x);
+                const int exponent = int(ordered(fabs(value)) >> 52 & 2047) - 1023;
+                const int bin = min(max(exponent + MAGNITUDE_ONE, 0), MAGNITUDES - 1);
+                return value == value ? bin : MAGNITUDES;
+            };
+        });
+    });
+    magnitudes.add_to(statistics[source.slot].magnitudes);
 }
 
 // `places` holds a row and a column for each value.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    values_at(const __grid_constant__ Batch<Source> batch, const __grid_constant__ Ignored ignored,
-              const int *places, double *values, int count) {
-    Reader reader(batch.tiles[0], ignored);
-    for (int i = blockIdx.x * THREADS + threadIdx.x; i < count; i += gridDim.x * THREADS)
-        values[i] = reader.grey(places[2 * i], places[2 * i + 1]);
+STAGE(values_at, Source, const __grid_constant__ Ignored ignored, const int *places, double *values,
+      int count) {
+    Reader reader(work.tile(), ignored);
+    auto read = [&](Patch patch) {
+        each<SPAN>(1, patch.columns, [&](int, int x) {
+            const i64 i = patch.left + x;
+            values[i] = reader.grey(places[2 * i], places[2 * i + 1]);
+        });
+    };
+    for_each_patch(work, 1, count, read, 1, SPAN);
 }
 
 // The largest value below `target`, and the least of the others negated, as `ordered` keys.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    values_around(const __grid_constant__ Batch<Source> batch,
-                  const __grid_constant__ Ignored ignored, u64 *keys, double target) {
-    const Source &source = batch.tiles[0];
+STAGE(values_around, Source, const __grid_constant__ Ignored ignored, u64 *keys, double target) {
+    const Source &source = work.tile();
     Reader reader(source, ignored);
     double below = -INFINITY, above = -INFINITY;
-    for_each_place(source.height, source.width, [&](int y, int x) {
-        const double value = reader.grey(y, x);
-        if (value < target && value > below) below = value;
-        if (value >= target && -value > above) above = -value;
+    for_each_patch(work, source.height, source.width, [&](Patch patch) {
+        each(patch.rows, patch.columns, [&](int y, int x) {
+            const double value = reader.grey(patch.top + y, patch.left + x);
+            if (value < target && value > below) below = value;
+            if (value >= target && -value > above) above = -value;
+        });
     });
-    raise_key(keys, below);
-    raise_key(keys + 1, above);
+    raise_key(keys, below), raise_key(keys + 1, above);
 }

@@ -1,8 +1,11 @@
-// A tile of pixels of any type and strides. Compiled once for each -DSAMPLE=type, and for
-// room for none, one or many ignored values, so that they cost nothing where there are none.
+// A tile of pixels of any type and strides, and the grey value of each.
+//
+// The card compiles this for each -DSAMPLE=type, and for -DIGNORED=0, 1 or 16 values, so that they
+// cost nothing where there are none. The host looks at `Source::kind`.
 #pragma once
 #include "../prepare/sheet.cuh"
 #include "formulas.cuh"
+#include "tally.cuh"
 
 struct f16 {
     u16 bits;
@@ -21,15 +24,35 @@ using i16 = short;
 using i32 = int;
 using f32 = float;
 using f64 = double;
-using Sample = SAMPLE;
+
+constexpr int MAX_IGNORED = 16;
+#ifdef ON_HOST
+constexpr int IGNORED = MAX_IGNORED;
+#endif
 
 template <class T> constexpr bool IS_NARROW_INTEGER = sizeof(T) <= 4;
 template <> constexpr bool IS_NARROW_INTEGER<f16> = false;
 template <> constexpr bool IS_NARROW_INTEGER<f32> = false;
 
-constexpr int BAND = 8;  // Each thread walks down this many rows of one column.
-
 enum Mix { LUMA = -1, BRIGHTEST = -2, SATURATION = -3 };
+
+template <class Grey, class Sample>
+__device__ inline Grey mixed(int mix, Sample red, Sample green, Sample blue) {
+    if (mix == LUMA) {
+        if constexpr (!IS_NARROW_INTEGER<Sample>)
+            return 0.299 * double(red) + 0.587 * double(green) + 0.114 * double(blue);
+        else if constexpr (sizeof(Sample) <= 2 && Sample(-1) > 0)
+            return int(luma<u32>(red, green, blue));
+        else
+            return luma<i64>(red, green, blue);
+    }
+    auto brighter = [](Grey one, Grey other) {
+        return (one > other) | (one != one) ? one : other;  // NaN wins.
+    };
+    const Grey most = brighter(brighter(red, green), blue);
+    if (mix == BRIGHTEST) return most;
+    return most + brighter(brighter(-Grey(red), -Grey(green)), -Grey(blue));
+}
 
 struct Source {
     const u8 *pixels, *roi;
@@ -39,49 +62,44 @@ struct Source {
     double white;  // Values are taken from this, unless it is 0.
     int width, height, pitch, top, rows, slot;
     int channel;  // Or how to mix the first three.
-    int alpha;    // -1: none.
+    short alpha;  // -1: none.
+    char kind;    // With `bytes`, the samples' type as NumPy names it.
+    u8 bytes;
 
-    __device__ Sample sample(const u8 *pixel, int index) const {
-        return *reinterpret_cast<const Sample *>(pixel + index * channel_stride);
+    // Returns `use(a sample of the right type)`.
+    template <class Use> __device__ auto with_type(Use use) const {
+#ifdef ON_HOST
+        if (bytes == 1) return kind == 'u' ? use(u8{}) : use(i8{});
+        if (bytes == 2) return kind == 'u' ? use(u16{}) : kind == 'i' ? use(i16{}) : use(f16{});
+        if (bytes == 4) return kind == 'f' ? use(f32{}) : kind == 'i' ? use(i32{}) : use(u32{});
+        return kind == 'f' ? use(f64{}) : kind == 'i' ? use(i64{}) : use(u64{});
+#else
+        return use(SAMPLE{});
+#endif
     }
 
-    template <class T> __device__ static double bt601(T red, T green, T blue) {
-        if constexpr (IS_NARROW_INTEGER<T>)
-            return luma<i64>(red, green, blue);
-        else
-            return 0.299 * double(red) + 0.587 * double(green) + 0.114 * double(blue);
-    }
-
-    __device__ double mixed(const u8 *pixel) const {
-        const Sample red = sample(pixel, 0), green = sample(pixel, 1), blue = sample(pixel, 2);
-        if (channel == LUMA) return bt601(red, green, blue);
-        auto brighter = [](double one, double other) {
-            return one > other || one != one ? one : other;  // NaN wins.
+    // Of one channel, or of a mix.
+    template <class Sample> __device__ double value(int y, int x, int channel) const {
+        const u8 *pixel = pixels + y * row_stride + x * column_stride;
+        auto sample = [&](int index) {
+            return *reinterpret_cast<const Sample *>(pixel + index * channel_stride);
         };
-        const double most = brighter(brighter(red, green), blue);
-        if (channel == BRIGHTEST) return most;
-        return most + brighter(brighter(-double(red), -double(green)), -double(blue));
+        if (channel >= 0) return double(sample(channel));
+        return mixed<double>(channel, sample(0), sample(1), sample(2));
     }
 };
 
 struct Ignored {
-    double values[IGNORED ? IGNORED : 1];  // NaN, which matches nothing, fills the spare room.
+    double values[MAX_IGNORED];  // NaN, which matches nothing, fills the spare room.
 
     // A bit for each value that this one equals.
     __device__ u32 matches(double value) const {
         u32 bits = 0;
-#pragma unroll
+        UNROLLED
         for (int i = 0; i != IGNORED; ++i) bits |= u32(value == values[i]) << i;
         return bits;
     }
 };
-
-// A whole warp calls this. Few warps find a bit still clear, so few write.
-__device__ inline void publish_matches(u32 *all, u32 own) {
-    if (!IGNORED) return;
-    own = warp_reduce(own, [](u32 one, u32 other) { return one | other; });
-    if (threadIdx.x % WARP == 0 && own && (own & ~*all)) atomicOr(all, own);
-}
 
 // One thread's way to the grey values, which notes the ignored ones that it meets.
 struct Reader {
@@ -92,64 +110,45 @@ struct Reader {
     __device__ Reader(const Source &source, const Ignored &ignored)
         : source(source), ignored(ignored) {}
 
+    __device__ double value(int y, int x, int channel) const {
+        return source.with_type(
+            [&](auto sample) { return source.value<decltype(sample)>(y, x, channel); });
+    }
+
     // NaN for a pixel that is left out.
     __device__ double grey(int y, int x) {
-        const u8 *pixel = source.pixels + y * source.row_stride + x * source.column_stride;
-        auto sample = [&](int index) { return source.sample(pixel, index); };
-        double value = source.channel >= 0 ? double(sample(source.channel)) : source.mixed(pixel);
-        if (source.white != 0) value = source.white - value;
-        if (!source.valid) return value;
-        const u32 bits = ignored.matches(value);
+        double grey = value(y, x, source.channel);
+        if (source.white != 0) grey = source.white - grey;
+        if (!source.valid) return grey;
+        const u32 bits = ignored.matches(grey);
         matched |= bits;
         const bool counts =
-            fabs(value) < INFINITY && !bits &&
-            (source.alpha < 0 || double(sample(source.alpha)) != 0) &&
+            fabs(grey) < INFINITY && !bits && (source.alpha < 0 || value(y, x, source.alpha) != 0) &&
             (!source.roi || source.roi[y * source.roi_row_stride + x * source.roi_column_stride]);
-        return counts ? value : NAN;
+        return counts ? grey : NAN;
     }
 };
 
-// Hands each warp of the grid a patch of BAND rows at a time, with `columns` for each lane.
-// Patches start `lanes` lanes apart.
-template <class Visit>
-__device__ inline void for_each_patch(const Source &source, int columns, int lanes, Visit visit) {
-    const int step = columns * lanes, across = (source.width + step - 1) / step;
-    for_each_run((source.height + BAND - 1) / BAND, across * WARP, [&](int band, int place) {
-        visit(band * BAND, place / WARP * step + place % WARP * columns);
-    });
+// All threads call this, outside any step.
+__device__ inline void raise_key(u64 *key, double value) {
+    raise_to(key, value > -INFINITY ? ordered(value) : 0);
 }
 
-// Most deep images are plain: grey, in aligned rows, with samples that a float holds exactly.
-// Those are read four pixels at a time and compared as floats, which is several times quicker.
-struct alignas(4 * sizeof(Sample)) Four {
-    Sample samples[4];
-};
+// From grey values to fine levels. Division by the paper needs black to be at 0.
+struct FineScale {
+    Range range;
+    double scale;
+    int turn;
 
-__device__ inline bool is_plain(const Source &source) {
-    const u64 offsets = reinterpret_cast<u64>(source.pixels) | source.row_stride;
-    return (sizeof(Sample) <= 2 || (sizeof(Sample) == 4 && !IS_NARROW_INTEGER<Sample>)) &&
-           source.column_stride == sizeof(Sample) && source.channel == 0 && source.alpha < 0 &&
-           !source.roi && source.white == 0 && offsets % sizeof(Four) == 0 &&
-           source.width % 4 == 0 && IGNORED <= 1;
-}
-
-struct PlainRows {
-    const u8 *pixels;
-    i64 stride;
-    float ignored;
-
-    __device__ PlainRows(const Source &source, double ignored, int y, int x)
-        : pixels(source.pixels + y * source.row_stride + i64(x) * sizeof(Sample)),
-          stride(source.row_stride), ignored(float(ignored) == ignored ? ignored : NAN) {}
-
-    __device__ Four load(int row) const {
-        return *reinterpret_cast<const Four *>(pixels + row * stride);
+    __device__ FineScale(Range known, const Tally &tally, double limit, bool dark)
+        : range(settle_range(known, tally)), turn(dark ? FULL : 0) {
+        const bool is_own = known.low == -1 && known.high == 255;
+        if (is_own || (dark && !(known.low < known.high) && range.low > 0)) range.low = 0;
+        if (limit != 0) range = {fmax(range.low, -limit), fmin(range.high, limit)};
+        scale = range.high > range.low ? FULL / (range.high - range.low) : 0.0;
     }
 
-    // NaN for a pixel that is left out.
-    __device__ float grey(Sample sample) const {
-        const float value = float(sample);
-        const bool finite = IS_NARROW_INTEGER<Sample> || fabsf(value) < INFINITY;
-        return finite && (!IGNORED || value != ignored) ? value : NAN;
+    __device__ int operator()(double value) const {
+        return clamped((value - range.low) * scale + 0.5, FULL) ^ turn;
     }
 };

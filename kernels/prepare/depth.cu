@@ -1,137 +1,147 @@
 // How far each pixel stands out from its background, and the levels made from that.
-#include "sheet.cuh"
+#include "cells.cuh"
+#include "held.cuh"
 
-constexpr int SQUARE = 32, RIM = 3, PADDED = SQUARE + 2 * RIM;
-constexpr int OWN_ROWS = SQUARE * SQUARE / THREADS;
+constexpr int RIM = 3;  // Of the widest filter.
 
-// Two neighbouring cells along one axis, and the second one's weight in 256ths.
-struct Taps {
-    u32 first, second, weight;
+// By quarters / 4 of the 3 x 3 mean less the 7 x 7 mean, which lifts hairlines more than blurred
+// marks. The first mean counts as no more than the pixel itself, or lines would widen.
+__device__ inline int sharpened(int own, int small, int large, int quarters) {
+    constexpr int SCALE = 4 * 9 * 49;
+    const int detail = 49 * min(small, 9 * own) - 9 * large;
+    return min(int(u32(max(SCALE * own + quarters * detail, 0) + SCALE / 2) / SCALE), FULL);
+}
 
-    __device__ Taps(const Sheet &sheet, int pixel, int cells) {
-        const u32 twice = max(2 * pixel + 1 - sheet.cell, 0);
-        first = sheet.in_cells(twice / 2);
-        second = min(first + 1, u32(cells - 1));
-        weight = sheet.in_cells((twice - first * 2 * sheet.cell) * 128);
+struct Filter {
+    Held<int, RIM> pixels;
+    int threes[ROWS][COLUMNS + 2 * RIM], sevens[ROWS][COLUMNS + 2 * RIM];  // Sums down a column.
+
+    // Gives `store(y, x, value)` each pixel, blurred or else sharpened.
+    template <class HasGaps, class Store>
+    __device__ void apply(const Sheet &sheet, Patch patch, HasGaps gaps, Store store) {
+        pixels.load(patch, sheet.height, sheet.width,
+                    [&](int y) { return sheet.row(sheet.fine, gaps, y, 0, sheet.turn(), MISSING); });
+        each<COLUMNS + 2 * RIM>(patch.rows, patch.columns + 2 * RIM, [&](int y, int x) {
+            auto at = [&](int dy) { return pixels.at(y + dy, x - RIM); };
+            const int three = threes[y][x] = at(-1) + at(0) + at(1);
+            sevens[y][x] = three + at(-3) + at(-2) + at(2) + at(3);
+        });
+        auto filter = [&](auto formula) {
+            each(patch.rows, patch.columns, [&](int y, int x) {
+                const int own = pixels.at(y, x) & FULL, *a = threes[y] + x, *b = sevens[y] + x;
+                const int small = a[2] + a[3] + a[4];
+                const int large = b[0] + b[1] + b[2] + b[3] + b[4] + b[5] + b[6];
+                store(y, x,
+                      gaps ? formula(own, filled(small, own), filled(large, own))
+                           : formula(own, small, large));
+            });
+        };
+        if (sheet.blur == 1) return filter([](int, u32 small, int) { return (small + 4) / 9; });
+        if (sheet.blur) return filter([](int, int, u32 large) { return (large + 24) / 49; });
+        filter([&](int own, int small, int large) {
+            return sharpened(own, small, large, sheet.quarters);
+        });
     }
 };
 
-// Bilinear between the cells' centres, with one rounding.
-__device__ inline int upsample(const Grid &grid, const Taps &down, const Taps &across) {
-    auto in_row = [&](int row) {
-        return u32(max(grid.at(row, across.first), 0)) * (256 - across.weight) +
-               u32(max(grid.at(row, across.second), 0)) * across.weight;
-    };
-    return (in_row(down.first) * (256 - down.weight) + in_row(down.second) * down.weight + 32768) >>
-           16;
+STAGE(find_depths, Sheet, int dark) {
+    const Sheet sheet = work.tile();
+    __shared__ union {
+        Filter filter;
+        Upsampled background;
+    } room;
+    __shared__ int values[ROWS][COLUMNS];
+    for_each_patch(work, sheet.height, sheet.width, [&](Patch patch) {
+        auto keep = [&](int y, int x, int value) { values[y][x] = value; };
+        if (sheet.blur || sheet.quarters)
+            either(sheet.valid, [&](auto gaps) { room.filter.apply(sheet, patch, gaps, keep); });
+        else
+            each(patch.rows, patch.columns, [&](int y, int x) {
+                keep(y, x, sheet.fine[sheet.place(patch.top + y, patch.left) + x] ^ sheet.turn());
+            });
+        auto store = [&](auto depth_of) {
+            by_rows(patch.rows, patch.columns, [&](int y) {
+                return [=, to = sheet.depth + sheet.place(patch.top + y, patch.left),
+                        own = values[y], ground = room.background.row(y)](int x) {
+                    to[x] = depth_of(own[x], ground(x));
+                };
+            });
+        };
+        if (!sheet.cell)
+            return each(patch.rows, patch.columns, [&](int y, int x) {
+                sheet.depth[sheet.place(patch.top + y, patch.left) + x] = values[y][x];
+            });
+        const int count = room.background.load(sheet, patch, sheet.grid(BACKGROUND));
+        if (!dark) return store([](int own, int ground) { return max(own - ground, 0); });
+        const int darkest = sheet.darkest_paper;
+        auto is_border = [&](int y, int x) {
+            return room.background.wide[y * COLUMNS + x] > 256 * (FULL - darkest);
+        };
+        either(any(count, patch.columns, is_border), [&](auto has_border) {
+            store([=](int own, int ground) { return ink_depth(own, ground, darkest, has_border); });
+        });
+    });
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-    find_depths(const __grid_constant__ Batch<Sheet> batch, Statistics *statistics, int dark,
-                int tally) {
-    const Sheet &sheet = batch.tiles[blockIdx.y];
+STAGE(count_depths, Sheet, Statistics *statistics) {
+    const Sheet sheet = work.tile();
     __shared__ Counters<DEPTH_BINS> depths;
-    __shared__ int pixels[PADDED][PADDED], threes[PADDED][SQUARE], sevens[PADDED][SQUARE];
     depths.clear();
-    const Grid background = sheet.cell ? sheet.grid(BACKGROUND) : Grid{};
-    const int column = threadIdx.x % WARP, across = (sheet.width + SQUARE - 1) / SQUARE;
-    const u32 squares = u32(across) * ((sheet.height + SQUARE - 1) / SQUARE);
-    for (u32 square = blockIdx.x; square < squares; square += gridDim.x) {
-        const int top = square / across * SQUARE, left = square % across * SQUARE;
-        if (sheet.is_plain_block(top - RIM, left - RIM - 1, PADDED + 2)) {
-            constexpr int PAIRS = PADDED / 2 + 1;  // They start a pixel early, at an even one.
-#pragma unroll
-            for (int step = 0; step < PADDED * PAIRS; step += THREADS) {
-                const int i = step + threadIdx.x, row = i / PAIRS, place = i % PAIRS * 2;
-                if (row >= PADDED) continue;
-                const u32 pair = sheet.fine_pair(top - RIM + row, left - RIM - 1 + place);
-                if (place > 0) pixels[row][place - 1] = pair & FULL;
-                if (place < PADDED) pixels[row][place] = pair >> 16;
-            }
-        } else {
-            for (int i = threadIdx.x; i < PADDED * PADDED; i += THREADS) {
-                const int value =
-                    sheet.fine_at(min(max(top + i / PADDED - RIM, 0), sheet.height - 1),
-                                  min(max(left + i % PADDED - RIM, 0), sheet.width - 1));
-                pixels[i / PADDED][i % PADDED] = value == EMPTY ? MISSING : value;
-            }
-        }
-        __syncthreads();
-        for (int row = threadIdx.x / WARP; row < PADDED; row += THREADS / WARP) {
-            const int *near = &pixels[row][column + RIM], three = near[-1] + near[0] + near[1];
-            threes[row][column] = three;
-            sevens[row][column] = three + near[-3] + near[-2] + near[2] + near[3];
-        }
-        __syncthreads();
-        // Each thread goes down a few rows. Their loads from the grid all come before any store.
-        const int first = threadIdx.x / WARP * OWN_ROWS, x = left + column;
-        int grounds[OWN_ROWS] = {};
-        if (sheet.cell) {
-            const Taps sideways(sheet, min(x, sheet.width - 1), background.width);
-#pragma unroll
-            for (int i = 0; i < OWN_ROWS; ++i) {
-                const Taps down(sheet, min(top + first + i, sheet.height - 1), background.height);
-                grounds[i] = upsample(background, down, sideways);
-            }
-        }
-        int small = threes[first + 2][column] + threes[first + 3][column], large = 0;
-#pragma unroll
-        for (int i = 0; i < 6; ++i) large += sevens[first + i][column];
-#pragma unroll
-        for (int i = 0; i < OWN_ROWS; ++i) {
-            const int row = first + i, y = top + row, own = pixels[row + RIM][column + RIM];
-            small += threes[row + 4][column] - (i ? threes[row + 1][column] : 0);
-            large += sevens[row + 6][column] - (i ? sevens[row - 1][column] : 0);
-            if (y >= sheet.height || x >= sheet.width) continue;
-            int depth = 0;
-            if (own != MISSING) {
-                // The centre stands in for each neighbour that is left out.
-                auto filled = [&](u32 sum) { return int(sum % MISSING + sum / MISSING * own); };
-                depth = filtered(own, filled(small), filled(large), sheet.blur, sheet.quarters);
-                if (sheet.cell) depth = depth_over(depth, grounds[i], sheet, dark);
-                if (tally && sheet.owns(y)) depths.count(bin_of(depth, DEPTH_BITS));
-            }
-            sheet.depth[sheet.place(y, x)] = depth;
-        }
-        __syncthreads();
-    }
+    for_each_patch(work, sheet.rows, sheet.width, [&](Patch patch) {
+        either(sheet.valid, [&](auto gaps) {
+            depths.count_rows(patch.rows, patch.columns, [&](int y) {
+                // A gap falls in the bin after the last.
+                return [depth = sheet.row(sheet.depth, gaps, sheet.top + patch.top + y, patch.left,
+                                          0, FULL + 1)](int x) { return bin_of(depth(x), DEPTH_BITS); };
+            });
+        });
+    });
     depths.add_to(statistics[sheet.slot].depths);
 }
 
 // `low` gives the table's first level; `high`, or with `local` a higher peak, its last. Where the
 // peak is under `quiet` per cent of the stretch, all is background. Beside a page's faint ink,
-// `high` is lower.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    stretch(const __grid_constant__ Batch<Sheet> batch, const u8 *gamma_table, int local,
-            int quiet) {
-    const Sheet &sheet = batch.tiles[blockIdx.y];
-    local = local && sheet.cell && !sheet.spotless;
-    const Grid peaks = local ? sheet.grid(PEAKS) : Grid{};
-    const Grid edges = sheet.lift ? sheet.grid(EDGES) : Grid{};
-    const int low = sheet.low;
-    auto index_of = [&](int y, int x, int excess) {
-        const int edge = sheet.lift ? edges.at(sheet.in_cells(y), sheet.in_cells(x)) : 0;
-        int high = sheet.high;
-        if (edge > sheet.ink_edge) high = min(low + max(edge * sheet.lift >> 8, 1), high);
-        const int peak =
-            local ? upsample(peaks, Taps(sheet, y, peaks.height), Taps(sheet, x, peaks.width))
-                  : high;
-        if (low >= high || max(peak - low, 0) * 100 < (high - low) * quiet) return 0u;
-        return u32(excess) * (GAMMA_STEPS - 1) / u32(max(peak, high) - low);
+// `high` is lower. The levels take the room of the fine levels.
+STAGE(stretch, Sheet, const u8 *gamma_table, int local, int quiet) {
+    const Sheet sheet = work.tile();
+    __shared__ Spread highs;
+    __shared__ Upsampled peaks;
+    __shared__ u16 steps[ROWS][COLUMNS];
+    const int low = sheet.low, high = sheet.high;
+    auto step_of = [=](int depth, int peak, int high) {
+        const int span = max(max(peak, high) - low, 1);
+        const bool shows = (low < high) & (max(peak - low, 0) * 100 >= (high - low) * quiet);
+        return scaled(min(max(depth - low, 0), span), GAMMA_STEPS - 1, span) & -shows;
     };
-    // Four pixels to a thread. Rows are padded, and most pixels are no deeper than `low`.
-    for_each_place(sheet.height, (sheet.width + 3) / 4, [&](int y, int four) {
-        const i64 place = sheet.place(y, 4 * four);
-        const u64 depths = *reinterpret_cast<const u64 *>(sheet.depth + place);
-        const u32 valid = sheet.valid ? *reinterpret_cast<const u32 *>(sheet.valid + place) : ~0u;
-        u32 levels = 0;
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-            const int x = 4 * four + i, excess = int(depths >> 16 * i & FULL) - low;
-            if (x >= sheet.width || !(valid >> 8 * i & 255)) continue;
-            const u32 index = excess > 0 ? index_of(y, x, excess) : 0;
-            levels |= u32(gamma_table[min(index, u32(GAMMA_STEPS - 1))]) << 8 * i;
-        }
-        *reinterpret_cast<u32 *>(sheet.levels + place) = levels;
+    auto lifted = [&](int y) {
+        return [=, edges = sheet.grid(EDGES).row(y)](int x) {
+            const int own = min(low + max(edges[x] * sheet.lift >> 8, 1), high);
+            return edges[x] > sheet.ink_edge ? own : high;
+        };
+    };
+    local = local && sheet.cell && !sheet.spotless;
+    for_each_patch(work, sheet.height, sheet.width, [&](Patch patch) {
+        if (sheet.lift) highs.load(sheet, patch, lifted);
+        if (local) peaks.load(sheet, patch, sheet.grid(PEAKS));
+        const i64 first = sheet.place(patch.top, patch.left), pitch = sheet.pitch;
+        either(sheet.lift, [&](auto lifts) {
+            either(local, [&](auto is_local) {
+                by_rows(patch.rows, patch.columns, [&](int y) {
+                    return [=, to = steps[y], depths = sheet.depth + first + y * pitch,
+                            tops = lifts ? highs.row(y) : nullptr,
+                            peak = is_local ? peaks.row(y) : Upsampled::Row{}](int x) {
+                        const int top = lifts ? tops[x] : high;
+                        to[x] = step_of(depths[x], is_local ? peak(x) : top, top);
+                    };
+                });
+            });
+        });
+        u8 *const levels = reinterpret_cast<u8 *>(sheet.fine) + first;
+        each(patch.rows, patch.columns,
+             [&](int y, int x) { levels[y * pitch + x] = gamma_table[steps[y][x]]; });
+        if (sheet.valid)
+            each(patch.rows, patch.columns, [&](int y, int x) {
+                levels[y * pitch + x] &= -sheet.valid[first + y * pitch + x];
+            });
     });
 }

@@ -1,117 +1,127 @@
 // How steep the marks of a page are, and where it is dark enough for a solid. On the cell grid.
-#include "opening.cuh"
+#include "cells.cuh"
+#include "held.cuh"
 
-// As in gpuseg/cpu/prepare/edges.py.
-constexpr int DARK = 50, BLACK = 20, LIGHT = 70, RIM = 2;
+constexpr int DARK = 50, BLACK = 20, LIGHT = 70;  // In per cent of the typical paper's brightness.
+constexpr int RIM = 2;                            // In cells.
 
 __device__ inline int level_at(const Sheet &sheet, int percent) {
     return FULL - sheet.paper * percent / 100;
 }
 
-// Over a cell, `margin` more cells on each side, and the row and column after those.
-template <int margin>
-__device__ inline int range_in(const Sheet &sheet, const u16 *plane, int row, int column) {
-    const int cell = sheet.cell;
-    int least = FULL, most = 0;
-    constexpr int SIDE = 4 * margin + 3;
-    if (const int top = 2 * (row - margin), left = 2 * (column - margin);
-        cell == 2 && sheet.is_plain_block(top, left, SIDE)) {
-#pragma unroll
-        for (int y = 0; y < SIDE; ++y) {
-            const u32 *const pairs =
-                reinterpret_cast<const u32 *>(plane + sheet.place(top + y, left));
-#pragma unroll
-            for (int x = 0; x < SIDE; ++x) {
-                const int value = pairs[x / 2] >> x % 2 * 16 & FULL;
-                least = min(least, value), most = max(most, value);
-            }
-        }
-        return most - least;
-    }
-    const int bottom = min((row + margin + 1) * cell + 1, sheet.height);
-    const int right = min((column + margin + 1) * cell + 1, sheet.width);
-    for (int y = max(row - margin, 0) * cell; y < bottom; ++y)
-        for (int x = max(column - margin, 0) * cell; x < right; ++x) {
-            if (!sheet.counts(sheet.place(y, x))) continue;
-            const int value = plane[sheet.place(y, x)];
-            least = min(least, value), most = max(most, value);
-        }
-    return max(most - least, 0);
+// Along a row: the greatest `value` of the four cells this far up, down, left and right, or 0.
+template <class Value>
+__device__ inline auto greatest_at(Grid grid, int y, int distance, Value value) {
+    const bool has_above = y >= distance, has_below = y + distance < grid.height;
+    return [=, row = grid.row(y), above = grid.row(y - distance * has_above),
+            below = grid.row(y + distance * has_below)](int x) {
+        const int left = value(row[x - distance]) & -(x >= distance);
+        const int right = value(row[x + distance]) & -(x + distance < grid.width);
+        return max(max(value(above[x]) & -has_above, value(below[x]) & -has_below),
+                   max(left, right));
+    };
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-    cell_ranges(const __grid_constant__ Batch<Sheet> batch) {
-    const Sheet &sheet = batch.tiles[blockIdx.y];
-    if (!sheet.cell) return;
-    const Grid ranges = sheet.grid(RANGES);
-    for_each_place(ranges.height, ranges.width,
-                   [&](int y, int x) { ranges.at(y, x) = range_in<0>(sheet, sheet.depth, y, x); });
+// A cell's edge is the greatest of these ranges of depths within the reach.
+STAGE(cell_ranges, Sheet) {
+    const Sheet sheet = work.tile();
+    __shared__ CellFolder<Extent> folder;
+    for_each_patch_of_cells(work, [&](Patch patch) {
+        const Grid ranges = sheet.grid(RANGES).from(patch);
+        folder.fold(sheet, sheet.depth, 0, patch, [&](int y, int x, int most, int rest) {
+            ranges.at(y, x) = Extent::range(most, rest);
+        });
+    });
 }
 
-// A cell's edge is the greatest range within the reach: across in pass 0, and down in pass 1.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    find_edges(const __grid_constant__ Batch<Sheet> batch, int pass) {
-    const Sheet &sheet = batch.tiles[blockIdx.y];
-    if (!sheet.cell) return;
-    const Grid in_rows = sheet.grid(EDGES + 1);
-    if (pass == 0) slide_across<false>(sheet.grid(RANGES), in_rows, 0, sheet.reach);
-    if (pass == 1) slide_down<false>(in_rows, sheet.grid(EDGES), 0, sheet.reach);
-}
+// `Statistics` in gpuseg/method/recipes.py says what is counted. Only a cell beside a strong edge
+// counts as grain, so a white margin or a black border has no say in that.
+STAGE(count_edges, Sheet, Statistics *all_statistics) {
+    const Sheet sheet = work.tile();
+    __shared__ Counters<EDGE_BINS> marks, grain, narrow, wide;
+    __shared__ CellFolder<Extent, COLUMNS + 2> folder;
+    __shared__ Held<u16, 1> mosts, rests;
+    __shared__ int bins[ROWS][COLUMNS];  // EDGE_BINS for a cell that does not count.
+    marks.clear(), grain.clear(), narrow.clear(), wide.clear();
+    const Grid all_edges = sheet.grid(EDGES);
+    const int cell = sheet.cell, dark = level_at(sheet, DARK);
+    u32 dark_cells = 0;
+    for_each_patch_of_cells(work, [&](Patch patch) {
+        const int rows = patch.rows, columns = patch.columns;
+        const Grid edges = all_edges.from(patch), ranges = sheet.grid(RANGES).from(patch);
+        const Grid background = sheet.grid(BACKGROUND).from(patch);
+        each(rows, columns, [&](int y, int x) {
+            const bool is_own = sheet.owns((patch.top + y) * cell);
+            dark_cells += is_own & (background.at(y, x) > dark);
+            bins[y][x] = max(edges.at(y, x) >> EDGE_SHIFT, is_own ? 0 : EDGE_BINS);
+        });
+        if (sheet.valid)
+            each(rows, columns, [&](int y, int x) {
+                const i64 place = sheet.place((patch.top + y) * cell, (patch.left + x) * cell);
+                bins[y][x] = sheet.valid[place] ? bins[y][x] : EDGE_BINS;
+            });
+        grain.count_rows(rows, columns, [&](int y) {
+            return [&, y, beside = greatest_at(all_edges, patch.top + y, 2 * sheet.reach,
+                                               [](int edge) { return edge; })](int x) {
+                const int least = max(sheet.strong_edge, 2 * edges.at(y, x));
+                return max(bins[y][x], beside(patch.left + x) > least ? 0 : EDGE_BINS);
+            };
+        });
+        marks.count_rows(rows, columns, [&](int y) {
+            return [&, y](int x) {
+                const bool is_on_edge = 4 * ranges.at(y, x) >= 3 * edges.at(y, x);
+                return bins[y][x] = max(bins[y][x], is_on_edge ? 0 : EDGE_BINS);
+            };
+        });
 
-// Whether `holds` is true of any of the four cells this far up, down, left and right.
-template <class Test>
-__device__ inline bool any_at(const Grid &grid, int y, int x, int distance, Test holds) {
-    return (y >= distance && holds(grid.at(y - distance, x))) ||
-           (x >= distance && holds(grid.at(y, x - distance))) ||
-           (y + distance < grid.height && holds(grid.at(y + distance, x))) ||
-           (x + distance < grid.width && holds(grid.at(y, x + distance)));
-}
-
-// `Statistics` in gpuseg/method/recipes.py says what is counted.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    count_edges(const __grid_constant__ Batch<Sheet> batch, Statistics *all_statistics) {
-    const Sheet &sheet = batch.tiles[blockIdx.y];
-    if (!sheet.cell) return;
-    __shared__ Counters<3 * EDGE_BINS> marks;
-    __shared__ Counters<EDGE_BINS> grain;
-    __shared__ Counters<1> dark_cells;
-    marks.clear(), grain.clear(), dark_cells.clear();
-    const Grid ranges = sheet.grid(RANGES), edges = sheet.grid(EDGES);
-    const Grid background = sheet.grid(BACKGROUND);
-    for_each_place(edges.height, edges.width, [&](int y, int x) {
-        if (!sheet.owns(y * sheet.cell)) return;
-        if (background.at(y, x) > level_at(sheet, DARK)) dark_cells.count(0);
-        if (!sheet.counts(sheet.place(y * sheet.cell, x * sheet.cell))) return;
-        const int edge = edges.at(y, x), bin = edge >> EDGE_SHIFT;
-        auto is_strong = [&](int other) { return other > max(sheet.strong_edge, 2 * edge); };
-        if (any_at(edges, y, x, 2 * sheet.reach, is_strong)) grain.count(bin);
-        if (4 * ranges.at(y, x) < 3 * edge) return;
-        marks.count(bin);
-        if (edge < FAINTEST_EDGE) return;
-        marks.count(EDGE_BINS + bin, range_in<0>(sheet, sheet.fine, y, x) >> 8);
-        marks.count(2 * EDGE_BINS + bin, range_in<1>(sheet, sheet.fine, y, x) >> 8);
+        constexpr int FAINTEST = FAINTEST_EDGE >> EDGE_SHIFT;
+        auto is_mark = [&](int y, int x) { return u32(bins[y][x] - FAINTEST) < EDGE_BINS - FAINTEST; };
+        if (!any(rows, columns, is_mark)) return;
+        const int up = patch.top > 0, back = patch.left > 0;
+        const Patch around{patch.top - up, patch.left - back,
+                           min(rows + 1, all_edges.height - patch.top) + up,
+                           min(columns + 1, all_edges.width - patch.left) + back};
+        if (around.rows < rows + 2 || around.columns < columns + 2)
+            each<COLUMNS + 2>(rows + 2, columns + 2,
+                              [&](int y, int x) { mosts.values[y][x] = rests.values[y][x] = 0; });
+        folder.fold(sheet, sheet.fine, 0, around, [&](int y, int x, u16 most, u16 rest) {
+            mosts.values[y + 1 - up][x + 1 - back] = most;
+            rests.values[y + 1 - up][x + 1 - back] = rest;
+        });
+        each_where(rows, columns, is_mark, [&](int y, int x) {
+            narrow.count(bins[y][x], Extent::range(mosts.at(y, x), rests.at(y, x)) >> 8);
+            wide.count(bins[y][x], Extent::range(mosts.most(y, x), rests.most(y, x)) >> 8);
+        });
     });
     Statistics &statistics = all_statistics[sheet.slot];
     marks.add_to(statistics.edges), grain.add_to(statistics.grain);
-    dark_cells.add_to(&statistics.dark_cells);
+    narrow.add_to(statistics.edges + EDGE_BINS), wide.add_to(statistics.edges + 2 * EDGE_BINS);
+    add_to(&statistics.dark_cells, dark_cells);
 }
 
 // Dark pixels that flattening takes for paper. They are SURE to be ink if they are black, or if
 // light paper begins abruptly beside them.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    mark_solids(const __grid_constant__ Batch<Sheet> batch) {
-    const Sheet &sheet = batch.tiles[blockIdx.y];
-    if (!sheet.solids) return;
+STAGE(mark_solids, Sheet) {
+    const Sheet sheet = work.tile();
+    __shared__ Spread kinds;
     const Grid background = sheet.grid(BACKGROUND);
-    const int dark = level_at(sheet, DARK);
-    auto is_light = [&](int cell) { return cell != EMPTY && cell < level_at(sheet, LIGHT); };
-    for_each_place(sheet.height, sheet.width, [&](int y, int x) {
-        const int own = sheet.fine_at(y, x), row = sheet.in_cells(y), column = sheet.in_cells(x);
-        int mark = NO_SOLID;
-        if (own > dark && background.at(row, column) > dark) {
-            const bool at_rim = any_at(background, row, column, RIM, is_light);
-            mark = at_rim || own > level_at(sheet, BLACK) ? SURE : DOUBTFUL;
-        }
-        sheet.solids[i64(y) * sheet.width + x] = mark;
+    const int dark = level_at(sheet, DARK), black = level_at(sheet, BLACK);
+    auto is_light = [light = level_at(sheet, LIGHT)](int cell) { return int((cell != EMPTY) & (cell < light)); };
+    for_each_patch(work, sheet.height, sheet.width, [&](Patch patch) {
+        kinds.load(sheet, patch, [&](int y) {
+            return [=, at_rim = greatest_at(background, y, RIM, is_light)](int x) {
+                return (DOUBTFUL + at_rim(x)) & -(background.at(y, x) > dark);
+            };
+        });
+        either(sheet.valid, [&](auto gaps) {
+            by_rows(patch.rows, patch.columns, [&](int y) {
+                return [=, to = sheet.solids + i64(patch.top + y) * sheet.width + patch.left,
+                        fine = sheet.row(sheet.fine, gaps, patch.top + y, patch.left, sheet.turn()),
+                        kind = kinds.row(y)](int x) {
+                    const int own = fine(x), mark = own > black ? SURE : kind[x];
+                    to[x] = (own > dark) & (kind[x] != NO_SOLID) ? mark : NO_SOLID;
+                };
+            });
+        });
     });
 }

@@ -1,50 +1,71 @@
 // Folds a page that has both light and dark marks about its ground, so that all become dark.
-// gpuseg/cpu/prepare/fold.py explains the rule.
-#include "opening.cuh"
+//
+// The ground is the median along rows and then columns, twice over for bold headlines. Text beside
+// a border between two grounds shifts that border, so a pixel may match any ground nearby.
+#include "cells.cuh"
 
-// A median's 8 bits are found one by one, by counting the cells that reach each trial value.
-__device__ inline void slide_median(const Grid &grid, const Grid &made, int reach, bool upright) {
-    for_each_place(grid.height, grid.width, [&](int y, int x) {
-        const int own = upright ? y : x, first = max(own - reach, 0);
-        const int last = min(own + reach, (upright ? grid.height : grid.width) - 1);
-        auto count_from = [&](int least) {
-            int count = 0;
-            for (int i = first; i <= last; ++i)
-                count += grid.at(upright ? i : y, upright ? x : i) >= least;
-            return count;
-        };
-        const int cells = count_from(0);
-        int median = 0;
-        for (int bit = 1 << 15; bit >= 1 << 8; bit >>= 1)
-            if (2 * count_from(median | bit) >= cells) median |= bit;
-        made.at(y, x) = cells ? median : EMPTY;
+constexpr int RIM = GROUND_REACH * MOST_REACH;
+
+// The median of the cells within reach that are not EMPTY; of two in the middle, the greater. Its
+// 8 bits are found one by one, by counting the cells that reach each trial value.
+STAGE(slide_median, Sheet, int upright) {
+    const Sheet sheet = work.tile();
+    constexpr int PITCH = COLUMNS + 2 * RIM;
+    __shared__ u8 levels[(ROWS + 2 * RIM) * PITCH], present[(ROWS + 2 * RIM) * PITCH];
+    __shared__ u8 cells[ROWS][COLUMNS], above[ROWS][COLUMNS], trial[ROWS][COLUMNS];
+    const Grid from = sheet.grid(upright ? SPARE : MEANS);
+    const int reach = GROUND_REACH * sheet.reach, step = upright ? PITCH : 1;
+    const int down = upright ? reach : 0, across = reach - down;
+    for_each_patch(work, from.height, from.width, [&](Patch patch) {
+        const int rows = patch.rows, columns = patch.columns;
+        const int top = max(patch.top - down, 0), left = max(patch.left - across, 0);
+        const int first = (top - patch.top + down) * PITCH + left - patch.left + across;
+        each<PITCH>(rows + 2 * down, columns + 2 * across,
+                    [&](int y, int x) { levels[y * PITCH + x] = present[y * PITCH + x] = 0; });
+        each<PITCH>(min(patch.top + rows + down, from.height) - top,
+                    min(patch.left + columns + across, from.width) - left, [&](int y, int x) {
+                        const int cell = from.row(top + y)[left + x], at = first + y * PITCH + x;
+                        levels[at] = max(cell, 0) >> 8, present[at] = cell != EMPTY;
+                    });
+        each(rows, columns, [&](int y, int x) { cells[y][x] = above[y][x] = 0, trial[y][x] = 128; });
+        each_in_turns(rows, columns, 2 * reach + 1, [&](int y, int x, int i) {
+            cells[y][x] += present[y * PITCH + i * step + x];
+        });
+        for (u8 bit = 128; bit; bit >>= 1) {
+            each_in_turns(rows, columns, 2 * reach + 1, [&](int y, int x, int i) {
+                above[y][x] += levels[y * PITCH + i * step + x] >= trial[y][x];
+            });
+            each(rows, columns, [&](int y, int x) {
+                trial[y][x] += bit / 2 - (above[y][x] < u8(cells[y][x] - above[y][x]) ? bit : 0);
+                above[y][x] = 0;
+            });
+        }
+        const Grid made = sheet.grid(upright ? MEANS : SPARE).from(patch);
+        each(rows, columns, [&](int y, int x) {
+            const int median = trial[y][x] << 8;
+            made.at(y, x) = cells[y][x] ? median : EMPTY;
+        });
     });
 }
 
-// Launched after cell_means for passes 0 to 6: four medians, two for their extremes, and the fold.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    fold(const __grid_constant__ Batch<Sheet> batch, int pass) {
-    const Sheet &sheet = batch.tiles[blockIdx.y];
-    if (!sheet.mixed) return;
-    const Grid ground = sheet.grid(MEANS), least = sheet.grid(BACKGROUND), most = sheet.grid(PEAKS);
-    const Grid rows = sheet.grid(SPARE), other_rows = sheet.grid(SPARE + 1);
-    const int reach = GROUND_REACH * sheet.reach, slack = GROUND_SLACK * sheet.reach;
-    if (pass == 0 || pass == 2) {
-        slide_median(ground, rows, reach, false);
-    } else if (pass == 1 || pass == 3) {
-        slide_median(rows, ground, reach, true);
-    } else if (pass == 4) {
-        slide_across<true>(ground, rows, 0, slack);
-        slide_across<false>(ground, other_rows, 0, slack);
-    } else if (pass == 5) {
-        slide_down<true>(rows, least, 0, slack);
-        slide_down<false>(other_rows, most, 0, slack);
-    } else {
-        const int turn = sheet.negative ? FULL : 0;  // Whatever reads them turns them again.
-        for_each_place(sheet.height, sheet.width, [&](int y, int x) {
-            const int row = sheet.in_cells(y), column = sheet.in_cells(x);
-            u16 &own = sheet.fine[sheet.place(y, x)];
-            own = folded(own ^ turn, least.at(row, column), most.at(row, column)) ^ turn;
+// Each pixel becomes its distance from the levels between the least and the greatest ground nearby,
+// which lie in the grids of background and peaks.
+STAGE(fold_pixels, Sheet) {
+    const Sheet sheet = work.tile();
+    __shared__ Spread least, most;
+    auto cells_of = [&](int index) {
+        return [grid = sheet.grid(index)](int y) {
+            return [row = grid.row(y)](int x) { return row[x]; };
+        };
+    };
+    for_each_patch(work, sheet.height, sheet.width, [&](Patch patch) {
+        least.load(sheet, patch, cells_of(BACKGROUND)), most.load(sheet, patch, cells_of(PEAKS));
+        by_rows(patch.rows, patch.columns, [&](int y) {
+            return [fine = sheet.fine + sheet.place(patch.top + y, patch.left), turn = sheet.turn(),
+                    low = least.row(y), high = most.row(y)](int x) {
+                const int own = fine[x] ^ turn;
+                fine[x] = min(max(max(low[x] - own, own - (high[x] | 255)), 0), FULL) ^ turn;
+            };
         });
-    }
+    });
 }

@@ -1,149 +1,189 @@
-// From pixels to grey values, their extremes, and levels.
-#include <limits>
+// From pixels to their range, and to levels or fine levels, on the host. It first reads part of a
+// row as floats, or as doubles where those are not exact, with NaN for each pixel that is left out.
+#include "../../kernels/pixels/probe.cuh"
 
-#include "../binding.h"
-#include "../spreading.h"
+template <class Sample> constexpr bool IS_SHORT = IS_NARROW_INTEGER<Sample> && sizeof(Sample) <= 2;
 
-#include "../../kernels/pixels/formulas.cuh"
+static bool is_short(const Source &source) { return source.kind != 'f' && source.bytes <= 2; }
 
-enum Mix { LUMA, SATURATION };
-
-template <Mix mix, int Samples, class T>
-static void mix_span(const T *__restrict from, T *__restrict to, int length) {
-    for (int x = 0; x < length; ++x) {
-        const T red = from[Samples * x], green = from[Samples * x + 1];
-        const T blue = from[Samples * x + 2];
-        to[x] = mix == LUMA ? T(luma<u32>(red, green, blue))
-                            : T(max(max(red, green), blue) - min(min(red, green), blue));
+// The usual layouts get loops of their own, which vectorise.
+template <class Sample, class Grey>
+static void read_values(const Source &source, int channel, int y, int left, int length, Grey *to) {
+    constexpr i64 SIZE = sizeof(Sample);
+    const auto *const from = reinterpret_cast<const Sample *>(
+        source.pixels + y * source.row_stride + left * source.column_stride);
+    auto read = [&](int step, i64 next) {
+        auto mix = [&](int how) {
+            each(1, length, [&](int, int x) {
+                const Sample *pixel = from + i64(step) * x;
+                to[x] = mixed<Grey>(how, pixel[0], pixel[next], pixel[2 * next]);
+            });
+        };
+        if (channel >= 0)
+            each(1, length, [&](int, int x) { to[x] = from[i64(step) * x + channel * next]; });
+        else
+            channel == LUMA ? mix(LUMA) : channel == BRIGHTEST ? mix(BRIGHTEST) : mix(SATURATION);
+    };
+    if (source.column_stride == SIZE) return read(1, source.channel_stride / SIZE);
+    if constexpr (IS_SHORT<Sample> && std::is_unsigned_v<Sample>) {
+        if (source.channel_stride == SIZE && source.column_stride == 3 * SIZE) return read(3, 1);
+        if (source.channel_stride == SIZE && source.column_stride == 4 * SIZE) return read(4, 1);
     }
+    for (int x = 0; x < length; ++x) to[x] = source.value<Sample>(y, left + x, channel);
 }
 
-template <Mix mix, class T> static void mix_colours(View<const T> pixels, View<T> grey) {
-    require(pixels.fits(grey) && (pixels.samples == 3 || pixels.samples == 4));
-    for_each_span(grey.height, grey.width, [&](i64 y, i64 left, int length) {
-        const T *from = pixels[y] + left * pixels.samples;
-        if (pixels.samples == 3) return mix_span<mix, 3>(from, grey[y] + left, length);
-        mix_span<mix, 4>(from, grey[y] + left, length);
+template <class Grey>
+__attribute__((noinline)) static void read_channel(const Source &source, int channel, int y,
+                                                   int left, int length, Grey *to) {
+    source.with_type([&](auto sample) {
+        using Sample = decltype(sample);
+        if constexpr (sizeof(Grey) == 8 ? !IS_SHORT<Sample>
+                                        : IS_SHORT<Sample> || std::is_same_v<Sample, float>)
+            vectorised([&] { read_values<Sample>(source, channel, y, left, length, to); });
     });
 }
 
-// Floats become integers in the same order, whose minima and maxima vectorise. It undoes itself.
-template <class Key, class T> static Key in_order(T value) {
-    if constexpr (std::is_same_v<Key, T>) return value;
-    std::conditional_t<std::is_integral_v<Key>, Key, T> bits;
-    std::memcpy(&bits, &value, sizeof bits);
-    if constexpr (std::is_integral_v<decltype(bits)>)
-        bits ^= bits < 0 ? std::numeric_limits<decltype(bits)>::max() : 0;
-    Key key;
-    std::memcpy(&key, &bits, sizeof key);
-    return key;
+// As `Reader::grey`, for up to SPAN pixels and one more on either side. Returns what it matched.
+template <class Grey>
+static u32 read_greys(const Source &source, const Ignored &ignored, int y, int left, int length,
+                      Grey *to) {
+    read_channel(source, source.channel, y, left, length, to);
+    if (const Grey white = source.white) each(1, length, [=](int, int x) { to[x] = white - to[x]; });
+    if (!source.valid) return 0;
+    auto keep = [=](auto counts) {
+        each(1, length, [=](int, int x) { to[x] = counts(x) ? to[x] : Grey(NAN); });
+    };
+    u32 matched = 0;
+    for (int i = 0; i < MAX_IGNORED; ++i) {
+        const Grey value = ignored.values[i];
+        if (value != ignored.values[i]) continue;
+        matched |= u32(any(1, length, [=](int, int x) { return to[x] == value; })) << i;
+        if (matched >> i) keep([=](int x) { return to[x] != value; });
+    }
+    if (source.kind == 'f') keep([=](int x) { return std::abs(to[x]) < Grey(INFINITY); });
+    if (Grey alpha[SPAN + 2]; source.alpha >= 0) {
+        read_channel(source, source.alpha, y, left, length, alpha);
+        keep([&](int x) { return alpha[x] != 0; });
+    }
+    if (const i64 step = source.roi_column_stride; source.roi) {
+        const u8 *roi = source.roi + y * source.roi_row_stride + left * step;
+        step == 1 ? keep([=](int x) { return roi[x]; }) : keep([=](int x) { return roi[x * step]; });
+    }
+    return matched;
 }
 
-// The lowest and the highest value that both pixels of some pair reach.
-template <class T> struct Reached {
-    using Key =
-        std::conditional_t<std::is_integral_v<T>, T, std::conditional_t<sizeof(T) == 4, int, i64>>;
-    static constexpr Key LEAST = std::numeric_limits<Key>::min();
-    static constexpr Key MOST = std::numeric_limits<Key>::max();
-    Key low = MOST, high = LEAST;
-    u8 any = 0;
+// Calls `steps` with a float or a double, whichever holds this source's grey values.
+template <class Steps> static void with_grey(const Source &source, Steps steps) {
+    const bool is_float = source.kind == 'f' && source.bytes == 4;
+    is_short(source) || (is_float && source.channel >= 0 && source.white == 0) ? steps(0.0f)
+                                                                               : steps(0.0);
+}
 
-    // Pairs each pixel of part of a row with the one `down` and `across` from it.
-    void add(View<const T> grey, View<const u8> valid, i64 y, Panel panel, int down, int across) {
-        const i64 first = max(panel.left, i64(-across));
-        const i64 length = min(panel.left + panel.width, grey.width - max(across, 0)) - first;
-        if (y + down >= grey.height || length <= 0) return;
-        if (!valid)
-            return add_pairs(grey[y] + first, grey[y + down] + first + across, length,
-                             [](i64) { return u8(1); });
-        const u8 *one = valid[y] + first, *other = valid[y + down] + first + across;
-        add_pairs(grey[y] + first, grey[y + down] + first + across, length,
-                  [=](i64 x) { return u8(one[x] & other[x]); });
-    }
+// The two lows are negated, so that all four are maxima. The largest min(pixel, brightest
+// neighbour) is the largest minimum over pairs of neighbours. NaN fails every comparison.
+STAGE(find_range, Source, Ignored ignored, Tally *tallies, Range) {
+    const Source source = work.tile();
+    with_grey(source, [&](auto zero) {
+        using Grey = decltype(zero);
+        constexpr Grey LEAST = -INFINITY;
+        __shared__ Grey rows[2][SPAN + 32], most[4][SPAN];
+        const int widest = min(source.width, SPAN);
+        each(4, widest, [&](int i, int x) { most[i][x] = LEAST; });
+        auto greater = [](Grey best, Grey other) { return other > best ? other : best; };
+        auto visit = [&](Patch patch) {
+            const int before = patch.left > 0, after = patch.left + patch.columns < source.width;
+            std::fill_n(rows[0], patch.columns + 17, NAN), std::fill_n(rows[1], patch.columns + 17, NAN);
+            for (int y = max(patch.top - 1, 0); y < patch.top + patch.rows; ++y) {
+                Grey *const own = rows[y % 2] + 16, *const above = rows[1 - y % 2] + 16;
+                read_greys(source, ignored, y, patch.left - before, patch.columns + before + after,
+                           own - before);
+                each(1, patch.columns, [&](int, int x) {
+                    Grey high = LEAST, low = -LEAST;
+                    UNROLLED
+                    for (const Grey other : {above[x - 1], above[x], above[x + 1], own[x + 1]})
+                        high = greater(high, other), low = other < low ? other : low;
+                    most[0][x] = greater(most[0][x], -own[x]);
+                    most[1][x] = greater(most[1][x], own[x]);
+                    most[2][x] = greater(most[2][x], -(low > own[x] ? low : own[x]));
+                    most[3][x] = greater(most[3][x], high < own[x] ? high : own[x]);
+                });
+            }
+        };
+        for_each_patch(work, source.height, source.width, visit, 2 * ROWS, SPAN);
+        Tally &tally = tallies[source.slot];
+        u64 *keys[] = {&tally.lowest, &tally.highest, &tally.supported_low, &tally.supported_high};
+        for (int i = 0; i < 4; ++i) raise_key(keys[i], *std::max_element(most[i], most[i] + widest));
+    });
+}
 
-    template <class Counts>
-    void add_pairs(const T *one, const T *other, i64 length, Counts counts) {
-        Key lowest = low, highest = high;
-        u8 found = 0;
-        for (i64 x = 0; x < length; ++x) {
-            const Key a = in_order<Key>(one[x]), b = in_order<Key>(other[x]);
-            const Key keep = -Key(counts(x));
-            lowest = min(lowest, Key((max(a, b) & keep) | (MOST & ~keep)));
-            highest = max(highest, Key((min(a, b) & keep) | (LEAST & ~keep)));
-            found |= counts(x);
+// Stores `convert(grey value)` for each pixel, and which pixels count. Returns what it matched.
+template <class Level, class Grey, class Convert>
+static u32 convert_pixels(const Work<Source> &work, const Ignored &ignored, Grey, Convert convert) {
+    const Source source = work.tile();
+    u32 matched = 0;
+    auto visit = [&](Patch patch) {
+        for (int y = patch.top; y < patch.top + patch.rows; ++y) {
+            __shared__ Grey greys[SPAN];
+            matched |= read_greys(source, ignored, y, patch.left, patch.columns, greys);
+            const i64 place = i64(y) * source.pitch + patch.left;
+            Level *const to = reinterpret_cast<Level *>(source.levels) + place;
+            each(1, patch.columns, [&](int, int x) { to[x] = convert(greys[x]); });
+            if (u8 *const valid = source.valid)
+                each(1, patch.columns, [&](int, int x) { valid[place + x] = greys[x] == greys[x]; });
         }
-        low = lowest, high = highest, any |= found;
-    }
+    };
+    for_each_patch(work, source.height, source.width, visit, ROWS / 2, SPAN);
+    return matched;
+}
 
-    void widen(double &lowest, double &highest) const {
-        if (!any) return;
-        lowest = min(lowest, double(in_order<T>(low)));
-        highest = max(highest, double(in_order<T>(high)));
-    }
-};
-
-template <class T>
-static void widen_extremes(View<const T> grey, View<const u8> valid, View<double> extremes) {
-    require((!valid || valid.fits(grey)) && extremes.height == 4);
-    constexpr int NEIGHBOURS[][2] = {{0, 0}, {0, 1}, {1, -1}, {1, 0}, {1, 1}};
-    Panels panels(0, grey.height, grey.width);
-    std::mutex merging;
-    on_free_cores(panels.pixels(), [&] {
-        Reached<T> alone, supported;
-        for (Panel panel; panels.take(panel);)
-            for (i64 y = panel.top; y < panel.bottom; ++y)
-#pragma GCC unroll 1
-                for (const auto &[down, across] : NEIGHBOURS)
-                    (down | across ? supported : alone).add(grey, valid, y, panel, down, across);
-        const std::lock_guard<std::mutex> lock(merging);
-        alone.widen(extremes.item(0), extremes.item(1));
-        supported.widen(extremes.item(2), extremes.item(3));
+// A pixel that is left out gets level 0, so that it adds nothing to its neighbours' sums.
+STAGE(quantise, Source, Ignored ignored, Tally *tallies, Range known) {
+    Tally &tally = tallies[work.tile().slot];
+    const Range range = settle_range(known, tally);
+    const double span = range.high - range.low, levels_per_unit = LEVELS / span;
+    auto store = [&](auto zero, auto level) {
+        const u32 matched = convert_pixels<u8>(work, ignored, zero, level);
+        __atomic_fetch_or(&tally.matched, matched, __ATOMIC_RELAXED);
+    };
+    auto is_small_whole = [](double value) { return value == floor(value) && fabs(value) <= FULL; };
+    if (is_short(work.tile()) && is_small_whole(range.low) && is_small_whole(span) && span > 0)
+        // These numbers are so small that floats truncate as integers do.
+        return store(0.0f, [low = float(range.low), whole = float(span)](float value) {
+            const float level = ((value - low) * LEVELS - 1) / whole;
+            return int(min(max(0.0f, level), LEVELS - 1.0f));
+        });
+    // Unless rounding has crowded the edges, a guess is off by one level at most.
+    const bool is_crowded =
+        !(span > 1e-9 * max(fabs(range.low), fabs(range.high)) && std::isnormal(levels_per_unit));
+    with_grey(work.tile(), [&](auto zero) {
+        either(is_crowded, [&](auto crowded) {
+            store(zero, [=](double value) {
+                int level = clamped((value - range.low) * levels_per_unit, LEVELS - 1);
+                if (crowded) return range.level(value, level);
+                level -= (level > 0) & !(range.edge(level - 1) < value);
+                return level + ((level < LEVELS - 1) & (range.edge(level) < value));
+            });
+        });
     });
 }
 
-template <class Code, class Value>
-static void look_up(View<const Value> table, View<const Code> codes, View<Value> values) {
-    require(codes.fits(values) && table.height == 1 << 8 * sizeof(Code));
-    require(table.stride == sizeof(Value));
-    // The usual table for bytes is a straight line, and multiplying vectorises, unlike looking up.
-    const Value first = table.item(0), step = table.item(1) - first;
-    bool is_straight = sizeof(Code) == 1;
-    for (int code = 0; is_straight && code < table.height; ++code)
-        is_straight = table.item(code) == Value(first + step * code);
-    for_each_span(codes.height, codes.width, [&](i64 y, i64 left, int length) {
-        const Value *__restrict entries = table[0];
-        const Code *__restrict from = codes[y] + left;
-        Value *__restrict to = values[y] + left;
-        if (is_straight) {
-            const Value low = first, slope = step;
-            for (int x = 0; x < length; ++x) to[x] = Value(low + u32(slope) * from[x]);
-            return;
-        }
-#pragma GCC unroll 8
-        for (int x = 0; x < length; ++x) to[x] = entries[from[x]];
+STAGE(refine, Source, Ignored ignored, Tally *tallies, Range known, Statistics *all_statistics,
+      int dark) {
+    Tally &tally = tallies[work.tile().slot];
+    Statistics &statistics = all_statistics[work.tile().slot];
+    const FineScale convert(known, tally, statistics.limit, dark);
+    if (work.turn == 0) statistics.low = convert.range.low, statistics.high = convert.range.high;
+    with_grey(work.tile(), [&](auto zero) {
+        const u32 matched = convert_pixels<u16>(work, ignored, zero, convert);
+        __atomic_fetch_or(&tally.matched, matched, __ATOMIC_RELAXED);
     });
 }
 
-// The edges are nearly even, so a step or two from a guess finds the level.
-template <class T>
-static void count_edges_below(View<const double> edges, View<const T> grey, View<u8> levels) {
-    require(grey.fits(levels) && edges.height == LEVELS - 1 && edges.stride == sizeof(double));
-    const double *edge = edges[0], per_unit = (LEVELS - 2) / (edge[LEVELS - 2] - edge[0]);
-    for_each_span(grey.height, grey.width, [&](i64 y, i64 left, int length) {
-        for (i64 x = left; x < left + length; ++x) {
-            const double value = grey[y][x];
-            int level = clamped((value - edge[0]) * per_unit + 1, LEVELS - 1);
-            while (level > 0 && edge[level - 1] >= value) --level;
-            while (level < LEVELS - 1 && edge[level] < value) ++level;
-            levels[y][x] = u8(level);
-        }
-    });
+// For the host's own measuring: the grey values as 16 bits if they are unsigned and short, and else
+// as doubles.
+STAGE(store_greys, Source, Ignored ignored) {
+    auto same = [](auto value) { return value; };
+    if (is_short(work.tile()) && work.tile().kind == 'u')
+        return void(convert_pixels<u16>(work, ignored, 0.0f, [](float value) { return int(value); }));
+    with_grey(work.tile(), [&](auto zero) { convert_pixels<double>(work, ignored, zero, same); });
 }
-
-EXPORT(mix_colours, mix_colours<LUMA, u8>, mix_colours<LUMA, u16>);
-EXPORT(find_saturation, mix_colours<SATURATION, u8>, mix_colours<SATURATION, u16>);
-EXPORT(widen_extremes, widen_extremes<u16>, widen_extremes<short>, widen_extremes<float>,
-       widen_extremes<u8>, widen_extremes<int>, widen_extremes<double>);
-EXPORT(look_up, look_up<u16, u8>, look_up<u8, u8>, look_up<u16, u16>, look_up<u8, u16>);
-EXPORT(count_edges_below, count_edges_below<float>, count_edges_below<double>,
-       count_edges_below<int>);

@@ -30,7 +30,8 @@ def every_unit():
 
     from gpuseg.cuda.functions import optimize
     from gpuseg.cuda.objects import labeller
-    from gpuseg.cuda.pixels import draw, histogram, levels
+    from gpuseg.compute import levels
+    from gpuseg.cuda.pixels import draw, histogram
     from gpuseg.cuda.search import heuristic
 
     for window in 1, 3, 31:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.objects.components import Components, unrolled
-from gpuseg.cpu.prepare.edges import DOUBTFUL, NO_SOLID, SURE
+NO_SOLID, DOUBTFUL, SURE = range(3)
 from gpuseg.method.planes import LEFT_OUT
 from gpuseg.system.compiled import compiled
 

@@ -12,7 +12,7 @@ import pycuda.driver as cuda
 from gpuseg.compute.layouts import Layout, Unit, constants
 from gpuseg.compute.queue import LevelTile
 from gpuseg.cuda.objects.components import COMPONENTS
-from gpuseg.cuda.pixels import levels
+from gpuseg.compute import levels
 from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.objects import (
     EXTENTS,

@@ -1,4 +1,4 @@
-"""Launches kernels/pixels/levels.cu."""
+"""Launches kernels/pixels/levels.cu and probe.cuh, or the host's loops/pixels/levels.cpp."""
 
 import functools
 import math
@@ -9,8 +9,7 @@ import numpy as np
 from gpuseg.compute.layouts import Layout, Unit, constants
 from gpuseg.compute.queue import LevelTile
 from gpuseg.compute.slots import MEASURED_RANGE, RANGE, Slots
-from gpuseg.cuda.queue import CudaQueue
-from gpuseg.method.objects import unordered
+from gpuseg.compute.queue import Queue
 from gpuseg.method.options import MAX_IGNORED, Options
 from gpuseg.method.planes import Plane, white
 from gpuseg.method.suspicion import SAMPLE_STEP
@@ -19,8 +18,10 @@ from gpuseg.method.values import Pair
 SOURCE = Layout(
     "Source", pixels="P", roi="P", levels="P", valid="P", row_stride="q", column_stride="q",
     channel_stride="q", roi_row_stride="q", roi_column_stride="q", white="d", width="i",
-    height="i", pitch="i", top="i", rows="i", slot="i", channel="i", alpha="i",
+    height="i", pitch="i", top="i", rows="i", slot="i", channel="i", alpha="h", kind="c",
+    bytes="B",
 )  # fmt: skip
+_IGNORED = Layout("Ignored", values=f"{MAX_IGNORED}d")
 _LUMA, _BRIGHTEST, _SATURATION = -1, -2, -3  # In place of a channel.
 _LAYOUT = "P" + RANGE.codes
 _PIXELS_PER_BLOCK = 2048
@@ -29,7 +30,7 @@ _BLOCKS_PER_MULTIPROCESSOR = 10
 
 @functools.cache
 def unit(dtype: np.dtype, ignored: int = 0) -> Unit:
-    checks = SOURCE.checks + Layout("Ignored", values=f"{ignored or 1}d").checks + RANGE.checks
+    checks = SOURCE.checks + _IGNORED.checks + RANGE.checks
     defines = f"SAMPLE={dtype.kind}{8 * dtype.itemsize}", f"IGNORED={ignored}"
     return Unit("pixels/levels", defines, checks + constants(SAMPLE_STEP=SAMPLE_STEP))
 
@@ -55,22 +56,23 @@ def describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
         target.slot,
         channel if pixels.ndim == 3 else 0,
         -1 if plane.alpha is None else plane.alpha,
+        pixels.dtype.kind.encode(),
+        pixels.dtype.itemsize,
     )
 
 
-def _launcher(
-    launch: CudaQueue, planes: Sequence[tuple[Plane, LevelTile]], options: Options
+def launcher(
+    queue: Queue, planes: Sequence[tuple[Plane, LevelTile]], options: Options
 ) -> Callable[..., None]:
-    """For kernels that take the tiles and the ignored values first."""
+    """Return a launcher of kernels that take the tiles and the ignored values first."""
     first, targets = planes[0][0], [target for _, target in planes]
     described = [describe(plane, target, options) for plane, target in planes]
-    over = launch.over(targets, described, _PIXELS_PER_BLOCK, _BLOCKS_PER_MULTIPROCESSOR)
+    over = queue.over(targets, described, _PIXELS_PER_BLOCK, _BLOCKS_PER_MULTIPROCESSOR)
     ignored = first.ignored_values(options)
-    room = len(ignored) if len(ignored) < 2 else MAX_IGNORED
-    kernels = unit(first.pixels.dtype, room)
-    ignored += (math.nan,) * (max(room, 1) - len(ignored))
-    return lambda name, layout, *values: over(
-        kernels, name, "d" * len(ignored) + layout, *ignored, *values
+    kernels = unit(first.pixels.dtype, len(ignored) if len(ignored) < 2 else MAX_IGNORED)
+    packed = _IGNORED.pack(*ignored, *[math.nan] * (MAX_IGNORED - len(ignored)))
+    return lambda name, layout="", *values: over(
+        kernels, name, _IGNORED.times(1) + layout, packed, *values
     )
 
 
@@ -79,13 +81,13 @@ class Sources:
 
     def __init__(
         self,
-        launch: CudaQueue,
+        queue: Queue,
         planes: Sequence[tuple[Plane, LevelTile]],
         options: Options,
         slots: Slots,
         known_range: Pair | None,
     ) -> None:
-        self._launch = _launcher(launch, planes, options)
+        self._launch = launcher(queue, planes, options)
         self._known = slots.tallies, *(known_range or MEASURED_RANGE)
 
     def find_range(self) -> None:
@@ -104,23 +106,25 @@ class Sources:
         self._launch("refine", _LAYOUT + "Pi", *self._known, statistics, dark)
 
 
-def _alone(launch: CudaQueue, plane: Plane, options: Options) -> Callable[..., None]:
+def _alone(queue: Queue, plane: Plane, options: Options) -> Callable[..., None]:
     height, width = plane.pixels.shape[:2]
     # These kernels store no levels, and ask of `valid` only whether it is null.
     whole = LevelTile(0, plane.may_leave_out(options), 0, 0, width, height, 0, height, 0)
-    return _launcher(launch, [(plane, whole)], options)
+    return launcher(queue, [(plane, whole)], options)
 
 
-def values_at(launch: CudaQueue, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
+def values_at(queue: Queue, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
     values = np.empty(places.shape[:-1])
-    room = launch.arena.take(values.nbytes)
-    _alone(launch, plane, options)("values_at", "PPi", launch.put(places), room, values.size)
-    return launch.fetch(room, values)
+    room = queue.arena.take(values.nbytes)
+    _alone(queue, plane, options)("values_at", "PPi", queue.put(places), room, values.size)
+    return queue.fetch(room, values)
 
 
-def values_around(launch: CudaQueue, plane: Plane, options: Options, value: float) -> Pair:
-    room = launch.clear(launch.arena.take(16), 16)
-    _alone(launch, plane, options)("values_around", "Pd", room, value)
-    keys = launch.fetch(room, np.empty(2, np.uint64))
+def values_around(queue: Queue, plane: Plane, options: Options, value: float) -> Pair:
+    from gpuseg.method.objects import unordered  # A plain run starts sooner.
+
+    room = queue.clear(queue.arena.take(16), 16)
+    _alone(queue, plane, options)("values_around", "Pd", room, value)
+    keys = queue.fetch(room, np.empty(2, np.uint64))
     below, negated = np.where(keys, unordered(keys), -np.inf).tolist()
     return below, -negated

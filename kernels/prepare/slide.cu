@@ -1,15 +1,7 @@
-// Minima, maxima and openings on the grid of cells.
-#pragma once
-#include "sheet.cuh"
-
-constexpr int SOLID_INK = 40, SOLID_BRIGHT = 150;  // As in gpuseg/cpu/prepare/background.py.
+// The card's sliding minima and maxima: along the rows in one pass, and down in the next.
+#include "slide.cuh"
 
 constexpr int SLID = 7;  // Windows to a thread. Odd, so that lanes keep to different banks.
-
-// EMPTY cells are passed over: as unsigned they lose every minimum, and as signed every maximum.
-template <bool Lowest> __device__ inline int better(int one, int other) {
-    return Lowest ? int(min(u32(one), u32(other))) : max(one, other);
-}
 
 // The best within `reach` of each of the places 0 to SLID - 1. What they share is read only once.
 template <bool Lowest, class At> __device__ inline void slide_run(int reach, int *best, At at) {
@@ -36,11 +28,10 @@ template <bool Lowest, class At> __device__ inline void slide_run(int reach, int
     }
 }
 
-// Gives `visit` each place of `height` rows, and the best of `grid` within `reach` rows of the one
-// `shift` below it. A place goes to the same thread whatever the reach.
-template <bool Lowest, class Visit>
-__device__ inline void slide_down(const Grid &grid, int height, int shift, int reach, Visit visit) {
-    for_each_place((height + SLID - 1) / SLID, grid.width, [&](int band, int x) {
+// Each place of `made` gets the best of `grid` within `reach` rows of the one `shift` below it.
+template <bool Lowest>
+__device__ inline void slide_down(const Grid &grid, const Grid &made, int shift, int reach) {
+    for_each_place((made.height + SLID - 1) / SLID, grid.width, [&](int band, int x) {
         const int top = band * SLID;
         int best[SLID];
         slide_run<Lowest>(reach, best, [&](int i) {
@@ -49,14 +40,8 @@ __device__ inline void slide_down(const Grid &grid, int height, int shift, int r
         });
 #pragma unroll
         for (int i = 0; i < SLID; ++i)
-            if (top + i < height) visit(top + i, x, best[i]);
+            if (top + i < made.height) made.at(top + i, x) = best[i];
     });
-}
-
-template <bool Lowest>
-__device__ inline void slide_down(const Grid &grid, const Grid &made, int shift, int reach) {
-    slide_down<Lowest>(grid, made.height, shift, reach,
-                       [&](int y, int x, int best) { made.at(y, x) = best; });
 }
 
 // The same along the rows. A warp takes a stretch of one through shared memory.
@@ -87,28 +72,28 @@ __device__ inline void slide_across(const Grid &grid, const Grid &made, int shif
     });
 }
 
-// The least cell within `reach`, and then the greatest within one more. On a page the window may
-// hang over the edge, which makes a black border of any width background.
-struct Opening {
-    int reach, overhang;
-    Grid wide, floor, tall;  // After each of the first three passes; `tall` overwrites `wide`.
-
-    __device__ Opening(const Grid &means, int *room, int reach, bool dark)
-        : reach(reach), overhang(dark ? reach : 0) {
-        floor = {room, means.width + 2 * overhang, means.height + 2 * overhang};
-        wide = {floor.end(), floor.width, means.height};
-        tall = {floor.end(), means.width, floor.height};
+// Launched for passes 0 and 1, and for openings 2 and 3 as well.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    slide(const __grid_constant__ Batch<Sheet> batch, const __grid_constant__ Slides slides,
+          int pass) {
+    const Sheet &sheet = batch.tiles[blockIdx.y];
+    int *room = sheet.scratch;
+#pragma unroll 1
+    for (const Slide &slide : slides.each) {
+        const bool opens = slide.kind >= OPENING, is_second = pass >= 2;
+        if (!slide.radii || (is_second && !opens)) break;
+        const Grid first = sheet.grid(slide.source), last = sheet.grid(slide.target);
+        const Window down(sheet, slide, first.height), across(sheet, slide, first.width);
+        const Grid floor{room, first.width + 2 * across.overhang, first.height + 2 * down.overhang};
+        const Grid from = is_second ? floor : first, to = opens && !is_second ? floor : last;
+        const Grid rows{floor.end(), to.width, from.height};
+        const Window window = pass % 2 ? down : across;
+        const int shift = is_second ? window.overhang : -window.overhang;
+        either(slide.kind != GREATEST && !is_second, [&](auto lowest) {
+            constexpr bool LOWEST = decltype(lowest){};
+            pass % 2 ? slide_down<LOWEST>(rows, to, shift, window.reach + is_second)
+                     : slide_across<LOWEST>(from, rows, shift, window.reach + is_second);
+        });
+        room += 2 * (floor.end() - floor.cells);
     }
-
-    __device__ int *end() const { return floor.end() + (floor.end() - floor.cells); }
-
-    __device__ void pass(int number, const Grid &means) const {
-        if (number == 0) slide_across<true>(means, wide, -overhang, reach);
-        if (number == 1) slide_down<true>(wide, floor, -overhang, reach);
-        if (number == 2) slide_across<false>(floor, tall, overhang, reach + 1);
-    }
-
-    template <class Visit> __device__ void for_each_result(Visit visit) const {
-        slide_down<false>(tall, wide.height, overhang, reach + 1, visit);
-    }
-};
+}

@@ -1,0 +1,312 @@
+"""The stages of a job, on either device."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpuseg.compute import levels
+from gpuseg.compute.queue import Launch, LevelTile, Queue, aligned
+from gpuseg.compute.search import heuristic, solution
+from gpuseg.compute.slots import SOLUTION, TALLY, Slots
+from gpuseg.method.options import Options
+from gpuseg.method.planes import Drawing, Plane, Tile, threshold_range
+from gpuseg.method.recipes import Recipe, Statistics
+from gpuseg.method.results import Details, Findings, Solution
+from gpuseg.method.values import Pair
+
+if TYPE_CHECKING:
+    from gpuseg.compute.labeller import Labeller
+
+
+class Workspace(ABC):
+    """One queue of stages with its own buffers, used by one thread at a time inside `with`.
+
+    Each stage takes tiles of one dtype, and first makes whatever it needs of them. That is kept
+    for as long as the stages get the very same sequence. A stage may only be queued when its call
+    returns, so inputs and outputs must stay untouched until `finish`.
+
+    Each device adds the abstract methods at the end, where their algorithms differ.
+    """
+
+    def __init__(self, queue: Queue, budget: int, sieve: Any) -> None:
+        self.budget = budget  # Bytes for the tiles of one call and all that is made from them.
+        self.queue, self._arena = queue, queue.arena
+        self._new_sieve = sieve  # The host's `Sieve`, which joins objects that cross strips.
+        self._given: Sequence[Tile] | None = None
+        self._slots: Any = None
+        self._least_slots = 1
+        self._request: tuple[Options, Pair | None, int] | None = None
+        self._search: list[Launch] = []  # Kept, since most batches repeat the last one's request.
+        self._preparer: Any = None
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, *exception: Any) -> None:
+        if exception[0] is not None:
+            self._drop_tiles()
+
+    def begin(self, options: Options, value_range: Pair | None, slots: int) -> None:
+        """Clear `slots` slots. Without a `value_range`, each one's must be found."""
+        if (request := (options, value_range, slots)) != self._request:
+            self._request, self._search = request, []
+        self._options, self._known_range, self._used = request
+        if self._slots is None or self._slots.capacity < slots:
+            capacity = max(self._least_slots, 1 << (slots - 1).bit_length())
+            self._slots, self._least_slots = None, 1  # If that is too much, ask for less next.
+            self._slots = Slots(self.queue, capacity)
+        self.queue.clear(self._slots.tallies, slots * TALLY.size)
+        for slot in range(slots):
+            self._slots.host_refused[slot] = 0
+        self._start_clock()
+        self._given = None
+        if options.sifts:
+            self.queue.clear(self._slots.lost, self._slots.host_lost[:slots].nbytes)
+            self._sieve = self._new_sieve(options, slots, self._store)
+        if options.prepares:
+            from gpuseg.compute.preparer import Preparer  # A plain run starts sooner.
+
+            self._preparer = self._preparer or Preparer(self.queue)
+            self._preparer.begin(options, slots, self._slots.capacity)
+
+    def find_range(self, tiles: Sequence[Tile]) -> None:
+        """Widen each slot's range."""
+        self._take(tiles)
+        self._sources.find_range()
+        self._mark("prepare")
+
+    def survey(self, tiles: Sequence[Tile]) -> None:
+        """Add the fine levels into the slots' statistics, and count a sample of the levels."""
+        self._refine(tiles)
+        self._sources.sample_levels()
+        self._preparer.survey()
+        self._mark("prepare")
+
+    def count_magnitudes(self, tiles: Sequence[Tile]) -> None:
+        """Add the values' magnitudes into those statistics."""
+        self._take(tiles)
+        self._sources.count_magnitudes(self._preparer.statistics)
+        self._mark("prepare")
+
+    def limit_ranges(self, limits: Sequence[float]) -> None:
+        """Cut each slot's range at this magnitude, and clear its statistics."""
+        self._preparer.limit_ranges(limits)
+        self._is_refined = False
+
+    def flatten(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
+        """Add the depths, by each slot's recipe, into those statistics."""
+        self._refine(tiles)
+        self._preparer.flatten(recipes, tally=True)
+        self._mark("prepare")
+
+    def statistics(self) -> list[Statistics]:
+        """Wait, and return each slot's."""
+        found = self._preparer.read_statistics()
+        self._mark("")  # The time until the host came back for these belongs to no stage.
+        return found
+
+    def count(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
+        """Add the levels into the slots' histograms. Without preparation, `recipes` is empty."""
+        self._count(self._levels_of(tiles, recipes))
+        self._mark("histogram")
+
+    def search(self) -> None:
+        """Settle every slot's thresholds."""
+        if not self._search:
+            options, value_range = self._options, threshold_range(self._options, self._known_range)
+            self._search = [
+                *heuristic.launches(self.queue, self._slots, self._used, options, value_range)
+            ]
+        for launch in self._search:
+            launch()
+        self._mark("search")
+
+    def draw(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
+        """Write the outputs, after any clean-up. A plane's strips must come in order."""
+        held = self._levels_of(tiles, recipes)
+        if self._options.sifts:
+            drawn = [each._replace(labels=self._room_for_classes(each)) for each in held]
+            self._draw(drawn, Drawing.labels(self._options.classes))
+            self._sift(tiles, drawn, recipes, drawing)
+        else:
+            drawn = [
+                LevelTile(each.levels, each.valid, self._room(tile.outputs.mask, tile), *each[3:])
+                for each, tile in zip(held, tiles, strict=True)
+            ]
+            self._draw(drawn, drawing)
+        self._mark("label")
+
+    def finish(self) -> Findings:
+        """Wait for all that is queued."""
+        lost = None
+        if self._options.sifts:
+            self.queue.download(self._slots.lost, lost := self._slots.host_lost[: self._used])
+        solutions = self._solutions()
+        self._drop_tiles()
+        lost = None if lost is None else lost + self._sieve.lost
+        refused = [slot for slot in range(self._used) if self._slots.host_refused[slot]]
+        return Findings(solutions, lost, self._timings(), refused)
+
+    def details(self, slot: int) -> Details:
+        """Return a slot's histogram and the course of its search, after `finish`."""
+        queue, found = self.queue, self._solutions()[slot]
+        counts = queue.fetch(self._slots.tallies + slot * TALLY.size, np.empty((256, 256), "i8"))
+        trace = heuristic.read_trace(queue, self._slots, slot, found, self._options)
+        return Details(found, counts, trace)
+
+    def values_at(self, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
+        """Between jobs: the grey values at int32 `[..., (row, column)]`, NaN where left out."""
+        return levels.values_at(self.queue, self._alone(plane), options, places)
+
+    def values_around(self, plane: Plane, options: Options, value: float) -> Pair:
+        """Between jobs: the nearest counted values below and from `value`, or else infinities."""
+        return levels.values_around(self.queue, self._alone(plane), options, value)
+
+    def wait(self) -> None:
+        self.queue.wait()
+
+    def trim(self, kept_bytes: int) -> None:
+        """Give a large image's scratch memory back."""
+        if self._arena.most_taken > kept_bytes:
+            with self:
+                self._arena.free()
+
+    def _drop_tiles(self) -> None:
+        self._given, self._planes = None, []
+
+    def _take(self, tiles: Sequence[Tile]) -> None:
+        """Bring these tiles to the device in place of the last, unless they are the very same."""
+        if tiles is self._given:
+            return
+        if self._given is not None:
+            self._mark("")  # Time spent waiting for the host to bring tiles belongs to no stage.
+        self.queue.recycle()
+        self._given, self._is_refined, self._has_levels = tiles, False, False
+        options, take = self._options, self._arena.take
+        self._planes = self._bring([tile.plane for tile in tiles], [tile.slot for tile in tiles])
+        self._tiles: list[LevelTile] = []
+        converted = []
+        for tile, plane in zip(tiles, self._planes, strict=True):
+            pixels = plane.pixels
+            height, width = pixels.shape[:2]
+            place = width, height, tile.top, tile.rows, tile.slot
+            if plane.holds_levels(options, self._known_range) and pixels.strides[1] == 1:
+                self._tiles.append(LevelTile(pixels.pointer, 0, 0, pixels.strides[0], *place))
+                continue
+            pitch = aligned(width, self.queue.row_alignment)
+            valid = take(pitch * height) if plane.may_leave_out(options) else 0
+            room = take(pitch * height * (2 if options.prepares else 1))
+            self._tiles.append(LevelTile(room, valid, 0, pitch, *place))
+            converted.append((plane, self._tiles[-1]))
+        self._sources: Any = None
+        if converted:
+            if options.prepares:
+                converted = list(zip(self._planes, self._preparer.take(self._tiles), strict=True))
+            self._sources = levels.Sources(
+                self.queue, converted, options, self._slots, self._known_range
+            )
+
+    def _refine(self, tiles: Sequence[Tile]) -> None:
+        self._take(tiles)
+        if not self._is_refined:
+            self._sources.refine(self._preparer.statistics, self._options.dark)
+            self._drop_full_masks()
+            self._preparer.accept(self._tiles)
+            self._is_refined = True
+
+    def _levels_of(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> list[LevelTile]:
+        self._take(tiles)
+        if self._sources and not self._has_levels:
+            if recipes:
+                self._refine(tiles)
+                self._preparer.stretch(recipes)
+            else:
+                self._sources.quantise()
+                self._drop_full_masks()
+            self._has_levels = True
+            self._mark("prepare")
+        return self._tiles
+
+    def _room_for_classes(self, tile: LevelTile) -> int:
+        if self._options.prepares:  # The levels took only half the room of the fine ones.
+            return tile.levels + tile.pitch * tile.height
+        return self._arena.take(tile.width * tile.rows)
+
+    def _sift(
+        self,
+        tiles: Sequence[Tile],
+        drawn: Sequence[LevelTile],
+        recipes: Sequence[Recipe],
+        drawing: Drawing,
+    ) -> None:
+        """Clean up the classes that lie in the `labels` of `drawn`, and write the outputs."""
+        for index, tile in enumerate(tiles):
+            self._sift_on_host(index, tile, drawn[index], recipes, drawing)
+
+    def _sift_on_host(
+        self, index: int, tile: Tile, held: LevelTile, recipes: Sequence[Recipe], drawing: Drawing
+    ) -> None:
+        read, depths, marks = self.queue.read, None, None
+        classes = read(held.labels, (held.rows, held.width), "u1")
+        if self._options.min_edge:
+            padded = read(self._preparer.sheets[index].depth, (held.height, held.pitch), "u2")
+            depths = padded[:, : held.width]
+        if recipes and (solids := self._preparer.sheets[index].solids):
+            marks = read(solids, (held.height, held.width), "u1")
+        found, recipe = self._solutions()[tile.slot], recipes[tile.slot] if recipes else None
+        self._sieve.take(tile, classes, depths, marks, found, recipe, drawing)
+
+    def _store(self, output: Any, rows: np.ndarray) -> None:
+        if isinstance(output, np.ndarray):
+            output[:] = rows
+        else:
+            self.queue.put(rows, output.pointer)
+            self.queue.wait()
+
+    def _solutions(self) -> list[Solution]:
+        self.wait()
+        answers = self._slots.host_solutions[: self._used * SOLUTION.size]
+        return solution.unpack(answers, self._options.classes)
+
+    def _alone(self, plane: Plane) -> Plane:
+        """Return the plane on the device, in place of all else."""
+        self.queue.recycle()
+        return self._bring([plane], [0])[0]
+
+    @abstractmethod
+    def labeller(self) -> "Labeller":
+        """Return one that is used between this workspace's jobs."""
+
+    @abstractmethod
+    def _bring(self, planes: list[Plane], slots: Sequence[int]) -> list[Plane]:
+        """Return the planes decoded, with arrays that kernels can read."""
+
+    @abstractmethod
+    def _drop_full_masks(self) -> None:
+        """Take `valid` from the tiles in which every pixel counts, if that is cheap to know."""
+
+    @abstractmethod
+    def _count(self, tiles: Sequence[LevelTile]) -> None:
+        """Add their levels and window means into the slots' histograms."""
+
+    @abstractmethod
+    def _room(self, output: Any, tile: Tile) -> int:
+        """Return where kernels are to write a tile's rows of this output."""
+
+    @abstractmethod
+    def _draw(self, tiles: Sequence[LevelTile], drawing: Drawing) -> None:
+        """Draw each pixel's class into their `labels`."""
+
+    @abstractmethod
+    def _start_clock(self) -> None:
+        """Forget all marks."""
+
+    @abstractmethod
+    def _mark(self, stage: str) -> None:
+        """Give the time since the last mark to `stage`, or to none if that is empty."""
+
+    @abstractmethod
+    def _timings(self) -> dict[str, float]:
+        """Return each stage's milliseconds, once the queue is done."""

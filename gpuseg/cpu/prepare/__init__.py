@@ -1,1 +1,0 @@
-"""Levelling and stretching, before the histogram."""

@@ -1,0 +1,141 @@
+// How the host takes a stage's steps: one thread goes along each row, in vectors.
+// kernels/steps.cuh is the card's way, and says what each step does.
+#pragma once
+#include "launch.h"
+#include "spreading.h"
+
+#include "../kernels/common.cuh"
+
+#define __grid_constant__
+#define __shared__ alignas(64)  // On the thread's stack, where it can alias nothing.
+#ifdef __clang__
+#define IN_ANY_ORDER _Pragma("clang loop vectorize(assume_safety)")
+#pragma clang diagnostic ignored "-Wpass-failed"
+#else
+#define IN_ANY_ORDER _Pragma("GCC ivdep")
+#endif
+
+#ifndef PATCH_ROWS_
+#define PATCH_ROWS_ 16
+#define PATCH_COLUMNS_ 512
+#endif
+constexpr int ROWS = PATCH_ROWS_, COLUMNS = PATCH_COLUMNS_, SPAN = 1024;
+
+// One thread's view of a tile. The turns of all its `share`s are numbered in one sequence.
+template <class Tile> struct Work {
+    Tile own;
+    std::atomic<u64> &next;
+    mutable u64 turn, passed;
+
+    const Tile &tile() const { return own; }
+
+    template <class Visit> void share(u32 turns, Visit visit) const {
+        for (; turn - passed < turns; turn = next++) visit(u32(turn - passed));
+        passed += turns;
+    }
+};
+
+template <auto Body> struct OnHost;
+template <class Tile, class... Parameters, void (*Body)(const Work<Tile> &, Parameters...)>
+struct OnHost<Body> {
+    static void run(Blocks blocks, const Batch<Tile> &batch, Parameters... arguments) {
+        for (int index = 0; index < blocks.down; ++index) {
+            // A first call takes no turn, and so only counts them, to see how many threads pay.
+            std::atomic<u64> next{most_threads > 1 ? 1ull << 63 : 0}, turns{0};
+            auto work = [&] {
+                const Work<Tile> own{batch.tiles[index], next, next++, 0};
+                Body(own, arguments...);
+                turns = own.passed;
+            };
+            on_free_cores(0, work);
+            if (next >> 63) next = 0, on_free_cores(turns * ROWS * COLUMNS, work);
+        }
+    }
+};
+
+#define STAGE(name, Tile, ...)                                                                     \
+    static void name(const Work<Tile> &work, ##__VA_ARGS__);                                       \
+    static const bool has_##name = HOST_KERNEL(#name, OnHost<name>::run);                          \
+    __attribute__((always_inline)) static inline void name(const Work<Tile> &work, ##__VA_ARGS__)
+
+template <int Widest = COLUMNS, class Row> inline void by_rows(int rows, int columns, Row row) {
+    for (int y = 0; y < rows; ++y) {
+        const auto visit = row(y);
+        IN_ANY_ORDER
+        for (int x = 0; x < columns; ++x) visit(x);
+    }
+}
+
+template <int Widest = COLUMNS, class Visit> inline void each(int rows, int columns, Visit visit) {
+    by_rows(rows, columns, [&](int y) { return [&, y](int x) { visit(y, x); }; });
+}
+
+template <int Widest = COLUMNS, class Visit>
+inline void each_in_turns(int rows, int columns, int turns, Visit visit) {
+    for (int y = 0; y < rows; ++y) each(turns, columns, [&](int turn, int x) { visit(y, x, turn); });
+}
+
+template <class Test, class Visit>
+inline void each_where(int rows, int columns, Test test, Visit visit) {
+    for (int y = 0; y < rows; ++y) {
+        alignas(64) u8 passed[COLUMNS + 8];
+        each(1, columns, [&](int, int x) { passed[x] = test(y, x); });
+        store_word(passed + columns, 0);
+        for (int first = 0; first < columns; first += 8)
+            for (u64 word = load_word(passed + first); word; word &= word - 1)
+                visit(y, first + __builtin_ctzll(word) / 8);
+    }
+}
+
+template <class Test> inline bool any(int rows, int columns, Test test) {
+    int found = 0;
+    for (int y = 0; y < rows && !found; ++y)
+        each(1, columns, [&](int, int x) { found |= test(y, x); });
+    return found;
+}
+
+inline void add_to(u64 *total, u64 own) {
+    if (own) __atomic_fetch_add(total, own, __ATOMIC_RELAXED);
+}
+
+inline void raise_to(u64 *greatest, u64 own) {
+    for (u64 seen = 0; own > seen;)
+        if (__atomic_compare_exchange_n(greatest, &seen, own, false, 0, 0)) break;
+}
+
+template <int Bins> struct Counters {
+    static constexpr int LANES = 4;  // So that equal neighbours do not wait for each other.
+    u64 counts[(Bins + 1) * LANES];
+
+    void clear() { std::memset(counts, 0, sizeof counts); }
+    void count(int bin, u32 times = 1) { counts[bin * LANES] += times; }
+
+    template <class Row> void count_rows(int rows, int columns, Row row) {
+        for (int y = 0; y < rows; ++y) {
+            alignas(64) u32 places[COLUMNS];
+            const auto bin = row(y);
+            each(1, columns, [&](int, int x) { places[x] = bin(x) * LANES + (x & (LANES - 1)); });
+#pragma GCC unroll 8
+            for (int x = 0; x < columns; ++x) ++counts[places[x]];
+        }
+    }
+
+    void add_to(u64 *totals) const {
+        for (const u64 *own = counts; own < counts + Bins * LANES; own += LANES)
+            ::add_to(totals++, own[0] + own[1] + own[2] + own[3]);
+    }
+};
+
+// Doubles hold these whole numbers exactly.
+template <class Whole> inline int quotient(Whole dividend, int divisor) {
+    return int(double(std::make_signed_t<Whole>(dividend)) / divisor);
+}
+
+// A float's guess is off by one at most.
+inline int scaled(int part, int scale, int whole) {
+    const int guess = int(float(part) * float(scale) / float(whole));
+    const int rest = int(u32(part) * scale - u32(guess) * whole);
+    return guess + (rest >= whole) - (rest < 0);
+}
+
+inline int top_bit(int value) { return (__builtin_bit_cast(int, float(value)) >> 23) - 127; }
