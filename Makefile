@@ -14,9 +14,10 @@ PYTEST_FLAGS ?=
 BENCH ?=
 FIRST_SEED ?= 0
 SECONDS ?= 300
-LOOPS := $(wildcard loops/*.* loops/*/*.* kernels/*.cuh kernels/*/*.cu*)
+PLATFORMS ?= manylinux2014_x86_64 manylinux2014_aarch64 win_amd64
+LOOPS := $(shell find loops kernels -type f)
 
-.PHONY: run test test-gpu test-emulated test-asan test-windows loops sanitize fuzz bench lint kernels figure setup clean
+.PHONY: run test test-gpu test-emulated test-asan test-windows loops wheels sanitize fuzz bench lint kernels figure setup clean
 
 run: $(INSTALLED)
 	$(PYTHON) -m gpuseg segment sample_images
@@ -32,16 +33,23 @@ test-gpu: $(READY)
 test-emulated: $(READY)
 	$(PYTHON) -m tests.emulator pytest --gpu $(PYTEST_FLAGS)
 
-# The compiled CPU loops, built aside under AddressSanitizer, against NumPy.
+# The tests of the compiled code, which is built aside under AddressSanitizer and UBSan.
 test-asan: $(READY)
 	$(PYTHON) -m tests.cpu.sanitized $(PYTEST_FLAGS)
 
-# The tests in Windows Python under Wine. Needs wine, micromamba and mingw-w64; see docs/windows.md.
-test-windows: $(READY)
-	$(PYTHON) -m tests.wine $(PYTEST_FLAGS)
+# Tests the Windows wheel in Windows Python. Needs wine and micromamba; see docs/windows.md.
+test-windows: wheel-win_amd64
+	$(PYTHON) -m tests.wine dist/*-win_amd64.whl $(PYTEST_FLAGS)
 
+# Compiles what has changed. With CXX=zig, zig does so.
 loops:
 	$(PYTHON) setup.py --quiet build_ext --inplace
+
+wheels: $(PLATFORMS:%=wheel-%)
+
+wheel-%: $(READY)
+	rm -f dist/*-$*.whl
+	GPUSEG_PLATFORM=$* $(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist .
 
 sanitize: $(READY)
 	for tool in memcheck racecheck; do \
@@ -84,4 +92,4 @@ setup: $(READY)
 	touch $@
 
 clean:
-	rm -rf .venv build dist sample_images_seg *.egg-info gpuseg/system/*.so gpuseg/system/*.pyd
+	rm -rf .venv build dist sample_images_seg *.egg-info gpuseg/system/_loops.*

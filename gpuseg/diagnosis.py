@@ -30,7 +30,7 @@ def examine(card: int, with_gpu: bool) -> Iterator[Finding]:
     yield Finding("gpuseg", "ok", versions)
     if with_gpu:
         yield from _gpu_path(card)
-    yield _loops()
+    yield Finding("CPU loops", "ok", f"using {compiled.instructions} instructions")
     yield _formats()
     yield _self_test("CPU self-test", "cpu")
     if with_gpu:
@@ -89,14 +89,6 @@ def _cache() -> Finding:
             return Finding("cache", "ok", f"{folder}, {len(list(folder.glob('*.bin')))} kernels")
     detail = "no folder is writable, so each run compiles again"
     return Finding("cache", "missing", detail, "set GPUSEG_CACHE to a writable folder")
-
-
-def _loops() -> Finding:
-    if compiled.loops:
-        return Finding("CPU loops", "ok", f"compiled, using {compiled.instructions} instructions")
-    which = "Microsoft's Build Tools" if os.name == "nt" else "Debian: apt install g++ python3-dev"
-    remedy = f"install a C++ compiler ({which}), then gpuseg again"
-    return Finding("CPU loops", "missing", compiled.MISSING, remedy)
 
 
 def _formats() -> Finding:

@@ -1,12 +1,11 @@
 // Calling a loop from Python: arguments become views and numbers, and the GIL is released.
 #pragma once
-#include <Python.h>
-
 #include <stdexcept>
 #include <tuple>
 #include <type_traits>
 
 #include "portable.h"
+#include "stable_abi.h"
 
 // An array of up to three axes, contiguous but for the first. None is a view without rows.
 template <class T> struct View {

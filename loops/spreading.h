@@ -16,7 +16,7 @@ inline std::atomic<int> most_threads{1}, busy_threads{0};
 // The work is written once, as plain loops. Inlining it whole compiles it again for each target.
 // A byte that is stored may alias whatever a lambda refers to, so hot loops take their bounds by
 // value. On Windows, GCC does not align the stack for the wide vectors that it keeps there.
-#if defined(__x86_64__) && defined(__GNUC__) && !defined(_WIN32)
+#if defined(__x86_64__) && (!defined(_WIN32) || defined(__clang__))
 #define HAS_TARGETS
 template <class Work> __attribute__((flatten, target("avx2,bmi2"))) void with_avx2(Work &work) {
     work();

@@ -1,24 +1,25 @@
-"""`python -m tests.wine` runs pytest in Windows Python under Wine, with the loops built for it."""
+"""`python -m tests.wine WHEEL ARGUMENTS...` tests a wheel in Windows Python under Wine."""
 
 import os
 import shutil
 import subprocess
 import sys
-from distutils.core import run_setup
+import tempfile
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from setuptools.config.setupcfg import read_configuration
 
-from tests.data import ROOT
+from gpuseg.system import compiled
+from tests.data import DATA, ROOT
 
-HOME = ROOT / "build" / "windows"
-PYTHON = HOME / "python"
 # pip judges markers by the Python that it runs in, so the two must have one version. For the same
 # reason it misses the packages that only Windows needs.
 VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 WINDOWS_PACKAGES = "colorama", "tzdata"
-COMPILER = "x86_64-w64-mingw32-g++-posix"
-LOOPS = ROOT / "gpuseg" / "system" / "_loops.pyd"
+# Nothing of gpuseg is installed here, so checkouts can share it.
+HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", f"gpuseg-wine-{VERSION}")
+PYTHON = HOME / "python"
 WINE = {
     "WINEPREFIX": str(HOME / "prefix"),
     "WINEDEBUG": "-all",
@@ -26,17 +27,27 @@ WINE = {
     "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml=",
     "WINEPATH": str(PYTHON / "Library" / "bin"),
     "LC_ALL": "C.UTF-8",  # Wine stores file names in the locale's encoding.
+    "GPUSEG_DATA": str(DATA),
 }
 
 
-def is_current(product, sources):
-    return product.exists() and all(
-        product.stat().st_mtime >= Path(source).stat().st_mtime for source in sources
-    )
+def requirements():
+    """Return what the tests need on Windows, without markers."""
+    options = read_configuration(ROOT / "setup.cfg")["options"]
+    wanted = [*options["install_requires"], *options["extras_require"]["dev"]]
+    return [
+        f"{each.name}{each.specifier}"
+        for each in map(Requirement, [*wanted, *WINDOWS_PACKAGES, "pip"])
+        if not each.marker or each.marker.evaluate({"sys_platform": "win32"})
+    ]
 
 
-def install_python(requirements):
-    shutil.rmtree(PYTHON, ignore_errors=True)
+def install_python(packages):
+    """Install Windows Python with these packages, unless an earlier run has."""
+    listed, text = HOME / "packages.txt", "\n".join(packages)
+    if listed.exists() and listed.read_text() == text:
+        return
+    shutil.rmtree(HOME, ignore_errors=True)
     create = ["micromamba", "create", "--yes", "--quiet", "--prefix", PYTHON, "--platform=win-64"]
     subprocess.run([*create, "-c", "conda-forge", f"python={VERSION}", "ucrt"], check=True)
     shutil.rmtree(PYTHON / "lib")  # micromamba puts pip there, which Wine could take for Lib.
@@ -44,50 +55,44 @@ def install_python(requirements):
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
     wheels = ["--platform=win_amd64", f"--python-version={VERSION}", "--only-binary=:all:"]
     target = ["--target", PYTHON / "Lib" / "site-packages", "--no-warn-conflicts"]
-    subprocess.run([*install, *wheels, *target, *requirements], check=True)
+    subprocess.run([*install, *wheels, *target, *packages], check=True)
+    subprocess.run(["wine", "winecfg", "-v", "win10"], env=os.environ | WINE, check=True)
+    listed.write_text(text)
 
 
-def on_windows(requirements):
-    """Those that apply there, without their markers."""
-    for each in map(Requirement, requirements):
-        if not each.marker or each.marker.evaluate({"sys_platform": "win32"}):
-            yield f"{each.name}{each.specifier}"
-
-
-def build_loops(extension):
-    """Held to standard C++, which is the nearest that GCC comes to Microsoft's compiler."""
-    macros = [f"-D{name}={value}" for name, value in extension.define_macros]
-    flags = [*extension.extra_compile_args, *macros, "-pedantic-errors", "-shared", "-static"]
-    python = ["-isystem", PYTHON / "include", PYTHON / "python3.dll"]
-    subprocess.run([COMPILER, *flags, *extension.sources, *python, "-o", LOOPS], check=True)
-
-
-def run_tests(arguments):
-    """Through a pipe, since Windows Python cannot start with a Unix file as its output."""
-    test = ["wine", PYTHON / "python.exe", "-m", "pytest", *arguments]
+def wine(site, *command):
+    """Run a command on the packages in `site`, and return what it printed. Exit if it fails."""
+    # Through a pipe, since Windows Python cannot start with a Unix file as its output.
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(test, env=os.environ | WINE, **streams) as tests:
-        while said := tests.stdout.read1():
+    variables, printed = os.environ | WINE | {"PYTHONPATH": site}, b""
+    with subprocess.Popen(["wine", *command], cwd=site, env=variables, **streams) as process:
+        while said := process.stdout.read1():
             sys.stdout.buffer.write(said)
             sys.stdout.flush()
-    return tests.returncode
+            printed += said
+    if process.returncode:
+        sys.exit(process.returncode)
+    return printed.decode(errors="replace")
 
 
-def main(arguments):
-    os.chdir(ROOT)
-    if missing := [name for name in ("wine", "micromamba", COMPILER) if not shutil.which(name)]:
-        return f"Not on PATH: {', '.join(missing)}. See docs/windows.md."
-    project = run_setup("setup.py", stop_after="config")
-    if not is_current(ready := HOME / "ready", ["setup.cfg"]):
-        wanted = on_windows([*project.install_requires, *project.extras_require["dev"]])
-        install_python([*wanted, *WINDOWS_PACKAGES, "pip"])
-        subprocess.run(["wine", "winecfg", "-v", "win10"], env=os.environ | WINE, check=True)
-        ready.touch()
-    (extension,) = project.ext_modules
-    if not is_current(LOOPS, extension.sources + extension.depends):
-        build_loops(extension)
-    return run_tests(arguments)
+def main(wheel, *arguments):
+    if missing := [name for name in ("wine", "micromamba") if not shutil.which(name)]:
+        sys.exit(f"Not on PATH: {', '.join(missing)}. See docs/windows.md.")
+    install_python(requirements())
+    python = PYTHON / "python.exe", "-m"
+    # The tests import the gpuseg that lies beside them, so a copy of them joins the wheel's.
+    with tempfile.TemporaryDirectory() as site:
+        install = "pip", "install", "--quiet", "--no-index", "--no-deps", "--target=."
+        wine(site, *python, *install, Path(shutil.copy(wheel, site)).name)
+        for name in "tests", "docs", "sample_images":
+            shutil.copytree(ROOT / name, Path(site, name), ignore=shutil.ignore_patterns("*.pyc"))
+        for name in ROOT / "pyproject.toml", ROOT / "LICENSE", *ROOT.glob("*.md"):
+            shutil.copy(name, site)
+        report = wine(site, "bin/gpuseg.exe", "doctor", "--device=cpu")
+        if f"using {compiled.instructions} instructions" not in report:
+            sys.exit(f"The wheel does not use {compiled.instructions}, as the build for Linux does.")
+        wine(site, *python, "pytest", *arguments)
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    main(*sys.argv[1:])

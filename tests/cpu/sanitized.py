@@ -10,6 +10,7 @@ from pathlib import Path
 from tests.data import ROOT
 
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+TESTS = "tests/cpu", "tests/objects/test_measuring.py", "tests/objects/test_splitting.py"
 
 
 def main(arguments):
@@ -20,14 +21,13 @@ def main(arguments):
         ignored = shutil.ignore_patterns(".*", "*.so", "build", "__pycache__")
         copy = shutil.copytree(ROOT, Path(scratch, "copy"), ignore=ignored)
         build = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
-        flags = dict.fromkeys(["CFLAGS", "CXXFLAGS", "LDFLAGS"], FLAGS)
+        flags = {"CXX": "g++", "CXXFLAGS": FLAGS}
         subprocess.run(build, cwd=copy, env=os.environ | flags, check=True)
         assert b"__asan_report" in next(copy.glob("gpuseg/system/*.so")).read_bytes()
         # Python is not built with the sanitizer, and never frees all that it takes.
         preloaded = f"{library('libasan.so')} {library('libstdc++.so')}"
         running = {"LD_PRELOAD": preloaded, "ASAN_OPTIONS": "detect_leaks=0"}
-        chosen = "tests/cpu", "tests/objects", "-k", "compiled or test_measuring or test_splitting"
-        test = [sys.executable, "-m", "pytest", "-s", *chosen, *arguments]
+        test = [sys.executable, "-m", "pytest", "-s", *TESTS, *arguments]
         return subprocess.run(test, cwd=copy, env=os.environ | running).returncode
 
 

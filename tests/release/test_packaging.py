@@ -1,87 +1,141 @@
-"""Installed outside the checkout, gpuseg has all its modules and kernels, and runs."""
+"""gpuseg builds with a compiler or without one, and once installed it is whole and runs."""
 
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from numpy._core._multiarray_umath import __cpu_features__ as features
 
-from tests.command import invoke, white
+from tests.command import GPUSEG, invoke, tree
 from tests.data import ROOT, SAMPLES
-from tests.systems import needs_posix, windows_only
+from tests.systems import needs_posix
+
+pytestmark = needs_posix("scripts")
 
 BUILT = ".pyc", ".so", ".pyd"
-PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+BACKEND = "from setuptools.build_meta import *"
+IN_PLACE = sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"
 WHERE = "from gpuseg.cuda import compiler; print(compiler.source_folder())"
+INSTRUCTIONS = "AVX-512" if features["AVX512_SKX"] else "AVX2" if features["AVX2"] else "baseline"
+ONLY_FOR_ANY_PROCESSOR = "#if __SSE3__ || __ARM_FEATURE_ATOMICS\n#error too new\n#endif\n"
 
 
 def sources(folder):
-    found = (path for path in folder.rglob("*") if path.is_file() and path.suffix not in BUILT)
-    return sorted(str(path.relative_to(folder)) for path in found)
+    return [name for name in tree(folder) if not name.endswith(BUILT)]
 
 
-def copy_sources(folder):
-    """The working tree's, with no build/ to ship deleted files."""
+def run(*command, fails=False, **variables):
+    environment = os.environ | variables
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert bool(done.returncode) == fails, done.stdout + done.stderr
+    return (done.stderr if fails else done.stdout).strip()
+
+
+@pytest.fixture
+def project(folder, monkeypatch):
+    """Work in a copy of the sources, with no choice of compiler."""
     built = shutil.ignore_patterns("__pycache__", *(f"*{suffix}" for suffix in BUILT))
     for name in "gpuseg", "kernels", "loops":
-        shutil.copytree(ROOT / name, folder / name, ignore=built)
+        shutil.copytree(ROOT / name, name, ignore=built)
     for name in "setup.cfg", "setup.py", "MANIFEST.in", "pyproject.toml", "README.md", "LICENSE":
-        shutil.copy(ROOT / name, folder)
+        shutil.copy(ROOT / name, name)
+    for name in "CXX", "CXXFLAGS", "GPUSEG_PLATFORM":
+        monkeypatch.delenv(name, raising=False)
 
 
-@pytest.fixture(scope="module")
-def clone(tmp_path_factory):
-    copy_sources(folder := tmp_path_factory.mktemp("clone"))
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", "-C", folder]
-    for step in ["init", "-q"], ["add", "."], ["commit", "-qm", "Sources", "--no-gpg-sign"]:
-        subprocess.run([*git, *step], check=True)
-    return folder
+@pytest.fixture
+def small_project(project):
+    """Leave one loop and one stage, which compile in no time."""
+    for path in *Path("loops").rglob("*.cpp"), *Path("kernels").rglob("*.cu"):
+        path.unlink()
+    Path("loops/loop.cpp").write_text("int loop;\n")
+    Path("kernels/stage.cu").write_text('#include "step.cuh"\nSTAGE(stage);\n')
+    Path("kernels/step.cuh").write_text("#define STAGE(name) int name\n")
+    Path("kernels/card.cu").write_text("#error only for the card\n")
 
 
-@needs_posix("scripts")
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_installed_copy_runs(clone, tmp_path, way, monkeypatch):
-    if way == "git":  # And as if there were no compiler.
-        monkeypatch.setenv("CC", "false"), monkeypatch.setenv("CXX", "false")
-    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
-    source = f"git+{clone.as_uri()}"
-    if way == "wheel":
-        subprocess.run([*PIP, "wheel", *offline, "-w", tmp_path, clone], check=True)
-        (source,) = tmp_path.glob("*.whl")
-    site = tmp_path / "site"
-    subprocess.run(
-        [*PIP, "install", *offline, "--no-compile", "--target", site, source], check=True
-    )
+@pytest.mark.parametrize(
+    ("programs", "variables", "needs_zig"),
+    [
+        (["g++"], {}, False),
+        ([], {}, True),
+        (["gcc"], {}, True),
+        (["c++"], {"CXX": "c++ -pipe"}, False),
+        (["g++", "false"], {"CXX": "false"}, True),
+        (["g++"], {"CXX": "zig"}, True),
+        (["g++"], {"GPUSEG_PLATFORM": "win_amd64"}, True),
+    ],
+)
+def test_zig_is_fetched_only_where_it_is_needed(project, folder, programs, variables, needs_zig):
+    (path := folder / "bin").mkdir()
+    for name in *programs, "as", "ld":
+        (path / name).symlink_to(shutil.which(name, path=os.defpath))
+    ask = f"{BACKEND}; print(get_requires_for_build_wheel(), get_requires_for_build_editable())"
+    answer = run(sys.executable, "-c", ask, PATH=str(path), **variables).splitlines()[-1]
+    (tested,) = (line for line in Path("setup.cfg").read_text().split() if "ziglang" in line)
+    assert answer == (f"{[tested]} {[tested]}" if needs_zig else "[] []")
+
+
+def test_without_a_compiler_an_sdist_installs_and_gives_the_same_results(project, folder):
+    Path("loops/check.cpp").write_text(ONLY_FOR_ANY_PROCESSOR * (sys.platform == "linux"))
+    run(sys.executable, "-c", f"{BACKEND}; build_sdist('dist')")
+    (sdist,), site = folder.glob("dist/*"), folder / "site"
+    offline = "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"
+    run(sys.executable, "-m", "pip", "install", *offline, "--target", site, sdist, PATH="")
     kernels = [f"kernels/{name}" for name in sources(ROOT / "kernels")]
     assert sources(site / "gpuseg") == sorted(sources(ROOT / "gpuseg") + kernels)
 
-    def run(*command):
-        variables = {**os.environ, "PYTHONPATH": os.pathsep.join([str(site), *sys.path[1:]])}
-        merged = subprocess.STDOUT
-        return subprocess.check_output(
-            command, cwd=tmp_path, env=variables, text=True, stderr=merged
-        ).strip()
+    os.chdir("dist")  # Away from the sources.
+    installed = {"PYTHONPATH": str(site), "PATH": ""}
+    assert run(sys.executable, "-c", WHERE, **installed) == str(site / "gpuseg" / "kernels")
+    doctor = "doctor", "--device=cpu"
+    for report in run(*GPUSEG, *doctor, **installed), invoke(*doctor).stdout:
+        assert f"using {INSTRUCTIONS} instructions" in report
 
-    assert run(sys.executable, "-c", WHERE) == str(site / "gpuseg" / "kernels")
-    run(site / "bin" / "gpuseg", "segment", SAMPLES / "text.png", "-o", "script.png")
-    module = sys.executable, "-m", "gpuseg"
-    summary = run(*module, "segment", SAMPLES / "text.png", "-o", "module.png", "--device=cpu")
-    for said in summary, run(*module, "doctor", "--device=cpu"):
-        assert ("loops are not built" in said) == (way == "git")
-    assert (tmp_path / "script.png").read_bytes() == (tmp_path / "module.png").read_bytes()
+    def installed_command(*arguments):
+        run(site / "bin" / "gpuseg", *arguments, **installed)
+
+    for options in "--preset=document", "--preset=nuclei", "--classes=4":
+        made = []
+        for command in installed_command, invoke:
+            outputs = "-o", "mask.png", "--measure", "objects.csv", "--overwrite"
+            command("segment", SAMPLES / "coins_noisy.png", options, "--device=cpu", *outputs)
+            made.append([Path(name).read_bytes() for name in ("mask.png", "objects.csv")])
+        assert made[0] == made[1]
 
 
-@windows_only
-def test_windows_needs_no_compiler(tmp_path, monkeypatch):
-    monkeypatch.setenv("DISTUTILS_USE_SDK", "1")  # Looks for the compiler on PATH alone.
-    monkeypatch.delenv("PYTHONPATH", raising=False)
-    copy_sources(source := tmp_path / "source")
-    site, offline = tmp_path / "site", ["--no-deps", "--no-index", "--no-build-isolation"]
-    subprocess.run([*PIP, "install", *offline, "--target", site, source], check=True)
-    command = [site / "bin" / "gpuseg.exe", "segment", SAMPLES / "t*.png", "-o", "numpy.png"]
-    variables = os.environ | {"PYTHONPATH": str(site)}
-    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, check=True)
-    assert b"loops are not built" in done.stderr
-    invoke("segment", SAMPLES / "text.png", "-o", tmp_path / "loops.png")
-    assert (white(tmp_path / "numpy.png") == white(tmp_path / "loops.png")).all()
+def test_only_what_has_changed_is_compiled_again(small_project):
+    def build(**variables):
+        run(*IN_PLACE, **variables)
+        return {(path.name, path.stat().st_mtime_ns) for path in Path("build").rglob("*.o")}
+
+    first = build()
+    assert len(first) == 2 and build() == first
+    Path("kernels/step.cuh").touch()
+    second = build()
+    assert [name for name, _ in second - first] == ["kernels_stage.cu.o"]
+    assert len(build(CXXFLAGS="-DOTHER") - second) == 2
+
+
+def test_a_wheel_keeps_nothing_of_an_earlier_build(small_project):
+    build = sys.executable, "-c", f"{BACKEND}; build_wheel('dist')"
+    run(*build)
+    Path("kernels/card.cu").unlink()
+    run(*build)
+    (wheel,) = Path("dist").glob("gpuseg-*-cp311-abi3-*.whl")
+    assert b"kernels/stage.cu" in wheel.read_bytes() and b"card.cu" not in wheel.read_bytes()
+
+
+def test_a_failed_build_names_its_cause_and_a_remedy(small_project):
+    Path("loops/loop.cpp").write_text("#error the cause\n")
+    said = run(*IN_PLACE, fails=True)
+    assert "the cause" in said and "set CXX" in said.splitlines()[-1] and "Traceback" not in said
+
+
+def test_a_build_that_cannot_fetch_zig_says_how_to_install_it(small_project):
+    Path("sitecustomize.py").write_text("import sys; sys.modules['ziglang'] = None")
+    said = run(*IN_PLACE, fails=True, PATH="", PYTHONPATH=".")
+    assert 'pip install "ziglang' in said.splitlines()[-1] and "Traceback" not in said
