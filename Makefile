@@ -18,6 +18,8 @@ PLATFORMS ?= manylinux2014_x86_64 manylinux2014_aarch64 win_amd64
 LOOPS := $(shell find loops kernels -type f)
 
 .PHONY: run test test-gpu test-emulated test-asan test-windows loops wheels sanitize fuzz bench lint kernels figure setup clean
+# Builds share folders, and each already uses every core.
+.NOTPARALLEL:
 
 run: $(INSTALLED)
 	$(PYTHON) -m gpuseg segment sample_images

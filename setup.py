@@ -106,10 +106,12 @@ def compile_source(compiler: list[str], source: Path, folder: Path) -> Path:
     return product
 
 
-def python_linkage(folder: Path) -> list[str | Path]:
-    """Return the linker's arguments that let the module find Python's functions when it loads."""
+def linkage(folder: Path) -> list[str | Path]:
+    """Return the linker's arguments that tell the module where to find functions when it loads."""
+    if FOR_MACOS:
+        return ["-undefined", "dynamic_lookup"]
     if not FOR_WINDOWS:
-        return ["-undefined", "dynamic_lookup"] if FOR_MACOS else []
+        return ["-Wl,-Bsymbolic"]  # Or zig's C++ library would mix with one that is loaded already.
     declared = Path("loops/stable_abi.h").read_text("utf-8")
     names = re.findall(r"\b(_?Py\w+)(?=\(|, \*Py|;)", declared[declared.index("\nFROM_PYTHON") :])
     exports, library = folder / "python3.def", folder / "python3.lib"
@@ -132,7 +134,7 @@ class BuildLoops(build_ext):
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             objects = list(pool.map(lambda path: compile_source(tuned, path, folder), sources()))
         linked = folder / "_loops"
-        run(*compiler, "-shared", *objects, *python_linkage(folder), "-o", linked)
+        run(*compiler, "-shared", *objects, *linkage(folder), "-o", linked)
         module = Path(self.get_ext_fullpath(extension.name))
         module.parent.mkdir(parents=True, exist_ok=True)
         self.move_file(os.fspath(linked), os.fspath(module))

@@ -39,6 +39,7 @@ def requirements():
         f"{each.name}{each.specifier}"
         for each in map(Requirement, [*wanted, *WINDOWS_PACKAGES, "pip"])
         if not each.marker or each.marker.evaluate({"sys_platform": "win32"})
+        if each.name != "ziglang"  # It cannot compile under Wine 8.
     ]
 
 
