@@ -24,7 +24,7 @@ ZIGLANG = "ziglang>=0.17.1,<0.18"  # As in the `dev` extra. Its options change b
 ZIG = [sys.executable, "-m", "ziglang"]
 
 # The platform tag of a wheel to build for any machine of that kind, which only zig can do.
-WHEEL_PLATFORM = os.environ.get("GPUSEG_PLATFORM")
+WHEEL_PLATFORM = os.getenv("GPUSEG_PLATFORM")
 PLATFORM = WHEEL_PLATFORM or sysconfig.get_platform().replace("universal2", platform.machine())
 FOR_WINDOWS, FOR_MACOS = PLATFORM.startswith("win"), PLATFORM.startswith("macosx")
 
@@ -52,7 +52,7 @@ def run(*command: str | Path) -> str:
 
 def own_compiler() -> list[str] | None:
     """Return the machine's compiler, if it has one that works and may be used."""
-    chosen = os.environ.get("CXX")
+    chosen = os.getenv("CXX")
     if WHEEL_PLATFORM or FOR_WINDOWS or chosen == "zig":
         return None
     with TemporaryDirectory() as folder:
@@ -62,7 +62,7 @@ def own_compiler() -> list[str] | None:
                 run(*compiler, *FLAGS, source, "-o", source.with_suffix(""))
             except (OSError, CompileError):
                 continue
-            return compiler + shlex.split(os.environ.get("CXXFLAGS", ""))
+            return compiler + shlex.split(f"{os.getenv('CXXFLAGS', '')} {os.getenv('LDFLAGS', '')}")
     return None
 
 

@@ -91,7 +91,9 @@ def main(wheel, *arguments):
             shutil.copy(name, site)
         report = wine(site, "bin/gpuseg.exe", "doctor", "--device=cpu")
         if f"using {compiled.instructions} instructions" not in report:
-            sys.exit(f"The wheel does not use {compiled.instructions}, as the build for Linux does.")
+            sys.exit(
+                f"The wheel does not use {compiled.instructions}, as the build for Linux does."
+            )
         wine(site, *python, "pytest", *arguments)
 
 

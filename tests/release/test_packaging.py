@@ -42,7 +42,7 @@ def project(folder, monkeypatch):
         shutil.copytree(ROOT / name, name, ignore=built)
     for name in "setup.cfg", "setup.py", "MANIFEST.in", "pyproject.toml", "README.md", "LICENSE":
         shutil.copy(ROOT / name, name)
-    for name in "CXX", "CXXFLAGS", "GPUSEG_PLATFORM":
+    for name in "CXX", "CXXFLAGS", "LDFLAGS", "GPUSEG_PLATFORM":
         monkeypatch.delenv(name, raising=False)
 
 
