@@ -31,8 +31,11 @@ FOR_WINDOWS, FOR_MACOS = PLATFORM.startswith("win"), PLATFORM.startswith("macosx
 FLAGS = ["-std=c++17", "-O3", "-g0", "-Wall", "-fPIC", "-pthread", "-fvisibility=hidden"]
 # Fused multiply-add would round otherwise than the card does.
 FLAGS += ["-fno-fast-math", "-ffp-contract=off", "-fno-trapping-math", "-DON_HOST", "-I."]
-# Clang's `flatten` inlines only one level, and what stays outside does not get the wide vectors.
+# What `flatten` leaves outside does not get the wide vectors. Clang's inlines only one level, and
+# GCC's stops at a function that it has cloned.
 CLANG_FLAGS = ["-mllvm", "-inline-threshold=20000"]
+GCC_FLAGS = ["-fno-ipa-cp", "-fno-ipa-sra"]
+GCC_FLAGS += ["-fno-thread-jumps", "-fno-tree-pre"]  # These turn a clamp into branches.
 # A compiler that can link this can build the loops: GCC from 11 on, or Clang from 9.
 PROBE = "#include <thread>\nint main() { std::thread([] {}).join(); __builtin_bit_cast(int, 0.f); }"
 
@@ -128,7 +131,7 @@ class BuildLoops(build_ext):
     def build_extension(self, extension: Extension) -> None:
         compiler = [*(own_compiler() or zig_compiler()), *FLAGS]
         version = run(*compiler, "--version")
-        tuned = compiler + CLANG_FLAGS if "clang" in version else compiler
+        tuned = compiler + (CLANG_FLAGS if "clang" in version else GCC_FLAGS)
         folder = Path("build", f"loops-{zlib.crc32(repr([tuned, version]).encode()):08x}")
         folder.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(os.cpu_count()) as pool:

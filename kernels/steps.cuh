@@ -9,7 +9,7 @@
 #endif
 constexpr int THREADS = 256;
 constexpr int ROWS = PATCH_ROWS_, COLUMNS = PATCH_COLUMNS_;  // Of a patch, at most.
-constexpr int SPAN = THREADS;           // The columns of a step that has only one row.
+constexpr int SPAN = THREADS;  // The columns of a step that has only one row.
 
 template <class Tile> struct Work : Batch<Tile> {
     __device__ const Tile &tile() const { return this->tiles[blockIdx.y]; }

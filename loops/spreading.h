@@ -83,8 +83,8 @@ template <class Work> void on_free_cores(i64 pixels, Work work) {
 // A piece of a plane. Its width is bounded, so row buffers stay in the cache whatever the image.
 struct Panel {
     static constexpr int WIDTH = 4096, HEIGHT = 128;
-    i64 top, bottom, left;
-    int width;
+    i64 top = 0, bottom = 0, left = 0;
+    int width = 0;
 };
 
 class Panels {

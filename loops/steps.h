@@ -15,11 +15,7 @@
 #define IN_ANY_ORDER _Pragma("GCC ivdep")
 #endif
 
-#ifndef PATCH_ROWS_
-#define PATCH_ROWS_ 16
-#define PATCH_COLUMNS_ 512
-#endif
-constexpr int ROWS = PATCH_ROWS_, COLUMNS = PATCH_COLUMNS_, SPAN = 1024;
+constexpr int ROWS = 16, COLUMNS = 512, SPAN = 1024;
 
 // One thread's view of a tile. The turns of all its `share`s are numbered in one sequence.
 template <class Tile> struct Work {
@@ -72,7 +68,8 @@ template <int Widest = COLUMNS, class Visit> inline void each(int rows, int colu
 
 template <int Widest = COLUMNS, class Visit>
 inline void each_in_turns(int rows, int columns, int turns, Visit visit) {
-    for (int y = 0; y < rows; ++y) each(turns, columns, [&](int turn, int x) { visit(y, x, turn); });
+    for (int y = 0; y < rows; ++y)
+        each(turns, columns, [&](int turn, int x) { visit(y, x, turn); });
 }
 
 template <class Test, class Visit>

@@ -128,8 +128,7 @@ class Preparer:
 
     def survey(self) -> None:
         launch, options = self._launcher(()), self._options
-        launch(SURVEY, "add_up_light", "P", self.statistics)
-        launch(SURVEY, "halve_pixels", "P", self.statistics)
+        launch(SURVEY, "survey_pixels", "P", self.statistics)
         launch(SURVEY, "halve_blocks")
         rules = highest_ground(options), options.for_pages, options.for_cells
         launch(SURVEY, "count_ridges", "Piii", self.statistics, *rules)

@@ -4,21 +4,24 @@
 
 // Counts the levels on the diagonals of the tile's own rows.
 STAGE(sample_levels, Source, const __grid_constant__ Ignored ignored, Tally *tallies, Range known) {
-    const Source &source = work.tile();
+    const Source source = work.tile();
     Tally &tally = tallies[source.slot];
-    const Range range = settle_range(known, tally);
-    const double levels_per_unit = LEVELS / (range.high - range.low);
+    const LevelScale level(settle_range(known, tally));
     __shared__ Counters<LEVELS> sampled;
+    __shared__ double values[ROWS][COLUMNS];
     sampled.clear();
     Reader reader(source, ignored);
     for_each_patch(work, source.rows, source.width / SAMPLE_STEP, [&](Patch patch) {
-        sampled.count_rows(patch.rows, patch.columns, [&](int y) {
-            return [&, y = patch.top + y](int x) {
-                const int column = (patch.left + x) * SAMPLE_STEP + y % SAMPLE_STEP;
-                const double value = reader.grey(source.top + y, column);
-                const int guess = clamped((value - range.low) * levels_per_unit, LEVELS - 1);
-                return value == value ? range.level(value, guess) : LEVELS;
-            };
+        each(patch.rows, patch.columns, [&](int y, int x) {
+            const int column = (patch.left + x) * SAMPLE_STEP + (patch.top + y) % SAMPLE_STEP;
+            values[y][x] = reader.grey(source.top + patch.top + y, column);
+        });
+        either(level.is_crowded(), [&](auto crowded) {
+            sampled.count_rows(patch.rows, patch.columns, [&](int y) {
+                return [=, row = values[y]](int x) {
+                    return max(level(row[x], crowded), row[x] == row[x] ? 0 : LEVELS);
+                };
+            });
         });
     });
     sampled.add_to(tally.sampled);

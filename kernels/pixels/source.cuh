@@ -51,7 +51,8 @@ __device__ inline Grey mixed(int mix, Sample red, Sample green, Sample blue) {
     };
     const Grey most = brighter(brighter(red, green), blue);
     if (mix == BRIGHTEST) return most;
-    return most + brighter(brighter(-Grey(red), -Grey(green)), -Grey(blue));
+    auto darker = [](Grey one, Grey other) { return one < other ? one : other; };
+    return most - darker(darker(red, green), blue);
 }
 
 struct Source {
@@ -123,7 +124,8 @@ struct Reader {
         const u32 bits = ignored.matches(grey);
         matched |= bits;
         const bool counts =
-            fabs(grey) < INFINITY && !bits && (source.alpha < 0 || value(y, x, source.alpha) != 0) &&
+            fabs(grey) < INFINITY && !bits &&
+            (source.alpha < 0 || value(y, x, source.alpha) != 0) &&
             (!source.roi || source.roi[y * source.roi_row_stride + x * source.roi_column_stride]);
         return counts ? grey : NAN;
     }
@@ -133,6 +135,28 @@ struct Reader {
 __device__ inline void raise_key(u64 *key, double value) {
     raise_to(key, value > -INFINITY ? ordered(value) : 0);
 }
+
+// From grey values to levels. Unless rounding has crowded the edges, a guess is off by one at most.
+struct LevelScale {
+    Range range;
+    double levels_per_unit;
+
+    __device__ explicit LevelScale(Range range)
+        : range(range), levels_per_unit(LEVELS / (range.high - range.low)) {}
+
+    __device__ bool is_crowded() const {
+        const double span = range.high - range.low;
+        return !(span > 1e-9 * fmax(fabs(range.low), fabs(range.high)) && span < 1e300 &&
+                 span > 1e-300);
+    }
+
+    template <class IsCrowded> __device__ int operator()(double value, IsCrowded) const {
+        const int guess = clamped((value - range.low) * levels_per_unit, LEVELS - 1);
+        if (IsCrowded{}) return range.level(value, guess);
+        const int above = (range.edge(guess - 1) < value) + (range.edge(guess) < value);
+        return min(max(guess - 1 + above, 0), LEVELS - 1);
+    }
+};
 
 // From grey values to fine levels. Division by the paper needs black to be at 0.
 struct FineScale {

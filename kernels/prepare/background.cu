@@ -11,7 +11,8 @@ STAGE(cell_means, Sheet) {
     for_each_patch_of_cells(work, [&](Patch patch) {
         const Grid means = sheet.grid(MEANS).from(patch);
         folder.fold(sheet, sheet.fine, sheet.turn(), patch, [&](int y, int x, auto sum, int count) {
-            const int mean = count == 4 ? int(sum + 2) >> 2 : quotient(sum + count / 2, max(count, 1));
+            const int mean =
+                count == 4 ? int(sum + 2) >> 2 : quotient(sum + count / 2, max(count, 1));
             means.at(y, x) = count ? mean : EMPTY;
         });
     });
@@ -23,7 +24,8 @@ STAGE(settle_background, Sheet, int dark) {
     const Sheet sheet = work.tile();
     const int contrast = sheet.contrast ? sheet.contrast : FULL;
     for_each_patch(work, sheet.grid(0).height, sheet.grid(0).width, [&](Patch patch) {
-        const Grid means = sheet.grid(MEANS).from(patch), nears = sheet.grid(BACKGROUND).from(patch);
+        const Grid means = sheet.grid(MEANS).from(patch),
+                   nears = sheet.grid(BACKGROUND).from(patch);
         const Grid wides = sheet.grid(PEAKS).from(patch);
         each(patch.rows, patch.columns, [&](int y, int x) {
             const int near = nears.at(y, x), wide = wides.at(y, x);

@@ -116,7 +116,8 @@ struct Spread {
     template <class Value> __device__ void load(const Sheet &sheet, Patch patch, Value value) {
         const int top = sheet.in_cells(patch.top);
         const int count = sheet.in_cells(patch.top + patch.rows - 1) - top + 1;
-        each<ROWS>(1, patch.rows, [&](int, int y) { rows[y] = sheet.in_cells(patch.top + y) - top; });
+        each<ROWS>(1, patch.rows,
+                   [&](int, int y) { rows[y] = sheet.in_cells(patch.top + y) - top; });
         if (sheet.cell == 2)
             return by_rows<COLUMNS / 2>(count, (patch.columns + 1) / 2, [&](int y) {
                 return [=, to = wide[y], from = value(top + y)](int x) {

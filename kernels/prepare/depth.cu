@@ -19,8 +19,9 @@ struct Filter {
     // Gives `store(y, x, value)` each pixel, blurred or else sharpened.
     template <class HasGaps, class Store>
     __device__ void apply(const Sheet &sheet, Patch patch, HasGaps gaps, Store store) {
-        pixels.load(patch, sheet.height, sheet.width,
-                    [&](int y) { return sheet.row(sheet.fine, gaps, y, 0, sheet.turn(), MISSING); });
+        pixels.load(patch, sheet.height, sheet.width, [&](int y) {
+            return sheet.row(sheet.fine, gaps, y, 0, sheet.turn(), MISSING);
+        });
         each<COLUMNS + 2 * RIM>(patch.rows, patch.columns + 2 * RIM, [&](int y, int x) {
             auto at = [&](int dy) { return pixels.at(y + dy, x - RIM); };
             const int three = threes[y][x] = at(-1) + at(0) + at(1);
@@ -91,8 +92,9 @@ STAGE(count_depths, Sheet, Statistics *statistics) {
         either(sheet.valid, [&](auto gaps) {
             depths.count_rows(patch.rows, patch.columns, [&](int y) {
                 // A gap falls in the bin after the last.
-                return [depth = sheet.row(sheet.depth, gaps, sheet.top + patch.top + y, patch.left,
-                                          0, FULL + 1)](int x) { return bin_of(depth(x), DEPTH_BITS); };
+                return
+                    [depth = sheet.row(sheet.depth, gaps, sheet.top + patch.top + y, patch.left, 0,
+                                       FULL + 1)](int x) { return bin_of(depth(x), DEPTH_BITS); };
             });
         });
     });

@@ -61,8 +61,9 @@ STAGE(count_edges, Sheet, Statistics *all_statistics) {
                 bins[y][x] = sheet.valid[place] ? bins[y][x] : EDGE_BINS;
             });
         grain.count_rows(rows, columns, [&](int y) {
-            return [&, y, beside = greatest_at(all_edges, patch.top + y, 2 * sheet.reach,
-                                               [](int edge) { return edge; })](int x) {
+            return [&, y,
+                    beside = greatest_at(all_edges, patch.top + y, 2 * sheet.reach,
+                                         [](int edge) { return edge; })](int x) {
                 const int least = max(sheet.strong_edge, 2 * edges.at(y, x));
                 return max(bins[y][x], beside(patch.left + x) > least ? 0 : EDGE_BINS);
             };
@@ -75,7 +76,9 @@ STAGE(count_edges, Sheet, Statistics *all_statistics) {
         });
 
         constexpr int FAINTEST = FAINTEST_EDGE >> EDGE_SHIFT;
-        auto is_mark = [&](int y, int x) { return u32(bins[y][x] - FAINTEST) < EDGE_BINS - FAINTEST; };
+        auto is_mark = [&](int y, int x) {
+            return u32(bins[y][x] - FAINTEST) < EDGE_BINS - FAINTEST;
+        };
         if (!any(rows, columns, is_mark)) return;
         const int up = patch.top > 0, back = patch.left > 0;
         const Patch around{patch.top - up, patch.left - back,
@@ -106,7 +109,9 @@ STAGE(mark_solids, Sheet) {
     __shared__ Spread kinds;
     const Grid background = sheet.grid(BACKGROUND);
     const int dark = level_at(sheet, DARK), black = level_at(sheet, BLACK);
-    auto is_light = [light = level_at(sheet, LIGHT)](int cell) { return int((cell != EMPTY) & (cell < light)); };
+    auto is_light = [light = level_at(sheet, LIGHT)](int cell) {
+        return int((cell != EMPTY) & (cell < light));
+    };
     for_each_patch(work, sheet.height, sheet.width, [&](Patch patch) {
         kinds.load(sheet, patch, [&](int y) {
             return [=, at_rim = greatest_at(background, y, RIM, is_light)](int x) {

@@ -27,7 +27,8 @@ STAGE(slide_median, Sheet, int upright) {
                         const int cell = from.row(top + y)[left + x], at = first + y * PITCH + x;
                         levels[at] = max(cell, 0) >> 8, present[at] = cell != EMPTY;
                     });
-        each(rows, columns, [&](int y, int x) { cells[y][x] = above[y][x] = 0, trial[y][x] = 128; });
+        each(rows, columns,
+             [&](int y, int x) { cells[y][x] = above[y][x] = 0, trial[y][x] = 128; });
         each_in_turns(rows, columns, 2 * reach + 1, [&](int y, int x, int i) {
             cells[y][x] += present[y * PITCH + i * step + x];
         });

@@ -63,7 +63,7 @@ struct Sheet {
         const u8 *const counts = HasGaps{} ? valid + place(y, left) : nullptr;
         return [=, values = plane + place(y, left)](int x) {
             const int value = values[x] ^ turn;
-            return HasGaps{} && !counts[x] ? gap : value;
+            return HasGaps{} ? gap ^ ((value ^ gap) & -counts[x]) : value;
         };
     }
 

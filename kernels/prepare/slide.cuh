@@ -11,7 +11,7 @@ enum SlideKind { LEAST, GREATEST, OPENING, PAGE_OPENING };
 
 struct Slide {
     int kind, source, target;  // The last two are grids.
-    int radii;           // 0 for no slide.
+    int radii;                 // 0 for no slide.
 };
 
 struct Slides {

@@ -1,8 +1,9 @@
 // The statistics from which an image's object size, contrast and noise are read.
 #include "sheet.cuh"
 
-constexpr int OCTAVES_AT_ONCE = 4;  // A patch is halved so often, and stays whole.
-static_assert(ROWS % (1 << OCTAVES_AT_ONCE) == 0 && 2 * OCTAVES_AT_ONCE >= OCTAVES);
+constexpr int OCTAVES_AT_ONCE = 4;  // A patch yields so many, and stays whole.
+static_assert(4 * ROWS * COLUMNS < ~0u / (255 * 255), "the squares of a patch must fit 32 bits");
+static_assert(2 * ROWS % (1 << OCTAVES_AT_ONCE) == 0 && 2 * OCTAVES_AT_ONCE >= OCTAVES);
 
 // The pyramid of blocks lies where the depths will go.
 __device__ inline Grid octave_of(const Sheet &sheet, int octave) {
@@ -21,11 +22,15 @@ template <class HasGaps> __device__ inline int halve(int a, int b, int c, int d,
     return missing == 0 ? median : missing == 4 ? EMPTY : mean;
 }
 
+__device__ inline Patch halved(Patch patch) {
+    return {patch.top / 2, patch.left / 2, patch.rows / 2, patch.columns / 2};
+}
+
 // Makes the octaves after `octave` and before `end`, as far as this patch of its blocks goes.
 __device__ inline void halve_patch(const Sheet &sheet, Patch patch, int octave, int end) {
     while (++octave < end) {
         const Grid finer = octave_of(sheet, octave - 1).from(patch);
-        patch = {patch.top / 2, patch.left / 2, patch.rows / 2, patch.columns / 2};
+        patch = halved(patch);
         const Grid made = octave_of(sheet, octave).from(patch);
         either(sheet.valid, [&](auto gaps) {
             each<COLUMNS / 2>(patch.rows, patch.columns, [&](int y, int x) {
@@ -37,43 +42,37 @@ __device__ inline void halve_patch(const Sheet &sheet, Patch patch, int octave, 
     }
 }
 
-STAGE(add_up_light, Sheet, Statistics *all_statistics) {
-    const Sheet sheet = work.tile();
-    u64 light = 0, light_squares = 0, pixels = 0;
-    u32 lowest = FULL;
-    int highest = 0;
-    for_each_patch(work, sheet.rows, sheet.width, [&](Patch patch) {
-        u32 sum = 0, squares = 0, count = 0;
-        either(sheet.valid, [&](auto gaps) {
-            each(patch.rows, patch.columns, [&](int y, int x) {
-                const int value = sheet.row(sheet.fine, gaps, sheet.top + patch.top + y, patch.left)(x);
-                const u32 level = (FULL - value) >> 8 & 255;  // 0 for EMPTY.
-                lowest = min(lowest, u32(value)), highest = max(highest, value);
-                count += value != EMPTY, sum += level, squares += level * level;
-            });
-        });
-        light += sum, light_squares += squares, pixels += count;
-    });
-    Statistics &statistics = all_statistics[sheet.slot];
-    raise_to(&statistics.lowest_from_full, FULL - lowest), raise_to(&statistics.highest, highest);
-    add_to(&statistics.light, light), add_to(&statistics.light_squares, light_squares);
-    add_to(&statistics.pixels, pixels);
-}
-
-// Makes the first octaves, and counts the chequer pattern of 2 x 2 pixels, to which shading adds
-// nothing.
-STAGE(halve_pixels, Sheet, Statistics *statistics) {
+// Adds up the pixels, makes the first octaves, and counts the chequer pattern of 2 x 2 pixels, to
+// which shading adds nothing.
+STAGE(survey_pixels, Sheet, Statistics *all_statistics) {
     const Sheet sheet = work.tile();
     __shared__ Counters<RIDGE_BINS> noise;
     noise.clear();
-    const Grid blocks = octave_of(sheet, 0);
-    for_each_patch(work, blocks.height, blocks.width, [&](Patch patch) {
+    u64 light = 0, light_squares = 0, pixels = 0;
+    u32 lowest = FULL;
+    int highest = 0;
+    auto add_up = [&](Patch patch, auto gaps) {
+        const int first = max(patch.top, sheet.top);
+        const int rows = min(patch.top + patch.rows, sheet.top + sheet.rows) - first;
+        u32 sum = 0, squares = 0, count = 0;
+        by_rows<2 * COLUMNS>(rows, patch.columns, [&](int y) {
+            return [&, row = sheet.row(sheet.fine, gaps, first + y, patch.left)](int x) {
+                const int value = row(x);
+                const u32 level = (FULL - value) >> 8 & 255;  // 0 for EMPTY.
+                lowest = min(lowest, u32(value)), highest = max(highest, value);
+                count += value != EMPTY, sum += level, squares += level * level;
+            };
+        });
+        light += sum, light_squares += squares, pixels += count;
+    };
+    auto visit = [&](Patch patch) {
+        const Patch blocks = halved(patch);
         either(sheet.valid, [&](auto gaps) {
-            noise.count_rows(patch.rows, patch.columns, [&](int y) {
-                y += patch.top;
-                return [=, to = blocks.row(y) + patch.left, is_own = sheet.owns(2 * y),
-                        upper = sheet.row(sheet.fine, gaps, 2 * y, 2 * patch.left),
-                        lower = sheet.row(sheet.fine, gaps, 2 * y + 1, 2 * patch.left)](int x) {
+            noise.count_rows(blocks.rows, blocks.columns, [&](int y) {
+                const int top = patch.top + 2 * y;
+                return [=, to = octave_of(sheet, 0).from(blocks).row(y), is_own = sheet.owns(top),
+                        upper = sheet.row(sheet.fine, gaps, top, patch.left),
+                        lower = sheet.row(sheet.fine, gaps, top + 1, patch.left)](int x) {
                     const int a = upper(2 * x), b = upper(2 * x + 1);
                     const int c = lower(2 * x), d = lower(2 * x + 1);
                     to[x] = halve(a, b, c, d, gaps);
@@ -81,10 +80,15 @@ STAGE(halve_pixels, Sheet, Statistics *statistics) {
                     return (a | b | c | d | (is_own - 1)) < 0 ? RIDGE_BINS : bin;
                 };
             });
+            add_up(patch, gaps);
         });
-        halve_patch(sheet, patch, 0, OCTAVES_AT_ONCE);
-    });
-    noise.add_to(statistics[sheet.slot].noise);
+        halve_patch(sheet, blocks, 0, OCTAVES_AT_ONCE);
+    };
+    for_each_patch(work, sheet.height, sheet.width, visit, 2 * ROWS, 2 * COLUMNS);
+    Statistics &statistics = all_statistics[sheet.slot];
+    noise.add_to(statistics.noise), add_to(&statistics.pixels, pixels);
+    raise_to(&statistics.lowest_from_full, FULL - lowest), raise_to(&statistics.highest, highest);
+    add_to(&statistics.light, light), add_to(&statistics.light_squares, light_squares);
 }
 
 STAGE(halve_blocks, Sheet) {
@@ -122,7 +126,8 @@ STAGE(count_ridges, Sheet, Statistics *statistics, int highest_ground, int with_
                         const int ridge = min(own - ground, STRAIGHT * max(fall, leeway));
                         const int bin = (2 * octave + (ridge <= 0)) * RIDGE_BINS +
                                         bin_of(abs(ridge) & FULL, RIDGE_BITS);
-                        const int unfit = own | up | down | left | right | (highest_ground - ground);
+                        const int unfit =
+                            own | up | down | left | right | (highest_ground - ground);
                         return max(bin, unfit >> 31 & BINS);
                     };
                 });

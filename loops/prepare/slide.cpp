@@ -71,7 +71,8 @@ template <class Cell> static bool slide_panel(const Sheet &sheet, Slide slide, P
     if (slide.kind == GREATEST) return slide_part<false, Cell>(from, down.reach, across.reach, to);
     const int top = max(panel.top - down.reach - 1, -down.overhang);
     const int left = max(panel.left - across.reach - 1, -across.overhang);
-    const int rows = min(panel.top + panel.rows + down.reach + 1, grid.height + down.overhang) - top;
+    const int rows =
+        min(panel.top + panel.rows + down.reach + 1, grid.height + down.overhang) - top;
     const int columns =
         min(panel.left + panel.columns + across.reach + 1, grid.width + across.overhang) - left;
     const std::unique_ptr<Cell[]> room(new Cell[i64(rows) * columns]);
