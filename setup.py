@@ -1,6 +1,7 @@
 """Builds the compiled CPU loops. The rest of the package is described in setup.cfg."""
 
 import os
+import re
 from glob import glob
 from pathlib import Path
 
@@ -10,6 +11,24 @@ from setuptools.command.build_ext import build_ext
 # Fused multiply-add would round scores otherwise than NumPy and the kernels do.
 GNU_FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-pthread"]
 GNU_FLAGS += ["-fstrict-overflow", "-fno-wrapv"]  # Python's own wrapping ints hinder vectorising.
+GNU_FLAGS += ["-Wno-unknown-pragmas"]
+
+
+def list_optimisers() -> Path:
+    """Return a source file that compiles each optimiser of the registry for the host."""
+    registry = Path("gpuseg/optimisation/registry.py").read_text("utf-8")
+    stems = [name.replace("-", "_") for name in re.findall(r'Optimiser\(\s*"(.+?)"', registry)]
+    text = '#include "loops/search/optimisers.h"\n'
+    text += "".join(f'#include "kernels/optimisers/{stem}.cuh"\n' for stem in stems)
+    types = ", ".join(stem.title().replace("_", "") for stem in stems)
+    for real in "double", "float":
+        text += f"const AnyOptimiser<{real}> *every_optimiser({real})\n"
+        text += f"{{ return AnyOptimiser<{real}>::list<{types}>(); }}\n"
+    source = Path("build", "optimisers.cpp")
+    source.parent.mkdir(exist_ok=True)
+    if not source.exists() or source.read_text() != text:
+        source.write_text(text)
+    return source
 
 
 class BuildWithStages(build_ext):
@@ -24,6 +43,7 @@ class BuildWithStages(build_ext):
                 if not wrapper.exists():
                     wrapper.write_text(text)
                 extension.sources.append(os.fspath(wrapper))
+        extension.sources.append(os.fspath(list_optimisers()))
         super().build_extension(extension)
 
 

@@ -108,9 +108,9 @@ bool attempt(Result (*loop)(Parameters...), PyObject *const *given, Py_ssize_t c
             return std::apply([&](auto &...each) { return loop(each.value...); }, arguments);
         });
         PyEval_RestoreThread(state);
-        if (outcome.error)
+        if (outcome.error && !PyErr_Occurred())  // Python code that it called may have raised.
             PyErr_SetString(outcome.error, outcome.message);
-        else
+        else if (!outcome.error)
             result =
                 std::is_void_v<Result> ? Py_NewRef(Py_None) : PyLong_FromLongLong(outcome.result);
     }

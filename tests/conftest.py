@@ -55,8 +55,8 @@ def class_kernels(pytestconfig):
     """Compiles what the tests of several classes need side by side, not one after another."""
     if not pytestconfig.getoption("--gpu"):
         return
+    from gpuseg.compute.search import exact, heuristic
     from gpuseg.cuda.pixels import draw, histogram
-    from gpuseg.cuda.search import exact, heuristic
 
     units = [exact.UNIT, heuristic.POLISH, *(heuristic.unit(name, 8) for name in OPTIMISERS)]
     units += [heuristic.unit("pso", classes) for classes in (3, 4, 5, 16)]

@@ -1,6 +1,5 @@
 """`gpuseg.optimize()`."""
 
-import functools
 import math
 import os
 import time
@@ -92,7 +91,7 @@ def _choose_solver(budget: Budget, device: str) -> tuple[str, str, Solver]:
     """The kind of device, its description, and the budget, ready to run there."""
     kind, index = parse_device(device)
     runs_on_gpu = budget.problem.type_name is not None
-    runs_on_cpu = budget.problem.value is not None
+    runs_on_cpu = not budget.problem.source
     if kind == "cuda" and not runs_on_gpu:
         raise UsageError("a NumPy function runs on the CPU; for the GPU, write a .cu file")
     if kind == "cpu" and not runs_on_cpu:
@@ -108,12 +107,9 @@ def _choose_solver(budget: Budget, device: str) -> tuple[str, str, Solver]:
                 raise DeviceError(f"a .cu file needs a GPU, but {error}") from error
             description = f"cpu, because {error}"
 
-    from gpuseg.cpu.functions.optimize import bytes_needed, solve
-    from gpuseg.system.machine import available_memory
+    from gpuseg.cpu.solver import HostSolver
 
-    if (needed := bytes_needed(budget)) > (free := available_memory()):
-        raise budget.too_large(needed, free, "memory")
-    return "cpu", description, functools.partial(solve, budget)
+    return "cpu", description, HostSolver(budget).solve
 
 
 def _cuda_solver(budget: Budget, index: int) -> tuple[str, Solver]:

@@ -13,7 +13,7 @@ SUITES = {
     "quality": "F-measures, words read and nuclei told apart, beside the classical methods",
     "generation": "one generation of the ring swarm, beside EvoX",
     "asynchronous": "pso-async beside pso, in time to a given error",
-    "populations": "each optimiser beside its NumPy twin as the population grows",
+    "populations": "each optimiser on the GPU and the CPU as the population grows",
     "cec": "errors on the CEC 2008 functions, beside published ones",
     "mixed": "how often the mixed-integer problems are solved",
 }

@@ -18,7 +18,7 @@ _PUBLISHED = {
 
 
 def run(settings: BenchSettings) -> Iterator[Table]:
-    # NumPy takes its runs one after another, some seconds each.
+    # The CPU takes its runs one after another.
     dim, runs = (2, 1) if settings.quick else (100, 25 if settings.on_gpu else 1)
     searches = ["cga"] if settings.quick else list(OPTIMISERS)
     problems: list[Call] = [

@@ -30,9 +30,11 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         start = optimize(**call, evaluations=particles)
         runs = [optimize(**call, evaluations=particles * generations) for _ in range(3)]
         problem = cec.problem("rastrigin", dim, None)
-        assert problem.value is not None and problem.shift is not None
+        assert problem.shift is not None
         check(runs[0].best < start.best, "the swarm did not improve")
-        check(np.isclose(problem.value(runs[0].x[None]), runs[0].best, 1e-3), "the best's value")
+        z = runs[0].x - problem.shift
+        textbook = (z * z - 10 * np.cos(2 * np.pi * z) + 10).sum()
+        check(np.isclose(textbook, runs[0].best, 1e-3), "the best's value")
         ours = statistics.median(found.seconds for found in runs) / generations * 1e6
         peer = _time_evox(settings, particles, problem.shift, generations)
         table.rows.append([f"{particles} x {dim}", ours, peer, ratio(peer, ours)])

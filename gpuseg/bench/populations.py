@@ -1,4 +1,4 @@
-"""Each optimiser's time on the GPU beside its NumPy twin's, as the population grows."""
+"""Each optimiser's time on the GPU beside the CPU's, as the population grows."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ def run(settings: BenchSettings) -> Iterator[Table]:
     warm_up(settings, calls)
     table = Table(
         f"Milliseconds per generation on Rastrigin in {dim} dimensions, float64",
-        ["search", "population", "GPU", "NumPy", "GPU is faster by"],
+        ["search", "population", "GPU", "CPU", "GPU is faster by"],
     )
     for call, optimiser in zip(calls, OPTIMISERS.values(), strict=True):
         gpu, cpu = (
@@ -30,7 +30,7 @@ def run(settings: BenchSettings) -> Iterator[Table]:
             for device in (settings.device, "cpu")
         )
         agree = np.isclose(gpu.best, cpu.best, 1e-6 if optimiser.synchronous else 0.5)
-        check(agree, f"{optimiser.name} differs from its twin")
+        check(agree, f"{optimiser.name} differs between the GPU and the CPU")
         for population in populations:
             if population <= optimiser.most_individuals:
                 many = 10 if settings.quick else min(max(2**24 // population, 32), 500)

@@ -10,15 +10,15 @@ import numpy as np
 import gpuseg
 from gpuseg.bench import photographs
 from gpuseg.bench.harness import BenchSettings, Table, check, median_ms, optional, ratio
-from gpuseg.method.criteria import TIE
 from gpuseg.method.options import MAX_CLASSES
+from gpuseg.method.results import TIE
 from gpuseg.optimisation.registry import OPTIMISERS
 
 _COMPARED_CLASSES = 5
 _CLASSES = range(2, 9)
 _TWO_CLASS_SEEDS = 5
 _CPU_SHARE = 12  # Without a GPU, only one image in this many: the exact search takes seconds.
-_TWIN_IMAGES = 3
+_TIMED_IMAGES = 3
 
 
 class Run(NamedTuple):
@@ -40,8 +40,8 @@ def run(settings: BenchSettings) -> Iterator[Table]:
 
 def _compile(backend: Any, all_classes: Sequence[int]) -> None:
     """Side by side, which is quicker than at each first use."""
+    from gpuseg.compute.search import exact, heuristic
     from gpuseg.cuda.pixels import draw, histogram
-    from gpuseg.cuda.search import exact, heuristic
 
     units = {exact.UNIT, heuristic.POLISH, draw.unit(3, two_values=False)}
     units |= {heuristic.unit("pso", classes) for classes in all_classes}
@@ -96,20 +96,20 @@ def _exact_beside_multi_otsu(gpu: str | None, quick: bool) -> Table:
 
     for search, window in ("exact", 1), ("exact", 3), ("pso", 3):
         options: dict[str, Any] = {"classes": classes, "search": search, "window": window}
-        twin = gpuseg.segment(image, device="cpu", **options)
+        on_cpu = gpuseg.segment(image, device="cpu", **options)
         if window == 1 and filters is not None:
-            check(twin.score >= theirs.score * (1 - 1e-12), "threshold_multiotsu scores higher")
-        times = {"cpu": twin.timings["total"]}
+            check(on_cpu.score >= theirs.score * (1 - 1e-12), "threshold_multiotsu scores higher")
+        times = {"cpu": on_cpu.timings["total"]}
         if gpu:
-            times["cuda"] = _checked_ms(gpu, image, options, twin)
+            times["cuda"] = _checked_ms(gpu, image, options, on_cpu)
         for device, ms in times.items():
             table.rows.append([search, 1 if window == 1 else 2, device, ms, ratio(peer_ms, ms)])
     return table
 
 
-def _checked_ms(gpu: str, image: np.ndarray, options: dict[str, Any], twin: Any) -> float:
+def _checked_ms(gpu: str, image: np.ndarray, options: dict[str, Any], on_cpu: Any) -> float:
     found = gpuseg.segment(image, device=gpu, **options)
-    same = found.thresholds == twin.thresholds and np.array_equal(found.labels, twin.labels)
+    same = found.thresholds == on_cpu.thresholds and np.array_equal(found.labels, on_cpu.labels)
     check(same, f"the GPU and the CPU differ for {options}")
     return median_ms(lambda: gpuseg.segment(image, device=gpu, **options), 0.1)
 
@@ -141,7 +141,7 @@ def _default_search(
 def _all_searches(gpu: str | None, source: str, images: list[np.ndarray]) -> Table:
     device = gpu or "cpu"
     # Both devices are timed on the same few images, from the middle of the collection.
-    few = slice(len(images) // 2, len(images) // 2 + _TWIN_IMAGES)
+    few = slice(len(images) // 2, len(images) // 2 + _TIMED_IMAGES)
     table = Table(
         f"{_COMPARED_CLASSES} classes on {source}; the search stage is timed on {len(images[few])}",
         [
@@ -163,11 +163,11 @@ def _all_searches(gpu: str | None, source: str, images: list[np.ndarray]) -> Tab
         if name != "exact":
             runs = _runs(device, images, **options)
             unpolished = _quality(_runs(device, images, polish=False, **options), optima)
-        twins = _runs("cpu", images[few], **options) if gpu else runs[few]
+        on_cpu = _runs("cpu", images[few], **options) if gpu else runs[few]
         if name == "exact" or OPTIMISERS[options["search"]].synchronous:
-            same = [own[:3] == twin[:3] for own, twin in zip(runs[few], twins, strict=True)]
+            same = [own[:3] == other[:3] for own, other in zip(runs[few], on_cpu, strict=True)]
             check(all(same), f"the GPU and the CPU differ for {name}")
         evaluations = f"{statistics.median_low(each.evaluations for each in runs):,}"
-        times = _search_ms(runs[few]) if gpu else None, _search_ms(twins)
+        times = _search_ms(runs[few]) if gpu else None, _search_ms(on_cpu)
         table.rows.append([name, *_quality(runs, optima), *unpolished, evaluations, *times])
     return table

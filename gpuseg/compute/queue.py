@@ -38,6 +38,7 @@ class Queue(ABC):
     Memory is known by its address. A `layout` gives a kernel's parameters in the codes of `struct`.
     """
 
+    is_host: bool
     multiprocessors: int
 
     def __init__(self) -> None:
@@ -51,9 +52,21 @@ class Queue(ABC):
 
     @abstractmethod
     def bound(
-        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+        self,
+        unit: Unit,
+        name: str,
+        grid: tuple[int, int],
+        threads: int,
+        layout: str,
+        *values: Any,
+        shared: int = 0,
     ) -> Launch:
-        """Return the same launch, for later."""
+        """Return the same launch, for later, with `shared` bytes of dynamic shared memory."""
+
+    @property
+    def most_shared(self) -> int:
+        """The most that `shared` may be."""
+        return 0
 
     @abstractmethod
     def load(self, units: Sequence[Unit]) -> None:

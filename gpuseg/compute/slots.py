@@ -18,8 +18,8 @@ FOUND = Layout("Found", score="d", evaluations="q", pairs=f"{MAX_CLASSES}i")
 CUT = Layout("Cut", pixels="q", grey="q", mean="q", s="i", t="i")
 SOLUTION = Layout(
     "Solution", low="d", high="d", pixels="q", grey="q", mean="q", mean_squares="q", levels="i",
-    lowest="i", evaluations="q", optimum="d", spike="i", matched="I", counts=f"{8 * 256}s",
-    cuts=CUT.times(MAX_CLASSES - 1),
+    lowest="i", evaluations="q", optimum="d", score="d", between="d", spike="i", matched="I",
+    counts=f"{8 * 256}s", cuts=CUT.times(MAX_CLASSES - 1),
 )  # fmt: skip
 RANGE = Layout("Range", low="d", high="d")
 MEASURED_RANGE = (0.0, 0.0)  # An empty range tells the kernels to use each slot's own.

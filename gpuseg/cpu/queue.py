@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import struct
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from gpuseg.compute.queue import Launch, Queue, aligned
 from gpuseg.system.compiled import loops
 
 _CACHE_LINE = 64
+
+loops.set_main_thread(threading.main_thread().ident)  # There, a long kernel notices Ctrl-C.
 
 
 class HostMemory:
@@ -28,7 +31,7 @@ class HostMemory:
 
 
 class HostQueue(Queue):
-    multiprocessors = 1
+    is_host, multiprocessors = True, 1
 
     def __call__(
         self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
@@ -36,7 +39,14 @@ class HostQueue(Queue):
         _kernel(unit.macros, name)(*grid, struct.pack(layout, *values))
 
     def bound(
-        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+        self,
+        unit: Unit,
+        name: str,
+        grid: tuple[int, int],
+        threads: int,
+        layout: str,
+        *values: Any,
+        shared: int = 0,
     ) -> Launch:
         return functools.partial(_kernel(unit.macros, name), *grid, struct.pack(layout, *values))
 

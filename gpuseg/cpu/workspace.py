@@ -1,5 +1,6 @@
 """The stages of `gpuseg.backend.Workspace`, run at once on the CPU."""
 
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuseg.compute import search
+from gpuseg.compute.slots import SOLUTION, TALLY, Slots
 from gpuseg.cpu.bands import bands
 from gpuseg.cpu.objects.sieve import Sieve
 from gpuseg.cpu.pixels import probe
@@ -15,7 +18,7 @@ from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.cpu.pixels.draw import class_values, draw_classes
 from gpuseg.cpu.pixels.histogram import count_pairs
 from gpuseg.cpu.pixels.levels import Converter, Extremes, contiguous_rows, grey_values, quantiser
-from gpuseg.cpu.search.solution import conclude
+from gpuseg.cpu.queue import HostQueue
 from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS, Drawing, Plane, Tile
 from gpuseg.method.recipes import Recipe, Statistics
@@ -26,6 +29,9 @@ from gpuseg.system import compiled
 # What a pass makes is kept for the next up to this size, and else made again. The size is reckoned
 # as for a GPU; the compiled loops need a quarter of it.
 BUDGET = (1280 if compiled.loops else 192) << 20
+
+
+_KEPT = threading.local()
 
 
 class _Levels(NamedTuple):
@@ -139,18 +145,19 @@ class CpuWorkspace:
 
     def search(self) -> None:
         with self._timed("search"):
-            answers = [
-                conclude(
-                    histogram,
-                    OWN_LEVELS if self._preparer else self._range(slot),
-                    self._options,
-                    self._sampled[slot] if self._preparer else None,
-                    self._matched[slot],
-                )
-                for slot, histogram in enumerate(self._histograms)
-            ]
-            self._solutions = [solution for solution, _ in answers]
-            self._traces = [trace for _, trace in answers]
+            queue, options = HostQueue(), self._options
+            slots = _KEPT.slots = getattr(_KEPT, "slots", None) or Slots(queue, 1)
+            self._solutions, self._traces = [], []
+            for slot, histogram in enumerate(self._histograms):
+                queue.put(histogram, slots.tallies)
+                rest = np.concatenate([[0] * 4, self._sampled[slot], [self._matched[slot]]])
+                queue.put(rest, slots.tallies + TALLY.size - rest.nbytes)
+                known = OWN_LEVELS if self._preparer else self._range(slot)
+                for launch in search.launches(queue, slots, 1, options, known):
+                    launch()
+                (found,) = search.unpack(slots.host_solutions[: SOLUTION.size], options.classes)
+                self._solutions.append(found._replace(low=known[0], high=known[1]))
+                self._traces.append(search.read_trace(queue, slots, 0, found, options))
 
     def draw(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
         for index, held in enumerate(self._levels_of(tiles, recipes)):

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 import pycuda.driver as cuda
 
+from gpuseg.compute import search
 from gpuseg.cuda import driver
 from gpuseg.cuda.buffers import DeviceLabels, LabelPool
 from gpuseg.cuda.device import Device, limit_from_environment
 from gpuseg.cuda.pixels import draw, histogram, unfilter
-from gpuseg.cuda.search import heuristic
 from gpuseg.cuda.workspace import CudaWorkspace
 
 _LARGEST_BUDGET = 12 << 30
@@ -48,7 +48,7 @@ class CudaBackend:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
 
     def load_kernels(self, window: int) -> None:
-        units = [histogram.unit(window), draw.unit(window, two_values=True), *heuristic.UNITS]
+        units = [histogram.unit(window), draw.unit(window, two_values=True), *search.UNITS]
         units.append(unfilter.UNIT)  # A run may or may not be ready in time to use it.
         with self.device:
             self.device.load(units)

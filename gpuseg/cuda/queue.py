@@ -11,8 +11,13 @@ from gpuseg.compute.layouts import Unit
 from gpuseg.compute.queue import Launch, Queue
 from gpuseg.cuda.device import Device
 
+_STATIC_SHARED_BYTES = 4 << 10  # More than a kernel that takes `shared` declares for itself.
+_PLAIN_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
+
 
 class CudaQueue(Queue):
+    is_host = False
+
     def __init__(self, device: Device) -> None:
         super().__init__()
         self.device, self.multiprocessors = device, device.multiprocessors
@@ -27,10 +32,26 @@ class CudaQueue(Queue):
         kernel.prepared_async_call(grid, (threads, 1, 1), self.stream, *values)
 
     def bound(
-        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+        self,
+        unit: Unit,
+        name: str,
+        grid: tuple[int, int],
+        threads: int,
+        layout: str,
+        *values: Any,
+        shared: int = 0,
     ) -> Launch:
-        queue = self.device.kernel(unit, name, layout).prepared_async_call
-        return functools.partial(queue, grid, (threads, 1, 1), self.stream, *values)
+        kernel = self.device.kernel(unit, name, layout)
+        if shared + _STATIC_SHARED_BYTES > _PLAIN_SHARED_BYTES:
+            most = cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
+            kernel.set_attribute(most, self.most_shared)
+        arguments = grid, (threads, 1, 1), self.stream, *values
+        launch = functools.partial(kernel.prepared_async_call, *arguments)
+        return functools.partial(launch, shared_size=shared) if shared else launch
+
+    @property
+    def most_shared(self) -> int:
+        return self.device.shared_bytes - _STATIC_SHARED_BYTES
 
     def load(self, units: Sequence[Unit]) -> None:
         self.device.load(units)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pycuda.driver as cuda
 
+from gpuseg.compute import search
 from gpuseg.compute.queue import Launch, LevelTile, aligned
 from gpuseg.compute.slots import SOLUTION, TALLY, Slots
 from gpuseg.cuda.device import Device
@@ -16,7 +17,6 @@ from gpuseg.cuda.pixels import decode, draw, histogram, levels
 from gpuseg.cuda.pixels.window import CHUNK
 from gpuseg.cuda.prepare.preparer import CudaPreparer
 from gpuseg.cuda.queue import CudaQueue
-from gpuseg.cuda.search import heuristic, solution
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Plane, Tile, threshold_range
 from gpuseg.method.recipes import Recipe, Statistics, least_size, sure_slope
@@ -167,9 +167,9 @@ class CudaWorkspace:
     def search(self) -> None:
         if not self._search:
             options, value_range = self._options, threshold_range(self._options, self._known_range)
-            self._search = [
-                *heuristic.launches(self._launch, self._slots, self._used, options, value_range)
-            ]
+            self._search = search.launches(
+                self._launch, self._slots, self._used, options, value_range
+            )
         for launch in self._search:
             launch()
         self._mark("search")
@@ -245,7 +245,7 @@ class CudaWorkspace:
     def _solutions(self) -> list[Solution]:
         self.wait()
         answers = self._slots.host_solutions[: self._used * SOLUTION.size]
-        return solution.unpack(answers, self._options.classes)
+        return search.unpack(answers, self._options.classes)
 
     def finish(self) -> Findings:
         self._given, lost = None, None
@@ -266,7 +266,8 @@ class CudaWorkspace:
             self._slots.tallies + slot * TALLY.size, np.empty((256, 256), "i8")
         )
         found = self._solutions()[slot]
-        return Details(found, counts, heuristic.read_trace(self._slots, slot, found, self._options))
+        trace = search.read_trace(self._launch, self._slots, slot, found, self._options)
+        return Details(found, counts, trace)
 
     def labeller(self) -> Any:
         from gpuseg.cuda.objects.labeller import CudaLabeller

@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from gpuseg.method.criteria import TIE, centred, spread
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import OWN_LEVELS, edge
 from gpuseg.method.values import Pair
 
 STAGES = ("upload", "prepare", "histogram", "search", "label", "download")
+
+# Chains of pairs whose scores differ by less than this share count as equal. Rounding alone
+# parts them, as when the same classes come in another order.
+TIE = 2.0**-46
 
 # Otsu's method cuts a single hump near its middle, and explains about 2/pi of its variance.
 HUMP_SEPARABILITY = 0.70
@@ -39,7 +42,9 @@ class Solution(NamedTuple):
     lowest: int  # and the first of them.
     evaluations: int
     optimum: float  # The exact search's score times pixels**3; negative if it did not run.
-    spike: int  # Whether `suspicion.has_spike` holds for the counts.
+    score: float  # That of the cuts, likewise,
+    between: float  # and the variance of the window means between their classes.
+    spike: int  # Whether one of the counts towers over its neighbours.
     matched: int  # Bit i is set if a pixel has ignored value i.
     counts: bytes  # An int64 for each level of the input; with preparation, of a sample of it.
     cuts: tuple[Cut, ...]  # One fewer than the classes.
@@ -140,7 +145,7 @@ def noting(summary: Summary, *notes: str) -> Summary:
 
 def summarise(solution: Solution, options: Options, area: int) -> Summary:
     """Put a solution for `area` pixels, those left out included, into the input's units."""
-    fractions, score, separability = _measure_classes(solution, options.criterion)
+    fractions, score, separability = _measure_classes(solution)
     value_range = (solution.low, solution.high)
     own_levels = value_range == OWN_LEVELS
     status, notes = "ok", []
@@ -184,25 +189,15 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
     )
 
 
-def _measure_classes(solution: Solution, criterion: str) -> tuple[tuple[float, ...], float, float]:
-    """The fractions, the score and the separability. An empty class adds nothing."""
+def _measure_classes(solution: Solution) -> tuple[tuple[float, ...], float, float]:
+    """Return the fractions, the score and the separability."""
     if not solution.pixels:
         return (0.0,) * (len(solution.cuts) + 1), 0.0, 0.0
-    total, all_grey, all_mean = float(solution.pixels), float(solution.grey), float(solution.mean)
-    fractions: tuple[float, ...] = ()
-    score = between = 0.0
-    upper_pixels, upper_a, upper_b = total, 0.0, 0.0
-    # From the top class down, as the searches add them.
-    for pixels, grey, mean, _, _ in (*solution.cuts[::-1], (0, 0, 0, 0, 0)):
-        a, b = centred(grey, pixels, all_grey, total), centred(mean, pixels, all_mean, total)
-        own = upper_pixels - pixels
-        if own:
-            score += spread(criterion, upper_a - a, upper_b - b) / own
-            between += (upper_b - b) * (upper_b - b) / own
-        fractions = (own / total, *fractions)
-        upper_pixels, upper_a, upper_b = pixels, a, b
+    total = float(solution.pixels)
+    fractions = tuple([pixels / total for pixels in solution.class_pixels()])
     variance = solution.mean_squares * solution.pixels - solution.mean**2
-    return fractions, score / total**3, min(1.0, between / total / variance) if variance else 0.0
+    separability = min(1.0, solution.between / total / variance) if variance else 0.0
+    return fractions, solution.score / total**3, separability
 
 
 def _gap(solution: Solution, options: Options, score: float) -> float | None:

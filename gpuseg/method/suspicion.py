@@ -13,8 +13,6 @@ from gpuseg.method.results import HUMP_SEPARABILITY, Solution, Summary
 # As in kernels/pixels/tally.cuh and kernels/search/spike.cuh.
 SAMPLE_STEP = 16  # With preparation, the input's levels are counted on diagonals this far apart.
 LEAST_SPIKE = 1000  # A spike holds at least one pixel in this many.
-_REACH = 24  # Levels that are further apart are no neighbours.
-_LEAST_GAP = 4
 
 FEW = 0.02  # A class of a smaller share may be stray pixels,
 OUTNUMBERED = 4  # if it hides one of this many times as many.
@@ -49,29 +47,6 @@ def split(values: np.ndarray, counts: np.ndarray) -> Split:
     best = (-moment * contrasts).argmax()
     separability = -moment[best] * contrasts[best] / (shares @ centred**2)
     return Split(values[best], separability, 1 - lower[best], contrasts[best] * span)
-
-
-def has_spike(counts: np.ndarray) -> bool:
-    """Whether one level towers over its neighbours, and not because a tail was clipped to it."""
-    levels = np.flatnonzero(counts)
-    if not len(levels):
-        return False
-    own, total, are_near = counts[levels], counts.sum(), np.diff(levels) <= _REACH
-    beside = np.full_like(own, 2)  # Small counts tower by chance.
-    beside[1:] += own[:-1] * are_near
-    beside[:-1] += own[1:] * are_near
-    # A calm background fills one level too, but then holds most of the pixels.
-    towers = own > (beside + 4) * np.where(2 * own > total, 16, 2)
-    for end in 0, -1:
-        distances = abs(levels - levels[end])
-        tail = own[(distances > 0) & (distances <= _REACH)]
-        dip = tail.min() if len(tail) else 0
-        fades = (dip - 2) * 1024 <= min(own[end], total - own[end])
-        # A gap counts only if the levels beyond it lie close, unlike those of a stretched image.
-        gap = distances[distances > 0].min(initial=256)
-        is_apart = _LEAST_GAP <= gap <= _REACH and gap + 1 in distances
-        towers[end] = (is_apart and own[end] > 16) or (fades and own[end] > 8 * beside[end])
-    return bool((towers & (own * LEAST_SPIKE >= total)).any())
 
 
 def is_usual(solution: Solution, smallest_share: float) -> bool:

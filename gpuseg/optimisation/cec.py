@@ -1,4 +1,4 @@
-"""The six shifted functions of the CEC 2008 competition, without their bias."""
+"""The boxes and shifts of the six functions in kernels/functions/cec.cuh."""
 
 import os
 import random
@@ -14,62 +14,20 @@ from gpuseg.optimisation.problem import Problem
 _SHIFT_SEED = 2008
 _DECIMAL_COMMA = re.compile(r'(?<![^\s;"])[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?![^\s;"])')
 _EMPTY_CELL = re.compile(r"\d[ \t]*(?:[,;][ \t]*){2,}[-+.\d]")
-
-
-def sphere(z: np.ndarray) -> np.ndarray:
-    return (z * z).sum(axis=1)
-
-
-def schwefel(z: np.ndarray) -> np.ndarray:
-    return abs(z).max(axis=1)
-
-
-def rosenbrock(z: np.ndarray) -> np.ndarray:
-    here, following = z[:, :-1], z[:, 1:]
-    valley = here * (here + 2) - following  # w^2 - w' for w = z + 1, without cancellation.
-    return (100 * (valley * valley) + here * here).sum(axis=1)
-
-
-def rastrigin(z: np.ndarray) -> np.ndarray:
-    return (z * z + 10 * _ripple(z)).sum(axis=1)
-
-
-def griewank(z: np.ndarray) -> np.ndarray:
-    weights = griewank_weights(z.shape[1]).astype(z.dtype)
-    return sphere(z) / 4000 + (1 - np.cos(z * weights).prod(axis=1))
-
-
-def ackley(z: np.ndarray) -> np.ndarray:
-    radius = np.sqrt(sphere(z) / z.shape[1])
-    return -20 * np.expm1(-0.2 * radius) - np.e * np.expm1(-_ripple(z).sum(axis=1) / z.shape[1])
-
-
-def griewank_weights(dimensions: int) -> np.ndarray:
-    return 1 / np.sqrt(np.arange(1, dimensions + 1))
-
-
-def _ripple(z: np.ndarray) -> np.ndarray:
-    """1 - cos(2 pi z), in a form that stays accurate near the optimum."""
-    sine = np.sin(np.pi * z)
-    return 2 * (sine * sine)
-
-
 _HALF_WIDTHS = {
-    sphere: 100,
-    schwefel: 100,
-    rosenbrock: 100,
-    rastrigin: 5,
-    griewank: 600,
-    ackley: 32,
+    "sphere": 100,
+    "schwefel": 100,
+    "rosenbrock": 100,
+    "rastrigin": 5,
+    "griewank": 600,
+    "ackley": 32,
 }
-_BY_NAME = {function.__name__: function for function in _HALF_WIDTHS}
 
 
 def problem(name: str, dimensions: int, shift: Any) -> Problem:
-    function = _BY_NAME[name]
-    if function is rosenbrock and dimensions < 2:
+    if name == "rosenbrock" and dimensions < 2:
         raise UsageError("rosenbrock needs at least 2 dimensions")
-    high = np.full(dimensions, float(_HALF_WIDTHS[function]))
+    high = np.full(dimensions, float(_HALF_WIDTHS[name]))
     if shift is None:
         draws = random.Random(_SHIFT_SEED)
         offsets = np.array([draws.uniform(-0.8, 0.8) for _ in range(dimensions)]) * high
@@ -77,16 +35,8 @@ def problem(name: str, dimensions: int, shift: Any) -> Problem:
         offsets = _read_shift(shift, dimensions)
         if not (abs(offsets) <= high).all():
             raise UsageError(f"the shift of {name} must lie between -{high[0]:g} and {high[0]:g}")
-    return Problem(
-        name,
-        -high,
-        high,
-        np.zeros(dimensions, bool),
-        lambda x: function(x - offsets.astype(x.dtype, copy=False)),
-        type_name=name.title(),
-        shift=offsets,
-        optimum=0.0,
-    )
+    whole = np.zeros(dimensions, bool)
+    return Problem(name, -high, high, whole, type_name=name.title(), shift=offsets, optimum=0.0)
 
 
 def _read_shift(shift: Any, dimensions: int) -> np.ndarray:

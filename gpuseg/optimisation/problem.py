@@ -1,4 +1,4 @@
-"""A function to minimise over a box, and how its values become the optimisers' fitness."""
+"""A function to minimise over a box."""
 
 import operator
 from collections.abc import Callable
@@ -9,13 +9,7 @@ import numpy as np
 
 from gpuseg.errors import UsageError
 
-EQUALITY_TOLERANCE = 1e-4
-
-# Feasible beats infeasible, then the lower value or violation wins. One float64 holds that order:
-# values are capped at LARGEST, and violations are scaled, exactly, to lie beyond it.
-LARGEST = 2.0**500
-VIOLATION_SCALE = 2.0**700
-LEAST_VIOLATION, MOST_VIOLATION = 2.0**-150, 2.0**300
+LARGEST = 2.0**500  # With constraints, a lower fitness than its negative is infeasible.
 
 Function = Callable[[np.ndarray], Any]
 
@@ -28,12 +22,10 @@ class Problem:
     low: np.ndarray
     high: np.ndarray
     whole: np.ndarray  # True for the integer variables.
-    value: Function | None = None  # None if it exists only as CUDA code.
+    value: Function | None = None  # Only a Python function has these two.
     violation: Function | None = None
     constrained: bool = False
-    type_name: str | None = (
-        None  # In kernels/functions/optimize.cu; None if it exists only in NumPy.
-    )
+    type_name: str | None = None  # In kernels/functions/; None for a Python function.
     source: str = ""  # A user's CUDA code.
     shift: np.ndarray | None = None
     optimum: float | None = None
@@ -50,22 +42,6 @@ class Problem:
     @property
     def mixed(self) -> bool:
         return self.constrained or bool(self.whole.any())
-
-
-def excess(amounts: np.ndarray) -> np.ndarray:
-    """The violation of `amounts <= 0`. NaN stays NaN."""
-    return np.maximum(amounts, 0.0)
-
-
-def mismatch(differences: np.ndarray) -> np.ndarray:
-    """The violation of `differences == 0`."""
-    return excess(abs(differences) - EQUALITY_TOLERANCE)
-
-
-def constrained_fitness(value: np.ndarray, violation: np.ndarray) -> np.ndarray:
-    penalty = np.minimum(np.maximum(violation, LEAST_VIOLATION), MOST_VIOLATION) * VIOLATION_SCALE
-    cost = np.where(violation == 0, np.minimum(np.maximum(value, -LARGEST), LARGEST), penalty)
-    return np.where(value < np.inf, -cost, -np.inf)
 
 
 def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:

@@ -10,7 +10,7 @@ TOPOLOGIES = ("von-neumann", "ring", "global")  # As in kernels/optimisers/popul
 
 @dataclass(frozen=True)
 class Optimiser:
-    """`ga-binary` is `GaBinary`, in ga_binary.cuh and ga_binary.py under optimisers/."""
+    """`ga-binary` is `GaBinary`, in kernels/optimisers/ga_binary.cuh."""
 
     name: str
     population: int  # The default on functions.
@@ -32,7 +32,7 @@ class Optimiser:
 
     @property
     def macros(self) -> tuple[str, ...]:
-        """What selects it in kernels/optimisers/drivers.cuh."""
+        """What selects it in kernels/optimisers/trials.cuh."""
         return f"OPTIMISER_STEM={self.stem}", f"OPTIMISER={self.type_name}"
 
     def breeders(self, population: int) -> int:
@@ -40,6 +40,7 @@ class Optimiser:
         return -(-population // self.cells_per_child)
 
 
+# setup.py reads the names from here, to compile each optimiser for the host.
 OPTIMISERS = {
     optimiser.name: optimiser
     for optimiser in (
@@ -93,10 +94,13 @@ class Plan:
     def arguments(self) -> tuple[int, ...]:
         """The fields of the kernels' `Plan`."""
         shape = self.population, self.generations, self.breeders, self.torus_width
-        return self.seed, *shape, TOPOLOGIES.index(self.topology), self.ranked
+        place = list(OPTIMISERS).index(self.optimiser.name)
+        return self.seed, *shape, TOPOLOGIES.index(self.topology), self.ranked, place
 
-    def memory_bytes(self, dimensions: int, gene_bytes: int = 8, lanes: int = 1) -> int:
+    def memory_bytes(
+        self, dimensions: int, gene_bytes: int = 8, lanes: int = 1, *, on_host: bool
+    ) -> int:
         """The size of the kernels' `Population`: a multiple of 16."""
         row = dimensions if lanes == 1 else -(-dimensions // 8) * 8
-        genes = (2 + self.optimiser.own_arrays) * self.population * row * gene_bytes
+        genes = (2 + on_host + self.optimiser.own_arrays) * self.population * row * gene_bytes
         return 16 + 32 * self.population + -(-genes // 16) * 16

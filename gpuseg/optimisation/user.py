@@ -9,8 +9,9 @@ import numpy as np
 
 from gpuseg.errors import UsageError
 from gpuseg.optimisation import MAX_DIMENSIONS
-from gpuseg.optimisation.problem import Function, Problem, excess, mismatch, whole_number
+from gpuseg.optimisation.problem import Function, Problem, whole_number
 
+_EQUALITY_TOLERANCE = 1e-4  # As in kernels/functions/problem.cuh.
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _PRAGMA = re.compile(r"\s*#\s*pragma\s+gpuseg\b\s*(\w*)(.*)")
 _SYSTEM_INCLUDE = re.compile(r"\s*#\s*include\s*<")
@@ -29,7 +30,7 @@ def from_function(
 ) -> Problem:
     if bounds is None:
         raise UsageError("a function needs bounds: one (low, high) pair, or one for each variable")
-    kinds = ("constraints", constraints, excess), ("equalities", equalities, mismatch)
+    kinds = ("constraints", constraints, _excess), ("equalities", equalities, _mismatch)
     given = [(name, each, measure) for name, each, measure in kinds if each is not None]
     for name, each, _ in given:
         if not callable(each):
@@ -48,6 +49,16 @@ def from_function(
         violation if given else None,
         constrained=bool(given),
     )
+
+
+def _excess(amounts: np.ndarray) -> np.ndarray:
+    """The violation of `amounts <= 0`. NaN stays NaN."""
+    return np.maximum(amounts, 0.0)
+
+
+def _mismatch(differences: np.ndarray) -> np.ndarray:
+    """The violation of `differences == 0`."""
+    return _excess(abs(differences) - _EQUALITY_TOLERANCE)
 
 
 def _call(name: str, function: Function, x: np.ndarray, many: bool) -> np.ndarray:

@@ -20,17 +20,21 @@ struct Window {
     real low[DIM], width[DIM], elite[DIM];
 
     __device__ real outside(int gene, real place) const {
-        return fmin(low[gene] + width[gene] * place, real(1));
+        return min(low[gene] + width[gene] * place, real(1));
     }
 };
 
-template <class Objective> struct WindowedObjective : Shape {
+template <class Objective> struct WindowedObjective : Lanes {
     const Objective &objective;
     const Window &window;
 
+    __device__ void place(const real *point, real *outside) const {
+        each_gene([&](int k) { outside[k] = window.outside(gene(k), point[k]); });
+    }
+
     __device__ double operator()(const real *point) const {
-        Lanes::Point outside;
-        Lanes::each_gene([&](int k) { outside[k] = window.outside(Lanes::gene(k), point[k]); });
+        Point outside;
+        place(point, outside);
         return objective(outside);
     }
 
@@ -51,7 +55,7 @@ struct Narrowing {
     Elite &best;
 
     __device__ void open() const {
-        for (int gene = threadIdx.x; gene < DIM; gene += blockDim.x)
+        for (int gene = threadIdx.x; gene < variables.dimensions; gene += blockDim.x)
             window.low[gene] = 0, window.width[gene] = 1;
         if (threadIdx.x == 0) window.last_fitness = unfit(), window.stalled = window.seeded = 0;
     }
@@ -59,14 +63,15 @@ struct Narrowing {
     // Opens the real variables only, and holds the integers one step away from the best point's.
     __device__ void open_beside_best(u64 bits) const {
         int integers = 0;
-        for (int gene = 0; gene < DIM; ++gene) integers += variables.whole[gene] != 0;
+        for (int gene = 0; gene < variables.dimensions; ++gene)
+            integers += variables.whole[gene] != 0;
         int to_skip = below(bits >> 32, integers);
-        for (int gene = 0; gene < DIM; ++gene) {
+        for (int gene = 0; gene < variables.dimensions; ++gene) {
             if (!variables.whole[gene]) continue;
             const real values = variables.span[gene];
-            real value = fmin(floor(best.point[gene] * values), values - 1);
+            real value = min(floor(best.point[gene] * values), values - 1);
             if (to_skip-- == 0) value += value == 0 || (bits & 1 && value < values - 1) ? 1 : -1;
-            window.low[gene] = fmin(value, values - 1) / values;
+            window.low[gene] = min(value, values - 1) / values;
             window.width[gene] = 1 / values;
         }
     }
@@ -87,11 +92,11 @@ struct Narrowing {
     }
 
     template <class P> __device__ void narrow(const P &population) const {
-        for (int gene = threadIdx.x; gene < DIM; gene += blockDim.x) {
+        for (int gene = threadIdx.x; gene < variables.dimensions; gene += blockDim.x) {
             const real kept = filled_bins(population, gene) / BINS;
             const real least = variables.whole[gene] ? real(LEAST_INTEGERS) / variables.span[gene]
                                                      : real(NARROWEST);
-            const real width = fmin(fmax(window.width[gene] * kept, least), real(1));
+            const real width = min(max(window.width[gene] * kept, least), real(1));
             window.width[gene] = width;
             window.low[gene] = confine<real>(window.elite[gene] - width * real(0.5), 0, 1 - width);
         }
@@ -106,7 +111,7 @@ struct Narrowing {
         climber.climb(windowed, point, refinements);
         const double reached = climber.fitness;
         const bool record = first || reached > best.climber.fitness;
-        Lanes::each_gene([&](int k) {
+        variables.each_gene([&](int k) {
             const int gene = Lanes::gene(k);
             window.elite[gene] = window.outside(gene, point[k]);
             if (record) best.point[gene] = window.elite[gene];
@@ -127,7 +132,7 @@ struct Narrowing {
         if (round == 0) open();
         __syncthreads();
         plan.seed += round * ROUND_STRIDE;
-        const WindowedObjective<Objective> windowed{{}, objective, window};
+        const WindowedObjective<Objective> windowed{variables, objective, window};
         const auto population = run_in_block(windowed, plan, run, memory);
         rank(population);
         if (threadIdx.x < Lanes::LANES) refine(windowed, population, refinements, round == 0);

@@ -18,21 +18,18 @@ class Constraints {
     double total = 0;
 };
 
-struct Shape {
-    using Real = real;
-    static constexpr int DIMENSIONS = DIM, LANES = DIM <= 16 ? 1 : WARP;
-};
-using Lanes = Team<Shape>;
+using Lanes = Team<real, DIM, DIM <= 16 ? 1 : ABREAST>;
 
 // Each warp may need a whole point in shared memory.
-constexpr int THREADS = DIM <= 512 ? 256 : 128;
+constexpr int THREADS = !ON_CARD ? 1 : DIM <= 512 ? 256 : 128;
 
-struct Variables {
+struct Variables : Lanes {
+    FIXED(constrained, CONSTRAINED_PROBLEM);
     real low[DIM], span[DIM], high[DIM], whole[DIM], shift[DIM], weight[DIM];
 
     __device__ real decode(int gene, real place) const {
         const real x = low[gene] + span[gene] * place;
-        return fmin(whole[gene] ? floor(x) : x, high[gene]);
+        return min(whole[gene] ? floor(x) : x, high[gene]);
     }
 };
 
@@ -42,20 +39,18 @@ struct Outcome {
 
 // Adapts `value(x, constraints)`, which sees all the variables. In a warp, every lane runs it.
 template <class Function> struct WholePoint {
-    static constexpr bool CONSTRAINED = CONSTRAINED_PROBLEM;
-
     __device__ static Outcome outcome(const Variables &variables, const real *point) {
         Constraints constraints;
         double value;
         if constexpr (Lanes::LANES == 1) {
             real x[DIM];
-            Lanes::each_gene([&](int k) { x[k] = variables.decode(k, point[k]); });
+            variables.each_gene([&](int k) { x[k] = variables.decode(k, point[k]); });
             value = Function::value(x, constraints);
         } else {
-            __shared__ real of_warp[THREADS / WARP][DIM];
+            __shared__ real of_warp[THREADS / ABREAST][DIM];
             real *x = of_warp[threadIdx.x / WARP];
             __syncwarp();  // The last point may still be in use.
-            Lanes::each_gene(
+            variables.each_gene(
                 [&](int k) { x[Lanes::gene(k)] = variables.decode(Lanes::gene(k), point[k]); });
             __syncwarp();
             value = Function::value(x, constraints);
@@ -65,13 +60,18 @@ template <class Function> struct WholePoint {
     }
 };
 
-template <class Problem> struct ProblemObjective : Shape {
+template <class Problem> struct ProblemObjective : Lanes {
     const Variables &variables;
 
-    // gpuseg/optimisation/problem.py explains how one number orders constrained points.
     __device__ double operator()(const real *point) const {
-        const auto [value, violation] = Problem::outcome(variables, point);
-        if (!Problem::CONSTRAINED) return -value;
+        return fitness(Problem::outcome(variables, point));
+    }
+
+    // Feasible beats infeasible, then the lower value or violation wins. One number holds that
+    // order: values are capped, and violations are scaled, exactly, to lie beyond them.
+    __device__ double fitness(Outcome outcome) const {
+        const auto [value, violation] = outcome;
+        if (!variables.constrained) return -value;
         if (!(value < -unfit())) return unfit();
         return violation == 0 ? -confine(value, -0x1p500, 0x1p500)
                               : -confine(violation, 0x1p-150, 0x1p300) * 0x1p700;

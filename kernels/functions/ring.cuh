@@ -8,8 +8,7 @@
 
 constexpr int ARC_THREADS = 1024;  // No fewer than the particles that a block holds.
 
-template <class Objective> struct Arc : Team<Objective> {
-    using T = Team<Objective>;
+template <class T> struct Arc : T {
     using Real = typename T::Real;
     enum { BEST = 2, ARRAYS };  // After Pso's own.
 
@@ -17,13 +16,13 @@ template <class Objective> struct Arc : Team<Objective> {
         Random random;
         double fitness;
         int guide;
-        Real arrays[ARRAYS][T::DIMENSIONS];
+        Real arrays[ARRAYS][T::dimensions];
     };
     Particle *particles;
 
     // What Pso::move asks of a search.
     __device__ Random random(int i) const { return particles[i].random; }
-    __device__ typename Population<Objective>::Genes own(int index, int i) const {
+    __device__ typename Population<T>::Genes own(int index, int i) const {
         return {particles[i].arrays[index] + T::lane()};
     }
 
@@ -36,8 +35,9 @@ template <class Objective> struct Arc : Team<Objective> {
     // Takes particles `start` to `start + length - 1` from `search` to generation
     // `result.generation`. Other blocks may read `search` at any time, so `result` lies elsewhere.
     // Both use copy 0 alone.
-    __device__ void advance(Search<Objective> search, const Population<Objective> &result,
-                            int start, int length) const {
+    template <class Objective>
+    __device__ void advance(const Objective &objective, Search<T> search,
+                            const Population<T> &result, int start, int length) const {
         const int warp = threadIdx.x / WARP, warps = ARC_THREADS / WARP, size = search.size;
         const int halo = result.generation - search.generation, held = length + 2 * halo;
         auto in_ring = [&](int i) { return (start + i + halo * (size - 1)) % size; };
@@ -68,7 +68,7 @@ template <class Objective> struct Arc : Team<Objective> {
                 typename T::Point point;
                 const double best = particles[i].fitness;
                 Pso::move(*this, i, own(BEST, i), own(BEST, particles[i].guide), point);
-                const double fitness = search.evaluate(point);
+                const double fitness = search.noted(objective(point));
                 if (fitness > best) {
                     improved |= turn;
                     __syncwarp();  // All lanes have read the old fitness.

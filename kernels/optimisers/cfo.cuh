@@ -14,15 +14,16 @@ struct Cfo : OptimiserDefaults {
     __device__ static void scatter(const S &search, int probe, typename S::Real *point) {
         using Real = typename S::Real;
         OptimiserDefaults::scatter(search, 0, point);
-        S::each_gene([&](int k) {
-            if (S::gene(k) == probe % S::DIMENSIONS)
+        search.each_gene([&](int k) {
+            if (S::gene(k) == probe % search.dimensions)
                 point[k] = (Real(probe) + Real(0.5)) / Real(search.size);
         });
     }
 
     template <class S>
     __device__ static void start(const S &search, int probe, const typename S::Real *) {
-        S::each_gene([&](int k) { search.own(LOW, probe)[k] = 0, search.own(HIGH, probe)[k] = 1; });
+        search.each_gene(
+            [&](int k) { search.own(LOW, probe)[k] = 0, search.own(HIGH, probe)[k] = 1; });
     }
 
     template <class S>
@@ -33,7 +34,7 @@ struct Cfo : OptimiserDefaults {
         double bottom = top;
         for (int other = S::lane(); other < search.size; other += S::LANES)
             if (const double fitness = search.fitness(other); fitness > unfit())
-                bottom = fmin(bottom, fitness);
+                bottom = min(bottom, fitness);
         bottom = S::fold(bottom, [](double one, double other) { return fmin(one, other); });
         const double own = fmax(search.fitness(probe), bottom), scale = 1 / (top - bottom);
 
@@ -42,22 +43,25 @@ struct Cfo : OptimiserDefaults {
             if (!(mass > 0 && mass < 2)) continue;  // An infinite range gives NaN or infinity.
             const auto there = search.genes(other);
             Real squared = 0;
-            S::each_gene([&](int k) { squared += (there[k] - point[k]) * (there[k] - point[k]); });
+            search.each_gene(
+                [&](int k) { squared += (there[k] - point[k]) * (there[k] - point[k]); });
             const Real strength = mass * mass / (S::sum(squared) + Real(NEAREST));
-            S::each_gene([&](int k) { pull[k] += strength * (there[k] - point[k]); });
+            search.each_gene([&](int k) { pull[k] += strength * (there[k] - point[k]); });
         }
     }
 
-    template <class S> __device__ static void step(const S &search, int probe) {
+    template <class S>
+    __device__ static void propose(const S &search, int probe, typename S::Real *point) {
         using Real = typename S::Real;
-        typename S::Point point, pull = {};
+        typename S::Point pull;
+        search.each_gene([&](int k) { pull[k] = 0; });
         search.load(probe, point);
         add_pulls(search, probe, point, pull);
 
         const auto best = search.genes(search.leader());
         const auto lows = search.own(LOW, probe), highs = search.own(HIGH, probe);
         const Real fraction = Real((search.step + 8) % 19 + 1) * Real(0.05);
-        S::each_gene([&](int k) {
+        search.each_gene([&](int k) {
             Real low = lows[k], high = highs[k];
             if (search.step % SHRINK_EVERY == 0) {
                 lows[k] = low = (low + best[k]) * Real(0.5);
@@ -69,7 +73,11 @@ struct Cfo : OptimiserDefaults {
                        : moved > high ? high - fraction * (high - inside)
                                       : moved;
         });
-        const double fitness = search.evaluate(point);
+    }
+
+    template <class S>
+    __device__ static void accept(const S &search, int probe, const typename S::Real *point,
+                                  double fitness) {
         search.replace_if(probe != search.leader(), probe, point, fitness);
     }
 };

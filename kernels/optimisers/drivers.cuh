@@ -1,51 +1,62 @@
-// Runs the optimiser that the macros name (Optimiser.macros in gpuseg/optimisation/registry.py) on
-// any objective: see population.cuh.
+// Runs an optimiser on an objective, which derives from a Team and has:
+//
+//   double operator()(const Real *point) const;   the fitness; NaN counts as -infinity
+//   int starts() const;                           how many individuals have a given start
+//   Real start(int individual, int gene) const;
+//
+// All lanes of a team call it together, and all must get the fitness.
 #pragma once
-#include "population.cuh"
+#include "trials.cuh"
 
-#define QUOTED(text) #text
-#define HEADER_OF(stem) QUOTED(stem.cuh)
-#include HEADER_OF(OPTIMISER_STEM)
-
-using Optimiser = OPTIMISER;
-
-// The search that makes generation `step`. Without barriers there is only one set of records.
-template <class Objective>
-__device__ inline Search<Objective> search_at(int step, const Objective &objective, Plan plan,
-                                              u32 run, void *memory, double *trace,
-                                              bool spans_blocks) {
-    const int read = Optimiser::SYNCHRONOUS ? step - 1 : 0;
-    return {{{}, memory, plan.population, read}, objective, plan, run, trace, spans_blocks, step};
+template <class T>
+__device__ inline Population<T> population_after(int generation, const T &team, const Plan &plan,
+                                                 void *memory) {
+    // Without barriers there is only one set of records.
+    return {team, memory, plan.population, optimiser_of<T>(plan).SYNCHRONOUS ? generation : 0};
 }
 
-template <class Objective>
-__device__ inline Population<Objective> population_after(int generation, Plan plan, void *memory) {
-    return {{}, memory, plan.population, Optimiser::SYNCHRONOUS ? generation : 0};
+// The search that makes generation `step`.
+template <class T>
+__device__ inline Search<T> search_at(int step, const T &team, const Plan &plan, u32 run,
+                                      void *memory, double *trace, bool spans_blocks) {
+    return {population_after(step - 1, team, plan, memory), plan, run, trace, spans_blocks, step};
 }
 
 // A team's share of generation 0.
-template <class Objective>
-__device__ inline void populate(const Search<Objective> &search, int team, int teams) {
-    using T = Team<Objective>;
-    for (int individual = team; individual < search.size; individual += teams) {
-        typename T::Point point;
-        Optimiser::scatter(search, individual, point);
-        if (individual < search.objective.starts())
-            T::each_gene([&](int k) { point[k] = search.objective.start(individual, T::gene(k)); });
-        Optimiser::start(search, individual, point);
-        search.replace(individual, point, search.evaluate(point));
-    }
+template <class Objective, class T>
+__device__ inline void populate(const Objective &objective, const Search<T> &search, int team,
+                                int teams) {
+    const auto &optimiser = optimiser_of<T>(search.plan);
+    auto propose = [&](int individual, auto *point) {
+        optimiser.scatter(search, individual, point);
+        if (individual < objective.starts())
+            search.each_gene([&](int k) { point[k] = objective.start(individual, T::gene(k)); });
+        optimiser.start(search, individual, point);
+    };
+    try_each(objective, search, team, search.size, teams, propose,
+             [&](int individual, auto *point, double fitness) {
+                 search.replace(individual, point, fitness);
+             });
 }
 
-// A team's share of a later generation.
-template <class Objective>
-__device__ inline void breed(const Search<Objective> &search, int team, int teams) {
-    for (int breeder = team; breeder < search.plan.breeders; breeder += teams)
-        Optimiser::step(search, breeder);
+// A team's share of a later generation: every `stride`th breeder from `first` up to `end`.
+template <class Objective, class T>
+__device__ inline void breed(const Objective &objective, const Search<T> &search, int first,
+                             int end, int stride) {
+    const auto &optimiser = optimiser_of<T>(search.plan);
+    // The host has no races, so there interleaved groups take turns in their place.
+    const int groups = ON_CARD || optimiser.SYNCHRONOUS ? 1 : 3;
+    for (int group = 0; group < groups; ++group)
+        try_each(
+            objective, search, first + group, end, stride * groups,
+            [&](int breeder, auto *point) { optimiser.propose(search, breeder, point); },
+            [&](int breeder, auto *point, double fitness) {
+                optimiser.accept(search, breeder, point, fitness);
+            });
 }
 
 // Sets leader() to the first of the fittest. The whole block calls this, after a barrier.
-template <class Objective> __device__ inline void rank(const Population<Objective> &population) {
+template <class T> __device__ inline void rank(const Population<T> &population) {
     __shared__ double fitness_of_warp[WARP];
     __shared__ int index_of_warp[WARP];
     double best = unfit();
@@ -56,16 +67,16 @@ template <class Objective> __device__ inline void rank(const Population<Objectiv
     for (int i = threadIdx.x; i < population.size; i += blockDim.x)
         consider(population.fitness(i), i);
     auto across_warp = [&] {
-        for (int distance = WARP / 2; distance > 0; distance /= 2)
+        for (int distance = ABREAST / 2; distance > 0; distance /= 2)
             consider(__shfl_xor_sync(ALL_LANES, best, distance),
                      __shfl_xor_sync(ALL_LANES, index, distance));
     };
     across_warp();
-    if (threadIdx.x % WARP == 0)
-        fitness_of_warp[threadIdx.x / WARP] = best, index_of_warp[threadIdx.x / WARP] = index;
+    if (threadIdx.x % ABREAST == 0)
+        fitness_of_warp[threadIdx.x / ABREAST] = best, index_of_warp[threadIdx.x / ABREAST] = index;
     __syncthreads();
-    if (threadIdx.x < WARP) {
-        if (threadIdx.x < blockDim.x / WARP)
+    if (threadIdx.x < ABREAST) {
+        if (threadIdx.x < blockDim.x / ABREAST)
             consider(fitness_of_warp[threadIdx.x], index_of_warp[threadIdx.x]);
         across_warp();
         if (threadIdx.x == 0) population.leader() = index;
@@ -77,16 +88,18 @@ template <class Objective> __device__ inline void rank(const Population<Objectiv
 template <class Objective>
 __device__ inline void advance_in_block(const Objective &objective, Plan plan, u32 run,
                                         void *memory, double *trace, int first, int last) {
-    const int team = threadIdx.x / Objective::LANES, teams = blockDim.x / Objective::LANES;
+    using T = typename Objective::Team;
+    const int team = threadIdx.x / T::LANES, teams = blockDim.x / T::LANES;
     if (first == 0) {
-        populate(search_at(first++, objective, plan, run, memory, trace, false), team, teams);
+        populate(objective, search_at<T>(first++, objective, plan, run, memory, trace, false), team,
+                 teams);
         __syncthreads();
     }
     for (int step = first; step <= last; ++step) {
-        const auto search = search_at(step, objective, plan, run, memory, trace, false);
+        const auto search = search_at<T>(step, objective, plan, run, memory, trace, false);
         if (plan.ranked) rank(search);
-        breed(search, team, teams);
-        if (Optimiser::SYNCHRONOUS || step == last) __syncthreads();
+        breed(objective, search, team, plan.breeders, teams);
+        if (optimiser_of<T>(plan).SYNCHRONOUS || step == last) __syncthreads();
     }
 }
 
@@ -97,8 +110,8 @@ __device__ inline void advance_in_block(const Objective &objective, Plan plan, u
 // generations + 1. Any thread may then read the result's fitness(i) and load(i, point), and
 // after rank(result), its leader().
 template <class Objective>
-__device__ inline Population<Objective> run_in_block(const Objective &objective, Plan plan, u32 run,
-                                                     void *memory, double *trace = nullptr) {
+__device__ inline auto run_in_block(const Objective &objective, Plan plan, u32 run, void *memory,
+                                    double *trace = nullptr) {
     if (trace) {
         for (int i = threadIdx.x; i <= plan.generations; i += blockDim.x) trace[i] = unfit();
         __syncthreads();
@@ -108,5 +121,5 @@ __device__ inline Population<Objective> run_in_block(const Objective &objective,
         volatile double *best = trace;  // Written by atomics, which pass L1 by.
         for (int i = 1; i <= plan.generations; ++i) best[i] = fmax(best[i - 1], best[i]);
     }
-    return population_after<Objective>(plan.generations, plan, memory);
+    return population_after<typename Objective::Team>(plan.generations, objective, plan, memory);
 }

@@ -2,12 +2,11 @@
 #pragma once
 #include "genetics.cuh"
 
-struct Ga : OptimiserDefaults {
-    template <class S> __device__ static void step(const S &search, int cell) {
+struct Ga : Generational {
+    template <class S>
+    __device__ static void propose(const S &search, int cell, typename S::Real *child) {
         const Random random = search.random(cell);
-        typename S::Point child;
         mate(search, random, tournament(search, random, MOTHER_SLOT),
              tournament(search, random, FATHER_SLOT), child);
-        succeed(search, cell, child);
     }
 };

@@ -15,17 +15,17 @@ template <class S> __device__ inline int fitter(const S &search, int one, int ot
 }
 
 template <class S> __device__ inline int tournament(const S &search, Random random, Slot slot) {
-    const u64 bits = random(S::DIMENSIONS + slot);
+    const u64 bits = random(search.dimensions + slot);
     return fitter(search, below(bits >> 32, search.size), below(bits, search.size));
 }
 
-// True for one gene in DIMENSIONS, by the low 24 of its bits.
-template <class S> __device__ inline bool mutates(u64 bits) {
-    return (u32(bits) & 0xffffff) < 0x1000000 / S::DIMENSIONS;
+// True for one gene of a point, on average, by the low 24 of its bits.
+template <class S> __device__ inline bool mutates(const S &search, u64 bits) {
+    return (u32(bits) & 0xffffff) < 0x1000000u / search.dimensions;
 }
 
 // The size of a polynomial mutation of index 20: the least of 21 numbers, of 21 bits each.
-template <class Real> __device__ __noinline__ Real mutation_size(Random random, u32 first_slot) {
+template <class Real> __device__ NOT_INLINED Real mutation_size(Random random, u32 first_slot) {
     constexpr u32 ALL = (1 << 21) - 1;
     u32 least = ALL;
     for (int i = 0; i < 7; ++i) {
@@ -42,9 +42,9 @@ __device__ inline void mate(const S &search, Random random, int mother, int fath
                             typename S::Real *child) {
     using Real = typename S::Real;
     const auto mothers = search.genes(mother), fathers = search.genes(father);
-    const bool crossing = u32(random(S::DIMENSIONS + CROSSOVER_SLOT)) < CROSSOVER_BELOW;
-    u32 mutants = 0, upward = 0;
-    S::each_gene([&](int k) {
+    const bool crossing = u32(random(search.dimensions + CROSSOVER_SLOT)) < CROSSOVER_BELOW;
+    typename S::Flags mutants, upward;
+    search.each_gene([&](int k) {
         const u64 bits = random(S::gene(k));
         const u32 most = max(max(u32(bits >> 28) & 4095, u32(bits >> 40) & 4095), u32(bits >> 52));
         const Real root = (Real(most) + Real(0.5)) * Real(0x1p-12), inverse = Real(1) / root;
@@ -52,23 +52,25 @@ __device__ inline void mate(const S &search, Random random, int mother, int fath
         const Real one = mothers[k], other = fathers[k];
         const Real offset = spread * (bits >> 26 & 1 ? one - other : other - one);
         child[k] = crossing && bits >> 25 & 1 ? (one + other + offset) * Real(0.5) : one;
-        mutants |= u32(mutates<S>(bits)) << k;
-        upward |= u32(bits >> 24 & 1) << k;
+        mutants.set(k, mutates(search, bits));
+        upward.set(k, bits >> 24 & 1);
     });
-    S::each_gene([&](int k) {
-        if (mutants >> k & 1) {
+    search.each_gene([&](int k) {
+        if (mutants[k]) {
             const Real size =
-                mutation_size<Real>(random, S::DIMENSIONS + MUTATION_SLOTS + 7 * S::gene(k));
-            child[k] += upward >> k & 1 ? size : -size;
+                mutation_size<Real>(random, search.dimensions + MUTATION_SLOTS + 7 * S::gene(k));
+            child[k] += upward[k] ? size : -size;
         }
         child[k] = confine<Real>(child[k], 0, 1);
     });
 }
 
 // Children take every cell, but the leader gives way only to one that is not worse.
-template <class S>
-__device__ inline void succeed(const S &search, int cell, const typename S::Real *child) {
-    const double fitness = search.evaluate(child);
-    search.replace_if(cell != search.leader() || fitness >= search.fitness(cell), cell, child,
-                      fitness);
-}
+struct Generational : OptimiserDefaults {
+    template <class S>
+    __device__ static void accept(const S &search, int cell, const typename S::Real *child,
+                                  double fitness) {
+        search.replace_if(cell != search.leader() || fitness >= search.fitness(cell), cell, child,
+                          fitness);
+    }
+};

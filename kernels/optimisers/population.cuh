@@ -1,16 +1,7 @@
-// What an optimiser works on. Optimisers maximise over the unit cube, and see an Objective as:
-//
-//   using Real = double;               the type of a gene: double or float
-//   static constexpr int DIMENSIONS;
-//   static constexpr int LANES;        threads to an individual: 1 (up to 32 dimensions) or WARP
-//   double operator()(const Real *point) const;   the fitness; NaN counts as -infinity
-//   int starts() const;                           how many individuals have a given start
-//   Real start(int individual, int gene) const;
-//
-// With one lane, point[d] is gene d. With a warp, point[k] is gene k * WARP + lane, all lanes
-// call together, and all must get the fitness.
+// What an optimiser works on. Optimisers maximise over the unit cube.
 #pragma once
 #include "random.cuh"
+#include "team.cuh"
 
 enum Topology : int { VON_NEUMANN, RING, GLOBAL };
 
@@ -22,7 +13,8 @@ struct Plan {
     int breeders;     // Steps, and so evaluations, in each of them.
     int torus_width;
     Topology topology;
-    int ranked;  // Whether the optimiser needs to know the fittest individual.
+    int ranked;     // Whether the optimiser needs to know the fittest individual.
+    i64 optimiser;  // Its place in the registry, for the host.
 };
 
 __device__ inline double unfit() { return -INFINITY; }  // Under NVRTC that is no constexpr.
@@ -31,45 +23,12 @@ template <class Real> __device__ inline Real confine(Real value, Real low, Real 
     return value < low ? low : value > high ? high : value;
 }
 
+#ifndef ON_HOST
 // Two instructions in place of four. No gene is NaN, so the result is the same.
 template <> __device__ inline float confine(float value, float low, float high) {
     return fminf(fmaxf(value, low), high);
 }
-
-// The threads that share an individual.
-template <class Objective> struct Team {
-    using Real = typename Objective::Real;
-    static constexpr int DIMENSIONS = Objective::DIMENSIONS, LANES = Objective::LANES;
-    static constexpr int GENES = (DIMENSIONS + LANES - 1) / LANES;  // In each lane.
-    static_assert(GENES <= 32 && (LANES == 1 || LANES == WARP));
-    using Point = Real[GENES];
-
-    __device__ static int lane() { return threadIdx.x % LANES; }
-    __device__ static int gene(int k) { return k * LANES + lane(); }
-    __device__ static bool holds(int k) {
-        return (k + 1) * LANES <= DIMENSIONS || (k < GENES && gene(k) < DIMENSIONS);
-    }
-
-    // Calls visit(k) for each of this lane's genes; unrolled, so that points stay in registers.
-    template <class Visit> __device__ static void each_gene(Visit visit) {
-#pragma unroll
-        for (int k = 0; k < GENES; ++k)
-            if (holds(k)) visit(k);
-    }
-
-    template <class T, class Combine> __device__ static T fold(T value, Combine combine) {
-        return LANES == 1 ? value : warp_reduce(value, combine);
-    }
-    __device__ static Real sum(Real value) {
-        return fold(value, [](Real one, Real other) { return one + other; });
-    }
-    template <class T> __device__ static T from_first_lane(T value) {
-        return LANES == 1 ? value : __shfl_sync(ALL_LANES, value, 0);
-    }
-    __device__ static void sync() {
-        if (LANES > 1) __syncwarp();
-    }
-};
+#endif
 
 // An individual has two copies of its genes and overwrites the one that is not being read, so a
 // generation needs a single barrier and an individual that stays the same is not copied.
@@ -81,18 +40,18 @@ struct alignas(16) Record {
 
 // One run's memory, Plan.memory_bytes() long, as it stands after `generation`: the leader's index,
 // two generations' records, two copies of the genes, then the optimiser's own arrays.
-template <class Objective> struct Population : Team<Objective> {
-    using T = Team<Objective>;
+template <class T> struct Population : T {
     using Real = typename T::Real;
-    // Whole 32-byte sectors for each warp's row.
-    static constexpr int ROW = T::LANES == 1 ? T::DIMENSIONS : (T::DIMENSIONS + 7) / 8 * 8;
+    static constexpr int COMMON_ARRAYS = ON_CARD ? 2 : 3;  // The host's third holds proposals.
+    // On the card, a warp's accesses are consecutive. On the host, an individual's genes are.
+    static constexpr bool INTERLEAVED = ON_CARD && T::LANES == 1;
 
-    // A lane's genes of one individual. Either way, a warp's accesses are consecutive.
+    // A lane's genes of one individual.
     struct Genes {
         Real *first;
         int population;
         __device__ Real &operator[](int k) const {
-            return first[T::LANES == 1 ? k * population : k * WARP];
+            return first[k * (INTERLEAVED ? population : T::LANES)];
         }
     };
 
@@ -105,8 +64,10 @@ template <class Objective> struct Population : Team<Objective> {
     }
     __device__ Genes array(int index, int individual) const {
         Real *arrays = reinterpret_cast<Real *>(records(1) + size);
-        const size_t within = T::LANES == 1 ? individual : size_t(individual) * ROW + T::lane();
-        return {arrays + size_t(index) * size * ROW + within, size};
+        // Whole 32-byte sectors for each warp's row.
+        const int row = T::LANES == 1 ? this->dimensions : (this->dimensions + 7) / 8 * 8;
+        const size_t within = INTERLEAVED ? individual : size_t(individual) * row + T::lane();
+        return {arrays + size_t(index) * size * row + within, size};
     }
 
     __device__ Record record(int individual) const { return records(generation)[individual]; }
@@ -116,32 +77,36 @@ template <class Objective> struct Population : Team<Objective> {
     __device__ Genes genes(int individual) const {
         return array(record(individual).copy, individual);
     }
-    __device__ Genes own(int index, int individual) const { return array(2 + index, individual); }
+    __device__ Genes own(int index, int individual) const {
+        return array(COMMON_ARRAYS + index, individual);
+    }
 
     // The whole point, for one thread of a one-lane objective; else this lane's part of it.
     __device__ void load(int individual, Real *point) const {
         const Genes stored = genes(individual);
-        T::each_gene([&](int k) { point[k] = stored[k]; });
+        this->each_gene([&](int k) { point[k] = stored[k]; });
     }
 };
 
 // Raises a double by integer atomics: negative ones order the other way round.
 __device__ inline void raise_to(double *best, double fitness) {
     if (!(fitness > *static_cast<volatile double *>(best))) return;
+#ifdef ON_HOST
+    *best = fitness;
+#else
     const i64 bits = __double_as_longlong(fitness);
     if (bits >= 0)
         atomicMax(reinterpret_cast<i64 *>(best), bits);
     else
         atomicMin(reinterpret_cast<u64 *>(best), u64(bits));
+#endif
 }
 
 // One run, making the generation after the one that it reads. In each generation, every
 // individual must be either kept or replaced, by one team.
-template <class Objective> struct Search : Population<Objective> {
-    using T = Team<Objective>;
+template <class T> struct Search : Population<T> {
     using Real = typename T::Real;
 
-    const Objective &objective;
     Plan plan;
     u32 run;
     double *trace;  // Null, or the best fitness that each generation has met.
@@ -159,8 +124,8 @@ template <class Objective> struct Search : Population<Objective> {
         return other < this->size ? other : other - this->size;
     }
 
-    __device__ double evaluate(const Real *point) const {
-        const double fitness = objective(point);
+    // Takes note of what an objective gave, and returns it as the fitness.
+    __device__ double noted(double fitness) const {
         if (trace && T::lane() == 0) raise_to(trace + step, fitness);
         return fitness == fitness ? fitness : unfit();
     }
@@ -172,7 +137,7 @@ template <class Objective> struct Search : Population<Objective> {
     __device__ void replace(int individual, const Real *point, double fitness) const {
         const int copy = step ? 1 - this->record(individual).copy : 0;
         const auto stored = this->array(copy, individual);
-        T::each_gene([&](int k) { stored[k] = point[k]; });
+        this->each_gene([&](int k) { stored[k] = point[k]; });
         if (T::lane() == 0) this->records(step)[individual] = {fitness, copy, 0};
     }
 
@@ -182,7 +147,8 @@ template <class Objective> struct Search : Population<Objective> {
     }
 };
 
-// An optimiser derives from this, and adds `step(search, breeder)`.
+// An optimiser derives from this, and adds `propose(search, breeder, point)`, which fills in a
+// point to try. Other breeders may propose theirs before this one's is accepted.
 struct OptimiserDefaults {
     static constexpr bool SYNCHRONOUS = true;
 
@@ -190,10 +156,17 @@ struct OptimiserDefaults {
     template <class S>
     __device__ static void scatter(const S &search, int individual, typename S::Real *point) {
         const Random random = search.random(individual);
-        S::each_gene(
+        search.each_gene(
             [&](int k) { point[k] = uniform<typename S::Real>(random(S::gene(k)) >> 32); });
     }
 
     // Fills the optimiser's own arrays.
     template <class S> __device__ static void start(const S &, int, const typename S::Real *) {}
+
+    // Keeps or replaces each individual that this breeder answers for.
+    template <class S>
+    __device__ static void accept(const S &search, int breeder, const typename S::Real *point,
+                                  double fitness) {
+        search.replace_if(fitness >= search.fitness(breeder), breeder, point, fitness);
+    }
 };

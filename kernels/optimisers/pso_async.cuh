@@ -18,7 +18,7 @@ struct PsoAsync : Pso {
             asm volatile("fence.acq_rel.gpu;" ::: "memory");
         else
             asm volatile("fence.acq_rel.cta;" ::: "memory");
-#else
+#elif !defined(ON_HOST)
         __threadfence();
 #endif
     }
@@ -28,7 +28,7 @@ struct PsoAsync : Pso {
         u32 &version = search.records(0)[particle].version;
         const u32 before = live(version);
         fence(search);
-        S::each_gene([&](int k) { point[k] = live(search.array(0, particle)[k]); });
+        search.each_gene([&](int k) { point[k] = live(search.array(0, particle)[k]); });
         fence(search);
         const u32 agreed = S::from_first_lane(before);
         const int whole = before % 2 == 0 && before == agreed && live(version) == before;
@@ -42,17 +42,21 @@ struct PsoAsync : Pso {
         if (S::lane() == 0) live(record.version) = 2 * search.step - 1;
         S::sync();
         fence(search);
-        S::each_gene([&](int k) { live(search.array(0, particle)[k]) = point[k]; });
+        search.each_gene([&](int k) { live(search.array(0, particle)[k]) = point[k]; });
         fence(search);
         S::sync();
         if (S::lane() == 0) live(record.fitness) = fitness, live(record.version) = 2 * search.step;
     }
 
-    template <class S> __device__ static void step(const S &search, int particle) {
+    template <class S> __device__ static double own_fitness(const S &search, int particle) {
+        return S::from_first_lane(double(live(search.records(0)[particle].fitness)));
+    }
+
+    template <class S>
+    __device__ static void propose(const S &search, int particle, typename S::Real *point) {
         Record *records = search.records(0);
-        const double own = S::from_first_lane(double(live(records[particle].fitness)));
         int guide = particle;
-        double best = own;
+        double best = own_fitness(search, particle);
         for (int which = 0; which < (search.plan.topology == RING ? 2 : 4); ++which) {
             const int other = search.neighbour(particle, which);
             const double fitness = live(records[other].fitness);
@@ -60,14 +64,17 @@ struct PsoAsync : Pso {
         }
         guide = S::from_first_lane(guide);
 
-        typename S::Point point;
         const auto own_best = search.array(0, particle);
         // A particle that guides itself reads like the others, or it would run far ahead of them.
 #pragma unroll 1
         for (int attempt = 1; !read_whole(search, guide, point); ++attempt)
             if (attempt == ATTEMPTS) guide = particle;
         move(search, particle, own_best, point, point);
-        const double fitness = search.evaluate(point);
-        if (fitness > own) publish(search, particle, point, fitness);
+    }
+
+    template <class S>
+    __device__ static void accept(const S &search, int particle, const typename S::Real *point,
+                                  double fitness) {
+        if (fitness > own_fitness(search, particle)) publish(search, particle, point, fitness);
     }
 };

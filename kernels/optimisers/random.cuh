@@ -1,6 +1,6 @@
 // Counter-based random numbers: a draw depends on its key alone, not on what was drawn before.
 #pragma once
-#include "../common.cuh"
+#include "../block.cuh"
 
 // The finaliser of SplitMix64.
 __device__ inline u64 mix(u64 bits) {

@@ -4,13 +4,16 @@
 #include "genetics.cuh"
 
 struct Ssga : OptimiserDefaults {
-    template <class S> __device__ static void step(const S &search, int breeder) {
+    template <class S>
+    __device__ static void propose(const S &search, int breeder, typename S::Real *child) {
         const Random random = search.random(breeder);
-        typename S::Point child;
         mate(search, random, tournament(search, random, MOTHER_SLOT),
              tournament(search, random, FATHER_SLOT), child);
-        const double fitness = search.evaluate(child);
+    }
 
+    template <class S>
+    __device__ static void accept(const S &search, int breeder, const typename S::Real *child,
+                                  double fitness) {
         const int breeders = search.plan.breeders;
         int loser = breeder;
         for (int cell = breeder + breeders; cell < search.size; cell += breeders)

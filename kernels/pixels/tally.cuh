@@ -14,14 +14,19 @@ struct Tally {
 };
 
 __device__ inline double unordered(u64 key) {
-    return __longlong_as_double(key >> 63 ? key ^ 1ull << 63 : ~key);
+    const u64 bits = key >> 63 ? key ^ 1ull << 63 : ~key;
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
 }
 
+#ifndef ON_HOST
 // A whole warp calls this.
 __device__ inline void raise_key(u64 *key, double value) {
     value = warp_reduce(value, [](double a, double b) { return a > b ? a : b; });
     if (threadIdx.x % WARP == 0 && value > -INFINITY) atomicMax(key, ordered(value));
 }
+#endif
 
 struct Range {
     double low, high;

@@ -2,7 +2,7 @@
 #pragma once
 #include "score.cuh"
 
-constexpr double TIE = 0x1p-46;  // As in gpuseg/method/criteria.py.
+constexpr double TIE = 0x1p-46;  // As in gpuseg/method/results.py.
 
 // One of the pairs that a chain may take, and the most that can be added above it.
 struct Choice {
@@ -30,7 +30,7 @@ __device__ inline double trace_chain(const Scorer &scorer, int pairs, int choice
         };
         double own_top = -INFINITY;
         for (int i = threadIdx.x; i < choices; i += blockDim.x)
-            own_top = fmax(own_top, score(choice(j, i)));
+            own_top = max(own_top, score(choice(j, i)));
         const double top = block_best({own_top, 0}).score;
         if (j == 0) best = top;
 

@@ -1,11 +1,12 @@
-// The criteria, shared with the compiled CPU loops. The float64 operations are those of
-// gpuseg/method/criteria.py, in the same order; with --fmad=false they round alike, so both back
-// ends choose the same pairs.
+// The criteria. Neither device fuses a product with a sum, so they round alike and choose the same
+// pairs.
 #pragma once
+#include "../block.cuh"
 
 enum Criterion : int { ROBUST, TRACE, MEAN, CRITERIA };
 
-// The pixels of a quadrant or a class, and its centred sums of g and m.
+// The pixels of a quadrant or a class, and its sums of g and m about the image's means, times the
+// image's pixel count. A class lies between two quadrants, and has the difference of theirs.
 struct Moments {
     double pixels, a, b;
 
@@ -23,11 +24,22 @@ __device__ inline double plus_sixteenth(double sum, double value) {
 #endif
 }
 
-// A class's term times its pixel count.
+// A class's term times its pixel count. Terms come out times the cube of the image's pixel count.
+// Scaled so, each needs one division, and partitions that mirror each other tie exactly.
 __device__ inline double spread(Criterion criterion, const Moments &part) {
-    static_assert(CRITERIA == 3,
-                  "each needs a line here, and in exact.cu, polish.cu and exact.cpp");
+    static_assert(CRITERIA == 3, "each needs a line here");
     return criterion == ROBUST  ? plus_sixteenth(fabs(part.a * part.b), part.a * part.a)
            : criterion == TRACE ? part.a * part.a + part.b * part.b
                                 : part.b * part.b;
+}
+
+template <Criterion Value> struct Known {
+    static constexpr Criterion VALUE = Value;
+};
+
+// Calls work(Known<criterion>()), so that a hot loop is compiled for each criterion.
+template <int First = 0, class Work>
+__device__ inline void with_criterion(Criterion criterion, Work work) {
+    if (criterion == First) work(Known<Criterion(First)>());
+    if constexpr (First + 1 < CRITERIA) with_criterion<First + 1>(criterion, work);
 }

@@ -1,11 +1,10 @@
-// An optimiser's whole run over thresholds, a block for each slot. Compiled once for each optimiser
-// (see drivers.cuh) and each -DCLASSES=2..16.
+// An optimiser's whole run over thresholds, a block for each slot. The card compiles it once for
+// each optimiser (see trials.cuh) and each -DCLASSES=2..16.
 #include "../optimisers/drivers.cuh"
 #include "objective.cuh"
 
-using Objective = ThresholdObjective<CLASSES>;
+using Chains = Team<double, ON_CARD ? 2 * (CLASSES - 1) : MOST_DIMENSIONS, 1>;
 
-constexpr int THREADS = LEVELS;  // polish_pair() takes a thread for each level.
 constexpr int PATCH = 16;
 constexpr int PAIR_ROUNDS = 8;
 
@@ -22,39 +21,41 @@ struct Scratch {
 __device__ inline Found polish_pair(const Scorer &score, Candidate best, i64 evaluations) {
     for (int before = -1, round = 0; round < PAIR_ROUNDS && best.pair != before; ++round) {
         before = best.pair;
-        const int s = before / LEVELS, t = before % LEVELS, i = threadIdx.x;
-        const int near_s = (s + i / PATCH - PATCH / 2) & 255;
-        const int near_t = (t + i % PATCH - PATCH / 2) & 255;
-        const int pairs[] = {near_s * LEVELS + near_t, s * LEVELS + i, i * LEVELS + t};
-        const Moments low[] = {score.moments(pairs[0]), score.moments(pairs[1]),
-                               score.moments(pairs[2])};
+        const int s = before / LEVELS, t = before % LEVELS;
+        each_thread<LEVELS>([&](int i) {
+            const int near_s = (s + i / PATCH - PATCH / 2) & 255;
+            const int near_t = (t + i % PATCH - PATCH / 2) & 255;
+            const int pairs[] = {near_s * LEVELS + near_t, s * LEVELS + i, i * LEVELS + t};
+            const Moments low[] = {score.moments(pairs[0]), score.moments(pairs[1]),
+                                   score.moments(pairs[2])};
 #pragma unroll
-        for (int k = 0; k < 3; ++k) best = better(best, {score.two_classes(low[k]), pairs[k]});
+            for (int k = 0; k < 3; ++k) best = better(best, {score.two_classes(low[k]), pairs[k]});
+        });
         best = block_best(best);
         evaluations += 2 * LEVELS + PATCH * PATCH;
     }
     return {best.score, evaluations, {best.pair}};
 }
 
-__device__ inline void decode(const Objective &objective, const Population<Objective> &population,
-                              int individual, int (&chain)[Objective::PAIRS]) {
-    double point[Objective::DIMENSIONS];
-    population.load(individual, point);
-    objective.decode(point, chain);
-}
-
-extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    search(const Tables *all_tables, Found *all_found, Scratch scratch, Plan plan,
-           Criterion criterion, int polish) {
+KERNEL(LEVELS, 1)
+search(const Tables *all_tables, Found *all_found, Scratch scratch, Plan plan, Criterion criterion,
+       int polish, [[maybe_unused]] int classes) {
+#ifdef ON_HOST
+    const Chains team{2 * (classes - 1)};
+    void *memory = nullptr;
+#else
+    const Chains team{};
     extern __shared__ uint4 shared[];
-    __shared__ int best[Objective::PAIRS];
+    void *memory = shared;
+#endif
+    __shared__ int best[MAX_CLASSES - 1];
     const i64 slot = blockIdx.y;
+    const int pairs = team.dimensions / 2;
     const Scorer scorer(all_tables[slot], criterion);
     const Occupied &occupied = find_occupied(scorer.tables);
-    if (occupied.count[0] < max(CLASSES, 3)) return;
+    if (occupied.count[0] <= max(pairs, 2)) return;
 
-    const Objective objective(scorer, occupied);
-    void *memory = shared;
+    const ThresholdObjective<Chains> objective(team, scorer, occupied);
     if (scratch.populations) memory = scratch.populations + slot * scratch.population_bytes;
     double *scores = scratch.scores ? scratch.scores + slot * (plan.generations + 1) : nullptr;
     const auto population = run_in_block(objective, plan, 0, memory, scores);
@@ -63,13 +64,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     for (int i = threadIdx.x; i < plan.population; i += blockDim.x) {
         const bool leads = i == population.leader();
         if (!leads && !scores) continue;
-        int chain[Objective::PAIRS];
-        decode(objective, population, i, chain);
+        Chains::Point point;
+        int chain[MAX_CLASSES - 1];
+        population.load(i, point);
+        objective.decode(point, chain);
 #pragma unroll
-        for (int j = 0; j < Objective::PAIRS; ++j) {
+        for (int j = 0; j < pairs; ++j) {
             if (leads) best[j] = chain[j];
-            if (scores)
-                scratch.chains[(slot * plan.population + i) * Objective::PAIRS + j] = chain[j];
+            if (scores) scratch.chains[(slot * plan.population + i) * pairs + j] = chain[j];
         }
     }
     __syncthreads();
@@ -77,12 +79,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     Found &found = all_found[slot];
     const double score = population.fitness(population.leader());
     const i64 evaluations = plan.population + i64(plan.generations) * plan.breeders;
-    if (CLASSES == 2 && polish) {
+    if (pairs == 1 && polish) {
         const Found polished = polish_pair(scorer, {score, best[0]}, evaluations);
         if (threadIdx.x == 0) found = polished;
         return;
     }
-    for (int j = threadIdx.x / WARP; j < Objective::PAIRS; j += blockDim.x / WARP)
+    for (int j = threadIdx.x / ABREAST; j < pairs; j += blockDim.x / ABREAST)
         found.pairs[j] = tighten(scorer.tables, best[j]);
     if (threadIdx.x == 0) found.score = score, found.evaluations = evaluations;
 }

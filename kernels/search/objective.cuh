@@ -3,30 +3,31 @@
 // The first half of a point's genes are the s of its pairs, in any order, and the second half the
 // t. Each gene is spread evenly over the levels that occur on its axis.
 #pragma once
+#include "../optimisers/team.cuh"
 #include "occupied.cuh"
 #include "score.cuh"
 
-template <int Classes> struct ThresholdObjective {
-    using Real = double;
-    static constexpr int PAIRS = Classes - 1, DIMENSIONS = 2 * PAIRS, LANES = 1;
-
+template <class T> struct ThresholdObjective : T {
     Scorer scorer;
     const Occupied &occupied;
     const int *quantiles;  // As ranks, gene by gene.
 
+    __device__ int pairs() const { return this->dimensions / 2; }
+    __device__ int classes() const { return pairs() + 1; }
+
     // Every thread of the block must construct it, once.
-    __device__ ThresholdObjective(const Scorer &scorer, const Occupied &occupied)
-        : scorer(scorer), occupied(occupied) {
-        __shared__ int ranks[DIMENSIONS];
+    __device__ ThresholdObjective(const T &team, const Scorer &scorer, const Occupied &occupied)
+        : T(team), scorer(scorer), occupied(occupied) {
+        __shared__ int ranks[2 * (MAX_CLASSES - 1)];
         const i64 pixels = scorer.tables.whole().pixels;
         for (int i = threadIdx.x; i < 2 * LEVELS; i += blockDim.x) {
             const int axis = i / LEVELS, level = i % LEVELS;
-            const i64 before = pixels_up_to(scorer.tables, axis, level - 1) * Classes;
-            const i64 after = pixels_up_to(scorer.tables, axis, level) * Classes;
+            const i64 before = pixels_up_to(scorer.tables, axis, level - 1) * classes();
+            const i64 after = pixels_up_to(scorer.tables, axis, level) * classes();
 #pragma unroll 1
-            for (int j = 0; j < PAIRS; ++j)
+            for (int j = 0; j < pairs(); ++j)
                 if (before < (j + 1) * pixels && (j + 1) * pixels <= after)
-                    ranks[axis * PAIRS + j] = occupied.rank(axis, level);
+                    ranks[axis * pairs() + j] = occupied.ranks[axis][level];
         }
         __syncthreads();
         quantiles = ranks;
@@ -37,26 +38,26 @@ template <int Classes> struct ThresholdObjective {
     __device__ int starts() const { return 2; }
 
     __device__ double start(int individual, int gene) const {
-        const int count = occupied.count[gene / PAIRS];
+        const int count = occupied.count[gene / pairs()];
         int rank = -1;
-        if (gene >= PAIRS) {
+        if (gene >= pairs()) {
             rank = individual ? quantiles[gene] : count - 1;
         } else {
 #pragma unroll 1
             for (int j = 0; j <= gene; ++j)
-                rank = min(max(quantiles[j], rank + 1), count - Classes + j);
+                rank = min(max(quantiles[j], rank + 1), count - classes() + j);
         }
         return (rank + 0.5) / count;
     }
 
-    __device__ void decode(const double *point, int (&chain)[PAIRS]) const {
-        int ranks[2][PAIRS];
+    __device__ void decode(const double *point, int *chain) const {
+        int ranks[2][MAX_CLASSES - 1];
 #pragma unroll
         for (int axis = 0; axis < 2; ++axis)
 #pragma unroll
-            for (int j = 0; j < PAIRS; ++j) {
+            for (int j = 0; j < pairs(); ++j) {
                 // An insertion sort without branches, which keeps the ranks in registers.
-                int rank = point[axis * PAIRS + j] * occupied.count[axis];
+                int rank = point[axis * pairs() + j] * occupied.count[axis];
 #pragma unroll
                 for (int i = 0; i < j; ++i) {
                     const int lower = min(ranks[axis][i], rank);
@@ -66,19 +67,12 @@ template <int Classes> struct ThresholdObjective {
                 ranks[axis][j] = rank;
             }
 #pragma unroll
-        for (int j = 0; j < PAIRS; ++j) chain[j] = occupied.pair(ranks[0][j], ranks[1][j]);
+        for (int j = 0; j < pairs(); ++j) chain[j] = occupied.pair(ranks[0][j], ranks[1][j]);
     }
 
-    // From the top class down, as the dynamic programme adds them.
     __device__ double operator()(const double *point) const {
-        int chain[PAIRS];
+        int chain[MAX_CLASSES - 1];
         decode(point, chain);
-        Moments cuts[PAIRS];  // All loaded first, since no load moves ahead of a division.
-#pragma unroll
-        for (int j = 0; j < PAIRS; ++j) cuts[j] = scorer.moments(chain[j]);
-        double score = scorer.term(scorer.whole() - cuts[PAIRS - 1]);
-#pragma unroll
-        for (int j = PAIRS - 1; j > 0; --j) score += scorer.term(cuts[j] - cuts[j - 1]);
-        return score + scorer.term(cuts[0]);
+        return scorer.chain(chain, pairs());
     }
 };

@@ -8,22 +8,9 @@ __device__ inline i64 pixels_up_to(const Tables &tables, int axis, int level) {
 }
 
 struct Occupied {
-    u32 bits[2][LEVELS / WARP];
     int count[2];
+    u8 ranks[2][LEVELS];   // By level.
     u8 levels[2][LEVELS];  // By rank.
-
-    __device__ bool has(int axis, int level) const {
-        return bits[axis][level / WARP] >> level % WARP & 1;
-    }
-
-    __device__ int rank(int axis, int level) const {
-        int below = 0;
-#pragma unroll
-        for (int word = 0; word < LEVELS / WARP; ++word)
-            below +=
-                __popc(bits[axis][word] & __funnelshift_lc(~0u, 0, max(level - word * WARP, 0)));
-        return below;
-    }
 
     // Ranks beyond either end stand for that end.
     __device__ int level(int axis, int rank) const {
@@ -38,18 +25,26 @@ struct Occupied {
 // Every thread of the block must call this, once.
 __device__ inline const Occupied &find_occupied(const Tables &tables) {
     __shared__ Occupied occupied;
+    __shared__ u32 bits[2][LEVELS / ABREAST];  // Which of a warp's levels occur.
     for (int i = threadIdx.x; i < 2 * LEVELS; i += blockDim.x) {
         const int axis = i / LEVELS, level = i % LEVELS;
         const u32 lanes = __ballot_sync(ALL_LANES, pixels_up_to(tables, axis, level) >
                                                        pixels_up_to(tables, axis, level - 1));
-        if (level % WARP == 0) occupied.bits[axis][level / WARP] = lanes;
+        if (level % ABREAST == 0) bits[axis][level / ABREAST] = lanes;
     }
     __syncthreads();
-    for (int i = threadIdx.x; i < 2 * LEVELS; i += blockDim.x) {
-        const int axis = i / LEVELS, level = i % LEVELS, rank = occupied.rank(axis, level);
-        const bool occurs = occupied.has(axis, level);
-        if (occurs) occupied.levels[axis][rank] = level;
-        if (level == LEVELS - 1) occupied.count[axis] = rank + occurs;
+    const int lane = threadIdx.x % ABREAST;
+    for (int axis = threadIdx.x / ABREAST; axis < 2; axis += blockDim.x / ABREAST) {
+        int before = 0;
+#pragma unroll
+        for (int first = 0; first < LEVELS; first += ABREAST) {
+            const u32 lanes = bits[axis][first / ABREAST];
+            const int rank = before + __popc(lanes & ((1u << lane) - 1));
+            occupied.ranks[axis][first + lane] = rank;
+            if (lanes >> lane & 1) occupied.levels[axis][rank] = first + lane;
+            before += __popc(lanes);
+        }
+        if (lane == 0) occupied.count[axis] = before;
     }
     __syncthreads();
     return occupied;

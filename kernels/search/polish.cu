@@ -6,11 +6,10 @@
 #include "occupied.cuh"
 
 constexpr int CHOICES = 128;
-constexpr int PARTS = 4;  // Threads that share an inner choice.
+constexpr int PARTS = ON_CARD ? 4 : 1;  // Threads that share an inner choice.
 constexpr int THREADS = CHOICES * PARTS;
 constexpr int CHAIN_ROUNDS = 16;
 constexpr int SIDE = 11;
-static_assert(THREADS >= (MAX_CLASSES - 1) * WARP, "each pair is tightened by its own warp");
 
 enum Move : int { ALONG_CHAIN, BETWEEN_NEIGHBOURS, FAR_PATCH, NEAR_PATCH, MOVES };
 
@@ -42,41 +41,50 @@ struct Layers {
 // Fills `above` from the top pair down, and ends on a barrier.
 template <Criterion criterion>
 __device__ inline void fill(Layers &layers, const Scorer &scorer, int pairs) {
-    const int inner = threadIdx.x / PARTS, part = threadIdx.x % PARTS;
     for (int j = pairs - 1; j >= 0; --j) {
-        const int pair = layers.pairs[j][inner];
-        const Moments moments = scorer.moments(pair);
-        double best = -INFINITY;
-        if (j == pairs - 1) {
-            best = scorer.term(scorer.whole() - moments);
-        } else {
-            for (int outer = part; outer < CHOICES; outer += PARTS) {
-                const Moments band = layers.moments[~j & 1][outer] - moments;
-                if (band.pixels > 0 && encloses(layers.pairs[j + 1][outer], pair))
-                    best = fmax(best,
-                                spread(criterion, band) / band.pixels + layers.above[j + 1][outer]);
+        each_thread<THREADS>([&](int thread) {
+            const int inner = thread / PARTS, part = thread % PARTS;
+            const int pair = layers.pairs[j][inner];
+            const Moments moments = scorer.moments(pair);
+            double best = -INFINITY;
+            if (j == pairs - 1) {
+                best = scorer.term(scorer.whole() - moments);
+            } else {
+                for (int outer = part; outer < CHOICES; outer += PARTS) {
+                    const Moments band = layers.moments[~j & 1][outer] - moments;
+                    if (band.pixels > 0 && encloses(layers.pairs[j + 1][outer], pair))
+                        best = max(best, spread(criterion, band) / band.pixels +
+                                             layers.above[j + 1][outer]);
+                }
             }
-        }
-        for (int distance = 1; distance < PARTS; distance *= 2)
-            best = fmax(best, __shfl_xor_sync(ALL_LANES, best, distance));
-        if (part == 0) layers.above[j][inner] = best, layers.moments[j & 1][inner] = moments;
+            for (int distance = 1; distance < PARTS; distance *= 2)
+                best = max(best, __shfl_xor_sync(ALL_LANES, best, distance));
+            if (part == 0) layers.above[j][inner] = best, layers.moments[j & 1][inner] = moments;
+        });
         __syncthreads();
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    polish(const Tables *all_tables, Found *all_found, int classes, Criterion criterion) {
+KERNEL(THREADS, 1)
+polish(const Tables *all_tables, Found *all_found, int classes, Criterion criterion) {
     __shared__ Layers layers;
-    __shared__ int corners[2][MAX_CLASSES + 1], chain[MAX_CLASSES];
+    __shared__ int corners[2][MAX_CLASSES + 1], chain[MAX_CLASSES], kept[MAX_CLASSES];
     const Scorer scorer(all_tables[blockIdx.y], criterion);
     const Occupied &occupied = find_occupied(scorer.tables);
     if (occupied.count[0] < classes) return;
 
-    // Warp j keeps pair j, which is tight and so lies on occupied levels.
     Found &found = all_found[blockIdx.y];
-    const int pairs = classes - 1, warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
-    int kept = warp < pairs ? found.pairs[warp] : 0;
-    if (threadIdx.x < 2) corners[lane][0] = 0, corners[lane][classes] = occupied.count[lane] - 1;
+    const int pairs = classes - 1;
+    for (int axis = threadIdx.x; axis < 2; axis += blockDim.x)
+        corners[axis][0] = 0, corners[axis][classes] = occupied.count[axis] - 1;
+    // Pairs that are kept are tight, and so lie on occupied levels.
+    auto keep = [&](int j, int pair) {
+        kept[j] = pair;
+        corners[0][j + 1] = occupied.ranks[0][pair / LEVELS];
+        corners[1][j + 1] = occupied.ranks[1][pair % LEVELS];
+    };
+    for (int j = threadIdx.x; j < pairs; j += blockDim.x) keep(j, found.pairs[j]);
+    __syncthreads();
 
     auto choice = [&](int j, int i) {
         return Choice{scorer.moments(layers.pairs[j][i]), layers.above[j][i], layers.pairs[j][i]};
@@ -84,29 +92,28 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     double score = INVALID;
     int rounds = 0;
     for (int idle = 0; rounds < CHAIN_ROUNDS && idle < MOVES; ++rounds) {
-        if (warp < pairs && lane < 2)
-            corners[lane][warp + 1] = occupied.rank(lane, lane ? kept % LEVELS : kept / LEVELS);
-        __syncthreads();
         const Move move = Move(rounds % MOVES);
-        for (int i = threadIdx.x; i < pairs * CHOICES; i += THREADS) {
+        for (int i = threadIdx.x; i < pairs * CHOICES; i += blockDim.x) {
             const int j = i / CHOICES, index = i % CHOICES;
             layers.pairs[j][index] =
                 occupied.pair(offer(move, corners[0], classes, j + 1, 0, index),
                               offer(move, corners[1], classes, j + 1, 1, index));
         }
         __syncthreads();
-        if (criterion == ROBUST) fill<ROBUST>(layers, scorer, pairs);
-        if (criterion == TRACE) fill<TRACE>(layers, scorer, pairs);
-        if (criterion == MEAN) fill<MEAN>(layers, scorer, pairs);
+        with_criterion(criterion,
+                       [&](auto known) { fill<decltype(known)::VALUE>(layers, scorer, pairs); });
         score = trace_chain(scorer, pairs, CHOICES, choice, chain);
         __syncthreads();
 
-        const int before = kept;
-        if (warp < pairs) kept = tighten(scorer.tables, chain[warp]);
-        idle = __syncthreads_count(kept != before) ? 0 : idle + 1;
+        bool moved = false;
+        for (int j = threadIdx.x / ABREAST; j < pairs; j += blockDim.x / ABREAST) {
+            const int pair = tighten(scorer.tables, chain[j]);
+            if (threadIdx.x % ABREAST == 0 && pair != kept[j]) keep(j, pair), moved = true;
+        }
+        idle = __syncthreads_count(moved) ? 0 : idle + 1;
     }
 
-    if (warp < pairs && lane == 0) found.pairs[warp] = kept;
+    for (int j = threadIdx.x; j < pairs; j += blockDim.x) found.pairs[j] = kept[j];
     if (threadIdx.x) return;
     found.score = score;
     found.evaluations += rounds * (2 * CHOICES + (classes - 2) * CHOICES * CHOICES) / classes;

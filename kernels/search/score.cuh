@@ -29,16 +29,16 @@ __device__ inline Candidate better(Candidate one, Candidate other) {
 __device__ inline Candidate block_best(Candidate own) {
     __shared__ Candidate of_warp[WARP];
     auto warp_best = [](Candidate best) {
-        for (int distance = WARP / 2; distance > 0; distance /= 2)
+        for (int distance = ABREAST / 2; distance > 0; distance /= 2)
             best = better(best, {__shfl_xor_sync(ALL_LANES, best.score, distance),
                                  __shfl_xor_sync(ALL_LANES, best.pair, distance)});
         return best;
     };
     own = warp_best(own);
     __syncthreads();  // An earlier call may still be reading.
-    if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = own;
+    if (threadIdx.x % ABREAST == 0) of_warp[threadIdx.x / ABREAST] = own;
     __syncthreads();
-    return warp_best(of_warp[threadIdx.x % WARP % (blockDim.x / WARP)]);
+    return warp_best(of_warp[threadIdx.x % ABREAST % (blockDim.x / ABREAST)]);
 }
 
 struct Scorer {
@@ -53,7 +53,10 @@ struct Scorer {
     __device__ Moments whole() const { return {all_pixels, 0.0, 0.0}; }
 
     __device__ Moments moments(int pair) const {
-        const Sums sums = tables.quadrant[u32(pair) / LEVELS][u32(pair) % LEVELS];
+        return moments(tables.quadrant[u32(pair) / LEVELS][u32(pair) % LEVELS]);
+    }
+
+    __device__ Moments moments(Sums sums) const {
         const double pixels = sums.pixels, grey = sums.grey, mean = sums.mean;
         return {pixels, grey * all_pixels - all_grey * pixels,
                 mean * all_pixels - all_mean * pixels};
@@ -62,6 +65,19 @@ struct Scorer {
     // An empty class spoils any sum that it is part of.
     __device__ double term(const Moments &part) const {
         return part.pixels > 0 ? spread(criterion, part) / part.pixels : -INFINITY;
+    }
+
+    // From the top class down, as the dynamic programme adds them.
+    __device__ double chain(const int *pairs, int count) const {
+        Moments
+            cuts[MAX_CLASSES - 1];  // All loaded first, since no load moves ahead of a division.
+        cuts[0] = moments(pairs[0]);
+#pragma unroll
+        for (int j = 1; j < count; ++j) cuts[j] = moments(pairs[j]);
+        double score = term(whole() - cuts[count - 1]);
+#pragma unroll
+        for (int j = count - 1; j > 0; --j) score += term(cuts[j] - cuts[j - 1]);
+        return score + term(cuts[0]);
     }
 
     // The two classes' centred sums differ only in sign.

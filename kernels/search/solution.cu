@@ -1,4 +1,5 @@
 // Settles each slot's thresholds: the user's, a special case, or the result of the search.
+#include "../block.cuh"
 #include "../pixels/tally.cuh"
 #include "occupied.cuh"
 #include "score.cuh"
@@ -14,64 +15,83 @@ struct Request {
     int classes;
     int exact_parts;   // What the exact search left for each slot: 0 if it did not run, up to 256.
     int constant_cut;  // An image of one level goes to the top class if that level is above this.
-    int prepares, unused;
+    int prepares;
+    Criterion criterion;
 };
 
-// One block of 256 threads for each slot. Thread j settles pair j.
-extern "C" __global__ void __launch_bounds__(LEVELS)
-    conclude(const Tally *tallies, const Tables *all_tables, const Found *all_exact,
-             const Found *all_optimised, Solution *solutions, Solution *host_solutions,
-             const __grid_constant__ Request request) {
+// From the top class down, as the searches add them. Here an empty class adds nothing.
+__device__ inline void add_terms(const Scorer &scorer, const Moments *cuts, int pairs,
+                                 double &score, double &between) {
+    Moments upper = scorer.whole();
+    for (int j = pairs - 1; j >= -1; --j) {
+        const Moments lower = j < 0 ? Moments{} : cuts[j], part = upper - lower;
+        if (part.pixels > 0)
+            score += scorer.term(part), between += spread(MEAN, part) / part.pixels;
+        upper = lower;
+    }
+}
+
+// One block for each slot.
+KERNEL(LEVELS)
+conclude(const Tally *tallies, const Tables *all_tables, const Found *all_exact,
+         const Found *all_optimised, Solution *solutions, Solution *host_solutions,
+         const __grid_constant__ Request request) {
+    __shared__ i64 counts[LEVELS];
+    __shared__ Moments cuts[MAX_CLASSES - 1];
     const Tables &tables = all_tables[blockIdx.y];
+    const Scorer scorer(tables, request.criterion);
     const Occupied &occupied = find_occupied(tables);
     const int levels = occupied.count[0], lowest = levels ? occupied.levels[0][0] : 0;
     const Tally &tally = tallies[blockIdx.y];
     const Range range = settle_range(request.known, tally);
-    const int level = threadIdx.x;
-    const i64 count = request.prepares
-                          ? i64(tally.sampled[level])
-                          : pixels_up_to(tables, 0, level) - pixels_up_to(tables, 0, level - 1);
     const u32 matched = tally.matched;
-    host_solutions[blockIdx.y].counts[level] = count;
-    const bool spike = has_spike(count);
-    const int j = min(int(threadIdx.x), request.classes - 2);
-    constexpr int TOP = LEVELS - 1;
-
-    const Found *exact = all_exact + blockIdx.y * request.exact_parts;
-    Candidate optimum{INVALID, 0};
-    if (request.exact_parts && levels >= request.classes) {
-        const Found &part = exact[threadIdx.x % request.exact_parts];
-        optimum = {part.score, part.pairs[j]};
-        if (request.exact_parts > 1) optimum = block_best(optimum);
-    }
-
-    int s, t;
-    i64 evaluations = 0;
-    if (request.source == GIVEN) {
-        const double grey = request.given[j][0], mean = request.given[j][1];
-        const bool below_all = grey < range.low || mean < range.low;
-        s = below_all ? -1 : range.level(grey);
-        t = below_all ? -1 : range.level(mean);
-    } else if (levels < request.classes) {
-        s = t = levels < 2 && lowest > request.constant_cut ? -1 : TOP;
-    } else if (levels == 2) {
-        // The smallest t that keeps every pixel of the lower level in the low class.
-        s = lowest;
-        t = __syncthreads_count(tables.pixels(s, threadIdx.x) < tables.pixels(s, TOP));
-    } else {
-        const Found &found = request.source == EXACT ? *exact : all_optimised[blockIdx.y];
-        const int pair = request.source == EXACT ? optimum.pair : found.pairs[j];
-        s = pair / LEVELS;
-        t = pair % LEVELS;
-        evaluations = found.evaluations;
-    }
-    if (threadIdx.x != j) return;
-    const Sums below = s < 0 ? Sums{} : tables.quadrant[s][t], whole = tables.whole();
     // Writing the host's copy from here is quicker than a download.
     Solution *const copies[] = {solutions + blockIdx.y, host_solutions + blockIdx.y};
+    each_thread<LEVELS>([&](int level) {
+        copies[1]->counts[level] = counts[level] =
+            request.prepares ? i64(tally.sampled[level])
+                             : pixels_up_to(tables, 0, level) - pixels_up_to(tables, 0, level - 1);
+    });
+    const bool spike = has_spike(counts);
+
+    const Found *exact = all_exact + blockIdx.y * request.exact_parts;
+    Candidate optimum{INVALID, 0};  // With its first pair.
+    if (request.exact_parts && levels >= request.classes) {
+        for (int part = threadIdx.x; part < request.exact_parts; part += blockDim.x)
+            optimum = better(optimum, {exact[part].score, exact[part].pairs[0]});
+        optimum = block_best(optimum);
+    }
+
+    constexpr int TOP = LEVELS - 1;
+    // Two levels are parted at the smallest t that keeps all of the lower one in the low class.
+    const int parting = levels == 2 ? tighten(tables, lowest * LEVELS + TOP) : 0;
+    i64 evaluations = 0;
+    for (int j = threadIdx.x; j < request.classes - 1; j += blockDim.x) {
+        int pair = parting;  // Or -1, which every pixel is above.
+        if (request.source == GIVEN) {
+            const double grey = request.given[j][0], mean = request.given[j][1];
+            const bool below_all = grey < range.low || mean < range.low;
+            pair = below_all ? -1 : range.level(grey) * LEVELS + range.level(mean);
+        } else if (levels < request.classes) {
+            pair = levels < 2 && lowest > request.constant_cut ? -1 : TOP * LEVELS + TOP;
+        } else if (levels > 2) {
+            const Found &found = request.source == EXACT ? *exact : all_optimised[blockIdx.y];
+            pair = request.source == EXACT && j == 0 ? optimum.pair : found.pairs[j];
+            evaluations = found.evaluations;
+        }
+        const int s = pair < 0 ? -1 : pair / LEVELS, t = pair % LEVELS;
+        const Sums below = pair < 0 ? Sums{} : tables.quadrant[s][t];
+        cuts[j] = scorer.moments(below);
+        for (Solution *solution : copies)
+            solution->cuts[j] = {below.pixels, below.grey, below.mean, s, t};
+    }
+    __syncthreads();
+    if (threadIdx.x) return;
+
+    double score = 0, between = 0;
+    add_terms(scorer, cuts, request.classes - 1, score, between);
+    const Sums whole = tables.whole();
     for (Solution *solution : copies) {
-        solution->cuts[j] = {below.pixels, below.grey, below.mean, s, t};
-        if (j) continue;
         solution->low = range.low;
         solution->high = range.high;
         solution->pixels = whole.pixels;
@@ -82,6 +102,8 @@ extern "C" __global__ void __launch_bounds__(LEVELS)
         solution->lowest = lowest;
         solution->evaluations = evaluations;
         solution->optimum = optimum.score;
+        solution->score = score;
+        solution->between = between;
         solution->spike = spike;
         solution->matched = matched;
     }

@@ -13,7 +13,7 @@ struct Solution {
     i64 pixels, grey, mean, mean_squares;
     int levels, lowest;
     i64 evaluations;
-    double optimum;
+    double optimum, score, between;
     int spike;
     u32 matched;
     i64 counts[LEVELS];  // Only in the host's copy.

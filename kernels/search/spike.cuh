@@ -1,47 +1,48 @@
-// As `has_spike` in gpuseg/method/suspicion.py.
+// Whether one level towers over its neighbours, and not because a tail was clipped to it.
 #pragma once
-#include "../common.cuh"
+#include "../block.cuh"
 
-constexpr int LEAST_SPIKE = 1000, REACH = 24, LEAST_GAP = 4;
+constexpr int LEAST_SPIKE = 1000;  // A spike holds at least one pixel in this many.
+constexpr int REACH = 24;          // Levels that are further apart are no neighbours.
+constexpr int LEAST_GAP = 4;
 
-// Every thread of a block of 256 must call this, once, with the pixels of its own level.
-__device__ inline bool has_spike(i64 own) {
-    __shared__ i64 counts[LEVELS], sums[LEVELS / WARP];
-    __shared__ u32 occupied[LEVELS / WARP];
-    const int level = threadIdx.x;
-    const i64 sum = warp_reduce(own, [](i64 one, i64 other) { return one + other; });
-    const u32 lanes = __ballot_sync(ALL_LANES, own > 0);
-    counts[level] = own;
-    if (level % WARP == 0) sums[level / WARP] = sum, occupied[level / WARP] = lanes;
-    __syncthreads();
-    i64 total = 0;
-    int before = __popc(lanes & ((1u << level % WARP) - 1)), all = 0;
-    for (int warp = 0; warp < LEVELS / WARP; ++warp) {
-        total += sums[warp];
-        all += __popc(occupied[warp]);
-        if (warp < level / WARP) before += __popc(occupied[warp]);
-    }
-
-    bool towers = own > 0 && own * LEAST_SPIKE >= total;
-    if (towers) {
-        const bool is_end = before == 0 || before == all - 1;
-        auto at = [&](int other) { return u32(other) < LEVELS ? counts[other] : 0; };
-        bool is_apart = false;
-        i64 beside = 2, dip = 0;
-        for (int side = -1; side <= 1; side += 2) {
-            i64 nearest = 0;
-            for (int step = 1; step <= REACH && (is_end || !nearest); ++step) {
-                const i64 count = at(level + side * step);
-                if (count && !nearest)
-                    is_apart = step >= LEAST_GAP && at(level + side * (step + 1));
-                if (!nearest) nearest = count;
-                if (count && (!dip || count < dip)) dip = count;
-            }
-            beside += nearest;
+// `is_end` is whether the level is the first or the last that has pixels.
+__device__ inline bool towers(const i64 *counts, int level, i64 total, bool is_end) {
+    const i64 own = counts[level];
+    if (own == 0 || own * LEAST_SPIKE < total) return false;
+    auto at = [&](int other) { return u32(other) < LEVELS ? counts[other] : 0; };
+    bool is_apart = false;
+    i64 beside = 2, dip = 0;  // Small counts tower by chance.
+    for (int side = -1; side <= 1; side += 2) {
+        i64 nearest = 0;
+        for (int step = 1; step <= REACH && (is_end || !nearest); ++step) {
+            const i64 count = at(level + side * step);
+            // A gap counts only if the levels beyond it lie close, unlike a stretched image's.
+            if (count && !nearest) is_apart = step >= LEAST_GAP && at(level + side * (step + 1));
+            if (!nearest) nearest = count;
+            if (count && (!dip || count < dip)) dip = count;
         }
-        const bool fades = (dip - 2) * 1024 <= min(own, total - own);
-        towers = is_end ? (is_apart && own > 16) || (fades && own > 8 * beside)
-                        : own > (beside + 4) * (2 * own > total ? 16 : 2);
+        beside += nearest;
     }
-    return __syncthreads_count(towers);
+    // A calm background fills one level too, but then holds most of the pixels.
+    if (!is_end) return own > (beside + 4) * (2 * own > total ? 16 : 2);
+    const bool fades = (dip - 2) * 1024 <= min(own, total - own);
+    return (is_apart && own > 16) || (fades && own > 8 * beside);
+}
+
+// Every thread of a block of 256 must call this, once it has written its own level's count.
+__device__ inline bool has_spike(const i64 *counts) {
+    i64 total = 0;
+    int first = LEVELS, last = 0;
+    each_thread<LEVELS>([&](int level) {
+        total += counts[level];
+        if (counts[level]) first = min(first, level), last = level;
+    });
+    total = fold_block(total, [](i64 one, i64 other) { return one + other; });
+    first = fold_block(first, [](int one, int other) { return min(one, other); });
+    last = fold_block(last, [](int one, int other) { return max(one, other); });
+    bool found = false;
+    each_thread<LEVELS>(
+        [&](int level) { found |= towers(counts, level, total, level == first || level == last); });
+    return __syncthreads_count(found);
 }

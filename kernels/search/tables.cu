@@ -1,5 +1,5 @@
 // Builds the tables in two launches, along m and then along g. A warp takes one line of 256 cells;
-// blockIdx.y is the slot.
+// blockIdx.y is the slot. The host's way is in loops/search/search.cpp.
 #include "../pixels/tally.cuh"
 #include "tables.cuh"
 
@@ -32,10 +32,7 @@ template <class Read, class Place> __device__ inline void running_sums(Read read
 extern "C" __global__ void __launch_bounds__(THREADS)
     sum_rows(const Tally *tallies, Tables *tables) {
     running_sums(
-        [&](int g, int m) {
-            const i64 count = tallies[blockIdx.y].counts[g * LEVELS + m];
-            return Sums{count, count * g, count * m, count * (m * m)};
-        },
+        [&](int g, int m) { return Sums::of(tallies[blockIdx.y].counts[g * LEVELS + m], g, m); },
         [&](int g, int m) -> Sums & { return tables[blockIdx.y].quadrant[g][m]; });
 }
 

@@ -1,10 +1,14 @@
 // Summed-area tables of one histogram.
 #pragma once
-#include "../common.cuh"
+#include "../block.cuh"
 
 // Sums over a set of pixels. One look-up is one 32-byte sector.
 struct alignas(32) Sums {
     i64 pixels, grey, mean, mean_squares;
+
+    __device__ static Sums of(i64 count, int g, int m) {
+        return {count, count * g, count * m, count * (m * m)};
+    }
 
     __device__ Sums operator+(const Sums &other) const {
         return {pixels + other.pixels, grey + other.grey, mean + other.mean,
@@ -25,10 +29,10 @@ __device__ inline int tighten(const Tables &tables, int pair) {
     const i64 enclosed = tables.quadrant[s][t].pixels;
     int smaller = 0;
 #pragma unroll
-    for (int first = 0; first < LEVELS; first += WARP) {
-        const int level = first + threadIdx.x % WARP;
+    for (int first = 0; first < LEVELS; first += ABREAST) {
+        const int level = first + threadIdx.x % ABREAST;
         smaller += (tables.quadrant[level][t].pixels < enclosed) * LEVELS +
                    (tables.quadrant[s][level].pixels < enclosed);
     }
-    return warp_reduce(smaller, [](int one, int other) { return one + other; });
+    return fold_warp(smaller, [](int one, int other) { return one + other; });
 }

@@ -1,22 +1,37 @@
-// The dynamic programme of the exact search.
+// How the host fills the exact search's Programme: from the last state back, so that a band's term
+// is worked out once for all the layers.
 #include "../binding.h"
 #include "../spreading.h"
 
-#include "../../kernels/search/criteria.cuh"
+#include "../../kernels/search/occupied.cuh"
+#include "../../kernels/search/programme.cuh"
 
 constexpr int RUN = 512, LANES = 16;
 
-// Raises `above[:, inner]` by the bands from that state to those from `first` to `end`.
+// Returns how many there are.
+static int list_states(const Tables *tables, Programme *programme, int layers,
+                       Criterion criterion) {
+    const Scorer scorer(*tables, criterion);
+    int &count = programme->count = 0;
+    if (find_occupied(*tables).count[0] <= layers) return 0;
+    for (int pair = 0; pair < CELLS; ++pair)
+        if (is_state(*tables, pair / LEVELS, pair % LEVELS))
+            programme->enter(count++, scorer, pair, layers);
+    return count;
+}
+
+// Raises `above[:][inner]` by the bands from that state to those from `first` to `end`.
 template <Criterion Kind>
-static void reach_out(View<const i64> states, View<const double> moments, View<double> above,
-                      i64 inner, i64 first, i64 end) {
-    const Moments own{moments[0][inner], moments[1][inner], moments[2][inner]};
-    const i64 own_t = states.item(inner) % LEVELS;
+static void reach_out(Programme &programme, int layers, i64 inner, i64 first, i64 end) {
+    const States &states = programme.states;
+    auto &above = programme.above;
+    const Moments own = states[inner].moments;
+    const i64 own_t = states.pairs[inner] % LEVELS;
     double terms[RUN];
     for (; first < end; first += RUN) {
         const int count = int(min(end - first, i64(RUN))), whole = count / LANES * LANES;
-        const double *pixels = moments[0] + first, *a = moments[1] + first, *b = moments[2] + first;
-        const i64 *pairs = states[first];
+        const double *pixels = states.pixels + first, *a = states.a + first, *b = states.b + first;
+        const i64 *pairs = states.pairs + first;
         // A later state has no smaller s, so it encloses an earlier one unless its t is smaller.
         for (int i = 0; i < count; ++i) {
             const Moments band = Moments{pixels[i], a[i], b[i]} - own;
@@ -24,7 +39,7 @@ static void reach_out(View<const i64> states, View<const double> moments, View<d
             terms[i] = term + ((pairs[i] & (LEVELS - 1)) >= own_t ? 0.0 : -INFINITY);
         }
         // `max` passes over a NaN on its right.
-        for (i64 layer = 1; layer < above.height; ++layer) {
+        for (int layer = 1; layer < layers; ++layer) {
             const double *beyond = above[layer - 1] + first;
             double best[LANES];
             std::fill(best, best + LANES, above[layer][inner]);
@@ -38,19 +53,18 @@ static void reach_out(View<const i64> states, View<const double> moments, View<d
     }
 }
 
-static void fill_layers(int criterion, View<const i64> states, View<const double> moments,
-                        i64 start, i64 stop, View<double> above) {
-    const i64 count = states.height;
-    require(moments.height == 3 && moments.width == count && above.width == count);
-    require(states.stride == sizeof(i64) && start >= 0 && stop <= count && criterion < CRITERIA);
+// Settles the states from `start` to `stop`, when all beyond them are settled.
+static void fill_layers(Programme *programme, int layers, Criterion criterion, i64 start,
+                        i64 stop) {
+    const i64 count = programme->count;
     auto reach = [&](i64 inner, i64 first, i64 end) {
-        if (criterion == ROBUST) reach_out<ROBUST>(states, moments, above, inner, first, end);
-        if (criterion == TRACE) reach_out<TRACE>(states, moments, above, inner, first, end);
-        if (criterion == MEAN) reach_out<MEAN>(states, moments, above, inner, first, end);
+        with_criterion(criterion, [&](auto known) {
+            reach_out<decltype(known)::VALUE>(*programme, layers, inner, first, end);
+        });
     };
     // The states beyond `stop` are settled, so threads can share them. The rest go in order.
     Turns turns{stop - start};
-    on_free_cores((stop - start) * (count - stop) * above.height, [&] {
+    on_free_cores((stop - start) * (count - stop) * layers, [&] {
         for (i64 turn; turns.take(turn);) reach(start + turn, stop, count);
     });
     vectorised([&] {
@@ -58,4 +72,5 @@ static void fill_layers(int criterion, View<const i64> states, View<const double
     });
 }
 
+EXPORT(list_states, list_states);
 EXPORT(fill_layers, fill_layers);

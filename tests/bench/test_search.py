@@ -1,10 +1,10 @@
 """The benchmark of the searches runs, and refuses to time a wrong answer."""
 
 import pytest
+from gpuseg.cpu.search import exact, solution
 
 from gpuseg.bench import search
 from gpuseg.bench.harness import BenchSettings
-from gpuseg.cpu.search import exact, solution
 from gpuseg.errors import GpusegError
 from gpuseg.method.options import SEARCHES
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from gpuseg.cpu.optimisers.genetics import Genetic
+from gpuseg.cpu.optimisers.random import Random
 
 from gpuseg.api.optimize import optimize
 from gpuseg.cpu import optimisers
-from gpuseg.cpu.optimisers.genetics import Genetic
-from gpuseg.cpu.optimisers.random import Random
 from gpuseg.optimisation.registry import OPTIMISERS, Plan
 from tests.optimising import IN_THREAD, IN_WARP, VARIANTS
 

@@ -28,10 +28,10 @@ def every_unit():
             names = vars(importlib.import_module(module.name))
             yield from (value for value in names.values() if isinstance(value, Unit))
 
+    from gpuseg.compute.search import heuristic
     from gpuseg.cuda.functions import optimize
     from gpuseg.cuda.objects import labeller
     from gpuseg.cuda.pixels import draw, histogram, levels
-    from gpuseg.cuda.search import heuristic
 
     for window in 1, 3, 31:
         yield from (histogram.unit(window), draw.unit(window, True), draw.unit(window, False))

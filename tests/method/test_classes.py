@@ -8,7 +8,7 @@ import pytest
 
 import gpuseg
 from gpuseg import backend
-from gpuseg.cpu.search import exact
+from gpuseg.compute.search import exact
 from gpuseg.method.options import CRITERIA, Options
 from gpuseg.method.planes import OWN_LEVELS, Drawing, Plane
 from gpuseg.method.results import summarise

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
+from gpuseg.cpu.search.solution import conclude
+from gpuseg.method.criteria import spread
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage.filters import threshold_otsu
 
 import gpuseg
 from gpuseg.cpu import bands
-from gpuseg.cpu.search.solution import conclude
-from gpuseg.method.criteria import spread
 from gpuseg.method.options import CRITERIA, Options
 from gpuseg.method.planes import OWN_LEVELS, Plane
 from gpuseg.method.results import summarise

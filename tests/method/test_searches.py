@@ -4,11 +4,11 @@ import functools
 
 import numpy as np
 import pytest
-
-import gpuseg
 from gpuseg.cpu.search.objective import ThresholdObjective
 from gpuseg.cpu.search.score import Scorer
 from gpuseg.cpu.search.tables import Tables
+
+import gpuseg
 from gpuseg.method.options import SEARCHES
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES
 from tests import pictures

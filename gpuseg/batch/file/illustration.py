@@ -4,15 +4,15 @@ import numpy as np
 
 from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.settings import Settings
-from gpuseg.cpu.search.score import Scorer
-from gpuseg.cpu.search.tables import Tables
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.objects import Found
+from gpuseg.method.options import CRITERIA
 from gpuseg.method.planes import Outputs, Plane
 from gpuseg.method.results import Details, Summary
 from gpuseg.reports.pictures import previews
 from gpuseg.reports.pictures.views import PageView
 from gpuseg.reports.records import Record
+from gpuseg.system.compiled import loops
 
 
 class Pictures:
@@ -60,15 +60,15 @@ def score_surface(details: Details, criterion: str) -> np.ndarray:
     surface = np.full((256, 256), np.nan)
     if not details.solution.pixels:
         return surface
-    scorer = Scorer(Tables(details.histogram.astype(np.int64)), criterion)
+    counts = details.histogram.astype(np.uint64).ravel()
     found = [(max(cut.s, 0), max(cut.t, 0)) for cut in details.solution.cuts]
-    chain = np.array([256 * s + t for s, t in found])
+    chain = np.array([256 * s + t for s, t in found], np.int32)
     corners = [(0, 0), *found, (255, 255)]
     for moved in range(len(found)):
         (low_s, low_t), (high_s, high_t) = corners[moved], corners[moved + 2]
         s, t = np.mgrid[low_s : high_s + 1, low_t : high_t + 1]
-        chains = np.repeat(chain[:, None], s.size, axis=1)
-        chains[moved] = (256 * s + t).ravel()
-        scores = scorer.chains(chains).reshape(s.shape)
+        chains, scores = np.tile(chain, (s.size, 1)), np.empty(s.shape)
+        chains[:, moved] = (256 * s + t).ravel()
+        loops.score_chains(counts, CRITERIA.index(criterion), chains, scores.ravel())
         surface[s, t] = np.fmax(surface[s, t], np.where(scores < 0, np.nan, scores))
-    return surface / scorer.pixels**3
+    return surface / float(details.solution.pixels) ** 3

@@ -35,7 +35,7 @@ def may_suit(budget: Budget, lanes: int) -> bool:
 
 
 def checks(budget: Budget) -> str:
-    particle = {"sizeof(Arc<Objective>::Particle)": _particle_bytes(budget)}
+    particle = {"sizeof(Arc<Lanes>::Particle)": _particle_bytes(budget)}
     return constants(ARC_THREADS=THREADS, **particle)
 
 

@@ -5,9 +5,8 @@ import struct
 from typing import Any
 
 from gpuseg.compute.layouts import Layout, Unit, constants
-from gpuseg.compute.queue import Launch
+from gpuseg.compute.queue import Launch, Queue
 from gpuseg.compute.slots import CUT, FOUND, MEASURED_RANGE, RANGE, SOLUTION, Slots
-from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
 from gpuseg.method.planes import constant_cut, given_thresholds
 from gpuseg.method.results import Cut, Solution
@@ -17,7 +16,7 @@ from gpuseg.method.values import Pair
 _GIVEN, _EXACT, _OPTIMISER = range(3)
 _REQUEST = Layout(
     "Request", known=RANGE.codes, given=f"{16 * (MAX_CLASSES - 1)}s", source="i", classes="i",
-    exact_parts="i", constant_cut="i", prepares="i", _="4x",
+    exact_parts="i", constant_cut="i", prepares="i", criterion="i",
 )  # fmt: skip
 _BEFORE_CUTS = Solution._fields.index("cuts")
 _LAYOUT = f"6P{_REQUEST.codes}"
@@ -31,7 +30,7 @@ UNIT = Unit(
 
 
 def conclude(
-    launcher: CudaQueue,
+    queue: Queue,
     slots: Slots,
     used: int,
     options: Options,
@@ -45,8 +44,9 @@ def conclude(
     outputs = slots.solutions, slots.host_solutions_address
     flat_cut = constant_cut(options, value_range)
     request = given, source, options.classes, exact_parts, flat_cut, options.prepares
-    values = *inputs, *outputs, *(value_range or MEASURED_RANGE), *request
-    return launcher.bound(UNIT, "conclude", (1, used), 256, _LAYOUT, *values)
+    criterion = CRITERIA.index(options.criterion)
+    values = *inputs, *outputs, *(value_range or MEASURED_RANGE), *request, criterion
+    return queue.bound(UNIT, "conclude", (1, used), 256, _LAYOUT, *values)
 
 
 def unpack(answers: Any, classes: int) -> list[Solution]:

@@ -1,1 +1,0 @@
-"""The optimisers on any function, for `gpuseg optimize`."""

@@ -1,1 +1,0 @@
-"""From a histogram to its thresholds."""

@@ -1,0 +1,3 @@
+#define REAL double
+#define VARIANT " REAL=double"
+#include "functions.h"

@@ -1,0 +1,3 @@
+#define REAL float
+#define VARIANT " REAL=float"
+#include "functions.h"
