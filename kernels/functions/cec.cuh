@@ -3,25 +3,29 @@
 #pragma once
 #include "problem.cuh"
 
-// unsigned_sinpi(z) is sin(pi z) but for its sign. cosine() takes the unit of Variables::weight.
-#ifdef ON_HOST
-inline real unsigned_sinpi(real z) { return std::sin(real(3.141592653589793) * z); }
-inline real cosine(real radians) { return std::cos(radians); }
-#else
-__device__ inline double unsigned_sinpi(double z) { return sinpi(z); }
-
-// In half of sinpif()'s instructions: the series, about the nearest whole number.
+// sinpif() but for its sign, in half the instructions: the series, about the nearest whole number.
 __device__ inline float unsigned_sinpi(float z) {
     const float r = z - rintf(z), square = r * r;
-    float sum = fmaf(-0.00737043095f, square, 0.0821458866f);
-    sum = fmaf(fmaf(sum, square, -0.599264529f), square, 2.55016404f);
-    return r * fmaf(fmaf(sum, square, -5.16771278f), square, 3.14159265f);
+    auto next = [&](float sum, float factor) {
+        return ON_CARD ? fmaf(sum, square, factor) : sum * square + factor;
+    };
+    const float sum = next(next(next(-0.00737043095f, 0.0821458866f), -0.599264529f), 2.55016404f);
+    return r * next(next(sum, -5.16771278f), 3.14159265f);
 }
 
-// Unlike cos(), cospi() has no slow path that needs a stack.
-__device__ inline real cosine(real half_turns) {
-    return sizeof(real) == 8 ? cospi(double(half_turns)) : cospif(half_turns);
+// cosine() takes the unit of Variables::weight: radians on the host, and half turns on the card.
+#ifdef ON_HOST
+inline double unsigned_sinpi(double z) { return std::sin(3.141592653589793 * z); }
+inline double cosine(double angle) { return std::cos(angle); }
+inline float cosine(float angle) {
+    const float sine = unsigned_sinpi(angle * 0.159154943f);  // Of half the angle.
+    return 1 - 2 * (sine * sine);
 }
+#else
+__device__ inline double unsigned_sinpi(double z) { return sinpi(z); }
+// Unlike cos(), cospi() has no slow path that needs a stack.
+__device__ inline double cosine(double angle) { return cospi(angle); }
+__device__ inline float cosine(float angle) { return cospif(angle); }
 #endif
 
 template <class Function> struct Shifted {
@@ -89,9 +93,11 @@ struct Rastrigin : Shifted<Rastrigin> {
 
 struct Griewank : Shifted<Griewank> {
     __device__ static real value(const Variables &variables, const real *z) {
-        real product = 1;
+        Lanes::Point cosines;  // Apart from their product, which the host cannot vectorise.
         variables.each_gene(
-            [&](int k) { product *= cosine(z[k] * __ldg(variables.weight + Lanes::gene(k))); });
+            [&](int k) { cosines[k] = cosine(z[k] * __ldg(variables.weight + Lanes::gene(k))); });
+        real product = 1;
+        variables.each_gene([&](int k) { product *= cosines[k]; });
         product = Lanes::fold(product, [](real one, real other) { return one * other; });
         return squares(variables, z) / 4000 + (1 - product);
     }

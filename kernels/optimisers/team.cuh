@@ -45,17 +45,22 @@ template <class Gene, int Dimensions, int Lanes> struct Team {
         each_gene([&](int k) { visit(k, load(k)); });
     }
 
+    template <class Term> static Real total(Term term, int count) {
+        Point terms;
+        for (int k = 0; k < count; ++k) terms[k] = term(k);
+        return pairwise_sum(terms, count);
+    }
+
     // In NumPy's order, so a built-in function has the bits of the same one written in NumPy.
-    template <class Term> static Real total(Term term, int count, int first = 0) {
+    static Real pairwise_sum(const Real *terms, int count) {
         if (const int half = count / 16 * 8; count > 128)
-            return total(term, half, first) + total(term, count - half, first + half);
+            return pairwise_sum(terms, half) + pairwise_sum(terms + half, count - half);
         Real parts[8] = {};
-        int k = first;
-        for (; k + 8 <= first + count; k += 8)
-            for (int j = 0; j < 8; ++j) parts[j] += term(k + j);
+        for (; count >= 8; count -= 8, terms += 8)
+            for (int j = 0; j < 8; ++j) parts[j] += terms[j];
         Real sum = ((parts[0] + parts[1]) + (parts[2] + parts[3])) +
                    ((parts[4] + parts[5]) + (parts[6] + parts[7]));
-        for (; k < first + count; ++k) sum += term(k);
+        for (int j = 0; j < count; ++j) sum += terms[j];
         return sum;
     }
 

@@ -26,13 +26,19 @@ struct PROBLEM : Variables {
         return outcomes;
     }
 
+    template <class... Each> Outcome one_of(const real *point) const {
+        Outcome found{};
+        i64 place = 0;
+        vectorised(
+            [&] { ((found = place++ == built_in ? Each::outcome(*this, point) : found), ...); });
+        return found;
+    }
+
     static Outcome outcome(const Variables &variables, const real *point) {
-        static constexpr Outcome (*ALL[])(const Variables &, const real *) = {
-            Sphere::outcome,   Schwefel::outcome, Rosenbrock::outcome,    Rastrigin::outcome,
-            Griewank::outcome, Ackley::outcome,   Kocis1::outcome,        Kocis2::outcome,
-            Floudas::outcome,  Kocis3::outcome,   PressureVessel::outcome};
         const auto &problem = static_cast<const PROBLEM &>(variables);
-        return problem.function ? *problem.call(point, 1) : ALL[problem.built_in](variables, point);
+        if (problem.function) return *problem.call(point, 1);
+        return problem.one_of<Sphere, Schwefel, Rosenbrock, Rastrigin, Griewank, Ackley, Kocis1,
+                              Kocis2, Floudas, Kocis3, PressureVessel>(point);
     }
 };
 

@@ -27,6 +27,28 @@ def textbook(name, z):
     }[name]
 
 
+def mixed_textbook(name, x):
+    """The value and the violation, as docs/optimize.md gives them."""
+    a, b, c, d, e = *x, *[0] * (5 - len(x))
+    if name == "kocis-1":
+        value, excesses = 2 * a + b, [1.25 - a**2 - b, a + b - 1.6]
+    elif name == "kocis-2":
+        value, excesses = -b + 2 * a - math.log(a / 2), [-a - math.log(a / 2) + b]
+    elif name == "floudas":
+        value = -0.7 * c + 5 * (a - 0.5) ** 2 + 0.8
+        excesses = [-math.exp(a - 0.2) - b, b + 1.1 * c + 1, a - 1.2 * c - 0.2]
+    elif name == "kocis-3":
+        value = 2 * a + 3 * b + 1.5 * c + 2 * d - 0.5 * e
+        excesses = [abs(a**2 + c - 1.25) - 1e-4, abs(b**1.5 + 1.5 * d - 3) - 1e-4]
+        excesses += [a + c - 1.6, 1.333 * b + d - 3, e - c - d]
+    else:
+        s, h = c / 16, d / 16
+        value = 0.6224 * s * a * b + 1.7781 * h * a**2 + 3.1661 * s**2 * b + 19.84 * s**2 * a
+        volume = math.pi * a**2 * b + 4 * math.pi * a**3 / 3
+        excesses = [0.0193 * a - s, 0.00954 * a - h, 1296000 - volume]
+    return value, sum(max(excess, 0) for excess in excesses)
+
+
 @pytest.mark.parametrize("call", FORMULAS, ids=lambda call: f"{call['problem']}-{call['dim']}")
 def test_the_reported_value_is_the_formula_at_the_reported_point(device, call):
     shift = np.linspace(-4, 4, call["dim"])
@@ -41,9 +63,26 @@ def test_the_reported_value_is_the_formula_at_the_reported_point(device, call):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_formulas_hold_in_float32(name):
+    shift = np.linspace(-4, 4, 12)
+    for evaluations in 1, 150:
+        call = {"evaluations": evaluations, "polish": 1.0, "precision": "float32"}
+        found = optimize(name, dim=12, shift=shift, **call, device="cpu")
+        assert found.best == pytest.approx(textbook(name, found.x - shift), rel=1e-4)
+
+
+@pytest.mark.parametrize("name", MIXED_PROBLEMS)
+def test_a_mixed_problem_is_its_formulas_at_random_points(device, name):
+    for run in optimize(name, evaluations=2, runs=40, device=device).runs:
+        assert (run.best, run.violation) == pytest.approx(mixed_textbook(name, run.x))
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_the_optimum_is_zero_at_the_shift(name):
     problem = cec.problem(name, 10, None)
-    assert problem.value(problem.shift[None]) == 0
+    call = {"dim": 10, "evaluations": 1, "device": "cpu"}
+    start = optimize(name, **call)
+    assert optimize(name, **call, shift=start.x).best == 0 < start.best
     assert (abs(problem.shift) < problem.high).all() and len(set(problem.shift)) == 10
 
 
@@ -97,14 +136,15 @@ def test_mixed_problems_are_solved(device, name):
     solved = [run for run in found.runs if abs(run.best / problem.optimum - 1) < 1e-3]
     assert len(solved) >= 0.9 * runs
     for run in solved:
-        assert run.violation == 0 and problem.violation(run.x[None]) < 1e-9
-        assert problem.value(run.x[None]) == pytest.approx(run.best)
+        value, violation = mixed_textbook(name, run.x)
+        assert run.violation == 0 and violation < 1e-9
+        assert value == pytest.approx(run.best)
         assert (run.x[problem.whole] % 1 == 0).all()
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["kocis-3", "pressure-vessel"])
-def test_narrowing_matches_its_twin(name):
+def test_narrowing_is_alike_on_both_devices(name):
     call = {"population": 40, "evaluations": 60_000, "polish": 0.01, "history": True, "seed": 3}
     gpu, cpu = (optimize(name, **call, device=device) for device in ("cuda", "cpu"))
     assert np.array_equal(gpu.runs[0].history, cpu.runs[0].history, equal_nan=True)
@@ -113,9 +153,8 @@ def test_narrowing_matches_its_twin(name):
 
 def test_an_infeasible_answer_says_so(device):
     found = optimize("kocis-3", evaluations=20, history=True, device=device)
-    problem = mixed.PROBLEMS["kocis-3"]
-    assert found.violation == pytest.approx(problem.violation(found.x[None])[0]) != 0
-    assert found.best == pytest.approx(problem.value(found.x[None])[0])
+    assert (found.best, found.violation) == pytest.approx(mixed_textbook("kocis-3", found.x))
+    assert found.violation > 0
     assert np.isnan(found.runs[0].history[:, 1]).all()
 
 

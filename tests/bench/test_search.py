@@ -1,10 +1,12 @@
 """The benchmark of the searches runs, and refuses to time a wrong answer."""
 
+import dataclasses
+
 import pytest
-from gpuseg.cpu.search import exact, solution
 
 from gpuseg.bench import search
 from gpuseg.bench.harness import BenchSettings
+from gpuseg.compute.search import exact
 from gpuseg.errors import GpusegError
 from gpuseg.method.options import SEARCHES
 
@@ -18,10 +20,10 @@ def test_every_search_gets_a_row():
 
 
 def test_a_wrong_optimum_is_noticed(monkeypatch):
-    def nearly_exact(scorer, classes):
-        found = exact.exact(scorer, classes)
-        return found._replace(pairs=(found.pairs[0] - 3 * 257, *found.pairs[1:]))
+    def by_another_criterion(queue, slots, used, options):
+        return launches(queue, slots, used, dataclasses.replace(options, criterion="mean"))
 
-    monkeypatch.setattr(solution, "exact", nearly_exact)
+    launches = exact.launches
+    monkeypatch.setattr(exact, "launches", by_another_criterion)
     with pytest.raises(GpusegError, match="wrong result"):
         list(search.run(QUICK))

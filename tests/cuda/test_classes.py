@@ -1,4 +1,4 @@
-"""With several classes, the kernels give the thresholds and pictures of their NumPy twins."""
+"""With several classes, the GPU gives the thresholds and pictures of the CPU."""
 
 import numpy as np
 import pytest

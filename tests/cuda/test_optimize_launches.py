@@ -15,18 +15,13 @@ def launches(monkeypatch):
     """Each one's kernel, waves of blocks, and last three arguments."""
     from gpuseg.cuda.functions.optimize import CudaSolver
 
-    def record(solver, kernel, blocks, threads, *arguments):
-        waves = -(-solver._count * blocks * threads // solver._resident_threads)
-        found.append((names[id(kernel)], waves, arguments[-3:]))
-        launch(solver, kernel, blocks, threads, *arguments)
+    def record(solver, name, blocks, threads, layout, *arguments):
+        waves = -(-solver.count * blocks * threads // solver.resident_threads)
+        found.append((name, waves, arguments[-3:]))
+        launch(solver, name, blocks, threads, layout, *arguments)
 
-    def name(solver, name, layout):
-        names[id(kernel := load(solver, name, layout))] = name
-        return kernel
-
-    found, names, launch, load = [], {}, CudaSolver._launch, CudaSolver._kernel
-    monkeypatch.setattr(CudaSolver, "_launch", record)
-    monkeypatch.setattr(CudaSolver, "_kernel", name)
+    found, launch = [], CudaSolver.launch
+    monkeypatch.setattr(CudaSolver, "launch", record)
     return found
 
 
@@ -40,7 +35,7 @@ def test_more_runs_take_fewer_rounds_to_a_launch(launches, monkeypatch):
 
     card = backend.choose("cuda", 3).device
     monkeypatch.setattr(card, "multiprocessors", 1)
-    monkeypatch.setattr("gpuseg.cuda.functions.optimize._STRETCH_TURNS", 200)
+    monkeypatch.setattr("gpuseg.compute.solver.STRETCH_TURNS", 200)
     (x, (_, alone)), (same_x, (waves, together)) = most_rounds(1), most_rounds(33)
     assert x == same_x and waves == 4 and together == alone // 4
 
@@ -49,7 +44,7 @@ def test_a_long_polish_is_cut_within_its_ticks(launches, monkeypatch):
     call = IN_THREAD | {"evaluations": 4000, "polish": 0.9, "history": True, "device": "cuda"}
     whole = gpuseg.optimize(**call)
     launches.clear()
-    monkeypatch.setattr("gpuseg.cuda.functions.optimize._STRETCH_TURNS", 7)
+    monkeypatch.setattr("gpuseg.compute.solver.STRETCH_TURNS", 7)
     cut = gpuseg.optimize(**call)
     polishes = [arguments for name, _, arguments in launches if name == "polish"]
     assert max(now for now, _, _ in polishes) == 7 < polishes[0][1]
@@ -67,7 +62,7 @@ def test_a_long_polish_is_cut_within_its_ticks(launches, monkeypatch):
         (70, 1, 16 << 10, 1 << 20, False),
     ],
 )
-def test_a_ring_in_arcs_matches_its_twin(
+def test_a_ring_in_arcs_matches_the_cpu(
     population, runs, shared_bytes, device_bytes, in_arcs, monkeypatch
 ):
     from gpuseg.cuda.functions import ring
@@ -78,13 +73,13 @@ def test_a_ring_in_arcs_matches_its_twin(
     monkeypatch.setattr(card, "multiprocessors", 3)
     monkeypatch.setattr(card, "shared_bytes", shared_bytes)
     monkeypatch.setenv("GPUSEG_DEVICE_MEMORY", str(device_bytes))
-    monkeypatch.setattr("gpuseg.cuda.functions.optimize._STRETCH_TURNS", 25)
+    monkeypatch.setattr("gpuseg.compute.solver.STRETCH_TURNS", 25)
     call = IN_WARP | {"topology": "ring", "population": population, "runs": runs, "history": True}
     gpu, cpu = (
         gpuseg.optimize(**call, evaluations=population * 29, device=device)
         for device in ("cuda", "cpu")
     )
     assert bool(cuts) == in_arcs
-    for ours, twin in zip(gpu.runs, cpu.runs, strict=True):
-        np.testing.assert_array_equal(ours.history, twin.history)
-        np.testing.assert_array_equal(ours.x, twin.x)
+    for ours, theirs in zip(gpu.runs, cpu.runs, strict=True):
+        np.testing.assert_array_equal(ours.history, theirs.history)
+        np.testing.assert_array_equal(ours.x, theirs.x)

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from gpuseg.cpu.search.solution import conclude
-from gpuseg.method.criteria import spread
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from skimage.filters import threshold_otsu
@@ -11,10 +9,11 @@ from skimage.filters import threshold_otsu
 import gpuseg
 from gpuseg.cpu import bands
 from gpuseg.method.options import CRITERIA, Options
-from gpuseg.method.planes import OWN_LEVELS, Plane
+from gpuseg.method.planes import Plane
 from gpuseg.method.results import summarise
 from tests import pictures, reference
 from tests.data import DATA, needs_data
+from tests.searching import solve
 from tests.stages import assert_same, run
 
 shapes = st.tuples(st.integers(1, 24), st.integers(1, 40))
@@ -89,7 +88,7 @@ def test_counts_beyond_32_bits(search):
     counts = np.zeros((256, 256), np.int64)
     counts[10, 10], counts[60, 62], counts[200, 190] = 2**32 + 5, 2**31, 2**20
     options = Options(search=search)
-    solution, _ = conclude(counts, OWN_LEVELS, options)
+    solution = solve(counts, options)
     summary = summarise(solution, options, int(counts.sum()))
     pair, score = reference.brute_force(counts, "robust")
     assert summary.thresholds == (pair,) == ((10, 10),)
@@ -138,7 +137,7 @@ def test_the_swarm_finds_the_optimum_of_public_images():
         exact = run("cpu", pictures.read(path), search="exact")
         for seed in range(5):
             options = Options(seed=seed)
-            found = summarise(conclude(exact.histogram, OWN_LEVELS, options)[0], options, 0)
+            found = summarise(solve(exact.histogram, options), options, 0)
             assert 0 < found.evaluations <= 65536 // 4
             assert 1 - found.score / exact.summary.score <= 1e-4
             hits.append(found.thresholds == exact.summary.thresholds)
@@ -161,5 +160,5 @@ def test_the_score_at_window_1_is_a_multiple_of_otsus_variance(device, criterion
 
 
 def test_an_unknown_criterion_is_an_error():
-    with pytest.raises(ValueError, match="no formula"):
-        spread("entropy", 1.0, 2.0)
+    with pytest.raises(gpuseg.UsageError, match="criterion"):
+        Options(criterion="entropy")

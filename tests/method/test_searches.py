@@ -4,14 +4,11 @@ import functools
 
 import numpy as np
 import pytest
-from gpuseg.cpu.search.objective import ThresholdObjective
-from gpuseg.cpu.search.score import Scorer
-from gpuseg.cpu.search.tables import Tables
 
 import gpuseg
 from gpuseg.method.options import SEARCHES
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES
-from tests import pictures
+from tests import pictures, searching
 from tests.data import DATA, needs_data
 from tests.stages import run, run_batch
 
@@ -33,12 +30,14 @@ def random_search_gap(evaluations):
     """The geometric mean gap of uniform draws, which get the optimisers' two starts as well."""
     random, gaps = np.random.default_rng(0), []
     for best in optima():
-        scorer = Scorer(Tables(best.histogram), "robust")
-        objective = ThresholdObjective(scorer, CLASSES)
+        counts = best.histogram
         for _ in range(3):
-            points = random.random((evaluations, 2 * (CLASSES - 1)))
-            points[:2] = objective.starts
-            gaps.append(1 - np.nanmax(objective(points)) / scorer.pixels**3 / best.summary.score)
+            s, t = (
+                np.sort(random.choice(np.unique(levels), (evaluations, CLASSES - 1)))
+                for levels in counts.nonzero()
+            )
+            s[:2], t[:2] = searching.quantile_chains(counts, CLASSES)
+            gaps.append(1 - np.nanmax(searching.robust_scores(counts, s, t)) / best.summary.score)
     return np.exp(np.log(gaps).mean())
 
 
@@ -77,6 +76,32 @@ def test_the_trace_ends_on_the_result(device, search):
     assert scores.shape == (31,) and (np.diff(scores) >= 0).all() and scores[0] < scores[-1]
     assert scores[-1] == traced.summary.score
     assert pairs.shape == (40, CLASSES - 1, 2) and (np.diff(pairs, axis=1) >= 0).all()
+
+
+@pytest.mark.parametrize("search", OPTIMISERS)
+def test_two_individuals_start_at_the_quantiles(device, search):
+    options = {"search": search, "classes": CLASSES, "particles": 9, "steps": 0}
+    found = run(device, PHOTOGRAPHS[1], trace=True, **options)
+    s, t = np.moveaxis(found.trace.pairs, -1, 0)
+    np.testing.assert_array_equal(
+        (s[:2], t[:2]), searching.quantile_chains(found.histogram, CLASSES)
+    )
+    best = np.nanmax(searching.robust_scores(found.histogram, s, t))
+    assert found.trace.scores[0] == pytest.approx(best, rel=1e-12)
+
+
+def test_a_spike_is_told_as_its_plain_rule_has_it(device):
+    random, rows = np.random.default_rng(0), []
+    for _ in range(96):
+        levels = np.flatnonzero(random.random(256) < random.choice([0.01, 0.1, 0.5, 1]))
+        counts = random.integers(1, random.choice([2, 4, 30]), len(levels) + 1)
+        counts[random.choice([0, len(levels) // 2, -2], 1)[: len(levels)]] *= random.choice(
+            [1, 9, 200]
+        )
+        rows.append(np.append(levels, 128).repeat(counts).astype(np.uint8)[None])
+    expected = [searching.has_spike(np.bincount(row[0], minlength=256)) for row in rows]
+    found = [run(device, row, threshold=(9, 9)).solution.spike for row in rows]
+    assert found == expected and 20 < sum(expected) < 76
 
 
 def test_no_trace_where_no_optimiser_ran(device):

@@ -73,6 +73,40 @@ def test_nothing_but_nan_is_an_error(search):
         optimize(lambda x: x[:, 0] * np.nan, [(0, 1)], search=search, evaluations=600)
 
 
+@pytest.mark.parametrize("failing_call", [1, 5, 40])
+@pytest.mark.parametrize("error", [ZeroDivisionError("mine"), KeyboardInterrupt()])
+def test_what_a_function_raises_reaches_the_caller(failing_call, error):
+    calls = []
+
+    def failing(x):
+        calls.append(x)
+        if len(calls) == failing_call:
+            raise error
+        return squares(x)
+
+    with pytest.raises(type(error)) as raised:
+        optimize(failing, (-1, 1), 2, population=10, evaluations=400, polish=0.5)
+    assert raised.value is error and len(calls) == failing_call
+
+
+def test_a_function_may_itself_optimise():
+    def nested(x):
+        optimize(squares, (2, 9), 3, "ga", integers=[0], evaluations=30, population=5, runs=2)
+        return squares(x)
+
+    call = {"bounds": (-1, 1), "dim": 2, "evaluations": 100, "population": 10, "polish": True}
+    assert np.array_equal(optimize(nested, **call).x, optimize(squares, **call).x)
+
+
+@pytest.mark.parametrize("problem", [squares, "sphere"])
+def test_progress_rises_to_the_end(problem):
+    shares = []
+    call = {"bounds": (0, 1)} if callable(problem) else {}
+    optimize(problem, **call, dim=2, evaluations=640, runs=2, device="cpu", progress=shares.append)
+    assert shares == sorted(shares) and shares[-1] == 1
+    assert len(shares) >= (18 if callable(problem) else 2)
+
+
 def test_integers_inequalities_and_equalities():
     def spoiling(x):
         values = squares(x - [0, 0, 7.4])

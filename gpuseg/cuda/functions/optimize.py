@@ -78,16 +78,21 @@ class CudaSolver(Solver):
         self.launch_plan("populate_in_grid", blocks, self.threads)
 
     def breed(self, first: int, last: int) -> None:
-        plan = self.budget.plan
-        blocks = -(-plan.breeders // self._teams)
+        blocks = -(-self.budget.plan.breeders // self._teams)
         if blocks <= MOST_TURNS_IN_BLOCK:
-            return super().breed(first, last)
-        if self._in_arcs:
-            return self._breed_in_arcs(first, last)
+            super().breed(first, last)
+        elif self._in_arcs:
+            self._breed_in_arcs(first, last)
+        else:
+            self._breed_in_grid(blocks, first, last)
+
+    def _breed_in_grid(self, blocks: int, first: int, last: int) -> None:
+        plan = self.budget.plan
         kernel = self._device.kernel(self.unit, "breed_in_grid", f"{RUNS.codes}{PLAN.codes}ii")
         if not plan.optimiser.synchronous:
             blocks = min(blocks, max(self._count_resident_blocks(kernel) // self.count, 1))
-            return self.launch_plan("breed_in_grid", blocks, self.threads, first, last)
+            self.launch_plan("breed_in_grid", blocks, self.threads, first, last)
+            return
         # The loop that the speed of small generations depends on, so it is kept bare.
         launch, ranked = kernel.prepared_async_call, plan.ranked
         shape = (blocks, self.count), (self.threads, 1, 1), self.queue.stream
