@@ -39,6 +39,7 @@ template <class T, class Combine> __device__ inline T fold_block(T value, Combin
     if (threadIdx.x % ABREAST == 0) of_warp[threadIdx.x / ABREAST] = value;
     __syncthreads();
     value = of_warp[0];
+#pragma unroll 1
     for (u32 warp = 1; warp < blockDim.x / ABREAST; ++warp) value = combine(value, of_warp[warp]);
     return value;
 }

@@ -10,13 +10,14 @@ import pycuda.driver as cuda
 from gpuseg.compute.layouts import Unit
 from gpuseg.compute.queue import Launch, Queue
 from gpuseg.cuda.device import Device
+from gpuseg.cuda.pixels.window import CHUNK
 
 _STATIC_SHARED_BYTES = 4 << 10  # More than a kernel that takes `shared` declares for itself.
 _PLAIN_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
 
 
 class CudaQueue(Queue):
-    is_host = False
+    is_host, row_alignment, slides_in_passes = False, CHUNK, True
 
     def __init__(self, device: Device) -> None:
         super().__init__()
@@ -80,7 +81,6 @@ class CudaQueue(Queue):
         self._sources.clear()
 
     def recycle(self) -> None:
-        """Take back all of the arena."""
         if self._sources:
             self.wait()  # Or the host would come to hold every strip.
         self.arena.reset()

@@ -20,14 +20,6 @@ __device__ inline double unordered(u64 key) {
     return value;
 }
 
-#ifndef ON_HOST
-// A whole warp calls this.
-__device__ inline void raise_key(u64 *key, double value) {
-    value = warp_reduce(value, [](double a, double b) { return a > b ? a : b; });
-    if (threadIdx.x % WARP == 0 && value > -INFINITY) atomicMax(key, ordered(value));
-}
-#endif
-
 struct Range {
     double low, high;
 

@@ -33,13 +33,13 @@ __device__ inline double spread(Criterion criterion, const Moments &part) {
                                 : part.b * part.b;
 }
 
-template <Criterion Value> struct Known {
+template <Criterion Value> struct Constant {
     static constexpr Criterion VALUE = Value;
 };
 
-// Calls work(Known<criterion>()), so that a hot loop is compiled for each criterion.
+// Calls work(Constant<criterion>()), so that a hot loop is compiled for each criterion.
 template <int First = 0, class Work>
 __device__ inline void with_criterion(Criterion criterion, Work work) {
-    if (criterion == First) work(Known<Criterion(First)>());
+    if (criterion == First) work(Constant<Criterion(First)>());
     if constexpr (First + 1 < CRITERIA) with_criterion<First + 1>(criterion, work);
 }

@@ -6,12 +6,12 @@
 #include "solution.cuh"
 #include "spike.cuh"
 
-enum Source : int { GIVEN, EXACT, OPTIMISER };
+enum Origin : int { GIVEN, EXACT, OPTIMISER };
 
 struct Request {
     Range known;
     double given[MAX_CLASSES - 1][2];
-    Source source;
+    Origin source;
     int classes;
     int exact_parts;   // What the exact search left for each slot: 0 if it did not run, up to 256.
     int constant_cut;  // An image of one level goes to the top class if that level is above this.
@@ -23,6 +23,7 @@ struct Request {
 __device__ inline void add_terms(const Scorer &scorer, const Moments *cuts, int pairs,
                                  double &score, double &between) {
     Moments upper = scorer.whole();
+#pragma unroll 1
     for (int j = pairs - 1; j >= -1; --j) {
         const Moments lower = j < 0 ? Moments{} : cuts[j], part = upper - lower;
         if (part.pixels > 0)
@@ -57,6 +58,7 @@ conclude(const Tally *tallies, const Tables *all_tables, const Found *all_exact,
     const Found *exact = all_exact + blockIdx.y * request.exact_parts;
     Candidate optimum{INVALID, 0};  // With its first pair.
     if (request.exact_parts && levels >= request.classes) {
+#pragma unroll 1
         for (int part = threadIdx.x; part < request.exact_parts; part += blockDim.x)
             optimum = better(optimum, {exact[part].score, exact[part].pairs[0]});
         optimum = block_best(optimum);
@@ -66,6 +68,7 @@ conclude(const Tally *tallies, const Tables *all_tables, const Found *all_exact,
     // Two levels are parted at the smallest t that keeps all of the lower one in the low class.
     const int parting = levels == 2 ? tighten(tables, lowest * LEVELS + TOP) : 0;
     i64 evaluations = 0;
+#pragma unroll 1
     for (int j = threadIdx.x; j < request.classes - 1; j += blockDim.x) {
         int pair = parting;  // Or -1, which every pixel is above.
         if (request.source == GIVEN) {
