@@ -70,9 +70,21 @@ template <class T> struct ThresholdObjective : T {
         for (int j = 0; j < pairs(); ++j) chain[j] = occupied.pair(ranks[0][j], ranks[1][j]);
     }
 
+    // From the top class down, as the dynamic programme adds them.
+    __device__ double score(const int *chain) const {
+        Moments
+            cuts[MAX_CLASSES - 1];  // All loaded first, since no load moves ahead of a division.
+#pragma unroll
+        for (int j = 0; j < pairs(); ++j) cuts[j] = scorer.moments(chain[j]);
+        double sum = scorer.term(scorer.whole() - cuts[pairs() - 1]);
+#pragma unroll
+        for (int j = pairs() - 1; j > 0; --j) sum += scorer.term(cuts[j] - cuts[j - 1]);
+        return sum + scorer.term(cuts[0]);
+    }
+
     __device__ double operator()(const double *point) const {
         int chain[MAX_CLASSES - 1];
         decode(point, chain);
-        return scorer.chain(chain, pairs());
+        return score(chain);
     }
 };

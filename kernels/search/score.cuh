@@ -67,19 +67,6 @@ struct Scorer {
         return part.pixels > 0 ? spread(criterion, part) / part.pixels : -INFINITY;
     }
 
-    // From the top class down, as the dynamic programme adds them.
-    __device__ double chain(const int *pairs, int count) const {
-        Moments
-            cuts[MAX_CLASSES - 1];  // All loaded first, since no load moves ahead of a division.
-        cuts[0] = moments(pairs[0]);
-#pragma unroll
-        for (int j = 1; j < count; ++j) cuts[j] = moments(pairs[j]);
-        double score = term(whole() - cuts[count - 1]);
-#pragma unroll
-        for (int j = count - 1; j > 0; --j) score += term(cuts[j] - cuts[j - 1]);
-        return score + term(cuts[0]);
-    }
-
     // The two classes' centred sums differ only in sign.
     __device__ double two_classes(const Moments &low) const {
         if (low.pixels == 0 || low.pixels == all_pixels) return INVALID;

@@ -68,8 +68,8 @@ conclude(const Tally *tallies, const Tables *all_tables, const Found *all_exact,
     // Two levels are parted at the smallest t that keeps all of the lower one in the low class.
     const int parting = levels == 2 ? tighten(tables, lowest * LEVELS + TOP) : 0;
     i64 evaluations = 0;
-#pragma unroll 1
-    for (int j = threadIdx.x; j < request.classes - 1; j += blockDim.x) {
+    each_thread<LEVELS>([&](int j) {
+        if (j >= request.classes - 1) return;
         int pair = parting;  // Or -1, which every pixel is above.
         if (request.source == GIVEN) {
             const double grey = request.given[j][0], mean = request.given[j][1];
@@ -87,7 +87,7 @@ conclude(const Tally *tallies, const Tables *all_tables, const Found *all_exact,
         cuts[j] = scorer.moments(below);
         for (Solution *solution : copies)
             solution->cuts[j] = {below.pixels, below.grey, below.mean, s, t};
-    }
+    });
     __syncthreads();
     if (threadIdx.x) return;
 

@@ -29,8 +29,9 @@ static void score_chains(View<const u64> histogram, Criterion criterion, View<co
     require(chains.height == scores.height && chains.width < MAX_CLASSES);
     std::vector<Tables> tables(1);
     sum_quadrants(histogram[0], tables[0]);
-    const Scorer scorer(tables[0], criterion);
-    for (i64 i = 0; i < chains.height; ++i) scores.item(i) = scorer.chain(chains[i], chains.width);
+    const ThresholdObjective<Chains> objective({2 * int(chains.width)}, {tables[0], criterion},
+                                               find_occupied(tables[0]));
+    for (i64 i = 0; i < chains.height; ++i) scores.item(i) = objective.score(chains[i]);
 }
 
 static void set_main_thread(unsigned long thread) { main_thread = thread; }
