@@ -18,7 +18,7 @@ _BYTES_PER_TICK = 32
 class HostSolver(Solver):
     """Does the runs one after another."""
 
-    stretch_genes, resident_threads = 1 << 22, 1
+    stretch_genes, resident_threads = 1 << 20, 1
 
     def __init__(self, budget: Budget) -> None:
         unit = Unit("functions/optimize", budget.macros)

@@ -11,7 +11,7 @@ from gpuseg.cuda import cache, compilers
 from gpuseg.cuda.compilers import Compiler, Target
 from gpuseg.errors import DeviceError, GpusegError, UsageError
 
-# Without fused multiply-add, float64 scores and moves round exactly as NumPy's do.
+# Without fused multiply-add, float64 scores and moves round exactly as on the host.
 FLAGS = ("-std=c++17", "--fmad=false")
 
 

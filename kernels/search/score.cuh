@@ -53,10 +53,11 @@ struct Scorer {
     __device__ Moments whole() const { return {all_pixels, 0.0, 0.0}; }
 
     __device__ Moments moments(int pair) const {
-        return moments(tables.quadrant[u32(pair) / LEVELS][u32(pair) % LEVELS]);
+        const Sums sums = tables.quadrant[u32(pair) / LEVELS][u32(pair) % LEVELS];
+        return moments(sums);
     }
 
-    __device__ Moments moments(Sums sums) const {
+    __device__ Moments moments(const Sums &sums) const {
         const double pixels = sums.pixels, grey = sums.grey, mean = sums.mean;
         return {pixels, grey * all_pixels - all_grey * pixels,
                 mean * all_pixels - all_mean * pixels};

@@ -28,12 +28,7 @@ def search_histogram(device, counts, **keywords):
     workspace = chosen.acquire()
     with workspace:
         workspace.begin(options, OWN_LEVELS, 1)
-        if device == "cpu":
-            workspace._histograms[0] = counts
-        else:
-            import pycuda.driver as cuda
-
-            cuda.memcpy_htod_async(workspace._slots.tallies, counts, workspace._stream)
+        workspace.queue.put(counts, workspace._slots.tallies)
         workspace.search()
         solution = workspace.finish()[0][0]
     chosen.release(workspace)
