@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuseg.compute import levels
+from gpuseg.compute import levels, search
 from gpuseg.compute.queue import Launch, LevelTile, Queue, aligned
-from gpuseg.compute.search import heuristic, solution
 from gpuseg.compute.slots import SOLUTION, TALLY, Slots
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Plane, Tile, threshold_range
@@ -116,9 +115,9 @@ class Workspace(ABC):
         """Settle every slot's thresholds."""
         if not self._search:
             options, value_range = self._options, threshold_range(self._options, self._known_range)
-            self._search = [
-                *heuristic.launches(self.queue, self._slots, self._used, options, value_range)
-            ]
+            self._search = search.launches(
+                self.queue, self._slots, self._used, options, value_range
+            )
         for launch in self._search:
             launch()
         self._mark("search")
@@ -153,7 +152,7 @@ class Workspace(ABC):
         """Return a slot's histogram and the course of its search, after `finish`."""
         queue, found = self.queue, self._solutions()[slot]
         counts = queue.fetch(self._slots.tallies + slot * TALLY.size, np.empty((256, 256), "i8"))
-        trace = heuristic.read_trace(queue, self._slots, slot, found, self._options)
+        trace = search.read_trace(queue, self._slots, slot, found, self._options)
         return Details(found, counts, trace)
 
     def values_at(self, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
@@ -268,7 +267,7 @@ class Workspace(ABC):
     def _solutions(self) -> list[Solution]:
         self.wait()
         answers = self._slots.host_solutions[: self._used * SOLUTION.size]
-        return solution.unpack(answers, self._options.classes)
+        return search.unpack(answers, self._options.classes)
 
     def _alone(self, plane: Plane) -> Plane:
         """Return the plane on the device, in place of all else."""
