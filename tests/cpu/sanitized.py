@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tests.data import ROOT
 
-FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+# Without `flatten`, a loop is compiled once and not for each instruction set, which saves minutes.
+FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all -Dflatten=noinline"
 TESTS = "tests/cpu", "tests/objects/test_measuring.py", "tests/objects/test_splitting.py"
 
 
