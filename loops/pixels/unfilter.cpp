@@ -1,4 +1,4 @@
-// Undoes PNG's row filters. With libdeflate before it, this takes a third of libpng's time.
+// Undoes PNG's row filters. With libpng instead, a whole job on PNGs takes about twice as long.
 //
 // A byte depends on those to its left and above it. As in the kernel, each lane takes a row, one
 // pixel behind the lane above, so that the lanes of a step do not depend on each other.

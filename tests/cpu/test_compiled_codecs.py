@@ -73,15 +73,11 @@ def test_random_and_damaged_lzw_files():
     assert 0.1 < np.mean([is_decoded(data) for data in files]) < 0.9
 
 
-@pytest.mark.parametrize("obstacle", ["no loops", "no room"])
-def test_the_library_takes_over(folder, monkeypatch, obstacle):
+def test_the_library_takes_over_where_there_is_no_room(folder, monkeypatch):
     picture = pictures.blobs((90, 70))
     save("d/a.png", picture), save("d/b.tif", picture, compression="lzw")
     segment("d", "-o", "quick")
-    if obstacle == "no loops":
-        monkeypatch.setattr(compiled, "loops", None)
-    else:
-        monkeypatch.setattr(CpuWorkspace, "budget", 5000)
+    monkeypatch.setattr(CpuWorkspace, "budget", 5000)
     segment("d", "-o", "slow")
     for mask in "quick/b.png", "slow/a.png", "slow/b.png":
         np.testing.assert_array_equal(white(mask), white("quick/a.png"))

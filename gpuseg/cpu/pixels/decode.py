@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuseg.images.plans import SIZES
 from gpuseg.method.planes import Encoded, NotDecoded, Plane
-from gpuseg.system import compiled
+from gpuseg.system.compiled import loops
 
 
 def decoded(plane: Plane) -> Plane:
@@ -21,14 +21,13 @@ def decoded(plane: Plane) -> Plane:
 
 def codecs() -> frozenset[str]:
     """Those that are quicker here than in a library."""
-    return frozenset(_CODECS if compiled.loops else ())
+    return frozenset(_CODECS)
 
 
 def _unfilter(scanlines: Encoded) -> np.ndarray:
     pixels = np.empty(scanlines.shape, scanlines.dtype)
     rows = pixels.reshape(len(pixels), -1).view(np.uint8)
-    if compiled.loops.unfilter(scanlines.data, rows.shape[1] // pixels.shape[1], rows) is not None:
-        raise NotDecoded
+    loops.unfilter(scanlines.data, rows.shape[1] // pixels.shape[1], rows)
     _from_stored_order(pixels, is_big_endian=True)
     return pixels
 
@@ -37,7 +36,7 @@ def _expand(segments: Encoded) -> np.ndarray:
     plan, expanded = segments.plan, np.empty(segments.plan.expanded_bytes, np.uint8)
     table = segments.data[SIZES["Status"] :][: SIZES["Segment"] * plan.segments].view(np.uint32)
     places = table.reshape(plan.segments, -1)
-    if compiled.loops.expand_lzw(segments.data, places, plan.segment_bytes, expanded) != 1:
+    if not loops.expand_lzw(segments.data, places, plan.segment_bytes, expanded):
         raise NotDecoded
     pixels = expanded.view(segments.dtype).reshape(-1, plan.segment_width, plan.samples)
     _from_stored_order(pixels, plan.is_big_endian)

@@ -12,7 +12,7 @@ import numpy as np
 from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
 from gpuseg.images.formats.png.chunks import GREY, PALETTE, PNG_END, RGB, chunk, png_start
 from gpuseg.images.metadata import Resolution
-from gpuseg.system import compiled
+from gpuseg.system.compiled import loops
 
 # libdeflate is twice as fast as zlib but needs all at once, so the largest masks go through zlib.
 _ONE_PIECE_BYTES = 48 << 20
@@ -49,9 +49,9 @@ class PngEncoder(Encoder):
 
 
 def _deflated(rows: np.ndarray, scanlines: Callable[[np.ndarray], memoryview]) -> bytes:
-    if compiled.loops and scanlines is _scanlines and rows.nbytes >= _LEAST_COMPILED_BYTES:
+    if scanlines is _scanlines and rows.nbytes >= _LEAST_COMPILED_BYTES:
         room = np.empty(2 * (rows.nbytes + len(rows)), np.uint8)
-        return room[: compiled.loops.deflate_mask(rows, room)].tobytes()
+        return room[: loops.deflate_mask(rows, room)].tobytes()
     import imagecodecs
 
     return imagecodecs.deflate_encode(scanlines(rows), _LEVEL)
