@@ -93,6 +93,36 @@ def test_ctrl_c_during_an_import_is_one_line(module):
     assert (done.returncode, done.stderr) == (130, "gpuseg: interrupted\n")
 
 
+IN_A_LONG_SPLIT = """if True:
+    import os, signal, time
+    from gpuseg.cli import main
+    from gpuseg.cpu.objects.labeller import CpuLabeller
+
+    def endless(labeller, weights, once=CpuLabeller.find_distances):
+        os.kill(os.getpid(), signal.SIGINT)
+        while True:
+            once(labeller, weights)
+
+    class SlowExit:
+        def __del__(self, sleep=time.sleep):
+            sleep(1)
+
+    CpuLabeller.find_distances, signal.slow_exit = endless, SlowExit()
+    main()
+"""
+
+
+@needs_posix("signals to itself")
+def test_ctrl_c_while_a_volume_is_split_is_no_crash():
+    """As with a large volume, the worker is given up, and its loop returns while Python exits."""
+    volume = save("v.tif", pictures.blobs((40, 200, 200)))
+    arguments = "segment", volume, "--volume", "--preset=nuclei", "--device=cpu"
+    command = [sys.executable, "-c", IN_A_LONG_SPLIT, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=120)
+    assert (done.returncode, done.stderr) == (130, "gpuseg: interrupted\n")
+    assert tree() == ["v.tif"]
+
+
 @needs_posix("ulimit")
 def test_more_jobs_than_a_limit_on_memory_allows():
     names = [save(f"d/{number:02}.png", pictures.TWO).name for number in range(30)]
