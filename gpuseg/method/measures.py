@@ -5,24 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpuseg.method.objects import (
-    AREA,
-    FIRSTS,
-    HIGHEST,
-    LIMB_BITS,
-    LOWEST,
-    NEIGHBOURS,
-    ON_FRAME,
-    SECONDS,
-    Found,
-    rulers,
-    unordered,
-)
-from gpuseg.system.compiled import compiled
+from gpuseg.method.objects import AREA, NEIGHBOURS, ON_FRAME, Found, rulers, unordered
+from gpuseg.system.compiled import loops
 
 Columns = dict[str, np.ndarray]
-_PAIRS = [0, 1, 2, 0, 1, 2], [0, 1, 2, 1, 2, 0]  # Of the axes z, y and x.
-_MATRIX = [[0, 3, 5], [3, 1, 4], [5, 4, 2]]
+_MATRIX = [[0, 3, 5], [3, 1, 4], [5, 4, 2]]  # The covariances are zz, yy, xx, zy, yx and xz.
 
 
 def measurements(
@@ -34,7 +21,7 @@ def measurements(
     area = found.extents[:, AREA].astype(np.int64)
     boxes, centroid = np.empty((6, len(area)), np.int64), np.empty((3, len(area)))
     covariances = np.empty((6, len(area)))
-    find_moments(area, found.shapes, boxes, centroid, covariances)
+    loops.find_moments(area, found.shapes, boxes, centroid, covariances)
     pairs = found.shapes[:, NEIGHBOURS].view(np.int64).T
     columns = {
         "object": np.arange(1, len(area) + 1),
@@ -53,29 +40,6 @@ def measurements(
         columns["unit"] = np.full(len(area), unit)
         columns |= {f"{name}_calibrated": own for name, own in sizes.items()}
     return columns
-
-
-@compiled
-def find_moments(
-    area: np.ndarray,
-    shapes: np.ndarray,
-    boxes: np.ndarray,
-    centroid: np.ndarray,
-    covariances: np.ndarray,
-) -> None:
-    """The results have a column for each object. The covariances are those of `_PAIRS`.
-
-    Sums wrap around, so they can be moved exactly to a pixel near the centroid. There they are
-    small, unless the object is vast; then they are NaN.
-    """
-    sums, (one, other) = shapes.T, _PAIRS
-    boxes[:3], boxes[3:], centroid[:] = ~sums[LOWEST], sums[HIGHEST] + 1, sums[FIRSTS] / area
-    origin = (centroid + 0.5).astype(np.uint64)
-    moved = sums[FIRSTS] - area.astype(np.uint64) * origin
-    offsets = moved.view(np.int64) / area
-    about = sums[SECONDS] - origin[one] * moved[other] - origin[other] * sums[FIRSTS][one]
-    covariances[:] = about.view(np.int64) / area - offsets[one] * offsets[other]
-    covariances[:, area * ((boxes[3:] - boxes[:3]).max(axis=0) / 2) ** 2 >= 2.0**63] = np.nan
 
 
 def _lengths(
@@ -109,22 +73,9 @@ def _intensities(
     area: np.ndarray, extremes: np.ndarray, sums: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
     ruler = rulers(extremes)
-    find_intensities(area, ruler, sums, columns := np.empty((3, len(area))))
+    loops.find_intensities(area, ruler, sums, columns := np.empty((3, len(area))))
     yield "mean", columns[0]
     yield "sum", columns[1]
     yield "min", ruler[:, 0].copy()
     yield "max", unordered(extremes[:, 1])
     yield "std", columns[2]
-
-
-@compiled
-def find_intensities(
-    area: np.ndarray, ruler: np.ndarray, sums: np.ndarray, columns: np.ndarray
-) -> None:
-    """Each object's mean, sum and standard deviation."""
-    lowest, factor = ruler[:, 0], np.where(ruler[:, 1], ruler[:, 1], np.nan)
-    above, squares = (sums[:, 0::2] + sums[:, 1::2] * 2.0**LIMB_BITS).T
-    variance = squares * 2.0 ** (2 * LIMB_BITS) / area - (above / area) ** 2
-    with np.errstate(over="ignore", invalid="ignore"):
-        total = lowest * area + above / factor
-    columns[:] = total / area, total, np.sqrt(variance.clip(0)) / factor

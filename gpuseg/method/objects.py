@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.method.planes import Plane
-from gpuseg.system.compiled import compiled
+from gpuseg.system.compiled import loops
 
 MOST_BLOCK_PIXELS = 2**31 - 1  # Labels and links are 32 bits.
 LIMB_BITS = 26  # A sum of these has room for 2**38 pixels.
@@ -50,13 +50,10 @@ class Sums(NamedTuple):
 EXTENTS = Sums(1, 2)
 AREA, ON_FRAME, PEAK = range(3)
 
-# Along z, y and x: coordinates, their squares, and their products with the next axis's.
-SHAPES = Sums(11, 6)
-FIRSTS, SECONDS = np.s_[0:3], np.s_[3:9]
+SHAPES = Sums(11, 6)  # The moments and the bounding box.
 NEIGHBOURS = np.s_[9:11]  # On a page, the pairs of its pixels that share a side, and a corner.
-LOWEST, HIGHEST = np.s_[11:14], np.s_[14:17]  # The lowest are kept as their complements.
 
-EXTREMES = Sums(0, 2)  # The `ordered` lowest value, negated, and the highest.
+EXTREMES = Sums(0, 2)  # The lowest value, negated, and the highest, as ordered integers.
 INTENSITIES = Sums(4, 0)  # Values on their object's ruler and their squares, each in two limbs.
 
 
@@ -82,12 +79,6 @@ class Found:
         return replace(self, extents=self.extents[rows], shapes=self.shapes[rows], values=values)
 
 
-def ordered(values: np.ndarray) -> np.ndarray:
-    """Integers in the order of these float64 values, with NaN highest."""
-    bits, sign = values.view(np.uint64), np.uint64(1 << 63)
-    return np.where(np.isnan(values), ~np.uint64(0), np.where(bits >= sign, ~bits, bits | sign))
-
-
 def unordered(keys: np.ndarray) -> np.ndarray:
     flips = ~(keys.view(np.int64) >> 63) | -(1 << 63)  # The sign alone where it is set, or all.
     return (keys.view(np.int64) ^ flips).view(np.float64)
@@ -98,17 +89,8 @@ def rulers(extremes: np.ndarray) -> np.ndarray:
 
     That is 0 where a value is not finite.
     """
-    find_rulers(extremes, table := np.empty(extremes.shape))
+    loops.find_rulers(extremes, table := np.empty(extremes.shape))
     return table
-
-
-@compiled
-def find_rulers(extremes: np.ndarray, table: np.ndarray) -> None:
-    negated, highest = unordered(extremes).T
-    with np.errstate(invalid="ignore", over="ignore"):
-        span = highest + negated
-    factors = np.ldexp(1.0, np.minimum(2 * LIMB_BITS - np.frexp(span)[1], 1023))
-    table[:, 0], table[:, 1] = 0 - negated, np.where(np.isfinite(span), factors, 0)
 
 
 def smallest_joined(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:

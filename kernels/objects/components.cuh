@@ -3,6 +3,7 @@
 // component's root is its first pixel.
 #pragma once
 #include "../prepare/sheet.cuh"
+#include "cleanup.cuh"
 
 // A whole plane of fewer than 2^31 pixels.
 struct Components {
@@ -19,7 +20,11 @@ struct Components {
         return u32(y) < u32(height) && u32(x) < u32(width) ? classes[y * width + x] : LEFT_OUT;
     }
 
-    __device__ bool is_object(int found) const { return found != background && found != LEFT_OUT; }
+    __device__ auto around(int y, int x) const {
+        return [this, y, x](int dy, int dx) { return class_at(y + dy, x + dx); };
+    }
+
+    __device__ bool is_object(int found) const { return ::is_object(found, background); }
     __device__ bool has(int y, int x) const { return is_object(class_at(y, x)); }
 
     // Halves the path on the way.

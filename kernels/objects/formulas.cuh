@@ -38,11 +38,14 @@ template <int Added, int Greatest> struct Sums {
 struct Extent : Sums<1, 2> {
     enum { AREA, ON_FRAME, PEAK };
 
-    __device__ void add(const Block &block, const Place &place, int z, int y, int x, u32 relief) {
+    // Takes `length` pixels of a row at once, whose highest `relief` is given.
+    __device__ void add(const Block &block, const Place &place, int z, int y, int x, u32 relief,
+                        int length = 1) {
         z += place.z, y += place.y;
         const bool on_lid = place.depth && (z == 0 || z == place.depth - 1);
-        take(AREA, 1);
-        take(ON_FRAME, on_lid || y == 0 || y == place.height - 1 || x == 0 || x == block.width - 1);
+        take(AREA, length);
+        take(ON_FRAME,
+             on_lid || y == 0 || y == place.height - 1 || x == 0 || x == block.width - length);
         take(PEAK, relief);
     }
 };

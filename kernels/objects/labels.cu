@@ -12,8 +12,7 @@ struct Roots {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     mark_gaps(const u8 *classes, u8 *marks, int size, int background) {
-    for_each_index(
-        size, [&](int at) { marks[at] = classes[at] == background || classes[at] == LEFT_OUT; });
+    for_each_index(size, [&](int at) { marks[at] = !is_object(classes[at], background); });
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) start_labels(const Components plane) {

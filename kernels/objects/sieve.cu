@@ -1,14 +1,6 @@
 // Drops the objects that are too small, or blurred all round as bleed-through is.
 #include "painter.cuh"
 
-// Each component's sums. The second is 1 more than the slope, so that 0 means no outline.
-enum Sum { AREA, STEEPEST };
-
-// Over a plane's outlines. Cleared by setting every byte to 0.
-struct Slopes {
-    u64 sum, squares;
-};
-
 struct Objects {
     Components components;
     const u16 *depth;    // `pitch` to a row; null if edges do not matter.
@@ -23,10 +15,7 @@ struct Objects {
 // The range of the depths around an object pixel that has background beside it, or else -1.
 __device__ inline int outline_slope(const Objects &objects, int y, int x) {
     const Components &plane = objects.components;
-    auto outside = [&](int dy, int dx) {
-        return plane.class_at(y + dy, x + dx) == plane.background;
-    };
-    if (!(outside(-1, 0) | outside(1, 0) | outside(0, -1) | outside(0, 1))) return -1;
+    if (!is_beside(plane.around(y, x), plane.background)) return -1;
     int least = FULL, most = 0;
     for (int dy = -1; dy <= 1; ++dy)
         for (int dx = -1; dx <= 1; ++dx) {
@@ -68,10 +57,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const Components &plane = objects.components;
     __shared__ Painter painter;
     painter.begin(drawing, solutions[objects.slot]);
-    // Sharp outlines weigh more in this mean, so that bleed-through barely lowers it.
-    const u64 slopes = objects.slopes->sum;
-    const int mean = slopes ? objects.slopes->squares / slopes : 0;
-    const int needed = slopes ? min(mean * least_edge, objects.sure_slope * 100) : -100;
+    const int needed = objects.slopes->needed(least_edge, objects.sure_slope);
 
     for_each_stretch(plane, [&](int y, int left, const int *classes) {
         // All the reading comes first, so that the runs' loads overlap.
@@ -85,8 +71,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 #pragma unroll
         for (int i = 0; i < RUNS_AT_ONCE; ++i) {
             const int root = roots[i];
-            changes[i] = root >= 0 ? (plane.sum(AREA, root) < objects.least_size) |
-                                         ((int(plane.sum(STEEPEST, root)) - 1) * 100 < needed)
+            changes[i] = root >= 0 ? is_sifted_out(plane.sum(AREA, root), plane.sum(STEEPEST, root),
+                                                   objects.least_size, needed)
                                    : classes[i] == plane.background && objects.solids &&
                                          objects.solids[y * plane.width + first + i * WARP];
         }

@@ -1,8 +1,5 @@
-// Gives a page back the headlines and panels that are too wide for flattening to see;
-// gpuseg/cpu/objects/solids.py explains the vote.
+// Gives a page back the headlines and panels that are too wide for flattening to see.
 #include "components.cuh"
-
-constexpr int SURE_VOTE = 1, DOUBTFUL_VOTE = -2, FRAME_VOTE = -8, MAJORITY = 24;
 
 struct Solids {
     Components regions;  // Its classes are the marks, and its one sum is the signed vote.
@@ -16,7 +13,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const Solids &solids = batch.tiles[blockIdx.y];
     for_each_place(solids.regions.height, solids.regions.width, [&](int y, int x) {
         const int pixel = y * solids.regions.width + x, found = solids.classes[pixel];
-        if (found != background) solids.marks[pixel] = found == LEFT_OUT ? LEFT_OUT : NO_SOLID;
+        if (found != background) solids.marks[pixel] = covered_mark(found);
     });
 }
 
@@ -25,14 +22,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const Components &plane = batch.tiles[blockIdx.y].regions;
     for_each_object_pixel(plane, [&](int y, int x, Run) {
         const int root = plane.links[y * plane.width + x] = plane.root(y * plane.width + x);
-        auto is_beside = [&](int kind) {
-            return plane.class_at(y - 1, x) == kind || plane.class_at(y + 1, x) == kind ||
-                   plane.class_at(y, x - 1) == kind || plane.class_at(y, x + 1) == kind;
-        };
-        const int vote = is_beside(LEFT_OUT)            ? FRAME_VOTE
-                         : !is_beside(NO_SOLID)         ? 0
-                         : plane.class_at(y, x) == SURE ? SURE_VOTE
-                                                        : DOUBTFUL_VOTE;
+        const int vote = solid_vote(plane.around(y, x));
         if (vote) atomicAdd(&plane.sum(0, root), u32(vote));
     });
 }

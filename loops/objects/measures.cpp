@@ -1,8 +1,8 @@
-// From each object's sums to its moments and intensities. gpuseg/method/measures.py explains them.
-#include <cmath>
+// From each object's sums to its moments and intensities, which get a column for each object.
+#include "runs.h"
 
-#include "block.h"
-
+// Sums wrap around, so they can be moved exactly to a pixel near the centroid. There they are
+// small, unless the object is vast; then the covariances are NaN.
 static void find_moments(View<const i64> areas, View<const u64> shapes, View<i64> boxes,
                          View<double> centroids, View<double> covariances) {
     const i64 count = areas.height;
@@ -10,9 +10,8 @@ static void find_moments(View<const i64> areas, View<const u64> shapes, View<i64
             centroids.height == 3 && covariances.height == 6 && boxes.width == count &&
             centroids.width == count && covariances.width == count);
     for (i64 object = 0; object < count; ++object) {
-        const u64 *sums = shapes[object];
+        const u64 *sums = shapes[object], area = areas.item(object);
         const u64 *firsts = sums + Shape::FIRSTS, *seconds = sums + Shape::SQUARES;
-        const u64 area = areas.item(object);
         u64 origin[3], moved[3];
         double offsets[3];
         i64 length = 0;
@@ -57,13 +56,14 @@ static void find_rulers(View<const u64> extremes, View<double> table) {
     }
 }
 
-static void find_intensities(View<const i64> areas, View<const double> rulers,
-                             View<const u64> table, View<double> columns) {
+// The rows of `columns` are the mean, sum and standard deviation.
+static void find_intensities(View<const i64> areas, View<const double> rulers, View<const u64> sums,
+                             View<double> columns) {
     const i64 count = areas.height;
-    require(rulers.height == count && rulers.width == 2 && table.height == count &&
-            table.width == Intensity::FIELDS && columns.height == 3 && columns.width == count);
+    require(rulers.height == count && rulers.width == 2 && sums.height == count &&
+            sums.width == Intensity::FIELDS && columns.height == 3 && columns.width == count);
     for (i64 object = 0; object < count; ++object) {
-        const u64 *limbs = table[object];
+        const u64 *limbs = sums[object];
         const double area = areas.item(object), limb = 1 << LIMB_BITS;
         const double factor = rulers[object][1] ? rulers[object][1] : NAN;
         const double above = i64(limbs[0]) + i64(limbs[1]) * limb, mean = above / area;

@@ -1,39 +1,11 @@
-// The relief that splitting climbs. Lines run along the middle axis of three.
-#include <unordered_map>
-
-#include "../spreading.h"
-#include "block.h"
-
-// Has `change(line, length, scratch)` rework each line in place. Lines that lie side by side are
-// copied out together, so that each cache line is read once.
-template <class Change> static void for_each_line(View<u32> values, Change change) {
-    constexpr i64 TOGETHER = 16;
-    const i64 length = values.width, stride = values.samples;
-    const i64 across = (stride + TOGETHER - 1) / TOGETHER, pitch = length + TOGETHER;
-    Turns turns{values.height * across};
-    on_free_cores(values.height * length * stride, [&] {
-        std::vector<u32> lines(min(stride, TOGETHER) * pitch);
-        std::vector<i64> scratch(3 * length);
-        for (i64 turn; turns.take(turn);) {
-            const i64 left = turn % across * TOGETHER, count = min(stride - left, TOGETHER);
-            u32 *const first = values[turn / across] + left;
-            if (stride == 1) {
-                change(first, length, scratch.data());
-                continue;
-            }
-            for (i64 at = 0; at < length; ++at)
-                for (i64 i = 0; i < count; ++i) lines[i * pitch + at] = first[at * stride + i];
-            for (i64 i = 0; i < count; ++i) change(&lines[i * pitch], length, scratch.data());
-            for (i64 at = 0; at < length; ++at)
-                for (i64 i = 0; i < count; ++i) first[at * stride + i] = lines[i * pitch + at];
-        }
-    });
-}
+// The relief that splitting climbs: each pixel's distance from the background, blurred.
+#include "runs.h"
 
 // The lower envelope of one parabola for each place (Meijster, Roerdink and Hesselink, 2000).
-static void spread_along(u32 *line, i64 length, i64 weight, i64 *scratch) {
+static void spread_along(u32 *line, i64 length, i64 stride, i64 weight, std::vector<i64> &scratch) {
     constexpr i64 FAR = i64(FARTHEST) * FARTHEST;
-    i64 *const places = scratch, *const squares = places + length, *const starts = squares + length;
+    if (i64(scratch.size()) < 3 * length) scratch.resize(3 * length);
+    i64 *places = scratch.data(), *squares = places + length, *starts = squares + length;
     const i64 reach = FARTHEST / weight + 1, step = weight * weight;
     auto square_at = [&](i64 x, i64 kept) {
         const i64 way = min(abs(x - places[kept]), 4 * reach);
@@ -47,73 +19,93 @@ static void spread_along(u32 *line, i64 length, i64 weight, i64 *scratch) {
     };
     i64 last = -1;
     for (i64 x = 0; x < length; ++x) {
-        if (line[x] == FAR) continue;
+        if (line[x * stride] == FAR) continue;
         i64 start = 0;
         for (; last >= 0; --last) {
-            start = places[last] + lead(x - places[last], line[x] - squares[last]);
+            start = places[last] + lead(x - places[last], line[x * stride] - squares[last]);
             if (start > starts[last]) break;
         }
-        ++last, places[last] = x, squares[last] = line[x], starts[last] = last ? start : 0;
+        ++last, places[last] = x, squares[last] = line[x * stride], starts[last] = last ? start : 0;
     }
     for (i64 x = length - 1; x >= 0 && last >= 0; --x) {
         while (starts[last] > x) --last;
-        line[x] = u32(min(square_at(x, last), FAR));
+        line[x * stride] = u32(min(square_at(x, last), FAR));
     }
 }
 
-static void spread_distances(View<u32> squares, int weight) {
-    require(weight > 0 && weight <= int(FARTHEST));
-    for_each_line(squares, [=](u32 *line, i64 length, i64 *scratch) {
-        // Nothing beyond a background pixel is nearer than that, so each run is done alone.
-        for (i64 x = 0; x < length; ++x) {
-            if (!line[x]) continue;
-            const i64 first = max(x - 1, i64(0));
-            while (x < length && line[x]) ++x;
-            spread_along(line + first, min(x + 1, length) - first, weight, scratch);
+// `relief` holds zeros. A slice has `height` rows, and steps along z, y and x have these lengths.
+static void find_distances(View<int> table, int height, int deep, int down, int across,
+                           View<u32> relief) {
+    require(is_block(relief, height) && min(min(deep, down), across) > 0);
+    const Runs runs(table, relief.height, relief.width);
+    const i64 width = relief.width, depth = relief.height / height;
+    Turns turns{most_threads};  // No pass reads beyond its own column, so threads share those out.
+    on_free_cores(relief.height * width, [&] {
+        std::vector<i64> scratch;
+        for (i64 turn; turns.take(turn);) {
+            const int left = turn * width / turns.count, right = (turn + 1) * width / turns.count;
+            auto for_each_pixel = [&](auto visit) {
+                runs.walk(relief, [&](Run run) {
+                    for (int x = max(run.left, left); x < min(run.right, right); ++x)
+                        visit(run, x, relief[run.row] + x);
+                });
+            };
+            for_each_pixel([=](Run run, int x, u32 *own) {
+                const i64 steps = min(run.left ? x - run.left + 1 : FARTHEST,
+                                      run.right < width ? run.right - x : FARTHEST);
+                const u32 way = min(steps * across, i64(FARTHEST));
+                *own = way * way;
+            });
+            // Nothing beyond a background pixel is nearer than that, so each stretch is done alone.
+            auto spread = [&](int rows, int length, int weight) {
+                for_each_pixel([&, stride = rows * width](Run run, int, u32 *own) {
+                    const int at = run.row / rows % length;
+                    if (at && own[-stride]) return;
+                    i64 end = 1;
+                    while (at + end < length && own[end++ * stride]) continue;
+                    spread_along(at ? own - stride : own, end + (at > 0), stride, weight, scratch);
+                });
+            };
+            spread(1, height, down);
+            if (depth > 1) spread(height, depth, deep);
+            for_each_pixel([](Run, int, u32 *own) { *own = relief_of(*own); });
         }
     });
 }
 
-static void take_roots(View<u32> squares) {
-    for_each_span(squares.height, squares.width, [=](i64 y, i64 left, int length) {
-        u32 *const row = squares[y] + left;
-        for (int x = 0; x < length; ++x)
-            if (row[x]) row[x] = relief_of(row[x]);
-    });
+constexpr i64 TOGETHER = 64;
+
+// Blurs `count` lines that lie side by side, through their running sums. A line's ends repeat.
+static void blur_lines(u32 *first, i64 length, i64 stride, int count, int half, i64 *running) {
+    const int side = 2 * half + 1;
+    i64 sums[TOGETHER] = {};
+    for (i64 at = -half - 1; at < length + half; ++at) {
+        const u32 *const own = first + min(max(at, i64(0)), length - 1) * stride;
+        for (int i = 0; i < count; ++i) running[(at + half + 1) * count + i] = sums[i] += own[i];
+    }
+    const double share = 1.0 / side;  // With the half added, this rounds as `/` does.
+    for (i64 at = 0; at < length; ++at, running += count)
+        for (int i = 0; i < count; ++i)
+            first[at * stride + i] = int((running[side * count + i] - running[i] + 0.5) * share);
 }
 
+// Lines run along the middle axis of three.
 static void blur_relief(View<u32> relief, int half) {
-    require(half >= 0);
-    for_each_line(relief, [=](u32 *line, i64 length, i64 *sums) {
-        auto at = [=](i64 x) { return i64(line[min(max(x, i64(0)), length - 1)]); };
-        i64 sum = 0;
-        for (i64 x = -half - 1; x < half; ++x) sum += at(x);
-        for (i64 x = 0; x < length; ++x) sums[x] = sum += at(x + half) - at(x - half - 1);
-        const double share = 1.0 / (2 * half + 1);  // With the half added, this rounds as `/` does.
-        for (i64 x = 0; x < length; ++x) line[x] = int((double(sums[x]) + 0.5) * share);
+    require(half >= 0 && half <= int(FARTHEST));
+    const i64 length = relief.width, stride = relief.samples, across = (stride - 1) / TOGETHER + 1;
+    Turns turns{relief.height * across};
+    on_free_cores(relief.height * length * stride, [&] {
+        std::vector<i64> running((length + 2 * half + 1) * min(stride, TOGETHER));
+        for (i64 turn; turns.take(turn);) {
+            const i64 left = turn % across * TOGETHER, count = min(stride - left, TOGETHER);
+            u32 *const first = relief[turn / across] + left;
+            if (stride == 1)  // With constants, a lone line is vectorised along its length.
+                blur_lines(first, length, 1, 1, half, running.data());
+            else
+                blur_lines(first, length, stride, count, half, running.data());
+        }
     });
 }
 
-static i64 find_saddles(View<int> basins, View<const u32> relief, View<u64> table) {
-    const Block block = block_of(basins, relief);
-    require(table.width == 2);
-    std::unordered_map<u64, u32> saddles;
-    for_each_labelled_run(block, [&](int z, int y, int left, int right, int) {
-        u64 last = 0;
-        u32 *highest = nullptr;
-        for (int x = left; x < right; ++x)
-            for_each_pass(block, relief[0], z, y, x, [&](u64 pair, u32 height) {
-                if (pair != last) highest = &saddles[last = pair];
-                *highest = max(*highest, height);
-            });
-    });
-    i64 count = 0;
-    for (const auto &[pair, height] : saddles)
-        if (count++ < table.height) table[count - 1][0] = pair, table[count - 1][1] = height;
-    return count;
-}
-
-EXPORT(spread_distances, spread_distances);
-EXPORT(take_roots, take_roots);
+EXPORT(find_distances, find_distances);
 EXPORT(blur_relief, blur_relief);
-EXPORT(find_saddles, find_saddles);

@@ -1,24 +1,66 @@
-// The runs of one band, as `Runs` in gpuseg/cpu/objects/components.py describes them.
+// Labels are held as runs; see gpuseg/cpu/objects/runs.py. A block's slices lie below each other.
 #pragma once
 #include "../binding.h"
+#include "../spreading.h"
 
-// Calls `visit(y, left, right, piece)` for each run. The band lies in `plane` from row `top` on.
-template <class T, class Visit>
-void for_each_run(View<const int> runs, View<T> plane, i64 top, i64 pieces, Visit visit) {
-    require(runs.height == 3 && top >= 0);
-    const i64 pitch = plane.width + 2;
-    i64 y = top, row_start = 1;
-    for (i64 run = 0; run < runs.width; ++run) {
-        while (runs[0][run] >= row_start + pitch) ++y, row_start += pitch;
-        const i64 left = runs[0][run] - row_start, right = runs[1][run] - row_start;
-        const int piece = runs[2][run];
-        require(y < plane.height && left >= 0 && right <= plane.width && piece >= 0 &&
-                piece < pieces);
-        visit(y, left, right, piece);
+#include "../../kernels/objects/cleanup.cuh"
+#include "../../kernels/objects/formulas.cuh"
+
+struct Run {
+    int row, left, right, label;
+};
+
+constexpr i64 ANY = 1ll << 31, AHEAD = 8;
+
+// Whether an array of two axes can be taken for a block with slices of this height.
+template <class T> bool is_block(View<T> rows, int height) {
+    return height > 0 && rows.height % height == 0 && rows.height * rows.width < ANY &&
+           (rows.height == 1 || rows.stride == rows.width * i64(sizeof(T)));
+}
+
+// A table of runs in raster order, checked to lie within these rows, columns and labels.
+struct Runs {
+    Run *first;
+    i64 count, top;
+
+    Runs(View<int> table, i64 rows = ANY, i64 width = ANY, i64 labels = ANY, i64 top = 0)
+        : first(reinterpret_cast<Run *>(table[0])), count(table.height), top(top) {
+        require(table.width == 4 && (count < 2 || table.stride == sizeof(Run)));
+        for (const Run *run = first; run < first + count; ++run)
+            require(run->row >= (run > first ? run[-1].row : top) && run->row < top + rows &&
+                    run->left >= 0 && run->left < run->right && run->right <= width &&
+                    u32(run->label - 1) < labels);
     }
-}
 
-inline int root_of(int *parents, int run) {
-    while (parents[run] != run) run = parents[run] = parents[parents[run]];
-    return run;
-}
+    // Visits the runs with their rows counted from `top`. `plane` is what they read, or None.
+    template <class T, class Visit> void walk(View<T> plane, Visit visit) const {
+        for (const Run *run = first; run < first + count; ++run) {
+            prefetch(plane, run - first + AHEAD);
+            visit(Run{int(run->row - top), run->left, run->right, run->label});
+        }
+    }
+
+    // The processor cannot foresee where runs lie. Unless it is inlined, GCC drops this as idle.
+    template <class T>
+    __attribute__((always_inline)) void prefetch(View<T> plane, i64 index, int dy = 0) const {
+        if (!plane || u64(index) >= u64(count)) return;
+        const Run run = first[index];
+        for (const int x : {run.left, run.left + (run.right - run.left) / 2, run.right - 1})
+            __builtin_prefetch(plane.clamped(run.row - top + dy) + x);
+    }
+
+    // Calls `visit(run, other)` for the runs in earlier rows, of slices this high, that touch each.
+    template <class Visit> void for_each_contact(int height, bool corners, Visit visit) const {
+        const int rows_around[][2] = {{0, -1}, {-1, 0}, {-1, -1}, {-1, 1}};
+        const int ways = !count || first[count - 1].row < height ? 1 : corners ? 4 : 2;
+        for (int way = 0; way < ways; ++way)
+            for (Run *run = first, *near = first; run < first + count; ++run) {
+                const auto [dz, dy] = rows_around[way];
+                if (ways > 1 && u32(run->row % height + dy) >= u32(height)) continue;
+                const int row = run->row + dz * height + dy, left = run->left - corners;
+                while (near->row < row || (near->row == row && near->right <= left)) ++near;
+                for (Run *other = near; other->row == row && other->left - corners < run->right;)
+                    visit(*run, *other++);
+            }
+    }
+};

@@ -1,60 +1,69 @@
 // The sums over each label that its measurements come from.
-#include "../spreading.h"
-#include "block.h"
+#include "runs.h"
 
-// Adds each labelled pixel into its label's row, by `add(row, label, z, y, x)`.
-template <class Row, class Add> static void gather(const Block &block, View<u64> table, Add add) {
-    require(table.width == Row::FIELDS);
+// Adds each run into its label's row, by `add(row, run)`.
+template <class Row, class T, class Add>
+static void gather(const Runs &runs, View<T> plane, View<u64> sums, Add add) {
+    require(sums.width == Row::FIELDS);
     vectorised([&] {
-        for_each_labelled_run(block, [&](int z, int y, int left, int right, int label) {
-            require(label > 0 && label <= table.height);
+        runs.walk(plane, [&](Run run) {
             Row own;
-            std::copy_n(table[label - 1], Row::FIELDS, own.fields);
-            for (int x = left; x < right; ++x) add(own, label, z, y, x);
-            std::copy_n(own.fields, Row::FIELDS, table[label - 1]);
+            std::copy_n(sums[run.label - 1], Row::FIELDS, own.fields);
+            add(own, run);
+            std::copy_n(own.fields, Row::FIELDS, sums[run.label - 1]);
         });
     });
 }
 
-static Place place_of(View<const int> four) {
-    require(four.height == 4);
-    return {four.item(0), four.item(1), four.item(2), four.item(3)};
-}
-
-static void add_extents(View<int> labels, View<const int> where, View<const u32> relief,
-                        View<u64> table) {
-    const Block block = block_of(labels, relief);
-    const Place place = place_of(where);
-    gather<Extent>(block, table, [=](Extent &own, int, int z, int y, int x) {
-        own.add(block, place, z, y, x, relief ? relief[0][block.index(z, y, x)] : 0);
+// A slice has this `height` and `width`, and the next four numbers are the block's `Place`.
+static void add_extents(View<int> table, int height, int width, int z, int y, int all_depth,
+                        int all_height, View<const u32> relief, View<u64> sums) {
+    require(height > 0 && (!relief || relief.width == width));
+    const Runs runs(table, relief ? relief.height : ANY, width, sums.height);
+    gather<Extent>(runs, relief, sums, [=](Extent &own, Run run) {
+        u32 peak = 0;
+        for (int x = run.left; relief && x < run.right; ++x) peak = max(peak, relief[run.row][x]);
+        own.add({nullptr, 0, height, width}, {z, y, all_depth, all_height}, run.row / height,
+                run.row % height, run.left, peak, run.right - run.left);
     });
 }
 
-static void add_shapes(View<int> labels, View<const int> where, View<u64> table) {
-    const Block block = block_of(labels);
-    const Place place = place_of(where);
-    gather<Shape>(block, table,
-                  [=](Shape &own, int, int z, int y, int x) { own.add(block, place, z, y, x); });
+static void add_shapes(View<int> table, int height, int width, int z, int y, int all_depth,
+                       int all_height, View<u64> sums) {
+    // On a page a pixel's neighbours count, so its row and the one above are drawn on the way.
+    std::vector<int> labels(all_depth ? 0 : 2 * i64(width));
+    int row = 0;
+    require(height > 0);
+    gather<Shape>(Runs(table, ANY, width, sums.height), View<u8>{}, sums, [&](Shape &own, Run run) {
+        if (!all_depth) {
+            int *const above = labels.data(), *const here = above + width;
+            for (row = max(row, run.row - 2); row < run.row; ++row)
+                std::copy_n(here, width, above), std::fill_n(here, width, 0);
+            std::fill(here + run.left, here + run.right, run.label);
+        }
+        const Block two_rows{labels.data(), 1, 2, width};
+        const Place place{z + run.row / height, y + run.row % height - 1, all_depth, all_height};
+        for (int x = run.left; x < run.right; ++x) own.add(two_rows, place, 0, 1, x);
+    });
 }
 
-template <class T> static Block slice_of(View<int> labels, View<const T> grey) {
-    require(is_packed(labels) && labels.fits(grey) && labels.height * labels.width < 1ll << 31);
-    return {labels[0], 1, int(labels.height), int(labels.width)};
-}
-
-template <class T> static void add_extremes(View<int> labels, View<const T> grey, View<u64> table) {
-    gather<Extremes>(slice_of(labels, grey), table,
-                     [=](Extremes &own, int, int, int y, int x) { own.add(grey[y][x]); });
+// These two take the runs of one slice, which starts in row `top`.
+template <class T>
+static void add_extremes(View<int> table, i64 top, View<const T> grey, View<u64> sums) {
+    const Runs runs(table, grey.height, grey.width, sums.height, top);
+    gather<Extremes>(runs, grey, sums, [=](Extremes &own, Run run) {
+        for (int x = run.left; x < run.right; ++x) own.add(grey[run.row][x]);
+    });
 }
 
 template <class T>
-static void add_intensities(View<int> labels, View<const T> grey, View<const double> rulers,
-                            View<u64> table) {
-    require(rulers.height == table.height && rulers.width == 2);
-    gather<Intensity>(slice_of(labels, grey), table,
-                      [=](Intensity &own, int label, int, int y, int x) {
-                          own.add(grey[y][x], rulers[label - 1]);
-                      });
+static void add_intensities(View<int> table, i64 top, View<const T> grey, View<const double> rulers,
+                            View<u64> sums) {
+    require(rulers.height == sums.height && rulers.width == 2);
+    const Runs runs(table, grey.height, grey.width, sums.height, top);
+    gather<Intensity>(runs, grey, sums, [=](Intensity &own, Run run) {
+        for (int x = run.left; x < run.right; ++x) own.add(grey[run.row][x], rulers[run.label - 1]);
+    });
 }
 
 EXPORT(add_extents, add_extents);

@@ -8,10 +8,10 @@ from scipy import ndimage
 from skimage import draw, measure
 
 import gpuseg
-from gpuseg.cpu.objects import relief
+from gpuseg.cpu.objects.runs import Runs, bits_of, rows_of
 from gpuseg.method import splitting
 from gpuseg.pipeline import census
-from gpuseg.system import compiled
+from tests.objects import reference
 from tests.objects.scenes import assert_columns, balls, blobs, properties
 from tests.objects.test_measuring import MASKS, run
 
@@ -63,20 +63,19 @@ def test_only_the_preset_drops_specks(device):
 def test_distances_are_euclidean(mask, weights):
     block = mask.reshape(-1, *mask.shape[-2:]) > 0
     expected = np.floor(ndimage.distance_transform_edt(block, weights) + 1e-9)
-    np.testing.assert_array_equal(
-        relief.distances(block, weights) >> splitting.RELIEF_BITS, expected
-    )
+    found = Runs.components(bits_of(rows_of(block)), block.shape).distances(weights)
+    np.testing.assert_array_equal(found >> splitting.RELIEF_BITS, expected)
 
 
 @settings(max_examples=40)
 @given(MASKS | st.builds(blobs, st.just((90, 130)), st.integers(0, 9), blur=st.just(5)), SIZES)
-def test_kernels_and_loops_split_as_numpy_does(device, mask, size):
+def test_kernels_and_loops_split_as_the_reference_does(device, mask, size):
     found = run(mask, device, split=True, pixel_size=size)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(compiled, "loops", None)
-        expected = run(mask, "cpu", split=True, pixel_size=size)
-    np.testing.assert_array_equal(found.objects, expected.objects)
-    np.testing.assert_equal(found.measurements, expected.measurements)
+    expected = reference.split(mask, [*map(float, size.split(","))][: mask.ndim][::-1])
+    np.testing.assert_array_equal(found.objects, expected)
+    assert_columns(found.measurements, properties(expected, mask))
+    on_cpu = run(mask, "cpu", split=True, pixel_size=size)
+    np.testing.assert_equal(found.measurements, on_cpu.measurements)
     numbers, firsts = np.unique(found.objects[mask > 0], return_index=True)
     assert numbers.tolist() == list(range(1, len(numbers) + 1))
     assert (np.diff(firsts) > 0).all()

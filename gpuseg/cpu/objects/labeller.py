@@ -1,107 +1,104 @@
 """`gpuseg.backend.Labeller` on the CPU."""
 
+import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from gpuseg.cpu.objects import labels, relief, sums
-from gpuseg.cpu.objects.sieve import mark_objects
+from gpuseg.cpu.objects.runs import LABEL, Runs, filled, object_bits, rows_of
 from gpuseg.cpu.pixels.levels import grey_values
-from gpuseg.method.objects import EXTENTS, EXTREMES, INTENSITIES, SHAPES, Place
+from gpuseg.method.objects import EXTREMES, INTENSITIES, SHAPES, Place
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import Plane
 from gpuseg.method.splitting import saddle_room
-from gpuseg.system import compiled
+from gpuseg.system.compiled import loops
 
 
 class CpuLabeller:
-    block_pixels = 1 << (24 if compiled.loops else 19)
+    block_pixels = 1 << 24
     _relief: np.ndarray | None
+    _terrain: tuple[Any, ...]  # A slice's height, the relief, and an image of its basins.
 
     def label(
-        self,
-        classes: np.ndarray,
-        background: int,
-        gaps: bool = False,
-        room: np.ndarray | None = None,
+        self, classes: np.ndarray, background: int, gaps: bool = False, room: Any = None
     ) -> int:
-        self._shape, self._relief = classes.shape, None
-        self._classes = classes.reshape(-1, *classes.shape[-2:])
-        is_object, width = np.empty(self._classes.shape, bool), classes.shape[-1]
-        mark_objects(classes.reshape(-1, width), background, is_object.reshape(-1, width))
-        room = np.empty(classes.shape, np.int32) if room is None else room
-        self._labels = room.reshape(is_object.shape)
-        wanted = ~is_object if gaps else is_object
-        self._count = labels.number_components(wanted, not gaps, self._labels)
-        return self._count
+        self._classes, self._relief = classes, None
+        bits = object_bits(rows_of(np.ascontiguousarray(classes)), background, gaps)
+        self._runs = Runs.components(bits, (1, *classes.shape)[-3:], corners=not gaps)
+        return self._runs.pieces
 
     def layer(self, index: int) -> np.ndarray:
-        return self._labels.reshape(self._shape)[index].copy()
+        layer = np.zeros(self._classes.shape[1:], np.int32)
+        return self._runs.draw(layer, index % len(self._classes) * len(rows_of(layer)))
 
     def extents(self, place: Place) -> np.ndarray:
-        table = EXTENTS.table(self._count)
-        sums.add_extents(self._labels, np.array(place, np.int32), self._relief, table)
-        return table
+        return self._runs.extents(place, self._relief)
 
     def shapes(self, place: Place) -> np.ndarray:
-        sums.add_shapes(self._labels, np.array(place, np.int32), table := SHAPES.table(self._count))
-        return table
+        sums = SHAPES.table(self._runs.pieces)
+        loops.add_shapes(self._runs.table, *self._runs.shape[1:], *place, sums)
+        return sums
 
     def extremes(self, planes: Sequence[Plane], options: Options) -> np.ndarray:
-        table = EXTREMES.table(self._count)
-        for own, grey in self._slices(planes, options):
-            sums.add_extremes(own, grey, table)
-        return table
+        sums = EXTREMES.table(self._runs.pieces)
+        for each in self._slices(planes, options):
+            loops.add_extremes(*each, sums)
+        return sums
 
     def intensities(
         self, planes: Sequence[Plane], options: Options, rulers: np.ndarray
     ) -> np.ndarray:
-        table = INTENSITIES.table(self._count)
-        for own, grey in self._slices(planes, options):
-            sums.add_intensities(own, grey, rulers, table)
-        return table
+        sums = INTENSITIES.table(self._runs.pieces)
+        for each in self._slices(planes, options):
+            loops.add_intensities(*each, rulers, sums)
+        return sums
 
     def fill_tables(self) -> None:
         """They are full from the start."""
 
     def _slices(
         self, planes: Sequence[Plane], options: Options
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for own, plane in zip(self._labels, planes, strict=True):
+    ) -> Iterator[tuple[np.ndarray, int, np.ndarray]]:
+        """Yield each slice's runs, its first row, and grey values of a type that the loops take."""
+        height = self._runs.shape[1]
+        for z, plane in enumerate(planes):
             grey = grey_values(plane, options)[0]
-            yield own, grey if grey.dtype.char in "BH" else grey.astype(np.float64, copy=False)
+            grey = np.require(grey, grey.dtype.char if grey.dtype.char in "BH" else "d", ["C", "A"])
+            yield self._runs.within(z * height, height), z * height, grey
 
     def find_distances(self, weights: Sequence[int]) -> None:
-        self._relief = relief.distances(self._labels > 0, weights)
+        self._relief = self._runs.distances(weights)
 
     def find_basins(self, blurs: Sequence[tuple[int, int]]) -> int:
         assert self._relief is not None
+        runs, relief, shape = self._runs, self._relief, self._runs.shape
         for axis, half in blurs:
-            relief.blur_relief(relief.along(self._relief, axis), half)
-        basins = np.zeros(self._labels.shape, np.int32)
-        self._count = labels.number_basins(self._labels, self._relief, basins)
-        self._labels = basins
-        return self._count
+            if shape[axis] > 1:
+                loops.blur_relief(relief.reshape(math.prod(shape[:axis]), shape[axis], -1), half)
+        self._terrain = shape[1], rows_of(relief), rows_of(runs.draw(np.zeros(shape, np.int32)))
+        table = filled(loops.number_basins, runs.table, *self._terrain, room=3 * len(runs.table))
+        self._runs = Runs(table, int(table[:, LABEL].max()), shape)
+        return self._runs.pieces
 
     def saddles(self) -> np.ndarray:
-        assert self._relief is not None
-        room = saddle_room(self._count, len(self._labels))
-        while True:
-            table = np.empty((room, 2), np.uint64)
-            if (room := relief.find_saddles(self._labels, self._relief, table)) <= len(table):
-                return table[:room]
+        terrain, self._terrain = self._terrain, ()  # Merging needs the memory.
+        runs, room = self._runs.table, saddle_room(self._runs.pieces, self._runs.shape[0])
+        return filled(loops.find_saddles, runs, *terrain, room=room, columns=2, dtype=np.uint64)
 
     def renumber(self, numbers: np.ndarray) -> None:
-        labels.look_up_labels(self._labels, numbers, self._labels)
-        self._count, self._relief = int(numbers.max()), None
+        self._relief, table = None, self._runs.table
+        table[:, LABEL] = labels = numbers[table[:, LABEL]]
+        table = table if labels.all() else table[labels > 0]
+        self._runs = Runs(table, int(numbers.max()), self._runs.shape)
 
     def store(self, numbers: np.ndarray, target: np.ndarray) -> None:
-        # Only a lone block is labelled in its target, and its numbers change only by skipping.
-        is_stored = self._labels.ctypes.data == target.ctypes.data and numbers[-1] == self._count
-        if not is_stored:
-            labels.look_up_labels(self._labels, numbers, target.reshape(self._labels.shape))
+        self.renumber(numbers)
+        target.fill(0)
+        target[:] = self._runs.draw(np.ascontiguousarray(target))
 
     def paint(self, chosen: np.ndarray, value: int) -> np.ndarray:
-        counts = np.zeros(MAX_CLASSES, np.int64)
-        labels.paint_labels(self._labels, chosen, value, self._classes, counts)
-        return counts
+        packed = np.ascontiguousarray(self._classes)
+        counts = self._runs.paint(rows_of(packed), chosen[1:], value)
+        self._classes[:] = packed
+        return counts[:MAX_CLASSES]

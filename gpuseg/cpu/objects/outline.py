@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.cpu.objects.labels import number_components
-from gpuseg.cpu.objects.relief import distances
+from gpuseg.cpu.objects.runs import Runs, bits_of
 from gpuseg.method.splitting import RELIEF_BITS, STEP
 
 _LEAST_PART, _LEAST_SHARE = 16, 1e-4  # In pixels, and of the slice. Smaller ones are noise or dust.
@@ -50,10 +49,12 @@ def outline_of(is_sample: np.ndarray) -> Outline:
     return hull._replace(bays=np.packbits(bays, axis=1)) if bays.any() else hull
 
 
-def _labels(is_object: np.ndarray) -> np.ndarray:
-    labels = np.empty((1, *is_object.shape), np.int32)
-    number_components(np.ascontiguousarray(is_object)[None], True, labels)
-    return labels[0]
+def _runs(mask: np.ndarray) -> Runs:
+    return Runs.components(bits_of(mask), (1, *mask.shape))
+
+
+def _labels(mask: np.ndarray) -> np.ndarray:
+    return _runs(mask).draw(np.zeros(mask.shape, np.int32))
 
 
 def _envelope(rows: np.ndarray, gaps: np.ndarray, every: np.ndarray) -> np.ndarray:
@@ -75,12 +76,12 @@ def _reduced(pixels: np.ndarray, cell: int) -> np.ndarray:
 def _bays(solid: np.ndarray, hull: np.ndarray) -> np.ndarray:
     radius = np.sqrt(hull.sum() / np.pi)
     margin, unit = int(_BALL * radius) + 2, radius * (STEP << RELIEF_BITS)
-    room = distances(~np.pad(solid, margin)[None], [STEP] * 3)[0]
+    room = _runs(~np.pad(solid, margin)).distances([STEP] * 3)[0]
     own = np.s_[margin:-margin, margin:-margin]
     is_roomy = hull & (room[own] >= _DEPTH * unit)
     if not is_roomy.any():
         return is_roomy
     centres = _labels(room >= _BALL * unit)
-    swept = distances((centres != centres[0, 0])[None], [STEP] * 3)[0] < _BALL * unit
+    swept = _runs(centres != centres[0, 0]).distances([STEP] * 3)[0] < _BALL * unit
     pockets = _labels(hull & swept[own])
     return np.isin(pockets, pockets[is_roomy]) & (pockets > 0)

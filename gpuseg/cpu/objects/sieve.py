@@ -1,6 +1,7 @@
-"""Drops the objects that are too small, or blurred all round as bleed-through is.
+"""Clean-up: drops small and blurred objects, gives a page its solids back, and fills holes.
 
-An object is 8-connected pixels of any class but the background's.
+An object is 8-connected pixels of any class but the background's. The rules are those of
+kernels/objects/cleanup.cuh.
 """
 
 from collections.abc import Callable
@@ -9,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from gpuseg.cpu.bands import bands
-from gpuseg.cpu.objects.components import Components, Runs, repaint, unrolled
-from gpuseg.cpu.objects.holes import fill_holes
-from gpuseg.cpu.objects.solids import Solids
+from gpuseg.cpu.objects.components import Components
+from gpuseg.cpu.objects.runs import bits_of, object_bits
 from gpuseg.cpu.pixels.draw import redraw
+from gpuseg.method.objects import ON_FRAME, Place
 from gpuseg.method.options import Options
-from gpuseg.method.planes import LEFT_OUT, Drawing, Tile
+from gpuseg.method.planes import Drawing, Tile
 from gpuseg.method.recipes import Recipe, least_size, sure_slope
 from gpuseg.method.results import FILLED, Solution
-from gpuseg.system.compiled import compiled
+from gpuseg.system.compiled import loops
 
 
 class Sieve:
@@ -41,113 +42,92 @@ class Sieve:
         drawing: Drawing,
     ) -> None:
         """`classes` has the tile's own rows; `depth` and `solid_marks` have its halo too."""
-        height, stop = tile.outputs.mask.shape[0], tile.row + tile.rows
+        options, background = self._options, self._options.background_class
+        height, width, stop = tile.outputs.mask.shape[0], classes.shape[1], tile.row + tile.rows
         if tile.row == 0:
-            whole = classes if stop == height else np.empty((height, classes.shape[1]), np.uint8)
-            self._plane = _Objects(whole, self._options)
-            self._solids = Solids(whole, self._options.background_class)
-        plane, solids = self._plane, self._solids
-        plane.classes[tile.row : stop] = classes
+            whole = classes if stop == height else np.empty((height, width), np.uint8)
+            self._plane = _Plane(whole, background)
+        plane, whole = self._plane, self._plane.classes
+        whole[tile.row : stop] = classes
         # An outline needs the row below, so a strip's last row waits for the next strip.
         first, end = max(tile.row - 1, 0), stop - (stop < height)
-        halo_row = tile.row - tile.top
-        plane.add(first, end, depth, halo_row)
-        if solid_marks is not None:
-            solids.add(first, end, solid_marks, halo_row)
+        for start, finish in bands(first, end - first, width):
+            plane.add(start, finish, depth, solid_marks, tile.row - tile.top)
         if stop < height:
             return
-        del self._plane, self._solids
-        keep = plane.kept(least_size(recipe, self._options, plane.classes.size), sure_slope(recipe))
-        if tile.outputs.dropped is not None:
-            self._store(tile.outputs.dropped, np.zeros(tile.outputs.dropped.shape, np.uint8))
-        for runs, chosen in plane.components.bands_with(~keep):
-            self._drop(tile, plane.classes, runs, chosen)
+        del self._plane
+        limits = least_size(recipe, options, whole.size), options.min_edge, sure_slope(recipe)
+        self._drop(tile, whole, plane.objects, plane.dropped(*limits))
         if solid_marks is not None:
-            self.lost[tile.slot, self._options.background_class] += solids.fill()
-        if self._options.fill_holes:
-            self.lost[tile.slot, FILLED] += fill_holes(plane.classes, self._options)
-        for start, drawn in redraw(plane.classes, solution, drawing):
+            self.lost[tile.slot, background] += plane.fill_solids()
+        if options.fill_holes:
+            self.lost[tile.slot, FILLED] += _fill_holes(whole, options)
+        for start, drawn in redraw(whole, solution, drawing):
             self._store(tile.outputs.mask[start : start + len(drawn)], drawn)
 
-    def _drop(self, tile: Tile, classes: np.ndarray, runs: Runs, chosen: np.ndarray) -> None:
-        rows, counts = np.s_[runs.row : runs.row + runs.rows], np.zeros(256, np.int64)
-        before = None if tile.outputs.dropped is None else classes[rows].copy()
-        repaint(classes[rows], runs.table, chosen, self._options.background_class, counts)
-        self.lost[tile.slot, :FILLED] += counts[:FILLED]
-        if tile.outputs.dropped is not None:
-            self._store(tile.outputs.dropped[rows], np.packbits(classes[rows] != before, axis=1))
+    def _drop(self, tile: Tile, classes: np.ndarray, found: Components, chosen: np.ndarray) -> None:
+        dropped = tile.outputs.dropped
+        if dropped is not None:
+            self._store(dropped, np.zeros(dropped.shape, np.uint8))
+        for rows, runs, own in found.bands_with(chosen):
+            before = None if dropped is None else classes[rows].copy()
+            counts = runs.paint(classes, own, self._options.background_class)
+            self.lost[tile.slot, :FILLED] += counts[:FILLED]
+            if dropped is not None:
+                self._store(dropped[rows], np.packbits(classes[rows] != before, axis=1))
 
 
-class _Objects:
-    """One plane's objects, with the area and the steepest outline of each of their pieces."""
+class _Plane:
+    """One plane's objects, and the regions that may be solids: 8-connected marks on the paper."""
 
-    def __init__(self, classes: np.ndarray, options: Options) -> None:
-        self.classes, self._options = classes, options
-        self.components = Components(classes.shape[1])
-        self._areas: list[np.ndarray] = []
-        self._steepest: list[np.ndarray] = []
-        self._slopes = self._slope_squares = 0
+    def __init__(self, classes: np.ndarray, background: int) -> None:
+        self.classes, self._background = classes, background
+        self.objects, self._regions = Components(classes.shape), Components(classes.shape)
+        self._sums: list[np.ndarray] = []  # Each piece's area, and its steepest outline.
+        self._votes: list[np.ndarray] = []
+        self._slopes = np.zeros(2, np.uint64)
 
-    def add(self, first: int, end: int, depth: np.ndarray | None, depth_row: int) -> None:
-        """Take in these rows. The classes, and `depth` from `depth_row` on, reach one further."""
-        background = self._options.background_class
-        for start, stop in bands(first, end - first, self.classes.shape[1] + 2):
-            classes = self.classes[start:stop]
-            mark_objects(classes, background, is_object := np.empty(classes.shape, bool))
-            runs = self.components.add(is_object)
-            starts, ends, pieces = runs.table
-            areas = np.zeros(runs.piece_count, np.int32)
-            np.add.at(areas, pieces, ends - starts)
-            self._areas.append(areas)
-            if depth is not None:
-                top, bottom = max(start - 1, 0), min(stop + 1, len(self.classes))
-                near = self.classes[top:bottom], depth[top - depth_row : bottom - depth_row]
-                steepest, sums = np.full(runs.piece_count, -1, np.int32), np.zeros(2, np.int64)
-                measure_outlines(*near, start - top, background, runs.table, steepest, sums)
-                self._steepest.append(steepest)
-                self._slopes += int(sums[0])
-                self._slope_squares += int(sums[1])
+    def add(self, start: int, stop: int, depth: Any, marks: Any, first_row: int) -> None:
+        """Take in these rows. `depth` and `marks`, unless they are None, begin in `first_row`."""
+        top, bottom = max(start - 1, 0), min(stop + 1, len(self.classes))
+        own, near = self.classes[start:stop], np.s_[top - first_row : bottom - first_row]
+        classes, background = self.classes[top:bottom], self._background
+        runs = self.objects.add(object_bits(own, background))
+        self._sums.append(sums := np.zeros((2, runs.pieces), np.int32))
+        depth = None if depth is None else depth[near]
+        loops.weigh_objects(runs.table, top, classes, depth, background, sums, self._slopes)
+        if marks is not None:
+            is_marked = bits_of(marks[start - first_row : stop - first_row])
+            runs = self._regions.add(is_marked & bits_of(own == background))
+            self._votes.append(votes := np.zeros(runs.pieces, np.int64))
+            loops.vote_on_solids(runs.table, top, classes, marks[near], background, votes)
 
-    def kept(self, least_size: int, sure_slope: int) -> np.ndarray:
-        """For each piece, whether its object stays."""
-        root = self.components.join()
-        keep = np.bincount(root, np.concatenate(self._areas), len(root)) >= least_size
-        if self._slopes:
-            # Sharp outlines weigh more in this mean, so that bleed-through barely lowers it.
-            mean = self._slope_squares // self._slopes
-            needed = min(mean * self._options.min_edge, sure_slope * 100)
-            sharp = np.concatenate(self._steepest) * 100 >= needed
-            keep &= np.bincount(root[sharp], minlength=len(root)) > 0
-        return keep[root]
+    def dropped(self, least_size: int, least_edge: int, sure_slope: int) -> np.ndarray:
+        """Return, for each piece of the objects, whether its object goes."""
+        root, sums = self.objects.join(), np.concatenate(self._sums, axis=1)
+        sums[0] = np.bincount(root, sums[0], len(root)).clip(max=least_size)  # So that it fits.
+        np.maximum.at(sums[1], root, sums[1].copy())
+        chosen = np.empty(len(root), bool)
+        loops.choose_dropped(sums, self._slopes, least_size, least_edge, sure_slope, chosen)
+        return chosen[root]
+
+    def fill_solids(self) -> int:
+        """Give class 0 to the regions that won their vote, and return how many pixels they have."""
+        root = self._regions.join()
+        is_ink = np.bincount(root, np.concatenate(self._votes)) >= loops.solid_majority()
+        return self._regions.paint(self.classes, is_ink[root], 0)
 
 
-@compiled
-def mark_objects(classes: np.ndarray, background: int, is_object: np.ndarray) -> None:
-    is_object[:] = (classes != background) & (classes != LEFT_OUT)
+def _fill_holes(classes: np.ndarray, options: Options) -> int:
+    """Fill the 4-connected background that does not reach the frame, and return its area.
 
-
-@compiled
-def measure_outlines(
-    classes: np.ndarray,
-    depth: np.ndarray,
-    top: int,
-    background: int,
-    table: np.ndarray,
-    steepest: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """A slope is the range of the depths around an object pixel that is beside background.
-
-    Each piece of the band from row `top` gets its steepest, and `sums` all and their squares.
+    A pixel that is left out stays so, and lets the outside through as background does.
     """
-    (starts, ends, pieces), pitch = table, classes.shape[1] + 2
-    kinds, depths = np.pad(classes, 1, constant_values=LEFT_OUT).ravel(), np.pad(depth, 1).ravel()
-    places = unrolled(starts, ends) + (top + 1) * pitch
-    beside = kinds[places + np.array([[-pitch], [-1], [1], [pitch]])]
-    is_outline = (beside == background).any(axis=0)
-    places = places[is_outline]
-    around = places + np.array([[y * pitch + x] for y in (-1, 0, 1) for x in (-1, 0, 1)])
-    values = np.where(kinds[around] == LEFT_OUT, depths[places], depths[around])
-    slopes = np.ptp(values, axis=0).astype(np.int64)
-    sums += slopes.sum(), slopes @ slopes
-    np.maximum.at(steepest, pieces.repeat(ends - starts)[is_outline], slopes.astype(np.int32))
+    gaps, on_frame = Components(classes.shape, corners=False), []
+    for start, stop in bands(0, *classes.shape):
+        runs = gaps.add(object_bits(classes[start:stop], options.background_class, gaps=True))
+        on_frame.append(runs.extents(Place(0, 0, 0, len(classes)))[:, ON_FRAME] > 0)
+    root = gaps.join()
+    is_hole = np.ones(len(root), bool)
+    is_hole[root[np.concatenate(on_frame)]] = False
+    return gaps.paint(classes, is_hole[root], options.hole_class)

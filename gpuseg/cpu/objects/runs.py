@@ -1,0 +1,83 @@
+"""The CPU holds labels as runs, so that its work grows with the objects and not the background."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.method.objects import EXTENTS, Place
+from gpuseg.system.compiled import loops
+
+ROW, LABEL = 0, 3
+
+
+def object_bits(classes: np.ndarray, background: int, gaps: bool = False) -> np.ndarray:
+    """Return a bit for each pixel of these rows: set in objects, or else in the `gaps`."""
+    loops.mark_objects(classes, background, gaps, is_marked := np.empty(classes.shape, bool))
+    return bits_of(is_marked)
+
+
+def bits_of(mask: np.ndarray) -> np.ndarray:
+    """Pack rows as the loops read them, with the first pixel lowest."""
+    return np.ascontiguousarray(np.packbits(mask, axis=1, bitorder="little"))
+
+
+class Runs(NamedTuple):
+    """A block's labels, from 1 to `pieces`. Rows are counted on through all its slices."""
+
+    table: np.ndarray  # In raster order, each run's int32 row, first column, end and label.
+    pieces: int
+    shape: tuple[int, ...]  # Depth, height and width.
+
+    @classmethod
+    def components(cls, bits: np.ndarray, shape: tuple[int, ...], corners: bool = True) -> "Runs":
+        """Number the components of these rows' bits in raster order."""
+        room = 2 * (bits.size + len(bits)) + 1000  # Enough for noise.
+        table = filled(loops.find_runs, bits, room=room)
+        return cls(table, loops.number_components(table, shape[1], corners), shape)
+
+    def extents(self, place: Place, relief: np.ndarray | None = None) -> np.ndarray:
+        sums, rows = EXTENTS.table(self.pieces), None if relief is None else rows_of(relief)
+        loops.add_extents(self.table, *self.shape[1:], *place, rows, sums)
+        return sums
+
+    def distances(self, weights: Sequence[int]) -> np.ndarray:
+        """Return the exact distances from the background, for steps of these lengths."""
+        relief = np.zeros(self.shape, np.uint32)
+        loops.find_distances(self.table, self.shape[1], *weights, rows_of(relief))
+        return relief
+
+    def draw(self, labels: np.ndarray, top: int = 0) -> np.ndarray:
+        """Write the labels into int32 zeros whose first row is `top`, and return those."""
+        rows = rows_of(labels)
+        loops.draw_runs(self.within(top, len(rows)), top, rows)
+        return labels
+
+    def within(self, top: int, rows: int) -> np.ndarray:
+        """Return the part of the table that lies in these rows."""
+        first, end = (bisect_left(self.table[:, ROW], row) for row in (top, top + rows))
+        return self.table[first:end]
+
+    def paint(self, classes: np.ndarray, chosen: np.ndarray, value: int) -> np.ndarray:
+        """Give the chosen labels' pixels this class, and return how many of each class that took.
+
+        `chosen` starts with label 1. What is left out stays so.
+        """
+        loops.paint_runs(self.table, chosen, value, classes, counts := np.zeros(256, np.int64))
+        return counts
+
+
+def filled(
+    loop: Callable[..., int], *given: Any, room: int, columns: int = 4, dtype: Any = np.int32
+) -> np.ndarray:
+    """Return the table of a loop that says how many rows it needs, if those are over `room`."""
+    if (needed := loop(*given, table := np.empty((room, columns), dtype))) > room:
+        loop(*given, table := np.empty((needed, columns), dtype))
+    table.resize((needed, columns), refcheck=False)
+    return table
+
+
+def rows_of(block: np.ndarray) -> np.ndarray:
+    """Return a view of a packed block with its slices below each other."""
+    return block.reshape(-1, block.shape[-1])
