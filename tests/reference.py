@@ -4,6 +4,7 @@ from fractions import Fraction
 from itertools import combinations_with_replacement, product
 
 import numpy as np
+from scipy import ndimage
 
 
 def means(levels, window, valid=None):
@@ -12,7 +13,9 @@ def means(levels, window, valid=None):
 
     def window_sums(values):
         padded = np.pad(values.astype(np.int64), radius, mode="edge")
-        return np.lib.stride_tricks.sliding_window_view(padded, (window, window)).sum(axis=(2, 3))
+        for axis in 0, 1:
+            padded = np.lib.stride_tricks.sliding_window_view(padded, window, axis).sum(axis=2)
+        return padded
 
     counted = np.maximum(window_sums(valid), 1)
     return (window_sums(levels * valid) + counted // 2) // counted
@@ -58,27 +61,40 @@ def brute_force(counts, criterion):
     return best
 
 
+def grey_values(plane, options):
+    """As float64, with NaN for each pixel that is left out."""
+    pixels = plane.pixels
+    with np.errstate(invalid="ignore", over="ignore"):
+        grey = pixels.astype(np.float64)
+        if plane.channel is not None:
+            grey = grey[..., plane.channel]
+        elif grey.ndim == 3 and (options.by_saturation or options.for_cells):
+            grey = (np.ptp if options.by_saturation else np.max)(grey[..., :3], axis=2)
+        elif grey.ndim == 3 and (pixels.dtype.kind == "f" or pixels.itemsize == 8):
+            grey = 0.299 * grey[..., 0] + 0.587 * grey[..., 1] + 0.114 * grey[..., 2]
+        elif grey.ndim == 3:
+            grey = (grey[..., :3] @ [19595, 38470, 7471] + 32768) // 65536
+    valid = np.isfinite(grey) & ~np.isin(grey, options.ignore or ())
+    valid &= True if plane.alpha is None else pixels[..., plane.alpha] != 0
+    valid &= True if plane.roi is None else plane.roi != 0
+    return np.where(valid, grey, np.nan)
+
+
 def value_range(values, valid):
     def supported(sign):
-        found = []
-        for y, x in np.argwhere(valid):
-            around = [
-                sign * float(values[j, i])
-                for j in range(max(y - 1, 0), min(y + 2, values.shape[0]))
-                for i in range(max(x - 1, 0), min(x + 2, values.shape[1]))
-                if valid[j, i] and (j, i) != (y, x)
-            ]
-            if around:
-                found.append(min(sign * float(values[y, x]), max(around)))
-        return sign * max(found, default=-np.inf)
+        own, ring = np.where(valid, sign * values.astype(np.float64), -np.inf), np.ones((3, 3))
+        ring[1, 1] = 0
+        around = ndimage.maximum_filter(own, footprint=ring, mode="constant", cval=-np.inf)
+        return sign * float(np.minimum(own, around).max())
 
     low, high = supported(-1), supported(1)
     return (low, high) if low < high else (float(values[valid].min()), float(values[valid].max()))
 
 
 def levels(values, low, high):
-    edges = np.array([low + (high - low) * (i + 1) / 256 for i in range(255)])
-    return (edges < values.astype(np.float64)[..., None]).sum(axis=-1)
+    """How many edges lie below each value."""
+    edges = [low + (high - low) * ((i + 1) / 256) for i in range(255)]
+    return np.searchsorted(edges, values.astype(np.float64))
 
 
 def classes_of(levels, window_means, pairs):

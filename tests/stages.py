@@ -10,6 +10,7 @@ from gpuseg.method.planes import Drawing, Outputs, Plane
 from gpuseg.method.results import Solution, Summary, Trace
 from gpuseg.pipeline import stages
 from gpuseg.pipeline.jobs import Job, Unsummed
+from gpuseg.system import compiled
 
 
 class Staged(NamedTuple):
@@ -19,6 +20,22 @@ class Staged(NamedTuple):
     trace: Trace | None
     dropped: np.ndarray | None
     solution: Solution
+
+
+def every_way(device):
+    """On the CPU, takes each instruction set in turn, with one thread and with several."""
+    if device != "cpu":
+        yield
+        return
+    threads = compiled.threads
+    try:
+        for index in range(compiled.INSTRUCTIONS.index(compiled.instructions) + 1):
+            compiled.loops.use_instructions(index)
+            compiled.use_threads((5, 1, 3)[index])
+            yield
+    finally:
+        compiled.loops.use_instructions(len(compiled.INSTRUCTIONS) - 1)
+        compiled.use_threads(threads)
 
 
 def run_batch(device, pictures, drawing=None, budget=None, **keywords):

@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gpuseg.compute.layouts import Layout, Unit, constants
-from gpuseg.compute.queue import LevelTile
+from gpuseg.compute.queue import LevelTile, Queue
 from gpuseg.compute.slots import MEASURED_RANGE, RANGE, Slots
-from gpuseg.compute.queue import Queue
 from gpuseg.method.options import MAX_IGNORED, Options
 from gpuseg.method.planes import Plane, white
 from gpuseg.method.suspicion import SAMPLE_STEP

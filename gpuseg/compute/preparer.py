@@ -203,7 +203,9 @@ class Preparer:
         if self._options.for_cells:
             launch(FIELD, "find_haze", "i", 1)
 
-    def _slide(self, launch: Launch, first: Sequence[int], second: Sequence[int] = (0,) * 4) -> None:
+    def _slide(
+        self, launch: Launch, first: Sequence[int], second: Sequence[int] = (0,) * 4
+    ) -> None:
         """Launch one or two of the slides of kernels/prepare/slide.cuh."""
         passes = 4 if first[0] >= _OPENING else 2
         for number in range(passes if self._queue.slides_in_passes else 1):

@@ -34,6 +34,7 @@ class Workspace(ABC):
         self.queue, self._arena = queue, queue.arena
         self._new_sieve = sieve  # The host's `Sieve`, which joins objects that cross strips.
         self._given: Sequence[Tile] | None = None
+        self._planes: list[Plane] = []  # As kernels read them. They keep their memory alive.
         self._slots: Any = None
         self._least_slots = 1
         self._request: tuple[Options, Pair | None, int] | None = None

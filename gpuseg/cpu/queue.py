@@ -81,7 +81,12 @@ def view(
     pointer: int, shape: tuple[int, ...], dtype: str, strides: tuple[int, ...] | None = None
 ) -> np.ndarray:
     """Return the memory at an address as an array, which does not keep it alive."""
-    interface = {"data": (pointer, False), "shape": shape, "typestr": f"={dtype}", "strides": strides}
+    interface = {
+        "data": (pointer, False),
+        "shape": shape,
+        "typestr": f"={dtype}",
+        "strides": strides,
+    }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 

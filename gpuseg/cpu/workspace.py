@@ -37,7 +37,10 @@ class CpuWorkspace(Workspace):
         self._mark("")
         planes = [*map(decoded, planes)]
         self._mark("prepare")
-        return [p.holding(addressed(p.pixels), None if p.roi is None else addressed(p.roi)) for p in planes]
+        return [
+            p.holding(addressed(p.pixels), None if p.roi is None else addressed(p.roi))
+            for p in planes
+        ]
 
     def _drop_full_masks(self) -> None:
         for index, tile in enumerate(self._tiles):
@@ -88,11 +91,12 @@ class CpuBackend:
 
     def acquire(self) -> CpuWorkspace:
         try:
-            return self._idle.pop()
+            workspace = self._idle.pop()
         except IndexError:
             return CpuWorkspace()
+        workspace.budget = BUDGET
+        return workspace
 
     def release(self, workspace: Any) -> None:
-        workspace.budget = BUDGET
         workspace.trim(_KEPT_BYTES)
         self._idle.append(workspace)

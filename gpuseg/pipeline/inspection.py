@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpuseg import backend
 from gpuseg.backend import Workspace
 from gpuseg.method import remedies
 from gpuseg.method.options import Options
@@ -62,7 +61,7 @@ def unmatched(
         if math.isfinite(value) and not solution.matched >> index & 1:
             near: list[float] = []
             for plane in at_hand(planes):
-                with (reader := _reader(workspace, plane, options)):
+                with (reader := _reader(workspace, plane)):
                     near += filter(math.isfinite, reader.values_around(plane, options, value))
             nearest = remedies.nearest(near, value)
             found[value] = None if nearest is None else (nearest, planes[0].spell(nearest))
@@ -73,12 +72,14 @@ def _sample(
     workspace: Workspace, plane: Plane, options: Options, count: int, first: int
 ) -> np.ndarray:
     places = remedies.patch_places(plane.pixels.shape, count, first)
-    with (reader := _reader(workspace, plane, options)):
+    with (reader := _reader(workspace, plane)):
         return reader.values_at(plane, options, places)
 
 
-def _reader(workspace: Workspace, plane: Plane, options: Options) -> Workspace:
+def _reader(workspace: Workspace, plane: Plane) -> Workspace:
     """Pixels that the host can read are not worth another upload."""
     if isinstance(plane.pixels, np.ndarray):
-        return backend.choose("cpu", options.window).acquire()
+        from gpuseg.cpu.workspace import CpuWorkspace
+
+        return CpuWorkspace()
     return workspace

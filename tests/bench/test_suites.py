@@ -23,10 +23,11 @@ def no_data_sets(monkeypatch):
         ("scale", "| uint16"),
         ("vast", "| Dask"),
         ("search", "| pso"),
+        ("stages", "| slide_median"),
     ],
 )
 def test_a_suite_prints_its_table(suite, row):
-    if IS_WINDOWS and suite != "search":
+    if IS_WINDOWS and suite not in ("search", "stages"):
         pytest.skip("it pins processes to cores, or reads their peak memory, as only Linux can")
     assert row in invoke("bench", suite, "--quick", "--device", "cpu").stdout
 

@@ -11,7 +11,8 @@ from tests.data import ROOT
 
 # Without `flatten`, a loop is compiled once and not for each instruction set, which saves minutes.
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all -Dflatten=noinline"
-TESTS = "tests/cpu", "tests/objects/test_measuring.py", "tests/objects/test_splitting.py"
+TESTS = "tests/cpu", "tests/method/test_stages.py"
+TESTS += "tests/objects/test_measuring.py", "tests/objects/test_splitting.py"
 
 
 def main(arguments):

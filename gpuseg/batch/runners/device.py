@@ -156,7 +156,7 @@ class DeviceThread:
             self._later(functools.partial(_raise, error))
 
     def _compute_on_cpu(self, request: Request) -> None:
-        request.done(attempt(self.backend().acquire(), request.job))
+        request.done(attempt_on(self.backend(), request.job))
 
     def _serve_gpu(self) -> None:
         waiting: deque[Request] = deque()
@@ -178,6 +178,14 @@ def attempt(workspace: Workspace, job: Job) -> Outcome | Exception:
         return stages.run(workspace, job)
     except _FAULTS_OF_ONE_JOB as error:
         return error
+
+
+def attempt_on(backend: Backend, job: Job) -> Outcome | Exception:
+    """Attempt a job on a workspace that then goes back, so that the next finds its memory warm."""
+    workspace = backend.acquire()
+    outcome = attempt(workspace, job)
+    backend.release(workspace)
+    return outcome
 
 
 def _raise(error: Exception) -> None:

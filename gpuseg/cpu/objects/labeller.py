@@ -63,9 +63,7 @@ class CpuLabeller:
         """Yield each slice's runs, its first row, and grey values of a type that the loops take."""
         height = self._runs.shape[1]
         for z, plane in enumerate(planes):
-            grey = grey_values(plane, options)[0]
-            grey = np.require(grey, grey.dtype.char if grey.dtype.char in "BH" else "d", ["C", "A"])
-            yield self._runs.within(z * height, height), z * height, grey
+            yield self._runs.within(z * height, height), z * height, grey_values(plane, options)
 
     def find_distances(self, weights: Sequence[int]) -> None:
         self._relief = self._runs.distances(weights)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pycuda.driver as cuda
 
+from gpuseg.compute import levels
 from gpuseg.compute.layouts import Layout, Unit, constants
 from gpuseg.compute.queue import LevelTile
 from gpuseg.cuda.objects.components import COMPONENTS
-from gpuseg.compute import levels
 from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.objects import (
     EXTENTS,

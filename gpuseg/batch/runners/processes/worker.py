@@ -17,7 +17,7 @@ from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.file.steps import FileRun
 from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, PATIENCE_SECONDS, start_thread
 from gpuseg.batch.runners.buffers import ByteBudget, Work
-from gpuseg.batch.runners.device import Request, attempt
+from gpuseg.batch.runners.device import Request, attempt_on
 from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
 from gpuseg.batch.runners.processes.shared_memory import Loan, SharedPool
@@ -153,7 +153,7 @@ class Worker:
         if not self._device:
             self._early.append(request)
         elif not self.on_gpu:
-            request.done(attempt(self.backend().acquire(), request.job))
+            request.done(attempt_on(self.backend(), request.job))
         else:
             loans: list[Loan] = []
             try:

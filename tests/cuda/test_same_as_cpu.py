@@ -1,4 +1,4 @@
-"""The kernels give the histograms, thresholds and masks of their NumPy twins."""
+"""The kernels give the histograms, thresholds and masks that the CPU gives."""
 
 import numpy as np
 import pytest

@@ -1,0 +1,240 @@
+"""Preparation written plainly with SciPy, apart from the product's stages.
+
+Planes and grids are floats here, with NaN for a pixel that is left out or a cell that has none.
+"""
+
+import warnings
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+
+from gpuseg.method import recipes
+from gpuseg.method.recipes import FULL
+
+
+def quietly(function, *arguments, **keywords):
+    """For NumPy's reductions that pass over NaN, and warn where there is nothing else."""
+    with warnings.catch_warnings(action="ignore"):
+        return function(*arguments, **keywords)
+
+
+def windows(plane, reach, **padding):
+    padding = padding or {"constant_values": np.nan}
+    padded = np.pad(plane, reach, **padding)
+    return sliding_window_view(padded, (2 * reach + 1,) * 2).reshape(*plane.shape, -1)
+
+
+def filled(plane, reach, mode):
+    """Each pixel's window, in which the centre stands in for what is left out."""
+    around = windows(plane, reach, mode=mode)
+    return np.where(np.isnan(around), plane[..., None], around)
+
+
+def greatest(grid, reach):
+    values = np.nan_to_num(grid, nan=-np.inf)
+    found = ndimage.maximum_filter(values, 2 * reach + 1, mode="constant", cval=-np.inf)
+    return np.where(found > -np.inf, found, np.nan)
+
+
+def least(grid, reach):
+    return -greatest(-grid, reach)
+
+
+def opening(grid, reach, overhangs=False):
+    margin = reach * overhangs
+    opened = greatest(least(np.pad(grid, margin, constant_values=np.nan), reach), reach + 1)
+    return opened[margin:, margin:][: grid.shape[0], : grid.shape[1]]
+
+
+def cells(plane, cell, extra=0):
+    """Each cell's pixels, with `extra` more rows and columns."""
+    margins = [(0, -length % cell + extra) for length in plane.shape]
+    padded = np.pad(plane, margins, constant_values=np.nan)
+    found = sliding_window_view(padded, (cell + extra,) * 2)[::cell, ::cell]
+    return found.reshape(*found.shape[:2], -1)
+
+
+def cell_means(fine, cell):
+    pixels = cells(fine, cell)
+    count = np.isfinite(pixels).sum(axis=2)
+    return np.where(count, (np.nansum(pixels, axis=2) + count // 2) // count.clip(1), np.nan)
+
+
+def nearest(grid, cell, shape):
+    return grid.repeat(cell, 0).repeat(cell, 1)[: shape[0], : shape[1]]
+
+
+def upsampled(grid, cell, shape):
+    """The cells' centres are placed to 1/256 of a cell."""
+    places = [(2 * np.arange(n) + 1 - cell).clip(0) * 128 // cell / 256 for n in shape]
+    at = np.meshgrid(*places, indexing="ij")
+    return np.floor(ndimage.map_coordinates(np.nan_to_num(grid), at, order=1, mode="nearest") + 0.5)
+
+
+def beside(grid, distance):
+    """The greatest of the four cells this far away."""
+    cross = np.zeros((2 * distance + 1,) * 2, bool)
+    cross[distance, [0, -1]] = cross[[0, -1], distance] = True
+    return ndimage.maximum_filter(grid, footprint=cross, mode="constant")
+
+
+def binned(values, bits):
+    floors = recipes.bin_floors(bits)
+    bins = floors.searchsorted(values[np.isfinite(values)], "right") - 1
+    return np.bincount(bins, minlength=len(floors))
+
+
+def fine_levels(grey, value_range, options):
+    low, high = value_range
+    scale = FULL / (high - low) if high > low else 0
+    fine = np.floor((grey - low) * scale + 0.5).clip(0, FULL)
+    if options.dark:
+        return FULL - fine
+    if not options.for_cells:
+        return fine
+    ranked = np.sort(np.delete(filled(fine, 1, "reflect"), 4, axis=2))
+    low, high = ranked[..., 2], ranked[..., 5]
+    return np.where(abs(fine - fine.clip(low, high)) > 4 * (high - low), fine.clip(low, high), fine)
+
+
+def survey(fine, options):
+    """The fields of `Statistics` that come before any recipe."""
+    counted = fine[np.isfinite(fine)]
+    light = (FULL - counted) // 256
+    found = {"pixels": counted.size, "light": light.sum(), "light_squares": light @ light}
+    found |= {"lowest": counted.min(initial=FULL), "highest": counted.max(initial=0)}
+    ridges, valleys, blocks = [], [], fine
+    for octave in range(recipes.OCTAVES):
+        height, width = blocks.shape[0] // 2, blocks.shape[1] // 2
+        corners = np.stack([blocks[y::2, x::2][:height, :width] for y, x in np.ndindex(2, 2)])
+        if octave == 0:
+            chequer = abs(corners[0] - corners[1] - corners[2] + corners[3]) // 2
+            found["noise"] = binned(chequer, recipes.RIDGE_BITS)
+        median, mean = np.sort(corners, axis=0)[1:3].mean(axis=0), quietly(np.nanmean, corners, 0)
+        blocks = np.floor(np.where(np.isnan(corners).any(axis=0), mean, median))
+        ridges.append(_ridges(blocks, options))
+        valleys.append(_ridges(FULL - blocks, options) * options.for_pages)
+    return found | {"ridges": np.array(ridges), "valleys": np.array(valleys)}
+
+
+def _ridges(blocks, options):
+    centre, upright = blocks[2:-2, 2:-2], np.stack([blocks[:-4, 2:-2], blocks[4:, 2:-2]])
+    pairs = np.stack([upright, np.stack([blocks[2:-2, :-4], blocks[2:-2, 4:]])])
+    ground = pairs.max(axis=1).min(axis=0)
+    ridge = centre - ground
+    if options.for_cells:
+        ridge = np.minimum(ridge, 8 * (centre - pairs.min(axis=1).max(axis=0)).clip(0))
+    ridge = ridge[ground <= recipes.highest_ground(options)]
+    return np.array(
+        [binned(abs(ridge[side]), recipes.RIDGE_BITS) for side in (ridge > 0, ridge <= 0)]
+    )
+
+
+def _folded(fine, recipe):
+    ground, reach = cell_means(fine, recipe.cell), 3 * recipe.reach
+    for _ in range(4):
+        padded = np.pad(ground, ((0, 0), (reach, reach)), constant_values=np.nan)
+        rows = np.sort(sliding_window_view(padded, 2 * reach + 1, axis=1))
+        middle = np.isfinite(rows).sum(axis=2, keepdims=True) // 2
+        ground = (np.take_along_axis(rows, middle, 2)[..., 0] // 256 * 256).T
+    low, high = (
+        nearest(slide(ground, 2 * recipe.reach), recipe.cell, fine.shape)
+        for slide in (least, greatest)
+    )
+    return np.maximum(low - fine, fine - high - 255).clip(0, FULL)
+
+
+def _background(means, recipe, options):
+    reach, contrast = recipe.reach, recipe.contrast or FULL
+    near, wide = (opening(means, times * reach, options.dark) for times in (1, 6))
+    is_solid = (near - wide) * 100 > ((FULL - wide) * 40 if options.dark else contrast * 150)
+    if not options.for_cells:
+        return np.where(is_solid, wide, near)
+
+    def spread(grid):
+        return greatest(grid, 1) - least(grid, 1) + 0 * grid
+
+    roughness = np.nan_to_num(opening(spread(means - near), 2 * reach))
+    sunk = np.maximum(near - 10 * (roughness - contrast * 6 // 100).clip(0), wide)
+    is_colony = is_solid & (2 * greatest(spread(near), 6 * reach) > near - wide)
+    return np.where(is_colony, wide, sunk)
+
+
+def _depth_over(values, background, recipe, options):
+    excess, paper = (values - background).clip(0), (FULL - background).clip(1)
+    divisor = np.maximum(paper, recipe.darkest_paper**2 // paper)
+    return excess * FULL // divisor if options.dark else excess
+
+
+def _filtered(fine, recipe):
+    small, large = (filled(fine, reach, "edge").sum(axis=2) for reach in (1, 3))
+    if recipe.blur:
+        return (small + 4) // 9 if recipe.blur == 1 else (large + 24) // 49
+    detail = 49 * np.minimum(small, 9 * fine) - 9 * large
+    return ((1764 * fine + recipe.quarters * detail + 882) // 1764).clip(0, FULL)
+
+
+def _peaks(depths, recipe, options):
+    peaks = (filled(greatest(depths, 1), 1, "edge").sum(axis=2) * 5 // 36).clip(0, FULL)
+    if not options.for_cells:
+        return peaks
+    haze = 12 * greatest(least(depths, 2), 2)
+    return np.fmax(peaks, haze.clip(0, min(recipe.contrast * 125 // 100, FULL)))
+
+
+def _edges(fine, depth, background, recipe):
+    """Each cell's edge, and the fields of `Statistics` that count them."""
+
+    def ranges(plane, reach=0):
+        pixels = cells(plane, recipe.cell, 1)
+        most, fewest = quietly(np.nanmax, pixels, 2), quietly(np.nanmin, pixels, 2)
+        return np.nan_to_num(greatest(most, reach) - least(fewest, reach))
+
+    own = ranges(depth)
+    edges = greatest(own, recipe.reach)
+    counts, bins = np.isfinite(fine[:: recipe.cell, :: recipe.cell]), edges.astype(int) >> 7
+    is_grain = beside(edges, 2 * recipe.reach) > np.maximum(recipe.strong_edge, 2 * edges)
+    on_edge = counts & (4 * own >= 3 * edges)
+    weights = [None] + [(ranges(fine, r) // 256 * (bins >= 20))[on_edge] for r in (0, 1)]
+    return edges, {
+        "edges": np.array([np.bincount(bins[on_edge], each, 512) for each in weights]),
+        "grain": np.bincount(bins[counts & is_grain], minlength=512),
+        "dark_cells": (background > FULL - recipe.paper // 2).sum(),
+    }
+
+
+def _solids(fine, background, recipe):
+    dark, black, light = (FULL - recipe.paper * percent // 100 for percent in (50, 20, 70))
+    at_rim = nearest(beside(background < light, 2), recipe.cell, fine.shape)
+    is_dark = (fine > dark) & nearest(background > dark, recipe.cell, fine.shape)
+    return is_dark * np.where(at_rim | (fine > black), 2, 1)
+
+
+def prepared(fine, recipe, options):
+    """The levels, the solids' marks if there are any, and the rest of `Statistics`."""
+    fine = FULL - fine if recipe.negative else fine
+    fine = _folded(fine, recipe) if recipe.mixed else fine
+    depth, found, solids = _filtered(fine, recipe), {}, None
+    low, high = recipe.low, np.full(fine.shape, recipe.high)
+    peak = None
+    if cell := recipe.cell:
+        means = cell_means(fine, cell)
+        background = _background(means, recipe, options)
+        depth = _depth_over(depth, upsampled(background, cell, fine.shape), recipe, options)
+        if options.local_contrast and not recipe.spotless:
+            peaks = _peaks(_depth_over(means, background, recipe, options), recipe, options)
+            peak = upsampled(peaks, cell, fine.shape)
+        if options.for_pages:
+            edges, found = _edges(fine, depth, background, recipe)
+            edge = nearest(edges, cell, fine.shape)
+            lifted = np.minimum(low + (edge * recipe.lift // 256).clip(1), high)
+            high = np.where((edge > recipe.ink_edge) & (recipe.lift > 0), lifted, high)
+            solids = _solids(fine, background, recipe) if recipe.has_solids else None
+    peak = high if peak is None else peak
+    steps = (np.nan_to_num(depth) - low).clip(0) * 4095 // (np.maximum(peak, high) - low).clip(1)
+    steps *= (low < high) & (
+        (peak - low).clip(0) * 100 >= (high - low) * recipes.quiet_percent(options)
+    )
+    levels = recipes.gamma_table(options)[steps.clip(0, 4095).astype(int)] * np.isfinite(fine)
+    return levels, solids, found | {"depths": binned(depth, recipes.DEPTH_BITS)}
