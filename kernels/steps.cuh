@@ -3,13 +3,9 @@
 #pragma once
 #include "common.cuh"
 
-#ifndef PATCH_ROWS_
-#define PATCH_ROWS_ 32
-#define PATCH_COLUMNS_ 64
-#endif
 constexpr int THREADS = 256;
-constexpr int ROWS = PATCH_ROWS_, COLUMNS = PATCH_COLUMNS_;  // Of a patch, at most.
-constexpr int SPAN = THREADS;  // The columns of a step that has only one row.
+constexpr int ROWS = 32, COLUMNS = 64;  // Of a patch, at most.
+constexpr int SPAN = THREADS;           // The columns of a step that has only one row.
 
 template <class Tile> struct Work : Batch<Tile> {
     __device__ const Tile &tile() const { return this->tiles[blockIdx.y]; }

@@ -1,5 +1,6 @@
 """What a driver needs of a device: memory, copies and launches, done in the order of asking."""
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -149,7 +150,7 @@ class Arena:
     """
 
     def __init__(self, queue: Queue) -> None:
-        self._queue = queue
+        self._queue = weakref.proxy(queue)  # Without a cycle, memory goes with its workspace.
         self._blocks: list[Any] = []
         self._next = self._end = 0
         self._taken = self.most_taken = self._wanted = self.least_block = 0

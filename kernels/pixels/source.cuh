@@ -79,14 +79,18 @@ struct Source {
 #endif
     }
 
+    __device__ const u8 *pixel(int y, int x) const {
+        return pixels + y * row_stride + x * column_stride;
+    }
+
+    template <class Sample> __device__ Sample sample(const u8 *pixel, int index) const {
+        return *reinterpret_cast<const Sample *>(pixel + index * channel_stride);
+    }
+
     // Of one channel, or of a mix.
-    template <class Sample> __device__ double value(int y, int x, int channel) const {
-        const u8 *pixel = pixels + y * row_stride + x * column_stride;
-        auto sample = [&](int index) {
-            return *reinterpret_cast<const Sample *>(pixel + index * channel_stride);
-        };
-        if (channel >= 0) return double(sample(channel));
-        return mixed<double>(channel, sample(0), sample(1), sample(2));
+    template <class Sample> __device__ double value(const u8 *pixel, int channel) const {
+        auto at = [&](int index) { return sample<Sample>(pixel, index); };
+        return channel >= 0 ? double(at(channel)) : mixed<double>(channel, at(0), at(1), at(2));
     }
 };
 
@@ -111,23 +115,23 @@ struct Reader {
     __device__ Reader(const Source &source, const Ignored &ignored)
         : source(source), ignored(ignored) {}
 
-    __device__ double value(int y, int x, int channel) const {
-        return source.with_type(
-            [&](auto sample) { return source.value<decltype(sample)>(y, x, channel); });
-    }
-
     // NaN for a pixel that is left out.
     __device__ double grey(int y, int x) {
-        double grey = value(y, x, source.channel);
-        if (source.white != 0) grey = source.white - grey;
-        if (!source.valid) return grey;
-        const u32 bits = ignored.matches(grey);
+        return source.with_type([&](auto sample) { return grey<decltype(sample)>(y, x); });
+    }
+
+    template <class Sample> __device__ double grey(int y, int x) {
+        const u8 *pixel = source.pixel(y, x);
+        double value = source.value<Sample>(pixel, source.channel);
+        if (source.white != 0) value = source.white - value;
+        if (!source.valid) return value;
+        const u32 bits = ignored.matches(value);
         matched |= bits;
         const bool counts =
-            fabs(grey) < INFINITY && !bits &&
-            (source.alpha < 0 || value(y, x, source.alpha) != 0) &&
+            fabs(value) < INFINITY && !bits &&
+            (source.alpha < 0 || double(source.sample<Sample>(pixel, source.alpha)) != 0) &&
             (!source.roi || source.roi[y * source.roi_row_stride + x * source.roi_column_stride]);
-        return counts ? grey : NAN;
+        return counts ? value : NAN;
     }
 };
 

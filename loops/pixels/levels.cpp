@@ -12,8 +12,7 @@ static bool is_short(const Source &source) { return source.kind != 'f' && source
 template <class Sample, class Grey>
 static void read_values(const Source &source, int channel, int y, int left, int length, Grey *to) {
     constexpr i64 SIZE = sizeof(Sample);
-    const auto *const from = reinterpret_cast<const Sample *>(
-        source.pixels + y * source.row_stride + left * source.column_stride);
+    const auto *const from = reinterpret_cast<const Sample *>(source.pixel(y, left));
     auto read = [&](int step, i64 next) {
         auto mix = [&](int how) {
             each(1, length, [&](int, int x) {
@@ -31,7 +30,8 @@ static void read_values(const Source &source, int channel, int y, int left, int 
         if (source.channel_stride == SIZE && source.column_stride == 3 * SIZE) return read(3, 1);
         if (source.channel_stride == SIZE && source.column_stride == 4 * SIZE) return read(4, 1);
     }
-    for (int x = 0; x < length; ++x) to[x] = source.value<Sample>(y, left + x, channel);
+    for (int x = 0; x < length; ++x)
+        to[x] = source.value<Sample>(source.pixel(y, left + x), channel);
 }
 
 template <class Grey>

@@ -8,7 +8,7 @@ from gpuseg.method.options import CRITERIA
 from gpuseg.method.planes import Drawing
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES
 from tests import pictures
-from tests.cuda.test_twins import SHAPES, check, with_holes
+from tests.cuda.test_same_as_cpu import SHAPES, check, with_holes
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("class_kernels")]
 
