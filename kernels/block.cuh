@@ -2,19 +2,20 @@
 // one thread to a block and to a warp, so they share out work by blockDim.x or with each_thread().
 #pragma once
 #ifdef ON_HOST
-#include "../loops/search/lone_thread.h"
+#include "../loops/search/block.h"
 #endif
 #include "common.cuh"
 
+// KERNEL takes a name, the card's launch bounds in brackets, and the parameters.
 // FIXED declares a member that the card is compiled for, and that the host is told at run time.
 #ifdef ON_HOST
 constexpr bool ON_CARD = false;
-#define KERNEL(...) static void
 #define NOT_INLINED
 #define FIXED(name, value) int name
 #else
 constexpr bool ON_CARD = true;
-#define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
+#define KERNEL(name, bounds, ...)                                                                  \
+    extern "C" __global__ void __launch_bounds__ bounds name(__VA_ARGS__)
 #define NOT_INLINED __noinline__
 #define FIXED(name, value) static constexpr int name = value
 #endif
@@ -31,15 +32,36 @@ template <class T, class Combine> __device__ inline T fold_warp(T value, Combine
     return ON_CARD ? warp_reduce(value, combine) : value;
 }
 
-// The same for the block.
-template <class T, class Combine> __device__ inline T fold_block(T value, Combine combine) {
-    __shared__ T of_warp[WARP];
+// The same for the block. `filler` may be combined in any number of times.
+template <class T, class Combine>
+__device__ inline T fold_block(T value, T filler, Combine combine) {
+    __shared__ T of_warp[ABREAST];
+    const u32 lane = threadIdx.x % ABREAST;
     value = fold_warp(value, combine);
     __syncthreads();  // An earlier call may still be reading.
-    if (threadIdx.x % ABREAST == 0) of_warp[threadIdx.x / ABREAST] = value;
+    if (lane == 0) of_warp[threadIdx.x / ABREAST] = value;
     __syncthreads();
-    value = of_warp[0];
-#pragma unroll 1
-    for (u32 warp = 1; warp < blockDim.x / ABREAST; ++warp) value = combine(value, of_warp[warp]);
-    return value;
+    return fold_warp(lane < blockDim.x / ABREAST ? of_warp[lane] : filler, combine);
+}
+
+// Of two with the same score, the smaller number wins.
+struct Candidate {
+    double score;
+    int number;
+};
+
+__device__ inline Candidate better(Candidate one, Candidate other) {
+    const bool wins =
+        other.score > one.score || (other.score == one.score && other.number < one.number);
+    return wins ? other : one;
+}
+
+__device__ inline Candidate __shfl_xor_sync(u32 lanes, Candidate own, int distance) {
+    return {__shfl_xor_sync(lanes, own.score, distance),
+            __shfl_xor_sync(lanes, own.number, distance)};
+}
+
+// Every thread of the block must call this, and gets the block's best.
+__device__ inline Candidate block_best(Candidate own) {
+    return fold_block(own, own, [](Candidate one, Candidate other) { return better(one, other); });
 }

@@ -90,7 +90,7 @@ def optimize(
 def _choose_solver(budget: Budget, device: str) -> tuple[str, str, Solver]:
     """The kind of device, its description, and the budget, ready to run there."""
     kind, index = parse_device(device)
-    runs_on_gpu = budget.problem.type_name is not None
+    runs_on_gpu = not budget.problem.function
     runs_on_cpu = not budget.problem.source
     if kind == "cuda" and not runs_on_gpu:
         raise UsageError("a NumPy function runs on the CPU; for the GPU, write a .cu file")

@@ -22,19 +22,19 @@ STRETCH_TURNS = 1 << 13
 class Solver:
     """Gives each run one block. A device's subclass sets the sizes, and may use more blocks."""
 
+    queue: Queue
+    on_host: bool
     stretch_genes: int
     resident_threads: int  # Blocks that the device cannot hold side by side run one after another.
 
-    def __init__(
-        self, queue: Queue, budget: Budget, unit: Unit, lanes: int, threads: int, room: int
-    ) -> None:
+    def __init__(self, budget: Budget, unit: Unit, lanes: int, threads: int, room: int) -> None:
         """`lanes` threads share an individual, `threads` a block, and points have `room` genes."""
-        self.queue, self.budget, self.unit = queue, budget, unit
+        self.budget, self.unit = budget, unit
         self.lanes, self.threads, self.room = lanes, threads, room
         self.stretch_turns, self.at_once = STRETCH_TURNS, 1
         self.plan_arguments = budget.plan.arguments()
         shape = budget.problem.dimensions, budget.dtype.itemsize, lanes
-        self.population_bytes = aligned(budget.plan.memory_bytes(*shape, on_host=queue.is_host))
+        self.population_bytes = aligned(budget.plan.memory_bytes(*shape, on_host=self.on_host))
         # For each run: its population, progress, trace and answer.
         self.sizes = [self.population_bytes, 64 + 32 * room, 8 * budget.ticks, 16 + 8 * room]
 
@@ -43,16 +43,10 @@ class Solver:
         problem = self.budget.problem
         shift = np.zeros(problem.dimensions) if problem.shift is None else problem.shift
         weight = 1 / np.sqrt(np.arange(1, problem.dimensions + 1))  # In Griewank's cosines.
-        weight /= 1 if self.queue.is_host else np.pi
+        weight /= 1 if self.on_host else np.pi
         rows = np.zeros((6, self.room), self.budget.dtype)
-        rows[:, : len(shift)] = (
-            problem.low,
-            problem.span,
-            problem.high,
-            problem.whole,
-            shift,
-            weight,
-        )
+        box = problem.low, problem.span, problem.high
+        rows[:, : problem.dimensions] = *box, problem.whole, shift, weight
         return rows
 
     def solve(self, progress: Callable[[float], object]) -> list[Answer]:

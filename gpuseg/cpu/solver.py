@@ -18,33 +18,30 @@ _BYTES_PER_TICK = 32
 class HostSolver(Solver):
     """Does the runs one after another."""
 
-    stretch_genes, resident_threads = 1 << 20, 1
+    on_host, stretch_genes, resident_threads = True, 1 << 20, 1
 
     def __init__(self, budget: Budget) -> None:
         unit = Unit("functions/optimize", budget.macros)
-        super().__init__(HostQueue(), budget, unit, lanes=1, threads=1, room=MAX_DIMENSIONS)
-        given = 0
-        if budget.problem.value:
-            given = budget.plan.population
-            self.stretch_turns = 1  # It may be slow.
+        super().__init__(budget, unit, lanes=1, threads=1, room=MAX_DIMENSIONS)
+        self.queue = HostQueue()
         needed = sum(self.sizes) + budget.ticks * budget.runs * _BYTES_PER_TICK
-        needed += given * budget.problem.dimensions * _BYTES_PER_GIVEN_GENE
+        if budget.problem.function:
+            needed += budget.plan.population * budget.problem.dimensions * _BYTES_PER_GIVEN_GENE
+            self.stretch_turns = 1  # It may be slow.
         if needed > (free := machine.available_memory()):
             raise budget.too_large(needed, free, "memory")
-        self._x = np.empty((given, budget.problem.dimensions), budget.dtype)
-        self._outcomes = np.zeros((given, 2))
 
     def variables(self) -> np.ndarray:
         """Return `PROBLEM` in loops/search/functions.h."""
-        problem, x, outcomes = self.budget.problem, self._x, self._outcomes
+        problem, population = self.budget.problem, self.budget.plan.population
+        if function := problem.function:
+            x = np.empty((population, problem.dimensions), self.budget.dtype)
+            outcomes = np.empty((population, 2))
 
-        def evaluate(count: int) -> None:
-            for column, function in enumerate([problem.value, problem.violation]):
-                if function:
-                    outcomes[:count, column] = function(x[:count])
+            def evaluate(count: int) -> None:
+                outcomes[:count, 0], outcomes[:count, 1] = function(x[:count])
 
-        self._evaluate = evaluate  # The kernels hold only its address.
-        if problem.value:
+            self._evaluate = evaluate  # The kernels hold only its address.
             chosen = id(evaluate), x.ctypes.data, outcomes.ctypes.data, 0
         else:
             chosen = 0, 0, 0, (FUNCTIONS + MIXED_PROBLEMS).index(problem.name)

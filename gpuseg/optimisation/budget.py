@@ -54,9 +54,10 @@ class Budget:
     @property
     def macros(self) -> tuple[str, ...]:
         """What kernels/functions/optimize.cu is compiled with."""
+        name = "user" if self.problem.source else self.problem.name
         return (
             *self.plan.optimiser.macros,
-            f"PROBLEM={self.problem.type_name}",
+            f"PROBLEM={name.title().replace('-', '')}",
             f"DIMENSION_COUNT={self.problem.dimensions}",
             f"REAL={'double' if self.dtype == np.float64 else 'float'}",
             f"CONSTRAINED_PROBLEM={self.problem.constrained:d}",

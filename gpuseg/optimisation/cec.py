@@ -14,20 +14,13 @@ from gpuseg.optimisation.problem import Problem
 _SHIFT_SEED = 2008
 _DECIMAL_COMMA = re.compile(r'(?<![^\s;"])[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?![^\s;"])')
 _EMPTY_CELL = re.compile(r"\d[ \t]*(?:[,;][ \t]*){2,}[-+.\d]")
-_HALF_WIDTHS = {
-    "sphere": 100,
-    "schwefel": 100,
-    "rosenbrock": 100,
-    "rastrigin": 5,
-    "griewank": 600,
-    "ackley": 32,
-}
+_HALF_WIDTHS = {"rastrigin": 5, "griewank": 600, "ackley": 32}  # The others have 100.
 
 
 def problem(name: str, dimensions: int, shift: Any) -> Problem:
     if name == "rosenbrock" and dimensions < 2:
         raise UsageError("rosenbrock needs at least 2 dimensions")
-    high = np.full(dimensions, float(_HALF_WIDTHS[name]))
+    high = np.full(dimensions, float(_HALF_WIDTHS.get(name, 100)))
     if shift is None:
         draws = random.Random(_SHIFT_SEED)
         offsets = np.array([draws.uniform(-0.8, 0.8) for _ in range(dimensions)]) * high
@@ -35,8 +28,7 @@ def problem(name: str, dimensions: int, shift: Any) -> Problem:
         offsets = _read_shift(shift, dimensions)
         if not (abs(offsets) <= high).all():
             raise UsageError(f"the shift of {name} must lie between -{high[0]:g} and {high[0]:g}")
-    whole = np.zeros(dimensions, bool)
-    return Problem(name, -high, high, whole, type_name=name.title(), shift=offsets, optimum=0.0)
+    return Problem(name, -high, high, np.zeros(dimensions, bool), shift=offsets, optimum=0.0)
 
 
 def _read_shift(shift: Any, dimensions: int) -> np.ndarray:

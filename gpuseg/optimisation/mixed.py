@@ -12,8 +12,8 @@ def _define(
 ) -> Problem:
     """Return a problem whose real variables come first."""
     low, high = np.array([*reals, *integers], np.float64).T
-    whole, type_name = np.arange(len(low)) >= len(reals), name.title().replace("-", "")
-    return Problem(name, low, high, whole, constrained=True, type_name=type_name, optimum=optimum)
+    whole = np.arange(len(low)) >= len(reals)
+    return Problem(name, low, high, whole, constrained=True, optimum=optimum)
 
 
 PROBLEMS = {

@@ -16,16 +16,15 @@ Function = Callable[[np.ndarray], Any]
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The functions take points of shape (n, dimensions), and give (n,)."""
+    """A built-in problem, unless it has a `function` or a `source`."""
 
     name: str
     low: np.ndarray
     high: np.ndarray
     whole: np.ndarray  # True for the integer variables.
-    value: Function | None = None  # Only a Python function has these two.
-    violation: Function | None = None
     constrained: bool = False
-    type_name: str | None = None  # In kernels/functions/; None for a Python function.
+    # A user's Python, from points of shape (n, dimensions) to their values and their violations.
+    function: Callable[[np.ndarray], tuple[np.ndarray, Any]] | None = None
     source: str = ""  # A user's CUDA code.
     shift: np.ndarray | None = None
     optimum: float | None = None

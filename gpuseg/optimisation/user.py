@@ -30,35 +30,22 @@ def from_function(
 ) -> Problem:
     if bounds is None:
         raise UsageError("a function needs bounds: one (low, high) pair, or one for each variable")
-    kinds = ("constraints", constraints, _excess), ("equalities", equalities, _mismatch)
-    given = [(name, each, measure) for name, each, measure in kinds if each is not None]
-    for name, each, _ in given:
-        if not callable(each):
+    for name, each in ("constraints", constraints), ("equalities", equalities):
+        if not (each is None or callable(each)):
             raise UsageError(f"{name} must be a function from (n, dim) to (n, count)")
 
-    def violation(x: np.ndarray) -> np.ndarray:
-        return sum(
-            (measure(_call(name, each, x, many=True)).sum(axis=1) for name, each, measure in given),
-            np.zeros(len(x)),
-        )
+    def evaluate(x: np.ndarray) -> tuple[np.ndarray, Any]:
+        values, violations = _call("the function", function, x, many=False)[:, 0], 0.0
+        if constraints is not None:
+            excess = _call("constraints", constraints, x, many=True)
+            violations += np.maximum(excess, 0.0).sum(axis=1)  # NaN stays NaN.
+        if equalities is not None:
+            excess = abs(_call("equalities", equalities, x, many=True)) - _EQUALITY_TOLERANCE
+            violations += np.maximum(excess, 0.0).sum(axis=1)
+        return values, violations
 
-    return Problem(
-        getattr(function, "__name__", "function"),
-        *_variables(bounds, dim, integers),
-        lambda x: _call("the function", function, x, many=False)[:, 0],
-        violation if given else None,
-        constrained=bool(given),
-    )
-
-
-def _excess(amounts: np.ndarray) -> np.ndarray:
-    """The violation of `amounts <= 0`. NaN stays NaN."""
-    return np.maximum(amounts, 0.0)
-
-
-def _mismatch(differences: np.ndarray) -> np.ndarray:
-    """The violation of `differences == 0`."""
-    return _excess(abs(differences) - _EQUALITY_TOLERANCE)
+    name, variables = getattr(function, "__name__", "function"), _variables(bounds, dim, integers)
+    return Problem(name, *variables, constraints is not None or equalities is not None, evaluate)
 
 
 def _call(name: str, function: Function, x: np.ndarray, many: bool) -> np.ndarray:
@@ -110,9 +97,7 @@ def from_file(path: str, bounds: Any, dim: int | None, integers: Any) -> Problem
         declared["dim"][-1] if dim is None and declared["dim"] else dim,
         declared["integers"] if integers is None else integers,
     )
-    return Problem(
-        path, *variables, constrained=constrained, type_name="User", source="\n".join(source)
-    )
+    return Problem(path, *variables, constrained, source="\n".join(source))
 
 
 def _line_marker(line: int, path: str) -> str:

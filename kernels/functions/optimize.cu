@@ -1,5 +1,6 @@
 // `gpuseg optimize`: one optimiser on one problem, named by the macro PROBLEM. blockIdx.y is the
 // run. Kernels that take `first` and `last` do that stretch of the work, so that no launch is long.
+// The host compiles it for all problems at once, in loops/search/functions.h.
 #include "../optimisers/drivers.cuh"
 #include "narrowing.cuh"
 #if IN_ARCS
@@ -57,8 +58,7 @@ struct Runs {
 
 #if NARROWING
 
-KERNEL(THREADS)
-play_rounds(Runs runs, Plan plan, int first, int last, int refinements) {
+KERNEL(play_rounds, (THREADS), Runs runs, Plan plan, int first, int last, int refinements) {
     const Objective objective = runs.objective();
     const Narrowing narrowing{*runs.variables, runs.progress().window, runs.progress().elite};
     for (int round = first; round <= last; ++round) {
@@ -72,15 +72,14 @@ play_rounds(Runs runs, Plan plan, int first, int last, int refinements) {
 
 constexpr int TEAMS = THREADS / Lanes::LANES;
 
-KERNEL(THREADS) populate_in_grid(Runs runs, Plan plan) {
+KERNEL(populate_in_grid, (THREADS), Runs runs, Plan plan) {
     populate(runs.objective(), runs.search(0, plan),
              blockIdx.x * TEAMS + threadIdx.x / Lanes::LANES, gridDim.x * TEAMS);
 }
 
 #ifndef ON_HOST
 // For a synchronous optimiser, a launch for each generation is the barrier between them.
-KERNEL(THREADS)
-breed_in_grid(Runs runs, Plan plan, int first, int last) {
+KERNEL(breed_in_grid, (THREADS), Runs runs, Plan plan, int first, int last) {
     const Objective objective = runs.objective();
     const int team = blockIdx.x * TEAMS + threadIdx.x / Lanes::LANES;
     auto search = runs.search(first, plan);
@@ -95,16 +94,15 @@ breed_in_grid(Runs runs, Plan plan, int first, int last) {
 }
 #endif
 
-KERNEL(THREADS)
-breed_in_block(Runs runs, Plan plan, int first, int last) {
+KERNEL(breed_in_block, (THREADS), Runs runs, Plan plan, int first, int last) {
     if (first == 0) return;  // Never so, but this keeps generation 0's code out of here.
     advance_in_block(runs.objective(), plan, runs.run(), runs.memory(), runs.trace(), first, last);
 }
 
 #if IN_ARCS
 // Each block takes `length` particles, and leaves them in `results`, a second runs.populations.
-KERNEL(ARC_THREADS)
-breed_in_arcs(Runs runs, Plan plan, char *results, int length, int first, int last) {
+KERNEL(breed_in_arcs, (ARC_THREADS), Runs runs, Plan plan, char *results, int length, int first,
+       int last) {
     extern __shared__ uint4 shared[];
     const Objective objective = runs.objective();
     const Arc<Lanes> arc{{}, reinterpret_cast<Arc<Lanes>::Particle *>(shared)};
@@ -116,11 +114,12 @@ breed_in_arcs(Runs runs, Plan plan, char *results, int length, int first, int la
 }
 #endif
 
-KERNEL(1024)
-find_leader(Runs runs, Plan plan, int generation) { rank(runs.population(generation, plan)); }
+KERNEL(find_leader, (1024), Runs runs, Plan plan, int generation) {
+    rank(runs.population(generation, plan));
+}
 
 // After find_leader. Launch with one warp.
-KERNEL(WARP) take_leader(Runs runs, Plan plan) {
+KERNEL(take_leader, (WARP), Runs runs, Plan plan) {
     const auto population = runs.population(plan.generations, plan);
     const auto genes = population.genes(population.leader());
     Elite &elite = runs.progress().elite;
@@ -132,8 +131,7 @@ KERNEL(WARP) take_leader(Runs runs, Plan plan) {
 #endif
 
 // Climbs for `evaluations`, and notes the fitness after every `per_tick` of them. One warp.
-KERNEL(WARP)
-polish(Runs runs, i64 evaluations, i64 per_tick, int tick) {
+KERNEL(polish, (WARP), Runs runs, i64 evaluations, i64 per_tick, int tick) {
     if (threadIdx.x >= Lanes::LANES) return;
     Elite &elite = runs.progress().elite;
     Climber climber = elite.climber;
@@ -149,7 +147,7 @@ polish(Runs runs, i64 evaluations, i64 per_tick, int tick) {
 }
 
 // One warp.
-KERNEL(WARP) answer(Runs runs, Answer *answers) {
+KERNEL(answer, (WARP), Runs runs, Answer *answers) {
     if (threadIdx.x >= Lanes::LANES) return;
     const Elite &elite = runs.progress().elite;
     Lanes::Point point;

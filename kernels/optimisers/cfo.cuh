@@ -10,9 +10,8 @@ struct Cfo : OptimiserDefaults {
     static constexpr double GRAVITY = 2, NEAREST = 0x1p-100;
 
     // Along lines parallel to the axes, which cross at the run's only random point.
-    template <class S>
-    __device__ static void scatter(const S &search, int probe, typename S::Real *point) {
-        using Real = typename S::Real;
+    template <class S, class Real>
+    __device__ static void scatter(const S &search, int probe, Real *point) {
         OptimiserDefaults::scatter(search, 0, point);
         search.each_gene([&](int k) {
             if (S::gene(k) == probe % search.dimensions)
@@ -20,16 +19,14 @@ struct Cfo : OptimiserDefaults {
         });
     }
 
-    template <class S>
-    __device__ static void start(const S &search, int probe, const typename S::Real *) {
+    template <class S, class Real>
+    __device__ static void start(const S &search, int probe, const Real *) {
         search.each_gene(
             [&](int k) { search.own(LOW, probe)[k] = 0, search.own(HIGH, probe)[k] = 1; });
     }
 
-    template <class S>
-    __device__ static void add_pulls(const S &search, int probe, const typename S::Real *point,
-                                     typename S::Real *pull) {
-        using Real = typename S::Real;
+    template <class S, class Real>
+    __device__ static void add_pulls(const S &search, int probe, const Real *point, Real *pull) {
         const double top = search.fitness(search.leader());
         double bottom = top;
         for (int other = S::lane(); other < search.size; other += S::LANES)
@@ -50,9 +47,8 @@ struct Cfo : OptimiserDefaults {
         }
     }
 
-    template <class S>
-    __device__ static void propose(const S &search, int probe, typename S::Real *point) {
-        using Real = typename S::Real;
+    template <class S, class Real>
+    __device__ static void propose(const S &search, int probe, Real *point) {
         typename S::Point pull;
         search.each_gene([&](int k) { pull[k] = 0; });
         search.load(probe, point);
@@ -75,9 +71,8 @@ struct Cfo : OptimiserDefaults {
         });
     }
 
-    template <class S>
-    __device__ static void accept(const S &search, int probe, const typename S::Real *point,
-                                  double fitness) {
+    template <class S, class Real>
+    __device__ static void accept(const S &search, int probe, const Real *point, double fitness) {
         search.replace_if(probe != search.leader(), probe, point, fitness);
     }
 };

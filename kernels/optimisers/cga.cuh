@@ -3,8 +3,8 @@
 #include "genetics.cuh"
 
 struct Cga : OptimiserDefaults {
-    template <class S>
-    __device__ static void propose(const S &search, int cell, typename S::Real *child) {
+    template <class S, class Real>
+    __device__ static void propose(const S &search, int cell, Real *child) {
         const Random random = search.random(cell);
         const u64 bits = random(search.dimensions + FATHER_SLOT);
         const int one = below(bits >> 32, 4), other = (one + 1 + below(bits, 3)) % 4;

@@ -44,43 +44,23 @@ template <class Objective, class T>
 __device__ inline void breed(const Objective &objective, const Search<T> &search, int first,
                              int end, int stride) {
     const auto &optimiser = optimiser_of<T>(search.plan);
-    // The host has no races, so there interleaved groups take turns in their place.
+    // The host has no races, so it imitates them: interleaved groups take turns.
     const int groups = ON_CARD || optimiser.SYNCHRONOUS ? 1 : 3;
+    auto propose = [&](int breeder, auto *point) { optimiser.propose(search, breeder, point); };
+    auto accept = [&](int breeder, auto *point, double fitness) {
+        optimiser.accept(search, breeder, point, fitness);
+    };
     for (int group = 0; group < groups; ++group)
-        try_each(
-            objective, search, first + group, end, stride * groups,
-            [&](int breeder, auto *point) { optimiser.propose(search, breeder, point); },
-            [&](int breeder, auto *point, double fitness) {
-                optimiser.accept(search, breeder, point, fitness);
-            });
+        try_each(objective, search, first + group, end, stride * groups, propose, accept);
 }
 
 // Sets leader() to the first of the fittest. The whole block calls this, after a barrier.
 template <class T> __device__ inline void rank(const Population<T> &population) {
-    __shared__ double fitness_of_warp[WARP];
-    __shared__ int index_of_warp[WARP];
-    double best = unfit();
-    int index = 0;
-    auto consider = [&](double fitness, int other) {
-        if (fitness > best || (fitness == best && other < index)) best = fitness, index = other;
-    };
+    Candidate best{unfit(), 0};
     for (int i = threadIdx.x; i < population.size; i += blockDim.x)
-        consider(population.fitness(i), i);
-    auto across_warp = [&] {
-        for (int distance = ABREAST / 2; distance > 0; distance /= 2)
-            consider(__shfl_xor_sync(ALL_LANES, best, distance),
-                     __shfl_xor_sync(ALL_LANES, index, distance));
-    };
-    across_warp();
-    if (threadIdx.x % ABREAST == 0)
-        fitness_of_warp[threadIdx.x / ABREAST] = best, index_of_warp[threadIdx.x / ABREAST] = index;
-    __syncthreads();
-    if (threadIdx.x < ABREAST) {
-        if (threadIdx.x < blockDim.x / ABREAST)
-            consider(fitness_of_warp[threadIdx.x], index_of_warp[threadIdx.x]);
-        across_warp();
-        if (threadIdx.x == 0) population.leader() = index;
-    }
+        best = better(best, {population.fitness(i), i});
+    best = block_best(best);
+    if (threadIdx.x == 0) population.leader() = best.number;
     __syncthreads();
 }
 

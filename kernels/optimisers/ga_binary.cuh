@@ -16,8 +16,8 @@ struct GaBinary : Generational {
         return (Real(gray) + Real(0.5)) * Real(1.0 / STEPS);
     }
 
-    template <class S>
-    __device__ static void propose(const S &search, int cell, typename S::Real *child) {
+    template <class S, class Real>
+    __device__ static void propose(const S &search, int cell, Real *child) {
         const Random random = search.random(cell);
         const auto mothers = search.genes(tournament(search, random, MOTHER_SLOT));
         const auto fathers = search.genes(tournament(search, random, FATHER_SLOT));
@@ -30,7 +30,7 @@ struct GaBinary : Generational {
             const u32 gray = (encode(mothers[k]) & ~paternal) | (encode(fathers[k]) & paternal);
             const u64 bits = random(S::gene(k));
             const u32 flip = u32(mutates(search, bits)) << below(bits >> 32, BITS);
-            child[k] = decode<typename S::Real>(gray ^ flip);
+            child[k] = decode<Real>(gray ^ flip);
         });
     }
 };

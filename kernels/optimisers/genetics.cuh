@@ -37,10 +37,8 @@ template <class Real> __device__ NOT_INLINED Real mutation_size(Random random, u
 
 // Simulated binary crossover of index 2 on half of the genes, then polynomial mutation.
 // A gene's bits: 0-23 mutation, 24 its sign, 25 crossed, 26 which side, 27 outward, 28-63 spread.
-template <class S>
-__device__ inline void mate(const S &search, Random random, int mother, int father,
-                            typename S::Real *child) {
-    using Real = typename S::Real;
+template <class S, class Real>
+__device__ inline void mate(const S &search, Random random, int mother, int father, Real *child) {
     const auto mothers = search.genes(mother), fathers = search.genes(father);
     const bool crossing = u32(random(search.dimensions + CROSSOVER_SLOT)) < CROSSOVER_BELOW;
     typename S::Flags mutants, upward;
@@ -67,9 +65,8 @@ __device__ inline void mate(const S &search, Random random, int mother, int fath
 
 // Children take every cell, but the leader gives way only to one that is not worse.
 struct Generational : OptimiserDefaults {
-    template <class S>
-    __device__ static void accept(const S &search, int cell, const typename S::Real *child,
-                                  double fitness) {
+    template <class S, class Real>
+    __device__ static void accept(const S &search, int cell, const Real *child, double fitness) {
         search.replace_if(cell != search.leader() || fitness >= search.fitness(cell), cell, child,
                           fitness);
     }

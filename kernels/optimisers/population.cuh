@@ -153,20 +153,18 @@ struct OptimiserDefaults {
     static constexpr bool SYNCHRONOUS = true;
 
     // Chooses where an individual starts.
-    template <class S>
-    __device__ static void scatter(const S &search, int individual, typename S::Real *point) {
+    template <class S, class Real>
+    __device__ static void scatter(const S &search, int individual, Real *point) {
         const Random random = search.random(individual);
-        search.each_gene(
-            [&](int k) { point[k] = uniform<typename S::Real>(random(S::gene(k)) >> 32); });
+        search.each_gene([&](int k) { point[k] = uniform<Real>(random(S::gene(k)) >> 32); });
     }
 
     // Fills the optimiser's own arrays.
-    template <class S> __device__ static void start(const S &, int, const typename S::Real *) {}
+    template <class S, class Real> __device__ static void start(const S &, int, const Real *) {}
 
     // Keeps or replaces each individual that this breeder answers for.
-    template <class S>
-    __device__ static void accept(const S &search, int breeder, const typename S::Real *point,
-                                  double fitness) {
+    template <class S, class Real>
+    __device__ static void accept(const S &search, int breeder, const Real *point, double fitness) {
         search.replace_if(fitness >= search.fitness(breeder), breeder, point, fitness);
     }
 };

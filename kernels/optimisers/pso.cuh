@@ -8,9 +8,8 @@ constexpr double REBOUND = -0.5;  // Without it, in many dimensions some always 
 struct Pso : OptimiserDefaults {
     enum { POSITION, VELOCITY };
 
-    template <class S>
-    __device__ static void start(const S &search, int particle, const typename S::Real *point) {
-        using Real = typename S::Real;
+    template <class S, class Real>
+    __device__ static void start(const S &search, int particle, const Real *point) {
         const Random random = search.random(particle);
         search.each_gene([&](int k) {
             search.own(POSITION, particle)[k] = point[k];
@@ -20,10 +19,9 @@ struct Pso : OptimiserDefaults {
     }
 
     // Moves a particle, and leaves its new position in `point` too.
-    template <class S, class Best, class Guide>
+    template <class S, class Best, class Guide, class Real>
     __device__ static void move(const S &search, int particle, const Best &best, const Guide &guide,
-                                typename S::Real *point) {
-        using Real = typename S::Real;
+                                Real *point) {
         const Random random = search.random(particle);
         const auto position = search.own(POSITION, particle);
         const auto velocity = search.own(VELOCITY, particle);
@@ -43,8 +41,8 @@ struct Pso : OptimiserDefaults {
         });
     }
 
-    template <class S>
-    __device__ static void propose(const S &search, int particle, typename S::Real *point) {
+    template <class S, class Real>
+    __device__ static void propose(const S &search, int particle, Real *point) {
         const Record own = search.record(particle);
         int guide = particle;
         Record best = own;
@@ -63,8 +61,8 @@ struct Pso : OptimiserDefaults {
              point);
     }
 
-    template <class S>
-    __device__ static void accept(const S &search, int particle, const typename S::Real *point,
+    template <class S, class Real>
+    __device__ static void accept(const S &search, int particle, const Real *point,
                                   double fitness) {
         search.replace_if(fitness > search.fitness(particle), particle, point, fitness);
     }

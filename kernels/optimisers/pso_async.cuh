@@ -23,8 +23,8 @@ struct PsoAsync : Pso {
 #endif
     }
 
-    template <class S>
-    __device__ static bool read_whole(const S &search, int particle, typename S::Real *point) {
+    template <class S, class Real>
+    __device__ static bool read_whole(const S &search, int particle, Real *point) {
         u32 &version = search.records(0)[particle].version;
         const u32 before = live(version);
         fence(search);
@@ -35,8 +35,8 @@ struct PsoAsync : Pso {
         return S::fold(whole, [](int one, int other) { return one & other; });
     }
 
-    template <class S>
-    __device__ static void publish(const S &search, int particle, const typename S::Real *point,
+    template <class S, class Real>
+    __device__ static void publish(const S &search, int particle, const Real *point,
                                    double fitness) {
         Record &record = search.records(0)[particle];
         if (S::lane() == 0) live(record.version) = 2 * search.step - 1;
@@ -52,8 +52,8 @@ struct PsoAsync : Pso {
         return S::from_first_lane(double(live(search.records(0)[particle].fitness)));
     }
 
-    template <class S>
-    __device__ static void propose(const S &search, int particle, typename S::Real *point) {
+    template <class S, class Real>
+    __device__ static void propose(const S &search, int particle, Real *point) {
         Record *records = search.records(0);
         int guide = particle;
         double best = own_fitness(search, particle);
@@ -72,8 +72,8 @@ struct PsoAsync : Pso {
         move(search, particle, own_best, point, point);
     }
 
-    template <class S>
-    __device__ static void accept(const S &search, int particle, const typename S::Real *point,
+    template <class S, class Real>
+    __device__ static void accept(const S &search, int particle, const Real *point,
                                   double fitness) {
         if (fitness > own_fitness(search, particle)) publish(search, particle, point, fitness);
     }

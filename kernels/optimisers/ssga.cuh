@@ -4,16 +4,15 @@
 #include "genetics.cuh"
 
 struct Ssga : OptimiserDefaults {
-    template <class S>
-    __device__ static void propose(const S &search, int breeder, typename S::Real *child) {
+    template <class S, class Real>
+    __device__ static void propose(const S &search, int breeder, Real *child) {
         const Random random = search.random(breeder);
         mate(search, random, tournament(search, random, MOTHER_SLOT),
              tournament(search, random, FATHER_SLOT), child);
     }
 
-    template <class S>
-    __device__ static void accept(const S &search, int breeder, const typename S::Real *child,
-                                  double fitness) {
+    template <class S, class Real>
+    __device__ static void accept(const S &search, int breeder, const Real *child, double fitness) {
         const int breeders = search.plan.breeders;
         int loser = breeder;
         for (int cell = breeder + breeders; cell < search.size; cell += breeders)

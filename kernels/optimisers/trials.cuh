@@ -6,7 +6,6 @@
 #include "population.cuh"
 
 #ifdef ON_HOST
-#include "../../loops/search/blocks.h"
 #include "../../loops/search/optimisers.h"
 
 template <class T> const auto &optimiser_of(const Plan &plan) {

@@ -41,7 +41,7 @@ __device__ inline double trace_chain(const Scorer &scorer, int pairs, int choice
                 const Choice next = choice(j, i);
                 if (score(next) >= enough) smallest = min(smallest, next.pair);
             }
-        previous = block_best({0.0, smallest}).pair;
+        previous = block_best({0.0, smallest}).number;
         lower = scorer.moments(previous);
         if (threadIdx.x == 0) chain[j] = previous;
     }

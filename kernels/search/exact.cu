@@ -6,8 +6,7 @@
 #include "layers.cuh"
 #endif
 
-KERNEL(LEVELS)
-scan(const Tables *all_tables, Found *all_found, Criterion criterion) {
+KERNEL(scan, (LEVELS), const Tables *all_tables, Found *all_found, Criterion criterion) {
     const Scorer score(all_tables[blockIdx.y], criterion);
     Candidate best{INVALID, 0};
     for (int s = blockIdx.x; s < LEVELS; s += gridDim.x)
@@ -20,13 +19,12 @@ scan(const Tables *all_tables, Found *all_found, Criterion criterion) {
     Found &found = all_found[blockIdx.y * gridDim.x + blockIdx.x];
     found.score = best.score;
     found.evaluations = CELLS;
-    found.pairs[0] = best.pair;
+    found.pairs[0] = best.number;
 }
 
 // One block for each slot.
-KERNEL(1024)
-read_chain(const Tables *tables, const Programme *programmes, Found *all_found, int pairs,
-           Criterion criterion) {
+KERNEL(read_chain, (1024), const Tables *tables, const Programme *programmes, Found *all_found,
+       int pairs, Criterion criterion) {
     const Programme &programme = programmes[blockIdx.y];
     Found &found = all_found[blockIdx.y];
     const i64 count = programme.count;

@@ -19,8 +19,8 @@ struct Scratch {
 // For two classes the peak is a long, nearly flat ridge. So scan the best pair's row, its column
 // and the patch around it, until it stays put. More classes are left to polish.cu.
 __device__ inline Found polish_pair(const Scorer &score, Candidate best, i64 evaluations) {
-    for (int before = -1, round = 0; round < PAIR_ROUNDS && best.pair != before; ++round) {
-        before = best.pair;
+    for (int before = -1, round = 0; round < PAIR_ROUNDS && best.number != before; ++round) {
+        before = best.number;
         const int s = before / LEVELS, t = before % LEVELS;
         each_thread<LEVELS>([&](int i) {
             const int near_s = (s + i / PATCH - PATCH / 2) & 255;
@@ -34,12 +34,11 @@ __device__ inline Found polish_pair(const Scorer &score, Candidate best, i64 eva
         best = block_best(best);
         evaluations += 2 * LEVELS + PATCH * PATCH;
     }
-    return {best.score, evaluations, {best.pair}};
+    return {best.score, evaluations, {best.number}};
 }
 
-KERNEL(LEVELS, 1)
-search(const Tables *all_tables, Found *all_found, Scratch scratch, Plan plan, Criterion criterion,
-       int polish, [[maybe_unused]] int classes) {
+KERNEL(search, (LEVELS, 1), const Tables *all_tables, Found *all_found, Scratch scratch, Plan plan,
+       Criterion criterion, int polish, [[maybe_unused]] int classes) {
 #ifdef ON_HOST
     const Chains team{2 * (classes - 1)};
     void *memory = nullptr;

@@ -6,14 +6,13 @@ constexpr int GROUP = 256;  // A block takes this many inner states against as m
 constexpr int THREADS = 128, PER_THREAD = GROUP / THREADS;
 
 // This and the next take a block for each s, and a thread for each t.
-KERNEL(LEVELS)
-count_states(const Tables *tables, Programme *programmes) {
+KERNEL(count_states, (LEVELS), const Tables *tables, Programme *programmes) {
     const int count = __syncthreads_count(is_state(tables[blockIdx.y], blockIdx.x, threadIdx.x));
     if (threadIdx.x == 0) programmes[blockIdx.y].states_with_s[blockIdx.x] = count;
 }
 
-KERNEL(LEVELS)
-list_states(const Tables *tables, Programme *programmes, int pairs, Criterion criterion) {
+KERNEL(list_states, (LEVELS), const Tables *tables, Programme *programmes, int pairs,
+       Criterion criterion) {
     __shared__ int in_earlier_rows[LEVELS / WARP], in_warp[LEVELS / WARP];
     Programme &programme = programmes[blockIdx.y];
     const int s = blockIdx.x, t = threadIdx.x, warp = t / WARP;
@@ -115,8 +114,7 @@ template <Criterion criterion> __device__ inline void add_layer(Programme &progr
     }
 }
 
-KERNEL(THREADS, 6)
-add_class(Programme *programmes, int layer, Criterion criterion) {
+KERNEL(add_class, (THREADS, 6), Programme *programmes, int layer, Criterion criterion) {
     Programme &programme = programmes[blockIdx.y];
     with_criterion(criterion,
                    [&](auto known) { add_layer<decltype(known)::VALUE>(programme, layer); });

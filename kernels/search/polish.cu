@@ -65,8 +65,8 @@ __device__ inline void fill(Layers &layers, const Scorer &scorer, int pairs) {
     }
 }
 
-KERNEL(THREADS, 1)
-polish(const Tables *all_tables, Found *all_found, int classes, Criterion criterion) {
+KERNEL(polish, (THREADS, 1), const Tables *all_tables, Found *all_found, int classes,
+       Criterion criterion) {
     __shared__ Layers layers;
     __shared__ int corners[2][MAX_CLASSES + 1], chain[MAX_CLASSES], kept[MAX_CLASSES];
     const Scorer scorer(all_tables[blockIdx.y], criterion);

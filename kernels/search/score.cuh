@@ -14,33 +14,6 @@ struct Found {
     int pairs[MAX_CLASSES];
 };
 
-struct Candidate {
-    double score;
-    int pair;
-};
-
-__device__ inline Candidate better(Candidate one, Candidate other) {
-    const bool wins =
-        other.score > one.score || (other.score == one.score && other.pair < one.pair);
-    return wins ? other : one;
-}
-
-// Every thread of the block must call this, and gets the block's best.
-__device__ inline Candidate block_best(Candidate own) {
-    __shared__ Candidate of_warp[WARP];
-    auto warp_best = [](Candidate best) {
-        for (int distance = ABREAST / 2; distance > 0; distance /= 2)
-            best = better(best, {__shfl_xor_sync(ALL_LANES, best.score, distance),
-                                 __shfl_xor_sync(ALL_LANES, best.pair, distance)});
-        return best;
-    };
-    own = warp_best(own);
-    __syncthreads();  // An earlier call may still be reading.
-    if (threadIdx.x % ABREAST == 0) of_warp[threadIdx.x / ABREAST] = own;
-    __syncthreads();
-    return warp_best(of_warp[threadIdx.x % ABREAST % (blockDim.x / ABREAST)]);
-}
-
 struct Scorer {
     const Tables &tables;
     Criterion criterion;

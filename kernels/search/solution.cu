@@ -13,7 +13,7 @@ struct Request {
     double given[MAX_CLASSES - 1][2];
     Origin source;
     int classes;
-    int exact_parts;   // What the exact search left for each slot: 0 if it did not run, up to 256.
+    int exact_parts;   // What the exact search left for each slot: 0 if it did not run.
     int constant_cut;  // An image of one level goes to the top class if that level is above this.
     int prepares;
     Criterion criterion;
@@ -33,10 +33,9 @@ __device__ inline void add_terms(const Scorer &scorer, const Moments *cuts, int 
 }
 
 // One block for each slot.
-KERNEL(LEVELS)
-conclude(const Tally *tallies, const Tables *all_tables, const Found *all_exact,
-         const Found *all_optimised, Solution *solutions, Solution *host_solutions,
-         const __grid_constant__ Request request) {
+KERNEL(conclude, (LEVELS), const Tally *tallies, const Tables *all_tables, const Found *all_exact,
+       const Found *all_optimised, Solution *solutions, Solution *host_solutions,
+       const __grid_constant__ Request request) {
     __shared__ i64 counts[LEVELS];
     __shared__ Moments cuts[MAX_CLASSES - 1];
     const Tables &tables = all_tables[blockIdx.y];
@@ -79,7 +78,7 @@ conclude(const Tally *tallies, const Tables *all_tables, const Found *all_exact,
             pair = levels < 2 && lowest > request.constant_cut ? -1 : TOP * LEVELS + TOP;
         } else if (levels > 2) {
             const Found &found = request.source == EXACT ? *exact : all_optimised[blockIdx.y];
-            pair = request.source == EXACT && j == 0 ? optimum.pair : found.pairs[j];
+            pair = request.source == EXACT && j == 0 ? optimum.number : found.pairs[j];
             evaluations = found.evaluations;
         }
         const int s = pair < 0 ? -1 : pair / LEVELS, t = pair % LEVELS;

@@ -38,9 +38,9 @@ __device__ inline bool has_spike(const i64 *counts) {
         total += counts[level];
         if (counts[level]) first = min(first, level), last = level;
     });
-    total = fold_block(total, [](i64 one, i64 other) { return one + other; });
-    first = fold_block(first, [](int one, int other) { return min(one, other); });
-    last = fold_block(last, [](int one, int other) { return max(one, other); });
+    total = fold_block(total, 0ll, [](i64 one, i64 other) { return one + other; });
+    first = fold_block(first, LEVELS, [](int one, int other) { return min(one, other); });
+    last = fold_block(last, 0, [](int one, int other) { return max(one, other); });
     bool found = false;
     each_thread<LEVELS>(
         [&](int level) { found |= towers(counts, level, total, level == first || level == last); });

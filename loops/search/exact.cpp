@@ -1,6 +1,5 @@
 // How the host fills the exact search's Programme: from the last state back, so that a band's term
 // is worked out once for all the layers.
-#include "../binding.h"
 #include "../spreading.h"
 
 #include "../../kernels/search/occupied.cuh"

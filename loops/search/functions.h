@@ -28,9 +28,8 @@ struct PROBLEM : Variables {
 
     template <class... Each> Outcome one_of(const real *point) const {
         Outcome found{};
-        i64 place = 0;
-        vectorised(
-            [&] { ((found = place++ == built_in ? Each::outcome(*this, point) : found), ...); });
+        i64 i = 0;
+        vectorised([&] { ((found = i++ == built_in ? Each::outcome(*this, point) : found), ...); });
         return found;
     }
 
@@ -58,10 +57,4 @@ void evaluate_all(const WindowedObjective<Objective> &windowed, const real *poin
         windowed.place(points + row, &outside[row]);
     evaluate_all(windowed.objective, outside.data(), count, fitness);
 }
-
-const bool exported_kernels[] = {
-    BLOCK_KERNEL(play_rounds, VARIANT),    BLOCK_KERNEL(populate_in_grid, VARIANT),
-    BLOCK_KERNEL(breed_in_block, VARIANT), BLOCK_KERNEL(find_leader, VARIANT),
-    BLOCK_KERNEL(take_leader, VARIANT),    BLOCK_KERNEL(polish, VARIANT),
-    BLOCK_KERNEL(answer, VARIANT)};
 }  // namespace

@@ -11,6 +11,7 @@ from tests.data import ROOT
 
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 TESTS = "tests/cpu", "tests/objects/test_measuring.py", "tests/objects/test_splitting.py"
+TESTS += "tests/release/test_seeded.py", "tests/method/test_classes.py"
 
 
 def main(arguments):

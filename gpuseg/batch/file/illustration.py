@@ -4,6 +4,9 @@ import numpy as np
 
 from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.settings import Settings
+from gpuseg.compute.search import SUMS
+from gpuseg.compute.slots import TABLES
+from gpuseg.cpu.queue import HostQueue
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.objects import Found
 from gpuseg.method.options import CRITERIA
@@ -12,7 +15,6 @@ from gpuseg.method.results import Details, Summary
 from gpuseg.reports.pictures import previews
 from gpuseg.reports.pictures.views import PageView
 from gpuseg.reports.records import Record
-from gpuseg.system.compiled import loops
 
 
 class Pictures:
@@ -60,7 +62,9 @@ def score_surface(details: Details, criterion: str) -> np.ndarray:
     surface = np.full((256, 256), np.nan)
     if not details.solution.pixels:
         return surface
-    counts = details.histogram.astype(np.uint64).ravel()
+    queue, kind = HostQueue(), CRITERIA.index(criterion)
+    counts, tables = details.histogram.astype(np.int64), queue.arena.take(TABLES.size)
+    queue(SUMS, "sum_tables", (1, 1), 1, "PP", queue.put(counts), tables)
     found = [(max(cut.s, 0), max(cut.t, 0)) for cut in details.solution.cuts]
     chain = np.array([256 * s + t for s, t in found], np.int32)
     corners = [(0, 0), *found, (255, 255)]
@@ -69,6 +73,7 @@ def score_surface(details: Details, criterion: str) -> np.ndarray:
         s, t = np.mgrid[low_s : high_s + 1, low_t : high_t + 1]
         chains, scores = np.tile(chain, (s.size, 1)), np.empty(s.shape)
         chains[:, moved] = (256 * s + t).ravel()
-        loops.score_chains(counts, CRITERIA.index(criterion), chains, scores.ravel())
+        memory = tables, chains.ctypes.data, scores.ctypes.data
+        queue(SUMS, "score_chains", (1, 1), 1, "PPPiii", *memory, kind, len(found), s.size)
         surface[s, t] = np.fmax(surface[s, t], np.where(scores < 0, np.nan, scores))
     return surface / float(details.solution.pixels) ** 3

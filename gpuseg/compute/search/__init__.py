@@ -5,7 +5,7 @@ from gpuseg.compute.queue import Launch, Queue
 from gpuseg.compute.search import exact, heuristic, solution
 from gpuseg.compute.search.heuristic import read_trace
 from gpuseg.compute.search.solution import unpack
-from gpuseg.compute.slots import TABLES, Slots
+from gpuseg.compute.slots import SCAN_PARTS, TABLES, Slots
 from gpuseg.method.options import Options
 from gpuseg.method.values import Pair
 
@@ -34,7 +34,7 @@ def launches(
     searched, exact_parts = options.threshold is None, 0
     if options.verify or (searched and options.search == "exact"):
         found += exact.launches(queue, slots, used, options)
-        exact_parts = exact.candidates(options)
+        exact_parts = SCAN_PARTS if options.classes == 2 else 1  # What it leaves for each slot.
     if searched and options.search != "exact":
         found += heuristic.launches(queue, slots, used, options)
     return [*found, solution.conclude(queue, slots, used, options, value_range, exact_parts)]

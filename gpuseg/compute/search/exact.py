@@ -25,11 +25,6 @@ _STATES_AT_ONCE = 512  # On the host. Between these, progress shows and Ctrl-C i
 _SLOW_TERMS = 20_000_000
 
 
-def candidates(options: Options) -> int:
-    """How many the launches leave in `slots.exact` for each slot."""
-    return SCAN_PARTS if options.classes == 2 else 1
-
-
 def launches(queue: Queue, slots: Slots, used: int, options: Options) -> Iterator[Launch]:
     bound = functools.partial(queue.bound, UNIT)
     criterion, pairs = CRITERIA.index(options.criterion), options.classes - 1

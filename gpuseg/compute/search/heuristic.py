@@ -8,7 +8,6 @@ import numpy as np
 from gpuseg.compute.layouts import Layout, Unit, constants
 from gpuseg.compute.queue import Launch, Queue
 from gpuseg.compute.slots import Slots
-from gpuseg.method import searches
 from gpuseg.method.options import CRITERIA, Options
 from gpuseg.method.results import Solution, Trace
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES, Plan
@@ -30,11 +29,22 @@ def unit(search: str, classes: int) -> Unit:
 POLISH = Unit("search/polish")
 _SEARCH_LAYOUT = f"PP{_SCRATCH.codes}{PLAN.codes}iii"
 _SEARCH_THREADS, _POLISH_THREADS = 256, 512
+_PARTICLES, _STEPS_PER_PAIR, _MOST_STEPS = 256, 16, 112
+
+
+def _plan(options: Options) -> Plan:
+    """Return the run for these options. By default, every optimiser gets the same evaluations."""
+    optimiser, steps = OPTIMISERS[options.search], options.steps
+    if steps is None:
+        steps = (
+            min(_STEPS_PER_PAIR * (options.classes - 1), _MOST_STEPS) * optimiser.cells_per_child
+        )
+    return Plan(optimiser, options.particles or _PARTICLES, steps, options.seed, options.topology)
 
 
 def launches(queue: Queue, slots: Slots, used: int, options: Options) -> Iterator[Launch]:
     classes, criterion = options.classes, CRITERIA.index(options.criterion)
-    plan, code = searches.plan(options), unit(options.search, classes)
+    plan, code = _plan(options), unit(options.search, classes)
     size = plan.memory_bytes(2 * (classes - 1), on_host=queue.is_host)
     shared = size if size <= queue.most_shared else 0
     populations = 0 if shared else slots.scratch("populations", used * size)
@@ -59,7 +69,7 @@ def read_trace(
 ) -> Trace | None:
     if not options.trace or options.search == "exact" or not answer.evaluations:
         return None
-    plan = searches.plan(options)
+    plan = _plan(options)
     scores = np.empty(plan.generations + 1)
     chains = np.empty((plan.population, options.classes - 1), np.int32)
     all_scores, all_chains = _trace_memory(slots, plan, options.classes)

@@ -43,11 +43,10 @@ class CudaSolver(Solver):
     """A budget whose kernels are compiled and loaded. Its runs go side by side."""
 
     queue: CudaQueue
-    stretch_genes = 1 << 30
+    on_host, stretch_genes = False, 1 << 30
 
     def __init__(self, device: Device, budget: Budget) -> None:
-        shape = *_shape(budget), budget.problem.dimensions
-        super().__init__(CudaQueue(device), budget, unit(budget), *shape)
+        super().__init__(budget, unit(budget), *_shape(budget), budget.problem.dimensions)
         self._device, self._teams = device, self.threads // self.lanes
         self.resident_threads = device.multiprocessors * _RESIDENT_THREADS
         with device:
@@ -67,6 +66,7 @@ class CudaSolver(Solver):
 
     def solve(self, progress: Callable[[float], object]) -> list[Answer]:
         with self._device:
+            self.queue = CudaQueue(self._device)
             try:
                 return super().solve(progress)
             finally:
