@@ -90,8 +90,7 @@ def list_optimisers() -> Path:
     registry = Path("gpuseg/optimisation/registry.py").read_text("utf-8")
     stems = [name.replace("-", "_") for name in re.findall(r'Optimiser\(\s*"(.+?)"', registry)]
     types = ", ".join(stem.title().replace("_", "") for stem in stems)
-    headers = ["loops/search/optimisers.h", *(f"kernels/optimisers/{stem}.cuh" for stem in stems)]
-    text = "".join(f'#include "{header}"\n' for header in headers)
+    text = "".join(f'#include "kernels/optimisers/{stem}.cuh"\n' for stem in ["trials", *stems])
     for real in "double", "float":
         text += f"const AnyOptimiser<{real}> *every_optimiser({real})"
         text += f" {{ return AnyOptimiser<{real}>::list<{types}>(); }}\n"

@@ -23,7 +23,6 @@ static int list_states(const Tables *tables, Programme *programme, int layers,
 template <Criterion Kind>
 static void reach_out(Programme &programme, int layers, i64 inner, i64 first, i64 end) {
     const States &states = programme.states;
-    auto &above = programme.above;
     const Moments own = states[inner].moments;
     const i64 own_t = states.pairs[inner] % LEVELS;
     double terms[RUN];
@@ -39,15 +38,15 @@ static void reach_out(Programme &programme, int layers, i64 inner, i64 first, i6
         }
         // `max` passes over a NaN on its right.
         for (int layer = 1; layer < layers; ++layer) {
-            const double *beyond = above[layer - 1] + first;
+            const double *beyond = programme.above[layer - 1] + first;
             double best[LANES];
-            std::fill(best, best + LANES, above[layer][inner]);
+            std::fill(best, best + LANES, programme.above[layer][inner]);
             for (int i = 0; i < whole; i += LANES)
 #pragma GCC unroll 1
                 for (int lane = 0; lane < LANES; ++lane)
                     best[lane] = max(best[lane], terms[i + lane] + beyond[i + lane]);
             for (int i = whole; i < count; ++i) best[0] = max(best[0], terms[i] + beyond[i]);
-            above[layer][inner] = *std::max_element(best, best + LANES);
+            programme.above[layer][inner] = *std::max_element(best, best + LANES);
         }
     }
 }

@@ -15,8 +15,7 @@ from gpuseg.cuda.queue import CudaQueue
 from gpuseg.optimisation.budget import Answer, Budget
 
 # Up to this many steps for each of a block's teams, a barrier is cheaper than a launch.
-MOST_TURNS_IN_BLOCK = 2
-
+_MOST_TURNS_IN_BLOCK = 2
 _REGISTERS = 65536  # In each multiprocessor.
 _RESIDENT_THREADS = 1024  # The least of any supported card.
 
@@ -79,7 +78,7 @@ class CudaSolver(Solver):
 
     def breed(self, first: int, last: int) -> None:
         blocks = -(-self.budget.plan.breeders // self._teams)
-        if blocks <= MOST_TURNS_IN_BLOCK:
+        if blocks <= _MOST_TURNS_IN_BLOCK:
             super().breed(first, last)
         elif self._in_arcs:
             self._breed_in_arcs(first, last)
