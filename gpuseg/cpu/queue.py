@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import struct
-import threading
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -16,8 +15,6 @@ from gpuseg.method.planes import DeviceArray
 from gpuseg.system.compiled import loops
 
 _CACHE_LINE = 64
-
-loops.set_main_thread(threading.main_thread().ident)  # There, a long kernel notices Ctrl-C.
 
 
 class HostMemory:

@@ -2,6 +2,7 @@
 // Python.
 #pragma once
 #include <chrono>
+#include <thread>
 
 #include "../launch.h"
 
@@ -39,22 +40,39 @@ template <class... Parameters, void (*Kernel)(Parameters...)> struct InBlocks<Ke
     static const bool has_##name = HOST_KERNEL(#name VARIANT, InBlocks<name>::run);                \
     static void name(__VA_ARGS__)
 
-// Takes the GIL for a call. If that raises, the kernel ends, and its caller gets the exception.
-template <class Call> void in_python(Call succeeds) {
-    const Dim block = blockIdx, grid = gridDim;  // Python may launch kernels of its own.
+#ifdef __GLIBC__
+extern "C" void _pthread_cleanup_push(_pthread_cleanup_buffer *, void (*)(void *), void *);
+extern "C" void _pthread_cleanup_pop(_pthread_cleanup_buffer *, int);
+#endif
+
+// Python ends a thread that asks for the GIL during exit, and glibc then unwinds it. That would
+// crash in zig's C++ library, so the thread goes to sleep before any frame with a destructor.
+template <class Call> __attribute__((noinline)) bool with_gil(Call succeeds) {
+#ifdef __GLIBC__
+    _pthread_cleanup_buffer cleanup;
+    _pthread_cleanup_push(
+        &cleanup, [](void *) { std::this_thread::sleep_for(std::chrono::hours(999)); }, nullptr);
+#endif
     const auto state = PyGILState_Ensure();
     const bool succeeded = succeeds();
     PyGILState_Release(state);
-    blockIdx = block, gridDim = grid;
-    if (!succeeded) throw std::runtime_error("");
+#ifdef __GLIBC__
+    _pthread_cleanup_pop(&cleanup, 0);
+#endif
+    return succeeded;
 }
 
-inline unsigned long main_thread;  // Python's, which alone handles signals.
+// If Python raises, the kernel ends, and its caller gets the exception.
+template <class Call> void in_python(Call succeeds) {
+    const Dim block = blockIdx, grid = gridDim;  // Python may launch kernels of its own.
+    if (!with_gil(succeeds)) throw std::runtime_error("");
+    blockIdx = block, gridDim = grid;
+}
 
 inline void heed_signals() {
     using Clock = std::chrono::steady_clock;
-    static Clock::time_point next;
-    if (PyThread_get_thread_ident() != main_thread || Clock::now() < next) return;
+    static thread_local Clock::time_point next;
+    if (Clock::now() < next || !Py_IsInitialized()) return;
     in_python([] { return PyErr_CheckSignals() == 0; });
     next = Clock::now() + std::chrono::milliseconds(50);
 }

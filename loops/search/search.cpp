@@ -26,7 +26,3 @@ KERNEL(score_chains, (1), const Tables *tables, const int *chains, double *score
                                                find_occupied(*tables));
     for (int i = 0; i < count; ++i) scores[i] = objective.score(chains + i * pairs);
 }
-
-static void set_main_thread(unsigned long thread) { main_thread = thread; }
-
-EXPORT(set_main_thread, set_main_thread);

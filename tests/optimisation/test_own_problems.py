@@ -1,6 +1,8 @@
 """`gpuseg.optimize()` on users' NumPy functions and .cu files."""
 
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +89,19 @@ def test_what_a_function_raises_reaches_the_caller(failing_call, error):
     with pytest.raises(type(error)) as raised:
         optimize(failing, (-1, 1), 2, population=10, evaluations=400, polish=0.5)
     assert raised.value is error and len(calls) == failing_call
+
+
+def test_a_program_may_end_while_a_daemon_thread_optimises():
+    program = """if True:
+        import threading, time, gpuseg
+        called = threading.Event()
+        arguments = lambda x: called.set() or x[:, 0], (0, 1), 2
+        endless = lambda: gpuseg.optimize(*arguments, runs=9999)
+        threading.Thread(target=endless, daemon=True).start()
+        called.wait()
+        slow_to_go = type("Slow", (), {"__del__": lambda _, sleep=time.sleep: sleep(0.2)})()
+    """
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 def test_a_function_may_itself_optimise():
