@@ -35,6 +35,7 @@ FLAGS += ["-Wno-unknown-pragmas"]  # The kernels' own.
 # What `flatten` leaves outside does not get the wide vectors. Clang's inlines only one level, and
 # GCC's stops at a function that it has cloned.
 CLANG_FLAGS = ["-mllvm", "-inline-threshold=20000"]
+CLANG_FLAGS += ["-Wno-pass-failed"]  # Loops that the card unrolls have no fixed length here.
 GCC_FLAGS = ["-fno-ipa-cp", "-fno-ipa-sra"]
 GCC_FLAGS += ["-fno-thread-jumps", "-fno-tree-pre"]  # These turn a clamp into branches.
 # A compiler that can link this can build the loops: GCC from 11 on, or Clang from 9.
@@ -90,8 +91,7 @@ def list_optimisers() -> Path:
     registry = Path("gpuseg/optimisation/registry.py").read_text("utf-8")
     stems = [name.replace("-", "_") for name in re.findall(r'Optimiser\(\s*"(.+?)"', registry)]
     types = ", ".join(stem.title().replace("_", "") for stem in stems)
-    headers = ["loops/search/optimisers.h", *(f"kernels/optimisers/{stem}.cuh" for stem in stems)]
-    text = "".join(f'#include "{header}"\n' for header in headers)
+    text = "".join(f'#include "kernels/optimisers/{stem}.cuh"\n' for stem in ["trials", *stems])
     for real in "double", "float":
         text += f"const AnyOptimiser<{real}> *every_optimiser({real})"
         text += f" {{ return AnyOptimiser<{real}>::list<{types}>(); }}\n"

@@ -15,8 +15,7 @@ from gpuseg.cuda.queue import CudaQueue
 from gpuseg.optimisation.budget import Answer, Budget
 
 # Up to this many steps for each of a block's teams, a barrier is cheaper than a launch.
-MOST_TURNS_IN_BLOCK = 2
-
+_MOST_TURNS_IN_BLOCK = 2
 _REGISTERS = 65536  # In each multiprocessor.
 _RESIDENT_THREADS = 1024  # The least of any supported card.
 
@@ -43,11 +42,10 @@ class CudaSolver(Solver):
     """A budget whose kernels are compiled and loaded. Its runs go side by side."""
 
     queue: CudaQueue
-    stretch_genes = 1 << 30
+    on_host, stretch_genes = False, 1 << 30
 
     def __init__(self, device: Device, budget: Budget) -> None:
-        shape = *_shape(budget), budget.problem.dimensions
-        super().__init__(CudaQueue(device), budget, unit(budget), *shape)
+        super().__init__(budget, unit(budget), *_shape(budget), budget.problem.dimensions)
         self._device, self._teams = device, self.threads // self.lanes
         self.resident_threads = device.multiprocessors * _RESIDENT_THREADS
         with device:
@@ -67,6 +65,7 @@ class CudaSolver(Solver):
 
     def solve(self, progress: Callable[[float], object]) -> list[Answer]:
         with self._device:
+            self.queue = CudaQueue(self._device)
             try:
                 return super().solve(progress)
             finally:
@@ -79,7 +78,7 @@ class CudaSolver(Solver):
 
     def breed(self, first: int, last: int) -> None:
         blocks = -(-self.budget.plan.breeders // self._teams)
-        if blocks <= MOST_TURNS_IN_BLOCK:
+        if blocks <= _MOST_TURNS_IN_BLOCK:
             super().breed(first, last)
         elif self._in_arcs:
             self._breed_in_arcs(first, last)
