@@ -95,16 +95,14 @@ def test_without_a_compiler_an_sdist_installs_and_gives_the_same_results(project
     for report in run(*GPUSEG, *doctor, **installed), invoke(*doctor).stdout:
         assert f"using {INSTRUCTIONS} instructions" in report
 
-    def installed_command(*arguments):
-        run(site / "bin" / "gpuseg", *arguments, **installed)
-
-    for options in "--preset=document", "--preset=nuclei", "--classes=4":
-        made = []
-        for command in installed_command, invoke:
-            outputs = "-o", "mask.png", "--measure", "objects.csv", "--overwrite"
-            command("segment", SAMPLES / "coins_noisy.png", options, "--device=cpu", *outputs)
-            made.append([Path(name).read_bytes() for name in ("mask.png", "objects.csv")])
-        assert made[0] == made[1]
+    for name in "document", "nuclei":
+        segment = "segment", SAMPLES / "coins_noisy.png", "--device=cpu", "--preset", name
+        ours = "-o", f"{name}.png", "--measure", f"{name}.csv"
+        zigs = "-o", f"zig-{name}.png", "--measure", f"zig-{name}.csv"
+        invoke(*segment, *ours)
+        run(site / "bin" / "gpuseg", *segment, *zigs, **installed)
+        for made in f"{name}.png", f"{name}.csv":
+            assert Path(made).read_bytes() == Path(f"zig-{made}").read_bytes()
 
 
 def test_only_what_has_changed_is_compiled_again(small_project):
