@@ -31,8 +31,12 @@ FOR_WINDOWS, FOR_MACOS = PLATFORM.startswith("win"), PLATFORM.startswith("macosx
 FLAGS = ["-std=c++17", "-O3", "-g0", "-Wall", "-fPIC", "-pthread", "-fvisibility=hidden"]
 # Fused multiply-add would round otherwise than the card does.
 FLAGS += ["-fno-fast-math", "-ffp-contract=off", "-fno-trapping-math", "-DON_HOST", "-I."]
-# Clang's `flatten` inlines only one level, and what stays outside does not get the wide vectors.
+FLAGS += ["-Wno-unknown-pragmas"]  # The kernels' own.
+# What `flatten` leaves outside does not get the wide vectors. Clang's inlines only one level, and
+# GCC's stops at a function that it has cloned.
 CLANG_FLAGS = ["-mllvm", "-inline-threshold=20000"]
+GCC_FLAGS = ["-fno-ipa-cp", "-fno-ipa-sra"]
+GCC_FLAGS += ["-fno-thread-jumps", "-fno-tree-pre"]  # These turn a clamp into branches.
 # A compiler that can link this can build the loops: GCC from 11 on, or Clang from 9.
 PROBE = "#include <thread>\nint main() { std::thread([] {}).join(); __builtin_bit_cast(int, 0.f); }"
 
@@ -81,11 +85,27 @@ def zig_compiler() -> list[str]:
     return [*ZIG, "c++", "-target", f"{'x86_64' if processor[1] else 'aarch64'}-{system}", "-s"]
 
 
+def list_optimisers() -> Path:
+    """Return a source file that compiles each optimiser of the registry for the host."""
+    registry = Path("gpuseg/optimisation/registry.py").read_text("utf-8")
+    stems = [name.replace("-", "_") for name in re.findall(r'Optimiser\(\s*"(.+?)"', registry)]
+    types = ", ".join(stem.title().replace("_", "") for stem in stems)
+    headers = ["loops/search/optimisers.h", *(f"kernels/optimisers/{stem}.cuh" for stem in stems)]
+    text = "".join(f'#include "{header}"\n' for header in headers)
+    for real in "double", "float":
+        text += f"const AnyOptimiser<{real}> *every_optimiser({real})"
+        text += f" {{ return AnyOptimiser<{real}>::list<{types}>(); }}\n"
+    source = Path("build", "optimisers.cpp")
+    if not source.exists() or source.read_text() != text:
+        source.write_text(text)
+    return source
+
+
 def sources() -> list[Path]:
-    """Return the loops, and the kernels that declare a stage."""
+    """Return the loops, the kernels that declare a stage, and the optimisers."""
     kernels = Path("kernels").rglob("*.cu")
     stages = [path for path in kernels if "\nSTAGE(" in path.read_text("utf-8")]
-    return sorted([*Path("loops").rglob("*.cpp"), *stages])
+    return sorted([*Path("loops").rglob("*.cpp"), *stages, list_optimisers()])
 
 
 def is_current(product: Path) -> bool:
@@ -128,7 +148,7 @@ class BuildLoops(build_ext):
     def build_extension(self, extension: Extension) -> None:
         compiler = [*(own_compiler() or zig_compiler()), *FLAGS]
         version = run(*compiler, "--version")
-        tuned = compiler + CLANG_FLAGS if "clang" in version else compiler
+        tuned = compiler + (CLANG_FLAGS if "clang" in version else GCC_FLAGS)
         folder = Path("build", f"loops-{zlib.crc32(repr([tuned, version]).encode()):08x}")
         folder.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -38,6 +38,7 @@ class Queue(ABC):
     Memory is known by its address. A `layout` gives a kernel's parameters in the codes of `struct`.
     """
 
+    is_host: bool
     multiprocessors: int
     row_alignment: int  # In pixels, for the planes that stages make.
     slides_in_passes: bool  # Whether a sliding window takes a launch and room for each axis.
@@ -53,9 +54,21 @@ class Queue(ABC):
 
     @abstractmethod
     def bound(
-        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+        self,
+        unit: Unit,
+        name: str,
+        grid: tuple[int, int],
+        threads: int,
+        layout: str,
+        *values: Any,
+        shared: int = 0,
     ) -> Launch:
-        """Return the same launch, for later."""
+        """Return the same launch, for later, with `shared` bytes of dynamic shared memory."""
+
+    @property
+    def most_shared(self) -> int:
+        """The most that `shared` may be."""
+        return 0
 
     @abstractmethod
     def load(self, units: Sequence[Unit]) -> None:

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import struct
+import threading
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -15,6 +16,8 @@ from gpuseg.method.planes import DeviceArray
 from gpuseg.system.compiled import loops
 
 _CACHE_LINE = 64
+
+loops.set_main_thread(threading.main_thread().ident)  # There, a long kernel notices Ctrl-C.
 
 
 class HostMemory:
@@ -30,7 +33,7 @@ class HostMemory:
 
 
 class HostQueue(Queue):
-    multiprocessors, row_alignment, slides_in_passes = 1, 1, False
+    is_host, multiprocessors, row_alignment, slides_in_passes = True, 1, 1, False
 
     def __call__(
         self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
@@ -38,7 +41,14 @@ class HostQueue(Queue):
         _kernel(unit.macros, name)(*grid, struct.pack(layout, *values))
 
     def bound(
-        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+        self,
+        unit: Unit,
+        name: str,
+        grid: tuple[int, int],
+        threads: int,
+        layout: str,
+        *values: Any,
+        shared: int = 0,
     ) -> Launch:
         return functools.partial(_kernel(unit.macros, name), *grid, struct.pack(layout, *values))
 

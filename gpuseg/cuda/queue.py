@@ -12,9 +12,12 @@ from gpuseg.compute.queue import Launch, Queue
 from gpuseg.cuda.device import Device
 from gpuseg.cuda.pixels.window import CHUNK
 
+_STATIC_SHARED_BYTES = 4 << 10  # More than a kernel that takes `shared` declares for itself.
+_PLAIN_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
+
 
 class CudaQueue(Queue):
-    row_alignment, slides_in_passes = CHUNK, True
+    is_host, row_alignment, slides_in_passes = False, CHUNK, True
 
     def __init__(self, device: Device) -> None:
         super().__init__()
@@ -30,10 +33,26 @@ class CudaQueue(Queue):
         kernel.prepared_async_call(grid, (threads, 1, 1), self.stream, *values)
 
     def bound(
-        self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
+        self,
+        unit: Unit,
+        name: str,
+        grid: tuple[int, int],
+        threads: int,
+        layout: str,
+        *values: Any,
+        shared: int = 0,
     ) -> Launch:
-        queue = self.device.kernel(unit, name, layout).prepared_async_call
-        return functools.partial(queue, grid, (threads, 1, 1), self.stream, *values)
+        kernel = self.device.kernel(unit, name, layout)
+        if shared + _STATIC_SHARED_BYTES > _PLAIN_SHARED_BYTES:
+            most = cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES
+            kernel.set_attribute(most, self.most_shared)
+        arguments = grid, (threads, 1, 1), self.stream, *values
+        launch = functools.partial(kernel.prepared_async_call, *arguments)
+        return functools.partial(launch, shared_size=shared) if shared else launch
+
+    @property
+    def most_shared(self) -> int:
+        return self.device.shared_bytes - _STATIC_SHARED_BYTES
 
     def load(self, units: Sequence[Unit]) -> None:
         self.device.load(units)

@@ -29,16 +29,16 @@ __device__ inline Candidate better(Candidate one, Candidate other) {
 __device__ inline Candidate block_best(Candidate own) {
     __shared__ Candidate of_warp[WARP];
     auto warp_best = [](Candidate best) {
-        for (int distance = WARP / 2; distance > 0; distance /= 2)
+        for (int distance = ABREAST / 2; distance > 0; distance /= 2)
             best = better(best, {__shfl_xor_sync(ALL_LANES, best.score, distance),
                                  __shfl_xor_sync(ALL_LANES, best.pair, distance)});
         return best;
     };
     own = warp_best(own);
     __syncthreads();  // An earlier call may still be reading.
-    if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = own;
+    if (threadIdx.x % ABREAST == 0) of_warp[threadIdx.x / ABREAST] = own;
     __syncthreads();
-    return warp_best(of_warp[threadIdx.x % WARP % (blockDim.x / WARP)]);
+    return warp_best(of_warp[threadIdx.x % ABREAST % (blockDim.x / ABREAST)]);
 }
 
 struct Scorer {
@@ -54,6 +54,10 @@ struct Scorer {
 
     __device__ Moments moments(int pair) const {
         const Sums sums = tables.quadrant[u32(pair) / LEVELS][u32(pair) % LEVELS];
+        return moments(sums);
+    }
+
+    __device__ Moments moments(const Sums &sums) const {
         const double pixels = sums.pixels, grey = sums.grey, mean = sums.mean;
         return {pixels, grey * all_pixels - all_grey * pixels,
                 mean * all_pixels - all_mean * pixels};

@@ -1,0 +1,67 @@
+"""Launches kernels/search/solution.cu, and reads its answers."""
+
+import functools
+import struct
+from typing import Any
+
+from gpuseg.compute.layouts import Layout, Unit, constants
+from gpuseg.compute.queue import Launch, Queue
+from gpuseg.compute.slots import CUT, FOUND, MEASURED_RANGE, RANGE, SOLUTION, Slots
+from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
+from gpuseg.method.planes import constant_cut, given_thresholds
+from gpuseg.method.results import Cut, Solution
+from gpuseg.method.suspicion import LEAST_SPIKE
+from gpuseg.method.values import Pair
+
+_GIVEN, _EXACT, _OPTIMISER = range(3)
+_REQUEST = Layout(
+    "Request", known=RANGE.codes, given=f"{16 * (MAX_CLASSES - 1)}s", source="i", classes="i",
+    exact_parts="i", constant_cut="i", prepares="i", criterion="i",
+)  # fmt: skip
+_BEFORE_CUTS = Solution._fields.index("cuts")
+_LAYOUT = f"6P{_REQUEST.codes}"
+UNIT = Unit(
+    "search/solution",
+    checks="".join(each.checks for each in (_REQUEST, FOUND, CUT, SOLUTION))
+    + constants(GIVEN=_GIVEN, EXACT=_EXACT, OPTIMISER=_OPTIMISER, CRITERIA=len(CRITERIA))
+    + constants(LEAST_SPIKE=LEAST_SPIKE)
+    + constants(**{name.upper(): index for index, name in enumerate(CRITERIA)}),
+)
+
+
+def conclude(
+    queue: Queue,
+    slots: Slots,
+    used: int,
+    options: Options,
+    value_range: Pair | None,
+    exact_parts: int,
+) -> Launch:
+    source, given = _EXACT if options.search == "exact" else _OPTIMISER, b""
+    if pairs := given_thresholds(options, value_range):
+        source, given = _GIVEN, b"".join([struct.pack("dd", *pair) for pair in pairs])
+    inputs = slots.tallies, slots.tables, slots.exact, slots.optimised
+    outputs = slots.solutions, slots.host_solutions_address
+    flat_cut = constant_cut(options, value_range)
+    request = given, source, options.classes, exact_parts, flat_cut, options.prepares
+    criterion = CRITERIA.index(options.criterion)
+    values = *inputs, *outputs, *(value_range or MEASURED_RANGE), *request, criterion
+    return queue.bound(UNIT, "conclude", (1, used), 256, _LAYOUT, *values)
+
+
+def unpack(answers: Any, classes: int) -> list[Solution]:
+    layout, cuts = _layout(classes)
+    return [
+        Solution._make((*row[:_BEFORE_CUTS], tuple([Cut._make(row[cut]) for cut in cuts])))
+        for row in layout.iter_unpack(answers)
+    ]
+
+
+@functools.cache
+def _layout(classes: int) -> tuple[struct.Struct, list[slice]]:
+    """A solution's fields, and where among them each cut lies."""
+    fields = SOLUTION.codes.removesuffix(SOLUTION.fields["cuts"]) + CUT.codes * (classes - 1)
+    layout = struct.Struct(f"{fields}{SOLUTION.size - struct.calcsize(fields)}x")
+    each = len(CUT.fields)
+    starts = range(_BEFORE_CUTS, _BEFORE_CUTS + each * (classes - 1), each)
+    return layout, [slice(start, start + each) for start in starts]
