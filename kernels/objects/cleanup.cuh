@@ -8,8 +8,8 @@ __device__ inline bool is_object(int found, int background) {
 }
 
 template <class Around> __device__ inline bool is_beside(Around around, int kind) {
-    return (around(-1, 0) == kind) | (around(1, 0) == kind) | (around(0, -1) == kind) |
-           (around(0, 1) == kind);
+    const int up = around(-1, 0), down = around(1, 0), left = around(0, -1), right = around(0, 1);
+    return (up == kind) | (down == kind) | (left == kind) | (right == kind);
 }
 
 // Over a plane's outlines. Cleared by setting every byte to 0.

@@ -22,7 +22,7 @@ static void slopes_of(View<const u8> classes, View<const u16> depth, u8 bare, i6
         lows[i] = min(min(u16(a | no_a), u16(b | no_b)), u16(c | no_c));
         highs[i] = max(max(u16(a & ~no_a), u16(b & ~no_b)), u16(c & ~no_c));
         kinds[i] = (own[x] == bare ? BARE : OBJECT & ~no_b) |
-                   ((up[x] == bare) | (down[x] == bare) ? BY_BARE : 0);
+                   (((up[x] == bare) | (down[x] == bare)) ? BY_BARE : 0);
     }
     for (int i = 0; i < length; ++i) {
         const u16 low = min(min(lows[i], lows[i + 1]), lows[i + 2]);
