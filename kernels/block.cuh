@@ -2,7 +2,7 @@
 // one thread to a block and to a warp, so they share out work by blockDim.x or with each_thread().
 #pragma once
 #ifdef ON_HOST
-#include "../loops/search/block.h"
+#include "steps/host_block.cuh"
 #endif
 #include "common.cuh"
 

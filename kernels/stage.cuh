@@ -15,9 +15,9 @@
 // divides integers, or finds its own row by clamping or division; `gpuseg bench stages` shows it.
 #pragma once
 #ifdef ON_HOST
-#include "../loops/steps.h"
+#include "steps/host.cuh"
 #else
-#include "steps.cuh"
+#include "steps/card.cuh"
 #endif
 
 struct Patch {

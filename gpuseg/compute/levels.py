@@ -1,4 +1,4 @@
-"""Launches kernels/pixels/levels.cu and probe.cuh, or the host's loops/pixels/levels.cpp."""
+"""Launches kernels/pixels/levels.cu and probe.cuh."""
 
 import functools
 import math

@@ -1,4 +1,4 @@
-// Stages that look at a plane's own values. Each device compiles them with its form of the levels.
+// Stages that look at a plane's own values. They are compiled as part of levels.cu.
 #pragma once
 #include "source.cuh"
 

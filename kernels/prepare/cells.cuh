@@ -23,7 +23,7 @@ struct SumAndCount {
 };
 
 // The greatest value, and FULL less the least, of a cell and the row and column after it.
-struct Extent {
+struct MostAndRest {
     using Column = u16;
     using Whole = u16;
     static constexpr int EXTRA = 1;

@@ -12,7 +12,7 @@ __device__ inline int sharpened(int own, int small, int large, int quarters) {
     return min(int(u32(max(SCALE * own + quarters * detail, 0) + SCALE / 2) / SCALE), FULL);
 }
 
-struct Filter {
+struct PatchFilter {
     Held<int, RIM> pixels;
     int threes[ROWS][COLUMNS + 2 * RIM], sevens[ROWS][COLUMNS + 2 * RIM];  // Sums down a column.
 
@@ -48,7 +48,7 @@ struct Filter {
 STAGE(find_depths, Sheet, int dark) {
     const Sheet sheet = work.tile();
     __shared__ union {
-        Filter filter;
+        PatchFilter filter;
         Upsampled background;
     } room;
     __shared__ int values[ROWS][COLUMNS];

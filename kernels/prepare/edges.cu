@@ -25,11 +25,11 @@ __device__ inline auto greatest_at(Grid grid, int y, int distance, Value value) 
 // A cell's edge is the greatest of these ranges of depths within the reach.
 STAGE(cell_ranges, Sheet) {
     const Sheet sheet = work.tile();
-    __shared__ CellFolder<Extent> folder;
+    __shared__ CellFolder<MostAndRest> folder;
     for_each_patch_of_cells(work, [&](Patch patch) {
         const Grid ranges = sheet.grid(RANGES).from(patch);
         folder.fold(sheet, sheet.depth, 0, patch, [&](int y, int x, int most, int rest) {
-            ranges.at(y, x) = Extent::range(most, rest);
+            ranges.at(y, x) = MostAndRest::range(most, rest);
         });
     });
 }
@@ -39,7 +39,7 @@ STAGE(cell_ranges, Sheet) {
 STAGE(count_edges, Sheet, Statistics *all_statistics) {
     const Sheet sheet = work.tile();
     __shared__ Counters<EDGE_BINS> marks, grain, narrow, wide;
-    __shared__ CellFolder<Extent, COLUMNS + 2> folder;
+    __shared__ CellFolder<MostAndRest, COLUMNS + 2> folder;
     __shared__ Held<u16, 1> mosts, rests;
     __shared__ int bins[ROWS][COLUMNS];  // EDGE_BINS for a cell that does not count.
     marks.clear(), grain.clear(), narrow.clear(), wide.clear();
@@ -92,8 +92,8 @@ STAGE(count_edges, Sheet, Statistics *all_statistics) {
             rests.values[y + 1 - up][x + 1 - back] = rest;
         });
         each_where(rows, columns, is_mark, [&](int y, int x) {
-            narrow.count(bins[y][x], Extent::range(mosts.at(y, x), rests.at(y, x)) >> 8);
-            wide.count(bins[y][x], Extent::range(mosts.most(y, x), rests.most(y, x)) >> 8);
+            narrow.count(bins[y][x], MostAndRest::range(mosts.at(y, x), rests.at(y, x)) >> 8);
+            wide.count(bins[y][x], MostAndRest::range(mosts.most(y, x), rests.most(y, x)) >> 8);
         });
     });
     Statistics &statistics = all_statistics[sheet.slot];

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <thread>
 
-#include "../launch.h"
+#include "../../loops/launch.h"
 
 #define __shared__ static thread_local
 #define __grid_constant__
@@ -34,7 +34,7 @@ template <class... Parameters, void (*Kernel)(Parameters...)> struct InBlocks<Ke
     }
 };
 
-// The file that includes a kernel says which VARIANT it is; see launch.h.
+// The file that includes a kernel says which VARIANT it is; see loops/launch.h.
 #define KERNEL(name, bounds, ...)                                                                  \
     static void name(__VA_ARGS__);                                                                 \
     static const bool has_##name = HOST_KERNEL(#name VARIANT, InBlocks<name>::run);                \

@@ -1,10 +1,10 @@
 // How the host takes a stage's steps: one thread goes along each row, in vectors.
-// kernels/steps.cuh is the card's way, and says what each step does.
+// card.cuh is the card's way, and says what each step does.
 #pragma once
-#include "launch.h"
-#include "spreading.h"
+#include "../../loops/launch.h"
+#include "../../loops/spreading.h"
 
-#include "../kernels/common.cuh"
+#include "../common.cuh"
 
 #define __grid_constant__
 #define __shared__ alignas(64)  // On the thread's stack, where it can alias nothing.
@@ -24,6 +24,7 @@ template <class Tile> struct Work {
     mutable u64 turn, passed;
 
     const Tile &tile() const { return own; }
+    bool is_first() const { return turn == 0; }
 
     template <class Visit> void share(u32 turns, Visit visit) const {
         for (; turn - passed < turns; turn = next++) visit(u32(turn - passed));
@@ -84,7 +85,7 @@ inline void each_where(int rows, int columns, Test test, Visit visit) {
     }
 }
 
-template <class Test> inline bool any(int rows, int columns, Test test) {
+template <int Widest = COLUMNS, class Test> inline bool any(int rows, int columns, Test test) {
     int found = 0;
     for (int y = 0; y < rows && !found; ++y)
         each(1, columns, [&](int, int x) { found |= test(y, x); });
@@ -99,6 +100,8 @@ inline void raise_to(u64 *greatest, u64 own) {
     for (u64 seen = 0; own > seen;)
         if (__atomic_compare_exchange_n(greatest, &seen, own, false, 0, 0)) break;
 }
+
+inline void set_bits(u32 *all, u32 own) { __atomic_fetch_or(all, own, __ATOMIC_RELAXED); }
 
 template <int Bins> struct Counters {
     static constexpr int LANES = 4;  // So that equal neighbours do not wait for each other.
@@ -122,6 +125,8 @@ template <int Bins> struct Counters {
             ::add_to(totals++, own[0] + own[1] + own[2] + own[3]);
     }
 };
+
+template <class Steps> __attribute__((noinline)) void apart(Steps steps) { vectorised(steps); }
 
 // Doubles hold these whole numbers exactly.
 template <class Whole> inline int quotient(Whole dividend, int divisor) {

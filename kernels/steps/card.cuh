@@ -1,7 +1,7 @@
 // How the card takes a stage's steps: a block's threads share the places, and then wait for each
-// other. loops/steps.h is the host's way, and stage.cuh explains both.
+// other. host.cuh is the host's way, and stage.cuh explains both.
 #pragma once
-#include "common.cuh"
+#include "../common.cuh"
 
 constexpr int THREADS = 256;
 constexpr int ROWS = 32, COLUMNS = 64;  // Of a patch, at most.
@@ -9,6 +9,8 @@ constexpr int SPAN = THREADS;           // The columns of a step that has only o
 
 template <class Tile> struct Work : Batch<Tile> {
     __device__ const Tile &tile() const { return this->tiles[blockIdx.y]; }
+
+    __device__ bool is_first() const { return blockIdx.x == 0 && threadIdx.x == 0; }
 
     template <class Visit> __device__ void share(u32 turns, Visit visit) const {
         for (u32 turn = blockIdx.x; turn < turns; turn += gridDim.x) visit(turn);
@@ -57,13 +59,14 @@ __device__ inline void each_where(int rows, int columns, Test test, Visit visit)
     });
 }
 
-template <class Test> __device__ inline bool any(int rows, int columns, Test test) {
+template <int Widest = COLUMNS, class Test>
+__device__ inline bool any(int rows, int columns, Test test) {
     bool found = false;
-    each(rows, columns, [&](int y, int x) { found |= test(y, x); });
+    each<Widest>(rows, columns, [&](int y, int x) { found |= test(y, x); });
     return __syncthreads_or(found);
 }
 
-// These two gather what each thread has found. All threads call them, outside any step.
+// These three gather what each thread has found. All threads call them, outside any step.
 __device__ inline void add_to(u64 *total, u64 own) {
     own = warp_reduce(own, [](u64 one, u64 other) { return one + other; });
     if (threadIdx.x % WARP == 0 && own) atomicAdd(total, own);
@@ -72,6 +75,12 @@ __device__ inline void add_to(u64 *total, u64 own) {
 __device__ inline void raise_to(u64 *greatest, u64 own) {
     own = warp_reduce(own, [](u64 one, u64 other) { return max(one, other); });
     if (threadIdx.x % WARP == 0 && own) atomicMax(greatest, own);
+}
+
+// Few warps find a bit still clear, so few write.
+__device__ inline void set_bits(u32 *all, u32 own) {
+    own = warp_reduce(own, [](u32 one, u32 other) { return one | other; });
+    if (threadIdx.x % WARP == 0 && own && (own & ~*all)) atomicOr(all, own);
 }
 
 // A block's histogram. All but `count` are steps.
@@ -98,6 +107,9 @@ template <int Bins> struct Counters {
             if (counts[i]) atomicAdd(&totals[i], u64(counts[i]));
     }
 };
+
+// The host compiles what is called through this only once, and not into each stage that uses it.
+template <class Steps> __device__ inline void apart(Steps steps) { steps(); }
 
 // Arithmetic that the host does in floats, since its vectors cannot divide integers.
 template <class Whole> __device__ inline int quotient(Whole dividend, int divisor) {
