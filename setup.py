@@ -34,8 +34,9 @@ FLAGS += ["-fno-fast-math", "-ffp-contract=off", "-fno-trapping-math", "-DON_HOS
 FLAGS += ["-Wno-unknown-pragmas"]  # The kernels' own.
 # What `flatten` leaves outside does not get the wide vectors. Clang's inlines only one level, and
 # GCC's stops at a function that it has cloned.
-CLANG_FLAGS = ["-mllvm", "-inline-threshold=20000", "-Wno-pass-failed", "-Wno-parentheses"]
+CLANG_FLAGS = ["-mllvm", "-inline-threshold=20000"]
 CLANG_FLAGS += ["-mllvm", "-x86-cmov-converter=false"]  # It turns `max` of pixels into a branch.
+CLANG_FLAGS += ["-Wno-pass-failed", "-Wno-parentheses", "-Wno-bool-operation"]  # `|` is meant.
 GCC_FLAGS = ["-fno-ipa-cp", "-fno-ipa-sra"]
 GCC_FLAGS += ["-fno-thread-jumps", "-fno-tree-pre"]  # These turn a clamp into branches.
 # A compiler that can link this can build the loops: GCC from 11 on, or Clang from 9.

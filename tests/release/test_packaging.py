@@ -48,13 +48,19 @@ def project(folder, monkeypatch):
 
 @pytest.fixture
 def small_project(project):
-    """Leave one loop and one stage, which compile in no time."""
+    """Leave one loop, one stage and an empty list of optimisers, which compile in no time."""
     for path in *Path("loops").rglob("*.cpp"), *Path("kernels").rglob("*.cu"):
         path.unlink()
     Path("loops/loop.cpp").write_text("int loop;\n")
     Path("kernels/stage.cu").write_text('#include "step.cuh"\nSTAGE(stage);\n')
     Path("kernels/step.cuh").write_text("#define STAGE(name) int name\n")
     Path("kernels/card.cu").write_text("#error only for the card\n")
+    Path("gpuseg/optimisation/registry.py").write_text("")
+    Path("kernels/optimisers/trials.cuh").write_text(
+        "template <class> struct AnyOptimiser {\n"
+        "    template <class...> static AnyOptimiser *list() { return nullptr; }\n"
+        "};\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -111,11 +117,11 @@ def test_only_what_has_changed_is_compiled_again(small_project):
         return {(path.name, path.stat().st_mtime_ns) for path in Path("build").rglob("*.o")}
 
     first = build()
-    assert len(first) == 2 and build() == first
+    assert len(first) == 3 and build() == first
     Path("kernels/step.cuh").touch()
     second = build()
     assert [name for name, _ in second - first] == ["kernels_stage.cu.o"]
-    assert len(build(CXXFLAGS="-DOTHER") - second) == 2
+    assert len(build(CXXFLAGS="-DOTHER") - second) == 3
 
 
 def test_a_wheel_keeps_nothing_of_an_earlier_build(small_project):
