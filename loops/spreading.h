@@ -83,43 +83,25 @@ template <class Work> void on_free_cores(i64 pixels, Work work) {
 // A piece of a plane. Its width is bounded, so row buffers stay in the cache whatever the image.
 struct Panel {
     static constexpr int WIDTH = 4096, HEIGHT = 128;
-    i64 top = 0, bottom = 0, left = 0;
-    int width = 0;
+    i64 top, bottom, left;
+    int width;
 };
 
-class Panels {
-  public:
-    Panels(i64 top, i64 rows, i64 width, int widest = Panel::WIDTH)
-        : top(top), bottom(top + rows), width(width), widest(widest),
-          across((width + widest - 1) / widest),
-          turns{across * ((rows + Panel::HEIGHT - 1) / Panel::HEIGHT)} {}
-
-    i64 pixels() const { return (bottom - top) * width; }
-
-    bool take(Panel &panel) {
-        i64 turn;
-        if (!turns.take(turn)) return false;
-        const i64 y = top + turn / across * Panel::HEIGHT, x = turn % across * widest;
-        panel = {y, min(y + Panel::HEIGHT, bottom), x, int(min(width - x, widest))};
-        return true;
-    }
-
-  private:
-    i64 top, bottom, width, widest, across;
-    Turns turns;
-};
-
-template <class Visit>
-void for_each_panel(i64 top, i64 rows, i64 width, Visit visit, int widest = Panel::WIDTH) {
-    Panels panels(top, rows, width, widest);
-    on_free_cores(panels.pixels(), [&] {
-        for (Panel panel; panels.take(panel);) visit(panel);
+// Gives each thread's `work` a function that calls a visitor for the panels that fall to it.
+template <class Work> void with_panels(i64 top, i64 rows, i64 width, Work work) {
+    const i64 across = (width + Panel::WIDTH - 1) / Panel::WIDTH;
+    Turns turns{across * ((rows + Panel::HEIGHT - 1) / Panel::HEIGHT)};
+    on_free_cores(rows * width, [&] {
+        work([&](auto visit) {
+            for (i64 turn; turns.take(turn);) {
+                const i64 y = top + turn / across * Panel::HEIGHT, x = turn % across * Panel::WIDTH;
+                const i64 bottom = min(y + Panel::HEIGHT, top + rows);
+                visit(Panel{y, bottom, x, int(min<i64>(width - x, Panel::WIDTH))});
+            }
+        });
     });
 }
 
-// Calls `visit(y, left, length)` for every part of every row.
-template <class Visit> void for_each_span(i64 height, i64 width, Visit visit) {
-    for_each_panel(0, height, width, [&](Panel panel) {
-        for (i64 y = panel.top; y < panel.bottom; ++y) visit(y, panel.left, panel.width);
-    });
+template <class Visit> void for_each_panel(i64 top, i64 rows, i64 width, Visit visit) {
+    with_panels(top, rows, width, [&](auto for_each_own) { for_each_own(visit); });
 }

@@ -21,23 +21,27 @@ __device__ inline void find_extremes(const Work<Source> &work, const Ignored &ig
     auto greater = [](Grey one, Grey other) { return other > one ? other : one; };
     __shared__ Grey lows[2][SPAN], highs[2][SPAN];  // Of each column: all, and supported.
     each<SPAN>(2, widest, [&](int i, int x) { lows[i][x] = MOST, highs[i][x] = LEAST; });
+    // In a lone row or column, the one neighbour stands for all four.
+    const i64 up = height > 1 ? -GREY_PITCH : 1, right = width > 1 ? 1 : up;
+    const i64 aside = height > 1 && width > 1;
     auto visit = [&](Patch patch) {
-        const int above = patch.top > 0, before = patch.left > 0;
-        const int after = patch.left + patch.columns < width, columns = patch.columns;
-        const Patch held{patch.top - above, patch.left - before, patch.rows + above,
-                         columns + before + after};
-        Grey *const first = greys + 1;
-        read_greys(source, ignored, held, first - before);
+        const int before = patch.left > 0, after = patch.left + patch.columns < width;
+        const int columns = patch.columns;
+        Grey *const first = greys + 1 + GREY_PITCH;
+        auto read = [&](int top, int rows, Grey *to) {
+            const Patch held{top, patch.left - before, rows, columns + before + after};
+            read_greys(source, ignored, held, to - before);
+        };
+        if (height > 1) read(abs(patch.top - 1), 1, first - GREY_PITCH);
+        read(patch.top, patch.rows, first);
         if (width > 1 && !(before && after))
-            each<1>(held.rows, 1, [&](int y, int) {
-                Grey *const row = first + y * GREY_PITCH;
+            each<1>(patch.rows + 1, 1, [&](int y, int) {
+                Grey *const row = first + (y - 1) * GREY_PITCH;
                 if (!before) row[-1] = row[1];
                 if (!after) row[columns] = row[columns - 2];
             });
         each_in_turns<SPAN>(1, columns, patch.rows, [&](int, int x, int y) {
-            const int up = height == 1 ? 1 : patch.top + y ? -GREY_PITCH : GREY_PITCH;
-            const int right = width == 1 ? up : 1, aside = (height > 1) & (width > 1);
-            const Grey *const own = first + (y + above) * GREY_PITCH + x, value = *own;
+            const Grey *const own = first + y * GREY_PITCH + x, value = *own;
             const Grey a = own[up - aside], b = own[up], c = own[up + aside], d = own[right];
             const Grey low = lesser(lesser(lesser(lesser(MOST, a), b), c), d);
             const Grey high = greater(greater(greater(greater(LEAST, a), b), c), d);
@@ -102,6 +106,8 @@ STAGE(quantise, Source, const __grid_constant__ Ignored ignored, Tally *tallies,
         auto store = [&](auto convert) {
             set_bits(&tally.matched, convert_pixels<u8>(work, ignored, greys, convert));
         };
+        if (sizeof *greys == 2 && low == -1 && span == LEVELS)
+            return store([](auto value) { return min(int(value), LEVELS - 1); });
         if (sizeof *greys < 8 && is_short(source) && is_small_whole(low) && is_small_whole(span) &&
             span > 0)
             // These numbers are so small that floats truncate as integers do.

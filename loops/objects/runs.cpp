@@ -3,10 +3,12 @@
 
 static void mark_objects(View<const u8> classes, int background, int gaps, View<u8> is_marked) {
     require(is_marked.fits(classes));
-    for_each_span(classes.height, classes.width, [=](i64 y, i64 left, int length) {
-        const u8 *own = classes[y] + left, bare = u8(background), flip = gaps != 0;
-        u8 *__restrict to = is_marked[y] + left;
-        for (int x = 0; x < length; ++x) to[x] = is_object(own[x], bare) ^ flip;
+    for_each_panel(0, classes.height, classes.width, [=](Panel panel) {
+        for (i64 y = panel.top; y < panel.bottom; ++y) {
+            const u8 *own = classes[y] + panel.left, bare = u8(background), flip = gaps != 0;
+            u8 *__restrict to = is_marked[y] + panel.left;
+            for (int x = 0; x < panel.width; ++x) to[x] = is_object(own[x], bare) ^ flip;
+        }
     });
 }
 

@@ -57,8 +57,8 @@ static void recolour(View<const u8> classes, int count, View<const u8> values, b
             const u8 *__restrict own = classes[y] + panel.left;
             std::memset(drawn, values.item(LEFT_OUT), panel.width);
             for (u8 index = 0; index < count; ++index) {
-                const u8 value = values.item(index);
-                for (int x = 0; x < panel.width; ++x) drawn[x] = own[x] == index ? value : drawn[x];
+                const u8 change = values.item(index) ^ values.item(LEFT_OUT);
+                for (int x = 0; x < panel.width; ++x) drawn[x] ^= own[x] == index ? change : 0;
             }
             store(drawn, panel, packed, output[y]);
         }

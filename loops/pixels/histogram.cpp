@@ -24,25 +24,26 @@ static void count_pairs(View<const u8> levels, View<const u8> valid, i64 top, i6
                         View<i64> histogram) {
     WindowMeans::check(levels, valid, top, rows, window);
     require(histogram.height == LEVELS && histogram.width == LEVELS);
-    Panels panels(top, rows, levels.width);
     std::mutex merging;
-    on_free_cores(panels.pixels(), [&] {
+    with_panels(top, rows, levels.width, [&](auto for_each_own) {
         WindowMeans means(levels, valid, window);
-        for (int done = PANELS_BEFORE_OVERFLOW; done == PANELS_BEFORE_OVERFLOW;) {
-            std::vector<u32> counters(2 * CELLS);
-            Panel panel;
-            for (done = 0; done < PANELS_BEFORE_OVERFLOW && panels.take(panel); ++done)
-                for (i64 y = panel.top; y < panel.bottom; ++y)
-                    count_row(levels[y] + panel.left, means.row(y, panel),
-                              valid ? valid[y] + panel.left : nullptr, panel.width,
-                              counters.data());
+        std::vector<u32> counters(2 * CELLS);
+        auto merge = [&] {
             const std::lock_guard<std::mutex> lock(merging);
             for (int g = 0; g < LEVELS; ++g) {
                 const u32 *__restrict pairs = &counters[2 * LEVELS * g];
                 i64 *__restrict totals = histogram[g];
                 for (int m = 0; m < LEVELS; ++m) totals[m] += i64(pairs[2 * m]) + pairs[2 * m + 1];
             }
-        }
+        };
+        int done = 0;
+        for_each_own([&](Panel panel) {
+            if (++done % PANELS_BEFORE_OVERFLOW == 0) merge(), counters.assign(2 * CELLS, 0);
+            for (i64 y = panel.top; y < panel.bottom; ++y)
+                count_row(levels[y] + panel.left, means.row(y, panel),
+                          valid ? valid[y] + panel.left : nullptr, panel.width, counters.data());
+        });
+        merge();
     });
 }
 

@@ -42,7 +42,9 @@ static void reach_out(Programme &programme, int layers, i64 inner, i64 first, i6
             double best[LANES];
             std::fill(best, best + LANES, programme.above[layer][inner]);
             for (int i = 0; i < whole; i += LANES)
+#ifndef __clang__  // With this, Clang takes three times as long.
 #pragma GCC unroll 1
+#endif
                 for (int lane = 0; lane < LANES; ++lane)
                     best[lane] = max(best[lane], terms[i + lane] + beyond[i + lane]);
             for (int i = whole; i < count; ++i) best[0] = max(best[0], terms[i] + beyond[i]);
