@@ -12,7 +12,6 @@ from tests.data import ROOT
 # Without `flatten`, a loop is compiled once and not for each instruction set, which saves minutes.
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all -Dflatten=noinline"
 TESTS = "tests/cpu", "tests/method/test_stages.py"
-TESTS += "tests/release/test_seeded.py", "tests/method/test_classes.py"
 TESTS += "tests/objects/test_measuring.py", "tests/objects/test_splitting.py"
 TESTS += "tests/release/test_seeded.py", "tests/method/test_classes.py"
 
