@@ -25,9 +25,10 @@ _GPU_TIMES = 4  # The card gets this many times the side, so that its launches w
 def pictures(side: int) -> Iterator[tuple[str, np.ndarray, Options]]:
     """Yield inputs that between them reach every stage."""
     page, field = scenes.scan(side), scenes.nuclei(side)
+    mixed = np.where(page < 120, 250, 110 + page // 16)  # Light print on grey,
+    mixed[-20:-18] = 5  # and a dark line.
     page[side // 8 : side // 3, side // 8 : side // 3] = 10  # A solid.
     yield "a page, document", page, Options(preset="document")
-    mixed = np.vstack([page[: side // 3], 255 - page[side // 3 :]])
     yield "light and dark print, document", mixed, Options(preset="document")
     yield "a 16-bit field, cells", field, Options(preset="cells")
     yield "that field, with no preset", field, Options()

@@ -208,7 +208,7 @@ class Preparer:
     ) -> None:
         """Launch one or two of the slides of kernels/prepare/slide.cuh."""
         passes = 4 if first[0] >= _OPENING else 2
-        for number in range(passes if self._queue.slides_in_passes else 1):
+        for number in range(1 if self._queue.is_host else passes):
             launch(SLIDE, "slide", f"{_SLIDE.codes * 2}i", *first, *second, number)
 
     def _take_grids(self, sheet: Sheet, recipe: Recipe) -> None:
@@ -218,7 +218,7 @@ class Preparer:
         across, down = -(-sheet.tile.width // recipe.cell), -(-sheet.tile.height // recipe.cell)
         grids = 1 + (_GREATEST_STEPS if options.for_cells else _SPARE)
         sheet.grids = take(4 * (grids * across * down + 2 * _GRID_MARGIN)) + 4 * _GRID_MARGIN
-        if self._queue.slides_in_passes:  # Two slides at once, each with two overhanging grids.
+        if not self._queue.is_host:  # Two slides at once, each with two overhanging grids.
             overhangs = [radii * recipe.reach * options.dark for radii in (1, WIDE)]
             sizes = [(across + 2 * min(o, across)) * (down + 2 * min(o, down)) for o in overhangs]
             sheet.scratch = take(4 * 2 * sum(sizes))

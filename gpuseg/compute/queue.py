@@ -42,7 +42,6 @@ class Queue(ABC):
     is_host: bool
     multiprocessors: int
     row_alignment: int  # In pixels, for the planes that stages make.
-    slides_in_passes: bool  # Whether a sliding window takes a launch and room for each axis.
 
     def __init__(self) -> None:
         self.arena = Arena(self)

@@ -1,1 +1,1 @@
-"""The NumPy twin of the CUDA kernels: each module matches the kernel of its name."""
+"""The host as a device: its queue, and the primitives that it does in its own way."""

@@ -30,7 +30,7 @@ class HostMemory:
 
 
 class HostQueue(Queue):
-    is_host, multiprocessors, row_alignment, slides_in_passes = True, 1, 1, False
+    is_host, multiprocessors, row_alignment = True, 1, 1
 
     def __call__(
         self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
@@ -88,8 +88,9 @@ def view(
 
 
 def addressed(array: np.ndarray) -> DeviceArray:
-    """Return an array as kernels take it. It is copied only if its samples are not aligned."""
-    array = array if array.flags.aligned else array.copy()
+    """Return an array as kernels take it. It is copied only if its samples are unaligned or swapped."""
+    if not (array.flags.aligned and array.dtype.isnative):
+        array = array.astype(array.dtype.newbyteorder("="))
     return DeviceArray(array.ctypes.data, array.shape, array.dtype, array.strides, array)
 
 

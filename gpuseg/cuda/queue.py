@@ -17,7 +17,7 @@ _PLAIN_SHARED_BYTES = 48 << 10  # A kernel must ask for more than this.
 
 
 class CudaQueue(Queue):
-    is_host, row_alignment, slides_in_passes = False, CHUNK, True
+    is_host, row_alignment = False, CHUNK
 
     def __init__(self, device: Device) -> None:
         super().__init__()

@@ -71,14 +71,25 @@ static void choose_dropped(View<const int> sums, View<const u64> totals, u32 lea
 static void vote_on_solids(View<int> table, i64 top, View<const u8> classes, View<const u8> marks,
                            int background, View<i64> votes) {
     require(marks.fits(classes));
-    Runs(table, marks.height, marks.width, votes.height, top).walk(marks, [=](Run run) {
-        for (int x = run.left; x < run.right; ++x)
-            votes.item(run.label - 1) += solid_vote([=](int dy, int dx) -> int {
-                if (u64(run.row + dy) >= u64(marks.height) || u64(x + dx) >= u64(marks.width))
-                    return LEFT_OUT;
-                const int found = classes[run.row + dy][x + dx];
-                return found == background ? marks[run.row + dy][x + dx] : covered_mark(found);
-            });
+    auto vote = [=](i64 y, i64 x, bool is_inside) {
+        return solid_vote([=](int dy, int dx) -> int {
+            if (!is_inside && (u64(y + dy) >= u64(marks.height) || u64(x + dx) >= u64(marks.width)))
+                return LEFT_OUT;
+            const int found = classes[y + dy][x + dx], mark = marks[y + dy][x + dx];
+            return found == background ? mark : covered_mark(found);
+        });
+    };
+    vectorised([&] {
+        Runs(table, marks.height, marks.width, votes.height, top).walk(marks, [=](Run run) {
+            // Away from the frame there is no test, so that part is done in vectors.
+            const int first = run.row && run.row + 1 < marks.height ? max(run.left, 1) : run.right;
+            const int end = max(first, min<int>(run.right, marks.width - 1));
+            i64 sum = 0;
+            for (int x = run.left; x < first; ++x) sum += vote(run.row, x, false);
+            for (int x = first; x < end; ++x) sum += vote(run.row, x, true);
+            for (int x = end; x < run.right; ++x) sum += vote(run.row, x, false);
+            votes.item(run.label - 1) += sum;
+        });
     });
 }
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -130,7 +131,8 @@ def test_a_wheel_keeps_nothing_of_an_earlier_build(small_project):
     Path("kernels/card.cu").unlink()
     run(*build)
     (wheel,) = Path("dist").glob("gpuseg-*-cp311-abi3-*.whl")
-    assert b"kernels/stage.cu" in wheel.read_bytes() and b"card.cu" not in wheel.read_bytes()
+    names = zipfile.ZipFile(wheel).namelist()
+    assert "gpuseg/kernels/stage.cu" in names and "gpuseg/kernels/card.cu" not in names
 
 
 def test_a_failed_build_names_its_cause_and_a_remedy(small_project):

@@ -1,1 +1,1 @@
-"""From pixels to levels, their histogram, and the drawn mask."""
+"""Decoding, grey values and drawing, as the host's own code needs them."""

@@ -13,9 +13,8 @@ def grey_values(plane: Plane, options: Options) -> np.ndarray:
     """Return them as unsigned integers if the pixels are short ones, and else as float64."""
     pixels, (height, width) = plane.pixels, plane.pixels.shape[:2]
     is_short = pixels.dtype.char in "BH"
-    is_plain = pixels.ndim == 2 and not plane.inverted and pixels.flags.aligned
-    if is_plain and is_short and pixels.strides[1] == pixels.itemsize:
-        return pixels
+    if is_short and pixels.ndim == 2 and not plane.inverted:
+        return np.require(pixels, pixels.dtype.char, ["C", "A"])
     grey = np.empty((height, width), np.uint16 if is_short else np.float64)
     target = LevelTile(grey.ctypes.data, 0, 0, width, width, height, 0, height, 0)
     held = plane.holding(addressed(pixels), None)

@@ -1,4 +1,4 @@
-"""Launches kernels/pixels/jpeg.cu. Its twin is libjpeg-turbo."""
+"""Launches kernels/pixels/jpeg.cu. It gives libjpeg-turbo's pixels."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Launches kernels/pixels/lzw.cu. Its twin is libtiff."""
+"""Launches kernels/pixels/lzw.cu. It gives libtiff's pixels."""
 
 from collections.abc import Iterator, Sequence
 
