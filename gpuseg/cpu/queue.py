@@ -88,7 +88,7 @@ def view(
 
 
 def addressed(array: np.ndarray) -> DeviceArray:
-    """Return an array as kernels take it. It is copied only if its samples are unaligned or swapped."""
+    """Return an array as kernels take it, copied only if it is unaligned or swapped."""
     if not (array.flags.aligned and array.dtype.isnative):
         array = array.astype(array.dtype.newbyteorder("="))
     return DeviceArray(array.ctypes.data, array.shape, array.dtype, array.strides, array)
