@@ -9,7 +9,6 @@ import numpy as np
 from gpuseg.compute.queue import LevelTile
 from gpuseg.compute.slots import TALLY
 from gpuseg.compute.workspace import Workspace
-from gpuseg.cpu.objects.sieve import Sieve
 from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.cpu.pixels.draw import class_values
 from gpuseg.cpu.queue import HostQueue, addressed, view
@@ -23,9 +22,15 @@ BUDGET = 1280 << 20
 _KEPT_BYTES = 96 << 20  # Of scratch memory, between jobs.
 
 
+def new_sieve(*arguments: Any) -> Any:
+    from gpuseg.cpu.objects.sieve import Sieve  # A plain run starts sooner.
+
+    return Sieve(*arguments)
+
+
 class CpuWorkspace(Workspace):
     def __init__(self, queue: HostQueue | None = None) -> None:
-        super().__init__(queue or HostQueue(), BUDGET, Sieve)
+        super().__init__(queue or HostQueue(), BUDGET, new_sieve)
         self._start_clock()
 
     def labeller(self) -> Any:

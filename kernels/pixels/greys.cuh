@@ -37,7 +37,7 @@ __device__ inline void with_greys(const Source &source, Steps steps) {
     steps(room.doubles);
 }
 
-// Gives `take(place, value)` one channel or a mix. The usual layouts get loops of their own.
+// Gives `take(place, value)` one channel or a mix.
 template <class Sample, class Grey, bool MayMix, class Take>
 __device__ inline void read_samples(const Source &source, int channel, Patch patch, Take take) {
     constexpr i64 SIZE = sizeof(Sample);
@@ -61,11 +61,13 @@ __device__ inline void read_samples(const Source &source, int channel, Patch pat
             channel == LUMA ? mix(LUMA) : channel == BRIGHTEST ? mix(BRIGHTEST) : mix(SATURATION);
     };
     const i64 step = source.column_stride / SIZE, next = source.channel_stride / SIZE;
+#ifdef ON_HOST  // Its vectors need to know the usual layouts.
     if (step == 1) return read(1, next);
     if constexpr (may_hold<u16, Sample>()) {
         if (step == 3 && next == 1) return read(3, 1);
         if (step == 4 && next == 1) return read(4, 1);
     }
+#endif
     read(step, next);
 }
 

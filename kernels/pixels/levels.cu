@@ -1,11 +1,12 @@
 // From pixels to their range, and to levels or fine levels.
+#define STAGE_BOUNDS THREADS, 4  // Or the steps take so many registers that plain images slow down.
 #include "greys.cuh"
 #include "probe.cuh"
 #ifndef ON_HOST
 #include "plain.cuh"
 #endif
 
-constexpr int GREY_ROWS = ROWS / 2;
+constexpr int RANGE_ROWS = 8, LEVEL_ROWS = ROWS / 4;  // Of a patch, which is SPAN wide.
 
 // The largest min(pixel, brightest neighbour) is the largest minimum over pairs of neighbours, and
 // likewise for the low. Beyond the frame stands another of the pixel's neighbours.
@@ -32,8 +33,9 @@ __device__ inline void find_extremes(const Work<Source> &work, const Ignored &ig
             const Patch held{top, patch.left - before, rows, columns + before + after};
             read_greys(source, ignored, held, to - before);
         };
-        if (height > 1) read(abs(patch.top - 1), 1, first - GREY_PITCH);
-        read(patch.top, patch.rows, first);
+        if (height > 1 && patch.top == 0) read(1, 1, first - GREY_PITCH);
+        const int above = patch.top > 0;
+        read(patch.top - above, patch.rows + above, first - above * GREY_PITCH);
         if (width > 1 && !(before && after))
             each<1>(patch.rows + 1, 1, [&](int y, int) {
                 Grey *const row = first + (y - 1) * GREY_PITCH;
@@ -50,7 +52,7 @@ __device__ inline void find_extremes(const Work<Source> &work, const Ignored &ig
             highs[1][x] = greater(highs[1][x], lesser(value, high));
         });
     };
-    for_each_patch(work, height, width, visit, GREY_ROWS, widest);
+    for_each_patch(work, height, width, visit, RANGE_ROWS, widest);
     for (int i = 0; i <= (width > 1 || height > 1); ++i) {
         Grey low = MOST, high = LEAST;
         each<SPAN>(1, widest, [&](int, int x) {
@@ -67,14 +69,15 @@ STAGE(find_range, Source, const __grid_constant__ Ignored ignored, Tally *tallie
 #ifndef ON_HOST
     if (is_plain(source)) return find_plain_range(source, ignored.values[0], tally);
 #endif
-    with_greys<GREY_ROWS + 1>(source,
-                              [&](auto greys) { find_extremes(work, ignored, greys, tally); });
+    with_greys<RANGE_ROWS + 1>(source,
+                               [&](auto greys) { find_extremes(work, ignored, greys, tally); });
 }
 
-// Stores `convert(grey value)` for each pixel, and which pixels count. Returns what it matched.
-template <class Level, class Grey, class Convert>
+// `choose(store)` calls `store(convert)` for each patch, which stores `convert(grey value)` for its
+// pixels. This also stores which of them count, and returns the ignored values that it met.
+template <class Level, class Grey, class Choose>
 __device__ inline u32 convert_pixels(const Work<Source> &work, const Ignored &ignored, Grey *greys,
-                                     Convert convert) {
+                                     Choose choose) {
     const Source source = work.tile();
     u32 matched = 0;
     auto visit = [&](Patch patch) {
@@ -85,10 +88,10 @@ __device__ inline u32 convert_pixels(const Work<Source> &work, const Ignored &ig
                     value(greys[y * GREY_PITCH + x]);
             });
         };
-        store(reinterpret_cast<Level *>(source.levels), convert);
+        choose([&](auto convert) { store(reinterpret_cast<Level *>(source.levels), convert); });
         if (source.valid) store(source.valid, [](Grey grey) { return grey == grey; });
     };
-    for_each_patch(work, source.height, source.width, visit, GREY_ROWS / 2, SPAN);
+    for_each_patch(work, source.height, source.width, visit, LEVEL_ROWS, SPAN);
     return matched;
 }
 
@@ -102,20 +105,22 @@ STAGE(quantise, Source, const __grid_constant__ Ignored ignored, Tally *tallies,
 #endif
     const double low = level.range.low, span = level.range.high - low;
     auto is_small_whole = [](double value) { return value == floor(value) && fabs(value) <= FULL; };
-    with_greys<GREY_ROWS / 2>(source, [&](auto greys) {
-        auto store = [&](auto convert) {
-            set_bits(&tally.matched, convert_pixels<u8>(work, ignored, greys, convert));
-        };
-        if (sizeof *greys == 2 && low == -1 && span == LEVELS)
-            return store([](auto value) { return min(int(value), LEVELS - 1); });
-        if (sizeof *greys < 8 && is_short(source) && is_small_whole(low) && is_small_whole(span) &&
-            span > 0)
-            // These numbers are so small that floats truncate as integers do.
-            return store([low = float(low), span = float(span)](float value) {
-                return int(min(max(0.0f, ((value - low) * LEVELS - 1) / span), LEVELS - 1.0f));
+    const bool is_whole =
+        is_short(source) && is_small_whole(low) && is_small_whole(span) && span > 0;
+    const bool is_crowded = level.is_crowded();
+    with_greys<LEVEL_ROWS>(source, [&](auto greys) {
+        auto choose = [&](auto store) {
+            if (sizeof *greys == 2 && low == -1 && span == LEVELS)
+                return store([](auto value) { return min(int(value), LEVELS - 1); });
+            if (sizeof *greys < 8 && is_whole)  // So small that floats truncate as integers do.
+                return store([low = float(low), span = float(span)](float value) {
+                    return int(min(max(0.0f, ((value - low) * LEVELS - 1) / span), LEVELS - 1.0f));
+                });
+            either(is_crowded, [&](auto crowded) {
+                store([=](double value) { return level(value, crowded); });
             });
-        either(level.is_crowded(),
-               [&](auto crowded) { store([=](double value) { return level(value, crowded); }); });
+        };
+        set_bits(&tally.matched, convert_pixels<u8>(work, ignored, greys, choose));
     });
 }
 
@@ -129,17 +134,19 @@ STAGE(refine, Source, const __grid_constant__ Ignored ignored, Tally *tallies, R
 #ifndef ON_HOST
     if (is_plain(source)) return convert_plain<u16>(source, ignored.values[0], tally, convert);
 #endif
-    with_greys<GREY_ROWS / 2>(source, [&](auto greys) {
-        set_bits(&tally.matched, convert_pixels<u16>(work, ignored, greys, convert));
+    with_greys<LEVEL_ROWS>(source, [&](auto greys) {
+        auto choose = [&](auto store) { store(convert); };
+        set_bits(&tally.matched, convert_pixels<u16>(work, ignored, greys, choose));
     });
 }
 
 #ifdef ON_HOST
 // For the host's measuring: 16 bits where the samples are unsigned and short, and else doubles.
 STAGE(store_greys, Source, Ignored ignored) {
-    with_greys<GREY_ROWS / 2>(work.tile(), [&](auto greys) {
+    with_greys<LEVEL_ROWS>(work.tile(), [&](auto greys) {
         using Stored = std::conditional_t<sizeof *greys == 2, u16, double>;
-        convert_pixels<Stored>(work, ignored, greys, [](auto value) { return value; });
+        convert_pixels<Stored>(work, ignored, greys,
+                               [](auto store) { store([](auto value) { return value; }); });
     });
 }
 #endif

@@ -17,8 +17,11 @@ template <class Tile> struct Work : Batch<Tile> {
     }
 };
 
+#ifndef STAGE_BOUNDS
+#define STAGE_BOUNDS THREADS
+#endif
 #define STAGE(name, Tile, ...)                                                                     \
-    extern "C" __global__ void __launch_bounds__(THREADS)                                          \
+    extern "C" __global__ void __launch_bounds__(STAGE_BOUNDS)                                     \
         name(const __grid_constant__ Work<Tile> work, ##__VA_ARGS__)
 
 // Calls `visit(y, x)` for each place. `columns` is at most `Widest`.

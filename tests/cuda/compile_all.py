@@ -36,7 +36,7 @@ def every_unit():
 
     for window in 1, 3, 31:
         yield from (histogram.unit(window), draw.unit(window, True), draw.unit(window, False))
-    yield from map(levels.unit, map(np.dtype, ("u1", "i4", "f2", "f8")), (1, 16, 0, 0))
+    yield from map(levels.unit, map(np.dtype, ("u1", "i4", "f2", "f4", "f8")), (1, 16, 0, 0, 0))
     yield from map(labeller.intensities_unit, map(np.dtype, ("u2", "f4")))
     yield heuristic.unit("pso", 16)
     for function, name in zip(itertools.cycle(FUNCTIONS), OPTIMISERS):

@@ -67,6 +67,7 @@ def start_children(count: int, first: Task, settings: Settings) -> list[Child]:
     modules = modules_for(first.input, settings.format or "png")
     on_cpu = settings.device == "cpu"
     modules += ["gpuseg.cpu.workspace"] * on_cpu
+    modules += ["gpuseg.cpu.objects.sieve"] * (on_cpu and settings.options.sifts)
     modules += ["gpuseg.compute.preparer"] * (on_cpu and settings.options.prepares)
     if settings.options.finds_objects:
         modules += _FOR_OBJECTS + ["gpuseg.cpu.objects.labeller"] * on_cpu
