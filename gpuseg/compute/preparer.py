@@ -169,8 +169,11 @@ class Preparer:
         if not self._is_flat:
             self.flatten(recipes, tally=False)
         for sheet in self.sheets:
-            if recipes[sheet.tile.slot].has_solids:
-                sheet.solids = self._queue.arena.take(sheet.tile.width * sheet.tile.height)
+            tile, recipe = sheet.tile, recipes[sheet.tile.slot]
+            if recipe.has_solids and recipe.cell == 2:
+                sheet.solids = sheet.grids  # The ranges are done with, and take just as much room.
+            elif recipe.has_solids:
+                sheet.solids = self._queue.arena.take(tile.width * tile.height)
         self._launcher(recipes, lambda recipe: recipe.has_solids)(EDGES, "mark_solids")
         rules = bool(self._options.local_contrast), quiet_percent(self._options)
         self._launcher(recipes)(DEPTH, "stretch", "Pii", int(self._table), *rules)
