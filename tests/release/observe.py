@@ -1,6 +1,6 @@
 """Observes what programs can rely on. Run in a release's tree, it writes that release's record:
 
-python -m tests.release.observe tests/release/db8371f
+python -m tests.release.observe tests/release/COMMIT
 """
 
 import contextlib
@@ -9,6 +9,7 @@ import dataclasses
 import hashlib
 import inspect
 import json
+import re
 import shutil
 import sys
 import tempfile
@@ -20,8 +21,8 @@ import numpy as np
 import gpuseg
 from gpuseg.cli.commands import cli
 from tests import pictures
-from tests.command import invoke, save, segment, tree
-from tests.data import SAMPLES
+from tests.command import invoke, save, segment
+from tests.data import ROOT, SAMPLES
 
 PLAIN_OPTIONS = [
     "",
@@ -54,9 +55,36 @@ STORED = {
     "bitmap": ("--format pbm", "pbm"),
     "greymap": ("--format pgm", "pgm"),
     "array": ("--format npy", "npy"),
+    "labels": ("--render objects --format tif", "tif"),
+    "page": ("--format pdf", "pdf"),
+    "chunks": ("--format zarr", "ome.zarr"),
     "imagej": ("", "tif"),
     "ome": ("", "tif"),
 }
+# Every other kind of file, and the command that writes it when its name is added.
+WRITTEN = {
+    "bits_seg_overlay.png": "segment bits.png --overlay",
+    "ome_seg_overlay.tif": "segment ome.tif --overlay",
+    "book.pdf": "segment bits.png fax.png -o {}",
+    **{f"plot.{end}": "segment bits.png --plot {}" for end in ("png", "pdf", "svg")},
+    **{
+        f"{name}.{end}": command
+        for end in ("csv", "json", "jsonl")
+        for name, command in [
+            ("report", "segment bits.png ome.tif --report {}"),
+            ("table", "segment bits.png ome.tif --measure {}"),
+            ("scores", "score bits_seg.png fax_seg.tif --report {}"),
+            ("runs", "optimize sphere --dim 2 --evaluations 200 --report {}"),
+        ]
+    },
+    "report.html": "segment bits.png ome.tif --report {}",
+}
+TABLE_COMMANDS = [
+    "x.png",
+    "x.png --pixel-size 2um",
+    "stack.tif --channel 0",
+    "stack.tif --channel 0 --volume --pixel-size 1,1,2um",
+]
 
 
 def flags():
@@ -104,6 +132,15 @@ def attributes():
     }
 
 
+def documented(names_by_owner):
+    """Only the names that the manual shows are promised."""
+    pages = ROOT / "README.md", *(ROOT / "docs").glob("*.md")
+    words = set(re.findall(r"\w+", " ".join(page.read_text("utf-8") for page in pages)))
+    return {
+        owner: [name for name in names if name in words] for owner, names in names_by_owner.items()
+    }
+
+
 def constructors():
     """The order of positional arguments."""
     return {
@@ -114,9 +151,14 @@ def constructors():
 
 def _report(command, name):
     save("x.png", pictures.blobs((40, 40))), save("mask.png", pictures.TWO)
-    device = [] if command.startswith("score") else ["--device=cpu"]
-    invoke(*command.split(), *device, "--report", name)
+    Path(name).unlink(missing_ok=True)
+    run(f"{command} --report {name}")
     return Path(name).read_text()
+
+
+def run(command, code=0):
+    device = [] if command.startswith("score") else ["--device=cpu"]
+    return invoke(*command.split(), *device, code=code)
 
 
 def record_fields():
@@ -132,6 +174,16 @@ def record_fields():
 
 def csv_columns():
     return {each: next(csv.reader(_report(each, "r.csv").splitlines())) for each in CSV_COMMANDS}
+
+
+def table_columns():
+    def columns(arguments):
+        run(f"segment {arguments} --measure t.csv")
+        return next(csv.reader(Path("t.csv").read_text().splitlines()))
+
+    save("x.png", pictures.blobs((40, 40)))
+    save("stack.tif", pictures.blobs((3, 2, 40, 40)), metadata={"axes": "ZCYX"}, imagej=True)
+    return {each: columns(each) for each in TABLE_COMMANDS}
 
 
 def masks(options, device="cpu"):
@@ -161,15 +213,16 @@ def main(target):
     target = Path(target).absolute()
     target.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        parts = flags, signatures, attributes, constructors, record_fields, csv_columns
+        parts = flags, signatures, constructors, record_fields, csv_columns, table_columns
         record = {part.__name__: part() for part in parts}
+        record["attributes"] = documented(attributes())
         record["masks"] = {options: masks(options) for options in PLAIN_OPTIONS}
         for name, path in write_inputs().items():
             segment(path, *STORED[name][0].split())
-        segment("bits.png", "--overlay")
-        for name in tree():
-            if "_seg" in name and not name.startswith("x_"):
-                shutil.copy(name, target)
+        for name, command in WRITTEN.items():
+            run(command.format(name))
+        for name in *(f"{name}_seg.{suffix}" for name, (_, suffix) in STORED.items()), *WRITTEN:
+            (shutil.copytree if Path(name).is_dir() else shutil.copy)(name, target / name)
     sections = (
         f"{json.dumps(name)}: {{\n"
         + ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in part.items())
