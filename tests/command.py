@@ -13,6 +13,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 from gpuseg.cli.commands import cli
+from gpuseg.images.reader import whole_image
+from gpuseg.images.tag import picture_kind
 from tests.data import ROOT
 from tests.systems import slashed
 
@@ -90,10 +92,20 @@ def white(path):
         return np.asarray(image.convert("L")) // 255
 
 
+def written_by_gpuseg(path):
+    """Whether it is a whole picture with gpuseg's tag."""
+    image = whole_image(path)
+    return bool(image and image.is_by_gpuseg and picture_kind(path))
+
+
 def tree(folder="."):
     return sorted(
         path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()
     )
+
+
+def contents(folder="."):
+    return {name: Path(folder, name).read_bytes() for name in tree(folder)}
 
 
 def wait_for(condition):

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuseg.errors import DeviceError, InputError, UsageError
 from gpuseg.method.options import parse_device
+from gpuseg.method.values import Switch
 from gpuseg.optimisation.budget import Answer, Budget
 from gpuseg.optimisation.problem import LARGEST, Function
 from gpuseg.optimisation.request import budget_for
@@ -60,6 +61,7 @@ def optimize(
     [1.0, 1.0]
     """
     wanted = {name: value for name, value in locals().items() if name not in ("device", "progress")}
+    Switch().check("history", history)
     budget = budget_for(**wanted)
     kind, description, solve = _choose_solver(budget, device)
     started = time.perf_counter()

@@ -96,7 +96,7 @@ def segment(
     labels = allocate(shape, np.uint8)
     objects = allocate(shape, np.int32) if options.counts_objects else None
 
-    drawing, columns = Drawing.labels(options.classes, bool(invert)), None
+    drawing, columns = Drawing.labels(options.classes, options.invert), None
     outputs = [Outputs(mask) for mask in entries(labels, len(shape) - 2)]
     job = Job(planes, outputs, options, drawing)
     workspace = backend.acquire()

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gpuseg.batch.settings import OVERLAY_MARK, STDIO
+from gpuseg.batch.settings import STDIO
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES, picture_format
 from gpuseg.system.portable import SEPARATORS, decode_listed_path, is_hidden
@@ -60,39 +60,18 @@ def by_number(path: str) -> list[int | str]:
     return [int(part) if place % 2 else part.casefold() for place, part in enumerate(parts)]
 
 
-def is_earlier_mask(path: str) -> bool:
-    """Whether gpuseg wrote this file, under a name or in a folder of its own choosing."""
-    folder, name = os.path.split(path)
-    return MASK_MARK in name + os.path.basename(folder) and is_own(path)
-
-
-def is_earlier_overlay(path: str) -> bool:
-    return f"{OVERLAY_MARK}." in path[-len(OVERLAY_MARK) - 4 :] and is_own(path)
-
-
-def is_own(path: str) -> bool:
-    from gpuseg.images.reader import written_by_gpuseg  # Loads NumPy.
-
-    return written_by_gpuseg(path)
-
-
 def _mirror(path: str) -> str:
     parts = os.path.splitdrive(os.path.normpath(path))[1].split(os.sep)
     return os.sep.join(part for part in parts if part not in ("", os.curdir, os.pardir))
 
 
 def _pictures(entries: Iterable[Input]) -> Iterator[Input]:
-    """All that look like pictures, read or not, but for gpuseg's own."""
+    """All that look like pictures, read or not."""
     for found in entries:
         path = found.path
         has_suffix = os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES
-        if found.refusal or (has_suffix and found.passed_over):
+        if found.refusal or has_suffix or ((format := picture_format(path)) and not format.refusal):
             yield found
-        elif has_suffix or ((format := picture_format(path)) and not format.refusal):
-            # A folder that the user names is wanted, even if it is full of masks.
-            is_mask = MASK_MARK in path[len(found.folder) :] and is_earlier_mask(path)
-            if not (is_mask or is_earlier_overlay(path)):
-                yield found
         elif format:
             yield found._replace(passed_over=format.refusal)
 

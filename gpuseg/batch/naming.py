@@ -6,19 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from gpuseg.batch.inputs import (
-    MASK_MARK,
-    STDIN_PATH,
-    Identity,
-    Input,
-    identity,
-    is_earlier_mask,
-    is_earlier_overlay,
-)
+from gpuseg.batch.inputs import MASK_MARK, STDIN_PATH, Identity, Input, identity
+from gpuseg.batch.ownership import objection
 from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.formats import output_format, picture_format, without_suffix
-from gpuseg.reports.records import EARLIER_MASK, EARLIER_OVERLAY
 from gpuseg.system.portable import IS_CASE_BLIND, SEPARATORS
 from gpuseg.system.special import is_special
 
@@ -60,9 +52,9 @@ def plan(found: Sequence[Input], output: str | None, settings: Settings) -> list
         if settings.format == "zarr" and is_special(output):
             raise UsageError("a Zarr is a folder, which cannot go through a pipe: name it with -o")
         if settings.format == "pdf":
-            from gpuseg.batch.joining import in_reading_order
+            from gpuseg.batch.joining import as_pages
 
-            found = in_reading_order(found, output)
+            found = as_pages(found, output)
         elif not is_special(output) and (len(found) > 1 or any(each.folder for each in found)):
             raise UsageError(f"-o {output} names one file: for several inputs, name a folder")
         tasks = [_task(each, output, chosen=False) for each in found]
@@ -90,8 +82,8 @@ def shard(tasks: Sequence[Task], index: int, count: int) -> list[Task]:
     return [task for task in tasks if number(task) % count == index % count]
 
 
-def check_spares_inputs(path: str, what: str, inputs: Iterable[str | None]) -> None:
-    """Refuse a report or a picture that cannot be written, or would take an input's place."""
+def check_output(path: str, what: str, inputs: Iterable[str | None], force: bool) -> None:
+    """Refuse a report or a picture that cannot be written, or would take another file's place."""
     if path == STDIO:
         return
     _check_reachable(path)
@@ -99,20 +91,31 @@ def check_spares_inputs(path: str, what: str, inputs: Iterable[str | None]) -> N
         raise UsageError(f"the {what} {path} is a folder")
     if os.path.isfile(path) and identity(path) in map(identity, filter(None, inputs)):
         raise UsageError(f"the {what} {path} would overwrite an input")
+    if not is_special(path) and (fault := objection(path, what, force)):
+        raise UsageError(f"{path} {fault}")
 
 
 def check_side_output(path: str, what: str, tasks: Sequence[Task], settings: Settings) -> None:
     """The same in a run of `segment`, which has masks and overlays to spare too."""
-    check_spares_inputs(path, what, _input_paths(tasks, settings))
-    if is_special(path):
-        return
-    name, places = os.path.basename(path).lower(), _Places()
+    if not is_special(path):
+        _check_spares_masks(path, what, tasks, settings)
+    check_output(path, what, _input_paths(tasks, settings), settings.force)
+
+
+def _check_spares_masks(path: str, what: str, tasks: Sequence[Task], settings: Settings) -> None:
+    real = Path(os.path.realpath(path))
+    names, places = (os.path.basename(path).lower(), real.name.lower()), _Places()
+    keys = places.key(path), places.key(os.fspath(real))
+    if settings.format == "zarr":
+        for mask in (task.output("zarr", 1) for task in tasks if task.target):
+            if real.is_relative_to(os.path.realpath(mask)):
+                raise UsageError(f"the {what} {path} lies in {mask}, which is replaced as a whole")
 
     def is_there(output: str) -> bool:
-        return output.lower().endswith(name) and places.key(output) == places.key(path)
+        return output.lower().endswith(names) and places.key(output) in keys
 
     for task in tasks:
-        if any(map(is_there, _possible_outputs(task, settings))):
+        if any(map(is_there, task.possible_outputs(settings.format))):
             raise UsageError(f"the {what} {path} would overwrite a mask")
         if settings.overlay and any(map(is_there, _possible_overlays(task))):
             raise UsageError(f"the {what} {path} would overwrite an overlay")
@@ -174,10 +177,6 @@ def _choose_names(
             target = folder_beside(each.path)
         else:
             target, mark = each.path, MASK_MARK
-        if len(found) > 1 and is_earlier_overlay(each.path):
-            each = each._replace(passed_over=EARLIER_OVERLAY)
-        elif mark and len(found) > 1 and is_earlier_mask(each.path):
-            each = each._replace(passed_over=EARLIER_MASK)
         if each.passed_over:
             return _task(each, "", chosen=False)
         stem = target if keep_suffix or each.slices else without_suffix(target)
@@ -237,10 +236,6 @@ def _possible_overlays(task: Task) -> set[str]:
     return set() if task.passed_over else {task.overlay(1), task.overlay(2)}
 
 
-def _possible_outputs(task: Task, settings: Settings) -> set[str]:
-    return {task.output(settings.format, 1), task.output(settings.format, 2)}
-
-
 def _input_paths(tasks: Sequence[Task], settings: Settings) -> Iterator[str]:
     inputs = (path for task in tasks if not task.passed_over for path in task.files)
     paths = settings.roi, settings.files_from, *inputs
@@ -259,7 +254,7 @@ def _protect_inputs(tasks: list[Task], output: str | None, settings: Settings) -
         return tasks
     inputs = None
     for index, task in enumerate(tasks):
-        for path in _possible_outputs(task, settings):
+        for path in task.possible_outputs(settings.format):
             if task.passed_over or (place := identity(path)) is None:
                 continue
             inputs = inputs or _input_identities(tasks, settings)
@@ -282,7 +277,7 @@ def _protect_from_overlays(tasks: list[Task], settings: Settings, places: _Place
         places.key(output): task
         for task in tasks
         if not task.passed_over
-        for output in _possible_outputs(task, settings)
+        for output in task.possible_outputs(settings.format)
     }
     for index, task in enumerate(tasks):
         for path in _possible_overlays(task):

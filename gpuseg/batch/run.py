@@ -1,23 +1,22 @@
 """A whole run of `gpuseg segment`: tasks in, and masks, a report and messages out."""
 
-import functools
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING
 
 from gpuseg.batch import pipes
+from gpuseg.batch.digest import mask_digest
 from gpuseg.batch.naming import joins, shard
 from gpuseg.batch.runners.budgets import byte_budget, job_count
 from gpuseg.batch.runners.choice import Runner, every_result, local_runner, start_device
-from gpuseg.batch.settings import STDIO, Finished, Settings, Task
-from gpuseg.reports import records
+from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.reports.console import Console
-from gpuseg.reports.files import SEGMENT_FORMATS, open_report, report_format
 from gpuseg.system import collector, interrupts
 from gpuseg.system.atomic import atomic_write, output_error
+from gpuseg.system.privacy import Privacy
 from gpuseg.system.special import is_special
 
 if TYPE_CHECKING:
@@ -48,14 +47,24 @@ def run_tasks(
         tasks = list(pipes.spool_pipes(tasks, settings))
     if settings.jobs and not scheduler and (jobs := job_count(settings)) < settings.jobs:
         logging.getLogger("gpuseg").warning("gpuseg: there is memory for only --jobs %d", jobs)
-    plotted = None
+    plotted, recorder = None, None
     with ExitStack() as stack:
         settings = stack.enter_context(pipes.spool_region(settings))
         shared = _survey(tasks, settings) if settings.share == "all" else {}
         if part:
             tasks = shard(tasks, *part)
-        if report and report_format(report, SEGMENT_FORMATS) == "html":
+        files = None if in_frames else len(tasks)
+        if report and report.lower().endswith(".html"):
             settings = replace(settings, thumbnails=max(1, len(tasks)))
+        digest = mask_digest(settings, shared)
+        settings = replace(settings, digest=digest, is_recorded=bool(report or table))
+        if settings.is_recorded:
+            from gpuseg.batch.recording import Recorder
+
+            # Before any mask is written, so that a killed run is known to have had these files.
+            recorder = Recorder(report, table, tasks, files, settings, stack)
+            if settings.skip_existing and not pipe:
+                tasks = [*map(recorder.with_earlier_rows, tasks)]
 
         runner: Runner
         if scheduler:
@@ -68,34 +77,28 @@ def run_tasks(
         stack.enter_context(runner)
         runner.describe_device()  # Without its device, a run writes nothing.
         collector.resume()
-        if not pipe:  # There, a mask is finished only once it is passed on, which may never end.
+        # In a pipe, a mask is finished only once it is passed on, which may never end.
+        may_stall = pipe is not None and is_special(pipe)
+        if not may_stall:
             stack.enter_context(interrupts.deferred(runner.interrupt))
-        files = None if in_frames else len(tasks)
-        write_report = stack.enter_context(_report(report, settings, files)) if report else None
-        write_rows = None
-        if table:
-            from gpuseg.reports.tables import open_table
-
-            write_rows = stack.enter_context(open_table(table))
-        sink = stack.enter_context(_sink(pipe)) if pipe else None
-        add_to_book = None
-        if is_joined and sink:
+        take = recorder.add if recorder else lambda finished: None
+        if recorder:
+            recorder.start(stack)
+        sink = None
+        if pipe and is_joined:
             from gpuseg.batch.joining import joined_pdf
 
-            add_to_book = stack.enter_context(joined_pdf(sink, tasks[0].target))
+            gates = Privacy().gates(settings.sources(tasks), pipe)
+            take = stack.enter_context(joined_pdf(pipe, settings, gates, take))
+        elif pipe:
+            sink = stack.enter_context(_sink(pipe))
         has_pores = settings.options.volume and settings.options.object == "dark"
         console = Console(files, verbosity, started, has_pores=has_pores)
         stack.callback(console.close)
-        for finished in runner if pipe else every_result(runner):
-            if add_to_book:
-                add_to_book(finished)
-            elif finished.mask and sink:
+        for finished in runner if may_stall else every_result(runner):
+            if finished.mask and sink:
                 _pass_on(finished.mask, sink)
-            if write_rows:
-                for rows in finished.rows:
-                    write_rows(rows)
-            if write_report:
-                write_report(finished)
+            take(finished)
             console.add(finished.records, finished.traceback)
             if settings.plot and plotted is None and finished.pictures:
                 plotted = finished.pictures.plot
@@ -103,7 +106,7 @@ def run_tasks(
     if settings.plot and plotted:
         from gpuseg.reports.pictures.plot import write_plot
 
-        write_plot(settings.plot, plotted)
+        write_plot(settings.plot, plotted, Privacy().gates(settings.sources(tasks), settings.plot))
     console.summarise(runner.describe_device(), runner.jobs)
     return console.failures
 
@@ -116,25 +119,6 @@ def _survey(tasks: Sequence[Task], settings: Settings) -> "ByChannel":
     jobs = job_count(settings)
     collector.resume()
     return share_all(backend, settings, tasks, jobs, byte_budget(jobs))
-
-
-@contextmanager
-def _report(
-    path: str, settings: Settings, files: int | None
-) -> Iterator[Callable[[Finished], None]]:
-    if settings.thumbnails:
-        from gpuseg.reports.pictures.page import open_page
-
-        with open_page(path, files) as page:
-            yield lambda done: page.add(
-                done.records, done.pictures.thumbnails if done.pictures else None
-            )
-        return
-    options = settings.options
-    example = records.new_record("", 0, None, "", "", None, options)
-    flatten = functools.partial(records.flatten, classes=options.classes)
-    with open_report(path, flatten, example) as write:
-        yield lambda done: write(done.records)
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """How a run treats its files, and one file's place in it. Imports no NumPy."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import without_suffix
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
+from gpuseg.images.tag import SOFTWARE
 from gpuseg.method.options import Options, check_axes
 from gpuseg.method.presets import PAGE_PRESETS
 
@@ -15,8 +16,9 @@ if TYPE_CHECKING:
     from gpuseg.batch.file.illustration import Pictures
     from gpuseg.batch.pipes import Spool
     from gpuseg.images.reader import ImageFile
+    from gpuseg.reports.ledger import Recorded
     from gpuseg.reports.records import Record
-    from gpuseg.reports.tables import Rows
+    from gpuseg.reports.rows import Rows
 
 STDIO = "-"
 OVERLAY_MARK = "_overlay"
@@ -46,6 +48,8 @@ class Settings:
     skip_existing: bool = False
     jobs: int | None = None
     max_pixels: int = DEFAULT_MAX_PIXELS
+    digest: str = ""  # Of what decides the masks, once the run knows that.
+    is_recorded: bool = False  # Whether the run has a report or a table.
     base: str = ""  # What relative paths start from, where that is not the working directory.
 
     def __post_init__(self) -> None:
@@ -69,8 +73,6 @@ class Settings:
                 "--render objects draws numbers of 16 or 32 bits, so --invert and --bits do not "
                 "apply; --object dark numbers the dark side"
             )
-        if self.options.measure and self.skip_existing:
-            raise UsageError("--skip-existing would leave files out of the table of --measure")
         if self.options.volume and self.plot:
             raise UsageError("--plot charts one page's search, so it does not go with --volume")
 
@@ -84,6 +86,11 @@ class Settings:
         if self.format in ("pgm", "npy", "zarr"):
             return self.format
         return "--bits 8" if self.bits == 8 else None
+
+    @property
+    def software(self) -> str:
+        """The tag of the run's masks."""
+        return f"{SOFTWARE} {self.digest}".rstrip()
 
     @property
     def makes_pictures(self) -> bool:
@@ -101,6 +108,12 @@ class Settings:
 
         part = Part(None if every_series else self.series, self.level, self.options.dpi)
         return open_image(source, max_pixels=self.max_pixels, axes=self.axes, part=part)
+
+    def sources(self, tasks: "Iterable[Task]") -> list[str]:
+        """Return the files that the results of these tasks are made of."""
+        paths = [path for task in tasks if not task.passed_over for path in task.files]
+        paths += [self.roi] if self.roi else []
+        return [*map(self.locate, paths)] if self.base else paths
 
     def locate(self, path: str) -> str:
         return os.path.join(self.base, path) if self.base else path
@@ -120,6 +133,7 @@ class Task(NamedTuple):
     version: tuple[int, int] | None = None  # The input's size and time, if it is read twice.
     slices: tuple[str, ...] = ()  # The files of a volume, whose `input` is then their folder.
     is_found: bool = False  # In a folder, and not named by the user.
+    recorded: "Recorded | None" = None  # Its earlier rows, if it may be skipped only with those.
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -132,6 +146,9 @@ class Task(NamedTuple):
         if pages > 1 and format not in ("npy", "pdf", "zarr"):
             format = "tif"
         return f"{self.target}.{'ome.zarr' if format == 'zarr' else format or 'png'}"
+
+    def possible_outputs(self, format: str | None) -> set[str]:
+        return {self.output(format, 1), self.output(format, 2)}
 
     def overlay(self, pages: int) -> str:
         stem = self.target if self.chosen else without_suffix(self.target)
@@ -146,3 +163,4 @@ class Finished(NamedTuple):
     traceback: str = ""
     pictures: "Pictures | None" = None
     rows: "Sequence[Rows]" = ()
+    origin: str = ""  # What made its records and rows, if it has a current mask.

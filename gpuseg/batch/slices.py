@@ -4,23 +4,22 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 
-from gpuseg.batch.inputs import Input, by_number, is_earlier_mask, is_earlier_overlay
+from gpuseg.batch.inputs import Input, by_number
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError
+from gpuseg.reports.records import ROUTINE_SKIPS
 
 
 def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
     """The files of each folder become one input, unless the first is a volume by itself."""
     groups: dict[object, list[Input]] = {}
-    for each in found:
+    for each in (each for each in found if each.passed_over not in ROUTINE_SKIPS):
         is_slice = os.path.isfile(each.path) and not (each.refusal or each.passed_over)
         folder = os.path.normcase(os.path.normpath(os.path.dirname(each.path)))
         groups.setdefault(folder if is_slice else each, []).append(each)
     for group in groups.values():
         by_name = {os.path.normcase(os.path.basename(each.path)): each.path for each in group}
-        paths = list(by_name.values())
-        fresh = [path for path in paths if not (is_earlier_mask(path) or is_earlier_overlay(path))]
-        paths = sorted(fresh or paths, key=_by_number)
+        paths = sorted(by_name.values(), key=_by_number)
         if len(paths) < 2 or _has_depth(paths[0], settings):
             yield from group
             continue

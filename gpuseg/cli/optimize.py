@@ -7,7 +7,7 @@ import click
 
 from gpuseg import optimisation
 from gpuseg.cli.common import SectionedCommand, device_option, section, set_verbosity
-from gpuseg.errors import UsageError
+from gpuseg.errors import GpusegError, UsageError
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES
 
 _EPILOG = f"""\b
@@ -58,6 +58,7 @@ output = section("Output")
         help="A record for each run: .json, .jsonl, .csv, or - for standard output.")
 @output("--plot", type=click.Path(readable=False), metavar="FILE",
         help="The convergence, as .png, .svg or .pdf.")
+@output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
 @output("-q", "--quiet", is_flag=True, help="Print errors only.")
 @output("-v", "--verbose", is_flag=True, help="Print every run, and the compiler's whole message.")
 def optimize(
@@ -66,6 +67,7 @@ def optimize(
     polish_share: float | None,
     report: str | None,
     plot: str | None,
+    force: bool,
     quiet: bool,
     verbose: bool,
     **options: Any,
@@ -78,21 +80,23 @@ def optimize(
     from tqdm import tqdm
 
     from gpuseg.api import optimize as optimize_api
-    from gpuseg.batch.naming import check_spares_inputs
+    from gpuseg.batch.naming import check_output
     from gpuseg.reports import files, optimum
     from gpuseg.reports.pictures import convergence
+    from gpuseg.system.privacy import Privacy
 
     # A mistake in these must not wait until the search is over.
     if report is not None:
         files.report_format(report)
     if plot is not None:
         files.plot_format(plot, convergence.FORMATS)
-    for what, path in ("report", report), ("plot", plot):
+    inputs = [options["shift"], function]
+    for what, path in (optimum.REPORT, report), ("plot", plot):
         if path is None:
             continue
         if not os.path.isdir(folder := os.path.dirname(path) or "."):
             raise UsageError(f"{path} cannot be written: there is no folder {folder}")
-        check_spares_inputs(path, what, [options["shift"], function])
+        check_output(path, what, inputs, force)
 
     shown = "{l_bar}{bar}| {elapsed}<{remaining}"
     with tqdm(total=1, bar_format=shown, delay=2, leave=False, disable=quiet or None) as bar:
@@ -106,8 +110,9 @@ def optimize(
     if verbosity >= 0:
         click.echo(optimum.summary(found, every_run=verbose), err=True)
     if report is not None:
-        with files.open_report(report, optimum.flatten) as write:
-            write(optimum.records(found))
+        optimum.write_report(found, report, Privacy().gates(inputs, report))
     if plot is not None:
-        convergence.draw(found, plot)
+        convergence.draw(found, plot, Privacy().gates(inputs, plot))
+    if found.violation:
+        raise GpusegError("no run found a feasible point; try more --evaluations or --runs")
 # fmt: on

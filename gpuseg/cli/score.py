@@ -33,6 +33,7 @@ _MOST_JOBS = 8  # Each holds two masks.
 @click.option("-r", "--recursive", is_flag=True, help="Include subfolders.")
 @click.option("--report", type=click.Path(readable=False), metavar="FILE",
               help="A record for each page: .json, .jsonl, .csv, or - for standard output.")
+@click.option("--force", is_flag=True, help="Replace a report that gpuseg did not write.")
 @click.option("-q", "--quiet", is_flag=True, help="Print errors only.")
 def score(
     predicted: str,
@@ -43,6 +44,7 @@ def score(
     volume: bool,
     recursive: bool,
     report: str | None,
+    force: bool,
     quiet: bool,
 ) -> None:
     """Compare masks with ground truth.
@@ -52,12 +54,15 @@ def score(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from gpuseg.batch.naming import check_spares_inputs
+    from gpuseg.batch.naming import check_output
     from gpuseg.reports.console import one_line
-    from gpuseg.reports.files import open_report
+    from gpuseg.reports.files import report_format
+    from gpuseg.reports.ledger import Ledger
+    from gpuseg.reports.rows import encode_records
     from gpuseg.reports.scores import ScoreTable
     from gpuseg.scoring import matching
     from gpuseg.system.machine import usable_cores
+    from gpuseg.system.privacy import Privacy
     from gpuseg.system.special import is_special
 
     if "" in (predicted, truth, report):
@@ -69,9 +74,13 @@ def score(
     if instances and "dark" in (object, truth_object):
         raise UsageError("--instances takes label images, in which 0 is always the background")
     pairs = matching.match(predicted, truth, recursive)
+    ledger = None
     if report:
-        masks = (path for pair in pairs for path in (pair.predicted, pair.truth))
-        check_spares_inputs(report, "report", masks)
+        report_format(report)
+        masks = [path for pair in pairs for path in (pair.predicted, pair.truth)]
+        check_output(report, "report of scores", masks, force)
+        inputs = [pair.predicted or "" for pair in pairs]
+        ledger = Ledger(report, "report of scores", inputs, Privacy().gates(masks, report))
 
     table, failed = ScoreTable(instances), False
     doubted: dict[str, list[str]] = {}
@@ -82,12 +91,14 @@ def score(
         measure = functools.partial(matching.score_instances, as_volume=volume)
     show = functools.partial(click.echo, err=bool(report and is_special(report)))
     with ExitStack() as stack:
-        write = stack.enter_context(open_report(report)) if report else None
+        if ledger:
+            stack.enter_context(ledger).start()
         pool = ThreadPoolExecutor(min(usable_cores(), _MOST_JOBS))
         stack.callback(pool.shutdown, cancel_futures=True)
         for records in pool.map(measure, pairs):
-            if write:
-                write(records)
+            if ledger:
+                rows = encode_records(records, ledger.is_csv)
+                ledger.add(records[0]["predicted"] or "", records[0]["status"], [rows])
             if records[0]["status"] == "error":
                 failed = True
                 click.echo(f"gpuseg: {one_line(records[0]['message'])}", err=True)

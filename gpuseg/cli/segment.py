@@ -188,7 +188,7 @@ def _settings(given: dict[str, Any]) -> Settings:
 
 
 def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
-    from gpuseg.batch import inputs, naming
+    from gpuseg.batch import inputs, naming, ownership
 
     arguments, listing = given["inputs"], given["files_from"]
     if not arguments and listing is None:
@@ -202,6 +202,7 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
             raise UsageError("standard input is a terminal: pipe an image in, or name a file")
     listed = [] if listing is None else inputs.read_list(listing, given["null"])
     found = list(inputs.find_inputs(arguments, listed, given["recursive"], given["output"]))
+    found = ownership.without_earlier_outputs(found)
     if arguments and not found:
         hint = "" if given["recursive"] else "; -r looks in subfolders"
         raise UsageError(f"no images were found in {', '.join(arguments)}{hint}")
@@ -228,12 +229,14 @@ def _check_masks(given: dict[str, Any], settings: Settings, tasks: list[Task]) -
     pipe = target if target and not tasks[0].chosen and is_special(target) else None
     if pipe and settings.format == "tif" and _count_inputs(tasks) > 1 and not is_null_device(pipe):
         raise UsageError("several TIFF files cannot follow each other in a pipe: use png or pgm")
-    for name in "skip_existing", "shard", "scheduler", "overlay":
+    for name in "shard", "scheduler", "overlay":
         if given[name] and naming.joins(tasks, settings):
             raise UsageError(
                 f"--{name.replace('_', '-')} works file by file, but all inputs join in {target}: "
                 "give -o a folder, and --format pdf"
             )
+    if target and naming.joins(tasks, settings):
+        naming.check_output(target, "mask", (), settings.force)
     if given["scheduler"] and (pipe or STDIO in given["inputs"]):
         raise UsageError("--scheduler needs files that the workers can reach, not pipes")
 
@@ -260,6 +263,4 @@ def _check_side_outputs(given: dict[str, Any], settings: Settings, tasks: list[T
         plot_format(settings.plot)
         if (count := _count_inputs(tasks)) != 1:
             raise UsageError(f"--plot takes one input, not {count}; --report run.html shows many")
-        if settings.skip_existing:
-            raise UsageError("--plot needs the search to run, which --skip-existing may prevent")
         naming.check_side_output(settings.plot, "plot", tasks, settings)

@@ -7,10 +7,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from gpuseg._version import VERSION
 from gpuseg.images.metadata import Metadata, PageInfo, Resolution
-
-SOFTWARE = f"gpuseg {VERSION}".encode()
+from gpuseg.images.tag import SOFTWARE
 
 
 @dataclass
@@ -50,6 +48,9 @@ class Mask:
 
 class Encoder(ABC):
     """Writes the pages of one file, in order."""
+
+    software = SOFTWARE.encode()
+    """The tag, to which `MaskWriter` adds the digest."""
 
     def __init__(
         self, file: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str | None

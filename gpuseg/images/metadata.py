@@ -205,6 +205,12 @@ class Metadata:
                 return Resolution(1 / x, 1 / y, "cm")
         return None
 
+    def without_needless_names(self) -> "Metadata":
+        """Drop the series' names unless they tell them apart, since one may be a patient's."""
+        if not self.series or len({series.name for series in self.series}) > 1:
+            return self
+        return replace(self, series=tuple(replace(series, name=None) for series in self.series))
+
     def single_channel(self, channel: int) -> "Metadata":
         """The metadata of one channel's pages. Among several series, some may lack it."""
         having = [series for series in self.series if series.size("C") > channel] or self.series

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
 
@@ -13,7 +14,7 @@ from gpuseg.images.decoder import WHOLE, Allocate, Decoder, Part, check_choice
 from gpuseg.images.formats import input_format, load
 from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS, NO_PIXEL_LIMIT, check_memory
-from gpuseg.images.source import CutOff, Source, cut_off
+from gpuseg.images.source import Source, cut_off
 from gpuseg.method.planes import CODECS, Encoded
 from gpuseg.system.special import is_regular_file
 
@@ -29,6 +30,7 @@ class ImageFile:
         self.pages: Sequence[PageInfo] = decoder.pages
         self.metadata: Metadata = decoder.metadata
         self.warnings = decoder.warnings
+        self.software = decoder.software
         self.is_by_gpuseg = decoder.software.startswith(b"gpuseg ")
         self.is_sequential = decoder.is_sequential
         self._rows_lock = threading.Lock()
@@ -73,6 +75,11 @@ class ImageFile:
         """In memory, whole. Only a page that can be read in parts was admitted without this."""
         if self.pages[index].band_rows:
             check_memory(self.pages[index].nbytes, _REMEDY)
+
+    def fingerprint(self) -> tuple[int, int]:
+        """Return the file's size and a checksum of its first bytes, or zeros for a folder."""
+        source = self._decoder.source
+        return source.size, zlib.crc32(source.head)
 
     def _guarded(self, read: Callable[..., _Page], index: int, *arguments: object) -> _Page:
         index = range(len(self.pages))[index]
@@ -145,20 +152,6 @@ def whole_image(path: str | os.PathLike[str]) -> ImageFile | None:
             return image
     except InputError:
         return None
-
-
-def is_cut_short(path: str) -> bool:
-    try:
-        open_image(path, max_pixels=NO_PIXEL_LIMIT).close()
-    except InputError as error:
-        return isinstance(error, CutOff) or not os.path.getsize(path)
-    return False
-
-
-def written_by_gpuseg(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` is a whole image that carries gpuseg's software tag."""
-    image = whole_image(path)
-    return image is not None and image.is_by_gpuseg
 
 
 def _input_error(error: Exception, format_name: str) -> InputError:

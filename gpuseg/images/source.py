@@ -19,12 +19,8 @@ _LARGEST_READ = 1 << 30
 _READ_ONCE = stat.S_IFIFO, stat.S_IFCHR, stat.S_IFSOCK
 
 
-class CutOff(InputError):
-    """The file ends too soon."""
-
-
 def cut_off() -> InputError:
-    return CutOff("the file is truncated; copy or export it again")
+    return InputError("the file is truncated; copy or export it again")
 
 
 def changed() -> InputError:

@@ -7,6 +7,7 @@ from gpuseg.errors import UsageError
 from gpuseg.images.encoder import Encoder, Mask
 from gpuseg.images.formats import OUTPUT_FORMATS, TIFF_COMPRESSIONS, WRITERS, load
 from gpuseg.images.metadata import Metadata, PageInfo
+from gpuseg.images.tag import SOFTWARE
 from gpuseg.system.atomic import output_errors
 
 
@@ -24,13 +25,16 @@ class MaskWriter:
         pages: Sequence[PageInfo],
         *,
         compression: str | None = None,
+        software: str = SOFTWARE,
     ) -> None:
         if format not in OUTPUT_FORMATS:
             raise UsageError(f"gpuseg does not write {format}; use {', '.join(OUTPUT_FORMATS)}")
         if compression is not None and compression not in TIFF_COMPRESSIONS:
             raise UsageError(f"compression must be one of {', '.join(TIFF_COMPRESSIONS)}")
         self._format = format
+        metadata = metadata.without_needless_names()
         self._encoder: Encoder = load(WRITERS[format])(file, metadata, pages, compression)
+        self._encoder.software = software.encode()
         self._written = 0
         self._closed = False
 

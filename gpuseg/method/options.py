@@ -143,6 +143,7 @@ class Options:
         for name, declared in DECLARED.items():
             if (value := getattr(self, name)) is not None or getattr(Options, name) is not None:
                 self._set(name, declared.kind.check(name, value))
+        self._set("measure", Switch().check("measure", self.measure))
         self._set("sharpen", self.sharpen_quarters / 4)
         self._check_search()
         self._check_levels()

@@ -11,8 +11,10 @@ Pair = tuple[float, float]
 
 
 class Switch:
-    def check(self, name: str, value: Any) -> Any:
-        return value
+    def check(self, name: str, value: Any) -> bool:
+        if _is_many(value) or value not in (True, False, None):  # Text such as "no" is true.
+            raise UsageError(f"{name} must be True or False, not {value!r}")
+        return bool(value)
 
 
 class Choice(NamedTuple):

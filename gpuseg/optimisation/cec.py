@@ -13,7 +13,7 @@ from gpuseg.optimisation.problem import Problem
 
 _SHIFT_SEED = 2008
 _DECIMAL_COMMA = re.compile(r'(?<![^\s;"])[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?![^\s;"])')
-_EMPTY_CELL = re.compile(r"\d[ \t]*(?:[,;][ \t]*){2,}[-+.\d]")
+_CELL_END = re.compile(r"[,;]\t?|\t")
 
 
 def sphere(z: np.ndarray) -> np.ndarray:
@@ -114,6 +114,8 @@ def _fields(text: str, name: str) -> list[str]:
             f"{name} has {pair[0]}, which may be one number or two: "
             "write a decimal point, or a space after the comma"
         )
-    if _EMPTY_CELL.search(text):
+    rows = (_CELL_END.split(line) for line in text.splitlines() if line.strip())
+    is_filled = [bool(cell.strip('" ')) for row in rows for cell in row]
+    if is_filled != sorted(is_filled, reverse=True):  # Those after the last number move nothing.
         raise UsageError(f"{name} must hold only numbers, but has an empty cell")
     return re.findall(r'[^\s,;"]+', text)

@@ -1,30 +1,22 @@
-"""Report files: JSON, JSON Lines and CSV."""
+"""The formats of reports, and the file that their rows are added to."""
 
-import io
-import json
+import csv
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, BinaryIO
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
 
-from gpuseg.errors import GpusegError, UsageError
-from gpuseg.reports.records import Record
-from gpuseg.system.atomic import atomic_write, output_error
+from gpuseg.errors import OutputError, UsageError
+from gpuseg.reports.rows import Rows, aligned, all_columns, csv_lines
+from gpuseg.system.atomic import atomic_write, output_error, output_errors
 from gpuseg.system.interpreter import python
-from gpuseg.system.interrupts import Interrupted
+from gpuseg.system.privacy import Gates
 from gpuseg.system.special import is_special
 
 FORMATS = ("json", "jsonl", "csv")
 SEGMENT_FORMATS = (*FORMATS, "html")
 PLOT_FORMATS = ("png", "jpg", "jpeg", "pdf", "svg")
-CUT_SHORT = Interrupted, GpusegError, MemoryError  # A report is still completed after these.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_PATH_COLUMNS = ("input", "output", "predicted", "truth")
-
-Write = Callable[[Sequence[Record]], None]
-
-_to_json = json.JSONEncoder(allow_nan=False).encode
+_PIECE_LETTERS = 1 << 20
 
 
 def report_format(path: str, formats: Sequence[str] = FORMATS, option: str = "--report") -> str:
@@ -51,110 +43,77 @@ def plot_format(path: str, formats: Sequence[str] = PLOT_FORMATS) -> str:
     return suffix
 
 
-@contextmanager
-def open_report(
-    path: str, flatten: Callable[[Record], Record] = dict, example: Record | None = None
-) -> Iterator[Write]:
-    """A function that adds records. CSV takes its columns from `example`, or else the first one."""
-    format = report_format(path)
-    if format == "json":
-        with json_array(path) as add:
-            yield lambda records: add(map(_to_json, records))
-    elif format == "jsonl":
-        with growing_file(path, "the report") as append:
-            yield lambda records: append("".join([_to_json(record) + "\n" for record in records]))
-    else:
-        with growing_file(path, "the report") as append:
-            yield _csv_writer(append, flatten, example)
+class JsonArray:
+    """An array with one row on each line."""
+
+    def wrap(self, texts: Iterable[str], is_cut_short: bool) -> Iterator[str]:
+        yield "["
+        for number, text in enumerate(texts):
+            yield (",\n" if number else "\n") + text.removesuffix("\n").replace("\n", ",\n")
+        yield "\n]\n"
+
+    def unwrap(self, lines: Iterable[str]) -> Iterator[str]:
+        return (line.rstrip(",\n") + "\n" for line in lines if line.startswith("{"))
 
 
-def _csv_writer(
-    append: Callable[[str], None], flatten: Callable[[Record], Record], example: Record | None
-) -> Write:
-    has_header = example is not None
-    if example is not None:
-        append(csv_lines([flatten(example)]))
-
-    def write(records: Sequence[Record]) -> None:
-        nonlocal has_header
-        rows = [flatten(record) for record in records]
-        header = [] if has_header else rows[:1]
-        cells = [[as_text(name, value) for name, value in row.items()] for row in rows]
-        append(readable(csv_lines([*header, *cells])))
-        has_header = has_header or bool(rows)
-
-    return write
-
-
-def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
-    import csv
-
-    csv.writer(text := io.StringIO()).writerows(rows)
-    return text.getvalue()
-
-
-@contextmanager
-def json_array(path: str) -> Iterator[Callable[[Iterable[str]], None]]:
-    """Appears when it is complete. If the run is cut short, it holds the records so far."""
-    interrupt = None
-    with atomic_write(path) as file:
-        separator = "\n"
-
-        def write(items: Iterable[str]) -> None:
-            nonlocal separator
-            for item in items:
-                file.write((separator + item).encode())
-                separator = ",\n"
-
-        file.write(b"[")
-        try:
-            yield write
-        except CUT_SHORT as error:
-            interrupt = error
-        file.write(b"\n]\n")
-    if interrupt:
-        raise interrupt
-
-
-@contextmanager
-def growing_file(path: str, what: str, *, resume: bool = False) -> Iterator[Callable[[str], None]]:
+class GrowingFile:
     """Takes its name at once, and then grows by whole lines, so that it can be followed.
 
-    With `resume`, it goes on from what the file holds.
+    CSV takes its columns from the first rows, and more whenever later rows bring others.
     """
-    file: BinaryIO
-    try:
-        if path == "-":
-            file = open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)  # noqa: SIM115
-        else:
-            if not resume and not is_special(path):
-                with atomic_write(path):
-                    pass
-            file = open(path, "ab", buffering=0)  # noqa: SIM115
-    except OSError as error:
-        raise output_error(error, path) from error
 
-    def append(text: str) -> None:
+    def __init__(self, path: str, what: str, gates: Gates) -> None:
+        self.path, self._what, self._columns = path, what, list[str]()
+        if not is_special(path):
+            with atomic_write(path, gates):
+                pass
+        self._file = self._open()
+
+    def add(self, rows: Rows) -> None:
+        if rows.columns and not self._columns:
+            self._columns = list(rows.columns)
+            self._append(csv_lines([self._columns]))
+        if rows.columns and rows.columns != self._columns:
+            if added := [name for name in rows.columns if name not in self._columns]:
+                self._widen(added)
+            rows = Rows(self._columns, aligned(rows, self._columns))
+        self._append(rows.lines)
+
+    def close(self, columns: Sequence[str]) -> None:
+        """Give a file that has no header yet one of these `columns`."""
+        with self._file:
+            if not self._columns:
+                self.add(Rows(columns, ""))
+
+    def texts(self) -> Iterator[str]:
+        """Read it again, some whole lines at a time."""
+        with open(self.path, encoding="utf-8", newline="") as file:
+            while lines := file.readlines(_PIECE_LETTERS):
+                yield "".join(lines)
+
+    def _open(self) -> BinaryIO:
+        with output_errors(self.path):
+            if self.path == "-":
+                return open(sys.stdout.fileno(), "wb", buffering=0, closefd=False)
+            return open(self.path, "ab", buffering=0)
+
+    def _append(self, text: str) -> None:
         lines, written = text.encode(), 0
         try:
             while written < len(lines):
-                written += file.write(lines[written:])
+                written += self._file.write(lines[written:])
         except OSError as error:
-            if written and not is_special(path):
-                file.truncate(file.tell() - written)
-            raise output_error(error, what) from error
+            if written and not is_special(self.path):
+                self._file.truncate(self._file.tell() - written)
+            raise output_error(error, self._what) from error
 
-    with file:
-        yield append
-
-
-def as_text(column: str, value: Any) -> Any:
-    """Keeps a spreadsheet from running a name as a formula; a path stays a valid path."""
-    if isinstance(value, str) and value != "-" and value.startswith(_FORMULA_STARTS):
-        return ("./" if column in _PATH_COLUMNS else "'") + value
-    return value
-
-
-def readable(text: str) -> str:
-    """Bytes of a file name that are not UTF-8 become escapes such as `\\xff`."""
-    return text.encode("utf-8", sys.getfilesystemencodeerrors()).decode("utf-8", "backslashreplace")
+    def _widen(self, added: list[str]) -> None:
+        if is_special(self.path):
+            raise OutputError(f"a later file adds the column {added[0]} to a pipe: use JSON Lines")
+        self._columns = all_columns([self._columns, added])
+        self._file.close()  # Windows replaces no file that is open.
+        with atomic_write(self.path) as new, open(self.path, newline="", encoding="utf-8") as old:
+            new.write(csv_lines([self._columns]).encode())
+            for row in csv.DictReader(old):
+                new.write(csv_lines([map(row.get, self._columns)]).encode())
+        self._file = self._open()

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.batch.inputs import MASK_MARK, is_earlier_overlay, walk
+from gpuseg.batch.inputs import MASK_MARK, walk
+from gpuseg.batch.ownership import is_earlier_overlay
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES
 from gpuseg.images.masks import white_pixels

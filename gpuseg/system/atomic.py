@@ -4,31 +4,36 @@ import io
 import os
 import re
 import stat
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
-from gpuseg.errors import OutputError
+from gpuseg.errors import OutputError, UsageError
 from gpuseg.system import portable
+from gpuseg.system.privacy import PUBLIC, Gates, permitted
+from gpuseg.system.special import is_special
 
 _PART_SUFFIX = b".gpuseg-part"
 _LONGEST_PART_STEM = 100
 _BUFFER_BYTES = 64 << 10
+_LOCK_SECONDS = 2  # The workers of a killed run hold its locks for a moment longer.
 _OPEN_DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
 _O_TMPFILE = getattr(os, "O_TMPFILE", 0)
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def atomic_write(path: str | os.PathLike[str], gates: Gates = PUBLIC) -> Iterator[BinaryIO]:
     """A file whose bytes replace `path` if the block ends without an exception.
 
-    Special files such as /dev/null and named pipes are written directly.
+    It has the permissions of the file that it replaces, or else the usual ones, as far as `gates`
+    allow. Special files such as /dev/null and named pipes are written directly.
     """
     with output_errors(os.fspath(path)):
         target, mode = _resolve(os.fspath(path))
         if mode is None or stat.S_ISREG(mode):
-            output = _unnamed(target, mode)
+            output = _unnamed(target, mode, gates)
         else:
             output = _buffered(portable.open_descriptor(target, os.O_WRONLY | os.O_APPEND))
         with output as file:
@@ -36,7 +41,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def atomic_folder(path: str) -> Iterator[str]:
+def atomic_folder(path: str, gates: Gates = PUBLIC) -> Iterator[str]:
     """A hidden, empty folder that replaces the folder `path` if the block ends well."""
     import shutil
 
@@ -51,7 +56,14 @@ def atomic_folder(path: str) -> Iterator[str]:
             shutil.rmtree(os.path.join(part, name), ignore_errors=True)
         new, old = os.path.join(part, "new"), os.path.join(part, "old")
         os.mkdir(new)
+        allowed = permitted(os.stat(new), gates)
+        with suppress(FileNotFoundError):
+            allowed &= os.stat(target).st_mode | stat.S_IRWXU
+        _narrow(new, allowed)
         yield new
+        for folder, folders, files in os.walk(new) if gates else ():
+            for name in folders + files:
+                _narrow(os.path.join(folder, name), allowed)
         with suppress(FileNotFoundError):
             portable.replace(target, old)
         try:
@@ -62,10 +74,59 @@ def atomic_folder(path: str) -> Iterator[str]:
             raise
 
 
+def _narrow(path: str, allowed: int) -> None:
+    if (mode := os.stat(path).st_mode) & 0o777 & ~allowed:
+        with suppress(OSError):  # FAT and some network shares have no modes
+            os.chmod(path, stat.S_IMODE(mode) & (allowed | ~0o777))
+
+
+@contextmanager
+def work_folder(path: str) -> Iterator[tuple[str, bool]]:
+    """Yield a private folder for the one run that writes `path`, and whether it was there already.
+
+    It is removed if the block ends well. Otherwise the next run finds what is in it.
+    """
+    import shutil
+
+    with ExitStack() as stack:
+        with output_errors(path):
+            if is_special(path):
+                import tempfile
+
+                folder, is_left = tempfile.mkdtemp(), False
+            else:
+                folder = _part_path(os.path.realpath(path)) + "s"
+                is_left = _occupy(folder, path, stack)
+        yield folder, is_left
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _occupy(folder: str, path: str, stack: ExitStack) -> bool:
+    """Lock the folder, and return whether it was there already."""
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while time.monotonic() < deadline:
+        is_left = os.path.isdir(folder)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        with ExitStack() as attempt:
+            if attempt.enter_context(portable.locked_folder(folder, unsupported=True)):
+                stack.push(attempt.pop_all())
+                return is_left
+        time.sleep(0.05)
+    raise UsageError(f"another run is writing {path}: give each run a file of its own")
+
+
 def discard_leftover(path: str | os.PathLike[str]) -> None:
-    """Removes the hidden file that a run killed while writing `path` may have left."""
+    """Removes the hidden file or folder that a run killed while writing `path` may have left."""
     with suppress(OSError):
-        portable.remove_unless_locked(_part_path(_resolve(os.fspath(path))[0]))
+        part = _part_path(_resolve(os.fspath(path))[0])
+        if not os.path.isdir(part):
+            portable.remove_unless_locked(part)
+            return
+        import shutil
+
+        with portable.locked_folder(part, unsupported=False) as is_ours:
+            if is_ours:
+                shutil.rmtree(part)
 
 
 @contextmanager
@@ -85,9 +146,12 @@ def output_error(error: OSError, what: str) -> OutputError | BrokenPipeError:
 
 
 @contextmanager
-def _buffered(fd: int, mode: int | None = None) -> Iterator[BinaryIO]:
+def _buffered(fd: int, mode: int | None = None, gates: Gates = PUBLIC) -> Iterator[BinaryIO]:
     file = io.BufferedWriter(io.FileIO(fd, "w"), _BUFFER_BYTES)
     try:
+        if gates:
+            status = os.fstat(fd)
+            mode = (status.st_mode if mode is None else mode) & permitted(status, gates)
         if mode is not None:
             with suppress(OSError):  # FAT and some network shares have no modes
                 portable.set_mode(fd, mode & 0o777)
@@ -100,17 +164,17 @@ def _buffered(fd: int, mode: int | None = None) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _unnamed(target: str, mode: int | None) -> Iterator[BinaryIO]:
+def _unnamed(target: str, mode: int | None, gates: Gates) -> Iterator[BinaryIO]:
     """Has no name until it is whole, so even kill -9 leaves nothing."""
     folder = os.path.dirname(target) or "."
     if (fd := _open_unnamed(folder)) < 0 and not os.path.exists(folder):
         os.makedirs(folder, exist_ok=True)
         fd = _open_unnamed(folder)
-    with _hidden(target, mode) if fd < 0 else _buffered(fd, mode) as file:
+    with _hidden(target, mode, gates) if fd < 0 else _buffered(fd, mode, gates) as file:
         yield file
         if fd >= 0:
             file.flush()
-            _give_name(fd, target, mode)
+            _give_name(fd, target)
 
 
 def _open_unnamed(folder: str) -> int:
@@ -120,7 +184,7 @@ def _open_unnamed(folder: str) -> int:
         return -1
 
 
-def _give_name(fd: int, target: str, mode: int | None) -> None:
+def _give_name(fd: int, target: str) -> None:
     def link(path: str) -> None:
         # Naming any folder descriptor makes Python call linkat, which follows the link in /proc.
         os.link(f"/proc/self/fd/{fd}", path, src_dir_fd=fd, follow_symlinks=True)
@@ -131,13 +195,13 @@ def _give_name(fd: int, target: str, mode: int | None) -> None:
         with _renamed(_part_path(target, unique=True), target) as part:
             link(part)
     except OSError:  # no /proc, or no hard links; any other fault shows again in the copy
-        with _hidden(target, mode) as copy:
+        with _hidden(target, os.fstat(fd).st_mode) as copy:
             while data := portable.read_at(fd, 1 << 20, copy.tell()):
                 copy.write(data)
 
 
 @contextmanager
-def _hidden(target: str, mode: int | None) -> Iterator[BinaryIO]:
+def _hidden(target: str, mode: int | None, gates: Gates = PUBLIC) -> Iterator[BinaryIO]:
     """Has the same name in every run, so that leftovers go, unless another run has that now."""
     discard_leftover(target)
     for unique in (False, True):
@@ -148,7 +212,7 @@ def _hidden(target: str, mode: int | None) -> Iterator[BinaryIO]:
                 break
             held.close()
     # The lock outlasts the close that reports errors, until the file has its name.
-    with held, _renamed(part, target), _buffered(os.dup(held.fileno()), mode) as file:
+    with held, _renamed(part, target), _buffered(os.dup(held.fileno()), mode, gates) as file:
         yield file
 
 

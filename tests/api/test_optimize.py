@@ -62,6 +62,11 @@ def test_a_shift_file_is_read_as_spreadsheets_save_it(tmp_path, text):
         ("4;-2,5;3", "-2,5, which"),
         ('"1,5","2,5"', "1,5, which"),
         ("1.5,,3,4", "empty cell"),
+        (",1.5,2,3", "empty cell"),
+        ("1.5,2,\n3,4,5", "empty cell"),
+        ("1.5;2\r\n;4\r\n", "empty cell"),
+        ("\t1.5\t2\t3", "empty cell"),
+        ('1.5\n""\n3\n4', "empty cell"),
         ("1.5 NA 3", "'NA'"),
     ],
 )

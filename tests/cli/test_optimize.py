@@ -86,15 +86,19 @@ def test_a_fault_in_a_python_file_is_one_line(folder, code, message):
 
 
 def test_an_infeasible_run_in_csv(folder):
-    assert "1 of 1 found no feasible point" in invoke("kocis-3 --evaluations 9 --report runs.csv")
+    said = invoke("kocis-3 --evaluations 9 --report runs.csv", code=1)
+    assert "1 of 1 found no feasible point" in said
     (row,) = csv.DictReader(Path("runs.csv").read_text().splitlines())
     assert float(row["violation"]) > 0 and float(row["x_4"]) in (0, 1)
 
 
-@pytest.mark.parametrize("arguments", [SMALL, "kocis-3 --evaluations 9000 --runs 2"])
-def test_the_plot(folder, arguments):
+@pytest.mark.parametrize(
+    ("arguments", "code"), [(SMALL, 0), ("kocis-3 --evaluations 9000 --runs 2", 1)]
+)
+def test_the_plot(folder, arguments, code):
     pytest.importorskip("matplotlib")
-    assert invoke(f"{arguments} --plot curve.png -q") == ""
+    said = invoke(f"{arguments} --plot curve.png -q", code=code)
+    assert "no run found a feasible point" in said if code else said == ""
     with Image.open("curve.png") as image:
         assert len(image.getcolors(1 << 24)) > 10
 

@@ -190,17 +190,15 @@ def test_inputs_join_as_given_and_a_failure_is_named():
     Path("in/c.png").write_bytes(b"\x89PNG")
     done = process("segment", "in", "-o", "in/book.pdf", "--device=cpu", "-q")
     assert done.returncode == 1 and b"lacks the 1 input that failed" in done.stderr
-    assert len(sizes("in/book.pdf")) == 3
+    assert len(sizes("in/book.pdf")) == 4
     piped = process("segment", "in", "-o", "-", "--format", "pdf", "--device=cpu").stdout
-    assert len(sizes(io.BytesIO(piped))) == 6
+    assert len(sizes(io.BytesIO(piped))) == 3
     before = Path("in/book.pdf").read_bytes()
     assert "no page was made" in segment("in/c.png", "none", "-o", "in/book.pdf", code=1).stderr
     assert Path("in/book.pdf").read_bytes() == before
 
 
-@pytest.mark.parametrize(
-    "options", ["--skip-existing", "--shard 0/2", "--overlay", "--classes 3", "--render objects"]
-)
+@pytest.mark.parametrize("options", ["--shard 0/2", "--overlay", "--classes 3", "--render objects"])
 def test_what_a_book_cannot_do_is_refused(options):
     save("a.png", SCAN), save("b.png", SCAN)
     invoke("segment", "a.png", "b.png", "-o", "book.pdf", *options.split(), code=2)

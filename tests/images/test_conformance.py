@@ -8,7 +8,7 @@ from PIL import Image, ImageOps, ImageSequence
 
 from gpuseg.errors import InputError
 from gpuseg.images.formats import IMAGE_SUFFIXES
-from gpuseg.images.reader import written_by_gpuseg
+from tests.command import written_by_gpuseg
 from tests.data import DATA, needs_data
 from tests.images.pictures import assert_close, assert_same, looks_like_image, read_one, read_pages
 

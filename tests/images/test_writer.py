@@ -17,8 +17,8 @@ from gpuseg.images.formats.png import write as write_png
 from gpuseg.images.formats.tiff import write as write_tiff
 from gpuseg.images.frames import split_frames
 from gpuseg.images.metadata import Metadata, PageInfo, Resolution
-from gpuseg.images.reader import written_by_gpuseg
 from gpuseg.images.writer import MaskWriter
+from tests.command import written_by_gpuseg
 from tests.images.pictures import (
     TWO,
     assert_same,

@@ -175,7 +175,6 @@ def test_the_overlay_shows_a_split_and_the_report_a_count_and_sizes(device):
     ("flags", "cause"),
     [
         (["--measure", "t.xlsx"], "--measure takes"),
-        (["--measure", "t.csv", "--skip-existing"], "leave files out"),
         (["--measure", "t.csv", "--report", "./t.csv"], "cannot both"),
         (["--measure", "-", "-o", "-"], "cannot both"),
         (["--render", "objects", "--format", "pbm"], "needs 16"),

@@ -1,4 +1,4 @@
-"""What a program written against the release relies on. Things may be added, but not changed."""
+"""What a program written against a release relies on. Things may be added, but not changed."""
 
 import json
 import signal
@@ -13,40 +13,56 @@ from tests.release import observe
 from tests.systems import needs_posix
 
 pytestmark = pytest.mark.usefixtures("folder")
-RELEASED = json.loads((Path(__file__).parent / "db8371f" / "contract.json").read_text())
+CONTRACTS = {
+    path.parent.name: json.loads(path.read_text())
+    for path in sorted(Path(__file__).parent.glob("*/contract.json"))
+}
 
 
-def test_flags():
+@pytest.fixture(params=CONTRACTS)
+def released(request):
+    return CONTRACTS[request.param]
+
+
+def test_flags(released):
     now = observe.flags()
-    for name, flag in RELEASED["flags"].items():
+    for name, flag in released["flags"].items():
         assert set(flag["choices"]) <= set(now[name]["choices"]), name
         assert {**now[name], "choices": flag["choices"]} == flag, name
 
 
-def test_signatures():
+def test_signatures(released):
     now = observe.signatures()
-    assert {name: now.get(name) for name in RELEASED["signatures"]} == RELEASED["signatures"]
-    added = [default for name, (_, default) in now.items() if name not in RELEASED["signatures"]]
+    assert {name: now.get(name) for name in released["signatures"]} == released["signatures"]
+    added = [default for name, (_, default) in now.items() if name not in released["signatures"]]
     assert not [default for default in added if "empty" in default]
 
 
 @pytest.mark.parametrize("part", ["attributes", "record_fields"])
-def test_no_name_is_lost(part):
+def test_no_name_is_lost(released, part):
     now = getattr(observe, part)()
-    for owner, names in RELEASED[part].items():
+    for owner, names in released[part].items():
         assert set(names) <= set(now[owner]), owner
 
 
 @pytest.mark.parametrize("part", ["constructors", "csv_columns"])
-def test_new_places_come_last(part):
+def test_new_places_come_last(released, part):
     now = getattr(observe, part)()
-    for owner, names in RELEASED[part].items():
+    for owner, names in released[part].items():
         assert now[owner][: len(names)] == names, owner
 
 
-@pytest.mark.parametrize("options", RELEASED["masks"])
+def test_new_columns_of_a_table_come_last():
+    now = observe.table_columns()
+    for arguments, names in CONTRACTS["2b1a380"]["table_columns"].items():
+        assert now[arguments][: len(names)] == names, arguments
+
+
+@pytest.mark.parametrize("options", observe.PLAIN_OPTIONS)
 def test_masks_from_plain_options(device, options):
-    assert observe.masks(options, device) == RELEASED["masks"][options]
+    now = observe.masks(options, device)
+    for release, contract in CONTRACTS.items():
+        assert now == contract["masks"][options], release
 
 
 @pytest.mark.parametrize(

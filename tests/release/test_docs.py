@@ -15,7 +15,7 @@ from tests.command import invoke, tree
 from tests.data import ROOT
 
 README, PYTHON = ROOT / "README.md", ROOT / "docs" / "python.md"
-PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

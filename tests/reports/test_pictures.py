@@ -18,13 +18,22 @@ from PIL import Image
 
 from gpuseg.images.encoder import Mask
 from gpuseg.images.metadata import Metadata, PageInfo
-from gpuseg.images.reader import written_by_gpuseg
 from gpuseg.images.writer import MaskWriter
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Plane
 from gpuseg.reports.pictures import page, views
 from tests import pictures
-from tests.command import GPUSEG, environment, invoke, process, save, segment, tree, white
+from tests.command import (
+    GPUSEG,
+    environment,
+    invoke,
+    process,
+    save,
+    segment,
+    tree,
+    white,
+    written_by_gpuseg,
+)
 from tests.pictures import TWO
 from tests.systems import needs_dask, needs_posix, slashed
 
@@ -220,7 +229,7 @@ def plotted(monkeypatch):
 
     def call(*arguments, device="cpu"):
         kept = []
-        monkeypatch.setattr(plot, "write_plot", lambda path, data: kept.append(data))
+        monkeypatch.setattr(plot, "write_plot", lambda path, data, gates: kept.append(data))
         segment(*arguments, "--plot", "p.png", device=device)
         return kept[0], plot.draw(kept[0])
 

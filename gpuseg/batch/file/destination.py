@@ -9,17 +9,17 @@ import numpy as np
 
 from gpuseg.batch.file.ordering import InOrder
 from gpuseg.batch.file.rendering import rendering
+from gpuseg.batch.ownership import objection, zarr_objection
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Mask
-from gpuseg.images.formats import picture_format
-from gpuseg.images.metadata import DEFAULT_DPI, Metadata, PageInfo
-from gpuseg.images.reader import ImageFile, is_cut_short, whole_image, written_by_gpuseg
+from gpuseg.images.metadata import DEFAULT_DPI, Metadata
+from gpuseg.images.reader import ImageFile
 from gpuseg.images.writer import MaskWriter
 from gpuseg.method.planes import Outputs
 from gpuseg.method.results import Solution
-from gpuseg.reports.records import OUTPUT_EXISTS
-from gpuseg.system.atomic import atomic_folder, atomic_write, discard_leftover
+from gpuseg.system.atomic import atomic_folder, atomic_write
+from gpuseg.system.privacy import Gates, Privacy
 from gpuseg.system.special import is_special, spool
 
 if TYPE_CHECKING:
@@ -42,59 +42,32 @@ class Destination:
         settings: Settings,
         image: ImageFile,
         indices: Sequence[int],
+        privacy: Privacy,
         *,
         piped: bool,
     ) -> None:
         self._task, self._settings, self._piped = task, settings, piped
+        self._privacy = privacy
         self._pages = [image.pages[index] for index in indices]
         count = len(image.pages)
         self.name = task.output(settings.format, count)
-        self._overlay = task.overlay(count) if settings.overlay else None
+        self.overlay = task.overlay(count) if settings.overlay else None
         suffix = os.path.splitext(self.name)[1][1:] if task.chosen else settings.format
         self._format = suffix or ("png" if count == 1 else "tif")
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
         self._writing = ExitStack()
         self._written = 0
-        self._is_wreck = False  # What has the mask's name is no picture, or not a whole one.
-
-    def reason_to_skip(self) -> str:
-        """Why `--skip-existing` passes over this file, if it does."""
-        settings = self._settings
-        path = settings.locate(self.name)
-        if (
-            self._piped
-            or not settings.skip_existing
-            or is_special(path)
-            or not os.path.exists(path)
-        ):
-            return ""
-        mask = whole_image(path)
-        if mask is None:
-            format = picture_format(path)
-            self._is_wreck = format is None or bool(format.reader)
-            if format and format.library:  # A PDF that cannot be read may only be locked.
-                self._is_wreck = is_cut_short(path)
-            return ""
-        fault = ""
-        if _sizes(mask.pages) != _sizes(self._pages):
-            fault = "of another size"
-        elif self._task.content is None and any(
-            _is_older(path, settings.locate(input)) for input in self._task.files
-        ):
-            fault = "older"
-        if fault and mask.is_by_gpuseg:
-            return ""
-        discard_leftover(path)
-        return f"{self.name} is {fault}, but gpuseg did not write it" if fault else OUTPUT_EXISTS
 
     def claim(self, metadata: Metadata) -> None:
         """Raise unless the outputs may be written, and settle how classes are drawn."""
-        if self._format == "zarr":
-            self._spare_folder()
-        elif self._task.chosen and not self._is_wreck:
-            self._spare_foreign(self.name)
-        if self._overlay:
-            self._spare_foreign(self._overlay)
+        for name in [] if self._piped else filter(None, [self.name, self.overlay]):
+            path, force = self._settings.locate(name), self._settings.force
+            if name == self.name and self._format == "zarr":
+                fault = zarr_objection(path, force)
+            else:
+                fault = objection(path, "mask", force)
+            if fault:
+                raise OutputError(f"{name} {fault}")
         count = len(self._pages)
         if count > 1 and self._format == "png" and not is_special(self.name):
             raise OutputError(f"a PNG cannot hold its {count} pages; use .tif or .npy")
@@ -127,7 +100,7 @@ class Destination:
             self._masks.put_labels(place, outputs.objects)
         else:
             self._masks.put(place, Mask(outputs.mask, width, bits, self.palette))
-        if self._overlay and view:
+        if self.overlay and view:
             from gpuseg.reports.pictures.views import Outlined
 
             self._overlays.put(place, Mask(Outlined(view), width, 24))
@@ -140,20 +113,6 @@ class Destination:
         with suppress(Exception):
             self._writing.__exit__(OutputError, OutputError("abandoned"), None)
 
-    def _spare_foreign(self, name: str) -> None:
-        path = self._settings.locate(name)
-        if os.path.lexists(path) and not (self._settings.force or written_by_gpuseg(path)):
-            raise OutputError(f"{name} exists and gpuseg did not write it; --force replaces it")
-
-    def _spare_folder(self) -> None:
-        """Replacing a folder removes all that is in it, so this holds for any name."""
-        path = self._settings.locate(self.name)
-        if os.path.isdir(path) and not os.listdir(path):
-            return
-        if os.path.lexists(path) and not (os.path.isdir(path) and picture_format(path)):
-            raise OutputError(f"{self.name} exists and is no Zarr, which not even --force replaces")
-        self._spare_foreign(self.name)
-
     def _losses(self) -> list[str]:
         found = (page.resolution or self._metadata.resolution for page in self._pages)
         is_sized = all(resolution and resolution.unit for resolution in found)
@@ -165,34 +124,26 @@ class Destination:
         if self._piped:
             self.spool = file = spool(in_memory=_PIPED_BYTES_IN_MEMORY)
         elif self._format == "zarr":
-            file = enter(atomic_folder(settings.locate(self.name)))
+            file = enter(atomic_folder(*self._guarded(self.name)))
         else:
-            file = enter(atomic_write(settings.locate(self.name)))
+            file = enter(atomic_write(*self._guarded(self.name)))
         self._masks = self._writer(file, self._format, self._metadata, settings.tiff_compression)
-        if self._overlay:
+        if self.overlay:
             # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
-            file = enter(atomic_write(settings.locate(self._overlay)))
-            format = os.path.splitext(self._overlay)[1][1:]
+            file = enter(atomic_write(*self._guarded(self.overlay)))
+            format = os.path.splitext(self.overlay)[1][1:]
             metadata = Metadata(self._metadata.resolution)
             self._overlays = self._writer(file, format, metadata, None)
+
+    def _guarded(self, name: str) -> tuple[str, Gates]:
+        path = self._settings.locate(name)
+        return path, self._privacy.gates(self._settings.sources([self._task]), path)
 
     def _writer(
         self, file: BinaryIO | str, format: str, metadata: Metadata, compression: str | None
     ) -> InOrder:
-        enter = self._writing.enter_context
-        writer = enter(MaskWriter(file, format, metadata, self._pages, compression=compression))
-        return enter(closing(InOrder(writer, format, len(self._pages))))
-
-
-def _sizes(pages: Sequence[PageInfo]) -> list[tuple[int, int]]:
-    return [(page.width, page.height) for page in pages]
-
-
-def _is_older(mask: str, input: str) -> bool:
-    return os.path.exists(input) and not is_special(input) and _written(mask) < _written(input)
-
-
-def _written(path: str) -> int:
-    """For a Zarr, the latest time among the folder and what lies directly in it."""
-    inside = list(os.scandir(path)) if os.path.isdir(path) else []
-    return max(os.stat(each).st_mtime_ns for each in [path, *map(os.fspath, inside)])
+        enter, tag = self._writing.enter_context, self._settings.software
+        writer = MaskWriter(
+            file, format, metadata, self._pages, compression=compression, software=tag
+        )
+        return enter(closing(InOrder(enter(writer), format, len(self._pages))))

@@ -3,13 +3,15 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 from gpuseg.backend import Backend
+from gpuseg.batch.digest import row_origin
 from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.file.pages import PlaneReader
+from gpuseg.batch.file.skipping import find_skip
 from gpuseg.batch.pipes import open_task
 from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
 from gpuseg.batch.runners.device import Request
@@ -22,12 +24,13 @@ from gpuseg.images.reader import ImageFile
 from gpuseg.method.options import Options, Pair
 from gpuseg.method.results import Summary
 from gpuseg.reports.records import Record, new_record, result_fields
+from gpuseg.system.privacy import Privacy
 
 if TYPE_CHECKING:
     from gpuseg.batch.file.illustration import Pictures
     from gpuseg.images.geometry import Geometry
     from gpuseg.method.objects import Found
-    from gpuseg.reports.tables import Rows
+    from gpuseg.reports.rows import Rows
 
 
 class Engine(Protocol):
@@ -55,6 +58,7 @@ class Workshop:
     shared: ByChannel
     jobs: int = 1
     piped: bool = False
+    privacy: Privacy = field(default_factory=Privacy)
 
 
 class Filing(ABC):
@@ -71,6 +75,7 @@ class Filing(ABC):
         self._rows: list[Rows] = []
         self._error: Exception | None = None
         self._failed_page = 0
+        self._origin = ""
 
     def begin(self) -> None:
         started, first = time.perf_counter(), None
@@ -105,9 +110,16 @@ class Filing(ABC):
         self._image = image = open_task(task, settings)
         self._pages = image.pages
         self._indices = shop.reader.select(image)
-        self._destination = Destination(task, settings, image, self._indices, piped=shop.piped)
-        if skipped := self._destination.reason_to_skip():
-            return skipped
+        self._destination = destination = Destination(
+            task, settings, image, self._indices, shop.privacy, piped=shop.piped
+        )
+        self._origin = row_origin(settings, image) if settings.is_recorded else ""
+        if settings.skip_existing and not (shop.piped or settings.plot):
+            names = [*filter(None, [destination.name, destination.overlay])]
+            pages = [image.pages[index] for index in self._indices]
+            if skip := find_skip(task, settings, names, pages, self._origin):
+                self._origin = self._origin if skip.is_current else ""
+                return skip.reason
         metadata = image.metadata
         if shop.reader.picks_pages(image):
             metadata = metadata.single_channel(image.pages[self._indices[0]].channel or 0)
@@ -181,7 +193,7 @@ class Filing(ABC):
 
     def _end(self, records: list[Record]) -> None:
         spool = self._destination.spool if self._destination else None
-        finished = Finished(records, mask=spool, pictures=self._pictures, rows=self._rows)
+        finished = Finished(records, spool, "", self._pictures, self._rows, self._origin)
         if self._error:
             import traceback
 

@@ -1,6 +1,7 @@
 """From a file's pages to planes: channels, alpha, and the pixels that do not count."""
 
 import threading
+import zlib
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -37,7 +38,18 @@ class Region:
             self._held = 0, self._read(0)
         except InputError as error:
             raise UsageError(f"--roi {path}: {error}") from error
-        self._lock = threading.Lock()
+        self._path, self._lock = path, threading.Lock()
+
+    def checksum(self) -> int:
+        """Sum which pixels are inside, however the file stores them."""
+        total = 0
+        try:
+            for index in range(len(self._image.pages)):
+                inside = self._read(index) if index else self._held[1]
+                total = zlib.crc32(np.packbits(inside).data, total)
+        except InputError as error:
+            raise UsageError(f"--roi {self._path}: {error}") from error
+        return total
 
     def _read(self, index: int) -> np.ndarray:
         return white_pixels(self._image.read(index))

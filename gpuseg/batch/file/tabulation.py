@@ -10,7 +10,8 @@ from gpuseg.images.geometry import Geometry
 from gpuseg.method.measures import measurements
 from gpuseg.method.objects import Found
 from gpuseg.reports.records import Record
-from gpuseg.reports.tables import Rows, encode
+from gpuseg.reports.rows import Rows
+from gpuseg.reports.tables import encode
 
 _ROWS_AT_ONCE = 1 << 14  # As Python's numbers, a row takes a kilobyte.
 

@@ -12,8 +12,9 @@ from gpuseg.batch.runners.choice import Runner, every_result, local_runner
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import OutputError
-from gpuseg.reports.tables import Rows
+from gpuseg.reports.rows import Rows
 from gpuseg.system.atomic import atomic_write
+from gpuseg.system.privacy import Privacy
 
 if TYPE_CHECKING:
     from distributed import Event
@@ -47,10 +48,7 @@ class Chunk:
             finally:
                 self._is_over = True
                 if any(done.records[0]["status"] in ("ok", "constant") for done in results):
-                    with suppress(OutputError), atomic_write(self._copy) as file:
-                        file.write(
-                            json.dumps([(done.records, done.rows) for done in results]).encode()
-                        )
+                    self._keep_copy(results)
         if len(results) < len(self.tasks) and not self.stopping.is_set():
             raise Reschedule  # It was this worker that lost touch.
         return results, runner.describe_device(), runner.jobs
@@ -68,12 +66,18 @@ class Chunk:
         folder, name = os.path.split(self.settings.locate(target))
         return os.path.join(folder, f".{name[-50:]}.gpuseg-records")
 
+    def _keep_copy(self, results: list[Finished]) -> None:
+        gates = Privacy().gates(self.settings.sources(self.tasks), self._copy)
+        kept = [(done.records, done.rows, done.origin) for done in results]
+        with suppress(OutputError), atomic_write(self._copy, gates) as file:
+            file.write(json.dumps(kept).encode())
+
     def recover(self) -> list[Finished] | None:
         """From that copy, if it is there yet."""
         with suppress(OSError, ValueError), open(self._copy, "rb") as file:
-            copied = json.load(file)
             return [
-                Finished(records, rows=[Rows(*each) for each in rows]) for records, rows in copied
+                Finished(records, rows=[Rows(*each) for each in rows], origin=origin)
+                for records, rows, origin in json.load(file)
             ]
         return None
 

@@ -24,7 +24,7 @@ _LARGEST_CHUNK = 1024  # Each chunk starts its worker processes anew.
 _CHUNKS_PER_WORKER = 8  # So that a slow or lost worker holds up little.
 _CONNECT_SECONDS = 10
 _PATIENCE_SECONDS = 6  # For the chunks under way when a run is cut short.
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.01
 
 
 class ClusterRunner:
@@ -119,18 +119,19 @@ class ClusterRunner:
         """None if the run is interrupted first."""
         import distributed
 
-        while not self._is_interrupted:
-            try:
-                results, device, self.jobs = future.result(_POLL_SECONDS)
-            except TimeoutError:
-                continue
-            except distributed.KilledWorker:
-                cause = "each worker that took its chunk died; run again with --skip-existing"
-                options = self._settings.options
-                return [Finished([failed_file(task.input, cause, options)]) for task in chunk.tasks]
-            self._devices[device] = None
-            return results
-        return None
+        # A time limit on `result` would cut off a long download, and start it again.
+        while not (future.done() or self._is_interrupted):
+            time.sleep(_POLL_SECONDS)
+        if self._is_interrupted:
+            return None
+        try:
+            results, device, self.jobs = future.result()
+        except distributed.KilledWorker:
+            cause = "each worker that took its chunk died; run again with --skip-existing"
+            options = self._settings.options
+            return [Finished([failed_file(task.input, cause, options)]) for task in chunk.tasks]
+        self._devices[device] = None
+        return results
 
 
 def _salvage(chunk: Chunk, future: "Future") -> list[Finished] | None:

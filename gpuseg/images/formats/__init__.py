@@ -122,8 +122,9 @@ _WRITERS_LIBRARIES = {"pdf": "pypdf", "zarr": "zarr"}
 _PDF_LIBRARIES = ("pypdf", "pypdfium2")  # Who writes PDF mostly reads it too, and the reverse.
 TIFF_COMPRESSIONS = ("deflate", "group4", "none")
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for one in _BUILT_IN for suffix in one.suffixes.split())
-# Other suffixes of pictures, such as .raw and .fit, may well end the name of an output folder.
-_NOT_WRITTEN = ("dcm", "exr", "ico", "psd", "qoi", "svg", "tga")
+# Whoever gives `-o` one of these suffixes, or any picture's, wants a file and not a folder.
+_OTHER_FILES = "csv geojson gz hdr htm html img json jsonl map mat rec roi shp stl svs tsv txt vtk"
+_NOT_WRITTEN = {*_BY_SUFFIX, *_OTHER_FILES.split(), "lsm", "ndpi", "stk", "xlsx", "xml", "zip"}
 PADDING, PADDED_BYTES = b"\0 \t\r\n", 4096
 _MAGIC_BYTES = 348
 
@@ -173,7 +174,7 @@ def output_format(name_or_suffix: str) -> str | None:
     choices = f"use one of {', '.join(OUTPUT_FORMATS)}"
     if name in _BY_SUFFIX and _BY_SUFFIX[name].lossy:
         raise UsageError(f"{name} is a lossy format, which would alter the mask; {choices}")
-    if name in _NOT_WRITTEN or f".{name}" in IMAGE_SUFFIXES:
+    if name in _NOT_WRITTEN:
         raise UsageError(f"gpuseg does not write {name}; {choices}")
     return None
 

@@ -5,7 +5,7 @@ from typing import BinaryIO
 import numpy as np
 
 from gpuseg.errors import OutputError, UsageError
-from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
+from gpuseg.images.encoder import Encoder, Mask
 
 _BAND_BYTES = 1 << 20
 _NPY_ALIGNMENT = 64
@@ -15,7 +15,7 @@ class PbmEncoder(Encoder):
     def write(self, index: int, mask: Mask) -> None:
         if mask.bits != 1:
             raise UsageError("pbm holds only two classes at 1 bit per pixel; use pgm, png or tif")
-        self.file.write(b"P4\n# %s\n%d %d\n" % (SOFTWARE, mask.width, mask.height))
+        self.file.write(b"P4\n# %s\n%d %d\n" % (self.software, mask.width, mask.height))
         pixel_bits = np.packbits(np.ones(mask.width, np.uint8))
         for band in mask.bands(_BAND_BYTES):
             self.file.write((band ^ pixel_bits).reshape(-1).data)  # in PBM 1 is black
@@ -24,7 +24,7 @@ class PbmEncoder(Encoder):
 class PgmEncoder(Encoder):
     def write(self, index: int, mask: Mask) -> None:
         white = 256**mask.sample_bytes - 1
-        self.file.write(b"P5\n# %s\n%d %d\n%d\n" % (SOFTWARE, mask.width, mask.height, white))
+        self.file.write(b"P5\n# %s\n%d %d\n%d\n" % (self.software, mask.width, mask.height, white))
         _write_bytes(self.file, mask.big_endian())
 
 
@@ -44,7 +44,7 @@ class NpyEncoder(Encoder):
         else:
             stack = (count,) if count > 1 else ()
         fields = {"descr": dtype.str, "fortran_order": False, "shape": stack + sizes.pop()}
-        text = repr(fields).encode() + b" # " + SOFTWARE
+        text = repr(fields).encode() + b" # " + self.software
         text += b" " * (-(len(text) + 11) % _NPY_ALIGNMENT) + b"\n"
         return np.lib.format.magic(1, 0) + len(text).to_bytes(2, "little") + text
 

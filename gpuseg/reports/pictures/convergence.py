@@ -3,15 +3,15 @@
 import numpy as np
 
 from gpuseg.optimisation.result import Optimum
-from gpuseg.reports.files import plot_format
-from gpuseg.system.atomic import atomic_write
+from gpuseg.reports.pictures.figures import save_figure
+from gpuseg.system.privacy import Gates
 
 FORMATS = ("png", "svg", "pdf")
 _MOST_POINTS = 1000
 _MOST_RUNS = 50
 
 
-def draw(found: Optimum, path: str) -> None:
+def draw(found: Optimum, path: str, gates: Gates) -> None:
     """Each run's best value so far, and their median."""
     from matplotlib.figure import Figure
 
@@ -35,5 +35,4 @@ def draw(found: Optimum, path: str) -> None:
     axes.set_title(f"{found.search} on {found.problem}, {len(found.x)} variables", parse_math=False)
     axes.grid(alpha=0.3)
     axes.legend()
-    with atomic_write(path) as file:
-        figure.savefig(file, format=plot_format(path, FORMATS))
+    save_figure(figure, path, gates)

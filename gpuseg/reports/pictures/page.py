@@ -3,12 +3,14 @@
 import base64
 import heapq
 import html
+import json
 import math
 import os
+import re
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from urllib.parse import quote
@@ -16,10 +18,9 @@ from urllib.parse import quote
 from gpuseg._version import VERSION
 from gpuseg.reports.console import objects_text, one_line, thresholds_text
 from gpuseg.reports.doubts import doubt, rank
-from gpuseg.reports.files import CUT_SHORT, readable
 from gpuseg.reports.pictures.previews import BINS_PER_OCTAVE, Thumbnail
 from gpuseg.reports.records import TIMED, Record, area_of
-from gpuseg.system.atomic import atomic_write
+from gpuseg.reports.rows import DIGEST, readable, to_json
 from gpuseg.system.special import is_special
 
 _MOST_CARDS = 20_000  # The least doubtful results beyond these are only counted.
@@ -27,76 +28,93 @@ _MOST_CARD_BYTES = 48 << 20
 _CARDS_PER_GROUP = 120  # A browser lays out only the groups that are open.
 _BINS = 20
 _SETTINGS = ("preset", "device", "search", "criterion", "window", "seed")
+_KEPT = ("input", "output", "status", "objects", "separability", "timings_ms", *_SETTINGS)
+_CARD = re.compile(r'(<article(?: class="(\w+)")?>.*<h3>(.*?)(?: <small>|</h3>).*</article>)(.*)')
+_NO_MARKUP = {ord(letter): f"\\u{ord(letter):04x}" for letter in "<>&"}
 _SECTIONS = {"doubtful": "Look at these first", "sound": "Results", "skipped": "Skipped"}
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
 
 
-@contextmanager
-def open_page(path: str, expected_files: int | None) -> Iterator["Page"]:
-    """Appears when it is complete. A run that is cut short is shown as far as it got."""
-    page, interrupt = Page(os.path.dirname(path)), None
-    with atomic_write(path) as file:
-        try:
-            yield page
-        except CUT_SHORT as error:
-            interrupt = error
-        notice = ""
-        if interrupt:
-            of = "" if expected_files is None else f" of {expected_files:,}"
-            notice = f"The run was interrupted after {page.files:,}{of} files."
-        for part in page.parts(notice):
-            file.write(part.encode())
-    if interrupt:
-        raise interrupt
-
-
 class Page:
-    def __init__(self, folder: str) -> None:
+    """Turns records into *entries*, each a card and what the totals need, and those into the page.
+
+    The page keeps each entry beside its card, so that a later run can carry it over.
+    """
+
+    def __init__(self, folder: str, expected_files: int | None) -> None:
         self._folder = os.path.abspath(folder)  # Links start here.
-        self.files = 0
+        self._expected_files, self._files = expected_files, 0
         self._started = time.perf_counter()
         self._counts: Counter[str] = Counter()
         self._stage_ms: Counter[str] = Counter()
         self._separabilities = [0] * _BINS
-        self._pixels = 0
+        self._pixels = 0  # Of this run alone, as the time is.
         self._objects: int | None = None
         self._settings: Record = {}
         # A heap whose top is the card that would come last, and so the first to be dropped.
         self._cards: list[tuple[int, float, int, str, str]] = []
         self._card_bytes = 0
 
-    def add(self, records: Sequence[Record], thumbnails: Sequence[Thumbnail] | None) -> None:
+    def entries(
+        self, records: Sequence[Record], thumbnails: Sequence[Thumbnail] | None
+    ) -> Iterator[Record]:
         """Take one file's records, with a thumbnail for each if it was segmented."""
-        self.files += 1
         numbered = len(records) > 1 or records[0]["page"] > 0
         if records[0]["status"] in ("error", "skipped"):
             records, numbered = records[:1], numbered and len(records) == 1
+        else:
+            self._pixels += sum(map(area_of, records))
         links = _links(records[0], self._folder)
         for place, record in enumerate(records):
-            self._count(record)
-            card = _card(record, thumbnails[place] if thumbnails else None, numbered, links)
-            group, place_in_group = rank(record)
-            order = -group, -place_in_group, -self._counts.total()
-            heapq.heappush(self._cards, (*order, _section_of(record), card))
-            self._card_bytes += len(card)
-            while len(self._cards) > _MOST_CARDS or self._card_bytes > _MOST_CARD_BYTES:
-                self._card_bytes -= len(heapq.heappop(self._cards)[-1])
+            yield {
+                **{name: record[name] for name in _KEPT if record[name] is not None},
+                "place": place,
+                "section": _section_of(record),
+                "rank": rank(record),
+                "card": _card(record, thumbnails[place] if thumbnails else None, numbered, links),
+            }
 
-    def _count(self, record: Record) -> None:
-        status = record["status"]
+    def wrap(self, texts: Iterable[str], is_cut_short: bool) -> Iterator[str]:
+        for text in texts:
+            for line in text.splitlines():
+                self._add(json.loads(line))
+        of = "" if self._expected_files is None else f" of {self._expected_files:,}"
+        return self._parts(
+            f"The run was interrupted after {self._files:,}{of} files." * is_cut_short
+        )
+
+    def unwrap(self, lines: Iterable[str]) -> Iterator[str]:
+        entries = filter(None, map(_entry_of, lines))
+        for entry in sorted(entries, key=lambda entry: (entry["input"], entry["place"])):
+            yield to_json(entry) + "\n"
+
+    def _add(self, entry: Record) -> None:
+        self._count(entry)
+        card = entry.pop("card")
+        card += f"<!--{to_json(entry).translate(_NO_MARKUP)}-->\n"
+        group, place_in_group = entry["rank"]
+        order = -group, -place_in_group, -self._counts.total()
+        heapq.heappush(self._cards, (*order, entry["section"], card))
+        self._card_bytes += len(card)
+        while len(self._cards) > _MOST_CARDS or self._card_bytes > _MOST_CARD_BYTES:
+            self._card_bytes -= len(heapq.heappop(self._cards)[-1])
+
+    def _count(self, entry: Record) -> None:
+        status = entry["status"]
+        self._files += entry["place"] == 0
+        self._counts["failed" if status == "error" else entry["section"]] += 1
         if status in ("error", "skipped"):
-            self._counts["failed" if status == "error" else status] += 1
             return
-        self._counts[_section_of(record)] += 1
-        self._stage_ms.update(record["timings_ms"])
-        self._pixels += area_of(record)
-        if record["objects"] is not None:
-            self._objects = (self._objects or 0) + record["objects"]
-        self._settings = self._settings or {name: record.get(name) for name in _SETTINGS}
-        if status == "ok":
-            self._separabilities[min(_BINS - 1, int(record["separability"] * _BINS))] += 1
+        self._stage_ms.update(entry.get("timings_ms"))
+        if "objects" in entry:
+            self._objects = (self._objects or 0) + entry["objects"]
+        self._settings = self._settings or {
+            name: entry[name] for name in _SETTINGS if name in entry
+        }
+        if status == "ok" and "separability" in entry:
+            self._separabilities[min(_BINS - 1, int(entry["separability"] * _BINS))] += 1
 
-    def parts(self, notice: str) -> Iterator[str]:
+    def _parts(self, notice: str) -> Iterator[str]:
         assets = files("gpuseg.reports.pictures")
         yield (
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -121,7 +139,7 @@ class Page:
     def _header(self, notice: str) -> str:
         counts, seconds = self._counts, time.perf_counter() - self._started
         tiles = [
-            (f"{self.files:,}", "file" if self.files == 1 else "files", ""),
+            (f"{self._files:,}", "file" if self._files == 1 else "files", ""),
             (f"{counts['sound'] + counts['doubtful']:,}", "pages segmented", ""),
             (f"{counts['doubtful']:,}", "doubtful", "doubtful" if counts["doubtful"] else ""),
             (f"{counts['failed']:,}", "failed", "error" if counts["failed"] else ""),
@@ -136,7 +154,7 @@ class Page:
                 f"The {unlisted:,} least doubtful results are counted but not shown; "
                 "a .csv or .jsonl report lists them all."
             )
-        used = [f"{name} {value}" for name, value in self._settings.items() if value is not None]
+        used = [f"{name} {value}" for name, value in self._settings.items()]
         return "".join(
             [
                 f"<h1>gpuseg report</h1><p>{_text(', '.join([f'Version {VERSION}', *used]))}</p>",
@@ -174,6 +192,21 @@ class Page:
             f"<div><h2>Pages by separability <small>tallest bar {most:,}</small></h2>"
             f'<div class="bins">{bars}</div><div class="ticks">{ticks}</div></div>'
         )
+
+
+def _entry_of(line: str) -> Record | None:
+    """Read a card's entry. Before format version 3 there was none, and the card tells enough."""
+    if not (found := _CARD.match(line)):
+        return None
+    card, kind, name, comment = found.groups()
+    status = "error" if kind == "error" else "ok" if "<img " in card else "skipped"
+    section = "doubtful" if kind else "sound" if status == "ok" else "skipped"
+    entry = {"input": html.unescape(name), "status": status, "place": 0, "section": section}
+    entry["rank"] = 1 if kind else 3, 0
+    with suppress(ValueError):
+        entry = json.loads(comment.removeprefix("<!--").removesuffix("-->"))
+    digest = entry.pop(DIGEST, None)
+    return entry | {"card": card, DIGEST: digest}
 
 
 def _section_of(record: Record) -> str:
@@ -243,7 +276,7 @@ def _card(record: Record, thumbnail: Thumbnail | None, numbered: bool, links: st
         sides = filter(None, (record[side] for side in ("width", "height", "slices")))
         size = " \N{MULTIPLICATION SIGN} ".join(map(str, sides))
         parts.append(f"<p>{size} {record['dtype']}, {record['timings_ms']['total']:,.1f} ms</p>")
-    return "".join([*parts, links, "</article>\n"])
+    return "".join([*parts, links, "</article>"])
 
 
 def _size_chart(counts: Sequence[int], unit: str) -> str:

@@ -1,6 +1,5 @@
 """`--plot`: one page's input, result, histogram, score surface and convergence in one figure."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,29 +8,22 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
-from gpuseg.images.encoder import SOFTWARE
 from gpuseg.reports.console import one_line, shortened, thresholds_text
-from gpuseg.reports.files import plot_format
+from gpuseg.reports.pictures.figures import save_figure
 from gpuseg.reports.pictures.previews import PlotData
-from gpuseg.system.atomic import atomic_write
+from gpuseg.system.privacy import Gates
 
 _RED, _BLUE, _GREY = "#e0193c", "#2563ad", "#555555"
 _LEVELS = (-0.5, 255.5, -0.5, 255.5)
 _WIDTH_INCHES, _CHART_INCHES = 13.0, 4.1
-_SOFTWARE_KEYS = {"png": "Software", "pdf": "Creator", "svg": "Creator"}
 _MOST_RINGS = 300  # More would hide the surface.
 _RINGS = {"s": 16, "c": "white", "edgecolors": "black", "linewidths": 0.5}
 _DOTS = {"s": 2.5, "c": "black", "alpha": 0.5, "linewidths": 0}
 _LEGEND: dict[str, Any] = {"fontsize": 9, "loc": "lower right", "framealpha": 0.9}
 
 
-def write_plot(path: str, data: PlotData) -> None:
-    format = plot_format(path)
-    key = _SOFTWARE_KEYS.get(format)
-    with warnings.catch_warnings(), atomic_write(path) as file:
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # In a file's name.
-        metadata = {key: SOFTWARE.decode()} if key else None
-        draw(data).savefig(file, format=format, dpi=120, metadata=metadata)
+def write_plot(path: str, data: PlotData, gates: Gates) -> None:
+    save_figure(draw(data), path, gates)
 
 
 def draw(data: PlotData) -> Figure:

@@ -1,5 +1,6 @@
 """`--scheduler`, on a real Dask scheduler and workers on loopback."""
 
+import asyncio
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from tests import pictures
 from tests.batch.test_cut_short import recorded, stalled_inputs, start
 from tests.command import GPUSEG, environment, invoke, save, tree, wait_for, white
 from tests.data import ROOT
+from tests.losses import plates
 from tests.systems import needs_dask
 
 pytestmark = [pytest.mark.usefixtures("folder"), needs_dask]
@@ -128,3 +130,22 @@ def test_a_scheduler_that_is_not_there(monkeypatch):
         address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
         assert address in invoke("segment", "x.png", "--scheduler", address, code=3).stderr
     assert tree() == ["x.png"]
+
+
+def test_a_slow_download_is_waited_for_and_the_run_can_be_resumed(cluster, monkeypatch):
+    address, client, _ = cluster
+    gather = type(client)._gather
+
+    async def slowly(*arguments, **keywords):
+        await asyncio.sleep(0.3)
+        return await gather(*arguments, **keywords)
+
+    monkeypatch.setattr(type(client), "_gather", slowly)
+    plates.plate(3)[0].chmod(0o600)
+    command = "plate", "-o", "out", "--report", "r.html", "--measure", "t.csv"
+    plates.run(*command, "--scheduler", address)
+    whole = plates.outcome("r.html", "t.csv")
+    os.unlink("out/01.tif")
+    assert plates.counts(plates.run(*command, "--scheduler", address, "--skip-existing")) == (1, 2)
+    assert plates.outcome("r.html", "t.csv") == whole and os.stat("out/00.png").st_mode & 0o077 == 0
+    assert plates.counts(plates.run(*command, "--skip-existing")) == (0, 3)

@@ -13,7 +13,7 @@ from pypdf.generic import (
 )
 
 from gpuseg.errors import UsageError
-from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
+from gpuseg.images.encoder import Encoder, Mask
 from gpuseg.images.formats.group4 import encode_group4
 from gpuseg.images.metadata import DEFAULT_DPI, Paper
 
@@ -24,9 +24,9 @@ _INSET = 1e-4
 class Book:
     """Its pages stay in memory, compressed, until it is saved."""
 
-    def __init__(self) -> None:
+    def __init__(self, software: str) -> None:
         self._writer = pypdf.PdfWriter()
-        self._writer.metadata = {"/Producer": SOFTWARE.decode()}
+        self._writer.metadata = {"/Producer": software}
 
     def __len__(self) -> int:
         return len(self._writer.pages)
@@ -63,7 +63,7 @@ class PdfEncoder(Encoder):
         if mask.bits != 1:
             raise UsageError("pdf holds only two classes at 1 bit per pixel; use png or tif")
         if index == 0:
-            self._book = Book()
+            self._book = Book(self.software.decode())
         self._book.add_page(mask, self.pages[index].paper or self._paper(index))
 
     def _paper(self, index: int) -> Paper:

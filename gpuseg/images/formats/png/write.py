@@ -3,13 +3,14 @@
 Pillow packs no ready 1-bit rows and imagecodecs writes no text, palette or resolution chunk.
 """
 
+import functools
 import struct
 import zlib
 from collections.abc import Callable
 
 import numpy as np
 
-from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
+from gpuseg.images.encoder import Encoder, Mask
 from gpuseg.images.formats.png.chunks import GREY, PALETTE, PNG_END, RGB, chunk, png_start
 from gpuseg.images.metadata import Resolution
 from gpuseg.system import compiled
@@ -19,7 +20,6 @@ _ONE_PIECE_BYTES = 48 << 20
 _BAND_BYTES = 4 << 20
 _LEAST_COMPILED_BYTES = 32 << 10  # Below this, the loop's table of codes costs more than it saves.
 _LEVEL = 1
-_SOFTWARE_CHUNK = chunk(b"tEXt", b"Software\0" + SOFTWARE)
 
 
 class PngEncoder(Encoder):
@@ -28,7 +28,7 @@ class PngEncoder(Encoder):
         colour_type = RGB if in_colour else GREY if mask.palette is None else PALETTE
         scanlines = _differenced_scanlines if in_colour else _scanlines
         depth = 8 if in_colour else mask.bits
-        start = png_start(mask.width, mask.height, depth, colour_type) + _SOFTWARE_CHUNK
+        start = png_start(mask.width, mask.height, depth, colour_type) + _tag_chunk(self.software)
         if mask.palette is not None:
             start += chunk(b"PLTE", mask.palette[: 1 << mask.bits].tobytes())
         resolution = self.resolution(index)
@@ -46,6 +46,11 @@ class PngEncoder(Encoder):
             if data := compressor.compress(scanlines(band)):
                 self.file.write(chunk(b"IDAT", data))
         self.file.write(chunk(b"IDAT", compressor.flush()) + PNG_END)
+
+
+@functools.cache
+def _tag_chunk(software: bytes) -> bytes:
+    return chunk(b"tEXt", b"Software\0" + software)
 
 
 def _deflated(rows: np.ndarray, scanlines: Callable[[np.ndarray], memoryview]) -> bytes:

@@ -3,13 +3,16 @@
 tifffile's know one ImageJ page order, and give each OME file a new UUID, so that runs differ.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuseg.images.encoder import SOFTWARE
 from gpuseg.images.metadata import Metadata, PageInfo, Series
+from gpuseg.images.tag import SOFTWARE
 
 _OME_NAMESPACE = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
+# XML cannot hold these, not even escaped.
+_NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
 def describe_stack(metadata: Metadata, pages: Sequence[PageInfo], bits: int) -> dict[int, bytes]:
@@ -78,10 +81,14 @@ def describe_ome(
     from xml.etree.ElementTree import Element, SubElement, tostring
 
     def add(parent: Element, tag: str, **attributes: object) -> Element:
-        known = {name: str(value) for name, value in attributes.items() if value is not None}
+        known = {
+            name: re.sub(_NOT_XML, "\N{REPLACEMENT CHARACTER}", str(value))
+            for name, value in attributes.items()
+            if value is not None
+        }
         return SubElement(parent, tag, known)
 
-    root = Element("OME", xmlns=_OME_NAMESPACE, Creator=SOFTWARE.decode())
+    root = Element("OME", xmlns=_OME_NAMESPACE, Creator=SOFTWARE)
     first = 0
     for number, series in enumerate(all_series):
         if "Q" in series.axes:  # OME has no unknown axis

@@ -14,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 
 from gpuseg.errors import UsageError
-from gpuseg.images.encoder import SOFTWARE, Encoder, Mask
+from gpuseg.images.encoder import Encoder, Mask
 from gpuseg.images.formats.tiff import tags
 from gpuseg.images.formats.tiff.descriptions import describe_stack, imagej_density
 from gpuseg.images.formats.tiff.packing import Fields, pack_directories
@@ -51,7 +51,8 @@ class TiffEncoder(Encoder):
         if is_group4 and (mask.bits != 1 or mask.palette is not None):
             raise UsageError("Group 4 holds only two classes at 1 bit per pixel; use deflate")
         if index == 0:
-            self._append(bytes(_HEADER_BYTES))
+            # The tag is here too, where it is quick to find, and outlasts a copy that is cut short.
+            self._append(bytes(_HEADER_BYTES) + self.software + bytes(-len(self.software) % 8))
             self._descriptions = describe_stack(self.metadata, self.pages, 8 * mask.sample_bytes)
         fields: Fields = {
             **(self._write_tiles if is_tiled else self._write_strips)(mask, compression),
@@ -61,7 +62,7 @@ class TiffEncoder(Encoder):
             tags.COMPRESSION: (SHORT, [_COMPRESSION_CODES[compression]]),
             tags.PHOTOMETRIC: (SHORT, [0 if is_group4 else 1]),
             tags.SAMPLES_PER_PIXEL: (SHORT, [1]),
-            tags.SOFTWARE: (ASCII, SOFTWARE + b"\0"),
+            tags.SOFTWARE: (ASCII, self.software + b"\0"),
             **self._resolution_fields(index),
         }
         if mask.bits == 24:

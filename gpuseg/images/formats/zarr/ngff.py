@@ -9,6 +9,7 @@ from gpuseg.errors import InputError
 from gpuseg.images.metadata import MICROMETRE, Series
 from gpuseg.images.scenes import length
 
+CREATOR_FIELDS = "name", "version", "digest"  # The words of the software tag.
 UNITS = {
     "angstrom": "Å", "picometer": "pm", "nanometer": "nm", "micrometer": MICROMETRE,
     "millimeter": "mm", "centimeter": "cm", "meter": "m", "inch": "in", "kilometer": "km",

@@ -23,6 +23,9 @@ from gpuseg.images.source import changed
 warnings.filterwarnings("ignore", module="zarr")
 
 _BLOCK_BYTES = 128 << 20
+# Chunks need not be stored, so a header of a few bytes can ask for any amount of work.
+_MOST_PAGES = 100_000
+_MOST_TINY_CHUNKS, _TINY_CHUNK_VALUES = 10_000, 1024
 
 
 class ZarrDecoder(SceneDecoder):
@@ -37,7 +40,8 @@ class ZarrDecoder(SceneDecoder):
         # A store of its own, so that no name is taken for an address.
         root = zarr.open(zarr.storage.LocalStore(self.source.path, read_only=True), mode="r")
         if isinstance(creator := root.attrs.get("_creator"), dict):
-            self.software = f"{creator.get('name')} {creator.get('version')}".encode()
+            words = (str(creator[name]) for name in ngff.CREATOR_FIELDS if name in creator)
+            self.software = " ".join(words).encode(errors="replace")
         if isinstance(root, zarr.Array):
             if root.ndim < 2:
                 raise InputError(f"an array of shape {root.shape} is not an image")
@@ -58,6 +62,7 @@ class ZarrDecoder(SceneDecoder):
         outer = [at for at, letter in enumerate(letters) if letter not in "YXS"]
         self.is_sequential |= any(min(array.chunks[at], array.shape[at]) > 1 for at in outer)
         axes, shape = "".join(letters[at] for at in outer), tuple(array.shape[at] for at in outer)
+        _check_work(array, math.prod(shape))
         page = PageInfo(size["X"], size["Y"], array.dtype, size.get("S", 1))
         page = replace(page, band_rows=array.chunks[letters.index("Y")], is_tiled=True)
         read = partial(self._read, image, outer, page)
@@ -101,6 +106,17 @@ class ZarrDecoder(SceneDecoder):
     def close(self) -> None:
         self._held = None
         super().close()
+
+
+def _check_work(array: Any, pages: int) -> None:
+    if pages > _MOST_PAGES:
+        raise InputError(f"an array of it has {pages:,} pages, and the limit is {_MOST_PAGES:,}")
+    values = math.prod(map(min, array.chunks, array.shape))
+    if 0 < values < _TINY_CHUNK_VALUES and math.prod(array.shape) > _MOST_TINY_CHUNKS * values:
+        raise InputError(
+            f"it has over {_MOST_TINY_CHUNKS:,} chunks of under {_TINY_CHUNK_VALUES:,} values, "
+            "which is the limit; save it with larger chunks"
+        )
 
 
 def _block(root: Path, array: Any, spans: list[slice]) -> np.ndarray:

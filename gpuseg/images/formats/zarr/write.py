@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import zarr
 
-from gpuseg._version import VERSION
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Encoder, Mask
 from gpuseg.images.formats.tiff.descriptions import describe_ome
-from gpuseg.images.formats.zarr.ngff import UNITS
+from gpuseg.images.formats.zarr.ngff import CREATOR_FIELDS, UNITS
 from gpuseg.images.metadata import (
     MICROMETRE,
     Metadata,
@@ -101,7 +100,8 @@ class ZarrEncoder(Encoder):
 
     def _create_root(self, dtype: np.dtype) -> Any:
         store = zarr.storage.LocalStore(self._folder)
-        fields: dict[str, Any] = {"_creator": {"name": "gpuseg", "version": VERSION}}
+        creator = zip(CREATOR_FIELDS, self.software.decode().split(), strict=False)
+        fields: dict[str, Any] = {"_creator": dict(creator)}
         if len(self._series) == 1:
             return zarr.create_group(store, zarr_format=2, attributes=fields)
         root = zarr.create_group(

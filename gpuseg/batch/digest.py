@@ -1,0 +1,44 @@
+"""Short digests by which a later run tells whether a mask and its rows are still right."""
+
+import zlib
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+from gpuseg.batch.settings import Settings
+
+if TYPE_CHECKING:
+    from gpuseg.batch.sharing import ByChannel
+    from gpuseg.images.reader import ImageFile
+
+_NOT_IN_A_MASK = "measure", "verify", "trace"
+
+
+def mask_digest(settings: Settings, shared: "ByChannel") -> str:
+    """Digest all that decides a mask, apart from its input. No path, device or time is in it."""
+    options = settings.options
+    names = [each.name for each in fields(options) if each.name not in _NOT_IN_A_MASK]
+    parts = [
+        [(name, getattr(options, name)) for name in names],
+        [settings.axes, settings.series, settings.level, settings.share],
+        [settings.render, settings.bits == 8, settings.compression],
+        # The other inputs of `--share all` count only through what they come to.
+        [
+            (channel, found.options.threshold, found.options.range, found.recipe)
+            for channel, found in sorted(shared.items())
+        ],
+    ]
+    if settings.roi is not None:
+        from gpuseg.batch.file.pages import Region
+
+        parts.append([Region(settings, settings.roi).checksum()])
+    return _digest(parts)
+
+
+def row_origin(settings: Settings, image: "ImageFile") -> str:
+    """Digest what decides an input's records and rows: its mask's options, and the input."""
+    options = settings.options
+    return _digest([settings.software, options.measure, options.verify, image.fingerprint()])
+
+
+def _digest(parts: object) -> str:
+    return f"{zlib.crc32(repr(parts).encode()):08x}"

@@ -1,0 +1,68 @@
+"""`--skip-existing`: whether an input's mask is there, and is what this run would make."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.images.metadata import PageInfo
+from gpuseg.images.reader import ImageFile, whole_image
+from gpuseg.reports.records import OUTPUT_EXISTS
+from gpuseg.system.atomic import discard_leftover
+from gpuseg.system.special import is_special
+
+
+class Skip(NamedTuple):
+    reason: str
+    is_current: bool  # Otherwise the file under the mask's name is not gpuseg's.
+
+
+def find_skip(
+    task: Task, settings: Settings, names: Sequence[str], pages: Sequence[PageInfo], origin: str
+) -> Skip | None:
+    """Return None if the input must be done. `names` are its mask's, and any overlay's."""
+    path = settings.locate(names[0])
+    if not (mask := whole_image(path)):
+        return None
+    changed = _last_change(task, settings)
+
+    def fault_of(image: ImageFile, path: str) -> str:
+        if _sizes(image.pages) != _sizes(pages):
+            return "of another size"
+        return "older" if _written(path) < changed else ""
+
+    def is_current(image: ImageFile | None, path: str) -> bool:
+        return bool(image and image.software == tag and not fault_of(image, path))
+
+    if not mask.is_by_gpuseg:
+        fault = fault_of(mask, path) or ("not measured" if settings.options.measure else "")
+        reason = f"{names[0]} is {fault}, but gpuseg did not write it" if fault else OUTPUT_EXISTS
+        return Skip(reason, is_current=False)
+    tag, overlays = settings.software.encode(), map(settings.locate, names[1:])
+    if not is_current(mask, path) or not all(is_current(whole_image(at), at) for at in overlays):
+        return None
+    if task.recorded and (task.recorded.origin != origin or task.recorded.time_ns < changed):
+        return None
+    discard_leftover(path)
+    return Skip(OUTPUT_EXISTS, is_current=True)
+
+
+def _sizes(pages: Sequence[PageInfo]) -> list[tuple[int, int]]:
+    return [(page.width, page.height) for page in pages]
+
+
+def _last_change(task: Task, settings: Settings) -> float:
+    """Return when the input was last written. What comes through a pipe is always new."""
+    paths = [*map(settings.locate, task.files)]
+    if task.content is not None or any(map(is_special, paths)):
+        return float("inf")
+    return max(map(_written, paths))
+
+
+def _written(path: str) -> int:
+    """For a Zarr, return the latest time among all its folders and chunks."""
+    latest = os.stat(path).st_mtime_ns
+    for folder, folders, files in os.walk(path) if os.path.isdir(path) else ():
+        times = (os.lstat(os.path.join(folder, name)).st_mtime_ns for name in folders + files)
+        latest = max(latest, *times, 0)
+    return latest

@@ -1,0 +1,114 @@
+"""Which files are gpuseg's own: only those may be replaced, and they are no inputs among others."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+
+from gpuseg.batch.inputs import MASK_MARK, Input
+from gpuseg.batch.settings import OVERLAY_MARK, STDIO
+from gpuseg.images.formats import picture_format
+from gpuseg.images.tag import picture_kind
+from gpuseg.reports.headers import header_kind
+from gpuseg.reports.records import EARLIER_MASK, EARLIER_OVERLAY
+from gpuseg.system.special import is_regular_file, is_special
+
+# What a picture may be, from the most likely input to the least.
+_FOREIGN, _MASK, _NAMED_AS_MASK, _BOOK, _ILLUSTRATION = range(5)
+# Hidden files are a Zarr's descriptions, or a file manager's.
+_ZARR_PART = re.compile(r"\d+|OME|METADATA\.ome\.xml|\..*")
+
+
+def objection(path: str, kind: str, force: bool) -> str:
+    """Say why an output of this kind may not replace `path`, in words that follow its name."""
+    if force or not os.path.exists(path):
+        return ""
+    try:
+        found = "" if is_special(path) else picture_kind(path) or header_kind(path)
+        if found in (kind, "any") or (not found and _is_blank(path)):
+            return ""
+    except OSError:
+        found = ""
+    fault = "exists and gpuseg did not write it"
+    if found:
+        fault = f"is an earlier {found}, which a {kind} does not replace"
+    elif kind not in ("mask", "plot"):
+        fault += ", or another program has changed its header"
+    return f"{fault}; --force replaces it"
+
+
+def zarr_objection(path: str, force: bool) -> str:
+    """Do the same for a Zarr mask, which removes all that is in the folder that it replaces."""
+    if not os.path.lexists(path) or (os.path.isdir(path) and not os.listdir(path)):
+        return ""
+    if not (os.path.isdir(path) and picture_format(path)):
+        return "exists and is no Zarr, which not even --force replaces"
+    if (fault := objection(path, "mask", force)) or force:
+        return fault
+    for _, folders, files in os.walk(path):
+        for name in folders + files:
+            if not _ZARR_PART.fullmatch(name):
+                return f"holds {name}, which gpuseg did not put there; --force removes it"
+    return ""
+
+
+def _is_blank(path: str) -> bool:
+    """Return whether a file is empty, or has only the zeros that a power cut leaves."""
+    if not is_regular_file(path):
+        return False
+    with open(path, "rb") as file:
+        return not any(data.strip(b"\0") for data in iter(lambda: file.read(1 << 16), b""))
+
+
+def is_earlier_overlay(path: str) -> bool:
+    return _is_named_as_overlay(path) and _rank(Input(path, "")) == _ILLUSTRATION
+
+
+def _is_named_as_overlay(path: str) -> bool:
+    return f"{OVERLAY_MARK}." in path[-len(OVERLAY_MARK) - 4 :]
+
+
+def without_earlier_outputs(found: Sequence[Input]) -> list[Input]:
+    """Leave out gpuseg's pictures from each folder that has others, and skip those that are named.
+
+    The files that are named count as one more folder. Where there are only masks, they are wanted.
+    """
+    if len(found) == 1 and not found[0].folder:
+        return list(found)
+    ranks = [*map(_rank, found)]
+    wanted = {each.folder: _BOOK for each in found}
+    for each, rank in zip(found, ranks, strict=True):
+        if rank is not None and rank < wanted[each.folder] and not each.passed_over:
+            wanted[each.folder] = rank
+    kept, unexpected = [], []
+    for each, rank in zip(found, ranks, strict=True):
+        if rank is None or rank <= wanted[each.folder]:
+            kept.append(each)
+        elif not each.folder:
+            reason = EARLIER_OVERLAY if _is_named_as_overlay(each.path) else EARLIER_MASK
+            kept.append(each._replace(passed_over=reason))
+        elif rank == _MASK:
+            unexpected.append(each.path)
+    if unexpected:
+        more = f" and {len(unexpected) - 1} more" if len(unexpected) > 1 else ""
+        message = "gpuseg: %a%s: left out, as gpuseg's own output among other pictures"
+        logging.getLogger("gpuseg").warning(message, unexpected[0], more)
+    return kept
+
+
+def _rank(found: Input) -> int | None:
+    """Return None for what cannot be read."""
+    path = found.path
+    if (found.passed_over or not found.folder) and (path == STDIO or is_special(path)):
+        return _FOREIGN
+    try:
+        kind = None if found.refusal else picture_kind(path)
+    except (OSError, ValueError):
+        return None
+    if not kind:
+        return None if kind is None else _FOREIGN
+    if kind == "plot" or _is_named_as_overlay(path):
+        return _ILLUSTRATION
+    if path.lower().endswith(".pdf"):
+        return _BOOK
+    return _NAMED_AS_MASK if MASK_MARK in path[len(found.folder) :] else _MASK

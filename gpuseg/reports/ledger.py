@@ -1,0 +1,219 @@
+"""A report or table that a run writes without losing an earlier one.
+
+New rows grow in a *draft*, in a hidden folder beside the file, and take the file's place when the
+run ends. Earlier rows that are still wanted are merged in. A killed run leaves its draft for the
+next. Only a CSV or JSON Lines file that is new grows under its own name.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache, cached_property
+from typing import NamedTuple, Protocol, Self
+
+from gpuseg.reports import seals
+from gpuseg.reports.files import SEGMENT_FORMATS, GrowingFile, JsonArray, report_format
+from gpuseg.reports.headers import header_kind
+from gpuseg.reports.rows import Rows, aligned, all_columns, csv_lines, readable
+from gpuseg.reports.stored import Block, find_blocks
+from gpuseg.system.atomic import atomic_write, output_errors, work_folder
+from gpuseg.system.interrupts import Interrupted
+from gpuseg.system.privacy import Gates
+from gpuseg.system.special import is_special
+
+_log = logging.getLogger("gpuseg")
+
+
+class Wrapping(Protocol):
+    """A format that is made of JSON Lines once they are all there."""
+
+    def wrap(self, texts: Iterable[str], is_cut_short: bool) -> Iterable[str]: ...
+
+    def unwrap(self, lines: Iterable[str]) -> Iterable[str]: ...
+
+
+class Recorded(NamedTuple):
+    """What made an input's earlier rows, and when their file was written."""
+
+    origin: str
+    time_ns: int
+
+
+UNRECORDED = Recorded("", 0)
+
+
+class Ledger:
+    """Takes the rows of `inputs`, in their order. A CSV file without rows has `columns`."""
+
+    def __init__(
+        self,
+        path: str,
+        kind: str,
+        inputs: Sequence[str],
+        gates: Gates,
+        columns: Sequence[str] = (),
+        wrapping: Wrapping | None = None,
+    ) -> None:
+        self._path, self._kind, self._inputs = path, kind, inputs
+        self._gates, self._usual_columns = gates, columns
+        format = report_format(path, SEGMENT_FORMATS)
+        self.is_csv, self._is_special = format == "csv", is_special(path)
+        self._wrapping = JsonArray() if format == "json" else wrapping
+        self._is_sealed = kind in ("report", "table") and not self._is_special
+        self._stack = ExitStack()
+        self._draft: GrowingFile | None = None
+        self._renewed: dict[str, Sequence[str]] = {}  # Their columns, by input.
+        self._current: dict[str, Sequence[str]] = {}  # The same for those that may be carried over.
+        self._has_results = self._has_failures = self._is_closed = self._has_warned = False
+
+    def __enter__(self) -> Self:
+        self._folder, self._was_killed, self._is_occupied = "", False, False
+        self._leftovers: list[str] = []
+        if self._wrapping or not self._is_special:
+            self._folder, self._was_killed = self._stack.enter_context(work_folder(self._path))
+            drafts = sorted(name for name in os.listdir(self._folder) if name.isdigit())
+            self._leftovers = [os.path.join(self._folder, name) for name in drafts]
+            self._is_occupied = os.path.isfile(self._path) and os.path.getsize(self._path) > 0
+        self._is_direct = not (self._wrapping or self._is_occupied or self._leftovers)
+        return self
+
+    def recorded(self, input: str, outputs: Iterable[str]) -> Recorded | None:
+        """Look up the rows that a skipped input would keep. Return None if it needs none."""
+        if self._kind != "table" and not self._has_earlier_report:
+            return None
+        blocks = self._earlier.get(_key(input), [])
+        if not (blocks and blocks[0].digest):
+            return UNRECORDED
+        block = blocks[0]
+        columns = block.sealed_columns(self._usual_columns, self._kind == "table")
+        if columns is None or len(blocks) > 1:
+            if block.path not in self._leftovers and not self._has_warned:
+                _log.warning("gpuseg: rows of %a have changed, so they are made again", self._path)
+                self._has_warned = True
+            return UNRECORDED
+        if block.output and _key(block.output) not in map(_key, outputs):
+            return UNRECORDED
+        self._current[input] = columns
+        written = block.path if block.path in self._leftovers else self._path
+        return Recorded(block.digest[: seals.ORIGIN_LENGTH], os.stat(written).st_mtime_ns)
+
+    def start(self) -> GrowingFile:
+        """Create the file that the rows go to, unless that is done."""
+        if self._draft is None:
+            draft = os.path.join(self._folder, f"{len(self._leftovers):06}")
+            what = "the table" if self._kind == "table" else "the report"
+            self._draft = GrowingFile(self._path if self._is_direct else draft, what, self._gates)
+        return self._draft
+
+    def add(self, input: str, status: str, parts: Sequence[Rows], origin: str = "") -> None:
+        """Take what came of an input. If it is skipped with an `origin`, its mask is current."""
+        is_result = bool(origin) or status not in ("error", "skipped")
+        self._has_results |= is_result
+        self._has_failures |= status == "error"
+        if not parts or (status == "skipped" and origin and input in self._current):
+            return
+        draft = self.start()
+        for rows in (
+            seals.sealed(parts, origin, self._kind == "table") if self._is_sealed else parts
+        ):
+            draft.add(rows)
+        if is_result and not self._is_direct:
+            self._renewed[input] = _shared(tuple(rows.columns))
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Complete the file, however the run has ended. A second call does nothing."""
+        if self._is_closed:
+            return
+        self._is_closed = True
+        with self._stack, output_errors(self._path):
+            may_have_masks = isinstance(error, Interrupted) and not self._is_special
+            if error and not (self._draft or self._leftovers or may_have_masks):
+                return
+            self.start().close(self._usual_columns if self.is_csv else ())
+            is_news = self._has_results or self._leftovers or not self._is_occupied
+            if is_news and not self._is_direct:
+                self._replace(is_cut_short=error is not None)
+
+    @cached_property
+    def _has_earlier_report(self) -> bool:
+        if self._is_special:
+            return False
+        # JSON Lines have no header, so a run that was stopped early leaves an empty file.
+        is_empty = not (self._is_occupied or self.is_csv or self._wrapping)
+        is_own = header_kind(self._path) in (self._kind, "any")
+        return self._was_killed or is_own or (is_empty and os.path.exists(self._path))
+
+    @cached_property
+    def _earlier(self) -> dict[str, list[Block]]:
+        """Each input's latest results, from the file and from the drafts of killed runs."""
+        paths = self._leftovers
+        if self._is_occupied and header_kind(self._path) == self._kind:
+            paths = [self._unwrapped(self._wrapping) if self._wrapping else self._path, *paths]
+        found: dict[str, list[Block]] = {}
+        for path in paths:
+            found |= self._by_input(path, lambda block: block.is_result)
+        return found
+
+    def _unwrapped(self, wrapping: Wrapping) -> str:
+        copy = os.path.join(self._folder, "earlier")
+        with (
+            output_errors(self._path),
+            open(self._path, encoding="utf-8-sig", errors="backslashreplace") as source,
+            open(copy, "w", encoding="utf-8", newline="") as target,
+        ):
+            target.writelines(wrapping.unwrap(source))
+        return copy
+
+    def _by_input(self, path: str, is_wanted: Callable[[Block], bool]) -> dict[str, list[Block]]:
+        found: dict[str, list[Block]] = {}
+        for block in filter(is_wanted, find_blocks(path, self.is_csv)):
+            found.setdefault(_key(block.input), []).append(block)
+        return found
+
+    def _replace(self, is_cut_short: bool) -> None:
+        is_partial = is_cut_short or self._has_failures
+        texts: Iterable[str] = self.start().texts()
+        if is_partial or self._renewed.keys() != set(self._inputs):
+            inputs = {_key(input): input for input in self._inputs}
+            renewed = set(map(_key, self._renewed))
+            kept = {
+                key: blocks
+                for key, blocks in self._earlier.items()
+                if key not in renewed and (is_partial or key in inputs)
+            }
+            if kept:
+                texts = self._merged(inputs, kept)
+            if (count := sum(inputs.get(key) not in self._current for key in kept)) and is_partial:
+                message = "gpuseg: %a keeps its earlier rows of %d input%s that this run did not do"
+                _log.warning(message, self._path, count, "s" * (count > 1))
+        if self._wrapping:
+            texts = self._wrapping.wrap(texts, is_cut_short)
+        with atomic_write(self._path, self._gates) as file:
+            file.writelines(text.encode() for text in texts)
+
+    def _merged(self, inputs: dict[str, str], kept: dict[str, list[Block]]) -> Iterator[str]:
+        """Yield the rows in the order of the inputs, and then those of any other inputs."""
+        new = self._by_input(self.start().path, lambda block: True)
+        blocks, headers = [], []
+        for key in dict.fromkeys([*inputs, *kept, *new]):
+            own = kept.get(key, []) + new.get(key, [])
+            blocks += own
+            input = inputs.get(key, "")
+            known = self._renewed.get(input) or self._current.get(input)
+            headers += [known] if known else [block.header for block in own]
+        if columns := all_columns(headers):
+            yield csv_lines([columns])
+        for block in blocks:
+            yield from (aligned(rows, columns) for rows in block.pieces())
+
+
+@cache
+def _shared(columns: tuple[str, ...]) -> Sequence[str]:
+    """Keep one copy of the columns that many inputs have."""
+    return columns
+
+
+def _key(path: str) -> str:
+    """Return the same for all spellings of a path, also for those that CSV has."""
+    return readable(os.path.normcase(os.path.abspath(path))) if path else ""

@@ -1,0 +1,125 @@
+"""Finds each input's rows in a CSV or JSON Lines file, without holding them."""
+
+import csv
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, BinaryIO
+
+from gpuseg.reports import seals
+from gpuseg.reports.rows import DIGEST, Rows, aligned, csv_cells
+
+_PIECE_BYTES = 1 << 20
+
+
+@dataclass(slots=True)
+class Block:
+    """Rows of one input that follow each other in a file."""
+
+    path: str
+    header: Sequence[str]  # Empty for JSON Lines.
+    cuts: list[int]  # The offsets of its start, of some lines within it, and of its end.
+    input: str
+    output: str | None
+    digest: str
+    is_result: bool  # Not merely the record of a failure, or of a file that was passed over.
+
+    def pieces(self) -> Iterator[Rows]:
+        with open(self.path, "rb") as file:
+            file.seek(self.cuts[0])
+            for start, end in pairwise(self.cuts):
+                text = _decoded(file.read(end - start))
+                yield Rows(self.header, text if text.endswith("\n") else text + "\n")
+
+    def sealed_columns(self, usual: Sequence[str], is_table: bool) -> Sequence[str] | None:
+        """Return the columns that these rows were written with, or None if they have changed.
+
+        Other inputs may have widened a CSV file since. A report's rows then have the `usual`
+        columns, and a table's have those that they fill.
+        """
+
+        def fits(columns: Sequence[str]) -> bool:
+            texts = (aligned(rows, columns) for rows in self.pieces())
+            bare = (seals.unsealed(text, self.digest, bool(columns)) for text in texts)
+            return self.digest[seals.ORIGIN_LENGTH :] == seals.checksum(
+                columns[:-1], bare, is_table
+            )
+
+        try:
+            if fits(self.header):
+                return self.header
+            columns = self._filled_columns() if is_table else [*usual, DIGEST]
+            return columns if self.header and fits(columns) else None
+        except csv.Error:
+            return None
+
+    def _filled_columns(self) -> list[str]:
+        filled = {"channel"}  # Every table has it, even if it is empty.
+        for rows in self.pieces() if self.header else ():
+            columns = zip(*csv_cells(rows.lines), strict=False)
+            filled |= {name for name, own in zip(self.header, columns, strict=False) if any(own)}
+        return [name for name in self.header if name in filled]
+
+
+def find_blocks(path: str, as_csv: bool) -> Iterator[Block]:
+    """Pass over lines that are no rows, such as the last one of a run that was killed."""
+    with open(path, "rb") as file:
+        header = (
+            next(iter(csv_cells(_decoded(file.readline()).lstrip("\ufeff"))), []) if as_csv else []
+        )
+        block, start, ending, offset = None, b"", b"", file.tell()
+        for line in _csv_rows(file) if as_csv else file:
+            offset += len(line)
+            if block and start and line.startswith(start) and line.endswith(ending):
+                if block.cuts[-1] - block.cuts[-2] > _PIECE_BYTES:
+                    block.cuts.append(offset)
+                block.cuts[-1] = offset
+                continue
+            if block:
+                yield block
+            block, text = None, _decoded(line)
+            if not (row := _parsed(text, header)):
+                continue
+            name, digest = next(iter(row.values())), str(row.get(DIGEST) or "")
+            is_result = bool(digest) or row.get("status") not in ("error", "skipped")
+            cuts = [offset - len(line), offset]
+            block = Block(path, header, cuts, str(name or ""), row.get("output"), digest, is_result)
+            # The rows that start and end as this one does need not be parsed.
+            first_cell = seals.FIRST_CELL.match(text)
+            start = (
+                first_cell[0].encode() if first_cell and (digest or "status" not in row) else b""
+            )
+            ending = line[line.rfind(digest.encode()) :] if digest else b"\n"
+        if block:
+            yield block
+
+
+def _csv_rows(file: BinaryIO) -> Iterator[bytes]:
+    """Yield lines, but join those that break within quotes."""
+    for line in file:
+        if line.count(b'"') % 2 == 0:
+            yield line
+            continue
+        lines = [line]
+        for more in file:
+            lines.append(more)
+            if more.count(b'"') % 2:
+                break
+        yield b"".join(lines)
+
+
+def _parsed(line: str, header: Sequence[str]) -> dict[str, Any]:
+    try:
+        if not header:
+            row = json.loads(line)
+            return row if isinstance(row, dict) else {}
+        (cells,) = csv_cells(line)
+    except (ValueError, csv.Error):
+        return {}
+    is_whole = line.endswith("\n") or len(cells) >= len(header)
+    return dict(zip(header, cells, strict=False)) if is_whole and any(cells) else {}
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode("utf-8", "backslashreplace")

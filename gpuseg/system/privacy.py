@@ -1,0 +1,82 @@
+"""Who may read an input, so that its outputs are open to nobody else. Imports no NumPy."""
+
+import functools
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+
+Gates = frozenset[int]
+"""The groups that a reader must be in, unless the reader is the owner. None at all is public."""
+
+PUBLIC: Gates = frozenset()
+_NO_GROUP = -1
+_READ, _SEARCH = 0o044, 0o011
+
+
+class Privacy:
+    """Remembers each folder's permissions, so one serves for one run."""
+
+    def __init__(self) -> None:
+        self._between = functools.cache(_gates_between)
+
+    def gates(self, inputs: Iterable[str | None], output: str) -> Gates:
+        """Return what guards these inputs, but for the folders that guard `output` too."""
+        found, outside = PUBLIC, None
+        for path in filter(None, inputs):
+            try:
+                path, status = _followed("/dev/stdin" if path == "-" else path)
+                if stat.S_ISDIR(status.st_mode):  # A Zarr.
+                    parts = [entry.path for entry in os.scandir(path) if entry.is_file()]
+                    found |= _gate(path, status, _SEARCH) | self.gates(parts, output)
+                elif stat.S_ISREG(status.st_mode):
+                    found |= _gate(path, status, _READ)
+                else:
+                    continue
+                if outside is None:
+                    real = os.path.realpath(output) if os.path.islink(output) else output
+                    outside = os.path.dirname(real)
+                found |= self._between(os.path.dirname(path), outside)
+            except (OSError, ValueError):
+                continue  # It cannot be read, so no output holds anything of it.
+        return found
+
+
+def permitted(status: os.stat_result, gates: Gates) -> int:
+    """Return the permission bits that a file of this status may keep behind these gates."""
+    return 0o777 if not gates else 0o770 if gates == {status.st_gid} else 0o700
+
+
+def _followed(path: str) -> tuple[str, os.stat_result]:
+    status = os.lstat(path)
+    if stat.S_ISLNK(status.st_mode):
+        return os.path.realpath(path), os.stat(path)
+    return path, status
+
+
+def _gates_between(source: str, target: str) -> Gates:
+    folders = _lineage(source) - _lineage(target)
+    return PUBLIC.union(*(_gate(folder, os.stat(folder), _SEARCH) for folder in folders))
+
+
+def _lineage(folder: str) -> set[str]:
+    """Return the folder and all above it."""
+    folders, folder = set(), os.path.realpath(folder)
+    while folder not in folders:
+        folders.add(folder)
+        folder = os.path.dirname(folder)
+    return folders
+
+
+def _gate(path: str, status: os.stat_result, wanted: int) -> Gates:
+    if status.st_mode & wanted == wanted:
+        return PUBLIC
+    admits_group = status.st_mode & wanted & stat.S_IRWXG and not _has_access_list(path)
+    return frozenset([status.st_gid if admits_group else _NO_GROUP])
+
+
+def _has_access_list(path: str) -> bool:
+    """With one, the group's bits stand for whoever it names, and not for the group."""
+    with suppress(OSError, AttributeError):  # Only Linux has this call.
+        return "system.posix_acl_access" in os.listxattr(path)
+    return False
