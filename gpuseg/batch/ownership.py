@@ -9,6 +9,7 @@ from gpuseg.batch.inputs import MASK_MARK, Input
 from gpuseg.batch.settings import OVERLAY_MARK, STDIO
 from gpuseg.images.formats import picture_format
 from gpuseg.images.tag import picture_kind
+from gpuseg.reports.console import one_line
 from gpuseg.reports.headers import header_kind
 from gpuseg.reports.records import EARLIER_MASK, EARLIER_OVERLAY
 from gpuseg.system.special import is_regular_file, is_special
@@ -91,8 +92,8 @@ def without_earlier_outputs(found: Sequence[Input]) -> list[Input]:
             unexpected.append(each.path)
     if unexpected:
         more = f" and {len(unexpected) - 1} more" if len(unexpected) > 1 else ""
-        message = "gpuseg: %a%s: left out, as gpuseg's own output among other pictures"
-        logging.getLogger("gpuseg").warning(message, unexpected[0], more)
+        message = "gpuseg: %s%s: left out, as gpuseg's own output among other pictures"
+        logging.getLogger("gpuseg").warning(message, one_line(unexpected[0]), more)
     return kept
 
 

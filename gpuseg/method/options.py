@@ -235,7 +235,7 @@ class Options:
         preset = {}
         if self.preset is not None:
             preset = PRESETS[Choice(tuple(PRESETS)).check("preset", self.preset)]
-        if self.volume:
+        if Switch().check("volume", self.volume):
             preset = preset | IN_VOLUMES.get(self.preset, {})
         if self.turns_negatives is None:
             self._set("turns_negatives", self.for_pages and self.object is None)

@@ -13,9 +13,10 @@ from functools import cache, cached_property
 from typing import NamedTuple, Protocol, Self
 
 from gpuseg.reports import seals
+from gpuseg.reports.console import one_line
 from gpuseg.reports.files import SEGMENT_FORMATS, GrowingFile, JsonArray, report_format
 from gpuseg.reports.headers import header_kind
-from gpuseg.reports.rows import Rows, aligned, all_columns, csv_lines, readable
+from gpuseg.reports.rows import Rows, all_columns, csv_lines, readable
 from gpuseg.reports.stored import Block, find_blocks
 from gpuseg.system.atomic import atomic_write, output_errors, work_folder
 from gpuseg.system.interrupts import Interrupted
@@ -56,6 +57,7 @@ class Ledger:
         wrapping: Wrapping | None = None,
     ) -> None:
         self._path, self._kind, self._inputs = path, kind, inputs
+        self._name = one_line(path)
         self._gates, self._usual_columns = gates, columns
         format = report_format(path, SEGMENT_FORMATS)
         self.is_csv, self._is_special = format == "csv", is_special(path)
@@ -64,7 +66,7 @@ class Ledger:
         self._stack = ExitStack()
         self._draft: GrowingFile | None = None
         self._renewed: dict[str, Sequence[str]] = {}  # Their columns, by input.
-        self._current: dict[str, Sequence[str]] = {}  # The same for those that may be carried over.
+        self._current: set[str] = set()  # The inputs whose earlier rows may be carried over.
         self._has_results = self._has_failures = self._is_closed = self._has_warned = False
 
     def __enter__(self) -> Self:
@@ -86,15 +88,14 @@ class Ledger:
         if not (blocks and blocks[0].digest):
             return UNRECORDED
         block = blocks[0]
-        columns = block.sealed_columns(self._usual_columns, self._kind == "table")
-        if columns is None or len(blocks) > 1:
+        if len(blocks) > 1 or not block.is_whole(self._usual_columns, self._kind == "table"):
             if block.path not in self._leftovers and not self._has_warned:
-                _log.warning("gpuseg: rows of %a have changed, so they are made again", self._path)
+                _log.warning("gpuseg: rows of %s have changed, so they are made again", self._name)
                 self._has_warned = True
             return UNRECORDED
         if block.output and _key(block.output) not in map(_key, outputs):
             return UNRECORDED
-        self._current[input] = columns
+        self._current.add(input)
         written = block.path if block.path in self._leftovers else self._path
         return Recorded(block.digest[: seals.ORIGIN_LENGTH], os.stat(written).st_mtime_ns)
 
@@ -185,8 +186,8 @@ class Ledger:
             if kept:
                 texts = self._merged(inputs, kept)
             if (count := sum(inputs.get(key) not in self._current for key in kept)) and is_partial:
-                message = "gpuseg: %a keeps its earlier rows of %d input%s that this run did not do"
-                _log.warning(message, self._path, count, "s" * (count > 1))
+                message = "gpuseg: %s keeps its earlier rows of %d input%s that this run did not do"
+                _log.warning(message, self._name, count, "s" * (count > 1))
         if self._wrapping:
             texts = self._wrapping.wrap(texts, is_cut_short)
         with atomic_write(self._path, self._gates) as file:
@@ -199,13 +200,12 @@ class Ledger:
         for key in dict.fromkeys([*inputs, *kept, *new]):
             own = kept.get(key, []) + new.get(key, [])
             blocks += own
-            input = inputs.get(key, "")
-            known = self._renewed.get(input) or self._current.get(input)
-            headers += [known] if known else [block.header for block in own]
+            known = self._renewed.get(inputs.get(key, ""))
+            headers += [known] if known else [block.columns for block in own]
         if columns := all_columns(headers):
             yield csv_lines([columns])
         for block in blocks:
-            yield from (aligned(rows, columns) for rows in block.pieces())
+            yield from block.texts(columns)
 
 
 @cache

@@ -24,40 +24,45 @@ class Block:
     output: str | None
     digest: str
     is_result: bool  # Not merely the record of a failure, or of a file that was passed over.
+    own_columns: Sequence[str] = ()  # Those that it was written with, once it is found whole.
 
-    def pieces(self) -> Iterator[Rows]:
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.own_columns or self.header
+
+    def texts(self, columns: Sequence[str]) -> Iterator[str]:
+        """Read its rows, some at a time, under these columns."""
         with open(self.path, "rb") as file:
             file.seek(self.cuts[0])
             for start, end in pairwise(self.cuts):
-                text = _decoded(file.read(end - start))
-                yield Rows(self.header, text if text.endswith("\n") else text + "\n")
+                text = _decoded(file.read(end - start)).removesuffix("\n") + "\n"
+                own = aligned(Rows(self.header, text), self.columns)
+                yield aligned(Rows(self.columns, own), columns)
 
-    def sealed_columns(self, usual: Sequence[str], is_table: bool) -> Sequence[str] | None:
-        """Return the columns that these rows were written with, or None if they have changed.
+    def is_whole(self, usual: Sequence[str], is_table: bool) -> bool:
+        """Check the rows against their digest.
 
-        Other inputs may have widened a CSV file since. A report's rows then have the `usual`
-        columns, and a table's have those that they fill.
+        Other inputs may have widened a CSV file since. A report's rows were then written with the
+        `usual` columns, and a table's with those that they fill.
         """
-
-        def fits(columns: Sequence[str]) -> bool:
-            texts = (aligned(rows, columns) for rows in self.pieces())
-            bare = (seals.unsealed(text, self.digest, bool(columns)) for text in texts)
-            return self.digest[seals.ORIGIN_LENGTH :] == seals.checksum(
-                columns[:-1], bare, is_table
-            )
-
         try:
-            if fits(self.header):
-                return self.header
+            if self._fits(self.header, is_table):
+                return True
             columns = self._filled_columns() if is_table else [*usual, DIGEST]
-            return columns if self.header and fits(columns) else None
+            if self.header and self._fits(columns, is_table):
+                self.own_columns = columns
         except csv.Error:
-            return None
+            return False
+        return bool(self.own_columns)
+
+    def _fits(self, columns: Sequence[str], is_table: bool) -> bool:
+        bare = (seals.unsealed(text, self.digest, bool(columns)) for text in self.texts(columns))
+        return self.digest[seals.ORIGIN_LENGTH :] == seals.checksum(columns[:-1], bare, is_table)
 
     def _filled_columns(self) -> list[str]:
         filled = {"channel"}  # Every table has it, even if it is empty.
-        for rows in self.pieces() if self.header else ():
-            columns = zip(*csv_cells(rows.lines), strict=False)
+        for text in self.texts(self.header) if self.header else ():
+            columns = zip(*csv_cells(text), strict=False)
             filled |= {name for name, own in zip(self.header, columns, strict=False) if any(own)}
         return [name for name in self.header if name in filled]
 

@@ -173,7 +173,7 @@ def test_a_volumes_mask_is_none_of_its_slices(is_named):
         assert record["slices"] == 3
 
 
-def test_outputs_among_pictures_are_left_out_whatever_their_names():
+def test_outputs_among_pictures_are_left_out_whatever_their_names(caplog):
     pytest.importorskip("matplotlib")
     save("d/x.png", TWO)
     for name in "x.tif", "one.pgm", "two.npy", "sub/three.png":
@@ -181,7 +181,7 @@ def test_outputs_among_pictures_are_left_out_whatever_their_names():
     run("d/x.png", "-o", os.devnull, "--plot", "d/chart.jpg")
     records = segment("d", "-r", "-o", "out")
     assert records.values("output") == ["out/x.png"]
-    assert "d/one.pgm' and 3 more: left out" in records.stderr
+    assert "one.pgm and 3 more: left out" in caplog.text
 
 
 def test_a_folder_of_only_masks_is_an_input():

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,18 @@ from tests.systems import needs_posix
 
 pytestmark = pytest.mark.usefixtures("folder")
 PAIRS = [*zip(REPORTS, [*TABLES, TABLES[0]], strict=True)]
+
+
+@contextmanager
+def stalled(*arguments):
+    """A run whose last input never comes. The block must stop it."""
+    os.mkfifo("stalls.png")
+    with start(*arguments, "stalls.png") as child:
+        try:
+            yield child
+            child.wait(60)
+        finally:
+            child.kill()
 
 
 @pytest.mark.parametrize(("report", "table"), PAIRS)
@@ -37,12 +50,12 @@ def test_a_run_that_did_nothing_changes_nothing(report, table, mistake, code):
 
 
 @pytest.mark.parametrize(("report", "table"), PAIRS)
-def test_a_mistyped_input_keeps_its_rows_and_the_others_get_new_ones(report, table):
+def test_a_mistyped_input_keeps_its_rows_and_the_others_get_new_ones(report, table, caplog):
     paths, outputs = plate(), ("-o", "out", "--report", report, "--measure", table)
     run(*paths, *outputs)
     earlier = rows(table)
-    said = run(paths[0], "plate/01.tfi", *paths[2:], *outputs, "--object", "dark", code=1)
-    assert "keeps its earlier rows of 1 input" in said
+    run(paths[0], "plate/01.tfi", *paths[2:], *outputs, "--object", "dark", code=1)
+    assert "keeps its earlier rows of 1 input" in caplog.text
     names = [path.name for path in paths]
     assert sorted(inputs_in(report)) == sorted([*names, "01.tfi"])
     assert sorted(inputs_in(table)) == names
@@ -106,16 +119,15 @@ def test_a_book_that_lacks_a_page_is_not_written(name, data):
 def test_the_records_of_an_interrupted_book_tell_the_truth():
     pytest.importorskip("pypdf")
     first = plate(1)[0]
-    os.mkfifo("stalls.png")
-    command = first, "stalls.png", "-o", "book.pdf", "--report", "r.csv", "--device=cpu", "--jobs=2"
-    with start(*command) as child:
+    command = first, "-o", "book.pdf", "--report", "r.csv", "--device=cpu", "--jobs=2"
+    with stalled(*command) as child:
         assert "book.pdf" in child.stderr.readline()
         child.send_signal(signal.SIGINT)
     assert child.returncode == 130 and not Path("book.pdf").exists()
     (row,) = rows("r.csv")
     assert (row["status"], row["message"]) == ("error", "book.pdf was not written")
     os.unlink("stalls.png"), save("stalls.png", TWO)
-    run(*command, "--skip-existing")
+    run(*command, "stalls.png", "--skip-existing")
     assert [row["output"] for row in rows("r.csv")] == ["book.pdf"] * 2
 
 
@@ -126,9 +138,8 @@ def test_a_stopped_run_keeps_the_earlier_rows_and_its_own(report, table, name):
     paths, outputs = plate(), ("-o", "out", "--report", report, "--measure", table)
     run(*paths, *outputs)
     earlier = rows(table)
-    os.mkfifo("stalls.png")
-    options = "--object=dark", "--device=cpu", "--jobs=1"
-    with start(paths[0], "stalls.png", *paths[1:], *outputs, *options) as child:
+    options = "--object=dark", "--device=cpu", "--jobs=2"
+    with stalled(paths[0], *outputs, *options) as child:
         assert str(paths[0]) in child.stderr.readline()
         assert "another run is writing" in run(*paths, *outputs, code=2)
         child.send_signal(signal.Signals[name])
@@ -143,8 +154,7 @@ def test_a_stopped_run_keeps_the_earlier_rows_and_its_own(report, table, name):
 
 @needs_posix("signals")
 def test_a_new_report_can_be_followed():
-    os.mkfifo("stalls.png")
-    with start(plate(1)[0], "stalls.png", "--report", "r.jsonl", "--device=cpu") as child:
+    with stalled(plate(1)[0], "--report", "r.jsonl", "--device=cpu", "--jobs=2") as child:
         wait_for(lambda: os.path.exists("r.jsonl") and os.path.getsize("r.jsonl"))
         child.kill()
     assert inputs_in("r.jsonl") == ["00.png"]

@@ -99,7 +99,7 @@ def test_a_changed_chunk_of_a_zarr_makes_the_mask_again():
     assert counts(run("a.zarr", "-o", "m.png", SKIP)) == (1, 0)
 
 
-@pytest.mark.parametrize("options", ["", "--preset nuclei --overlay", "--volume", "--shard 1/2"])
+@pytest.mark.parametrize("options", ["", "--split --overlay", "--volume", "--shard 1/2"])
 @pytest.mark.parametrize(("report", "table"), [*zip(REPORTS, [*TABLES, "t.csv"], strict=True)])
 def test_rows_are_carried_over(report, table, options):
     paths = plate(6)
@@ -118,7 +118,7 @@ def test_rows_are_carried_over(report, table, options):
 
 
 def test_awkward_names_and_an_image_without_objects_are_resumed():
-    names = ["=1+1.png", "a,b.png", "é<!--.png".replace("<", "")]
+    names = ["=1+1.png", "a,b.png", "é.png"]
     names += [] if IS_WINDOWS else ['q"r\r\n,.png', "<h3>-->.png", os.fsdecode(b"\xff.png")]
     for number, name in enumerate(names):
         save(name, pictures.blobs((30, 30), number))
