@@ -1,7 +1,8 @@
 """Short digests by which a later run tells whether a mask and its rows are still right."""
 
+import json
 import zlib
-from dataclasses import fields
+from dataclasses import astuple, fields
 from typing import TYPE_CHECKING
 
 from gpuseg.batch.settings import Settings
@@ -23,8 +24,8 @@ def mask_digest(settings: Settings, shared: "ByChannel") -> str:
         [settings.render, settings.bits == 8, settings.compression],
         # The other inputs of `--share all` count only through what they come to.
         [
-            (channel, found.options.threshold, found.options.range, found.recipe)
-            for channel, found in sorted(shared.items())
+            (channel, given.threshold, given.range, recipe and astuple(recipe))
+            for channel, (given, _, recipe) in sorted(shared.items())
         ],
     ]
     if settings.roi is not None:
@@ -41,4 +42,5 @@ def row_origin(settings: Settings, image: "ImageFile") -> str:
 
 
 def _digest(parts: object) -> str:
-    return f"{zlib.crc32(repr(parts).encode()):08x}"
+    text = json.dumps(parts, default=lambda number: number.item())  # NumPy's are like Python's.
+    return f"{zlib.crc32(text.encode()):08x}"

@@ -232,7 +232,7 @@ def _check_masks(given: dict[str, Any], settings: Settings, tasks: list[Task]) -
     for name in "shard", "scheduler", "overlay":
         if given[name] and naming.joins(tasks, settings):
             raise UsageError(
-                f"--{name.replace('_', '-')} works file by file, but all inputs join in {target}: "
+                f"--{name} works file by file, but all inputs join in {target}: "
                 "give -o a folder, and --format pdf"
             )
     if target and naming.joins(tasks, settings):

@@ -50,7 +50,7 @@ def header_kind(path: str) -> str:
         return "report"
     if (first, second) == (b"[\n", b"]\n"):
         return "any"
-    names = _names(second.rstrip(b",\r\n") if first.strip() == b"[" else first)
+    names = header_names(second.rstrip(b",\r\n") if first.strip() == b"[" else first)
     for kind, (leading, other) in _HEADERS.items():
         count = leading.count(" ") + 1
         if names[:count] == leading.split() and all(re.fullmatch(other, n) for n in names[count:]):
@@ -58,7 +58,8 @@ def header_kind(path: str) -> str:
     return ""
 
 
-def _names(line: bytes) -> list[str]:
+def header_names(line: bytes) -> list[str]:
+    """Return the cells of a line of CSV, or the fields of a line of JSON."""
     text = line.decode("utf-8-sig", "replace")
     try:
         return list(json.loads(text) if text.startswith("{") else next(csv.reader([text])))

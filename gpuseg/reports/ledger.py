@@ -63,15 +63,16 @@ class Ledger:
         self.is_csv, self._is_special = format == "csv", is_special(path)
         self._wrapping = JsonArray() if format == "json" else wrapping
         self._is_sealed = kind in ("report", "table") and not self._is_special
-        self._stack = ExitStack()
+        self._stack, self._folder = ExitStack(), ""
+        self._is_occupied = False  # A file that is not empty has the name.
+        self._was_killed = False  # The last run that wrote it did not end in order,
+        self._leftovers: list[str] = []  # and left these drafts.
         self._draft: GrowingFile | None = None
         self._renewed: dict[str, Sequence[str]] = {}  # Their columns, by input.
         self._current: set[str] = set()  # The inputs whose earlier rows may be carried over.
         self._has_results = self._has_failures = self._is_closed = self._has_warned = False
 
     def __enter__(self) -> Self:
-        self._folder, self._was_killed, self._is_occupied = "", False, False
-        self._leftovers: list[str] = []
         if self._wrapping or not self._is_special:
             self._folder, self._was_killed = self._stack.enter_context(work_folder(self._path))
             drafts = sorted(name for name in os.listdir(self._folder) if name.isdigit())
@@ -88,8 +89,8 @@ class Ledger:
         if not (blocks and blocks[0].digest):
             return UNRECORDED
         block = blocks[0]
-        if len(blocks) > 1 or not block.is_whole(self._usual_columns, self._kind == "table"):
-            if block.path not in self._leftovers and not self._has_warned:
+        if len(blocks) > 1 or not self._is_whole(block):
+            if not self._has_warned:
                 _log.warning("gpuseg: rows of %s have changed, so they are made again", self._name)
                 self._has_warned = True
             return UNRECORDED
@@ -114,10 +115,8 @@ class Ledger:
         self._has_failures |= status == "error"
         if not parts or (status == "skipped" and origin and input in self._current):
             return
-        draft = self.start()
-        for rows in (
-            seals.sealed(parts, origin, self._kind == "table") if self._is_sealed else parts
-        ):
+        draft, is_table = self.start(), self._kind == "table"
+        for rows in seals.sealed(parts, origin, is_table) if self._is_sealed else parts:
             draft.add(rows)
         if is_result and not self._is_direct:
             self._renewed[input] = _shared(tuple(rows.columns))
@@ -129,7 +128,7 @@ class Ledger:
         self._is_closed = True
         with self._stack, output_errors(self._path):
             may_have_masks = isinstance(error, Interrupted) and not self._is_special
-            if error and not (self._draft or self._leftovers or may_have_masks):
+            if error and not (self._draft or self._was_killed or may_have_masks):
                 return
             self.start().close(self._usual_columns if self.is_csv else ())
             is_news = self._has_results or self._leftovers or not self._is_occupied
@@ -148,13 +147,18 @@ class Ledger:
     @cached_property
     def _earlier(self) -> dict[str, list[Block]]:
         """Each input's latest results, from the file and from the drafts of killed runs."""
-        paths = self._leftovers
-        if self._is_occupied and header_kind(self._path) == self._kind:
-            paths = [self._unwrapped(self._wrapping) if self._wrapping else self._path, *paths]
         found: dict[str, list[Block]] = {}
-        for path in paths:
-            found |= self._by_input(path, lambda block: block.is_result)
+        if self._is_occupied and header_kind(self._path) == self._kind:
+            path = self._unwrapped(self._wrapping) if self._wrapping else self._path
+            found = self._by_input(path, lambda block: block.is_result)
+        for path in self._leftovers:  # The last input of each may have only some of its rows.
+            found |= self._by_input(path, self._is_whole)
         return found
+
+    def _is_whole(self, block: Block) -> bool:
+        if not self._is_sealed:
+            return block.is_result
+        return block.is_whole(self._usual_columns, self._kind == "table")
 
     def _unwrapped(self, wrapping: Wrapping) -> str:
         copy = os.path.join(self._folder, "earlier")
@@ -173,7 +177,7 @@ class Ledger:
         return found
 
     def _replace(self, is_cut_short: bool) -> None:
-        is_partial = is_cut_short or self._has_failures
+        is_partial = is_cut_short or self._has_failures or not self._has_results
         texts: Iterable[str] = self.start().texts()
         if is_partial or self._renewed.keys() != set(self._inputs):
             inputs = {_key(input): input for input in self._inputs}

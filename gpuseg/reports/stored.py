@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, BinaryIO
 
 from gpuseg.reports import seals
+from gpuseg.reports.headers import header_names
 from gpuseg.reports.rows import DIGEST, Rows, aligned, csv_cells
 
 _PIECE_BYTES = 1 << 20
@@ -21,7 +22,7 @@ class Block:
     header: Sequence[str]  # Empty for JSON Lines.
     cuts: list[int]  # The offsets of its start, of some lines within it, and of its end.
     input: str
-    output: str | None
+    output: str
     digest: str
     is_result: bool  # Not merely the record of a failure, or of a file that was passed over.
     own_columns: Sequence[str] = ()  # Those that it was written with, once it is found whole.
@@ -70,9 +71,7 @@ class Block:
 def find_blocks(path: str, as_csv: bool) -> Iterator[Block]:
     """Pass over lines that are no rows, such as the last one of a run that was killed."""
     with open(path, "rb") as file:
-        header = (
-            next(iter(csv_cells(_decoded(file.readline()).lstrip("\ufeff"))), []) if as_csv else []
-        )
+        header = header_names(file.readline()) if as_csv else []
         block, start, ending, offset = None, b"", b"", file.tell()
         for line in _csv_rows(file) if as_csv else file:
             offset += len(line)
@@ -86,15 +85,16 @@ def find_blocks(path: str, as_csv: bool) -> Iterator[Block]:
             block, text = None, _decoded(line)
             if not (row := _parsed(text, header)):
                 continue
-            name, digest = next(iter(row.values())), str(row.get(DIGEST) or "")
+            input, output, digest = (
+                str(row.get(name) or "") for name in (next(iter(row)), "output", DIGEST)
+            )
             is_result = bool(digest) or row.get("status") not in ("error", "skipped")
             cuts = [offset - len(line), offset]
-            block = Block(path, header, cuts, str(name or ""), row.get("output"), digest, is_result)
+            block = Block(path, header, cuts, input, output, digest, is_result)
             # The rows that start and end as this one does need not be parsed.
-            first_cell = seals.FIRST_CELL.match(text)
-            start = (
-                first_cell[0].encode() if first_cell and (digest or "status" not in row) else b""
-            )
+            may_go_on = digest or "status" not in row
+            name = seals.FIRST_CELL.match(text)
+            start = name[0].encode() if name and may_go_on else b""
             ending = line[line.rfind(digest.encode()) :] if digest else b"\n"
         if block:
             yield block

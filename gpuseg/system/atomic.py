@@ -192,9 +192,12 @@ def _give_name(fd: int, target: str) -> None:
     try:
         with suppress(FileExistsError):
             return link(target)
-        with _renamed(_part_path(target, unique=True), target) as part:
-            link(part)
-    except OSError:  # no /proc, or no hard links; any other fault shows again in the copy
+        # The next run finds this name, if this one is killed, and the lock keeps others off it.
+        portable.lock(fd, part := _part_path(target))
+        link(part)
+        with _renamed(part, target):
+            pass
+    except OSError:  # no /proc or hard links, or a leftover; other faults show again in the copy
         with _hidden(target, os.fstat(fd).st_mode) as copy:
             while data := portable.read_at(fd, 1 << 20, copy.tell()):
                 copy.write(data)

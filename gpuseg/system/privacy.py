@@ -29,7 +29,7 @@ class Privacy:
                 if stat.S_ISDIR(status.st_mode):  # A Zarr.
                     parts = [entry.path for entry in os.scandir(path) if entry.is_file()]
                     found |= _gate(path, status, _SEARCH) | self.gates(parts, output)
-                elif stat.S_ISREG(status.st_mode):
+                elif stat.S_ISREG(status.st_mode) and status.st_nlink:  # Not a spooled pipe.
                     found |= _gate(path, status, _READ)
                 else:
                     continue

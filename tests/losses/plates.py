@@ -16,11 +16,11 @@ TABLES = ["t.csv", "t.jsonl", "t.json"]
 REPORTS = ["r.csv", "r.jsonl", "r.json", "r.html"]
 
 
-def plate(count=4, side=40):
+def plate(count=4, side=40, stack_every=10):
     """Its second image is a calibrated stack, which brings more columns."""
     paths = []
     for number in range(count):
-        if number % 10 == 1:
+        if (number - 1) % stack_every == 0:
             stack = pictures.blobs((2, side, side), number)
             paths.append(save(f"plate/{number:02}.tif", stack, **MICRONS))
         else:

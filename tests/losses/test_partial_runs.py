@@ -153,6 +153,17 @@ def test_a_stopped_run_keeps_the_earlier_rows_and_its_own(report, table, name):
 
 
 @needs_posix("signals")
+def test_a_killed_runs_rows_outlast_a_run_that_does_nothing():
+    paths, outputs = plate(), ("-o", "out", "--measure", "t.csv", "--device=cpu", "--jobs=2")
+    run(*paths[1:], *outputs), Path("empty.txt").touch()
+    with stalled(paths[0], *outputs) as child:
+        assert str(paths[0]) in child.stderr.readline()
+        child.kill()
+    run("--files-from", "empty.txt", *outputs)
+    assert sorted(inputs_in("t.csv")) == [path.name for path in paths]
+
+
+@needs_posix("signals")
 def test_a_new_report_can_be_followed():
     with stalled(plate(1)[0], "--report", "r.jsonl", "--device=cpu", "--jobs=2") as child:
         wait_for(lambda: os.path.exists("r.jsonl") and os.path.getsize("r.jsonl"))

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from tests.command import contents, invoke, save
+from tests.command import GPUSEG, contents, environment, invoke, save
 from tests.losses.plates import plate, run
 from tests.pictures import TWO
 from tests.systems import needs_posix
@@ -84,6 +85,16 @@ def test_the_umask_and_a_narrower_earlier_output_still_hold(umask):
     os.umask(0o027)
     run("a.png", "-o", "n.png")
     assert (mode("m.png"), mode("n.png")) == (0o600, 0o640)
+
+
+@needs_posix("modes")
+def test_standard_input_counts_only_if_it_is_a_file(umask):
+    save("a.png", TWO).chmod(0o600)
+    command = [*GPUSEG, "segment", "-", "--device=cpu", "-o"]
+    subprocess.run([*command, "piped.png"], input=Path("a.png").read_bytes(), env=environment())
+    with open("a.png", "rb") as file:
+        subprocess.run([*command, "redirected.png"], stdin=file, env=environment())
+    assert (mode("piped.png"), mode("redirected.png")) == (0o644, 0o600)
 
 
 @needs_posix("groups")

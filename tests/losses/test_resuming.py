@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests import pictures
-from tests.command import contents, save
+from tests.command import contents, invoke, save
 from tests.losses.plates import (
     REPORTS,
     TABLES,
@@ -71,6 +71,14 @@ def test_what_decides_no_pixel_is_in_no_mask():
     assert contents("other") == contents("out")
 
 
+def test_the_device_is_in_no_digest(device):
+    options = "--share", "all", "--preset", "cells", "--measure", "t.csv"
+    plate(), run("plate", "-o", "out", *options)
+    whole = outcome(table="t.csv")
+    invoke("segment", "plate", "-o", "out", *options, "--device", device)
+    assert outcome(table="t.csv") == whole
+
+
 def test_a_changed_region_makes_the_mask_again():
     save("a.png", pictures.blobs((64, 64))), save("roi.png", pictures.TWO)
     run("a.png", "--roi", "roi.png")
@@ -102,11 +110,7 @@ def test_a_changed_chunk_of_a_zarr_makes_the_mask_again():
 @pytest.mark.parametrize("options", ["", "--split --overlay", "--volume", "--shard 1/2"])
 @pytest.mark.parametrize(("report", "table"), [*zip(REPORTS, [*TABLES, "t.csv"], strict=True)])
 def test_rows_are_carried_over(report, table, options):
-    paths = plate(6)
-    if options == "--volume":
-        for path in paths:
-            save(f"plate/{path.stem}.tif", pictures.blobs((3, 30, 30), int(path.stem)))
-            path.with_suffix(".png").unlink(missing_ok=True)
+    plate(6, stack_every=1 if options == "--volume" else 10)
     command = "plate", "-o", "out", "--report", report, "--measure", table, *options.split()
     total, _ = counts(run(*command))
     whole, files = outcome(report, table), contents()
@@ -214,4 +218,4 @@ def test_a_mask_drawn_by_hand_is_named_as_missing_from_the_table():
         save(f"plate/{number:02}.png", pictures.TWO)
     save("out/07.png", np.zeros((64, 64), np.uint8))
     said = run("plate", "-o", "out", "--measure", "t.csv", "--jobs=1", SKIP)
-    assert "07.png is not measured" in said and len(inputs_in("t.csv")) == 20
+    assert "07.png, so it is not measured" in said and len(inputs_in("t.csv")) == 20

@@ -10,13 +10,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.command import GPUSEG, environment, tree, wait_for
+from tests import pictures
+from tests.command import GPUSEG, environment, save, tree, wait_for
 from tests.losses.plates import REPORTS, TABLES, inputs_in, outcome, plate, run
 from tests.systems import IS_WINDOWS
 
 pytestmark = pytest.mark.usefixtures("folder")
 FILES = 24  # Enough for worker processes.
-OPTIONS = ["", "--overlay", "--share all", "--preset nuclei --render objects", "--format npy"]
+OPTIONS = [
+    *("", "--overlay", "--share all", "--preset nuclei --render objects", "--format npy"),
+    *("--roi roi.png --share file", "--volume"),
+]
 STOPS = ["SIGTERM"] if IS_WINDOWS else ["SIGKILL", "SIGKILL", "SIGINT", "SIGTERM", "SIGHUP"]
 
 
@@ -35,13 +39,15 @@ def stop_at_random(command, draw):
         child.send_signal(signal.Signals[draw.choice(STOPS)])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("GPUSEG_STOPPED_RUNS", "12"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("GPUSEG_STOPPED_RUNS", "14"))))
 def test_a_resumed_run_ends_as_an_unbroken_one(seed):
     draw = random.Random(seed)
     report, table = REPORTS[seed % 4], TABLES[seed % 3]
     outputs = ["plate", "-o", "out", "--report", report, "--measure", table]
-    command = [*outputs, f"--jobs={draw.choice([1, 2])}", *draw.choice(OPTIONS).split()]
-    names = [path.name for path in plate(FILES, side=96)]
+    command = [*outputs, f"--jobs={draw.choice([1, 2])}", *OPTIONS[seed % 7].split()]
+    stack_every = 1 if "--volume" in command else 10
+    names = [path.name for path in plate(FILES, 96, stack_every)]
+    save("roi.png", pictures.blobs((96, 96)) < 170)
     run(*command, "--jobs=1")
     whole = outcome(report, table)
     shutil.rmtree("out"), os.unlink(report), os.unlink(table)

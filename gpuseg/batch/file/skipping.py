@@ -35,8 +35,11 @@ def find_skip(
         return bool(image and image.software == tag and not fault_of(image, path))
 
     if not mask.is_by_gpuseg:
-        fault = fault_of(mask, path) or ("not measured" if settings.options.measure else "")
-        reason = f"{names[0]} is {fault}, but gpuseg did not write it" if fault else OUTPUT_EXISTS
+        reason = OUTPUT_EXISTS
+        if fault := fault_of(mask, path):
+            reason = f"{names[0]} is {fault}, but gpuseg did not write it"
+        elif settings.options.measure:
+            reason = f"gpuseg did not write {names[0]}, so it is not measured"
         return Skip(reason, is_current=False)
     tag, overlays = settings.software.encode(), map(settings.locate, names[1:])
     if not is_current(mask, path) or not all(is_current(whole_image(at), at) for at in overlays):

@@ -123,8 +123,10 @@ _PDF_LIBRARIES = ("pypdf", "pypdfium2")  # Who writes PDF mostly reads it too, a
 TIFF_COMPRESSIONS = ("deflate", "group4", "none")
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for one in _BUILT_IN for suffix in one.suffixes.split())
 # Whoever gives `-o` one of these suffixes, or any picture's, wants a file and not a folder.
-_OTHER_FILES = "csv geojson gz hdr htm html img json jsonl map mat rec roi shp stl svs tsv txt vtk"
-_NOT_WRITTEN = {*_BY_SUFFIX, *_OTHER_FILES.split(), "lsm", "ndpi", "stk", "xlsx", "xml", "zip"}
+_NOT_WRITTEN = {
+    *_BY_SUFFIX, "csv", "geojson", "gz", "hdr", "html", "img", "json", "jsonl", "lsm", "map", "mat",
+    "ndpi", "rec", "roi", "shp", "stk", "stl", "svs", "tsv", "txt", "vtk", "xlsx", "xml", "zip",
+}  # fmt: skip
 PADDING, PADDED_BYTES = b"\0 \t\r\n", 4096
 _MAGIC_BYTES = 348
 

@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Self
 
 from gpuseg import backend as backends
-from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.runners.budgets import PATIENCE_SECONDS, RESULTS_AHEAD, byte_budget
 from gpuseg.batch.runners.buffers import ByteBudget
 from gpuseg.batch.runners.device import Batcher, Request
@@ -42,7 +41,6 @@ class ProcessRunner:
         self._links = [self._greet(child) for child in children]
 
     def __enter__(self) -> Self:
-        PlaneReader(self._settings)  # A bad --roi is wrong usage, and so must show now.
         self._supply_and_flush()
         return self
 
