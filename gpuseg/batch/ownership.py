@@ -16,6 +16,7 @@ from gpuseg.system.special import is_regular_file, is_special
 
 # What a picture may be, from the most likely input to the least.
 _FOREIGN, _MASK, _NAMED_AS_MASK, _BOOK, _ILLUSTRATION = range(5)
+_MASKS_NAME = re.compile(rf"{MASK_MARK}[./\\]")  # Of a file or a folder.
 # Hidden files are a Zarr's descriptions, or a file manager's.
 _ZARR_PART = re.compile(r"\d+|OME|METADATA\.ome\.xml|\..*")
 
@@ -61,8 +62,12 @@ def _is_blank(path: str) -> bool:
         return not any(data.strip(b"\0") for data in iter(lambda: file.read(1 << 16), b""))
 
 
+def is_own_picture(path: str) -> bool:
+    return _rank(Input(path, "")) not in (None, _FOREIGN)
+
+
 def is_earlier_overlay(path: str) -> bool:
-    return _is_named_as_overlay(path) and _rank(Input(path, "")) == _ILLUSTRATION
+    return _is_named_as_overlay(path) and is_own_picture(path)
 
 
 def _is_named_as_overlay(path: str) -> bool:
@@ -88,7 +93,7 @@ def without_earlier_outputs(found: Sequence[Input]) -> list[Input]:
         elif not each.folder:
             reason = EARLIER_OVERLAY if _is_named_as_overlay(each.path) else EARLIER_MASK
             kept.append(each._replace(passed_over=reason))
-        elif rank == _MASK:
+        elif rank in (_MASK, _BOOK):
             unexpected.append(each.path)
     if unexpected:
         more = f" and {len(unexpected) - 1} more" if len(unexpected) > 1 else ""
@@ -112,4 +117,4 @@ def _rank(found: Input) -> int | None:
         return _ILLUSTRATION
     if path.lower().endswith(".pdf"):
         return _BOOK
-    return _NAMED_AS_MASK if MASK_MARK in path[len(found.folder) :] else _MASK
+    return _NAMED_AS_MASK if _MASKS_NAME.search(path, len(found.folder)) else _MASK

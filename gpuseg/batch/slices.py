@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from gpuseg.batch.inputs import Input, by_number
+from gpuseg.batch.ownership import is_own_picture
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError
 from gpuseg.reports.records import ROUTINE_SKIPS
@@ -20,6 +21,9 @@ def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
     for group in groups.values():
         by_name = {os.path.normcase(os.path.basename(each.path)): each.path for each in group}
         paths = sorted(by_name.values(), key=_by_number)
+        # Slices that are masks themselves may have their volume's mask among them.
+        flat = [path for path in paths if not _is_own_stack(path, settings)]
+        paths = flat if len(flat) > 1 else paths
         if len(paths) < 2 or _has_depth(paths[0], settings):
             yield from group
             continue
@@ -31,6 +35,10 @@ def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
 
 def _by_number(path: str) -> list[int | str]:
     return by_number(os.path.basename(path))
+
+
+def _is_own_stack(path: str, settings: Settings) -> bool:
+    return is_own_picture(path) and _has_depth(path, settings)
 
 
 def _has_depth(path: str, settings: Settings) -> bool:

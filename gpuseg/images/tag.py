@@ -17,9 +17,10 @@ _PDF_TAIL_BYTES = 64 << 10
 # The first that fits wins. Only a plot is a PNG with alpha.
 _KINDS = {
     "plot": rb"\x89PNG.{21}\x06.{11}tEXtSoftware\0gpuseg |\xff\xd8.*\xff\xfe..gpuseg "
-    rb"|<\?xml[^>]*>\s*<!DOCTYPE svg.*<dc:title>gpuseg |%PDF.*/Creator \(gpuseg ",
+    rb"|<\?xml[^>]*>\s*<!DOCTYPE svg.*<dc:title>gpuseg "
+    rb"|%PDF-1.4\n%\xac\xdc .*/Creator \(gpuseg ",
     "mask": rb"\x89PNG.{33}tEXtSoftware\0gpuseg |II[*+]\0.{12}gpuseg |P[45]\n# gpuseg "
-    rb"|\x93NUMPY[^#]*# gpuseg |%PDF.*/Producer \(gpuseg",
+    rb"|\x93NUMPY[^#]*# gpuseg |%PDF.{,400}/Producer \(gpuseg",
 }
 
 
@@ -43,7 +44,8 @@ def _tagged_bytes(path: str | os.PathLike[str]) -> bytes:
         head = read_at(fd, _HEAD_BYTES, 0)
         if head.startswith(b"%PDF"):
             tail = read_at(fd, _PDF_TAIL_BYTES, max(0, os.fstat(fd).st_size - _PDF_TAIL_BYTES))
-            return b"" if re.search(rb"/Prev \d", tail) else head + tail  # A viewer added to it.
+            is_added_to = re.search(rb"/Prev \d+(?!\d| \d+ R)", tail)  # As with a reader's notes.
+            return b"" if is_added_to else head + tail
         if head.startswith(b"II") and b"gpuseg" not in head[16:22]:
             return head[:16] + _early_tiff_software(fd, head)
         return head

@@ -173,6 +173,15 @@ def test_a_volumes_mask_is_none_of_its_slices(is_named):
         assert record["slices"] == 3
 
 
+def test_slices_that_are_masks_may_have_their_volumes_mask_among_them():
+    for number in range(3):
+        save(f"slices/s{number}.png", pictures.blobs((20, 20), number))
+    run("slices", "-o", "masks")
+    for name in "mask.tif", "mask.tif", "other.tif":
+        assert segment("masks", "--volume", "-o", f"masks/{name}").values("slices") == [3]
+    assert "is an input" in run("masks", "--volume", "-o", "masks/s0.png", code=2)
+
+
 def test_outputs_among_pictures_are_left_out_whatever_their_names(caplog):
     pytest.importorskip("matplotlib")
     save("d/x.png", TWO)
