@@ -46,7 +46,7 @@ def results(records):
         [part for part in each["message"].split("; ") if "Bio-F" not in part] for each in records
     ]
     return [
-        {**each, "timings_ms": None, "output": None, "message": "; ".join(parts)}
+        {**each, "timings_ms": None, "output": None, "digest": None, "message": "; ".join(parts)}
         for each, parts in zip(records, said, strict=True)
     ]
 

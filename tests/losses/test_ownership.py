@@ -122,7 +122,7 @@ def test_a_book_with_a_readers_notes_is_the_readers():
     command = save("a.png", TWO), save("b.png", TWO), "-o", "book.pdf"
     run(*command)
     writer = pypdf.PdfWriter("book.pdf", incremental=True)
-    writer.add_outline_item("Chapter 1", 0)
+    writer.add_outline_item(title="Chapter 1", page_number=0)
     writer.write("book.pdf")
     assert "--force" in run(*command, code=2)
 

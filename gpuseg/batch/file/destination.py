@@ -51,7 +51,8 @@ class Destination:
         self._pages = [image.pages[index] for index in indices]
         count = len(image.pages)
         self.name = task.output(settings.format, count)
-        self.overlay = task.overlay(count) if settings.overlay else None
+        self._overlay = task.overlay(count) if settings.overlay else None
+        self.names = [self.name, self._overlay] if self._overlay else [self.name]
         suffix = os.path.splitext(self.name)[1][1:] if task.chosen else settings.format
         self._format = suffix or ("png" if count == 1 else "tif")
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
@@ -60,7 +61,8 @@ class Destination:
 
     def claim(self, metadata: Metadata) -> None:
         """Raise unless the outputs may be written, and settle how classes are drawn."""
-        for name in [] if self._piped else filter(None, [self.name, self.overlay]):
+        is_passed_on = self._piped or (not self._task.chosen and is_special(self.name))
+        for name in [] if is_passed_on else self.names:
             path, force = self._settings.locate(name), self._settings.force
             if name == self.name and self._format == "zarr":
                 fault = zarr_objection(path, force)
@@ -100,7 +102,7 @@ class Destination:
             self._masks.put_labels(place, outputs.objects)
         else:
             self._masks.put(place, Mask(outputs.mask, width, bits, self.palette))
-        if self.overlay and view:
+        if self._overlay and view:
             from gpuseg.reports.pictures.views import Outlined
 
             self._overlays.put(place, Mask(Outlined(view), width, 24))
@@ -128,10 +130,10 @@ class Destination:
         else:
             file = enter(atomic_write(*self._guarded(self.name)))
         self._masks = self._writer(file, self._format, self._metadata, settings.tiff_compression)
-        if self.overlay:
+        if self._overlay:
             # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
-            file = enter(atomic_write(*self._guarded(self.overlay)))
-            format = os.path.splitext(self.overlay)[1][1:]
+            file = enter(atomic_write(*self._guarded(self._overlay)))
+            format = os.path.splitext(self._overlay)[1][1:]
             metadata = Metadata(self._metadata.resolution)
             self._overlays = self._writer(file, format, metadata, None)
 

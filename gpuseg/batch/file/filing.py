@@ -115,9 +115,8 @@ class Filing(ABC):
         )
         self._origin = row_origin(settings, image) if settings.is_recorded else ""
         if settings.skip_existing and not (shop.piped or settings.plot):
-            names = [*filter(None, [destination.name, destination.overlay])]
             pages = [image.pages[index] for index in self._indices]
-            if skip := find_skip(task, settings, names, pages, self._origin):
+            if skip := find_skip(task, settings, destination.names, pages, self._origin):
                 self._origin = self._origin if skip.is_current else ""
                 return skip.reason
         metadata = image.metadata
