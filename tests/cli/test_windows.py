@@ -154,9 +154,11 @@ def test_an_output_that_another_program_holds_is_kept_and_named(option):
     held = Path(option.split()[1])
     held.write_bytes(b"old")
     with open(held, "rb"):
-        said = invoke("segment", "x.png", *option.split(), code=1).stderr
+        said = invoke("segment", "x.png", *option.split(), "--force", code=1).stderr
     assert f"cannot write {held}: it is open in another program, or read-only" in said
-    assert held.read_bytes() == b"old" and not any("gpuseg-part" in name for name in tree())
+    assert held.read_bytes() == b"old"
+    invoke("segment", "x.png", *option.split(), "--force")  # Until now, its rows were kept aside.
+    assert not any("gpuseg-part" in name for name in tree())
 
 
 def test_a_brief_hold_on_a_mask_is_waited_for():
@@ -172,8 +174,10 @@ def test_ctrl_c_ends_a_stalled_run_with_its_report():
     for number in range(8):
         save(f"d/{number}.png", TWO)
     stall = """if True:
-        import ctypes, os, signal, sys, time
+        import ctypes, os, signal, sys, threading, time
         def stall(event, given):
+            if threading.current_thread() is threading.main_thread():
+                return  # It only looks for the tag.
             if event == "open" and str(given[0]).endswith("3.png") and given[1] is None:
                 while len(open("r.jsonl").readlines() if os.path.exists("r.jsonl") else ()) < 3:
                     time.sleep(0.05)

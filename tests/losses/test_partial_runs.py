@@ -11,7 +11,7 @@ from tests.batch.test_cut_short import start
 from tests.command import contents, invoke, save, tree, wait_for
 from tests.losses.plates import REPORTS, TABLES, blank, inputs_in, plate, rows, run
 from tests.pictures import TWO
-from tests.systems import needs_posix
+from tests.systems import needs_dask, needs_posix
 
 pytestmark = pytest.mark.usefixtures("folder")
 PAIRS = [*zip(REPORTS, [*TABLES, TABLES[0]], strict=True)]
@@ -37,7 +37,7 @@ def stalled(*arguments):
         ("plate --channel 7", 1),
         ("--files-from empty.txt", 0),
         ("plate --roi nowhere.png", 2),
-        ("plate --scheduler nonsense://", 2),
+        pytest.param("plate --scheduler nonsense://", 2, marks=needs_dask),
     ],
 )
 def test_a_run_that_did_nothing_changes_nothing(report, table, mistake, code):
