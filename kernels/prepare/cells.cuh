@@ -136,8 +136,9 @@ struct Spread {
 
 // A grid at each pixel: bilinear between the cells' centres, with one rounding.
 struct Upsampled {
-    int wide[(ROWS / 2 + 2) * COLUMNS];  // Rows of cells at each column of pixels, in 256ths.
-    int firsts[COLUMNS], weights[COLUMNS], rows[ROWS], shares[ROWS];
+    int wide[(ROWS / 2 + 2) * COLUMNS +
+             OVERRUN];  // Rows of cells at each column of pixels, in 256ths.
+    int firsts[COLUMNS], weights[COLUMNS + OVERRUN], rows[ROWS], shares[ROWS];
 
     // The first of the two cells around a pixel, and the second one's weight in 256ths.
     __device__ static void find_taps(const Sheet &sheet, int pixel, int &first, int &weight) {
@@ -165,10 +166,10 @@ struct Upsampled {
         }
         each(1, patch.columns,
              [&](int, int x) { find_taps(sheet, patch.left + x, firsts[x], weights[x]); });
-        by_rows(count, patch.columns, [&](int y) {
-            return [&, to = wide + y * COLUMNS, from = cells(y)](int x) {
-                to[x] = max(from[firsts[x]], 0) * (256 - weights[x]) +
-                        max(from[min(firsts[x] + 1, last)], 0) * weights[x];
+        by_runs(count, patch.columns, firsts, [&](int y, int first) {
+            const u32 own = max(cells(y)[first], 0), next = max(cells(y)[min(first + 1, last)], 0);
+            return [=, to = wide + y * COLUMNS, weights = weights](int x) {
+                to[x] = 256 * own + (next - own) * weights[x];
             };
         });
         return count;

@@ -14,7 +14,8 @@ __device__ inline int sharpened(int own, int small, int large, int quarters) {
 
 struct PatchFilter {
     Held<int, RIM> pixels;
-    int threes[ROWS][COLUMNS + 2 * RIM], sevens[ROWS][COLUMNS + 2 * RIM];  // Sums down a column.
+    static constexpr int MARGIN = Held<int, RIM>::MARGIN, PITCH = Held<int, RIM>::PITCH;
+    u32 threes[ROWS][PITCH], sevens[ROWS][PITCH];  // Sums down a column.
 
     // Gives `store(y, x, value)` each pixel, blurred or else sharpened.
     template <class HasGaps, class Store>
@@ -22,14 +23,15 @@ struct PatchFilter {
         pixels.load(patch, sheet.height, sheet.width, [&](int y) {
             return sheet.row(sheet.fine, gaps, y, 0, sheet.turn(), MISSING);
         });
-        each<COLUMNS + 2 * RIM>(patch.rows, patch.columns + 2 * RIM, [&](int y, int x) {
-            auto at = [&](int dy) { return pixels.at(y + dy, x - RIM); };
-            const int three = threes[y][x] = at(-1) + at(0) + at(1);
+        each<PITCH>(patch.rows, patch.columns + MARGIN + RIM, [&](int y, int x) {
+            auto at = [&](int dy) -> u32 { return pixels.at(y + dy, x - MARGIN); };
+            const u32 three = threes[y][x] = at(-1) + at(0) + at(1);
             sevens[y][x] = three + at(-3) + at(-2) + at(2) + at(3);
         });
         auto filter = [&](auto formula) {
             each(patch.rows, patch.columns, [&](int y, int x) {
-                const int own = pixels.at(y, x) & FULL, *a = threes[y] + x, *b = sevens[y] + x;
+                const u32 *a = threes[y] + MARGIN - RIM + x, *b = sevens[y] + MARGIN - RIM + x;
+                const int own = pixels.at(y, x) & FULL;
                 const int small = a[2] + a[3] + a[4];
                 const int large = b[0] + b[1] + b[2] + b[3] + b[4] + b[5] + b[6];
                 store(y, x,

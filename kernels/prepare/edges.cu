@@ -85,11 +85,12 @@ STAGE(count_edges, Sheet, Statistics *all_statistics) {
                            min(rows + 1, all_edges.height - patch.top) + up,
                            min(columns + 1, all_edges.width - patch.left) + back};
         if (around.rows < rows + 2 || around.columns < columns + 2)
-            each<COLUMNS + 2>(rows + 2, columns + 2,
-                              [&](int y, int x) { mosts.values[y][x] = rests.values[y][x] = 0; });
+            each<COLUMNS + 2>(rows + 2, columns + 2, [&](int y, int x) {
+                mosts.at(y - 1, x - 1) = rests.at(y - 1, x - 1) = 0;
+            });
         folder.fold(sheet, sheet.fine, 0, around, [&](int y, int x, u16 most, u16 rest) {
-            mosts.values[y + 1 - up][x + 1 - back] = most;
-            rests.values[y + 1 - up][x + 1 - back] = rest;
+            mosts.at(y - up, x - back) = most;
+            rests.at(y - up, x - back) = rest;
         });
         each_where(rows, columns, is_mark, [&](int y, int x) {
             narrow.count(bins[y][x], MostAndRest::range(mosts.at(y, x), rests.at(y, x)) >> 8);

@@ -17,27 +17,28 @@ struct Mirrored {
     }
 };
 
-template <class T, int Rim, int RimAcross = Rim> struct Held {
-    T values[ROWS + 2 * Rim][COLUMNS + 2 * RimAcross];
+template <class T, int Rim> struct Held {
+    static constexpr int MARGIN = LINE_BYTES ? LINE_BYTES / sizeof(T) : Rim;
+    static constexpr int PITCH = COLUMNS + 2 * MARGIN;
+    T values[ROWS + 2 * Rim][PITCH];
 
-    __device__ T at(int y, int x) const { return values[y + Rim][x + RimAcross]; }
+    __device__ T &at(int y, int x) { return values[y + Rim][x + MARGIN]; }
+    __device__ T at(int y, int x) const { return values[y + Rim][x + MARGIN]; }
 
     // `row(y)(x)` is a value of the whole plane.
     template <class Row, class Inside = Nearest>
     __device__ void load(Patch patch, int height, int width, Row row, Inside inside = {}) {
         auto near = [&](int y) { return row(inside(patch.top + y - Rim, height)); };
         by_rows(patch.rows + 2 * Rim, patch.columns, [&](int y) {
-            return [=, to = values[y] + RimAcross, from = near(y)](int x) {
-                to[x] = from(patch.left + x);
+            return
+                [=, to = &at(y - Rim, 0), from = near(y)](int x) { to[x] = from(patch.left + x); };
+        });
+        by_rows<2 * Rim>(patch.rows + 2 * Rim, 2 * Rim, [&](int y) {
+            return [=, to = &at(y - Rim, 0), from = near(y)](int x) {
+                x += x < Rim ? -Rim : patch.columns - Rim;
+                to[x] = from(inside(patch.left + x, width));
             };
         });
-        if constexpr (RimAcross > 0)
-            by_rows<2 * RimAcross>(patch.rows + 2 * Rim, 2 * RimAcross, [&](int y) {
-                return [=, to = values[y], from = near(y)](int x) {
-                    x += x < RimAcross ? 0 : patch.columns;
-                    to[x] = from(inside(patch.left + x - RimAcross, width));
-                };
-            });
     }
 
     __device__ void load(Patch patch, Grid grid) {

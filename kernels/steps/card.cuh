@@ -7,6 +7,8 @@ constexpr int THREADS = 256;
 constexpr int ROWS = 32, COLUMNS = 64;  // Of a patch, at most.
 constexpr int SPAN = THREADS;           // The columns of a step that has only one row.
 
+constexpr int LINE_BYTES = 0;  // If not 0, rows are quicker where they start at a multiple of this.
+
 template <class Tile> struct Work : Batch<Tile> {
     __device__ const Tile &tile() const { return this->tiles[blockIdx.y]; }
 
@@ -52,6 +54,15 @@ __device__ inline void each_in_turns(int rows, int columns, int turns, Visit vis
 #pragma unroll 4
         for (int turn = 0; turn < turns; ++turn) visit(y, x, turn);
     });
+}
+
+// Calls `run(y, runs[x])(x)`, where `run` works out what the places of one run share. That spares
+// the host a look-up for each. But it may first go up to OVERRUN places past a run's end, or a
+// row's.
+constexpr int OVERRUN = 0;
+template <class Run>
+__device__ inline void by_runs(int rows, int columns, const int *runs, Run run) {
+    each(rows, columns, [&](int y, int x) { run(y, runs[x])(x); });
 }
 
 // For work that few places need, and that may branch.

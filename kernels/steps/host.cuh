@@ -15,7 +15,7 @@
 #define IN_ANY_ORDER _Pragma("GCC ivdep")
 #endif
 
-constexpr int ROWS = 16, COLUMNS = 512, SPAN = 1024;
+constexpr int ROWS = 16, COLUMNS = 512, SPAN = 1024, LINE_BYTES = 64;
 
 // One thread's view of a tile. The turns of all its `share`s are numbered in one sequence.
 template <class Tile> struct Work {
@@ -71,6 +71,19 @@ template <int Widest = COLUMNS, class Visit>
 inline void each_in_turns(int rows, int columns, int turns, Visit visit) {
     for (int y = 0; y < rows; ++y)
         each(turns, columns, [&](int turn, int x) { visit(y, x, turn); });
+}
+
+constexpr int OVERRUN = 16;
+template <class Run> inline void by_runs(int rows, int columns, const int *runs, Run run) {
+    int starts[COLUMNS + 1] = {0}, count = 1;
+    for (int x = 1; x < columns; ++x) starts[count] = x, count += runs[x] != runs[x - 1];
+    starts[count] = columns;
+    for (int y = 0; y < rows; ++y)
+        for (int i = 0; i < count; ++i) {
+            const auto visit = run(y, runs[starts[i]]);
+            for (int first = starts[i]; first < starts[i + 1]; first += OVERRUN)
+                each(1, OVERRUN, [&](int, int x) { visit(first + x); });
+        }
 }
 
 template <class Test, class Visit>
