@@ -58,6 +58,8 @@ def run_tasks(
             settings = replace(settings, thumbnails=max(1, len(tasks)))
         digest = mask_digest(settings, shared)
         settings = replace(settings, digest=digest, is_recorded=bool(report or table))
+        if table and not is_special(table):
+            settings = replace(settings, seals_rows=True)
         if settings.is_recorded:
             from gpuseg.batch.recording import Recorder
 

@@ -50,6 +50,7 @@ class Settings:
     max_pixels: int = DEFAULT_MAX_PIXELS
     digest: str = ""  # Of what decides the masks, once the run knows that.
     is_recorded: bool = False  # Whether the run has a report or a table.
+    seals_rows: bool = False  # Those of a table that goes to a file get a digest.
     base: str = ""  # What relative paths start from, where that is not the working directory.
 
     def __post_init__(self) -> None:

@@ -109,14 +109,17 @@ class Ledger:
         return self._draft
 
     def add(self, input: str, status: str, parts: Sequence[Rows], origin: str = "") -> None:
-        """Take what came of an input. If it is skipped with an `origin`, its mask is current."""
+        """Take what came of an input. If it is skipped with an `origin`, its mask is current.
+
+        A table's rows are many, so the workers have sealed them already.
+        """
         is_result = bool(origin) or status not in ("error", "skipped")
         self._has_results |= is_result
         self._has_failures |= status == "error"
         if not parts or (status == "skipped" and origin and input in self._current):
             return
-        draft, is_table = self.start(), self._kind == "table"
-        for rows in seals.sealed(parts, origin, is_table) if self._is_sealed else parts:
+        draft, needs_seals = self.start(), self._is_sealed and self._kind != "table"
+        for rows in seals.sealed(parts, origin, is_table=False) if needs_seals else parts:
             draft.add(rows)
         if is_result and not self._is_direct:
             self._renewed[input] = _shared(tuple(rows.columns))

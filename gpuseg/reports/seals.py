@@ -28,7 +28,8 @@ def sealed(parts: Sequence[Rows], origin: str, is_table: bool) -> Iterator[Rows]
         yield Rows(columns, "")
         return
     digest = origin and origin + checksum(columns, texts, is_table)
-    for text in texts:
+    while texts:
+        text = texts.pop(0)  # A large table is not held twice.
         if not columns:
             value = f'"{digest}"' if digest else "null"
             yield Rows((), text.replace("}\n", f', "{DIGEST}": {value}}}\n'))

@@ -192,6 +192,11 @@ class Filing(ABC):
 
     def _end(self, records: list[Record]) -> None:
         spool = self._destination.spool if self._destination else None
+        if self._rows and self._shop.settings.seals_rows:
+            from gpuseg.reports.seals import sealed
+
+            for place, rows in enumerate(sealed(self._rows, self._origin, is_table=True)):
+                self._rows[place] = rows
         finished = Finished(records, spool, "", self._pictures, self._rows, self._origin)
         if self._error:
             import traceback
