@@ -12,6 +12,7 @@ from gpuseg import backend as backends
 from gpuseg.api.arrays import entries, find_planes
 from gpuseg.cuda import driver
 from gpuseg.errors import InputError, UsageError
+from gpuseg.method.notes import message
 from gpuseg.method.options import DECLARED, Options, parse_device
 from gpuseg.method.planes import DeviceArray, Drawing, Outputs, Plane
 from gpuseg.method.remedies import unmatched_notes
@@ -112,13 +113,15 @@ def segment(
     summary, timings = outcome.summary, outcome.timings
     if outcome.unmatched:
         summary = noting(summary, *unmatched_notes([outcome.unmatched]))
+    fields = vars(summary).copy()
+    fields["message"] = message(fields.pop("notes"))
     if summary.status == "error":
-        raise InputError(summary.message)
+        raise InputError(fields["message"])
     if has_spare_axis:
         labels, objects = _with_spare_axis(labels), _with_spare_axis(objects)
     timings["total"] = (time.perf_counter() - started) * 1e3
     return Result(
-        **vars(summary),
+        **fields,
         labels=labels,
         device=backend.name,
         timings=timings,

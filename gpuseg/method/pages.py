@@ -18,8 +18,6 @@ from gpuseg.method.recipes import (
     Statistics,
 )
 
-NEGATIVE_NOTE = "a negative, so its light marks became the ink"
-
 _CAUTION = {
     "document": Caution(rise=3, clutter=0, margin=1.15),
     "print": Caution(rise=1.5, clutter=0.03, margin=1),

@@ -11,12 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import Options
 from gpuseg.method.planes import edge
 from gpuseg.method.results import HUMP_SEPARABILITY, HUMP_SMALLER_SHARE, Solution, Summary
 from gpuseg.method.suspicion import FEW, LEAST_SPIKE, OUTNUMBERED, Split, split
 
-TRANSPARENT = "every pixel is transparent, but alpha may be unused: try --no-alpha"
+TRANSPARENT = Note(
+    Code.REMEDY, "every pixel is transparent, but alpha may be unused: try --no-alpha"
+)
 # Each value of `ignore` that no pixel has, with the nearest that one has, if any, and its text.
 Unmatched = Mapping[float, tuple[float, str] | None]
 
@@ -53,7 +56,7 @@ def warning(
     options: Options,
     spell: Callable[[float], str],
 ) -> str:
-    """Or nothing. `patches` holds grey values, with NaN for those that are left out."""
+    """Return a warning, or "" if the sample looks sound. In `patches`, NaN is left out."""
     patches = np.asfortranarray(patches)
     patches = _only(np.isfinite(patches).all(axis=1), patches)
     if len(patches) < _FEWEST_PATCHES:
@@ -257,8 +260,8 @@ def nearest(values: Collection[float], target: float) -> float | None:
     return below if target - below <= above - target else above
 
 
-def unmatched_notes(pages: Sequence[Unmatched]) -> list[str]:
-    """For each value that none of these pages has."""
+def unmatched_notes(pages: Sequence[Unmatched]) -> list[Note]:
+    """Return a note for each value to ignore that none of these pages has."""
     first, *others = pages or [{}]
     notes = []
     for value in first:
@@ -267,5 +270,5 @@ def unmatched_notes(pages: Sequence[Unmatched]) -> list[str]:
             note = f"no pixel has the value to ignore, {repr(value).removesuffix('.0')}"
             if (best := nearest(near, value)) is not None:
                 note += f": the nearest is --ignore {near[best]}"
-            notes.append(note)
+            notes.append(Note(Code.UNMATCHED, note))
     return notes

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from gpuseg.method.notes import Code, Note, Notes, in_order
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import OWN_LEVELS, edge
 from gpuseg.method.values import Pair
@@ -100,7 +101,7 @@ class Summary:
     """Everything that is known about a segmented image, but for its labels."""
 
     status: str
-    message: str
+    notes: Notes
     thresholds: tuple[Threshold, ...]
     score: float
     separability: float
@@ -114,9 +115,21 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Result(Summary):
+class Result:
     """What `gpuseg.segment()` returns; docs/python.md describes each field."""
 
+    status: str
+    message: str
+    thresholds: tuple[Threshold, ...]
+    score: float
+    separability: float
+    fractions: tuple[float, ...]
+    range: Pair
+    evaluations: int
+    gap: float | None
+    preparation: Mapping[str, Any] | None
+    left_out: int
+    dropped: float = field(default=0.0, kw_only=True)
     labels: Any
     device: str
     timings: Mapping[str, float]
@@ -124,23 +137,22 @@ class Result(Summary):
     measurements: Mapping[str, Any] | None = None
 
 
-def dropped_note(dropped: float, options: Options) -> str:
+def dropped_notes(dropped: float, options: Options) -> Notes:
     if dropped < _MUCH_DROPPED:
-        return ""
+        return ()
     limits = {"--min-edge 0": options.min_edge, "--min-size 0": options.min_size}
     remedy = " ".join(flag for flag, limit in limits.items() if limit)
-    return f"clean-up removed {dropped:.0%} of the objects' pixels: to keep them, try {remedy}"
+    text = f"clean-up removed {dropped:.0%} of the objects' pixels: to keep them, try {remedy}"
+    return (Note(Code.DROPPED, text),)
 
 
-def left_out_note(left_out: int, area: int) -> str:
-    return f"{left_out} of {area} pixels left out" if left_out else ""
+def left_out_notes(left_out: int, area: int) -> Notes:
+    return (Note(Code.LEFT_OUT, f"{left_out} of {area} pixels left out"),) if left_out else ()
 
 
-def noting(summary: Summary, *notes: str) -> Summary:
-    """With these notes first in its message. None may hold "; ", which parts them."""
-    if not any(notes):
-        return summary
-    return replace(summary, message="; ".join(filter(None, [*notes, summary.message])))
+def noting(summary: Summary, *notes: Note) -> Summary:
+    """Return the summary with these notes too."""
+    return replace(summary, notes=in_order(*notes, *summary.notes)) if notes else summary
 
 
 def summarise(solution: Solution, options: Options, area: int) -> Summary:
@@ -154,12 +166,12 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
         thresholds = [Threshold(*map(_whole_as_int, pair)) for pair in options.threshold]
     elif solution.levels < 2:
         status = "constant"
-        notes.append("only one level, so no threshold" if solution.levels else "nothing to segment")
+        text = "only one level, so no threshold" if solution.levels else "nothing to segment"
+        notes.append(Note(Code.CONSTANT, text))
     elif solution.levels < options.classes:
         status = "error"
-        notes.append(
-            f"only {solution.levels} distinct levels, too few for {options.classes} classes"
-        )
+        text = f"only {solution.levels} distinct levels, too few for {options.classes} classes"
+        notes.append(Note(Code.CAUSE, text))
     else:
         for cut in solution.cuts:
             grey, mean = cut.s, cut.t
@@ -168,15 +180,13 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
             thresholds.append(Threshold(grey, mean))
         one_hump = separability < HUMP_SEPARABILITY and min(fractions) > HUMP_SMALLER_SHARE
         if one_hump and options.classes == 2 and solution.levels > 2:
-            notes.append(
-                f"no two classes stand out (separability {separability:.2f}): "
-                "the mask may only split noise"
-            )
+            text = f"no two classes stand out (separability {separability:.2f})"
+            notes.append(Note(Code.ONE_HUMP, f"{text}: the mask may only split noise"))
     if solution.pixels < area:
-        notes.append(left_out_note(area - solution.pixels, area))
+        notes += left_out_notes(area - solution.pixels, area)
     return Summary(
         status=status,
-        message="; ".join(notes),
+        notes=tuple(notes),
         thresholds=tuple(thresholds),
         score=score,
         separability=separability,

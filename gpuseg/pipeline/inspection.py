@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuseg.backend import Workspace
 from gpuseg.method import remedies
+from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
 from gpuseg.method.remedies import Unmatched
@@ -38,8 +39,8 @@ def warned(
         return summary
     spell = kinds.popitem()[1] if len(kinds) == 1 else repr
     with np.errstate(all="ignore"):  # Fills are often the largest floats that there are.
-        note = remedies.warning(np.concatenate(parts), solution, summary, options, spell)
-    return noting(summary, note)
+        text = remedies.warning(np.concatenate(parts), solution, summary, options, spell)
+    return noting(summary, Note(Code.REMEDY, text)) if text else summary
 
 
 def warned_of_alpha(

@@ -8,16 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuseg.backend import Workspace
-from gpuseg.method import pages, recipes
+from gpuseg.method import recipes
+from gpuseg.method.notes import Code, Note, in_order
 from gpuseg.method.options import Options
 from gpuseg.method.recipes import Recipe
-from gpuseg.method.results import FILLED, Solution, Summary, dropped_note, noting, summarise
+from gpuseg.method.results import FILLED, Solution, Summary, dropped_notes, noting, summarise
 from gpuseg.method.suspicion import is_suspect, is_usual
 from gpuseg.pipeline import inspection
 from gpuseg.pipeline.jobs import Job, Outcome
 
 if TYPE_CHECKING:
     from gpuseg.method.objects import Found
+
+_NEGATIVE = Note(Code.NEGATIVE, "a negative, so its light marks became the ink")
+_NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
 
 
 def is_plain(job: Job, solution: Solution) -> bool:
@@ -42,9 +46,7 @@ def outcome_of(
         summary, found = _with_objects(workspace, job, summary, solution)
         timings = {**timings, "label": timings["label"] + (time.perf_counter() - started) * 1e3}
     if summary.dropped:
-        summary = noting(summary, dropped_note(summary.dropped, options))
-    if job.recipe and job.recipe.negative and summary.status == "ok":
-        summary = noting(summary, pages.NEGATIVE_NOTE)
+        summary = noting(summary, *dropped_notes(summary.dropped, options))
     if not job.is_alpha and is_suspect(solution, summary, options, planes[0].pixels.dtype):
         summary = inspection.warned(workspace, planes, job.area, solution, summary, options)
     elif not solution.pixels and planes[0].alpha is not None and job.alpha_may_be_image:
@@ -88,7 +90,10 @@ def amended(
     if recipe:
         changes["range"] = recipe.range
         if summary.status == "constant" and recipe.flat_value is None and solution.pixels:
-            changes["message"] = summary.message.replace("only one level", "nothing stands out")
+            others = (note for note in summary.notes if note.code != Code.CONSTANT)
+            changes["notes"] = in_order(_NOTHING_STANDS_OUT, *others)
+        elif summary.status == "ok" and recipe.negative:
+            changes["notes"] = in_order(_NEGATIVE, *summary.notes)
     if lost is not None and lost.any():
         counts = np.array(solution.class_pixels())
         solids, holes = lost[options.background_class], lost[FILLED]

@@ -9,12 +9,15 @@ import numpy as np
 
 from gpuseg.backend import Workspace
 from gpuseg.cpu.objects.outline import Outline, outline_of
+from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import MAX_IGNORED, Options
 from gpuseg.method.planes import LEFT_OUT, OWN_LEVELS, Drawing, Outputs, Plane, edge
 from gpuseg.pipeline import stages
 from gpuseg.pipeline.jobs import Job, Outcome
 
-NO_OUTLINE = "--specimen found nothing around the sample, so all of the image counts"
+NO_OUTLINE = Note(
+    Code.NO_OUTLINE, "--specimen found nothing around the sample, so all of the image counts"
+)
 _WINDOW = 5
 _SAMPLED_PIXELS, _FEWEST_SLICES, _MOST_SLICES = 1 << 23, 3, 32
 _CLEAR_RIM = 0.95

@@ -10,6 +10,7 @@ import numpy as np
 from gpuseg.backend import Workspace
 from gpuseg.errors import DeviceMemoryError
 from gpuseg.method import fields, pages, recipes
+from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Encoded, NotDecoded, Outputs, Plane, Tile, edge, white
 from gpuseg.method.recipes import SURVEY_ROWS, Recipe, Statistics
@@ -21,6 +22,7 @@ from gpuseg.pipeline.jobs import Job, Outcome, Unsummed
 from gpuseg.pipeline.outcomes import amended, is_plain, outcome_of
 from gpuseg.pipeline.strips import Banded, Passes, at_once, in_strips
 
+_ALPHA_IS_IMAGE = Note(Code.ALPHA_IS_IMAGE, "one colour, so alpha is the image")
 _SMALLEST_BUDGET = 1 << 20
 _Result = TypeVar("_Result")
 
@@ -255,4 +257,4 @@ def _segment_alpha(workspace: Workspace, job: Job, colour: float) -> Outcome:
     outcome = run(workspace, replace(job, planes=planes, recipe=None, is_alpha=True))
     if outcome.summary.status != "ok":
         return outcome
-    return outcome._replace(summary=noting(outcome.summary, "one colour, so alpha is the image"))
+    return outcome._replace(summary=noting(outcome.summary, _ALPHA_IS_IMAGE))

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from gpuseg.method.notes import Code, message
 from gpuseg.method.presets import PAGE_PRESETS
-from gpuseg.reports.doubts import warnings
 from gpuseg.reports.records import ROUTINE_SKIPS, TIMED, Record, area_of
 
 _LISTED = 20  # Beyond this many files, pages or lines, only -v lists each result.
@@ -55,15 +55,14 @@ class Console:
             self._files["failed"] += 1
             is_later_frame = first["page"] and first["input"] == "-" and len(records) == 1
             frame = f" frame {first['page']}" if is_later_frame else ""
-            self._say(f"gpuseg: {first['input']}{frame}: {first['message']}")
+            self._say(f"gpuseg: {first['input']}{frame}: {message(first['notes'])}")
             if self._verbosity > 0:
                 sys.stderr.write(traceback)
         elif first["status"] == "skipped":
             self._files["skipped"] += 1
-            if self._lists_results or (
-                self._verbosity == 0 and first["message"] not in ROUTINE_SKIPS
-            ):
-                self._say(f"{first['input']}: skipped, {first['message']}")
+            reason = message(first["notes"])
+            if self._lists_results or (self._verbosity == 0 and reason not in ROUTINE_SKIPS):
+                self._say(f"{first['input']}: skipped, {reason}")
         else:
             self._files["done"] += 1
             self._add_pages(records)
@@ -74,7 +73,9 @@ class Console:
         is_stack = len(records) > 1
         lists_file = self._lists_results and (self._verbosity > 0 or self._listed < _LISTED)
         lists_pages = lists_file and (self._verbosity > 0 or len(records) <= _LISTED)
-        warned: dict[str, tuple[str, list[Record]]] = {}  # Each is worded as for its first page.
+        warned: dict[
+            str | Code, tuple[str, list[Record]]
+        ] = {}  # Each is worded as for its first page.
         for record in records:
             self._pages += record["slices"] or 1
             if record["objects"] is not None:
@@ -85,10 +86,10 @@ class Console:
             if lists_pages:
                 pores = _porosity(record) if self._has_pores else ""
                 self._list(record, _name(record, is_stack), _result([record]) + pores)
-            if record["message"] and self._verbosity >= 0:
-                for warning in warnings(record["message"]):
-                    kind = warning.partition(" (separability")[0]
-                    warned.setdefault(kind, (warning, []))[1].append(record)
+            for code, text in record["notes"] if self._verbosity >= 0 else ():
+                if code != Code.LEFT_OUT:  # That is part of the result.
+                    kind = code if code == Code.ONE_HUMP else text  # Its number differs by page.
+                    warned.setdefault(kind, (text, []))[1].append(record)
         self._device = records[0]["device"]
         if not lists_file:
             self._unlisted = self._unlisted or _route(records[0], _name(records[0], False))

@@ -1,27 +1,20 @@
 """Which results deserve a look, judged from their records alone."""
 
-import re
-
+from gpuseg.method.notes import Code, message
 from gpuseg.reports.records import Record
 
-_LEFT_OUT_NOTE = re.compile(r"\d+ of \d+ pixels left out")
 # One hump of noise, cut in two, reaches 0.64; below this, even that is not met.
 _LOW_SEPARABILITY = 0.6
 _NOTABLY_DROPPED = 0.1  # Worth a look well before it is worth a warning.
-_ALPHA_NOTE = "one colour, so alpha is the image"
-
-
-def warnings(message: str) -> list[str]:
-    """A message's notes, but for the count of left-out pixels, which is part of the result."""
-    return [note for note in message.split("; ") if note and not _LEFT_OUT_NOTE.fullmatch(note)]
+_HARMLESS = Code.LEFT_OUT, Code.ALPHA_IS_IMAGE
 
 
 def doubt(record: Record) -> str:
     """Why the result may be wrong, or nothing."""
     if record["status"] == "skipped":
         return ""
-    if record["status"] != "ok" or set(warnings(record["message"])) - {_ALPHA_NOTE}:
-        return str(record["message"] or record["status"])
+    if record["status"] != "ok" or any(note.code not in _HARMLESS for note in record["notes"]):
+        return message(record["notes"]) or str(record["status"])
     if record["dropped"] >= _NOTABLY_DROPPED:
         return "clean-up removed much: see that nothing magenta is wanted"
     if record["gap"]:

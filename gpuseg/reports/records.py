@@ -1,8 +1,12 @@
-"""One record for each page. Every record has every field, null where it does not apply."""
+"""One record for each page. Every record has every field, null where it does not apply.
+
+A record holds `notes` until it is written, and a report gives them as its `message`.
+"""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from gpuseg.method.notes import Code, Note, Notes, message
 from gpuseg.method.options import Options
 
 if TYPE_CHECKING:
@@ -40,7 +44,7 @@ def new_record(
     page: int,
     output: str | None,
     status: str,
-    message: str,
+    notes: Notes,
     info: Any,
     options: Options,
 ) -> Record:
@@ -50,7 +54,7 @@ def new_record(
         "page": page,
         "output": output,
         "status": status,
-        "message": message,
+        "notes": notes,
         "width": info and info.width,
         "height": info and info.height,
         "dtype": info and f"{_DTYPE_KINDS[info.dtype.kind]}{8 * info.dtype.itemsize}",
@@ -83,8 +87,8 @@ def area_of(record: Record) -> int:
     return int(record["width"] * record["height"] * (record["slices"] or 1))
 
 
-def failed_file(input: str, message: str, options: Options) -> Record:
-    return new_record(input, 0, None, "error", message, None, options)
+def failed_file(input: str, cause: str, options: Options) -> Record:
+    return new_record(input, 0, None, "error", (Note(Code.CAUSE, cause),), None, options)
 
 
 def result_fields(summary: "Summary", timings: Mapping[str, float], device: str) -> Record:
@@ -106,11 +110,22 @@ def result_fields(summary: "Summary", timings: Mapping[str, float], device: str)
     }
 
 
+def worded(record: Record) -> Record:
+    """Return the record with a `message` in the place of any `notes`."""
+    if "notes" not in record:
+        return record
+    items = list(record.items())
+    items[list(record).index("notes")] = "message", message(record["notes"])
+    return dict(items)
+
+
 def flatten(record: Record, classes: int) -> Record:
     """The record as one row of a table, with the same columns whatever its status."""
     row: Record = {}
     for name, value in record.items():
-        if name == "range":
+        if name == "notes":
+            row["message"] = message(value)
+        elif name == "range":
             row["range_low"], row["range_high"] = value or (None, None)
         elif name == "thresholds":
             for number in range(1, classes):

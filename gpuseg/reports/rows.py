@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from gpuseg.reports.records import Record
+from gpuseg.reports.records import Record, worded
 
 DIGEST = "digest"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -24,7 +24,7 @@ class Rows(NamedTuple):
 def encode_records(records: Sequence[Record], as_csv: bool) -> Rows:
     """For CSV, the records must be flat, and all have the same fields."""
     if not as_csv:
-        return Rows((), "".join([to_json(record) + "\n" for record in records]))
+        return Rows((), "".join([to_json(worded(record)) + "\n" for record in records]))
     cells = [[as_text(name, value) for name, value in record.items()] for record in records]
     return Rows(list(records[0]), readable(csv_lines(cells)))
 

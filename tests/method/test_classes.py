@@ -144,7 +144,7 @@ def test_too_few_levels(device, search):
     batch = run_batch(device, [pictures.TWO, STEPS, STEPS * 0 + 200], **options)
     assert [each.summary.status for each in batch] == ["error", "ok", "constant"]
     assert [each.summary.gap for each in batch] == [None, 0, None]
-    assert "only 2 distinct" in batch[0].summary.message
+    assert "only 2 distinct" in batch[0].summary.notes[0].text
     np.testing.assert_array_equal(batch[1].labels, STEP_LABELS)
     assert (batch[2].labels == 3).all() and batch[2].summary.fractions == (0, 0, 0, 1)
 

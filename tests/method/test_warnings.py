@@ -5,6 +5,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 import gpuseg
+from gpuseg.method.notes import message
 from gpuseg.pipeline import inspection
 from tests import pictures
 from tests.command import save, segment, white
@@ -183,7 +184,7 @@ def test_a_colour_file_that_the_card_decodes(device):
 def test_the_same_in_strips_and_batches(device, options):
     images = [filled(discs("u2", 2000, 600), shape, 0) for shape in ("tile", "pair", "corners")]
     together = run_batch(device, images, ignore=(1, 2000), **options)
-    assert ["--ignore 0" in each.summary.message for each in together] == [True, False, True]
+    assert ["--ignore 0" in message(each.summary.notes) for each in together] == [True, False, True]
     for image, found in zip(images, together, strict=True):
         for other, budget in ("cpu", None), (device, 50_000):
             alone = run(other, image, ignore=(1, 2000), budget=budget, **options)

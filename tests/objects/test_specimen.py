@@ -10,7 +10,7 @@ from tests.objects.scenes import core
 
 def pores(picture, device="cpu", side="dark"):
     result = gpuseg.segment(picture, device=device, specimen=True, volume=True, object=side)
-    assert NO_OUTLINE not in result.message
+    assert NO_OUTLINE.text not in result.message
     return result.fractions[side == "bright"]
 
 
@@ -50,7 +50,7 @@ def test_a_bay_is_outside():
 def test_a_crop_of_the_inside_is_taken_whole_with_a_warning():
     picture = core()[0][:, 50:140, 60:150]
     result = gpuseg.segment(picture, device="cpu", specimen=True)
-    assert (result.left_out, result.message) == (0, NO_OUTLINE)
+    assert (result.left_out, result.message) == (0, NO_OUTLINE.text)
 
 
 def test_both_devices_find_one_outline(device):

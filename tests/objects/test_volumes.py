@@ -141,6 +141,16 @@ def test_doubtful_names_are_warned_of(names, warning):
     assert warning in segment("in", "--volume").stderr
 
 
+def test_a_semicolon_in_a_name_does_not_cut_a_warning():
+    for number in 1, 2, 4:
+        save(f"in/rock; dry {number}.tif", IMAGE[number])
+    lines = segment("in", "--volume").stderr.splitlines()
+    assert [line for line in lines if "warning" in line] == [
+        "gpuseg: in, 3 slices: warning: rock; dry 4.tif follows rock; dry 2.tif: "
+        "a slice may be missing or doubled"
+    ]
+
+
 def test_an_unknown_z_step_and_a_lone_slice_are_warned_of():
     save("a.tif", IMAGE)
     save("b.tif", IMAGE[0])

@@ -47,7 +47,7 @@ def test_alpha_as_the_image_uploads_the_scanlines_again(device):
     alpha = pictures.blobs((30, 50))
     filtered, plain = twins(np.dstack([np.zeros_like(alpha), alpha]), channel=0, alpha=1)
     found = run(device, filtered)
-    assert "alpha is the image" in found.summary.message
+    assert "alpha is the image" in found.summary.notes[0].text
     assert_same(found, run("cpu", plain))
 
 

@@ -16,6 +16,7 @@ from gpuseg.images.encoder import Mask
 from gpuseg.images.metadata import DEFAULT_DPI, Metadata
 from gpuseg.images.reader import ImageFile
 from gpuseg.images.writer import MaskWriter
+from gpuseg.method.notes import Code, Note
 from gpuseg.method.planes import Outputs
 from gpuseg.method.results import Solution
 from gpuseg.system.atomic import atomic_folder, atomic_write
@@ -74,13 +75,14 @@ class Destination:
         if count > 1 and self._format == "png" and not is_special(self.name):
             raise OutputError(f"a PNG cannot hold its {count} pages; use .tif or .npy")
         self._metadata = metadata
-        self.warnings = self._losses() if self._format == "pdf" else []
+        warnings = self._losses() if self._format == "pdf" else []
         self.drawing, self.palette = rendering(
             self._settings, self._format, metadata.is_scientific_stack
         )
         is_packed_tiff = self._format == "tif" and self.drawing.packed
         if is_packed_tiff and any(page.is_vast and page.width % 8 for page in self._pages):
-            self.warnings.append(_ODD_TILES)
+            warnings.append(_ODD_TILES)
+        self.notes = [Note(Code.OUTPUT, text) for text in warnings]
 
     def drawn(self, outputs: Outputs, solution: Solution) -> Outputs:
         """With a mask that holds class numbers redrawn as the file takes it."""

@@ -21,6 +21,7 @@ from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError
 from gpuseg.images.decoder import NoPicture
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
+from gpuseg.method.notes import Code, Note, Notes, in_order
 from gpuseg.method.options import Options, Pair
 from gpuseg.method.results import Summary
 from gpuseg.reports.records import Record, new_record, result_fields
@@ -149,9 +150,10 @@ class Filing(ABC):
     ) -> Record:
         settings = self._shop.settings
         assert self._destination
-        doubts = *self._shop.reader.warnings(self._image), *self._destination.warnings
-        notes = filter(None, [*doubts, summary.message])
-        record = self._record(index, summary.status, "; ".join(notes))
+        notes = in_order(
+            *self._shop.reader.notes(self._image), *self._destination.notes, *summary.notes
+        )
+        record = self._record(index, summary.status, notes)
         record.update(result_fields(summary, timings, device), slices=slices)
         self._records.append(record)
         if found and settings.options.counts_objects:
@@ -171,13 +173,13 @@ class Filing(ABC):
             where = f"page {index}: " if index is not None and len(self._indices) > 1 else ""
             self._error, self._message = error, where + _cause(error)
 
-    def _record(self, index: int, status: str, message: str) -> Record:
+    def _record(self, index: int, status: str, notes: Notes) -> Record:
         task = self._task
         info = self._pages[index] if self._pages else None
         output = self._destination.name if self._destination and status != "error" else None
         options = self._shop.settings.options
         record = new_record(
-            task.input, task.first_page + index, output, status, message, info, options
+            task.input, task.first_page + index, output, status, notes, info, options
         )
         if info and self._image.metadata.series:
             record["series"] = self._geometry.series_number(index)
@@ -187,8 +189,9 @@ class Filing(ABC):
             record["series"] = self._shop.settings.series
         return record
 
-    def _blank_records(self, status: str, message: str) -> list[Record]:
-        return [self._record(index, status, message) for index in self._record_indices()]
+    def _blank_records(self, status: str, cause: str) -> list[Record]:
+        notes = (Note(Code.CAUSE, cause),)
+        return [self._record(index, status, notes) for index in self._record_indices()]
 
     def _end(self, records: list[Record]) -> None:
         spool = self._destination.spool if self._destination else None

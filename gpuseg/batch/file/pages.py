@@ -15,6 +15,7 @@ from gpuseg.images.masks import white_pixels
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile, open_image
 from gpuseg.images.size_check import fits_memory
+from gpuseg.method.notes import Code, Note, Notes
 from gpuseg.method.planes import Plane, channel_index
 from gpuseg.pipeline.strips import Banded
 
@@ -87,11 +88,12 @@ class PlaneReader:
         several = (series.size("C") > 1 for series in image.metadata.series)
         return image.pages[0].channel is not None or any(several)
 
-    def warnings(self, image: ImageFile) -> list[str]:
-        """The reader's doubts, but for those about blending, which `--channel` settles."""
-        notes = [note for note in image.warnings if self._channel is None or "blend" not in note]
-        is_labelled = image.is_by_gpuseg and image.pages[0].dtype.itemsize > 1
-        return [*notes, _LABELLED] if is_labelled and not self._options.threshold else notes
+    def notes(self, image: ImageFile) -> list[Note]:
+        """Return the reader's doubts, but for those about blending, which `--channel` settles."""
+        texts = [text for text in image.warnings if self._channel is None or "blend" not in text]
+        if image.is_by_gpuseg and image.pages[0].dtype.itemsize > 1 and not self._options.threshold:
+            texts.append(_LABELLED)
+        return [Note(Code.INPUT, text) for text in texts]
 
     def select(self, image: ImageFile) -> list[int]:
         """The pages to segment."""
@@ -110,15 +112,15 @@ class PlaneReader:
         by_rows = self.goes_by_rows(image.pages[index])
         return self.confine(self.read(image, index, by_rows=by_rows))[0]
 
-    def confine(self, plane: Plane) -> tuple[Plane, str]:
+    def confine(self, plane: Plane) -> tuple[Plane, Notes]:
         """With `--specimen`, a page within its own outline, or else a warning."""
         if not self._options.specimen:
-            return plane, ""
+            return plane, ()
         from gpuseg.cpu.workspace import CpuWorkspace
         from gpuseg.pipeline import specimen
 
         planes = specimen.confined(CpuWorkspace(), [plane], self._options)
-        return (planes[0], "") if planes else (plane, specimen.NO_OUTLINE)
+        return (planes[0], ()) if planes else (plane, (specimen.NO_OUTLINE,))
 
     def channels(
         self,

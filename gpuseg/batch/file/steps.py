@@ -20,6 +20,7 @@ from gpuseg.batch.sharing import Survey, page_job, share_file, survey_on
 from gpuseg.errors import InputError
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.size_check import check_memory
+from gpuseg.method.notes import Notes, in_order, message
 from gpuseg.method.planes import Drawing, NotDecoded, Outputs, Plane
 from gpuseg.method.remedies import Unmatched, unmatched_notes
 from gpuseg.method.results import Summary, noting
@@ -42,7 +43,7 @@ class _Page:
     room: PageRoom | None = None
     job: Job | None = None
     decode_ms: float = 0.0
-    note: str = ""
+    notes: Notes = ()
     device: str = ""  # Where that is not the engine's.
     outcome: Outcome | Exception | None = None
 
@@ -152,7 +153,7 @@ class FileRun(Filing):
                 allocate = page.room.allocate
             with self._image_lock:
                 plane = shop.reader.read(image, index, allocate, codecs=codecs, by_rows=by_rows)
-            plane, page.note = shop.reader.confine(plane)
+            plane, page.notes = shop.reader.confine(plane)
             is_drawn_later = by_rows and not self._bytes_beside_rows(info)
             mask = None if is_drawn_later else allocate(shape, "u1")
             shared, marks = self._shared.get(info.channel or 0), None
@@ -225,7 +226,7 @@ class FileRun(Filing):
         if ended:
             if self._unmatched and (notes := unmatched_notes(self._unmatched)):
                 for record in self._records:
-                    record["message"] = "; ".join(filter(None, [*notes, record["message"]]))
+                    record["notes"] = in_order(*notes, *record["notes"])
             self._end(self._records)
 
     def _write(self, page: _Page) -> None:
@@ -241,7 +242,7 @@ class FileRun(Filing):
         if shared := self._shared.get(info.channel or 0):
             summary = _with_survey(summary, shared.summary)
         if summary.status == "error":
-            raise InputError(summary.message)
+            raise InputError(message(summary.notes))
         destination, pictures, view = self._destination, self._pictures, None
         (plane,), (outputs,) = page.job.planes, page.job.outputs
         if found:
@@ -260,7 +261,7 @@ class FileRun(Filing):
         timings = {"decode": decode_ms, **timings, "encode": encode_ms}
         device = page.device or ("cuda" if self._shop.engine.on_gpu else "cpu")
         objects = found[0] if found else None
-        record = self._add_record(index, noting(summary, page.note), timings, device, objects)
+        record = self._add_record(index, noting(summary, *page.notes), timings, device, objects)
         if pictures and view:
             pictures.keep(view, record, details, objects)
 
@@ -276,9 +277,8 @@ def _with_survey(own: Summary, survey: Summary) -> Summary:
     """A page's summary, with what was found in the search for the threshold that it shares."""
     if survey.status == "error":
         return survey
-    message = "" if survey.status == "constant" else own.message
-    own = replace(own, message=message, evaluations=survey.evaluations, gap=survey.gap)
-    return noting(own, survey.message)
+    notes = in_order(*survey.notes, *(() if survey.status == "constant" else own.notes))
+    return replace(own, notes=notes, evaluations=survey.evaluations, gap=survey.gap)
 
 
 def _waited_ms(plane: Plane) -> float:

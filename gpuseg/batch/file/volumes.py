@@ -22,9 +22,10 @@ from gpuseg.batch.sharing import Shared, survey_channels
 from gpuseg.batch.slices import doubts_about_order
 from gpuseg.errors import InputError, OutputError
 from gpuseg.method import splitting
+from gpuseg.method.notes import Code, Note, message
 from gpuseg.method.planes import Drawing, Outputs
 from gpuseg.method.remedies import unmatched_notes
-from gpuseg.method.results import Solution, Summary, dropped_note, left_out_note
+from gpuseg.method.results import Solution, Summary, dropped_notes, left_out_notes, noting
 from gpuseg.method.values import PixelSize
 from gpuseg.pipeline import census, specimen, stages
 from gpuseg.pipeline.jobs import Job, Outcome
@@ -125,7 +126,7 @@ class VolumeRun(Filing):
     def _run_volume(self, volume: range, shared: Shared | None) -> None:
         options, first = self._shop.settings.options, self._pages[volume[0]]
         if shared and shared.summary.status == "error":
-            raise InputError(shared.summary.message)
+            raise InputError(message(shared.summary.notes))
         shape, size = (len(volume), first.height, first.width), self._geometry.pixel_size(volume[0])
         with closing(SpooledVolume(shape)) as classes:
             outcomes = list(self._draw(volume, classes, shared))
@@ -149,14 +150,14 @@ class VolumeRun(Filing):
             else:
                 for span in _slabs(shape):
                     self._write(volume, span, classes[span], None, summary, solution)
-        notes = [
-            *self._doubts(volume, size),
+        summary = noting(
+            summary,
+            *(Note(Code.SLICES, text) for text in self._doubts(volume, size)),
+            *[specimen.NO_OUTLINE] * (options.specimen and not self._slices.surround),
             *unmatched_notes([each.unmatched for each in outcomes if each.unmatched is not None]),
-            dropped_note(summary.dropped, options),
-            summary.message,
-            left_out_note(summary.left_out, math.prod(shape)),
-        ]
-        summary = replace(summary, message="; ".join(filter(None, notes)))
+            *dropped_notes(summary.dropped, options),
+            *left_out_notes(summary.left_out, math.prod(shape)),
+        )
         self._lap("encode")
         record = self._add_record(
             volume[0], summary, self._timings, self._device, found, len(volume)
@@ -192,7 +193,9 @@ class VolumeRun(Filing):
         described = options.describes_preparation
         return replace(
             whole,
-            message=whole.message if shared else whole.message.partition("; ")[0],
+            notes=tuple(
+                note for note in whole.notes if note.code not in (Code.DROPPED, Code.LEFT_OUT)
+            ),
             preparation=census.of_the_whole(whole, options) if described else None,
             fractions=tuple((counts / max(counted.sum(), 1)).tolist()),
             left_out=sum(part.left_out for part in parts),
@@ -207,8 +210,6 @@ class VolumeRun(Filing):
             yield ONE_SLICE
         elif not (size and size.z) and (options.split or (size and options.measure)):
             yield NO_STEP
-        if options.specimen and not self._slices.surround:
-            yield specimen.NO_OUTLINE
 
     def _room(self, shape: tuple[int, ...], span: slice) -> np.ndarray | None:
         if not self._keeps_labels:

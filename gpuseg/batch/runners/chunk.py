@@ -12,6 +12,7 @@ from gpuseg.batch.runners.choice import Runner, every_result, local_runner
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import OutputError
+from gpuseg.method.notes import Code, Note
 from gpuseg.reports.rows import Rows
 from gpuseg.system.atomic import atomic_write
 from gpuseg.system.privacy import Privacy
@@ -75,9 +76,12 @@ class Chunk:
     def recover(self) -> list[Finished] | None:
         """From that copy, if it is there yet."""
         with suppress(OSError, ValueError), open(self._copy, "rb") as file:
+            kept = json.load(file)
+            for record in (record for records, _, _ in kept for record in records):
+                record["notes"] = tuple(Note(Code(code), text) for code, text in record["notes"])
             return [
                 Finished(records, rows=[Rows(*each) for each in rows], origin=origin)
-                for records, rows, origin in json.load(file)
+                for records, rows, origin in kept
             ]
         return None
 

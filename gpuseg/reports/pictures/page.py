@@ -16,6 +16,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from gpuseg._version import VERSION
+from gpuseg.method.notes import message
 from gpuseg.reports.console import objects_text, one_line, thresholds_text
 from gpuseg.reports.doubts import doubt, rank
 from gpuseg.reports.pictures.previews import BINS_PER_OCTAVE, Thumbnail
@@ -257,7 +258,7 @@ def _card(record: Record, thumbnail: Thumbnail | None, numbered: bool, links: st
         parts.append(f'<img loading="lazy" alt="input and mask" src="{source}">')
     page = f" <small>page {record['page']}</small>" if numbered else ""
     parts.append(f"<h3>{_text(record['input'])}{page}</h3>")
-    if note := reason or record["message"]:
+    if note := reason or message(record["notes"]):
         parts.append(f'<p class="note">{_text(note)}</p>')
     if record["thresholds"]:
         shares = " ".join(f"{share:.1%}" for share in record["fractions"])

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
+from gpuseg.method.notes import message
 from gpuseg.reports.console import one_line, shortened, thresholds_text
 from gpuseg.reports.pictures.figures import save_figure
 from gpuseg.reports.pictures.previews import PlotData
@@ -63,8 +64,8 @@ def _heading(data: PlotData) -> str:
     if record["thresholds"]:
         facts = thresholds_text(record) if len(record["thresholds"]) < 5 else "thresholds as marked"
         lines.append(f"{facts}; separability {record['separability']:.2f}")
-    if record["message"]:
-        lines.append(shortened(record["message"], 130))
+    if record["notes"]:
+        lines.append(shortened(message(record["notes"]), 130))
     return "\n".join(lines)
 
 
