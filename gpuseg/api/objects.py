@@ -1,5 +1,6 @@
 """The part of `gpuseg.segment()` that deals with objects, volumes and specimens."""
 
+import itertools
 import time
 from dataclasses import replace
 from typing import Any
@@ -10,11 +11,12 @@ from gpuseg.api.arrays import entries
 from gpuseg.backend import Workspace
 from gpuseg.errors import UsageError
 from gpuseg.method.measures import Columns, measurements
+from gpuseg.method.notes import Notes
 from gpuseg.method.objects import Channels
 from gpuseg.method.options import Options
 from gpuseg.method.planes import DeviceArray
 from gpuseg.method.results import noting
-from gpuseg.pipeline import census, specimen, stages
+from gpuseg.pipeline import census, specimen, stages, volumes
 from gpuseg.pipeline.jobs import Job, Outcome
 
 
@@ -29,8 +31,12 @@ def run_with_objects(
     if options.split:
         shape = labels.shape[-3 if options.volume else -2 :]
         census.check_splittable(shape, on_host=not isinstance(labels, DeviceArray))
-    planes = specimen.confined(workspace, job.planes, options) if options.specimen else job.planes
-    job = replace(job, planes=planes or job.planes, sides=sides)
+    job, notes = replace(job, sides=sides), Notes()
+    if options.specimen:
+        sample = specimen.sampled(job.planes, job.planes[0].area)
+        found = specimen.Specimen(lambda: workspace, sample, options)
+        job = replace(job, planes=[*itertools.starmap(found.confine, enumerate(job.planes))])
+        notes = found.notes
     job.channels = [[] if options.channel is None else plane.colours() for plane in job.planes]
     if options.volume:
         outcome = _run_volumes(workspace, job, labels, objects)
@@ -39,8 +45,8 @@ def run_with_objects(
             pairs = zip(job.outputs, entries(objects, labels.ndim - 2), strict=True)
             job.outputs = [outputs._replace(objects=own) for outputs, own in pairs]
         outcome = stages.run(workspace, job)
-    if planes is None:
-        outcome = outcome._replace(summary=noting(outcome.summary, specimen.NO_OUTLINE))
+    if outcome.summary.status != "error":
+        outcome = outcome._replace(summary=noting(outcome.summary, *notes))
     if not (options.measure and outcome.found):
         return outcome, None
     tables = [
@@ -62,24 +68,22 @@ def _check_volume(shape: tuple[int, ...], axes: str | None, options: Options) ->
 
 
 def _run_volumes(workspace: Workspace, job: Job, labels: Any, objects: Any) -> Outcome:
-    options, depth = job.options, labels.shape[-3]
+    options, depth, outer = job.options, labels.shape[-3], labels.ndim - 3
     outcome = stages.run(workspace, replace(job, options=options.for_slices))
-    if not options.finds_objects or outcome.summary.status == "error":
+    if outcome.summary.status == "error":
         return outcome
     started, found = time.perf_counter(), []
-    firsts, volumes = range(0, len(job.planes), depth), entries(labels, labels.ndim - 3)
-    numbered = [None] * len(volumes) if objects is None else entries(objects, labels.ndim - 3)
-    for first, classes, own in zip(firsts, volumes, numbered, strict=True):
+    numbered = None if objects is None else entries(objects, outer)
+    for number, classes in enumerate(entries(labels, outer) if options.finds_objects else ()):
 
-        def channels(span: slice, first: int = first) -> Channels:
+        def channels(span: slice, first: int = number * depth) -> Channels:
             part = np.s_[first + span.start : first + span.stop]
             return census.named(job.planes[part], list(zip(*job.channels[part], strict=True)))
 
         body = census.Body(classes, job.drawing.values, channels, job.sides)
-        found.append(census.take_census(workspace, body, options, own))
+        found.append(census.take_census(workspace, body, options, numbered and numbered[number]))
     outcome.timings["label"] += (time.perf_counter() - started) * 1e3
-    solution = outcome.solution
-    assert solution
-    pixels = solution.pixels, solution.object_pixels(options)
-    summary = census.after_census(outcome.summary, found, *pixels, options)
+    assert outcome.solution
+    size = options.calibration
+    summary = volumes.sum_up(outcome.summary, outcome.solution, found, depth, size, options)
     return outcome._replace(summary=summary, found=found)

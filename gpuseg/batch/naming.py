@@ -51,11 +51,13 @@ def plan(found: Sequence[Input], output: str | None, settings: Settings) -> list
         output = output.rstrip(SEPARATORS)
         if settings.format == "zarr" and is_special(output):
             raise UsageError("a Zarr is a folder, which cannot go through a pipe: name it with -o")
+        # With --volume, a folder may be one input.
+        has_files = not settings.options.volume and any(each.folder for each in found)
         if settings.format == "pdf":
             from gpuseg.batch.joining import as_pages
 
             found = as_pages(found, output)
-        elif not is_special(output) and (len(found) > 1 or any(each.folder for each in found)):
+        elif not is_special(output) and (len(found) > 1 or has_files):
             raise UsageError(f"-o {output} names one file: for several inputs, name a folder")
         tasks = [_task(each, output, chosen=False) for each in found]
     else:

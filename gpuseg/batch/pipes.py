@@ -4,7 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -99,8 +99,10 @@ def spool_pipes(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
         if task.input == STDIO:
             yield _spooled(task, _standard_input())
         elif (settings.share == "all" or settings.options.volume) and is_special(task.input):
-            with open(task.input, "rb") as pipe:
-                yield _spooled(task, pipe)
+            # One that cannot be opened is reported when its turn comes.
+            with suppress(OSError), open(task.input, "rb") as pipe:
+                task = _spooled(task, pipe)
+            yield task
         elif settings.share == "all" and not task.slices:
             yield task._replace(version=_version(task, settings))
         else:

@@ -158,7 +158,7 @@ class Task(NamedTuple):
 class Finished(NamedTuple):
     """What comes of a task."""
 
-    records: "list[Record]"
+    records: "list[Record]"  # There are none if a worker process hands the task back.
     mask: IO[bytes] | None = None  # For a piped run.
     traceback: str = ""
     pictures: "Pictures | None" = None

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gpuseg.backend import Backend
 from gpuseg.batch.file.pages import PlaneReader
+from gpuseg.batch.file.scene import Scene
 from gpuseg.batch.pipes import open_task
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import InputError
@@ -56,14 +57,16 @@ def page_job(
 
 
 def share_file(
-    survey: Survey, options: Options, reader: PlaneReader, image: ImageFile, indices: Sequence[int]
+    survey: Survey, options: Options, scene: Scene, image: ImageFile, indices: Sequence[int]
 ) -> ByChannel:
     def planes(channel: int) -> Iterator[Plane]:
-        for index in indices:
-            if (image.pages[index].channel or 0) == channel:
-                yield reader.read_inside(image, index)
+        return map(scene.read, _of_channel(image, indices, channel))
 
     return survey_channels(survey, options, [image.pages[index] for index in indices], planes)
+
+
+def _of_channel(image: ImageFile, indices: Sequence[int], channel: int) -> list[int]:
+    return [index for index in indices if (image.pages[index].channel or 0) == channel]
 
 
 def share_all(
@@ -86,9 +89,8 @@ def share_all(
     def planes_of(task: Task, channel: int) -> Iterator[Plane]:
         try:
             with closing(open_task(task, settings)) as image:
-                for index in reader.select(image):
-                    if (image.pages[index].channel or 0) == channel:
-                        yield reader.read_inside(image, index)
+                indices = _of_channel(image, reader.select(image), channel)
+                yield from map(reader.scene(image, indices).read, indices)
         except InputError:
             return
 

@@ -1,26 +1,27 @@
 """What is said about a result. Logic reads a note's code, and only people read its text."""
 
 from collections.abc import Iterable
-from enum import IntEnum
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 
 class Code(IntEnum):
     """The kinds of note, in the order in which a message gives them."""
 
-    CAUSE = 0  # Of a failure or a skip.
-    UNMATCHED = 1
-    INPUT = 2
-    OUTPUT = 3
-    SLICES = 4
-    NO_OUTLINE = 5
-    ALPHA_IS_IMAGE = 6
-    REMEDY = 7
-    NEGATIVE = 8
-    DROPPED = 9
-    CONSTANT = 10
-    ONE_HUMP = 11
-    LEFT_OUT = 12
+    CAUSE = auto()  # Of a failure or a skip.
+    UNMATCHED = auto()
+    INPUT = auto()
+    OUTPUT = auto()
+    SLICE_ORDER = auto()
+    VOLUME = auto()
+    NO_OUTLINE = auto()
+    ALPHA_IS_IMAGE = auto()
+    REMEDY = auto()
+    NEGATIVE = auto()
+    DROPPED = auto()
+    CONSTANT = auto()
+    ONE_HUMP = auto()
+    LEFT_OUT = auto()
 
 
 class Note(NamedTuple):

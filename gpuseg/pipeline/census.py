@@ -32,7 +32,7 @@ from gpuseg.method.objects import (
 )
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import DeviceArray, Plane
-from gpuseg.method.results import Summary
+from gpuseg.method.results import Solution, Summary
 from gpuseg.pipeline.seams import Seams
 from gpuseg.system.machine import available_memory
 
@@ -251,26 +251,25 @@ def take_census(workspace: Workspace, body: Body, options: Options, labels: Any)
 
 
 def after_census(
-    summary: Summary, found: Sequence[Found], counted: int, thresholded: int, options: Options
+    summary: Summary, found: Sequence[Found], solution: Solution, options: Options
 ) -> Summary:
-    """Move what was dropped or filled between the classes, which have `counted` pixels in all.
-
-    `thresholded` pixels were objects before any clean-up.
-    """
+    """Move what was dropped or filled between the classes, and add it to the preparation."""
     removed, filled = sum(each.removed for each in found), sum(each.filled for each in found)
-    if options.describes_preparation:
-        summary = replace(summary, preparation=of_the_whole(summary, options))
+    summary = replace(summary, preparation=_preparation(summary, options))
     if not (np.any(removed) or filled):
         return summary
-    counts = np.rint(np.multiply(summary.fractions, counted)) - removed
+    counts = np.rint(np.multiply(summary.fractions, solution.pixels)) - removed
     counts[options.background_class] += np.sum(removed) - filled
     counts[options.hole_class] += filled
-    dropped = summary.dropped + sum(each.too_small for each in found) / max(thresholded, 1)
-    return replace(summary, fractions=tuple((counts / counted).tolist()), dropped=min(dropped, 1.0))
+    too_small = sum(each.too_small for each in found) / max(solution.object_pixels(options), 1)
+    fractions = tuple((counts / solution.pixels).tolist())
+    return replace(summary, fractions=fractions, dropped=min(summary.dropped + too_small, 1.0))
 
 
-def of_the_whole(summary: Summary, options: Options) -> dict[str, Any]:
-    """The summary's preparation, with what was done to the objects afterwards."""
+def _preparation(summary: Summary, options: Options) -> dict[str, Any] | None:
+    """Return the summary's preparation, with what was done to the objects afterwards."""
+    if not options.describes_preparation:
+        return None
     given = options.preparation
     described = {**(summary.preparation or given), **{name: given[name] for name in _OF_THE_WHOLE}}
     if options.min_size != "auto":

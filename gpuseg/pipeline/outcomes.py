@@ -73,8 +73,7 @@ def _with_objects(
         found.append(census.take_census(workspace, body, options, outputs.objects))
         if before is not None:
             outputs.dropped[:] |= np.packbits(outputs.mask != before, axis=1)
-    thresholded = solution.object_pixels(options)
-    return census.after_census(summary, found, solution.pixels, thresholded, options), found
+    return census.after_census(summary, found, solution, options), found
 
 
 def amended(

@@ -1,9 +1,9 @@
 """`--specimen`: tells the sample from what surrounds it, by a threshold of its own."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,9 +21,36 @@ NO_OUTLINE = Note(
 _WINDOW = 5
 _SAMPLED_PIXELS, _FEWEST_SLICES, _MOST_SLICES = 1 << 23, 3, 32
 _CLEAR_RIM = 0.95
+_Slice = TypeVar("_Slice")
 
 
-class Surround(NamedTuple):
+class Specimen:
+    """Where the sample lies in planes of one size and type, of which `sample` are `sampled`.
+
+    Threads may share one, if `workspace` gives each a workspace of its own.
+    """
+
+    def __init__(
+        self, workspace: Callable[[], Workspace], sample: Sequence[Plane], options: Options
+    ) -> None:
+        self._workspace = workspace
+        self._surround = _find_surround(workspace(), sample, options)
+        self._outlines: dict[int, Outline] = {}
+        self.notes = () if self._surround else (NO_OUTLINE,)
+
+    def confine(self, index: int, plane: Plane) -> Plane:
+        """Return the plane, with all that is outside its outline left out too."""
+        if not self._surround:
+            return plane
+        if index not in self._outlines:
+            self._outlines[index] = self._surround.outline(self._workspace(), plane)
+        inside, roi = self._outlines[index].inside(), plane.roi
+        if roi is not None and not isinstance(roi, np.ndarray):  # Only a kernel can read it.
+            (roi,) = _classes(self._workspace(), [plane], Options(window=1))[1] != LEFT_OUT
+        return replace(plane, roi=inside if roi is None else inside & (roi != 0))
+
+
+class _Surround(NamedTuple):
     """The value that parts a sample from its surroundings, and the class that is the sample."""
 
     options: Options
@@ -39,13 +66,15 @@ class Surround(NamedTuple):
         return outline_of(is_sample)
 
 
-def sampled(depth: int, area: int) -> list[int]:
-    """The slices that stand for a volume in `find_surround`."""
-    count = min(max(_SAMPLED_PIXELS // area, _FEWEST_SLICES), _MOST_SLICES, depth)
-    return [(2 * part + 1) * depth // (2 * count) for part in range(count)]
+def sampled(slices: Sequence[_Slice], area: int) -> list[_Slice]:
+    """Return the slices that stand for all in the first threshold."""
+    count = min(max(_SAMPLED_PIXELS // area, _FEWEST_SLICES), _MOST_SLICES, len(slices))
+    return [slices[(2 * part + 1) * len(slices) // (2 * count)] for part in range(count)]
 
 
-def find_surround(workspace: Workspace, planes: Sequence[Plane], given: Options) -> Surround | None:
+def _find_surround(
+    workspace: Workspace, planes: Sequence[Plane], given: Options
+) -> _Surround | None:
     """The sample is the side of the threshold that keeps away from the rim, if one does."""
     options = Options(search="exact", criterion="mean", window=_WINDOW, ignore=given.ignore)
     found, classes = _classes(workspace, planes, options)
@@ -68,23 +97,7 @@ def find_surround(workspace: Workspace, planes: Sequence[Plane], given: Options)
     upper_mean = (solution.grey - lower.grey) / max(solution.pixels - lower.pixels, 1)
     middle = edge(value_range, (lower.grey / max(lower.pixels, 1) + upper_mean) // 2)
     given_range = None if value_range == OWN_LEVELS else value_range
-    return Surround(replace(options, range=given_range), middle, side)
-
-
-def within(workspace: Workspace, plane: Plane, outline: Outline) -> Plane:
-    """The plane, with all that is outside left out too."""
-    inside, roi = outline.inside(), plane.roi
-    if roi is not None and not isinstance(roi, np.ndarray):  # Only a kernel can read it.
-        (roi,) = _classes(workspace, [plane], Options(window=1))[1] != LEFT_OUT
-    return replace(plane, roi=inside if roi is None else inside & (roi != 0))
-
-
-def confined(workspace: Workspace, planes: Sequence[Plane], given: Options) -> list[Plane] | None:
-    """Slices that are all at hand, each within its outline. None if nothing surrounds them."""
-    chosen = [planes[index] for index in sampled(len(planes), planes[0].area)]
-    if (surround := find_surround(workspace, chosen, given)) is None:
-        return None
-    return [within(workspace, plane, surround.outline(workspace, plane)) for plane in planes]
+    return _Surround(replace(options, range=given_range), middle, side)
 
 
 def _classes(

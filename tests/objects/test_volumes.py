@@ -10,6 +10,7 @@ from skimage import measure
 import gpuseg
 from gpuseg.batch.file import slabs, volumes
 from gpuseg.pipeline import census
+from gpuseg.pipeline.volumes import NO_STEP, ONE_SLICE
 from tests.command import process, save, segment, tree, white
 from tests.objects.scenes import assert_columns, blobs, core, lit
 from tests.objects.test_command import table
@@ -154,8 +155,8 @@ def test_a_semicolon_in_a_name_does_not_cut_a_warning():
 def test_an_unknown_z_step_and_a_lone_slice_are_warned_of():
     save("a.tif", IMAGE)
     save("b.tif", IMAGE[0])
-    assert volumes.NO_STEP in segment("a.tif", "--volume", "--split").stderr
-    assert volumes.ONE_SLICE in segment("b.tif", "--volume").stderr
+    assert NO_STEP in segment("a.tif", "--volume", "--split").stderr
+    assert ONE_SLICE in segment("b.tif", "--volume").stderr
 
 
 @pytest.mark.parametrize("fault", ["size", "damage"])

@@ -39,7 +39,7 @@ class Engine(Protocol):
     codecs: frozenset[str]  # What it decodes; until it is known, what it probably does.
 
     def backend(self) -> Backend:
-        """For work that is no request. In a worker process, that is the CPU."""
+        """Return the device, for work that is no request. See `Workshop.has_device`."""
 
     def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed: ...
 
@@ -59,6 +59,7 @@ class Workshop:
     shared: ByChannel
     jobs: int = 1
     piped: bool = False
+    has_device: bool = True  # A worker process can only send requests to it.
     privacy: Privacy = field(default_factory=Privacy)
 
 
@@ -99,8 +100,8 @@ class Filing(ABC):
             self._destination.abandon()
 
     @abstractmethod
-    def _start(self, shop: Workshop) -> tuple[int, Work]:
-        """The first step on the open file, and the bytes that it takes."""
+    def _start(self, shop: Workshop) -> tuple[int, Work] | None:
+        """Return the first step's bytes and the step, or None to hand the file back undone."""
 
     def _record_indices(self) -> Sequence[int]:
         return self._indices

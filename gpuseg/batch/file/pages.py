@@ -2,12 +2,16 @@
 
 import threading
 import zlib
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gpuseg.batch.file.scene import Scene
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.decoder import Allocate
@@ -15,7 +19,7 @@ from gpuseg.images.masks import white_pixels
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile, open_image
 from gpuseg.images.size_check import fits_memory
-from gpuseg.method.notes import Code, Note, Notes
+from gpuseg.method.notes import Code, Note
 from gpuseg.method.planes import Plane, channel_index
 from gpuseg.pipeline.strips import Banded
 
@@ -27,7 +31,7 @@ _LABELLED = "it is a label image, whose objects are all kept only by --threshold
 
 
 class Region:
-    """The `--roi` file: one page for all pages of an input, or one for each. White is inside."""
+    """The `--roi` file: one page for all of an input's, or one for each, or for each of a channel."""
 
     def __init__(self, settings: Settings, path: str) -> None:
         try:
@@ -40,6 +44,7 @@ class Region:
         except InputError as error:
             raise UsageError(f"--roi {path}: {error}") from error
         self._path, self._lock = path, threading.Lock()
+        self._places = WeakKeyDictionary[ImageFile, list[int]]()
 
     def checksum(self) -> int:
         """Sum which pixels are inside, however the file stores them."""
@@ -55,12 +60,25 @@ class Region:
     def _read(self, index: int) -> np.ndarray:
         return white_pixels(self._image.read(index))
 
-    def page(self, index: int, pages: int, shape: tuple[int, ...]) -> np.ndarray:
-        own_pages = len(self._image.pages)
-        if own_pages not in (1, pages):
-            raise InputError(f"--roi has {own_pages} pages, but needs 1, or {pages} like the image")
-        index %= own_pages
+    def _match(self, image: ImageFile) -> list[int]:
+        """Return which of its own pages goes with each of the image's."""
+        own, pages = len(self._image.pages), len(image.pages)
+        if own in (1, pages):
+            return [index % own for index in range(pages)]
+        places, counts = [], Counter[int]()
+        for page in image.pages:
+            places.append(counts[page.channel or 0])
+            counts[page.channel or 0] += 1
+        if set(counts.values()) != {own}:
+            raise InputError(f"--roi has {own} pages, but needs 1, or {pages} like the image")
+        return places
+
+    def page(self, image: ImageFile, index: int, shape: tuple[int, ...]) -> np.ndarray:
+        """Return what is inside, and so white, for this page of the image."""
         with self._lock:
+            if image not in self._places:
+                self._places[image] = self._match(image)
+            index = self._places[image][index]
             if self._held[0] != index:
                 self._held = index, self._read(index)
             inside = self._held[1]
@@ -71,7 +89,7 @@ class Region:
 
 
 class PlaneReader:
-    """Applies `--channel`, `--roi` and `--specimen`. Threads may share one."""
+    """Applies `--channel` and `--roi`. Threads may share one."""
 
     def __init__(self, settings: Settings) -> None:
         self._channel, self._heeds_alpha = settings.options.channel, settings.options.alpha
@@ -108,19 +126,13 @@ class PlaneReader:
             return False
         return page.is_vast or not fits_memory(_COPIES_OF_A_PAGE * page.nbytes)
 
-    def read_inside(self, image: ImageFile, index: int) -> Plane:
-        by_rows = self.goes_by_rows(image.pages[index])
-        return self.confine(self.read(image, index, by_rows=by_rows))[0]
+    def scene(self, image: ImageFile, indices: Sequence[int]) -> Scene:
+        """Return these pages, to be read whole or by rows."""
 
-    def confine(self, plane: Plane) -> tuple[Plane, Notes]:
-        """With `--specimen`, a page within its own outline, or else a warning."""
-        if not self._options.specimen:
-            return plane, ()
-        from gpuseg.cpu.workspace import CpuWorkspace
-        from gpuseg.pipeline import specimen
+        def read(index: int) -> Plane:
+            return self.read(image, index, by_rows=self.goes_by_rows(image.pages[index]))
 
-        planes = specimen.confined(CpuWorkspace(), [plane], self._options)
-        return (planes[0], ()) if planes else (plane, (specimen.NO_OUTLINE,))
+        return Scene(image, indices, self._options, read)
 
     def channels(
         self,
@@ -170,7 +182,7 @@ class PlaneReader:
             if plane.channel == plane.alpha:
                 plane.alpha = None
         if self._region:
-            plane.roi = self._region.page(index, len(image.pages), pixels.shape[:2])
+            plane.roi = self._region.page(image, index, pixels.shape[:2])
         if page.no_data is None and not page.bar_rows:
             return plane
         if by_rows:

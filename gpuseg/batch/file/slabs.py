@@ -6,15 +6,14 @@ from contextlib import ExitStack
 from typing import TypeVar
 
 from gpuseg.batch.file.pages import PlaneReader
-from gpuseg.cpu.objects.outline import Outline
-from gpuseg.cpu.workspace import CpuWorkspace
+from gpuseg.batch.file.scene import Scene
 from gpuseg.errors import InputError
 from gpuseg.images.geometry import Geometry
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.objects import Channels
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
-from gpuseg.pipeline import census, specimen
+from gpuseg.pipeline import census
 from gpuseg.system.parallel import map_ahead
 
 HELD_BYTES = 32 << 20  # Of slices that are kept, or else that are read ahead.
@@ -41,17 +40,10 @@ class SliceReader:
         stack.callback(self._pool.shutdown, cancel_futures=True)
         self._keeps = len(indices) * page.nbytes <= HELD_BYTES
         self._kept: dict[int, Plane] = {}
-        self._outlines: dict[int, Outline] = {}
-        self.surround = None
-        if options.specimen:
-            chosen = [
-                indices[at] for at in specimen.sampled(len(indices), page.width * page.height)
-            ]
-            planes = list(self._each(self._read, chosen))
-            self.surround = specimen.find_surround(CpuWorkspace(), planes, options)
+        self.scene = Scene(image, indices, options, self._read, self._each)
 
     def planes(self, indices: Sequence[int]) -> Iterator[Plane]:
-        return self._each(self._confined, indices)
+        return self._each(self.scene.read, indices)
 
     def channels(self, volume: range, span: slice) -> Channels:
         own, others = zip(*self._each(self._with_channels, volume[span]), strict=True)
@@ -67,14 +59,6 @@ class SliceReader:
         if self._keeps:
             self._kept[index] = plane
         return plane
-
-    def _confined(self, index: int) -> Plane:
-        plane = self._read(index)
-        if not self.surround:
-            return plane
-        if index not in self._outlines:
-            self._outlines[index] = self.surround.outline(CpuWorkspace(), plane)
-        return specimen.within(CpuWorkspace(), plane, self._outlines[index])
 
     def _with_channels(self, index: int) -> tuple[Plane, list[Plane]]:
         plane = self._read(index)

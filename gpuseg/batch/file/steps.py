@@ -13,10 +13,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuseg.batch.file.filing import Filing, Workshop
+from gpuseg.batch.file.scene import Scene
 from gpuseg.batch.runners.buffers import PageRoom, Work
 from gpuseg.batch.runners.device import Request, attempt
 from gpuseg.batch.settings import Finished, Task
-from gpuseg.batch.sharing import Survey, page_job, share_file, survey_on
+from gpuseg.batch.sharing import page_job, share_file
 from gpuseg.errors import InputError
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.size_check import check_memory
@@ -49,6 +50,8 @@ class _Page:
 
 
 class FileRun(Filing):
+    _scene: Scene | None = None  # If its pages share their thresholds.
+
     def __init__(
         self, task: Task, shop: Workshop, number: int, done: Callable[[int, Finished], None]
     ) -> None:
@@ -62,7 +65,7 @@ class FileRun(Filing):
         self._is_reading = self._is_writing = False
         self._computed: dict[int, _Page] = {}
 
-    def _start(self, shop: Workshop) -> tuple[int, Work]:
+    def _start(self, shop: Workshop) -> tuple[int, Work] | None:
         assert self._destination
         options, self._drawing = shop.settings.options, self._destination.drawing
         if options.finds_objects:
@@ -73,6 +76,8 @@ class FileRun(Filing):
             for page in {self._pages[index] for index in self._indices}:
                 check_splittable((page.height, page.width), page.samples * page.dtype.itemsize)
         self._by_rows = {at for at in self._indices if shop.reader.goes_by_rows(self._pages[at])}
+        if self._by_rows and not shop.has_device:
+            return None
         for index in self._indices:
             if index in self._by_rows:
                 check_memory(self._bytes_beside_rows(self._pages[index]), _CLASSES_TOO_LARGE)
@@ -139,11 +144,12 @@ class FileRun(Filing):
         started = time.perf_counter()
         try:
             is_first = page.place == 0 and page.room is None
-            if is_first and shop.settings.share == "file" and len(self._indices) > 1:
-                survey: Survey = shop.engine.survey
-                if self._by_rows:
-                    survey = functools.partial(survey_on, shop.engine.backend())
-                self._shared = share_file(survey, options, shop.reader, self._image, self._indices)
+            if is_first and shop.settings.share != "page" and len(self._indices) > 1:
+                self._scene = shop.reader.scene(self._image, self._indices)
+                if shop.settings.share == "file":
+                    self._shared = share_file(
+                        shop.engine.survey, options, self._scene, self._image, self._indices
+                    )
             shape = self._drawing.shape(info.height, info.width)
             written = shape[0] * shape[1] + self._object_bytes(index, info)
             image, by_rows = self._image, index in self._by_rows
@@ -153,7 +159,9 @@ class FileRun(Filing):
                 allocate = page.room.allocate
             with self._image_lock:
                 plane = shop.reader.read(image, index, allocate, codecs=codecs, by_rows=by_rows)
-            plane, page.notes = shop.reader.confine(plane)
+            if options.specimen:
+                scene = self._scene or Scene(image, [index], options, lambda _: plane)
+                plane, page.notes = scene.confine(index, plane), scene.notes(index)
             is_drawn_later = by_rows and not self._bytes_beside_rows(info)
             mask = None if is_drawn_later else allocate(shape, "u1")
             shared, marks = self._shared.get(info.channel or 0), None

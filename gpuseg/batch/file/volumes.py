@@ -25,16 +25,14 @@ from gpuseg.method import splitting
 from gpuseg.method.notes import Code, Note, message
 from gpuseg.method.planes import Drawing, Outputs
 from gpuseg.method.remedies import unmatched_notes
-from gpuseg.method.results import Solution, Summary, dropped_notes, left_out_notes, noting
-from gpuseg.method.values import PixelSize
-from gpuseg.pipeline import census, specimen, stages
+from gpuseg.method.results import Solution, Summary, noting
+from gpuseg.pipeline import census, stages
 from gpuseg.pipeline.jobs import Job, Outcome
+from gpuseg.pipeline.volumes import sum_up
 from gpuseg.system.spooled import SpooledVolume
 
 _SLAB_PIXELS, _MOST_SLAB_SLICES = 1 << 23, 256
 _SLAB_BYTES_PER_PIXEL = 20
-ONE_SLICE = "the volume has only one slice: if its pages are slices, say so with --axes ZYX"
-NO_STEP = "the z step is unknown, so voxels count as cubes: give --pixel-size X,Y,Z"
 
 
 class VolumeRun(Filing):
@@ -131,7 +129,7 @@ class VolumeRun(Filing):
         with closing(SpooledVolume(shape)) as classes:
             outcomes = list(self._draw(volume, classes, shared))
             solutions = [outcome.solution for outcome in outcomes if outcome.solution]
-            summary, solution = self._sum_up(outcomes, solutions, shared), _added(solutions)
+            summary, solution = self._of_the_slices(outcomes, solutions, shared), _added(solutions)
             self._lap("label")
             found = None
             if options.finds_objects:
@@ -143,21 +141,18 @@ class VolumeRun(Filing):
                     self._lap("label")
                     for block in taken.blocks(partial(self._room, shape)):
                         self._write(volume, *block, summary, solution)
-                found, thresholded = taken.found(), solution.object_pixels(options)
-                summary = census.after_census(
-                    summary, [found], solution.pixels, thresholded, options
-                )
+                found = taken.found()
             else:
                 for span in _slabs(shape):
                     self._write(volume, span, classes[span], None, summary, solution)
-        summary = noting(
-            summary,
-            *(Note(Code.SLICES, text) for text in self._doubts(volume, size)),
-            *[specimen.NO_OUTLINE] * (options.specimen and not self._slices.surround),
-            *unmatched_notes([each.unmatched for each in outcomes if each.unmatched is not None]),
-            *dropped_notes(summary.dropped, options),
-            *left_out_notes(summary.left_out, math.prod(shape)),
-        )
+        summary = sum_up(summary, solution, [found] if found else [], len(volume), size, options)
+        unmatched = [each.unmatched for each in outcomes if each.unmatched is not None]
+        notes = [*self._slices.scene.notes(volume[0]), *unmatched_notes(unmatched)]
+        if self._task.slices and not self._image.metadata.place:
+            notes += (
+                Note(Code.SLICE_ORDER, each) for each in doubts_about_order(self._task.slices)
+            )
+        summary = noting(summary, *notes)
         self._lap("encode")
         record = self._add_record(
             volume[0], summary, self._timings, self._device, found, len(volume)
@@ -180,7 +175,7 @@ class VolumeRun(Filing):
             yield stages.run(self._workspace, job)
             classes[span] = block
 
-    def _sum_up(
+    def _of_the_slices(
         self, slabs: Sequence[Outcome], solutions: Sequence[Solution], shared: Shared | None
     ) -> Summary:
         options, parts = self._shop.settings.options, [slab.summary for slab in slabs]
@@ -190,26 +185,12 @@ class VolumeRun(Filing):
         counts = np.rint(fractions * counted[:, None]).sum(axis=0)
         dropped = np.rint([part.dropped for part in parts] * objects).sum()
         whole = shared.summary if shared else parts[int(counted.argmax())]
-        described = options.describes_preparation
         return replace(
             whole,
-            notes=tuple(
-                note for note in whole.notes if note.code not in (Code.DROPPED, Code.LEFT_OUT)
-            ),
-            preparation=census.of_the_whole(whole, options) if described else None,
             fractions=tuple((counts / max(counted.sum(), 1)).tolist()),
             left_out=sum(part.left_out for part in parts),
             dropped=float(dropped / max(objects.sum(), 1)),
         )
-
-    def _doubts(self, volume: range, size: PixelSize | None) -> Iterator[str]:
-        options = self._shop.settings.options
-        if self._task.slices and not self._image.metadata.place:
-            yield from doubts_about_order(self._task.slices)
-        if len(volume) == 1:
-            yield ONE_SLICE
-        elif not (size and size.z) and (options.split or (size and options.measure)):
-            yield NO_STEP
 
     def _room(self, shape: tuple[int, ...], span: slice) -> np.ndarray | None:
         if not self._keeps_labels:

@@ -15,6 +15,7 @@ from gpuseg.batch.runners.device import Batcher, Request
 from gpuseg.batch.runners.processes.children import Child
 from gpuseg.batch.runners.processes.link import Link
 from gpuseg.batch.runners.processes.nursery import Nursery
+from gpuseg.batch.runners.threads import ThreadRunner
 from gpuseg.batch.settings import Finished, Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import GpusegError
@@ -38,6 +39,7 @@ class ProcessRunner:
         self._done: dict[int, Finished] = {}
         self._failed_starts = self._given = self._turn = 0
         self._is_interrupted = False
+        self._alone: ThreadRunner | None = None
         self._links = [self._greet(child) for child in children]
 
     def __enter__(self) -> Self:
@@ -66,12 +68,25 @@ class ProcessRunner:
             if batcher:
                 batcher.advance()
             while self._turn in self._done:
-                yield self._done.pop(self._turn)
+                if (finished := self._done.pop(self._turn)).records:
+                    yield finished
+                elif not self._is_interrupted:
+                    yield from self._run_alone(self._tasks[self._turn])
                 self._turn += 1
+
+    def _run_alone(self, task: Task) -> Iterator[Finished]:
+        """A file that goes by rows needs the device itself and every core, so it is done here."""
+        with ThreadRunner([task], self._settings, self._shared) as self._alone:
+            results = [] if self._is_interrupted else [*self._alone]
+            results += self._alone.stop()
+        self._alone = None
+        yield from results
 
     def interrupt(self) -> None:
         """Each worker then sends its last results and ends, which wakes the selector."""
         self._is_interrupted = True
+        if alone := self._alone:
+            alone.interrupt()
         for link in self._links:
             with suppress(OSError):
                 link.child.socket.shutdown(socket.SHUT_WR)
@@ -84,7 +99,8 @@ class ProcessRunner:
                 while link.tasks:
                     link.child.socket.settimeout(max(0.01, deadline - time.monotonic()))
                     link.channel.deliver(link, wait=True)
-        return [self._done.pop(number) for number in sorted(self._done)]
+        results = map(self._done.pop, sorted(self._done))
+        return [finished for finished in results if finished.records]
 
     def __exit__(self, *exception: object) -> None:
         self._selector.close()
