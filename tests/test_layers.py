@@ -1,6 +1,7 @@
 """Imports run one way, as docs/architecture.md lists the layers."""
 
 import ast
+import graphlib
 
 import pytest
 
@@ -52,3 +53,17 @@ def test_a_module_imports_nothing_above_it(path):
             other = rest.partition(".")[0] or "api"
             assert depth(other) >= depth(own), name
             assert {own, other} != {"cpu", "cuda"}, name
+
+
+def module_name(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_imports_form_a_cycle():
+    """Those inside functions, and those for annotations alone, count too."""
+    paths = {module_name(path): path for path in MODULES}
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)}
+        for module, path in paths.items()
+    }
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(paths)

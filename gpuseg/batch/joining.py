@@ -5,9 +5,10 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.inputs import Input, by_number, identity
 from gpuseg.batch.ownership import objection
-from gpuseg.batch.settings import STDIO, Finished, Settings
+from gpuseg.batch.settings import STDIO, Settings
 from gpuseg.errors import OutputError
 from gpuseg.images.tag import SOFTWARE
 from gpuseg.reports.records import ROUTINE_SKIPS, failed_file

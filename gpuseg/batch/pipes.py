@@ -11,16 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuseg.batch.settings import STDIO, Settings, Task
+from gpuseg.batch.spool import FRAME_STARTS, Spool
 from gpuseg.errors import InputError
-from gpuseg.system.portable import read_at
 from gpuseg.system.special import is_special, spool
 
 if TYPE_CHECKING:
     from gpuseg.images.reader import ImageFile
 
 FRAME_FORMATS = (None, "png", "pbm", "pgm")  # Images in these can simply follow each other.
-# Netpbm, PNG, JPEG, BMP, and nothing, which split_frames explains.
-_FRAME_STARTS = (b"P", b"\x89", b"\xff", b"B", b"")
 
 
 def open_task(task: Task, settings: Settings) -> "ImageFile":
@@ -46,7 +44,7 @@ def _open(task: Task, settings: Settings) -> "ImageFile":
     if task.refusal:
         raise InputError(task.refusal)
     if isinstance(task.content, Spool):
-        return task.content.open(settings)
+        return task.content.open(settings.open)
     if task.version and task.version != _version(task, settings):
         raise changed()
     if task.slices:
@@ -81,7 +79,7 @@ def frames(task: Task) -> Iterator[Task]:
     from gpuseg.images.frames import split_frames
 
     pipe = _standard_input()
-    if pipe.peek(1)[:1] not in _FRAME_STARTS:
+    if pipe.peek(1)[:1] not in FRAME_STARTS:
         yield _spooled(task, pipe)
         return
     number = 0
@@ -132,28 +130,3 @@ def _spooled(task: Task, pipe: io.BufferedReader) -> Task:
     except OSError as error:
         cause = str(error.strerror).lower()
         return task._replace(refusal=f"cannot be kept in a temporary file: {cause}; set TMPDIR")
-
-
-class Spool:
-    """A pipe's bytes in a nameless temporary file, with the bounds of its frames."""
-
-    def __init__(self, pipe: io.BufferedReader) -> None:
-        from gpuseg.images.frames import split_frames
-
-        in_frames = pipe.peek(1)[:1] in _FRAME_STARTS
-        self._file = spool(None if in_frames else pipe)
-        self._frames: list[tuple[int, int]] = []
-        for frame in split_frames(pipe) if in_frames else ():
-            self._frames.append((len(frame), self._file.tell()))
-            self._file.write(frame)
-        self._file.flush()
-
-    def open(self, settings: Settings) -> "ImageFile":
-        from gpuseg.images.stack import open_stack
-
-        def frame(bounds: tuple[int, int]) -> "ImageFile":
-            return settings.open(read_at(self._file.fileno(), *bounds))
-
-        if len(self._frames) > 1:
-            return open_stack([partial(frame, bounds) for bounds in self._frames])
-        return settings.open(f"/dev/fd/{self._file.fileno()}")

@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.finished import Finished
+from gpuseg.batch.settings import Settings, Task
 from gpuseg.reports import records
 from gpuseg.reports.files import SEGMENT_FORMATS, report_format
 from gpuseg.reports.ledger import UNRECORDED, Ledger

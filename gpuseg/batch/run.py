@@ -1,6 +1,7 @@
 """A whole run of `gpuseg segment`: tasks in, and masks, a report and messages out."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,7 @@ from typing import IO, TYPE_CHECKING
 
 from gpuseg.batch import pipes
 from gpuseg.batch.digest import mask_digest
-from gpuseg.batch.naming import joins, shard
+from gpuseg.batch.naming import joins
 from gpuseg.batch.runners.budgets import byte_budget, job_count
 from gpuseg.batch.runners.choice import Runner, every_result, local_runner, start_device
 from gpuseg.batch.settings import STDIO, Settings, Task
@@ -52,7 +53,7 @@ def run_tasks(
         settings = stack.enter_context(pipes.spool_region(settings))
         shared = _survey(tasks, settings) if settings.share == "all" else {}
         if part:
-            tasks = shard(tasks, *part)
+            tasks = _shard(tasks, *part)
         files = None if in_frames else len(tasks)
         if report and report.lower().endswith(".html"):
             settings = replace(settings, thumbnails=max(1, len(tasks)))
@@ -109,6 +110,17 @@ def run_tasks(
         write_plot(settings.plot, plotted, Privacy().gates(settings.sources(tasks), settings.plot))
     console.summarise(runner.describe_device(), runner.jobs)
     return console.failures
+
+
+def _shard(tasks: Sequence[Task], index: int, count: int) -> list[Task]:
+    """Return a share that depends on each input's own name alone, so added files move no others."""
+    import hashlib
+
+    def number(task: Task) -> int:
+        key = task.share_key.replace(os.sep, "/")  # Every system deals the same shares.
+        return int.from_bytes(hashlib.sha256(os.fsencode(key)).digest()[:8])
+
+    return [task for task in tasks if number(task) % count == index % count]
 
 
 def _survey(tasks: Sequence[Task], settings: Settings) -> "ByChannel":

@@ -1,9 +1,9 @@
 """How a run treats its files, and one file's place in it. Imports no NumPy."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import without_suffix
@@ -13,12 +13,9 @@ from gpuseg.method.options import Options, check_axes
 from gpuseg.method.presets import PAGE_PRESETS
 
 if TYPE_CHECKING:
-    from gpuseg.batch.file.illustration import Pictures
-    from gpuseg.batch.pipes import Spool
+    from gpuseg.batch.spool import Spool
     from gpuseg.images.reader import ImageFile
     from gpuseg.reports.ledger import Recorded
-    from gpuseg.reports.records import Record
-    from gpuseg.reports.rows import Rows
 
 STDIO = "-"
 OVERLAY_MARK = "_overlay"
@@ -153,14 +150,3 @@ class Task(NamedTuple):
     def overlay(self, pages: int) -> str:
         stem = self.target if self.chosen else without_suffix(self.target)
         return f"{stem}{OVERLAY_MARK}.{'tif' if pages > 1 else 'png'}"
-
-
-class Finished(NamedTuple):
-    """What comes of a task."""
-
-    records: "list[Record]"  # There are none if a worker process hands the task back.
-    mask: IO[bytes] | None = None  # For a piped run.
-    traceback: str = ""
-    pictures: "Pictures | None" = None
-    rows: "Sequence[Rows]" = ()
-    origin: str = ""  # What made its records and rows, if it has a current mask.

@@ -80,7 +80,7 @@ def optimize(
     from tqdm import tqdm
 
     from gpuseg.api import optimize as optimize_api
-    from gpuseg.batch.naming import check_output
+    from gpuseg.batch.guards import check_output
     from gpuseg.reports import files, optimum
     from gpuseg.reports.pictures import convergence
     from gpuseg.system.privacy import Privacy

@@ -54,7 +54,7 @@ def score(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from gpuseg.batch.naming import check_output
+    from gpuseg.batch.guards import check_output
     from gpuseg.reports.console import one_line
     from gpuseg.reports.files import report_format
     from gpuseg.reports.ledger import Ledger

@@ -219,7 +219,7 @@ def _count_inputs(tasks: list[Task]) -> int:
 
 def _check_masks(given: dict[str, Any], settings: Settings, tasks: list[Task]) -> None:
     """Refuse what cannot work with the place that the masks go to."""
-    from gpuseg.batch import naming
+    from gpuseg.batch import guards, naming
 
     target = tasks[0].target if tasks else None
     if target == STDIO and given["report"] == STDIO:
@@ -236,31 +236,31 @@ def _check_masks(given: dict[str, Any], settings: Settings, tasks: list[Task]) -
                 "give -o a folder, and --format pdf"
             )
     if target and naming.joins(tasks, settings):
-        naming.check_output(target, "mask", (), settings.force)
+        guards.check_output(target, "mask", (), settings.force)
     if given["scheduler"] and (pipe or STDIO in given["inputs"]):
         raise UsageError("--scheduler needs files that the workers can reach, not pipes")
 
 
 def _check_side_outputs(given: dict[str, Any], settings: Settings, tasks: list[Task]) -> None:
     """Refuse a report, a table or a plot that cannot be written, before any work is done."""
-    from gpuseg.batch import naming
+    from gpuseg.batch import guards
 
     target, report = tasks[0].target if tasks else None, given["report"]
     if report is not None:
         from gpuseg.reports.files import SEGMENT_FORMATS, report_format
 
         report_format(report, SEGMENT_FORMATS)
-        naming.check_side_output(report, "report", tasks, settings)
+        guards.check_side_output(report, "report", tasks, settings)
     if table := given["measure"]:
         for what, other in ("mask", target), ("report", report):
             if other and same_path(other, table) and not is_null_device(table):
                 where = "standard output" if table == STDIO else table
                 raise UsageError(f"the {what} and the table cannot both go to {where}")
-        naming.check_side_output(table, "table", tasks, settings)
+        guards.check_side_output(table, "table", tasks, settings)
     if settings.plot:
         from gpuseg.reports.files import plot_format
 
         plot_format(settings.plot)
         if (count := _count_inputs(tasks)) != 1:
             raise UsageError(f"--plot takes one input, not {count}; --report run.html shows many")
-        naming.check_side_output(settings.plot, "plot", tasks, settings)
+        guards.check_side_output(settings.plot, "plot", tasks, settings)

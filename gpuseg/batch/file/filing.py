@@ -12,10 +12,11 @@ from gpuseg.batch.digest import row_origin
 from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.file.skipping import find_skip
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.pipes import open_task
 from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
 from gpuseg.batch.runners.device import Request
-from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed
 from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError
 from gpuseg.images.decoder import NoPicture

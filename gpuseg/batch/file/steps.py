@@ -14,9 +14,10 @@ import numpy as np
 
 from gpuseg.batch.file.filing import Filing, Workshop
 from gpuseg.batch.file.scene import Scene
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.buffers import PageRoom, Work
 from gpuseg.batch.runners.device import Request, attempt
-from gpuseg.batch.settings import Finished, Task
+from gpuseg.batch.settings import Task
 from gpuseg.batch.sharing import page_job, share_file
 from gpuseg.errors import InputError
 from gpuseg.images.metadata import PageInfo

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, Self, cast
 
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.budgets import STREAMS, job_count
-from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.settings import Settings, Task
 from gpuseg.method.options import parse_device
 
 if TYPE_CHECKING:

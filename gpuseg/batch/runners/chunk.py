@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.budgets import start_thread
 from gpuseg.batch.runners.choice import Runner, every_result, local_runner
-from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import OutputError
 from gpuseg.method.notes import Code, Note

@@ -10,8 +10,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.chunk import Chunk
-from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import DeviceError, GpusegError, UsageError
 from gpuseg.reports.records import failed_file

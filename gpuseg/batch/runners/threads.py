@@ -15,6 +15,7 @@ from typing import Self
 from gpuseg.batch.file.filing import Filing, Workshop
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.file.steps import FileRun
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.budgets import (
     FILE_DESCRIPTORS,
     PATIENCE_SECONDS,
@@ -25,7 +26,7 @@ from gpuseg.batch.runners.budgets import (
 )
 from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
 from gpuseg.batch.runners.device import DeviceThread
-from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.system import compiled
 from gpuseg.system.machine import descriptor_room

@@ -7,13 +7,14 @@ from collections.abc import Callable
 import numpy as np
 
 from gpuseg.backend import Backend
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.budgets import start_thread
 from gpuseg.batch.runners.buffers import Buffer, ByteBudget
 from gpuseg.batch.runners.device import Request
 from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.children import Child
 from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
-from gpuseg.batch.settings import Finished, Task
+from gpuseg.batch.settings import Task
 from gpuseg.pipeline.jobs import Job
 
 _PINNED_AT_ONCE_BYTES = 1 << 20  # One copy from such shared memory takes longer than pinning it.

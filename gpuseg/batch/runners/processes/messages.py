@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.finished import Finished
+from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.pipeline.jobs import Answer, Job
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Self
 
 from gpuseg import backend as backends
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.budgets import PATIENCE_SECONDS, RESULTS_AHEAD, byte_budget
 from gpuseg.batch.runners.buffers import ByteBudget
 from gpuseg.batch.runners.device import Batcher, Request
@@ -16,7 +17,7 @@ from gpuseg.batch.runners.processes.children import Child
 from gpuseg.batch.runners.processes.link import Link
 from gpuseg.batch.runners.processes.nursery import Nursery
 from gpuseg.batch.runners.threads import ThreadRunner
-from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import GpusegError
 from gpuseg.reports.records import failed_file

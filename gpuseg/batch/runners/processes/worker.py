@@ -15,6 +15,7 @@ from gpuseg import backend as backends
 from gpuseg.batch.file.filing import Workshop
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.file.steps import FileRun
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, PATIENCE_SECONDS, start_thread
 from gpuseg.batch.runners.buffers import ByteBudget, Work
 from gpuseg.batch.runners.device import Request, attempt_on
@@ -22,7 +23,7 @@ from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
 from gpuseg.batch.runners.processes.shared_memory import Loan, SharedPool
 from gpuseg.batch.runners.processes.surveys import SurveyLine
-from gpuseg.batch.settings import Finished, Settings, Task
+from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, survey_on
 from gpuseg.method.options import Options, Pair
 from gpuseg.pipeline.jobs import Answer

@@ -1,0 +1,19 @@
+"""What a runner gives back for each task. Imports no NumPy."""
+
+from collections.abc import Sequence
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+from gpuseg.reports.records import Record
+
+if TYPE_CHECKING:
+    from gpuseg.batch.file.illustration import Pictures
+    from gpuseg.reports.rows import Rows
+
+
+class Finished(NamedTuple):
+    records: list[Record]  # There are none if a worker process hands the task back.
+    mask: IO[bytes] | None = None  # For a piped run.
+    traceback: str = ""
+    pictures: "Pictures | None" = None
+    rows: "Sequence[Rows]" = ()
+    origin: str = ""  # What made its records and rows, if it has a current mask.
