@@ -48,8 +48,8 @@ class ThreadRunner:
         self._open: dict[int, Filing] = {}
         self._stopped = False
         open_files = min(_OPEN_FILES_PER_JOB * self.jobs, _MOST_OPEN_FILES)
-        self._may_open = _tokens(descriptor_room(FILE_DESCRIPTORS, open_files))
-        self._may_run_ahead = _tokens(self.jobs + 2 if piped else RESULTS_AHEAD)
+        self._may_open = threading.Semaphore(descriptor_room(FILE_DESCRIPTORS, open_files))
+        self._may_run_ahead = threading.Semaphore(self.jobs + 2 if piped else RESULTS_AHEAD)
         self._engine = DeviceThread(settings.device, settings.options.window, self._work.put)
         budget = byte_budget(self.jobs)
         self._shop = Workshop(
@@ -87,7 +87,7 @@ class ThreadRunner:
             if self._stopped or (finished := self._done.pop(turn)) is None:
                 return
             yield finished
-            self._may_run_ahead.put(None)
+            self._may_run_ahead.release()
 
     def interrupt(self) -> None:
         self._stopped = True
@@ -95,8 +95,8 @@ class ThreadRunner:
 
     def stop(self) -> list[Finished]:
         self.interrupt()
-        self._may_open.put(None)
-        self._may_run_ahead.put(None)
+        self._may_open.release()
+        self._may_run_ahead.release()
         for _ in range(self.jobs):
             self._work.put(None)
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -115,8 +115,8 @@ class ThreadRunner:
         number = 0
         try:
             for task in self._tasks:
-                self._may_run_ahead.get()
-                self._may_open.get()
+                self._may_run_ahead.acquire()
+                self._may_open.acquire()
                 if self._stopped:
                     return
                 self._open[number] = run = self._kind(task, self._shop, number, self._file_done)
@@ -141,14 +141,6 @@ class ThreadRunner:
 
     def _file_done(self, number: int, finished: Finished) -> None:
         del self._open[number]
-        self._may_open.put(None)
+        self._may_open.release()
         self._done[number] = finished
         self._events.put(None)
-
-
-def _tokens(count: int) -> SimpleQueue[None]:
-    """A semaphore, several times quicker than `threading`'s."""
-    tokens: SimpleQueue[None] = SimpleQueue()
-    for _ in range(count):
-        tokens.put(None)
-    return tokens
