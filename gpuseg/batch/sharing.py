@@ -6,8 +6,6 @@ A survey finds them; then each page is segmented like any other, with the two gi
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
-from typing import NamedTuple
 
 from gpuseg.backend import Backend
 from gpuseg.batch.file.pages import PlaneReader
@@ -18,42 +16,21 @@ from gpuseg.errors import InputError
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.options import Options, Pair
-from gpuseg.method.planes import OWN_LEVELS, Drawing, Outputs, Plane, known_range
-from gpuseg.method.recipes import Recipe
-from gpuseg.method.results import Summary
+from gpuseg.method.planes import Plane, known_range
 from gpuseg.pipeline import stages
-from gpuseg.pipeline.jobs import Job
-
-
-class Shared(NamedTuple):
-    """The options that reproduce a survey's threshold, and what the survey found."""
-
-    options: Options
-    summary: Summary
-    recipe: Recipe | None
-
+from gpuseg.pipeline.jobs import Shared
 
 ByChannel = dict[int, Shared]
 ReadPlanes = Callable[[], Iterable[Plane]]  # Called again for each pass.
-Surveyed = tuple[Summary, Recipe | None]
-Survey = Callable[[ReadPlanes, Options, Pair | None], Surveyed]
+Survey = Callable[[ReadPlanes, Options, Pair | None], Shared]
 
 
-def survey_on(backend: Backend, read: ReadPlanes, options: Options, known: Pair | None) -> Surveyed:
+def survey_on(backend: Backend, read: ReadPlanes, options: Options, known: Pair | None) -> Shared:
     workspace = backend.acquire()
     try:
         return stages.shared_threshold(workspace, read, options, known)
     finally:
         backend.release(workspace)
-
-
-def page_job(
-    plane: Plane, outputs: Outputs, drawing: Drawing, options: Options, shared: Shared | None
-) -> Job:
-    if shared is None:
-        return Job([plane], [outputs], options, drawing)
-    options, recipe = shared.options, shared.recipe
-    return Job([plane], [outputs], options, drawing, alpha_may_be_image=False, recipe=recipe)
 
 
 def share_file(
@@ -125,15 +102,10 @@ def survey_channels(
     shared = {}
     for channel, known in ranges.items():
         value_range = known.pop() if len(known) == 1 else None
-        summary, recipe = survey(functools.partial(planes, channel), options, value_range)
-        if summary.status == "constant" and not (recipe and recipe.flat_value is None):
-            continue  # Each page is constant too, and says so itself.
-        low, high = summary.range
-        given = replace(
-            options,
-            verify=False,
-            threshold=summary.thresholds or None,
-            range=options.range if value_range == OWN_LEVELS or low == high else (low, high),
+        _, summary, recipe = found = survey(
+            functools.partial(planes, channel), options, value_range
         )
-        shared[channel] = Shared(given, summary, recipe)
+        # Otherwise each page is constant too, and says so itself.
+        if summary.status != "constant" or (recipe and recipe.flat_value is None):
+            shared[channel] = found
     return shared

@@ -126,6 +126,11 @@ class Plane:
         planes = [Plane(self.pixels, channel) for channel in range(count) if channel != self.alpha]
         return planes if len(planes) > 1 else []
 
+    def as_alpha(self, colour: float) -> "Plane":
+        """Return its alpha as a viewer would show one colour: dark on white, or light on black."""
+        is_dark = colour < white(self.pixels.dtype) / 2
+        return Plane(self.pixels, self.alpha, None, self.roi, is_dark)
+
     def may_leave_out(self, options: Options) -> bool:
         return (
             self.alpha is not None

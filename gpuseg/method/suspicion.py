@@ -61,6 +61,8 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
     is_flat = solution.levels < (1 if options.prepares else 2)
     if options.threshold is not None or is_flat or options.for_tissue:
         return False
+    if options.alpha_colour is not None:
+        return False
     counts = np.frombuffer(solution.counts, np.int64)
     occupied, is_deep = np.count_nonzero(counts), dtype.char != "B"
     if not is_deep and occupied <= _DRAWN_LEVELS:

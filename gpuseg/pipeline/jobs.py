@@ -31,7 +31,6 @@ class Job:
     drawing: Drawing
     alpha_may_be_image: bool = True
     recipe: Recipe | None = None  # Found on the way, unless it is given.
-    is_alpha: bool = False  # Its grey values are those of the alpha channel.
     # If objects are found, `drawing` must give class numbers, and these two may be needed.
     channels: Sequence[Sequence[Plane]] = ()  # For each plane, all of its image's, to be measured.
     sides: Sequence[float] | None = None  # Of a pixel.
@@ -61,6 +60,22 @@ class Job:
     def kept(self, solution: Solution) -> Solution | None:
         """See `Outcome.solution`."""
         return solution if self.drawing.left_out == LEFT_OUT else None
+
+
+class Shared(NamedTuple):
+    """The options that reproduce a survey's threshold, and what the survey found."""
+
+    options: Options
+    summary: Summary
+    recipe: Recipe | None
+
+    def job(self, planes: Sequence[Plane], outputs: Sequence[Outputs], drawing: Drawing) -> Job:
+        """Return the job that cuts some of the surveyed planes at that threshold."""
+        if (colour := self.options.alpha_colour) is not None:
+            planes = [plane.as_alpha(colour) for plane in planes]
+        return Job(
+            planes, outputs, self.options, drawing, alpha_may_be_image=False, recipe=self.recipe
+        )
 
 
 class Outcome(NamedTuple):

@@ -47,7 +47,7 @@ def outcome_of(
         timings = {**timings, "label": timings["label"] + (time.perf_counter() - started) * 1e3}
     if summary.dropped:
         summary = noting(summary, *dropped_notes(summary.dropped, options))
-    if not job.is_alpha and is_suspect(solution, summary, options, planes[0].pixels.dtype):
+    if is_suspect(solution, summary, options, planes[0].pixels.dtype):
         summary = inspection.warned(workspace, planes, job.area, solution, summary, options)
     elif not solution.pixels and planes[0].alpha is not None and job.alpha_may_be_image:
         summary = inspection.warned_of_alpha(workspace, planes, summary, options)

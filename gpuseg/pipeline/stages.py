@@ -12,13 +12,13 @@ from gpuseg.errors import DeviceMemoryError
 from gpuseg.method import fields, pages, recipes
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Encoded, NotDecoded, Outputs, Plane, Tile, edge, white
+from gpuseg.method.planes import OWN_LEVELS, Encoded, NotDecoded, Outputs, Plane, Tile, edge
 from gpuseg.method.recipes import SURVEY_ROWS, Recipe, Statistics
 from gpuseg.method.results import Solution, Summary, noting, summarise
 from gpuseg.method.suspicion import is_suspect
 from gpuseg.method.values import Pair
 from gpuseg.pipeline import inspection
-from gpuseg.pipeline.jobs import Job, Outcome, Unsummed
+from gpuseg.pipeline.jobs import Job, Outcome, Shared, Unsummed
 from gpuseg.pipeline.outcomes import amended, is_plain, outcome_of
 from gpuseg.pipeline.strips import Banded, Passes, at_once, in_strips
 
@@ -189,7 +189,8 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | Unsummed
         if slot in refused:
             outcomes.append(NotDecoded())
             continue
-        if solution.levels == 1 and (colour := _colour_behind_alpha(job, solution)) is not None:
+        has_alpha = job.alpha_may_be_image and job.planes[0].alpha is not None
+        if has_alpha and (colour := _one_colour(solution, options, job.recipe)) is not None:
             outcomes.append(_segment_alpha(workspace, job, colour))
             continue
         if (own := timings_by_area.get(job.area)) is None:
@@ -209,16 +210,18 @@ def shared_threshold(
     read_planes: Callable[[], Iterable[Plane]],
     options: Options,
     value_range: Pair | None,
-) -> tuple[Summary, Recipe | None]:
+) -> Shared:
     """Find one range, recipe and threshold for planes that are read again for each pass."""
     area, page_area, dtype = 0, 0, np.dtype(np.uint8)  # Of all planes, the last, and the widest.
+    has_alpha = True
 
     def tiles() -> Iterator[Tile]:
-        nonlocal area, page_area, dtype
+        nonlocal area, page_area, dtype, has_alpha
         area = 0
         for plane in read_planes():
             area, page_area = area + plane.area, plane.area
             dtype = np.promote_types(dtype, plane.pixels.dtype)
+            has_alpha &= plane.alpha is not None
             yield Tile(plane, 0, plane.pixels.shape[0], 0, Outputs())
 
     while True:
@@ -232,29 +235,37 @@ def shared_threshold(
         except DeviceMemoryError:
             if not _shrink(workspace, workspace.budget):
                 raise
+    if has_alpha and (colour := _one_colour(solution, options, recipe)) is not None:
+        return shared_threshold(
+            workspace,
+            lambda: (plane.as_alpha(colour) for plane in read_planes()),
+            replace(options, alpha_colour=colour),
+            value_range,
+        )
     summary = summarise(solution, options, solution.pixels)
     summary = amended(summary, solution, options, recipe, page_area, None)
     if is_suspect(solution, summary, options, dtype):
         summary = inspection.warned(workspace, read_planes(), area, solution, summary, options)
-    return summary, recipe
+    low, high = summary.range
+    given_range = options.range if value_range == OWN_LEVELS or low == high else (low, high)
+    given = replace(options, verify=False, threshold=summary.thresholds or None, range=given_range)
+    return Shared(given, _noting_alpha(summary, options), recipe)
 
 
-def _colour_behind_alpha(job: Job, flat: Solution) -> float | None:
-    """The one value of all visible pixels, if alpha is to draw the picture in its place."""
-    options = job.options
-    chosen = options.channel is not None or options.ignore is not None
-    if chosen or not job.alpha_may_be_image or job.planes[0].alpha is None:
+def _one_colour(solution: Solution, options: Options, recipe: Recipe | None) -> float | None:
+    """Return the one value of all visible pixels, if alpha may draw the picture in its place."""
+    if solution.levels != 1 or options.channel is not None or options.ignore is not None:
         return None
-    return job.recipe.flat_value if job.recipe else edge((flat.low, flat.high), flat.lowest)
+    return recipe.flat_value if recipe else edge((solution.low, solution.high), solution.lowest)
 
 
 def _segment_alpha(workspace: Workspace, job: Job, colour: float) -> Outcome:
-    """As a viewer would show it: dark on white, or light on black."""
-    dark = colour < white(job.planes[0].pixels.dtype) / 2
-    planes = [
-        replace(plane, channel=plane.alpha, alpha=None, inverted=dark) for plane in job.planes
-    ]
-    outcome = run(workspace, replace(job, planes=planes, recipe=None, is_alpha=True))
-    if outcome.summary.status != "ok":
-        return outcome
-    return outcome._replace(summary=noting(outcome.summary, _ALPHA_IS_IMAGE))
+    planes = [plane.as_alpha(colour) for plane in job.planes]
+    options = replace(job.options, alpha_colour=colour)
+    outcome = run(workspace, replace(job, planes=planes, options=options, recipe=None))
+    return outcome._replace(summary=_noting_alpha(outcome.summary, options))
+
+
+def _noting_alpha(summary: Summary, options: Options) -> Summary:
+    is_alpha = options.alpha_colour is not None and summary.status == "ok"
+    return noting(summary, _ALPHA_IS_IMAGE) if is_alpha else summary

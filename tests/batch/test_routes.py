@@ -32,6 +32,8 @@ CORE = np.concatenate([AIR[:1], core(depth=3, side=80)[0], AIR[1:]])
 STROKES = (np.arange(72)[:, None] % 9 < 2) & (np.arange(80) % 13 < 9)
 NEGATIVE = NOISE // 4 + np.uint8(180) * STROKES
 PADDED = np.pad(CELLS[:, 12:-12, 12:-12] + 9000, [(0, 0), (12, 12), (12, 12)])
+GREY = (CELLS // 12).astype(np.uint8)
+HOLED = np.where(STROKES, np.nan, CELLS).astype(np.float32)
 CASES = {
     "plain": (CELLS, {}),
     "classes": (CELLS, {"classes": 3, "search": "exact", "window": 5, "verify": True}),
@@ -47,6 +49,11 @@ CASES = {
     "blank": (0 * NOISE, {}),
     "blank, prepared": (NOISE // 8 + 200, {"preset": "document"}),
     "negative": (NEGATIVE, {"preset": "document"}),
+    "not a number": (HOLED, {"preset": "cells"}),
+    "channel": (np.stack([NOISE, GREY, 255 - GREY], -1), {"channel": 1, "measure": True}),
+    "alpha": (np.stack([GREY, GREY, NOISE, 255 * (GREY > 1).astype(np.uint8)], -1), {}),
+    "only alpha": (np.stack([0 * GREY] * 3 + [GREY], -1), {}),
+    "transparent": (np.stack([GREY] * 3 + [0 * GREY], -1), {}),
     "specimen": (CORE, {"specimen": True, "object": "dark"}),
     "no specimen": (CORE[1:4, 22:54, 26:58], {"specimen": True}),
 }
@@ -92,6 +99,15 @@ def run(request, device):
     return run
 
 
+def is_colour(pixels):
+    return pixels.shape[-1] in (3, 4)
+
+
+def as_array(pixels, **keywords):
+    axis = -1 if is_colour(pixels) else None
+    return gpuseg.segment(pixels, device="cpu", channel_axis=axis, **keywords)
+
+
 def flags(keywords):
     words = [(f"--{name.replace('_', '-')}", value) for name, value in keywords.items()]
     words = [(flag, "t.json" if flag == "--measure" else value) for flag, value in words]
@@ -112,12 +128,13 @@ def piped(pixels, keywords, device, *more):
 
 
 def save_stacks(pixels):
-    return [save("stack.tif", pixels), save("array.npy", pixels), save("rows.tif", pixels, **TILED)]
+    kind = {"photometric": "rgb"} if is_colour(pixels) else {}
+    return [save("stack.tif", pixels, **kind), save("rows.tif", pixels, **kind, **TILED)]
 
 
 def save_slices(pixels):
     for number, page in enumerate(pixels):
-        save(f"slices/{number}.png", page)
+        save(f"slices/{number}.tif", page)
     return "slices"
 
 
@@ -153,9 +170,10 @@ def assert_same(record, expected):
 @pytest.mark.parametrize("run", [IN_THREADS, IN_PROCESSES, ON_DASK], indirect=True)
 def test_a_page(run, pixels, keywords):
     page = pixels[2]
-    expected = gpuseg.segment(page, device="cpu", **keywords)
-    records = run([save("page.png", page), *save_stacks(page)], keywords)
-    assert len(records) == 4
+    expected = as_array(page, **keywords)
+    other = [save("page.npy" if page.dtype.kind == "f" else "page.png", page)]
+    records = run([*save_stacks(page), *other], keywords)
+    assert len(records) == 3
     for record in records:
         assert_same(record, expected)
 
@@ -163,7 +181,7 @@ def test_a_page(run, pixels, keywords):
 @cases
 @pytest.mark.parametrize("run", [IN_THREADS, IN_PROCESSES, ON_DASK], indirect=True)
 def test_pages_that_share_a_threshold(run, pixels, keywords):
-    expected = gpuseg.segment(pixels, device="cpu", **keywords)
+    expected = as_array(pixels, **keywords)
     records = run(stacks := save_stacks(pixels), keywords, "--share", "file")
     for stack in stacks:
         assert_shared([record for record in records if record["input"] == stack.name], expected)
@@ -176,9 +194,9 @@ def test_pages_that_share_a_threshold(run, pixels, keywords):
 @pytest.mark.parametrize("run", [IN_THREADS, ON_DASK], indirect=True)
 def test_a_volume(run, pixels, keywords):
     keywords = {**keywords, "volume": True}
-    expected = gpuseg.segment(pixels, device="cpu", **keywords)
+    expected = as_array(pixels, **keywords)
     records = run([*save_stacks(pixels), save_slices(pixels)], keywords)
-    assert len(records) == 4
+    assert len(records) == 3
     for record in records:
         assert_same(record, expected)
     for source, share in ("stack.tif", "file"), ("stack.tif", "all"), ("slices", "all"):
@@ -188,10 +206,10 @@ def test_a_volume(run, pixels, keywords):
 @pytest.mark.parametrize("name", ["plain", "nuclei", "negative", "specimen"])
 def test_a_pipe(device, name):
     pixels, keywords = CASES[name]
-    page, stack = (gpuseg.segment(each, device="cpu", **keywords) for each in (pixels[2], pixels))
+    page, stack = (as_array(each, **keywords) for each in (pixels[2], pixels))
     assert_same(*piped(pixels[2:3], keywords, device), page)
     assert_shared(piped(pixels, keywords, device, "--share", "file"), stack)
-    volume = gpuseg.segment(pixels, device="cpu", volume=True, **keywords)
+    volume = as_array(pixels, volume=True, **keywords)
     assert_same(*piped(pixels, keywords, device, "--volume"), volume)
 
 
@@ -206,18 +224,20 @@ def test_a_pipe(device, name):
         ("blank", "only one level"),
         ("blank, prepared", "nothing stands out"),
         ("negative", "a negative"),
+        ("only alpha", "alpha is the image"),
+        ("transparent", "every pixel is transparent"),
         ("no specimen", "found nothing around"),
         ("nuclei", "the z step is unknown"),
     ],
 )
 def test_the_cases_have_their_notes(name, note):
     pixels, keywords = CASES[name]
-    assert note in gpuseg.segment(pixels, device="cpu", volume=True, **keywords).message
+    assert note in as_array(pixels, volume=True, **keywords).message
 
 
 @pytest.mark.parametrize("run", [IN_THREADS], indirect=True)
 def test_a_volume_of_one_slice(run):
-    expected = gpuseg.segment(CELLS[:1], device="cpu", volume=True)
+    expected = as_array(CELLS[:1], volume=True)
     assert "only one slice" in expected.message
     assert_same(*run([save("a.tif", CELLS[0])], {"volume": True}), expected)
 

@@ -17,7 +17,7 @@ from gpuseg.batch.pipes import open_task
 from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
 from gpuseg.batch.runners.device import Request
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed
+from gpuseg.batch.sharing import ByChannel, ReadPlanes
 from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError
 from gpuseg.images.decoder import NoPicture
 from gpuseg.images.metadata import PageInfo
@@ -25,6 +25,7 @@ from gpuseg.images.reader import ImageFile
 from gpuseg.method.notes import Code, Note, Notes, in_order
 from gpuseg.method.options import Options, Pair
 from gpuseg.method.results import Summary
+from gpuseg.pipeline.jobs import Shared
 from gpuseg.reports.records import Record, new_record, result_fields
 from gpuseg.system.privacy import Privacy
 
@@ -42,7 +43,7 @@ class Engine(Protocol):
     def backend(self) -> Backend:
         """Return the device, for work that is no request. See `Workshop.has_device`."""
 
-    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed: ...
+    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Shared: ...
 
     def submit(self, request: Request) -> None: ...
 

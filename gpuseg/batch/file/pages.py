@@ -31,7 +31,7 @@ _LABELLED = "it is a label image, whose objects are all kept only by --threshold
 
 
 class Region:
-    """The `--roi` file: one page for all of an input's, or one for each, or for each of a channel."""
+    """The `--roi` file: one page for a whole input, or one for each page of it or of a channel."""
 
     def __init__(self, settings: Settings, path: str) -> None:
         try:

@@ -18,7 +18,7 @@ from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.buffers import PageRoom, Work
 from gpuseg.batch.runners.device import Request, attempt
 from gpuseg.batch.settings import Task
-from gpuseg.batch.sharing import page_job, share_file
+from gpuseg.batch.sharing import share_file
 from gpuseg.errors import InputError
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.size_check import check_memory
@@ -169,7 +169,10 @@ class FileRun(Filing):
             if shop.settings.thumbnails and options.sifts:
                 marks = np.empty((info.height, -(-info.width // 8)), np.uint8)
             outputs = Outputs(mask, marks, allocate(shape, "i4") if self._keeps_labels else None)
-            job = page_job(plane, outputs, self._drawing, options, shared)
+            if shared:
+                job = shared.job([plane], [outputs], self._drawing)
+            else:
+                job = Job([plane], [outputs], options, self._drawing)
             if options.finds_objects:
                 size = self._geometry.pixel_size(index)
                 job.sides = size and size.sides(is_volume=False)

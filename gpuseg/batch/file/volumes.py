@@ -18,7 +18,7 @@ import numpy as np
 from gpuseg.batch.file.filing import Filing, Workshop
 from gpuseg.batch.file.slabs import HELD_BYTES, SliceReader
 from gpuseg.batch.pipes import open_for_threads
-from gpuseg.batch.sharing import Shared, survey_channels
+from gpuseg.batch.sharing import survey_channels
 from gpuseg.batch.slices import doubts_about_order
 from gpuseg.errors import InputError, OutputError
 from gpuseg.method import splitting
@@ -27,7 +27,7 @@ from gpuseg.method.planes import Drawing, Outputs
 from gpuseg.method.remedies import unmatched_notes
 from gpuseg.method.results import Solution, Summary, noting
 from gpuseg.pipeline import census, stages
-from gpuseg.pipeline.jobs import Job, Outcome
+from gpuseg.pipeline.jobs import Job, Outcome, Shared
 from gpuseg.pipeline.volumes import sum_up
 from gpuseg.system.spooled import SpooledVolume
 
@@ -164,14 +164,15 @@ class VolumeRun(Filing):
     def _draw(
         self, volume: range, classes: SpooledVolume, shared: Shared | None
     ) -> Iterator[Outcome]:
-        options = shared.options if shared else self._shop.settings.options.for_slices
-        recipe = shared.recipe if shared else None
+        options = self._shop.settings.options.for_slices
         planes, drawing = self._slices.planes(volume), Drawing.labels(options.classes)
         for span in _slabs(classes.shape):
             self._check_wanted()
             block = np.empty((span.stop - span.start, *classes.shape[1:]), np.uint8)
             own, outputs = [next(planes) for _ in block], [Outputs(each) for each in block]
-            job = Job(own, outputs, options, drawing, alpha_may_be_image=False, recipe=recipe)
+            job = (
+                shared.job(own, outputs, drawing) if shared else Job(own, outputs, options, drawing)
+            )
             yield stages.run(self._workspace, job)
             classes[span] = block
 

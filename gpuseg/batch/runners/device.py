@@ -12,12 +12,12 @@ from gpuseg import backend as backends
 from gpuseg.backend import Backend, Workspace
 from gpuseg.batch.runners.budgets import STREAMS, start_thread
 from gpuseg.batch.runners.buffers import Buffer, Work
-from gpuseg.batch.sharing import ReadPlanes, Surveyed, survey_on
+from gpuseg.batch.sharing import ReadPlanes, survey_on
 from gpuseg.errors import DeviceError, DeviceMemoryError
 from gpuseg.method.options import Options, Pair
 from gpuseg.method.planes import NotDecoded
 from gpuseg.pipeline import stages
-from gpuseg.pipeline.jobs import Answer, Job, Outcome
+from gpuseg.pipeline.jobs import Answer, Job, Outcome, Shared
 
 if TYPE_CHECKING:
     from gpuseg.cuda.backend import CudaBackend
@@ -126,7 +126,7 @@ class DeviceThread:
             raise self._backend
         return self._backend
 
-    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed:
+    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Shared:
         return survey_on(self.backend(), read, options, value_range)
 
     def submit(self, request: Request) -> None:

@@ -12,10 +12,11 @@ from contextlib import suppress
 from typing import Any
 
 from gpuseg.backend import Backend
-from gpuseg.batch.sharing import ReadPlanes, Surveyed, survey_on
+from gpuseg.batch.sharing import ReadPlanes, survey_on
 from gpuseg.errors import InputError
 from gpuseg.method.options import Options, Pair
 from gpuseg.method.planes import Plane
+from gpuseg.pipeline.jobs import Shared
 
 
 class SurveyLine:
@@ -25,7 +26,7 @@ class SurveyLine:
         self._file = connection.makefile("rwb")
         self._pass: Iterator[Plane] = iter(())
 
-    def ask(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed:
+    def ask(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Shared:
         """The worker's side."""
         self._send((options, value_range))
         while (answer := self._receive()) is None:
@@ -55,7 +56,7 @@ class SurveyLine:
     def _incoming(self) -> Iterator[Plane]:
         yield from iter(self._receive, None)
 
-    def _reply(self, answer: Surveyed | Exception | None) -> None:
+    def _reply(self, answer: Shared | Exception | None) -> None:
         with suppress(InputError):
             deque(self._pass, maxlen=0)  # What is left of a pass that was broken off.
         self._send(answer)

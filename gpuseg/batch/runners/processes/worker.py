@@ -24,9 +24,9 @@ from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
 from gpuseg.batch.runners.processes.shared_memory import Loan, SharedPool
 from gpuseg.batch.runners.processes.surveys import SurveyLine
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, survey_on
+from gpuseg.batch.sharing import ByChannel, ReadPlanes, survey_on
 from gpuseg.method.options import Options, Pair
-from gpuseg.pipeline.jobs import Answer
+from gpuseg.pipeline.jobs import Answer, Shared
 from gpuseg.system import compiled
 from gpuseg.system.machine import descriptor_room, keep_freed_memory
 
@@ -142,7 +142,7 @@ class Worker:
     def backend(self) -> backends.Backend:
         return backends.choose("cpu", 1)
 
-    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed:
+    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Shared:
         self._channel.flush()
         while not self._device:
             self._channel.deliver(self, wait=True)
