@@ -102,10 +102,8 @@ def survey_channels(
     shared = {}
     for channel, known in ranges.items():
         value_range = known.pop() if len(known) == 1 else None
-        _, summary, recipe = found = survey(
-            functools.partial(planes, channel), options, value_range
-        )
-        # Otherwise each page is constant too, and says so itself.
-        if summary.status != "constant" or (recipe and recipe.flat_value is None):
+        found = survey(functools.partial(planes, channel), options, value_range)
+        # If all are of one value, each page says so itself.
+        if found.summary.status != "constant" or (found.recipe and found.recipe.flat_value is None):
             shared[channel] = found
     return shared

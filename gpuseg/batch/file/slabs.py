@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import cache, partial
 from typing import TypeVar
 
 from gpuseg.batch.file.pages import PlaneReader
-from gpuseg.batch.file.scene import Scene
+from gpuseg.batch.file.scene import Read, Scene
 from gpuseg.errors import InputError
 from gpuseg.images.geometry import Geometry
 from gpuseg.images.reader import ImageFile
@@ -17,7 +18,7 @@ from gpuseg.pipeline import census
 from gpuseg.system.parallel import map_ahead
 
 HELD_BYTES = 32 << 20  # Of slices that are kept, or else that are read ahead.
-_Read = TypeVar("_Read")
+_Item = TypeVar("_Item")
 
 
 class SliceReader:
@@ -38,8 +39,9 @@ class SliceReader:
         self._ahead = max(1, min(threads, HELD_BYTES // page.nbytes))
         self._pool = ThreadPoolExecutor(self._ahead, "gpuseg-read")
         stack.callback(self._pool.shutdown, cancel_futures=True)
-        self._keeps = len(indices) * page.nbytes <= HELD_BYTES
-        self._kept: dict[int, Plane] = {}
+        self._read: Read = partial(_read_slice, reader, image)
+        if len(indices) * page.nbytes <= HELD_BYTES:
+            self._read = cache(self._read)
         self.scene = Scene(image, indices, options, self._read, self._each)
 
     def planes(self, indices: Sequence[int]) -> Iterator[Plane]:
@@ -49,20 +51,16 @@ class SliceReader:
         own, others = zip(*self._each(self._with_channels, volume[span]), strict=True)
         return census.named(own, list(zip(*others, strict=True)))
 
-    def _read(self, index: int) -> Plane:
-        if index in self._kept:
-            return self._kept[index]
-        try:
-            plane = self._reader.read(self._image, index)
-        except InputError as error:
-            raise InputError(f"page {index}: {error}") from error
-        if self._keeps:
-            self._kept[index] = plane
-        return plane
-
     def _with_channels(self, index: int) -> tuple[Plane, list[Plane]]:
         plane = self._read(index)
         return plane, self._reader.channels(self._image, self._geometry, index, plane)
 
-    def _each(self, read: Callable[[int], _Read], indices: Sequence[int]) -> Iterator[_Read]:
+    def _each(self, read: Callable[[int], _Item], indices: Sequence[int]) -> Iterator[_Item]:
         return map_ahead(self._pool, read, indices, self._ahead)
+
+
+def _read_slice(reader: PlaneReader, image: ImageFile, index: int) -> Plane:
+    try:
+        return reader.read(image, index)
+    except InputError as error:
+        raise InputError(f"page {index}: {error}") from error

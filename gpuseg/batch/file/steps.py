@@ -169,10 +169,8 @@ class FileRun(Filing):
             if shop.settings.thumbnails and options.sifts:
                 marks = np.empty((info.height, -(-info.width // 8)), np.uint8)
             outputs = Outputs(mask, marks, allocate(shape, "i4") if self._keeps_labels else None)
-            if shared:
-                job = shared.job([plane], [outputs], self._drawing)
-            else:
-                job = Job([plane], [outputs], options, self._drawing)
+            job = shared and shared.job([plane], [outputs], self._drawing)
+            job = job or Job([plane], [outputs], options, self._drawing)
             if options.finds_objects:
                 size = self._geometry.pixel_size(index)
                 job.sides = size and size.sides(is_volume=False)

@@ -149,9 +149,8 @@ class VolumeRun(Filing):
         unmatched = [each.unmatched for each in outcomes if each.unmatched is not None]
         notes = [*self._slices.scene.notes(volume[0]), *unmatched_notes(unmatched)]
         if self._task.slices and not self._image.metadata.place:
-            notes += (
-                Note(Code.SLICE_ORDER, each) for each in doubts_about_order(self._task.slices)
-            )
+            doubts = doubts_about_order(self._task.slices)
+            notes += [Note(Code.SLICE_ORDER, text) for text in doubts]
         summary = noting(summary, *notes)
         self._lap("encode")
         record = self._add_record(
@@ -170,10 +169,8 @@ class VolumeRun(Filing):
             self._check_wanted()
             block = np.empty((span.stop - span.start, *classes.shape[1:]), np.uint8)
             own, outputs = [next(planes) for _ in block], [Outputs(each) for each in block]
-            job = (
-                shared.job(own, outputs, drawing) if shared else Job(own, outputs, options, drawing)
-            )
-            yield stages.run(self._workspace, job)
+            job = shared and shared.job(own, outputs, drawing)
+            yield stages.run(self._workspace, job or Job(own, outputs, options, drawing))
             classes[span] = block
 
     def _of_the_slices(

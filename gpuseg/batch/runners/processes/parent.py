@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from gpuseg import backend as backends
 from gpuseg.batch.finished import Finished
@@ -16,11 +16,13 @@ from gpuseg.batch.runners.device import Batcher, Request
 from gpuseg.batch.runners.processes.children import Child
 from gpuseg.batch.runners.processes.link import Link
 from gpuseg.batch.runners.processes.nursery import Nursery
-from gpuseg.batch.runners.threads import ThreadRunner
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import GpusegError
 from gpuseg.reports.records import failed_file
+
+if TYPE_CHECKING:
+    from gpuseg.batch.runners.threads import ThreadRunner
 
 _MOST_GIVEN = 96  # To one worker; fewer towards the end, so that all finish together.
 _STARTS_TRIED = 3  # For each worker, while none succeeds.
@@ -76,7 +78,9 @@ class ProcessRunner:
                 self._turn += 1
 
     def _run_alone(self, task: Task) -> Iterator[Finished]:
-        """A file that goes by rows needs the device itself and every core, so it is done here."""
+        """Do a file that goes by rows here, since it needs the device itself and every core."""
+        from gpuseg.batch.runners.threads import ThreadRunner
+
         with ThreadRunner([task], self._settings, self._shared) as self._alone:
             results = [] if self._is_interrupted else [*self._alone]
             results += self._alone.stop()
