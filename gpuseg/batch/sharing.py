@@ -6,39 +6,26 @@ A survey finds them; then each page is segmented like any other, with the two gi
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
-from typing import NamedTuple
 
 from gpuseg.backend import Backend
 from gpuseg.batch.file.pages import PlaneReader
+from gpuseg.batch.file.scene import Scene
 from gpuseg.batch.pipes import open_task
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import InputError
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
 from gpuseg.method.options import Options, Pair
-from gpuseg.method.planes import OWN_LEVELS, Drawing, Outputs, Plane, known_range
-from gpuseg.method.recipes import Recipe
-from gpuseg.method.results import Summary
+from gpuseg.method.planes import Plane, known_range
 from gpuseg.pipeline import stages
-from gpuseg.pipeline.jobs import Job
-
-
-class Shared(NamedTuple):
-    """The options that reproduce a survey's threshold, and what the survey found."""
-
-    options: Options
-    summary: Summary
-    recipe: Recipe | None
-
+from gpuseg.pipeline.jobs import Shared
 
 ByChannel = dict[int, Shared]
 ReadPlanes = Callable[[], Iterable[Plane]]  # Called again for each pass.
-Surveyed = tuple[Summary, Recipe | None]
-Survey = Callable[[ReadPlanes, Options, Pair | None], Surveyed]
+Survey = Callable[[ReadPlanes, Options, Pair | None], Shared]
 
 
-def survey_on(backend: Backend, read: ReadPlanes, options: Options, known: Pair | None) -> Surveyed:
+def survey_on(backend: Backend, read: ReadPlanes, options: Options, known: Pair | None) -> Shared:
     workspace = backend.acquire()
     try:
         return stages.shared_threshold(workspace, read, options, known)
@@ -46,24 +33,17 @@ def survey_on(backend: Backend, read: ReadPlanes, options: Options, known: Pair 
         backend.release(workspace)
 
 
-def page_job(
-    plane: Plane, outputs: Outputs, drawing: Drawing, options: Options, shared: Shared | None
-) -> Job:
-    if shared is None:
-        return Job([plane], [outputs], options, drawing)
-    options, recipe = shared.options, shared.recipe
-    return Job([plane], [outputs], options, drawing, alpha_may_be_image=False, recipe=recipe)
-
-
 def share_file(
-    survey: Survey, options: Options, reader: PlaneReader, image: ImageFile, indices: Sequence[int]
+    survey: Survey, options: Options, scene: Scene, image: ImageFile, indices: Sequence[int]
 ) -> ByChannel:
     def planes(channel: int) -> Iterator[Plane]:
-        for index in indices:
-            if (image.pages[index].channel or 0) == channel:
-                yield reader.read_inside(image, index)
+        return map(scene.read, _of_channel(image, indices, channel))
 
     return survey_channels(survey, options, [image.pages[index] for index in indices], planes)
+
+
+def _of_channel(image: ImageFile, indices: Sequence[int], channel: int) -> list[int]:
+    return [index for index in indices if (image.pages[index].channel or 0) == channel]
 
 
 def share_all(
@@ -86,9 +66,8 @@ def share_all(
     def planes_of(task: Task, channel: int) -> Iterator[Plane]:
         try:
             with closing(open_task(task, settings)) as image:
-                for index in reader.select(image):
-                    if (image.pages[index].channel or 0) == channel:
-                        yield reader.read_inside(image, index)
+                indices = _of_channel(image, reader.select(image), channel)
+                yield from map(reader.scene(image, indices).read, indices)
         except InputError:
             return
 
@@ -123,15 +102,8 @@ def survey_channels(
     shared = {}
     for channel, known in ranges.items():
         value_range = known.pop() if len(known) == 1 else None
-        summary, recipe = survey(functools.partial(planes, channel), options, value_range)
-        if summary.status == "constant" and not (recipe and recipe.flat_value is None):
-            continue  # Each page is constant too, and says so itself.
-        low, high = summary.range
-        given = replace(
-            options,
-            verify=False,
-            threshold=summary.thresholds or None,
-            range=options.range if value_range == OWN_LEVELS or low == high else (low, high),
-        )
-        shared[channel] = Shared(given, summary, recipe)
+        found = survey(functools.partial(planes, channel), options, value_range)
+        # If all are of one value, each page says so itself.
+        if found.summary.status != "constant" or (found.recipe and found.recipe.flat_value is None):
+            shared[channel] = found
     return shared

@@ -12,17 +12,20 @@ from gpuseg.batch.digest import row_origin
 from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.file.skipping import find_skip
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.pipes import open_task
 from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
 from gpuseg.batch.runners.device import Request
-from gpuseg.batch.settings import Finished, Settings, Task
-from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.batch.sharing import ByChannel, ReadPlanes
 from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError
 from gpuseg.images.decoder import NoPicture
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
+from gpuseg.method.notes import Code, Note, Notes, in_order
 from gpuseg.method.options import Options, Pair
 from gpuseg.method.results import Summary
+from gpuseg.pipeline.jobs import Shared
 from gpuseg.reports.records import Record, new_record, result_fields
 from gpuseg.system.privacy import Privacy
 
@@ -38,9 +41,9 @@ class Engine(Protocol):
     codecs: frozenset[str]  # What it decodes; until it is known, what it probably does.
 
     def backend(self) -> Backend:
-        """For work that is no request. In a worker process, that is the CPU."""
+        """Return the device, for work that is no request. See `Workshop.has_device`."""
 
-    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed: ...
+    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Shared: ...
 
     def submit(self, request: Request) -> None: ...
 
@@ -58,6 +61,7 @@ class Workshop:
     shared: ByChannel
     jobs: int = 1
     piped: bool = False
+    has_device: bool = True  # A worker process can only send requests to it.
     privacy: Privacy = field(default_factory=Privacy)
 
 
@@ -98,8 +102,8 @@ class Filing(ABC):
             self._destination.abandon()
 
     @abstractmethod
-    def _start(self, shop: Workshop) -> tuple[int, Work]:
-        """The first step on the open file, and the bytes that it takes."""
+    def _start(self, shop: Workshop) -> tuple[int, Work] | None:
+        """Return the first step's bytes and the step, or None to hand the file back undone."""
 
     def _record_indices(self) -> Sequence[int]:
         return self._indices
@@ -149,9 +153,10 @@ class Filing(ABC):
     ) -> Record:
         settings = self._shop.settings
         assert self._destination
-        doubts = *self._shop.reader.warnings(self._image), *self._destination.warnings
-        notes = filter(None, [*doubts, summary.message])
-        record = self._record(index, summary.status, "; ".join(notes))
+        notes = in_order(
+            *self._shop.reader.notes(self._image), *self._destination.notes, *summary.notes
+        )
+        record = self._record(index, summary.status, notes)
         record.update(result_fields(summary, timings, device), slices=slices)
         self._records.append(record)
         if found and settings.options.counts_objects:
@@ -171,13 +176,13 @@ class Filing(ABC):
             where = f"page {index}: " if index is not None and len(self._indices) > 1 else ""
             self._error, self._message = error, where + _cause(error)
 
-    def _record(self, index: int, status: str, message: str) -> Record:
+    def _record(self, index: int, status: str, notes: Notes) -> Record:
         task = self._task
         info = self._pages[index] if self._pages else None
         output = self._destination.name if self._destination and status != "error" else None
         options = self._shop.settings.options
         record = new_record(
-            task.input, task.first_page + index, output, status, message, info, options
+            task.input, task.first_page + index, output, status, notes, info, options
         )
         if info and self._image.metadata.series:
             record["series"] = self._geometry.series_number(index)
@@ -187,8 +192,9 @@ class Filing(ABC):
             record["series"] = self._shop.settings.series
         return record
 
-    def _blank_records(self, status: str, message: str) -> list[Record]:
-        return [self._record(index, status, message) for index in self._record_indices()]
+    def _blank_records(self, status: str, cause: str) -> list[Record]:
+        notes = (Note(Code.CAUSE, cause),)
+        return [self._record(index, status, notes) for index in self._record_indices()]
 
     def _end(self, records: list[Record]) -> None:
         spool = self._destination.spool if self._destination else None

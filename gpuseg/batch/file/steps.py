@@ -13,13 +13,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpuseg.batch.file.filing import Filing, Workshop
+from gpuseg.batch.file.scene import Scene
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.buffers import PageRoom, Work
 from gpuseg.batch.runners.device import Request, attempt
-from gpuseg.batch.settings import Finished, Task
-from gpuseg.batch.sharing import Survey, page_job, share_file, survey_on
+from gpuseg.batch.settings import Task
+from gpuseg.batch.sharing import share_file
 from gpuseg.errors import InputError
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.size_check import check_memory
+from gpuseg.method.notes import Notes, in_order, message
 from gpuseg.method.planes import Drawing, NotDecoded, Outputs, Plane
 from gpuseg.method.remedies import Unmatched, unmatched_notes
 from gpuseg.method.results import Summary, noting
@@ -42,12 +45,14 @@ class _Page:
     room: PageRoom | None = None
     job: Job | None = None
     decode_ms: float = 0.0
-    note: str = ""
+    notes: Notes = ()
     device: str = ""  # Where that is not the engine's.
     outcome: Outcome | Exception | None = None
 
 
 class FileRun(Filing):
+    _scene: Scene | None = None  # If its pages share their thresholds.
+
     def __init__(
         self, task: Task, shop: Workshop, number: int, done: Callable[[int, Finished], None]
     ) -> None:
@@ -61,7 +66,7 @@ class FileRun(Filing):
         self._is_reading = self._is_writing = False
         self._computed: dict[int, _Page] = {}
 
-    def _start(self, shop: Workshop) -> tuple[int, Work]:
+    def _start(self, shop: Workshop) -> tuple[int, Work] | None:
         assert self._destination
         options, self._drawing = shop.settings.options, self._destination.drawing
         if options.finds_objects:
@@ -72,6 +77,8 @@ class FileRun(Filing):
             for page in {self._pages[index] for index in self._indices}:
                 check_splittable((page.height, page.width), page.samples * page.dtype.itemsize)
         self._by_rows = {at for at in self._indices if shop.reader.goes_by_rows(self._pages[at])}
+        if self._by_rows and not shop.has_device:
+            return None
         for index in self._indices:
             if index in self._by_rows:
                 check_memory(self._bytes_beside_rows(self._pages[index]), _CLASSES_TOO_LARGE)
@@ -138,11 +145,12 @@ class FileRun(Filing):
         started = time.perf_counter()
         try:
             is_first = page.place == 0 and page.room is None
-            if is_first and shop.settings.share == "file" and len(self._indices) > 1:
-                survey: Survey = shop.engine.survey
-                if self._by_rows:
-                    survey = functools.partial(survey_on, shop.engine.backend())
-                self._shared = share_file(survey, options, shop.reader, self._image, self._indices)
+            if is_first and shop.settings.share != "page" and len(self._indices) > 1:
+                self._scene = shop.reader.scene(self._image, self._indices)
+                if shop.settings.share == "file":
+                    self._shared = share_file(
+                        shop.engine.survey, options, self._scene, self._image, self._indices
+                    )
             shape = self._drawing.shape(info.height, info.width)
             written = shape[0] * shape[1] + self._object_bytes(index, info)
             image, by_rows = self._image, index in self._by_rows
@@ -152,14 +160,17 @@ class FileRun(Filing):
                 allocate = page.room.allocate
             with self._image_lock:
                 plane = shop.reader.read(image, index, allocate, codecs=codecs, by_rows=by_rows)
-            plane, page.note = shop.reader.confine(plane)
+            if options.specimen:
+                scene = self._scene or Scene(image, [index], options, lambda _: plane)
+                plane, page.notes = scene.confine(index, plane), scene.notes(index)
             is_drawn_later = by_rows and not self._bytes_beside_rows(info)
             mask = None if is_drawn_later else allocate(shape, "u1")
             shared, marks = self._shared.get(info.channel or 0), None
             if shop.settings.thumbnails and options.sifts:
                 marks = np.empty((info.height, -(-info.width // 8)), np.uint8)
             outputs = Outputs(mask, marks, allocate(shape, "i4") if self._keeps_labels else None)
-            job = page_job(plane, outputs, self._drawing, options, shared)
+            job = shared and shared.job([plane], [outputs], self._drawing)
+            job = job or Job([plane], [outputs], options, self._drawing)
             if options.finds_objects:
                 size = self._geometry.pixel_size(index)
                 job.sides = size and size.sides(is_volume=False)
@@ -225,7 +236,7 @@ class FileRun(Filing):
         if ended:
             if self._unmatched and (notes := unmatched_notes(self._unmatched)):
                 for record in self._records:
-                    record["message"] = "; ".join(filter(None, [*notes, record["message"]]))
+                    record["notes"] = in_order(*notes, *record["notes"])
             self._end(self._records)
 
     def _write(self, page: _Page) -> None:
@@ -241,7 +252,7 @@ class FileRun(Filing):
         if shared := self._shared.get(info.channel or 0):
             summary = _with_survey(summary, shared.summary)
         if summary.status == "error":
-            raise InputError(summary.message)
+            raise InputError(message(summary.notes))
         destination, pictures, view = self._destination, self._pictures, None
         (plane,), (outputs,) = page.job.planes, page.job.outputs
         if found:
@@ -260,7 +271,7 @@ class FileRun(Filing):
         timings = {"decode": decode_ms, **timings, "encode": encode_ms}
         device = page.device or ("cuda" if self._shop.engine.on_gpu else "cpu")
         objects = found[0] if found else None
-        record = self._add_record(index, noting(summary, page.note), timings, device, objects)
+        record = self._add_record(index, noting(summary, *page.notes), timings, device, objects)
         if pictures and view:
             pictures.keep(view, record, details, objects)
 
@@ -276,9 +287,8 @@ def _with_survey(own: Summary, survey: Summary) -> Summary:
     """A page's summary, with what was found in the search for the threshold that it shares."""
     if survey.status == "error":
         return survey
-    message = "" if survey.status == "constant" else own.message
-    own = replace(own, message=message, evaluations=survey.evaluations, gap=survey.gap)
-    return noting(own, survey.message)
+    notes = in_order(*survey.notes, *(() if survey.status == "constant" else own.notes))
+    return replace(own, notes=notes, evaluations=survey.evaluations, gap=survey.gap)
 
 
 def _waited_ms(plane: Plane) -> float:

@@ -18,22 +18,21 @@ import numpy as np
 from gpuseg.batch.file.filing import Filing, Workshop
 from gpuseg.batch.file.slabs import HELD_BYTES, SliceReader
 from gpuseg.batch.pipes import open_for_threads
-from gpuseg.batch.sharing import Shared, survey_channels
+from gpuseg.batch.sharing import survey_channels
 from gpuseg.batch.slices import doubts_about_order
 from gpuseg.errors import InputError, OutputError
 from gpuseg.method import splitting
+from gpuseg.method.notes import Code, Note, message
 from gpuseg.method.planes import Drawing, Outputs
 from gpuseg.method.remedies import unmatched_notes
-from gpuseg.method.results import Solution, Summary, dropped_note, left_out_note
-from gpuseg.method.values import PixelSize
-from gpuseg.pipeline import census, specimen, stages
-from gpuseg.pipeline.jobs import Job, Outcome
+from gpuseg.method.results import Solution, Summary, noting
+from gpuseg.pipeline import census, stages
+from gpuseg.pipeline.jobs import Job, Outcome, Shared
+from gpuseg.pipeline.volumes import sum_up
 from gpuseg.system.spooled import SpooledVolume
 
 _SLAB_PIXELS, _MOST_SLAB_SLICES = 1 << 23, 256
 _SLAB_BYTES_PER_PIXEL = 20
-ONE_SLICE = "the volume has only one slice: if its pages are slices, say so with --axes ZYX"
-NO_STEP = "the z step is unknown, so voxels count as cubes: give --pixel-size X,Y,Z"
 
 
 class VolumeRun(Filing):
@@ -125,12 +124,12 @@ class VolumeRun(Filing):
     def _run_volume(self, volume: range, shared: Shared | None) -> None:
         options, first = self._shop.settings.options, self._pages[volume[0]]
         if shared and shared.summary.status == "error":
-            raise InputError(shared.summary.message)
+            raise InputError(message(shared.summary.notes))
         shape, size = (len(volume), first.height, first.width), self._geometry.pixel_size(volume[0])
         with closing(SpooledVolume(shape)) as classes:
             outcomes = list(self._draw(volume, classes, shared))
             solutions = [outcome.solution for outcome in outcomes if outcome.solution]
-            summary, solution = self._sum_up(outcomes, solutions, shared), _added(solutions)
+            summary, solution = self._of_the_slices(outcomes, solutions, shared), _added(solutions)
             self._lap("label")
             found = None
             if options.finds_objects:
@@ -142,21 +141,17 @@ class VolumeRun(Filing):
                     self._lap("label")
                     for block in taken.blocks(partial(self._room, shape)):
                         self._write(volume, *block, summary, solution)
-                found, thresholded = taken.found(), solution.object_pixels(options)
-                summary = census.after_census(
-                    summary, [found], solution.pixels, thresholded, options
-                )
+                found = taken.found()
             else:
                 for span in _slabs(shape):
                     self._write(volume, span, classes[span], None, summary, solution)
-        notes = [
-            *self._doubts(volume, size),
-            *unmatched_notes([each.unmatched for each in outcomes if each.unmatched is not None]),
-            dropped_note(summary.dropped, options),
-            summary.message,
-            left_out_note(summary.left_out, math.prod(shape)),
-        ]
-        summary = replace(summary, message="; ".join(filter(None, notes)))
+        summary = sum_up(summary, solution, [found] if found else [], len(volume), size, options)
+        unmatched = [each.unmatched for each in outcomes if each.unmatched is not None]
+        notes = [*self._slices.scene.notes(volume[0]), *unmatched_notes(unmatched)]
+        if self._task.slices and not self._image.metadata.place:
+            doubts = doubts_about_order(self._task.slices)
+            notes += [Note(Code.SLICE_ORDER, text) for text in doubts]
+        summary = noting(summary, *notes)
         self._lap("encode")
         record = self._add_record(
             volume[0], summary, self._timings, self._device, found, len(volume)
@@ -168,18 +163,17 @@ class VolumeRun(Filing):
     def _draw(
         self, volume: range, classes: SpooledVolume, shared: Shared | None
     ) -> Iterator[Outcome]:
-        options = shared.options if shared else self._shop.settings.options.for_slices
-        recipe = shared.recipe if shared else None
+        options = self._shop.settings.options.for_slices
         planes, drawing = self._slices.planes(volume), Drawing.labels(options.classes)
         for span in _slabs(classes.shape):
             self._check_wanted()
             block = np.empty((span.stop - span.start, *classes.shape[1:]), np.uint8)
             own, outputs = [next(planes) for _ in block], [Outputs(each) for each in block]
-            job = Job(own, outputs, options, drawing, alpha_may_be_image=False, recipe=recipe)
-            yield stages.run(self._workspace, job)
+            job = shared and shared.job(own, outputs, drawing)
+            yield stages.run(self._workspace, job or Job(own, outputs, options, drawing))
             classes[span] = block
 
-    def _sum_up(
+    def _of_the_slices(
         self, slabs: Sequence[Outcome], solutions: Sequence[Solution], shared: Shared | None
     ) -> Summary:
         options, parts = self._shop.settings.options, [slab.summary for slab in slabs]
@@ -189,26 +183,12 @@ class VolumeRun(Filing):
         counts = np.rint(fractions * counted[:, None]).sum(axis=0)
         dropped = np.rint([part.dropped for part in parts] * objects).sum()
         whole = shared.summary if shared else parts[int(counted.argmax())]
-        described = options.describes_preparation
         return replace(
             whole,
-            message=whole.message if shared else whole.message.partition("; ")[0],
-            preparation=census.of_the_whole(whole, options) if described else None,
             fractions=tuple((counts / max(counted.sum(), 1)).tolist()),
             left_out=sum(part.left_out for part in parts),
             dropped=float(dropped / max(objects.sum(), 1)),
         )
-
-    def _doubts(self, volume: range, size: PixelSize | None) -> Iterator[str]:
-        options = self._shop.settings.options
-        if self._task.slices and not self._image.metadata.place:
-            yield from doubts_about_order(self._task.slices)
-        if len(volume) == 1:
-            yield ONE_SLICE
-        elif not (size and size.z) and (options.split or (size and options.measure)):
-            yield NO_STEP
-        if options.specimen and not self._slices.surround:
-            yield specimen.NO_OUTLINE
 
     def _room(self, shape: tuple[int, ...], span: slice) -> np.ndarray | None:
         if not self._keeps_labels:

@@ -15,6 +15,7 @@ from gpuseg import backend as backends
 from gpuseg.batch.file.filing import Workshop
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.file.steps import FileRun
+from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, PATIENCE_SECONDS, start_thread
 from gpuseg.batch.runners.buffers import ByteBudget, Work
 from gpuseg.batch.runners.device import Request, attempt_on
@@ -22,10 +23,10 @@ from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
 from gpuseg.batch.runners.processes.shared_memory import Loan, SharedPool
 from gpuseg.batch.runners.processes.surveys import SurveyLine
-from gpuseg.batch.settings import Finished, Settings, Task
-from gpuseg.batch.sharing import ByChannel, ReadPlanes, Surveyed, survey_on
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.batch.sharing import ByChannel, ReadPlanes, survey_on
 from gpuseg.method.options import Options, Pair
-from gpuseg.pipeline.jobs import Answer
+from gpuseg.pipeline.jobs import Answer, Shared
 from gpuseg.system import compiled
 from gpuseg.system.machine import descriptor_room, keep_freed_memory
 
@@ -141,7 +142,7 @@ class Worker:
     def backend(self) -> backends.Backend:
         return backends.choose("cpu", 1)
 
-    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Surveyed:
+    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Shared:
         self._channel.flush()
         while not self._device:
             self._channel.deliver(self, wait=True)
@@ -180,6 +181,7 @@ class Worker:
             buffers=self._buffers,
             later=self._work.append,
             shared=shared,
+            has_device=False,
         )
         self._parent.ready()
         self._channel.flush()

@@ -1,0 +1,41 @@
+"""What is said about a result. Logic reads a note's code, and only people read its text."""
+
+from collections.abc import Iterable
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+
+class Code(IntEnum):
+    """The kinds of note, in the order in which a message gives them."""
+
+    CAUSE = auto()  # Of a failure or a skip.
+    UNMATCHED = auto()
+    INPUT = auto()
+    OUTPUT = auto()
+    SLICE_ORDER = auto()
+    VOLUME = auto()
+    NO_OUTLINE = auto()
+    ALPHA_IS_IMAGE = auto()
+    REMEDY = auto()
+    NEGATIVE = auto()
+    DROPPED = auto()
+    CONSTANT = auto()
+    ONE_HUMP = auto()
+    LEFT_OUT = auto()
+
+
+class Note(NamedTuple):
+    code: Code
+    text: str
+
+
+Notes = tuple[Note, ...]
+
+
+def in_order(*notes: Note) -> Notes:
+    """Return each note once, in an order that does not depend on which was found first."""
+    return tuple(sorted(dict.fromkeys(notes), key=lambda note: note.code)) if notes else ()
+
+
+def message(notes: Iterable[Note]) -> str:
+    return "; ".join([note.text for note in notes])
