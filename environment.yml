@@ -10,10 +10,10 @@ dependencies:
   - cxx-compiler
   - imagecodecs>=2026.3.6
   - numpy>=2.0
-  - pillow>=12.3
   - pycuda>=2025.1.2
   - tifffile>=2026.2.24
   - tqdm>=4.66
   - pip
   - pip:
+      - pillow>=13.0
       - .

@@ -123,6 +123,17 @@ def test_a_compiler_that_the_driver_cannot_run_is_not_used(calls):
     assert calls() == 0
 
 
+def test_a_library_without_nvrtcs_functions_is_passed_over(tmp_path, monkeypatch):
+    library = tmp_path / "libnvrtc.so.10"
+    subprocess.run(["gcc", "-shared", "-xc", os.devnull, "-o", library], check=True)
+    monkeypatch.setenv("GPUSEG_COMPILER", str(library))
+    with pytest.raises(UsageError, match="no nvcc or NVRTC that runs"):
+        compilers.installed()
+    monkeypatch.delenv("GPUSEG_COMPILER")
+    monkeypatch.setattr(compilers, "_candidates", lambda: [library, tmp_path / "nvcc"])
+    assert [*map(str, compilers.installed())] == ["nvcc 13.0"]
+
+
 def test_failures_name_their_cause(tmp_path, monkeypatch):
     (tmp_path / "nvcc").write_text(NVCC.replace("flags=\n", "echo 'nvcc fatal: No g++'; exit 1\n"))
     with pytest.raises(DeviceError, match="No g"):

@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps, ImageSequence
 
-from gpuseg.errors import InputError
 from gpuseg.images.metadata import Resolution
 from gpuseg.images.reader import open_image
 from tests.images.pictures import (
@@ -210,12 +209,6 @@ def test_bmp_with_a_short_grey_palette(bits, coding, greys, raster, expected):
     fields = (54 + len(palette), 40, 4, 1, 1, bits, coding, len(raster), len(greys))
     data = b"BM" + struct.pack("<8xIIiiHHII8xI4x", *fields) + palette + bytes(raster)
     assert read_one(data).tolist() == [expected]
-
-
-def test_a_bmp_that_an_older_pillow_misreads_is_refused(monkeypatch):
-    monkeypatch.setattr("PIL.__version__", "12.3.0")
-    with pytest.raises(InputError, match="upgrade Pillow"):
-        test_bmp_with_a_short_grey_palette(4, 2, [9, 99], [4, 0x01, 0, 1], [9, 99, 9, 99])
 
 
 def test_alpha_is_kept_even_where_it_is_the_whole_picture():

@@ -16,6 +16,7 @@ from gpuseg.errors import UsageError
 # The kernels use __grid_constant__, which needs compute capability 7.0 and CUDA 11.7.
 OLDEST_CARD, OLDEST_CUDA = 70, 11070
 _NVRTC = "nvrtc64_*_0.dll" if os.name == "nt" else "libnvrtc.so.[0-9]*"
+_DOES_NOT_RUN = OSError, AttributeError  # ctypes raises the second for a missing function.
 
 
 class Target(NamedTuple):
@@ -56,11 +57,11 @@ def installed() -> list[Compiler]:
     if chosen := os.environ.get("GPUSEG_COMPILER"):
         try:
             return [_examined(Path(chosen).resolve())]
-        except OSError as error:
+        except _DOES_NOT_RUN as error:
             raise UsageError(f"GPUSEG_COMPILER is no nvcc or NVRTC that runs ({error})") from error
     found = []
     for path in dict.fromkeys(path.resolve() for path in _candidates()):
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(*_DOES_NOT_RUN):
             found.append(_examined(path))
     return found
 

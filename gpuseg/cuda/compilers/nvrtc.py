@@ -31,8 +31,6 @@ def _library(path: Path) -> ctypes.CDLL:
 def version_and_capabilities(path: Path) -> list[int]:
     library = _library(path)
     major, minor, count = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-    if not hasattr(library, "nvrtcGetSupportedArchs"):
-        raise OSError(f"{path} is older than NVRTC 11.2")
     library.nvrtcVersion(byref(major), byref(minor))
     library.nvrtcGetNumSupportedArchs(byref(count))
     library.nvrtcGetSupportedArchs(capabilities := (ctypes.c_int * count.value)())

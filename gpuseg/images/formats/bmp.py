@@ -1,5 +1,7 @@
-"""BMP. Pillow misreads some short grey palettes and refuses unusual bit fields, so it is given
-only the run-length coding.
+"""Reads BMP.
+
+Pillow misreads some short grey palettes and refuses unusual bit fields, so it is given only the
+run-length coding.
 """
 
 import io
@@ -104,14 +106,11 @@ class BmpDecoder(Decoder):
         return np.rint(np.dstack(fields))
 
     def _run_length_indices(self) -> np.ndarray:
-        """Under a header whose palette is the identity, which Pillow reads as grey."""
-        import PIL
+        """Decode the runs under a palette that is the identity, which Pillow reads as grey."""
         from PIL.BmpImagePlugin import BmpImageFile
 
         from gpuseg.images.formats.pillow_pixels import pillow_pixels
 
-        if self._coding == _RLE4 and int(PIL.__version__.split(".")[0]) < 13:
-            raise InputError("Pillow before 13 misreads a 4-bit run-length BMP: upgrade Pillow")
         page = self.pages[0]
         height = -page.height if self._is_top_down else page.height
         header = _INFO_HEADER.pack(40, page.width, height, 1, 8, self._coding, 0, 0, 0, 256)

@@ -1,11 +1,10 @@
-"""NumPy's .npy files, a plane at a time. Nothing in them is unpickled.
+"""Reads NumPy's .npy files, a plane at a time. Nothing in them is unpickled.
 
 NumPy reads the header. Its memory map would count as memory, and crash on a file that shrinks.
 """
 
 import io
 import math
-import re
 
 import numpy as np
 
@@ -33,7 +32,6 @@ class NpyDecoder(Decoder):
         header = source.read(8 + length_bytes, min(length, 1 << 16))
         self._start = 8 + length_bytes + length
         self.software = header.partition(b"#")[2].strip()
-        header = re.sub(rb"(?<=\d)L", b"", header)  # Python 2's numbers, of which NumPy warns
         shape, self._is_fortran, self._stored = np.lib.format.read_array_header_2_0(
             io.BytesIO(len(header).to_bytes(4, "little") + header)
         )
@@ -83,7 +81,7 @@ class NpyDecoder(Decoder):
         return pixels
 
     def _read_fortran_plane(self, index: int) -> np.ndarray:
-        """Each plane is spread over the whole file, so one pass gathers the next few."""
+        """Read a plane, and keep the next few, since each is spread over the whole file."""
         if len(self.pages) == 1:
             return read_raw(self.source, self._start, self._shape[::-1], self._stored, np.empty).T
         if index not in self._cached:
