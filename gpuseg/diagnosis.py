@@ -81,14 +81,11 @@ def _pycuda() -> Finding:
 
 
 def _cache() -> Finding:
-    for folder in cache.folders():
-        nearest = next(
-            path for path in (folder, *folder.absolute().parents) if os.path.exists(path)
-        )
-        if nearest.is_dir() and os.access(nearest, os.W_OK):
-            return Finding("cache", "ok", f"{folder}, {len(list(folder.glob('*.bin')))} kernels")
-    detail = "no folder is writable, so each run compiles again"
-    return Finding("cache", "missing", detail, "set GPUSEG_CACHE to a writable folder")
+    folder = cache.folder()
+    if cache.is_writable():
+        return Finding("cache", "ok", f"{folder}, {len(list(folder.glob('*.bin')))} kernels")
+    detail = f"{folder} is not writable, so each run compiles again"
+    return Finding("cache", "missing", detail, remedies.CACHE)
 
 
 def _formats() -> Finding:

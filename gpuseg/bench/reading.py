@@ -33,7 +33,7 @@ class _Tesseract:
                 "reading pages needs English for Tesseract: apt install tesseract-ocr-eng"
             )
         self.version = self._call("--version").partition("\n")[0]
-        self._cache: Path = next(cache.folders()) / "tesseract"
+        self._cache: Path = cache.folder() / "tesseract"
 
     def _call(self, *arguments: str, picture: bytes = b"") -> str:
         one_thread = {**os.environ, "OMP_THREAD_LIMIT": "1"}  # More only slow a page this small.

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -13,46 +12,35 @@ def key(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-def folders() -> Iterator[Path]:
-    """The user's cache, and then a private temporary folder for when that is read-only."""
+def folder() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    yield Path(os.environ.get("GPUSEG_CACHE") or os.path.join(home, "gpuseg"))
-    if not hasattr(os, "getuid"):
-        return
-    import tempfile
+    return Path(os.environ.get("GPUSEG_CACHE") or os.path.join(home, "gpuseg"))
 
+
+def is_writable() -> bool:
+    """Return whether the folder, which need not exist yet, can take entries."""
+    path = folder().absolute()
+    nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
+def load(name: str) -> bytes | None:
+    """Return an entry's content, or None if it is missing or damaged."""
     try:
-        spare = Path(tempfile.gettempdir(), f"gpuseg-{os.getuid()}")
-        spare.mkdir(mode=0o700, exist_ok=True)
-        status = spare.lstat()
+        entry = (folder() / name).read_bytes()
     except OSError:
-        return
-    # Code from a folder that others can write must never run.
-    if status.st_uid == os.getuid() and not status.st_mode & 0o022:
-        yield spare
-
-
-def load(*patterns: str) -> bytes | None:
-    """The first whole entry with one of these names, in which `*` stands for any text."""
-    for folder in folders():
-        for pattern in patterns:
-            with contextlib.suppress(OSError):
-                for path in folder.glob(pattern) if "*" in pattern else [folder / pattern]:
-                    entry = path.read_bytes()
-                    if hashlib.sha256(entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
-                        return entry[_DIGEST_BYTES:]
-    return None
+        return None
+    digest, content = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
+    return content if hashlib.sha256(content).digest() == digest else None
 
 
 def store(name: str, content: bytes) -> None:
-    """Written beside its place and renamed, so parallel processes never see half an entry."""
-    for folder in folders():
-        partial = folder / f".{name}.{os.urandom(8).hex()}"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(hashlib.sha256(content).digest() + content)
-            partial.replace(folder / name)
-            return
-        except OSError:
-            with contextlib.suppress(OSError):
-                partial.unlink()
+    """Add an entry if the folder allows. It is renamed into place, so nobody sees half of it."""
+    partial = folder() / f".{name}.{os.urandom(8).hex()}"
+    try:
+        folder().mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(hashlib.sha256(content).digest() + content)
+        partial.replace(folder() / name)
+    except OSError:
+        with contextlib.suppress(OSError):
+            partial.unlink()

@@ -32,29 +32,30 @@ def _source_digest() -> str:
 
 def cubins(units: Sequence[Unit], target: Target) -> list[bytes]:
     """Machine code for each unit: from the cache, or else compiled now, side by side."""
-    # A cluster's nodes may share a cache, and lack the compiler that filled it.
-    makers = [_tag(each) for each in compilers.suited(target)] or ["*"]
-    found = {
-        unit: code
-        for unit in units
-        if (code := cache.load(*(_entry_name(unit, target, maker) for maker in makers)))
-    }
+    found = {unit: code for unit in units if (code := _cached(unit, target))}
     if missing := [unit for unit in units if unit not in found]:
         import logging
         from concurrent.futures import ThreadPoolExecutor
 
+        from gpuseg.cuda import remedies
+
         compilers.examine_again()
         if not (suited := compilers.suited(target)):
-            from gpuseg.cuda import remedies
-
             raise DeviceError("{} ({})".format(*remedies.compiler_gap(target)))
         logging.getLogger("gpuseg").warning(
-            "gpuseg: compiling kernels for sm_%s; this happens once", target.capability
+            "gpuseg: compiling kernels for sm_%s; %s",
+            target.capability,
+            "this happens once" if cache.is_writable() else f"to keep them, {remedies.CACHE}",
         )
         with ThreadPoolExecutor() as pool:
             compiled = pool.map(lambda unit: _compile_and_store(suited, unit, target), missing)
             found |= zip(missing, compiled, strict=True)
     return [found[unit] for unit in units]
+
+
+def _cached(unit: Unit, target: Target) -> bytes | None:
+    entries = (cache.load(_entry_name(unit, target, each)) for each in compilers.suited(target))
+    return next(filter(None, entries), None)
 
 
 def _compile_and_store(suited: list[Compiler], unit: Unit, target: Target) -> bytes:
@@ -66,7 +67,7 @@ def _compile_and_store(suited: list[Compiler], unit: Unit, target: Target) -> by
         except GpusegError as failure:
             failures.append(failure)
         else:
-            cache.store(_entry_name(unit, target, _tag(compiler)), code)
+            cache.store(_entry_name(unit, target, compiler), code)
             return code
     raise next((each for each in failures if isinstance(each, UsageError)), failures[0])
 
@@ -110,10 +111,7 @@ def _given_source_error(unit: Unit, lines: list[str]) -> GpusegError | None:
     return None
 
 
-def _entry_name(unit: Unit, target: Target, maker: str) -> str:
+def _entry_name(unit: Unit, target: Target, compiler: Compiler) -> str:
     key = cache.key(unit, target, FLAGS, _source_digest())
+    maker = str(compiler).replace(" ", "")
     return f"{unit.stem.replace('/', '-')}-sm_{target.capability}-{key}-{maker}.bin"
-
-
-def _tag(compiler: Compiler) -> str:
-    return str(compiler).replace(" ", "")

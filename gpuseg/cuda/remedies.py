@@ -8,6 +8,7 @@ from gpuseg.cuda import compilers
 from gpuseg.cuda.compilers import OLDEST_CARD, OLDEST_CUDA, Target, dotted
 from gpuseg.system.interpreter import python
 
+CACHE = "set GPUSEG_CACHE to a writable folder"
 _NEWEST_CUDA, _LAST_OF_12 = 13990, 12090
 _OLDEST_CARD_OF_13 = 75
 

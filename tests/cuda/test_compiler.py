@@ -33,7 +33,6 @@ def calls(tmp_path, monkeypatch):
     monkeypatch.setenv("GPUSEG_COMPILER", str(tmp_path / "nvcc"))
     monkeypatch.setattr(compilers, "installed", compilers.installed.__wrapped__)
     monkeypatch.setenv("GPUSEG_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     return lambda: len((tmp_path / "calls").read_text().split())
 
 
@@ -72,14 +71,13 @@ def test_a_damaged_entry_is_replaced(calls, tmp_path, damage):
     assert calls() == 2
 
 
-def test_an_unwritable_home_falls_back_to_a_private_folder(calls, tmp_path, monkeypatch):
+def test_an_unwritable_home_compiles_each_time_and_says_why(calls, tmp_path, monkeypatch, caplog):
+    caplog.set_level("WARNING", "gpuseg")
     monkeypatch.delenv("GPUSEG_CACHE")
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path / "calls"))  # Not even root can write below a file.
-    good = compiler.cubins([UNIT], TARGET)
-    assert compiler.cubins([UNIT], TARGET) == good and calls() == 1
-    (tmp_path / f"gpuseg-{os.getuid()}").chmod(0o777)
-    assert compiler.cubins([UNIT], TARGET) == good and calls() == 2
+    assert compiler.cubins([UNIT], TARGET) == compiler.cubins([UNIT], TARGET)
+    assert calls() == 2 and "set GPUSEG_CACHE" in caplog.text
 
 
 def test_parallel_processes_share_a_cache(tmp_path):
@@ -109,12 +107,6 @@ def test_a_toolkit_that_is_replaced_behind_a_script_fills_no_cache(calls, tmp_pa
     with pytest.raises(DeviceError, match=r"nvcc 13\.0 is too new"):
         compiler.cubins([Unit("pixels/draw", ("RADIUS=2",))], older)
     assert calls() == 1
-
-
-def test_a_node_without_a_compiler_uses_the_shared_cache(monkeypatch):
-    good = compiler.cubins([UNIT], TARGET)
-    monkeypatch.setattr(compilers, "installed", list)
-    assert compiler.cubins([UNIT], TARGET) == good
 
 
 def test_a_compiler_that_the_driver_cannot_run_is_not_used(calls):
