@@ -109,7 +109,7 @@ class BmpDecoder(Decoder):
         """Decode the runs under a palette that is the identity, which Pillow reads as grey."""
         from PIL.BmpImagePlugin import BmpImageFile
 
-        from gpuseg.images.formats.pillow_pixels import pillow_pixels
+        from gpuseg.images.formats.pillow import pillow_pixels
 
         page = self.pages[0]
         height = -page.height if self._is_top_down else page.height

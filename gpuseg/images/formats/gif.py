@@ -1,4 +1,4 @@
-"""GIF, through Pillow, after a walk over its blocks: Pillow takes a cut for the last frame."""
+"""Reads GIF through Pillow, after a walk over its blocks: Pillow takes a cut for the end."""
 
 import struct
 
@@ -6,17 +6,17 @@ import numpy as np
 from PIL.GifImagePlugin import GifImageFile
 
 from gpuseg.images.colour import is_grey
-from gpuseg.images.decoder import UINT8, Allocate, Decoder
-from gpuseg.images.formats.pillow_pixels import pillow_pixels
+from gpuseg.images.decoder import UINT8
+from gpuseg.images.formats.pillow import PillowDecoder
 from gpuseg.images.source import cut_off
 
 _EXTENSION, _IMAGE, _TRAILER = b"!", b",", b";"
 _GRAPHIC_CONTROL = b"\xf9"
 
 
-class GifDecoder(Decoder):
+class GifDecoder(PillowDecoder):
     format_name = "GIF"
-    _image: GifImageFile | None = None
+    plugin = GifImageFile
 
     def read_header(self) -> None:
         self._file = self.source.file(6)
@@ -57,19 +57,8 @@ class GifDecoder(Decoder):
         return is_grey(np.frombuffer(self._take(6 << (flags & 7)), np.uint8).reshape(-1, 3))
 
     def _skip_sub_blocks(self) -> bytes:
-        """Returns the first of them."""
+        """Pass over a run of sub-blocks, and return the first."""
         first = data = self._take(self._take(1)[0])
         while data:
             data = self._take(self._take(1)[0])
         return first
-
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        # Taken while it changes, so that after a failure the next read starts afresh.
-        image, self._image = self._image, None
-        if image is None or index < image.tell():
-            image = GifImageFile(self.source.file())
-        image.seek(index)
-        pixels = pillow_pixels(image, self.pages[index].samples, allocate)
-        if index + 1 < len(self.pages):
-            self._image = image
-        return pixels
