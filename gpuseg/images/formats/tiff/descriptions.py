@@ -1,22 +1,22 @@
-"""The ImageDescription that gives a TIFF of masks the axes and voxel size of its input.
+"""Writes the ImageDescription that gives a TIFF of masks the axes and voxel size of its input.
 
-tifffile's know one ImageJ page order, and give each OME file a new UUID, so that runs differ.
+ImageJ's is written here, because tifffile knows only one of its page orders.
 """
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from gpuseg.images.metadata import Metadata, PageInfo, Series
+from gpuseg.images.metadata import Metadata, PageInfo, Series, page_starts
 from gpuseg.images.tag import SOFTWARE
 
-_OME_NAMESPACE = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 # XML cannot hold these, not even escaped.
 _NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
 def describe_stack(metadata: Metadata, pages: Sequence[PageInfo], bits: int) -> dict[int, bytes]:
-    """By the page that takes each. Empty if the pages are not the stack that was described."""
+    """Return the descriptions by page, or none if the pages are not the metadata's stack."""
     all_series = metadata.series
     if not all_series or sum(series.page_count for series in all_series) != len(pages):
         return {}
@@ -36,7 +36,7 @@ def describe_stack(metadata: Metadata, pages: Sequence[PageInfo], bits: int) -> 
 
 
 def imagej_density(metadata: Metadata) -> tuple[float, float] | None:
-    """ImageJ keeps the pixel size in the resolution tags, as pixels per its own unit."""
+    """Return the pixels per ImageJ's own unit, which it keeps in the resolution tags."""
     if metadata.kind != "imagej" or not metadata.series:
         return None
     x, y, _ = metadata.series[0].voxel_size
@@ -44,7 +44,7 @@ def imagej_density(metadata: Metadata) -> tuple[float, float] | None:
 
 
 def _fastest_first(axes: str, usual: str) -> str:
-    """All of C, Z and T, from the fastest axis to the slowest; `usual` if that fits."""
+    """Order C, Z and T from the fastest axis to the slowest, as in `usual` if that fits."""
     present = axes[::-1]
     if present == "".join(axis for axis in usual if axis in present):
         return usual
@@ -78,46 +78,33 @@ def _describe_imagej(series: Series) -> bytes:
 def describe_ome(
     all_series: Sequence[Series], pages: Sequence[PageInfo], bits: int, *, in_tiff: bool = True
 ) -> bytes:
-    from xml.etree.ElementTree import Element, SubElement, tostring
+    """Return OME-XML in ASCII. Unless `in_tiff`, it does not say where the planes lie."""
+    import tifffile
 
-    def add(parent: Element, tag: str, **attributes: object) -> Element:
-        known = {
-            name: re.sub(_NOT_XML, "\N{REPLACEMENT CHARACTER}", str(value))
-            for name, value in attributes.items()
-            if value is not None
-        }
-        return SubElement(parent, tag, known)
-
-    root = Element("OME", xmlns=_OME_NAMESPACE, Creator=SOFTWARE)
-    first = 0
-    for number, series in enumerate(all_series):
-        if "Q" in series.axes:  # OME has no unknown axis
+    ome = tifffile.OmeXml(Creator=SOFTWARE, UUID="")
+    for series, first in zip(all_series, page_starts(all_series), strict=False):
+        if len(_fastest_first(series.axes, "CZT")) > 3:  # OME has no other axis.
             series = replace(series, axes="T", shape=(series.page_count,), channel_names=())
-        physical: dict[str, object] = {}
+        axes = _fastest_first(series.axes, "CZT")[::-1]
+        plane = pages[first].height, pages[first].width
+        physical: dict[str, Any] = {}
         for axis, size, unit in zip("XYZ", series.voxel_size, series.units, strict=True):
             if size:
                 physical |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": unit}
-        pixels = add(
-            add(root, "Image", ID=f"Image:{number}", Name=series.name),
-            "Pixels",
-            ID=f"Pixels:{number}",
-            DimensionOrder="XY" + _fastest_first(series.axes, "CZT"),
-            Type=f"uint{bits}",
-            SizeX=pages[first].width,
-            SizeY=pages[first].height,
-            SizeZ=series.size("Z"),
-            SizeC=series.size("C"),
-            SizeT=series.size("T"),
+        names = series.channel_names + ("",) * series.size("C")
+        ome.addimage(
+            f"uint{bits}",
+            (*map(series.size, axes), *plane),
+            (series.page_count, 1, 1, *plane, 1),
+            axes=axes + "YX",
+            Name=series.name,
+            Channel=[{"Name": name or None} for name in names],
             TimeIncrement=series.frame_interval,
             TimeIncrementUnit=series.time_unit,
             **physical,
         )
-        for channel, name in enumerate(series.channel_names or ("",) * series.size("C")):
-            identity = f"Channel:{number}:{channel}"
-            add(pixels, "Channel", ID=identity, Name=name or None, SamplesPerPixel=1)
-        if in_tiff:
-            add(pixels, "TiffData", IFD=first, PlaneCount=series.page_count)
-        else:
-            add(pixels, "MetadataOnly")
-        first += series.page_count
-    return b'<?xml version="1.0" encoding="UTF-8"?>' + tostring(root, encoding="us-ascii")
+    # A new UUID would make runs differ, and a fixed one would make all masks one file.
+    xml = ome.tostring(declaration=True).replace(' UUID="urn:uuid:"', "")
+    if not in_tiff:
+        xml = re.sub("<TiffData [^>]*>", "<MetadataOnly/>", xml)
+    return re.sub(_NOT_XML, "\N{REPLACEMENT CHARACTER}", xml).encode("ascii", "xmlcharrefreplace")
