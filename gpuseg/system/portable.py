@@ -116,6 +116,8 @@ else:
     from contextlib import suppress
     from queue import Empty
 
+    from gpuseg.system.text import decode_text
+
     ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGBREAK
     READ_AT_KEEPS_POSITION = False
 
@@ -235,10 +237,7 @@ else:
         return [word.replace('"', "") for word in typed[len(sys.orig_argv) - len(words) :]]
 
     def decode_listed_path(line: bytes) -> str:
-        try:
-            return line.decode()
-        except UnicodeDecodeError:  # `dir /b > list.txt` writes in the console's code page.
-            return line.decode("oem", "replace")
+        return decode_text(line, "oem")  # `dir /b > list.txt` writes in the console's code page.
 
     def set_output_encoding() -> None:
         """Redirected, they would have a code page, which lacks most of the world's letters."""

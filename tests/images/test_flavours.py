@@ -225,6 +225,14 @@ def test_binary_only_files_take_their_channel_and_size_from_the_file_beside_them
     assert master in apart.warnings[0]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_ome_xml_may_be_in_an_older_encoding(encoding):
+    sizes = {"PhysicalSizeX": 2, "PhysicalSizeXUnit": "@@m"}
+    data = by_tifffile(noise((6, 7)), ome=True, metadata=sizes)
+    data = data.replace(b'"@@m"', f'"{MICROMETRE}"'.encode(encoding).ljust(5))
+    assert header(data).metadata.series[0].units[0] == MICROMETRE
+
+
 def test_each_axis_keeps_its_unit():
     sizes = {"PhysicalSizeX": 40, "PhysicalSizeXUnit": "nm", "PhysicalSizeZ": 0.5, "axes": "ZYX"}
     data = by_tifffile(noise((5, 6, 7)), ome=True, metadata=sizes)

@@ -1,4 +1,4 @@
-"""What electron microscopes, slide scanners and maps declare in tags of their own."""
+"""Reads what electron microscopes, slide scanners and maps declare in tags of their own."""
 
 import math
 import re
@@ -8,6 +8,7 @@ import numpy as np
 from gpuseg.images.formats.tiff import tags
 from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.metadata import Resolution, TiffTag, convert_length, stated_resolution
+from gpuseg.system.text import decode_text
 
 _FEI, _FEI_OLD, _PHENOM, _TESCAN, _ZEISS = 34682, 34680, 34683, 50431, 34118
 _SEM_TAGS = (_FEI, _FEI_OLD, _PHENOM, _TESCAN, _ZEISS)
@@ -24,7 +25,7 @@ _PIXEL_WIDTHS = (
 
 
 def has_tags(directory: Directory) -> bool:
-    """A quick test, since most pages declare none of this."""
+    """Tell quickly whether a page declares any of this, since most do not."""
     return (
         not directory.entries.keys().isdisjoint((*_SEM_TAGS, _NO_DATA))
         or directory.text(tags.DESCRIPTION)[:6] == b"Aperio"
@@ -32,7 +33,7 @@ def has_tags(directory: Directory) -> bool:
 
 
 def data_bar_rows(directory: Directory) -> int:
-    """The height of the strip of text and scale that an SEM adds below its picture."""
+    """Return the height of the strip of text and scale that an SEM adds below its picture."""
     text, height = _sem_text(directory), directory.value(tags.HEIGHT)
     if not text or directory.orientation() != 1:
         return 0
@@ -43,11 +44,11 @@ def data_bar_rows(directory: Directory) -> int:
 
 
 def instrument_resolution(directory: Directory) -> Resolution | None:
-    """The specimen's scale. Where these files have resolution tags, those are a screen's."""
+    """Return the specimen's scale. Where these files have resolution tags, those are a screen's."""
     x = y = None
     description = directory.text(tags.DESCRIPTION)
     if description.startswith(b"Aperio"):
-        x = convert_length(_number(description.decode("latin-1"), r"\bMPP *="), "um", "cm")
+        x = convert_length(_number(decode_text(description), r"\bMPP *="), "um", "cm")
     elif text := _sem_text(directory):
         for pattern in _PIXEL_WIDTHS:
             if match := re.search(pattern, text):
@@ -59,7 +60,7 @@ def instrument_resolution(directory: Directory) -> Resolution | None:
 
 
 def no_data_value(directory: Directory, dtype: np.dtype) -> np.generic | None:
-    """GDAL's mark for a pixel without a measurement, if a sample can equal it."""
+    """Return GDAL's mark for a pixel without a measurement, if a sample can equal it."""
     if not (text := directory.text(_NO_DATA).strip()):
         return None
     try:
@@ -79,7 +80,7 @@ def no_data_value(directory: Directory, dtype: np.dtype) -> np.generic | None:
 
 
 def geo_tags(directory: Directory) -> tuple[TiffTag, ...]:
-    """They place the stored rows, so they do not fit a picture that is turned upright."""
+    """Return the tags that place the stored rows on a map, unless the picture is turned upright."""
     codes = [code for code in _GEO_TAGS if code in directory.entries]
     if not codes or directory.orientation() != 1:
         return ()
@@ -87,10 +88,10 @@ def geo_tags(directory: Directory) -> tuple[TiffTag, ...]:
 
 
 def _sem_text(directory: Directory) -> str:
-    """Empty too for a picture that was resized since, to which the figures no longer apply."""
+    """Return the microscope's notes, or "" if the picture has been resized since they were made."""
     if directory.entries.keys().isdisjoint(_SEM_TAGS):
         return ""
-    text = b"\n".join(map(directory.text, _SEM_TAGS)).decode("latin-1").replace("\xc2\xb5", "\xb5")
+    text = "\n".join(decode_text(directory.text(code)) for code in _SEM_TAGS)
     return text if _number(text, "ResolutionX *=") in (None, directory.value(tags.WIDTH)) else ""
 
 

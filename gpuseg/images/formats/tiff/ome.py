@@ -1,4 +1,4 @@
-"""OME-XML: which image, time, slice and channel each TIFF directory holds.
+"""Reads from OME-XML which image, time, slice and channel each TIFF directory holds.
 
 tifffile gives zeros for missing planes, opens every file of a set, and drops XML in Latin-1.
 """
@@ -20,12 +20,13 @@ from gpuseg.images.formats.tiff.stacks import positive_number
 from gpuseg.images.metadata import MICROMETRE, Series
 from gpuseg.images.source import Source
 from gpuseg.system.special import is_regular_file
+from gpuseg.system.text import decode_text
 
 
 class Arrangement(NamedTuple):
     series: tuple[Series, ...]
     pages: list[tuple[int, int | None]]
-    """Series by series: each page's place among the stored pages, and its channel."""
+    """Each page has its place among the stored pages, and its channel. They go series by series."""
     warnings: list[str]
 
 
@@ -38,13 +39,10 @@ class _Place(NamedTuple):
 
 
 class _Model:
-    """The XML's images, and their blocks of planes by the file that holds them."""
+    """Holds the XML's images, and their blocks of planes by the file that holds them."""
 
     def __init__(self, xml: bytes) -> None:
-        try:
-            self.root = ElementTree.fromstring(xml)
-        except ElementTree.ParseError:
-            self.root = ElementTree.fromstring(xml.decode("latin-1"))  # some writers' µ
+        self.root = ElementTree.fromstring(decode_text(xml))
         self.images = [one for one in self.root.iterfind("{*}Image") if one.findall("{*}Pixels")]
         self.blocks: dict[str | None, list[tuple[int, Element]]] = {}
         self.file_named: dict[str | None, str] = {}
@@ -67,8 +65,9 @@ def arrange_ome(
     directory_count: int,
     has_samples: bool,
 ) -> Arrangement:
-    """`page_directories` numbers each page's directory; pages that share one are its channels.
+    """Put the stored pages into the series and order that the XML gives them.
 
+    `page_directories` numbers each page's directory; pages that share one are its channels.
     `has_samples` says whether the first directory has several for a pixel.
     Planes that the XML places in other files are left to those files.
     """
@@ -110,7 +109,7 @@ def arrange_ome(
 
 
 def _sibling_model(path: str, name: str) -> _Model | None:
-    """Only in the same folder, whatever else the name may say."""
+    """Read the named file's XML, but only from the same folder, whatever the name may say."""
     sibling = os.path.join(os.path.dirname(path), os.path.basename(name.replace("\\", "/")))
     if not (path and is_regular_file(sibling)):
         return None
@@ -120,7 +119,7 @@ def _sibling_model(path: str, name: str) -> _Model | None:
 
 @functools.lru_cache(maxsize=2)
 def _read_model(path: str, *version: int) -> _Model | None:
-    """Kept, since each of a set's many files points to the one long text."""
+    """Read a file's XML and keep it, since each of a set's many files points to that long text."""
     try:
         source = Source.open(path)
         if source.head[:4] in tags.DIALECTS:
@@ -176,7 +175,7 @@ def _short() -> InputError:
 
 
 def _arrange(run: list[_Place]) -> Series:
-    """The axes along which these pages form a full grid; one unknown axis if there are none."""
+    """Find the axes along which these pages form a full grid, or else give one unknown axis."""
     values = {axis: sorted({getattr(place, axis) for place in run}) for axis in "TZC"}
     varying = [axis for axis in "TZC" if len(values[axis]) > 1]
     if math.prod(map(len, values.values())) == len(run):

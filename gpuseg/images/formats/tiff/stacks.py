@@ -1,4 +1,4 @@
-"""The axes that ImageJ and tifffile write into a TIFF's description.
+"""Reads the axes that ImageJ and tifffile write into a TIFF's description.
 
 Importing tifffile costs more than reading a small stack, and it takes a short one for a plain TIFF.
 """
@@ -14,6 +14,7 @@ from gpuseg.images.formats.tiff import tags
 from gpuseg.images.formats.tiff.imagej_values import shown_values
 from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.metadata import Series
+from gpuseg.system.text import decode_text
 
 _IMAGEJ_AXES = {"C": "channels", "Z": "slices", "T": "frames"}
 _IMAGEJ_ORIGIN = ("xorigin", "yorigin", "zorigin", "inverty")
@@ -21,16 +22,16 @@ _IMAGEJ_ORIGIN = ("xorigin", "yorigin", "zorigin", "inverty")
 
 @dataclass(frozen=True)
 class Declared:
-    """What the first directory says of the whole file."""
+    """Holds what the first directory says of the whole file."""
 
     kind: Literal["imagej", "ome", "array"] | None = None
     series: Series | None = None
     has_channels: bool = False
     """The samples of a pixel are channels, whatever the directory calls them."""
     run: int = 1
-    """The planes that lie one after another, if the file has only one directory."""
+    """So many planes lie one after another, if the file has only one directory."""
     values: np.ndarray | None = None
-    """What each stored bit pattern stands for."""
+    """This table gives the value that each stored bit pattern stands for."""
     may_be_slices: bool = False
     """tifffile stores an array of three or four slices as colour, unless it is told the axes."""
 
@@ -59,10 +60,7 @@ def declared_stack(first: Directory, description: bytes) -> Declared:
 
 
 def _imagej(first: Directory, description: bytes) -> Declared:
-    try:
-        text = description.decode()
-    except UnicodeDecodeError:
-        text = description.decode("latin-1")
+    text = decode_text(description)
     text = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda escape: chr(int(escape[1], 16)), text)
     fields = dict(line.strip().partition("=")[::2] for line in text.splitlines())
     order = fields.get("order", "").upper()
@@ -105,7 +103,7 @@ def _imagej(first: Directory, description: bytes) -> Declared:
 
 
 def _shaped(first: Directory, description: bytes) -> Declared:
-    """tifffile's note of an array's shape."""
+    """Read tifffile's note of an array's shape."""
     if description.count(b",") < 2:
         return Declared()
     import json
