@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from gpuseg import backend
 from gpuseg.errors import DeviceError
 from gpuseg.optimisation.registry import OPTIMISERS
+from tests.data import DATA
 from tests.systems import IS_WINDOWS
 
 settings.register_profile(
@@ -22,6 +23,11 @@ collect_ignore = ["cuda"] if IS_WINDOWS else []  # Their stand-in compilers are 
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the CUDA tests; fail without a GPU")
+    parser.addoption(
+        "--strict-data",
+        action="store_true",
+        help="if the public data is there, fail each test that needs it and is skipped",
+    )
 
 
 def pytest_configure(config):
@@ -30,6 +36,7 @@ def pytest_configure(config):
     if not IS_WINDOWS and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # Or under nohup.
         signal.signal(signal.SIGHUP, lambda *_: None)  # Unlike ignoring, this is not inherited.
     config.addinivalue_line("markers", "gpu: needs a CUDA device; runs only with --gpu")
+    config.addinivalue_line("markers", "needs_data(folder): needs that folder of the public data")
     if config.getoption("--gpu"):
         try:
             backend.choose("cuda", 3)
@@ -43,6 +50,35 @@ def pytest_collection_modifyitems(config, items):
     others = [item for item in items if bool(item.get_closest_marker("gpu")) != wanted]
     config.hook.pytest_deselected(items=others)
     items[:] = [item for item in items if bool(item.get_closest_marker("gpu")) == wanted]
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs_data"):
+        if not (DATA / mark.args[0]).is_dir():
+            pytest.skip(f"no {mark.args[0]}/ in GPUSEG_DATA ({DATA})")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.get_closest_marker("needs_data"):
+        forbid_skipping(report, item.config)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """A module that is skipped as it is imported has no marks yet, so its text is searched."""
+    report = yield
+    if report.skipped and b"needs_data(" in collector.path.read_bytes():
+        forbid_skipping(report, collector.config)
+    return report
+
+
+def forbid_skipping(report, config):
+    if config.getoption("--strict-data") and DATA.is_dir():
+        report.outcome = "failed"
+        report.longrepr = f"the public data is in {DATA}, so this must run. {report.longrepr[2]}"
 
 
 @pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

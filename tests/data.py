@@ -9,8 +9,4 @@ ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "sample_images"
 DATA = Path(os.environ.get("GPUSEG_DATA", ROOT.parent / "shared" / "data"))
 
-
-def needs_data(folder):
-    return pytest.mark.skipif(
-        not (DATA / folder).is_dir(), reason=f"no {folder}/ in GPUSEG_DATA ({DATA})"
-    )
+needs_data = pytest.mark.needs_data  # Takes the name of a folder in DATA.
