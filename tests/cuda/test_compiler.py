@@ -33,7 +33,6 @@ def calls(tmp_path, monkeypatch):
     monkeypatch.setenv("GPUSEG_COMPILER", str(tmp_path / "nvcc"))
     monkeypatch.setattr(compilers, "installed", compilers.installed.__wrapped__)
     monkeypatch.setenv("GPUSEG_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     return lambda: len((tmp_path / "calls").read_text().split())
 
 
@@ -72,14 +71,13 @@ def test_a_damaged_entry_is_replaced(calls, tmp_path, damage):
     assert calls() == 2
 
 
-def test_an_unwritable_home_falls_back_to_a_private_folder(calls, tmp_path, monkeypatch):
+def test_an_unwritable_home_compiles_each_time_and_says_why(calls, tmp_path, monkeypatch, caplog):
+    caplog.set_level("WARNING", "gpuseg")
     monkeypatch.delenv("GPUSEG_CACHE")
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path / "calls"))  # Not even root can write below a file.
-    good = compiler.cubins([UNIT], TARGET)
-    assert compiler.cubins([UNIT], TARGET) == good and calls() == 1
-    (tmp_path / f"gpuseg-{os.getuid()}").chmod(0o777)
-    assert compiler.cubins([UNIT], TARGET) == good and calls() == 2
+    assert compiler.cubins([UNIT], TARGET) == compiler.cubins([UNIT], TARGET)
+    assert calls() == 2 and "set GPUSEG_CACHE" in caplog.text
 
 
 def test_parallel_processes_share_a_cache(tmp_path):
@@ -111,16 +109,21 @@ def test_a_toolkit_that_is_replaced_behind_a_script_fills_no_cache(calls, tmp_pa
     assert calls() == 1
 
 
-def test_a_node_without_a_compiler_uses_the_shared_cache(monkeypatch):
-    good = compiler.cubins([UNIT], TARGET)
-    monkeypatch.setattr(compilers, "installed", list)
-    assert compiler.cubins([UNIT], TARGET) == good
-
-
 def test_a_compiler_that_the_driver_cannot_run_is_not_used(calls):
     with pytest.raises(DeviceError, match=r"nvcc 13\.0 is too new .* CUDA 12\.4"):
         compiler.cubins([UNIT], Target(90, 12040))
     assert calls() == 0
+
+
+def test_a_library_without_nvrtcs_functions_is_passed_over(tmp_path, monkeypatch):
+    library = tmp_path / "libnvrtc.so.10"
+    subprocess.run(["gcc", "-shared", "-xc", os.devnull, "-o", library], check=True)
+    monkeypatch.setenv("GPUSEG_COMPILER", str(library))
+    with pytest.raises(UsageError, match="no nvcc or NVRTC that runs"):
+        compilers.installed()
+    monkeypatch.delenv("GPUSEG_COMPILER")
+    monkeypatch.setattr(compilers, "_candidates", lambda: [library, tmp_path / "nvcc"])
+    assert [*map(str, compilers.installed())] == ["nvcc 13.0"]
 
 
 def test_failures_name_their_cause(tmp_path, monkeypatch):
