@@ -6,6 +6,7 @@ from dataclasses import astuple, fields
 from typing import TYPE_CHECKING
 
 from gpuseg.batch.settings import Settings
+from gpuseg.images.tag import SOFTWARE
 
 if TYPE_CHECKING:
     from gpuseg.batch.sharing import ByChannel
@@ -35,10 +36,14 @@ def mask_digest(settings: Settings, shared: "ByChannel") -> str:
     return _digest(parts)
 
 
-def row_origin(settings: Settings, image: "ImageFile") -> str:
-    """Digest what decides an input's records and rows: its mask's options, and the input."""
-    options = settings.options
-    return _digest([settings.software, options.measure, options.verify, image.fingerprint()])
+def mask_tag(settings: Settings, image: "ImageFile") -> str:
+    """Return the software tag of an input's mask, which names its options and the input."""
+    return f"{SOFTWARE} {zlib.crc32(settings.digest.encode(), image.fingerprint()):08x}"
+
+
+def row_origin(settings: Settings, tag: str) -> str:
+    """Digest what decides the records and rows that go with a mask."""
+    return _digest([tag, settings.options.measure, settings.options.verify])
 
 
 def _digest(parts: object) -> str:

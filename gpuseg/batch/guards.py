@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from gpuseg.batch.inputs import STDIN_PATH, Identity, Input, identity
+from gpuseg.batch.inputs import MASK_MARK, STDIN_PATH, Identity, Input, identity
 from gpuseg.batch.ownership import objection
 from gpuseg.batch.places import Places, actual_output, page_count
 from gpuseg.batch.settings import STDIO, Settings, Task
@@ -73,9 +73,15 @@ def _possible_overlays(task: Task) -> set[str]:
 
 
 def _input_paths(tasks: Sequence[Task], settings: Settings) -> Iterator[str]:
-    inputs = (path for task in tasks if not task.passed_over for path in task.files)
+    # A wildcard takes in the masks beside their inputs too, and those are there to be replaced.
+    spared = (task for task in tasks if not (task.passed_over and _is_replaceable(task)))
+    inputs = (path for task in spared for path in task.files)
     paths = settings.roi, settings.files_from, *inputs
     return (STDIN_PATH if path == STDIO else path for path in paths if path)
+
+
+def _is_replaceable(task: Task) -> bool:
+    return task.is_found or MASK_MARK in os.path.basename(task.input)
 
 
 def _input_identities(tasks: Sequence[Task], settings: Settings) -> set[Identity | None]:

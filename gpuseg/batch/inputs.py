@@ -60,6 +60,11 @@ def by_number(path: str) -> list[int | str]:
     return [int(part) if place % 2 else part.casefold() for place, part in enumerate(parts)]
 
 
+def series_of(path: str) -> str:
+    """Return a file's name without its numbers, which is the same for s2.png and s10.png."""
+    return _NUMBER.sub("0", os.path.basename(path)).casefold()
+
+
 def _mirror(path: str) -> str:
     parts = os.path.splitdrive(os.path.normpath(path))[1].split(os.sep)
     return os.sep.join(part for part in parts if part not in ("", os.curdir, os.pardir))

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from gpuseg.batch.inputs import MASK_MARK, Input
+from gpuseg.batch.inputs import MASK_MARK, Input, series_of
 from gpuseg.batch.settings import OVERLAY_MARK, STDIO
 from gpuseg.images.formats import picture_format
 from gpuseg.images.tag import picture_kind
@@ -77,18 +77,25 @@ def _is_named_as_overlay(path: str) -> bool:
 def without_earlier_outputs(found: Sequence[Input]) -> list[Input]:
     """Leave out gpuseg's pictures from each folder that has others, and skip those that are named.
 
-    The files that are named count as one more folder. Where there are only masks, they are wanted.
+    Where there are only masks, they are wanted. So are masks in one numbered series with all the
+    other pictures, which are then masks too, saved again by another program.
     """
     if len(found) == 1 and not found[0].folder:
         return list(found)
     ranks = [*map(_rank, found)]
-    wanted = {each.folder: _BOOK for each in found}
-    for each, rank in zip(found, ranks, strict=True):
-        if rank is not None and rank < wanted[each.folder] and not each.passed_over:
-            wanted[each.folder] = rank
+    if all(rank in (None, _FOREIGN) for rank in ranks):
+        return list(found)
+    homes = [each.folder or os.path.dirname(os.path.abspath(each.path)) for each in found]
+    wanted = dict.fromkeys(homes, _BOOK)
+    series: dict[str, set[str]] = {home: set() for home in homes}
+    for each, rank, home in zip(found, ranks, homes, strict=True):
+        if rank is not None and not each.passed_over:
+            wanted[home] = min(wanted[home], rank)
+            if rank == _FOREIGN:
+                series[home].add(series_of(each.path))
     kept, unexpected = [], []
-    for each, rank in zip(found, ranks, strict=True):
-        if rank is None or rank <= wanted[each.folder]:
+    for each, rank, home in zip(found, ranks, homes, strict=True):
+        if rank is None or rank <= wanted[home] or series[home] == {series_of(each.path)}:
             kept.append(each)
         elif not each.folder:
             reason = EARLIER_OVERLAY if _is_named_as_overlay(each.path) else EARLIER_MASK

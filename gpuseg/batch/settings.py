@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import without_suffix
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
-from gpuseg.images.tag import SOFTWARE
 from gpuseg.method.options import Options, check_axes
 from gpuseg.method.presets import PAGE_PRESETS
 
@@ -84,11 +83,6 @@ class Settings:
         if self.format in ("pgm", "npy", "zarr"):
             return self.format
         return "--bits 8" if self.bits == 8 else None
-
-    @property
-    def software(self) -> str:
-        """The tag of the run's masks."""
-        return f"{SOFTWARE} {self.digest}".rstrip()
 
     @property
     def makes_pictures(self) -> bool:

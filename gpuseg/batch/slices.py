@@ -4,33 +4,51 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 
-from gpuseg.batch.inputs import Input, by_number
+from gpuseg.batch.inputs import Input, by_number, series_of
 from gpuseg.batch.ownership import is_own_picture
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError
+from gpuseg.images.formats import without_suffix
 from gpuseg.reports.records import ROUTINE_SKIPS
+from gpuseg.system.special import is_special
 
 
 def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
-    """The files of each folder become one input, unless the first is a volume by itself."""
+    """Make one input of each folder's files, unless the first is a volume by itself.
+
+    A volume fails if one of its slices cannot be read, since it would be too short.
+    """
     groups: dict[object, list[Input]] = {}
     for each in (each for each in found if each.passed_over not in ROUTINE_SKIPS):
-        is_slice = os.path.isfile(each.path) and not (each.refusal or each.passed_over)
+        is_apart = os.path.isdir(each.path) or is_special(each.path)
         folder = os.path.normcase(os.path.normpath(os.path.dirname(each.path)))
-        groups.setdefault(folder if is_slice else each, []).append(each)
-    for group in groups.values():
+        groups.setdefault(each if is_apart else folder, []).append(each)
+    for files in groups.values():
+        faults = {each: fault for each in files if (fault := _fault(each))}
+        group = [each for each in files if each not in faults]
         by_name = {os.path.normcase(os.path.basename(each.path)): each.path for each in group}
         paths = sorted(by_name.values(), key=_by_number)
         # Slices that are masks themselves may have their volume's mask among them.
         flat = [path for path in paths if not _is_own_stack(path, settings)]
         paths = flat if len(flat) > 1 else paths
         if len(paths) < 2 or _has_depth(paths[0], settings):
-            yield from group
+            yield from files
             continue
+        stems, refusal = {series_of(without_suffix(path)) for path in paths}, ""
+        for each, fault in faults.items():
+            if each.folder and series_of(without_suffix(each.path)) not in stems:
+                yield each
+            else:
+                refusal = refusal or f"its slice {os.path.basename(each.path)} is lacking: {fault}"
         folder, relative = (os.path.dirname(path) for path in group[0][:2])
         name = relative or os.path.basename(os.path.abspath(folder))
         top = group[0].folder if relative else ""
-        yield Input(folder or os.curdir, name, top, slices=tuple(paths))
+        yield Input(folder or os.curdir, name, top, refusal, slices=tuple(paths))
+
+
+def _fault(found: Input) -> str:
+    is_there = os.path.exists(found.path)
+    return found.refusal or found.passed_over or ("" if is_there else "there is no such file")
 
 
 def _by_number(path: str) -> list[int | str]:

@@ -19,6 +19,7 @@ from gpuseg.method.planes import CODECS, Encoded
 from gpuseg.system.special import is_regular_file
 
 _Page = TypeVar("_Page")
+_SAMPLE_BYTES = 8 << 10  # Every file pays for its fingerprint.
 _REMEDY = "pictures, --volume and --specimen need it whole, so try without them, or try --level"
 
 
@@ -76,10 +77,11 @@ class ImageFile:
         if self.pages[index].band_rows:
             check_memory(self.pages[index].nbytes, _REMEDY)
 
-    def fingerprint(self) -> tuple[int, int]:
-        """Return the file's size and a checksum of its first bytes, or zeros for a folder."""
+    def fingerprint(self) -> int:
+        """Return a checksum of the file's size, start and middle, which tells pictures apart."""
         source = self._decoder.source
-        return source.size, zlib.crc32(source.head)
+        checksum = zlib.crc32(source.head[:_SAMPLE_BYTES], source.size & 0xFFFFFFFF)
+        return zlib.crc32(source.read_up_to(source.size // 2, _SAMPLE_BYTES), checksum)
 
     def _guarded(self, read: Callable[..., _Page], index: int, *arguments: object) -> _Page:
         index = range(len(self.pages))[index]

@@ -8,8 +8,9 @@ next. Only a CSV or JSON Lines file that is new grows under its own name.
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache, cached_property
+from itertools import chain
 from typing import NamedTuple, Protocol, Self
 
 from gpuseg.reports import seals
@@ -21,7 +22,7 @@ from gpuseg.reports.stored import Block, find_blocks
 from gpuseg.system.atomic import atomic_write, output_errors, work_folder
 from gpuseg.system.interrupts import Interrupted
 from gpuseg.system.privacy import Gates
-from gpuseg.system.special import is_special
+from gpuseg.system.special import is_special, last_written
 
 _log = logging.getLogger("gpuseg")
 
@@ -74,7 +75,8 @@ class Ledger:
 
     def __enter__(self) -> Self:
         if self._wrapping or not self._is_special:
-            self._folder, self._was_killed = self._stack.enter_context(work_folder(self._path))
+            folder = work_folder(self._path, self._gates)
+            self._folder, self._was_killed = self._stack.enter_context(folder)
             drafts = sorted(name for name in os.listdir(self._folder) if name.isdigit())
             self._leftovers = [os.path.join(self._folder, name) for name in drafts]
             self._is_occupied = os.path.isfile(self._path) and os.path.getsize(self._path) > 0
@@ -97,8 +99,17 @@ class Ledger:
         if block.output and _key(block.output) not in map(_key, outputs):
             return UNRECORDED
         self._current.add(input)
-        written = block.path if block.path in self._leftovers else self._path
-        return Recorded(block.digest[: seals.ORIGIN_LENGTH], os.stat(written).st_mtime_ns)
+        return Recorded(block.digest[: seals.ORIGIN_LENGTH], self._written(block))
+
+    def _written(self, block: Block) -> int:
+        return os.stat(block.path if block.path in self._leftovers else self._path).st_mtime_ns
+
+    def _changes_since(self, blocks: Iterable[Block]) -> Iterator[int]:
+        """Yield when their inputs changed, for those that did after the rows were written."""
+        for block in blocks:
+            with suppress(OSError, ValueError):
+                if block.digest and (time := last_written(block.input)) > self._written(block):
+                    yield time
 
     def start(self) -> GrowingFile:
         """Create the file that the rows go to, unless that is done."""
@@ -116,6 +127,8 @@ class Ledger:
         is_result = bool(origin) or status not in ("error", "skipped")
         self._has_results |= is_result
         self._has_failures |= status == "error"
+        if status == "skipped" and not origin:
+            self._current.discard(input)
         if not parts or (status == "skipped" and origin and input in self._current):
             return
         draft, needs_seals = self.start(), self._is_sealed and self._kind != "table"
@@ -182,6 +195,7 @@ class Ledger:
     def _replace(self, is_cut_short: bool) -> None:
         is_partial = is_cut_short or self._has_failures or not self._has_results
         texts: Iterable[str] = self.start().texts()
+        changed = None
         if is_partial or self._renewed.keys() != set(self._inputs):
             inputs = {_key(input): input for input in self._inputs}
             renewed = set(map(_key, self._renewed))
@@ -192,13 +206,17 @@ class Ledger:
             }
             if kept:
                 texts = self._merged(inputs, kept)
-            if (count := sum(inputs.get(key) not in self._current for key in kept)) and is_partial:
+                changed = min(self._changes_since(chain(*kept.values())), default=None)
+            if count := sum(inputs.get(key) not in self._current for key in kept):
                 message = "gpuseg: %s keeps its earlier rows of %d input%s that this run did not do"
                 _log.warning(message, self._name, count, "s" * (count > 1))
         if self._wrapping:
             texts = self._wrapping.wrap(texts, is_cut_short)
         with atomic_write(self._path, self._gates) as file:
             file.writelines(text.encode() for text in texts)
+        if changed:  # A later time would pass that input's rows off as current.
+            with suppress(OSError):
+                os.utime(self._path, ns=(changed, changed - 1))
 
     def _merged(self, inputs: dict[str, str], kept: dict[str, list[Block]]) -> Iterator[str]:
         """Yield the rows in the order of the inputs, and then those of any other inputs."""

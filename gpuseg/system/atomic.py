@@ -47,6 +47,7 @@ def atomic_folder(path: str, gates: Gates = PUBLIC) -> Iterator[str]:
 
     with output_errors(path), ExitStack() as stack:
         target = os.path.realpath(path)
+        _make_folders(os.path.dirname(target), gates)
         for unique in (False, True):  # The same name in every run, so that leftovers go.
             os.makedirs(part := _part_path(target, unique=unique), exist_ok=True)
             if stack.enter_context(portable.locked_folder(part, unsupported=unique)):
@@ -74,6 +75,15 @@ def atomic_folder(path: str, gates: Gates = PUBLIC) -> Iterator[str]:
             raise
 
 
+def _make_folders(folder: str, gates: Gates) -> None:
+    """Make those that are lacking. They get the gates too, since names can be private."""
+    if folder and not os.path.exists(folder):
+        _make_folders(os.path.dirname(folder), gates)
+        with suppress(FileExistsError):
+            os.mkdir(folder)
+            _narrow(folder, permitted(os.stat(folder), gates))
+
+
 def _narrow(path: str, allowed: int) -> None:
     if (mode := os.stat(path).st_mode) & 0o777 & ~allowed:
         with suppress(OSError):  # FAT and some network shares have no modes
@@ -81,7 +91,7 @@ def _narrow(path: str, allowed: int) -> None:
 
 
 @contextmanager
-def work_folder(path: str) -> Iterator[tuple[str, bool]]:
+def work_folder(path: str, gates: Gates) -> Iterator[tuple[str, bool]]:
     """Yield a private folder for the one run that writes `path`, and whether it was there already.
 
     It is removed if the block ends well. Otherwise the next run finds what is in it.
@@ -96,6 +106,7 @@ def work_folder(path: str) -> Iterator[tuple[str, bool]]:
                 folder, is_left = tempfile.mkdtemp(), False
             else:
                 folder = _part_path(os.path.realpath(path)) + "s"
+                _make_folders(os.path.dirname(folder), gates)
                 is_left = _occupy(folder, path, stack)
         yield folder, is_left
         shutil.rmtree(folder, ignore_errors=True)
@@ -168,7 +179,7 @@ def _unnamed(target: str, mode: int | None, gates: Gates) -> Iterator[BinaryIO]:
     """Has no name until it is whole, so even kill -9 leaves nothing."""
     folder = os.path.dirname(target) or "."
     if (fd := _open_unnamed(folder)) < 0 and not os.path.exists(folder):
-        os.makedirs(folder, exist_ok=True)
+        _make_folders(folder, gates)
         fd = _open_unnamed(folder)
     with _hidden(target, mode, gates) if fd < 0 else _buffered(fd, mode, gates) as file:
         yield file

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 Gates = frozenset[int]
 """The groups that a reader must be in, unless the reader is the owner. None at all is public."""
@@ -12,6 +13,7 @@ Gates = frozenset[int]
 PUBLIC: Gates = frozenset()
 _NO_GROUP = -1
 _READ, _SEARCH = 0o044, 0o011
+_ZARR_SAMPLE = 16
 
 
 class Privacy:
@@ -27,8 +29,7 @@ class Privacy:
             try:
                 path, status = _followed("/dev/stdin" if path == "-" else path)
                 if stat.S_ISDIR(status.st_mode):  # A Zarr.
-                    parts = [entry.path for entry in os.scandir(path) if entry.is_file()]
-                    found |= _gate(path, status, _SEARCH) | self.gates(parts, output)
+                    found |= _gate(path, status, _SEARCH) | _gates_within(path)
                 elif stat.S_ISREG(status.st_mode) and status.st_nlink:  # Not a spooled pipe.
                     found |= _gate(path, status, _READ)
                 else:
@@ -45,6 +46,17 @@ class Privacy:
 def permitted(status: os.stat_result, gates: Gates) -> int:
     """Return the permission bits that a file of this status may keep behind these gates."""
     return 0o777 if not gates else 0o770 if gates == {status.st_gid} else 0o700
+
+
+def _gates_within(zarr: str) -> Gates:
+    """Judge by its first few folders and files, which stand for any number of chunks."""
+    found = PUBLIC
+    for folder, folders, files in islice(os.walk(zarr), _ZARR_SAMPLE):
+        for names, wanted in (folders, _SEARCH), (files, _READ):
+            for path in (os.path.join(folder, name) for name in names[:_ZARR_SAMPLE]):
+                with suppress(OSError):
+                    found |= _gate(path, os.stat(path), wanted)
+    return found
 
 
 def _followed(path: str) -> tuple[str, os.stat_result]:

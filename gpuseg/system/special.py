@@ -42,3 +42,12 @@ def spool(pipe: IO[bytes] | None = None, *, in_memory: int = 0) -> BinaryIO:
         shutil.copyfileobj(pipe, file)
         file.flush()
     return file
+
+
+def last_written(path: str) -> int:
+    """Return when a file was changed, in nanoseconds, or the latest of all that a folder holds."""
+    latest = os.stat(path).st_mtime_ns
+    for folder, folders, files in os.walk(path) if os.path.isdir(path) else ():
+        times = (os.lstat(os.path.join(folder, name)).st_mtime_ns for name in folders + files)
+        latest = max(latest, *times, 0)
+    return latest

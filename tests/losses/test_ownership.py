@@ -158,7 +158,7 @@ def test_the_name_of_a_file_does_not_become_a_folder(name):
 def test_an_earlier_book_is_no_page_of_the_next(is_named):
     pypdf = pytest.importorskip("pypdf")
     plate(2)
-    for name in "v1.pdf", "v2.pdf", "v2.pdf":
+    for name in "v1.pdf", "v2.pdf", "v3.pdf" if is_named else "v2.pdf":
         run(*(sorted(Path("plate").iterdir()) if is_named else ["plate"]), "-o", f"plate/{name}")
         assert len(pypdf.PdfReader(f"plate/{name}").pages) == 3
 
@@ -208,3 +208,34 @@ def test_a_mask_that_was_retouched_is_the_users():
         retouched = np.array(image)
     save("m.png", ~retouched)
     assert "--force" in run("a.png", "-o", "m.png", code=1)
+
+
+@pytest.mark.parametrize("page", ["more.png", "scans/more.png"])
+def test_a_book_that_is_named_as_an_input_is_not_overwritten(page):
+    pytest.importorskip("pypdf")
+    plate(2), save(page, TWO)
+    run("plate", "-o", "book.pdf")
+    before = contents()
+    assert "is an input" in run("book.pdf", page, "-o", "book.pdf", code=2)
+    assert contents() == before
+
+
+def test_a_page_from_another_folder_is_added_to_a_book():
+    pypdf = pytest.importorskip("pypdf")
+    plate(2), save("scans/more.png", TWO)
+    run("plate", "-o", "book.pdf")
+    run("book.pdf", "scans/more.png", "-o", "longer.pdf")
+    assert len(pypdf.PdfReader("longer.pdf").pages) == 4
+
+
+@pytest.mark.parametrize("retouched", [1, 3])
+def test_a_series_of_masks_is_whole_although_some_were_retouched(retouched):
+    for number in range(4):
+        save(f"slices/s{number}.png", pictures.blobs((20, 20), number))
+    run("slices", "-o", "masks")
+    for path in sorted(Path("masks").iterdir())[:retouched]:
+        with Image.open(path) as image:
+            pixels = np.array(image)
+        save(path, ~pixels)
+    assert segment("masks", "--volume", "-o", "v.tif").values("slices") == [4]
+    assert len(segment("masks", "-o", "again")) == 4

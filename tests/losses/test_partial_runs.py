@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from tests import pictures
 from tests.batch.test_cut_short import start
 from tests.command import contents, invoke, save, tree, wait_for
-from tests.losses.plates import REPORTS, TABLES, blank, inputs_in, plate, rows, run
+from tests.losses.plates import REPORTS, TABLES, blank, counts, inputs_in, plate, rows, run
 from tests.pictures import TWO
 from tests.systems import needs_dask, needs_posix
 
@@ -99,7 +100,8 @@ def test_scores_outlast_a_mistake():
 
 
 @pytest.mark.parametrize(
-    ("name", "data"), [("05.png", b"\x89PNG\r\n\x1a\n"), ("05.heic", b"\0\0\0\x18ftypheic")]
+    ("name", "data"),
+    [("05.png", b"\x89PNG\r\n\x1a\n"), ("05.heic", b"\0\0\0\x18ftypheic"), ("05.heic", b"")],
 )
 def test_a_book_that_lacks_a_page_is_not_written(name, data):
     pytest.importorskip("pypdf")
@@ -169,3 +171,23 @@ def test_a_new_report_can_be_followed():
         wait_for(lambda: os.path.exists("r.jsonl") and os.path.getsize("r.jsonl"))
         child.kill()
     assert inputs_in("r.jsonl") == ["00.png"]
+
+
+@pytest.mark.parametrize("output", [(), ("-o", "v.tif")])
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_volume_that_lacks_a_slice_is_not_written(output, is_named):
+    paths = [save(f"slices/s{number}.png", pictures.blobs((20, 20), number)) for number in range(4)]
+    command = *(paths if is_named else ["slices"]), "--volume", "--measure", "t.csv", *output
+    run(*command)
+    paths[0].unlink()
+    Path("slices/s0.heic").write_bytes(b"\0\0\0\x18ftypheic")
+    before = contents()
+    assert "its slice s0." in run(*command, code=1)
+    assert contents() == before
+
+
+def test_a_photo_that_cannot_be_read_is_no_slice():
+    for number in range(3):
+        save(f"slices/s{number}.png", pictures.blobs((20, 20), number))
+    Path("slices/photo.heic").write_bytes(b"\0\0\0\x18ftypheic")
+    assert counts(run("slices", "--volume")) == (1, 1)

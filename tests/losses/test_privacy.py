@@ -79,6 +79,23 @@ def test_a_private_folder_counts_unless_the_output_is_in_it(umask):
 
 
 @needs_posix("modes")
+def test_the_names_within_a_private_folder_stay_private(umask):
+    save("home/patient/a.png", TWO), os.chmod("home", 0o700)
+    run("home", "-r")
+    assert mode("home_seg") == 0o700
+
+
+@needs_posix("modes")
+def test_a_zarr_is_as_private_as_its_chunks(umask):
+    pytest.importorskip("zarr")
+    save("a.png", TWO)
+    run("a.png", "-o", "a.zarr")
+    os.chmod("a.zarr/0", 0o700)
+    run("a.zarr", "-o", "out/m.png")
+    assert modes() == {0o600}
+
+
+@needs_posix("modes")
 def test_the_umask_and_a_narrower_earlier_output_still_hold(umask):
     save("a.png", TWO).chmod(0o666)
     run("a.png", "-o", "m.png"), os.chmod("m.png", 0o600), run("a.png", "-o", "m.png")

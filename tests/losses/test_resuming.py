@@ -219,3 +219,35 @@ def test_a_mask_drawn_by_hand_is_named_as_missing_from_the_table():
     save("out/07.png", np.zeros((64, 64), np.uint8))
     said = run("plate", "-o", "out", "--measure", "t.csv", "--jobs=1", SKIP)
     assert "07.png, so it is not measured" in said and len(inputs_in("t.csv")) == 20
+
+
+def test_the_mask_of_another_picture_of_that_name_is_not_kept():
+    save("a/x.tif", pictures.blobs((400, 400), 1)), save("b/x.tif", pictures.blobs((400, 400), 2))
+    run("a", "-o", "out")
+    assert counts(run("b", "-o", "out", "--skip-existing")) == (1, 0)
+    assert counts(run("b", "-o", "out", "--skip-existing")) == (0, 1)
+
+
+def test_a_partial_run_does_not_make_outdated_rows_look_current():
+    pixels = np.zeros((400, 400), np.uint8)
+    pixels[50:60, 50:60] = 200
+    save("plate/a.tif", pixels), save("plate/b.tif", pixels)
+    outputs = "-o", "out", "--measure", "t.csv"
+    run("plate", *outputs)
+    for path in "t.csv", "plate/b.tif":
+        os.utime(path, (0, os.path.getmtime(path) - 9))
+    pixels[350:360, 50:60] = 200  # Neither at the file's start, nor in its middle.
+    save("plate/a.tif", pixels)
+    run("plate", "-o", "out")
+    run("plate/b.tif", "mistyped.tif", *outputs, code=1)
+    assert counts(run("plate", *outputs, "--skip-existing")) == (1, 1)
+    assert len(rows("t.csv")) == 3
+
+
+def test_rows_that_stay_beside_a_retouched_mask_are_told_of(caplog):
+    plate(3)
+    command = "plate", "-o", "out", "--measure", "t.csv", "--skip-existing"
+    run(*command)
+    save("out/00.png", np.zeros((40, 40), np.uint8))
+    run(*command, "--object", "dark")
+    assert "keeps its earlier rows of 1 input" in caplog.text

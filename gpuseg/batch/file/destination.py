@@ -7,6 +7,7 @@ from typing import IO, TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
+from gpuseg.batch.digest import mask_tag
 from gpuseg.batch.file.ordering import InOrder
 from gpuseg.batch.file.rendering import rendering
 from gpuseg.batch.ownership import objection, zarr_objection
@@ -48,7 +49,7 @@ class Destination:
         piped: bool,
     ) -> None:
         self._task, self._settings, self._piped = task, settings, piped
-        self._privacy = privacy
+        self._privacy, self.tag = privacy, mask_tag(settings, image)
         self._pages = [image.pages[index] for index in indices]
         count = len(image.pages)
         self.name = task.output(settings.format, count)
@@ -146,8 +147,8 @@ class Destination:
     def _writer(
         self, file: BinaryIO | str, format: str, metadata: Metadata, compression: str | None
     ) -> InOrder:
-        enter, tag = self._writing.enter_context, self._settings.software
+        enter = self._writing.enter_context
         writer = MaskWriter(
-            file, format, metadata, self._pages, compression=compression, software=tag
+            file, format, metadata, self._pages, compression=compression, software=self.tag
         )
         return enter(closing(InOrder(enter(writer), format, len(self._pages))))

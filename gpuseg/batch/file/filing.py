@@ -117,10 +117,10 @@ class Filing(ABC):
         self._destination = destination = Destination(
             task, settings, image, self._indices, shop.privacy, piped=shop.piped
         )
-        self._origin = row_origin(settings, image) if settings.is_recorded else ""
+        self._origin = row_origin(settings, destination.tag) if settings.is_recorded else ""
         if settings.skip_existing and not (shop.piped or settings.plot):
             pages = [image.pages[index] for index in self._indices]
-            if skip := find_skip(task, settings, destination.names, pages, self._origin):
+            if skip := find_skip(task, settings, destination, pages, self._origin):
                 self._origin = self._origin if skip.is_current else ""
                 return skip.reason
         metadata = image.metadata

@@ -1,15 +1,15 @@
 """`--skip-existing`: whether an input's mask is there, and is what this run would make."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile, whole_image
 from gpuseg.reports.records import OUTPUT_EXISTS
 from gpuseg.system.atomic import discard_leftover
-from gpuseg.system.special import is_special
+from gpuseg.system.special import is_special, last_written
 
 
 class Skip(NamedTuple):
@@ -18,9 +18,10 @@ class Skip(NamedTuple):
 
 
 def find_skip(
-    task: Task, settings: Settings, names: Sequence[str], pages: Sequence[PageInfo], origin: str
+    task: Task, settings: Settings, outputs: Destination, pages: Sequence[PageInfo], origin: str
 ) -> Skip | None:
-    """Return None if the input must be done. `names` are its mask's, and any overlay's."""
+    """Return None if the input must be done."""
+    names = outputs.names
     path = settings.locate(names[0])
     if not (mask := whole_image(path)):
         return None
@@ -29,7 +30,7 @@ def find_skip(
     def fault_of(image: ImageFile, path: str) -> str:
         if _sizes(image.pages) != _sizes(pages):
             return "of another size"
-        return "older" if _written(path) < changed else ""
+        return "older" if last_written(path) < changed else ""
 
     def is_current(image: ImageFile | None, path: str) -> bool:
         return bool(image and image.software == tag and not fault_of(image, path))
@@ -41,7 +42,7 @@ def find_skip(
         elif settings.options.measure:
             reason = f"gpuseg did not write {names[0]}, so it is not measured"
         return Skip(reason, is_current=False)
-    tag, overlays = settings.software.encode(), map(settings.locate, names[1:])
+    tag, overlays = outputs.tag.encode(), map(settings.locate, names[1:])
     if not is_current(mask, path) or not all(is_current(whole_image(at), at) for at in overlays):
         return None
     if task.recorded and (task.recorded.origin != origin or task.recorded.time_ns < changed):
@@ -59,13 +60,4 @@ def _last_change(task: Task, settings: Settings) -> float:
     paths = [*map(settings.locate, task.files)]
     if task.content is not None or any(map(is_special, paths)):
         return float("inf")
-    return max(map(_written, paths))
-
-
-def _written(path: str) -> int:
-    """For a Zarr, return the latest time among all its folders and chunks."""
-    latest = os.stat(path).st_mtime_ns
-    for folder, folders, files in os.walk(path) if os.path.isdir(path) else ():
-        times = (os.lstat(os.path.join(folder, name)).st_mtime_ns for name in folders + files)
-        latest = max(latest, *times, 0)
-    return latest
+    return max(map(last_written, paths))

@@ -237,4 +237,4 @@ def _identify(head: bytes, path: str) -> Format | None:
     for format in FORMATS:
         if format.magic and _pattern(format.magic).match(head):
             return named if format is _ZIP and named and not named.reader else format
-    return named if named and (named.library or (head and not named.reader)) else None
+    return named if named and (named.library or not named.reader) else None
