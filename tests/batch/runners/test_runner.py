@@ -5,6 +5,7 @@ import os
 import tracemalloc
 import weakref
 from pathlib import Path
+from queue import SimpleQueue
 
 import numpy as np
 import pytest
@@ -233,7 +234,7 @@ def test_small_images_share_launches(monkeypatch):
     monkeypatch.setattr(
         stages, "starting", lambda w, jobs: batches.append(len(jobs)) or start(w, jobs)
     )
-    gate = threads._tokens(0)
+    gate = SimpleQueue()
     monkeypatch.setattr(backend, "choose", lambda *given: gate.get() or choose(*given))
     engine = DeviceThread("cuda", 3, lambda work: work())
     for _ in range(40):
