@@ -46,7 +46,7 @@ def run_batch(device, pictures, drawing=None, budget=None, **keywords):
     outputs = [
         Outputs(
             np.full(drawing.shape(height, width), 77, np.uint8),
-            np.full((height, -(-width // 8)), 77, np.uint8) if options.sifts else None,
+            np.full((height, -(-width // 8)), 77, np.uint8) if options.cleans_up else None,
         )
         for height, width in shapes
     ]

@@ -16,7 +16,7 @@ from gpuseg.method.objects import Channels
 from gpuseg.method.options import Options
 from gpuseg.method.planes import DeviceArray
 from gpuseg.method.results import noting
-from gpuseg.pipeline import census, specimen, stages, volumes
+from gpuseg.pipeline import labelling, specimen, stages, volumes
 from gpuseg.pipeline.jobs import Job, Outcome
 
 
@@ -30,7 +30,7 @@ def run_with_objects(
         _check_volume(labels.shape, axes, options)
     if options.split:
         shape = labels.shape[-3 if options.volume else -2 :]
-        census.check_splittable(shape, on_host=not isinstance(labels, DeviceArray))
+        labelling.check_splittable(shape, on_host=not isinstance(labels, DeviceArray))
     job, notes = replace(job, sides=sides), Notes()
     if options.specimen:
         sample = specimen.sampled(job.planes, job.planes[0].area)
@@ -78,10 +78,12 @@ def _run_volumes(workspace: Workspace, job: Job, labels: Any, objects: Any) -> O
 
         def channels(span: slice, first: int = number * depth) -> Channels:
             part = np.s_[first + span.start : first + span.stop]
-            return census.named(job.planes[part], list(zip(*job.channels[part], strict=True)))
+            return labelling.named(job.planes[part], list(zip(*job.channels[part], strict=True)))
 
-        body = census.Body(classes, job.drawing.values, channels, job.sides)
-        found.append(census.take_census(workspace, body, options, numbered and numbered[number]))
+        image = labelling.ClassImage(classes, job.drawing.values, channels, job.sides)
+        found.append(
+            labelling.label_objects(workspace, image, options, numbered and numbered[number])
+        )
     outcome.timings["label"] += (time.perf_counter() - started) * 1e3
     assert outcome.solution
     size = options.calibration

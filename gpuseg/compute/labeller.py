@@ -38,16 +38,16 @@ class Labeller(Protocol):
         """The last four may only queue their work. Their tables are whole after this."""
 
     def find_distances(self, weights: Sequence[int]) -> None:
-        """Make the relief, whose peaks `extents` then gives."""
+        """Make the distance map, whose peaks `extents` then gives."""
 
     def find_basins(self, blurs: Sequence[tuple[int, int]]) -> int:
-        """Blur the relief, and label its basins in place of the components."""
+        """Blur the distance map, and label its basins in place of the components."""
 
     def saddles(self) -> Any:
         """For each two basins that touch, in any order: `lower << 32 | higher`, and the height."""
 
     def renumber(self, numbers: Any) -> None:
-        """Give each label, and first the background, an int32 of these. The relief is dropped."""
+        """Give each label, and first the background, an int32 of these. The distances go."""
 
     def paint(self, chosen: Any, value: int) -> Any:
         """Set the chosen labels' classes to `value`. Returns how many of each value that took."""

@@ -29,10 +29,12 @@ class Workspace(ABC):
     Each device adds the abstract methods at the end, where their algorithms differ.
     """
 
-    def __init__(self, queue: Queue, budget: int, sieve: Any) -> None:
+    def __init__(self, queue: Queue, budget: int, remover: Any) -> None:
         self.budget = budget  # Bytes for the tiles of one call and all that is made from them.
         self.queue, self._arena = queue, queue.arena
-        self._new_sieve = sieve  # The host's `Sieve`, which joins objects that cross strips.
+        self._new_remover = (
+            remover  # The host's `ObjectRemover`, which joins objects that cross strips.
+        )
         self._given: Sequence[Tile] | None = None
         self._planes: list[Plane] = []  # As kernels read them. They keep their memory alive.
         self._slots: Any = None
@@ -62,9 +64,9 @@ class Workspace(ABC):
             self._slots.host_refused[slot] = 0
         self._start_clock()
         self._given = None
-        if options.sifts:
+        if options.cleans_up:
             self.queue.clear(self._slots.lost, self._slots.host_lost[:slots].nbytes)
-            self._sieve = self._new_sieve(options, slots, self._store)
+            self._remover = self._new_remover(options, slots, self._store)
         if options.prepares:
             from gpuseg.compute.preparer import Preparer  # A plain run starts sooner.
 
@@ -126,10 +128,10 @@ class Workspace(ABC):
     def draw(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
         """Write the outputs, after any clean-up. A plane's strips must come in order."""
         held = self._levels_of(tiles, recipes)
-        if self._options.sifts:
+        if self._options.cleans_up:
             drawn = [each._replace(labels=self._room_for_classes(each)) for each in held]
             self._draw(drawn, Drawing.labels(self._options.classes))
-            self._sift(tiles, drawn, recipes, drawing)
+            self._remove_objects(tiles, drawn, recipes, drawing)
         else:
             drawn = [
                 LevelTile(each.levels, each.valid, self._room(tile.outputs.mask, tile), *each[3:])
@@ -141,11 +143,11 @@ class Workspace(ABC):
     def finish(self) -> Findings:
         """Wait for all that is queued."""
         lost = None
-        if self._options.sifts:
+        if self._options.cleans_up:
             self.queue.download(self._slots.lost, lost := self._slots.host_lost[: self._used])
         solutions = self._solutions()
         self._drop_tiles()
-        lost = None if lost is None else lost + self._sieve.lost
+        lost = None if lost is None else lost + self._remover.lost
         refused = [slot for slot in range(self._used) if self._slots.host_refused[slot]]
         return Findings(solutions, lost, self._timings(), refused)
 
@@ -234,7 +236,7 @@ class Workspace(ABC):
             return tile.levels + tile.pitch * tile.height
         return self._arena.take(tile.width * tile.rows)
 
-    def _sift(
+    def _remove_objects(
         self,
         tiles: Sequence[Tile],
         drawn: Sequence[LevelTile],
@@ -243,9 +245,9 @@ class Workspace(ABC):
     ) -> None:
         """Clean up the classes that lie in the `labels` of `drawn`, and write the outputs."""
         for index, tile in enumerate(tiles):
-            self._sift_on_host(index, tile, drawn[index], recipes, drawing)
+            self._remove_on_host(index, tile, drawn[index], recipes, drawing)
 
-    def _sift_on_host(
+    def _remove_on_host(
         self, index: int, tile: Tile, held: LevelTile, recipes: Sequence[Recipe], drawing: Drawing
     ) -> None:
         read, depths, marks = self.queue.read, None, None
@@ -256,7 +258,7 @@ class Workspace(ABC):
         if recipes and (solids := self._preparer.sheets[index].solids):
             marks = read(solids, (held.height, held.width), "u1")
         found, recipe = self._solutions()[tile.slot], recipes[tile.slot] if recipes else None
-        self._sieve.take(tile, classes, depths, marks, found, recipe, drawing)
+        self._remover.take(tile, classes, depths, marks, found, recipe, drawing)
 
     def _store(self, output: Any, rows: np.ndarray) -> None:
         if isinstance(output, np.ndarray):

@@ -22,15 +22,15 @@ BUDGET = 1280 << 20
 _KEPT_BYTES = 96 << 20  # Of scratch memory, between jobs.
 
 
-def new_sieve(*arguments: Any) -> Any:
-    from gpuseg.cpu.objects.sieve import Sieve  # A plain run starts sooner.
+def new_remover(*arguments: Any) -> Any:
+    from gpuseg.cpu.objects.removal import ObjectRemover  # A plain run starts sooner.
 
-    return Sieve(*arguments)
+    return ObjectRemover(*arguments)
 
 
 class CpuWorkspace(Workspace):
     def __init__(self, queue: HostQueue | None = None) -> None:
-        super().__init__(queue or HostQueue(), BUDGET, new_sieve)
+        super().__init__(queue or HostQueue(), BUDGET, new_remover)
         self._start_clock()
 
     def labeller(self) -> Any:

@@ -23,7 +23,7 @@ class CudaBackend:
     name = "cuda"
     _opened: ClassVar[dict[int, "CudaBackend"]] = {}
     _opening = threading.Lock()
-    strip_sieve: Any  # The CPU's `Sieve`: objects cross strips, so the host joins them.
+    strip_remover: Any  # The CPU's `ObjectRemover`: objects cross strips, so the host joins them.
 
     @classmethod
     def open(cls, index: int) -> "CudaBackend":
@@ -58,7 +58,7 @@ class CudaBackend:
         try:
             return self._idle.pop()
         except IndexError:
-            workspace = CudaWorkspace(CudaQueue(self.device), self._budget, self.strip_sieve)
+            workspace = CudaWorkspace(CudaQueue(self.device), self._budget, self.strip_remover)
             self._workspaces.append(workspace)
             return workspace
 

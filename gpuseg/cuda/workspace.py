@@ -9,7 +9,7 @@ import pycuda.driver as cuda
 
 from gpuseg.compute.queue import LevelTile
 from gpuseg.compute.workspace import Workspace
-from gpuseg.cuda.objects import sieve
+from gpuseg.cuda.objects import removal
 from gpuseg.cuda.objects.components import MOST_PIXELS
 from gpuseg.cuda.pixels import decode, draw, histogram
 from gpuseg.cuda.queue import CudaQueue
@@ -23,8 +23,8 @@ _BATCH_BYTES = 512 << 20
 class CudaWorkspace(Workspace):
     queue: CudaQueue
 
-    def __init__(self, queue: CudaQueue, budget: int, strip_sieve: Any) -> None:
-        super().__init__(queue, budget, strip_sieve)
+    def __init__(self, queue: CudaQueue, budget: int, strip_remover: Any) -> None:
+        super().__init__(queue, budget, strip_remover)
         self.sleep_while_waiting = False  # Spinning answers sooner, but takes a core.
         self._device, self._stream = queue.device, queue.stream
         self._events: list[Any] = []
@@ -96,7 +96,7 @@ class CudaWorkspace(Workspace):
     def _draw(self, tiles: Sequence[LevelTile], drawing: Drawing) -> None:
         draw.draw(self.queue, tiles, self._options, self._slots.solutions, drawing)
 
-    def _sift(
+    def _remove_objects(
         self,
         tiles: Sequence[Tile],
         drawn: Sequence[LevelTile],
@@ -107,16 +107,16 @@ class CudaWorkspace(Workspace):
         options, whole = self._options, []
         for index, (tile, held) in enumerate(zip(tiles, drawn, strict=True)):
             if tile.rows < tile.outputs.mask.shape[0] or tile.plane.area > MOST_PIXELS:
-                self._sift_on_host(index, tile, held, recipes, drawing)
+                self._remove_on_host(index, tile, held, recipes, drawing)
                 continue
             recipe = recipes[tile.slot] if recipes else None
             limits = least_size(recipe, options, tile.plane.area), sure_slope(recipe)
             depth = self._preparer.sheets[index].depth if options.min_edge else 0
             solids = self._preparer.sheets[index].solids if recipe else 0
             outputs = [self._room(output, tile) for output in tile.outputs[:2]]
-            whole.append(sieve.Sifted(held, depth, solids, *limits, *outputs))
+            whole.append(removal.Cleaned(held, depth, solids, *limits, *outputs))
         if whole:
-            sieve.sift(self.queue, whole, self._slots, options, drawing)
+            removal.remove_objects(self.queue, whole, self._slots, options, drawing)
 
     def _start_clock(self) -> None:
         self._marks.clear()

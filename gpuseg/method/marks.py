@@ -32,7 +32,7 @@ class Caution(NamedTuple):
 
     rise: float  # A hump has this many times the marks of the hollow below it.
     clutter: float  # Sharp marks are ink down to where they become this many.
-    margin: float  # The sieve spares an object with this many times the least edge of ink.
+    margin: float  # The clean-up spares an object with this many times the least edge of ink.
 
 
 class Ink(NamedTuple):

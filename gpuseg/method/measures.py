@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gpuseg.method.objects import AREA, NEIGHBOURS, ON_FRAME, Found, rulers, unordered
+from gpuseg.method.objects import AREA, NEIGHBOURS, ON_FRAME, ObjectTable, rulers, unordered
 from gpuseg.system.compiled import loops
 
 Columns = dict[str, np.ndarray]
@@ -13,7 +13,10 @@ _MATRIX = [[0, 3, 5], [3, 1, 4], [5, 4, 2]]  # The covariances are zz, yy, xx, z
 
 
 def measurements(
-    found: Found, is_volume: bool, sides: Sequence[float] | None = None, unit: str | None = None
+    found: ObjectTable,
+    is_volume: bool,
+    sides: Sequence[float] | None = None,
+    unit: str | None = None,
 ) -> Columns:
     """With a `unit`, sizes are given in it too, for a pixel with these `sides` along its axes."""
     assert found.shapes is not None

@@ -58,7 +58,7 @@ INTENSITIES = Sums(4, 0)  # Values on their object's ruler and their squares, ea
 
 
 @dataclass(frozen=True)
-class Found:
+class ObjectTable:
     """The objects of a page or a volume."""
 
     extents: np.ndarray
@@ -72,7 +72,7 @@ class Found:
     def count(self) -> int:
         return len(self.extents)
 
-    def part(self, first: int, count: int) -> "Found":
+    def part(self, first: int, count: int) -> "ObjectTable":
         assert self.shapes is not None
         rows = np.s_[first : first + count]
         values = {name: (one[rows], other[rows]) for name, (one, other) in self.values.items()}

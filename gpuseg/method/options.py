@@ -158,7 +158,7 @@ class Options:
         return self.preset not in (None, TISSUE) or any(changes)
 
     @functools.cached_property
-    def sifts(self) -> bool:
+    def cleans_up(self) -> bool:
         return bool(self.min_size or self.min_edge or self.fill_holes or self.for_pages)
 
     @property
@@ -188,7 +188,7 @@ class Options:
 
     @property
     def describes_preparation(self) -> bool:
-        return bool(self.prepares or self.sifts or self.split or self.exclude_edges)
+        return bool(self.prepares or self.cleans_up or self.split or self.exclude_edges)
 
     @property
     def for_pages(self) -> bool:

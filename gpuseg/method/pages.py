@@ -147,7 +147,7 @@ def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Re
         recipe,
         ink_edge=int(ink.least * ink.typical),
         lift=min(round(256 * _LIFT * (recipe.high - recipe.low) / ink.typical), FULL // 2),
-        # The sieve's slopes span 2 pixels, and an edge a whole cell.
+        # The clean-up's slopes span 2 pixels, and an edge a whole cell.
         sure_slope=min(int(caution.margin * ink.least * ink.typical * 2 / recipe.cell), FULL),
     )
 

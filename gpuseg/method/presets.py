@@ -15,7 +15,7 @@ _PAGE = {**_ADAPTIVE, "object": "dark", "min_edge": 95}
 _CELLS = {**_ADAPTIVE, "object": "bright", "gamma": 0.75}
 
 PAGE_PRESETS = ("document", "print")  # These also follow the rules of gpuseg/method/pages.py.
-CELL_PRESETS = ("cells", "nuclei")  # And these those of gpuseg/method/fields.py.
+CELL_PRESETS = ("cells", "nuclei")  # And these those of gpuseg/method/cells.py.
 TISSUE = "tissue"
 PRESETS: dict[str, dict[str, Any]] = {
     "document": {**_PAGE, "gamma": 1.15},

@@ -1,7 +1,7 @@
-"""`--split`: the scale of a mask's objects, and which basins of its relief make one object.
+"""`--split`: the scale of a mask's objects, and which basins of its distance map make one object.
 
-The *relief* is each pixel's distance from the background, blurred. A *basin* is the pixels that
-climb to one peak, and a *saddle* the highest pass between two basins.
+The *distance map* is each pixel's distance from the background, blurred. A *basin* is the pixels
+that climb to one peak, and a *saddle* the highest pass between two basins.
 """
 
 import math
@@ -13,8 +13,8 @@ from gpuseg.method.objects import AREA, PEAK, numbered, smallest_joined
 
 STEP = 16  # Distances are in sixteenths of a pixel's shortest side,
 FARTHEST = 65535  # up to this many,
-RELIEF_BITS = 8  # and the relief has this many bits more.
-BYTES_PER_PIXEL = 16  # Classes, labels, basins and relief, with little to spare.
+DISTANCE_BITS = 8  # and the map has this many bits more.
+BYTES_PER_PIXEL = 16  # Classes, labels, basins and distances, with little to spare.
 
 # In radii.
 _BLUR = 0.2
@@ -35,7 +35,7 @@ def weights_for(sides: Sequence[float] | None) -> Weights:
 
 
 def radius_of(regions: np.ndarray) -> int:
-    """The peak of the region that the median pixel is in. Its unit is the relief's."""
+    """The peak of the region that the median pixel is in. Its unit is the distance map's."""
     order = np.argsort(regions[:, PEAK], kind="stable")
     running = regions[order, AREA].cumsum()
     return int(regions[order[running.searchsorted(running[-1] // 2)], PEAK])
@@ -43,7 +43,7 @@ def radius_of(regions: np.ndarray) -> int:
 
 def blurs(radius: int, weights: Weights) -> list[tuple[int, int]]:
     """Each box blur's axis and half-width."""
-    reach = max(_BLUR * (radius >> RELIEF_BITS), STEP)  # Less would leave a rim's steps as peaks.
+    reach = max(_BLUR * (radius >> DISTANCE_BITS), STEP)  # Less would leave a rim's steps as peaks.
     halves = (round(reach / weight) for weight in weights)
     return [(axis, half) for axis, half in enumerate(halves) if half] * 2
 
@@ -54,7 +54,7 @@ def saddle_room(basins: int, depth: int) -> int:
 
 
 def _round_area(radius: int, weights: Weights, is_volume: bool) -> float:
-    z, y, x = ((radius >> RELIEF_BITS) / weight for weight in weights)
+    z, y, x = ((radius >> DISTANCE_BITS) / weight for weight in weights)
     return math.pi * y * x * (max(4 / 3 * z, 1) if is_volume else 1)
 
 

@@ -16,7 +16,7 @@ from gpuseg.method.values import Pair
 from gpuseg.pipeline.strips import bytes_per_pixel
 
 if TYPE_CHECKING:
-    from gpuseg.method.objects import Found
+    from gpuseg.method.objects import ObjectTable
 
 MAX_SIDE = 2**30  # Kernels count rows and columns in 32 bits.
 
@@ -84,7 +84,7 @@ class Outcome(NamedTuple):
     details: Details | None = None  # With `Options.trace`.
     unmatched: Unmatched | None = None  # With `Options.ignore`. Another page may yet match.
     solution: Solution | None = None  # Only if the mask holds class numbers, to redraw it by.
-    found: "Sequence[Found]" = ()  # Each plane's objects, if they are found.
+    found: "Sequence[ObjectTable]" = ()  # Each plane's objects, if they are found.
     strips: Iterator[np.ndarray] | None = None  # Draws the mask, if the job has no room for it.
 
 

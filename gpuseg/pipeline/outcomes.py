@@ -18,7 +18,7 @@ from gpuseg.pipeline import inspection
 from gpuseg.pipeline.jobs import Job, Outcome
 
 if TYPE_CHECKING:
-    from gpuseg.method.objects import Found
+    from gpuseg.method.objects import ObjectTable
 
 _NEGATIVE = Note(Code.NEGATIVE, "a negative, so its light marks became the ink")
 _NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
@@ -27,7 +27,7 @@ _NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
 def is_plain(job: Job, solution: Solution) -> bool:
     """Whether `outcome_of` would add nothing to the solution's summary."""
     options = job.options
-    if options.prepares or options.sifts or options.finds_objects or options.ignore:
+    if options.prepares or options.cleans_up or options.finds_objects or options.ignore:
         return False
     return is_usual(solution, min(solution.class_pixels()) / max(solution.pixels, 1))
 
@@ -35,10 +35,10 @@ def is_plain(job: Job, solution: Solution) -> bool:
 def outcome_of(
     workspace: Workspace, job: Job, solution: Solution, lost: Any, timings: dict[str, float]
 ) -> Outcome:
-    """`lost` is what the sieve dropped of each class, if it ran."""
+    """`lost` is what the clean-up dropped of each class, if it ran."""
     options = job.options
     summary = summarise(solution, options, job.area)
-    if options.prepares or options.sifts:
+    if options.prepares or options.cleans_up:
         summary = amended(summary, solution, options, job.recipe, job.planes[0].area, lost)
     planes, unmatched, found = job.planes, None, list[Any]()
     if options.finds_objects and summary.status != "error":
@@ -58,22 +58,22 @@ def outcome_of(
 
 def _with_objects(
     workspace: Workspace, job: Job, summary: Summary, solution: Solution
-) -> "tuple[Summary, list[Found]]":
-    from gpuseg.pipeline import census
+) -> "tuple[Summary, list[ObjectTable]]":
+    from gpuseg.pipeline import labelling
 
     options, found = job.options, []
     for index, (plane, outputs) in enumerate(zip(job.planes, job.outputs, strict=True)):
-        measured = census.named(
+        measured = labelling.named(
             [plane], [[each] for each in job.channels[index]] if job.channels else []
         )
-        body = census.Body(
-            outputs.mask, job.drawing.values, partial(census.rows_of, measured), job.sides
+        image = labelling.ClassImage(
+            outputs.mask, job.drawing.values, partial(labelling.rows_of, measured), job.sides
         )
         before = None if outputs.dropped is None else outputs.mask.copy()
-        found.append(census.take_census(workspace, body, options, outputs.objects))
+        found.append(labelling.label_objects(workspace, image, options, outputs.objects))
         if before is not None:
             outputs.dropped[:] |= np.packbits(outputs.mask != before, axis=1)
-    return census.after_census(summary, found, solution, options), found
+    return labelling.with_objects(summary, found, solution, options), found
 
 
 def amended(
@@ -84,7 +84,7 @@ def amended(
     page_area: int,
     lost: Any,
 ) -> Summary:
-    """Add what preparation found, and move what the sieve dropped to the background's share."""
+    """Add what preparation found, and move what the clean-up dropped to the background's share."""
     changes: dict[str, Any] = {"preparation": recipes.describe(recipe, options, page_area)}
     if recipe:
         changes["range"] = recipe.range

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuseg.backend import Workspace
 from gpuseg.errors import DeviceMemoryError
-from gpuseg.method import fields, pages, recipes
+from gpuseg.method import cells, pages, recipes
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS, Encoded, NotDecoded, Outputs, Plane, Tile, edge
@@ -134,14 +134,14 @@ def _without_extremes(
     workspace: Workspace, passes: Passes, options: Options, surveys: list[Statistics]
 ) -> list[Statistics]:
     """Survey again over narrower ranges, if extreme values have left the others too few levels."""
-    suspects = [*map(fields.may_have_extremes, surveys)]
+    suspects = [*map(cells.may_have_extremes, surveys)]
     if not any(suspects):
         return surveys
     for step in passes(1, 1):
         workspace.count_magnitudes(step)
     pairs = zip(suspects, workspace.statistics(), strict=True)
     workspace.limit_ranges(
-        [fields.value_limit(found.magnitudes) if suspect else math.inf for suspect, found in pairs]
+        [cells.value_limit(found.magnitudes) if suspect else math.inf for suspect, found in pairs]
     )
     _survey(workspace, passes, options)
     return workspace.statistics()
@@ -158,7 +158,7 @@ def _find_recipes(
     fits_fine_levels = integers and all(dtype.itemsize <= 2 for dtype in dtypes)
     if options.for_cells and value_range is None and not fits_fine_levels:
         surveys = _without_extremes(workspace, passes, options, surveys)
-    rules = pages if options.for_pages else fields if options.for_cells else recipes
+    rules = pages if options.for_pages else cells if options.for_cells else recipes
     drafts = [rules.draft(found, options, integers) for found in surveys]
     if options.clip == "off":
         return drafts
@@ -170,7 +170,7 @@ def _find_recipes(
 
 
 def _margins(options: Options, settled: Sequence[Recipe]) -> tuple[int, int]:
-    """The halo and the unit of strips, which have only one slot. The sieve looks two rows up."""
+    """The halo and the unit of strips, which have only one slot. The clean-up looks two rows up."""
     halo = max(options.window // 2, 2)
     return (halo + settled[0].halo, settled[0].cell or 1) if settled else (halo, 1)
 
@@ -200,7 +200,9 @@ def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | Unsummed
         if not (strips or details) and is_plain(job, solution):
             outcomes.append(Unsummed(solution, own))
             continue
-        outcome = outcome_of(workspace, job, solution, lost[slot] if options.sifts else None, own)
+        outcome = outcome_of(
+            workspace, job, solution, lost[slot] if options.cleans_up else None, own
+        )
         outcomes.append(outcome._replace(details=details[slot] if details else None, strips=strips))
     return outcomes
 

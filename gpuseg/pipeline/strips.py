@@ -14,7 +14,7 @@ from gpuseg.method.values import Pair
 
 # Fine levels, depths, the survey's pyramid, and grids of a quarter of the pixels at worst.
 _PREPARING_BYTES = 18
-_SIFTING_BYTES = 13  # Classes, and each pixel's link, area and slope.
+_REMOVAL_BYTES = 13  # Classes, and each pixel's link, area and slope.
 _BANDED_STRIP_BYTES = 128 << 20
 
 
@@ -78,7 +78,7 @@ def bytes_per_pixel(plane: Plane, options: Options, value_range: Pair | None) ->
     """Room for the upload, levels and validity, and labels; a device array needs no copies."""
     pixels = plane.pixels
     as_levels = plane.holds_levels(options, value_range)
-    extra = _PREPARING_BYTES * options.prepares + _SIFTING_BYTES * options.sifts
+    extra = _PREPARING_BYTES * options.prepares + _REMOVAL_BYTES * options.cleans_up
     if isinstance(pixels, DeviceArray):
         return extra + (0 if as_levels and pixels.strides[1] == 1 else 3)
     sample_bytes = pixels.dtype.itemsize * (pixels.shape[2] if pixels.ndim == 3 else 1)

@@ -26,7 +26,7 @@ struct Slopes {
 // Each object's sums. The second is 1 more than the slope, so that 0 means no outline.
 enum Sum { AREA, STEEPEST };
 
-__device__ inline bool is_sifted_out(u32 area, u32 steepest, u32 least_size, int needed) {
+__device__ inline bool is_removed(u32 area, u32 steepest, u32 least_size, int needed) {
     return (area < least_size) | ((int(steepest) - 1) * 100 < needed);
 }
 

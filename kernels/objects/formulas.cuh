@@ -3,8 +3,8 @@
 #pragma once
 #include "../numbers.cuh"
 
-constexpr u32 FARTHEST = 65535;  // No distance is more.
-constexpr int RELIEF_BITS = 8;   // Below a distance's own, so that blurring rounds little.
+constexpr u32 FARTHEST = 65535;   // No distance is more.
+constexpr int DISTANCE_BITS = 8;  // Below a distance's own, so that blurring rounds little.
 constexpr int LIMB_BITS = 26;
 
 // Fewer than 2^31 pixels. A page has a depth of 1.
@@ -38,15 +38,15 @@ template <int Added, int Greatest> struct Sums {
 struct Extent : Sums<1, 2> {
     enum { AREA, ON_FRAME, PEAK };
 
-    // Takes `length` pixels of a row at once, whose highest `relief` is given.
-    __device__ void add(const Block &block, const Place &place, int z, int y, int x, u32 relief,
-                        int length = 1) {
+    // Takes `length` pixels of a row at once, whose highest `distance_map` is given.
+    __device__ void add(const Block &block, const Place &place, int z, int y, int x,
+                        u32 distance_map, int length = 1) {
         z += place.z, y += place.y;
         const bool on_lid = place.depth && (z == 0 || z == place.depth - 1);
         take(AREA, length);
         take(ON_FRAME,
              on_lid || y == 0 || y == place.height - 1 || x == 0 || x == block.width - length);
-        take(PEAK, relief);
+        take(PEAK, distance_map);
     }
 };
 
@@ -92,20 +92,20 @@ struct Intensity : Sums<4, 0> {
 };
 
 // Rounded down. A float is off by less than 1.
-__device__ inline u32 relief_of(u32 square) {
+__device__ inline u32 distance_of(u32 square) {
     u32 root = min(u32(sqrtf(float(square))), FARTHEST);
     root -= root * root > square;
     root += root < FARTHEST && (root + 1) * (root + 1) <= square;
-    return root << RELIEF_BITS;
+    return root << DISTANCE_BITS;
 }
 
 // The highest of an object pixel and those that share a face with it; the last of equals.
-__device__ inline int uphill(const Block &block, const u32 *relief, int z, int y, int x) {
+__device__ inline int uphill(const Block &block, const u32 *distance_map, int z, int y, int x) {
     u64 best = 0;
     auto consider = [&](int z, int y, int x) {
         if (!block.label(z, y, x)) return;
         const int pixel = block.index(z, y, x);
-        best = max(best, u64(relief[pixel]) << 32 | pixel);
+        best = max(best, u64(distance_map[pixel]) << 32 | pixel);
     };
     consider(z, y, x);
     for (int step = -1; step < 2; step += 2)
@@ -115,8 +115,8 @@ __device__ inline int uphill(const Block &block, const u32 *relief, int z, int y
 
 // Calls `visit(pair of labels, height)` for each earlier neighbour that lies in another basin.
 template <class Visit>
-__device__ inline void for_each_pass(const Block &block, const u32 *relief, int z, int y, int x,
-                                     Visit visit) {
+__device__ inline void for_each_pass(const Block &block, const u32 *distance_map, int z, int y,
+                                     int x, Visit visit) {
     const int pixel = block.index(z, y, x), own = block.labels[pixel];
     // Of the 27 places around it in raster order, its own is 13, and its slice's start at 9.
     for (int place = z ? 0 : 9; place < 13; ++place) {
@@ -124,6 +124,6 @@ __device__ inline void for_each_pass(const Block &block, const u32 *relief, int 
         const int other = block.label(at[0], at[1], at[2]);
         if (other && other != own)
             visit(u64(min(own, other)) << 32 | max(own, other),
-                  min(relief[pixel], relief[block.index(at[0], at[1], at[2])]));
+                  min(distance_map[pixel], distance_map[block.index(at[0], at[1], at[2])]));
     }
 }

@@ -41,10 +41,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) start_basins(const Compone
 
 // A basin is a component of the steps uphill.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    join_basins(const Components plane, const Block block, const u32 *relief) {
+    join_basins(const Components plane, const Block block, const u32 *distance_map) {
     for_each_object_pixel(plane, [&](int row, int x, Run) {
         plane.join(row * plane.width + x,
-                   uphill(block, relief, row / block.height, row % block.height, x));
+                   uphill(block, distance_map, row / block.height, row % block.height, x));
     });
 }
 

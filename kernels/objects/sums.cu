@@ -2,9 +2,9 @@
 #include "gather.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    add_extents(const Block block, Extent *table, const Place place, const u32 *relief) {
+    add_extents(const Block block, Extent *table, const Place place, const u32 *distance_map) {
     gather(block, table, [&](Extent &own, int, int z, int y, int x) {
-        own.add(block, place, z, y, x, relief ? relief[block.index(z, y, x)] : 0);
+        own.add(block, place, z, y, x, distance_map ? distance_map[block.index(z, y, x)] : 0);
     });
 }
 

@@ -1,29 +1,31 @@
-// The basins of a relief, and the saddles between them.
+// The basins of a distance map, and the saddles between them.
 #include <unordered_map>
 #include <utility>
 
 #include "runs.h"
 
-static Block block_of(View<int> basins, int height, View<const u32> relief) {
-    require(basins.fits(relief) && is_block(basins, height) && is_block(relief, height));
+static Block block_of(View<int> basins, int height, View<const u32> distance_map) {
+    require(basins.fits(distance_map) && is_block(basins, height) &&
+            is_block(distance_map, height));
     return {basins[0], int(basins.height / height), height, int(basins.width)};
 }
 
 // Numbers `basins`, which is 0 only in the background, in raster order. Returns how many runs they
 // have, which may be more than `found` holds.
-static i64 number_basins(View<int> table, int height, View<const u32> relief, View<int> basins,
-                         View<int> found) {
-    const Block block = block_of(basins, height, relief);
+static i64 number_basins(View<int> table, int height, View<const u32> distance_map,
+                         View<int> basins, View<int> found) {
+    const Block block = block_of(basins, height, distance_map);
     const Runs runs(table, basins.height, basins.width);
     require(found.width == 4 && found.height);
     int *const links = block.labels;  // Until it has a number: the complement of a place uphill.
     // Taken backwards, the steps that lead forwards shorten to one.
     for (i64 index = runs.count - 1; index >= 0; --index) {
         const Run run = runs.first[index];
-        runs.prefetch(basins, index - AHEAD, -1), runs.prefetch(relief, index - AHEAD, -1);
+        runs.prefetch(basins, index - AHEAD, -1), runs.prefetch(distance_map, index - AHEAD, -1);
         const int z = run.row / height, y = run.row % height;
         for (int x = run.right - 1; x >= run.left; --x) {
-            const int pixel = block.index(z, y, x), higher = uphill(block, relief[0], z, y, x);
+            const int pixel = block.index(z, y, x),
+                      higher = uphill(block, distance_map[0], z, y, x);
             links[pixel] = ~higher;
             links[pixel] = links[max(higher, pixel)];
         }
@@ -44,9 +46,9 @@ static i64 number_basins(View<int> table, int height, View<const u32> relief, Vi
 }
 
 // Returns how many saddles there are, which may be more than `found` holds.
-static i64 find_saddles(View<int> table, int height, View<const u32> relief, View<int> basins,
+static i64 find_saddles(View<int> table, int height, View<const u32> distance_map, View<int> basins,
                         View<u64> found) {
-    const Block block = block_of(basins, height, relief);
+    const Block block = block_of(basins, height, distance_map);
     const Runs runs(table, basins.height, basins.width);
     require(found.width == 2);
     // Few pixels are near another basin in an earlier row. Each run's lie in this span.
@@ -67,7 +69,7 @@ static i64 find_saddles(View<int> table, int height, View<const u32> relief, Vie
         const auto [left, right] = *span++;
         const int z = run.row / height, y = run.row % height;
         for (int x = run.left; x == run.left || x < min(right, run.right); x = max(x + 1, left))
-            for_each_pass(block, relief[0], z, y, x, take);
+            for_each_pass(block, distance_map[0], z, y, x, take);
     });
     i64 count = 0;
     for (const auto &[pair, pass] : saddles)

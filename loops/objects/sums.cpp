@@ -17,12 +17,13 @@ static void gather(const Runs &runs, View<T> plane, View<u64> sums, Add add) {
 
 // A slice has this `height` and `width`, and the next four numbers are the block's `Place`.
 static void add_extents(View<int> table, int height, int width, int z, int y, int all_depth,
-                        int all_height, View<const u32> relief, View<u64> sums) {
-    require(height > 0 && (!relief || relief.width == width));
-    const Runs runs(table, relief ? relief.height : ANY, width, sums.height);
-    gather<Extent>(runs, relief, sums, [=](Extent &own, Run run) {
+                        int all_height, View<const u32> distance_map, View<u64> sums) {
+    require(height > 0 && (!distance_map || distance_map.width == width));
+    const Runs runs(table, distance_map ? distance_map.height : ANY, width, sums.height);
+    gather<Extent>(runs, distance_map, sums, [=](Extent &own, Run run) {
         u32 peak = 0;
-        for (int x = run.left; relief && x < run.right; ++x) peak = max(peak, relief[run.row][x]);
+        for (int x = run.left; distance_map && x < run.right; ++x)
+            peak = max(peak, distance_map[run.row][x]);
         own.add({nullptr, 0, height, width}, {z, y, all_depth, all_height}, run.row / height,
                 run.row % height, run.left, peak, run.right - run.left);
     });

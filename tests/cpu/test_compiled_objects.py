@@ -11,7 +11,7 @@ from skimage import measure
 
 import gpuseg
 from gpuseg.bench import scenes
-from gpuseg.cpu.objects import components, sieve
+from gpuseg.cpu.objects import components, removal
 from gpuseg.cpu.objects.labeller import CpuLabeller
 from gpuseg.cpu.objects.runs import Runs, filled
 from gpuseg.method.objects import Place, rulers
@@ -52,7 +52,7 @@ def sifted(options, classes, depth, marks, recipe, strip):
     """Return the classes, the dropped pixels and the counts. Each strip is spoilt after its use."""
     height, width = classes.shape
     outputs = Outputs(np.full_like(classes, 77), np.full((height, -(-width // 8)), 77, np.uint8))
-    taker = sieve.Sieve(options, 1, np.copyto)
+    taker = removal.ObjectRemover(options, 1, np.copyto)
     solution = run_stages("cpu", pictures.blobs((20, 20)), classes=options.classes).solution
     for row in range(0, height, strip):
         rows, top = min(strip, height - row), min(row, 2)
@@ -69,7 +69,7 @@ def sifted(options, classes, depth, marks, recipe, strip):
     return outputs.mask, np.unpackbits(outputs.dropped, axis=1, count=width), taker.lost[0]
 
 
-def check_sieve(given, depth, marks, strip, sure_slope=65535, **keywords):
+def check_removal(given, depth, marks, strip, sure_slope=65535, **keywords):
     """Return how many pixels are dropped, become solids and are filled."""
     options, recipe = Options(flatten=9, **keywords), SimpleNamespace(sure_slope=sure_slope)
     background, depth = options.background_class, depth if options.min_edge else None
@@ -102,7 +102,7 @@ def check_sieve(given, depth, marks, strip, sure_slope=65535, **keywords):
         }
     ),
 )
-def test_the_sieve(shape, seed, strip, keywords):
+def test_the_removal(shape, seed, strip, keywords):
     random, count = np.random.default_rng(seed), keywords["classes"]
     is_object = blobs(shape, seed, random.choice([0.1, 0.5]), random.choice([0, 1.5])) > 0
     classes = (is_object * random.integers(1, count, shape)).astype(np.uint8)
@@ -110,12 +110,12 @@ def test_the_sieve(shape, seed, strip, keywords):
     classes[random.random(shape) < random.choice([0, 0.03])] = LEFT_OUT
     depth = (65535 * random.random(shape) ** 8).astype(np.uint16)
     marks = (blobs(shape, seed + 1, 0.4, 3) > 0) * np.where(random.random(shape) < 0.1, 1, 2)
-    check_sieve(classes, depth, marks.astype(np.uint8) if seed % 3 else None, strip, **keywords)
+    check_removal(classes, depth, marks.astype(np.uint8) if seed % 3 else None, strip, **keywords)
 
 
 @pytest.mark.parametrize("shape", [(1, 70_001), (270, 8300), (9000, 3)])
 @pytest.mark.parametrize("leaves_out", [False, True])
-def test_the_sieve_across_bands_panels_and_threads(shape, leaves_out, monkeypatch):
+def test_the_removal_across_bands_panels_and_threads(shape, leaves_out, monkeypatch):
     monkeypatch.setattr(components, "_PAGE_PIXELS", 0)  # So that dense runs are found again.
     page = np.tile(scenes.scan(512), (18, 140))[: shape[0], : shape[1]]
     classes, marks = (page > 128).astype(np.uint8), np.zeros(shape, np.uint8)
@@ -125,13 +125,13 @@ def test_the_sieve_across_bands_panels_and_threads(shape, leaves_out, monkeypatc
         classes[pictures.noise(shape) == 0] = LEFT_OUT
         classes[19:201, 3999:4201] = 1
     keywords = {"object": "dark", "min_size": 4, "min_edge": 95, "fill_holes": True}
-    counts = check_sieve(classes, (255 - page) * np.uint16(257), marks, shape[0], **keywords)
+    counts = check_removal(classes, (255 - page) * np.uint16(257), marks, shape[0], **keywords)
     assert shape[0] != 270 or all(counts)
 
 
 @pytest.mark.parametrize("preset", ["document", "cells"])
-def test_a_preset_sifts_what_preparation_gives_it(preset):
-    page, real, expected = scenes.scan(512), sieve.Sieve.take, []
+def test_a_preset_cleans_up_what_preparation_gives_it(preset):
+    page, real, expected = scenes.scan(512), removal.ObjectRemover.take, []
     page[100:300, 100:400] = 10
 
     def take(self, tile, classes, depth, marks, solution, recipe, drawing):
@@ -142,17 +142,20 @@ def test_a_preset_sifts_what_preparation_gives_it(preset):
         real(self, tile, classes, depth, marks, solution, recipe, drawing)
 
     background = (options := Options(preset=preset)).background_class
-    with mock.patch.object(sieve.Sieve, "take", take):
+    with mock.patch.object(removal.ObjectRemover, "take", take):
         found = run_stages("cpu", page if preset == "document" else 255 - page, preset=preset)
     np.testing.assert_array_equal(found.labels, expected[-1])
 
 
 def check_splitting(mask, weights, halves):
     block, blurs = mask.reshape(-1, *mask.shape[-2:]) > 0, [*enumerate(halves)] * 2
-    relief = reference.distances(block, weights)
-    smooth = reference.blurred(relief, blurs)
+    distance_map = reference.distances(block, weights)
+    smooth = reference.blurred(distance_map, blurs)
     basins, place = reference.basins(block, smooth), Place(0, 0, *block.shape[:2])
-    expected = reference.extents(measure.label(block), relief), reference.extents(basins, smooth)
+    expected = (
+        reference.extents(measure.label(block), distance_map),
+        reference.extents(basins, smooth),
+    )
     saddles = reference.saddles(basins, smooth)
     for _ in instruction_sets():
         labeller, labels = CpuLabeller(), np.full(block.shape, 77, np.int32)

@@ -48,24 +48,26 @@ def holes(classes, background):
 
 
 def distances(mask, weights):
-    """Of a block with three axes, in the relief's unit."""
+    """Of a block with three axes, in the distance map's unit."""
     exact = (
         np.full(mask.shape, np.inf) if mask.all() else ndimage.distance_transform_edt(mask, weights)
     )
     return np.minimum(exact + 1e-9, 65535).astype(np.int64) * 256
 
 
-def blurred(relief, blurs):
+def blurred(distance_map, blurs):
     for axis, half in blurs:
         side = 2 * half + 1
-        relief = ndimage.correlate1d(relief, np.ones(side), axis, mode="nearest") // side
-    return relief
+        distance_map = (
+            ndimage.correlate1d(distance_map, np.ones(side), axis, mode="nearest") // side
+        )
+    return distance_map
 
 
-def basins(mask, relief):
+def basins(mask, distance_map):
     """Each pixel steps to the highest that shares a face with it, or the last of equals."""
     places = np.arange(mask.size).reshape(mask.shape)
-    keys = np.where(mask, relief * mask.size + places, -1)
+    keys = np.where(mask, distance_map * mask.size + places, -1)
     faces = ndimage.generate_binary_structure(3, 1)
     peaks = ndimage.maximum_filter(keys, footprint=faces).ravel() % mask.size
     while (peaks != peaks[peaks]).any():
@@ -75,29 +77,29 @@ def basins(mask, relief):
     return labels
 
 
-def saddles(labels, relief):
+def saddles(labels, distance_map):
     """Return `lower << 32 | higher` and the height, for each two basins that touch, in order."""
     found = {}
     windows = [
         np.lib.stride_tricks.sliding_window_view(np.pad(each, 1), (3, 3, 3))
-        for each in (labels, relief)
+        for each in (labels, distance_map)
     ]
     for step in np.ndindex(3, 3, 3):
         others, heights = (each[(..., *step)] for each in windows)
         meet = (labels > 0) & (labels < others)
         for pair, height in zip(
-            (labels << 32 | others)[meet], np.minimum(relief, heights)[meet], strict=True
+            (labels << 32 | others)[meet], np.minimum(distance_map, heights)[meet], strict=True
         ):
             found[pair] = max(found.get(pair, 0), height)
     return np.array(sorted(found.items()), np.uint64).reshape(-1, 2)
 
 
-def extents(labels, relief):
+def extents(labels, distance_map):
     """Return each label's area, whether it is on the frame of a volume, and its peak."""
     numbers = np.arange(1, labels.max() + 1)
     inner = segmentation.clear_border(labels) if min(labels.shape) > 2 else []
     columns = np.bincount(labels.ravel())[1:], ~np.isin(numbers, inner)
-    return np.stack([*columns, ndimage.maximum(relief, labels, numbers)], 1).astype(np.uint64)
+    return np.stack([*columns, ndimage.maximum(distance_map, labels, numbers)], 1).astype(np.uint64)
 
 
 def split(mask, sides=None):
@@ -105,10 +107,10 @@ def split(mask, sides=None):
     block, weights = mask.reshape(-1, *mask.shape[-2:]) > 0, splitting.weights_for(sides)
     if not block.any():
         return np.zeros(mask.shape, int)
-    relief = distances(block, weights)
-    radius = splitting.radius_of(extents(measure.label(block), relief))
-    relief = blurred(relief, splitting.blurs(radius, weights))
-    labels = basins(block, relief)
-    table, passes = extents(labels, relief), saddles(labels, relief)
+    distance_map = distances(block, weights)
+    radius = splitting.radius_of(extents(measure.label(block), distance_map))
+    distance_map = blurred(distance_map, splitting.blurs(radius, weights))
+    labels = basins(block, distance_map)
+    table, passes = extents(labels, distance_map), saddles(labels, distance_map)
     objects = splitting.merge(table, passes, splitting.radius_of(table), weights, mask.ndim == 3)
     return objects[labels].reshape(mask.shape)

@@ -8,7 +8,7 @@ from scipy import ndimage
 from skimage import measure, segmentation
 
 import gpuseg
-from gpuseg.pipeline import census
+from gpuseg.pipeline import labelling
 from tests.objects.scenes import PLAIN_CUT, assert_columns, blobs, lit, properties
 
 SIDES = st.sampled_from([1, 2, 5, 31, 33, 70])
@@ -29,9 +29,9 @@ def run(image, device, **keywords):
 
 
 def in_blocks_of(pixels, patch):
-    real = census.Census
+    real = labelling.Labelling
     patch.setattr(
-        census, "Census", lambda w, body, o: real(w, body._replace(block_pixels=pixels), o)
+        labelling, "Labelling", lambda w, image, o: real(w, image._replace(block_pixels=pixels), o)
     )
 
 

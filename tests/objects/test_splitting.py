@@ -10,7 +10,7 @@ from skimage import draw, measure
 import gpuseg
 from gpuseg.cpu.objects.runs import Runs, bits_of, rows_of
 from gpuseg.method import splitting
-from gpuseg.pipeline import census
+from gpuseg.pipeline import labelling
 from tests.objects import reference
 from tests.objects.scenes import assert_columns, balls, blobs, properties
 from tests.objects.test_measuring import MASKS, run
@@ -64,7 +64,7 @@ def test_distances_are_euclidean(mask, weights):
     block = mask.reshape(-1, *mask.shape[-2:]) > 0
     expected = np.floor(ndimage.distance_transform_edt(block, weights) + 1e-9)
     found = Runs.components(bits_of(rows_of(block)), block.shape).distances(weights)
-    np.testing.assert_array_equal(found >> splitting.RELIEF_BITS, expected)
+    np.testing.assert_array_equal(found >> splitting.DISTANCE_BITS, expected)
 
 
 @settings(max_examples=40)
@@ -82,6 +82,6 @@ def test_kernels_and_loops_split_as_the_reference_does(device, mask, size):
 
 
 def test_what_does_not_fit_is_refused_with_what_would(monkeypatch):
-    monkeypatch.setattr(census, "available_memory", lambda: 40_000_000)
+    monkeypatch.setattr(labelling, "available_memory", lambda: 40_000_000)
     with pytest.raises(gpuseg.InputError, match="only 2 of its 5 slices fit"):
         gpuseg.segment(np.zeros((5, 1000, 1000), "u1"), device="cpu", split=True, volume=True)

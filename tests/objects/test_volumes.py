@@ -9,7 +9,7 @@ from skimage import measure
 
 import gpuseg
 from gpuseg.batch.file import slabs, volumes
-from gpuseg.pipeline import census
+from gpuseg.pipeline import labelling
 from gpuseg.pipeline.volumes import NO_STEP, ONE_SLICE
 from tests.command import process, save, segment, tree, white
 from tests.objects.scenes import assert_columns, blobs, core, lit
@@ -174,7 +174,7 @@ def test_a_bad_slice_fails_the_volume_by_name(fault):
 
 def test_a_volume_too_large_to_split_is_refused_from_its_header(monkeypatch):
     np.lib.format.open_memmap("a.npy", "w+", np.uint8, (100, 1000, 1000))
-    monkeypatch.setattr(census, "available_memory", lambda: 160_000_000)
+    monkeypatch.setattr(labelling, "available_memory", lambda: 160_000_000)
     monkeypatch.setattr(volumes, "SliceReader", None)
     assert "only 10 of its 100 slices" in segment("a.npy", "--volume", "--split", code=1).stderr
 

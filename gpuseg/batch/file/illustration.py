@@ -8,7 +8,7 @@ from gpuseg.compute.search import SUMS
 from gpuseg.compute.slots import TABLES
 from gpuseg.cpu.queue import HostQueue
 from gpuseg.images.reader import ImageFile
-from gpuseg.method.objects import Found
+from gpuseg.method.objects import ObjectTable
 from gpuseg.method.options import CRITERIA
 from gpuseg.method.planes import Outputs, Plane
 from gpuseg.method.results import Details, Summary
@@ -41,7 +41,7 @@ class Pictures:
         return PageView(plane, summary.range, *drawn, colours, dropped, outputs.objects)
 
     def keep(
-        self, view: PageView, record: Record, details: Details | None, found: Found | None
+        self, view: PageView, record: Record, details: Details | None, found: ObjectTable | None
     ) -> None:
         settings = self._settings
         if settings.thumbnails:

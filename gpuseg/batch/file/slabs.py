@@ -14,7 +14,7 @@ from gpuseg.images.reader import ImageFile
 from gpuseg.method.objects import Channels
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
-from gpuseg.pipeline import census
+from gpuseg.pipeline import labelling
 from gpuseg.system.parallel import map_ahead
 
 HELD_BYTES = 32 << 20  # Of slices that are kept, or else that are read ahead.
@@ -49,7 +49,7 @@ class SliceReader:
 
     def channels(self, volume: range, span: slice) -> Channels:
         own, others = zip(*self._each(self._with_channels, volume[span]), strict=True)
-        return census.named(own, list(zip(*others, strict=True)))
+        return labelling.named(own, list(zip(*others, strict=True)))
 
     def _with_channels(self, index: int) -> tuple[Plane, list[Plane]]:
         plane = self._read(index)

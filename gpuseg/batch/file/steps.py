@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpuseg.batch.file.filing import Filing, Workshop
+from gpuseg.batch.file.job import FileJob, RunContext
 from gpuseg.batch.file.scene import Scene
 from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.buffers import PageRoom, Work
@@ -50,15 +50,15 @@ class _Page:
     outcome: Outcome | Exception | None = None
 
 
-class FileRun(Filing):
+class FileRun(FileJob):
     _scene: Scene | None = None  # If its pages share their thresholds.
 
     def __init__(
-        self, task: Task, shop: Workshop, number: int, done: Callable[[int, Finished], None]
+        self, task: Task, context: RunContext, number: int, done: Callable[[int, Finished], None]
     ) -> None:
-        super().__init__(task, shop, number, done)
+        super().__init__(task, context, number, done)
         self._image_lock = threading.Lock()  # A page may be read again while a later one is read.
-        self._shared = shop.shared
+        self._shared = context.shared
         self._unmatched: list[Unmatched] = []
         # The lock guards these: pages begun, pages through, and who is reading or writing.
         self._lock = threading.Lock()
@@ -66,18 +66,18 @@ class FileRun(Filing):
         self._is_reading = self._is_writing = False
         self._computed: dict[int, _Page] = {}
 
-    def _start(self, shop: Workshop) -> tuple[int, Work] | None:
+    def _start(self, context: RunContext) -> tuple[int, Work] | None:
         assert self._destination
-        options, self._drawing = shop.settings.options, self._destination.drawing
+        options, self._drawing = context.settings.options, self._destination.drawing
         if options.finds_objects:
             self._drawing = Drawing.labels(options.classes)
         if options.split:
-            from gpuseg.pipeline.census import check_splittable
+            from gpuseg.pipeline.labelling import check_splittable
 
             for page in {self._pages[index] for index in self._indices}:
                 check_splittable((page.height, page.width), page.samples * page.dtype.itemsize)
-        self._by_rows = {at for at in self._indices if shop.reader.goes_by_rows(self._pages[at])}
-        if self._by_rows and not shop.has_device:
+        self._by_rows = {at for at in self._indices if context.reader.goes_by_rows(self._pages[at])}
+        if self._by_rows and not context.has_device:
             return None
         for index in self._indices:
             if index in self._by_rows:
@@ -85,31 +85,31 @@ class FileRun(Filing):
             else:
                 self._image.check_fits(index)
         page_bytes = self._pages[self._indices[0]].nbytes
-        self._most_in_flight = max(1, min(shop.jobs + 2, _STACK_BYTES_IN_FLIGHT // page_bytes))
+        self._most_in_flight = max(1, min(context.jobs + 2, _STACK_BYTES_IN_FLIGHT // page_bytes))
         if self._by_rows:
             self._most_in_flight = 1
         return self._next_read()
 
     def _bytes_beside_rows(self, info: PageInfo) -> int:
         """Objects cross strips, so to clean or count them the classes are held whole."""
-        options = self._shop.settings.options
-        if not (options.sifts or options.finds_objects):
+        options = self._context.settings.options
+        if not (options.cleans_up or options.finds_objects):
             return 0
         mask_bytes = math.prod(self._drawing.shape(info.height, info.width))
         return mask_bytes + info.width * info.height * (1 + _LABEL_BYTES * self._keeps_labels)
 
     def _object_bytes(self, index: int, info: PageInfo) -> int:
         """For a page's labels, and for its other channels."""
-        if not self._shop.settings.options.finds_objects:
+        if not self._context.settings.options.finds_objects:
             return 0
         others = len(self._geometry.channels(index)) - 1
         labels = 4 * info.width * info.height * self._keeps_labels
-        measured = self._shop.reader.measures_channels
+        measured = self._context.reader.measures_channels
         return labels + _ALIGNMENT + (info.nbytes + _ALIGNMENT) * others * measured
 
     def _next_read(self) -> tuple[int, Work]:
         """Claim the next page; at the start, or with the lock held."""
-        index, options = self._indices[self._begun], self._shop.settings.options
+        index, options = self._indices[self._begun], self._context.settings.options
         info = self._pages[index]
         area = info.width * info.height
         per_pixel = _PREPARING_BYTES_PER_PIXEL if options.prepares else _CPU_BYTES_PER_PIXEL
@@ -118,7 +118,7 @@ class FileRun(Filing):
         held = info.nbytes + area + self._object_bytes(index, info)
         if index in self._by_rows:
             held = _BYTES_OF_ROWS + self._bytes_beside_rows(info)
-        page = _Page(self._begun, held + (0 if self._shop.engine.on_gpu else scratch))
+        page = _Page(self._begun, held + (0 if self._context.engine.on_gpu else scratch))
         self._begun += 1
         self._is_reading = True
         return page.cost, functools.partial(self._read, page)
@@ -127,46 +127,48 @@ class FileRun(Filing):
         """With the lock held: have a worker read another page, if there is room for one."""
         room = self._begun - self._through < self._most_in_flight
         if room and not (self._is_reading or self._error) and self._begun < len(self._indices):
-            self._shop.later(functools.partial(self._shop.budget.run_within, *self._next_read()))
+            self._context.later(
+                functools.partial(self._context.budget.run_within, *self._next_read())
+            )
 
     def _read(self, page: _Page) -> None:
-        options = self._shop.settings.options
+        options = self._context.settings.options
         needs_pixels = self._pictures or options.measure or options.specimen
-        self._make_job(page, frozenset() if needs_pixels else self._shop.engine.codecs)
+        self._make_job(page, frozenset() if needs_pixels else self._context.engine.codecs)
         with self._lock:
             self._is_reading = False
             self._read_on()
         self._submit(page)
 
     def _make_job(self, page: _Page, codecs: frozenset[str]) -> None:
-        shop, options = self._shop, self._shop.settings.options
+        context, options = self._context, self._context.settings.options
         index = self._indices[page.place]
         info = self._pages[index]
         started = time.perf_counter()
         try:
             is_first = page.place == 0 and page.room is None
-            if is_first and shop.settings.share != "page" and len(self._indices) > 1:
-                self._scene = shop.reader.scene(self._image, self._indices)
-                if shop.settings.share == "file":
+            if is_first and context.settings.share != "page" and len(self._indices) > 1:
+                self._scene = context.reader.scene(self._image, self._indices)
+                if context.settings.share == "file":
                     self._shared = share_file(
-                        shop.engine.survey, options, self._scene, self._image, self._indices
+                        context.engine.survey, options, self._scene, self._image, self._indices
                     )
             shape = self._drawing.shape(info.height, info.width)
             written = shape[0] * shape[1] + self._object_bytes(index, info)
             image, by_rows = self._image, index in self._by_rows
             allocate: Callable[..., np.ndarray] = np.empty
             if not by_rows:
-                page.room = PageRoom(shop.buffers, info.nbytes + info.height, written)
+                page.room = PageRoom(context.buffers, info.nbytes + info.height, written)
                 allocate = page.room.allocate
             with self._image_lock:
-                plane = shop.reader.read(image, index, allocate, codecs=codecs, by_rows=by_rows)
+                plane = context.reader.read(image, index, allocate, codecs=codecs, by_rows=by_rows)
             if options.specimen:
                 scene = self._scene or Scene(image, [index], options, lambda _: plane)
                 plane, page.notes = scene.confine(index, plane), scene.notes(index)
             is_drawn_later = by_rows and not self._bytes_beside_rows(info)
             mask = None if is_drawn_later else allocate(shape, "u1")
             shared, marks = self._shared.get(info.channel or 0), None
-            if shop.settings.thumbnails and options.sifts:
+            if context.settings.thumbnails and options.cleans_up:
                 marks = np.empty((info.height, -(-info.width // 8)), np.uint8)
             outputs = Outputs(mask, marks, allocate(shape, "i4") if self._keeps_labels else None)
             job = shared and shared.job([plane], [outputs], self._drawing)
@@ -176,7 +178,7 @@ class FileRun(Filing):
                 job.sides = size and size.sides(is_volume=False)
                 with self._image_lock:
                     job.channels = [
-                        shop.reader.channels(image, self._geometry, index, plane, allocate)
+                        context.reader.channels(image, self._geometry, index, plane, allocate)
                     ]
             page.job = job
         except Exception as error:
@@ -186,7 +188,7 @@ class FileRun(Filing):
     def _submit(self, page: _Page) -> None:
         if page.job and page.room and page.room.buffer:
             done = functools.partial(self._arrive, page)
-            self._shop.engine.submit(Request(page.job, page.room.buffer, done))
+            self._context.engine.submit(Request(page.job, page.room.buffer, done))
         elif page.job:
             self._compute_by_rows(page, page.job)
         else:
@@ -194,7 +196,7 @@ class FileRun(Filing):
 
     def _compute_by_rows(self, page: _Page, job: Job) -> None:
         """On a workspace of its own, which is still needed while the mask is written."""
-        backend = self._shop.engine.backend()
+        backend = self._context.engine.backend()
         workspace, page.device = backend.acquire(), backend.name
         try:
             outcome = attempt(workspace, job)
@@ -227,7 +229,7 @@ class FileRun(Filing):
             except Exception as error:
                 self._fail(error, self._indices[page.place])
             self._empty(page)
-            self._shop.budget.release(page.cost)
+            self._context.budget.release(page.cost)
             with self._lock:
                 self._through += 1
                 self._read_on()
@@ -269,7 +271,7 @@ class FileRun(Filing):
         encode_ms = (time.perf_counter() - started) * 1e3 - (_waited_ms(plane) - read_ms)
         decode_ms = page.decode_ms + _waited_ms(plane) + (0 if page.place else self._open_ms)
         timings = {"decode": decode_ms, **timings, "encode": encode_ms}
-        device = page.device or ("cuda" if self._shop.engine.on_gpu else "cpu")
+        device = page.device or ("cuda" if self._context.engine.on_gpu else "cpu")
         objects = found[0] if found else None
         record = self._add_record(index, noting(summary, *page.notes), timings, device, objects)
         if pictures and view:

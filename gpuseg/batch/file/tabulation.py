@@ -8,7 +8,7 @@ import numpy as np
 from gpuseg.batch.settings import Settings
 from gpuseg.images.geometry import Geometry
 from gpuseg.method.measures import measurements
-from gpuseg.method.objects import Found
+from gpuseg.method.objects import ObjectTable
 from gpuseg.reports.records import Record
 from gpuseg.reports.rows import Rows
 from gpuseg.reports.tables import encode
@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 1 << 14  # As Python's numbers, a row takes a kilobyte.
 
 
 def rows_of(
-    found: Found, record: Record, geometry: Geometry, index: int, settings: Settings
+    found: ObjectTable, record: Record, geometry: Geometry, index: int, settings: Settings
 ) -> Iterator[Rows]:
     """At least one part, so that an empty page too gives the table its columns."""
     options, size = settings.options, geometry.pixel_size(index)

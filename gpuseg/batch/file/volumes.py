@@ -1,6 +1,6 @@
 """`--volume`: one worker takes a file's volumes through all their passes, a slab at a time.
 
-A survey finds the threshold. Slices are then drawn into a temporary file, from which the census
+A survey finds the threshold. Slices are then drawn into a temporary file, from which labelling
 takes its blocks. So only `--split` holds a volume whole.
 """
 
@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.batch.file.filing import Filing, Workshop
+from gpuseg.batch.file.job import FileJob, RunContext
 from gpuseg.batch.file.slabs import HELD_BYTES, SliceReader
 from gpuseg.batch.pipes import open_for_threads
 from gpuseg.batch.sharing import survey_channels
@@ -26,7 +26,7 @@ from gpuseg.method.notes import Code, Note, message
 from gpuseg.method.planes import Drawing, Outputs
 from gpuseg.method.remedies import unmatched_notes
 from gpuseg.method.results import Solution, Summary, noting
-from gpuseg.pipeline import census, stages
+from gpuseg.pipeline import labelling, stages
 from gpuseg.pipeline.jobs import Job, Outcome, Shared
 from gpuseg.pipeline.volumes import sum_up
 from gpuseg.system.spooled import SpooledVolume
@@ -35,7 +35,7 @@ _SLAB_PIXELS, _MOST_SLAB_SLICES = 1 << 23, 256
 _SLAB_BYTES_PER_PIXEL = 20
 
 
-class VolumeRun(Filing):
+class VolumeRun(FileJob):
     _is_abandoned = False
     _middle: Any = None  # The view of the slice that stands for a volume in a report.
 
@@ -43,8 +43,8 @@ class VolumeRun(Filing):
         self._is_abandoned = True
         super().abandon()
 
-    def _start(self, shop: Workshop) -> tuple[int, Any]:
-        options, pages = shop.settings.options, self._pages
+    def _start(self, context: RunContext) -> tuple[int, Any]:
+        options, pages = context.settings.options, self._pages
         self._volumes = self._geometry.volumes(self._indices)
         most = 0
         for volume in self._volumes:
@@ -55,7 +55,7 @@ class VolumeRun(Filing):
             shape, area = (len(volume), first.height, first.width), first.height * first.width
             if options.split:
                 voxel_bytes = first.nbytes // area * len(self._geometry.channels(volume[0]))
-                census.check_splittable(shape, voxel_bytes * options.measure)
+                labelling.check_splittable(shape, voxel_bytes * options.measure)
                 most = max(most, math.prod(shape) * (splitting.BYTES_PER_PIXEL + voxel_bytes))
             most = max(most, max(_SLAB_PIXELS, area) * _SLAB_BYTES_PER_PIXEL)
         self._places = {index: place for place, index in enumerate(self._indices)}
@@ -67,27 +67,29 @@ class VolumeRun(Filing):
         return [volume[0] for volume in self._geometry.volumes(self._indices)]
 
     def _run(self, cost: int) -> None:
-        shop = self._shop
+        context = self._context
         try:
             with ExitStack() as stack:
-                backend = shop.engine.backend()
+                backend = context.engine.backend()
                 self._device, self._workspace = backend.name, backend.acquire()
                 stack.callback(backend.release, self._workspace)
                 self._source = self._image
                 if not self._task.slices:
-                    self._source = stack.enter_context(open_for_threads(self._task, shop.settings))
+                    self._source = stack.enter_context(
+                        open_for_threads(self._task, context.settings)
+                    )
                 for group in self._groups():
                     self._run_group(group)
             self._records.sort(key=lambda record: record["page"])
         except Exception as error:
             self._fail(error)
         finally:
-            shop.budget.release(cost)
+            context.budget.release(cost)
         self._end(self._records)
 
     def _groups(self) -> list[list[range]]:
         """The volumes that share a threshold."""
-        if self._shop.settings.share == "page":
+        if self._context.settings.share == "page":
             return [[volume] for volume in self._volumes]
         by_channel: dict[int | None, list[range]] = {}
         for volume in self._volumes:
@@ -95,16 +97,22 @@ class VolumeRun(Filing):
         return list(by_channel.values())
 
     def _run_group(self, volumes: list[range]) -> None:
-        shop, settings = self._shop, self._shop.settings
+        context, settings = self._context, self._context.settings
         indices = [index for volume in volumes for index in volume]
         self._started, self._timings = time.perf_counter(), defaultdict[str, float](float)
         with ExitStack() as stack:
             holds_blocks = self._image.is_sequential or (settings.axes and not self._task.slices)
-            threads = 1 if holds_blocks else shop.jobs
+            threads = 1 if holds_blocks else context.jobs
             self._slices = SliceReader(
-                self._source, self._geometry, indices, shop.reader, settings.options, threads, stack
+                self._source,
+                self._geometry,
+                indices,
+                context.reader,
+                settings.options,
+                threads,
+                stack,
             )
-            shared = shop.shared
+            shared = context.shared
             if settings.share != "all":
                 survey = partial(stages.shared_threshold, self._workspace)
                 pages, options = [self._pages[at] for at in indices], settings.options.for_slices
@@ -122,7 +130,7 @@ class VolumeRun(Filing):
         self._started = now
 
     def _run_volume(self, volume: range, shared: Shared | None) -> None:
-        options, first = self._shop.settings.options, self._pages[volume[0]]
+        options, first = self._context.settings.options, self._pages[volume[0]]
         if shared and shared.summary.status == "error":
             raise InputError(message(shared.summary.notes))
         shape, size = (len(volume), first.height, first.width), self._geometry.pixel_size(volume[0])
@@ -135,9 +143,11 @@ class VolumeRun(Filing):
             if options.finds_objects:
                 sides = size and size.sides(is_volume=True)
                 measured = partial(self._slices.channels, volume)
-                body = census.Body(classes, range(options.classes), measured, sides, _SLAB_PIXELS)
+                image = labelling.ClassImage(
+                    classes, range(options.classes), measured, sides, _SLAB_PIXELS
+                )
                 with self._workspace:
-                    taken = census.Census(self._workspace, body, options)
+                    taken = labelling.Labelling(self._workspace, image, options)
                     self._lap("label")
                     for block in taken.blocks(partial(self._room, shape)):
                         self._write(volume, *block, summary, solution)
@@ -163,7 +173,7 @@ class VolumeRun(Filing):
     def _draw(
         self, volume: range, classes: SpooledVolume, shared: Shared | None
     ) -> Iterator[Outcome]:
-        options = self._shop.settings.options.for_slices
+        options = self._context.settings.options.for_slices
         planes, drawing = self._slices.planes(volume), Drawing.labels(options.classes)
         for span in _slabs(classes.shape):
             self._check_wanted()
@@ -176,7 +186,7 @@ class VolumeRun(Filing):
     def _of_the_slices(
         self, slabs: Sequence[Outcome], solutions: Sequence[Solution], shared: Shared | None
     ) -> Summary:
-        options, parts = self._shop.settings.options, [slab.summary for slab in slabs]
+        options, parts = self._context.settings.options, [slab.summary for slab in slabs]
         counted = np.array([each.pixels for each in solutions])
         objects = np.array([each.object_pixels(options) for each in solutions])
         fractions = np.array([part.fractions for part in parts])
@@ -206,7 +216,7 @@ class VolumeRun(Filing):
     ) -> None:
         destination, pictures, middle = self._destination, self._pictures, volume[len(volume) // 2]
         assert destination
-        shown = [at for at in volume[span] if self._shop.settings.overlay or at == middle]
+        shown = [at for at in volume[span] if self._context.settings.overlay or at == middle]
         planes = self._slices.planes(shown)
         for place, index in enumerate(volume[span]):
             self._check_wanted()

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from queue import SimpleQueue
 from typing import Self
 
-from gpuseg.batch.file.filing import Filing, Workshop
+from gpuseg.batch.file.job import FileJob, RunContext
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.file.steps import FileRun
 from gpuseg.batch.finished import Finished
@@ -45,14 +45,14 @@ class ThreadRunner:
         self._work: SimpleQueue[Work | None] = SimpleQueue()
         self._done: dict[int, Finished | None] = {}  # None follows the last.
         self._events: SimpleQueue[BaseException | None] = SimpleQueue()  # None: look again.
-        self._open: dict[int, Filing] = {}
+        self._open: dict[int, FileJob] = {}
         self._stopped = False
         open_files = min(_OPEN_FILES_PER_JOB * self.jobs, _MOST_OPEN_FILES)
         self._may_open = threading.Semaphore(descriptor_room(FILE_DESCRIPTORS, open_files))
         self._may_run_ahead = threading.Semaphore(self.jobs + 2 if piped else RESULTS_AHEAD)
         self._engine = DeviceThread(settings.device, settings.options.window, self._work.put)
         budget = byte_budget(self.jobs)
-        self._shop = Workshop(
+        self._context = RunContext(
             settings=settings,
             reader=PlaneReader(settings),
             engine=self._engine,
@@ -65,7 +65,7 @@ class ThreadRunner:
         )
         self._workers: list[threading.Thread] = []
         self._tasks = tasks
-        self._kind: type[Filing] = FileRun
+        self._kind: type[FileJob] = FileRun
         if settings.options.volume:
             from gpuseg.batch.file.volumes import VolumeRun
 
@@ -109,7 +109,7 @@ class ThreadRunner:
     def __exit__(self, *exception: object) -> None:
         self.stop()
         self._engine.close(PATIENCE_SECONDS)
-        self._shop.buffers.close()
+        self._context.buffers.close()
 
     def _feed(self) -> None:
         number = 0
@@ -119,17 +119,17 @@ class ThreadRunner:
                 self._may_open.acquire()
                 if self._stopped:
                     return
-                self._open[number] = run = self._kind(task, self._shop, number, self._file_done)
+                self._open[number] = run = self._kind(task, self._context, number, self._file_done)
                 self._work.put(run.begin)
                 number += 1
                 while len(self._workers) < self.jobs and not self._stopped:
-                    self._workers.append(start_thread(self._labour, "gpuseg-work"))
+                    self._workers.append(start_thread(self._worker_loop, "gpuseg-work"))
             self._done[number] = None
             self._events.put(None)
         except BaseException as error:
             self._events.put(error)
 
-    def _labour(self) -> None:
+    def _worker_loop(self) -> None:
         for work in iter(self._work.get, None):
             if self._stopped:
                 return

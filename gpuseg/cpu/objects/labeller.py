@@ -17,13 +17,13 @@ from gpuseg.system.compiled import loops
 
 class CpuLabeller:
     block_pixels = 1 << 24
-    _relief: np.ndarray | None
-    _terrain: tuple[Any, ...]  # A slice's height, the relief, and an image of its basins.
+    _distance_map: np.ndarray | None
+    _terrain: tuple[Any, ...]  # A slice's height, the distances, and an image of its basins.
 
     def label(
         self, classes: np.ndarray, background: int, gaps: bool = False, room: Any = None
     ) -> int:
-        self._classes, self._relief = classes, None
+        self._classes, self._distance_map = classes, None
         bits = object_bits(rows_of(np.ascontiguousarray(classes)), background, gaps)
         self._runs = Runs.components(bits, (1, *classes.shape)[-3:], corners=not gaps)
         return self._runs.pieces
@@ -33,7 +33,7 @@ class CpuLabeller:
         return self._runs.draw(layer, index % len(self._classes) * len(rows_of(layer)))
 
     def extents(self, place: Place) -> np.ndarray:
-        return self._runs.extents(place, self._relief)
+        return self._runs.extents(place, self._distance_map)
 
     def shapes(self, place: Place) -> np.ndarray:
         sums = SHAPES.table(self._runs.pieces)
@@ -66,15 +66,21 @@ class CpuLabeller:
             yield self._runs.within(z * height, height), z * height, grey_values(plane, options)
 
     def find_distances(self, weights: Sequence[int]) -> None:
-        self._relief = self._runs.distances(weights)
+        self._distance_map = self._runs.distances(weights)
 
     def find_basins(self, blurs: Sequence[tuple[int, int]]) -> int:
-        assert self._relief is not None
-        runs, relief, shape = self._runs, self._relief, self._runs.shape
+        assert self._distance_map is not None
+        runs, distance_map, shape = self._runs, self._distance_map, self._runs.shape
         for axis, half in blurs:
             if shape[axis] > 1:
-                loops.blur_relief(relief.reshape(math.prod(shape[:axis]), shape[axis], -1), half)
-        self._terrain = shape[1], rows_of(relief), rows_of(runs.draw(np.zeros(shape, np.int32)))
+                loops.blur_distances(
+                    distance_map.reshape(math.prod(shape[:axis]), shape[axis], -1), half
+                )
+        self._terrain = (
+            shape[1],
+            rows_of(distance_map),
+            rows_of(runs.draw(np.zeros(shape, np.int32))),
+        )
         table = filled(loops.number_basins, runs.table, *self._terrain, room=3 * len(runs.table))
         self._runs = Runs(table, int(table[:, LABEL].max()), shape)
         return self._runs.pieces
@@ -85,7 +91,7 @@ class CpuLabeller:
         return filled(loops.find_saddles, runs, *terrain, room=room, columns=2, dtype=np.uint64)
 
     def renumber(self, numbers: np.ndarray) -> None:
-        self._relief, table = None, self._runs.table
+        self._distance_map, table = None, self._runs.table
         table[:, LABEL] = labels = numbers[table[:, LABEL]]
         table = table if labels.all() else table[labels > 0]
         self._runs = Runs(table, int(numbers.max()), self._runs.shape)

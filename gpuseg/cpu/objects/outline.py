@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.cpu.objects.runs import Runs, bits_of
-from gpuseg.method.splitting import RELIEF_BITS, STEP
+from gpuseg.method.splitting import DISTANCE_BITS, STEP
 
 _LEAST_PART, _LEAST_SHARE = 16, 1e-4  # In pixels, and of the slice. Smaller ones are noise or dust.
 _MOST_CELLS = 256  # Bays are found on a grid with no more to a side.
@@ -75,7 +75,7 @@ def _reduced(pixels: np.ndarray, cell: int) -> np.ndarray:
 
 def _bays(solid: np.ndarray, hull: np.ndarray) -> np.ndarray:
     radius = np.sqrt(hull.sum() / np.pi)
-    margin, unit = int(_BALL * radius) + 2, radius * (STEP << RELIEF_BITS)
+    margin, unit = int(_BALL * radius) + 2, radius * (STEP << DISTANCE_BITS)
     room = _runs(~np.pad(solid, margin)).distances([STEP] * 3)[0]
     own = np.s_[margin:-margin, margin:-margin]
     is_roomy = hull & (room[own] >= _DEPTH * unit)

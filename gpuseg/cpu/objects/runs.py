@@ -37,16 +37,19 @@ class Runs(NamedTuple):
         table = filled(loops.find_runs, bits, room=room)
         return cls(table, loops.number_components(table, shape[1], corners), shape)
 
-    def extents(self, place: Place, relief: np.ndarray | None = None) -> np.ndarray:
-        sums, rows = EXTENTS.table(self.pieces), None if relief is None else rows_of(relief)
+    def extents(self, place: Place, distance_map: np.ndarray | None = None) -> np.ndarray:
+        sums, rows = (
+            EXTENTS.table(self.pieces),
+            None if distance_map is None else rows_of(distance_map),
+        )
         loops.add_extents(self.table, *self.shape[1:], *place, rows, sums)
         return sums
 
     def distances(self, weights: Sequence[int]) -> np.ndarray:
         """Return the exact distances from the background, for steps of these lengths."""
-        relief = np.zeros(self.shape, np.uint32)
-        loops.find_distances(self.table, self.shape[1], *weights, rows_of(relief))
-        return relief
+        distance_map = np.zeros(self.shape, np.uint32)
+        loops.find_distances(self.table, self.shape[1], *weights, rows_of(distance_map))
+        return distance_map
 
     def draw(self, labels: np.ndarray, top: int = 0) -> np.ndarray:
         """Write the labels into int32 zeros whose first row is `top`, and return those."""

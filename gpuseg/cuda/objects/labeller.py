@@ -1,4 +1,4 @@
-"""`gpuseg.backend.Labeller` on the GPU: launches labels, relief, sums and intensities.cu."""
+"""`gpuseg.backend.Labeller` on the GPU: launches the kernels in kernels/objects/."""
 
 import functools
 import math
@@ -25,7 +25,7 @@ from gpuseg.method.objects import (
 )
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import Array, DeviceArray, Plane
-from gpuseg.method.splitting import FARTHEST, RELIEF_BITS, saddle_room
+from gpuseg.method.splitting import DISTANCE_BITS, FARTHEST, saddle_room
 
 _BLOCK = Layout("Block", labels="P", depth="i", height="i", width="i", _="4x")
 _PLACE = Layout("Place", z="i", y="i", depth="i", height="i")
@@ -33,7 +33,7 @@ _ROOTS = Layout("Roots", bits="P", word_starts="P", chunk_starts="P", chunks="i"
 _AXIS = Layout("Axis", size="i", length="i", stride="i")
 _CHUNK_WORDS = 32
 _SHARED = _BLOCK.checks + _PLACE.checks
-_SHARED += constants(FARTHEST=FARTHEST, RELIEF_BITS=RELIEF_BITS, LIMB_BITS=LIMB_BITS)
+_SHARED += constants(FARTHEST=FARTHEST, DISTANCE_BITS=DISTANCE_BITS, LIMB_BITS=LIMB_BITS)
 _ROWS = {"Extent": EXTENTS, "Shape": SHAPES, "Extremes": EXTREMES, "Intensity": INTENSITIES}
 for _name, _kind in _ROWS.items():
     _SHARED += constants(**{f"{_name}::ADDED": _kind.added, f"{_name}::FIELDS": sum(_kind)})
@@ -42,7 +42,7 @@ LABELS = Unit(
     "objects/labels",
     checks=_SHARED + COMPONENTS.checks + _ROOTS.checks + constants(CHUNK_WORDS=_CHUNK_WORDS),
 )
-RELIEF = Unit("objects/relief", checks=_SHARED + _AXIS.checks)
+DISTANCES = Unit("objects/distance_map", checks=_SHARED + _AXIS.checks)
 SUMS = Unit("objects/sums", checks=_SHARED)
 
 _THREADS, _SCAN_THREADS, _BLOCKS_PER_MULTIPROCESSOR = 256, 1024, 16
@@ -86,7 +86,7 @@ class CudaLabeller:
         self._classes = marks = self._on_card(classes)
         self._uploaded: dict[tuple[Any, ...], tuple[np.ndarray, DeviceArray]] = {}
         self._labels = room.pointer if isinstance(room, DeviceArray) else self._arena.take(4 * size)
-        self._relief = 0
+        self._distance_map = 0
         if gaps:
             marks = self._arena.take(size)
             self._run(LABELS, "mark_gaps", "PPii", self._classes, marks, size, background)
@@ -133,7 +133,7 @@ class CudaLabeller:
     def extents(self, place: Place) -> np.ndarray:
         layout = f"{_BLOCK.codes}P{_PLACE.codes}P"
         add = functools.partial(self._run, SUMS, "add_extents", layout, *self._block)
-        return self._gather(EXTENTS, lambda table: add(table, *place, self._relief))
+        return self._gather(EXTENTS, lambda table: add(table, *place, self._distance_map))
 
     def shapes(self, place: Place) -> np.ndarray:
         layout = f"{_BLOCK.codes}P{_PLACE.codes}"
@@ -175,24 +175,34 @@ class CudaLabeller:
         return self._uploaded[key][1]
 
     def find_distances(self, weights: Sequence[int]) -> None:
-        self._relief, self._spare = (self._arena.take(4 * self._size) for _ in range(2))
-        self._run(RELIEF, "start_distances", _BLOCK.codes + "P", *self._block, self._relief)
+        self._distance_map, self._spare = (self._arena.take(4 * self._size) for _ in range(2))
+        self._run(
+            DISTANCES, "start_distances", _BLOCK.codes + "P", *self._block, self._distance_map
+        )
         for axis in 2, 1, 0:
             self._along("spread_distances", axis, weights[axis])
-        self._run(RELIEF, "take_roots", "Pi", self._relief, self._size)
+        self._run(DISTANCES, "take_roots", "Pi", self._distance_map, self._size)
 
     def _along(self, name: str, axis: int, amount: int) -> None:
         if (length := self._shape[axis]) > 1:
             lines = self._size, length, math.prod(self._shape[axis + 1 :])
-            self._run(RELIEF, name, f"PP{_AXIS.codes}i", self._relief, self._spare, *lines, amount)
-            self._relief, self._spare = self._spare, self._relief
+            self._run(
+                DISTANCES,
+                name,
+                f"PP{_AXIS.codes}i",
+                self._distance_map,
+                self._spare,
+                *lines,
+                amount,
+            )
+            self._distance_map, self._spare = self._spare, self._distance_map
 
     def find_basins(self, blurs: Sequence[tuple[int, int]]) -> int:
         for axis, half in blurs:
-            self._along("blur_relief", axis, half)
+            self._along("blur_distances", axis, half)
         plane, layout = self._plane(self._spare), f"{COMPONENTS.codes}{_BLOCK.codes}P"
         self._run(LABELS, "start_basins", COMPONENTS.codes, *plane)
-        self._run(LABELS, "join_basins", layout, *plane, *self._block, self._relief)
+        self._run(LABELS, "join_basins", layout, *plane, *self._block, self._distance_map)
         self._labels = self._spare
         return self._number()
 
@@ -200,8 +210,8 @@ class CudaLabeller:
         room = 1 << saddle_room(self._count, self._shape[0]).bit_length()
         while True:
             table = np.empty((room + 1, 2), np.uint64)
-            where = self._relief, self._zeros(table.nbytes), room
-            self._run(RELIEF, "find_saddles", _BLOCK.codes + "PPQ", *self._block, *where)
+            where = self._distance_map, self._zeros(table.nbytes), room
+            self._run(DISTANCES, "find_saddles", _BLOCK.codes + "PPQ", *self._block, *where)
             if not self._launch.fetch(where[1], table)[room, 0]:
                 return table[table[:, 0] > 0]
             room *= 4
@@ -212,7 +222,7 @@ class CudaLabeller:
 
     def renumber(self, numbers: np.ndarray) -> None:
         self._look_up(numbers, self._labels)
-        self._count, self._relief = int(numbers.max()), 0
+        self._count, self._distance_map = int(numbers.max()), 0
 
     def store(self, numbers: np.ndarray, target: Array) -> None:
         if isinstance(target, np.ndarray):

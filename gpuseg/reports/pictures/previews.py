@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, features
 
-from gpuseg.method.objects import AREA, Found
+from gpuseg.method.objects import AREA, ObjectTable
 from gpuseg.method.results import Details
 from gpuseg.reports.doubts import doubt
 from gpuseg.reports.pictures.views import PageView
@@ -45,7 +45,7 @@ def thumbnail_side(pages: int, record: Record) -> int:
     return min(_LARGEST_SIDE, 2 * side if doubt(record) else side)
 
 
-def size_counts(found: Found) -> tuple[int, ...]:
+def size_counts(found: ObjectTable) -> tuple[int, ...]:
     """How many objects have each area, in BINS_PER_OCTAVE steps to each doubling from 1 pixel."""
     bins = (BINS_PER_OCTAVE * np.log2(found.extents[:, AREA])).astype(np.int64)
     return tuple(np.bincount(bins).tolist())

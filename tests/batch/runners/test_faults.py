@@ -12,8 +12,8 @@ from gpuseg.batch.runners import buffers
 from gpuseg.batch.runners.choice import local_runner
 from gpuseg.batch.runners.processes import children, parent
 from gpuseg.batch.runners.processes.channel import Channel
+from gpuseg.batch.runners.processes.fork_server import ForkServer
 from gpuseg.batch.runners.processes.link import Link
-from gpuseg.batch.runners.processes.nursery import Nursery
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import DeviceError, DeviceMemoryError
 from gpuseg.pipeline import stages
@@ -123,7 +123,7 @@ def test_a_worker_within_a_stack_ends_with_its_run(monkeypatch):
         "p.run = lambda *given: (open('begun', 'w'), time.sleep(0.1), real(*given))[2]",
     )
     save("x.tif", pictures.blobs((50, 20, 20)))
-    child = children.Child(Nursery([]))
+    child = children.Child(ForkServer([]))
     channel = Channel(child.socket, child.memory)
     channel.post.start(Settings(), {}, 1 << 20)
     channel.post.use_device("cpu")
@@ -134,7 +134,7 @@ def test_a_worker_within_a_stack_ends_with_its_run(monkeypatch):
         time.sleep(0.01)
     child.hang_up()
     assert child.wait(60) == 0 and tree() == ["begun", "x.tif"]
-    assert child.nursery.close() == 0
+    assert child.fork_server.close() == 0
 
 
 @pytest.mark.parametrize("files", [15, 24], ids=["threads", "processes"])

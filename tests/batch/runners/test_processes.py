@@ -43,20 +43,22 @@ class Parcel:
 def test_arrays_cross_by_reference_wherever_they_lie():
     memory, received = mmap.mmap(-1, 1 << 20), []
     ours, theirs = (Channel(end, memory) for end in socket.socketpair())
-    pool, loans = SharedPool(ours.memory, 0, None), []
+    pool, copies = SharedPool(ours.memory, 0, None), []
     inside = pool.take(5000).allocate((20, 30), ">u2")[::-1].T
     inside[...], outside = pictures.noise((30, 20)), pictures.noise((5, 7))
     encoded = Encoded("any", outside, (9, 9), np.dtype("u2"))
     for _ in range(2):
         parcel = Parcel([Plane(encoded, inverted=True)], [Pair(inside, None)], Options(window=5))
-        ours.post.take(pool.by_reference(parcel, loans))
+        ours.post.take(pool.by_reference(parcel, copies))
         ours.flush()
         theirs.deliver(SimpleNamespace(take=received.append))
     (plane,), (pair,) = received[0].planes, received[0].outputs
     assert plane.inverted and (plane.pixels.codec, plane.pixels.dtype) == ("any", "u2")
     np.testing.assert_array_equal(plane.pixels.data, outside)
     np.testing.assert_array_equal(pair.first, inside)
-    assert np.shares_memory(pair.first, inside) and [loan.output for loan in loans] == [None] * 2
+    assert (
+        np.shares_memory(pair.first, inside) and [staged.output for staged in copies] == [None] * 2
+    )
     assert received[0].options is received[1].options and received[0].options.window == 5
     assert encoded.data is outside
 

@@ -7,14 +7,18 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
-from gpuseg.batch.runners.processes.nursery import Nursery
+from gpuseg.batch.runners.processes.fork_server import ForkServer
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.images.formats import modules_for
 from gpuseg.system.machine import descriptor_room
 
 _FEWEST_FILES = 16  # Below this, starting processes costs more than it gains.
 _SHARED_BYTES = 1 << 38  # Address space for a worker's buffers; only pages in use take memory.
-_FOR_OBJECTS = ["gpuseg.batch.file.tabulation", "gpuseg.images.geometry", "gpuseg.pipeline.census"]
+_FOR_OBJECTS = [
+    "gpuseg.batch.file.tabulation",
+    "gpuseg.images.geometry",
+    "gpuseg.pipeline.labelling",
+]
 
 
 def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> bool:
@@ -35,8 +39,8 @@ def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> boo
 class Child:
     """A worker process. Raises OSError if the system has no room for one."""
 
-    def __init__(self, nursery: Nursery) -> None:
-        self.nursery = nursery
+    def __init__(self, fork_server: ForkServer) -> None:
+        self.fork_server = fork_server
         self.status: int | None = None
         with ExitStack() as theirs:
             theirs.callback(os.close, memory := os.memfd_create("gpuseg"))
@@ -45,7 +49,7 @@ class Child:
             self.socket, messages = socket.socketpair()
             self.survey_socket, surveys = socket.socketpair()
             passed = [memory, *(theirs.enter_context(s).fileno() for s in (messages, surveys))]
-            self._number = nursery.start_worker(passed)
+            self._number = fork_server.start_worker(passed)
         self.socket.setblocking(False)
 
     def hang_up(self) -> None:
@@ -58,7 +62,7 @@ class Child:
     def wait(self, seconds: float) -> int:
         """Its exit status. It is killed unless it ends within that time."""
         if self.status is None:
-            self.status = self.nursery.wait_for(self._number, seconds)
+            self.status = self.fork_server.wait_for(self._number, seconds)
         return self.status
 
 
@@ -67,16 +71,16 @@ def start_children(count: int, first: Task, settings: Settings) -> list[Child]:
     modules = modules_for(first.input, settings.format or "png")
     on_cpu = settings.device == "cpu"
     modules += ["gpuseg.cpu.workspace"] * on_cpu
-    modules += ["gpuseg.cpu.objects.sieve"] * (on_cpu and settings.options.sifts)
+    modules += ["gpuseg.cpu.objects.removal"] * (on_cpu and settings.options.cleans_up)
     modules += ["gpuseg.compute.preparer"] * (on_cpu and settings.options.prepares)
     if settings.options.finds_objects:
         modules += _FOR_OBJECTS + ["gpuseg.cpu.objects.labeller"] * on_cpu
     children: list[Child] = []
     with suppress(OSError):
-        nursery = Nursery(modules)
+        fork_server = ForkServer(modules)
         with suppress(OSError):
             for _ in range(descriptor_room(3, count)):  # Two sockets and a mapping.
-                children.append(Child(nursery))
+                children.append(Child(fork_server))
         if not children:
-            nursery.close()
+            fork_server.close()
     return children

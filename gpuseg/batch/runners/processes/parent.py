@@ -14,8 +14,8 @@ from gpuseg.batch.runners.budgets import PATIENCE_SECONDS, RESULTS_AHEAD, byte_b
 from gpuseg.batch.runners.buffers import ByteBudget
 from gpuseg.batch.runners.device import Batcher, Request
 from gpuseg.batch.runners.processes.children import Child
+from gpuseg.batch.runners.processes.fork_server import ForkServer
 from gpuseg.batch.runners.processes.link import Link
-from gpuseg.batch.runners.processes.nursery import Nursery
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import GpusegError
@@ -32,7 +32,7 @@ class ProcessRunner:
     def __init__(
         self, children: list[Child], tasks: Sequence[Task], settings: Settings, shared: ByChannel
     ) -> None:
-        self.jobs, self._nursery = len(children), children[0].nursery
+        self.jobs, self._fork_server = len(children), children[0].fork_server
         self._tasks, self._settings, self._shared = tasks, settings, shared
         self._selector = selectors.DefaultSelector()
         self._budget = ByteBudget(byte_budget(self.jobs), lambda work: work())
@@ -117,7 +117,7 @@ class ProcessRunner:
         for link in self._links:
             link.close(max(0, deadline - time.monotonic()))
         self._links.clear()
-        self._nursery.close()
+        self._fork_server.close()
 
     def _greet(self, child: Child) -> Link:
         link = Link(child, self._budget, self._requests.append, self._done)
@@ -173,14 +173,14 @@ class ProcessRunner:
         self._failed_starts += not link.is_ready
         if self._failed_starts > _STARTS_TRIED * self.jobs:
             raise GpusegError(f"worker processes cannot start ({how}); --jobs 1 needs none")
-        if self._nursery.status is not None:
-            self._nursery = Nursery([])
-        heir = self._links[self._links.index(link)] = self._greet(Child(self._nursery))
-        heir.suspects = link.suspects
+        if self._fork_server.status is not None:
+            self._fork_server = ForkServer([])
+        replacement = self._links[self._links.index(link)] = self._greet(Child(self._fork_server))
+        replacement.suspects = link.suspects
         if not link.is_ready:  # It opened no file, so none is to blame.
-            heir.give(list(link.tasks.items()))
+            replacement.give(list(link.tasks.items()))
         elif link.suspects is None:
-            heir.suspects = sorted(link.tasks.items())
+            replacement.suspects = sorted(link.tasks.items())
         else:
             cause = f"its worker died twice ({how}): the file is damaged, or memory ran out"
             options = self._settings.options

@@ -41,7 +41,7 @@ class _Call:
         return self._call
 
 
-class Loan(NamedTuple):
+class StagedCopy(NamedTuple):
     """A buffer that holds a copy of an array from outside the shared memory."""
 
     buffer: Buffer
@@ -80,7 +80,7 @@ class SharedPool(BufferPool):
         mapping.madvise(mmap.MADV_REMOVE, offset, buffer.size)
         self._vacant.setdefault(buffer.size, []).append(offset)
 
-    def by_reference(self, value: Any, loans: list[Loan], is_output: bool = False) -> Any:
+    def by_reference(self, value: Any, copies: list[StagedCopy], is_output: bool = False) -> Any:
         """A stand-in that the other side unpickles as `value`, with its arrays in shared memory.
 
         They may lie at any depth of lists, tuples and dataclasses.
@@ -94,7 +94,7 @@ class SharedPool(BufferPool):
                 buffer = self.take(value.nbytes)
                 array = buffer.allocate(value.shape, value.dtype)
                 array[...] = value
-                loans.append(Loan(buffer, array, value if is_output else None))
+                copies.append(StagedCopy(buffer, array, value if is_output else None))
                 value, offset = array, buffer.address - self.address
             dtype = value.dtype.str
             return _Call(np.ndarray, value.shape, dtype, self._memory, offset, value.strides)
@@ -103,11 +103,11 @@ class SharedPool(BufferPool):
             for name in names:
                 part = getattr(value, name)
                 if type(part) not in _PLAIN:  # Most are plain, and a call for each adds up.
-                    part = self.by_reference(part, loans, is_output or name == "outputs")
+                    part = self.by_reference(part, copies, is_output or name == "outputs")
                 parts.append(part)
             return _Call(kind, *parts)
         if kind is list or kind is tuple:
             if _PLAIN.issuperset(map(type, value)):
                 return value
-            return kind([self.by_reference(part, loans, is_output) for part in value])
+            return kind([self.by_reference(part, copies, is_output) for part in value])
         return _Call(np.dtype, value.str) if isinstance(value, np.dtype) else value

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable
 
 from gpuseg import backend as backends
-from gpuseg.batch.file.filing import Workshop
+from gpuseg.batch.file.job import RunContext
 from gpuseg.batch.file.pages import PlaneReader
 from gpuseg.batch.file.steps import FileRun
 from gpuseg.batch.finished import Finished
@@ -21,7 +21,7 @@ from gpuseg.batch.runners.buffers import ByteBudget, Work
 from gpuseg.batch.runners.device import Request, attempt_on
 from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
-from gpuseg.batch.runners.processes.shared_memory import Loan, SharedPool
+from gpuseg.batch.runners.processes.shared_memory import SharedPool, StagedCopy
 from gpuseg.batch.runners.processes.surveys import SurveyLine
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel, ReadPlanes, survey_on
@@ -94,7 +94,7 @@ class Worker:
         self._open: dict[int, FileRun] = {}
         self._most_open = descriptor_room(FILE_DESCRIPTORS, _MOST_OPEN)
         self._early: list[Request] = []
-        self._sent: dict[int, tuple[Request, list[Loan]]] = {}
+        self._sent: dict[int, tuple[Request, list[StagedCopy]]] = {}
         self._unflushed_pixels = 0
         self._leaving = threading.Lock()
 
@@ -129,7 +129,7 @@ class Worker:
         if len(self._open) >= most:
             return False
         number, task = self._tasks.popleft()
-        self._open[number] = run = FileRun(task, self._shop, number, self._file_done)
+        self._open[number] = run = FileRun(task, self._context, number, self._file_done)
         run.begin()
         return True
 
@@ -156,13 +156,13 @@ class Worker:
         elif not self.on_gpu:
             request.done(attempt_on(self.backend(), request.job))
         else:
-            loans: list[Loan] = []
+            copies: list[StagedCopy] = []
             try:
-                job = self._buffers.by_reference(request.job, loans)
+                job = self._buffers.by_reference(request.job, copies)
             except MemoryError as error:
                 request.done(error)
                 return
-            self._sent[id(request)] = request, loans
+            self._sent[id(request)] = request, copies
             self._unflushed_pixels += request.job.area
             start = request.buffer.address - self._buffers.address
             self._parent.compute(id(request), job, start, request.buffer.size)
@@ -173,7 +173,7 @@ class Worker:
         self.codecs = backends.codecs(settings.device)
         self._budget = _Budget(budget, self._work.append, self._parent)
         self._buffers = SharedPool(self._channel.memory, budget // 2, self._parent.forget)
-        self._shop = Workshop(
+        self._context = RunContext(
             settings=settings,
             reader=PlaneReader(settings),
             engine=self,
@@ -196,11 +196,11 @@ class Worker:
         self._tasks.extend(tasks)
 
     def computed(self, key: int, outcome: Answer) -> None:
-        request, loans = self._sent.pop(key)
-        for loan in loans:
-            if loan.output is not None:
-                loan.output[...] = loan.copy
-            self._buffers.give_back(loan.buffer)
+        request, copies = self._sent.pop(key)
+        for staged in copies:
+            if staged.output is not None:
+                staged.output[...] = staged.copy
+            self._buffers.give_back(staged.buffer)
         self._work.append(functools.partial(request.done, outcome))
 
     def granted(self) -> None:

@@ -71,8 +71,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 #pragma unroll
         for (int i = 0; i < RUNS_AT_ONCE; ++i) {
             const int root = roots[i];
-            changes[i] = root >= 0 ? is_sifted_out(plane.sum(AREA, root), plane.sum(STEEPEST, root),
-                                                   objects.least_size, needed)
+            changes[i] = root >= 0 ? is_removed(plane.sum(AREA, root), plane.sum(STEEPEST, root),
+                                                objects.least_size, needed)
                                    : classes[i] == plane.background && objects.solids &&
                                          objects.solids[y * plane.width + first + i * WARP];
         }

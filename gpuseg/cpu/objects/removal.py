@@ -21,7 +21,7 @@ from gpuseg.method.results import FILLED, Solution
 from gpuseg.system.compiled import loops
 
 
-class Sieve:
+class ObjectRemover:
     """Takes each plane's tiles from the top, and after the last one draws what is kept.
 
     `store(target, rows)` writes into a part of an output, wherever that is.

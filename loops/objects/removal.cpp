@@ -65,7 +65,7 @@ static void choose_dropped(View<const int> sums, View<const u64> totals, u32 lea
     require(sums.height == 2 && sums.width == chosen.height && totals.height == 2);
     const int needed = Slopes{totals.item(0), totals.item(1)}.needed(least_edge, sure_slope);
     for (i64 i = 0; i < chosen.height; ++i)
-        chosen.item(i) = is_sifted_out(sums[AREA][i], sums[STEEPEST][i], least_size, needed);
+        chosen.item(i) = is_removed(sums[AREA][i], sums[STEEPEST][i], least_size, needed);
 }
 
 static void vote_on_solids(View<int> table, i64 top, View<const u8> classes, View<const u8> marks,

@@ -1,4 +1,4 @@
-"""Launches kernels/objects/sieve.cu and holes.cu."""
+"""Launches kernels/objects/removal.cu and holes.cu."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,12 +20,12 @@ _OBJECTS = Layout(
 _DRAWING = Layout(
     "Drawing", values=f"{MAX_CLASSES}s", classes="i", left_out="i", packed="i", mean="i"
 )
-UNIT = Unit("objects/sieve", checks=_SLOPES.checks + _OBJECTS.checks + _DRAWING.checks)
+UNIT = Unit("objects/removal", checks=_SLOPES.checks + _OBJECTS.checks + _DRAWING.checks)
 _GAPS = Layout("Gaps", plane=COMPONENTS.times(1), mask="P", slot="i", _="4x")
 HOLES_UNIT = Unit("objects/holes", checks=_GAPS.checks + _DRAWING.checks)
 
 
-class Sifted(NamedTuple):
+class Cleaned(NamedTuple):
     """A whole plane whose `labels` hold its classes. Pointers are 0 where there is nothing."""
 
     tile: LevelTile
@@ -37,8 +37,8 @@ class Sifted(NamedTuple):
     dropped: int
 
 
-def sift(
-    launch: CudaQueue, planes: Sequence[Sifted], slots: Slots, options: Options, drawing: Drawing
+def remove_objects(
+    launch: CudaQueue, planes: Sequence[Cleaned], slots: Slots, options: Options, drawing: Drawing
 ) -> None:
     """Draws what is kept, and adds the rest to the slots' `lost`."""
     launch.device.load([components.UNIT, UNIT] + [HOLES_UNIT] * options.fill_holes)
@@ -70,7 +70,7 @@ def sift(
     if not options.fill_holes:
         on_each(UNIT, "draw_kept", layout, *shown(drawing), options.min_edge)
         return
-    # The sieve leaves classes in place, and its links' room is free again.
+    # The clean-up leaves classes in place, and its links' room is free again.
     on_each(UNIT, "draw_kept", layout, *shown(Drawing.labels(options.classes)), options.min_edge)
     pairs = zip(found, planes, strict=True)
     on_each = launch.over(tiles, [_GAPS.pack(own, p.mask, p.tile.slot) for own, p in pairs])

@@ -32,7 +32,7 @@ from gpuseg.system.privacy import Privacy
 if TYPE_CHECKING:
     from gpuseg.batch.file.illustration import Pictures
     from gpuseg.images.geometry import Geometry
-    from gpuseg.method.objects import Found
+    from gpuseg.method.objects import ObjectTable
     from gpuseg.reports.rows import Rows
 
 
@@ -41,7 +41,7 @@ class Engine(Protocol):
     codecs: frozenset[str]  # What it decodes; until it is known, what it probably does.
 
     def backend(self) -> Backend:
-        """Return the device, for work that is no request. See `Workshop.has_device`."""
+        """Return the device, for work that is no request. See `RunContext.has_device`."""
 
     def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Shared: ...
 
@@ -49,7 +49,7 @@ class Engine(Protocol):
 
 
 @dataclass(kw_only=True)
-class Workshop:
+class RunContext:
     """What all files of a run share."""
 
     settings: Settings
@@ -65,11 +65,11 @@ class Workshop:
     privacy: Privacy = field(default_factory=Privacy)
 
 
-class Filing(ABC):
+class FileJob(ABC):
     def __init__(
-        self, task: Task, shop: Workshop, number: int, done: Callable[[int, Finished], None]
+        self, task: Task, context: RunContext, number: int, done: Callable[[int, Finished], None]
     ) -> None:
-        self._task, self._shop, self._number, self._done = task, shop, number, done
+        self._task, self._context, self._number, self._done = task, context, number, done
         self._image: ImageFile
         self._pages: Sequence[PageInfo] = ()  # Until it is open.
         self._indices = [0]
@@ -85,14 +85,14 @@ class Filing(ABC):
         started, first = time.perf_counter(), None
         try:
             if not (skipped := self._task.passed_over or self._open()):
-                first = self._start(self._shop)
+                first = self._start(self._context)
         except Exception as error:
             skipped = str(error) if isinstance(error, NoPicture) and self._task.is_found else ""
             if not skipped:
                 self._fail(error)
         self._open_ms = (time.perf_counter() - started) * 1e3
         if first:
-            self._shop.budget.run_within(*first)
+            self._context.budget.run_within(*first)
         else:
             self._end(self._blank_records("skipped", skipped) if skipped else [])
 
@@ -102,7 +102,7 @@ class Filing(ABC):
             self._destination.abandon()
 
     @abstractmethod
-    def _start(self, shop: Workshop) -> tuple[int, Work] | None:
+    def _start(self, context: RunContext) -> tuple[int, Work] | None:
         """Return the first step's bytes and the step, or None to hand the file back undone."""
 
     def _record_indices(self) -> Sequence[int]:
@@ -110,21 +110,21 @@ class Filing(ABC):
 
     def _open(self) -> str:
         """Read the header and settle the output. Returns why the file is skipped, if it is."""
-        task, shop, settings = self._task, self._shop, self._shop.settings
+        task, context, settings = self._task, self._context, self._context.settings
         self._image = image = open_task(task, settings)
         self._pages = image.pages
-        self._indices = shop.reader.select(image)
+        self._indices = context.reader.select(image)
         self._destination = destination = Destination(
-            task, settings, image, self._indices, shop.privacy, piped=shop.piped
+            task, settings, image, self._indices, context.privacy, piped=context.piped
         )
         self._origin = row_origin(settings, destination.tag) if settings.is_recorded else ""
-        if settings.skip_existing and not (shop.piped or settings.plot):
+        if settings.skip_existing and not (context.piped or settings.plot):
             pages = [image.pages[index] for index in self._indices]
             if skip := find_skip(task, settings, destination, pages, self._origin):
                 self._origin = self._origin if skip.is_current else ""
                 return skip.reason
         metadata = image.metadata
-        if shop.reader.picks_pages(image):
+        if context.reader.picks_pages(image):
             metadata = metadata.single_channel(image.pages[self._indices[0]].channel or 0)
         self._destination.claim(metadata)
         if settings.makes_pictures:
@@ -148,13 +148,13 @@ class Filing(ABC):
         summary: Summary,
         timings: Mapping[str, float],
         device: str,
-        found: "Found | None",
+        found: "ObjectTable | None",
         slices: int | None = None,
     ) -> Record:
-        settings = self._shop.settings
+        settings = self._context.settings
         assert self._destination
         notes = in_order(
-            *self._shop.reader.notes(self._image), *self._destination.notes, *summary.notes
+            *self._context.reader.notes(self._image), *self._destination.notes, *summary.notes
         )
         record = self._record(index, summary.status, notes)
         record.update(result_fields(summary, timings, device), slices=slices)
@@ -180,7 +180,7 @@ class Filing(ABC):
         task = self._task
         info = self._pages[index] if self._pages else None
         output = self._destination.name if self._destination and status != "error" else None
-        options = self._shop.settings.options
+        options = self._context.settings.options
         record = new_record(
             task.input, task.first_page + index, output, status, notes, info, options
         )
@@ -188,8 +188,8 @@ class Filing(ABC):
             record["series"] = self._geometry.series_number(index)
             names = self._geometry.channel_names(index)
             record["channel_name"] = names[self._geometry.channels(index).index(index)] or None
-        if info and self._shop.settings.series is not None:
-            record["series"] = self._shop.settings.series
+        if info and self._context.settings.series is not None:
+            record["series"] = self._context.settings.series
         return record
 
     def _blank_records(self, status: str, cause: str) -> list[Record]:
@@ -198,7 +198,7 @@ class Filing(ABC):
 
     def _end(self, records: list[Record]) -> None:
         spool = self._destination.spool if self._destination else None
-        if self._rows and self._shop.settings.seals_rows:
+        if self._rows and self._context.settings.seals_rows:
             from gpuseg.reports.seals import sealed
 
             for place, rows in enumerate(sealed(self._rows, self._origin, is_table=True)):

@@ -1,4 +1,4 @@
-// The relief that splitting climbs: each pixel's distance from the background, blurred.
+// The map that splitting climbs: each pixel's distance from the background, blurred.
 #include "gather.cuh"
 
 // The lines of a block along one of its axes.
@@ -31,16 +31,16 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) take_roots(u32 *squares, int size) {
-    for_each_index(size, [&](int at) { squares[at] = relief_of(squares[at]); });
+    for_each_index(size, [&](int at) { squares[at] = distance_of(squares[at]); });
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    blur_relief(const u32 *relief, u32 *blurred, const Axis axis, int half) {
+    blur_distances(const u32 *distance_map, u32 *blurred, const Axis axis, int half) {
     for_each_index(axis.size, [&](int at) {
         const int before = axis.position(at), after = axis.length - 1 - before;
         u64 sum = 0;
         for (int step = -half; step <= half; ++step)
-            sum += relief[at + min(max(step, -before), after) * axis.stride];
+            sum += distance_map[at + min(max(step, -before), after) * axis.stride];
         blurred[at] = sum >> 32 ? u32(sum / (2 * half + 1)) : u32(sum) / (2 * half + 1);
     });
 }
@@ -50,9 +50,9 @@ constexpr int MOST_PROBES = 64;
 // Each pair of basins that touch, with its highest pass, goes into a hash table of `room` rows, a
 // power of 2. The row after those is set if they are too few.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    find_saddles(const Block block, const u32 *relief, u64 (*table)[2], u64 room) {
+    find_saddles(const Block block, const u32 *distance_map, u64 (*table)[2], u64 room) {
     for_each_labelled(block, [&](int z, int y, int x) {
-        for_each_pass(block, relief, z, y, x, [&](u64 pair, u32 height) {
+        for_each_pass(block, distance_map, z, y, x, [&](u64 pair, u32 height) {
             for (int probe = 0; probe < MOST_PROBES; ++probe) {
                 u64 *const row = table[((pair * 0x9e3779b97f4a7c15 >> 28) + probe) & (room - 1)];
                 const u64 found = atomicCAS(&row[0], 0ull, pair);

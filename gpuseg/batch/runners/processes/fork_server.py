@@ -26,11 +26,12 @@ _ANSWER_SECONDS = 30
 _PR_SET_PDEATHSIG = 1
 _START = (
     "import sys; line, modules, *sys.path[:] = sys.argv[1:]; "
-    "from gpuseg.batch.runners.processes.nursery import serve; serve(int(line), modules.split())"
+    "from gpuseg.batch.runners.processes.fork_server import serve; "
+    "serve(int(line), modules.split())"
 )
 
 
-class Nursery:
+class ForkServer:
     """The run's side. `modules` are imported beforehand. Raises OSError if there is no room."""
 
     def __init__(self, modules: Sequence[str]) -> None:

@@ -25,7 +25,7 @@ from gpuseg.method.objects import (
     ON_FRAME,
     SHAPES,
     Channels,
-    Found,
+    ObjectTable,
     Place,
     Sums,
     rulers,
@@ -40,7 +40,7 @@ _ALWAYS_SPLITS = 1 << 22
 _OF_THE_WHOLE = "min_size", "fill_holes", "split", "exclude_edges"  # Not of each slice.
 
 
-class Body(NamedTuple):
+class ClassImage(NamedTuple):
     """A segmented page or volume. Blocks are slices of its first axis."""
 
     classes: Any  # It is changed in place. What is no array must take each changed block back.
@@ -60,20 +60,22 @@ def rows_of(page: Channels, span: slice) -> Channels:
     return {name: [plane.rows(span.start, span.stop)] for name, (plane,) in page.items()}
 
 
-class Census:
+class Labelling:
     """Making one takes the first pass. All calls belong inside `with workspace`."""
 
-    def __init__(self, workspace: Workspace, body: Body, options: Options) -> None:
+    def __init__(self, workspace: Workspace, image: ClassImage, options: Options) -> None:
         if options.split:
-            check_splittable(body.classes.shape, on_host=not isinstance(body.classes, DeviceArray))
-        self._body, self._options = body, options
-        self._shape = shape = body.classes.shape
-        self._background = body.values[options.background_class]
-        self._labeller = labeller = _labeller_for(workspace, body.classes, options)
-        most = min(labeller.block_pixels, body.block_pixels) // math.prod(shape[1:])
+            check_splittable(
+                image.classes.shape, on_host=not isinstance(image.classes, DeviceArray)
+            )
+        self._image, self._options = image, options
+        self._shape = shape = image.classes.shape
+        self._background = image.values[options.background_class]
+        self._labeller = labeller = _labeller_for(workspace, image.classes, options)
+        most = min(labeller.block_pixels, image.block_pixels) // math.prod(shape[1:])
         step = shape[0] if options.split else max(most, 1)
         self._spans = [slice(at, min(at + step, shape[0])) for at in range(0, shape[0], step)]
-        self._room = body.room if len(self._spans) == 1 else None
+        self._room = image.room if len(self._spans) == 1 else None
         self._filled = self._fill_holes() if len(shape) == 3 and options.fill_holes else 0
         self._least = options.least_voxels if len(shape) == 3 else 0
         self._number_objects()
@@ -87,7 +89,7 @@ class Census:
         """Labels each block in turn, and notes its seams."""
         labeller, self._seams = self._labeller, Seams(corners=not gaps)
         for span in self._spans:
-            self._held = self._body.classes[span]
+            self._held = self._image.classes[span]
             count = labeller.label(self._held, self._background, gaps, self._room)
             if self._options.split and count and not gaps:
                 count = self._split()
@@ -99,7 +101,7 @@ class Census:
     def _second_pass(self, gaps: bool = False) -> Iterator[tuple[int, slice]]:
         for index, span in enumerate(self._spans):
             if len(self._spans) > 1:
-                self._held = self._body.classes[span]
+                self._held = self._image.classes[span]
                 self._labeller.label(self._held, self._background, gaps)
             yield index, span
 
@@ -121,16 +123,16 @@ class Census:
         parts = [self._extents_now(span) for span in self._first_pass(gaps=True)]
         gaps = self._seams.components()
         is_hole = np.append(False, self._by_number(EXTENTS, parts, gaps)[:, ON_FRAME] == 0)[gaps]
-        filled, value = 0, self._body.values[self._options.hole_class]
+        filled, value = 0, self._image.values[self._options.hole_class]
         for index, span in self._second_pass(gaps=True) if is_hole.any() else ():
             filled += int(self._labeller.paint(self._seams.of_block(index, is_hole), value).sum())
-            if not isinstance(self._body.classes, np.ndarray | DeviceArray):
-                self._body.classes[span] = self._held
+            if not isinstance(self._image.classes, np.ndarray | DeviceArray):
+                self._image.classes[span] = self._held
         return filled
 
     def _split(self) -> int:
         labeller, (span,), is_volume = self._labeller, self._spans, len(self._shape) > 2
-        weights = splitting.weights_for(self._body.sides)
+        weights = splitting.weights_for(self._image.sides)
         labeller.find_distances(weights)
         radius = splitting.radius_of(self._extents_now(span))
         labeller.find_basins(splitting.blurs(radius, weights))
@@ -148,7 +150,7 @@ class Census:
         extremes: dict[str, list[np.ndarray]] = {}
         for span in self._first_pass():
             extents.append(labeller.extents(self._place(span)))
-            self._channels = self._body.channels(span) if options.measure else {}
+            self._channels = self._image.channels(span) if options.measure else {}
             for name, planes in self._channels.items():
                 extremes.setdefault(name, []).append(labeller.extremes(planes, options))
             labeller.fill_tables()
@@ -183,7 +185,7 @@ class Census:
     def _measure(self, span: slice, numbers: np.ndarray) -> None:
         labeller, is_whole = self._labeller, len(self._spans) == 1
         parts: dict[str | None, np.ndarray] = {None: labeller.shapes(self._place(span))}
-        for name, planes in (self._channels if is_whole else self._body.channels(span)).items():
+        for name, planes in (self._channels if is_whole else self._image.channels(span)).items():
             own = np.zeros((len(numbers), 2))
             if self.count:
                 own = rulers(self._extremes[name].take(numbers - 1, axis=0))
@@ -199,7 +201,7 @@ class Census:
                 self._tables[key] = kind.table(self.count)
             kind.fold(self._tables[key], numbers, part)
 
-    def found(self) -> Found:
+    def found(self) -> ObjectTable:
         """After the last of `blocks`."""
         shapes = self._tables.get(None)
         for column, pieces in enumerate([self._seams.sides, self._seams.diagonals]):
@@ -207,8 +209,8 @@ class Census:
                 pairs = np.bincount(self._numbers[np.concatenate(pieces)], minlength=self.count + 1)
                 shapes[:, NEIGHBOURS][:, column] += pairs[1:].astype(np.uint64)
         values = {name: (own, self._tables[name]) for name, own in self._extremes.items()}
-        removed = self._removed[list(self._body.values)]
-        return Found(self._extents, removed, self._too_small, self._filled, shapes, values)
+        removed = self._removed[list(self._image.values)]
+        return ObjectTable(self._extents, removed, self._too_small, self._filled, shapes, values)
 
 
 def _rows(table: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -241,17 +243,19 @@ def _labeller_for(workspace: Workspace, classes: Any, options: Options) -> Label
     return CpuLabeller()
 
 
-def take_census(workspace: Workspace, body: Body, options: Options, labels: Any) -> Found:
+def label_objects(
+    workspace: Workspace, image: ClassImage, options: Options, labels: Any
+) -> ObjectTable:
     """Of arrays that are at hand. `labels`, unless it is None, gets the objects' numbers."""
     with workspace:
-        census = Census(workspace, body._replace(room=labels), options)
-        for _ in census.blocks(lambda span: None if labels is None else labels[span]):
+        labelling = Labelling(workspace, image._replace(room=labels), options)
+        for _ in labelling.blocks(lambda span: None if labels is None else labels[span]):
             pass
-        return census.found()
+        return labelling.found()
 
 
-def after_census(
-    summary: Summary, found: Sequence[Found], solution: Solution, options: Options
+def with_objects(
+    summary: Summary, found: Sequence[ObjectTable], solution: Solution, options: Options
 ) -> Summary:
     """Move what was dropped or filled between the classes, and add it to the preparation."""
     removed, filled = sum(each.removed for each in found), sum(each.filled for each in found)

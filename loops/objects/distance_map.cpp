@@ -1,4 +1,4 @@
-// The relief that splitting climbs: each pixel's distance from the background, blurred.
+// The map that splitting climbs: each pixel's distance from the background, blurred.
 #include "runs.h"
 
 // The lower envelope of one parabola for each place (Meijster, Roerdink and Hesselink, 2000).
@@ -33,21 +33,22 @@ static void spread_along(u32 *line, i64 length, i64 stride, i64 weight, std::vec
     }
 }
 
-// `relief` holds zeros. A slice has `height` rows, and steps along z, y and x have these lengths.
+// `distance_map` holds zeros. A slice has `height` rows, and steps along z, y and x have these
+// lengths.
 static void find_distances(View<int> table, int height, int deep, int down, int across,
-                           View<u32> relief) {
-    require(is_block(relief, height) && min(min(deep, down), across) > 0);
-    const Runs runs(table, relief.height, relief.width);
-    const i64 width = relief.width, depth = relief.height / height;
+                           View<u32> distance_map) {
+    require(is_block(distance_map, height) && min(min(deep, down), across) > 0);
+    const Runs runs(table, distance_map.height, distance_map.width);
+    const i64 width = distance_map.width, depth = distance_map.height / height;
     Turns turns{most_threads};  // No pass reads beyond its own column, so threads share those out.
-    on_free_cores(relief.height * width, [&] {
+    on_free_cores(distance_map.height * width, [&] {
         std::vector<i64> scratch;
         for (i64 turn; turns.take(turn);) {
             const int left = turn * width / turns.count, right = (turn + 1) * width / turns.count;
             auto for_each_pixel = [&](auto visit) {
-                runs.walk(relief, [&](Run run) {
+                runs.walk(distance_map, [&](Run run) {
                     for (int x = max(run.left, left); x < min(run.right, right); ++x)
-                        visit(run, x, relief[run.row] + x);
+                        visit(run, x, distance_map[run.row] + x);
                 });
             };
             for_each_pixel([=](Run run, int x, u32 *own) {
@@ -68,7 +69,7 @@ static void find_distances(View<int> table, int height, int deep, int down, int 
             };
             spread(1, height, down);
             if (depth > 1) spread(height, depth, deep);
-            for_each_pixel([](Run, int, u32 *own) { *own = relief_of(*own); });
+            for_each_pixel([](Run, int, u32 *own) { *own = distance_of(*own); });
         }
     });
 }
@@ -90,15 +91,16 @@ static void blur_lines(u32 *first, i64 length, i64 stride, int count, int half, 
 }
 
 // Lines run along the middle axis of three.
-static void blur_relief(View<u32> relief, int half) {
+static void blur_distances(View<u32> distance_map, int half) {
     require(half >= 0 && half <= int(FARTHEST));
-    const i64 length = relief.width, stride = relief.samples, across = (stride - 1) / TOGETHER + 1;
-    Turns turns{relief.height * across};
-    on_free_cores(relief.height * length * stride, [&] {
+    const i64 length = distance_map.width, stride = distance_map.samples,
+              across = (stride - 1) / TOGETHER + 1;
+    Turns turns{distance_map.height * across};
+    on_free_cores(distance_map.height * length * stride, [&] {
         std::vector<i64> running((length + 2 * half + 1) * min(stride, TOGETHER));
         for (i64 turn; turns.take(turn);) {
             const i64 left = turn % across * TOGETHER, count = min(stride - left, TOGETHER);
-            u32 *const first = relief[turn / across] + left;
+            u32 *const first = distance_map[turn / across] + left;
             if (stride == 1)  // With constants, a lone line is vectorised along its length.
                 blur_lines(first, length, 1, 1, half, running.data());
             else
@@ -108,4 +110,4 @@ static void blur_relief(View<u32> relief, int half) {
 }
 
 EXPORT(find_distances, find_distances);
-EXPORT(blur_relief, blur_relief);
+EXPORT(blur_distances, blur_distances);
