@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, Decoder, Wrapper
+from gpuseg.images.decoder import Allocate, AxesDoubt, Decoder, Wrapper
 from gpuseg.images.metadata import PageInfo, Series, plain_series
 from gpuseg.images.size_check import check_memory
 from gpuseg.method.planes import Encoded
@@ -24,7 +24,8 @@ def doubts_about_axes(decoder: Decoder) -> list[str]:
     if page.width > _MOST_CHANNELS or min(count, page.height) < 4 * max(page.width, 4):
         return []
     axes = "Q" * len(outer) + "YXC"
-    return [f"it is read as pages only {page.width} wide: --axes {axes} takes those as channels"]
+    text = f"it is read as pages only {page.width} wide: --axes {axes} takes those as channels"
+    return [AxesDoubt(text)]
 
 
 class _Array(NamedTuple):
@@ -48,7 +49,7 @@ class Rearranged(Wrapper):
     def __init__(self, stored: Decoder, axes: str) -> None:
         self._axes = axes
         self._held: tuple[tuple[object, ...], np.ndarray] | None = None
-        self.warnings = [warning for warning in stored.warnings if "--axes" not in warning]
+        self.warnings = [each for each in stored.warnings if not isinstance(each, AxesDoubt)]
         super().__init__(stored)
 
     def read_header(self) -> None:

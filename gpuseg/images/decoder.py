@@ -41,6 +41,14 @@ class Part(NamedTuple):
 WHOLE = Part()
 
 
+class AxesDoubt(str):
+    """A reader's warning that `--axes` settles."""
+
+
+class BlendDoubt(AxesDoubt):
+    """A reader's warning that `--channel` settles too."""
+
+
 class NoPicture(InputError):
     """A sound file of an image format that holds something else, such as a DICOM report."""
 

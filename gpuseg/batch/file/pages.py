@@ -14,7 +14,7 @@ import numpy as np
 from gpuseg.batch.file.scene import Scene
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError, UsageError
-from gpuseg.images.decoder import Allocate
+from gpuseg.images.decoder import Allocate, AxesDoubt, BlendDoubt
 from gpuseg.images.masks import white_pixels
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile, open_image
@@ -37,7 +37,7 @@ class Region:
         try:
             opened = partial(open_image, settings.locate(path), max_pixels=settings.max_pixels)
             self._image = opened()
-            if settings.axes and any("--axes" in note for note in self._image.warnings):
+            if settings.axes and any(isinstance(each, AxesDoubt) for each in self._image.warnings):
                 self._image.close()
                 self._image = opened(axes=settings.axes)
             self._held = 0, self._read(0)
@@ -108,7 +108,8 @@ class PlaneReader:
 
     def notes(self, image: ImageFile) -> list[Note]:
         """Return the reader's doubts, but for those about blending, which `--channel` settles."""
-        texts = [text for text in image.warnings if self._channel is None or "blend" not in text]
+        settled = () if self._channel is None else BlendDoubt
+        texts = [text for text in image.warnings if not isinstance(text, settled)]
         if image.is_by_gpuseg and image.pages[0].dtype.itemsize > 1 and not self._options.threshold:
             texts.append(_LABELLED)
         return [Note(Code.INPUT, text) for text in texts]

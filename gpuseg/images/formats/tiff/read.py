@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, Decoder, check_choice, too_few_planes
+from gpuseg.images.decoder import Allocate, BlendDoubt, Decoder, check_choice, too_few_planes
 from gpuseg.images.formats.tiff import flavours, instruments, tags
 from gpuseg.images.formats.tiff.chain import Chain
 from gpuseg.images.formats.tiff.layout import LZW, RGB, Layout
@@ -271,11 +271,12 @@ class TiffDecoder(Decoder):
             if self._declared.may_be_slices and layout.photometric == RGB:
                 outer = len(series[0].shape) if series else int(len(self.pages) > 1)
                 axes = "T".rjust(outer, "Q") if outer else ""
-                self.warnings.append(
+                doubt = BlendDoubt(
                     f"its {layout.page_samples} planes are blended as colour, but tifffile saves "
                     f"a stack of so few in the same way: --axes {axes}ZYX takes them as slices, "
                     f"{axes}CYX as channels and {axes}SYX as colour"
                 )
+                self.warnings.append(doubt)
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         return self.read_rows(index, range(self.pages[index].height), allocate, keep_colour)
