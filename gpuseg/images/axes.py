@@ -16,7 +16,7 @@ _MOST_CHANNELS = 16
 
 
 def doubts_about_axes(decoder: Decoder) -> list[str]:
-    """An array with its channels last reads as many pages that are each a few pixels wide."""
+    """Warn if an array seems to have its channels last, and so reads as many narrow pages."""
     series, page = decoder.metadata.series, decoder.pages[0]
     if len(series) != 1 or not series[0].axes.endswith("Q") or page.samples > 1:
         return []
@@ -80,7 +80,7 @@ class Rearranged(Wrapper):
         return replace(page, resolution=array.page.resolution, no_data=array.page.no_data)
 
     def _name_axes(self, series: Series, first: int) -> _Array:
-        """The user's letters are in the order in which NumPy and tifffile give the shape."""
+        """Name a series' axes by the user's letters, which follow NumPy's and tifffile's order."""
         pages = self.stored.pages[first : first + series.page_count]
         page, axes = pages[0], self._axes
         outer, order = len(series.shape), list(range(len(series.shape) + 3))
@@ -118,7 +118,7 @@ class Rearranged(Wrapper):
         return array
 
     def _crossed(self, array: _Array) -> list[int]:
-        """The lengths of the axes that count stored pages and yet lie within a new page."""
+        """Return the lengths of the axes that count stored pages, yet lie within a new page."""
         return [array.shape[a] for a in range(array.outer) if array.letters[a] in "YXS"]
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
@@ -142,7 +142,7 @@ class Rearranged(Wrapper):
         return pixels
 
     def _block(self, array: _Array, key: tuple[int | slice, ...]) -> np.ndarray:
-        """The stored pages that a new page crosses. They are kept for the next."""
+        """Read the stored pages that a new page crosses, and keep them for the next one."""
         if self._held is None or self._held[0] != (array.first, key):
             self._held = None
             outer = array.shape[: array.outer]

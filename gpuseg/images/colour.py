@@ -1,4 +1,4 @@
-"""Stored samples to grey or RGB, as a viewer shows them. Temporaries are a band, not a page."""
+"""Converts stored samples to grey or RGB as a viewer shows them, in bands to save memory."""
 
 from collections.abc import Callable, Iterator
 
@@ -25,7 +25,7 @@ def row_bands(height: int, width: int) -> Iterator[slice]:
 
 
 def stretch_to_8_bits(pixels: np.ndarray, maximum: int) -> None:
-    """Scales uint8 samples of 0..maximum to 0..255, in place."""
+    """Scale uint8 samples of 0..maximum to 0..255, in place."""
     if 255 % maximum == 0:
         pixels *= 255 // maximum
         return
@@ -39,7 +39,7 @@ def is_grey(colours: np.ndarray) -> bool:
 
 
 def palette_table(colours: np.ndarray, opacities: bytes = b"") -> np.ndarray:
-    """(n, samples): the palette, grey if it can be, with alpha if any entry needs it."""
+    """Return the palette as (n, samples): grey if it can be, with alpha if any entry needs it."""
     table = colours[:, :1] if is_grey(colours) else colours
     if not opacities.strip(b"\xff"):
         return table
@@ -56,7 +56,7 @@ def apply_palette(indices: np.ndarray, table: np.ndarray, allocate: Allocate) ->
 
 
 def invert(pixels: np.ndarray, maximum: float) -> None:
-    """Min-is-white to min-is-black, in place. Floats have no fixed white, so they change sign."""
+    """Turn min-is-white into min-is-black in place. Floats have no fixed white, so are negated."""
     if pixels.dtype.kind == "f":
         np.negative(pixels, out=pixels)
     elif pixels.dtype.kind == "i":
@@ -73,7 +73,7 @@ def unpremultiply(pixels: np.ndarray, maximum: float) -> None:
 
 
 def cmyk_to_rgb(pixels: np.ndarray, maximum: float) -> np.ndarray:
-    """Without a colour profile, over the memory of `pixels`. A fifth sample is alpha."""
+    """Convert CMYK to RGB in the same memory, with no colour profile. A fifth sample is alpha."""
     height, width, samples = pixels.shape
     result = pixels.reshape(-1)[: height * width * (samples - 1)].reshape(height, width, -1)
     for rows in row_bands(height, width):
@@ -86,7 +86,7 @@ def cmyk_to_rgb(pixels: np.ndarray, maximum: float) -> np.ndarray:
 def ycbcr_to_rgb(
     pixels: np.ndarray, maximum: float, weights: tuple[float, ...], reference: tuple[float, ...]
 ) -> None:
-    """TIFF 6.0, section 21, in place. `reference` is black and white for each component."""
+    """Convert in place, by TIFF 6.0 section 21. `reference` is each component's black and white."""
     half = (maximum + 1) // 2
     black, white = np.reshape(reference or (0, maximum, half, maximum, half, maximum), (3, 2)).T
     scale = np.array([maximum, half - 1, half - 1]) / (white - black)
@@ -102,7 +102,7 @@ def ycbcr_to_rgb(
 
 
 def lab_to_rgb(pixels: np.ndarray, maximum: float, *, signed: bool) -> None:
-    """8- or 16-bit L*a*b* to sRGB, in place. a* and b* are signed, or else offset by half."""
+    """Convert 8- or 16-bit L*a*b* to sRGB in place. a* and b* are `signed`, or offset by half."""
     half = (maximum + 1) / 2
 
     def convert(band: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ class NoPicture(InputError):
 
 
 class Decoder(ABC):
-    """Reads one file, or folder. Any exception that it raises is reported as a fault of that."""
+    """Reads one file or folder. Any exception that it raises is reported as that input's fault."""
 
     format_name: str
     pages: Sequence[PageInfo]
@@ -78,33 +78,33 @@ class Decoder(ABC):
 
     @abstractmethod
     def read_header(self) -> None:
-        """Sets `pages`, each made by `admit`, and whatever metadata the file has."""
+        """Set `pages`, each made by `admit`, and whatever metadata the file has."""
 
     @abstractmethod
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        """The page, upright."""
+        """Decode a page, and return it upright."""
 
     def read_rows(
         self, index: int, rows: range, allocate: Allocate, keep_colour: bool
     ) -> np.ndarray:
-        """Some of the upright page's rows. By default the whole page is decoded for them."""
+        """Return some rows of the upright page. By default the whole page is decoded for them."""
         return self.read(index, allocate, keep_colour)[rows.start : rows.stop]
 
     def read_encoded(
         self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
     ) -> np.ndarray | Encoded:
-        """The page, with as much of its decoding left undone as these codecs can do."""
+        """Read a page, leaving undone as much of its decoding as these codecs can do later."""
         return self.read(index, allocate, keep_colour)
 
     def check_unchanged(self) -> None:
-        """Called after each read, so that no mask is made of two versions of a file."""
+        """Raise if the file changed. This follows each read, so no mask mixes two versions."""
         self.source.check_unchanged()
 
     def close(self) -> None:
         self.source.close()
 
     def refuse_more_images(self, end: int) -> None:
-        """Other bytes after the image's `end` are ignored, as viewers do."""
+        """Raise if another image starts at `end`. Other bytes are ignored, as in viewers."""
         if starts_an_image(self.source.read_up_to(end, PADDED_BYTES)):
             raise more_images()
 
@@ -119,7 +119,7 @@ class Decoder(ABC):
         band_rows: int = 0,
         is_tiled: bool = False,
     ) -> PageInfo:
-        """The upright page of this stored size, if it is within the limits."""
+        """Check a page of this stored size against the limits, and describe it upright."""
         if orientation > 4:
             width, height, band_rows = height, width, 0
         held = min(_BANDS_HELD * band_rows or height, height)
@@ -144,7 +144,7 @@ class Wrapper(Decoder):
 
 
 def check_choice(what: str, number: int, count: int) -> None:
-    """Of `--series` or `--level`."""
+    """Raise if the file lacks the series or level that `--series` or `--level` asks for."""
     if number >= count:
         raise InputError(f"there is no {what} {number}: it has {count}, counted from 0")
 
@@ -173,7 +173,7 @@ def working_dtype(stored: np.dtype) -> np.dtype:
 def read_raw(
     source: Source, offset: int, shape: tuple[int, ...], stored: np.dtype, allocate: Allocate
 ) -> np.ndarray:
-    """Uncompressed samples, from the file straight into the page."""
+    """Read uncompressed samples from the file straight into the page's array."""
     if stored.char == "e":
         halves = np.empty(shape, stored)
         source.read_into(offset, halves)
@@ -195,7 +195,7 @@ def read_interleaved(
     plane_count: int,
     wanted: Sequence[int],
 ) -> np.ndarray:
-    """The `wanted` planes of an array whose fastest axis is the plane, without holding it all."""
+    """Read the `wanted` planes of an array whose fastest axis is the plane, a band at a time."""
     pixel_count, stride = math.prod(shape), plane_count * stored.itemsize
     planes = np.empty((len(wanted), pixel_count), working_dtype(stored))
     step = max(1, _BAND_BYTES // stride)

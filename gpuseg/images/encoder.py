@@ -62,13 +62,13 @@ class Encoder(ABC):
 
     @abstractmethod
     def write(self, index: int, mask: Mask) -> None:
-        """Keeps no reference to `mask.rows`."""
+        """Write one page's mask, and keep no reference to `mask.rows`."""
 
     def finish(self) -> None:  # noqa: B027 (only some formats end with something)
-        """Writes what follows the last page."""
+        """Write what follows the last page."""
 
     def release(self) -> None:  # noqa: B027
-        """Frees temporary files, whether or not the file was finished."""
+        """Free temporary files, whether or not the file was finished."""
 
     def resolution(self, index: int) -> Resolution | None:
         return self.pages[index].resolution or self.metadata.resolution

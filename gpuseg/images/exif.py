@@ -10,7 +10,7 @@ EXIF_PREFIX = b"Exif\0\0"
 
 
 def read_exif(data: bytes) -> tuple[int, Resolution | None]:
-    """The orientation and the upright resolution. Damaged EXIF is ignored, as viewers do."""
+    """Return the orientation and upright resolution. Damaged EXIF is ignored, as in viewers."""
     orientation = 1
     try:
         directory = Directory(Source(data.removeprefix(EXIF_PREFIX)))
@@ -21,7 +21,7 @@ def read_exif(data: bytes) -> tuple[int, Resolution | None]:
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """A view of stored pixels as they are meant to be seen. Orientations above 4 transpose."""
+    """Return a view of stored pixels as they should be seen. Orientations above 4 transpose."""
     if orientation > 4:
         pixels = pixels.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):

@@ -28,14 +28,14 @@ class _Recorder:
         self.frame.write(start)
 
     def read(self, count: int) -> bytes:
-        """At least one byte, unless the pipe has ended."""
+        """Read and record up to `count` bytes: at least one, unless the pipe has ended."""
         piece = self._pipe.read(min(count, _PIECE_BYTES))
         self.frame.write(piece)
         check_memory(self.frame.tell())
         return piece
 
     def record(self, count: int) -> bytes:
-        """Exactly `count` bytes, of which the first few are returned."""
+        """Record exactly `count` bytes, and return the first few of them."""
         check_memory(self.frame.tell() + count)
         start = b""
         while count:
@@ -45,7 +45,7 @@ class _Recorder:
         return start
 
     def record_through(self, mark: bytes) -> None:
-        """Up to the end of the next `mark`, looking ahead only at what has arrived."""
+        """Record up to the end of the next `mark`, looking ahead only at what has arrived."""
         peek, before = getattr(self._pipe, "peek", None), b""
         while not before.endswith(mark):
             before = before[1 - len(mark) :] if len(mark) > 1 else b""
@@ -58,7 +58,7 @@ class _Recorder:
 
 
 def split_frames(pipe: BinaryIO) -> Iterator[bytes]:
-    """Each PNG, JPEG, BMP or Netpbm frame once it is whole; any other format once, at the end."""
+    """Yield each PNG, JPEG, BMP or Netpbm frame once whole. Other formats come once, at the end."""
     try:
         if not (magic := next_magic(pipe.read)):
             raise InputError("the input is empty")
@@ -106,7 +106,7 @@ class _Photograph:
 
 
 def _magic_after_trailer(pipe: BinaryIO) -> bytes:
-    """Cameras pad a frame, or end their file with data of their own, which is dropped."""
+    """Skip a camera's padding or trailing data, and return the next frame's first bytes, or b""."""
     while (byte := pipe.read(1)) and byte in PADDING:
         pass
     magic = byte and byte + pipe.read(1)

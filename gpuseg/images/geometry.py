@@ -33,7 +33,7 @@ class Geometry:
         return self._series[self._number_of(index)]
 
     def _line(self, index: int, axis: str) -> range:
-        """The pages that differ from this one only along the last axis of that name."""
+        """Return the pages that differ from this one only along the last axis of that name."""
         series = self._series[number := self._number_of(index)]
         if (place := series.axes.rfind(axis)) < 0:
             return range(index, index + 1)
@@ -45,24 +45,24 @@ class Geometry:
         return self._line(index, "C")
 
     def volumes(self, indices: Sequence[int]) -> list[range]:
-        """Those that these pages are in. Without a Z axis, one of unknown meaning stands in."""
+        """Return the volumes that hold these pages. Without a Z axis, an unknown one stands in."""
         axes = ("Z" if "Z" in self._series_of(index).axes else "Q" for index in indices)
         return list(dict.fromkeys(map(self._line, indices, axes)))
 
     def series_number(self, index: int) -> int | None:
-        """None if there is only one."""
+        """Return the number of the page's series, or None if the file has only one."""
         return self._number_of(index) if len(self._series) > 1 else None
 
     def series_name(self, index: int) -> str | None:
         return self._series_of(index).name
 
     def position(self, index: int, axis: str) -> int | None:
-        """How far along this axis the page lies, if it has such an axis."""
+        """Return how far along this axis the page lies, or None if it has no such axis."""
         line = self._line(index, axis)
         return line.index(index) if len(line) > 1 else None
 
     def channel_names(self, index: int) -> Sequence[str]:
-        """One for each of `channels`; empty where the file gives none."""
+        """Return a name for each of `channels`, which is "" where the file gives none."""
         names, count = self._series_of(index).channel_names, len(self.channels(index))
         return names if len(names) == count else ("",) * count
 
@@ -82,7 +82,7 @@ class Geometry:
 
 
 def _all_series(image: ImageFile) -> Sequence[Series]:
-    """Pages that nothing describes, or that were appended one by one, lie along one axis."""
+    """Return the file's series. Undescribed pages, or ones appended singly, lie along one axis."""
     series, count = image.metadata.series, len(image.pages)
     is_loose = image.metadata.kind != "ome" and len(series) == count > 1
     if is_loose or sum(each.page_count for each in series) != count:
@@ -91,7 +91,7 @@ def _all_series(image: ImageFile) -> Sequence[Series]:
 
 
 def calibrate(image: ImageFile, size: PixelSize, for_imagej: bool) -> None:
-    """Replace what the file says, so that its mask says this too. A z step stays, if none is given.
+    """Set the pixel size of an image, and so of its mask. Its z step stays, if none is given.
 
     Only ImageJ's description and OME's hold a z step, or any unit but cm and inch.
     """

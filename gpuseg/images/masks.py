@@ -9,7 +9,7 @@ _LEFT_OUT = 255  # As `--render labels` writes it.
 
 
 def white_pixels(pixels: np.ndarray) -> np.ndarray:
-    """True where a page from `ImageFile.read` is white, or carries an object's label."""
+    """Return True where a page from `ImageFile.read` is white, or carries an object's label."""
     if pixels.ndim == 3:
         pixels = _one_value_each(pixels)
     if pixels.dtype.kind == "f":

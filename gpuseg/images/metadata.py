@@ -23,7 +23,7 @@ _METRES = {
 
 
 def convert_length(length: float | None, unit: str | None, wanted: str) -> float | None:
-    """None if there is no length, or no way from the one unit to the other."""
+    """Convert a length to the `wanted` unit, or return None if it is missing or the units clash."""
     if not length or not math.isfinite(length):
         return None
     if unit == wanted:
@@ -49,14 +49,14 @@ class Resolution:
 def stated_resolution(
     x: float, y: float, unit: Literal["inch", "cm"] | None, *, transposed: bool = False
 ) -> Resolution | None:
-    """The resolution in a header, or None for the placeholders that writers put there."""
+    """Return the resolution in a header, or None for the placeholders that writers put there."""
     if not (0 < x < math.inf and 0 < y < math.inf) or (unit is None and x == y):
         return None
     return Resolution(y, x, unit) if transposed else Resolution(x, y, unit)
 
 
 def metric_resolution(x: float, y: float, *, transposed: bool = False) -> Resolution | None:
-    """From pixels per metre, restoring the whole dpi that they were rounded from."""
+    """Make a resolution from pixels per metre, restoring any whole dpi that they came from."""
     dpi_x, dpi_y = round(x * 0.0254), round(y * 0.0254)
     if abs(dpi_x / 0.0254 - x) < 1 and abs(dpi_y / 0.0254 - y) < 1:
         return stated_resolution(dpi_x, dpi_y, "inch", transposed=transposed)
@@ -102,7 +102,7 @@ class PageInfo:
 
     @property
     def is_vast(self) -> bool:
-        """Such a page is read by rows even if it would fit, and a TIFF of its mask is tiled."""
+        """Tell whether to read the page by rows even if it fits, and to tile its mask's TIFF."""
         return self.is_tiled and self.band_rows > 0 and self.nbytes > VAST_BYTES
 
 
@@ -141,7 +141,7 @@ class Series:
         return replace(self, axes=self.axes.replace("C", ""), shape=shape, channel_names=names)
 
     def with_guessed_axes(self, guesses: str) -> "Series":
-        """Those of `guesses` that it lacks name its unknown axes, from the fastest on."""
+        """Name the unknown axes, fastest first, with those of `guesses` that the series lacks."""
         axes = self.axes[::-1]
         for guess in guesses:
             if guess not in axes:
@@ -150,17 +150,17 @@ class Series:
 
 
 def plain_series(page_count: int) -> Series:
-    """Of pages that nothing describes."""
+    """Return the series for pages that nothing describes: they lie along one unknown axis."""
     return Series("Q", (page_count,)) if page_count > 1 else Series()
 
 
 def page_starts(all_series: Sequence[Series]) -> list[int]:
-    """The index of each series' first page, and then the number of all pages."""
+    """Return the index of each series' first page, and then the number of all pages."""
     return [0, *itertools.accumulate(series.page_count for series in all_series)]
 
 
 def kind_for(all_series: Sequence[Series]) -> Literal["imagej", "ome", "array"]:
-    """The simplest description that can hold these axes and sizes."""
+    """Choose the simplest kind of description that can hold these axes and sizes."""
     if not any(any(series.voxel_size) for series in all_series):
         return "array"
     if len(all_series) == 1 and re.fullmatch("T?Z?C?", all_series[0].axes):
@@ -198,7 +198,7 @@ class Metadata:
         return self.kind in ("imagej", "ome")
 
     def voxel_resolution(self) -> Resolution | None:
-        """The first series' pixel size, for formats that have only a resolution."""
+        """Return the first series' pixel size as a resolution, for formats that hold only that."""
         for series in self.series[:1]:
             x, y, _ = map(convert_length, series.voxel_size, series.units, ["cm"] * 3)
             if x and y:
@@ -212,7 +212,7 @@ class Metadata:
         return replace(self, series=tuple(replace(series, name=None) for series in self.series))
 
     def single_channel(self, channel: int) -> "Metadata":
-        """The metadata of one channel's pages. Among several series, some may lack it."""
+        """Return the metadata of one channel's pages, without any series that lack the channel."""
         having = [series for series in self.series if series.size("C") > channel] or self.series
         return replace(self, series=tuple(series.single_channel(channel) for series in having))
 

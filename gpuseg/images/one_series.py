@@ -1,4 +1,4 @@
-"""`--series`, for a reader that lists the pages of all."""
+"""Applies `--series` to a reader that lists the pages of every series."""
 
 from dataclasses import replace
 

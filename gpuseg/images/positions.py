@@ -20,7 +20,7 @@ class Stack(NamedTuple):
     doubt: str
 
     def laid_over(self, series: Series) -> Series:
-        """One slice's series, with this stack's axes and step."""
+        """Return one slice's series with this stack's axes and step put in."""
         sizes = {"T": self.times, "Z": len(self.order) // self.times}
         sizes = {axis: size for axis, size in sizes.items() if size > 1}
         series = replace(series, axes="".join(sizes), shape=tuple(sizes.values()))
@@ -31,7 +31,7 @@ class Stack(NamedTuple):
 
 
 def arrange(places: Sequence[SlicePlace]) -> list[Stack]:
-    """A stack for each series and direction."""
+    """Sort the slices into a stack for each series and direction."""
     ranked = sorted(range(len(places)), key=lambda at: (places[at].group, places[at].number))
     groups = itertools.groupby(ranked, lambda at: places[at].group)
     return [_stack(list(members), places) for _, members in groups]

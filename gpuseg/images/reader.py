@@ -39,7 +39,7 @@ class ImageFile:
     def read(
         self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
     ) -> np.ndarray:
-        """Page `index` as (H, W) or (H, W, 2 | 3 | 4): upright, at full depth, in native order.
+        """Return a page as (H, W) or (H, W, 2 | 3 | 4): upright, at full depth, in native order.
 
         `allocate` is called at most once and must give a C-contiguous array. The result is that
         array, a view of it, or another array; it is the caller's to change. A colour JPEG gives
@@ -51,7 +51,7 @@ class ImageFile:
     def read_rows(
         self, index: int, rows: range, allocate: Allocate = np.empty, *, keep_colour: bool = False
     ) -> np.ndarray:
-        """Like `read`, for a run of the page's rows. See `PageInfo.band_rows`."""
+        """Read a run of the page's rows, as `read` does a page. See `PageInfo.band_rows`."""
         if rows.step != 1 or not 0 <= rows.start < rows.stop <= self.pages[index].height:
             raise ValueError(f"{rows} is not a run of the page's rows")
         with self._rows_lock:  # Each channel of a page is read ahead by a thread of its own.
@@ -65,7 +65,7 @@ class ImageFile:
         keep_colour: bool = False,
         codecs: frozenset[str] = CODECS,
     ) -> np.ndarray | Encoded:
-        """Like `read`, but what one of `codecs` can decode is left encoded.
+        """Read a page as `read` does, but leave encoded what one of `codecs` can decode.
 
         `allocate` may be asked for more or fewer bytes than the pixels take.
         """
@@ -73,7 +73,7 @@ class ImageFile:
         return self._guarded(self._decoder.read_encoded, index, allocate, keep_colour, codecs)
 
     def check_fits(self, index: int) -> None:
-        """In memory, whole. Only a page that can be read in parts was admitted without this."""
+        """Raise if a whole page exceeds memory. Only one readable in parts is not yet checked."""
         if self.pages[index].band_rows:
             check_memory(self.pages[index].nbytes, _REMEDY)
 
@@ -111,7 +111,7 @@ def open_image(
     axes: str | None = None,
     part: Part = WHOLE,
 ) -> ImageFile:
-    """Reads the header of a file, or of a file's bytes, and checks each page against the limits.
+    """Read the header of a file, or of a file's bytes, and check each page against the limits.
 
     `axes` names the file's axes, in place of what it says itself.
     """
@@ -143,7 +143,7 @@ def open_image(
 
 
 def whole_image(path: str | os.PathLike[str]) -> ImageFile | None:
-    """The header, already closed, of a regular file or a Zarr that holds all that it declares.
+    """Return the closed header of a regular file or Zarr if it holds all that it declares.
 
     No pixel is decoded, so a JPEG that is cut short passes.
     """

@@ -40,7 +40,7 @@ class SceneDecoder(Decoder):
 
     @abstractmethod
     def find_scenes(self) -> Sequence[Scene]:
-        """Reads no pixels."""
+        """List the file's scenes, without reading any pixels."""
 
     def read_header(self) -> None:
         self.warnings: list[str] = []
@@ -95,7 +95,7 @@ class SceneDecoder(Decoder):
 
 
 def described(all_series: tuple[Series, ...]) -> Metadata:
-    """Only OME-XML has room for names."""
+    """Return the metadata for these series. Named ones need OME-XML, which alone holds names."""
     is_named = len(all_series) > 1 or any(all_series[0].channel_names)
     metadata = Metadata(None, "ome" if is_named else kind_for(all_series), all_series)
     if len({series.voxel_size[:2] for series in all_series}) > 1:
@@ -109,19 +109,19 @@ def check_page_count(count: int) -> None:
 
 
 def calibration(sizes: Sequence[Any], unit: str, scale: float = 1) -> dict[str, Any]:
-    """The fields of a `Series` for steps along X, Y and Z, of which any may be missing."""
+    """Return the fields of a `Series` for steps along X, Y and Z, of which any may be missing."""
     steps = [length(size, scale) for size in sizes]
     return {"voxel_size": tuple(steps), "units": tuple(step and unit for step in steps)}
 
 
 def length(value: Any, scale: float = 1) -> float | None:
-    """None for the zeros that stand for no value. A float32 keeps its shortest spelling."""
+    """Scale a length, or return None if it is 0 (unset). A float32 keeps its shortest spelling."""
     size = abs(float(str(value or 0))) * scale
     return float(f"{size:.12g}") if 0 < size < math.inf else None
 
 
 def rescaled_dtype(low: int, high: int, rescalings: Sequence[tuple[float, float]]) -> np.dtype:
-    """A type that holds `slope * value + intercept` for whole values from `low` to `high`."""
+    """Choose a type that holds `slope * value + intercept` for integers from `low` to `high`."""
     if any(number % 1 for rescaling in rescalings for number in rescaling):
         return np.dtype(np.float32 if high - low < 1 << 16 else np.float64)
     ends = [slope * end + intercept for slope, intercept in rescalings for end in (low, high)]

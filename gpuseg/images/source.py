@@ -65,7 +65,7 @@ class Source:
 
     @classmethod
     def _drain(cls, fd: int) -> "Source":
-        """Reads a pipe to its end. A long one goes to a temporary file, as it may be a stack."""
+        """Read a pipe to its end. A long one goes to a temporary file, as it may be a stack."""
         with open(fd, "rb", closefd=False) as pipe:
             head = pipe.read(HEAD_BYTES)
             input_format(head)
@@ -87,7 +87,7 @@ class Source:
     __del__ = close
 
     def check_unchanged(self) -> None:
-        """A file that is all in `head` was read at once."""
+        """Raise if the file has changed. One that fits in `head` was read at once, so passes."""
         if self._version:
             status = os.fstat(self._fd)
             if self._version != (status.st_size, status.st_mtime_ns):
@@ -120,7 +120,7 @@ class Source:
         return data
 
     def read_into(self, offset: int, target: np.ndarray | bytearray | memoryview) -> None:
-        """Fills `target`, which is C-contiguous."""
+        """Fill `target`, which must be C-contiguous, with the bytes from `offset` on."""
         view = (target.data if isinstance(target, np.ndarray) else memoryview(target)).cast("B")
         end = offset + len(view)
         if end <= len(self.head):
@@ -135,7 +135,7 @@ class Source:
             offset += count
 
     def file(self, offset: int = 0) -> BinaryIO:
-        """For libraries and sequential parsers. Only the newest of these may be used."""
+        """Return a file object for a library or sequential parser. Only the newest may be used."""
         file: BinaryIO
         if self._fd < 0:
             file = io.BytesIO(self.head)
@@ -147,14 +147,14 @@ class Source:
         return file
 
     def stream(self, *, strict: bool = False) -> Any:
-        """For a library that keeps its file. It has its own position, and cannot be mapped.
+        """Return a stream for a library to keep. It has its own position, and cannot be mapped.
 
         If `strict`, a read that passes the end is an error.
         """
         return _Stream(self, strict)
 
     def unzipped(self) -> Any:
-        """A stream of the bytes, or of those that they hold if they are gzipped."""
+        """Return a stream of the bytes, decompressed if they are gzipped."""
         import gzip
 
         return gzip.GzipFile(fileobj=self.stream()) if self.is_gzipped else self.stream()

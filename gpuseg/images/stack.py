@@ -25,7 +25,7 @@ class _Header(NamedTuple):
 
 
 def open_stack(parts: Sequence[Callable[[], ImageFile]]) -> ImageFile:
-    """Each of `parts` opens one image, as often as it is called.
+    """Open several images as one. Each of `parts` opens one image, as often as it is called.
 
     Threads may read side by side. Each has one part open at a time.
     """
@@ -35,7 +35,7 @@ def open_stack(parts: Sequence[Callable[[], ImageFile]]) -> ImageFile:
 def open_slices(
     paths: Sequence[str], opened: Callable[[str], ImageFile], series: int | None = None
 ) -> ImageFile:
-    """Files of one size and type, each with the channels of one slice of a volume.
+    """Open files of one size and type as a volume. Each holds the channels of one slice.
 
     DICOM slices are sorted by position, into as many series as they are of.
     """
@@ -64,7 +64,7 @@ class _Stack(Decoder):
             return _Header(image.pages, image.metadata, image.warnings)
 
     def _list(self, headers: dict[int, _Header]) -> None:
-        """The pages of these parts, in this order."""
+        """List the pages of these parts, in this order."""
         self._places: list[tuple[int, int, int]] = []  # Part, index in it, and bytes.
         self.pages: list[PageInfo] = []
         warnings = (warning for header in headers.values() for warning in header.warnings)
@@ -114,7 +114,7 @@ class _Stack(Decoder):
             return image.read_encoded(own, allocate, keep_colour=keep_colour, codecs=codecs)
 
     def check_unchanged(self) -> None:
-        """Each part has checked itself."""
+        """Do nothing, since each part has checked itself."""
 
     def close(self) -> None:
         while self._held:

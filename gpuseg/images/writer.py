@@ -39,7 +39,7 @@ class MaskWriter:
         self._closed = False
 
     def write(self, mask: Mask) -> None:
-        """Writes the next page. `mask.rows` may be reused as soon as this returns."""
+        """Write the next page. `mask.rows` may be reused as soon as this returns."""
         pages = self._encoder.pages
         if self._written == len(pages):
             raise ValueError(f"all {len(pages)} pages have been written")
@@ -58,7 +58,7 @@ class MaskWriter:
         self._written += 1
 
     def close(self) -> None:
-        """Completes and flushes the file, which stays open."""
+        """Complete and flush the file, which stays open."""
         if self._closed:
             return
         try:
@@ -72,7 +72,7 @@ class MaskWriter:
             self.abandon()
 
     def abandon(self) -> None:
-        """Gives up, writing nothing more."""
+        """Give up on the file, and write nothing more."""
         self._closed = True
         self._encoder.release()
 

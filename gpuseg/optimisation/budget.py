@@ -35,12 +35,12 @@ class Budget:
 
     @property
     def evaluations(self) -> int:
-        """With constraints, one more tells the answer's value and violation apart."""
+        """Count a run's evaluations. With constraints, one more separates value from violation."""
         return self.search_evaluations + self.polish + self.problem.constrained
 
     @property
     def search_ticks(self) -> int:
-        """The trace's entries for the search: one for each round, or else each generation."""
+        """Count the search's entries in the trace: one for each round, or else each generation."""
         return self.rounds or self.plan.generations + 1
 
     @property
@@ -53,7 +53,7 @@ class Budget:
 
     @property
     def macros(self) -> tuple[str, ...]:
-        """What kernels/functions/optimize.cu is compiled with."""
+        """Return the macros with which kernels/functions/optimize.cu is compiled."""
         name = "user" if self.problem.source else self.problem.name
         return (
             *self.plan.optimiser.macros,

@@ -32,7 +32,7 @@ def problem(name: str, dimensions: int, shift: Any) -> Problem:
 
 
 def _read_shift(shift: Any, dimensions: int) -> np.ndarray:
-    """The first numbers of a text file or of a sequence."""
+    """Return the first `dimensions` numbers of a text file or of a sequence."""
     is_file = isinstance(shift, str | os.PathLike)
     name = f"the shift file {os.fspath(shift)}" if is_file else "shift"
     try:
@@ -50,7 +50,7 @@ def _read_shift(shift: Any, dimensions: int) -> np.ndarray:
 
 
 def _fields(text: str, name: str) -> list[str]:
-    """Refuses what would move numbers into the wrong places: decimal commas and empty cells."""
+    """Split text into numbers. Refuse decimal commas and empty cells, which would misplace them."""
     if "." not in text and (pair := _DECIMAL_COMMA.search(text)):
         raise UsageError(
             f"{name} has {pair[0]}, which may be one number or two: "

@@ -35,7 +35,7 @@ class Problem:
 
     @property
     def span(self) -> np.ndarray:
-        """What the unit interval is stretched to: each integer gets an equal part."""
+        """Return the width that the unit interval stretches to; each integer gets an equal part."""
         return self.high - self.low + self.whole
 
     @property

@@ -10,7 +10,7 @@ TOPOLOGIES = ("von-neumann", "ring", "global")  # As in kernels/optimisers/popul
 
 @dataclass(frozen=True)
 class Optimiser:
-    """`ga-binary` is `GaBinary`, in kernels/optimisers/ga_binary.cuh."""
+    """An optimiser. The name `ga-binary` means `GaBinary`, in kernels/optimisers/ga_binary.cuh."""
 
     name: str
     population: int  # The default on functions.
@@ -32,11 +32,11 @@ class Optimiser:
 
     @property
     def macros(self) -> tuple[str, ...]:
-        """What selects it in kernels/optimisers/trials.cuh."""
+        """Return the macros that select this optimiser in kernels/optimisers/trials.cuh."""
         return f"OPTIMISER_STEM={self.stem}", f"OPTIMISER={self.type_name}"
 
     def breeders(self, population: int) -> int:
-        """The evaluations of each generation after the first."""
+        """Return the number of evaluations in each generation after the first."""
         return -(-population // self.cells_per_child)
 
 
@@ -92,7 +92,7 @@ class Plan:
         return self.optimiser.ranked or self.topology == "global"
 
     def arguments(self) -> tuple[int, ...]:
-        """The fields of the kernels' `Plan`."""
+        """Return the values for the fields of the kernels' `Plan`."""
         shape = self.population, self.generations, self.breeders, self.torus_width
         place = list(OPTIMISERS).index(self.optimiser.name)
         return self.seed, *shape, TOPOLOGIES.index(self.topology), self.ranked, place
@@ -100,7 +100,7 @@ class Plan:
     def memory_bytes(
         self, dimensions: int, gene_bytes: int = 8, lanes: int = 1, *, on_host: bool
     ) -> int:
-        """The size of the kernels' `Population`: a multiple of 16."""
+        """Return the size of the kernels' `Population`, which is a multiple of 16."""
         row = dimensions if lanes == 1 else -(-dimensions // 8) * 8
         genes = (2 + on_host + self.optimiser.own_arrays) * self.population * row * gene_bytes
         return 16 + 32 * self.population + -(-genes // 16) * 16

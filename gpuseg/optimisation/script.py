@@ -15,7 +15,7 @@ from gpuseg.optimisation.user import from_function
 
 
 def from_script(path: str, **given: Any) -> Problem:
-    """`given` holds the other arguments of `from_function`; the file supplies any that is None."""
+    """Load a problem from a Python file, which supplies the `from_function` arguments left None."""
     if not os.path.isfile(path):
         raise UsageError(f"{path} cannot be read: there is no such file")
     sys.path.insert(0, folder := os.path.dirname(os.path.abspath(path)))  # As Python itself does.
@@ -36,7 +36,7 @@ def from_script(path: str, **given: Any) -> Problem:
 
 
 def _blaming(path: str, function: Callable[[Any], Any], argument: Any) -> Any:
-    """A fault in the user's code becomes one line, with its place in the file."""
+    """Call the user's code, and turn a fault in it into one line with its place in the file."""
     try:
         return function(argument)
     except (Exception, SystemExit) as error:

@@ -49,7 +49,7 @@ def from_function(
 
 
 def _call(name: str, function: Function, x: np.ndarray, many: bool) -> np.ndarray:
-    """A user's function, as (n, columns). It gets a copy, which it is free to change."""
+    """Call a user's function on a copy of `x`, which it may change, and return (n, columns)."""
     result = np.asarray(function(x.copy()))
     if result.dtype.kind not in "biuf":
         raise UsageError(f"{name} must return real numbers, not {result.dtype}")
@@ -60,7 +60,7 @@ def _call(name: str, function: Function, x: np.ndarray, many: bool) -> np.ndarra
 
 
 def from_file(path: str, bounds: Any, dim: int | None, integers: Any) -> Problem:
-    """`bounds`, `dim` and `integers` take the place of the file's own."""
+    """Load a problem from a .cu file. `bounds`, `dim` and `integers` override the file's own."""
     try:
         text = Path(path).read_text("utf-8-sig", errors="replace")
     except OSError as error:
@@ -125,7 +125,7 @@ def _pragma_values(place: str, name: str, text: str) -> list[Any]:
 def _variables(
     bounds: Any, dim: int | None, integers: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each variable's low and high bound, and whether it is an integer."""
+    """Return each variable's low and high bound, and whether it is an integer."""
     try:
         pairs = np.array(bounds, np.float64, ndmin=2)
     except (TypeError, ValueError):

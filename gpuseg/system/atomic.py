@@ -25,7 +25,7 @@ _O_TMPFILE = getattr(os, "O_TMPFILE", 0)
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str], gates: Gates = PUBLIC) -> Iterator[BinaryIO]:
-    """A file whose bytes replace `path` if the block ends without an exception.
+    """Yield a file whose bytes replace `path` if the block ends without an exception.
 
     It has the permissions of the file that it replaces, or else the usual ones, as far as `gates`
     allow. Special files such as /dev/null and named pipes are written directly.
@@ -42,7 +42,7 @@ def atomic_write(path: str | os.PathLike[str], gates: Gates = PUBLIC) -> Iterato
 
 @contextmanager
 def atomic_folder(path: str, gates: Gates = PUBLIC) -> Iterator[str]:
-    """A hidden, empty folder that replaces the folder `path` if the block ends well."""
+    """Yield a hidden, empty folder that replaces the folder `path` if the block ends well."""
     import shutil
 
     with output_errors(path), ExitStack() as stack:
@@ -76,7 +76,7 @@ def atomic_folder(path: str, gates: Gates = PUBLIC) -> Iterator[str]:
 
 
 def _make_folders(folder: str, gates: Gates) -> None:
-    """Make those that are lacking. They get the gates too, since names can be private."""
+    """Make a folder and any missing parents. They get the gates too, since names can be private."""
     if folder and not os.path.exists(folder):
         _make_folders(os.path.dirname(folder), gates)
         with suppress(FileExistsError):
@@ -127,7 +127,7 @@ def _occupy(folder: str, path: str, stack: ExitStack) -> bool:
 
 
 def discard_leftover(path: str | os.PathLike[str]) -> None:
-    """Removes the hidden file or folder that a run killed while writing `path` may have left."""
+    """Remove the hidden file or folder that a run killed while writing `path` may have left."""
     with suppress(OSError):
         part = _part_path(_resolve(os.fspath(path))[0])
         if not os.path.isdir(part):
@@ -142,7 +142,7 @@ def discard_leftover(path: str | os.PathLike[str]) -> None:
 
 @contextmanager
 def output_errors(what: str) -> Iterator[None]:
-    """Turns an OSError into `output_error`."""
+    """Turn an OSError within the block into the error that `output_error` gives."""
     try:
         yield
     except OSError as error:
@@ -150,7 +150,7 @@ def output_errors(what: str) -> Iterator[None]:
 
 
 def output_error(error: OSError, what: str) -> OutputError | BrokenPipeError:
-    """A reader that has gone is no fault, and ends the command quietly."""
+    """Return the error for a failed write. A closed pipe is no fault, and ends the run quietly."""
     if portable.is_closed_pipe(error):
         return BrokenPipeError(*error.args)
     return OutputError(f"cannot write {what}: {(error.strerror or str(error)).lower()}")
@@ -176,7 +176,7 @@ def _buffered(fd: int, mode: int | None = None, gates: Gates = PUBLIC) -> Iterat
 
 @contextmanager
 def _unnamed(target: str, mode: int | None, gates: Gates) -> Iterator[BinaryIO]:
-    """Has no name until it is whole, so even kill -9 leaves nothing."""
+    """Yield a file with no name until it is whole, if possible, so even kill -9 leaves nothing."""
     folder = os.path.dirname(target) or "."
     if (fd := _open_unnamed(folder)) < 0 and not os.path.exists(folder):
         _make_folders(folder, gates)
@@ -216,7 +216,7 @@ def _give_name(fd: int, target: str) -> None:
 
 @contextmanager
 def _hidden(target: str, mode: int | None, gates: Gates = PUBLIC) -> Iterator[BinaryIO]:
-    """Has the same name in every run, so that leftovers go, unless another run has that now."""
+    """Yield a hidden file. Runs reuse its name, unless another holds it, so that leftovers go."""
     discard_leftover(target)
     for unique in (False, True):
         part = _part_path(target, unique=unique)
@@ -242,7 +242,7 @@ def _renamed(part: str, target: str) -> Iterator[str]:
 
 
 def _resolve(path: str) -> tuple[str, int | None]:
-    """The file to write, behind any link, and its mode if it exists."""
+    """Return the file to write, behind any link, and its mode if it exists."""
     try:
         mode = os.lstat(path).st_mode
         if not stat.S_ISLNK(mode) and not path.startswith("/dev/fd/"):

@@ -12,7 +12,7 @@ def pause() -> None:
 
 
 def resume() -> None:
-    """What was imported meanwhile is never looked at again, not even at the exit."""
+    """Restart the collector, which then ignores what was imported meanwhile, even at the exit."""
     global _paused
     if _paused:
         _paused = False

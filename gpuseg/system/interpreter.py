@@ -4,7 +4,7 @@ import sys
 
 
 def python() -> str:
-    """What the user must type to start this very interpreter."""
+    """Return what the user must type to start this very interpreter."""
     import shutil
 
     if shutil.which("python") == sys.executable:

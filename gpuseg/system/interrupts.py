@@ -16,18 +16,18 @@ _listeners: list[Callable[[], None]] = []
 
 
 class Interrupted(BaseException):
-    """Not a KeyboardInterrupt, which Click would answer with words of its own."""
+    """Raised by a signal. Click would answer a KeyboardInterrupt with words of its own."""
 
 
 def catch() -> None:
-    """A signal that is ignored, as under `nohup`, stays ignored."""
+    """Handle the signals that end a command. One that is ignored, as under `nohup`, stays so."""
     for number in SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _handle)
 
 
 def release() -> None:
-    """With nothing left to tidy up, a signal may end the process at once."""
+    """Let signals end the process at once again, when there is nothing left to tidy up."""
     for number in SIGNALS:
         if signal.getsignal(number) is _handle:
             signal.signal(number, signal.SIG_DFL)
@@ -52,7 +52,7 @@ def check() -> None:
 
 @contextmanager
 def deferred(listener: Callable[[], None]) -> Iterator[None]:
-    """Within the block a signal raises nothing, and only calls `listener`. See `check`."""
+    """Make a signal within the block call `listener` and raise nothing. `check` raises it later."""
     check()
     _listeners.append(listener)
     try:

@@ -26,7 +26,7 @@ _CGROUP_FILES = {
 
 
 def descriptor_room(each: int, most: int) -> int:
-    """How many things of `each` descriptors may be open, up to `most`."""
+    """Return how many things that take `each` descriptors may be open at once, up to `most`."""
     limit = portable.descriptor_limit()
     if limit < 0:
         return most
@@ -34,7 +34,7 @@ def descriptor_room(each: int, most: int) -> int:
 
 
 def keep_freed_memory() -> None:
-    """Or glibc gives back each image's scratch planes, and the next pays their page faults."""
+    """Make glibc keep freed scratch planes, or each image would pay their page faults anew."""
     import ctypes
 
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
@@ -43,19 +43,19 @@ def keep_freed_memory() -> None:
 
 
 def worker_room() -> int:
-    """How many workers the memory holds, within `ulimit -v` and `-d` too."""
+    """Return how many workers fit in memory, and within `ulimit -v` and `-d` too."""
     rooms = [(limit - _OWN_ADDRESSES) // _WORKER_ADDRESSES for limit in portable.address_limits()]
     return max(1, min([available_memory() // _WORKER_BYTES, *rooms]))
 
 
 def usable_cores(root: str = "/") -> int:
-    """The CPU affinity, or the container's CPU quota if that is less."""
+    """Count the cores in the CPU affinity, or in the container's CPU quota if that is less."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min([allowed or 1, *map(math.ceil, _quotas(root))]))
 
 
 def _quotas(root: str) -> Iterator[float]:
-    """The cores granted to this process's control group and to each one above it."""
+    """Yield the cores granted to this process's control group and to each one above it."""
     for folder, _ in _folders("cpu", root):
         limit = _read_text(folder, "cpu.max").split() or [
             *_read_text(folder, "cpu.cfs_quota_us").split(),
@@ -67,7 +67,7 @@ def _quotas(root: str) -> Iterator[float]:
 
 @functools.cache
 def available_memory() -> int:
-    """Bytes that this process could take when first asked, within its container's limits."""
+    """Return the bytes that this process could take when first asked, within container limits."""
     return probe_memory("/")
 
 
@@ -78,7 +78,7 @@ def probe_memory(root: str) -> int:
 
 
 def _cgroup_headrooms(root: str) -> Iterator[int]:
-    """What is left under the limit of this process's control group, and of each one above it."""
+    """Yield the bytes left under the limit of this process's control group and each above it."""
     for folder, version in _folders("memory", root):
         limit_file, usage_file, caches = _CGROUP_FILES[version]
         limit = _read_text(folder, limit_file)
@@ -94,7 +94,7 @@ def _counters(folder: str, name: str) -> dict[str, int]:
 
 
 def _folders(controller: str, root: str) -> Iterator[tuple[str, int]]:
-    """The folder of this process's group and of each one above it, with its cgroup version."""
+    """Yield the folder of this process's control group and each above it, with its version."""
     for line in _read_text(root, "proc/self/cgroup").splitlines():
         if line.count(":") < 2:
             continue
@@ -108,7 +108,7 @@ def _folders(controller: str, root: str) -> Iterator[tuple[str, int]]:
 
 
 def _read_text(folder: str, name: str) -> str:
-    """Empty if the system has no such file."""
+    """Return a file's text, or "" if the system has no such file."""
     try:
         with open(os.path.join(folder, name), errors="replace") as file:
             return file.read().strip()

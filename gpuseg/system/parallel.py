@@ -14,7 +14,7 @@ _Result = TypeVar("_Result")
 def map_ahead(
     pool: Executor, call: Callable[[_Item], _Result], items: Iterable[_Item], ahead: int
 ) -> Iterator[_Result]:
-    """Like `pool.map`, which takes all the items at once, and so may come to hold every result."""
+    """Map like `pool.map`, but only `ahead` items in advance, so that results do not pile up."""
     waiting: deque[Future[_Result]] = deque()
     for item in items:
         waiting.append(pool.submit(call, item))

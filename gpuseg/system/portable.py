@@ -42,11 +42,11 @@ if sys.platform != "win32":
         return bool(fcntl.fcntl(file.fileno(), fcntl.F_GETFL) & os.O_APPEND)
 
     def create_renamable(path: str) -> int:
-        """A new file for writing, which can be renamed while it is open."""
+        """Create a file for writing, which can be renamed while it is open."""
         return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
 
     def lock(fd: int, path: str, *, unsupported: bool = False) -> bool:
-        """Whether the open file is now ours alone, and still has this name."""
+        """Try to lock an open file, and tell whether it is ours alone and still has this name."""
         try:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return os.path.samestat(os.fstat(fd), os.lstat(path))
@@ -57,7 +57,7 @@ if sys.platform != "win32":
 
     @contextmanager
     def locked_folder(path: str, *, unsupported: bool) -> Iterator[bool]:
-        """Whether the folder is ours alone within the block."""
+        """Try to lock a folder for the block, and yield whether it is ours alone."""
         fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
         try:
             yield lock(fd, path, unsupported=unsupported)
@@ -73,11 +73,11 @@ if sys.platform != "win32":
         return entry.name.startswith(".")
 
     def command_arguments() -> list[str]:
-        """With wildcards expanded."""
+        """Return the command's arguments with wildcards expanded, which the shell has done."""
         return sys.argv[1:]
 
     def set_output_encoding() -> None:
-        """So that any file's name can be printed. The locale has seen to that."""
+        """Let any file's name be printed. Here the locale has already seen to that."""
 
     def is_terminal(stream: TextIO) -> bool:
         return stream.isatty()
@@ -89,20 +89,20 @@ if sys.platform != "win32":
         return signal_number == signal.SIGHUP and stat.S_ISCHR(os.fstat(2).st_mode)
 
     def wait_for_item(queue: "SimpleQueue[_Item]") -> _Item:
-        """Signal handlers run meanwhile."""
+        """Wait for the queue's next item, and let signal handlers run meanwhile."""
         return queue.get()
 
     def descriptor_limit() -> int:
-        """Negative if there is none."""
+        """Return the limit on open descriptors, or a negative number if there is none."""
         return os.sysconf("SC_OPEN_MAX")
 
     def address_limits() -> list[int]:
-        """Those of `ulimit -v` and `-d` that are set, in bytes."""
+        """Return those limits of `ulimit -v` and `-d` that are set, in bytes."""
         kinds = resource.RLIMIT_AS, resource.RLIMIT_DATA
         return [limit for kind in kinds if (limit := resource.getrlimit(kind)[0]) >= 0]
 
     def machine_memory() -> int:
-        """The bytes to count on where there is no /proc."""
+        """Return the bytes of memory to count on where there is no /proc."""
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 else:
@@ -140,7 +140,7 @@ else:
         )
 
     def open_descriptor(path: str | os.PathLike[str], flags: int) -> int:
-        """Binary, with POSIX's errors, and with its /dev/fd/N, by which spools are opened again."""
+        """Open in binary mode, with POSIX's errors and its /dev/fd/N, by which spools reopen."""
         name = os.fspath(path)
         if (number := name.removeprefix("/dev/fd/")) != name and number.isdecimal():
             fd = os.dup(int(number))
@@ -169,10 +169,10 @@ else:
         return "a" in getattr(file, "mode", "")  # A shell's >> merely starts at the end.
 
     def set_mode(fd: int, mode: int) -> None:
-        """A new file takes its permissions from its folder."""
+        """Do nothing, since a new file takes its permissions from its folder."""
 
     def replace(source: str, target: str) -> None:
-        """Fails while the target is open, and virus scanners open new files briefly."""
+        """Rename with retries: an open target blocks it, and virus scanners open new files."""
         for pause in _REPLACE_PAUSES:
             with suppress(PermissionError):
                 return os.replace(source, target)
@@ -184,7 +184,7 @@ else:
             raise PermissionError(errno.EACCES, cause, target) from None
 
     def create_renamable(path: str) -> int:
-        """The C runtime has no flag for that."""
+        """Create the file through the Windows API: the C runtime has no flag to allow renaming."""
         handle = _kernel32.CreateFileW(
             path, _GENERIC_WRITE, _SHARE_READ_AND_DELETE, None, _CREATE_NEW, 0, None
         )
@@ -197,7 +197,7 @@ else:
 
     @contextmanager
     def locked_folder(path: str, *, unsupported: bool) -> Iterator[bool]:
-        """A folder has no lock. A file beside it stands in, which goes when its process does."""
+        """Hold a file beside the folder, since folders have no locks. It goes with its process."""
         try:
             fd = os.open(path + ".lock", os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
         except FileExistsError:
@@ -216,7 +216,7 @@ else:
         return entry.name.startswith(".") or bool(attributes & stat.FILE_ATTRIBUTE_HIDDEN)
 
     def command_arguments() -> list[str]:
-        """The shells leave that to the program. Click would take a[1].png to mean a1.png."""
+        """Expand wildcards, as the shells do not. Click would take a[1].png to mean a1.png."""
         from glob import glob
 
         arguments = []
@@ -229,7 +229,7 @@ else:
         return arguments
 
     def _typed_words() -> list[str]:
-        r"""The C runtime takes the end of "my scans\" for a quote, which no file's name has."""
+        r"""Split arguments anew, since the C runtime leaves a stray quote in "my scans\"."""
         words = sys.argv[1:]
         if not any('"' in word for word in words):
             return words
@@ -240,7 +240,7 @@ else:
         return decode_text(line, "oem")  # `dir /b > list.txt` writes in the console's code page.
 
     def set_output_encoding() -> None:
-        """Redirected, they would have a code page, which lacks most of the world's letters."""
+        """Print in UTF-8: redirected output would get a code page, which lacks most letters."""
         for stream in sys.stdout, sys.stderr:
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -252,7 +252,7 @@ else:
         return bool(_kernel32.GetConsoleMode(handle, ctypes.byref(ctypes.c_uint32())))
 
     def is_closed_pipe(error: BaseException) -> bool:
-        """The C runtime calls a write to one an invalid argument."""
+        """Tell whether a write met a closed pipe, which the C runtime reports as EINVAL."""
         if isinstance(error, OSError) and error.errno == errno.EINVAL and error.filename is None:
             return stat.S_ISFIFO(os.fstat(1).st_mode)
         return isinstance(error, BrokenPipeError)
@@ -266,10 +266,10 @@ else:
         timer.start()
 
     def die_of(signal_number: int) -> None:
-        """An exit status cannot name a signal, and raising one would exit with 3."""
+        """Do nothing: an exit status cannot name a signal, and raising one would exit with 3."""
 
     def wait_for_item(queue: "SimpleQueue[_Item]") -> _Item:
-        """Ctrl-C does not wake a thread that waits for a lock."""
+        """Poll the queue, since Ctrl-C does not wake a thread that waits for a lock."""
         while True:
             with suppress(Empty):
                 return queue.get(timeout=_SIGNAL_POLL_SECONDS)

@@ -17,7 +17,7 @@ _ZARR_SAMPLE = 16
 
 
 class Privacy:
-    """Remembers each folder's permissions, so one serves for one run."""
+    """Finds who may read inputs. It remembers folders' permissions, so make one for each run."""
 
     def __init__(self) -> None:
         self._between = functools.cache(_gates_between)
@@ -49,7 +49,7 @@ def permitted(status: os.stat_result, gates: Gates) -> int:
 
 
 def _gates_within(zarr: str) -> Gates:
-    """Judge by its first few folders and files, which stand for any number of chunks."""
+    """Return a Zarr's gates, judged by its first few folders and files, which stand for all."""
     found = PUBLIC
     for folder, folders, files in islice(os.walk(zarr), _ZARR_SAMPLE):
         for names, wanted in (folders, _SEARCH), (files, _READ):
@@ -88,7 +88,7 @@ def _gate(path: str, status: os.stat_result, wanted: int) -> Gates:
 
 
 def _has_access_list(path: str) -> bool:
-    """With one, the group's bits stand for whoever it names, and not for the group."""
+    """Tell whether a path has an ACL. If so, its group bits stand for whoever the ACL names."""
     with suppress(OSError, AttributeError):  # Only Linux has this call.
         return "system.posix_acl_access" in os.listxattr(path)
     return False

@@ -6,7 +6,7 @@ from typing import IO, Any, BinaryIO
 
 
 def is_special(path: str) -> bool:
-    """Whether `path` is `-`, a pipe or a device, which is used where it stands."""
+    """Tell whether `path` is `-`, a pipe or a device, which is used where it stands."""
     if path == "-" or path.startswith(("/dev/std", "/dev/fd/")):
         return True
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
@@ -17,12 +17,12 @@ def is_null_device(path: str) -> bool:
 
 
 def same_path(one: str, other: str) -> bool:
-    """Whether both are spellings of one name, which need not exist yet."""
+    """Tell whether both paths are spellings of one name, which need not exist yet."""
     return os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other))
 
 
 def is_regular_file(path: str | os.PathLike[str]) -> bool:
-    """Asked before peeking at a file, since a peek would block on a pipe or use up its bytes."""
+    """Tell whether a path is a regular file. Peeking at a pipe would block or use up its bytes."""
     try:
         return stat.S_ISREG(os.stat(path).st_mode)
     except (OSError, ValueError):
@@ -30,7 +30,7 @@ def is_regular_file(path: str | os.PathLike[str]) -> bool:
 
 
 def spool(pipe: IO[bytes] | None = None, *, in_memory: int = 0) -> BinaryIO:
-    """A nameless temporary file, with the rest of `pipe` in it. It stands at its end.
+    """Copy the rest of `pipe` to a nameless temporary file, and return that, placed at its end.
 
     The first `in_memory` bytes touch no disk, unless its descriptor is asked for.
     """

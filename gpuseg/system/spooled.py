@@ -12,7 +12,7 @@ _BYTES_IN_MEMORY = 8 << 20
 
 
 class SpooledPages:
-    """For masks and labels, which shrink a lot. One thread uses it at a time."""
+    """Compressed pages of masks or labels, which shrink a lot. One thread uses it at a time."""
 
     def __init__(self) -> None:
         self._file = spool(in_memory=_BYTES_IN_MEMORY)
@@ -44,7 +44,7 @@ class SpooledPages:
 
 
 class SpooledVolume(SpooledPages):
-    """Bytes, read and written by runs of slices as an array's are."""
+    """A volume of bytes, read and written by runs of slices as an array is."""
 
     def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__()

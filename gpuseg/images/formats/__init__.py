@@ -14,7 +14,7 @@ from gpuseg.system.special import is_regular_file
 
 
 class Format(NamedTuple):
-    """Readers and writers are named as "module:Class" in this package, and loaded on first use."""
+    """A file format. Its reader, a "module:Class" in this package, is loaded on first use."""
 
     name: str
     magic: bytes
@@ -31,7 +31,7 @@ class Format(NamedTuple):
 
     @property
     def refusal(self) -> str:
-        """Why it cannot be read here, if it cannot."""
+        """Return why this format cannot be read here, or "" if it can."""
         if not self.reader:
             return f"{self.name} files are not supported; convert it to TIFF or PNG"
         return _lack_of(self.library, f"{self.name} files need")
@@ -132,7 +132,7 @@ _MAGIC_BYTES = 348
 
 
 def modules_for(path: str, output: str) -> list[str]:
-    """Those that will probably read this file, going by its name, and write that format."""
+    """Name the modules that will probably read this file, going by its name, and write `output`."""
     format, names = _named(path), [WRITERS[output]]
     if format and format.reader and not format.refusal:
         names.insert(0, format.reader)
@@ -141,7 +141,7 @@ def modules_for(path: str, output: str) -> list[str]:
 
 @functools.cache
 def load(name: str) -> Any:
-    """The reader or writer that a row names."""
+    """Import and return the reader or writer that is named as "module:Class"."""
     module, _, attribute = name.partition(":")
     return getattr(import_module(f"{__name__}.{module}"), attribute)
 
@@ -158,14 +158,14 @@ def to_install(library: str) -> str:
 
 
 def without_suffix(path: str) -> str:
-    """`.nii.gz` and `.ome.zarr` are one suffix each."""
+    """Return the path without its suffix. `.nii.gz` and `.ome.zarr` are one suffix each."""
     stem, suffix = os.path.splitext(path)
     shorter, inner = os.path.splitext(stem)
     return shorter if inner and (inner + suffix)[1:].lower() in _BY_SUFFIX else stem
 
 
 def output_format(name_or_suffix: str) -> str | None:
-    """The output format that a name or suffix means, or None if it is not an image's."""
+    """Return the output format that a name or suffix means, or None if it is not an image's."""
     name = name_or_suffix.lower().removeprefix(".")
     if name == "tiff":
         return "tif"
@@ -182,7 +182,7 @@ def output_format(name_or_suffix: str) -> str | None:
 
 
 def input_format(head: bytes, path: str = "") -> Format:
-    """The format, which has a reader, of a file that starts with `head`, or of a folder."""
+    """Identify a folder, or a file that starts with `head`. Raise if no reader can read it."""
     format = _identify(head, path)
     if not head and not os.path.isdir(path):
         raise InputError("the file is empty")
@@ -197,7 +197,7 @@ def input_format(head: bytes, path: str = "") -> Format:
 
 
 def picture_format(path: str | os.PathLike[str]) -> Format | None:
-    """The format, read or not, of a regular file or a folder that seems to be a picture."""
+    """Return the format, readable or not, of a regular file or folder that seems a picture."""
     head, name = b"", os.fspath(path)
     if is_regular_file(name):
         with suppress(OSError), open(name, "rb", buffering=0) as file:
@@ -207,7 +207,7 @@ def picture_format(path: str | os.PathLike[str]) -> Format | None:
 
 
 def starts_an_image(data: bytes) -> bool:
-    """After any padding."""
+    """Tell whether `data`, after any padding, starts like an image in a built-in format."""
     data = data.lstrip(PADDING)
     return bool(data) and any(_pattern(format.magic).match(data) for format in _BUILT_IN)
 
@@ -223,7 +223,7 @@ def _named(path: str) -> Format | None:
 
 
 def _identify(head: bytes, path: str) -> Format | None:
-    """By content, or else by the suffix of a format that is not built in."""
+    """Find the format from the content, or else from the suffix of one that is not built in."""
     if not head and os.path.isdir(path):
         for format in FORMATS:
             if any(os.path.isfile(os.path.join(path, name)) for name in format.markers):

@@ -1,4 +1,4 @@
-"""Reads GIF through Pillow, after a walk over its blocks: Pillow takes a cut for the end."""
+"""Reads GIF through Pillow, after checking its blocks: Pillow takes a truncated file for whole."""
 
 import struct
 

@@ -66,7 +66,7 @@ class JpegDecoder(Decoder):
         self.pages = (self.admit(self._width, self._height, dtype, samples, self._orientation),)
 
     def _segments(self) -> Iterator[tuple[int, int, int]]:
-        """Each marker before the first scan, and its data's offset and length."""
+        """Yield each marker before the first scan, with its data's offset and length."""
         offset = 2
         while True:
             lead, marker, length = _SEGMENT_START.unpack(self.source.read(offset, 4))
@@ -82,12 +82,12 @@ class JpegDecoder(Decoder):
                 offset += length + 2
 
     def owns(self, other: "JpegDecoder", place: int) -> bool:
-        """Whether the picture at this `place` behind it is a camera's preview or map of it."""
+        """Tell whether `other`, `place` pictures later, is a camera's preview or map of this."""
         is_small = 4 * other._width * other._height <= self._width * self._height
         return place < self._pictures or (self._has_exif and not other._has_exif and is_small)
 
     def refuse_more_frames(self, data: bytes | bytearray) -> None:
-        """Checked with the file's `data` in hand, since nothing says where a JPEG ends."""
+        """Raise if another image follows. This takes all the `data`, as a JPEG states no length."""
         scan = np.frombuffer(data, np.uint8)[self._scan_start :]
         pairs = (scan[shift:][: (len(scan) - shift) // 2 * 2].view("<u2") for shift in (0, 1))
         if any((words == 0xD8FF).any() for words in pairs):  # the marker that starts one
@@ -138,9 +138,9 @@ class JpegDecoder(Decoder):
     def _check_scan_is_whole(
         self, data: bytes | bytearray, space: str | None, pixels: np.ndarray
     ) -> None:
-        """A picture that ends in mid-grey may be a partial one that was given an end marker.
+        """Raise if the scan was cut short and then given an end marker.
 
-        Only then do further bytes before that marker change the picture.
+        Such a picture ends in mid-grey, and only it changes when bytes are put before that marker.
         """
         if (pixels[-1, (self._width - 1) // 8 * 8 :] != pixels.item(-1)).any():
             return

@@ -77,7 +77,7 @@ class Jpeg2000Decoder(Decoder):
             self.pages, self.metadata = (page,), Metadata(resolution)
 
     def _boxes(self, offset: int, end: int) -> Iterator[tuple[bytes, int, int]]:
-        """Each box's type, and its data's offset and length; header boxes are entered."""
+        """Yield each box's type, and its data's offset and length, entering header boxes."""
         while offset + 8 <= end:
             length, kind = struct.unpack(">I4s", self.source.read(offset, 8))
             data = offset + 8

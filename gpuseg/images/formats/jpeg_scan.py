@@ -40,7 +40,10 @@ def read_scan(
     has_previews: bool,
     allocate: Allocate,
 ) -> Encoded | None:
-    """`segments` are the marker, and the data's offset and length, of those before the scan."""
+    """Read a JPEG's scan for the kernels to decode, or return None if the file is unusual.
+
+    `segments` gives the marker, and the data's offset and length, of each one before the scan.
+    """
     try:
         tables, plan = _Header(source, segments).describe_scan(orientation)
     except _Unusual:
@@ -83,7 +86,7 @@ class _Header:
             self._frame = data
 
     def describe_scan(self, orientation: int) -> tuple[bytes, JpegPlan]:
-        """The tables of `Upload` in kernels/pixels/jpeg/scan.cuh, and the plan."""
+        """Return the tables of `Upload` in kernels/pixels/jpeg/scan.cuh, and the scan's plan."""
         frame = self._frame
         names, samplings, quanta = frame[6::3], frame[7::3], frame[8::3]
         count = len(names)
@@ -167,7 +170,7 @@ def _zigzag_table(quanta: bytes) -> bytes:
 
 
 def _code_of_zero(definition: bytes) -> str:
-    """For DC that is no change, and for AC the end of the block. Empty if there is none."""
+    """Return the Huffman code of 0 (no change for DC, end of block for AC), or "" if absent."""
     place, code = definition.find(0, 16) - 16, 0
     for length, count in enumerate(definition[:16], 1):
         if 0 <= place < count:
@@ -178,7 +181,7 @@ def _code_of_zero(definition: bytes) -> str:
 
 @functools.lru_cache(16)
 def _blank_mcu(definitions: tuple[bytes, ...], phases: int, phase_components: int) -> bytes:
-    """`BlankMcu` in kernels/pixels/jpeg/scan.cuh."""
+    """Pack `BlankMcu` of kernels/pixels/jpeg/scan.cuh: the bits of an MCU that changes nothing."""
     zeros, bits, states = list(map(_code_of_zero, definitions)), "", []
     for phase in range(phases):
         dc, end = zeros[2 * (phase_components >> 2 * phase & 3) :][:2]
@@ -197,7 +200,7 @@ def _blank_mcu(definitions: tuple[bytes, ...], phases: int, phase_components: in
 
 @functools.lru_cache(32)
 def _huffman_table(definition: bytes, *, is_ac: bool) -> bytes:
-    """`HuffmanTable` in kernels/pixels/jpeg/scan.cuh, from 16 counts of codes and their symbols."""
+    """Pack `HuffmanTable` of kernels/pixels/jpeg/scan.cuh from 16 code counts and their symbols."""
     counts = list(definition[:16])
     # For each length, one more than its last code. No code may be all ones.
     ends = list(accumulate(counts, lambda end, count: 2 * end + count))

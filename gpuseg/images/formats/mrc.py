@@ -18,7 +18,7 @@ _IMOD_STAMP, _IMOD_SIGNED = 1146047817, 1
 
 class _Header(MrcInterpreter):
     def flush(self) -> None:
-        """The library would write the header back as it closes."""
+        """Do nothing, since mrcfile would otherwise write the header back as it closes."""
 
 
 class MrcDecoder(SceneDecoder):
@@ -55,7 +55,7 @@ class MrcDecoder(SceneDecoder):
 
 
 def _stored_dtype(header: Any) -> np.dtype:
-    """Bytes are signed, unless IMOD says otherwise in two fields that mrcfile calls spare."""
+    """Return the sample type. Bytes are signed, unless IMOD's flags or the maximum deny it."""
     dtype = utils.data_dtype_from_header(header)
     stamp, flags = np.frombuffer(header.tobytes(), header.mode.dtype, 2, 152)
     is_unsigned = not flags & _IMOD_SIGNED if stamp == _IMOD_STAMP else header.dmax > 127
@@ -63,7 +63,7 @@ def _stored_dtype(header: Any) -> np.dtype:
 
 
 def _steps(header: Any) -> list[Any]:
-    """Along columns, rows and sections, which a crystallographer's map may permute."""
+    """Return the steps along columns, rows and sections, which a crystal's map may permute."""
     cell = zip(header.cella.item(), (header.mx, header.my, header.mz), strict=True)
     steps = [np.float32(side / count) if count else None for side, count in cell]
     order = [int(axis) - 1 for axis in (header.mapc, header.mapr, header.maps)]

@@ -39,7 +39,7 @@ class Nd2Decoder(SceneDecoder):
         return [Scene(series, self._page, self._read)]
 
     def _read(self, place: tuple[int, ...], rows: range) -> np.ndarray:
-        """A frame holds all channels, so it is kept for the next of them."""
+        """Read rows of one channel. Its frame holds all channels, so is kept for the next."""
         page, loops = self._page, tuple(self._loops.values())
         number = int(np.ravel_multi_index(place[:-1], loops)) if loops else 0
         if not self._held or self._held[0] != number:

@@ -50,7 +50,7 @@ class NpyEncoder(Encoder):
 
 
 def _write_bytes(file: BinaryIO, mask: Mask) -> None:
-    """A 1-bit mask becomes 0 and 255."""
+    """Write a mask's rows as bytes. A 1-bit mask becomes 0 and 255."""
     for band in mask.bands(_BAND_BYTES):
         if mask.bits == 1:
             band = np.unpackbits(band, axis=1, count=mask.width)

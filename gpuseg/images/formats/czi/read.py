@@ -85,7 +85,7 @@ class _Box(NamedTuple):
 
 
 class _Mosaic:
-    """What no tile covers is transparent, so that it cannot take the threshold."""
+    """A scene's tiles. What none covers is transparent, so that it cannot decide the threshold."""
 
     def __init__(self, blocks: Sequence[Subblock], full_size: Sequence[Subblock]) -> None:
         largest = max(blocks, key=lambda block: block.stored["X"] * block.stored["Y"])
@@ -122,7 +122,7 @@ class _Mosaic:
         return _Box(top, top + block.stored["Y"], left, left + block.stored["X"])
 
     def _covers(self, boxes: frozenset[_Box]) -> bool:
-        """The set of tiles that a row crosses shrinks only below one of them."""
+        """Tell whether tiles cover the page. Gaps start only at the top or just below a tile."""
         for row in {0, *(box.bottom for box in boxes if 0 < box.bottom < self.page.height)}:
             reach = 0
             for left, right in sorted(box[2:] for box in boxes if box.top <= row < box.bottom):

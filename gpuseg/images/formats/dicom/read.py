@@ -96,7 +96,7 @@ class DicomDecoder(SceneDecoder):
         self._element = element
 
     def _group(self, name: str, frame: int) -> Any:
-        """Where a frame has these fields: enhanced files group them, by frame or for all."""
+        """Find the dataset with a frame's fields. Enhanced files group them, per frame or once."""
         own = self._data.get("PerFrameFunctionalGroupsSequence") or ()
         shared = self._data.get("SharedFunctionalGroupsSequence", ())
         for groups in (*own[frame : frame + 1], *shared):
@@ -146,7 +146,7 @@ class DicomDecoder(SceneDecoder):
         return PageInfo(data.Columns, data.Rows, dtype, samples, no_data=no_data)
 
     def _padding_range(self) -> tuple[int, int] | None:
-        """The stored values that mark what lies outside the scanner's field."""
+        """Return the range of stored values that mark what is outside the scanner's field."""
         data = self._data
         if not isinstance(first := data.get("PixelPaddingValue"), int):
             return None

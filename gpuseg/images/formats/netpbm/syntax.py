@@ -62,7 +62,7 @@ class _Words:
         raise cut_off()
 
     def word(self) -> bytes:
-        """Takes the one white-space byte that ends the word, too."""
+        """Read the next word, and the one white-space byte that ends it."""
         word = bytearray()
         while True:
             byte = self._byte()
@@ -82,7 +82,7 @@ class _Words:
 
 
 def read_header(magic: bytes, read: Read) -> Header:
-    """The header that follows `magic`, one of MAGICS."""
+    """Read the header that follows `magic`, which is one of MAGICS."""
     words = _Words(read)
     if magic == b"P7":
         fields = dict.fromkeys((b"WIDTH", b"HEIGHT", b"DEPTH", b"MAXVAL"), 0)
@@ -108,7 +108,7 @@ def read_header(magic: bytes, read: Read) -> Header:
 
 
 def plain_raster(header: Header, read: Read) -> Iterator[bytes]:
-    """Pieces of whole samples without comments; for P1, the digits alone."""
+    """Yield a plain raster in pieces of whole samples, without comments. P1 gives only digits."""
     remaining, unfinished = header.sample_count, b""
     while remaining > 0:
         # Every sample still needs a byte at least, so this cannot read too far.
@@ -140,7 +140,7 @@ def plain_raster(header: Header, read: Read) -> Iterator[bytes]:
 
 
 def next_magic(read: Read) -> bytes:
-    """The first two bytes after any white space between frames; fewer at the end."""
+    """Read the first two bytes after any white space between frames, or fewer at the end."""
     while (byte := read(1)).isspace():
         pass
     return byte and byte + read(1)

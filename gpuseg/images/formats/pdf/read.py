@@ -103,7 +103,7 @@ class PdfDecoder(Decoder):
         return upright(_on_white(stored, allocate), scan.orientation)[_crop(scan)]
 
     def _draw(self, page: Any, width: int, height: int) -> np.ndarray:
-        """The library's own `render` may round a side up by a pixel."""
+        """Render a page at exactly this size. pypdfium2's `render` may round a side up."""
         with closing(pypdfium2.PdfBitmap.new_native(width, height, raw.FPDFBitmap_BGRA)) as bitmap:
             bitmap.fill_rect((255, 255, 255, 255), 0, 0, width, height)
             arguments = bitmap, page, 0, 0, width, height, 0, raw.FPDF_ANNOT
@@ -123,7 +123,7 @@ class PdfDecoder(Decoder):
 
 
 def _crop(scan: Scan) -> tuple[slice, slice]:
-    """The rows and columns of the upright image that the page shows."""
+    """Return the rows and columns of the upright image that the page shows."""
     size = scan.size[:: -1 if (scan.orientation or 1) > 4 else 1]
     spans = []
     for axis in 1, 0:
@@ -134,7 +134,7 @@ def _crop(scan: Scan) -> tuple[slice, slice]:
 
 
 def _as_it_lies(pixels: np.ndarray, scan: Scan, info: PageInfo) -> np.ndarray:
-    """A scan that is askew on its page. PDFium would draw it several pixels out of place."""
+    """Draw a scan that lies askew on its page, since PDFium would put it several pixels off."""
     from PIL import Image
 
     assert info.paper
@@ -156,12 +156,12 @@ def _as_it_lies(pixels: np.ndarray, scan: Scan, info: PageInfo) -> np.ndarray:
 
 
 def _tidied(dpi: float, pixels: int) -> float:
-    """The whole number that it was before the page's size was rounded, if it was one."""
+    """Restore the whole dpi that a scan had before its page's size was rounded, if it had one."""
     return round(dpi) if abs(round(dpi) / dpi - 1) * pixels < 0.5 else float(f"{dpi:.6g}")
 
 
 def _on_white(stored: np.ndarray, allocate: Allocate) -> np.ndarray:
-    """From BGRA to RGB, or to grey if it has no colour."""
+    """Lay BGRA pixels over white, and return them as RGB, or as grey if they have no colour."""
     height, width, _ = stored.shape
     is_grey = True
     for rows in row_bands(height, width):

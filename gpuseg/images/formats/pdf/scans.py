@@ -16,7 +16,7 @@ _UNSEEN_NOTES = raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP
 
 
 class Box(NamedTuple):
-    """In points, from the top left of the page as it is shown."""
+    """A rectangle in points, measured from the top left of the page as it is shown."""
 
     left: float
     top: float
@@ -50,7 +50,7 @@ class Scan(NamedTuple):
 
 
 def find_scan(page: Any, objects: list[Any]) -> Scan | None:
-    """Text may lie over it if that is invisible, as OCR's is, and anything may lie beneath it."""
+    """Return the page's one scan, or None. Anything may lie under it, and invisible OCR over it."""
     visible = [number for number, each in enumerate(objects) if _is_visible(each)]
     images = [number for number in visible if objects[number].type == raw.FPDF_PAGEOBJ_IMAGE]
     if len(images) != 1 or images != visible[-1:] or _has_notes(page):
@@ -83,7 +83,7 @@ def find_scan(page: Any, objects: list[Any]) -> Scan | None:
 
 
 def image_pixels(image: Any, width: int, height: int) -> np.ndarray:
-    """BGRA, with its colour space and any mask applied. At its own size, nothing is resampled."""
+    """Render an image as BGRA, with its colour space and mask. Only another size resamples it."""
     image.set_matrix(PdfMatrix(width, 0, 0, height, 0, 0))
     bitmap = image.get_bitmap(render=True, scale_to_original=False)
     pixels = bitmap.to_numpy().copy()
@@ -92,7 +92,7 @@ def image_pixels(image: Any, width: int, height: int) -> np.ndarray:
 
 
 def check_whole(image: Any, pixels: np.ndarray) -> None:
-    """PDFium fills in what is missing from an image."""
+    """Raise if an image's data is incomplete, since PDFium would fill in what is missing."""
     filters = image.get_filters()
     if not (pixels.any() or image.get_metadata().bits_per_pixel):
         raise ValueError("its image cannot be decoded")
@@ -113,7 +113,7 @@ def _is_visible(each: Any) -> bool:
 
 
 def _is_paper(each: Any) -> bool:
-    """A white shape with no outline."""
+    """Tell whether an object is a white shape with no outline."""
     if each.type != raw.FPDF_PAGEOBJ_PATH:
         return False
     colour, fill, stroke = [ctypes.c_uint() for _ in "RGBA"], ctypes.c_int(), ctypes.c_int()
@@ -133,7 +133,7 @@ def _has_notes(page: Any) -> bool:
 
 
 def _to_view(each: Any) -> Any:
-    """From the space that an object is placed in to that of `Box`."""
+    """Return the matrix from the space that an object is placed in to the space of `Box`."""
     if each.container:
         return each.container.get_matrix().multiply(_to_view(each.container))
     left, bottom, right, top = each.page.get_bbox()
@@ -152,7 +152,7 @@ def _bounds(matrix: Any, left: float, bottom: float, right: float, top: float) -
 
 
 def _clips(each: Any) -> Iterator[list[tuple[float, float]]]:
-    """The corners of each outline that cuts it off."""
+    """Yield the corners of each outline that clips an object."""
     clip, matrix = raw.FPDFPageObj_GetClipPath(each), _to_view(each)
     x, y = ctypes.c_float(), ctypes.c_float()
     for path in range(raw.FPDFClipPath_CountPaths(clip)):

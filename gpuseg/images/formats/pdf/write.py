@@ -22,7 +22,7 @@ _INSET = 1e-4
 
 
 class Book:
-    """Its pages stay in memory, compressed, until it is saved."""
+    """A PDF of masks, whose pages stay in memory, compressed, until it is saved."""
 
     def __init__(self, software: str) -> None:
         self._writer = pypdf.PdfWriter()
@@ -53,7 +53,7 @@ class Book:
             self._writer.add_page(page)
 
     def save(self, file: IO[bytes]) -> None:
-        """The library asks for positions, which a pipe has not."""
+        """Write the PDF by way of memory, since pypdf asks for positions and a pipe has none."""
         self._writer.write(whole := io.BytesIO())
         file.write(whole.getbuffer())
 
@@ -81,7 +81,7 @@ class PdfEncoder(Encoder):
 
 
 def _not_above(points: float) -> float:
-    """A side that came out a hair too long would be drawn with one more pixel."""
+    """Round or shorten a page's side, since one a hair too long is drawn with one more pixel."""
     return round(points) if abs(points - round(points)) < _INSET / 10 else points - _INSET
 
 

@@ -24,7 +24,7 @@ def png_start(width: int, height: int, depth: int, colour_type: int, interlace: 
 
 
 def walk_chunks(source: Source, offset: int = 8) -> Iterator[tuple[bytes, int, int]]:
-    """Each chunk's type, and its data's offset and length, up to IEND."""
+    """Yield each chunk's type, and its data's offset and length, up to IEND."""
     while True:
         length, kind = CHUNK_START.unpack(source.read(offset, 8))
         if kind == b"IEND":
@@ -37,7 +37,7 @@ def walk_chunks(source: Source, offset: int = 8) -> Iterator[tuple[bytes, int, i
 
 
 def png_end(data: bytes | bytearray | memoryview) -> int:
-    """The offset after the IEND chunk, as far as the chunks' lengths can be trusted."""
+    """Return the offset after the IEND chunk, as far as the chunks' lengths can be trusted."""
     offset, kind = len(PNG_SIGNATURE), b""
     while kind != b"IEND" and offset + CHUNK_START.size <= len(data):
         length, kind = CHUNK_START.unpack_from(data, offset)
@@ -46,7 +46,7 @@ def png_end(data: bytes | bytearray | memoryview) -> int:
 
 
 def chunk_data(source: Source, offset: int, length: int) -> bytes:
-    """The data at an offset that `walk_chunks` gave, checked against its CRC."""
+    """Read the data at an offset that `walk_chunks` gave, and check it against its CRC."""
     data = source.read(offset - 4, length + 8)
     if zlib.crc32(data[:-4]) != int.from_bytes(data[-4:]):
         raise ValueError(f"CRC error in its {data[:4].decode('latin-1')} chunk")

@@ -103,7 +103,7 @@ class PngDecoder(Decoder):
         raise ValueError("it holds no image data")
 
     def _check_end_and_find_exif(self) -> bytes | None:
-        """Looks at the file's tail, since a walk through every IDAT chunk costs a read for each."""
+        """Check the end and return any EXIF. Try the tail first: each IDAT chunk costs a read."""
         source = self.source
         start = min(max(self._first_data_end, source.size - _TAIL_BYTES), source.size)
         tail = source.read(start, source.size - start)
@@ -116,7 +116,7 @@ class PngDecoder(Decoder):
         return exif
 
     def _palette(self, chunks: dict[bytes, bytes]) -> np.ndarray:
-        """Indexed by what libpng makes of the indices when they are passed off as greys."""
+        """Return the palette, indexed by the greys that libpng makes of the stored indices."""
         if not chunks.get(b"PLTE") or self._depth == 16:
             raise ValueError("it has no valid palette")
         colours = np.frombuffer(chunks[b"PLTE"].ljust(768, b"\0"), np.uint8).reshape(-1, 3)
@@ -158,7 +158,7 @@ class PngDecoder(Decoder):
         )
 
     def _start(self, width: int, height: int) -> bytes:
-        """Palette images are decoded as indices: libpng would expand even a grey one to RGB."""
+        """Build a header that calls a palette grey: libpng expands even a grey palette to RGB."""
         colour_type = GREY if self._colour_type == PALETTE else self._colour_type
         start = png_start(width, height, self._depth, colour_type, self._interlace)
         return start + self._colour_key

@@ -15,7 +15,7 @@ _LARGEST_WINDOW = 32 << 10
 
 
 def compressed_data(source: Source, start: bytes) -> memoryview | None:
-    """The IDAT chunks' data, if the file begins with `start` and all its chunks are in order."""
+    """Join the IDAT chunks' data if the file begins with `start` and all its chunks are sound."""
     if not source.head.startswith(start):
         return None
     data = np.empty(source.size, np.uint8).data
@@ -44,7 +44,7 @@ def compressed_data(source: Source, start: bytes) -> memoryview | None:
 
 
 def inflate(deflated: memoryview, scanlines: np.ndarray) -> bool:
-    """Whether the data fills `scanlines` exactly, each row starting with a known filter type."""
+    """Inflate into `scanlines`, and tell whether the data fits exactly, with known row filters."""
     # libdeflate ignores the stated window, whereas libpng may refuse a match from beyond it.
     if 256 << (deflated[0] >> 4) < min(scanlines.size, _LARGEST_WINDOW):
         return False

@@ -63,7 +63,7 @@ def _deflated(rows: np.ndarray, scanlines: Callable[[np.ndarray], memoryview]) -
 
 
 def _scanlines(rows: np.ndarray) -> memoryview:
-    """Each row behind a zero, which stands for no filter."""
+    """Return the rows as scanlines, each behind a zero, which stands for no filter."""
     lines = np.empty((rows.shape[0], rows.shape[1] + 1), np.uint8)
     lines[:, 0] = 0
     lines[:, 1:] = rows
@@ -71,7 +71,7 @@ def _scanlines(rows: np.ndarray) -> memoryview:
 
 
 def _differenced_scanlines(rows: np.ndarray) -> memoryview:
-    """RGB less the pixel to its left, filter 1, with which a photograph deflates far better."""
+    """Take from each RGB pixel the one to its left (filter 1), so photographs deflate better."""
     lines = np.empty((rows.shape[0], rows.shape[1] + 1), np.uint8)
     lines[:, 0] = 1
     lines[:, 1:4] = rows[:, :3]

@@ -23,7 +23,7 @@ class Chain:
         """By a picture's offset: the levels, previews and masks that follow it."""
 
     def full_pictures(self, *, find_levels: bool) -> Iterator[Directory]:
-        """Walks to the end. With `find_levels`, those of a pyramid need not be marked."""
+        """Yield every full picture's directory. `find_levels` skips unmarked pyramid levels too."""
         self.numbers, self.reduced, directory = {}, {}, self.first
         picture = None
         while True:
@@ -75,7 +75,7 @@ def _is_full_mask(directory: Directory, picture: Directory) -> bool:
 
 
 def _is_level(directory: Directory, larger: Directory) -> bool:
-    """Pages of a document may also be half the size of the last, but they are not tiled."""
+    """Tell whether a directory is a pyramid level. Pages may halve in size too, but are untiled."""
     if tags.TILE_WIDTH not in directory.entries or tags.TILE_WIDTH not in larger.entries:
         return False
     sides = [(larger.value(side), directory.value(side)) for side in (tags.WIDTH, tags.HEIGHT)]

@@ -39,7 +39,7 @@ def is_flavoured(first: Directory, description: bytes) -> bool:
 
 
 def find_series(source: Source, first: Directory) -> list[Found]:
-    """Each at its full size, without labels and thumbnails. Empty if tifffile knows no better."""
+    """Return tifffile's series at full size, without labels or thumbnails; [] for a plain TIFF."""
     import tifffile
 
     # In classic TIFF, tifffile guesses at ScanImage's directories and does not read them.
@@ -57,7 +57,7 @@ def find_series(source: Source, first: Directory) -> list[Found]:
 
 
 def _positions(source: Source, tiff: Any, one: Any) -> list[Found]:
-    """Stage positions and mosaic tiles become series of their own."""
+    """Split one of tifffile's series into a series for each stage position or mosaic tile."""
     keyframe = one.keyframe
     pages = [page for page in one if page is not None and not page.keyframe.is_reduced]
     leading = len(one.shape) - len(keyframe.shape)
@@ -97,7 +97,7 @@ def _positions(source: Source, tiff: Any, one: Any) -> list[Found]:
 
 
 def _lsm_corrections(page: Any) -> dict[int, tuple[int, ...]]:
-    """Zeiss counts a strip's bytes before compression, and lets offsets wrap at 4 GB."""
+    """Return mended LSM tags: Zeiss counts bytes before compression, and wraps offsets at 4 GB."""
     return {
         tags.STRIP_OFFSETS: page.dataoffsets,
         tags.STRIP_BYTE_COUNTS: page.databytecounts,

@@ -30,7 +30,7 @@ _CURVES: dict[str, Any] = {
 
 
 def shown_values(first: Directory, fields: dict[str, str]) -> np.ndarray | None:
-    """What ImageJ shows for each stored bit pattern, or None if that is the stored value."""
+    """Return what ImageJ shows for each stored bit pattern, or None if that is the stored value."""
     function, bits = fields["cf"], first.value(tags.BITS_PER_SAMPLE)
     sample_format = first.value(tags.SAMPLE_FORMAT, 1)
     if (bits, sample_format) not in ((8, 1), (16, 1), (16, 2)):

@@ -134,7 +134,7 @@ class Layout:
 
     @property
     def plane_bytes(self) -> int:
-        """Of one uncompressed plane, with all its interleaved samples."""
+        """Return the size of one uncompressed plane, with all its interleaved samples."""
         samples = 1 if self.is_planar else self.stored_samples
         return self.height * self.width * samples * self.stored_dtype.itemsize
 
@@ -144,7 +144,7 @@ class Layout:
 
     @property
     def band_rows(self) -> int:
-        """How many rows are decoded together."""
+        """Return how many rows are decoded together."""
         value = self.directory.value
         if self.is_tiled:
             return value(tags.TILE_HEIGHT)
@@ -160,11 +160,11 @@ class Layout:
 
     @property
     def codec_gives_rgb(self) -> bool:
-        """Whether YCbCr is converted as its segments are decoded."""
+        """Tell whether YCbCr is converted to RGB as its segments are decoded."""
         return self.is_subsampled or (self.compression in JPEG_COMPRESSIONS and not self.is_planar)
 
     def locate_segments(self) -> None:
-        """Finds the strips or tiles, and checks that the file holds every one."""
+        """Find the strips or tiles, and check that the file holds every one."""
         directory, value = self.directory, self.directory.value
         if self.is_tiled:
             self.segment_shape = (

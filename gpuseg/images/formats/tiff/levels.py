@@ -16,9 +16,10 @@ _GEO_KEYS, _PIXEL_IS_POINT = 34735, (1025, 0, 1, 2)
 
 
 def smaller_copies(source: Source, full: Directory, others: list[Directory]) -> list[Directory]:
-    """Largest first, of its own subdirectories or else of `others`, such as those that follow it.
+    """List a picture's smaller copies, largest first, from its subdirectories or else `others`.
 
-    A label has another shape, and the thumbnail of a tiled picture is not tiled.
+    Those may be the directories after it. A label, which has another shape, is left out, and so is
+    a tiled picture's thumbnail, which is not tiled.
     """
     own = [Directory(source, offset) for offset in full.values(tags.SUB_DIRECTORIES)]
     (width, height), is_tiled = _size(full), tags.TILE_WIDTH in full.entries

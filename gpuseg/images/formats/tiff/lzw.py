@@ -30,7 +30,7 @@ _CODING_TAGS = _LISTS | {
 def read_segments(
     source: Source, layout: Layout, channel: int, allocate: Allocate
 ) -> Encoded | None:
-    """None, with nothing allocated, if the page is not one for the kernels."""
+    """Read a page's LZW data for the kernels, or return None, allocating nothing, if unsuitable."""
     if not (_is_well_formed(layout.directory) and _is_shown_as_stored(layout)):
         return None
     count, (_, rows, columns) = layout.segments_per_plane, layout.segment_shape
@@ -79,7 +79,7 @@ def read_segments(
 
 
 def _is_shown_as_stored(layout: Layout) -> bool:
-    """But for what the kernels do: byte order, the horizontal predictor, and min-is-white."""
+    """Tell whether samples need only the kernels' steps: byte order, predictor and min-is-white."""
     directory, bits = layout.directory, 8 * layout.dtype.itemsize
     is_integer = layout.dtype.kind != "f"
     predictor = directory.value(tags.PREDICTOR, _NO_PREDICTOR)
@@ -99,7 +99,7 @@ def _is_shown_as_stored(layout: Layout) -> bool:
 
 
 def _is_well_formed(directory: Directory) -> bool:
-    """If not, tifffile, which arranges libtiff's bytes, may read the tags in another way."""
+    """Tell whether the coding tags are regular. If not, tifffile may read them in another way."""
     entries = directory.entries
     return (
         all(

@@ -13,7 +13,7 @@ Fields = dict[int, tuple[int, Sequence[int]]]
 def pack_directories(
     directories: list[Fields], dialect: tags.Dialect, offset: int
 ) -> Iterator[bytes]:
-    """Each directory, followed by those of its values that do not fit in an entry."""
+    """Yield each directory's bytes, followed by those of its values that do not fit in an entry."""
     pointer = dialect.offset
     for fields in directories:
         offset += dialect.count.size + len(fields) * dialect.entry.size + pointer.size

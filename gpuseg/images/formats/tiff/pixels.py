@@ -32,7 +32,7 @@ class TiffPlanes:
     def read(
         self, layout: Layout, channel: int, layer: int, rows: range, allocate: Allocate
     ) -> np.ndarray:
-        """`layer` counts along the directory's depth, or the raw planes that follow its own."""
+        """Read a plane's rows. `layer` counts the directory's depth, or the raw planes after it."""
         stored, height = rows, layout.height
         if layout.orientation > 4:
             stored = range(height)  # each upright row crosses every stored one
@@ -98,7 +98,7 @@ class TiffPlanes:
 
 
 def shown_no_data(layout: Layout) -> np.generic | None:
-    """The declared value, as `TiffPlanes` gives it."""
+    """Return the declared no-data value, converted as `TiffPlanes` converts the pixels."""
     value = no_data_value(layout.directory, layout.dtype)
     if value is None or layout.photometric in (PALETTE, CMYK):
         return None
@@ -109,7 +109,7 @@ def shown_no_data(layout: Layout) -> np.generic | None:
 
 
 def _can_be_the_page(segment: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> bool:
-    """A huge page in one strip is not copied, which would hold it twice."""
+    """Tell whether a huge strip can serve as the page itself, since a copy would hold it twice."""
     return (
         segment.nbytes > _LARGEST_COPIED_SEGMENT
         and segment.shape == (*shape, 1)[:3]

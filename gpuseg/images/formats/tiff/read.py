@@ -93,7 +93,7 @@ class TiffDecoder(Decoder):
     def _descend(
         self, all_series: tuple[Series, ...], geo_tags: tuple[TiffTag, ...]
     ) -> tuple[tuple[Series, ...], tuple[TiffTag, ...]]:
-        """Puts the wanted level in each page's place, and scales what describes them."""
+        """Put the wanted level in each page's place, and scale the series and map tags to it."""
         from gpuseg.images.formats.tiff import levels
 
         self._is_wanted, shrinkings = True, []
@@ -125,7 +125,7 @@ class TiffDecoder(Decoder):
         return scaled, levels.scaled_geo_tags(geo_tags, shrinkings[chosen[0]])
 
     def _add_listed(self, first: Directory, description: bytes) -> tuple[Series, ...]:
-        """The pages in the order of their directories, unless the description gives another."""
+        """Add the pages in the order of their directories, unless the description gives another."""
         declared = self._declared
         is_stack = declared.kind in ("imagej", "ome")
         meaning = _Meaning(is_stack, declared.has_channels, {})
@@ -175,7 +175,7 @@ class TiffDecoder(Decoder):
         return found.series
 
     def _add_flavoured(self, first: Directory) -> tuple[Series, ...]:
-        """In place of any pages so far, if tifffile finds some."""
+        """Replace any pages so far with those of the series that tifffile finds, if any."""
         try:
             found = flavours.find_series(self.source, first)
         except (InputError, MemoryError):
@@ -312,7 +312,7 @@ class TiffDecoder(Decoder):
     def _with_mask(
         self, pixels: np.ndarray, mask: Directory, rows: range, allocate: Allocate
     ) -> np.ndarray:
-        """Clear where the mask is 0, as GDAL stores a map's edge."""
+        """Add alpha that is clear where the mask is 0, which is how GDAL stores a map's edge."""
         shown = {tags.PHOTOMETRIC: (1,), tags.ORIENTATION: (self._layout.orientation,)}
         layout, _ = self._lay_out(mask, _Meaning(False, False, shown))
         samples = pixels.shape[2]

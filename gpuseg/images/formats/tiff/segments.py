@@ -42,7 +42,7 @@ class SegmentReader:
     def read(
         self, layout: Layout, block: int, wanted: range
     ) -> Iterator[tuple[int, int, np.ndarray]]:
-        """The top, left and (depth, rows, columns, samples) of each segment with `wanted` rows."""
+        """Yield top, left and (depth, rows, columns, samples) for each segment in `wanted` rows."""
         layers, rows, columns = layout.segment_shape
         across = -(-layout.width // columns)
         # tifffile has no subsampling outside JPEG, and its fax decoder blanks some valid pages.
@@ -82,7 +82,7 @@ class SegmentReader:
         return map(decode, segments)
 
     def _bytes(self, layout: Layout, numbers: range) -> Iterator[bytes]:
-        """Small neighbours share a read."""
+        """Yield each segment's stored bytes, fetching small neighbours in one read."""
         end = layout.offsets[numbers[-1]] + layout.counts[numbers[-1]]
         start, ahead = 0, b""
         for number in numbers:
@@ -107,7 +107,7 @@ class SegmentReader:
 
 
 def _undo_lzw(layout: Layout, data: bytes, rows: int, columns: int) -> memoryview:
-    """tifffile's own LZW decoder is half as fast, and a damaged strip can crash the process."""
+    """Decode LZW with libtiff: tifffile's decoder is half as fast, and can crash on a bad strip."""
     fields: Fields = {
         tags.BITS_PER_SAMPLE: (tags.SHORT, [8]),
         tags.COMPRESSION: (tags.SHORT, [LZW]),
@@ -133,7 +133,7 @@ def _through_libtiff(layout: Layout, data: bytes, rows: int, columns: int) -> np
 def _decode_strip(
     data: bytes, rows: int, columns: int, coding: Fields, *, as_rgba: bool = False
 ) -> np.ndarray:
-    """Wraps the strip in a BigTIFF of its own, since imagecodecs gives libtiff only whole files."""
+    """Decode a strip as a BigTIFF of its own, since imagecodecs gives libtiff only whole files."""
     import imagecodecs
 
     header_bytes = 16

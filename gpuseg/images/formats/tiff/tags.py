@@ -118,7 +118,7 @@ class Directory:
         return self._data(code).rstrip(b"\0") if code in self.entries else b""
 
     def end(self) -> int:
-        """The offset after the directory and all its values."""
+        """Return the offset after the directory and all its values."""
         ends = [self._table_end]
         for _, field_type, count, inline in self.entries.values():
             if (size := count * FIELD_TYPES[field_type][1]) > len(inline):

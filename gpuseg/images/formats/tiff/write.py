@@ -113,7 +113,7 @@ class TiffEncoder(Encoder):
         }
 
     def _append_each(self, segments: Iterable[bytes | memoryview]) -> tuple[list[int], list[int]]:
-        """Returns their offsets and lengths."""
+        """Append the segments to the file, and return their offsets and lengths."""
         offsets, counts = [], []
         for segment in segments:
             offsets.append(self._size)
@@ -170,7 +170,7 @@ class TiffEncoder(Encoder):
 
 
 def _can_rewrite(file: BinaryIO) -> bool:
-    """A shell's >> gives a file that seeks, yet writes only at its end."""
+    """Tell whether earlier bytes can be rewritten. A shell's >> file seeks, yet only appends."""
     if not file.seekable():
         return False
     try:

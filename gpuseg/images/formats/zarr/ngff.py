@@ -27,7 +27,7 @@ class Image(NamedTuple):
 
 
 def image_paths(root: Any) -> list[str]:
-    """Of the group itself, or of a plate's or a well's fields, or of a converted file's series."""
+    """List a group's images: itself, a plate's or a well's fields, or a converted file's series."""
     fields = _ome(root)
     if "multiscales" in fields:
         return [""]
@@ -85,7 +85,7 @@ def multiscale_image(group: Any, level: int) -> Image:
 
 
 def bare_image(array: Any) -> Image:
-    """An array alone. Unless it names its axes, they are taken as those of a .npy file are."""
+    """Describe a lone array as an image. Unless it names its axes, take them as in a .npy file."""
     names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
     letters = "".join(str(name).upper() for name in names or ())
     if not (len(letters) == array.ndim and {"Y", "X"} <= set(letters) <= set("TCZYXS")):
@@ -95,7 +95,7 @@ def bare_image(array: Any) -> Image:
 
 
 def _ome(group: Any) -> dict[str, Any]:
-    """Version 0.5 moved the fields down one level."""
+    """Return a group's OME fields, which version 0.5 moved down one level."""
     fields = dict(group.attrs)
     return fields.get("ome", fields)
 
@@ -115,7 +115,7 @@ def _scales(holder: dict[str, Any], count: int) -> np.ndarray:
 
 
 def _letters(axes: list[dict[str, Any]]) -> str:
-    """By their names, or else by their types and order."""
+    """Return a letter for each axis, going by their names, or else by their types and order."""
     names = [str(axis["name"]).upper() for axis in axes]
     if {"Y", "X"} <= set(names) <= set("TCZYX"):
         return "".join(names)

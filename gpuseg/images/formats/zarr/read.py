@@ -76,7 +76,7 @@ class ZarrDecoder(SceneDecoder):
         place: tuple[int, ...],
         rows: range,
     ) -> np.ndarray:
-        """A chunk may reach through many pages, so as many of them as fit are read together."""
+        """Read a page's rows. A chunk may span many pages, so keep as many of those as fit."""
         array, letters = image[:2]
         spans = [slice(rows.start, rows.stop) if axis == "Y" else slice(None) for axis in letters]
         within: list[int | slice] = [slice(None)] * array.ndim
@@ -137,7 +137,7 @@ async def _other_reads() -> None:
 
 
 def _version(path: str) -> list[tuple[int, int]]:
-    """Of its description, which a writer replaces. Chunks are too many to watch."""
+    """Return the metadata files' inodes and times, to see a rewrite. Chunks are too many."""
     names = (os.path.join(path, name) for name in (".zattrs", ".zarray", "zarr.json"))
     found = map(os.stat, filter(os.path.exists, names))
     return [(status.st_ino, status.st_mtime_ns) for status in found]

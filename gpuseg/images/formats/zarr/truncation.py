@@ -20,7 +20,7 @@ _NOT_STORED = 2**64 - 1  # In a shard's index.
 
 
 def check(root: Path, array: Any, spans: list[slice]) -> None:
-    """Raises InputError for the first such file that `spans` reach."""
+    """Raise InputError for the first truncated chunk or shard that `spans` reach."""
     is_blosc = any("Blosc" in type(each).__name__ for each in array.compressors[-1:])
     if not (array.shards or is_blosc):
         return
@@ -43,7 +43,7 @@ def _blosc_bytes(chunk: IO[bytes]) -> int:
 
 
 def _shard_bytes(array: Any, shard: IO[bytes]) -> int:
-    """The index holds each chunk's offset and length. At the end, its checksum shows a cut."""
+    """Return a shard's least size, by its index. If that comes last, its checksum shows a cut."""
     index_bytes = 16 * math.prod(array.shards) // math.prod(array.chunks)
     layout = array.metadata.codecs[0].to_dict()["configuration"]
     if layout["index_location"] == "end" or len(index := shard.read(index_bytes)) < index_bytes:

@@ -32,7 +32,7 @@ _TYPES = {"T": "time", "C": "channel"}
 
 
 class ZarrEncoder(Encoder):
-    """Its `file` is the path of an empty folder. Several series lie as bioformats2raw has them."""
+    """Writes into `file`, an empty folder's path. Several series get bioformats2raw's layout."""
 
     def __init__(
         self, file: Any, metadata: Metadata, pages: Sequence[PageInfo], compression: str | None
@@ -70,7 +70,7 @@ class ZarrEncoder(Encoder):
             array[place] = bands[0] if len(bands) == 1 else np.concatenate(bands)
 
     def release(self) -> None:
-        """Waits for the chunks under way, which would bring back a folder that is removed."""
+        """Stop writing, and wait for chunks under way, which would bring back a removed folder."""
         with self._lock:
             self._is_released = True
 
@@ -114,7 +114,7 @@ class ZarrEncoder(Encoder):
 
 
 def _series_of(metadata: Metadata, pages: Sequence[PageInfo]) -> list[Series]:
-    """Each of one size, with no axes but T, Z and C, and with any resolution as its voxel size."""
+    """Group pages into series of one size, with only T, Z and C, and resolution as voxel size."""
     listed = metadata.series
     if sum(series.page_count for series in listed) != len(pages):
         listed = (plain_series(len(pages)),)
