@@ -13,7 +13,7 @@ _BYTE = np.dtype(np.uint8)
 
 
 def as_array(source: Any) -> Array:
-    """A view of `source` with a real dtype in native byte order; booleans become 0 and 1."""
+    """Return `source` as an array of real numbers in native byte order, with booleans as 0, 1."""
     try:
         interface = source.__cuda_array_interface__
     except AttributeError:
@@ -76,7 +76,7 @@ def _check_dtype(dtype: np.dtype) -> None:
 def find_planes(
     source: Any, axes: str | None, channel_axis: int | None, roi: Any, options: Options
 ) -> tuple[list[Plane], tuple[int, ...], bool]:
-    """The planes, their shape together, and whether a last axis of 1 was set aside."""
+    """Return the planes, their shape together, and whether a last axis of 1 was set aside."""
     is_picture = not hasattr(source, "shape") and pillow.holds_images(source)
     if axes is not None and (is_picture or channel_axis is not None):
         raise UsageError("axes is for an array, in place of channel_axis")
@@ -129,7 +129,7 @@ def find_planes(
 
 
 def _arranged(array: Array, axes: str, options: Options) -> tuple[Array, int | None]:
-    """A view that ends in Y, X and any channels, and the axis of those."""
+    """Return a view whose axes end in Y, X and any channels, and the channels' axis or None."""
     check_axes(axes, "axes")
     if len(axes) != array.ndim:
         raise UsageError(f"axes {axes} must have a letter for each axis of shape {array.shape}")
@@ -142,7 +142,7 @@ def _arranged(array: Array, axes: str, options: Options) -> tuple[Array, int | N
 
 
 def entries(array: Any, axes: int) -> list[Any]:
-    """Views of every entry along the first `axes` axes, in C order."""
+    """Return a view of every entry along the first `axes` axes, in C order."""
     views = [array]
     for _ in range(axes):
         views = [view[index] for view in views for index in range(view.shape[0])]

@@ -23,7 +23,10 @@ from gpuseg.pipeline.jobs import Job, Outcome
 def run_with_objects(
     workspace: Workspace, job: Job, labels: Any, objects: Any, axes: str | None
 ) -> tuple[Outcome, Columns | None]:
-    """`labels` is the whole of the job's masks, and `objects` has its shape or is None."""
+    """Run a job, and return its outcome and any measurements.
+
+    `labels` is all the job's masks as one array, and `objects` has its shape or is None.
+    """
     options, size = job.options, job.options.calibration
     sides = size and size.sides(options.volume)
     if options.volume:

@@ -90,7 +90,7 @@ def optimize(
 
 
 def _choose_solver(budget: Budget, device: str) -> tuple[str, str, Solver]:
-    """The kind of device, its description, and the budget, ready to run there."""
+    """Return the kind of device, its description, and a solver that runs the budget there."""
     kind, index = parse_device(device)
     runs_on_gpu = not budget.problem.function
     runs_on_cpu = not budget.problem.source

@@ -16,7 +16,7 @@ def is_list(source: Any) -> bool:
 
 
 def holds_images(source: Any) -> bool:
-    """Whether it is an image, or a list with one."""
+    """Return whether `source` is a Pillow image, or a list that holds one."""
     module = sys.modules.get("PIL.Image")
     if module is None:  # A caller with an image has imported Pillow.
         return False
@@ -27,7 +27,7 @@ def holds_images(source: Any) -> bool:
 
 
 def pixels(source: Any, as_stored: bool) -> tuple[Any, bool]:
-    """Arrays in the places of the images, and whether their last axis holds colours."""
+    """Return `source` with arrays for its images, and whether their last axis holds colours."""
     images = [leaf for leaf in _leaves(source) if holds_images(leaf)]
     if as_stored and not any(image.mode in ("P", "PA") for image in images):
         return source, len(images[0].getbands()) > 1
@@ -40,7 +40,7 @@ def pixels(source: Any, as_stored: bool) -> tuple[Any, bool]:
 
 
 def inside(source: Any) -> Any:
-    """A region, which is 0 where an image is black."""
+    """Turn each image in `source` into a region: an array that is 0 where the image is black."""
 
     def region(image: Any) -> Any:
         return _shown(image, None) if image.mode in _GREY_MODES else _shown(image, "RGB").any(-1)

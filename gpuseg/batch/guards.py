@@ -13,7 +13,7 @@ from gpuseg.system.special import is_special
 
 
 def check_reachable(path: str) -> None:
-    """`new/../x.png` is no file until `new` is made, so it would slip past every other check."""
+    """Refuse a path like `new/../x.png` while `new` is missing: it would evade other checks."""
     parts = path.replace("/", os.sep).split(os.sep)
     for index, part in enumerate(parts):
         if part == os.pardir and not os.path.isdir(folder := os.sep.join([*parts[:index], "."])):
@@ -34,7 +34,7 @@ def check_output(path: str, what: str, inputs: Iterable[str | None], force: bool
 
 
 def check_side_output(path: str, what: str, tasks: Sequence[Task], settings: Settings) -> None:
-    """The same in a run of `segment`, which has masks and overlays to spare too."""
+    """Check a path as `check_output` does, and refuse it if a mask or an overlay goes there."""
     if not is_special(path):
         _check_spares_masks(path, what, tasks, settings)
     check_output(path, what, _input_paths(tasks, settings), settings.force)
@@ -111,7 +111,7 @@ def protect_inputs(tasks: list[Task], output: str | None, settings: Settings) ->
 
 
 def protect_from_overlays(tasks: list[Task], settings: Settings, places: Places) -> list[Task]:
-    """An input fails if its overlay would take the place of another input, or of a mask."""
+    """Fail each task whose overlay would take the place of an input, or of a mask."""
     if tasks and not tasks[0].chosen and is_special(tasks[0].target):
         raise UsageError("--overlay goes beside the mask, so -o must name a file or a folder")
     inputs = _input_identities(tasks, settings)

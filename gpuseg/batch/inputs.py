@@ -31,7 +31,10 @@ class Input(NamedTuple):
 def find_inputs(
     arguments: Sequence[str], listed: Sequence[str], recursive: bool, output: str | None
 ) -> Iterator[Input]:
-    """Arguments keep only their names below the output folder; listed paths are mirrored."""
+    """Yield the inputs that the arguments and the listed paths name.
+
+    Below the output folder, an argument keeps only its name, and a listed path keeps its folders.
+    """
     for paths, mirrored in (arguments, False), (listed, True):
         for path in paths:
             if path != STDIO and os.path.isdir(path) and not picture_format(path):
@@ -45,7 +48,7 @@ def find_inputs(
 
 
 def identity(path: str) -> Identity | None:
-    """The same for all names of one file, and None where there is none."""
+    """Return a key that is the same for all names of one file, or None if there is no file."""
     try:
         status = os.stat(0 if path == STDIN_PATH else path)  # Windows has no such name.
     except (OSError, ValueError):
@@ -55,7 +58,7 @@ def identity(path: str) -> Identity | None:
 
 
 def by_number(path: str) -> list[int | str]:
-    """A key that puts s2 before s10: text and numbers by turns."""
+    """Return a sort key of text and numbers by turns, which puts s2 before s10."""
     parts = _NUMBER.split(path)
     return [int(part) if place % 2 else part.casefold() for place, part in enumerate(parts)]
 
@@ -71,7 +74,7 @@ def _mirror(path: str) -> str:
 
 
 def _pictures(entries: Iterable[Input]) -> Iterator[Input]:
-    """All that look like pictures, read or not."""
+    """Yield the entries that look like pictures, whether or not gpuseg can read them."""
     for found in entries:
         path = found.path
         has_suffix = os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES
@@ -84,7 +87,7 @@ def _pictures(entries: Iterable[Input]) -> Iterator[Input]:
 def walk(
     top: str, recursive: bool, *, prefix: str = "", avoided: str | None = None
 ) -> Iterator[Input]:
-    """By name, all that is not hidden. A folder counts only if it is a picture, or unreadable."""
+    """Yield all that is not hidden, by name. Yield a folder only if a picture or unreadable."""
     visited = {identity(top), identity(avoided or top)}
 
     def scan(folder: str, prefix: str) -> Iterator[Input]:
@@ -111,7 +114,7 @@ def walk(
 
 
 def read_list(source: str, null_separated: bool) -> list[str]:
-    """The paths in a `--files-from` list."""
+    """Return the paths in a `--files-from` list."""
     try:
         if source == STDIO:
             data = sys.stdin.buffer.read()
@@ -133,7 +136,7 @@ def read_list(source: str, null_separated: bool) -> list[str]:
 
 
 def _as_meant(line: str) -> str:
-    """Spaces and quotes around a path are dropped, unless a file really has that name."""
+    """Strip spaces and quotes from around a path, unless a file really has that name."""
     bare = line.strip()
     if len(bare) > 1 and bare[0] == bare[-1] and bare[0] in "\"'":
         bare = bare[1:-1]

@@ -21,7 +21,7 @@ from gpuseg.system.special import is_special
 
 
 def named_format(output: str | None, format: str | None) -> str | None:
-    """The format that `-o` and `--format` ask for between them."""
+    """Return the format that `-o` or `--format` asks for, and raise if they disagree."""
     by_suffix = None if output is None else _format_of(output)
     if by_suffix and format and by_suffix != format:
         raise UsageError(f"--format {format} contradicts the suffix of {output}")
@@ -29,7 +29,7 @@ def named_format(output: str | None, format: str | None) -> str | None:
 
 
 def _format_of(output: str) -> str | None:
-    """None if it names a folder for masks. A Zarr is a folder too, but is one mask."""
+    """Return the format that `-o` names, or None for a folder of masks. A Zarr is one mask."""
     is_zarr = output.rstrip(SEPARATORS).lower().endswith(".zarr")
     if is_zarr and os.path.isdir(output):
         is_zarr = bool(picture_format(output)) or not os.listdir(output)
@@ -65,7 +65,7 @@ def plan(found: Sequence[Input], output: str | None, settings: Settings) -> list
 
 
 def joins(tasks: Sequence[Task], settings: Settings) -> bool:
-    """Whether several inputs go into one PDF."""
+    """Return whether several inputs go into one PDF."""
     named = [task for task in tasks if task.target and not task.chosen]
     return settings.format == "pdf" and len(named) > 1
 
@@ -134,7 +134,7 @@ def _is_original(path: str) -> bool:
 
 
 def _clashes(tasks: Sequence[Task], settings: Settings, places: Places) -> list[list[int]]:
-    """Groups of tasks with one output. Only inputs that share a stem are opened for this."""
+    """Group the tasks that would get the same output. Only inputs that share a stem are opened."""
     stems = [places.key(task.target) if task.chosen and not task.refusal else "" for task in tasks]
     uses = Counter(stems)
     groups: dict[str, list[int]] = {}

@@ -22,7 +22,7 @@ _ZARR_PART = re.compile(r"\d+|OME|METADATA\.ome\.xml|\..*")
 
 
 def objection(path: str, kind: str, force: bool) -> str:
-    """Say why an output of this kind may not replace `path`, in words that follow its name."""
+    """Return why this kind of output may not replace `path`, worded to follow its name, or ''."""
     if force or not os.path.exists(path):
         return ""
     try:
@@ -40,7 +40,7 @@ def objection(path: str, kind: str, force: bool) -> str:
 
 
 def zarr_objection(path: str, force: bool) -> str:
-    """Do the same for a Zarr mask, which removes all that is in the folder that it replaces."""
+    """Return why a Zarr mask may not replace `path`, or ''. It would remove all that is in it."""
     if not os.path.lexists(path) or (os.path.isdir(path) and not os.listdir(path)):
         return ""
     if not (os.path.isdir(path) and picture_format(path)):
@@ -110,7 +110,7 @@ def without_earlier_outputs(found: Sequence[Input]) -> list[Input]:
 
 
 def _rank(found: Input) -> int | None:
-    """Return None for what cannot be read."""
+    """Rank a picture by how likely it is an input, from 0. Return None if it is unreadable."""
     path = found.path
     if (found.passed_over or not found.folder) and (path == STDIO or is_special(path)):
         return _FOREIGN

@@ -22,7 +22,7 @@ FRAME_FORMATS = (None, "png", "pbm", "pgm")  # Images in these can simply follow
 
 
 def open_task(task: Task, settings: Settings) -> "ImageFile":
-    """With any calibration that the user gave."""
+    """Open a task's input, and apply any calibration that the user gave."""
     image, options = _open(task, settings), settings.options
     is_drawn_at_dpi = options.dpi and image.pages[0].paper  # A PDF's pages keep their size.
     if (size := options.calibration) and not is_drawn_at_dpi:
@@ -64,7 +64,7 @@ def _version(task: Task, settings: Settings) -> tuple[int, int] | None:
 
 
 def arrives_in_frames(task: Task, settings: Settings) -> bool:
-    """Whether masks can be passed on before standard input ends."""
+    """Return whether masks can be passed on frame by frame, before standard input ends."""
     return (
         task.input == STDIO
         and settings.share == "page"
@@ -75,7 +75,7 @@ def arrives_in_frames(task: Task, settings: Settings) -> bool:
 
 
 def frames(task: Task) -> Iterator[Task]:
-    """A task for each frame of standard input, and then for its fault, if it has one."""
+    """Yield a task for each frame of standard input, and a failed one if a frame is faulty."""
     from gpuseg.images.frames import split_frames
 
     pipe = _standard_input()
@@ -92,7 +92,7 @@ def frames(task: Task) -> Iterator[Task]:
 
 
 def spool_pipes(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
-    """Standard input, and other pipes if the run reads its inputs twice, go to temporary files."""
+    """Copy standard input to a temporary file, and other pipes too if the run reads them twice."""
     for task in tasks:
         if task.input == STDIO:
             yield _spooled(task, _standard_input())
@@ -109,7 +109,7 @@ def spool_pipes(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
 
 @contextmanager
 def spool_region(settings: Settings) -> Iterator[Settings]:
-    """The survey and each worker read `--roi` anew, which a pipe does not allow."""
+    """Copy a piped `--roi` to a temporary file, since the survey and each worker read it anew."""
     if settings.roi is None or not Path(settings.roi).is_fifo():
         yield settings
         return

@@ -45,7 +45,7 @@ class Recorder:
         self._ledgers = [stack.enter_context(each) for each in (self._report, self._table) if each]
 
     def with_earlier_rows(self, task: Task) -> Task:
-        """Tell a task on what terms it may be skipped: every file must have its current rows."""
+        """Attach a task's earlier rows. It may be skipped only if each file has current ones."""
         outputs = task.possible_outputs(self._settings.format)
         found = [each for ledger in self._ledgers if (each := ledger.recorded(task.input, outputs))]
         if len({each.origin for each in found}) > 1:

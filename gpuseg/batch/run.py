@@ -35,7 +35,7 @@ def run_tasks(
     verbosity: int,
     started: float,
 ) -> int:
-    """Returns how many inputs failed."""
+    """Segment the tasks, write any report, table and plot, and return how many inputs failed."""
     pipe = next(
         (task.target for task in tasks[:1] if not task.chosen and is_special(task.target)), None
     )
@@ -115,7 +115,7 @@ def run_tasks(
 
 
 def _shard(tasks: Sequence[Task], index: int, count: int) -> list[Task]:
-    """Return a share that depends on each input's own name alone, so added files move no others."""
+    """Return one shard's tasks. Only an input's name decides, so added files move no others."""
     import hashlib
 
     def number(task: Task) -> int:

@@ -75,7 +75,7 @@ class Settings:
 
     @property
     def eight_bit_cause(self) -> str | None:
-        """The option, if any, that keeps the mask from being packed."""
+        """Return the option, if any, that keeps the mask from being packed to 1 bit a pixel."""
         if self.options.classes > 2:
             return f"--classes {self.options.classes}"
         if self.render != "grey":
@@ -90,11 +90,14 @@ class Settings:
 
     @property
     def tiff_compression(self) -> str | None:
-        """None leaves it to the writer, which suits ImageJ. Pages are wanted small instead."""
+        """Return the TIFF compression, or None to leave it to the writer, which suits ImageJ.
+
+        The presets for pages default to deflate, since pages are wanted small.
+        """
         return self.compression or ("deflate" if self.options.preset in PAGE_PRESETS else None)
 
     def open(self, source: str | bytes, *, every_series: bool = False) -> "ImageFile":
-        """An input, as the options say that it is to be read."""
+        """Open an input with the series, level, axes and limits that the options give."""
         from gpuseg.images.decoder import Part
         from gpuseg.images.reader import open_image  # Loads NumPy.
 
@@ -132,7 +135,7 @@ class Task(NamedTuple):
         return self.slices or (self.input,)
 
     def output(self, format: str | None, pages: int) -> str:
-        """A multi-page input needs a format that holds pages."""
+        """Return the mask's path. If gpuseg names it, its format can hold that many pages."""
         if not self.chosen:
             return self.target
         if pages > 1 and format not in ("npy", "pdf", "zarr"):

@@ -49,7 +49,7 @@ def _of_channel(image: ImageFile, indices: Sequence[int], channel: int) -> list[
 def share_all(
     backend: Backend, settings: Settings, tasks: Sequence[Task], jobs: int, budget: int
 ) -> ByChannel:
-    """Inputs that cannot be read are left out here, and reported when they are segmented."""
+    """Survey all inputs together. Unreadable ones are left out, and reported when segmented."""
     reader = PlaneReader(settings)
     kinds: set[PageInfo] = set()
     readable = []
@@ -77,7 +77,7 @@ def share_all(
         from gpuseg.system.parallel import map_ahead
 
         def read(entry: tuple[Task, bool]) -> Iterable[Plane]:
-            """Single pages decode side by side; a stack is read lazily, a page at a time."""
+            """Read a single page now, side by side with others, but a stack lazily by pages."""
             task, is_small = entry
             return list(planes_of(task, channel)) if is_small else planes_of(task, channel)
 

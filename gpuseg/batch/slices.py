@@ -68,7 +68,7 @@ def _has_depth(path: str, settings: Settings) -> bool:
 
 
 def doubts_about_order(paths: Sequence[str]) -> list[str]:
-    """Names should differ in one number, which rises in equal steps."""
+    """Return a warning unless the names differ in just one number, which rises in equal steps."""
     names, keys = [*map(os.path.basename, paths)], [*map(_by_number, paths)]
     for name, key in zip(names, keys, strict=True):
         if key[::2] != keys[0][::2]:

@@ -23,7 +23,7 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
-        """Only the command that runs is imported."""
+        """Import and return one command, so that only the command that runs is imported."""
         return getattr(import_module(f"gpuseg.cli.{name}"), name) if name in COMMANDS else None
 
     def resolve_command(self, context: click.Context, arguments: list[str]) -> Any:
@@ -54,7 +54,7 @@ class SectionOption(click.Option):
         self.section = section
 
     def get_help_record(self, context: click.Context) -> tuple[str, str] | None:
-        """Short enough for one line: a switch is named once, and only a default is appended."""
+        """Return help that fits one line: a switch is named once, and only a default is added."""
         if (record := super().get_help_record(context)) is None:
             return None
         names = f"--[no-]{self.opts[0][2:]}" if self.secondary_opts else record[0]
@@ -77,7 +77,7 @@ class SectionedCommand(click.Command):
 
 
 def section(heading: str) -> Callable[..., Any]:
-    """Like `click.option`, for options under `heading`."""
+    """Return a decorator like `click.option`, for options listed under `heading`."""
 
     def option(*names: str, **keywords: Any) -> Any:
         return click.option(*names, cls=SectionOption, section=heading, **keywords)
@@ -86,7 +86,7 @@ def section(heading: str) -> Callable[..., Any]:
 
 
 def completing(*words: str) -> Callable[..., list[str]]:
-    """Shell completion for an option that takes these words, among other values."""
+    """Return a shell completer for an option that takes these words, among other values."""
     return lambda context, parameter, start: [word for word in words if word.startswith(start)]
 
 
@@ -142,7 +142,7 @@ class NumberOrWord(click.ParamType):
 
 
 def set_verbosity(quiet: bool, verbose: bool) -> int:
-    """-1, 0 or 1. Quiet also silences the library's notices, such as the one about compiling."""
+    """Set and return the verbosity: -1, 0 or 1. Quiet also hides the library's notices."""
     import logging
 
     click.get_current_context().meta["verbose"] = verbose

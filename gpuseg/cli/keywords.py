@@ -11,7 +11,7 @@ from gpuseg.method.values import Choice, Kind, Lengths, Pairs, Real, Reals, Swit
 
 
 def flags_of(section: str, option: Callable[..., Any]) -> Callable[[Any], Any]:
-    """A decorator that adds a section's flags in their order, each through `option`."""
+    """Return a decorator that adds a section's flags in their order, each through `option`."""
 
     def decorate(command: Any) -> Any:
         for name, (kind, own_section, _, flag) in reversed(DECLARED.items()):

@@ -27,7 +27,7 @@ def warned(
     summary: Summary,
     options: Options,
 ) -> Summary:
-    """The summary of a suspect image of `area` pixels, with what a sample of them shows."""
+    """Sample a suspect image of `area` pixels, and add to its summary any warning that results."""
     density = _PATCHES / max(solution.pixels, area / _MOST_THINNING, _PATCHES)
     parts, kinds, seen = [], {}, 0
     for plane in at_hand(planes):
@@ -46,7 +46,7 @@ def warned(
 def warned_of_alpha(
     workspace: Workspace, planes: Sequence[Plane], summary: Summary, options: Options
 ) -> Summary:
-    """For planes of which no pixel counts: would some, but for their alpha?"""
+    """Add a warning if it is only alpha that leaves these planes with no pixel that counts."""
     count = math.ceil(_PATCHES / len(planes))
     opaque = (replace(plane, alpha=None) for plane in at_hand(planes))
     if any(np.isfinite(_sample(workspace, each, options, count, 0)).any() for each in opaque):
@@ -78,7 +78,7 @@ def _sample(
 
 
 def _reader(workspace: Workspace, plane: Plane) -> Workspace:
-    """Pixels that the host can read are not worth another upload."""
+    """Return the CPU's workspace if the host can read the pixels, to spare another upload."""
     if isinstance(plane.pixels, np.ndarray):
         from gpuseg.cpu.workspace import CpuWorkspace
 

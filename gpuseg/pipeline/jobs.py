@@ -50,7 +50,7 @@ class Job:
             self.footprint += first.pixels.scratch_bytes * len(self.planes)
 
     def can_join(self, other: "Job") -> bool:
-        """Whether the two can go through the same launches."""
+        """Return whether the two jobs can share their kernel launches."""
         return (
             self.options is other.options
             and self.drawing == other.drawing
@@ -58,7 +58,7 @@ class Job:
         )
 
     def kept(self, solution: Solution) -> Solution | None:
-        """See `Outcome.solution`."""
+        """Return the solution if the mask holds class numbers, to redraw it by, or else None."""
         return solution if self.drawing.left_out == LEFT_OUT else None
 
 

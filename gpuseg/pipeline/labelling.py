@@ -52,7 +52,7 @@ class ClassImage(NamedTuple):
 
 
 def named(own: Sequence[Plane], channels: Sequence[Sequence[Plane]]) -> Channels:
-    """The planes in which the objects were found, and those of each of the image's channels."""
+    """Key the planes to measure: '' for those segmented, and '_0', '_1', ... for each channel."""
     return {"": own} | {f"_{number}": planes for number, planes in enumerate(channels)}
 
 
@@ -61,7 +61,7 @@ def rows_of(page: Channels, span: slice) -> Channels:
 
 
 class Labelling:
-    """Making one takes the first pass. All calls belong inside `with workspace`."""
+    """The two passes over an image. Making one runs the first. Use it inside `with workspace`."""
 
     def __init__(self, workspace: Workspace, image: ClassImage, options: Options) -> None:
         if options.split:
@@ -86,7 +86,7 @@ class Labelling:
         return Place(span.start, 0, *self._shape[:2])
 
     def _first_pass(self, gaps: bool = False) -> Iterator[slice]:
-        """Labels each block in turn, and notes its seams."""
+        """Label each block in turn, note its seams, and yield its span."""
         labeller, self._seams = self._labeller, Seams(corners=not gaps)
         for span in self._spans:
             self._held = self._image.classes[span]
@@ -106,7 +106,7 @@ class Labelling:
             yield index, span
 
     def _by_number(self, kind: Sums, parts: list[np.ndarray], numbers: np.ndarray) -> np.ndarray:
-        """The table of the pieces, as one of what they are part of."""
+        """Merge the blocks' tables of pieces into one, with a row for each of `numbers` but 0."""
         if len(parts) == 1:
             return _rows(parts[0], numbers[1:] > 0)
         table = kind.table(int(numbers.max()))
@@ -167,7 +167,10 @@ class Labelling:
         }
 
     def blocks(self, room: Callable[[slice], Any]) -> Iterator[tuple[slice, Any, Any]]:
-        """The second pass: each block's classes, and its labels if `room` gives int32 for them."""
+        """Run the second pass, and yield each block's span, classes and labels.
+
+        The labels go into the int32 array that `room` gives, or are None if it gives none.
+        """
         labeller, options = self._labeller, self._options
         self._removed = np.zeros(MAX_CLASSES, np.int64)
         self._tables: dict[str | None, np.ndarray] = {}
@@ -202,7 +205,7 @@ class Labelling:
             kind.fold(self._tables[key], numbers, part)
 
     def found(self) -> ObjectTable:
-        """After the last of `blocks`."""
+        """Return the table of the objects. Call it only after `blocks` has ended."""
         shapes = self._tables.get(None)
         for column, pieces in enumerate([self._seams.sides, self._seams.diagonals]):
             if pieces and shapes is not None:
@@ -218,7 +221,7 @@ def _rows(table: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = True) -> None:
-    """Splitting needs all at once, beside `held_bytes` for each pixel."""
+    """Raise if the image is too large to split whole, with `held_bytes` more for each pixel."""
     most, cause = MOST_BLOCK_PIXELS, "its limit"
     if on_host and math.prod(shape) > _ALWAYS_SPLITS:
         memory = available_memory()
@@ -233,7 +236,7 @@ def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = 
 
 
 def _labeller_for(workspace: Workspace, classes: Any, options: Options) -> Labeller:
-    """What the GPU cannot hold whole, the CPU splits."""
+    """Return the workspace's labeller, or the CPU's to split what the GPU cannot hold whole."""
     labeller = workspace.labeller()
     fits = not options.split or math.prod(classes.shape) <= labeller.block_pixels
     if fits or isinstance(classes, DeviceArray):
@@ -246,7 +249,7 @@ def _labeller_for(workspace: Workspace, classes: Any, options: Options) -> Label
 def label_objects(
     workspace: Workspace, image: ClassImage, options: Options, labels: Any
 ) -> ObjectTable:
-    """Of arrays that are at hand. `labels`, unless it is None, gets the objects' numbers."""
+    """Find the objects of an image that is held whole, and number them in `labels` if given."""
     with workspace:
         labelling = Labelling(workspace, image._replace(room=labels), options)
         for _ in labelling.blocks(lambda span: None if labels is None else labels[span]):
@@ -257,7 +260,7 @@ def label_objects(
 def with_objects(
     summary: Summary, found: Sequence[ObjectTable], solution: Solution, options: Options
 ) -> Summary:
-    """Move what was dropped or filled between the classes, and add it to the preparation."""
+    """Amend the summary's shares for what was dropped or filled, and its preparation too."""
     removed, filled = sum(each.removed for each in found), sum(each.filled for each in found)
     summary = replace(summary, preparation=_preparation(summary, options))
     if not (np.any(removed) or filled):

@@ -25,7 +25,7 @@ _NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
 
 
 def is_plain(job: Job, solution: Solution) -> bool:
-    """Whether `outcome_of` would add nothing to the solution's summary."""
+    """Return whether `outcome_of` would add nothing to the solution's summary."""
     options = job.options
     if options.prepares or options.cleans_up or options.finds_objects or options.ignore:
         return False
@@ -35,7 +35,7 @@ def is_plain(job: Job, solution: Solution) -> bool:
 def outcome_of(
     workspace: Workspace, job: Job, solution: Solution, lost: Any, timings: dict[str, float]
 ) -> Outcome:
-    """`lost` is what the clean-up dropped of each class, if it ran."""
+    """Sum up a job, with objects and warnings. `lost` is what any clean-up took of each class."""
     options = job.options
     summary = summarise(solution, options, job.area)
     if options.prepares or options.cleans_up:

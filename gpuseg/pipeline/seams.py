@@ -8,7 +8,7 @@ from gpuseg.method.objects import numbered, smallest_joined
 
 
 class Seams:
-    """Pieces are counted from 1 through all blocks."""
+    """The joins between blocks' pieces, which are numbered from 1 through all blocks."""
 
     def __init__(self, corners: bool) -> None:
         self._corners = corners
@@ -20,7 +20,7 @@ class Seams:
         self.diagonals: list[np.ndarray] = []
 
     def add(self, count: int, first: np.ndarray | None, last: np.ndarray | None) -> None:
-        """A block with so many pieces, and its labels beside the seams that it has."""
+        """Add a block of `count` pieces, with its first and last labels where it has a seam."""
         if first is not None and self._last is not None:
             self._join(self._last, first)
         self._last = last
@@ -47,10 +47,10 @@ class Seams:
                 self.diagonals.append(upper[own][has_upper[own] & has_lower[across]] + starts[0])
 
     def components(self) -> np.ndarray:
-        """Each piece's, from 1 in raster order, after a 0 for the background."""
+        """Return each piece's component, from 1 in raster order, after a 0 for the background."""
         return numbered(smallest_joined(self._starts[-1] + 1, *np.concatenate(self._pairs, axis=1)))
 
     def of_block(self, index: int, by_piece: np.ndarray) -> np.ndarray:
-        """A block's part of such an array, with the background's entry."""
+        """Return one block's part of an array over all pieces, after the background's entry."""
         start, stop = self._starts[index : index + 2]
         return np.append(by_piece[:1], by_piece[start + 1 : stop + 1])

@@ -25,7 +25,7 @@ _Slice = TypeVar("_Slice")
 
 
 class Specimen:
-    """Where the sample lies in planes of one size and type, of which `sample` are `sampled`.
+    """Where the sample lies in planes of one size and type. `sample` is what `sampled` picks.
 
     Threads may share one, if `workspace` gives each a workspace of its own.
     """
@@ -58,7 +58,7 @@ class _Surround(NamedTuple):
     side: int
 
     def outline(self, workspace: Workspace, plane: Plane) -> Outline:
-        """Means keep noise out of the sample, and the pixels' own values place its edge."""
+        """Outline the sample. Window means keep noise out, and pixels' own values set its edge."""
         is_sample = np.ones(plane.pixels.shape[:2], bool)
         for window, grey in (_WINDOW, sys.float_info.max), (1, self.middle):
             cut = replace(self.options, window=window, threshold=((grey, self.middle),))
@@ -67,7 +67,7 @@ class _Surround(NamedTuple):
 
 
 def sampled(slices: Sequence[_Slice], area: int) -> list[_Slice]:
-    """Return the slices that stand for all in the first threshold."""
+    """Pick evenly spaced slices, which stand for all when the specimen's threshold is found."""
     count = min(max(_SAMPLED_PIXELS // area, _FEWEST_SLICES), _MOST_SLICES, len(slices))
     return [slices[(2 * part + 1) * len(slices) // (2 * count)] for part in range(count)]
 
@@ -75,7 +75,7 @@ def sampled(slices: Sequence[_Slice], area: int) -> list[_Slice]:
 def _find_surround(
     workspace: Workspace, planes: Sequence[Plane], given: Options
 ) -> _Surround | None:
-    """The sample is the side of the threshold that keeps away from the rim, if one does."""
+    """Take as the sample the threshold's side that avoids the rim. Return None if neither does."""
     options = Options(search="exact", criterion="mean", window=_WINDOW, ignore=given.ignore)
     found, classes = _classes(workspace, planes, options)
     if found.summary.status != "ok":
@@ -110,7 +110,7 @@ def _classes(
 
 
 def _rim_shares(classes: np.ndarray, inset: int = 0) -> np.ndarray:
-    """Each class's share `inset` pixels from where each row and column starts and ends to count."""
+    """Return each class's share, `inset` pixels in from each line's outermost counted pixels."""
     counts = np.zeros(256)
     for lines in classes, classes.swapaxes(1, 2):
         for each in lines, lines[..., ::-1]:

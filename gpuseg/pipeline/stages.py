@@ -42,7 +42,7 @@ def run(workspace: Workspace, job: Job) -> Outcome:
 
 
 def _shrink(workspace: Workspace, refused: int) -> bool:
-    """Halve the budget, from `refused` bytes if that is less. False if it cannot go so low."""
+    """Halve the budget, or `refused` bytes if that is less. Return False if that is too little."""
     half = min(workspace.budget, refused) // 2
     workspace.budget = max(half, _SMALLEST_BUDGET)
     return half >= _SMALLEST_BUDGET
@@ -55,7 +55,7 @@ def start(workspace: Workspace, jobs: Sequence[Job]) -> None:
 
 
 def starting(workspace: Workspace, jobs: Sequence[Job]) -> Generator[None, None, None]:
-    """`start`, which pauses wherever it is about to wait, so that other workspaces can be fed."""
+    """Do as `start` does, but yield before each wait, so that other workspaces can be fed."""
     first = jobs[0]
     options, value_range = first.options, first.value_range
     tiles = [
@@ -79,7 +79,7 @@ def starting(workspace: Workspace, jobs: Sequence[Job]) -> Generator[None, None,
 
 
 def _drawn_strips(workspace: Workspace, job: Job) -> Iterator[np.ndarray]:
-    """The last pass of a finished job of one plane, with no clean-up. It needs the workspace."""
+    """Draw a finished job's one plane in strips, without clean-up. This needs the workspace."""
     (plane,), settled = job.planes, [job.recipe] if job.recipe else []
     whole = Tile(plane, 0, plane.pixels.shape[0], 0, Outputs())
     passes = in_strips(lambda: [whole], workspace.budget, job.options, job.value_range)
@@ -107,7 +107,7 @@ def _search(
     slots: int,
     given: Sequence[Recipe] = (),
 ) -> Generator[None, None, Sequence[Recipe]]:
-    """Every stage up to the thresholds. Returns each slot's recipe, if the options prepare."""
+    """Run every stage up to the search. Return each slot's recipe, if the options prepare."""
     workspace.begin(options, value_range, slots)
     if value_range is None:
         for step in passes(1, 1):
@@ -122,7 +122,7 @@ def _search(
 
 
 def _survey(workspace: Workspace, passes: Passes, options: Options) -> list[np.dtype]:
-    """Returns the types of the pixels. Despeckling looks one row further."""
+    """Survey the tiles and return their pixel types. Despeckling needs one more row of halo."""
     dtypes = []
     for step in passes(2 * SURVEY_ROWS + options.for_cells, SURVEY_ROWS):
         dtypes.append(step[0].plane.pixels.dtype)
@@ -150,7 +150,7 @@ def _without_extremes(
 def _find_recipes(
     workspace: Workspace, passes: Passes, options: Options, value_range: Pair | None
 ) -> Generator[None, None, list[Recipe]]:
-    """The only stages after which the host waits for the device."""
+    """Work out each slot's recipe. Only these stages make the host wait for the device."""
     dtypes = _survey(workspace, passes, options)
     yield
     surveys = workspace.statistics()
@@ -170,13 +170,13 @@ def _find_recipes(
 
 
 def _margins(options: Options, settled: Sequence[Recipe]) -> tuple[int, int]:
-    """The halo and the unit of strips, which have only one slot. The clean-up looks two rows up."""
+    """Return the halo and unit of strips, which have one slot. The clean-up looks two rows up."""
     halo = max(options.window // 2, 2)
     return (halo + settled[0].halo, settled[0].cell or 1) if settled else (halo, 1)
 
 
 def finish(workspace: Workspace, jobs: Sequence[Job]) -> list[Outcome | Unsummed | NotDecoded]:
-    """Wait for started jobs. They share the time of each stage by their areas."""
+    """Wait for started jobs and return their outcomes, which share each stage's time by area."""
     options = jobs[0].options
     with workspace:
         solutions, lost, timings, refused = workspace.finish()

@@ -37,7 +37,7 @@ class Banded(ABC):
 
 
 def at_hand(planes: Iterable[Plane]) -> Iterator[Plane]:
-    """The planes, with each banded one as its strips."""
+    """Yield the planes, but a banded one as its strips, so that the pixels are in memory."""
     for plane in planes:
         if isinstance(plane.pixels, Banded):
             height, step = plane.pixels.shape[0], plane.pixels.strip_rows
@@ -48,11 +48,11 @@ def at_hand(planes: Iterable[Plane]) -> Iterator[Plane]:
 
 class Passes(Protocol):
     def __call__(self, halo: int, unit: int, /) -> Iterable[Sequence[Tile]]:
-        """One pass. Tiles have at least `halo` rows around them, and start on a `unit`."""
+        """Give one pass's tiles, which have at least `halo` rows around and start on a `unit`."""
 
 
 def at_once(tiles: Sequence[Tile]) -> Passes:
-    """Every pass is the same one step, so a workspace keeps what it has made of these tiles."""
+    """Return passes that are all the same one step, so a workspace keeps its work on the tiles."""
     steps = (tiles,)
     return lambda halo, unit: steps
 
@@ -60,7 +60,7 @@ def at_once(tiles: Sequence[Tile]) -> Passes:
 def in_strips(
     whole: Callable[[], Iterable[Tile]], budget: int, options: Options, value_range: Pair | None
 ) -> Passes:
-    """`whole` gives the planes, a tile each, and is called again for each pass."""
+    """Return passes that go strip by strip. Each calls `whole` for the planes, one tile each."""
 
     def steps(halo: int, unit: int) -> Iterator[list[Tile]]:
         for tile in whole():
@@ -75,7 +75,7 @@ def in_strips(
 
 
 def bytes_per_pixel(plane: Plane, options: Options, value_range: Pair | None) -> int:
-    """Room for the upload, levels and validity, and labels; a device array needs no copies."""
+    """Return a pixel's bytes for upload, levels, validity and labels. GPU arrays need no copy."""
     pixels = plane.pixels
     as_levels = plane.holds_levels(options, value_range)
     extra = _PREPARING_BYTES * options.prepares + _REMOVAL_BYTES * options.cleans_up
@@ -86,7 +86,7 @@ def bytes_per_pixel(plane: Plane, options: Options, value_range: Pair | None) ->
 
 
 def _cut(whole: Tile, rows_that_fit: int, halo: int, unit: int) -> Iterator[Tile]:
-    """A strip is never shorter than its halo, even if that does not fit: work would multiply."""
+    """Cut a tile into strips. None is shorter than its halo, even to fit: work would multiply."""
     height, halo = whole.rows, -(-halo // unit) * unit
     step = max(halo, (rows_that_fit - 2 * halo) // unit * unit)
     strips = 1 if height <= max(rows_that_fit, step + halo) else -(-height // step)

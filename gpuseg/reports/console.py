@@ -16,14 +16,14 @@ _DEVICE_STAGES = TIMED[TIMED.index("upload") : TIMED.index("encode")]
 
 
 def one_line(text: str) -> str:
-    """With escapes for newlines, terminal codes and bytes that are not UTF-8."""
+    """Escape newlines, terminal codes and bytes that are not UTF-8, to print text on one line."""
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 class Console:
-    """`verbosity` is -1 for errors only, 0 by default and 1 for everything."""
+    """A run's messages. `verbosity` is -1 for errors only, 0 by default and 1 for everything."""
 
     def __init__(
         self, files: int | None, verbosity: int, started: float, *, has_pores: bool = False
@@ -49,7 +49,6 @@ class Console:
         return self._files["failed"]
 
     def add(self, records: Sequence[Record], traceback: str = "") -> None:
-        """Take one file's records."""
         first = records[0]
         if first["status"] == "error":
             self._files["failed"] += 1
@@ -142,7 +141,7 @@ class Console:
         )
 
     def _bottleneck(self, jobs: int) -> str:
-        """The stage that took longest, given that workers run side by side and a GPU does not."""
+        """Name the slowest stage, given that workers run side by side and a GPU does not."""
         workers = min(jobs, self._pages)
         serial = _DEVICE_STAGES if self._device == "cuda" else ()
         return max(TIMED[:-1], key=lambda s: self._stage_ms[s] / (1 if s in serial else workers))
@@ -173,7 +172,7 @@ def _name(record: Record, is_stack: bool) -> str:
 
 
 def _result(pages: Sequence[Record]) -> str:
-    """Of one page, or of several together, in which each counted pixel weighs the same."""
+    """Describe the result of one page, or of several, with each counted pixel weighing alike."""
     cut = [page for page in pages if page["thresholds"]]
     counted_objects = [page["objects"] for page in pages if page["objects"] is not None]
     objects = [objects_text(sum(counted_objects))] if counted_objects else []
@@ -212,13 +211,13 @@ def objects_text(count: int) -> str:
 
 
 def thresholds_text(record: Record) -> str:
-    """Rounded for reading; the record has them in full."""
+    """Return the thresholds as text, rounded for reading. The record has them in full."""
     pairs = record["thresholds"]
     greys, means = (" ".join(f"{pair[axis]:.6g}" for pair in pairs) for axis in ("grey", "mean"))
     return f"{'threshold' if len(pairs) == 1 else 'thresholds'} grey {greys}, mean {means}"
 
 
 def shortened(text: str, length: int) -> str:
-    """With its middle left out, if it is too long."""
+    """Leave out the middle of a text that is longer than `length`."""
     half = length // 2
     return text if len(text) <= length else f"{text[:half]}...{text[1 - half :]}"

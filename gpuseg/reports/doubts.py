@@ -10,7 +10,7 @@ _HARMLESS = Code.LEFT_OUT, Code.ALPHA_IS_IMAGE
 
 
 def doubt(record: Record) -> str:
-    """Why the result may be wrong, or nothing."""
+    """Return why the result may be wrong, or '' if it looks sound."""
     if record["status"] == "skipped":
         return ""
     if record["status"] != "ok" or any(note.code not in _HARMLESS for note in record["notes"]):
@@ -25,7 +25,10 @@ def doubt(record: Record) -> str:
 
 
 def rank(record: Record) -> tuple[int, float]:
-    """Failures, then what lost most to clean-up, then the doubtful and others by separability."""
+    """Return a key that sorts failures first, and then what lost most to clean-up.
+
+    The doubtful results follow, and then the others, each by separability.
+    """
     if record["status"] == "error":
         return 0, 0.0
     if record["status"] == "skipped":

@@ -20,7 +20,7 @@ _PIECE_LETTERS = 1 << 20
 
 
 def report_format(path: str, formats: Sequence[str] = FORMATS, option: str = "--report") -> str:
-    """By suffix; standard output, pipes and devices without one get JSON Lines."""
+    """Return the format that the suffix names, or else JSON Lines for `-`, pipes and devices."""
     suffix = os.path.splitext(path)[1][1:].lower()
     if suffix in formats:
         return suffix
@@ -31,7 +31,7 @@ def report_format(path: str, formats: Sequence[str] = FORMATS, option: str = "--
 
 
 def plot_format(path: str, formats: Sequence[str] = PLOT_FORMATS) -> str:
-    """By suffix. Raises if the plot could not be drawn, without the time that an import takes."""
+    """Return the format that the suffix names. Check for matplotlib without its slow import."""
     from importlib.util import find_spec
 
     suffix = os.path.splitext(path)[1][1:].lower()
@@ -57,7 +57,7 @@ class JsonArray:
 
 
 class GrowingFile:
-    """Takes its name at once, and then grows by whole lines, so that it can be followed.
+    """A file that takes its name at once and grows by whole lines, so that it can be followed.
 
     CSV takes its columns from the first rows, and more whenever later rows bring others.
     """
@@ -80,13 +80,13 @@ class GrowingFile:
         self._append(rows.lines)
 
     def close(self, columns: Sequence[str]) -> None:
-        """Give a file that has no header yet one of these `columns`."""
+        """Close the file, after writing `columns` as its header if it has none yet."""
         with self._file:
             if not self._columns:
                 self.add(Rows(columns, ""))
 
     def texts(self) -> Iterator[str]:
-        """Read it again, some whole lines at a time."""
+        """Read the file back, some whole lines at a time."""
         with open(self.path, encoding="utf-8", newline="") as file:
             while lines := file.readlines(_PIECE_LETTERS):
                 yield "".join(lines)

@@ -46,7 +46,7 @@ UNRECORDED = Recorded("", 0)
 
 
 class Ledger:
-    """Takes the rows of `inputs`, in their order. A CSV file without rows has `columns`."""
+    """A report or table of `inputs`, in their order. A CSV file without rows has `columns`."""
 
     def __init__(
         self,
@@ -105,7 +105,7 @@ class Ledger:
         return os.stat(block.path if block.path in self._leftovers else self._path).st_mtime_ns
 
     def _changes_since(self, blocks: Iterable[Block]) -> Iterator[int]:
-        """Yield when their inputs changed, for those that did after the rows were written."""
+        """Yield the time of change of each input that changed after its rows were written."""
         for block in blocks:
             with suppress(OSError, ValueError):
                 if block.digest and (time := last_written(block.input)) > self._written(block):
@@ -120,7 +120,7 @@ class Ledger:
         return self._draft
 
     def add(self, input: str, status: str, parts: Sequence[Rows], origin: str = "") -> None:
-        """Take what came of an input. If it is skipped with an `origin`, its mask is current.
+        """Add an input's rows. If it is skipped with an `origin`, its mask is current.
 
         A table's rows are many, so the workers have sealed them already.
         """
@@ -162,7 +162,7 @@ class Ledger:
 
     @cached_property
     def _earlier(self) -> dict[str, list[Block]]:
-        """Each input's latest results, from the file and from the drafts of killed runs."""
+        """Return each input's latest rows, from the file and from the drafts of killed runs."""
         found: dict[str, list[Block]] = {}
         if self._is_occupied and header_kind(self._path) == self._kind:
             path = self._unwrapped(self._wrapping) if self._wrapping else self._path
@@ -240,5 +240,5 @@ def _shared(columns: tuple[str, ...]) -> Sequence[str]:
 
 
 def _key(path: str) -> str:
-    """Return the same for all spellings of a path, also for those that CSV has."""
+    """Return one key for all spellings of a path, including the escaped one in a CSV file."""
     return readable(os.path.normcase(os.path.abspath(path))) if path else ""

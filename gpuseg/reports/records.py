@@ -48,7 +48,7 @@ def new_record(
     info: Any,
     options: Options,
 ) -> Record:
-    """`info` is the page's `PageInfo`, or None if its header could not be read."""
+    """Return a record with no results. `info` is a `PageInfo`, or None if the header is unread."""
     return {
         "input": input,
         "page": page,
@@ -120,7 +120,7 @@ def worded(record: Record) -> Record:
 
 
 def flatten(record: Record, classes: int) -> Record:
-    """The record as one row of a table, with the same columns whatever its status."""
+    """Return the record as one row of a table, with the same columns whatever its status."""
     row: Record = {}
     for name, value in record.items():
         if name == "notes":

@@ -22,7 +22,7 @@ class Rows(NamedTuple):
 
 
 def encode_records(records: Sequence[Record], as_csv: bool) -> Rows:
-    """For CSV, the records must be flat, and all have the same fields."""
+    """Turn records into rows of text. For CSV, they must be flat and have the same fields."""
     if not as_csv:
         return Rows((), "".join([to_json(worded(record)) + "\n" for record in records]))
     cells = [[as_text(name, value) for name, value in record.items()] for record in records]
@@ -53,12 +53,12 @@ def aligned(rows: Rows, columns: Sequence[str]) -> str:
 
 
 def as_text(column: str, value: Any) -> Any:
-    """Keeps a spreadsheet from running a name as a formula; a path stays a valid path."""
+    """Keep a spreadsheet from running a name as a formula. A path stays a valid path."""
     if isinstance(value, str) and value != "-" and value.startswith(_FORMULA_STARTS):
         return ("./" if column in _PATH_COLUMNS else "'") + value
     return value
 
 
 def readable(text: str) -> str:
-    """Bytes of a file name that are not UTF-8 become escapes such as `\\xff`."""
+    """Replace the bytes of a file name that are not UTF-8 with escapes such as `\\xff`."""
     return text.encode("utf-8", sys.getfilesystemencodeerrors()).decode("utf-8", "backslashreplace")

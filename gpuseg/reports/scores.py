@@ -22,7 +22,7 @@ _INSTANCE_HEADINGS = {
 
 
 class ScoreTable:
-    """Rows come one by one, so the names, whose width is unknown, stand last."""
+    """The table of scores. Rows come one by one, so the names, of unknown width, stand last."""
 
     def __init__(self, of_instances: bool = False) -> None:
         self._headings = _INSTANCE_HEADINGS if of_instances else _HEADINGS
@@ -30,7 +30,7 @@ class ScoreTable:
         self._finite: dict[str, list[float]] = {name: [] for name in self._headings}
 
     def rows(self, records: Sequence[Record]) -> Iterator[str]:
-        """For one pair's pages."""
+        """Yield a line for each page of one pair of masks, after the headings at first."""
         if not self._pages:
             yield _row(list(self._headings.values()), "mask")
         for record in records:

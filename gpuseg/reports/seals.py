@@ -46,7 +46,7 @@ def unsealed(text: str, digest: str, as_csv: bool) -> str:
 
 
 def checksum(columns: Sequence[str], texts: Iterable[str], is_table: bool) -> str:
-    """Sum whole lines, which have no digest. Only CSV has `columns`."""
+    """Return a checksum of whole lines that have no digest yet. Only CSV has `columns`."""
     total = zlib.crc32(",".join(columns).encode())
     for text in texts:
         total = zlib.crc32(_repeatable(columns, text, is_table).encode(), total)

@@ -69,7 +69,7 @@ class Block:
 
 
 def find_blocks(path: str, as_csv: bool) -> Iterator[Block]:
-    """Pass over lines that are no rows, such as the last one of a run that was killed."""
+    """Yield a file's blocks, and pass over lines that are no rows, such as a killed run's last."""
     with open(path, "rb") as file:
         header = header_names(file.readline()) if as_csv else []
         block, start, ending, offset = None, b"", b"", file.tell()

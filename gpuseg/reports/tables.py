@@ -13,7 +13,7 @@ FIRST_COLUMNS = "input", "page", "channel", "object"
 
 
 def encode(source: Mapping[str, Any], columns: "Mapping[str, np.ndarray]", as_csv: bool) -> Rows:
-    """`source` has what is the same in each row.
+    """Turn columns into rows of text. `source` has the cells that are the same in each row.
 
     One template for all rows is twice as quick as `csv`, and four times as `json`.
     """

@@ -16,7 +16,7 @@ _WEIGHT_SUM = sum(1 / math.hypot(*offset) for offset in _OFFSETS)
 
 
 class Measures(NamedTuple):
-    """The first four run from 0 to 100. None stands for infinity."""
+    """A mask's scores. The first four run from 0 to 100, and None stands for infinity."""
 
     f_measure: float
     precision: float
@@ -28,13 +28,13 @@ class Measures(NamedTuple):
 
 
 def f_measure(found: np.ndarray, truth: np.ndarray) -> float:
-    """Of two boolean masks that are true on the object. Two empty masks agree fully."""
+    """Return the F-measure of two masks that are True on the object. Two empty ones score 100."""
     sizes = int(np.count_nonzero(found)) + int(np.count_nonzero(truth))
     return 200 * int(np.count_nonzero(found & truth)) / sizes if sizes else 100.0
 
 
 def compare(found: np.ndarray, truth: np.ndarray) -> Measures:
-    """Of two boolean masks of one shape that are true on the object."""
+    """Return every measure for two boolean masks of one shape that are True on the object."""
     claimed, wanted = int(np.count_nonzero(found)), int(np.count_nonzero(truth))
     hits = int(np.count_nonzero(found & truth))
     wrong = claimed + wanted - 2 * hits
@@ -53,7 +53,7 @@ def compare(found: np.ndarray, truth: np.ndarray) -> Measures:
 
 
 def _distortion(found: np.ndarray, truth: np.ndarray) -> float:
-    """A wrong pixel costs 1 / distance for each true pixel nearby that differs from it."""
+    """Sum the wrong pixels' costs: 1 / distance for each nearby pixel of the truth that differs."""
     height, width = truth.shape
     step, total = max(1, _BAND_PIXELS // width), 0.0
     for top in range(0, height, step):
@@ -72,7 +72,7 @@ def _distortion(found: np.ndarray, truth: np.ndarray) -> float:
 
 
 def _mixed_blocks(truth: np.ndarray, seen: int) -> int:
-    """How many whole blocks have both colours in their first `seen` rows and columns."""
+    """Count the whole blocks that have both colours in their first `seen` rows and columns."""
     rows, columns = (side // _BLOCK for side in truth.shape)
     blocks = truth[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, columns, _BLOCK)
     counts = blocks[:, :seen].sum(axis=1, dtype=np.uint8)[..., :seen].sum(axis=2, dtype=np.uint8)

@@ -23,7 +23,7 @@ def match_objects(predicted: np.ndarray, truth: np.ndarray) -> Matches:
 
 
 def match_slices(slices: Iterable[tuple[np.ndarray, np.ndarray]]) -> Matches:
-    """Takes the predicted and true labels of a page, or of a volume's slices, from `labels_in`."""
+    """Match predicted to true objects in a page or a volume's slices, as `labels_in` gives them."""
     keys, areas = map(np.concatenate, zip(*itertools.starmap(_overlaps, slices), strict=True))
     pairs, rows = np.unique(keys, return_inverse=True)
     shared = np.bincount(rows, areas)
@@ -46,7 +46,7 @@ def _overlaps(predicted: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def labels_in(pixels: np.ndarray) -> np.ndarray:
-    """As uint32, from samples along the last axis. Each colour but black is an object."""
+    """Return uint32 labels from samples along the last axis. Each colour but black is an object."""
     colours = pixels[..., :3] if pixels.shape[-1] > 2 else pixels[..., :1]
     if colours.shape[-1] == 3 and pixels.dtype == np.uint8:
         return colours @ np.array([1 << 16, 1 << 8, 1], np.uint32)

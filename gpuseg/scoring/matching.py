@@ -54,7 +54,7 @@ def match(predicted: str, truth: str, recursive: bool) -> list[Match]:
 
 
 def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]]:
-    """A name with `own_mark` hides the others of its stem, such as the image that it came from."""
+    """Group images by stem. One with `own_mark` hides the others, such as its source image."""
     ranked: dict[str, dict[int, list[str]]] = {}
     for found in walk(folder, recursive):
         path, (stem, suffix), rank = found.path, os.path.splitext(found.relative), _NO_MARK
@@ -74,7 +74,7 @@ def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]
 
 
 def score_masks(pair: Match, dark: bool, dark_truth: bool) -> list[Record]:
-    """A record for each page, or one for the failure, whose message names the file."""
+    """Score two masks: return a record for each page, or one for a failure that names the file."""
 
     def measured() -> Iterator[tuple[str, Measures]]:
         for found, wanted in _pages(pair, white_pixels):
@@ -87,7 +87,7 @@ def score_masks(pair: Match, dark: bool, dark_truth: bool) -> list[Record]:
 
 
 def score_instances(pair: Match, as_volume: bool) -> list[Record]:
-    """Likewise for label images. A volume has one record."""
+    """Score two label images as `score_masks` does masks, but with one record for a volume."""
 
     def measured() -> Iterator[tuple[str, Matches]]:
         pages = _pages(pair, lambda pixels: labels_in(np.atleast_3d(pixels)))
@@ -100,7 +100,7 @@ def score_instances(pair: Match, as_volume: bool) -> list[Record]:
 
 
 def _records(pair: Match, pages: Iterator[tuple[str, Any]], fields: Sequence[str]) -> list[Record]:
-    """`pages` gives each one's warning, if any, and its measures."""
+    """Make a record of each page's warning, if any, and measures, or one record of a failure."""
 
     def record(page: int, message: str, measures: Any) -> Record:
         return {
@@ -147,7 +147,7 @@ def _opened(path: str) -> ImageFile:
 
 
 def _mix_up(measures: Measures, true_share: float, dark: bool, dark_truth: bool) -> str:
-    """A warning if the object seems to have been taken for the background, in either mask."""
+    """Return a warning if either mask's object seems to be taken for the background, or ''."""
     opposed = measures.psnr is not None and measures.psnr < _HALF_WRONG_PSNR
     swapped = true_share > _LARGEST_LIKELY_OBJECT
     if not (opposed or swapped):

@@ -16,9 +16,9 @@ _AHEAD_BYTES = 320 << 20
 
 
 class PageBands(Banded):
-    """Strips overlap and ignore the file's tiles, so whole rows of tiles are kept for the next.
+    """A page's pixels, read in bands of whole rows of the file's tiles.
 
-    Those that follow are decoded meanwhile.
+    Strips overlap and ignore those tiles, so bands are kept for the next strip, and read ahead.
     """
 
     def __init__(self, image: ImageFile, index: int) -> None:

@@ -36,7 +36,7 @@ _NO_SIZE = f"it has no resolution, so its page is sized for {DEFAULT_DPI} dpi: g
 
 
 class Destination:
-    """Nothing is created before the first page, and nothing has its name before the last."""
+    """One file's outputs. None is created before the first page, or named before the last."""
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class Destination:
         self.notes = [Note(Code.OUTPUT, text) for text in warnings]
 
     def drawn(self, outputs: Outputs, solution: Solution) -> Outputs:
-        """With a mask that holds class numbers redrawn as the file takes it."""
+        """Return the outputs, with a mask of class numbers redrawn as the file stores it."""
         from gpuseg.cpu.pixels.draw import redraw
 
         if self._settings.options.draws_objects:

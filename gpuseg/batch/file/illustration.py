@@ -18,7 +18,7 @@ from gpuseg.reports.records import Record
 
 
 class Pictures:
-    """One file's. What it keeps is small, and can travel back from a cluster's worker."""
+    """One file's pictures. What it keeps is small, and can travel back from a cluster's worker."""
 
     def __init__(self, settings: Settings, pages: int) -> None:
         self._settings, self._pages = settings, pages
@@ -55,7 +55,7 @@ class Pictures:
 
 
 def score_surface(details: Details, criterion: str) -> np.ndarray:
-    """The score at each [s, t], NaN where a class is empty.
+    """Return the score at each threshold [s, t], or NaN where a class is empty.
 
     With more than two classes it is the best that moving one pair there gives, the others held.
     """

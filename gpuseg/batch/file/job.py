@@ -41,7 +41,7 @@ class Engine(Protocol):
     codecs: frozenset[str]  # What it decodes; until it is known, what it probably does.
 
     def backend(self) -> Backend:
-        """Return the device, for work that is no request. See `RunContext.has_device`."""
+        """Return the device, for work that bypasses `submit`. See `RunContext.has_device`."""
 
     def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Shared: ...
 
@@ -109,7 +109,7 @@ class FileJob(ABC):
         return self._indices
 
     def _open(self) -> str:
-        """Read the header and settle the output. Returns why the file is skipped, if it is."""
+        """Read the header and settle the output. Return why the file is skipped, or ''."""
         task, context, settings = self._task, self._context, self._context.settings
         self._image = image = open_task(task, settings)
         self._pages = image.pages

@@ -17,7 +17,7 @@ _DEEP_FORMATS = "tif", "npy", "zarr"
 
 
 class InOrder:
-    """Pages that come early wait in a temporary file, as those of interleaved volumes do.
+    """A writer's queue. Early pages, as of interleaved volumes, wait in a temporary file.
 
     So do all labels, since the last page may be the one that needs 32 bits.
     """

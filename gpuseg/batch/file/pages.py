@@ -47,7 +47,7 @@ class Region:
         self._places = WeakKeyDictionary[ImageFile, list[int]]()
 
     def checksum(self) -> int:
-        """Sum which pixels are inside, however the file stores them."""
+        """Return a checksum of which pixels are inside, however the file stores them."""
         total = 0
         try:
             for index in range(len(self._image.pages)):
@@ -61,7 +61,7 @@ class Region:
         return white_pixels(self._image.read(index))
 
     def _match(self, image: ImageFile) -> list[int]:
-        """Return which of its own pages goes with each of the image's."""
+        """Return, for each page of the image, the index of the region's page that it uses."""
         own, pages = len(self._image.pages), len(image.pages)
         if own in (1, pages):
             return [index % own for index in range(pages)]
@@ -74,7 +74,7 @@ class Region:
         return places
 
     def page(self, image: ImageFile, index: int, shape: tuple[int, ...]) -> np.ndarray:
-        """Return what is inside, and so white, for this page of the image."""
+        """Return which pixels of the image's page are inside: the region's white ones."""
         with self._lock:
             if image not in self._places:
                 self._places[image] = self._match(image)
@@ -89,7 +89,7 @@ class Region:
 
 
 class PlaneReader:
-    """Applies `--channel` and `--roi`. Threads may share one."""
+    """Reads pages as planes, and applies `--channel` and `--roi`. Threads may share one."""
 
     def __init__(self, settings: Settings) -> None:
         self._channel, self._heeds_alpha = settings.options.channel, settings.options.alpha
@@ -100,7 +100,7 @@ class PlaneReader:
         self._region = None if settings.roi is None else Region(settings, settings.roi)
 
     def picks_pages(self, image: ImageFile) -> bool:
-        """Whether `--channel` means pages of a stack here, and not part of a colour."""
+        """Return whether `--channel` picks pages of this stack, and not part of a colour."""
         if not isinstance(self._channel, int):
             return False
         several = (series.size("C") > 1 for series in image.metadata.series)
@@ -115,7 +115,7 @@ class PlaneReader:
         return [Note(Code.INPUT, text) for text in texts]
 
     def select(self, image: ImageFile) -> list[int]:
-        """The pages to segment."""
+        """Return the indices of the pages to segment."""
         if not self.picks_pages(image):
             return list(range(len(image.pages)))
         assert self._channel is not None
@@ -128,7 +128,7 @@ class PlaneReader:
         return page.is_vast or not fits_memory(_COPIES_OF_A_PAGE * page.nbytes)
 
     def scene(self, image: ImageFile, indices: Sequence[int]) -> Scene:
-        """Return these pages, to be read whole or by rows."""
+        """Return these pages as a `Scene`, which reads each one whole or by rows."""
 
         def read(index: int) -> Plane:
             return self.read(image, index, by_rows=self.goes_by_rows(image.pages[index]))
@@ -143,7 +143,7 @@ class PlaneReader:
         plane: Plane,
         allocate: Allocate = np.empty,
     ) -> list[Plane]:
-        """All that the page's `plane` was picked from, if they are measured."""
+        """Return all the channels that `plane` was picked from, or [] unless they are measured."""
         if not self.measures_channels:
             return []
         if not self.picks_pages(image):
@@ -165,7 +165,7 @@ class PlaneReader:
         codecs: frozenset[str] = frozenset(),
         by_rows: bool = False,
     ) -> Plane:
-        """What one of `codecs` can decode may be left to the workspace."""
+        """Read a page as a plane. What `codecs` can decode may be left for the workspace."""
         wanted = None if self.picks_pages(image) else self._channel
         page = image.pages[index]
         codecs = codecs if page.no_data is None else frozenset()
@@ -204,7 +204,7 @@ def _as_plane(pixels: Any) -> Plane:
 
 
 def _measured(plane: Plane, page: PageInfo, rows: range) -> np.ndarray:
-    """False outside the plane's region, and where the file says that a pixel is no data."""
+    """Flag the pixels that are in the plane's region, unless the file marks them as no data."""
     inside = np.full((len(rows), page.width), page.no_data is None)
     if page.no_data is not None:
         pixels = np.atleast_3d(plane.pixels[rows.start : rows.stop])

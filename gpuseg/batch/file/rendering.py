@@ -16,7 +16,7 @@ _GOLDEN_TURN = 0.381966  # Steps of this much of the colour wheel keep neighbour
 def rendering(
     settings: Settings, format: str, scientific: bool
 ) -> tuple[Drawing, np.ndarray | None]:
-    """What the back end draws, and the palette that the file gives it."""
+    """Return how the back end draws the classes, and the file's palette if it has one."""
     if scientific and settings.compression == "group4":
         raise OutputError("ImageJ and OME masks are 8-bit, which Group 4 cannot hold")
     packable = format in ("pbm", "pdf") or (format in ("png", "tif") and not scientific)
@@ -48,7 +48,7 @@ def _rendering(
 
 
 def palette(classes: int) -> np.ndarray:
-    """Distinct hues that grow lighter with the class, so that their order shows."""
+    """Return a distinct hue for each class, growing lighter so that their order shows."""
     colours = [
         colorsys.hls_to_rgb((0.7 - _GOLDEN_TURN * k) % 1, 0.2 + 0.55 * k / (classes - 1), 0.75)
         for k in range(classes)

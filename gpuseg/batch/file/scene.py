@@ -16,7 +16,7 @@ Read = Callable[[int], Plane]
 
 
 class Scene:
-    """Making one finds a specimen for each channel, size and type of page. Threads may share it.
+    """Pages, with a specimen found for each channel, size and type. Threads may share one.
 
     `each` is like `map`, and may read side by side.
     """

@@ -20,7 +20,7 @@ class Skip(NamedTuple):
 def find_skip(
     task: Task, settings: Settings, outputs: Destination, pages: Sequence[PageInfo], origin: str
 ) -> Skip | None:
-    """Return None if the input must be done."""
+    """Return why the input can be skipped, or None if it must be segmented."""
     names = outputs.names
     path = settings.locate(names[0])
     if not (mask := whole_image(path)):

@@ -22,7 +22,7 @@ _Item = TypeVar("_Item")
 
 
 class SliceReader:
-    """For the pages that share a threshold. Several threads must be able to read `image`."""
+    """A reader of the slices that share a threshold. `image` must allow several threads."""
 
     def __init__(
         self,

@@ -91,7 +91,7 @@ class FileRun(FileJob):
         return self._next_read()
 
     def _bytes_beside_rows(self, info: PageInfo) -> int:
-        """Objects cross strips, so to clean or count them the classes are held whole."""
+        """Return the bytes held whole to clean up or count objects, which cross strips."""
         options = self._context.settings.options
         if not (options.cleans_up or options.finds_objects):
             return 0
@@ -99,7 +99,7 @@ class FileRun(FileJob):
         return mask_bytes + info.width * info.height * (1 + _LABEL_BYTES * self._keeps_labels)
 
     def _object_bytes(self, index: int, info: PageInfo) -> int:
-        """For a page's labels, and for its other channels."""
+        """Return the bytes for a page's labels, and for its other channels if measured."""
         if not self._context.settings.options.finds_objects:
             return 0
         others = len(self._geometry.channels(index)) - 1
@@ -108,7 +108,7 @@ class FileRun(FileJob):
         return labels + _ALIGNMENT + (info.nbytes + _ALIGNMENT) * others * measured
 
     def _next_read(self) -> tuple[int, Work]:
-        """Claim the next page; at the start, or with the lock held."""
+        """Claim the next page; return its cost and step. After the first page, hold the lock."""
         index, options = self._indices[self._begun], self._context.settings.options
         info = self._pages[index]
         area = info.width * info.height
@@ -124,7 +124,7 @@ class FileRun(FileJob):
         return page.cost, functools.partial(self._read, page)
 
     def _read_on(self) -> None:
-        """With the lock held: have a worker read another page, if there is room for one."""
+        """Have a worker read another page, if there is room. The caller must hold the lock."""
         room = self._begun - self._through < self._most_in_flight
         if room and not (self._is_reading or self._error) and self._begun < len(self._indices):
             self._context.later(
@@ -195,7 +195,7 @@ class FileRun(FileJob):
             self._arrive(page, None)
 
     def _compute_by_rows(self, page: _Page, job: Job) -> None:
-        """On a workspace of its own, which is still needed while the mask is written."""
+        """Segment a page on a workspace of its own, which writing the mask still needs."""
         backend = self._context.engine.backend()
         workspace, page.device = backend.acquire(), backend.name
         try:
@@ -286,7 +286,7 @@ class FileRun(FileJob):
 
 
 def _with_survey(own: Summary, survey: Summary) -> Summary:
-    """A page's summary, with what was found in the search for the threshold that it shares."""
+    """Return a page's summary, with what the search for its shared threshold found."""
     if survey.status == "error":
         return survey
     notes = in_order(*survey.notes, *(() if survey.status == "constant" else own.notes))
@@ -294,5 +294,5 @@ def _with_survey(own: Summary, survey: Summary) -> Summary:
 
 
 def _waited_ms(plane: Plane) -> float:
-    """For the rows of a page that is read as it is needed."""
+    """Return the time spent waiting for the rows of a page that is read on demand."""
     return getattr(plane.pixels, "waited_ms", 0.0)

@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = 1 << 14  # As Python's numbers, a row takes a kilobyte.
 def rows_of(
     found: ObjectTable, record: Record, geometry: Geometry, index: int, settings: Settings
 ) -> Iterator[Rows]:
-    """At least one part, so that an empty page too gives the table its columns."""
+    """Yield the objects' rows in parts: at least one, so an empty page too gives the columns."""
     options, size = settings.options, geometry.pixel_size(index)
     place = _place(record, geometry, index, settings)
     source = {name: record[name] for name in ("input", "page", "channel")}
@@ -33,7 +33,7 @@ def rows_of(
 
 
 def _place(record: Record, geometry: Geometry, index: int, settings: Settings) -> dict[str, Any]:
-    """The columns that say where in its file the page is, as far as the file has such axes."""
+    """Return the columns that place the page in its file, for those axes that the file has."""
     place = {
         "series": record["series"],
         "series_name": None if record["series"] is None else geometry.series_name(index),

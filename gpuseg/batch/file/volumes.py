@@ -88,7 +88,7 @@ class VolumeRun(FileJob):
         self._end(self._records)
 
     def _groups(self) -> list[list[range]]:
-        """The volumes that share a threshold."""
+        """Group the volumes that share a threshold."""
         if self._context.settings.share == "page":
             return [[volume] for volume in self._volumes]
         by_channel: dict[int | None, list[range]] = {}
@@ -124,7 +124,7 @@ class VolumeRun(FileJob):
                 self._run_volume(volume, shared.get(self._pages[volume[0]].channel or 0))
 
     def _lap(self, stage: str) -> None:
-        """Reading overlaps with each pass, so it is timed as part of it."""
+        """Add the time since the last lap to `stage`, including the reading that overlaps it."""
         now = time.perf_counter()
         self._timings[stage] += (now - self._started) * 1e3
         self._started = now
@@ -238,7 +238,7 @@ def _slabs(shape: tuple[int, ...]) -> list[slice]:
 
 
 def _added(slabs: Sequence[Solution]) -> Solution:
-    """As far as the classes' sizes and means go."""
+    """Add up the slabs' solutions. Only the classes' sizes and means hold for the whole."""
     cuts = tuple(
         own[0]._replace(pixels=sum(cut.pixels for cut in own), grey=sum(cut.grey for cut in own))
         for own in zip(*(slab.cuts for slab in slabs), strict=True)

@@ -69,7 +69,7 @@ class Buffer:
         self._taken = 0
 
     def allocate(self, shape: tuple[int, ...], dtype: "DTypeLike") -> np.ndarray:
-        """Like `np.empty`, which also stands in when there is no room."""
+        """Return an empty array in this buffer, or one from `np.empty` if there is no room."""
         try:
             array = np.ndarray(shape, dtype, self._bytes, self._taken)
         except TypeError:
@@ -78,7 +78,7 @@ class Buffer:
         return array
 
     def pin(self, backend: "CudaBackend") -> None:
-        """Only a buffer that has come round again is worth the time."""
+        """Page-lock the buffer, but only once it is reused, since locking takes time."""
         if self.recycled and not self._is_tried:
             self._is_tried = True
             self._pinned_by = backend if backend.pin(self._bytes) else None
@@ -100,7 +100,7 @@ class PageRoom:
         self.buffer: Buffer | None = None
 
     def allocate(self, shape: tuple[int, ...], dtype: "DTypeLike") -> np.ndarray:
-        """First for what is read, if anything, and then for the mask."""
+        """Return an empty array. Call it first for what is read, if any, and then for the mask."""
         if self.buffer is None:
             needed = math.prod(shape) * np.dtype(dtype).itemsize + self._mask_bytes
             # Compressed files come in all sizes, but only few sizes of buffer come round again.

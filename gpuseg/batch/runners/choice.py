@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Runner(Protocol):
-    """Works from `with` until the block is left."""
+    """What runs the tasks. It works from the start of its `with` block to the end."""
 
     jobs: int
 
@@ -23,20 +23,20 @@ class Runner(Protocol):
     def __exit__(self, *exception: object) -> None: ...
 
     def describe_device(self) -> str:
-        """Waits until the device is open, and raises if it cannot be."""
+        """Wait until the device is open and describe it. Raise if it cannot be opened."""
 
     def __iter__(self) -> Iterator[Finished]:
-        """What comes of each task, in their order. It ends early after `interrupt`."""
+        """Yield each task's result, in the tasks' order. End early after `interrupt`."""
 
     def interrupt(self) -> None:
         """Begin nothing more. A signal handler or another thread may call this."""
 
     def stop(self) -> list[Finished]:
-        """End the work. Returns, in order, the results that were still waiting for their turn."""
+        """End the work, and return in order the results that still waited for their turn."""
 
 
 def every_result(runner: Runner) -> Iterator[Finished]:
-    """One for each finished file, even if the run is interrupted or fails."""
+    """Yield a result for each finished file, even if the run is interrupted or fails."""
     try:
         yield from runner
     except Exception:
@@ -48,7 +48,7 @@ def every_result(runner: Runner) -> Iterator[Finished]:
 def local_runner(
     tasks: Iterable[Task], settings: Settings, shared: "ByChannel", *, piped: bool = False
 ) -> Runner:
-    """With `piped`, masks come back with their results, for the caller to write in turn."""
+    """Return a runner for this machine. With `piped`, the caller gets the masks to write."""
     jobs, children = job_count(settings), []
     if isinstance(tasks, Sequence) and len(tasks) > 1 and not piped:
         from gpuseg.batch.runners.processes.children import start_children, suits_processes
@@ -67,7 +67,7 @@ def local_runner(
 
 
 def start_device(settings: Settings, streams: int = STREAMS) -> None:
-    """CUDA starts in the background, while NumPy is imported."""
+    """Start CUDA in the background, so that its start overlaps with NumPy's import."""
     kind, card = parse_device(settings.device)
     if kind != "cpu":
         from gpuseg.cuda.driver import start_early

@@ -27,7 +27,7 @@ _machine = threading.Lock()
 
 @dataclass
 class Chunk:
-    """As one object, so that Dask does not search the names of files for keys of its own."""
+    """Tasks for one worker, as one object, so that Dask does not search file names for its keys."""
 
     tasks: list[Task]
     settings: Settings
@@ -36,7 +36,7 @@ class Chunk:
     _is_over = False
 
     def __call__(self) -> tuple[list[Finished], str, int]:
-        """These files' results, the device and the number of jobs."""
+        """Run the tasks, and return their results, the device and the number of jobs."""
         from distributed import Reschedule
 
         results: list[Finished] = []
@@ -63,7 +63,7 @@ class Chunk:
 
     @property
     def _copy(self) -> str:
-        """Results travel through the scheduler, so a copy of the records waits beside the masks."""
+        """Return where the records are copied, beside the masks, in case the scheduler is lost."""
         target = next((task.target for task in self.tasks if task.target), "")
         folder, name = os.path.split(self.settings.locate(target))
         return os.path.join(folder, f".{name[-50:]}.gpuseg-records")
@@ -75,7 +75,7 @@ class Chunk:
             file.write(json.dumps(kept).encode())
 
     def recover(self) -> list[Finished] | None:
-        """From that copy, if it is there yet."""
+        """Read the results from the copy beside the masks. Return None if it is not there yet."""
         with suppress(OSError, ValueError), open(self._copy, "rb") as file:
             kept = json.load(file)
             for record in (record for records, _, _ in kept for record in records):

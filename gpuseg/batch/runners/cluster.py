@@ -29,7 +29,7 @@ _POLL_SECONDS = 0.01
 
 
 class ClusterRunner:
-    """Dask redoes a lost worker's chunks; each is reported once."""
+    """A `Runner` on a Dask cluster. Dask redoes a lost worker's chunks; each is reported once."""
 
     def __init__(
         self, address: str, tasks: Sequence[Task], settings: Settings, shared: ByChannel
@@ -117,7 +117,7 @@ class ClusterRunner:
             yield from results
 
     def _collect(self, chunk: Chunk, future: "Future") -> list[Finished] | None:
-        """None if the run is interrupted first."""
+        """Wait for a chunk's results. Return None if the run is interrupted first."""
         import distributed
 
         # A time limit on `result` would cut off a long download, and start it again.
@@ -136,7 +136,7 @@ class ClusterRunner:
 
 
 def _salvage(chunk: Chunk, future: "Future") -> list[Finished] | None:
-    """What a chunk got done, or None while it may still be running."""
+    """Return the results that a chunk finished, or None while it may still be running."""
     if future.status == "finished":
         with suppress(Exception):
             return future.result(_PATIENCE_SECONDS)[0]

@@ -40,7 +40,7 @@ class _Batch(NamedTuple):
 
 
 class Batcher:
-    """For the one thread that owns the GPU. Each request's `done` goes to `later`."""
+    """Batches requests, on the thread that owns the GPU. Each request's `done` goes to `later`."""
 
     def __init__(
         self, backend: Backend, waiting: deque[Request], later: Callable[[Work], None]
@@ -57,7 +57,7 @@ class Batcher:
         return bool(self._waiting or self._running)
 
     def advance(self) -> None:
-        """Start a batch if there is a stream for it, or else go on with the longest waiting."""
+        """Start a batch if a stream is free, or else resume the one that has waited longest."""
         if self._waiting and self._idle:
             workspace = self._idle.pop()
             requests = self._gather(workspace.budget)
@@ -68,7 +68,7 @@ class Batcher:
             self._go_on(self._running.popleft())
 
     def close(self) -> None:
-        """Returns once nothing is copying to or from the requests' buffers."""
+        """Wait until nothing is copying to or from the requests' buffers."""
         for batch in self._running:
             with suppress(DeviceError), batch.workspace:
                 batch.steps.close()
@@ -120,7 +120,7 @@ class DeviceThread:
         self._thread = start_thread(lambda: self._serve(device, window), "gpuseg-device")
 
     def backend(self) -> Backend:
-        """Waits until the device is open, and raises if it cannot be."""
+        """Wait until the device is open and return it. Raise if it cannot be opened."""
         self._opened.wait()
         if isinstance(self._backend, Exception):
             raise self._backend
@@ -173,7 +173,7 @@ class DeviceThread:
 
 
 def attempt(workspace: Workspace, job: Job) -> Outcome | Exception:
-    """Running out of memory fails one image; any other fault of the device ends the run."""
+    """Run a job. Return an error that fails it alone, such as no memory; others end the run."""
     try:
         return stages.run(workspace, job)
     except _FAULTS_OF_ONE_JOB as error:

@@ -12,7 +12,7 @@ _MOST_RUNS = 50
 
 
 def draw(found: Optimum, path: str, gates: Gates) -> None:
-    """Each run's best value so far, and their median."""
+    """Plot each run's best value so far, and their median, and save the figure."""
     from matplotlib.figure import Figure
 
     histories = [run.history for run in found.runs if run.history is not None]

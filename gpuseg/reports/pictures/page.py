@@ -59,7 +59,7 @@ class Page:
     def entries(
         self, records: Sequence[Record], thumbnails: Sequence[Thumbnail] | None
     ) -> Iterator[Record]:
-        """Take one file's records, with a thumbnail for each if it was segmented."""
+        """Yield the entries for one file's records, with thumbnails if it was segmented."""
         numbered = len(records) > 1 or records[0]["page"] > 0
         if records[0]["status"] in ("error", "skipped"):
             records, numbered = records[:1], numbered and len(records) == 1
@@ -231,7 +231,7 @@ def _section(heading: str, cards: Sequence[str]) -> Iterator[str]:
 
 
 def _links(record: Record, folder: str) -> str:
-    """To the input and the mask, unless they are pipes or the input is missing."""
+    """Return HTML links to the input and the mask, but none to a pipe or a missing input."""
     paths = {"input": os.path.exists(record["input"]) and record["input"], "mask": record["output"]}
     links = [
         f'<a href="{_address(path, folder)}">{name}</a>'
@@ -242,7 +242,7 @@ def _links(record: Record, folder: str) -> str:
 
 
 def _address(path: str, folder: str) -> str:
-    """Relative, so that the report can move with its files. Quoting leaves no markup or scheme."""
+    """Return a relative URL, so the report can move with its files. Quote any markup or scheme."""
     try:
         return quote(os.fsencode(os.path.relpath(path, folder).replace(os.sep, "/")))
     except ValueError:  # It is on another drive.
@@ -281,7 +281,7 @@ def _card(record: Record, thumbnail: Thumbnail | None, numbered: bool, links: st
 
 
 def _size_chart(counts: Sequence[int], unit: str) -> str:
-    """Over whole doublings of the area, from the smallest object's."""
+    """Draw a histogram of object sizes in HTML, over whole doublings from the smallest one."""
     first = next(place for place, count in enumerate(counts) if count) // BINS_PER_OCTAVE
     end, most = -(-len(counts) // BINS_PER_OCTAVE), max(counts)
     counts, bars = [*counts, *[0] * BINS_PER_OCTAVE], []

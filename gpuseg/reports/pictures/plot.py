@@ -70,7 +70,7 @@ def _heading(data: PlotData) -> str:
 
 
 def _cuts(data: PlotData) -> np.ndarray:
-    """The threshold pairs in levels."""
+    """Return the threshold pairs, in levels."""
     cuts = data.details.solution.cuts if data.record["thresholds"] else ()
     return np.array([(cut.s, cut.t) for cut in cuts]).reshape(-1, 2)
 
@@ -164,7 +164,7 @@ def _show_levels(axes: Any, values: np.ndarray, unit: str, **style: Any) -> None
 
 
 def _zoom(axes: Any, data: PlotData) -> None:
-    """To the levels in use, which in a dim image are a small corner."""
+    """Zoom the axes to the levels in use, which in a dim image are a small corner."""
     used = np.concatenate([*np.nonzero(data.details.histogram), _cuts(data).ravel()])
     margin = 4 + np.ptp(used) // 20
     limits = max(-0.5, used.min() - margin), min(255.5, used.max() + margin)

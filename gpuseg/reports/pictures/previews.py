@@ -40,13 +40,13 @@ class PlotData(NamedTuple):
 
 
 def thumbnail_side(pages: int, record: Record) -> int:
-    """The more pages a report has, the smaller each is shown; a doubtful one is twice as wide."""
+    """Return a thumbnail's side: smaller as a report has more pages, and doubled if doubtful."""
     side = max(_SMALLEST_SIDE, math.isqrt(_PIXELS_IN_ALL // pages))
     return min(_LARGEST_SIDE, 2 * side if doubt(record) else side)
 
 
 def size_counts(found: ObjectTable) -> tuple[int, ...]:
-    """How many objects have each area, in BINS_PER_OCTAVE steps to each doubling from 1 pixel."""
+    """Count the objects by area, in BINS_PER_OCTAVE bins to each doubling from 1 pixel."""
     bins = (BINS_PER_OCTAVE * np.log2(found.extents[:, AREA])).astype(np.int64)
     return tuple(np.bincount(bins).tolist())
 

@@ -22,7 +22,7 @@ _RED_HUE, _AZURE_HUE = 0.97, 0.54
 
 
 class PageView:
-    """`colours`, if given, is shown in place of the plane's own pixels.
+    """A page and its mask, for display. `colours`, if given, replaces the plane's own pixels.
 
     `dropped` has a packed bit for each pixel that clean-up removed, and `objects` its label.
     """
@@ -50,7 +50,7 @@ class PageView:
         self.height, self.width = plane.pixels.shape[:2]
 
     def picture(self, where: Any) -> np.ndarray:
-        """The input at an index of rows and columns, as RGB. Chequers show through its holes."""
+        """Return the input as RGB at an index of rows and columns, with chequers in its holes."""
         plane, pixels = self._plane, self._pixels[where]
         if pixels.ndim == 2:
             values = pixels[..., None]
@@ -73,12 +73,12 @@ class PageView:
         return np.broadcast_to(shown, (*shown.shape[:2], 3))
 
     def stored(self, top: int, bottom: int) -> np.ndarray:
-        """Rows of the mask, a byte to a pixel."""
+        """Return some rows of the mask, with a byte for each pixel."""
         rows = self._mask[top:bottom]
         return np.unpackbits(rows, axis=1, count=self.width) if self.drawing.packed else rows
 
     def reduced(self, side: int) -> tuple[np.ndarray, np.ndarray]:
-        """The input and the mask as RGB, with no side longer than `side`."""
+        """Return the input and the mask as RGB, with no side longer than `side`."""
         from PIL import Image
 
         samples = min(side * _SAMPLES_PER_SIDE, _MOST_SAMPLES_PER_SIDE)
@@ -117,7 +117,7 @@ class PageView:
         return (shares.clip(0, 1) * 255 + 0.5).astype(np.uint8)
 
     def _mask_colours(self) -> np.ndarray:
-        """The colour of each stored value. Class numbers, which look black, become greys."""
+        """Return each stored value's colour. Class numbers, which look black, become greys."""
         colours = np.repeat(np.arange(256, dtype=np.uint8)[:, None], 3, axis=1)
         if self._palette is not None:
             colours[: len(self._palette)] = self._palette
@@ -183,14 +183,14 @@ class Outlined:
 
 
 def _label_colours(labels: np.ndarray) -> np.ndarray:
-    """On black. The hues stop short of the colour of what was dropped."""
+    """Colour each object, on black. The hues stop short of the colour of what was dropped."""
     hues = 0.72 * (np.arange(_LABEL_HUES) * 0.381966 % 1)
     colours = [colorsys.hsv_to_rgb(hue, 0.5 + 0.4 * (k % 2), 255) for k, hue in enumerate(hues)]
     return np.array(colours, np.uint8)[labels % _LABEL_HUES] * (labels > 0)[..., None]
 
 
 def outline_colours(classes: int, on_colour: bool = False) -> np.ndarray:
-    """One for each boundary, each far from its neighbours' in hue.
+    """Return a colour for each boundary between classes, far from its neighbours' in hue.
 
     The first is red on grey. Where there may be red ink or a red stain, it is azure.
     """

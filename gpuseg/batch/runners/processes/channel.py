@@ -55,7 +55,7 @@ class Channel(Generic[Out, In]):
             self.unsent.clear()
 
     def deliver(self, receiver: In, *, wait: bool = False) -> None:
-        """Hand on the messages that are whole by now. Raises EOFError once the sender has gone."""
+        """Deliver the messages that have fully arrived. Raise EOFError if the sender has gone."""
         try:
             data = self.socket.recv(1 << 16, 0 if wait else socket.MSG_DONTWAIT)
         except BlockingIOError:

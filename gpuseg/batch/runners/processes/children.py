@@ -22,8 +22,9 @@ _FOR_OBJECTS = [
 
 
 def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> bool:
-    """Threads hand over the GIL some twenty times for each file, which caps them near a thousand
-    files a second. So processes do the work wherever they can reach the inputs by name.
+    """Return whether to use processes, as for many files that they can open by name.
+
+    Threads hand over the GIL some twenty times a file, which caps them near 1000 files a second.
     """
     if jobs < 2 or len(tasks) < _FEWEST_FILES or not (sys.platform == "linux" and sys.executable):
         return False
@@ -53,21 +54,21 @@ class Child:
         self.socket.setblocking(False)
 
     def hang_up(self) -> None:
-        """The worker then removes what it has not finished, and ends."""
+        """Close the sockets, which tells the worker to remove its unfinished outputs and end."""
         with suppress(OSError):
             self.survey_socket.shutdown(socket.SHUT_RDWR)  # A thread may be waiting on it.
         self.survey_socket.close()
         self.socket.close()
 
     def wait(self, seconds: float) -> int:
-        """Its exit status. It is killed unless it ends within that time."""
+        """Return the worker's exit status, and kill it unless it ends within `seconds`."""
         if self.status is None:
             self.status = self.fork_server.wait_for(self._number, seconds)
         return self.status
 
 
 def start_children(count: int, first: Task, settings: Settings) -> list[Child]:
-    """As many of `count` as the system allows, ready for files like the first."""
+    """Start up to `count` workers, as the system allows, with the modules that `first` needs."""
     modules = modules_for(first.input, settings.format or "png")
     on_cpu = settings.device == "cpu"
     modules += ["gpuseg.cpu.workspace"] * on_cpu

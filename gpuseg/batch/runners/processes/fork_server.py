@@ -32,7 +32,7 @@ _START = (
 
 
 class ForkServer:
-    """The run's side. `modules` are imported beforehand. Raises OSError if there is no room."""
+    """A handle on the fork server, which preloads `modules`. Raises OSError if it cannot start."""
 
     def __init__(self, modules: Sequence[str]) -> None:
         self.status: int | None = None  # Once it has ended, and all its workers with it.
@@ -55,14 +55,14 @@ class ForkServer:
                 serve(theirs.fileno(), modules)
 
     def start_worker(self, descriptors: Sequence[int]) -> int:
-        """Returns its number at once. If it cannot be had, the descriptors just close."""
+        """Ask for a worker and return its number at once. If none starts, `descriptors` close."""
         with contextlib.suppress(ConnectionError):
             socket.send_fds(self._line, [_REQUEST.pack(0, 0)], descriptors)
         self._born += 1
         return self._born - 1
 
     def wait_for(self, number: int, seconds: float) -> int:
-        """A worker's exit status, negative for a signal. It is killed if it takes longer."""
+        """Return a worker's exit status, negative for a signal. Kill it after `seconds`."""
         with contextlib.suppress(OSError):
             self._line.send(_REQUEST.pack(number, seconds))
             if answer := self._line.recv(_STATUS.size):
@@ -79,14 +79,14 @@ class ForkServer:
 
 
 def _may_fork() -> bool:
-    """That spares an interpreter's start, but is unsafe once CUDA or any other thread runs."""
+    """Return whether no other thread or CUDA runs, so that a fork can spare Python's start."""
     with contextlib.suppress(OSError):
         return len(os.listdir("/proc/self/task")) == 1
     return False
 
 
 def serve(descriptor: int, modules: Sequence[str]) -> NoReturn:
-    """Whatever happens, it must not return into the stack that it was forked from."""
+    """Import `modules` and fork workers on request. Never return into the stack of the parent."""
     try:
         for number in interrupts.SIGNALS:  # Slurm and systemd signal every process of a job.
             signal.signal(number, signal.SIG_IGN)

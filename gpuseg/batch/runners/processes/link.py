@@ -50,7 +50,7 @@ class Link:
         self._surveyor = start_thread(lambda: serve(backend), "gpuseg-survey")
 
     def close(self, seconds: float) -> int:
-        """After `hang_up`, once nothing copies to or from its memory. Returns its exit status."""
+        """Clean up and return the exit status. Call it after `hang_up` and any GPU copies."""
         for start in list(self._buffers):
             self.forget(start)
         if self._surveyor:

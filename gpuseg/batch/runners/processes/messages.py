@@ -18,20 +18,20 @@ class ToWorker(Protocol):
     def computed(self, key: int, outcome: Answer) -> None: ...
 
     def granted(self) -> None:
-        """Answers `reserve`."""
+        """Tell the worker that it has the bytes that it asked for with `reserve`."""
 
 
 class ToParent(Protocol):
     def ready(self) -> None: ...
 
     def compute(self, key: int, job: Job, start: int, size: int) -> None:
-        """`start` and `size` place the job's buffer in the shared memory."""
+        """Ask the GPU to run a job. `start` and `size` place its buffer in the shared memory."""
 
     def forget(self, start: int) -> None:
-        """That buffer's pages are gone."""
+        """Tell the run that the memory of the buffer at `start` is being freed."""
 
     def reserve(self, size: int) -> None:
-        """Asks for more bytes than one worker's share, until `release`."""
+        """Ask for more bytes than one worker's share, to be held until `release`."""
 
     def release(self) -> None: ...
 

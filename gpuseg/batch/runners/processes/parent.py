@@ -50,7 +50,7 @@ class ProcessRunner:
         return self
 
     def describe_device(self) -> str:
-        """Opens the device, while the workers decode their first files."""
+        """Open the device, while the workers decode their first files, and describe it."""
         if self._backend is None:
             self._backend = backends.choose(self._settings.device, self._settings.options.window)
             for link in self._links:
@@ -88,7 +88,7 @@ class ProcessRunner:
         yield from results
 
     def interrupt(self) -> None:
-        """Each worker then sends its last results and ends, which wakes the selector."""
+        """Tell each worker to send its last results and end, which wakes the selector."""
         self._is_interrupted = True
         if alone := self._alone:
             alone.interrupt()
@@ -163,7 +163,7 @@ class ProcessRunner:
             self._failed_starts = 0
 
     def _replace(self, link: Link) -> None:
-        """A file that crashes a decoder, or draws the out-of-memory killer, fails alone."""
+        """Replace a dead worker. A file that crashes it or exhausts its memory fails alone."""
         self._selector.unregister(link.child.socket)
         link.child.hang_up()
         while self._batcher and self._batcher.is_busy:  # Its pages may still be on their way.

@@ -19,7 +19,7 @@ _pickled = functools.lru_cache(pickle.dumps)
 
 @functools.cache
 def _field_names(kind: type) -> tuple[str, ...]:
-    """Of a dataclass or a named tuple, in the order of its arguments. Other types have none."""
+    """Return a dataclass's or named tuple's field names in argument order, or () for others."""
     names = getattr(kind, "__match_args__", ())
     assert not names or len(names) == len(inspect.signature(kind).parameters), "keyword-only field"
     return names
@@ -27,7 +27,7 @@ def _field_names(kind: type) -> tuple[str, ...]:
 
 @functools.lru_cache
 def _unpickled(data: bytes) -> object:
-    """One object for equal values, so that jobs from all workers can share a launch."""
+    """Unpickle equal values as one object, so that jobs from all workers can share a launch."""
     return pickle.loads(data)
 
 
@@ -50,7 +50,7 @@ class StagedCopy(NamedTuple):
 
 
 class SharedPool(BufferPool):
-    """The worker's side. `forget` tells the other side that a buffer's pages are gone."""
+    """A worker's pool of shared buffers. `forget` tells the run when one's memory is freed."""
 
     def __init__(
         self, memory: pickle.PickleBuffer, limit: int, forget: Callable[[int], None]
@@ -81,7 +81,7 @@ class SharedPool(BufferPool):
         self._vacant.setdefault(buffer.size, []).append(offset)
 
     def by_reference(self, value: Any, copies: list[StagedCopy], is_output: bool = False) -> Any:
-        """A stand-in that the other side unpickles as `value`, with its arrays in shared memory.
+        """Return a stand-in that unpickles in the run as `value`, with arrays in shared memory.
 
         They may lie at any depth of lists, tuples and dataclasses.
         """

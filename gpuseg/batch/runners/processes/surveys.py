@@ -20,14 +20,14 @@ from gpuseg.pipeline.jobs import Shared
 
 
 class SurveyLine:
-    """One end. None asks for a pass over the planes, and None ends the pass."""
+    """One end of the socket. The run sends None to ask for a pass; the worker, to end it."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._file = connection.makefile("rwb")
         self._pass: Iterator[Plane] = iter(())
 
     def ask(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Shared:
-        """The worker's side."""
+        """Ask the run for a survey, and send it the planes for each pass. A worker calls this."""
         self._send((options, value_range))
         while (answer := self._receive()) is None:
             try:
@@ -39,7 +39,7 @@ class SurveyLine:
         return answer
 
     def serve(self, backend: Backend) -> None:
-        """The run's side, until either hangs up."""
+        """Answer a worker's requests for surveys, until either side hangs up."""
         with suppress(EOFError, OSError, pickle.UnpicklingError), self._file:
             while True:
                 options, value_range = self._receive()

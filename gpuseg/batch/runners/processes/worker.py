@@ -54,7 +54,10 @@ def main(memory: int, messages: int, surveys: int) -> None:
 
 
 def _leave_if_stuck(worker: "Worker", messages: int) -> None:
-    """A worker amid a slow file cannot see the run hang up, and may hold other files' results."""
+    """Make the worker leave soon after the run hangs up.
+
+    A worker amid a slow file cannot notice that itself, and may hold other files' results.
+    """
     poll = select.poll()
     poll.register(messages, select.POLLRDHUP)
     poll.poll()
@@ -63,7 +66,7 @@ def _leave_if_stuck(worker: "Worker", messages: int) -> None:
 
 
 class _Budget(ByteBudget):
-    """A page beyond this worker's share waits for leave from the run, which sees all workers."""
+    """A worker's budget. A larger page waits for a grant from the run, which sees all workers."""
 
     def __init__(self, limit: int, later: Callable[[Work], None], parent: ToParent) -> None:
         super().__init__(limit, later)
@@ -119,7 +122,7 @@ class Worker:
             os._exit(0)
 
     def _step(self) -> bool:
-        """Finish what is under way before opening more. False if there is nothing to do."""
+        """Take a step, finishing open files before opening more. Return False if there is none."""
         if self._work:
             self._work.popleft()()
             return True
