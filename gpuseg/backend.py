@@ -20,7 +20,7 @@ class Backend(Protocol):
 
 
 def choose(device: str, window: int) -> Backend:
-    """The back end for `auto`, `cpu`, `cuda` or `cuda:N`, with the kernels for `window` loaded."""
+    """Return the back end for `auto`, `cpu`, `cuda` or `cuda:N`, with `window`'s kernels loaded."""
     kind, index = parse_device(device)
     if kind == "cpu":
         return _cpu("cpu")
@@ -30,7 +30,7 @@ def choose(device: str, window: int) -> Backend:
 
 
 def codecs(device: str) -> frozenset[str]:
-    """The encoded planes that this device takes, if it turns out to be there."""
+    """Return the codecs that this device can decode, assuming that it is available."""
     from gpuseg.cpu.pixels import decode
 
     return decode.codecs() if device == "cpu" else CODECS

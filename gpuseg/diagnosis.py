@@ -25,7 +25,7 @@ class Finding(NamedTuple):
 
 
 def examine(card: int, with_gpu: bool) -> Iterator[Finding]:
-    """The last finding is the self-test of the best device."""
+    """Yield a finding for each thing that gpuseg needs, ending with the best device's self-test."""
     versions = f"{gpuseg.__version__}, Python {platform.python_version()}, NumPy {np.__version__}"
     yield Finding("gpuseg", "ok", versions)
     if with_gpu:
@@ -38,7 +38,7 @@ def examine(card: int, with_gpu: bool) -> Iterator[Finding]:
 
 
 def _gpu_path(card: int) -> Iterator[Finding]:
-    """The driver and the card decide what else to install, so without them nothing is advised."""
+    """Check what the GPU needs. Stop if the driver or card is missing, as they decide the rest."""
     try:
         version = driver.version()
     except DeviceError as error:
@@ -99,7 +99,7 @@ def _formats() -> Finding:
 
 
 def _self_test(subject: str, device: str) -> Finding:
-    """Find a known disc in noise, and with the very pixels that the exact search gives the CPU."""
+    """Check that the device finds a disc in noise, with the pixels of the CPU's exact search."""
     y, x = np.indices((203, 301))
     disc = (y - 100) ** 2 + (x - 150) ** 2 < 70**2
     noise = np.random.default_rng(0).normal(0, 12, disc.shape)

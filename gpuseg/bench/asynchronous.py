@@ -37,7 +37,7 @@ def run(settings: BenchSettings) -> Iterator[Table]:
 
 
 def _time_to_error(call: Call, error: float, budget: int) -> list[float | None]:
-    """Finds each seed's budget from a traced run, then times a plain run with just that budget."""
+    """Find each seed's budget from a traced run, then time a plain run with just that budget."""
     timed = []
     for seed in range(_SEEDS):
         history = optimize(**call, seed=seed, evaluations=budget, history=True).runs[0].history

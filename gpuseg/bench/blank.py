@@ -13,7 +13,7 @@ _MOST_FROM_A_PAGE = 6  # So that one page with wide margins does not decide the 
 
 
 def _squares(image: np.ndarray, ink: np.ndarray) -> Iterator[np.ndarray]:
-    """Those that have no ink in or just around them, and do not overlap."""
+    """Yield squares of the page that do not overlap, and have no ink in or just around them."""
     taken = np.zeros_like(ink)
     for y, x in itertools.product(*(range(0, side - _SIDE + 1, _STEP) for side in image.shape)):
         square = np.s_[y : y + _SIDE, x : x + _SIDE]
@@ -26,7 +26,7 @@ def _squares(image: np.ndarray, ink: np.ndarray) -> Iterator[np.ndarray]:
 def tables(
     methods: Mapping[str, Method], pages: Sequence[tuple[np.ndarray, np.ndarray]]
 ) -> Iterator[Table]:
-    """Each page comes with its true ink. There is no table if none has room for a square."""
+    """Yield a table of the blank squares of these (image, true ink) pages, if they have any."""
     squares = []
     for image, ink in pages:
         own = list(_squares(image, ink))

@@ -25,7 +25,7 @@ def run(settings: BenchSettings) -> Iterator[Table]:
 
 
 def _jpeg_files(quick: bool) -> Iterator[tuple[str, bytes]]:
-    """A page of A4 at 300 dpi."""
+    """Yield the name and bytes of several JPEGs of an A4 page at 300 dpi."""
     height, width = (200, 150) if quick else (3508, 2480)
     clean = np.tile(scenes.clean_page(1280), (3, 2))[:height, :width]
     noise = np.random.default_rng(0).standard_normal((height, width, 3), np.float32)

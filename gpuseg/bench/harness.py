@@ -31,7 +31,7 @@ class BenchSettings:
 
     @property
     def devices(self) -> list[str]:
-        """The GPU, if there is one, and then the CPU."""
+        """List the devices to time: the GPU, if there is one, and then the CPU."""
         return [self.device, "cpu"] if self.on_gpu else ["cpu"]
 
     def need_gpu(self) -> None:
@@ -50,7 +50,7 @@ class Table:
     rows: list[Sequence[Any]] = field(default_factory=list)
 
     def filled(self, rows: Iterable[Sequence[Any]]) -> Iterator["Table"]:
-        """For slow suites: one that is stopped still shows the rows that it has measured."""
+        """Add the rows and yield the table, even if a slow suite is stopped part of the way."""
         try:
             self.rows.extend(rows)
         finally:
@@ -83,7 +83,7 @@ def check(passed: Any, what: str) -> None:
 
 
 def optional(module: str) -> Any:
-    """A peer's module, or None if it is not installed."""
+    """Import a peer's module, or return None if it is not installed."""
     try:
         return importlib.import_module(module)
     except ImportError:
@@ -91,7 +91,7 @@ def optional(module: str) -> Any:
 
 
 def median_ms(call: Callable[[], object], seconds: float = 0.25) -> float:
-    """Wall time of a call that returns only when it is done: warmed up, then repeated."""
+    """Warm up and repeat a call, which must block until done, and return its median wall time."""
     call()
     call()
     times: list[float] = []

@@ -18,7 +18,7 @@ Labelling = Callable[[np.ndarray], np.ndarray]
 
 
 def tables(settings: BenchSettings) -> Iterator[Table]:
-    """For the sets that have `objects/`, with a number for each nucleus, beside `images/`."""
+    """Yield tables for the sets that have `objects/`, numbering each nucleus, beside `images/`."""
     data = settings.data
     if data is None:
         return

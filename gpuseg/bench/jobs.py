@@ -84,7 +84,7 @@ def _row(job: Job, scratch: Path, settings: BenchSettings) -> list[Any]:
 
 
 def measure(job: Job, source: Path, devices: Sequence[str], repeats: int) -> list[Any]:
-    """The commands take turns, so that a change in the machine's pace meets them all alike."""
+    """Time the commands in turns, so that a change in the machine's pace affects them all alike."""
     target, cores = source.parent / "masks", min(job.cores or usable_cores(), usable_cores())
     expected = processes.expected_mask(source, target, devices[0], job.preset)
     script = ["-c", processes.PEER, source, target, cores, *filter(None, [job.preset])]
@@ -114,7 +114,7 @@ def _real_pictures(data: Path | None, kind: Kind) -> list[Path]:
 
 
 def _write(kind: Kind, real: Sequence[Path], path: Path, number: int) -> None:
-    """A picture mirrored out to size, with noise so that no part of it repeats."""
+    """Write a picture that is mirrored out to size, with noise so that no part of it repeats."""
     if real:
         picture = np.asarray(Image.open(real[number % len(real)]).convert(kind.mode))
     elif kind.mode == "I;16":

@@ -76,7 +76,7 @@ def _resident(cp: Any, side: int) -> Table:
 
 
 def _plate(scratch: Path, settings: BenchSettings) -> Table:
-    """The peer takes minutes, so it runs once."""
+    """Time a plate from files to a table of nuclei. The peer takes minutes, so it runs once."""
     job = jobs.PLATE._replace(files=settings.files or jobs.PLATE.files)
     job = jobs.shrunk(job) if settings.quick else job
     source, target = jobs.make_folder(job, scratch, settings.data), scratch / "masks"

@@ -13,7 +13,7 @@ Call = dict[str, Any]  # Keywords of `optimize()`.
 
 
 def warm_up(settings: BenchSettings, calls: Sequence[Call]) -> None:
-    """Compiles the calls' kernels side by side, and runs each briefly, which loads them."""
+    """Compile the calls' kernels side by side, and run each call briefly to load them."""
     if not settings.on_gpu:
         return
     from gpuseg.cuda.functions.optimize import unit

@@ -22,7 +22,7 @@ def _grey(path: Path) -> np.ndarray:
 
 
 def camera() -> tuple[str, np.ndarray]:
-    """A picture of 512 x 512, and what it is."""
+    """Return a description and a picture of 512 x 512: the camera photograph, or else a scan."""
     if (_SAMPLES / "camera.png").is_file():
         return "the camera photograph", _grey(_SAMPLES / "camera.png")
     if data := optional("skimage.data"):
@@ -31,7 +31,7 @@ def camera() -> tuple[str, np.ndarray]:
 
 
 def collection(settings: BenchSettings, every: int = 1) -> tuple[str, list[np.ndarray]]:
-    """One in `every` of the pictures, then a dark copy of every fourth, and what they are."""
+    """Return a description, and one in `every` of the pictures plus dark copies of every fourth."""
     paths = sorted(_SAMPLES.glob("*.png"))
     if settings.data is not None:
         public = sorted(settings.data.glob("**/images/*"))

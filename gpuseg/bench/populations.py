@@ -45,7 +45,7 @@ def run(settings: BenchSettings) -> Iterator[Table]:
 
 
 def _generation_ms(call: Call, population: int, populations_worth: int, device: str) -> float:
-    """The start counts as the generations that would take as many evaluations."""
+    """Time one generation, counting the start as generations with as many evaluations."""
     budget = population * populations_worth
     found = optimize(**call, population=population, evaluations=budget, device=device)
     return found.seconds * 1e3 * OPTIMISERS[found.search].breeders(population) / found.evaluations

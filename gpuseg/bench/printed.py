@@ -65,7 +65,7 @@ class _Press:
         self.words: list[str] = []
 
     def prose(self, inks: tuple[tuple[int, int, int], ...] = (_BLACK,)) -> np.ndarray:
-        """The share of light that is left, under a headline. The ink changes every few words."""
+        """Set a headline and text, changing ink every few words; return the share of light left."""
         sheet = Image.new("RGB", self.size, "white")
         draw, random, em = ImageDraw.Draw(sheet), self.random, self.em
         headline = str(random.choice(_WORDS[:100])).upper()
@@ -92,7 +92,7 @@ class _Press:
         return f"{self.random.integers(5, 9000) / 100:.2f}"
 
     def bill(self) -> np.ndarray:
-        """The cover of a till's print head, which has 203 dots to the inch and no greys."""
+        """Print a receipt as a till does, at 203 dpi with no greys, and return the ink's cover."""
         em, random = self.em * 203 / self.dpi, self.random
         sheet = Image.new("1", (round(27 * em), round((1.4 * _LINES + 7) * em)))
         draw, font = ImageDraw.Draw(sheet), _font(_TILL_FONTS[self.number // 2 % 3], em)
@@ -107,7 +107,7 @@ class _Press:
         return np.asarray(cover, np.float32) / 255
 
     def field(self, across: int, down: int, low: float, high: float) -> np.ndarray:
-        """Smooth and random, with so many values along each side."""
+        """Return a smooth random field, interpolated from `across` by `down` values."""
         values = self.random.random((down, across), np.float32)
         values = low + (high - low) * (values - values.min()) / np.ptp(values)
         return np.asarray(Image.fromarray(values).resize(self.size, Image.Resampling.BILINEAR))
@@ -131,7 +131,7 @@ def _faded(press: _Press) -> np.ndarray:
 
 
 def _shadowed(press: _Press) -> np.ndarray:
-    """Uneven light, and the soft edge of a hand's shadow."""
+    """Scan a page under uneven light and the soft edge of a hand's shadow."""
     shadow = 1 - 0.45 * (press.field(3, 2, -6, 6)).clip(0, 1)
     return press.scan(press.prose() * press.field(2, 2, 0.55, 1) * shadow)
 
@@ -148,7 +148,7 @@ def _receipt(press: _Press) -> np.ndarray:
 
 
 def _worn_receipt(press: _Press) -> np.ndarray:
-    """Weak heaters leave streaks, the print fades in patches, and a pen has been over it."""
+    """Scan a receipt that has streaks from weak heaters, faded patches and a pen's stroke."""
     heat = press.field(150, 1, 0.6, 1) * press.field(3, 4, 0.3, 0.75)
     pen = Image.new("L", press.size, 255)
     stroke = press.random.uniform((19, 0.5), (26, 4), (7, 2)) * press.em
@@ -186,7 +186,7 @@ def _font(name: str, pixels: float) -> ImageFont.FreeTypeFont:
 
 
 def pages(numbers: range) -> Iterator[Page]:
-    """Of each kind, the pages with these numbers. Resolution and font go round with the number."""
+    """Yield each kind's pages with these numbers. The number picks the resolution and the font."""
     for kind, make in KINDS.items():
         for number in numbers:
             press = _Press(kind, number)

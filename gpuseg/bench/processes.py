@@ -52,7 +52,7 @@ _GPUSEG = "from gpuseg.cli.commands import cli; cli()"
 def linked_folder(
     originals: Path, suffix: str, distinct: int, files: int, write: Callable[[Path, int], None]
 ) -> Path:
-    """A new folder of hard links to `distinct` pictures, written where they are missing."""
+    """Return a new folder of hard links to `distinct` pictures, writing any that are missing."""
     originals.mkdir(exist_ok=True)
     paths = [originals / f"{number}.{suffix}" for number in range(min(files, distinct))]
     missing = [number for number, path in enumerate(paths) if not path.exists()]
@@ -66,7 +66,7 @@ def linked_folder(
 
 @functools.cache
 def _compile_bytecode() -> None:
-    """As an install does. Under PYTHONDONTWRITEBYTECODE, a clone would compile at every start."""
+    """Write bytecode as an install does; under PYTHONDONTWRITEBYTECODE no run would keep it."""
     compileall.compile_dir(Path(gpuseg.__file__).parent, quiet=2)
 
 
@@ -76,7 +76,7 @@ def _need_linux() -> None:
 
 
 def seconds(arguments: Sequence[Any], target: Path, cores: int | None = None) -> float:
-    """From the start to the exit of a Python process that writes into the new folder `target`."""
+    """Time a Python process, from start to exit, that writes into the new folder `target`."""
     _need_linux()
     _compile_bytecode()
     shutil.rmtree(target, ignore_errors=True)
@@ -98,7 +98,7 @@ def segment_command(source: Path, target: Path, device: str, preset: str | None)
 
 
 def expected_mask(source: Path, target: Path, device: str, preset: str | None) -> bytes:
-    """The first file's mask, checked against the CPU's. This also compiles the kernels."""
+    """Return the first file's mask, checked against the CPU's. This also compiles the kernels."""
     first = min(source.iterdir())
     seconds(segment_command(first, target, device, preset), target)
     (mask,) = target.iterdir()
@@ -117,7 +117,7 @@ def check_masks(target: Path, files: int, distinct: int, expected: bytes) -> Non
 def with_peak_memory(
     path: Path, device: str, *options: object
 ) -> tuple[dict[str, Any], float, float]:
-    """The record of `gpuseg segment` on one page or volume, its seconds, and its peak in MB."""
+    """Run `gpuseg segment` on one page or volume; return its record, seconds and peak MB."""
     _compile_bytecode()
     arguments = "segment", path, "--device", device, "--report", "-", "-q", *options
     report, taken, peak_mb = metered(_GPUSEG, *arguments)
@@ -125,7 +125,7 @@ def with_peak_memory(
 
 
 def metered(script: str, *arguments: object) -> tuple[str, float, float]:
-    """What a Python script printed, its seconds, and its peak in MB."""
+    """Run a Python script, and return what it printed, its seconds and its peak memory in MB."""
     _need_linux()
     started = time.perf_counter()
     command = [sys.executable, "-c", _WITH_STATUS + script, *map(str, arguments)]

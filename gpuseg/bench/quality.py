@@ -95,7 +95,7 @@ def _losses(sets: dict[str, list[Sample]], scores: Scores, ours: str, peer: str)
 
 
 def _peers(dark: bool) -> dict[str, Method]:
-    """Those that are installed, each as its own manual calls it."""
+    """Return the peer methods that are installed, each called as its own manual shows."""
     cv2, filters, doxapy = optional("cv2"), optional("skimage.filters"), optional("doxapy")
     peers: dict[str, Method] = {}
 

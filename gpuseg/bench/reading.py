@@ -23,7 +23,7 @@ _UNTOUCHED = "no binarisation"
 
 
 class _Tesseract:
-    """It takes a second a page, so what it read is kept, under the picture's and its own digest."""
+    """Tesseract, cached by a digest of the picture and its version, as a page takes a second."""
 
     def __init__(self) -> None:
         if not shutil.which("tesseract"):
@@ -59,7 +59,7 @@ class _Tesseract:
 
 
 def table(methods: Mapping[str, Method], settings: BenchSettings) -> Table:
-    """Each method gives a page's ink. A word counts if it is spelt right, with its punctuation."""
+    """Tabulate the words read, with exact spelling and punctuation, in each method's ink."""
     tesseract = _Tesseract()
     if missing := printed.missing_fonts():
         raise Skipped(

@@ -22,7 +22,7 @@ def run(settings: BenchSettings) -> Iterator[Table]:
 
 
 def cupy_otsu_2d(cp: Any, image: Any) -> Any:
-    """The same mask as gpuseg's default, composed from CuPy's own calls."""
+    """Compute the same mask as gpuseg's default, using only CuPy's own calls."""
     from cupyx.scipy import ndimage
 
     sums = ndimage.correlate(image, cp.ones((3, 3), cp.float32), output=cp.uint16, mode="nearest")

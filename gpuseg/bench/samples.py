@@ -32,7 +32,7 @@ def by_gpuseg(device: str, preset: str | None, dark: bool) -> Method:
 
 
 def load_sets(settings: BenchSettings, *, of_pages: bool) -> dict[str, list[Sample]]:
-    """A set is one of pages if it has "dibco" in its name, and else one of cells."""
+    """Load the sets of pages, which have "dibco" in their names, or else the sets of cells."""
     data = settings.data
     masks = [*data.glob("truth/*/masks"), *data.glob("nuclei/*/masks")] if data else []
     return {
@@ -44,7 +44,7 @@ def load_sets(settings: BenchSettings, *, of_pages: bool) -> dict[str, list[Samp
 
 
 def _load(folder: Path, quick: bool, may_be_deep: bool) -> list[Sample]:
-    """In every set's masks the object is white, ink included."""
+    """Load a set's images and masks. In every set's masks the object is white, ink included."""
     masks = {path.stem: path for path in folder.glob("masks/*")}
     paths = [path for path in sorted(folder.glob("images/*")) if path.stem in masks]
     part = np.s_[:_QUICK_SIDE, :_QUICK_SIDE] if quick else np.s_[:, :]
@@ -63,7 +63,7 @@ def _load(folder: Path, quick: bool, may_be_deep: bool) -> list[Sample]:
 
 
 def with_noise(sample: Sample, sd: int) -> Sample:
-    """Seeded by name, so that an image's noise does not depend on which others are present.
+    """Add noise that is seeded by the sample's name, so that other samples do not change it.
 
     For a 16-bit image, `sd` is in 255ths of its range.
     """
@@ -93,5 +93,5 @@ def overall(by_set: dict[str, list[float]]) -> float:
 
 
 def means(by_set: dict[str, list[float]]) -> list[str]:
-    """Each set's, and then their own, as a table shows them."""
+    """Return each set's mean, and then the mean of those, as text for a table."""
     return [f"{mean:.1f}" for mean in (*map(statistics.mean, by_set.values()), overall(by_set))]

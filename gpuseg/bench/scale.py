@@ -87,7 +87,7 @@ def _awkward(scratch: Path, devices: list[str], quick: bool) -> Table:
 
 
 def _write_scan(path: Path, pages: int, dtype: str) -> int:
-    """A square of `pages` by `pages` copies of one page. Returns its size in bytes."""
+    """Write a square TIFF of `pages` by `pages` copies of one page; return its pixels' bytes."""
     page = scenes.scan(_PAGE).astype(dtype) * (1 if dtype == "uint8" else 200)
     band, side = np.tile(page, (1, pages)), pages * _PAGE
     strips: Any = (band.tobytes() for _ in range(pages))

@@ -9,7 +9,7 @@ NOISE_SD = 4.0
 
 
 def clean_page(side: int, seed: int = 0) -> np.ndarray:
-    """Lines of slightly blurred print on unevenly lit paper, as float32."""
+    """Draw lines of slightly blurred print on unevenly lit paper, as float32."""
     random = np.random.default_rng(seed)
     ink = Image.new("L", (side, side))
     draw, font = ImageDraw.Draw(ink), ImageFont.load_default(34)
@@ -33,7 +33,7 @@ def scan(side: int, seed: int = 0) -> np.ndarray:
 
 
 def nuclei(side: int, seed: int = 0) -> np.ndarray:
-    """Soft, bright discs on a dark field, as 12 bits in 16."""
+    """Draw soft, bright discs on a dark field, as 12-bit values in uint16."""
     random = np.random.default_rng(seed)
     field = Image.new("L", (side, side))
     draw = ImageDraw.Draw(field)

@@ -39,7 +39,7 @@ def run(settings: BenchSettings) -> Iterator[Table]:
 
 
 def _compile(backend: Any, all_classes: Sequence[int]) -> None:
-    """Side by side, which is quicker than at each first use."""
+    """Compile the suite's kernels side by side, which is quicker than at each first use."""
     from gpuseg.compute.search import exact, heuristic
     from gpuseg.cuda.pixels import draw, histogram
 
@@ -65,7 +65,7 @@ def _gaps(runs: Sequence[Run], optima: Sequence[Run]) -> list[float]:
 
 
 def _quality(runs: Sequence[Run], optima: Sequence[Run]) -> list[Any]:
-    """The share of exact hits, the median gap and the worst."""
+    """Return the share of exact hits, the median gap and the worst gap."""
     gaps = _gaps(runs, optima)
     hits = [found.thresholds == best.thresholds for found, best in zip(runs, optima, strict=True)]
     return [f"{statistics.mean(hits):.1%}", statistics.median(gaps), max(gaps)]

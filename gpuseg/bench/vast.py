@@ -73,7 +73,7 @@ def _rows(scratch: Path, side: int, settings: BenchSettings) -> Iterator[list[An
 
 
 def _check_beside_a_whole_read(source: Path, device: str) -> float:
-    """Returns the share of the first class. This also compiles the kernels."""
+    """Check a run by rows against a whole read, compiling the kernels; return class 0's share."""
     write_tiled(source, _CHECKED_SIDE)
     record, _, _ = _segment(source, mask := source.with_name("checked.tif"), device)
     whole = gpuseg.segment(tifffile.imread(source), device="cpu").labels
@@ -111,7 +111,7 @@ def _segment(source: Path, mask: Path, device: str) -> tuple[dict[str, Any], flo
 
 
 def _figures(side: int, seconds: float, peak_mb: float, mask: Path) -> list[float]:
-    """The mask is removed, once it is weighed."""
+    """Return a run's figures for the table, and delete its mask after measuring its size."""
     files = [path for path in (mask, *mask.rglob("*")) if path.is_file()]
     mask_mb = sum(path.stat().st_size for path in files) / 1e6
     if mask.is_dir():

@@ -17,25 +17,25 @@ class Labeller(Protocol):
     block_pixels: int  # How large a block should be at most.
 
     def label(self, classes: Any, background: int, gaps: bool = False, room: Any = None) -> int:
-        """Take a new block, and count its components, or the 6-connected gaps between them.
+        """Label a new block's components, or the 6-connected gaps between them; return how many.
 
-        It may keep the labels in `room`, which spares `store` a copy into it.
+        The labels may be kept in `room`, which spares `store` a copy into it.
         """
 
     def layer(self, index: int) -> Any:
-        """The labels at this index of the first axis."""
+        """Return the labels at this index of the first axis."""
 
     def extents(self, place: Place) -> Any: ...
 
     def shapes(self, place: Place) -> Any: ...
 
     def extremes(self, planes: Sequence[Plane], options: Options) -> Any:
-        """Of these planes' grey values, one for each slice."""
+        """Return each label's lowest and highest grey value, given a plane for each slice."""
 
     def intensities(self, planes: Sequence[Plane], options: Options, rulers: Any) -> Any: ...
 
     def fill_tables(self) -> None:
-        """The last four may only queue their work. Their tables are whole after this."""
+        """Complete the tables of the four methods above, which may only queue their work."""
 
     def find_distances(self, weights: Sequence[int]) -> None:
         """Make the distance map, whose peaks `extents` then gives."""
@@ -44,13 +44,13 @@ class Labeller(Protocol):
         """Blur the distance map, and label its basins in place of the components."""
 
     def saddles(self) -> Any:
-        """For each two basins that touch, in any order: `lower << 32 | higher`, and the height."""
+        """Return (`lower << 32 | higher`, height) for each two basins that touch, in any order."""
 
     def renumber(self, numbers: Any) -> None:
-        """Give each label, and first the background, an int32 of these. The distances go."""
+        """Replace each label (0 for background) by its int32 in `numbers`; drop the distances."""
 
     def paint(self, chosen: Any, value: int) -> Any:
-        """Set the chosen labels' classes to `value`. Returns how many of each value that took."""
+        """Give the chosen labels' pixels class `value`; return how many each class lost."""
 
     def store(self, numbers: Any, target: Any) -> None:
-        """Like `renumber`, into `target`. This ends the work on a block."""
+        """Write the labels into `target`, mapped as by `renumber`. This ends work on the block."""

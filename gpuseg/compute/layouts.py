@@ -33,12 +33,12 @@ class Layout:
         self.checks = constants(**facts)
 
     def times(self, count: int) -> str:
-        """The code of an array of these, to be given as bytes."""
+        """Return the `struct` code for an array of these structs, which is passed as bytes."""
         return f"{self.size * count}s"
 
 
 def constants(**values: int) -> str:
-    """C++ that compiles only if each name has its value there too."""
+    """Return C++ that compiles only if each name has the same value there."""
     return "".join(
         [f'static_assert({name} == {values[name]}, "as in Python");\n' for name in values]
     )

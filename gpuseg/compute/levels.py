@@ -35,7 +35,7 @@ def unit(dtype: np.dtype, ignored: int = 0) -> Unit:
 
 
 def describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
-    """The kernel's `Source` for a plane on the device whose levels go to `target`."""
+    """Pack the kernel's `Source` for a plane on the device whose levels go to `target`."""
     pixels, roi = plane.pixels, plane.roi
     mixed = _SATURATION if options.by_saturation else _BRIGHTEST if options.for_cells else _LUMA
     channel = mixed if plane.channel is None else plane.channel

@@ -120,7 +120,7 @@ class Preparer:
         return [s.tile._replace(levels=s.depth) if speckled else s.tile for s in self.sheets]
 
     def accept(self, tiles: Sequence[LevelTile]) -> None:
-        """Go on from the fine levels that these tiles now have."""
+        """Adopt these tiles, which now hold fine levels, and despeckle them if they show cells."""
         for sheet, tile in zip(self.sheets, tiles, strict=True):
             sheet.tile = tile
         if self._options.for_cells:
@@ -134,7 +134,7 @@ class Preparer:
         launch(SURVEY, "count_ridges", "Piii", self.statistics, *rules)
 
     def read_statistics(self) -> list[Statistics]:
-        """Wait, and return each slot's. They hold until the next call."""
+        """Wait, and return each slot's statistics, which stay valid until the next call."""
         host = self._queue.fetch(self.statistics, self._host[: self._slots * _STATISTICS.size])
         found = []
         for slot in np.frombuffer(host, _RECORD):

@@ -50,7 +50,7 @@ class Queue(ABC):
     def __call__(
         self, unit: Unit, name: str, grid: tuple[int, int], threads: int, layout: str, *values: Any
     ) -> None:
-        """Queue a kernel. The host takes the card's grid, and finds threads of its own."""
+        """Queue a kernel. The host takes the same grid as the card, but picks its own threads."""
 
     @abstractmethod
     def bound(
@@ -63,11 +63,11 @@ class Queue(ABC):
         *values: Any,
         shared: int = 0,
     ) -> Launch:
-        """Return the same launch, for later, with `shared` bytes of dynamic shared memory."""
+        """Return a launch to call later, with `shared` bytes of dynamic shared memory."""
 
     @property
     def most_shared(self) -> int:
-        """The most that `shared` may be."""
+        """Return the most bytes of shared memory that `bound` may be asked for."""
         return 0
 
     @abstractmethod
@@ -80,7 +80,7 @@ class Queue(ABC):
 
     @abstractmethod
     def allocate_shared(self, size: int) -> np.ndarray:
-        """Return bytes of the host that kernels reach at their own address."""
+        """Return host memory that kernels can reach at the same address."""
 
     @abstractmethod
     def clear(self, pointer: int, size: int) -> int:
@@ -111,7 +111,7 @@ class Queue(ABC):
         return array
 
     def read(self, pointer: int, shape: tuple[int, ...], dtype: str) -> np.ndarray:
-        """Wait, and return what lies there. It holds only until the device's memory changes."""
+        """Wait, and return the array at `pointer`, valid only until that memory changes."""
         return self.fetch(pointer, np.empty(shape, dtype))
 
     def recycle(self) -> None:
@@ -168,7 +168,7 @@ class Arena:
         return self._next - size
 
     def reset(self) -> None:
-        """Start again. Work that is queued keeps its data, since later work comes after it."""
+        """Take all memory back. Queued work keeps its data, since later work runs after it."""
         if len(self._blocks) > 1:
             taken = self._taken
             self.free()

@@ -47,7 +47,7 @@ class Slots:
         self._scratch: dict[str, tuple[int, Any]] = {}
 
     def scratch(self, purpose: str, size: int) -> int:
-        """Memory that only some searches need. It stays in place until more is asked for."""
+        """Return memory that only some searches need. It stays in place until more is asked for."""
         if self._scratch.get(purpose, (0,))[0] < size:
             self._scratch.pop(purpose, None)  # First, so that both need not fit at once.
             self._scratch[purpose] = size, self._queue.allocate(size)

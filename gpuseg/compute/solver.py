@@ -28,7 +28,7 @@ class Solver:
     resident_threads: int  # Blocks that the device cannot hold side by side run one after another.
 
     def __init__(self, budget: Budget, unit: Unit, lanes: int, threads: int, room: int) -> None:
-        """`lanes` threads share an individual, `threads` a block, and points have `room` genes."""
+        """Plan for `lanes` threads per individual, `threads` per block, `room` genes per point."""
         self.budget, self.unit = budget, unit
         self.lanes, self.threads, self.room = lanes, threads, room
         self.stretch_turns, self.at_once = STRETCH_TURNS, 1

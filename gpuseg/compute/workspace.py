@@ -74,7 +74,7 @@ class Workspace(ABC):
             self._preparer.begin(options, slots, self._slots.capacity)
 
     def find_range(self, tiles: Sequence[Tile]) -> None:
-        """Widen each slot's range."""
+        """Widen each slot's range to take in these tiles' values."""
         self._take(tiles)
         self._sources.find_range()
         self._mark("prepare")
@@ -87,7 +87,7 @@ class Workspace(ABC):
         self._mark("prepare")
 
     def count_magnitudes(self, tiles: Sequence[Tile]) -> None:
-        """Add the values' magnitudes into those statistics."""
+        """Count the values by magnitude, into the slots' statistics."""
         self._take(tiles)
         self._sources.count_magnitudes(self._preparer.statistics)
         self._mark("prepare")
@@ -98,13 +98,13 @@ class Workspace(ABC):
         self._is_refined = False
 
     def flatten(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
-        """Add the depths, by each slot's recipe, into those statistics."""
+        """Find the depths by each slot's recipe, and add them into the slots' statistics."""
         self._refine(tiles)
         self._preparer.flatten(recipes, tally=True)
         self._mark("prepare")
 
     def statistics(self) -> list[Statistics]:
-        """Wait, and return each slot's."""
+        """Wait for the queue, and return each slot's statistics."""
         found = self._preparer.read_statistics()
         self._mark("")  # The time until the host came back for these belongs to no stage.
         return found
@@ -141,7 +141,7 @@ class Workspace(ABC):
         self._mark("label")
 
     def finish(self) -> Findings:
-        """Wait for all that is queued."""
+        """Wait for all that is queued, and return what was found."""
         lost = None
         if self._options.cleans_up:
             self.queue.download(self._slots.lost, lost := self._slots.host_lost[: self._used])
@@ -159,18 +159,21 @@ class Workspace(ABC):
         return Details(found, counts, trace)
 
     def values_at(self, plane: Plane, options: Options, places: np.ndarray) -> np.ndarray:
-        """Between jobs: the grey values at int32 `[..., (row, column)]`, NaN where left out."""
+        """Return greys at int32 `[..., (row, column)]`, NaN if left out. Call it between jobs."""
         return levels.values_at(self.queue, self._alone(plane), options, places)
 
     def values_around(self, plane: Plane, options: Options, value: float) -> Pair:
-        """Between jobs: the nearest counted values below and from `value`, or else infinities."""
+        """Return the nearest counted values below `value` and at or above it, or infinities.
+
+        Call it only between jobs.
+        """
         return levels.values_around(self.queue, self._alone(plane), options, value)
 
     def wait(self) -> None:
         self.queue.wait()
 
     def trim(self, kept_bytes: int) -> None:
-        """Give a large image's scratch memory back."""
+        """Free the scratch memory if a large image has grown it beyond `kept_bytes`."""
         if self._arena.most_taken > kept_bytes:
             with self:
                 self._arena.free()
@@ -273,13 +276,13 @@ class Workspace(ABC):
         return search.unpack(answers, self._options.classes)
 
     def _alone(self, plane: Plane) -> Plane:
-        """Return the plane on the device, in place of all else."""
+        """Bring one plane to the device in place of all that was there, and return it."""
         self.queue.recycle()
         return self._bring([plane], [0])[0]
 
     @abstractmethod
     def labeller(self) -> "Labeller":
-        """Return one that is used between this workspace's jobs."""
+        """Return a labeller, to be used between this workspace's jobs."""
 
     @abstractmethod
     def _bring(self, planes: list[Plane], slots: Sequence[int]) -> list[Plane]:
@@ -291,7 +294,7 @@ class Workspace(ABC):
 
     @abstractmethod
     def _count(self, tiles: Sequence[LevelTile]) -> None:
-        """Add their levels and window means into the slots' histograms."""
+        """Add the tiles' levels and window means into the slots' histograms."""
 
     @abstractmethod
     def _room(self, output: Any, tile: Tile) -> int:
@@ -299,11 +302,11 @@ class Workspace(ABC):
 
     @abstractmethod
     def _draw(self, tiles: Sequence[LevelTile], drawing: Drawing) -> None:
-        """Draw each pixel's class into their `labels`."""
+        """Draw each pixel's class into the tiles' `labels`."""
 
     @abstractmethod
     def _start_clock(self) -> None:
-        """Forget all marks."""
+        """Start timing afresh, forgetting all earlier marks."""
 
     @abstractmethod
     def _mark(self, stage: str) -> None:

@@ -50,7 +50,7 @@ class HostQueue(Queue):
         return functools.partial(_kernel(unit.macros, name), *grid, struct.pack(layout, *values))
 
     def load(self, units: Sequence[Unit]) -> None:
-        """They were compiled at install."""
+        """Do nothing, since the host's kernels were compiled at install."""
 
     def allocate(self, size: int) -> HostMemory:
         return HostMemory(size)
@@ -68,7 +68,7 @@ class HostQueue(Queue):
         ctypes.memmove(array.ctypes.data, pointer, array.nbytes)
 
     def wait(self) -> None:
-        """All is done already."""
+        """Return at once, since the host does each thing when it is asked."""
 
     def read(self, pointer: int, shape: tuple[int, ...], dtype: str) -> np.ndarray:
         return view(pointer, shape, dtype)

@@ -32,7 +32,7 @@ class HostSolver(Solver):
             raise budget.too_large(needed, free, "memory")
 
     def variables(self) -> np.ndarray:
-        """Return `PROBLEM` in loops/search/functions.h."""
+        """Pack the problem as the bytes of `PROBLEM` in loops/search/functions.h."""
         problem, population = self.budget.problem, self.budget.plan.population
         if function := problem.function:
             x = np.empty((population, problem.dimensions), self.budget.dtype)

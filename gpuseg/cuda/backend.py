@@ -68,10 +68,10 @@ class CudaBackend:
         self._idle.append(workspace)
 
     def new_labels(self, shape: tuple[int, ...], dtype: Any) -> DeviceLabels:
-        """Room for the labels of an array on this card, once all work on the card is done.
+        """Allocate labels for an array on this card, and wait until all the card's work is done.
 
-        That covers the stream that is still writing the array, which PyTorch does not name, and
-        any that still reads labels whose memory is used again here.
+        The wait covers the stream that is still writing the array, which PyTorch does not name,
+        and any that still reads labels whose memory is used again here.
         """
         with self.device:
             labels = DeviceLabels(self._labels, shape, np.dtype(dtype))
@@ -79,7 +79,7 @@ class CudaBackend:
         return labels
 
     def pin(self, memory: np.ndarray) -> bool:
-        """Page-lock it if the system allows, and hold on to it until `unpin`.
+        """Page-lock the memory if the system allows, and hold on to it until `unpin`.
 
         A run that fails may lose a buffer. Were its address then used again, the card would still
         copy to and from the old pages.

@@ -41,7 +41,7 @@ class LabelPool:
             self._trim(self.KEPT_BUFFERS)
 
     def abandon(self, memory: Any) -> None:
-        """At exit: hold on to it, since the driver may be gone already."""
+        """Keep the memory unfreed at exit, since the driver may be gone already."""
         self._spare.append((0, memory))
 
     def _trim(self, buffers: int) -> None:
@@ -83,7 +83,7 @@ class DeviceLabels(DeviceArray):
         }
 
     def get(self) -> np.ndarray:
-        """A copy on the host."""
+        """Return a copy of the labels on the host, as a NumPy array."""
         copy = np.empty(self.shape, self.dtype)
         with self._pool.device:
             cuda.memcpy_dtoh(copy, self.pointer)

@@ -17,7 +17,7 @@ FLAGS = ("-std=c++17", "--fmad=false")
 
 @functools.cache
 def source_folder() -> Path:
-    """Inside the package once it is installed, and beside it in a checkout."""
+    """Return the kernels' folder: inside the installed package, or beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]
     return package / "kernels" if (package / "kernels").is_dir() else package.parent / "kernels"
 
@@ -31,7 +31,7 @@ def _source_digest() -> str:
 
 
 def cubins(units: Sequence[Unit], target: Target) -> list[bytes]:
-    """Machine code for each unit: from the cache, or else compiled now, side by side."""
+    """Return each unit's machine code from the cache, compiling the missing ones side by side."""
     found = {unit: code for unit in units if (code := _cached(unit, target))}
     if missing := [unit for unit in units if unit not in found]:
         import logging
@@ -59,7 +59,7 @@ def _cached(unit: Unit, target: Target) -> bytes | None:
 
 
 def _compile_and_store(suited: list[Compiler], unit: Unit, target: Target) -> bytes:
-    """Each compiler has its turn, since nvcc may lack a host compiler that it accepts."""
+    """Compile and cache a unit. Try each compiler, as nvcc may lack a usable host compiler."""
     failures = []
     for compiler in suited:
         try:
@@ -73,7 +73,7 @@ def _compile_and_store(suited: list[Compiler], unit: Unit, target: Target) -> by
 
 
 def compile_unit(compiler: Compiler, unit: Unit, capability: int) -> tuple[bytes, str]:
-    """The cubin, and the compiler's warnings."""
+    """Compile a unit, and return its cubin and the compiler's warnings."""
     source = source_folder() / f"{unit.stem}.cu"
     macros = [*unit.macros, *["GIVEN_SOURCE"] * bool(unit.given_source)]
     flags = [*FLAGS, f"-I{source_folder()}", f"-arch=sm_{capability}"]
@@ -95,7 +95,7 @@ def compile_unit(compiler: Compiler, unit: Unit, capability: int) -> tuple[bytes
 
 
 def _given_source_error(unit: Unit, lines: list[str]) -> GpusegError | None:
-    """The first error, if it lies in a user's code. Its #line markers name the user's file."""
+    """Return the first error if it is in a user's code, whose #line markers name its file."""
     if not unit.given_source:
         return None
     for line in lines:

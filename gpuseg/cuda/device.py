@@ -15,7 +15,7 @@ _LEAST_SHARED_BYTES = 16 << 10
 
 
 def limit_from_environment(name: str, default: int) -> int:
-    """`default` bytes, or fewer if the variable says so."""
+    """Return `default` bytes, or fewer if the environment variable `name` says so."""
     text = os.environ.get(name, "")
     if not text:
         return default
@@ -25,7 +25,7 @@ def limit_from_environment(name: str, default: int) -> int:
 
 
 class Device:
-    """`with device:` makes its context current, and turns PyCUDA's errors into gpuseg's."""
+    """A card. `with device:` makes its context current and turns PyCUDA's errors into gpuseg's."""
 
     def __init__(self, index: int) -> None:
         try:
@@ -61,7 +61,7 @@ class Device:
             raise DeviceError(f"the GPU failed ({error})") from error
 
     def has_slow_doubles(self) -> bool:
-        """As on gaming cards, where float64 takes 32 or 64 times as long as float32."""
+        """Tell whether float64 is slow, as on gaming cards: 32 or 64 times float32's time."""
         ratio = cuda.device_attribute.SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO
         return bool(self._card.get_attribute(ratio) > 4)
 
@@ -72,7 +72,7 @@ class Device:
                 self._modules[unit] = cuda.module_from_buffer(code)
 
     def kernel(self, unit: Unit, name: str, layout: str, all_shared: bool = False) -> Any:
-        """A prepared function; `layout` gives its parameters in the codes of `struct`."""
+        """Return a kernel ready to launch; `layout` gives its parameters in `struct` codes."""
         function = self._kernels.get((unit, name))
         if function is None:
             self.load([unit])

@@ -47,7 +47,7 @@ def card_count() -> int:
 
 
 def version() -> int:
-    """The newest CUDA that the driver runs, as 1000 * major + 10 * minor."""
+    """Return the newest CUDA version that the driver runs, as 1000 * major + 10 * minor."""
     return _read("cuDriverGetVersion")
 
 
@@ -58,7 +58,7 @@ def card_name(index: int) -> str:
 
 
 def capability(index: int) -> int:
-    """90 for compute capability 9.0."""
+    """Return a card's compute capability as a whole number, such as 90 for 9.0."""
     card = _read("cuDeviceGet", index)
     major = _read("cuDeviceGetAttribute", _CAPABILITY_MAJOR, card)
     return 10 * major + _read("cuDeviceGetAttribute", _CAPABILITY_MINOR, card)

@@ -19,7 +19,7 @@ from gpuseg.errors import DeviceError
 
 
 def build_pycuda(driver_version: int, scratch: Path) -> Path:
-    """Returns the wheel. PyPI has only PyCUDA's source, whose defaults expect a toolkit."""
+    """Build and return PyCUDA's wheel. PyPI has only source, whose defaults expect a toolkit."""
     _pip("install", "--no-deps", "--target", scratch / "headers", *header_wheels(driver_version))
     wanted = next(each for each in metadata.requires("gpuseg") or [] if each.startswith("pycuda"))
     _pip("download", "--no-deps", "--no-binary=pycuda", "--dest", scratch, wanted.split(";")[0])
@@ -50,7 +50,7 @@ def _pip(*arguments: str | Path) -> None:
 
 
 def install() -> bool:
-    """Whether anything was lacking."""
+    """Install what the GPU path lacks, and return whether anything was lacking."""
     target = Target(driver.capability(0), driver.version())
     if gap := target_gap(target):
         raise DeviceError("{} ({})".format(*gap))

@@ -61,7 +61,7 @@ class CudaQueue(Queue):
         return cuda.mem_alloc(size)
 
     def allocate_shared(self, size: int) -> np.ndarray:
-        """With unified addressing, page-locked memory has one address for host and card."""
+        """Return page-locked memory: with unified addressing, host and card share its address."""
         return cuda.pagelocked_empty(size, np.uint8)
 
     def clear(self, pointer: int, size: int) -> int:

@@ -23,7 +23,7 @@ def pycuda_remedy() -> str:
 
 
 def target_gap(target: Target) -> tuple[str, str] | None:
-    """A cause and its remedy, if no compiler could serve this card and driver."""
+    """Return a cause and its remedy if no compiler could serve this card and driver, else None."""
     if target.capability < OLDEST_CARD:
         cause = f"compute capability {target.capability / 10} is below {OLDEST_CARD / 10}"
         return cause, "use a Volta card or a later one"
@@ -34,7 +34,7 @@ def target_gap(target: Target) -> tuple[str, str] | None:
 
 
 def compiler_gap(target: Target) -> tuple[str, str]:
-    """Why no installed compiler suits, and the remedy."""
+    """Return the reason why no installed compiler suits, and the remedy."""
     if gap := target_gap(target):
         return gap
     objections = dict.fromkeys(each.objection(target) or "" for each in compilers.installed())
@@ -50,14 +50,14 @@ def nvrtc_wheel(target: Target) -> str:
 
 
 def header_wheels(driver_version: int) -> list[str]:
-    """No newer than the driver, or PyCUDA would ask it for functions that it lacks."""
+    """List header wheels no newer than the driver, or PyCUDA would call functions that it lacks."""
     version = min(driver_version, _NEWEST_CUDA)
     # The profiler's header changes only with the major version, and 11.7 has no wheel of it.
     return [_wheel("runtime", version), _wheel("profiler-api", version // 1000 * 1000 + 990)]
 
 
 def _wheel(part: str, version: int) -> str:
-    """The latest one that is no newer than `version`."""
+    """Return pip's requirement for the latest wheel of `part` that is no newer than `version`."""
     major, minor = divmod(version // 10, 100)
     name = f"nvidia-cuda-{part}" + f"-cu{major}" * (major < 13)
     return f"{name}>={major},<{major}.{minor + 1}"

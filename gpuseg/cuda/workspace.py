@@ -81,7 +81,7 @@ class CudaWorkspace(Workspace):
         return planes
 
     def _drop_full_masks(self) -> None:
-        """Knowing would mean waiting for the card."""
+        """Do nothing, since finding the full masks would mean waiting for the card."""
 
     def _count(self, tiles: Sequence[LevelTile]) -> None:
         histogram.count(self.queue, tiles, self._options.window, self._slots.tallies)
@@ -103,7 +103,7 @@ class CudaWorkspace(Workspace):
         recipes: Sequence[Recipe],
         drawing: Drawing,
     ) -> None:
-        """The card takes whole planes, and leaves strips to the host."""
+        """Clean up whole planes on the card, and leave strips and huge planes to the host."""
         options, whole = self._options, []
         for index, (tile, held) in enumerate(zip(tiles, drawn, strict=True)):
             if tile.rows < tile.outputs.mask.shape[0] or tile.plane.area > MOST_PIXELS:

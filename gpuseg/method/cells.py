@@ -34,7 +34,7 @@ def may_have_extremes(statistics: Statistics) -> bool:
 
 
 def value_limit(magnitudes: np.ndarray) -> float:
-    """The magnitude at which to cut the range, so that extreme values leave the others room."""
+    """Return the magnitude at which to cut the range, so that extremes leave other values room."""
     running = magnitudes[1:].cumsum()  # The first bin holds the zeros.
     in_gap = running[_GAP:] - running[:-_GAP]
     is_top = (running[:-_GAP] >= _ORDINARY * running[-1]) & (in_gap <= _STRAYS * running[-1])
@@ -61,14 +61,14 @@ def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
 
 
 def _is_clipped_noise(statistics: Statistics, contrast: int) -> bool:
-    """Noise that is cut off at black leaves much flat ground, from which the rest stands out."""
+    """Tell whether the contrast is only noise, which stands out where black clips it flat."""
     finest = statistics.ridges[0]
     tails = recipes.noise_of(statistics, share=0.9, deviations=1.645)
     return bool(finest[1, 0] > _FLAT * finest.sum() and contrast < _OVER_TAILS * tails)
 
 
 def _stand_apart(ridges: np.ndarray, contrast: int) -> bool:
-    """Whether ridges of this height are spots, or only the highest of ever more in the noise."""
+    """Tell whether ridges of this height are real spots, and not just the highest of the noise."""
     floors = recipes.bin_floors(RIDGE_BITS)
     high, lower = (ridges[floors * times >= contrast].sum() for times in (1, 3))
     return bool(lower <= _MOST_LOWER * high)

@@ -28,7 +28,7 @@ _REACHES = np.minimum(_WINDOW, _LEVELS / 3)
 
 
 class Caution(NamedTuple):
-    """How much a preset asks before it takes faint marks for ink."""
+    """The evidence that a preset needs before it takes faint marks for ink."""
 
     rise: float  # A hump has this many times the marks of the hollow below it.
     clutter: float  # Sharp marks are ink down to where they become this many.
@@ -62,7 +62,7 @@ class _Marks:
         return np.interp(level * self.typical, _BOUNDS, self._running[row])
 
     def are_ghosts(self, first: int, last: int) -> bool:
-        """Whether the marks between these levels are blurred, as the other side's text is."""
+        """Tell whether the marks between these levels are blurred, like text showing through."""
         bounds = np.array([_LEVELS[first], _LEVELS[last], 0.8, np.inf])
         marks, steps, spans = (np.diff(self._below(bounds, row)) for row in range(3))
         own, _, strong = steps / np.maximum(spans, 1)
@@ -75,7 +75,7 @@ def _grain_edge(counts: np.ndarray) -> int:
 
 
 def find_ink(statistics: Statistics, depth: int, caution: Caution) -> Ink:
-    """`depth` is that of the typical ink."""
+    """Find how steep a mark's edge must be to count as ink, given the typical ink's `depth`."""
     marks = _Marks(statistics, depth)
     counts, first = marks.counts, marks.first
 

@@ -1,4 +1,4 @@
-"""From an object's sums to the columns of `--measure`, which mean what scikit-image's do."""
+"""Turns objects' sums into the columns of `--measure`, which mean what scikit-image's do."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ def measurements(
     sides: Sequence[float] | None = None,
     unit: str | None = None,
 ) -> Columns:
-    """With a `unit`, sizes are given in it too, for a pixel with these `sides` along its axes."""
+    """Return the table's columns, adding calibrated sizes if given a pixel's `sides` and `unit`."""
     assert found.shapes is not None
     axes = range(0 if is_volume else 1, 3)
     area = found.extents[:, AREA].astype(np.int64)

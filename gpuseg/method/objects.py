@@ -38,7 +38,7 @@ class Sums(NamedTuple):
         return np.zeros((count, self.added + self.greatest), np.uint64)
 
     def fold(self, table: np.ndarray, numbers: np.ndarray, rows: np.ndarray) -> None:
-        """Take each of `rows` into the row of its number from 1, or with 0 into none."""
+        """Merge each of `rows` into the table's row for its number (from 1); skip number 0."""
         order = np.argsort(numbers, kind="stable")[np.count_nonzero(numbers == 0) :]
         starts = np.flatnonzero(np.diff(numbers[order], prepend=0))
         targets, rows, added = numbers[order[starts]] - 1, rows[order], self.added
@@ -85,16 +85,16 @@ def unordered(keys: np.ndarray) -> np.ndarray:
 
 
 def rulers(extremes: np.ndarray) -> np.ndarray:
-    """Each object's lowest value, and the power of 2 that spreads its values over two limbs.
+    """Return each object's lowest value, and the power of 2 that scales its values to two limbs.
 
-    That is 0 where a value is not finite.
+    The scale is 0 for an object with a value that is not finite.
     """
     loops.find_rulers(extremes, table := np.empty(extremes.shape))
     return table
 
 
 def smallest_joined(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """For each of `count` items, the smallest that these pairs connect it to."""
+    """Return, for each of `count` items, the smallest item that these pairs connect it to."""
     root = np.arange(count)
     while (apart := root[one] != root[other]).any():
         one, other = one[apart], other[apart]
@@ -106,5 +106,5 @@ def smallest_joined(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarra
 
 
 def numbered(root: np.ndarray) -> np.ndarray:
-    """The groups of `smallest_joined`, counted from that of item 0."""
+    """Number the groups that `smallest_joined` found from 0, and return each item's number."""
     return (np.cumsum(root == np.arange(len(root)), dtype=np.int64) - 1)[root]

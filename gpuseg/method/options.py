@@ -53,7 +53,7 @@ def _option(section: str, kind: Kind, default: Any = None, plain: Any = None, **
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Each `_option` is the flag and the `segment()` keyword of the same name."""
+    """The settings of a run. Each `_option` is also a flag and a `segment()` keyword."""
 
     # fmt: off
     preset: str | None = _option("common", Choice(tuple(PRESETS)), metavar="NAME",
@@ -153,7 +153,7 @@ class Options:
 
     @functools.cached_property
     def prepares(self) -> bool:
-        """Whether the levels are those of a prepared image, and not of the input."""
+        """Tell whether the image is prepared, so that its levels are not the input's."""
         changes = self.flatten, self.sharpen, self.denoise, self.clip != "off", self.gamma != 1
         return self.preset not in (None, TISSUE) or any(changes)
 
@@ -167,7 +167,7 @@ class Options:
 
     @functools.cached_property
     def finds_objects(self) -> bool:
-        """Whether objects are labelled once the classes are drawn."""
+        """Tell whether objects must be labelled once the classes are drawn."""
         cleans_volume = self.volume and (self.fill_holes or self.least_voxels)
         return bool(self.counts_objects or self.exclude_edges or cleans_volume)
 
@@ -177,7 +177,7 @@ class Options:
 
     @functools.cached_property
     def for_slices(self) -> "Options":
-        """What is done to each slice of a volume alone. Holes and sizes are those of the whole."""
+        """Return the options for one slice, leaving holes and sizes to the whole volume."""
         objects = "volume", "split", "exclude_edges", "measure", "draws_objects", "fill_holes"
         changes: dict[str, Any] = dict.fromkeys(objects, False)
         return replace(self, min_size="auto" if self.min_size == "auto" else 0, **changes)
@@ -216,7 +216,7 @@ class Options:
 
     @property
     def hole_class(self) -> int:
-        """A filled hole joins the class that is most like the background."""
+        """Return the class that a filled hole joins: the one most like the background."""
         return self.classes - 2 if self.dark else 1
 
     @property
@@ -225,7 +225,7 @@ class Options:
 
     @property
     def preparation(self) -> dict[str, Any]:
-        """As a report gives it, with room for what is measured."""
+        """Return the preparation options for a report, with None for what is yet to be measured."""
         given = {name: getattr(self, name) for name in _PLAIN}
         if isinstance(self.clip, tuple):
             given["clip"] = "{:g},{:g}".format(*self.clip)

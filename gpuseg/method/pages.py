@@ -1,4 +1,4 @@
-"""What the presets for pages decide beyond `recipes`: bitonal, polarity, faint ink and blank."""
+"""The page presets' rules beyond `recipes`, for bitonal, negative, faint and blank pages."""
 
 from dataclasses import replace
 
@@ -48,7 +48,7 @@ _LARGEST_SPECK = 4  # Pixels. Under a large headline, the object size says littl
 
 
 def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
-    """As `recipes.draft`."""
+    """Draft a recipe as `recipes.draft` does, and adapt it to the kind of page."""
     negative = bool(options.turns_negatives) and _is_negative(statistics)
     if negative:
         statistics = _turned(statistics)
@@ -70,12 +70,12 @@ def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
 
 
 def _black_and_white(statistics: Statistics) -> tuple[int, int]:
-    """The darkest and the brightest 8-bit level."""
+    """Return the page's darkest and brightest 8-bit levels."""
     return (FULL - statistics.highest) >> 8, (FULL - statistics.lowest) >> 8
 
 
 def _is_negative(statistics: Statistics) -> bool:
-    """Strokes are thinner than the room between them, so they stand out more.
+    """Tell whether the text is light on dark: strokes, being thinner than gaps, stand out more.
 
     A ridge weighs by its length, or the gap between two pictures would outweigh the text.
     """
@@ -90,13 +90,13 @@ def _is_negative(statistics: Statistics) -> bool:
 
 
 def _is_mixed(turned: Statistics) -> bool:
-    """Whether a negative's ground is so light that there is room for dark marks on it."""
+    """Tell whether a negative's ground is so light that there is room for dark marks on it."""
     black, white = _black_and_white(turned)
     return white - turned.light / turned.pixels > _MIXED * (white - black)
 
 
 def _turned(statistics: Statistics) -> Statistics:
-    """What a survey of the negative would have found."""
+    """Return the statistics that a survey of the image's negative would have found."""
     pixels, light = statistics.pixels, statistics.light
     return statistics._replace(
         lowest=FULL - statistics.highest,
@@ -109,7 +109,10 @@ def _turned(statistics: Statistics) -> Statistics:
 
 
 def _is_bitonal(statistics: Statistics) -> bool:
-    """The sum of (level - black) * (white - level) is 0 only if no level lies between the two."""
+    """Tell whether the page has just two levels, far enough apart to be ink and paper.
+
+    The sum of (level - black) * (white - level) is 0 only if no level lies between the two.
+    """
     black, white = _black_and_white(statistics)
     between = (black + white) * statistics.light - black * white * statistics.pixels
     return between == statistics.light_squares and (white - black) * FULL > white * FAINTEST_INK
@@ -121,16 +124,17 @@ def _has_preset_filters(options: Options) -> bool:
 
 
 def _is_spotless(statistics: Statistics, recipe: Recipe) -> bool:
-    """Sharpening and local contrast part ink from stains, and keep the thinnest strokes apart.
+    """Tell whether the page has neither stains nor very thin strokes, and so needs no filters.
 
-    Where there are neither, they only fray the outlines, and a full stop is read as a comma.
+    Sharpening and local contrast part ink from stains, and keep the thinnest strokes apart.
+    On other pages they only fray the outlines, and a full stop is read as a comma.
     """
     mottle = recipes.median_ridges(statistics.ridges)[_MOTTLE_OCTAVE]
     return recipe.size > _THINNEST and bool(mottle < _MOTTLE * recipe.contrast)
 
 
 def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Recipe:
-    """As `recipes.with_stretch`."""
+    """Add the stretch as `recipes.with_stretch` does, then allow for faint ink and blank pages."""
     if recipe.bitonal:
         return recipe
     recipe = recipes.with_stretch(recipe, statistics, options)
@@ -153,6 +157,6 @@ def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Re
 
 
 def _is_only_stained(recipe: Recipe, statistics: Statistics) -> bool:
-    """Heavy noise can hide the ink's hump, so a page that had to be blurred never is."""
+    """Tell whether all marks are stains, but never if noise forced a blur, as it may hide ink."""
     steep = statistics.edges[0, _STEEPEST_STAIN >> EDGE_SHIFT :].sum()
     return not recipe.blur and recipe.high < _DEEPEST_STAIN and steep < _STRAY_CELLS

@@ -46,7 +46,7 @@ class DeviceArray:
         return len(self.shape)
 
     def __getitem__(self, index: int | slice) -> "DeviceArray":
-        """One entry, or a run of consecutive entries, of the first axis."""
+        """Return a view of one entry, or of consecutive entries, along the first axis."""
         if isinstance(index, slice):
             start, stop, _ = index.indices(self.shape[0])
             shape, strides = (stop - start, *self.shape[1:]), self.strides
@@ -86,7 +86,7 @@ class Encoded:
 
     @property
     def scratch_bytes(self) -> int:
-        """What decoding takes on the card, beside the pixels."""
+        """Return the bytes that decoding needs on the card, apart from the pixels."""
         return self.data.nbytes + (sum(self.plan.scratch[:-1]) if self.plan else 0)
 
 
@@ -113,7 +113,7 @@ class Plane:
         return self.pixels.ndim == 3 and self.channel is None
 
     def holding(self, pixels: Any, roi: Any) -> "Plane":
-        """As `dataclasses.replace` would give, which is too slow to call for each small file."""
+        """Copy the plane with these arrays. `dataclasses.replace` is too slow for small files."""
         return Plane(pixels, self.channel, self.alpha, roi, self.inverted)
 
     def rows(self, start: int, stop: int) -> "Plane":
@@ -121,7 +121,7 @@ class Plane:
         return self.holding(self.pixels[start:stop], roi)
 
     def colours(self) -> list["Plane"]:
-        """Each of its channels but alpha, if it has several."""
+        """Return a plane for each channel but alpha, or none unless there are several."""
         count = self.pixels.shape[2] if self.pixels.ndim == 3 else 0
         planes = [Plane(self.pixels, channel) for channel in range(count) if channel != self.alpha]
         return planes if len(planes) > 1 else []
@@ -140,7 +140,7 @@ class Plane:
         )
 
     def holds_levels(self, options: Options, value_range: Pair | None) -> bool:
-        """Whether the pixels can serve as levels just as they are."""
+        """Tell whether the pixels can serve as levels just as they are."""
         return (
             value_range == OWN_LEVELS
             and self.pixels.ndim == 2
@@ -150,7 +150,7 @@ class Plane:
         )
 
     def ignored_values(self, options: Options) -> tuple[float, ...]:
-        """`ignore` at the pixels' precision, so that 0.1 matches a float32 0.1."""
+        """Return `ignore` at the pixels' precision, so that 0.1 matches a float32 0.1."""
         if options.ignore is None or self.pixels.dtype.kind != "f":
             return options.ignore or ()
         with np.errstate(over="ignore"):
@@ -162,7 +162,7 @@ class Plane:
         )
 
     def spell(self, grey: float) -> str:
-        """The shortest text that matches this grey value when it is given to `ignore`."""
+        """Return the shortest text that matches this grey value when given to `ignore`."""
         is_rounded = self.pixels.dtype.kind == "f" and not self.blends
         return str(self.pixels.dtype.type(grey + 0) if is_rounded else grey + 0).removesuffix(".0")
 
@@ -199,12 +199,12 @@ class Drawing:
     @staticmethod
     @functools.cache
     def labels(classes: int, invert: bool = False, left_out: int = LEFT_OUT) -> "Drawing":
-        """Each class's number, which is also its index in a palette."""
+        """Return a drawing that stores each class's number, which is also its palette index."""
         return Drawing(tuple(range(classes))[:: -1 if invert else 1], left_out)
 
     @staticmethod
     def greys(classes: int, invert: bool = False, left_out: int = 0) -> "Drawing":
-        """Evenly spaced from black to white."""
+        """Return a drawing whose classes are evenly spaced from black to white."""
         gaps = classes - 1
         values = tuple((255 * index + gaps // 2) // gaps for index in range(classes))
         return Drawing(values[:: -1 if invert else 1], left_out)
@@ -218,7 +218,7 @@ class Drawing:
 
 
 def channel_index(channel: int | str, channels: int) -> int | None:
-    """Which of an image's `channels` the user means. Saturation is a blend, and so is none."""
+    """Return the index of the channel that the user means, or None for saturation, a blend."""
     if isinstance(channel, str):
         if channels < 3:
             raise InputError(f"there is no {channel} channel, since the image is not in colour")
@@ -233,7 +233,7 @@ def white(dtype: np.dtype) -> float:
 
 
 def known_range(options: Options, dtype: np.dtype) -> Pair | None:
-    """The range that is cut into levels, or None if it has to be measured."""
+    """Return the range that is cut into levels, or None if it has to be measured."""
     if options.range is not None:
         return options.range
     if dtype.char != "B":
@@ -242,18 +242,18 @@ def known_range(options: Options, dtype: np.dtype) -> Pair | None:
 
 
 def threshold_range(options: Options, value_range: Pair | None) -> Pair | None:
-    """The range that thresholds refer to: a prepared image has levels of its own."""
+    """Return the range that thresholds refer to. A prepared image has levels of its own."""
     return OWN_LEVELS if options.prepares else value_range
 
 
 def edge(value_range: Pair, level: Any) -> Any:
-    """The largest value of a level (or of each of an array of levels)."""
+    """Return the largest value that falls in a level, or in each of an array of levels."""
     low, high = value_range
     return low + (high - low) * ((level + 1) / 256)
 
 
 def given_thresholds(options: Options, value_range: Pair | None) -> tuple[Pair, ...] | None:
-    """The user's thresholds, ready to be turned into levels like any other value."""
+    """Return the user's thresholds, ready to be turned into levels like any other value."""
     if options.threshold is None or value_range != OWN_LEVELS:
         return options.threshold
     return tuple(
@@ -263,7 +263,7 @@ def given_thresholds(options: Options, value_range: Pair | None) -> tuple[Pair, 
 
 
 def constant_cut(options: Options, value_range: Pair | None) -> int:
-    """An image of one level goes to the top class if that level is above this."""
+    """Return the level above which an image of only one level goes to the top class."""
     if options.dark:
         return -1
     return 127 if options.object is None and value_range == OWN_LEVELS else 255

@@ -60,7 +60,7 @@ _INK, _BRIGHT = _Side(1.25, 2.0, 0.85), _Side(0.5, 3.0, 0.7)
 
 
 class Statistics(NamedTuple):
-    """What a slot's tiles add up to."""
+    """The sums and histograms that preparation gathers over a slot's tiles."""
 
     range: Pair  # The input values of fine levels 0 and FULL.
     lowest: int  # Of the turned fine levels.
@@ -111,18 +111,18 @@ class Recipe:
 
     @property
     def strong_edge(self) -> int:
-        """Before any edge is measured: one that only ink has."""
+        """Estimate, before any edge is measured, the height of an edge that only ink has."""
         return min(self.contrast * FULL // self.paper, FULL // 2)
 
     @property
     def halo(self) -> int:
-        """Rows beyond which nothing changes a prepared pixel."""
+        """Return how many rows away a pixel can still affect a prepared pixel."""
         radii = 2 * WIDE + 3 + (2 * GROUND_REACH + GROUND_SLACK) * self.mixed
         return (radii * self.reach + 5) * self.cell + 4
 
 
 def least_size(recipe: Recipe | None, options: Options, area: int) -> int:
-    """On a page of this `area`."""
+    """Return the fewest pixels that an object needs to be kept, on a page of this `area`."""
     if options.min_size != "auto":
         return options.min_size
     return recipe.speck if recipe and not options.for_tissue else round(TISSUE_SPECK * area)
@@ -133,7 +133,7 @@ def sure_slope(recipe: Recipe | None) -> int:
 
 
 def describe(recipe: Recipe | None, options: Options, area: int) -> dict[str, Any]:
-    """For a report: the options, and what the automatic ones came to."""
+    """Return the preparation options for a report, with the values chosen for automatic ones."""
     described = options.preparation
     if recipe:
         described.update(
@@ -149,14 +149,14 @@ def describe(recipe: Recipe | None, options: Options, area: int) -> dict[str, An
 
 @functools.cache
 def bin_floors(bits: int) -> np.ndarray:
-    """The least value of each bin: exact below 2 ** (bits + 1), and then like a small float."""
+    """Return each bin's least value: exact below 2 ** (bits + 1), then spaced like small floats."""
     index = np.arange((17 - bits) << bits)
     shift = np.maximum((index >> bits) - 1, 0)
     return (index - (shift << bits)) << shift
 
 
 def _quantile(weights: np.ndarray, share: float, bits: int) -> int:
-    """The floor of the first occupied bin at which the running sum reaches `share` of all."""
+    """Return the floor of the first occupied bin where the running sum reaches `share` of all."""
     running = weights.cumsum()
     if not running[-1]:
         return 0
@@ -164,25 +164,28 @@ def _quantile(weights: np.ndarray, share: float, bits: int) -> int:
 
 
 def highest_ground(options: Options) -> int:
-    """The survey passes over a black border, beside whose calm paper grain would look like ink."""
+    """Return the highest fine level that the survey takes for background.
+
+    That leaves out a black border, which is so calm that paper grain would look like ink beside it.
+    """
     return FULL * 7 // 8 if options.dark else FULL
 
 
 def unit_of(statistics: Statistics, integers: bool) -> int:
-    """The fine levels from one input value to the next."""
+    """Return how many fine levels lie from one input value to the next, or 1 for floats."""
     low, high = statistics.range
     return max(int(FULL // (high - low)), 1) if integers and high > low else 1
 
 
 def noise_of(statistics: Statistics, share: float = 0.5, deviations: float = 0.6745) -> float:
-    """Its standard deviation, if a `share` of it lies within so many `deviations`."""
+    """Estimate the noise's standard deviation, given that `share` of it is within `deviations`."""
     return _quantile(statistics.noise, share, RIDGE_BITS) / deviations
 
 
 def draft(
     statistics: Statistics, options: Options, integers: bool, wider: float = 1, spots: bool = False
 ) -> Recipe:
-    """Everything but the stretch, from the survey of an image of `integers` or of floats.
+    """Work out a recipe, all but its stretch, from the survey of an image of `integers` or floats.
 
     An automatic radius is `wider` times the usual one. With `spots`, bright objects may be tiny.
     """
@@ -222,13 +225,13 @@ def draft(
 
 
 def median_ridges(ridges: np.ndarray) -> np.ndarray:
-    """For each octave, whatever their sign."""
+    """Return the median height of each octave's ridges, whatever their sign."""
     running = ridges.sum(axis=1).cumsum(axis=1)
     return bin_floors(RIDGE_BITS)[(2 * running >= running[:, -1:]).argmax(axis=1)]
 
 
 def _objects(ridges: np.ndarray, unit: int, dark: bool, spots: bool) -> tuple[float, int]:
-    """The scale with the most ridge energy gives the objects' size and contrast."""
+    """Estimate the objects' size and contrast from the scale with the most ridge energy."""
     floors = bin_floors(RIDGE_BITS)
     blocks, typical = ridges.sum(axis=(1, 2))[:, None], median_ridges(ridges)[:, None]
     quietest = np.minimum.accumulate(typical)
@@ -267,9 +270,10 @@ def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Re
 
 
 def _background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tuple[int, int]:
-    """Their median depths, whatever share of the image each covers; (0, 0) without objects.
+    """Return the median depths of background and objects, or (0, 0) if there are no objects.
 
-    A 1D Otsu split tells them apart, kept off noise and debris by the surveyed contrast.
+    A 1D Otsu split tells them apart, whatever share of the image each covers. The surveyed
+    contrast keeps it off noise and debris.
     """
     floors, total = bin_floors(DEPTH_BITS), max(counts.sum(), 1)
     share = counts.cumsum() / total
@@ -286,14 +290,16 @@ def _background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tup
 
 
 def quiet_percent(options: Options) -> int:
-    """Where the local peak is under this share of the stretch, all is background, or else Otsu
-    would split the noise of a nearly empty image. It needs the stretch to end at a typical object.
+    """Return the percentage of the stretch that a local peak must reach not to be background.
+
+    Without this, Otsu would split the noise of a nearly empty image. It is 0 unless the stretch
+    ends at a typical object.
     """
     return 40 if options.clip == "auto" else 0
 
 
 def gamma_table(options: Options) -> np.ndarray:
-    """The level of each stretched depth."""
+    """Return the table that gives a level for each stretched depth."""
     return _gamma_table(options.gamma, options.dark, options.for_cells and options.clip == "auto")
 
 

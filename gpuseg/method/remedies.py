@@ -42,7 +42,10 @@ class _Bulk(NamedTuple):
 
 @functools.lru_cache(maxsize=2)
 def patch_places(shape: tuple[int, ...], count: int, first: int) -> np.ndarray:
-    """(patches, 9, 2) rows and columns. The plastic number spreads them evenly, in no grid."""
+    """Return sample patches' rows and columns, of shape (patches, 9, 2).
+
+    Steps based on the plastic number spread the patches evenly, but in no grid.
+    """
     size, steps = np.array(shape[:2]), np.arange(first, first + count)[:, None]
     centres = (steps * (0.7548776662466927, 0.5698402909980532) % 1 * size).astype(np.int32)
     around = np.indices((3, 3), np.int32).reshape(2, 9).T - 1
@@ -56,7 +59,7 @@ def warning(
     options: Options,
     spell: Callable[[float], str],
 ) -> str:
-    """Return a warning, or "" if the sample looks sound. In `patches`, NaN is left out."""
+    """Return a warning, or "" if the sample looks sound. NaN in `patches` marks left-out pixels."""
     patches = np.asfortranarray(patches)
     patches = _only(np.isfinite(patches).all(axis=1), patches)
     if len(patches) < _FEWEST_PATCHES:
@@ -95,7 +98,7 @@ def warning(
 
 
 def _only(chosen: Any, patches: np.ndarray) -> np.ndarray:
-    """`patches[chosen]`, but in Fortran's order, in which work across a patch is far quicker."""
+    """Return `patches[chosen]` in Fortran order, in which work across a patch is far quicker."""
     return patches.T.compress(chosen, axis=1).T
 
 
@@ -111,7 +114,7 @@ def _split(values: np.ndarray) -> Split:
 
 
 def _bulk(patches: np.ndarray, few: float, faintest: float) -> _Bulk:
-    """Without a share `few` of stray pixels, nor any others that hide two classes."""
+    """Find the values' range and split, less a share `few` of strays and any that hide classes."""
     stray = _STRAY_SHARE + 2 * few
     low, high = np.quantile(patches.T, (stray, 1 - stray), method="nearest").tolist()
     means = patches.clip(low, high).mean(axis=1)
@@ -126,7 +129,7 @@ def _bulk(patches: np.ndarray, few: float, faintest: float) -> _Bulk:
 
 
 def _picture(patches: np.ndarray, is_fill: np.ndarray) -> np.ndarray | None:
-    """The patches outside the fills, or None if they are only a drawing's edges and ramps."""
+    """Return the patches outside the fills, or None if they are just a drawing's edges or ramps."""
     outside = ~is_fill[:, _CENTRE]
     patches, is_fill = _only(outside, patches), _only(outside, is_fill)
     if len(patches) < _FEWEST_PATCHES:
@@ -156,7 +159,10 @@ def _find_fills(
 
 
 def _stands_apart(value: float, patches: np.ndarray, is_spike: np.ndarray, faintest: float) -> bool:
-    """Unlike a calm background, which is speckled, or a clipped value, which is neared slowly."""
+    """Tell whether a repeated value stands apart from the picture, as a fill does.
+
+    A calm background is speckled instead, and a clipped value is neared slowly.
+    """
     is_own = patches == value
     own = is_own[:, _CENTRE]
     if 100 * (is_own[:, _SIDES].all(axis=1) & ~own).sum() > own.sum():
@@ -188,7 +194,7 @@ def _is_clear(found: Split) -> bool:
 
 
 def _is_distinct(found: Split, faintest: float) -> bool:
-    """Surely objects, and not the glow of brighter ones."""
+    """Tell whether the split surely finds objects, and not the glow of brighter ones."""
     is_apart = found.separability >= HUMP_SEPARABILITY and found.contrast > 2 * faintest
     return is_apart and _is_clear(found)
 
@@ -196,7 +202,7 @@ def _is_distinct(found: Split, faintest: float) -> bool:
 def _is_fill_likely(
     is_fill: np.ndarray, fills: list[float], found: Split, options: Options
 ) -> bool:
-    """Or else the value is that of the objects themselves, or of a perfect background."""
+    """Tell whether the values are likely fills, and not the objects or a perfect background."""
     if _is_clear(found):
         return True
     filled = is_fill[:, _CENTRE]
@@ -209,7 +215,7 @@ def _is_fill_likely(
 
 
 def _is_cut_alike(rest: np.ndarray, means: np.ndarray, found: Split, summary: Summary) -> bool:
-    """Whether one of the thresholds parts the rest much as it would be parted by itself."""
+    """Tell whether a threshold cuts the pixels outside the fills much as their own split does."""
     wanted, centres, own_means = means > found.threshold, rest[:, _CENTRE], rest.mean(axis=1)
     return any(
         (((centres > grey) | (own_means > mean)) != wanted).mean() < found.smaller_share / 4
@@ -218,7 +224,7 @@ def _is_cut_alike(rest: np.ndarray, means: np.ndarray, found: Split, summary: Su
 
 
 def _swells_a_class(patches: np.ndarray, fills: list[float], summary: Summary) -> bool:
-    """Whether a tenth of some class is fill, other than of the class with most of the picture."""
+    """Tell whether fill is over a tenth of a class, other than the one with most of the picture."""
     cuts, centres = [min(pair) for pair in summary.thresholds], patches[:, _CENTRE]
     classes, is_fill = np.searchsorted(cuts, centres), _is_any(centres, fills)
     filled, real = (np.bincount(classes[part], None, len(cuts) + 1) for part in (is_fill, ~is_fill))
@@ -228,14 +234,14 @@ def _swells_a_class(patches: np.ndarray, fills: list[float], summary: Summary) -
 def _has_strays(
     values: np.ndarray, low: float, high: float, found: Split, options: Options
 ) -> bool:
-    """Whether what a fill leaves behind, such as the soft edges of lettering, may be next."""
+    """Tell whether a fill's leftovers, such as lettering's soft edges, may sway the result next."""
     beyond = (values - values.clip(low, high)) / found.contrast
     rival = found.upper_share * (1 - found.upper_share)
     return options.range is None and bool((beyond**2).mean() > rival / 4)
 
 
 def _lies_far(solution: Solution, found: Split) -> bool:
-    """Whether the smaller of two classes lies far from the bulk's own threshold."""
+    """Tell whether the smaller of two classes lies far from the bulk's own threshold."""
     (cut,) = solution.cuts
     upper = solution.pixels - cut.pixels, solution.grey - cut.grey
     pixels, grey = min(upper, (cut.pixels, cut.grey))
@@ -244,7 +250,7 @@ def _lies_far(solution: Solution, found: Split) -> bool:
 
 
 def _range_option(low: float, high: float) -> str:
-    """A little wider than the bulk, in round numbers. Adding 0 takes the sign off a zero."""
+    """Return a rounded `--range` a little wider than the bulk. Adding 0 turns -0 into 0."""
     margin = (high - low) / 8
     digits = 1 - math.floor(math.log10(high - low))
     start = max(low - margin, 0) if low >= 0 else low - margin
@@ -252,7 +258,10 @@ def _range_option(low: float, high: float) -> str:
 
 
 def nearest(values: Collection[float], target: float) -> float | None:
-    """Each side's nearest is found by order, since from far away all differences round alike."""
+    """Return the value nearest `target`, or None if there are no values.
+
+    Each side's nearest is found by order, since from far away all differences round alike.
+    """
     below = max((value for value in values if value < target), default=None)
     above = min((value for value in values if value >= target), default=None)
     if below is None or above is None:

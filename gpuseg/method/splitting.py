@@ -27,7 +27,7 @@ Weights = tuple[int, int, int]
 
 
 def weights_for(sides: Sequence[float] | None) -> Weights:
-    """The length of a step along z, y and x, for a pixel with these sides."""
+    """Return the lengths of a step along z, y and x, for a pixel with these sides."""
     if not sides:
         return STEP, STEP, STEP
     *z, y, x = (min(round(STEP * side / min(sides)), FARTHEST) for side in sides)
@@ -35,21 +35,21 @@ def weights_for(sides: Sequence[float] | None) -> Weights:
 
 
 def radius_of(regions: np.ndarray) -> int:
-    """The peak of the region that the median pixel is in. Its unit is the distance map's."""
+    """Return the peak distance of the region that holds the median pixel, in the map's unit."""
     order = np.argsort(regions[:, PEAK], kind="stable")
     running = regions[order, AREA].cumsum()
     return int(regions[order[running.searchsorted(running[-1] // 2)], PEAK])
 
 
 def blurs(radius: int, weights: Weights) -> list[tuple[int, int]]:
-    """Each box blur's axis and half-width."""
+    """Return the axis and half-width of each box blur that smooths the distance map."""
     reach = max(_BLUR * (radius >> DISTANCE_BITS), STEP)  # Less would leave a rim's steps as peaks.
     halves = (round(reach / weight) for weight in weights)
     return [(axis, half) for axis, half in enumerate(halves) if half] * 2
 
 
 def saddle_room(basins: int, depth: int) -> int:
-    """Enough for the saddles of most masks."""
+    """Return a number of table rows that is enough for the saddles of most masks."""
     return basins * (10 if depth > 1 else 3) + 16
 
 
@@ -59,14 +59,14 @@ def _round_area(radius: int, weights: Weights, is_volume: bool) -> float:
 
 
 def speck_area(radius: int, weights: Weights, is_volume: bool) -> int:
-    """What is smaller is no nucleus."""
+    """Return the area below which an object is too small to be a nucleus."""
     return round(_SPECK * _round_area(radius, weights, is_volume))
 
 
 def merge(
     basins: np.ndarray, saddles: np.ndarray, radius: int, weights: Weights, is_volume: bool
 ) -> np.ndarray:
-    """Each basin's object, after a 0 for the background.
+    """Merge basins into objects, and return each basin's object, after a 0 for the background.
 
     In rounds, each region may join the one across its highest saddle: first those that barely
     rise above it, and then the small ones.

@@ -1,4 +1,4 @@
-"""Whether a histogram hints that a fill or a few extreme pixels took the threshold.
+"""Checks a histogram for hints that a fill or a few extreme pixels took the threshold.
 
 This runs for every image, so it must be quick and seldom say yes. `remedies` has the last word.
 """
@@ -36,7 +36,7 @@ class Split(NamedTuple):
 
 
 def split(values: np.ndarray, counts: np.ndarray) -> Split:
-    """Of distinct values in rising order, none with a count of 0."""
+    """Split values by ordinary Otsu. They must be distinct and rising, with no count of 0."""
     if len(values) < 2:
         return Split(np.inf, 0.0, 0.0, 0.0)
     span, shares = values[-1] - values[0], counts / counts.sum()
@@ -50,7 +50,7 @@ def split(values: np.ndarray, counts: np.ndarray) -> Split:
 
 
 def is_usual(solution: Solution, smallest_share: float) -> bool:
-    """Such a solution is never suspect."""
+    """Tell whether a solution is so ordinary that it cannot be suspect."""
     return not solution.spike and smallest_share >= FEW and solution.levels > _CRUSHED_LEVELS
 
 
@@ -78,7 +78,7 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
 
 
 def _is_lettering(counts: np.ndarray) -> bool:
-    """Rendered text is mostly ground, at one end, and its soft edges take every grey."""
+    """Tell whether this is rendered text: mostly ground, at one end, with edges of every grey."""
     eighths = np.add.reduceat(counts[1:-1], range(0, 254, 32))
     edges, from_ground = eighths.sum(), counts if counts[0] > counts[-1] else counts[::-1]
     is_ramp = 100 * min(eighths.min() / 2, from_ground[1:9].sum()) > edges
@@ -86,7 +86,7 @@ def _is_lettering(counts: np.ndarray) -> bool:
 
 
 def _hides_a_class(solution: Solution, counts: np.ndarray) -> bool:
-    """Whether the pixels outside the small class at either end fall into two classes."""
+    """Tell whether the pixels outside the small class at either end fall into two classes."""
     first, last = solution.cuts[0], solution.cuts[-1]
     if first.pixels < solution.pixels - last.pixels:
         few, others = first.pixels, first.s < _LEVELS

@@ -58,7 +58,7 @@ class Real(NamedTuple):
 
 
 class Reals(NamedTuple):
-    """One number, or a sequence of them. None stands for an empty one."""
+    """One number, or a sequence of them. An empty sequence becomes None."""
 
     most: int
 
@@ -104,7 +104,7 @@ class PixelSize(NamedTuple):
     unit: str
 
     def sides(self, is_volume: bool) -> tuple[float, ...] | None:
-        """Along a page's axes or a volume's, if they are all known."""
+        """Return the sides along a page's or a volume's axes, or None if one is unknown."""
         if not is_volume:
             return self.y, self.x
         return (self.z, self.y, self.x) if self.z else None

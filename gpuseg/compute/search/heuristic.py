@@ -33,7 +33,7 @@ _PARTICLES, _STEPS_PER_PAIR, _MOST_STEPS = 256, 16, 112
 
 
 def _plan(options: Options) -> Plan:
-    """Return the run for these options. By default, every optimiser gets the same evaluations."""
+    """Return the optimiser's plan. By default, every optimiser gets the same evaluations."""
     optimiser, steps = OPTIMISERS[options.search], options.steps
     if steps is None:
         steps = (

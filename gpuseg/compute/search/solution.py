@@ -59,7 +59,7 @@ def unpack(answers: Any, classes: int) -> list[Solution]:
 
 @functools.cache
 def _layout(classes: int) -> tuple[struct.Struct, list[slice]]:
-    """A solution's fields, and where among them each cut lies."""
+    """Return the struct that unpacks a solution, and the slice of its fields for each cut."""
     fields = SOLUTION.codes.removesuffix(SOLUTION.fields["cuts"]) + CUT.codes * (classes - 1)
     layout = struct.Struct(f"{fields}{SOLUTION.size - struct.calcsize(fields)}x")
     each = len(CUT.fields)

@@ -53,7 +53,7 @@ class Components:
         return smallest_joined(self._pieces, *np.concatenate(self._seams, axis=1))
 
     def bands_with(self, chosen: np.ndarray) -> Iterator[tuple[slice, Runs, np.ndarray]]:
-        """Yield the rows and runs of the bands that have chosen pieces, and their part of those."""
+        """Yield each band that has chosen pieces: its rows, its runs and its part of `chosen`."""
         for rows, bits, runs, pieces in self._bands:
             if chosen[pieces].any():
                 yield rows, runs or self._runs(rows.start, bits)[1], chosen[pieces]

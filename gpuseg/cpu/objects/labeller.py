@@ -1,4 +1,4 @@
-"""`gpuseg.backend.Labeller` on the CPU."""
+"""The CPU's form of `gpuseg.compute.labeller.Labeller`."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -55,7 +55,7 @@ class CpuLabeller:
         return sums
 
     def fill_tables(self) -> None:
-        """They are full from the start."""
+        """Do nothing, since the CPU fills each table at once."""
 
     def _slices(
         self, planes: Sequence[Plane], options: Options

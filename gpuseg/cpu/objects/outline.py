@@ -14,7 +14,7 @@ _DEPTH = 0.17  # and a bay has room of this radius.
 
 
 class Outline(NamedTuple):
-    """Small enough to be kept for each slice of a volume."""
+    """A sample's outline, in a form small enough to keep for each slice of a volume."""
 
     spans: np.ndarray  # The hull's first column in each row, and its end.
     width: int
@@ -58,7 +58,7 @@ def _labels(mask: np.ndarray) -> np.ndarray:
 
 
 def _envelope(rows: np.ndarray, gaps: np.ndarray, every: np.ndarray) -> np.ndarray:
-    """The gap between the frame and the hull in `every` row, from the sample's in some `rows`."""
+    """Return the gap from frame to hull in `every` row, from the sample's `gaps` in some `rows`."""
     while (dents := np.diff(np.diff(gaps) / np.diff(rows)) <= 0).any():
         kept = np.concatenate([[True], ~dents, [True]])
         rows, gaps = rows[kept], gaps[kept]
@@ -67,7 +67,7 @@ def _envelope(rows: np.ndarray, gaps: np.ndarray, every: np.ndarray) -> np.ndarr
 
 
 def _reduced(pixels: np.ndarray, cell: int) -> np.ndarray:
-    """By majority."""
+    """Shrink a mask to one pixel for each square of side `cell`, by majority."""
     padded = np.pad(pixels, [(0, -length % cell) for length in pixels.shape])
     bands = padded.reshape(-1, cell, padded.shape[1]).sum(axis=1, dtype=np.int32)
     return 2 * bands.reshape(len(bands), -1, cell).sum(axis=2) > cell * cell

@@ -41,7 +41,7 @@ class ObjectRemover:
         recipe: Recipe | None,
         drawing: Drawing,
     ) -> None:
-        """`classes` has the tile's own rows; `depth` and `solid_marks` have its halo too."""
+        """Take in a tile. `classes` has its own rows; `depth` and `solid_marks` add its halo."""
         options, background = self._options, self._options.background_class
         height, width, stop = tile.outputs.mask.shape[0], classes.shape[1], tile.row + tile.rows
         if tile.row == 0:
@@ -103,7 +103,7 @@ class _Plane:
             loops.vote_on_solids(runs.table, top, classes, marks[near], background, votes)
 
     def dropped(self, least_size: int, least_edge: int, sure_slope: int) -> np.ndarray:
-        """Return, for each piece of the objects, whether its object goes."""
+        """Return, for each piece of the objects, whether its object is to be dropped."""
         root, sums = self.objects.join(), np.concatenate(self._sums, axis=1)
         sums[0] = np.bincount(root, sums[0], len(root)).clip(max=least_size)  # So that it fits.
         np.maximum.at(sums[1], root, sums[1].copy())

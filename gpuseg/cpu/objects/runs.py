@@ -74,7 +74,7 @@ class Runs(NamedTuple):
 def filled(
     loop: Callable[..., int], *given: Any, room: int, columns: int = 4, dtype: Any = np.int32
 ) -> np.ndarray:
-    """Return the table of a loop that says how many rows it needs, if those are over `room`."""
+    """Return the table that `loop` fills, running it again if it needs more than `room` rows."""
     if (needed := loop(*given, table := np.empty((room, columns), dtype))) > room:
         loop(*given, table := np.empty((needed, columns), dtype))
     table.resize((needed, columns), refcheck=False)

@@ -11,7 +11,7 @@ from gpuseg.system.compiled import loops
 
 
 def decoded(plane: Plane) -> Plane:
-    """Raises `NotDecoded` for what is left to the plane's reader."""
+    """Return the plane decoded, or raise `NotDecoded` if its reader must do that."""
     if not isinstance(plane.pixels, Encoded):
         return plane
     if plane.pixels.codec not in codecs():
@@ -20,7 +20,7 @@ def decoded(plane: Plane) -> Plane:
 
 
 def codecs() -> frozenset[str]:
-    """Those that are quicker here than in a library."""
+    """Return the codecs that the compiled loops decode faster than a library does."""
     return frozenset(_CODECS)
 
 
@@ -52,7 +52,7 @@ def _expand(segments: Encoded) -> np.ndarray:
 
 
 def _from_stored_order(pixels: np.ndarray, is_big_endian: bool) -> None:
-    """A cast swaps several times faster than byteswap(), and in one dimension needs no copy."""
+    """Make the byte order native by a flat cast: it needs no copy, and far outruns byteswap()."""
     stored = pixels.dtype.newbyteorder(">" if is_big_endian else "<")
     if not stored.isnative:
         flat = pixels.reshape(-1)

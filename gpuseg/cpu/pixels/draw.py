@@ -11,7 +11,7 @@ from gpuseg.system.compiled import loops
 
 
 def class_values(solution: Solution, drawing: Drawing) -> np.ndarray:
-    """What is stored for each class number, and for LEFT_OUT."""
+    """Return a table of the byte that is stored for each class number, and for LEFT_OUT."""
     values = np.full(256, drawing.left_out, np.uint8)
     values[: len(solution.cuts) + 1] = _class_means(solution) if drawing.mean else drawing.values
     return values
@@ -20,7 +20,7 @@ def class_values(solution: Solution, drawing: Drawing) -> np.ndarray:
 def redraw(
     classes: np.ndarray, solution: Solution, drawing: Drawing
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Class numbers as `drawing` shows them, band by band, each with its first row."""
+    """Yield each band's first row number, and its classes as `drawing` shows them."""
     values = class_values(solution, drawing)
     for start, stop in bands(0, *classes.shape):
         rows = np.empty(drawing.shape(stop - start, classes.shape[1]), np.uint8)

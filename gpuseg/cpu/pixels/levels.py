@@ -10,7 +10,7 @@ from gpuseg.method.planes import Plane
 
 
 def grey_values(plane: Plane, options: Options) -> np.ndarray:
-    """Return them as unsigned integers if the pixels are short ones, and else as float64."""
+    """Return the grey values: as integers for unsigned pixels of 8 or 16 bits, else as float64."""
     pixels, (height, width) = plane.pixels, plane.pixels.shape[:2]
     is_short = pixels.dtype.char in "BH"
     if is_short and pixels.ndim == 2 and not plane.inverted:

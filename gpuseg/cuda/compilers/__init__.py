@@ -33,7 +33,10 @@ class Compiler(NamedTuple):
         return f"{_name(self.path)} {dotted(self.version)}"
 
     def objection(self, target: Target) -> str | None:
-        """Why it does not suit. Machine code runs on any driver of its major version, or later."""
+        """Return the reason why this compiler does not suit the target, or None if it does.
+
+        Machine code runs on any driver of its major version, or later.
+        """
         if self.version < OLDEST_CUDA:
             return f"{self} is older than {dotted(OLDEST_CUDA)}"
         if self.version // 1000 > target.driver_version // 1000:
@@ -43,7 +46,7 @@ class Compiler(NamedTuple):
         return None
 
     def run(self, source: str, flags: Sequence[str]) -> tuple[bytes | None, str]:
-        """The cubin, unless compiling failed, and all that the compiler said."""
+        """Compile the source, and return the cubin (None on failure) and the compiler's output."""
         return _adapter(self.path).run(self.path, source, flags)
 
 
@@ -53,7 +56,7 @@ def dotted(version: int) -> str:
 
 @functools.cache
 def installed() -> list[Compiler]:
-    """Those that run, the preferred first. The kernels are tuned with nvcc, so it leads."""
+    """List the compilers that run, best first. nvcc leads, since the kernels are tuned with it."""
     if chosen := os.environ.get("GPUSEG_COMPILER"):
         try:
             return [_examined(Path(chosen).resolve())]
@@ -71,7 +74,7 @@ def suited(target: Target) -> list[Compiler]:
 
 
 def examine_again() -> None:
-    """A script that stands for nvcc stays the same when the toolkit behind it is replaced."""
+    """Ask each nvcc its version again, since a wrapper script hides a change of toolkit."""
     known = installed()
     for at, compiler in enumerate(known):
         if _name(compiler.path) == "nvcc":
@@ -103,7 +106,7 @@ def _candidates() -> Iterator[Path]:
 
 
 def _examined(path: Path, afresh: bool = False) -> Compiler:
-    """Asking takes up to a tenth of a second, so the answer is kept until the file changes."""
+    """Ask a compiler what it supports. That can take 0.1 s, so cache it until the file changes."""
     status = path.stat()
     name = f"compiler-{cache.key(path, status.st_size, status.st_mtime_ns)}"
     if afresh or (answer := cache.load(name)) is None:

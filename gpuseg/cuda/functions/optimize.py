@@ -39,7 +39,7 @@ def unit(budget: Budget) -> Unit:
 
 
 class CudaSolver(Solver):
-    """A budget whose kernels are compiled and loaded. Its runs go side by side."""
+    """A solver for one budget, with its kernels compiled and loaded. Its runs go side by side."""
 
     queue: CudaQueue
     on_host, stretch_genes = False, 1 << 30
@@ -113,7 +113,7 @@ class CudaSolver(Solver):
             self.runs = self.runs[0], populations, *self.runs[2:]
 
     def _count_resident_blocks(self, kernel: Any) -> int:
-        """A block that had to wait for another to end would start when that swarm is done."""
+        """Count the blocks that fit at once. Any more would start only when the swarm is done."""
         registers = aligned(kernel.get_attribute(cuda.function_attribute.NUM_REGS), 8)
         threads = min(_REGISTERS // registers, _RESIDENT_THREADS)
         shared = kernel.get_attribute(cuda.function_attribute.SHARED_SIZE_BYTES)

@@ -27,7 +27,10 @@ def _particle_bytes(budget: Budget) -> int:
 
 
 def may_suit(budget: Budget, lanes: int) -> bool:
-    """On some card. A user's code may need more registers than a block this large leaves it."""
+    """Tell whether this run could be cut into arcs on some card.
+
+    A user's code never is, since it may need more registers than so large a block leaves it.
+    """
     plan = budget.plan
     is_ring = (plan.optimiser.name, plan.topology) == ("pso", "ring")
     fits = _LEAST_ROOM * _particle_bytes(budget) <= _MOST_SHARED_BYTES
@@ -40,13 +43,13 @@ def checks(budget: Budget) -> str:
 
 
 def pays(device: Device, budget: Budget) -> bool:
-    """Not where arithmetic sets the pace, since some of it is done twice."""
+    """Tell whether arcs pay here. They repeat some arithmetic, so not if that sets the pace."""
     slow = budget.dtype.itemsize == 8 and device.has_slow_doubles()
     return not slow and _LEAST_ROOM * _particle_bytes(budget) <= device.shared_bytes
 
 
 def cut(device: Device, budget: Budget, runs: int) -> Arcs:
-    """Arcs that give each multiprocessor about as much to do."""
+    """Cut the ring into arcs that give each multiprocessor about as much to do."""
     each, population = _particle_bytes(budget), budget.plan.population
     room = min(device.shared_bytes // each, THREADS)
     generations = min(room // _ROOM_PER_GENERATION, _MOST_GENERATIONS)

@@ -27,7 +27,7 @@ def take_rooms(launch: CudaQueue, tiles: Sequence[LevelTile], sums: int) -> list
 def describe(
     tiles: Sequence[LevelTile], rooms: Sequence[int], background: int, sums: int
 ) -> list[bytes]:
-    """The `Components` of whole planes whose `labels` hold classes."""
+    """Pack the kernels' `Components` for whole planes whose `labels` hold classes."""
     described = []
     for tile, links in zip(tiles, rooms, strict=True):
         first_sum, shape = links + 4 * tile.width * tile.height, (tile.width, tile.height)
@@ -36,7 +36,7 @@ def describe(
 
 
 def find(launch: CudaQueue, tiles: Sequence[LevelTile], described: Sequence[bytes]) -> None:
-    """Links each plane's components, and clears their sums."""
+    """Link each plane's components, and clear their sums."""
     on_each = launch.over(tiles, described)
     on_each(UNIT, "start_components")
     on_each(UNIT, "join_components")

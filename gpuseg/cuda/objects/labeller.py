@@ -1,4 +1,4 @@
-"""`gpuseg.backend.Labeller` on the GPU: launches the kernels in kernels/objects/."""
+"""The GPU's form of `gpuseg.compute.labeller.Labeller`. It launches kernels/objects/."""
 
 import functools
 import math
@@ -119,7 +119,7 @@ class CudaLabeller:
         return self._launch.fetch(self._labels + index % self._given.shape[0] * layer.nbytes, layer)
 
     def _gather(self, kind: Sums, queue: Any) -> np.ndarray:
-        """`queue` gets the address of an empty table."""
+        """Call `queue` with a zeroed table's address; return the array that `fill_tables` fills."""
         table = kind.table(self._count)
         if self._count:
             queue(room := self._zeros(table.nbytes))
@@ -153,7 +153,7 @@ class CudaLabeller:
         )
 
     def _over(self, planes: Sequence[Plane], options: Options) -> Any:
-        """Launches kernels that take these planes' sources first."""
+        """Return a launcher of kernels that take these planes' sources first."""
         _, height, width = self._shape
         tiles, described = [], []
         for z, plane in enumerate(planes):
@@ -165,7 +165,7 @@ class CudaLabeller:
         return functools.partial(over, intensities_unit(planes[0].pixels.dtype))
 
     def _upload(self, pixels: Array) -> DeviceArray:
-        """Once for each block, however many channels and passes read them."""
+        """Upload the pixels once for each block, however many channels and passes read them."""
         if isinstance(pixels, DeviceArray):
             return pixels
         key = pixels.ctypes.data, pixels.shape, pixels.strides

@@ -40,7 +40,7 @@ class Cleaned(NamedTuple):
 def remove_objects(
     launch: CudaQueue, planes: Sequence[Cleaned], slots: Slots, options: Options, drawing: Drawing
 ) -> None:
-    """Draws what is kept, and adds the rest to the slots' `lost`."""
+    """Draw the objects that are kept, and add the others' pixels to the slots' `lost`."""
     launch.device.load([components.UNIT, UNIT] + [HOLES_UNIT] * options.fill_holes)
     tiles = [plane.tile for plane in planes]
     rooms = components.take_rooms(launch, tiles, sums=2)

@@ -18,7 +18,7 @@ def choose(
     rooms: Sequence[int],
     background: int,
 ) -> None:
-    """Turns the marks of whole planes, whose `labels` hold classes, into 1 for ink and else 0."""
+    """Turn the marks of whole planes, whose `labels` hold classes, into 1 for ink and else 0."""
     marked = [tile._replace(labels=own) for tile, own in zip(tiles, marks, strict=True)]
     regions = components.describe(marked, rooms, background=0, sums=1)
     described = [*map(_SOLIDS.pack, regions, marks, [tile.labels for tile in tiles])]

@@ -18,7 +18,7 @@ class Step(NamedTuple):
 
 
 class Codec(NamedTuple):
-    """Called like `unfilter.decode`."""
+    """A format's decoding kernels. An instance is called like `unfilter.decode`."""
 
     unit: Unit
     image: Layout  # The upload, the refusal's flag, the scratch arrays, and the plan.

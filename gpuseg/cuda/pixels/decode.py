@@ -15,14 +15,14 @@ CODECS = {"png": "unfilter", "jpeg": "jpeg", "lzw": "lzw"}
 
 
 def decoder(codec: str) -> Any:
-    """Loaded only when a file needs it."""
+    """Return a codec's `decode`, importing its module only when a file needs it."""
     return import_module(f"gpuseg.cuda.pixels.{CODECS[codec]}").decode
 
 
 def upload(
     launch: CudaQueue, planes: Sequence[Plane], flags: Sequence[int]
 ) -> tuple[list[Plane], list[Callable[[], None]]]:
-    """The planes on the card, and the decoding that is still to be queued.
+    """Upload the planes, and return them with the functions that will queue their decoding.
 
     `flags` has for each plane the address of a word that a kernel sets if it refuses the plane.
     """

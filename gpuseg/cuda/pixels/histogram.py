@@ -23,7 +23,7 @@ def unit(window: int) -> Unit:
 
 @functools.cache
 def band(shared_bytes: int) -> tuple[tuple[int, int, int], int]:
-    """The kernel's `Band` for this much shared memory, and the bytes that it takes.
+    """Return the kernel's `Band` for this much shared memory, and the bytes that it takes.
 
     The band runs from (0, 0) to (255, 255) with a margin to spare at both ends. A narrow one
     follows the diagonal; a wide one leans flatter, to take in noise, whose means are mid-grey.

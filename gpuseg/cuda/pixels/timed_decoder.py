@@ -24,13 +24,13 @@ class TimedDecoder:
 
     @staticmethod
     def pinned(plane: Encoded) -> Encoded:
-        """As in a run. From other memory, the end of the upload would count as a kernel's time."""
+        """Copy the plane to page-locked memory, as runs do, so no upload counts as kernel time."""
         data = cuda.pagelocked_empty(plane.data.size, np.uint8)
         data[:] = plane.data
         return replace(plane, data=data)
 
     def time(self, planes: Sequence[Encoded]) -> dict[str, float]:
-        """The milliseconds of each kernel."""
+        """Decode the planes, and return the milliseconds that each kernel took."""
         codec, stream = decoder(planes[0].codec), self.launch.stream
         self.launch.recycle()
         self._refused[:] = 0
@@ -49,7 +49,7 @@ class TimedDecoder:
         return ms
 
     def decode(self, planes: Sequence[Encoded]) -> list[np.ndarray | None]:
-        """The pixels of each plane, or None if the kernels refused it."""
+        """Return each plane's pixels, or None for a plane that the kernels refused."""
         self.time(planes)
         pairs = zip(self._arrays, self._refused, strict=False)
         return [None if refused else _download(array) for array, refused in pairs]

@@ -37,7 +37,10 @@ class FilteredImage(NamedTuple):
 def decode(
     launch: CudaQueue, planes: Sequence[Encoded], flags: Sequence[int]
 ) -> tuple[Sequence[DeviceArray], Callable[[], None]]:
-    """It sets no flag, since the reader has checked the scanlines."""
+    """Upload the scanlines, and return the arrays and a function that queues their kernels.
+
+    No flag is ever set, since the reader has checked the scanlines.
+    """
     images, arrays = zip(*[_upload(launch, plane) for plane in planes], strict=True)
     return arrays, lambda: _unfilter(launch, images)
 

@@ -24,7 +24,7 @@ def unit(stem: str, window: int, *layouts: Layout) -> Unit:
 
 
 def launches(tiles: Sequence[LevelTile]) -> list[tuple[str, bytes, int, int]]:
-    """For each launch: the kernel's suffix, its batch, how many tiles, and the largest area."""
+    """Group tiles into launches, each as (kernel suffix, batch, tile count, largest area)."""
     found: list[tuple[str, bytes, int, int]] = []
     filling: dict[str, int] = {}  # For each form, the launch that has room.
     for tile in tiles:
