@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Finished(NamedTuple):
-    records: list[Record]  # There are none if a worker process hands the task back.
+    records: list[Record]
     mask: IO[bytes] | None = None  # For a piped run.
     traceback: str = ""
     pictures: "Pictures | None" = None

@@ -15,7 +15,6 @@ import tifffile
 from PIL import Image
 
 import gpuseg
-from gpuseg.images.reader import ImageFile
 from tests.batch.runners.workers import start_workers_with
 from tests.command import process, save, segment
 from tests.containers import writing
@@ -240,21 +239,6 @@ def test_a_volume_of_one_slice(run):
     expected = as_array(CELLS[:1], volume=True)
     assert "only one slice" in expected.message
     assert_same(*run([save("a.tif", CELLS[0])], {"volume": True}), expected)
-
-
-@needs_workers
-def test_vast_files_among_many_get_the_device_and_every_core(device, monkeypatch):
-    readers, read_rows = set(), ImageFile.read_rows
-    monkeypatch.setattr(  # This is seen only in the run's own process.
-        ImageFile,
-        "read_rows",
-        lambda image, *a, **k: readers.add(image) or read_rows(image, *a, **k),
-    )
-    for number in range(18):
-        save(f"in/{number:02}.tif", CELLS[0], **TILED if number % 6 == 1 else {})
-    records = segment("in", "--jobs", 2, device=device)
-    assert records.values("input") == [f"in/{number:02}.tif" for number in range(18)]
-    assert records.values("device") == [device] * 18 and len(readers) == 3
 
 
 def test_pages_of_several_sizes_each_find_their_specimen():

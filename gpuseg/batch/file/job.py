@@ -41,7 +41,7 @@ class Engine(Protocol):
     codecs: frozenset[str]  # What it decodes; until it is known, what it probably does.
 
     def backend(self) -> Backend:
-        """Return the device, for work that bypasses `submit`. See `RunContext.has_device`."""
+        """Return the device, for work that bypasses `submit`. A worker process gives the CPU."""
 
     def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Shared: ...
 
@@ -61,7 +61,6 @@ class RunContext:
     shared: ByChannel
     jobs: int = 1
     piped: bool = False
-    has_device: bool = True  # A worker process can only send requests to it.
     privacy: Privacy = field(default_factory=Privacy)
 
 
@@ -102,8 +101,8 @@ class FileJob(ABC):
             self._destination.abandon()
 
     @abstractmethod
-    def _start(self, context: RunContext) -> tuple[int, Work] | None:
-        """Return the first step's bytes and the step, or None to hand the file back undone."""
+    def _start(self, context: RunContext) -> tuple[int, Work]:
+        """Return the first step's bytes and the step."""
 
     def _record_indices(self) -> Sequence[int]:
         return self._indices

@@ -18,7 +18,7 @@ from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.buffers import PageRoom, Work
 from gpuseg.batch.runners.device import Request, attempt
 from gpuseg.batch.settings import Task
-from gpuseg.batch.sharing import share_file
+from gpuseg.batch.sharing import Survey, share_file, survey_on
 from gpuseg.errors import InputError
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.size_check import check_memory
@@ -66,7 +66,7 @@ class FileRun(FileJob):
         self._is_reading = self._is_writing = False
         self._computed: dict[int, _Page] = {}
 
-    def _start(self, context: RunContext) -> tuple[int, Work] | None:
+    def _start(self, context: RunContext) -> tuple[int, Work]:
         assert self._destination
         options, self._drawing = context.settings.options, self._destination.drawing
         if options.finds_objects:
@@ -77,8 +77,6 @@ class FileRun(FileJob):
             for page in {self._pages[index] for index in self._indices}:
                 check_splittable((page.height, page.width), page.samples * page.dtype.itemsize)
         self._by_rows = {at for at in self._indices if context.reader.goes_by_rows(self._pages[at])}
-        if self._by_rows and not context.has_device:
-            return None
         for index in self._indices:
             if index in self._by_rows:
                 check_memory(self._bytes_beside_rows(self._pages[index]), _CLASSES_TOO_LARGE)
@@ -150,8 +148,11 @@ class FileRun(FileJob):
             if is_first and context.settings.share != "page" and len(self._indices) > 1:
                 self._scene = context.reader.scene(self._image, self._indices)
                 if context.settings.share == "file":
+                    survey: Survey = context.engine.survey
+                    if self._by_rows:
+                        survey = functools.partial(survey_on, context.engine.backend())
                     self._shared = share_file(
-                        context.engine.survey, options, self._scene, self._image, self._indices
+                        survey, options, self._scene, self._image, self._indices
                     )
             shape = self._drawing.shape(info.height, info.width)
             written = shape[0] * shape[1] + self._object_bytes(index, info)

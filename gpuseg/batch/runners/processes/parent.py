@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from gpuseg import backend as backends
 from gpuseg.batch.finished import Finished
@@ -20,9 +20,6 @@ from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import GpusegError
 from gpuseg.reports.records import failed_file
-
-if TYPE_CHECKING:
-    from gpuseg.batch.runners.threads import ThreadRunner
 
 _MOST_GIVEN = 96  # To one worker; fewer towards the end, so that all finish together.
 _STARTS_TRIED = 3  # For each worker, while none succeeds.
@@ -42,7 +39,6 @@ class ProcessRunner:
         self._done: dict[int, Finished] = {}
         self._failed_starts = self._given = self._turn = 0
         self._is_interrupted = False
-        self._alone: ThreadRunner | None = None
         self._links = [self._greet(child) for child in children]
 
     def __enter__(self) -> Self:
@@ -71,27 +67,12 @@ class ProcessRunner:
             if batcher:
                 batcher.advance()
             while self._turn in self._done:
-                if (finished := self._done.pop(self._turn)).records:
-                    yield finished
-                elif not self._is_interrupted:
-                    yield from self._run_alone(self._tasks[self._turn])
+                yield self._done.pop(self._turn)
                 self._turn += 1
-
-    def _run_alone(self, task: Task) -> Iterator[Finished]:
-        """Do a file that goes by rows here, since it needs the device itself and every core."""
-        from gpuseg.batch.runners.threads import ThreadRunner
-
-        with ThreadRunner([task], self._settings, self._shared) as self._alone:
-            results = [] if self._is_interrupted else [*self._alone]
-            results += self._alone.stop()
-        self._alone = None
-        yield from results
 
     def interrupt(self) -> None:
         """Tell each worker to send its last results and end, which wakes the selector."""
         self._is_interrupted = True
-        if alone := self._alone:
-            alone.interrupt()
         for link in self._links:
             with suppress(OSError):
                 link.child.socket.shutdown(socket.SHUT_WR)
@@ -104,8 +85,7 @@ class ProcessRunner:
                 while link.tasks:
                     link.child.socket.settimeout(max(0.01, deadline - time.monotonic()))
                     link.channel.deliver(link, wait=True)
-        results = map(self._done.pop, sorted(self._done))
-        return [finished for finished in results if finished.records]
+        return [self._done.pop(number) for number in sorted(self._done)]
 
     def __exit__(self, *exception: object) -> None:
         self._selector.close()

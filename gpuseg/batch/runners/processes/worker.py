@@ -184,7 +184,6 @@ class Worker:
             buffers=self._buffers,
             later=self._work.append,
             shared=shared,
-            has_device=False,
         )
         self._parent.ready()
         self._channel.flush()
