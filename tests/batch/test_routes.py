@@ -150,8 +150,9 @@ def assert_shared(records, expected):
         assert record["preparation"] == expected.preparation
         assert OF_EACH_PAGE.sub("", record["message"]) == OF_EACH_PAGE.sub("", expected.message)
     if expected.measurements:
-        inputs = {record["input"] for record in records}
-        rows = [row for row in json.loads(Path("t.json").read_text()) if row["input"] in inputs]
+        inputs = {Path(record["input"]) for record in records}
+        table = json.loads(Path("t.json").read_text())
+        rows = [row for row in table if Path(row["input"]) in inputs]
         columns = {
             name: own for name, own in expected.measurements.items() if name not in ("unit", "page")
         }
