@@ -10,6 +10,9 @@ from gpuseg.system import portable
 
 SIGNALS = portable.ENDING_SIGNALS
 _GRACE_SECONDS = 30  # After this, a command that is stuck, say on a full pipe, is ended.
+# Only the main thread runs handlers, and a signal may not wake it: on Windows, or if it comes to
+# another thread or just before the wait. So that thread waits for results this long at a time.
+POLL_SECONDS = 0.1
 
 received: list[int] = []
 _listeners: list[Callable[[], None]] = []

@@ -10,12 +10,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, BinaryIO, TextIO, TypeVar
-
-if TYPE_CHECKING:
-    from queue import SimpleQueue
-
-_Item = TypeVar("_Item")
+from typing import BinaryIO, TextIO
 
 SEPARATORS = os.sep + (os.altsep or "")
 IS_CASE_BLIND = sys.platform in ("darwin", "win32")
@@ -88,10 +83,6 @@ if sys.platform != "win32":
     def has_lost_terminal(signal_number: int) -> bool:
         return signal_number == signal.SIGHUP and stat.S_ISCHR(os.fstat(2).st_mode)
 
-    def wait_for_item(queue: "SimpleQueue[_Item]") -> _Item:
-        """Wait for the queue's next item, and let signal handlers run meanwhile."""
-        return queue.get()
-
     def descriptor_limit() -> int:
         """Return the limit on open descriptors, or a negative number if there is none."""
         return os.sysconf("SC_OPEN_MAX")
@@ -114,7 +105,6 @@ else:
     import time
     from collections import defaultdict
     from contextlib import suppress
-    from queue import Empty
 
     from gpuseg.system.text import decode_text
 
@@ -123,7 +113,6 @@ else:
 
     _RUNTIME_DESCRIPTORS = 8192  # The size of the C runtime's table.
     _REPLACE_PAUSES = [step / 200 for step in range(1, 21)]  # A second in all.
-    _SIGNAL_POLL_SECONDS = 0.1
     _GENERIC_WRITE, _SHARE_READ_AND_DELETE, _CREATE_NEW = 0x40000000, 0x5, 1
     _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
     _kernel32.CreateFileW.restype = ctypes.c_ssize_t
@@ -267,12 +256,6 @@ else:
 
     def die_of(signal_number: int) -> None:
         """Do nothing: an exit status cannot name a signal, and raising one would exit with 3."""
-
-    def wait_for_item(queue: "SimpleQueue[_Item]") -> _Item:
-        """Poll the queue, since Ctrl-C does not wake a thread that waits for a lock."""
-        while True:
-            with suppress(Empty):
-                return queue.get(timeout=_SIGNAL_POLL_SECONDS)
 
     def descriptor_limit() -> int:
         return _RUNTIME_DESCRIPTORS

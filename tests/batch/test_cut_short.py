@@ -72,6 +72,31 @@ def test_files_behind_a_slow_one_have_their_records(device, files, name, report)
     assert recorded(report) == tree("out")
 
 
+IN_ANOTHER_THREAD = """if True:
+    import signal, threading
+    from gpuseg.cli import main
+
+    timer = threading.Timer(1, signal.raise_signal, [signal.SIGINT])
+    signal.signal(signal.SIGUSR1, lambda *_: timer.start())
+    main()
+"""
+
+
+@pytest.mark.parametrize("files", [12, 40], ids=["threads", "processes"])
+@needs_posix("signals")
+def test_ctrl_c_that_does_not_wake_the_main_thread_still_ends_the_run(files):
+    arguments = "segment", *stalled_inputs(files), "-o", "out", "--jobs=2", "--device=cpu", "-q"
+    command = [sys.executable, "-c", IN_ANOTHER_THREAD, *arguments]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment()) as run:
+        try:
+            wait_for(lambda: len(tree("out")) >= files // 2)
+            run.send_signal(signal.SIGUSR1)
+            said = run.communicate(timeout=30)[1]
+        finally:
+            run.kill()
+    assert (run.returncode, said) == (130, "gpuseg: interrupted\n")
+
+
 @needs_posix("signals")
 def test_a_hang_up_is_ignored_under_nohup():
     with start(*stalled_inputs(3), "-o", "out", "--jobs=2", "-q", before=["nohup"]) as run:

@@ -9,7 +9,7 @@ import itertools
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Self
 
 from gpuseg.batch.file.job import FileJob, RunContext
@@ -28,9 +28,8 @@ from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
 from gpuseg.batch.runners.device import DeviceThread
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel
-from gpuseg.system import compiled
+from gpuseg.system import compiled, interrupts
 from gpuseg.system.machine import descriptor_room
-from gpuseg.system.portable import wait_for_item
 
 _OPEN_FILES_PER_JOB = 3
 _MOST_OPEN_FILES = 256
@@ -82,7 +81,11 @@ class ThreadRunner:
         self.describe_device()
         for turn in itertools.count():
             while not self._stopped and (turn not in self._done or not self._events.empty()):
-                if error := wait_for_item(self._events):
+                try:
+                    error = self._events.get(timeout=interrupts.POLL_SECONDS)
+                except Empty:
+                    continue
+                if error:
                     raise error
             if self._stopped or (finished := self._done.pop(turn)) is None:
                 return

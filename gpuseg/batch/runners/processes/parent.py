@@ -20,6 +20,7 @@ from gpuseg.batch.settings import Settings, Task
 from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import GpusegError
 from gpuseg.reports.records import failed_file
+from gpuseg.system import interrupts
 
 _MOST_GIVEN = 96  # To one worker; fewer towards the end, so that all finish together.
 _STARTS_TRIED = 3  # For each worker, while none succeeds.
@@ -61,7 +62,8 @@ class ProcessRunner:
         batcher = self._batcher
         while self._turn < len(self._tasks) and not self._is_interrupted:
             self._supply_and_flush()
-            for key, events in self._selector.select(0 if batcher and batcher.is_busy else None):
+            patience = 0 if batcher and batcher.is_busy else interrupts.POLL_SECONDS
+            for key, events in self._selector.select(patience):
                 if events & selectors.EVENT_READ:
                     self._listen(key.data)
             if batcher:
