@@ -78,6 +78,10 @@ class Queue(ABC):
     def allocate(self, size: int) -> Any:
         """Return memory whose `int` is its address. It lasts until it is dropped or `free`d."""
 
+    def allocate_sparse(self, size: int) -> Any:
+        """Allocate memory that is sized for the worst case, so that little of it may be used."""
+        return self.allocate(size)
+
     @abstractmethod
     def allocate_shared(self, size: int) -> np.ndarray:
         """Return host memory that kernels can reach at the same address."""

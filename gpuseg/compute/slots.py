@@ -50,5 +50,5 @@ class Slots:
         """Return memory that only some searches need. It stays in place until more is asked for."""
         if self._scratch.get(purpose, (0,))[0] < size:
             self._scratch.pop(purpose, None)  # First, so that both need not fit at once.
-            self._scratch[purpose] = size, self._queue.allocate(size)
+            self._scratch[purpose] = size, self._queue.allocate_sparse(size)
         return int(self._scratch[purpose][1])

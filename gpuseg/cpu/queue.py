@@ -18,8 +18,8 @@ _CACHE_LINE = 64
 
 
 class HostMemory:
-    def __init__(self, size: int) -> None:
-        self._bytes = np.empty(size + _CACHE_LINE, np.uint8)
+    def __init__(self, block: np.ndarray) -> None:
+        self._bytes = block
         self._address = aligned(self._bytes.ctypes.data, _CACHE_LINE)
 
     def __int__(self) -> int:
@@ -53,7 +53,11 @@ class HostQueue(Queue):
         """Do nothing, since the host's kernels were compiled at install."""
 
     def allocate(self, size: int) -> HostMemory:
-        return HostMemory(size)
+        return HostMemory(np.empty(size + _CACHE_LINE, np.uint8))
+
+    def allocate_sparse(self, size: int) -> HostMemory:
+        # NumPy's own memory comes in huge pages, whose first touch can take milliseconds.
+        return HostMemory(np.frombuffer(bytes(size + _CACHE_LINE), np.uint8))
 
     def allocate_shared(self, size: int) -> np.ndarray:
         return np.empty(size, np.uint8)
