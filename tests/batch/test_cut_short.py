@@ -26,8 +26,8 @@ def stalled_inputs(count):
     return [names[0], "stalls.png", *names[1:]]
 
 
-def start(*arguments, before=()):
-    command = [*before, *GPUSEG, "segment", *arguments]
+def start(*arguments, before=(), program=GPUSEG):
+    command = [*before, *program, "segment", *arguments]
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment())
 
 
@@ -85,9 +85,9 @@ IN_ANOTHER_THREAD = """if True:
 @pytest.mark.parametrize("files", [12, 40], ids=["threads", "processes"])
 @needs_posix("signals")
 def test_ctrl_c_that_does_not_wake_the_main_thread_still_ends_the_run(files):
-    arguments = "segment", *stalled_inputs(files), "-o", "out", "--jobs=2", "--device=cpu", "-q"
-    command = [sys.executable, "-c", IN_ANOTHER_THREAD, *arguments]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment()) as run:
+    options = "-o", "out", "--jobs=2", "--device=cpu", "-q"
+    program = sys.executable, "-c", IN_ANOTHER_THREAD
+    with start(*stalled_inputs(files), *options, program=program) as run:
         try:
             wait_for(lambda: len(tree("out")) >= files // 2)
             run.send_signal(signal.SIGUSR1)
