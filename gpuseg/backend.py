@@ -47,11 +47,9 @@ def _cuda(index: int, window: int) -> Backend:
     from gpuseg.cuda.driver import check_available
 
     check_available(index)
-    from gpuseg.cpu.workspace import new_remover
     from gpuseg.cuda.backend import CudaBackend
 
     backend = CudaBackend.open(index)
-    backend.strip_remover = new_remover
     backend.load_kernels(window)
     return backend
 

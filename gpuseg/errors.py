@@ -10,6 +10,8 @@ class GpusegError(Exception):
 class InputError(GpusegError, ValueError):
     """An image cannot be read or segmented. The message gives the cause, not the file's name."""
 
+    page: int | None = None  # Where it was met, if in a file.
+
 
 class OutputError(GpusegError):
     """A mask or a report cannot be written."""

@@ -5,11 +5,13 @@ import struct
 import numpy as np
 
 from gpuseg import backend
+from gpuseg.batch.file.source import FilePage, InputFile
+from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import InputError
 from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.reader import open_image
 from gpuseg.images.source import Source
-from gpuseg.method.planes import Encoded
+from gpuseg.method.planes import CODECS, Encoded
 from tests.images.pictures import assert_same, by_pillow, by_tifffile, noise
 
 CLEAR, END = 256, 257
@@ -29,6 +31,12 @@ def separate_allocations(queue):
             return int(self._blocks[-1])
 
     return Separate(queue)
+
+
+def plane_of(data, codecs=CODECS):
+    """Returns the first page of a file's bytes as the command would read it."""
+    source = InputFile(Task("-", "-", False, content=data), Settings(), None, 1)
+    return FilePage(source, 0).read(codecs=codecs)
 
 
 def encoded(data, page=0):

@@ -1,16 +1,19 @@
 """Drives a back end below the public interface, to see its histograms and force its budget."""
 
+import types
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuseg import backend
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Outputs, Plane
+from gpuseg.method.planes import Drawing, Plane
 from gpuseg.method.results import Solution, Summary, Trace
-from gpuseg.pipeline import stages
-from gpuseg.pipeline.jobs import Job, Unsummed
+from gpuseg.pipeline import driver, stages
+from gpuseg.pipeline.device import DirectDevice, Room
+from gpuseg.pipeline.scenes import HeldPage, Scene
 from gpuseg.system import compiled
+from gpuseg.system.coroutines import run_now
 
 
 class Staged(NamedTuple):
@@ -38,43 +41,60 @@ def every_way(device):
         compiled.use_threads(threads)
 
 
+class _Watched(DirectDevice):
+    """Hands its caller each job that fits, and keeps the details of a search in parts."""
+
+    @types.coroutine
+    def run(self, work, room=None):
+        if isinstance(work, stages.Job) and work.footprint <= self.workspace.budget:
+            return (yield work)
+        found = run_now(work.steps(self.workspace))
+        if isinstance(found, tuple) and isinstance(found[0], stages.Answer):
+            return found[0]._replace(details=self.details(0)), found[1]
+        return found
+
+    def details(self, slot):
+        with self.workspace:
+            return self.workspace.details(slot)
+
+
 def run_batch(device, pictures, drawing=None, budget=None, **keywords):
+    """Segments each picture by itself. Their jobs share launches."""
     options = Options(**keywords)
-    drawing = drawing or Drawing.labels(options.classes)
-    planes = [each if isinstance(each, Plane) else Plane(each) for each in pictures]
-    shapes = [plane.pixels.shape[:2] for plane in planes]
-    outputs = [
-        Outputs(
-            np.full(drawing.shape(height, width), 77, np.uint8),
-            np.full((height, -(-width // 8)), 77, np.uint8) if options.cleans_up else None,
+    sink = driver.Sink(drawing or Drawing.labels(options.classes), marks_dropped=options.cleans_up)
+    room = Room(lambda shape, dtype: np.full(shape, 77, dtype))
+    with _Watched(backend.choose(device, options.window)) as watched:
+        watched.workspace.budget = budget or watched.workspace.budget
+        runs = {}
+        for each in pictures:
+            page = HeldPage(each if isinstance(each, Plane) else Plane(each))
+            scene = Scene([page], page.shape[:2])
+            runs[driver.apply(driver.Model(options), scene, sink, watched, room)] = None
+        answers = dict(runs)
+        while answers:
+            jobs = {}
+            for own, answer in answers.items():
+                try:
+                    jobs[own] = own.send(answer)
+                except StopIteration as end:
+                    runs[own] = end.value
+            found = jobs and run_now(stages.together(watched.workspace, list(jobs.values())))
+            answers = {}
+            for slot, (own, answer) in enumerate(zip(jobs, found, strict=True)):
+                if isinstance(answer, Exception):
+                    raise answer
+                answers[own] = answer._replace(details=watched.details(slot))
+    return [
+        Staged(
+            (details := result.answer.details).histogram,
+            result.summary,
+            result.outputs.mask,
+            details.trace,
+            result.outputs.dropped,
+            details.solution,
         )
-        for height, width in shapes
+        for result in runs.values()
     ]
-    jobs = [Job([p], [o], options, drawing) for p, o in zip(planes, outputs, strict=True)]
-    chosen = backend.choose(device, options.window)
-    workspace = chosen.acquire()
-    workspace.budget = budget or workspace.budget
-    try:
-        stages.start(workspace, jobs)
-        outcomes = [
-            found.summed_up(job) if isinstance(found, Unsummed) else found
-            for job, found in zip(jobs, stages.finish(workspace, jobs), strict=True)
-        ]
-        with workspace:
-            details = map(workspace.details, range(len(jobs)))
-            return [
-                Staged(
-                    detail.histogram,
-                    outcome.summary,
-                    output.mask,
-                    detail.trace,
-                    output.dropped,
-                    detail.solution,
-                )
-                for detail, outcome, output in zip(details, outcomes, outputs, strict=True)
-            ]
-    finally:
-        chosen.release(workspace)
 
 
 def run(device, picture, **keywords):

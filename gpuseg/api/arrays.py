@@ -8,6 +8,7 @@ from gpuseg.api import pillow
 from gpuseg.errors import InputError, UsageError
 from gpuseg.method.options import Options, check_axes
 from gpuseg.method.planes import Array, DeviceArray, Plane, channel_index
+from gpuseg.pipeline.scenes import entries
 
 _BYTE = np.dtype(np.uint8)
 
@@ -139,14 +140,6 @@ def _arranged(array: Array, axes: str, options: Options) -> tuple[Array, int | N
         raise UsageError("each channel needs its own threshold: pick one with channel")
     order = sorted(range(array.ndim), key=lambda axis: "YXCS".find(axes[axis]))
     return array.transpose(order), -1 if "C" in axes or "S" in axes else None
-
-
-def entries(array: Any, axes: int) -> list[Any]:
-    """Return a view of every entry along the first `axes` axes, in C order."""
-    views = [array]
-    for _ in range(axes):
-        views = [view[index] for view in views for index in range(view.shape[0])]
-    return views
 
 
 def _pick_channels(

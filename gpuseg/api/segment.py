@@ -4,21 +4,26 @@ import functools
 import operator
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpuseg import backend as backends
-from gpuseg.api.arrays import entries, find_planes
-from gpuseg.cuda import driver
+from gpuseg.api.arrays import find_planes
+from gpuseg.cuda import driver as cuda_driver
 from gpuseg.errors import InputError, UsageError
 from gpuseg.method.notes import message
 from gpuseg.method.options import DECLARED, Options, parse_device
-from gpuseg.method.planes import DeviceArray, Drawing, Outputs, Plane
+from gpuseg.method.planes import DeviceArray, Drawing, Plane
 from gpuseg.method.remedies import unmatched_notes
 from gpuseg.method.results import Result, noting
-from gpuseg.pipeline import stages
-from gpuseg.pipeline.jobs import Job
+from gpuseg.pipeline import driver
+from gpuseg.pipeline.device import DirectDevice, Room
+from gpuseg.pipeline.scenes import HeldPage, Scene
+from gpuseg.system.coroutines import run_now
+
+if TYPE_CHECKING:
+    from gpuseg.method.objects import ObjectTable
 
 _KEYWORDS = *DECLARED, "measure"
 _option_values = operator.itemgetter(*_KEYWORDS)
@@ -89,36 +94,32 @@ def segment(
     started = time.perf_counter()
     options = _options(*_option_values(locals()))
     planes, shape, has_spare_axis = find_planes(array, axes, channel_axis, roi, options)
-    if isinstance(planes[0].pixels, DeviceArray):
-        backend: Any = backends.choose(_device_holding(planes[0], device), options.window)
-        allocate = backend.new_labels
-    else:
-        backend, allocate = backends.choose(device, options.window), np.empty
-    labels = allocate(shape, np.uint8)
-    objects = allocate(shape, np.int32) if options.counts_objects else None
-
-    drawing, columns = Drawing.labels(options.classes, options.invert), None
-    outputs = [Outputs(mask) for mask in entries(labels, len(shape) - 2)]
-    job = Job(planes, outputs, options, drawing)
-    workspace = backend.acquire()
-    try:
-        if options.finds_objects or options.volume or options.specimen:
-            from gpuseg.api.objects import run_with_objects
-
-            outcome, columns = run_with_objects(workspace, job, labels, objects, axes)
-        else:
-            outcome = stages.run(workspace, job)
-    finally:
-        backend.release(workspace)
-    summary, timings = outcome.summary, outcome.timings
-    if outcome.unmatched:
-        summary = noting(summary, *unmatched_notes([outcome.unmatched]))
+    if is_on_gpu := isinstance(planes[0].pixels, DeviceArray):
+        device = _device_holding(planes[0], device)
+    backend: Any = backends.choose(device, options.window)
+    if options.volume or options.split:
+        _check_shape(shape, axes, options, on_host=not is_on_gpu)
+    sink = driver.Sink(Drawing.labels(options.classes, options.invert), options.counts_objects)
+    scene = Scene([*map(HeldPage, planes)], shape, options.calibration)
+    if options.specimen:
+        if is_on_gpu:
+            backend.wait()  # The array may still be written to.
+        scene = _confined(scene, backend, options)
+    with DirectDevice(backend) as direct:
+        room = Room(backend.new_labels) if is_on_gpu else Room()
+        result = run_now(driver.apply(driver.Model(options), scene, sink, direct, room))
+    assert result.outputs
+    (labels, _, objects, *_), summary = result.outputs, result.summary
+    if result.unmatched:
+        summary = noting(summary, *unmatched_notes([result.unmatched]))
     fields = vars(summary).copy()
     fields["message"] = message(fields.pop("notes"))
     if summary.status == "error":
         raise InputError(fields["message"])
     if has_spare_axis:
         labels, objects = _with_spare_axis(labels), _with_spare_axis(objects)
+    columns = _columns(result.objects, scene, options) if options.measure else None
+    timings = result.answer.timings
     timings["total"] = (time.perf_counter() - started) * 1e3
     return Result(
         **fields,
@@ -128,6 +129,41 @@ def segment(
         objects=objects,
         measurements=columns,
     )
+
+
+def _check_shape(shape: tuple[int, ...], axes: str | None, options: Options, on_host: bool) -> None:
+    stacked = [axis for axis in (axes or "Z").upper() if axis not in "YXCS"]
+    if options.volume and (len(shape) < 3 or stacked[-1] == "T" or "Z" in stacked[:-1]):
+        raise UsageError("volume needs a Z axis, after any others that count pages, as in TZYX")
+    if options.volume and options.calibration and not options.calibration.z:
+        raise UsageError("a volume's pixel_size needs X, Y and Z")
+    if options.split:
+        from gpuseg.pipeline.labelling import check_splittable
+
+        check_splittable(shape[-2 - options.volume :], on_host=on_host)
+
+
+def _confined(scene: Scene, backend: backends.Backend, options: Options) -> Scene:
+    from gpuseg.pipeline.specimen import confined
+
+    stored = Scene(confined(scene.pages, backend, options), scene.shape)
+    return Scene(
+        [HeldPage(page.read()) for page in stored.pages], scene.shape, scene.pixel_size, stored
+    )
+
+
+def _columns(found: "Sequence[ObjectTable]", scene: Scene, options: Options) -> dict[str, Any]:
+    """Return the measurements. Those of several pages or volumes start with a `page` column."""
+    from gpuseg.method.measures import measurements
+
+    size = scene.pixel_size
+    calibration = (size.sides(options.volume), size.unit) if size else ()
+    tables = [measurements(each, options.volume, *calibration) for each in found]
+    if len(scene.shape) == 2 + options.volume:
+        return tables[0]
+    firsts = np.arange(0, len(scene.pages), len(scene.pages) // len(tables))
+    pages = {"page": firsts.repeat([len(table["object"]) for table in tables])}
+    return pages | {name: np.concatenate([own[name] for own in tables]) for name in tables[0]}
 
 
 def _with_spare_axis(array: Any) -> Any:
@@ -154,10 +190,13 @@ def _device_holding(plane: Plane, device: str) -> str:
     if kind == "cpu":
         raise UsageError("the array is on a GPU: copy it to the host to use device='cpu'")
     card = 0
-    if driver.card_count() > 1:
-        card = driver.card_holding(plane.pixels.pointer)
+    if cuda_driver.card_count() > 1:
+        card = cuda_driver.card_holding(plane.pixels.pointer)
         roi = plane.roi
-        if isinstance(roi, DeviceArray) and (other := driver.card_holding(roi.pointer)) != card:
+        if (
+            isinstance(roi, DeviceArray)
+            and (other := cuda_driver.card_holding(roi.pointer)) != card
+        ):
             raise UsageError(f"the array is on cuda:{card}, but its roi is on cuda:{other}")
     if asked != card and ":" in str(device):
         raise UsageError(f"the array is on cuda:{card}, not on {device}")

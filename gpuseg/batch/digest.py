@@ -9,13 +9,13 @@ from gpuseg.batch.settings import Settings
 from gpuseg.images.tag import SOFTWARE
 
 if TYPE_CHECKING:
-    from gpuseg.batch.sharing import ByChannel
     from gpuseg.images.reader import ImageFile
+    from gpuseg.pipeline.driver import Model
 
 _NOT_IN_A_MASK = "measure", "verify", "trace"
 
 
-def mask_digest(settings: Settings, shared: "ByChannel") -> str:
+def mask_digest(settings: Settings, models: "dict[int, Model]") -> str:
     """Digest all that decides a mask, apart from its input. No path, device or time is in it."""
     options = settings.options
     names = [each.name for each in fields(options) if each.name not in _NOT_IN_A_MASK]
@@ -26,11 +26,12 @@ def mask_digest(settings: Settings, shared: "ByChannel") -> str:
         # The other inputs of `--share all` count only through what they come to.
         [
             (channel, given.threshold, given.range, recipe and astuple(recipe))
-            for channel, (given, _, recipe) in sorted(shared.items())
+            for channel, (given, summary, recipe, _) in sorted(models.items())
+            if summary
         ],
     ]
     if settings.roi is not None:
-        from gpuseg.batch.file.pages import Region
+        from gpuseg.batch.file.region import Region
 
         parts.append([Region(settings, settings.roi).checksum()])
     return _digest(parts)

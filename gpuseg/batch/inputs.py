@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gpuseg.batch.settings import STDIO
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES, picture_format
+from gpuseg.method.notes import Code, Note
 from gpuseg.system.portable import SEPARATORS, decode_listed_path, is_hidden
 
 MASK_MARK = "_seg"
@@ -24,8 +25,12 @@ class Input(NamedTuple):
     relative: str  # Its place below the output folder.
     folder: str = ""  # The argument that it was found in, if that is a folder.
     refusal: str = ""
-    passed_over: str = ""  # Why it is skipped.
+    passed_over: Note | None = None  # Why it is skipped.
     slices: tuple[str, ...] = ()  # The files of a volume, whose `path` is then their folder.
+
+    @property
+    def is_routine_skip(self) -> bool:
+        return self.passed_over is not None and self.passed_over.code == Code.ROUTINE
 
 
 def find_inputs(
@@ -81,7 +86,7 @@ def _pictures(entries: Iterable[Input]) -> Iterator[Input]:
         if found.refusal or has_suffix or ((format := picture_format(path)) and not format.refusal):
             yield found
         elif format:
-            yield found._replace(passed_over=format.refusal)
+            yield found._replace(passed_over=Note(Code.CAUSE, format.refusal))
 
 
 def walk(
@@ -103,7 +108,7 @@ def walk(
                 yield Input(path, relative, top)
             elif not os.path.isdir(path):
                 kind = "no regular file" if os.path.exists(path) else "a broken link"
-                yield Input(path, relative, top, passed_over=f"it is {kind}")
+                yield Input(path, relative, top, passed_over=Note(Code.CAUSE, f"it is {kind}"))
             elif picture_format(path):
                 yield Input(path, relative, top)
             elif recursive and (place := identity(path)) not in visited:

@@ -11,7 +11,7 @@ from gpuseg.batch.ownership import objection
 from gpuseg.batch.settings import STDIO, Settings
 from gpuseg.errors import OutputError
 from gpuseg.images.tag import SOFTWARE
-from gpuseg.reports.records import ROUTINE_SKIPS, failed_file
+from gpuseg.reports.records import failed_file
 from gpuseg.system.atomic import atomic_write, output_errors
 from gpuseg.system.privacy import Gates
 from gpuseg.system.special import is_special
@@ -26,8 +26,8 @@ def as_pages(found: Sequence[Input], output: str) -> list[Input]:
     """
     book = None if objection(output, "mask", force=False) else identity(output)
     found = [
-        each._replace(passed_over="", refusal=each.passed_over)
-        if each.passed_over not in ("", *ROUTINE_SKIPS)
+        each._replace(passed_over=None, refusal=each.passed_over.text)
+        if each.passed_over and not each.is_routine_skip
         else each
         for each in found
         if not (book and each.folder and identity(each.path) == book)

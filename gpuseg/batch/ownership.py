@@ -9,9 +9,9 @@ from gpuseg.batch.inputs import MASK_MARK, Input, series_of
 from gpuseg.batch.settings import OVERLAY_MARK, STDIO
 from gpuseg.images.formats import picture_format
 from gpuseg.images.tag import picture_kind
+from gpuseg.method.notes import Code, Note
 from gpuseg.reports.console import one_line
 from gpuseg.reports.headers import header_kind
-from gpuseg.reports.records import EARLIER_MASK, EARLIER_OVERLAY
 from gpuseg.system.special import is_regular_file, is_special
 
 # What a picture may be, from the most likely input to the least.
@@ -98,8 +98,8 @@ def without_earlier_outputs(found: Sequence[Input]) -> list[Input]:
         if rank is None or rank <= wanted[home] or series[home] == {series_of(each.path)}:
             kept.append(each)
         elif not each.folder:
-            reason = EARLIER_OVERLAY if _is_named_as_overlay(each.path) else EARLIER_MASK
-            kept.append(each._replace(passed_over=reason))
+            kind = "overlay" if _is_named_as_overlay(each.path) else "mask"
+            kept.append(each._replace(passed_over=Note(Code.ROUTINE, f"an earlier {kind}")))
         elif rank in (_MASK, _BOOK):
             unexpected.append(each.path)
     if unexpected:

@@ -32,12 +32,6 @@ def open_task(task: Task, settings: Settings) -> "ImageFile":
     return image
 
 
-def open_for_threads(task: Task, settings: Settings) -> "ImageFile":
-    from gpuseg.images.stack import open_stack
-
-    return open_stack([partial(_open, task, settings)])
-
-
 def _open(task: Task, settings: Settings) -> "ImageFile":
     from gpuseg.images.source import changed
 
@@ -96,7 +90,7 @@ def spool_pipes(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
     for task in tasks:
         if task.input == STDIO:
             yield _spooled(task, _standard_input())
-        elif (settings.share == "all" or settings.options.volume) and is_special(task.input):
+        elif settings.share == "all" and is_special(task.input):
             # One that cannot be opened is reported when its turn comes.
             with suppress(OSError), open(task.input, "rb") as pipe:
                 task = _spooled(task, pipe)

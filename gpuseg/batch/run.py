@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING
 from gpuseg.batch import pipes
 from gpuseg.batch.digest import mask_digest
 from gpuseg.batch.naming import joins
-from gpuseg.batch.runners.budgets import byte_budget, job_count
+from gpuseg.batch.runners.budgets import job_count
 from gpuseg.batch.runners.choice import Runner, every_result, local_runner, start_device
 from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.reports.console import Console
@@ -21,7 +21,7 @@ from gpuseg.system.privacy import Privacy
 from gpuseg.system.special import is_special
 
 if TYPE_CHECKING:
-    from gpuseg.batch.sharing import ByChannel
+    from gpuseg.batch.file.job import Models
 
 
 def run_tasks(
@@ -51,13 +51,13 @@ def run_tasks(
     plotted, recorder = None, None
     with ExitStack() as stack:
         settings = stack.enter_context(pipes.spool_region(settings))
-        shared = _survey(tasks, settings) if settings.share == "all" else {}
+        models = _fit_all(tasks, settings) if settings.share == "all" else {}
         if part:
             tasks = _shard(tasks, *part)
         files = None if in_frames else len(tasks)
         if report and report.lower().endswith(".html"):
             settings = replace(settings, thumbnails=max(1, len(tasks)))
-        digest = mask_digest(settings, shared)
+        digest = mask_digest(settings, models)
         settings = replace(settings, digest=digest, is_recorded=bool(report or table))
         if table and not is_special(table):
             settings = replace(settings, seals_rows=True)
@@ -73,10 +73,10 @@ def run_tasks(
         if scheduler:
             from gpuseg.batch.runners.cluster import ClusterRunner
 
-            runner = ClusterRunner(scheduler, tasks, settings, shared)
+            runner = ClusterRunner(scheduler, tasks, settings, models)
         else:
             queued: Iterable[Task] = pipes.frames(tasks[0]) if in_frames else tasks
-            runner = local_runner(queued, settings, shared, piped=pipe is not None)
+            runner = local_runner(queued, settings, models, piped=pipe is not None)
         stack.enter_context(runner)
         runner.describe_device()  # Without its device, a run writes nothing.
         collector.resume()
@@ -125,14 +125,11 @@ def _shard(tasks: Sequence[Task], index: int, count: int) -> list[Task]:
     return [task for task in tasks if number(task) % count == index % count]
 
 
-def _survey(tasks: Sequence[Task], settings: Settings) -> "ByChannel":
-    from gpuseg import backend as backends
-    from gpuseg.batch.sharing import share_all
+def _fit_all(tasks: Sequence[Task], settings: Settings) -> "Models":
+    from gpuseg.batch.sharing import fit_all
 
-    backend = backends.choose(settings.device, settings.options.window)
-    jobs = job_count(settings)
     collector.resume()
-    return share_all(backend, settings, tasks, jobs, byte_budget(jobs))
+    return fit_all(tasks, settings)
 
 
 @contextmanager

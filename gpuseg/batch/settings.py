@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import without_suffix
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
+from gpuseg.method.notes import Note
 from gpuseg.method.options import Options, check_axes
 from gpuseg.method.presets import PAGE_PRESETS
 
@@ -89,6 +90,11 @@ class Settings:
         return bool(self.overlay or self.plot or self.thumbnails)
 
     @property
+    def keeps_labels(self) -> bool:
+        """Tell whether each pixel's object number is needed, for the mask or for a picture."""
+        return self.options.draws_objects or (self.makes_pictures and self.options.counts_objects)
+
+    @property
     def tiff_compression(self) -> str | None:
         """Return the TIFF compression, or None to leave it to the writer, which suits ImageJ.
 
@@ -124,7 +130,7 @@ class Task(NamedTuple):
     content: "bytes | Spool | None" = None  # For input that cannot be opened again by name.
     first_page: int = 0  # The number of a frame in its pipe.
     refusal: str = ""  # Why this input has failed already.
-    passed_over: str = ""  # Why it is skipped.
+    passed_over: Note | None = None  # Why it is skipped.
     version: tuple[int, int] | None = None  # The input's size and time, if it is read twice.
     slices: tuple[str, ...] = ()  # The files of a volume, whose `input` is then their folder.
     is_found: bool = False  # In a folder, and not named by the user.

@@ -9,7 +9,6 @@ from gpuseg.batch.ownership import is_own_picture
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError
 from gpuseg.images.formats import without_suffix
-from gpuseg.reports.records import ROUTINE_SKIPS
 from gpuseg.system.special import is_special
 
 
@@ -19,7 +18,7 @@ def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
     A volume fails if one of its slices cannot be read, since it would be too short.
     """
     groups: dict[object, list[Input]] = {}
-    for each in (each for each in found if each.passed_over not in ROUTINE_SKIPS):
+    for each in (each for each in found if not each.is_routine_skip):
         is_apart = os.path.isdir(each.path) or is_special(each.path)
         folder = os.path.normcase(os.path.normpath(os.path.dirname(each.path)))
         groups.setdefault(each if is_apart else folder, []).append(each)
@@ -47,8 +46,9 @@ def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
 
 
 def _fault(found: Input) -> str:
-    is_there = os.path.exists(found.path)
-    return found.refusal or found.passed_over or ("" if is_there else "there is no such file")
+    if found.passed_over:
+        return found.refusal or found.passed_over.text
+    return found.refusal or ("" if os.path.exists(found.path) else "there is no such file")
 
 
 def _by_number(path: str) -> list[int | str]:

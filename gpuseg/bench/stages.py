@@ -13,10 +13,10 @@ from gpuseg.bench import scenes
 from gpuseg.bench.harness import BenchSettings, Table, check, ratio
 from gpuseg.compute.queue import Launch
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Outputs, Plane
-from gpuseg.pipeline import stages
-from gpuseg.pipeline.jobs import Job
+from gpuseg.method.planes import Drawing, Outputs, Plane, Tile, known_range
+from gpuseg.pipeline.stages import Job
 from gpuseg.system import compiled
+from gpuseg.system.coroutines import run_now
 
 _REPEATS = 5
 _GPU_TIMES = 4  # The card gets this many times the side, so that its launches weigh little.
@@ -86,8 +86,10 @@ def _timed(device: str, pixels: np.ndarray, options: Options) -> tuple[dict[str,
     with mock.patch.object(queue, "over", timed_over):
         for _ in range(_REPEATS):
             runs.append(defaultdict(float))
-            job = Job([Plane(pixels)], [Outputs(mask)], options, Drawing.labels(2))
-            timings = stages.run(workspace, job).timings
+            tile = Tile(Plane(pixels), 0, len(mask), 0, Outputs(mask))
+            job = Job([tile], options, known_range(options, pixels.dtype), Drawing.labels(2))
+            timings = run_now(job.steps(workspace)).timings
             runs[-1] |= {name: timings[name] / 1e3 for name in ("histogram", "search", "label")}
+    workspace.trim()
     backend.release(workspace)
     return {name: min(run[name] for run in runs) * 1e12 / mask.size for name in runs[0]}, mask

@@ -24,13 +24,19 @@ class Layout:
         self.codes = "".join(fields.values())
         packer = struct.Struct(self.codes)
         self.pack, self.size = packer.pack, packer.size
+        self.offsets: dict[str, int] = {}
         facts, before = {f"sizeof({name})": self.size}, ""
         for field, code in fields.items():
             before += code
             if field != "_":
                 facts[f"sizeof({name}::{field})"] = size = struct.calcsize(code)
-                facts[f"offsetof({name}, {field})"] = struct.calcsize(before) - size
+                self.offsets[field] = struct.calcsize(before) - size
+                facts[f"offsetof({name}, {field})"] = self.offsets[field]
         self.checks = constants(**facts)
+
+    def words(self, first: str, last: str = "") -> slice:
+        """Return where a field, or those from `first` to `last`, lie among words of 64 bits."""
+        return slice(self.offsets[first] // 8, self.offsets[last or first] // 8 + 1)
 
     def times(self, count: int) -> str:
         """Return the `struct` code for an array of these structs, which is passed as bytes."""

@@ -46,15 +46,15 @@ _SHEET = Layout(
     width="i", height="i", top="i", rows="i", slot="i", **_FROM_RECIPE,
 )  # fmt: skip
 _RIDGE_BINS = len(bin_floors(RIDGE_BITS))
-_STATISTICS = Layout(
+STATISTICS = Layout(
     "Statistics", low="d", high="d", lowest_from_full="q", highest="q", light="q",
     light_squares="q", noise=f"{_RIDGE_BINS}q", ridges=f"{OCTAVES * 2 * _RIDGE_BINS}q",
     depths=f"{len(bin_floors(DEPTH_BITS))}q", pixels="q",
     valleys=f"{OCTAVES * 2 * _RIDGE_BINS}q", dark_cells="q", edges=f"{3 * EDGE_BINS}q",
     grain=f"{EDGE_BINS}q", magnitudes=f"{MAGNITUDES}q", limit="d",
 )  # fmt: skip
-_RECORD = np.dtype(list(_STATISTICS.fields.items()))
-_CHECKS = _SHEET.checks + _STATISTICS.checks + constants(WIDE=WIDE, GAMMA_STEPS=GAMMA_STEPS)
+_RECORD = np.dtype(list(STATISTICS.fields.items()))
+_CHECKS = _SHEET.checks + STATISTICS.checks + constants(WIDE=WIDE, GAMMA_STEPS=GAMMA_STEPS)
 _CHECKS += constants(EDGE_SHIFT=EDGE_SHIFT, FAINTEST_EDGE=FAINTEST_EDGE)
 _CHECKS += constants(MAGNITUDE_ONE=MAGNITUDE_ONE, STRAIGHT=STRAIGHT, MOST_REACH=MOST_REACH)
 _GRID_MARGIN = 2 * MOST_REACH
@@ -89,6 +89,17 @@ class Sheet:
     scratch: int = 0
 
 
+def unpack_statistics(slots: np.ndarray) -> list[Statistics]:
+    """Return each slot's statistics, whose histograms are views of these bytes."""
+    found = []
+    for slot in slots.view(_RECORD):
+        low, high, from_full, *rest, _ = slot.item()
+        flat = Statistics((low, high), FULL - from_full, *rest)
+        ridges, valleys = (each.reshape(OCTAVES, 2, -1) for each in (flat.ridges, flat.valleys))
+        found.append(flat._replace(ridges=ridges, valleys=valleys, edges=flat.edges.reshape(3, -1)))
+    return found
+
+
 class Preparer:
     def __init__(self, queue: Queue) -> None:
         queue.load(UNITS)
@@ -100,9 +111,9 @@ class Preparer:
     def begin(self, options: Options, slots: int, capacity: int) -> None:
         self._options, self._slots = options, slots
         if capacity > self._capacity:
-            self._host = self._queue.allocate_shared(capacity * _STATISTICS.size)
+            self._host = self._queue.allocate_shared(capacity * STATISTICS.size)
             self._memory, self._capacity = self._queue.allocate(self._host.nbytes), capacity
-        self.statistics = self._queue.clear(int(self._memory), slots * _STATISTICS.size)
+        self.statistics = self._queue.clear(int(self._memory), slots * STATISTICS.size)
         if self._table_sent is not (table := gamma_table(options)):
             self._queue.put(table, int(self._table))
             self._table_sent = table
@@ -135,16 +146,8 @@ class Preparer:
 
     def read_statistics(self) -> list[Statistics]:
         """Wait, and return each slot's statistics, which stay valid until the next call."""
-        host = self._queue.fetch(self.statistics, self._host[: self._slots * _STATISTICS.size])
-        found = []
-        for slot in np.frombuffer(host, _RECORD):
-            low, high, from_full, *rest, _ = slot.item()
-            flat = Statistics((low, high), FULL - from_full, *rest)
-            ridges, valleys = (each.reshape(OCTAVES, 2, -1) for each in (flat.ridges, flat.valleys))
-            found.append(
-                flat._replace(ridges=ridges, valleys=valleys, edges=flat.edges.reshape(3, -1))
-            )
-        return found
+        host = self._host[: self._slots * STATISTICS.size]
+        return unpack_statistics(self._queue.fetch(self.statistics, host))
 
     def flatten(self, recipes: Sequence[Recipe], tally: bool) -> None:
         options, self._is_flat = self._options, True

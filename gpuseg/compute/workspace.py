@@ -12,11 +12,12 @@ from gpuseg.compute.slots import SOLUTION, TALLY, Slots
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Plane, Tile, threshold_range
 from gpuseg.method.recipes import Recipe, Statistics
-from gpuseg.method.results import Details, Findings, Solution
+from gpuseg.method.results import Details, Solution
 from gpuseg.method.values import Pair
 
 if TYPE_CHECKING:
     from gpuseg.compute.labeller import Labeller
+    from gpuseg.compute.sums import Known, Sums
 
 
 class Workspace(ABC):
@@ -29,12 +30,11 @@ class Workspace(ABC):
     Each device adds the abstract methods at the end, where their algorithms differ.
     """
 
-    def __init__(self, queue: Queue, budget: int, remover: Any) -> None:
+    kept_bytes: int  # Of scratch memory, between jobs.
+
+    def __init__(self, queue: Queue, budget: int) -> None:
         self.budget = budget  # Bytes for the tiles of one call and all that is made from them.
         self.queue, self._arena = queue, queue.arena
-        self._new_remover = (
-            remover  # The host's `ObjectRemover`, which joins objects that cross strips.
-        )
         self._given: Sequence[Tile] | None = None
         self._planes: list[Plane] = []  # As kernels read them. They keep their memory alive.
         self._slots: Any = None
@@ -66,27 +66,46 @@ class Workspace(ABC):
         self._given = None
         if options.cleans_up:
             self.queue.clear(self._slots.lost, self._slots.host_lost[:slots].nbytes)
-            self._remover = self._new_remover(options, slots, self._store)
         if options.prepares:
             from gpuseg.compute.preparer import Preparer  # A plain run starts sooner.
 
             self._preparer = self._preparer or Preparer(self.queue)
             self._preparer.begin(options, slots, self._slots.capacity)
 
-    def find_range(self, tiles: Sequence[Tile]) -> None:
+    def resume(self, known: "Known") -> None:
+        """Give the first slot what earlier jobs have found of the same image."""
+        slots, put = self._slots, self.queue.put
+        put(np.frombuffer(known.extremes, np.uint8), slots.tallies + TALLY.offsets["lowest"])
+        if known.limit:
+            self._preparer.limit_ranges([known.limit])
+        if known.solution:
+            slots.host_solutions[: SOLUTION.size] = known.solution
+            put(np.frombuffer(known.solution, np.uint8), slots.solutions)
+
+    def upload(self, sums: "Sums") -> None:
+        """Replace the first slot's tally."""
+        self.queue.put(sums.tally, self._slots.tallies)
+
+    def download(self, sums: "Sums") -> None:
+        """Queue a copy of the first slot's tally and statistics."""
+        self.queue.download(self._slots.tallies, sums.tally)
+        if self._options.prepares:
+            self.queue.download(self._preparer.statistics, sums.statistics)
+
+    def find_range(self, tiles: Sequence[Tile], recipes: Sequence[Recipe] = ()) -> None:
         """Widen each slot's range to take in these tiles' values."""
         self._take(tiles)
         self._sources.find_range()
         self._mark("prepare")
 
-    def survey(self, tiles: Sequence[Tile]) -> None:
+    def survey(self, tiles: Sequence[Tile], recipes: Sequence[Recipe] = ()) -> None:
         """Add the fine levels into the slots' statistics, and count a sample of the levels."""
         self._refine(tiles)
         self._sources.sample_levels()
         self._preparer.survey()
         self._mark("prepare")
 
-    def count_magnitudes(self, tiles: Sequence[Tile]) -> None:
+    def count_magnitudes(self, tiles: Sequence[Tile], recipes: Sequence[Recipe] = ()) -> None:
         """Count the values by magnitude, into the slots' statistics."""
         self._take(tiles)
         self._sources.count_magnitudes(self._preparer.statistics)
@@ -125,35 +144,55 @@ class Workspace(ABC):
             launch()
         self._mark("search")
 
-    def draw(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
-        """Write the outputs, after any clean-up. A plane's strips must come in order."""
-        held = self._levels_of(tiles, recipes)
-        if self._options.cleans_up:
+    def draw(
+        self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing | None
+    ) -> None:
+        """Write the outputs, after any clean-up, which needs whole planes.
+
+        Without a `drawing`, write what the host needs to clean up a strip itself.
+        """
+        held, classes = self._levels_of(tiles, recipes), Drawing.labels(self._options.classes)
+        if drawing and self._options.cleans_up:
             drawn = [each._replace(labels=self._room_for_classes(each)) for each in held]
-            self._draw(drawn, Drawing.labels(self._options.classes))
+            self._draw(drawn, classes)
             self._remove_objects(tiles, drawn, recipes, drawing)
         else:
             drawn = [
                 LevelTile(each.levels, each.valid, self._room(tile.outputs.mask, tile), *each[3:])
                 for each, tile in zip(held, tiles, strict=True)
             ]
-            self._draw(drawn, drawing)
+            self._draw(drawn, drawing or classes)
+        for index, tile in () if drawing else enumerate(tiles):
+            for output, found in zip(tile.outputs[3:], self._for_clean_up(index), strict=True):
+                if output is not None:
+                    output[:] = found
         self._mark("label")
 
-    def finish(self) -> Findings:
-        """Wait for all that is queued, and return what was found."""
-        lost = None
+    def finish(self) -> tuple[dict[str, float], list[int]]:
+        """Wait for all that is queued. Return the stages' times, and the slots not decoded."""
         if self._options.cleans_up:
-            self.queue.download(self._slots.lost, lost := self._slots.host_lost[: self._used])
-        solutions = self._solutions()
+            self.queue.download(self._slots.lost, self._slots.host_lost[: self._used])
+        self.wait()
         self._drop_tiles()
-        lost = None if lost is None else lost + self._remover.lost
-        refused = [slot for slot in range(self._used) if self._slots.host_refused[slot]]
-        return Findings(solutions, lost, self._timings(), refused)
+        refused = self._slots.host_refused
+        return self._timings(), [slot for slot in range(self._used) if refused[slot]]
+
+    def solutions(self) -> list[Solution]:
+        """Return each slot's solution, after `finish`."""
+        answers = self._slots.host_solutions[: self._used * SOLUTION.size]
+        return search.unpack(answers, self._options.classes)
+
+    def packed_solution(self) -> bytes:
+        """Return the first slot's solution as `resume` takes it."""
+        return bytes(self._slots.host_solutions[: SOLUTION.size])
+
+    def lost(self) -> list[np.ndarray]:
+        """Return for each slot what clean-up took from each class, or [] if there was none."""
+        return [*self._slots.host_lost[: self._used].copy()] if self._options.cleans_up else []
 
     def details(self, slot: int) -> Details:
         """Return a slot's histogram and the course of its search, after `finish`."""
-        queue, found = self.queue, self._solutions()[slot]
+        queue, found = self.queue, self.solutions()[slot]
         counts = queue.fetch(self._slots.tallies + slot * TALLY.size, np.empty((256, 256), "i8"))
         trace = search.read_trace(queue, self._slots, slot, found, self._options)
         return Details(found, counts, trace)
@@ -172,9 +211,15 @@ class Workspace(ABC):
     def wait(self) -> None:
         self.queue.wait()
 
-    def trim(self, kept_bytes: int) -> None:
+    def store(self, output: Any, rows: np.ndarray) -> None:
+        """Copy rows from the host into an array on the device. Call it between jobs."""
+        with self:
+            self.queue.put(rows, output.pointer)
+            self.queue.wait()
+
+    def trim(self) -> None:
         """Free the scratch memory if a large image has grown it beyond `kept_bytes`."""
-        if self._arena.most_taken > kept_bytes:
+        if self._arena.most_taken > self.kept_bytes:
             with self:
                 self._arena.free()
 
@@ -239,41 +284,15 @@ class Workspace(ABC):
             return tile.levels + tile.pitch * tile.height
         return self._arena.take(tile.width * tile.rows)
 
-    def _remove_objects(
-        self,
-        tiles: Sequence[Tile],
-        drawn: Sequence[LevelTile],
-        recipes: Sequence[Recipe],
-        drawing: Drawing,
-    ) -> None:
-        """Clean up the classes that lie in the `labels` of `drawn`, and write the outputs."""
-        for index, tile in enumerate(tiles):
-            self._remove_on_host(index, tile, drawn[index], recipes, drawing)
-
-    def _remove_on_host(
-        self, index: int, tile: Tile, held: LevelTile, recipes: Sequence[Recipe], drawing: Drawing
-    ) -> None:
-        read, depths, marks = self.queue.read, None, None
-        classes = read(held.labels, (held.rows, held.width), "u1")
+    def _for_clean_up(self, index: int) -> tuple[Any, Any]:
+        """Wait, and return a tile's depths and marks of solids, or None for what is not needed."""
+        read, held, depths, marks = self.queue.read, self._tiles[index], None, None
         if self._options.min_edge:
             padded = read(self._preparer.sheets[index].depth, (held.height, held.pitch), "u2")
             depths = padded[:, : held.width]
-        if recipes and (solids := self._preparer.sheets[index].solids):
+        if self._options.prepares and (solids := self._preparer.sheets[index].solids):
             marks = read(solids, (held.height, held.width), "u1")
-        found, recipe = self._solutions()[tile.slot], recipes[tile.slot] if recipes else None
-        self._remover.take(tile, classes, depths, marks, found, recipe, drawing)
-
-    def _store(self, output: Any, rows: np.ndarray) -> None:
-        if isinstance(output, np.ndarray):
-            output[:] = rows
-        else:
-            self.queue.put(rows, output.pointer)
-            self.queue.wait()
-
-    def _solutions(self) -> list[Solution]:
-        self.wait()
-        answers = self._slots.host_solutions[: self._used * SOLUTION.size]
-        return search.unpack(answers, self._options.classes)
+        return depths, marks
 
     def _alone(self, plane: Plane) -> Plane:
         """Bring one plane to the device in place of all that was there, and return it."""
@@ -303,6 +322,16 @@ class Workspace(ABC):
     @abstractmethod
     def _draw(self, tiles: Sequence[LevelTile], drawing: Drawing) -> None:
         """Draw each pixel's class into the tiles' `labels`."""
+
+    @abstractmethod
+    def _remove_objects(
+        self,
+        tiles: Sequence[Tile],
+        drawn: Sequence[LevelTile],
+        recipes: Sequence[Recipe],
+        drawing: Drawing,
+    ) -> None:
+        """Clean up the classes that lie in the `labels` of `drawn`, and write the outputs."""
 
     @abstractmethod
     def _start_clock(self) -> None:

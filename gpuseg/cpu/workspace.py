@@ -12,25 +12,18 @@ from gpuseg.compute.workspace import Workspace
 from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.cpu.pixels.draw import class_values
 from gpuseg.cpu.queue import HostQueue, addressed, view
-from gpuseg.method.planes import Drawing, Plane, Tile
-from gpuseg.method.results import STAGES
+from gpuseg.method.planes import Drawing, Outputs, Plane, Tile
+from gpuseg.method.recipes import Recipe
+from gpuseg.method.results import FILLED, STAGES
 from gpuseg.system.compiled import loops
-
-# What a pass makes is kept for the next up to this size, and else made again. The size is reckoned
-# as for a GPU; the host needs a quarter of it.
-BUDGET = 1280 << 20
-_KEPT_BYTES = 96 << 20  # Of scratch memory, between jobs.
-
-
-def new_remover(*arguments: Any) -> Any:
-    from gpuseg.cpu.objects.removal import ObjectRemover  # A plain run starts sooner.
-
-    return ObjectRemover(*arguments)
+from gpuseg.system.limits import LIMITS
 
 
 class CpuWorkspace(Workspace):
+    kept_bytes = 96 << 20
+
     def __init__(self, queue: HostQueue | None = None) -> None:
-        super().__init__(queue or HostQueue(), BUDGET, new_remover)
+        super().__init__(queue or HostQueue(), LIMITS.host_job_bytes)
         self._start_clock()
 
     def labeller(self) -> Any:
@@ -61,13 +54,30 @@ class CpuWorkspace(Workspace):
         return output.ctypes.data + tile.row * output.strides[0]
 
     def _draw(self, tiles: Sequence[LevelTile], drawing: Drawing) -> None:
-        solutions = self._solutions()
+        solutions = self.solutions()
         for tile in tiles:
             found = solutions[tile.slot]
             pairs = np.array([(cut.s, cut.t) for cut in found.cuts], np.int64)
             output = view(tile.labels, drawing.shape(tile.rows, tile.width), "u1")
             values = class_values(found, drawing)
             loops.draw_classes(*self._window(tile), pairs, values, drawing.packed, output)
+
+    def _remove_objects(
+        self,
+        tiles: Sequence[Tile],
+        drawn: Sequence[LevelTile],
+        recipes: Sequence[Recipe],
+        drawing: Drawing,
+    ) -> None:
+        from gpuseg.cpu.objects.removal import ObjectRemover  # A plain run starts sooner.
+
+        solutions, lost = self.solutions(), view(self._slots.lost, (self._used, FILLED + 1), "i8")
+        for index, (tile, held) in enumerate(zip(tiles, drawn, strict=True)):
+            classes = view(held.labels, (held.rows, held.width), "u1")
+            remover = ObjectRemover(self._options, tile.outputs, np.copyto)
+            remover.add(tile, Outputs(classes, None, None, *self._for_clean_up(index)))
+            recipe = recipes[tile.slot] if recipes else None
+            lost[tile.slot] += remover.finish(solutions[tile.slot], recipe, drawing)
 
     def _window(self, tile: LevelTile) -> tuple[Any, ...]:
         """Return the first arguments of the loops that are built on loops/pixels/window.h."""
@@ -99,9 +109,8 @@ class CpuBackend:
             workspace = self._idle.pop()
         except IndexError:
             return CpuWorkspace()
-        workspace.budget = BUDGET
+        workspace.budget = LIMITS.host_job_bytes
         return workspace
 
     def release(self, workspace: Any) -> None:
-        workspace.trim(_KEPT_BYTES)
         self._idle.append(workspace)

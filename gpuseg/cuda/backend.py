@@ -15,15 +15,13 @@ from gpuseg.cuda.pixels import draw, histogram, unfilter
 from gpuseg.cuda.queue import CudaQueue
 from gpuseg.cuda.workspace import CudaWorkspace
 
-_LARGEST_BUDGET = 12 << 30
-_KEPT_BYTES = 1 << 30  # Of scratch memory, between calls.
+_LARGEST_BUDGET = 12 << 30  # It also keeps the clean-up's links within 32 bits.
 
 
 class CudaBackend:
     name = "cuda"
     _opened: ClassVar[dict[int, "CudaBackend"]] = {}
     _opening = threading.Lock()
-    strip_remover: Any  # The CPU's `ObjectRemover`: objects cross strips, so the host joins them.
 
     @classmethod
     def open(cls, index: int) -> "CudaBackend":
@@ -58,13 +56,12 @@ class CudaBackend:
         try:
             return self._idle.pop()
         except IndexError:
-            workspace = CudaWorkspace(CudaQueue(self.device), self._budget, self.strip_remover)
+            workspace = CudaWorkspace(CudaQueue(self.device), self._budget)
             self._workspaces.append(workspace)
             return workspace
 
     def release(self, workspace: Any) -> None:
         workspace.budget, workspace.sleep_while_waiting = self._budget, False
-        workspace.trim(_KEPT_BYTES)
         self._idle.append(workspace)
 
     def new_labels(self, shape: tuple[int, ...], dtype: Any) -> DeviceLabels:
@@ -77,6 +74,10 @@ class CudaBackend:
             labels = DeviceLabels(self._labels, shape, np.dtype(dtype))
             cuda.Context.synchronize()
         return labels
+
+    def wait(self) -> None:
+        with self.device:
+            cuda.Context.synchronize()
 
     def pin(self, memory: np.ndarray) -> bool:
         """Page-lock the memory if the system allows, and hold on to it until `unpin`.

@@ -10,7 +10,6 @@ import pycuda.driver as cuda
 from gpuseg.compute.queue import LevelTile
 from gpuseg.compute.workspace import Workspace
 from gpuseg.cuda.objects import removal
-from gpuseg.cuda.objects.components import MOST_PIXELS
 from gpuseg.cuda.pixels import decode, draw, histogram
 from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.planes import Drawing, Plane, Tile
@@ -22,9 +21,10 @@ _BATCH_BYTES = 512 << 20
 
 class CudaWorkspace(Workspace):
     queue: CudaQueue
+    kept_bytes = 1 << 30
 
-    def __init__(self, queue: CudaQueue, budget: int, strip_remover: Any) -> None:
-        super().__init__(queue, budget, strip_remover)
+    def __init__(self, queue: CudaQueue, budget: int) -> None:
+        super().__init__(queue, budget)
         self.sleep_while_waiting = False  # Spinning answers sooner, but takes a core.
         self._device, self._stream = queue.device, queue.stream
         self._events: list[Any] = []
@@ -49,7 +49,9 @@ class CudaWorkspace(Workspace):
         """Take memory in a few large pieces, since growing means waiting for the card."""
         self._least_slots, self._arena.least_block = slots, min(self.budget // 4, _BATCH_BYTES)
 
-    def draw(self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing) -> None:
+    def draw(
+        self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing | None
+    ) -> None:
         self._downloads: list[tuple[int, np.ndarray]] = []
         super().draw(tiles, recipes, drawing)
         if self._downloads:
@@ -103,20 +105,15 @@ class CudaWorkspace(Workspace):
         recipes: Sequence[Recipe],
         drawing: Drawing,
     ) -> None:
-        """Clean up whole planes on the card, and leave strips and huge planes to the host."""
         options, whole = self._options, []
         for index, (tile, held) in enumerate(zip(tiles, drawn, strict=True)):
-            if tile.rows < tile.outputs.mask.shape[0] or tile.plane.area > MOST_PIXELS:
-                self._remove_on_host(index, tile, held, recipes, drawing)
-                continue
             recipe = recipes[tile.slot] if recipes else None
             limits = least_size(recipe, options, tile.plane.area), sure_slope(recipe)
             depth = self._preparer.sheets[index].depth if options.min_edge else 0
             solids = self._preparer.sheets[index].solids if recipe else 0
             outputs = [self._room(output, tile) for output in tile.outputs[:2]]
             whole.append(removal.Cleaned(held, depth, solids, *limits, *outputs))
-        if whole:
-            removal.remove_objects(self.queue, whole, self._slots, options, drawing)
+        removal.remove_objects(self.queue, whole, self._slots, options, drawing)
 
     def _start_clock(self) -> None:
         self._marks.clear()

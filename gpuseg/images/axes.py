@@ -51,6 +51,7 @@ class Rearranged(Wrapper):
         self._held: tuple[tuple[object, ...], np.ndarray] | None = None
         self.warnings = [each for each in stored.warnings if not isinstance(each, AxesDoubt)]
         super().__init__(stored)
+        self.is_sequential, self.is_thread_safe = True, False  # It holds the block last read.
 
     def read_header(self) -> None:
         metadata, count = self.stored.metadata, len(self.stored.pages)

@@ -69,6 +69,8 @@ class Decoder(ABC):
     """Whether `read_header` heeds those fields of `part`."""
     is_sequential = False
     """Pages share their decoding, so several readers would each repeat it."""
+    is_thread_safe = False
+    """Several threads may read at once."""
 
     def __init__(self, source: Source, max_pixels: int, part: Part = WHOLE) -> None:
         self.source = source
@@ -133,7 +135,7 @@ class Wrapper(Decoder):
     def __init__(self, stored: Decoder) -> None:
         self.stored = stored
         self.format_name, self.software = stored.format_name, stored.software
-        self.is_sequential = stored.is_sequential
+        self.is_sequential, self.is_thread_safe = stored.is_sequential, stored.is_thread_safe
         super().__init__(stored.source, stored.max_pixels)
 
     def check_unchanged(self) -> None:

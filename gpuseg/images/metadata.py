@@ -9,12 +9,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gpuseg.system.limits import LIMITS
+
 TiffTag = tuple[int, int, tuple[Any, ...]]
 """A code, a field type and values."""
 
 MICROMETRE = "\N{MICRO SIGN}m"
 DEFAULT_DPI = 300
-VAST_BYTES = 256 << 20
 _METRES = {
     "m": 1, "cm": 1e-2, "mm": 1e-3, "nm": 1e-9, "pm": 1e-12, "Å": 1e-10, "inch": 0.0254,
     "in": 0.0254, "microns": 1e-6,
@@ -103,7 +104,7 @@ class PageInfo:
     @property
     def is_vast(self) -> bool:
         """Tell whether to read the page by rows even if it fits, and to tile its mask's TIFF."""
-        return self.is_tiled and self.band_rows > 0 and self.nbytes > VAST_BYTES
+        return self.is_tiled and self.band_rows > 0 and self.nbytes > LIMITS.vast_bytes
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """Opening an image of any format, with every failure turned into one line."""
 
 import os
-import threading
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
@@ -13,14 +12,13 @@ from gpuseg.images.axes import Rearranged, doubts_about_axes
 from gpuseg.images.decoder import WHOLE, Allocate, Decoder, Part, check_choice
 from gpuseg.images.formats import input_format, load
 from gpuseg.images.metadata import Metadata, PageInfo
-from gpuseg.images.size_check import DEFAULT_MAX_PIXELS, NO_PIXEL_LIMIT, check_memory
+from gpuseg.images.size_check import DEFAULT_MAX_PIXELS, NEEDED_WHOLE, NO_PIXEL_LIMIT, check_memory
 from gpuseg.images.source import Source, cut_off
 from gpuseg.method.planes import CODECS, Encoded
 from gpuseg.system.special import is_regular_file
 
 _Page = TypeVar("_Page")
 _SAMPLE_BYTES = 8 << 10  # Every file pays for its fingerprint.
-_REMEDY = "pictures, --volume and --specimen need it whole, so try without them, or try --level"
 
 
 class ImageFile:
@@ -33,8 +31,8 @@ class ImageFile:
         self.warnings = decoder.warnings
         self.software = decoder.software
         self.is_by_gpuseg = decoder.software.startswith(b"gpuseg ")
-        self.is_sequential = decoder.is_sequential
-        self._rows_lock = threading.Lock()
+        self.is_sequential, self.is_thread_safe = decoder.is_sequential, decoder.is_thread_safe
+        self.version = decoder.source.version
 
     def read(
         self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
@@ -45,7 +43,7 @@ class ImageFile:
         array, a view of it, or another array; it is the caller's to change. A colour JPEG gives
         its stored luma unless `keep_colour`.
         """
-        self.check_fits(index)
+        self._check_fits(index)
         return self._guarded(self._decoder.read, index, allocate, keep_colour)
 
     def read_rows(
@@ -54,8 +52,7 @@ class ImageFile:
         """Read a run of the page's rows, as `read` does a page. See `PageInfo.band_rows`."""
         if rows.step != 1 or not 0 <= rows.start < rows.stop <= self.pages[index].height:
             raise ValueError(f"{rows} is not a run of the page's rows")
-        with self._rows_lock:  # Each channel of a page is read ahead by a thread of its own.
-            return self._guarded(self._decoder.read_rows, index, rows, allocate, keep_colour)
+        return self._guarded(self._decoder.read_rows, index, rows, allocate, keep_colour)
 
     def read_encoded(
         self,
@@ -69,13 +66,13 @@ class ImageFile:
 
         `allocate` may be asked for more or fewer bytes than the pixels take.
         """
-        self.check_fits(index)
+        self._check_fits(index)
         return self._guarded(self._decoder.read_encoded, index, allocate, keep_colour, codecs)
 
-    def check_fits(self, index: int) -> None:
+    def _check_fits(self, index: int) -> None:
         """Raise if a whole page exceeds memory. Only one readable in parts is not yet checked."""
         if self.pages[index].band_rows:
-            check_memory(self.pages[index].nbytes, _REMEDY)
+            check_memory(self.pages[index].nbytes, NEEDED_WHOLE)
 
     def fingerprint(self) -> int:
         """Return a checksum of the file's size, start and middle, which tells pictures apart."""

@@ -5,6 +5,9 @@ from gpuseg.system.machine import available_memory
 
 DEFAULT_MAX_PIXELS = 2**33
 NO_PIXEL_LIMIT = 2**64
+NEEDED_WHOLE = (
+    "pictures, --volume and --specimen need it whole, so try without them, or try --level"
+)
 
 # Anything smaller is not worth a look at /proc.
 _ALWAYS_FITS = 64 << 20

@@ -33,14 +33,14 @@ class Source:
     A folder has no bytes, only its path.
     """
 
-    __slots__ = ("_fd", "_version", "head", "path", "size")
+    __slots__ = ("_fd", "head", "path", "size", "version")
 
     def __init__(self, head: bytes, size: int | None = None, fd: int = -1, path: str = "") -> None:
         self.path = path  # Empty for bytes and pipes, which have no neighbours.
         self.head = head
         self.size = len(head) if size is None else size
         self._fd = fd
-        self._version: tuple[int, int] | None = None
+        self.version: tuple[int, int] | None = None
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Source":
@@ -54,7 +54,7 @@ class Source:
             if len(head) < HEAD_BYTES:
                 return cls(head, path=os.fspath(path))
             source = cls(head, status.st_size or os.lseek(fd, 0, os.SEEK_END), fd, os.fspath(path))
-            source._version = status.st_size, status.st_mtime_ns
+            source.version = status.st_size, status.st_mtime_ns
             fd = -1
             return source
         except IsADirectoryError:
@@ -88,9 +88,9 @@ class Source:
 
     def check_unchanged(self) -> None:
         """Raise if the file has changed. One that fits in `head` was read at once, so passes."""
-        if self._version:
+        if self.version:
             status = os.fstat(self._fd)
-            if self._version != (status.st_size, status.st_mtime_ns):
+            if self.version != (status.st_size, status.st_mtime_ns):
                 raise changed()
 
     def require(self, end: int) -> None:

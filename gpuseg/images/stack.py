@@ -50,6 +50,7 @@ def open_slices(
 
 class _Stack(Decoder):
     format_name = "stack"
+    is_thread_safe = True
 
     def __init__(self, parts: Sequence[Callable[[], ImageFile]], names: Sequence[str] = ()) -> None:
         self._parts, self._names = parts, names

@@ -9,6 +9,7 @@ class Code(IntEnum):
     """The kinds of note, in the order in which a message gives them."""
 
     CAUSE = auto()  # Of a failure or a skip.
+    ROUTINE = auto()  # The cause of a skip that is no news to the user.
     UNMATCHED = auto()
     INPUT = auto()
     OUTPUT = auto()

@@ -175,9 +175,22 @@ class Options:
     def least_voxels(self) -> int:
         return 0 if self.min_size == "auto" else self.min_size
 
+    @property
+    def looks_at_objects(self) -> bool:
+        """Tell whether a page's classes are needed whole, since objects cross its strips."""
+        return self.cleans_up or self.finds_objects
+
+    @property
+    def measures_channels(self) -> bool:
+        return self.measure and self.channel is not None
+
+    @property
+    def for_pages_alone(self) -> "Options":
+        """Return the options for each page, which leave holes and sizes to any whole volume."""
+        return self._for_slices if self.volume else self
+
     @functools.cached_property
-    def for_slices(self) -> "Options":
-        """Return the options for one slice, leaving holes and sizes to the whole volume."""
+    def _for_slices(self) -> "Options":
         objects = "volume", "split", "exclude_edges", "measure", "draws_objects", "fill_holes"
         changes: dict[str, Any] = dict.fromkeys(objects, False)
         return replace(self, min_size="auto" if self.min_size == "auto" else 0, **changes)

@@ -109,6 +109,10 @@ class Plane:
         return isinstance(self.pixels, DeviceArray) and not isinstance(self.roi, np.ndarray)
 
     @property
+    def is_encoded(self) -> bool:
+        return isinstance(self.pixels, Encoded)
+
+    @property
     def blends(self) -> bool:
         return self.pixels.ndim == 3 and self.channel is None
 
@@ -116,9 +120,8 @@ class Plane:
         """Copy the plane with these arrays. `dataclasses.replace` is too slow for small files."""
         return Plane(pixels, self.channel, self.alpha, roi, self.inverted)
 
-    def rows(self, start: int, stop: int) -> "Plane":
-        roi = None if self.roi is None else self.roi[start:stop]
-        return self.holding(self.pixels[start:stop], roi)
+    def rows(self, rows: slice) -> "Plane":
+        return self.holding(self.pixels[rows], None if self.roi is None else self.roi[rows])
 
     def colours(self) -> list["Plane"]:
         """Return a plane for each channel but alpha, or none unless there are several."""
@@ -126,9 +129,11 @@ class Plane:
         planes = [Plane(self.pixels, channel) for channel in range(count) if channel != self.alpha]
         return planes if len(planes) > 1 else []
 
-    def as_alpha(self, colour: float) -> "Plane":
-        """Return its alpha as a viewer would show one colour: dark on white, or light on black."""
-        is_dark = colour < white(self.pixels.dtype) / 2
+    def for_options(self, options: Options) -> "Plane":
+        """Return the plane or, once alpha is found to be the image, that as a viewer shows it."""
+        if (colour := options.alpha_colour) is None:
+            return self
+        is_dark = colour < white(self.pixels.dtype) / 2  # Dark on white, or else light on black.
         return Plane(self.pixels, self.alpha, None, self.roi, is_dark)
 
     def may_leave_out(self, options: Options) -> bool:
@@ -173,6 +178,8 @@ class Outputs(NamedTuple):
     mask: Any = None  # As the `Drawing` says.
     dropped: Any = None  # Packed bits, set where clean-up removed a pixel. Only with clean-up.
     objects: Any = None  # An int32 for each pixel: its object's number. Only if they are found.
+    depths: Any = None  # These two let the host clean up a strip, and include its halo.
+    solids: Any = None
 
 
 @dataclass(slots=True)

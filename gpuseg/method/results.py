@@ -1,6 +1,6 @@
 """What a segmentation found: first in levels and counts, then in the user's units."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -63,15 +63,6 @@ class Solution(NamedTuple):
 
 _MUCH_DROPPED = 0.25  # Bleed-through and specks are seldom more; lost words and cells may be.
 FILLED = MAX_CLASSES  # Where the pixels of filled holes are counted.
-
-
-class Findings(NamedTuple):
-    """What a workspace has found once all its work is done."""
-
-    solutions: list[Solution]
-    lost: Any  # With clean-up: the pixels `[slot, class]` that it took, and `[slot, FILLED]`.
-    timings: dict[str, float]  # Each stage's milliseconds.
-    refused: Sequence[int] = ()  # The slots whose encoded planes the kernels did not decode.
 
 
 class Trace(NamedTuple):

@@ -1,86 +1,115 @@
 """A closer look at the pixels, taken only once the search has left a doubt."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from gpuseg.backend import Workspace
 from gpuseg.method import remedies
-from gpuseg.method.notes import Code, Note
+from gpuseg.method.notes import Code, Note, Notes
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
 from gpuseg.method.remedies import Unmatched
-from gpuseg.method.results import Solution, Summary, noting
-from gpuseg.pipeline.strips import at_hand
+from gpuseg.method.results import Solution, Summary
+from gpuseg.method.suspicion import is_suspect
+from gpuseg.pipeline.device import Call, Device
+from gpuseg.pipeline.scenes import HeldPage, Page, planes_of
 
+_Found = TypeVar("_Found")
 _PATCHES = 8192
 _MOST_THINNING = 16  # Where most pixels are left out, up to this many times as many are tried.
 
 
-def warned(
-    workspace: Workspace,
-    planes: Iterable[Plane],
-    area: int,
+async def warnings(
+    pages: Sequence[Page], solution: Solution, summary: Summary, options: Options, device: Device
+) -> Notes:
+    """Return any warning about how the thresholds came about, or about why there are none."""
+    widest = pages[0] if len(pages) == 1 else max(pages, key=lambda page: page.dtype.char != "B")
+    if is_suspect(solution, summary, options, widest.dtype):
+        return await _look(pages, device, partial(_warning, pages, solution, summary, options))
+    if not solution.pixels:
+        return await _look(pages, device, partial(_transparency, pages, options))
+    return ()
+
+
+async def unmatched(
+    pages: Sequence[Page], solution: Solution, options: Options, device: Device
+) -> Unmatched:
+    """Return the values to ignore that no pixel has, each with the nearest that one has."""
+    lacking = [
+        value
+        for index, value in enumerate(options.ignore or ())
+        if math.isfinite(value) and not solution.matched >> index & 1
+    ]
+    return await _look(pages, device, partial(_nearest, pages, lacking, options)) if lacking else {}
+
+
+async def _look(
+    pages: Sequence[Page], device: Device, look: Callable[[Workspace], _Found]
+) -> _Found:
+    """Look on the CPU if the host can read the pixels, since that spares another upload."""
+    if isinstance(first := pages[0], HeldPage) and not isinstance(first.plane.pixels, np.ndarray):
+        return await device.run(Call(look))
+    from gpuseg.cpu.workspace import CpuWorkspace
+
+    return look(CpuWorkspace())
+
+
+def _warning(
+    pages: Sequence[Page],
     solution: Solution,
     summary: Summary,
     options: Options,
-) -> Summary:
-    """Sample a suspect image of `area` pixels, and add to its summary any warning that results."""
+    workspace: Workspace,
+) -> Notes:
+    """Sample a suspect image, and return any warning that results."""
+    area = sum(page.area for page in pages)
     density = _PATCHES / max(solution.pixels, area / _MOST_THINNING, _PATCHES)
     parts, kinds, seen = [], {}, 0
-    for plane in at_hand(planes):
+    for plane in planes_of(pages, options):
         first, seen = math.ceil(seen * density), seen + plane.area
         if count := math.ceil(seen * density) - first:
             parts.append(_sample(workspace, plane, options, count, first))
             kinds[plane.pixels.dtype, plane.blends] = plane.spell
     if not parts:
-        return summary
+        return ()
     spell = kinds.popitem()[1] if len(kinds) == 1 else repr
     with np.errstate(all="ignore"):  # Fills are often the largest floats that there are.
         text = remedies.warning(np.concatenate(parts), solution, summary, options, spell)
-    return noting(summary, Note(Code.REMEDY, text)) if text else summary
+    return (Note(Code.REMEDY, text),) if text else ()
 
 
-def warned_of_alpha(
-    workspace: Workspace, planes: Sequence[Plane], summary: Summary, options: Options
-) -> Summary:
-    """Add a warning if it is only alpha that leaves these planes with no pixel that counts."""
-    count = math.ceil(_PATCHES / len(planes))
-    opaque = (replace(plane, alpha=None) for plane in at_hand(planes))
-    if any(np.isfinite(_sample(workspace, each, options, count, 0)).any() for each in opaque):
-        return noting(summary, remedies.TRANSPARENT)
-    return summary
+def _transparency(pages: Sequence[Page], options: Options, workspace: Workspace) -> Notes:
+    """Return a warning if it is only alpha that leaves these pages with no pixel that counts."""
+    count = math.ceil(_PATCHES / len(pages))
+    for plane in planes_of(pages, options):
+        if plane.alpha is None:
+            break
+        if np.isfinite(_sample(workspace, replace(plane, alpha=None), options, count, 0)).any():
+            return (remedies.TRANSPARENT,)
+    return ()
 
 
-def unmatched(
-    workspace: Workspace, planes: Sequence[Plane], solution: Solution, options: Options
+def _nearest(
+    pages: Sequence[Page], lacking: Sequence[float], options: Options, workspace: Workspace
 ) -> Unmatched:
-    found: dict[float, tuple[float, str] | None] = {}
-    for index, value in enumerate(options.ignore or ()):
-        if math.isfinite(value) and not solution.matched >> index & 1:
-            near: list[float] = []
-            for plane in at_hand(planes):
-                with (reader := _reader(workspace, plane)):
-                    near += filter(math.isfinite, reader.values_around(plane, options, value))
-            nearest = remedies.nearest(near, value)
-            found[value] = None if nearest is None else (nearest, planes[0].spell(nearest))
-    return found
+    near: dict[float, dict[float, str]] = {value: {} for value in lacking}
+    for plane in planes_of(pages, options):
+        for value, found in near.items():
+            with workspace:
+                around = filter(math.isfinite, workspace.values_around(plane, options, value))
+            found.update({each: plane.spell(each) for each in around})
+    nearest = {value: remedies.nearest(found, value) for value, found in near.items()}
+    return {value: None if at is None else (at, near[value][at]) for value, at in nearest.items()}
 
 
 def _sample(
     workspace: Workspace, plane: Plane, options: Options, count: int, first: int
 ) -> np.ndarray:
     places = remedies.patch_places(plane.pixels.shape, count, first)
-    with (reader := _reader(workspace, plane)):
-        return reader.values_at(plane, options, places)
-
-
-def _reader(workspace: Workspace, plane: Plane) -> Workspace:
-    """Return the CPU's workspace if the host can read the pixels, to spare another upload."""
-    if isinstance(plane.pixels, np.ndarray):
-        from gpuseg.cpu.workspace import CpuWorkspace
-
-        return CpuWorkspace()
-    return workspace
+    with workspace:
+        return workspace.values_at(plane, options, places)

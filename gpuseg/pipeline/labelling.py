@@ -6,7 +6,6 @@ labelled only once.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,39 +30,48 @@ from gpuseg.method.objects import (
     rulers,
 )
 from gpuseg.method.options import MAX_CLASSES, Options
-from gpuseg.method.planes import DeviceArray, Plane
-from gpuseg.method.results import Solution, Summary
+from gpuseg.method.planes import DeviceArray, Outputs, Plane
+from gpuseg.pipeline.scenes import ALL_ROWS, Page, read_each
 from gpuseg.pipeline.seams import Seams
+from gpuseg.system.limits import LIMITS
 from gpuseg.system.machine import available_memory
 
 _ALWAYS_SPLITS = 1 << 22
-_OF_THE_WHOLE = "min_size", "fill_holes", "split", "exclude_edges"  # Not of each slice.
 
 
 class ClassImage(NamedTuple):
     """A segmented page or volume. Blocks are slices of its first axis."""
 
-    classes: Any  # It is changed in place. What is no array must take each changed block back.
-    values: Sequence[int]  # What `classes` holds for each class.
-    channels: Callable[[slice], Channels]  # What is measured in a block.
+    outputs: Outputs  # Its mask is changed in place, or else must take each changed block back.
+    values: Sequence[int]  # What the mask holds for each class.
+    pages: Sequence[Page]  # What is measured, if anything is.
     sides: Sequence[float] | None  # Of a pixel, along each axis.
-    block_pixels: int = MOST_BLOCK_PIXELS
-    room: Any = None  # For all of its labels, if they go to one array.
 
+    @property
+    def classes(self) -> Any:
+        return self.outputs.mask
 
-def named(own: Sequence[Plane], channels: Sequence[Sequence[Plane]]) -> Channels:
-    """Key the planes to measure: '' for those segmented, and '_0', '_1', ... for each channel."""
-    return {"": own} | {f"_{number}": planes for number, planes in enumerate(channels)}
+    def channels(self, span: slice, options: Options) -> Channels:
+        """Key a block's planes: '' for those segmented, and '_0', '_1', ... for each channel."""
+        is_volume = len(self.classes.shape) == 3
+        rows = ALL_ROWS if is_volume else span
 
+        def read(page: Page) -> list[Plane]:
+            plane = page.read(rows)
+            others = page.channels(plane, rows) if options.measures_channels else ()
+            return [plane.for_options(options), *others]
 
-def rows_of(page: Channels, span: slice) -> Channels:
-    return {name: [plane.rows(span.start, span.stop)] for name, (plane,) in page.items()}
+        pages = self.pages[span] if is_volume else self.pages
+        own, *others = zip(*read_each(read, pages), strict=True)
+        return {"": own} | {f"_{number}": planes for number, planes in enumerate(others)}
 
 
 class Labelling:
     """The two passes over an image. Making one runs the first. Use it inside `with workspace`."""
 
-    def __init__(self, workspace: Workspace, image: ClassImage, options: Options) -> None:
+    def __init__(
+        self, workspace: Workspace, image: ClassImage, options: Options, block_pixels: int
+    ) -> None:
         if options.split:
             check_splittable(
                 image.classes.shape, on_host=not isinstance(image.classes, DeviceArray)
@@ -72,10 +80,10 @@ class Labelling:
         self._shape = shape = image.classes.shape
         self._background = image.values[options.background_class]
         self._labeller = labeller = _labeller_for(workspace, image.classes, options)
-        most = min(labeller.block_pixels, image.block_pixels) // math.prod(shape[1:])
+        most = min(labeller.block_pixels, block_pixels) // math.prod(shape[1:])
         step = shape[0] if options.split else max(most, 1)
         self._spans = [slice(at, min(at + step, shape[0])) for at in range(0, shape[0], step)]
-        self._room = image.room if len(self._spans) == 1 else None
+        self._room = image.outputs.objects if len(self._spans) == 1 else None
         self._filled = self._fill_holes() if len(shape) == 3 and options.fill_holes else 0
         self._least = options.least_voxels if len(shape) == 3 else 0
         self._number_objects()
@@ -150,7 +158,7 @@ class Labelling:
         extremes: dict[str, list[np.ndarray]] = {}
         for span in self._first_pass():
             extents.append(labeller.extents(self._place(span)))
-            self._channels = self._image.channels(span) if options.measure else {}
+            self._channels = self._image.channels(span, self._options) if options.measure else {}
             for name, planes in self._channels.items():
                 extremes.setdefault(name, []).append(labeller.extremes(planes, options))
             labeller.fill_tables()
@@ -188,7 +196,9 @@ class Labelling:
     def _measure(self, span: slice, numbers: np.ndarray) -> None:
         labeller, is_whole = self._labeller, len(self._spans) == 1
         parts: dict[str | None, np.ndarray] = {None: labeller.shapes(self._place(span))}
-        for name, planes in (self._channels if is_whole else self._image.channels(span)).items():
+        for name, planes in (
+            self._channels if is_whole else self._image.channels(span, self._options)
+        ).items():
             own = np.zeros((len(numbers), 2))
             if self.count:
                 own = rulers(self._extremes[name].take(numbers - 1, axis=0))
@@ -246,39 +256,34 @@ def _labeller_for(workspace: Workspace, classes: Any, options: Options) -> Label
     return CpuLabeller()
 
 
-def label_objects(
-    workspace: Workspace, image: ClassImage, options: Options, labels: Any
-) -> ObjectTable:
-    """Find the objects of an image that is held whole, and number them in `labels` if given."""
+def label_objects(image: ClassImage, options: Options, workspace: Workspace) -> ObjectTable:
+    """Find the objects of an image whose outputs are held whole."""
+    mask, dropped, labels = image.outputs[:3]
+    before = None if dropped is None else mask.copy()
     with workspace:
-        labelling = Labelling(workspace, image._replace(room=labels), options)
+        labelling = Labelling(workspace, image, options, MOST_BLOCK_PIXELS)
         for _ in labelling.blocks(lambda span: None if labels is None else labels[span]):
             pass
-        return labelling.found()
+    if before is not None:
+        dropped[:] |= np.packbits(mask != before, axis=-1)
+    return labelling.found()
 
 
-def with_objects(
-    summary: Summary, found: Sequence[ObjectTable], solution: Solution, options: Options
-) -> Summary:
-    """Amend the summary's shares for what was dropped or filled, and its preparation too."""
-    removed, filled = sum(each.removed for each in found), sum(each.filled for each in found)
-    summary = replace(summary, preparation=_preparation(summary, options))
-    if not (np.any(removed) or filled):
-        return summary
-    counts = np.rint(np.multiply(summary.fractions, solution.pixels)) - removed
-    counts[options.background_class] += np.sum(removed) - filled
-    counts[options.hole_class] += filled
-    too_small = sum(each.too_small for each in found) / max(solution.object_pixels(options), 1)
-    fractions = tuple((counts / solution.pixels).tolist())
-    return replace(summary, fractions=fractions, dropped=min(summary.dropped + too_small, 1.0))
+def label_in_slabs(
+    image: ClassImage,
+    options: Options,
+    keeps_labels: bool,
+    write: Callable[[slice, Outputs], None],
+    workspace: Workspace,
+) -> ObjectTable:
+    """Find the objects of a volume that is not held, and `write` each slab once it is labelled."""
 
+    def room(span: slice) -> np.ndarray | None:
+        shape = span.stop - span.start, *image.classes.shape[1:]
+        return np.empty(shape, np.int32) if keeps_labels else None
 
-def _preparation(summary: Summary, options: Options) -> dict[str, Any] | None:
-    """Return the summary's preparation, with what was done to the objects afterwards."""
-    if not options.describes_preparation:
-        return None
-    given = options.preparation
-    described = {**(summary.preparation or given), **{name: given[name] for name in _OF_THE_WHOLE}}
-    if options.min_size != "auto":
-        described["min_size_pixels"] = options.min_size
-    return described
+    with workspace:
+        labelling = Labelling(workspace, image, options, LIMITS.labelled_pixels)
+        for span, classes, labels in labelling.blocks(room):
+            write(span, Outputs(classes, None, labels))
+    return labelling.found()

@@ -1,19 +1,22 @@
 """`--specimen`: tells the sample from what surrounds it, by a threshold of its own."""
 
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.backend import Workspace
+from gpuseg.backend import Backend, Workspace
 from gpuseg.cpu.objects.outline import Outline, outline_of
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import MAX_IGNORED, Options
-from gpuseg.method.planes import LEFT_OUT, OWN_LEVELS, Drawing, Outputs, Plane, edge
-from gpuseg.pipeline import stages
-from gpuseg.pipeline.jobs import Job, Outcome
+from gpuseg.method.planes import LEFT_OUT, OWN_LEVELS, Drawing, Plane, edge
+from gpuseg.pipeline import driver
+from gpuseg.pipeline.device import Device, DirectDevice, Room
+from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, HeldPage, Page, Scene, read_each
+from gpuseg.system.coroutines import run_now
 
 NO_OUTLINE = Note(
     Code.NO_OUTLINE, "--specimen found nothing around the sample, so all of the image counts"
@@ -21,33 +24,62 @@ NO_OUTLINE = Note(
 _WINDOW = 5
 _SAMPLED_PIXELS, _FEWEST_SLICES, _MOST_SLICES = 1 << 23, 3, 32
 _CLEAR_RIM = 0.95
-_Slice = TypeVar("_Slice")
 
 
-class Specimen:
-    """Where the sample lies in planes of one size and type. `sample` is what `sampled` picks.
+def confined(pages: Sequence[Page], backend: Backend, options: Options) -> list[Page]:
+    """Return the pages with all that is around the sample left out. Those alike share a sample."""
+    alike: dict[tuple[object, ...], _Specimen] = {}
+    found: list[Page] = []
+    for page in pages:
+        specimen = alike.setdefault((page.shape, page.dtype), _Specimen(backend, options))
+        specimen.pages.append(page)
+        found.append(_Confined(page, specimen))
+    return found
 
-    Threads may share one, if `workspace` gives each a workspace of its own.
-    """
 
-    def __init__(
-        self, workspace: Callable[[], Workspace], sample: Sequence[Plane], options: Options
-    ) -> None:
-        self._workspace = workspace
-        self._surround = _find_surround(workspace(), sample, options)
-        self._outlines: dict[int, Outline] = {}
-        self.notes = () if self._surround else (NO_OUTLINE,)
+class _Specimen:
+    """What parts the sample from its surroundings in some pages. The first read finds it."""
 
-    def confine(self, index: int, plane: Plane) -> Plane:
-        """Return the plane, with all that is outside its outline left out too."""
-        if not self._surround:
-            return plane
-        if index not in self._outlines:
-            self._outlines[index] = self._surround.outline(self._workspace(), plane)
-        inside, roi = self._outlines[index].inside(), plane.roi
-        if roi is not None and not isinstance(roi, np.ndarray):  # Only a kernel can read it.
-            (roi,) = _classes(self._workspace(), [plane], Options(window=1))[1] != LEFT_OUT
+    def __init__(self, backend: Backend, options: Options) -> None:
+        self.backend, self._options, self._lock = backend, options, threading.Lock()
+        self.pages: list[Page] = []
+        self._surround: _Surround | None = None
+
+    def surround(self, device: Device, page: Page, plane: Plane) -> "_Surround | None":
+        """Return the surroundings, or None if there are none. `plane` was read from `page`."""
+        with self._lock:
+            if self.pages:
+                sample = _sampled(self.pages)
+                planes = list(read_each(lambda own: plane if own is page else own.read(), sample))
+                self._surround, self.pages = _find_surround(device, planes, self._options), []
+        return self._surround
+
+
+class _Confined(Page):
+    def __init__(self, page: Page, specimen: _Specimen) -> None:
+        self._page, self._specimen = page, specimen
+        self.shape, self.dtype, self.is_sequential = page.shape, page.dtype, page.is_sequential
+        self._outline: Outline | None = None
+
+    def read(
+        self,
+        rows: slice = ALL_ROWS,
+        allocate: Allocate = np.empty,
+        codecs: frozenset[str] = NO_CODECS,
+    ) -> Plane:
+        plane = self._page.read(ALL_ROWS, allocate)
+        with DirectDevice(self._specimen.backend) as device:
+            if not (surround := self._specimen.surround(device, self._page, plane)):
+                self.notes = (NO_OUTLINE,)
+                return plane
+            self._outline = self._outline or surround.outline(device, plane)
+            inside, roi = self._outline.inside(), plane.roi
+            if roi is not None and not isinstance(roi, np.ndarray):  # Only a kernel can read it.
+                (roi,) = _classes(device, [plane], Options(window=1))[1] != LEFT_OUT
         return replace(plane, roi=inside if roi is None else inside & (roi != 0))
+
+    def channels(self, plane: Plane, rows: slice, allocate: Allocate = np.empty) -> list[Plane]:
+        return self._page.channels(plane, rows, allocate)
 
 
 class _Surround(NamedTuple):
@@ -57,27 +89,25 @@ class _Surround(NamedTuple):
     middle: float
     side: int
 
-    def outline(self, workspace: Workspace, plane: Plane) -> Outline:
+    def outline(self, device: Device, plane: Plane) -> Outline:
         """Outline the sample. Window means keep noise out, and pixels' own values set its edge."""
         is_sample = np.ones(plane.pixels.shape[:2], bool)
         for window, grey in (_WINDOW, sys.float_info.max), (1, self.middle):
             cut = replace(self.options, window=window, threshold=((grey, self.middle),))
-            is_sample &= _classes(workspace, [plane], cut)[1][0] == self.side
+            is_sample &= _classes(device, [plane], cut)[1][0] == self.side
         return outline_of(is_sample)
 
 
-def sampled(slices: Sequence[_Slice], area: int) -> list[_Slice]:
-    """Pick evenly spaced slices, which stand for all when the specimen's threshold is found."""
-    count = min(max(_SAMPLED_PIXELS // area, _FEWEST_SLICES), _MOST_SLICES, len(slices))
-    return [slices[(2 * part + 1) * len(slices) // (2 * count)] for part in range(count)]
+def _sampled(pages: Sequence[Page]) -> list[Page]:
+    """Pick evenly spaced pages, which stand for all when the specimen's threshold is found."""
+    count = min(max(_SAMPLED_PIXELS // pages[0].area, _FEWEST_SLICES), _MOST_SLICES, len(pages))
+    return [pages[(2 * part + 1) * len(pages) // (2 * count)] for part in range(count)]
 
 
-def _find_surround(
-    workspace: Workspace, planes: Sequence[Plane], given: Options
-) -> _Surround | None:
+def _find_surround(device: Device, planes: Sequence[Plane], given: Options) -> _Surround | None:
     """Take as the sample the threshold's side that avoids the rim. Return None if neither does."""
     options = Options(search="exact", criterion="mean", window=_WINDOW, ignore=given.ignore)
-    found, classes = _classes(workspace, planes, options)
+    found, classes = _classes(device, planes, options)
     if found.summary.status != "ok":
         return None
     rim, shares = _rim_shares(classes), found.summary.fractions
@@ -86,13 +116,12 @@ def _find_surround(
     if not (2 * rim[side] < shares[side] or is_cornered):
         return None
     # A scanner may pad its round field of view with one value, and the air lies within that.
-    fill, ignored = _corner_value(workspace, planes[0], options), given.ignore or ()
+    fill, ignored = _corner_value(device, planes[0], options), given.ignore or ()
     if fill is not None and len(ignored) < MAX_IGNORED:
-        inner, classes = _classes(workspace, planes, replace(options, ignore=(*ignored, fill)))
+        inner, classes = _classes(device, planes, replace(options, ignore=(*ignored, fill)))
         if inner.summary.status == "ok" and _rim_shares(classes, _WINDOW)[1 - side] >= _CLEAR_RIM:
             found = inner
-    solution = found.solution
-    assert solution
+    solution = found.answer.solution
     (lower,), value_range = solution.cuts, (solution.low, solution.high)
     upper_mean = (solution.grey - lower.grey) / max(solution.pixels - lower.pixels, 1)
     middle = edge(value_range, (lower.grey / max(lower.pixels, 1) + upper_mean) // 2)
@@ -101,12 +130,13 @@ def _find_surround(
 
 
 def _classes(
-    workspace: Workspace, planes: Sequence[Plane], options: Options
-) -> tuple[Outcome, np.ndarray]:
-    classes = np.empty((len(planes), *planes[0].pixels.shape[:2]), np.uint8)
-    outputs = [Outputs(each) for each in classes]
-    job = Job(planes, outputs, options, Drawing.labels(2), alpha_may_be_image=False)
-    return stages.run(workspace, job), classes
+    device: Device, planes: Sequence[Plane], options: Options
+) -> tuple[driver.SceneResult, np.ndarray]:
+    scene = Scene([*map(HeldPage, planes)], (len(planes), *planes[0].pixels.shape[:2]))
+    model, sink = driver.Model(options, is_plain=True), driver.Sink(Drawing.labels(2))
+    result = run_now(driver.apply(model, scene, sink, device, Room()))
+    assert result.outputs
+    return result, result.outputs.mask
 
 
 def _rim_shares(classes: np.ndarray, inset: int = 0) -> np.ndarray:
@@ -120,9 +150,13 @@ def _rim_shares(classes: np.ndarray, inset: int = 0) -> np.ndarray:
     return counts[:2] / max(counts[:2].sum(), 1)
 
 
-def _corner_value(workspace: Workspace, plane: Plane, options: Options) -> float | None:
+def _corner_value(device: Device, plane: Plane, options: Options) -> float | None:
     height, width = plane.pixels.shape[:2]
     places = np.array([[(y, x) for y in (0, height - 1) for x in (0, width - 1)]], np.int32)
-    with workspace:
-        (corners,) = workspace.values_at(plane, options, places)
+
+    def read(workspace: Workspace) -> np.ndarray:
+        with workspace:
+            return workspace.values_at(plane, options, places)
+
+    (corners,) = device.run_here(read)
     return float(corners[0]) if (corners == corners[0]).all() else None

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpuseg.method.notes import Code, message
 from gpuseg.method.presets import PAGE_PRESETS
-from gpuseg.reports.records import ROUTINE_SKIPS, TIMED, Record, area_of
+from gpuseg.reports.records import TIMED, Record, area_of
 
 _LISTED = 20  # Beyond this many files, pages or lines, only -v lists each result.
 _DEVICE_STAGES = TIMED[TIMED.index("upload") : TIMED.index("encode")]
@@ -59,9 +59,9 @@ class Console:
                 sys.stderr.write(traceback)
         elif first["status"] == "skipped":
             self._files["skipped"] += 1
-            reason = message(first["notes"])
-            if self._lists_results or (self._verbosity == 0 and reason not in ROUTINE_SKIPS):
-                self._say(f"{first['input']}: skipped, {reason}")
+            (reason,) = first["notes"]
+            if self._lists_results or (self._verbosity == 0 and reason.code != Code.ROUTINE):
+                self._say(f"{first['input']}: skipped, {reason.text}")
         else:
             self._files["done"] += 1
             self._add_pages(records)

@@ -25,12 +25,6 @@ TIMED = (
     "encode",
     "total",
 )
-# The reasons for skipping a file that are no news to the user.
-ROUTINE_SKIPS = OUTPUT_EXISTS, EARLIER_MASK, EARLIER_OVERLAY = (
-    "its output exists",
-    "an earlier mask",
-    "an earlier overlay",
-)
 # These go last, so that the others keep their places.
 _LATER_COLUMNS = (
     *("fill_holes", "split", "exclude_edges", "objects", "slices"),

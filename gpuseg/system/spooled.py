@@ -46,7 +46,7 @@ class SpooledPages:
 class SpooledVolume(SpooledPages):
     """A volume of bytes, read and written by runs of slices as an array is."""
 
-    def __init__(self, shape: tuple[int, int, int]) -> None:
+    def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.shape = shape
 

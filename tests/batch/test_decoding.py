@@ -1,7 +1,6 @@
 """Whether the kernels decode a page or refuse it, a run gives what it gives on the CPU."""
 
 import io
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -9,12 +8,11 @@ import numpy as np
 import pytest
 import tifffile
 
-from gpuseg.batch.runners import buffers, threads
-from gpuseg.batch.runners.processes import children
+from gpuseg.batch.runners import buffers
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Encoded, NotDecoded, Outputs, Plane
+from gpuseg.method.planes import OWN_LEVELS, Encoded, NotDecoded, Plane
 from gpuseg.pipeline import stages
-from gpuseg.pipeline.jobs import Job
+from gpuseg.system.limits import LIMITS
 from tests.command import save, segment, tree
 from tests.compressed import encoded, lzw_tiff, scene
 from tests.images.pictures import by_pillow
@@ -60,24 +58,18 @@ def write_files():
 @pytest.fixture(params=["threads", "processes"])
 def verdicts(request, monkeypatch):
     """Counts the encoded pages by codec, and by whether the kernels refused them."""
-    monkeypatch.setattr(children, "_FEWEST_FILES", 10**9 if request.param == "threads" else 2)
-    counts, finish, open_device = Counter(), stages.finish, threads.DeviceThread
+    monkeypatch.setattr(LIMITS, "process_files", 10**9 if request.param == "threads" else 2)
+    counts, together = Counter(), stages.together
 
     def counting(workspace, jobs):
-        outcomes = finish(workspace, jobs)
+        outcomes = yield from together(workspace, jobs)
         for job, outcome in zip(jobs, outcomes, strict=True):
-            if isinstance(pixels := job.planes[0].pixels, Encoded):
+            if isinstance(pixels := job.tiles[0].plane.pixels, Encoded):
                 counts[pixels.codec, isinstance(outcome, NotDecoded)] += 1
         return outcomes
 
-    def opened(device, *arguments):
-        engine = open_device(device, *arguments)
-        while device == "cuda" and not engine.on_gpu:  # Until then, readers decode everything.
-            time.sleep(0.01)
-        return engine
-
-    monkeypatch.setattr(stages, "finish", counting)
-    monkeypatch.setattr(threads, "DeviceThread", opened)
+    monkeypatch.setattr(stages, "together", counting)
+    monkeypatch.setattr(LIMITS, "kept_bytes", 0)  # Pages that are kept have been decoded.
     return counts
 
 
@@ -108,7 +100,7 @@ def test_a_page_that_needs_strips_goes_back_to_its_reader(device):
 
 def test_the_decoders_memory_counts_in_the_footprint():
     def footprint(pixels):
-        return Job([Plane(pixels)], [Outputs()], Options(), Drawing.labels(2)).footprint
+        return stages.footprint(Plane(pixels), Options(), OWN_LEVELS)
 
     scan = encoded(by_pillow(scene((200, 300)), "jpeg"))
     # The upload, and its bits again without the stuffing.
@@ -118,8 +110,9 @@ def test_the_decoders_memory_counts_in_the_footprint():
 def test_compressed_pages_take_small_buffers_of_few_sizes():
     pool, sizes = buffers.BufferPool(0), set()
     for size in range(1_100_000, 3_000_000, 100_000):
-        room = buffers.PageRoom(pool, pixel_bytes=26_000_000, mask_bytes=1_000_000)
+        room = buffers.PooledRoom(pool, first_bytes=26_000_000, later_bytes=1_000_000)
         arrays = room.allocate((size,), "u1"), room.allocate((1000, 1000), "u1")
-        assert all(0 <= a.ctypes.data - room.buffer.address < room.buffer.size for a in arrays)
-        sizes.add(room.buffer.size)
+        (buffer,) = room.buffers
+        assert all(0 <= a.ctypes.data - buffer.address < buffer.size for a in arrays)
+        sizes.add(buffer.size)
     assert sizes == {4 << 20}

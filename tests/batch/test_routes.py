@@ -15,6 +15,7 @@ import tifffile
 from PIL import Image
 
 import gpuseg
+from gpuseg.system.limits import LIMITS
 from tests.batch.runners.workers import start_workers_with
 from tests.command import process, save, segment
 from tests.containers import writing
@@ -68,9 +69,12 @@ ON_DASK = pytest.param("dask", marks=needs_dask)
 
 @pytest.fixture(autouse=True)
 def tiles_go_by_rows(monkeypatch):
-    """No public option makes a small page count as vast."""
-    monkeypatch.setattr("gpuseg.images.metadata.VAST_BYTES", 0)
-    start_workers_with(monkeypatch, "import gpuseg.images.metadata as m; m.VAST_BYTES = 0")
+    """No public option makes a small page count as vast, or a small stack go in slabs."""
+    small = {"vast_bytes": 0, "strip_bytes": 4000, "slab_bytes": 25_000, "kept_bytes": 40_000}
+    for name, size in small.items():
+        monkeypatch.setattr(LIMITS, name, size)
+    assigned = "; ".join(f"LIMITS.{name} = {size}" for name, size in small.items())
+    start_workers_with(monkeypatch, f"from gpuseg.system.limits import LIMITS; {assigned}")
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ import tifffile
 from gpuseg.bench import scenes
 from gpuseg.bench.vast import write_tiled
 from gpuseg.images.reader import ImageFile
+from gpuseg.system.limits import LIMITS
 from tests.command import environment, save, segment, tree
 from tests.containers import writing
 from tests.containers.writing import read
@@ -27,9 +28,10 @@ def by_rows(monkeypatch):
     """From the call on, small pages count as vast, and may not be read whole."""
 
     def begin():
-        monkeypatch.setattr("gpuseg.images.metadata.VAST_BYTES", 0)
-        monkeypatch.setattr("gpuseg.pipeline.strips._BANDED_STRIP_BYTES", 18_000)
-        monkeypatch.setattr("gpuseg.batch.file.bands._BAND_BYTES", 1)
+        monkeypatch.setattr(LIMITS, "vast_bytes", 0)
+        monkeypatch.setattr(LIMITS, "strip_bytes", 9000)
+        monkeypatch.setattr(LIMITS, "ahead_bytes", 40_000)
+        monkeypatch.setattr(LIMITS, "slab_bytes", 9000)
         monkeypatch.setattr("gpuseg.images.formats.tiff.write._TILE_SIDE", 64)
         monkeypatch.setattr("gpuseg.images.formats.tiff.segments._PARALLEL_PIXELS", 0)
         monkeypatch.setattr(

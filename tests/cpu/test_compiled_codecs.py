@@ -76,7 +76,7 @@ def test_the_library_takes_over_where_there_is_no_room(folder, monkeypatch):
     picture = pictures.blobs((90, 70))
     save("d/a.png", picture), save("d/b.tif", picture, compression="lzw")
     segment("d", "-o", "quick")
-    monkeypatch.setattr("gpuseg.cpu.workspace.BUDGET", 5000)
+    monkeypatch.setattr("gpuseg.system.limits.LIMITS.host_job_bytes", 5000)
     segment("d", "-o", "slow")
     for mask in "quick/b.png", "slow/a.png", "slow/b.png":
         np.testing.assert_array_equal(white(mask), white("quick/a.png"))

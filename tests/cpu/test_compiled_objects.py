@@ -52,21 +52,23 @@ def sifted(options, classes, depth, marks, recipe, strip):
     """Return the classes, the dropped pixels and the counts. Each strip is spoilt after its use."""
     height, width = classes.shape
     outputs = Outputs(np.full_like(classes, 77), np.full((height, -(-width // 8)), 77, np.uint8))
-    taker = removal.ObjectRemover(options, 1, np.copyto)
+    taker = removal.ObjectRemover(options, outputs, np.copyto)
     solution = run_stages("cpu", pictures.blobs((20, 20)), classes=options.classes).solution
     for row in range(0, height, strip):
         rows, top = min(strip, height - row), min(row, 2)
-        tile = SimpleNamespace(outputs=outputs, slot=0, row=row, rows=rows, top=top)
+        tile = SimpleNamespace(row=row, rows=rows, top=top)
         near = [
             each if each is None else padded(each[row - top : row + rows + 2])
             for each in (depth, marks)
         ]
         own = padded(classes[row : row + rows])
-        taker.take(tile, own, *near, solution, recipe, Drawing.labels(options.classes))
+        taker.add(tile, Outputs(own, None, None, *near))
+        if row + rows == height:
+            lost = taker.finish(solution, recipe, Drawing.labels(options.classes))
         for each in own, *near:
             if each is not None:
                 each.fill(1)
-    return outputs.mask, np.unpackbits(outputs.dropped, axis=1, count=width), taker.lost[0]
+    return outputs.mask, np.unpackbits(outputs.dropped, axis=1, count=width), lost
 
 
 def check_removal(given, depth, marks, strip, sure_slope=65535, **keywords):
@@ -131,18 +133,21 @@ def test_the_removal_across_bands_panels_and_threads(shape, leaves_out, monkeypa
 
 @pytest.mark.parametrize("preset", ["document", "cells"])
 def test_a_preset_cleans_up_what_preparation_gives_it(preset):
-    page, real, expected = scenes.scan(512), removal.ObjectRemover.take, []
+    page, given, expected = scenes.scan(512), [], []
+    add, finish = removal.ObjectRemover.add, removal.ObjectRemover.finish
     page[100:300, 100:400] = 10
 
-    def take(self, tile, classes, depth, marks, solution, recipe, drawing):
+    def watch(self, solution, recipe, drawing):
+        classes, _, _, depth, marks = given.pop()
         limits = recipe.speck, depth, options.min_edge, recipe.sure_slope
         goes = reference.dropped(classes, background, *limits)
         ink = goes & False if marks is None else reference.solids(classes, background, marks)
         expected.append(np.select([goes, ink], np.uint8([background, 0]), classes))
-        real(self, tile, classes, depth, marks, solution, recipe, drawing)
+        return finish(self, solution, recipe, drawing)
 
     background = (options := Options(preset=preset)).background_class
-    with mock.patch.object(removal.ObjectRemover, "take", take):
+    watched = {"add": lambda *own: given.append(own[-1]) or add(*own), "finish": watch}
+    with mock.patch.multiple(removal.ObjectRemover, **watched):
         found = run_stages("cpu", page if preset == "document" else 255 - page, preset=preset)
     np.testing.assert_array_equal(found.labels, expected[-1])
 

@@ -6,10 +6,7 @@ import numpy as np
 from PIL import Image
 
 import gpuseg
-from gpuseg.batch.file.pages import PlaneReader
-from gpuseg.batch.settings import Settings
-from gpuseg.images.reader import open_image
-from gpuseg.method.planes import CODECS, Drawing, Plane
+from gpuseg.method.planes import Drawing, Plane
 from gpuseg.optimisation.registry import OPTIMISERS
 from tests import compressed, pictures
 from tests.cuda import test_wide_planes
@@ -28,8 +25,7 @@ def check(batch, **options):
 def filtered(picture):
     stream = io.BytesIO()
     Image.fromarray(picture).save(stream, "png")
-    with open_image(stream.getvalue()) as image:
-        return PlaneReader(Settings()).read(image, 0, codecs=CODECS)
+    return compressed.plane_of(stream.getvalue())
 
 
 def decoders():

@@ -30,7 +30,8 @@ def search_histogram(device, counts, **keywords):
         workspace.begin(options, OWN_LEVELS, 1)
         workspace.queue.put(counts, workspace._slots.tallies)
         workspace.search()
-        solution = workspace.finish()[0][0]
+        workspace.finish()
+        (solution,) = workspace.solutions()
     chosen.release(workspace)
     return summarise(solution, options, solution.pixels)
 

@@ -230,8 +230,8 @@ def test_no_nagging(device, name):
 
 @pytest.mark.parametrize("options", [{}, {"preset": "cells"}, {"ignore": 60}], ids=str)
 def test_an_ordinary_image_gets_no_second_look(device, options, monkeypatch):
-    looks, reader = [], inspection._reader
-    monkeypatch.setattr(inspection, "_reader", lambda *given: looks.append(1) or reader(*given))
+    looks, look = [], inspection._look
+    monkeypatch.setattr(inspection, "_look", lambda *given: looks.append(1) or look(*given))
     blobs = pictures.blobs((200, 200))
     clean = [np.tile(INNOCENT["rendered text"], (4, 5)), INNOCENT["a mask of u1"]]
     for image in blobs, blobs.astype("f4"), *([] if "ignore" in options else clean):

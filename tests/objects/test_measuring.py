@@ -29,10 +29,7 @@ def run(image, device, **keywords):
 
 
 def in_blocks_of(pixels, patch):
-    real = labelling.Labelling
-    patch.setattr(
-        labelling, "Labelling", lambda w, image, o: real(w, image._replace(block_pixels=pixels), o)
-    )
+    patch.setattr(labelling, "MOST_BLOCK_PIXELS", pixels)
 
 
 @settings(max_examples=60)

@@ -8,9 +8,10 @@ import tifffile
 from skimage import measure
 
 import gpuseg
-from gpuseg.batch.file import slabs, volumes
+from gpuseg.batch.file.source import FilePage
 from gpuseg.pipeline import labelling
-from gpuseg.pipeline.volumes import NO_STEP, ONE_SLICE
+from gpuseg.pipeline.summaries import NO_STEP, ONE_SLICE
+from gpuseg.system.limits import LIMITS
 from tests.command import process, save, segment, tree, white
 from tests.objects.scenes import assert_columns, blobs, core, lit
 from tests.objects.test_command import table
@@ -26,8 +27,9 @@ def save_slices(folder, stack, name="s{}.tif"):
 
 @pytest.fixture
 def small_slabs(monkeypatch):
-    monkeypatch.setattr(volumes, "_SLAB_PIXELS", 6000)
-    monkeypatch.setattr(slabs, "HELD_BYTES", 9000)
+    monkeypatch.setattr(LIMITS, "labelled_pixels", 6000)
+    monkeypatch.setattr(LIMITS, "slab_bytes", 8000)
+    monkeypatch.setattr(LIMITS, "kept_bytes", 9000)
 
 
 @pytest.mark.usefixtures("small_slabs")
@@ -175,7 +177,7 @@ def test_a_bad_slice_fails_the_volume_by_name(fault):
 def test_a_volume_too_large_to_split_is_refused_from_its_header(monkeypatch):
     np.lib.format.open_memmap("a.npy", "w+", np.uint8, (100, 1000, 1000))
     monkeypatch.setattr(labelling, "available_memory", lambda: 160_000_000)
-    monkeypatch.setattr(volumes, "SliceReader", None)
+    monkeypatch.setattr(FilePage, "read", None)
     assert "only 10 of its 100 slices" in segment("a.npy", "--volume", "--split", code=1).stderr
 
 

@@ -5,11 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpuseg.batch.file.pages import PlaneReader
-from gpuseg.batch.settings import Settings
-from gpuseg.images.reader import open_image
-from gpuseg.method.planes import CODECS, NotDecoded, Plane
+from gpuseg.method.planes import NotDecoded, Plane
 from tests import pictures
+from tests.compressed import plane_of
 from tests.scanlines import chunks_of, filter_rows, filtered_plane, png_of
 from tests.stages import assert_same, run, run_batch
 
@@ -59,9 +57,8 @@ def test_scanlines_at_an_odd_address(device):
 
 
 def test_the_plane_reader_leaves_filters_only_when_asked():
-    picture, reader = pictures.noise((9, 11, 4)), PlaneReader(Settings())
-    with open_image(png_of(chunks_of(picture))) as image:
-        plain, filtered = reader.read(image, 0), reader.read(image, 0, codecs=CODECS)
+    data = png_of(chunks_of(picture := pictures.noise((9, 11, 4))))
+    plain, filtered = plane_of(data, frozenset()), plane_of(data)
     assert (filtered.pixels.codec, filtered.alpha) == ("png", 3)
     np.testing.assert_array_equal(plain.pixels, picture)
     np.testing.assert_array_equal(filtered.pixels.data, filter_rows(picture))

@@ -218,7 +218,7 @@ def test_matplotlib_is_advised_for_the_running_interpreter(monkeypatch):
 def test_a_plain_run_imports_no_pictures():
     save("x.png", TWO)
     done = process("segment", "x.png", "--device", "cpu", PYTHONPROFILEIMPORTTIME="1")
-    assert b"gpuseg.batch.file.steps" in done.stderr
+    assert b"gpuseg.batch.file.job" in done.stderr
     assert not re.search(rb"matplotlib|file.illustration|reports.(pictures|scores)", done.stderr)
 
 

@@ -1,84 +1,49 @@
-"""A page that is too large to hold: read band by band, and its mask taken strip by strip."""
+"""Reads the rows of pages that are too large to hold."""
 
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from gpuseg.images.decoder import pixel_shape
 from gpuseg.images.metadata import PageInfo
-from gpuseg.images.reader import ImageFile
-from gpuseg.pipeline.strips import Banded
-
-_BAND_BYTES = 32 << 20
-_AHEAD_BYTES = 320 << 20
+from gpuseg.pipeline.scenes import Allocate
+from gpuseg.system.limits import LIMITS
 
 
-class PageBands(Banded):
-    """A page's pixels, read in bands of whole rows of the file's tiles.
+class Bands:
+    """Decodes whole rows of a file's tiles. Strips overlap those, so the latest are kept."""
 
-    Strips overlap and ignore those tiles, so bands are kept for the next strip, and read ahead.
-    """
+    def __init__(self, read: Callable[..., Any], pages: Sequence[PageInfo], channels: int) -> None:
+        self._read, self._pages, self._lock = read, pages, threading.Lock()
+        largest = max(page.nbytes // page.height * _band_rows(page) for page in pages)
+        kept = max(LIMITS.ahead_bytes // largest, 1) + channels
+        self._band = functools.lru_cache(kept)(lambda index, number: _Band())
 
-    def __init__(self, image: ImageFile, index: int) -> None:
-        self._image, self._index, page = image, index, image.pages[index]
-        self.shape, self.dtype = pixel_shape(page.height, page.width, page.samples), page.dtype
-        tiles_bytes = page.nbytes // page.height * page.band_rows
-        self._rows = page.band_rows * max(1, _BAND_BYTES // tiles_bytes)
-        self._most_ahead = _AHEAD_BYTES // max(tiles_bytes, _BAND_BYTES)
-        self._bands: dict[int, Future[np.ndarray]] = {}
-        self._reader = ThreadPoolExecutor(1, "gpuseg-band")  # Its thread ends with this object.
-        self.waited_ms = 0.0
-
-    def __getitem__(self, span: slice) -> np.ndarray:
-        started, (start, stop, _) = time.perf_counter(), span.indices(self.shape[0])
-        needed = range(start // self._rows, -(-stop // self._rows))
-        end = min(needed.stop + min(len(needed), self._most_ahead), -(-self.shape[0] // self._rows))
-        self._bands = {
-            number: self._bands.get(number) or self._begin(number)
-            for number in range(needed.start, end)
-        }
-        parts = [
-            self._bands[number].result()[max(start - top, 0) : stop - top]
-            for number, top in ((number, number * self._rows) for number in needed)
-        ]
-        strip = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        self.waited_ms += (time.perf_counter() - started) * 1e3
-        return strip
-
-    def _begin(self, number: int) -> "Future[np.ndarray]":
-        rows = range(self.shape[0])[number * self._rows : (number + 1) * self._rows]
-        return self._reader.submit(self._image.read_rows, self._index, rows, keep_colour=True)
+    def read(self, index: int, rows: slice, allocate: Allocate) -> np.ndarray:
+        page = self._pages[index]
+        (start, stop, _), step, parts = rows.indices(page.height), _band_rows(page), []
+        for top in range(start // step * step, stop, step):
+            with self._lock:
+                band = self._band(index, top)
+            with band.lock:
+                if band.pixels is None:
+                    own = range(top, min(top + step, page.height))
+                    band.pixels = self._read(
+                        lambda image, own=own: image.read_rows(index, own, keep_colour=True)
+                    )
+            parts.append(band.pixels[max(start - top, 0) : stop - top])
+        strip = allocate((stop - start, *parts[0].shape[1:]), parts[0].dtype)
+        return np.concatenate(parts, out=strip)
 
 
-class DerivedBands(Banded):
-    """A flag for each pixel, worked out for each run of rows."""
-
-    def __init__(self, page: PageInfo, derive: Callable[[range], np.ndarray]) -> None:
-        self.shape, self.dtype, self._derive = (page.height, page.width), np.dtype(bool), derive
-
-    def __getitem__(self, span: slice) -> np.ndarray:
-        return self._derive(range(self.shape[0])[span])
+class _Band:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.pixels: np.ndarray | None = None
 
 
-class DrawnRows:
-    """The `rows` of a `Mask`, drawn as its writer asks for them, which it does from the top."""
-
-    def __init__(self, shape: tuple[int, int], strips: Iterator[np.ndarray]) -> None:
-        self.shape, self.nbytes, self._strips = shape, shape[0] * shape[1], strips
-        self._next, self._rest = 0, np.empty((0, shape[1]), np.uint8)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, span: slice) -> np.ndarray:
-        start, stop, _ = span.indices(self.shape[0])
-        assert start == self._next
-        parts = []
-        while self._next < stop:
-            rest = self._rest if len(self._rest) else next(self._strips)
-            part, self._rest = np.split(rest, [stop - self._next])
-            self._next += len(part)
-            parts.append(part)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+def _band_rows(page: PageInfo) -> int:
+    rows = page.band_rows or page.height
+    return rows * max(1, LIMITS.strip_bytes // (page.nbytes // page.height * rows))

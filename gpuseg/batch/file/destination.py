@@ -1,21 +1,19 @@
 """Where one file's masks go: whether they may, in which format, and the writers that take them."""
 
 import os
-from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from typing import IO, TYPE_CHECKING, BinaryIO
+from typing import IO, TYPE_CHECKING, BinaryIO, Self
 
 import numpy as np
 
 from gpuseg.batch.digest import mask_tag
 from gpuseg.batch.file.ordering import InOrder
 from gpuseg.batch.file.rendering import rendering
+from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.ownership import objection, zarr_objection
-from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Mask
 from gpuseg.images.metadata import DEFAULT_DPI, Metadata
-from gpuseg.images.reader import ImageFile
 from gpuseg.images.writer import MaskWriter
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.planes import Outputs
@@ -25,6 +23,7 @@ from gpuseg.system.privacy import Gates, Privacy
 from gpuseg.system.special import is_special, spool
 
 if TYPE_CHECKING:
+    from gpuseg.batch.file.streaming import StreamedRows
     from gpuseg.reports.pictures.views import PageView
 
 _PIPED_BYTES_IN_MEMORY = 16 << 20
@@ -38,19 +37,18 @@ _NO_SIZE = f"it has no resolution, so its page is sized for {DEFAULT_DPI} dpi: g
 class Destination:
     """One file's outputs. None is created before the first page, or named before the last."""
 
-    def __init__(
-        self,
-        task: Task,
-        settings: Settings,
-        image: ImageFile,
-        indices: Sequence[int],
-        privacy: Privacy,
-        *,
-        piped: bool,
-    ) -> None:
-        self._task, self._settings, self._piped = task, settings, piped
+    _streamed: "StreamedRows | None" = None
+    _is_abandoned = False
+
+    def __init__(self, source: InputFile, privacy: Privacy, *, piped: bool) -> None:
+        task, settings, image = source.task, source.settings, source.image
+        self._task, self._settings, self.is_piped = task, settings, piped
         self._privacy, self.tag = privacy, mask_tag(settings, image)
-        self._pages = [image.pages[index] for index in indices]
+        self.pages = [image.pages[index] for index in source.indices]
+        self._places = {index: place for place, index in enumerate(source.indices)}
+        self._metadata = image.metadata
+        if source.picks_pages:
+            self._metadata = image.metadata.single_channel(self.pages[0].channel or 0)
         count = len(image.pages)
         self.name = task.output(settings.format, count)
         self._overlay = task.overlay(count) if settings.overlay else None
@@ -61,9 +59,16 @@ class Destination:
         self._writing = ExitStack()
         self._written = 0
 
-    def claim(self, metadata: Metadata) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        if kind:
+            self.abandon()
+
+    def claim(self) -> None:
         """Raise unless the outputs may be written, and settle how classes are drawn."""
-        is_passed_on = self._piped or (not self._task.chosen and is_special(self.name))
+        is_passed_on = self.is_piped or (not self._task.chosen and is_special(self.name))
         for name in [] if is_passed_on else self.names:
             path, force = self._settings.locate(name), self._settings.force
             if name == self.name and self._format == "zarr":
@@ -72,16 +77,15 @@ class Destination:
                 fault = objection(path, "mask", force)
             if fault:
                 raise OutputError(f"{name} {fault}")
-        count = len(self._pages)
+        count = len(self.pages)
         if count > 1 and self._format == "png" and not is_special(self.name):
             raise OutputError(f"a PNG cannot hold its {count} pages; use .tif or .npy")
-        self._metadata = metadata
         warnings = self._losses() if self._format == "pdf" else []
         self.drawing, self.palette = rendering(
-            self._settings, self._format, metadata.is_scientific_stack
+            self._settings, self._format, self._metadata.is_scientific_stack
         )
         is_packed_tiff = self._format == "tif" and self.drawing.packed
-        if is_packed_tiff and any(page.is_vast and page.width % 8 for page in self._pages):
+        if is_packed_tiff and any(page.is_vast and page.width % 8 for page in self.pages):
             warnings.append(_ODD_TILES)
         self.notes = [Note(Code.OUTPUT, text) for text in warnings]
 
@@ -96,11 +100,14 @@ class Destination:
             mask[start : start + len(rows)] = rows
         return outputs._replace(mask=mask)
 
-    def write(self, place: int, outputs: Outputs, view: "PageView | None") -> None:
-        """Add one page's mask and, with `--overlay`, its outline on `view`."""
+    def write(self, index: int, outputs: Outputs, view: "PageView | None") -> None:
+        """Add the mask of the input's page `index` and, with `--overlay`, its outline on `view`."""
+        if self._is_abandoned:
+            raise OutputError("abandoned")
+        place = self._places[index]
         if not self._written:
             self._start()
-        width, bits = self._pages[place].width, 1 if self.drawing.packed else 8
+        width, bits = self.pages[place].width, 1 if self.drawing.packed else 8
         if self._settings.options.draws_objects:
             self._masks.put_labels(place, outputs.objects)
         else:
@@ -110,23 +117,38 @@ class Destination:
 
             self._overlays.put(place, Mask(Outlined(view), width, 24))
         self._written += 1
-        if self._written == len(self._pages):
+        if self._written == len(self.pages):
             self._writing.close()
+
+    def write_strip(self, index: int, rows: np.ndarray) -> None:
+        """Add the next rows of a page's mask."""
+        from gpuseg.batch.file.streaming import StreamedRows
+
+        if self._is_abandoned:
+            raise OutputError("abandoned")
+        if self._streamed is None:
+            shape = self.pages[self._places[index]].height, rows.shape[1]
+            self._streamed = StreamedRows(shape, lambda own: self.write(index, Outputs(own), None))
+        if self._streamed.put(rows):
+            self._streamed = None
 
     def abandon(self) -> None:
         """Remove what was written so far."""
+        self._is_abandoned = True
+        if (streamed := self._streamed) is not None:
+            streamed.abandon()
         with suppress(Exception):
             self._writing.__exit__(OutputError, OutputError("abandoned"), None)
 
     def _losses(self) -> list[str]:
-        found = (page.resolution or self._metadata.resolution for page in self._pages)
+        found = (page.resolution or self._metadata.resolution for page in self.pages)
         is_sized = all(resolution and resolution.unit for resolution in found)
         return [_TEXT_LOST] * self._metadata.has_text + [_NO_SIZE] * (not is_sized)
 
     def _start(self) -> None:
         settings, enter = self._settings, self._writing.enter_context
         file: BinaryIO | str
-        if self._piped:
+        if self.is_piped:
             self.spool = file = spool(in_memory=_PIPED_BYTES_IN_MEMORY)
         elif self._format == "zarr":
             file = enter(atomic_folder(*self._guarded(self.name)))
@@ -149,6 +171,6 @@ class Destination:
     ) -> InOrder:
         enter = self._writing.enter_context
         writer = MaskWriter(
-            file, format, metadata, self._pages, compression=compression, software=self.tag
+            file, format, metadata, self.pages, compression=compression, software=self.tag
         )
-        return enter(closing(InOrder(enter(writer), format, len(self._pages))))
+        return enter(closing(InOrder(enter(writer), format, len(self.pages))))

@@ -4,24 +4,27 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuseg.batch.file.destination import Destination
+from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile, whole_image
-from gpuseg.reports.records import OUTPUT_EXISTS
+from gpuseg.method.notes import Code, Note
 from gpuseg.system.atomic import discard_leftover
 from gpuseg.system.special import is_special, last_written
 
+_OUTPUT_EXISTS = Note(Code.ROUTINE, "its output exists")
+
 
 class Skip(NamedTuple):
-    reason: str
+    reason: Note
     is_current: bool  # Otherwise the file under the mask's name is not gpuseg's.
 
 
-def find_skip(
-    task: Task, settings: Settings, outputs: Destination, pages: Sequence[PageInfo], origin: str
-) -> Skip | None:
+def find_skip(source: InputFile, outputs: Destination, origin: str) -> Skip | None:
     """Return why the input can be skipped, or None if it must be segmented."""
-    names = outputs.names
+    task, settings, names, pages = source.task, source.settings, outputs.names, outputs.pages
+    if not settings.skip_existing or outputs.is_piped or settings.plot:
+        return None
     path = settings.locate(names[0])
     if not (mask := whole_image(path)):
         return None
@@ -36,11 +39,11 @@ def find_skip(
         return bool(image and image.software == tag and not fault_of(image, path))
 
     if not mask.is_by_gpuseg:
-        reason = OUTPUT_EXISTS
+        reason = _OUTPUT_EXISTS
         if fault := fault_of(mask, path):
-            reason = f"{names[0]} is {fault}, but gpuseg did not write it"
+            reason = Note(Code.CAUSE, f"{names[0]} is {fault}, but gpuseg did not write it")
         elif settings.options.measure:
-            reason = f"gpuseg did not write {names[0]}, so it is not measured"
+            reason = Note(Code.CAUSE, f"gpuseg did not write {names[0]}, so it is not measured")
         return Skip(reason, is_current=False)
     tag, overlays = outputs.tag.encode(), map(settings.locate, names[1:])
     if not is_current(mask, path) or not all(is_current(whole_image(at), at) for at in overlays):
@@ -48,7 +51,7 @@ def find_skip(
     if task.recorded and (task.recorded.origin != origin or task.recorded.time_ns < changed):
         return None
     discard_leftover(path)
-    return Skip(OUTPUT_EXISTS, is_current=True)
+    return Skip(_OUTPUT_EXISTS, is_current=True)
 
 
 def _sizes(pages: Sequence[PageInfo]) -> list[tuple[int, int]]:

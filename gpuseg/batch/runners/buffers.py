@@ -4,30 +4,30 @@ import math
 import mmap
 import threading
 from collections import deque
-from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from gpuseg.pipeline.device import Room
+from gpuseg.system.coroutines import result_of
+from gpuseg.system.limits import LIMITS
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
     from gpuseg.cuda.backend import CudaBackend
 
-_LARGEST_RECYCLED = 128 << 20
 _HUGE_PAGE = 2 << 20
-
-Work = Callable[[], None]
 
 
 class ByteBudget:
-    """Admits work in the order asked. Nobody blocks: work that must wait is handed to `later`."""
+    """Grants bytes in the order asked. What exceeds the limit is granted alone."""
 
-    def __init__(self, limit: int, later: Callable[[Work], None]) -> None:
-        self.limit, self._later = limit, later
-        self.used = 0
-        self._waiting: deque[tuple[int, Work]] = deque()
+    def __init__(self, limit: int) -> None:
+        self.limit, self.used = limit, 0
+        self._waiting: deque[tuple[int, Future[None]]] = deque()
         self._lock = threading.Lock()
 
     @property
@@ -37,25 +37,29 @@ class ByteBudget:
     def _fits(self, size: int) -> bool:
         return self.used == 0 or self.used + size <= self.limit
 
-    def run_within(self, size: int, work: Work) -> None:
-        """Run `work` now or later, with `size` bytes taken. What exceeds the limit runs alone."""
+    def ask(self, size: int) -> Future[None] | None:
+        """Take `size` bytes now and return None, or else return the future of their grant."""
         with self._lock:
             if self._waiting or not self._fits(size):
-                self._waiting.append((size, work))
-                return
+                self._waiting.append((size, grant := Future[None]()))
+                return grant
             self.used += size
-        work()
+        return None
+
+    async def take(self, size: int) -> None:
+        if grant := self.ask(size):
+            await result_of(grant)
 
     def release(self, size: int) -> None:
-        admitted = []
+        granted = []
         with self._lock:
             self.used -= size
             while self._waiting and self._fits(self._waiting[0][0]):
-                size, work = self._waiting.popleft()
+                size, grant = self._waiting.popleft()
                 self.used += size
-                admitted.append(work)
-        for work in admitted:  # Without the lock: `later` may run it now, and it may release.
-            self._later(work)
+                granted.append(grant)
+        for grant in granted:  # Without the lock, since whoever waited may release at once.
+            grant.set_result(None)
 
 
 class Buffer:
@@ -68,12 +72,12 @@ class Buffer:
         self._pinned_by: CudaBackend | None = None
         self._taken = 0
 
-    def allocate(self, shape: tuple[int, ...], dtype: "DTypeLike") -> np.ndarray:
-        """Return an empty array in this buffer, or one from `np.empty` if there is no room."""
+    def allocate(self, shape: tuple[int, ...], dtype: "DTypeLike") -> np.ndarray | None:
+        """Return an empty array in this buffer, or None if there is no room."""
         try:
             array = np.ndarray(shape, dtype, self._bytes, self._taken)
         except TypeError:
-            return np.empty(shape, dtype)
+            return None
         self._taken = min(self.size, self._taken + (array.nbytes + 63 & -64))
         return array
 
@@ -92,26 +96,30 @@ class Buffer:
         self._taken, self.recycled = 0, True
 
 
-class PageRoom:
-    """Takes a page's buffer once the reader says what it needs, which for a JPEG is little."""
+class PooledRoom(Room):
+    """Takes a buffer only once the reader says what it needs, which for a JPEG is little."""
 
-    def __init__(self, pool: "BufferPool", pixel_bytes: int, mask_bytes: int) -> None:
-        self._pool, self._usual, self._mask_bytes = pool, pixel_bytes + mask_bytes, mask_bytes
-        self.buffer: Buffer | None = None
+    def __init__(self, pool: "BufferPool", first_bytes: int = 0, later_bytes: int = 0) -> None:
+        self._pool, self._first_bytes, self._later_bytes = pool, first_bytes, later_bytes
+        self.buffers: list[Buffer] = []
 
     def allocate(self, shape: tuple[int, ...], dtype: "DTypeLike") -> np.ndarray:
-        """Return an empty array. Call it first for what is read, if any, and then for the mask."""
-        if self.buffer is None:
-            needed = math.prod(shape) * np.dtype(dtype).itemsize + self._mask_bytes
-            # Compressed files come in all sizes, but only few sizes of buffer come round again.
-            rounded = (1 << (needed + 64).bit_length()) - 64
-            self.buffer = self._pool.take(max(needed, min(rounded, self._usual)))
-        return self.buffer.allocate(shape, dtype)
+        for buffer in self.buffers:
+            if (array := buffer.allocate(shape, dtype)) is not None:
+                return array
+        needed = math.prod(shape) * np.dtype(dtype).itemsize + self._later_bytes
+        # Compressed files come in all sizes, but only few sizes of buffer come round again.
+        rounded = (1 << (needed + 64).bit_length()) - 64
+        size = max(needed, min(rounded, self._first_bytes + self._later_bytes))
+        self._first_bytes = self._later_bytes = 0
+        if not (fresh := self._pool.take(size)):
+            return np.empty(shape, dtype)  # So that each such array comes and goes on its own.
+        self.buffers.append(fresh)
+        return self.allocate(shape, dtype)
 
-    def give_back(self) -> None:
-        buffer, self.buffer = self.buffer, None
-        if buffer:
-            self._pool.give_back(buffer)
+    def __exit__(self, *exception: object) -> None:
+        while self.buffers:
+            self._pool.give_back(self.buffers.pop())
 
 
 class BufferPool:
@@ -123,7 +131,8 @@ class BufferPool:
         self._spare_bytes = 0
         self._lock = threading.Lock()
 
-    def take(self, size: int) -> Buffer:
+    def take(self, size: int) -> Buffer | None:
+        """Return a buffer, or None if one so large would not be used again."""
         size += 64
         step = max(mmap.PAGESIZE, 1 << max(0, size.bit_length() - 3))  # Four sizes to an octave.
         size = -(-size // step) * step
@@ -133,9 +142,9 @@ class BufferPool:
                 return spare.pop()
         return self._make(size)
 
-    def _make(self, size: int) -> Buffer:
-        if size > _LARGEST_RECYCLED:
-            return Buffer(np.empty(0, np.uint8))  # Pixels and mask then come and go on their own.
+    def _make(self, size: int) -> Buffer | None:
+        if size > LIMITS.recycled_bytes:
+            return None
         # Page-locking needs whole pages of its own; huge ones make it several times quicker.
         slack = _HUGE_PAGE if size >= _HUGE_PAGE else 0
         memory = mmap.mmap(-1, size + slack, access=mmap.ACCESS_COPY)
@@ -149,7 +158,7 @@ class BufferPool:
         buffer.unpin()
 
     def give_back(self, buffer: Buffer) -> None:
-        if not 0 < buffer.size <= self._limit:
+        if buffer.size > self._limit:
             self._drop(buffer)
             return
         buffer.recycle()

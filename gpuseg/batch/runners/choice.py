@@ -10,7 +10,7 @@ from gpuseg.batch.settings import Settings, Task
 from gpuseg.method.options import parse_device
 
 if TYPE_CHECKING:
-    from gpuseg.batch.sharing import ByChannel
+    from gpuseg.batch.file.job import Models
 
 
 class Runner(Protocol):
@@ -46,7 +46,7 @@ def every_result(runner: Runner) -> Iterator[Finished]:
 
 
 def local_runner(
-    tasks: Iterable[Task], settings: Settings, shared: "ByChannel", *, piped: bool = False
+    tasks: Iterable[Task], settings: Settings, models: "Models", *, piped: bool = False
 ) -> Runner:
     """Return a runner for this machine. With `piped`, the caller gets the masks to write."""
     jobs, children = job_count(settings), []
@@ -60,10 +60,10 @@ def local_runner(
     if children:
         from gpuseg.batch.runners.processes.parent import ProcessRunner
 
-        return ProcessRunner(children, cast(Sequence[Task], tasks), settings, shared)
+        return ProcessRunner(children, cast(Sequence[Task], tasks), settings, models)
     from gpuseg.batch.runners.threads import ThreadRunner
 
-    return ThreadRunner(tasks, settings, shared, piped=piped)
+    return ThreadRunner(tasks, settings, models, piped=piped)
 
 
 def start_device(settings: Settings, streams: int = STREAMS) -> None:

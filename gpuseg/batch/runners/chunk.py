@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from gpuseg.batch.file.job import Models
 from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.budgets import start_thread
 from gpuseg.batch.runners.choice import Runner, every_result, local_runner
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import OutputError
 from gpuseg.method.notes import Code, Note
 from gpuseg.reports.rows import Rows
@@ -31,7 +31,7 @@ class Chunk:
 
     tasks: list[Task]
     settings: Settings
-    shared: ByChannel
+    models: Models
     stopping: "Event"
     _is_over = False
 
@@ -44,7 +44,7 @@ class Chunk:
             if self.stopping.is_set():
                 return results, "", 1
             try:
-                with local_runner(self.tasks, self.settings, self.shared) as runner:
+                with local_runner(self.tasks, self.settings, self.models) as runner:
                     start_thread(lambda: self._watch(runner), "gpuseg-watch")
                     results.extend(every_result(runner))
             finally:

@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
+from gpuseg.batch.file.job import Models
 from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.chunk import Chunk
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import DeviceError, GpusegError, UsageError
 from gpuseg.reports.records import failed_file
 from gpuseg.system.interpreter import python
@@ -32,9 +32,9 @@ class ClusterRunner:
     """A `Runner` on a Dask cluster. Dask redoes a lost worker's chunks; each is reported once."""
 
     def __init__(
-        self, address: str, tasks: Sequence[Task], settings: Settings, shared: ByChannel
+        self, address: str, tasks: Sequence[Task], settings: Settings, models: Models
     ) -> None:
-        self._address, self._tasks, self._shared = address, tasks, shared
+        self._address, self._tasks, self._models = address, tasks, models
         self._settings = replace(settings, base=os.getcwd())
         self._devices: dict[str, None] = {}
         self._waiting: deque[tuple[Chunk, Future]] = deque()
@@ -105,7 +105,7 @@ class ClusterRunner:
             size = min(_LARGEST_CHUNK, -(-len(self._tasks) // chunks))
             while len(waiting) < chunks and given < len(self._tasks):
                 tasks = list(self._tasks[given : given + size])
-                chunk = Chunk(tasks, self._settings, self._shared, self._stopping)
+                chunk = Chunk(tasks, self._settings, self._models, self._stopping)
                 chunk.discard_copy()  # A killed run's.
                 waiting.append((chunk, self._client.submit(chunk, pure=False)))
                 given += len(tasks)

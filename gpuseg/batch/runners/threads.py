@@ -1,34 +1,31 @@
 """Runs files, stacks and pipes in worker threads, and gives their results in order.
 
-A feeder thread admits files. Workers take the steps of `FileRun` from one queue and never wait for
-each other, so decoding, the device's stages and encoding all overlap. Three bounds hold memory
-flat however many files there are: files open, bytes in flight, and results awaiting their turn.
+A feeder thread admits files. No worker waits for another, so decoding, the device's stages and
+encoding all overlap. Three bounds hold memory flat however many files there are: files open, bytes
+in flight, and results awaiting their turn.
 """
 
+import functools
 import itertools
 import threading
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import Self
 
-from gpuseg.batch.file.job import FileJob, RunContext
-from gpuseg.batch.file.pages import PlaneReader
-from gpuseg.batch.file.steps import FileRun
+from gpuseg.batch.file.job import Models, RunContext, segment_file
 from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.budgets import (
     FILE_DESCRIPTORS,
-    PATIENCE_SECONDS,
     RESULTS_AHEAD,
     byte_budget,
     job_count,
     start_thread,
 )
-from gpuseg.batch.runners.buffers import BufferPool, ByteBudget, Work
-from gpuseg.batch.runners.device import DeviceThread
+from gpuseg.batch.runners.buffers import ByteBudget
+from gpuseg.batch.runners.pool import ThreadDevice
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.batch.sharing import ByChannel
-from gpuseg.system import compiled, interrupts
+from gpuseg.system import interrupts
 from gpuseg.system.machine import descriptor_room
 
 _OPEN_FILES_PER_JOB = 3
@@ -37,45 +34,27 @@ _MOST_OPEN_FILES = 256
 
 class ThreadRunner:
     def __init__(
-        self, tasks: Iterable[Task], settings: Settings, shared: ByChannel, *, piped: bool = False
+        self, tasks: Iterable[Task], settings: Settings, models: Models, *, piped: bool = False
     ) -> None:
-        self.jobs = job_count(settings)
-        compiled.use_threads(self.jobs)
-        self._work: SimpleQueue[Work | None] = SimpleQueue()
+        self.jobs, self._tasks, self._stopped = job_count(settings), tasks, False
         self._done: dict[int, Finished | None] = {}  # None follows the last.
         self._events: SimpleQueue[BaseException | None] = SimpleQueue()  # None: look again.
-        self._open: dict[int, FileJob] = {}
-        self._stopped = False
         open_files = min(_OPEN_FILES_PER_JOB * self.jobs, _MOST_OPEN_FILES)
         self._may_open = threading.Semaphore(descriptor_room(FILE_DESCRIPTORS, open_files))
         self._may_run_ahead = threading.Semaphore(self.jobs + 2 if piped else RESULTS_AHEAD)
-        self._engine = DeviceThread(settings.device, settings.options.window, self._work.put)
-        budget = byte_budget(self.jobs)
-        self._context = RunContext(
-            settings=settings,
-            reader=PlaneReader(settings),
-            engine=self._engine,
-            budget=ByteBudget(budget, self._work.put),
-            buffers=BufferPool(budget // 2),
-            later=self._work.put,
-            shared=shared,
-            jobs=self.jobs,
-            piped=piped,
-        )
-        self._workers: list[threading.Thread] = []
-        self._tasks = tasks
-        self._kind: type[FileJob] = FileRun
-        if settings.options.volume:
-            from gpuseg.batch.file.volumes import VolumeRun
-
-            self._kind = VolumeRun
+        files = len(tasks) if isinstance(tasks, Sequence) else 1
+        readers = descriptor_room(FILE_DESCRIPTORS, 2 * self.jobs) // max(files, 1)
+        self._device = device = ThreadDevice(settings, self.jobs)
+        device.failure.add_done_callback(lambda failure: self._events.put(failure.exception()))
+        budget = ByteBudget(byte_budget(self.jobs))
+        self._context = RunContext(settings, device, budget, models, readers, piped)
 
     def __enter__(self) -> Self:
         start_thread(self._feed, "gpuseg-feed")
         return self
 
     def describe_device(self) -> str:
-        return self._engine.backend().description
+        return self._device.describe()
 
     def __iter__(self) -> Iterator[Finished]:
         self.describe_device()
@@ -100,19 +79,13 @@ class ThreadRunner:
         self.interrupt()
         self._may_open.release()
         self._may_run_ahead.release()
-        for _ in range(self.jobs):
-            self._work.put(None)
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while self._workers:
-            self._workers.pop().join(max(0, deadline - time.monotonic()))
-        for run in list(self._open.values()):
-            run.abandon()
+        self._device.stop()
+        self._context.abandon()
         return [finished for turn in sorted(self._done) if (finished := self._done.pop(turn))]
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
-        self._engine.close(PATIENCE_SECONDS)
-        self._context.buffers.close()
+        self._device.__exit__()
 
     def _feed(self) -> None:
         number = 0
@@ -122,28 +95,16 @@ class ThreadRunner:
                 self._may_open.acquire()
                 if self._stopped:
                     return
-                self._open[number] = run = self._kind(task, self._context, number, self._file_done)
-                self._work.put(run.begin)
+                future = self._device.start(functools.partial(segment_file, task, self._context))
+                future.add_done_callback(functools.partial(self._file_done, number))
                 number += 1
-                while len(self._workers) < self.jobs and not self._stopped:
-                    self._workers.append(start_thread(self._worker_loop, "gpuseg-work"))
             self._done[number] = None
             self._events.put(None)
         except BaseException as error:
             self._events.put(error)
 
-    def _worker_loop(self) -> None:
-        for work in iter(self._work.get, None):
-            if self._stopped:
-                return
-            try:
-                work()
-            except BaseException as error:
-                self._events.put(error)
-            del work  # An idle worker must not keep a page alive.
-
-    def _file_done(self, number: int, finished: Finished) -> None:
-        del self._open[number]
+    def _file_done(self, number: int, future: Future[Finished]) -> None:
         self._may_open.release()
-        self._done[number] = finished
-        self._events.put(None)
+        if not (error := future.exception()):
+            self._done[number] = future.result()
+        self._events.put(error)

@@ -15,64 +15,59 @@ from gpuseg.cpu.objects.runs import bits_of, object_bits
 from gpuseg.cpu.pixels.draw import redraw
 from gpuseg.method.objects import ON_FRAME, Place
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Tile
+from gpuseg.method.planes import Drawing, Outputs, Tile
 from gpuseg.method.recipes import Recipe, least_size, sure_slope
 from gpuseg.method.results import FILLED, Solution
 from gpuseg.system.compiled import loops
 
 
 class ObjectRemover:
-    """Takes each plane's tiles from the top, and after the last one draws what is kept.
+    """Takes one plane's tiles from the top, and then draws what is kept into `outputs`.
 
     `store(target, rows)` writes into a part of an output, wherever that is.
     """
 
-    def __init__(self, options: Options, slots: int, store: Callable[[Any, Any], None]) -> None:
-        self._options, self._store = options, store
-        self.lost = np.zeros((slots, FILLED + 1), np.int64)
-
-    def take(
-        self,
-        tile: Tile,
-        classes: np.ndarray,
-        depth: np.ndarray | None,
-        solid_marks: np.ndarray | None,
-        solution: Solution,
-        recipe: Recipe | None,
-        drawing: Drawing,
+    def __init__(
+        self, options: Options, outputs: Outputs, store: Callable[[Any, Any], None]
     ) -> None:
-        """Take in a tile. `classes` has its own rows; `depth` and `solid_marks` add its halo."""
-        options, background = self._options, self._options.background_class
-        height, width, stop = tile.outputs.mask.shape[0], classes.shape[1], tile.row + tile.rows
+        self._options, self._outputs, self._store = options, outputs, store
+        self._lost = np.zeros(FILLED + 1, np.int64)
+
+    def add(self, tile: Tile, drawn: Outputs) -> None:
+        """Take in a tile. `drawn` has the classes of its own rows; the rest there adds its halo."""
+        height, width = self._outputs.mask.shape[0], drawn.mask.shape[1]
+        stop, self._has_solids = tile.row + tile.rows, drawn.solids is not None
         if tile.row == 0:
-            whole = classes if stop == height else np.empty((height, width), np.uint8)
-            self._plane = _Plane(whole, background)
-        plane, whole = self._plane, self._plane.classes
-        whole[tile.row : stop] = classes
+            whole = drawn.mask if stop == height else np.empty((height, width), np.uint8)
+            self._plane = _Plane(whole, self._options.background_class)
+        self._plane.classes[tile.row : stop] = drawn.mask
         # An outline needs the row below, so a strip's last row waits for the next strip.
         first, end = max(tile.row - 1, 0), stop - (stop < height)
         for start, finish in bands(first, end - first, width):
-            plane.add(start, finish, depth, solid_marks, tile.row - tile.top)
-        if stop < height:
-            return
+            self._plane.add(start, finish, drawn.depths, drawn.solids, tile.row - tile.top)
+
+    def finish(self, solution: Solution, recipe: Recipe | None, drawing: Drawing) -> np.ndarray:
+        """Write the outputs. Return the pixels taken from each class, and those `FILLED`."""
+        options, plane, whole = self._options, self._plane, self._plane.classes
         del self._plane
         limits = least_size(recipe, options, whole.size), options.min_edge, sure_slope(recipe)
-        self._drop(tile, whole, plane.objects, plane.dropped(*limits))
-        if solid_marks is not None:
-            self.lost[tile.slot, background] += plane.fill_solids()
+        self._drop(whole, plane.objects, plane.dropped(*limits))
+        if self._has_solids:
+            self._lost[options.background_class] += plane.fill_solids()
         if options.fill_holes:
-            self.lost[tile.slot, FILLED] += _fill_holes(whole, options)
+            self._lost[FILLED] += _fill_holes(whole, options)
         for start, drawn in redraw(whole, solution, drawing):
-            self._store(tile.outputs.mask[start : start + len(drawn)], drawn)
+            self._store(self._outputs.mask[start : start + len(drawn)], drawn)
+        return self._lost
 
-    def _drop(self, tile: Tile, classes: np.ndarray, found: Components, chosen: np.ndarray) -> None:
-        dropped = tile.outputs.dropped
+    def _drop(self, classes: np.ndarray, found: Components, chosen: np.ndarray) -> None:
+        dropped = self._outputs.dropped
         if dropped is not None:
             self._store(dropped, np.zeros(dropped.shape, np.uint8))
         for rows, runs, own in found.bands_with(chosen):
             before = None if dropped is None else classes[rows].copy()
             counts = runs.paint(classes, own, self._options.background_class)
-            self.lost[tile.slot, :FILLED] += counts[:FILLED]
+            self._lost[:FILLED] += counts[:FILLED]
             if dropped is not None:
                 self._store(dropped[rows], np.packbits(classes[rows] != before, axis=1))
 

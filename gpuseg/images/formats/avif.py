@@ -13,7 +13,6 @@ _HIGH_BIT_DEPTH = 0x40  # In the third byte of the codec's settings, which neith
 class AvifDecoder(PillowDecoder):
     format_name = "AVIF"
     plugin = AvifImageFile
-    is_sequential = True
 
     def read_header(self) -> None:
         settings = self.source.head.partition(b"av1C")[2]

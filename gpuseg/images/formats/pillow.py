@@ -20,6 +20,7 @@ class PillowDecoder(Decoder):
 
     plugin: type[ImageFile]
     dtype = UINT8
+    is_sequential = True
     _orientation = 1
     _image: ImageFile | None = None
 

@@ -15,6 +15,7 @@ from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.fork_server import ForkServer
 from gpuseg.batch.runners.processes.link import Link
 from gpuseg.batch.settings import Settings, Task
+from gpuseg.compute.workspace import Workspace
 from gpuseg.errors import DeviceError, DeviceMemoryError
 from gpuseg.pipeline import stages
 from tests import pictures
@@ -31,10 +32,10 @@ def many_files(count=16):
 
 def test_admitted_work_may_release_at_once():
     """As the grant to a worker that died while it waited does."""
-    ran = []
-    budget = buffers.ByteBudget(10, lambda work: work())
-    for work in (lambda: None), (lambda: budget.release(8)), (lambda: ran.append("last")):
-        budget.run_within(8, work)
+    ran, budget = [], buffers.ByteBudget(10)
+    assert budget.ask(8) is None
+    budget.ask(8).add_done_callback(lambda _: budget.release(8))
+    budget.ask(8).add_done_callback(lambda _: ran.append("last"))
     releasing = threading.Thread(target=budget.release, args=[8], daemon=True)
     releasing.start()
     releasing.join(5)
@@ -119,12 +120,12 @@ def test_dead_workers_leave_no_memory_behind(device, monkeypatch):
 def test_a_worker_within_a_stack_ends_with_its_run(monkeypatch):
     start_workers_with(
         monkeypatch,
-        "import time, gpuseg.pipeline.stages as p; real = p.run\n"
-        "p.run = lambda *given: (open('begun', 'w'), time.sleep(0.1), real(*given))[2]",
+        "import time, gpuseg.pipeline.stages as p; real = p.together\n"
+        "p.together = lambda *given: (open('begun', 'w'), time.sleep(0.1), real(*given))[2]",
     )
     save("x.tif", pictures.blobs((50, 20, 20)))
     child = children.Child(ForkServer([]))
-    channel = Channel(child.socket, child.memory)
+    channel = Channel(child.socket)
     channel.post.start(Settings(), {}, 1 << 20)
     channel.post.use_device("cpu")
     channel.post.take([(0, Task("x.tif", "mask.tif", False))])
@@ -156,34 +157,37 @@ def test_a_region_from_a_named_pipe_serves_every_reader(option):
     assert tree("d_seg") == names
 
 
-@pytest.mark.parametrize("share", ["file", "all"])
-def test_a_survey_turns_to_smaller_strips_too(device, monkeypatch, share):
-    def in_strips(tiles, budget, *others, in_strips=stages.in_strips):
-        return in_strips(tiles, budget, *others) if budget <= 4 << 20 else refuse
+@pytest.mark.parametrize("more", ["--share=file", "--share=all", "--volume"])
+def test_shared_thresholds_turn_to_smaller_strips_too(device, monkeypatch, more):
+    def take(workspace, tiles, take=Workspace._take):
+        if sum(tile.plane.area for tile in tiles) > 700_000:
+            refused.append(len(tiles))
+            raise DeviceMemoryError("the GPU is out of memory")
+        return take(workspace, tiles)
 
-    def refuse(*margins):
-        raise DeviceMemoryError("the GPU is out of memory")
-
-    save("x.tif", pictures.blobs((2, 40, 50)))
-    expected = segment("x.tif", "--share", share).values("thresholds")
-    monkeypatch.setattr(stages, "in_strips", in_strips)
-    assert segment("x.tif", "--share", share, device=device).values("thresholds") == expected
+    refused = []
+    save("x.tif", pictures.blobs((2, 1000, 1200)))
+    expected = segment("x.tif", more, "-o", "whole.tif").values("thresholds")
+    monkeypatch.setattr(Workspace, "_take", take)
+    assert segment("x.tif", more, "-o", "cut.tif", device=device).values("thresholds") == expected
+    assert refused and Path("cut.tif").read_bytes() == Path("whole.tif").read_bytes()
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_a_device_that_fails_midway_leaves_only_whole_masks(monkeypatch, jobs):
-    def finish(workspace, jobs, finish=stages.finish):
+    def together(workspace, jobs, together=stages.together):
+        answers = yield from together(workspace, jobs)
         done.extend(jobs)
         if len(done) > 40:
             raise DeviceError("the GPU failed")
-        return finish(workspace, jobs)
+        return answers
 
     done = []
     for number in range(16):
         save(f"d/{number:02}.tif", pictures.blobs((5, 20, 20)))
     segment("d", "-o", "whole")
-    monkeypatch.setattr(stages, "finish", finish)
+    monkeypatch.setattr(stages, "together", together)
     records = segment("d", "-o", "cut", "--jobs", jobs, device="cuda", code=3)
     assert sorted({Path(output).name for output in records.values("output")}) == tree("cut")
     assert len(tree("cut")) <= 8

@@ -14,14 +14,15 @@ from PIL import Image
 import gpuseg
 from gpuseg import backend
 from gpuseg.batch.runners import buffers, threads
-from gpuseg.batch.runners.device import DeviceThread, Request
+from gpuseg.batch.runners.pool import ThreadDevice
 from gpuseg.batch.runners.processes import children, parent
 from gpuseg.batch.settings import Settings, Task
+from gpuseg.compute.workspace import Workspace
 from gpuseg.errors import DeviceMemoryError
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Outputs, Plane
+from gpuseg.method.planes import OWN_LEVELS, Drawing, Outputs, Plane, Tile
 from gpuseg.pipeline import stages
-from gpuseg.pipeline.jobs import Job
+from gpuseg.system.limits import LIMITS
 from gpuseg.system.machine import usable_cores
 from tests import pictures
 from tests.batch.runners.workers import start_workers_with
@@ -35,7 +36,7 @@ pytestmark = pytest.mark.usefixtures("folder")
     params=[threads, pytest.param(parent, marks=needs_workers)], ids=["threads", "processes"]
 )
 def workers(request, monkeypatch):
-    monkeypatch.setattr(children, "_FEWEST_FILES", 10**9 if request.param is threads else 2)
+    monkeypatch.setattr(LIMITS, "process_files", 10**9 if request.param is threads else 2)
     return request.param
 
 
@@ -84,7 +85,7 @@ def test_processes_take_every_kind_of_page_and_option(device, monkeypatch):
     save("d/colour.png", pictures.noise((40, 40, 3))), save("d/plain.png", picture)
     save("d/stack.tif", pictures.blobs((5, 40, 40))), save("roi.png", picture > 50)
     Path("d/bad.png").touch()
-    monkeypatch.setattr(children, "_FEWEST_FILES", 2)
+    monkeypatch.setattr(LIMITS, "process_files", 2)
     for options in (
         [],
         ["--roi=roi.png", "--share=all", "--preset=cells"],
@@ -121,20 +122,16 @@ def test_threads_stand_in_where_no_process_can_start(monkeypatch):
 
 
 def test_bytes_in_flight_stay_within_the_budget():
-    queued, ran = [], []
-    budget = buffers.ByteBudget(10, queued.append)
-    for name, size in ("a", 6), ("b", 3), ("c", 4), ("d", 1), ("e", 50):
-        budget.run_within(size, lambda name=name: ran.append(name))
-    assert ran == ["a", "b"]
-    budget.release(6)
-    assert len(queued) == 2
-    for size in 3, 4:
+    budget = buffers.ByteBudget(10)
+    grants = [budget.ask(size) for size in (6, 3, 4, 1, 50)]
+
+    def granted():
+        return sum(grant is None or grant.done() for grant in grants)
+
+    assert granted() == 2
+    for size, expected in (6, 4), (3, 4), (4, 4), (1, 5):
         budget.release(size)
-    assert len(queued) == 2
-    budget.release(1)
-    for work in queued:
-        work()
-    assert ran == list("abcde")
+        assert granted() == expected
 
 
 def test_spare_buffers_are_reused_and_bounded():
@@ -145,7 +142,10 @@ def test_spare_buffers_are_reused_and_bounded():
     assert [pool.take(99_000).recycled for _ in range(3)] == [True, True, False]
     one, other = first.allocate((100, 500), "u1"), first.allocate((100, 250), "u2")
     assert not np.shares_memory(one, other) and not other.flags.owndata
-    assert first.allocate((1000, 1000), "u1").shape == (1000, 1000)
+    assert first.allocate((1000, 1000), "u1") is None
+    with buffers.PooledRoom(pool, 1000, 1000) as room:
+        arrays = [room.allocate((size,), "u1") for size in (1000, 50_000, 1000)]
+        assert len(room.buffers) == 2 and not any(array.flags.owndata for array in arrays)
 
 
 @pytest.mark.gpu
@@ -179,7 +179,7 @@ def test_memory_does_not_grow_with_the_number_of_files():
 @pytest.mark.parametrize("share", ["page", "file"])
 def test_a_stack_is_never_held_whole(share, monkeypatch):
     save("x.tif", pictures.deepen(pictures.blobs((60, 400, 400)), "f4"))
-    monkeypatch.setattr(buffers, "_LARGEST_RECYCLED", 0)  # So that tracemalloc sees every page.
+    monkeypatch.setattr(LIMITS, "recycled_bytes", 0)  # So that tracemalloc sees every page.
     tracemalloc.start()
     assert len(segment("x.tif", "--share", share, "--jobs", 1)) == 60
     most = tracemalloc.get_traced_memory()[1]
@@ -217,34 +217,35 @@ def test_memory_that_another_program_took_shrinks_the_strips(monkeypatch, recwar
 
 
 def test_running_out_of_memory_fails_one_file(device, monkeypatch):
-    def start(workspace, jobs, start=stages.starting):
-        if any(job.area > 5000 for job in jobs):
+    def take(workspace, tiles, take=Workspace._take):
+        if any(tile.plane.pixels.shape[1] == 99 for tile in tiles):
             raise DeviceMemoryError("the GPU is out of memory")
-        return start(workspace, jobs)
+        return take(workspace, tiles)
 
     save("d/a.png", pictures.blobs((99, 99))), save("d/b.png", pictures.TWO)
-    monkeypatch.setattr(stages, "starting", start)
-    assert segment("d", code=1, device=device).values("status") == ["error", "ok"]
+    monkeypatch.setattr(Workspace, "_take", take)
+    records = segment("d", code=1, device=device)
+    assert records.values("status") == ["error", "ok"] and "out of memory" in records[0]["message"]
 
 
 @pytest.mark.gpu
 def test_small_images_share_launches(monkeypatch):
-    batches, outcomes, options = [], [], Options()
-    start, choose = stages.starting, backend.choose
+    batches, options, together = [], Options(), stages.together
     monkeypatch.setattr(
-        stages, "starting", lambda w, jobs: batches.append(len(jobs)) or start(w, jobs)
+        stages, "together", lambda w, jobs: batches.append(len(jobs)) or together(w, jobs)
     )
-    gate = SimpleQueue()
-    monkeypatch.setattr(backend, "choose", lambda *given: gate.get() or choose(*given))
-    engine = DeviceThread("cuda", 3, lambda work: work())
-    for _ in range(40):
-        job = Job(
-            [Plane(pictures.TWO)], [Outputs(np.empty((64, 64), "u1"))], options, Drawing.labels(2)
-        )
-        engine.submit(Request(job, buffers.BufferPool(0).take(4096), outcomes.append))
-    gate.put(None)
-    engine.close(None)
-    assert batches == [32, 8] and [o.summary.fractions for o in outcomes] == [(0.5, 0.5)] * 40
+    serve, gate = ThreadDevice._serve_gpu, SimpleQueue()
+    monkeypatch.setattr(ThreadDevice, "_serve_gpu", lambda *given: gate.get() or serve(*given))
+    with ThreadDevice(Settings(device="cuda"), 1) as pool:
+        pool.describe()
+        futures = []
+        for _ in range(40):
+            tile = Tile(Plane(pictures.TWO), 0, 64, 0, Outputs(np.empty((64, 64), "u1")))
+            job = stages.Job([tile], options, OWN_LEVELS, Drawing.labels(2))
+            futures.append(pool.start(functools.partial(pool.run, job)))
+        pool.later(lambda: gate.put(None))
+        halves = [future.result(60).solution.class_pixels() for future in futures]
+    assert batches == [32, 8] and halves == [[2048, 2048]] * 40
 
 
 @pytest.mark.parametrize(

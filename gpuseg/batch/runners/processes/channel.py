@@ -1,7 +1,5 @@
 """Carries messages between a run and one of its worker processes."""
 
-import itertools
-import mmap
 import pickle
 import socket
 from collections.abc import Callable
@@ -32,18 +30,16 @@ class Channel(Generic[Out, In]):
     image's message does. On a socket that does not block, neither side can stall the other.
     """
 
-    def __init__(self, connection: socket.socket, memory: mmap.mmap) -> None:
+    def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
-        self.memory = pickle.PickleBuffer(memory)  # In a message, it arrives as the other side's.
         self.posted: list[_Message] = []
         self.post = cast(Out, _Outbox(self.posted))
         self.unsent = bytearray()
         self._received = bytearray()
-        self._memories = itertools.repeat(memory)
 
     def flush(self) -> None:
         if self.posted:
-            data = pickle.dumps(self.posted, 5, buffer_callback=lambda b: b is not self.memory)
+            data = pickle.dumps(self.posted, 5)
             self.unsent += len(data).to_bytes(_LENGTH_BYTES) + data
             self.posted.clear()
         try:
@@ -69,7 +65,7 @@ class Channel(Generic[Out, In]):
             end = _LENGTH_BYTES + int.from_bytes(self._received[:_LENGTH_BYTES])
             if len(self._received) < end:
                 break
-            messages = pickle.loads(self._received[_LENGTH_BYTES:end], buffers=self._memories)
+            messages = pickle.loads(self._received[_LENGTH_BYTES:end])
             del self._received[:end]
             for name, arguments in messages:
                 getattr(receiver, name)(*arguments)

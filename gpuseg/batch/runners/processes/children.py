@@ -10,9 +10,9 @@ from contextlib import ExitStack, suppress
 from gpuseg.batch.runners.processes.fork_server import ForkServer
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.images.formats import modules_for
+from gpuseg.system.limits import LIMITS
 from gpuseg.system.machine import descriptor_room
 
-_FEWEST_FILES = 16  # Below this, starting processes costs more than it gains.
 _SHARED_BYTES = 1 << 38  # Address space for a worker's buffers; only pages in use take memory.
 _FOR_OBJECTS = [
     "gpuseg.batch.file.tabulation",
@@ -26,9 +26,13 @@ def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> boo
 
     Threads hand over the GIL some twenty times a file, which caps them near 1000 files a second.
     """
-    if jobs < 2 or len(tasks) < _FEWEST_FILES or not (sys.platform == "linux" and sys.executable):
+    if (
+        jobs < 2
+        or len(tasks) < LIMITS.process_files
+        or not (sys.platform == "linux" and sys.executable)
+    ):
         return False
-    if settings.options.volume:  # Each one's worker needs the device itself.
+    if settings.options.volume:  # Labelling one needs the GPU in the same process.
         return False
     paths = (settings.roi or "", *(task.input for task in tasks))
     own_descriptors = "/dev/fd/", "/dev/std", "/proc/self/"
@@ -48,16 +52,13 @@ class Child:
             os.ftruncate(memory, _SHARED_BYTES)
             self.memory = mmap.mmap(memory, 0)
             self.socket, messages = socket.socketpair()
-            self.survey_socket, surveys = socket.socketpair()
-            passed = [memory, *(theirs.enter_context(s).fileno() for s in (messages, surveys))]
-            self._number = fork_server.start_worker(passed)
+            self._number = fork_server.start_worker(
+                [memory, theirs.enter_context(messages).fileno()]
+            )
         self.socket.setblocking(False)
 
     def hang_up(self) -> None:
-        """Close the sockets, which tells the worker to remove its unfinished outputs and end."""
-        with suppress(OSError):
-            self.survey_socket.shutdown(socket.SHUT_RDWR)  # A thread may be waiting on it.
-        self.survey_socket.close()
+        """Close the socket, which tells the worker to remove its unfinished outputs and end."""
         self.socket.close()
 
     def wait(self, seconds: float) -> int:
@@ -80,7 +81,7 @@ def start_children(count: int, first: Task, settings: Settings) -> list[Child]:
     with suppress(OSError):
         fork_server = ForkServer(modules)
         with suppress(OSError):
-            for _ in range(descriptor_room(3, count)):  # Two sockets and a mapping.
+            for _ in range(descriptor_room(2, count)):  # A socket and a mapping.
                 children.append(Child(fork_server))
         if not children:
             fork_server.close()

@@ -103,7 +103,7 @@ def serve(descriptor: int, modules: Sequence[str]) -> NoReturn:
         gc.freeze()  # A collection in a worker would copy every page that holds an object.
         gc.enable()
         line, workers = socket.socket(fileno=descriptor), list[int]()
-        while (request := socket.recv_fds(line, _REQUEST.size, 3))[0]:
+        while (request := socket.recv_fds(line, _REQUEST.size, 2))[0]:
             if not (descriptors := request[1]):
                 number, seconds = _REQUEST.unpack(request[0])
                 line.send(_STATUS.pack(_reap(workers[number], seconds)))

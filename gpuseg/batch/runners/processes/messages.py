@@ -2,30 +2,29 @@
 
 from typing import Protocol
 
+from gpuseg.batch.file.job import Models
 from gpuseg.batch.finished import Finished
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.batch.sharing import ByChannel
-from gpuseg.pipeline.jobs import Answer, Job
 
 
 class ToWorker(Protocol):
-    def start(self, settings: Settings, shared: ByChannel, budget: int) -> None: ...
+    def start(self, settings: Settings, models: Models, budget: int) -> None: ...
 
     def use_device(self, name: str) -> None: ...
 
     def take(self, tasks: list[tuple[int, Task]]) -> None: ...
 
-    def computed(self, key: int, outcome: Answer) -> None: ...
+    def computed(self, key: int, answer: object) -> None: ...
 
-    def granted(self) -> None:
-        """Tell the worker that it has the bytes that it asked for with `reserve`."""
+    def granted(self, cores: int) -> None:
+        """Give the worker the bytes that it asked for with `reserve`, and cores to match."""
 
 
 class ToParent(Protocol):
     def ready(self) -> None: ...
 
-    def compute(self, key: int, job: Job, start: int, size: int) -> None:
-        """Ask the GPU to run a job. `start` and `size` place its buffer in the shared memory."""
+    def compute(self, key: int, work: bytes, places: list[tuple[int, int]]) -> None:
+        """Ask the GPU for some pickled work, whose buffers have these starts and sizes."""
 
     def forget(self, start: int) -> None:
         """Tell the run that the memory of the buffer at `start` is being freed."""

@@ -9,15 +9,15 @@ from contextlib import suppress
 from typing import Self
 
 from gpuseg import backend as backends
+from gpuseg.batch.file.job import Models
 from gpuseg.batch.finished import Finished
+from gpuseg.batch.runners.batcher import Batcher, Request
 from gpuseg.batch.runners.budgets import PATIENCE_SECONDS, RESULTS_AHEAD, byte_budget
 from gpuseg.batch.runners.buffers import ByteBudget
-from gpuseg.batch.runners.device import Batcher, Request
 from gpuseg.batch.runners.processes.children import Child
 from gpuseg.batch.runners.processes.fork_server import ForkServer
 from gpuseg.batch.runners.processes.link import Link
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.batch.sharing import ByChannel
 from gpuseg.errors import GpusegError
 from gpuseg.reports.records import failed_file
 from gpuseg.system import interrupts
@@ -28,12 +28,12 @@ _STARTS_TRIED = 3  # For each worker, while none succeeds.
 
 class ProcessRunner:
     def __init__(
-        self, children: list[Child], tasks: Sequence[Task], settings: Settings, shared: ByChannel
+        self, children: list[Child], tasks: Sequence[Task], settings: Settings, models: Models
     ) -> None:
         self.jobs, self._fork_server = len(children), children[0].fork_server
-        self._tasks, self._settings, self._shared = tasks, settings, shared
+        self._tasks, self._settings, self._models = tasks, settings, models
         self._selector = selectors.DefaultSelector()
-        self._budget = ByteBudget(byte_budget(self.jobs), lambda work: work())
+        self._budget = ByteBudget(byte_budget(self.jobs))
         self._backend: backends.Backend | None = None
         self._batcher: Batcher | None = None
         self._requests: deque[Request] = deque()
@@ -51,10 +51,10 @@ class ProcessRunner:
         if self._backend is None:
             self._backend = backends.choose(self._settings.device, self._settings.options.window)
             for link in self._links:
-                self._name_device(link, self._backend)
+                link.channel.post.use_device(self._backend.name)
             self._supply_and_flush()
             if self._backend.name == "cuda":
-                self._batcher = Batcher(self._backend, self._requests, lambda work: work())
+                self._batcher = Batcher(self._backend, self._requests)
         return self._backend.description
 
     def __iter__(self) -> Iterator[Finished]:
@@ -102,17 +102,12 @@ class ProcessRunner:
         self._fork_server.close()
 
     def _greet(self, child: Child) -> Link:
-        link = Link(child, self._budget, self._requests.append, self._done)
-        link.channel.post.start(self._settings, self._shared, self._budget.limit // self.jobs)
+        link = Link(child, self._budget, self.jobs, self._requests.append, self._done)
+        link.channel.post.start(self._settings, self._models, self._budget.limit // self.jobs)
         if self._backend:
-            self._name_device(link, self._backend)
+            link.channel.post.use_device(self._backend.name)
         self._selector.register(child.socket, selectors.EVENT_READ, link)
         return link
-
-    def _name_device(self, link: Link, backend: backends.Backend) -> None:
-        link.channel.post.use_device(backend.name)
-        if backend.name == "cuda" and self._settings.share == "file":
-            link.serve_surveys(backend)
 
     def _supply_and_flush(self) -> None:
         left = len(self._tasks) - self._given

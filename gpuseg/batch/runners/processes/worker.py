@@ -10,24 +10,23 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 from gpuseg import backend as backends
-from gpuseg.batch.file.job import RunContext
-from gpuseg.batch.file.pages import PlaneReader
-from gpuseg.batch.file.steps import FileRun
+from gpuseg.batch.file.job import Models, RunContext, segment_file
 from gpuseg.batch.finished import Finished
 from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, PATIENCE_SECONDS, start_thread
-from gpuseg.batch.runners.buffers import ByteBudget, Work
-from gpuseg.batch.runners.device import Request, attempt_on
+from gpuseg.batch.runners.buffers import ByteBudget, PooledRoom
+from gpuseg.batch.runners.pool import PoolDevice, settling
 from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
-from gpuseg.batch.runners.processes.shared_memory import SharedPool, StagedCopy
-from gpuseg.batch.runners.processes.surveys import SurveyLine
+from gpuseg.batch.runners.processes.shared_memory import SharedPool
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.batch.sharing import ByChannel, ReadPlanes, survey_on
-from gpuseg.method.options import Options, Pair
-from gpuseg.pipeline.jobs import Answer, Shared
-from gpuseg.system import compiled
+from gpuseg.pipeline.device import Work
+from gpuseg.pipeline.stages import Job
+from gpuseg.system import compiled, coroutines
+from gpuseg.system.coroutines import Later, result_of
 from gpuseg.system.machine import descriptor_room, keep_freed_memory
 
 # Enough is opened to keep busy while the GPU works: a few large files, or many small ones.
@@ -35,14 +34,15 @@ from gpuseg.system.machine import descriptor_room, keep_freed_memory
 _LEAST_OPEN, _MOST_OPEN, _BYTES_AHEAD = 2, 48, 12 << 20
 _FLUSH_MESSAGES, _FLUSH_SECONDS = 32, 0.02
 _FLUSH_PIXELS = 1 << 20
+_Result = TypeVar("_Result")
 
 
-def main(memory: int, messages: int, surveys: int) -> None:
+def main(memory: int, messages: int) -> None:
     logging.getLogger("gpuseg").setLevel(logging.ERROR)  # Many progress bars would garble a screen.
     compiled.use_threads(1)  # The other cores have workers of their own.
     keep_freed_memory()
-    channel = Channel[ToParent, ToWorker](socket.socket(fileno=messages), mmap.mmap(memory, 0))
-    worker = Worker(channel, SurveyLine(socket.socket(fileno=surveys)))
+    channel = Channel[ToParent, ToWorker](socket.socket(fileno=messages))
+    worker = Worker(channel, mmap.mmap(memory, 0))
     try:
         start_thread(lambda: _leave_if_stuck(worker, messages), "gpuseg-watch")
         worker.serve()
@@ -66,144 +66,120 @@ def _leave_if_stuck(worker: "Worker", messages: int) -> None:
 
 
 class _Budget(ByteBudget):
-    """A worker's budget. A larger page waits for a grant from the run, which sees all workers."""
+    """A worker's share. A larger file waits for a grant from the run, which sees all workers.
 
-    def __init__(self, limit: int, later: Callable[[Work], None], parent: ToParent) -> None:
-        super().__init__(limit, later)
-        self._parent = parent
+    Such a file keeps other workers waiting for memory, so it takes their cores too.
+    """
 
-    def run_within(self, size: int, work: Work) -> None:
-        super().run_within(
-            size, work if size <= self.limit else functools.partial(self._ask, size, work)
-        )
+    def __init__(self, limit: int, parent: ToParent) -> None:
+        super().__init__(limit)
+        self._parent, self.grant = parent, Future[int]()
 
-    def _ask(self, size: int, work: Work) -> None:
-        self.granted_work = work
-        self._parent.reserve(size)
+    async def take(self, size: int) -> None:
+        await super().take(size)
+        if size > self.limit:
+            self.grant = Future()
+            self._parent.reserve(size)
+            compiled.use_threads(await result_of(self.grant))
 
     def release(self, size: int) -> None:
         if size > self.limit:
+            compiled.use_threads(1)
             self._parent.release()
         super().release(size)
 
 
+class _Device(PoolDevice):
+    buffers: SharedPool
+
+    def __init__(self, wanted: str, buffers: SharedPool, later: Later, parent: ToParent) -> None:
+        super().__init__(wanted, buffers, later)
+        self._parent, self.unflushed_pixels = parent, 0
+        self.sent: dict[int, Future[Any]] = {}
+
+    async def _run_on_gpu(self, work: Work[_Result], room: PooledRoom | None) -> _Result:
+        future = Future[_Result]()
+        with PooledRoom(self.buffers) as staging:
+            pickled = self.buffers.dumps(work, staging)
+            places = [self.buffers.place_of(buffer) for buffer in room.buffers] if room else []
+            self.sent[id(future)] = future
+            self.unflushed_pixels += work.area if isinstance(work, Job) else _FLUSH_PIXELS
+            self._parent.compute(id(future), pickled, places)
+            return await result_of(future)
+
+
 class Worker:
-    def __init__(self, channel: Channel[ToParent, ToWorker], surveys: SurveyLine) -> None:
-        self.on_gpu = False
-        self._channel, self._parent, self._surveys = channel, channel.post, surveys
-        self._device = ""  # Until the run has opened it.
+    _context: RunContext | None = None
+
+    def __init__(self, channel: Channel[ToParent, ToWorker], memory: mmap.mmap) -> None:
+        self._channel, self._parent, self._memory = channel, channel.post, memory
         self._tasks: deque[tuple[int, Task]] = deque()
-        self._work: deque[Work] = deque()
-        self._open: dict[int, FileRun] = {}
-        self._most_open = descriptor_room(FILE_DESCRIPTORS, _MOST_OPEN)
-        self._early: list[Request] = []
-        self._sent: dict[int, tuple[Request, list[StagedCopy]]] = {}
-        self._unflushed_pixels = 0
+        self._work: deque[Callable[[], object]] = deque()
+        self._open, self._most_open = 0, descriptor_room(FILE_DESCRIPTORS, _MOST_OPEN)
+        self._error: BaseException | None = None
         self._leaving = threading.Lock()
 
     def serve(self) -> None:
         channel, flushed = self._channel, time.monotonic()
-        while True:
-            busy = self._step()
+        while not self._context:
+            channel.deliver(self, wait=True)
+        while not self._error:
+            busy = self._step(self._context)
             now = time.monotonic()
             due = len(channel.posted) >= _FLUSH_MESSAGES or now - flushed > _FLUSH_SECONDS
-            if due or not busy or self._unflushed_pixels >= _FLUSH_PIXELS:
+            if due or not busy or self._device.unflushed_pixels >= _FLUSH_PIXELS:
                 channel.flush()
-                flushed, self._unflushed_pixels = now, 0
+                flushed, self._device.unflushed_pixels = now, 0
             if due or not self._work:  # Even amid a long stack, see whether the run has ended.
                 channel.deliver(self, wait=not busy)
+        raise self._error
 
     def leave(self) -> None:
         """Hand over the last results, and remove what is not finished."""
         with self._leaving:
             self._channel.flush()
-            for run in list(self._open.values()):
-                run.abandon()
+            if self._context:
+                self._context.abandon()
             os._exit(0)
 
-    def _step(self) -> bool:
+    def _step(self, context: RunContext) -> bool:
         """Take a step, finishing open files before opening more. Return False if there is none."""
-        if self._work:
-            self._work.popleft()()
-            return True
-        if not self._tasks or self._budget.is_waiting:
-            return False
-        most = self._most_open if self._budget.used < _BYTES_AHEAD else _LEAST_OPEN
-        if len(self._open) >= most:
-            return False
-        number, task = self._tasks.popleft()
-        self._open[number] = run = FileRun(task, self._context, number, self._file_done)
-        run.begin()
+        if not self._work:
+            most = self._most_open if self._budget.used < _BYTES_AHEAD else _LEAST_OPEN
+            if not self._tasks or self._budget.is_waiting or self._open >= most:
+                return False
+            number, task = self._tasks.popleft()
+            self._open += 1
+            future = coroutines.start(lambda: segment_file(task, context), self._work.append)
+            future.add_done_callback(functools.partial(self._file_done, number))
+        self._work.popleft()()
         return True
 
-    def _file_done(self, number: int, finished: Finished) -> None:
-        del self._open[number]
-        self._parent.done(number, finished)
-
-    # The `Engine` of each `FileRun`.
-
-    def backend(self) -> backends.Backend:
-        return backends.choose("cpu", 1)
-
-    def survey(self, read: ReadPlanes, options: Options, value_range: Pair | None) -> Shared:
-        self._channel.flush()
-        while not self._device:
-            self._channel.deliver(self, wait=True)
-        if self.on_gpu:
-            return self._surveys.ask(read, options, value_range)
-        return survey_on(self.backend(), read, options, value_range)
-
-    def submit(self, request: Request) -> None:
-        if not self._device:
-            self._early.append(request)
-        elif not self.on_gpu:
-            request.done(attempt_on(self.backend(), request.job))
+    def _file_done(self, number: int, future: Future[Finished]) -> None:
+        self._open -= 1
+        if error := future.exception():
+            self._error = error
         else:
-            copies: list[StagedCopy] = []
-            try:
-                job = self._buffers.by_reference(request.job, copies)
-            except MemoryError as error:
-                request.done(error)
-                return
-            self._sent[id(request)] = request, copies
-            self._unflushed_pixels += request.job.area
-            start = request.buffer.address - self._buffers.address
-            self._parent.compute(id(request), job, start, request.buffer.size)
+            self._parent.done(number, future.result())
 
     # The messages of `ToWorker`.
 
-    def start(self, settings: Settings, shared: ByChannel, budget: int) -> None:
-        self.codecs = backends.codecs(settings.device)
-        self._budget = _Budget(budget, self._work.append, self._parent)
-        self._buffers = SharedPool(self._channel.memory, budget // 2, self._parent.forget)
-        self._context = RunContext(
-            settings=settings,
-            reader=PlaneReader(settings),
-            engine=self,
-            budget=self._budget,
-            buffers=self._buffers,
-            later=self._work.append,
-            shared=shared,
-        )
+    def start(self, settings: Settings, models: Models, budget: int) -> None:
+        buffers = SharedPool(self._memory, budget // 2, self._parent.forget)
+        self._device = _Device(settings.device, buffers, self._work.append, self._parent)
+        self._budget = _Budget(budget, self._parent)
+        self._context = RunContext(settings, self._device, self._budget, models)
         self._parent.ready()
         self._channel.flush()
 
     def use_device(self, name: str) -> None:
-        self._device, self.on_gpu = name, name == "cuda"
-        self.codecs = backends.codecs(name)
-        self._work.extend(functools.partial(self.submit, request) for request in self._early)
-        self._early.clear()
+        self._device.opened(name, backends.choose("cpu", 1))
 
     def take(self, tasks: list[tuple[int, Task]]) -> None:
         self._tasks.extend(tasks)
 
-    def computed(self, key: int, outcome: Answer) -> None:
-        request, copies = self._sent.pop(key)
-        for staged in copies:
-            if staged.output is not None:
-                staged.output[...] = staged.copy
-            self._buffers.give_back(staged.buffer)
-        self._work.append(functools.partial(request.done, outcome))
+    def computed(self, key: int, answer: object) -> None:
+        settling(self._device.sent.pop(key))(answer)
 
-    def granted(self) -> None:
-        self._work.append(self._budget.granted_work)
+    def granted(self, cores: int) -> None:
+        self._budget.grant.set_result(cores)

@@ -77,7 +77,7 @@ class PngDecoder(Decoder):
         if b"acTL" in chunks:
             count = int.from_bytes(chunks[b"acTL"][:4])
             self._animation = Animation(self.source, page, count, self._decode_frame)
-            samples = self._animation.samples
+            samples, self.is_sequential = self._animation.samples, True
             self.refuse_more_images(self._animation.end)
         if self._animation or self._orientation > 4:
             page = self.admit(self._width, self._height, self._dtype, samples, self._orientation)

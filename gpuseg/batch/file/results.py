@@ -1,0 +1,118 @@
+"""Gathers one file's records, rows and pictures."""
+
+from typing import TYPE_CHECKING
+
+from gpuseg.batch.digest import row_origin
+from gpuseg.batch.file.destination import Destination
+from gpuseg.batch.file.sink import FileSink
+from gpuseg.batch.file.skipping import Skip
+from gpuseg.batch.file.source import InputFile
+from gpuseg.batch.finished import Finished
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.errors import GpusegError
+from gpuseg.method.notes import Code, Note, Notes, in_order
+from gpuseg.method.remedies import Unmatched, unmatched_notes
+from gpuseg.pipeline.driver import SceneResult
+from gpuseg.reports.records import Record, new_record, result_fields
+
+if TYPE_CHECKING:
+    from gpuseg.batch.file.illustration import Pictures
+    from gpuseg.reports.rows import Rows
+
+
+class Results:
+    """Its records say as much as is known of the file by then. Scenes are added in their order."""
+
+    source: InputFile | None = None
+    destination: Destination
+    pictures: "Pictures | None" = None
+    origin = ""  # A digest of what made the records and rows.
+    _output: str | None = None
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        self._task, self._settings = task, settings
+        self._records: list[Record] = []
+        self._rows: list[Rows] = []
+        self._unmatched: list[Unmatched] = []
+
+    def aim(self, destination: Destination) -> Destination:
+        """Note where the masks go, and return that."""
+        settings, self.destination, self._output = self._settings, destination, destination.name
+        if settings.is_recorded:
+            self.origin = row_origin(settings, destination.tag)
+        if settings.makes_pictures and self.source:
+            from gpuseg.batch.file.illustration import Pictures
+
+            self.pictures = Pictures(settings, len(self.source.scene_indices()))
+        return destination
+
+    def add(self, sink: FileSink, result: SceneResult, device: str) -> None:
+        source, options, index = self.source, self._settings.options, sink.indices[0]
+        assert source
+        summary, found = result.summary, result.objects[0] if result.objects else None
+        notes = in_order(*source.notes(), *self.destination.notes, *summary.notes)
+        decode_ms = sum([source.decode_ms[at] for at in sink.indices])
+        timings = {"decode": decode_ms, **result.answer.timings, "encode": sink.encode_ms}
+        self._records.append(record := self._record(index, summary.status, notes))
+        record.update(result_fields(summary, timings, device))
+        if options.volume:
+            record["slices"] = len(sink.indices)
+        if result.unmatched is not None:
+            self._unmatched.append(result.unmatched)
+        if found and options.counts_objects:
+            record["objects"] = found.count
+        if found and options.measure:
+            from gpuseg.batch.file.tabulation import rows_of
+
+            self._rows += rows_of(found, record, source.geometry, index, self._settings)
+        if self.pictures and sink.view:
+            self.pictures.keep(sink.view, record, result.answer.details, found)
+
+    def finished(self) -> Finished:
+        if self._unmatched and (notes := unmatched_notes(self._unmatched)):
+            for record in self._records:
+                record["notes"] = in_order(*notes, *record["notes"])
+        if self._rows and self._settings.seals_rows:
+            from gpuseg.reports.seals import sealed
+
+            for place, rows in enumerate(sealed(self._rows, self.origin, is_table=True)):
+                self._rows[place] = rows
+        spool = self.destination.spool
+        return Finished(self._records, spool, "", self.pictures, self._rows, self.origin)
+
+    def skipped(self, skip: Skip) -> Finished:
+        return self.blank("skipped", skip.reason)._replace(origin=self.origin * skip.is_current)
+
+    def failed(self, error: Exception) -> Finished:
+        import traceback
+
+        self._output, page = None, getattr(error, "page", None)
+        is_of_several = self.source and (len(self.source.indices) > 1 or self._task.slices)
+        where = f"page {page}: " if page is not None and is_of_several else ""
+        blank = self.blank("error", Note(Code.CAUSE, where + _cause(error)))
+        return blank._replace(traceback="".join(traceback.format_exception(error)))
+
+    def blank(self, status: str, cause: Note) -> Finished:
+        """Return records with no results, for a file that has failed or is skipped."""
+        scenes = self.source.scene_indices() if self.source else [[0]]
+        return Finished([self._record(indices[0], status, (cause,)) for indices in scenes])
+
+    def _record(self, index: int, status: str, notes: Notes) -> Record:
+        task, source, settings = self._task, self.source, self._settings
+        info, page = source and source.image.pages[index], task.first_page + index
+        record = new_record(task.input, page, self._output, status, notes, info, settings.options)
+        if source and source.image.metadata.series:
+            record["series"] = source.geometry.series_number(index)
+            names = source.geometry.channel_names(index)
+            record["channel_name"] = names[source.geometry.channels(index).index(index)] or None
+        if source and settings.series is not None:
+            record["series"] = settings.series
+        return record
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, GpusegError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "not enough memory; lower --jobs or use a larger machine"
+    return f"unexpected {type(error).__name__}: {error}; -v shows where"

@@ -1,0 +1,274 @@
+"""An open input, and its pages and scenes as the driver takes them."""
+
+import functools
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from gpuseg import backend as backends
+from gpuseg.batch.file.region import Region
+from gpuseg.batch.pipes import open_task
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.errors import InputError
+from gpuseg.images.decoder import BlendDoubt, pixel_shape
+from gpuseg.images.metadata import PageInfo
+from gpuseg.images.reader import ImageFile
+from gpuseg.images.size_check import fits_memory
+from gpuseg.images.source import changed
+from gpuseg.method.notes import Code, Note
+from gpuseg.method.planes import Plane, channel_index
+from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, Page, Scene
+from gpuseg.system.limits import LIMITS
+from gpuseg.system.special import is_special
+
+if TYPE_CHECKING:
+    from gpuseg.batch.file.bands import Bands
+    from gpuseg.images.geometry import Geometry
+
+_Read = TypeVar("_Read")
+_COPIES_OF_A_PAGE = 3  # The bound on memory for a page that is read whole.
+_LABELLED = "it is a label image, whose objects are all kept only by --threshold 0 --window 1"
+
+
+class InputFile:
+    """Threads may share one. It opens the file up to `readers` times, to read side by side."""
+
+    def __init__(self, task: Task, settings: Settings, region: Region | None, readers: int) -> None:
+        started = time.perf_counter()
+        self.task, self.settings, self.region = task, settings, region
+        self.image = image = open_task(task, settings)
+        self.indices = [0]  # Of the pages to segment, once they are selected.
+        self._open_seconds, self._read_seconds = time.perf_counter() - started, 0.0
+        self.decode_ms = defaultdict(float, {0: self._open_seconds * 1e3})  # By page.
+        self._opened, self._idle = [image], SimpleQueue[ImageFile]()
+        self._idle.put(image)
+        self._readers, self._lock = readers, threading.Lock()
+        # Whether `--channel` picks pages of this stack, and not part of a colour.
+        self.picks_pages = isinstance(settings.options.channel, int) and (
+            image.pages[0].channel is not None
+            or any(series.size("C") > 1 for series in image.metadata.series)
+        )
+
+    def close(self) -> None:
+        vars(self).pop("bands", None)
+        for image in self._opened:
+            image.close()
+
+    def select(self) -> None:
+        """Settle which pages are segmented."""
+        pages, wanted = self.image.pages, self.settings.options.channel
+        indices = list(range(len(pages)))
+        if self.picks_pages and wanted is not None:
+            channel = channel_index(wanted, 1 + max(page.channel or 0 for page in pages))
+            indices = [index for index in indices if (pages[index].channel or 0) == channel]
+        self.indices = indices
+        self.decode_ms[indices[0]] = self.decode_ms.pop(0)
+
+    @functools.cached_property
+    def geometry(self) -> "Geometry":
+        from gpuseg.images.geometry import Geometry
+
+        return Geometry(self.image)
+
+    @functools.cached_property
+    def bands(self) -> "Bands":
+        from gpuseg.batch.file.bands import Bands
+
+        return Bands(self.read, self.image.pages, len(self.geometry.channels(self.indices[0])))
+
+    @functools.cached_property
+    def region_pages(self) -> list[int]:
+        assert self.region
+        return self.region.match(self.image.pages)
+
+    @functools.cached_property
+    def is_sequential(self) -> bool:
+        if len(self.image.pages) == 1 or self.image.is_thread_safe:
+            return False
+        return self.image.is_sequential or self._readers < 2 or not self._can_reopen
+
+    @functools.cached_property
+    def _can_reopen(self) -> bool:
+        return self.task.content is not None or not is_special(
+            self.settings.locate(self.task.input)
+        )
+
+    def notes(self) -> list[Note]:
+        """Return the reader's doubts, but for those about blending, which `--channel` settles."""
+        image, options = self.image, self.settings.options
+        settled = () if options.channel is None else BlendDoubt
+        texts = [text for text in image.warnings if not isinstance(text, settled)]
+        if image.is_by_gpuseg and image.pages[0].dtype.itemsize > 1 and not options.threshold:
+            texts.append(_LABELLED)
+        notes = [Note(Code.INPUT, text) for text in texts]
+        if self.task.slices and not image.metadata.place:
+            from gpuseg.batch.slices import doubts_about_order
+
+            notes += [Note(Code.SLICE_ORDER, text) for text in doubts_about_order(self.task.slices)]
+        return notes
+
+    def scene_indices(self) -> Sequence[Sequence[int]]:
+        """Return the pages of each scene. Only here does `--volume` say what a scene is."""
+        if self.settings.options.volume:
+            return self.geometry.volumes(self.indices)
+        return [(index,) for index in self.indices]
+
+    def pages(self) -> dict[int, Page]:
+        """Return the selected pages by their index, each within its specimen if there is one."""
+        settings, infos = self.settings, self.image.pages
+        is_read_twice = settings.share == "file" and len(self.indices) > 1
+        keeps = is_read_twice and sum(infos[i].nbytes for i in self.indices) <= LIMITS.kept_bytes
+        pages: dict[int, Page] = {at: FilePage(self, at, keeps) for at in self.indices}
+        if settings.options.specimen:
+            from gpuseg.pipeline.specimen import confined
+
+            cpu = backends.choose("cpu", 1)
+            for own in (
+                self.scene_indices() if settings.share == "page" else self.by_channel().values()
+            ):
+                pages |= zip(
+                    own, confined([pages[at] for at in own], cpu, settings.options), strict=True
+                )
+        return pages
+
+    def by_channel(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        for index in self.indices:
+            found.setdefault(self.image.pages[index].channel or 0, []).append(index)
+        return found
+
+    def scene(self, indices: Sequence[int], pages: Sequence[Page]) -> Scene:
+        options, first = self.settings.options, pages[0]
+        if any(
+            (page.shape[:2], page.dtype) != (first.shape[:2], first.dtype) for page in pages[1:]
+        ):
+            raise InputError("its pages differ in size or type, so they are no volume")
+        shape = (len(pages), *first.shape[:2]) if options.volume else first.shape[:2]
+        needs_size = options.finds_objects or options.volume
+        return Scene(pages, shape, self.geometry.pixel_size(indices[0]) if needs_size else None)
+
+    def read(self, read: Callable[[ImageFile], _Read]) -> _Read:
+        """Call `read` with an image that no other thread is using."""
+        if self.image.is_thread_safe:
+            return read(self.image)
+        image = self._idle.get() if not self._idle.empty() else self._another()
+        started = time.perf_counter()
+        try:
+            return read(image)
+        finally:
+            self._read_seconds += time.perf_counter() - started
+            self._idle.put(image)
+
+    def _another(self) -> ImageFile:
+        """Open the file again if reading has taken long enough to be worth that, or else wait."""
+        with self._lock:
+            count = len(self._opened)
+            may_open = count < self._readers and self._can_reopen and not self.is_sequential
+            if may_open and self._read_seconds > count * self._open_seconds:
+                self._opened.append(image := open_task(self.task, self.settings))
+                if image.version != self.image.version:
+                    raise changed()
+                return image
+        return self._idle.get()
+
+
+class FilePage(Page):
+    """A page as a plane, with `--channel`, alpha and `--roi` applied. It `keeps` what it reads."""
+
+    _kept: Plane | None = None
+
+    def __init__(self, source: InputFile, index: int, keeps: bool = False) -> None:
+        self._source, self._index, self._keeps = source, index, keeps
+        self._info = info = source.image.pages[index]
+        self.shape, self.dtype = pixel_shape(info.height, info.width, info.samples), info.dtype
+        self.is_sequential = source.is_sequential
+        self.by_rows = goes_by_rows(info, source.settings)
+
+    def read(
+        self,
+        rows: slice = ALL_ROWS,
+        allocate: Allocate = np.empty,
+        codecs: frozenset[str] = NO_CODECS,
+    ) -> Plane:
+        if not self._keeps or self.by_rows:
+            return self._read(rows, allocate, codecs if self._info.no_data is None else NO_CODECS)
+        self._kept = self._kept or self._read(rows, np.empty, NO_CODECS)
+        return self._kept
+
+    def channels(self, plane: Plane, rows: slice, allocate: Allocate = np.empty) -> list[Plane]:
+        if not self._source.picks_pages:
+            return plane.colours()
+        return [
+            plane if at == self._index else _as_plane(self._pixels(at, rows, allocate))
+            for at in self._source.geometry.channels(self._index)
+        ]
+
+    def _read(self, rows: slice, allocate: Allocate, codecs: frozenset[str]) -> Plane:
+        source, info, options = self._source, self._info, self._source.settings.options
+        wanted = None if source.picks_pages else options.channel
+        keep_colour = wanted is not None or options.for_cells
+        plane = _as_plane(pixels := self._pixels(self._index, rows, allocate, keep_colour, codecs))
+        samples = pixels.shape[2] if pixels.ndim == 3 else 1
+        if samples in (2, 4) and options.alpha:
+            plane.alpha = samples - 1
+        if wanted is not None:
+            plane.channel = channel_index(wanted, samples)
+            if plane.channel == plane.alpha:
+                plane.alpha = None
+        if source.region:
+            plane.roi = source.region.page(source.region_pages[self._index], self.shape[:2])[rows]
+        if info.no_data is None and not info.bar_rows:
+            return plane
+        return replace(plane, roi=_measured(plane, info, rows.start))
+
+    def _pixels(
+        self,
+        index: int,
+        rows: slice,
+        allocate: Allocate,
+        keep_colour: bool = False,
+        codecs: frozenset[str] = NO_CODECS,
+    ) -> Any:
+        source, started = self._source, time.perf_counter()
+        try:
+            if self.by_rows:
+                return source.bands.read(index, rows, allocate)
+            return source.read(
+                lambda image: image.read_encoded(
+                    index, allocate, keep_colour=keep_colour, codecs=codecs
+                )
+            )
+        except InputError as error:
+            error.page = self._index
+            raise
+        finally:
+            source.decode_ms[self._index] += (time.perf_counter() - started) * 1e3
+
+
+def goes_by_rows(page: PageInfo, settings: Settings) -> bool:
+    if not 0 < page.band_rows < page.height:
+        return False
+    if settings.makes_pictures or settings.options.specimen or settings.options.volume:
+        return False
+    return page.is_vast or not fits_memory(_COPIES_OF_A_PAGE * page.nbytes)
+
+
+def _as_plane(pixels: Any) -> Plane:
+    return Plane(pixels, 0 if pixels.shape[2:] == (2,) else None)
+
+
+def _measured(plane: Plane, page: PageInfo, first_row: int) -> np.ndarray:
+    """Flag the pixels that are in the plane's region, unless the file marks them as no data."""
+    inside = np.full(plane.pixels.shape[:2], page.no_data is None)
+    if page.no_data is not None:
+        pixels = np.atleast_3d(plane.pixels)
+        for colour in range(min(pixels.shape[2], 3)) if plane.channel is None else [plane.channel]:
+            inside |= pixels[..., colour] != page.no_data
+    inside[max(0, page.height - page.bar_rows - first_row) :] = False
+    return inside if plane.roi is None else inside & plane.roi

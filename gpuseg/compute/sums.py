@@ -1,0 +1,65 @@
+"""A slot's sums on the host, where those of several jobs are added up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from gpuseg.compute.preparer import STATISTICS, unpack_statistics
+from gpuseg.compute.slots import TALLY
+from gpuseg.method.options import Options
+from gpuseg.method.recipes import Statistics
+
+_EXTREMES, _MATCHED = TALLY.words("lowest", "supported_high"), TALLY.words("matched")
+# Every job gives the same range, so the greatest of its bits will do for that too.
+_GREATEST = STATISTICS.words("low", "highest")
+
+
+class Known(NamedTuple):
+    """What a job needs of the passes before it."""
+
+    extremes: bytes
+    limit: float
+    solution: bytes = b""
+
+
+@dataclass(slots=True)
+class Sums:
+    """A `Tally` and, if the options prepare, its `Statistics`, as words of 64 bits."""
+
+    MOST_BYTES: ClassVar[int] = TALLY.size + STATISTICS.size + 128
+    tally: np.ndarray
+    statistics: np.ndarray
+    limit: float = 0.0
+
+    @staticmethod
+    def empty(options: Options, allocate: Callable[..., Any]) -> "Sums":
+        sizes = TALLY.size, STATISTICS.size * options.prepares
+        return Sums(*(allocate((size // 8,), np.uint64) for size in sizes))
+
+    @staticmethod
+    def zeros(options: Options) -> "Sums":
+        return Sums.empty(options, np.zeros)
+
+    def add(self, other: "Sums") -> None:
+        matched = self.tally[_MATCHED] | other.tally[_MATCHED]
+        _add(self.tally, other.tally, _EXTREMES)
+        _add(self.statistics, other.statistics, _GREATEST)
+        self.tally[_MATCHED] = matched
+
+    def limit_range(self, limit: float) -> None:
+        """Cut the range at this magnitude, and clear the statistics."""
+        self.statistics[:], self.limit = 0, limit
+
+    def known(self) -> Known:
+        return Known(self.tally[_EXTREMES].tobytes(), self.limit)
+
+    def gathered(self) -> Statistics:
+        return unpack_statistics(self.statistics.copy())[0]
+
+
+def _add(total: np.ndarray, part: np.ndarray, maxima: slice) -> None:
+    greatest = np.maximum(total[maxima], part[maxima])
+    total += part
+    total[maxima] = greatest

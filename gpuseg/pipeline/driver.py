@@ -1,0 +1,244 @@
+"""The one way from pixels to a result, for pages, stacks, volumes, vast images and arrays.
+
+`fit` finds thresholds that several scenes are to share, and `apply` segments one scene.
+"""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpuseg.errors import DeviceMemoryError
+from gpuseg.method.options import Options
+from gpuseg.method.planes import OWN_LEVELS, Drawing, NotDecoded, Outputs, Tile, known_range
+from gpuseg.method.recipes import Recipe
+from gpuseg.method.remedies import Unmatched
+from gpuseg.method.results import Summary, noting
+from gpuseg.pipeline import inspection, summaries
+from gpuseg.pipeline.device import Call, Device, Room
+from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, HeldPage, Page, Scene, entries
+from gpuseg.pipeline.stages import Answer, Job
+from gpuseg.system.coroutines import Turn, wait_for
+
+if TYPE_CHECKING:
+    from gpuseg.method.objects import ObjectTable
+    from gpuseg.pipeline.parts import Parts
+
+_ALIGNMENT = 64
+
+
+class Model(NamedTuple):
+    """How scenes are to be cut. One that is not fitted lets each scene find its own thresholds."""
+
+    options: Options  # Once it is fitted, they give the range and the thresholds.
+    summary: Summary | None = None
+    recipe: Recipe | None = None
+    is_plain: bool = False  # Its thresholds are only a means, so they are taken as they come.
+
+
+@dataclass(slots=True)
+class SceneResult:
+    """All that was found of a scene. A sink sees it before its summary is complete."""
+
+    summary: Summary
+    answer: Answer
+    outputs: Outputs | None  # Those of the whole scene, unless they went to the sink in parts.
+    objects: "Sequence[ObjectTable]" = ()  # A table for each page or volume, if they are found.
+    unmatched: Unmatched | None = None  # With `Options.ignore`. Another scene may yet match.
+
+
+@dataclass
+class Sink:
+    """Where a scene's masks go. This one only leaves them in the result."""
+
+    drawing: Drawing  # It must give class numbers if objects are found.
+    keeps_labels: bool = False
+    marks_dropped: bool = False
+    needs_pixels: bool = False
+
+    def write(self, number: int, page: Page, outputs: Outputs, result: SceneResult) -> None:
+        """Take the outputs of the scene's next page. They last only until this returns."""
+
+    def write_strip(self, rows: np.ndarray) -> None:
+        """Take the next rows of the mask of a page that goes by rows."""
+
+
+async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
+    """Find one range, recipe and set of thresholds for all these pages."""
+    from gpuseg.pipeline.parts import Parts
+
+    parts = Parts(pages, own := options.for_pages_alone, device)
+    answer = await parts.search(None)
+    if parts.has_alpha and (colour := summaries.one_colour(answer, own)) is not None:
+        return await fit(pages, replace(options, alpha_colour=colour), device)
+    summary = summaries.of_answer(answer, own, answer.solution.pixels, pages[-1].area)
+    if summary.status == "constant" and not (answer.recipe and answer.recipe.flat_value is None):
+        return Model(replace(options, alpha_colour=None))  # Each scene says so itself.
+    notes = await inspection.warnings(pages, answer.solution, summary, own, device)
+    low, high = summary.range
+    given_range = options.range if parts.value_range == OWN_LEVELS or low == high else (low, high)
+    given = replace(options, verify=False, threshold=summary.thresholds or None, range=given_range)
+    return Model(given, noting(summary, *notes), answer.recipe)
+
+
+def room_for(scene: Scene, sink: Sink, device: Device) -> Room:
+    """Return room for the scene's pixels, if it is read whole, and for its outputs."""
+    first, count = scene.pages[0], len(scene.pages)
+    height, width = sink.drawing.shape(*first.shape[:2])
+    outputs = count * (height * width + (4 * first.area + _ALIGNMENT) * sink.keeps_labels)
+    pixels = first.nbytes + height if scene.is_read_whole else 0  # A PNG's rows have a byte more.
+    return device.room(pixels, outputs + (count - 1) * (pixels + _ALIGNMENT))
+
+
+def hold(scene: Scene, options: Options, sink: Sink, room: Room, codecs: frozenset[str]) -> Scene:
+    """Return the scene with its pages in memory, unless it is too large for that."""
+    if scene.is_held or not scene.is_read_whole:
+        return scene
+    codecs, held = NO_CODECS if sink.needs_pixels or options.measure else codecs, []
+    for page in scene.pages:
+        plane = page.read(ALL_ROWS, room.allocate, codecs)
+        others = page.channels(plane, ALL_ROWS, room.allocate) if options.measures_channels else ()
+        held.append(HeldPage(plane, others))
+    return Scene(held, scene.shape, scene.pixel_size, scene)
+
+
+async def apply(
+    model: Model, scene: Scene, sink: Sink, device: Device, room: Room, turn: Turn = None
+) -> SceneResult:
+    """Segment a scene, find its objects, and hand its masks to the sink once `turn` has come.
+
+    If the summary's status is "error", the sink gets nothing.
+    """
+    scene = hold(scene, model.options, sink, room, device.codecs)
+    outputs = _new_outputs(scene, model.options, sink, room)
+    options, scene, answer, parts = await _search(model, scene, outputs, sink, device, room)
+    own, areas = options.for_pages_alone, (scene.area, scene.pages[0].area)
+    result = SceneResult(summaries.of_answer(answer, own, *areas), answer, outputs)
+    if model.summary and model.summary.status == "error":
+        result.summary = model.summary
+    if result.summary.status == "error":
+        return result
+
+    if not outputs:
+        await wait_for(turn)
+    spool = None
+    if options.finds_objects and not outputs:
+        from gpuseg.system.spooled import SpooledVolume
+
+        spool = SpooledVolume(scene.shape)
+    with closing(spool) if spool else nullcontext():
+        if parts:
+            take = partial(_pass_on, sink, spool, scene, result)
+            result.answer = await parts.draw(sink.drawing, outputs and _by_page(outputs), take)
+            result.summary = summaries.of_answer(result.answer, own, *areas)
+        if options.finds_objects:
+            result.objects = await _find_objects(scene, spool, options, sink, device, result)
+
+    summary = summaries.completed(result.summary, answer, result.objects, scene, options)
+    if model.summary:
+        summary = summaries.within(summary, model.summary)
+    elif not model.is_plain:
+        doubts = await inspection.warnings(scene.pages, answer.solution, summary, own, device)
+        summary = noting(summary, *doubts)
+    if options.ignore and not model.is_plain:
+        result.unmatched = await inspection.unmatched(scene.pages, answer.solution, own, device)
+    result.summary = noting(summary, *(scene.stored or scene).notes)
+    if outputs:
+        await wait_for(turn)
+        for number, each in enumerate(_by_page(outputs)):
+            sink.write(number, scene.pages[number], each, result)
+    return result
+
+
+def _new_outputs(scene: Scene, options: Options, sink: Sink, room: Room) -> Outputs | None:
+    """Return arrays for all of the scene, or None if it goes to the sink in parts."""
+    if not (scene.is_read_whole or (len(scene.shape) == 2 and options.looks_at_objects)):
+        return None
+    *outer, height, width = scene.shape
+    return Outputs(
+        room.allocate((*outer, *sink.drawing.shape(height, width)), np.uint8),
+        room.allocate((*outer, height, -(-width // 8)), np.uint8) if sink.marks_dropped else None,
+        room.allocate(scene.shape, np.int32) if sink.keeps_labels else None,
+    )
+
+
+def _by_page(outputs: Outputs, axes: int = 2) -> list[Outputs]:
+    """Split a scene's outputs into those of its pages or, with 3 `axes`, of its volumes."""
+    if not (outer := outputs.mask.ndim - axes):
+        return [outputs]
+    masks = entries(outputs.mask, outer)
+    others = ([None] * len(masks) if a is None else entries(a, outer) for a in outputs[1:3])
+    return [*map(Outputs, masks, *others)]
+
+
+async def _search(
+    model: Model, scene: Scene, outputs: Outputs | None, sink: Sink, device: Device, room: Room
+) -> "tuple[Options, Scene, Answer, Parts | None]":
+    """Search and draw in one job if the scene fits. Or else search in parts, and return those."""
+    options, answer, parts = model.options.for_pages_alone, None, None
+    if outputs and scene.is_held:
+        planes, height = [page.read().for_options(options) for page in scene.pages], scene.shape[-2]
+        pairs = zip(planes, _by_page(outputs), strict=True)
+        tiles = [Tile(plane, 0, height, 0, own) for plane, own in pairs]
+        value_range = known_range(options, planes[0].pixels.dtype)
+        with suppress(NotDecoded, DeviceMemoryError):
+            job = Job(tiles, options, value_range, sink.drawing, model.recipe)
+            answer = await device.run(job, room)
+        if not answer and any(plane.is_encoded for plane in planes):
+            if not scene.stored:
+                raise NotDecoded
+            scene = hold(scene.stored, model.options, sink, room, NO_CODECS)
+            return await _search(model, scene, outputs, sink, device, room)
+    if not answer:
+        from gpuseg.pipeline.parts import Parts
+
+        parts = Parts(scene.pages, options, device)
+        answer = await parts.search(model.recipe)
+    colour = None if model.summary or model.is_plain else summaries.one_colour(answer, options)
+    if colour is not None and (parts.has_alpha if parts else planes[0].alpha is not None):
+        model = Model(replace(model.options, alpha_colour=colour))
+        return await _search(model, scene, outputs, sink, device, room)
+    return model.options, scene, answer, parts
+
+
+def _pass_on(
+    sink: Sink, spool: Any, scene: Scene, result: SceneResult, number: int, tile: Tile
+) -> None:
+    if spool:
+        spool.put(number, tile.outputs.mask)
+    elif scene.pages[number].by_rows:
+        sink.write_strip(tile.outputs.mask)
+    else:
+        sink.write(number, HeldPage(tile.plane), tile.outputs, result)
+
+
+async def _find_objects(
+    scene: Scene, spool: Any, options: Options, sink: Sink, device: Device, result: SceneResult
+) -> "list[ObjectTable]":
+    """Label each page or volume. If its outputs are not held, write them as they are labelled."""
+    from gpuseg.pipeline import labelling
+
+    def write(span: slice, block: Outputs) -> None:
+        for number, own in enumerate(_by_page(block), span.start):
+            sink.write(number, scene.pages[number], own, result)
+
+    started, found = time.perf_counter(), []
+    depth = scene.shape[-3] if options.volume else 1
+    sides = scene.pixel_size and scene.pixel_size.sides(options.volume)
+    bodies = _by_page(result.outputs, 2 + options.volume) if result.outputs else [Outputs(spool)]
+    for number, outputs in enumerate(bodies):
+        pages = scene.pages[number * depth : (number + 1) * depth] if options.measure else ()
+        image = labelling.ClassImage(outputs, sink.drawing.values, pages, sides)
+        if result.outputs:
+            label = partial(labelling.label_objects, image, options)
+        else:
+            label = partial(labelling.label_in_slabs, image, options, sink.keeps_labels, write)
+        found.append(await device.run(Call(label)) if scene.is_held else device.run_here(label))
+    timings = result.answer.timings
+    ms = timings["label"] + (time.perf_counter() - started) * 1e3
+    result.answer = result.answer._replace(timings={**timings, "label": ms})
+    return found

@@ -1,0 +1,289 @@
+"""Takes pages that are too many or too large for one job through the stages, a part at a time.
+
+A part is a slab of whole pages, or a strip of one. Each pass adds up its parts' integer sums, so
+they may run side by side, and how the pages are cut changes no result.
+"""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from gpuseg.backend import Workspace
+from gpuseg.compute.sums import Known, Sums
+from gpuseg.errors import DeviceMemoryError
+from gpuseg.method.options import Options
+from gpuseg.method.planes import Drawing, Outputs, Tile, known_range
+from gpuseg.method.recipes import Recipe
+from gpuseg.method.results import FILLED
+from gpuseg.method.values import Pair
+from gpuseg.pipeline import stages
+from gpuseg.pipeline.device import Call, Device, Room, Steps, Work
+from gpuseg.pipeline.scenes import Page, Unreadable, spans, strips_of
+from gpuseg.pipeline.stages import Answer, Pass
+from gpuseg.system.coroutines import Turn, wait_for
+from gpuseg.system.limits import LIMITS
+
+_SMALLEST_BUDGET = 1 << 20
+_MOST_SLAB_PAGES = 256
+
+
+@dataclass(slots=True)
+class _Part:
+    """Pages that lie in a row from number `first`, or some rows of one."""
+
+    first: int
+    pages: Sequence[Page]
+    room: Room
+    rows: slice
+    halo: int
+    tiles: dict[int, Tile] | None = None  # By page number, once it is read.
+
+
+@dataclass(slots=True)
+class _Request:
+    """What every job of one pass is told."""
+
+    options: Options
+    value_range: Pair | None
+    known: Known
+    step: Pass
+
+    def begin(self, workspace: Workspace) -> None:
+        workspace.begin(self.options, self.value_range, 1)
+        workspace.resume(self.known)
+
+
+@dataclass(slots=True)
+class _Sum(Work[dict[str, float]]):
+    request: _Request
+    tiles: Sequence[Tile]
+    sums: Sums
+
+    def steps(self, workspace: Workspace) -> Steps[dict[str, float]]:
+        with workspace:
+            self.request.begin(workspace)
+            self.request.step.stage(workspace, self.tiles, self.request.step.recipes)
+            workspace.download(self.sums)
+            yield
+            return workspace.finish()[0]
+
+
+@dataclass(slots=True)
+class _Search(Work[tuple[Answer, Known]]):
+    request: _Request
+    sums: Sums
+
+    def steps(self, workspace: Workspace) -> Steps[tuple[Answer, Known]]:
+        with workspace:
+            self.request.begin(workspace)
+            workspace.upload(self.sums)
+            workspace.search()
+            yield
+            timings, _ = workspace.finish()
+            details = workspace.details(0) if self.request.options.trace else None
+            (solution,), recipe = workspace.solutions(), next(iter(self.request.step.recipes), None)
+            known = self.request.known._replace(solution=workspace.packed_solution())
+        return Answer(solution, recipe, None, timings, details), known
+
+
+@dataclass(slots=True)
+class _Draw(Work[tuple[dict[str, float], Any]]):
+    request: _Request
+    tiles: Sequence[Tile]
+    drawing: Drawing | None  # With None, a strip is drawn for the host to clean up.
+
+    def steps(self, workspace: Workspace) -> Steps[tuple[dict[str, float], Any]]:
+        with workspace:
+            self.request.begin(workspace)
+            workspace.draw(self.tiles, self.request.step.recipes, self.drawing)
+            yield
+            return workspace.finish()[0], sum(workspace.lost())
+
+
+class Parts:
+    """Pages that share their thresholds. Call `search`, and then perhaps `draw`."""
+
+    def __init__(self, pages: Sequence[Page], options: Options, device: Device) -> None:
+        self._pages, self._options, self._device = pages, options, device
+        self._dtypes = {page.dtype for page in pages}
+        known = {known_range(options, dtype) for dtype in self._dtypes}
+        self.value_range = known.pop() if len(known) == 1 else None
+        self.has_alpha = True  # Whether all pages have.
+        self._timings, self._adding = Counter[str](), threading.Lock()
+
+    async def search(self, recipe: Recipe | None) -> Answer:
+        """Run every stage up to the search. Without a `recipe`, one is found if it is needed."""
+        options, self._sums = self._options, Sums.zeros(self._options)
+        self._budget: int = await self._device.run(Call(attrgetter("budget")))
+        order = stages.passes(options, self.value_range, self._dtypes, [recipe] if recipe else ())
+        step = next(order)
+        while True:
+            if step.limits:
+                self._sums.limit_range(*step.limits)
+            self._request = _Request(options, self.value_range, self._sums.known(), step)
+            await self._each(self._add_part)
+            if step.stage is Workspace.count:
+                break
+            step = order.send([self._sums.gathered()] if stages.gathers(step) else [])
+        self._answer, self._request.known = await self._device.run(
+            _Search(self._request, self._sums)
+        )
+        self._timings.update(self._answer.timings)
+        return self._answer._replace(timings=dict(self._timings))
+
+    async def _add_part(self, part: _Part, turn: Turn) -> None:
+        with part.room:
+            if tiles := list(self._read(part).values()):
+                sums = Sums.empty(self._options, part.room.allocate)
+                await self._within_budget(tiles, partial(self._add, part.room, sums))
+
+    async def _add(self, room: Room, sums: Sums, tiles: Sequence[Tile]) -> None:
+        timings = await self._device.run(_Sum(self._request, tiles, sums), room)
+        with self._adding:
+            self._sums.add(sums)
+            self._timings.update(timings)
+
+    async def draw(
+        self,
+        drawing: Drawing,
+        outputs: Sequence[Outputs] | None,
+        take: Callable[[int, Tile], None],
+    ) -> Answer:
+        """Draw the pages into `outputs`, or else give `take` each page or strip in its turn."""
+        self._drawing, self._outputs, self._take = drawing, outputs, take
+        self._lost = np.zeros(FILLED + 1, np.int64)
+        await self._each(self._draw_part)
+        lost = self._lost if self._options.cleans_up else None
+        return self._answer._replace(lost=lost, timings=dict(self._timings))
+
+    async def _draw_part(self, part: _Part, turn: Turn) -> None:
+        with part.room:
+            tiles = self._read(part)
+            for number, tile in tiles.items():
+                if self._outputs:
+                    tile.outputs = self._outputs[number]
+                else:
+                    shape = self._drawing.shape(tile.rows, tile.plane.pixels.shape[1])
+                    tile.outputs, tile.row = Outputs(part.room.allocate(shape, "u1")), 0
+            await self._within_budget(list(tiles.values()), partial(self._draw, part.room, turn))
+            await wait_for(turn)
+            for number, tile in () if self._outputs else tiles.items():
+                self._take(number, tile)
+
+    async def _draw(self, room: Room, turn: Turn, tiles: Sequence[Tile]) -> None:
+        if self._options.cleans_up and tiles[0].rows < tiles[0].outputs.mask.shape[0]:
+            timings, lost = await self._clean_strip(tiles[0], turn)
+        else:
+            timings, lost = await self._device.run(_Draw(self._request, tiles, self._drawing), room)
+        with self._adding:
+            self._lost += lost
+            self._timings.update(timings)
+
+    async def _clean_strip(self, tile: Tile, turn: Turn) -> tuple[dict[str, float], Any]:
+        """Draw a strip's classes, and hand them to the host, since objects cross strips."""
+        from gpuseg.cpu.objects.removal import ObjectRemover
+
+        options, recipe, shape = self._options, self._answer.recipe, tile.plane.pixels.shape[:2]
+        with self._device.room() as room:
+            own = Outputs(
+                room.allocate((tile.rows, shape[1]), "u1"),
+                depths=room.allocate(shape, "u2") if options.min_edge else None,
+                solids=room.allocate(shape, "u1") if recipe and recipe.has_solids else None,
+            )
+            work = _Draw(self._request, [replace(tile, outputs=own, row=0)], None)
+            timings, _ = await self._device.run(work, room)
+            await wait_for(turn)
+            if tile.row == 0:
+                self._remover = ObjectRemover(options, tile.outputs, self._store)
+            self._remover.add(tile, own)
+        if tile.row + tile.rows < tile.outputs.mask.shape[0]:
+            return timings, 0
+        return timings, self._remover.finish(self._answer.solution, recipe, self._drawing)
+
+    def _store(self, output: Any, rows: np.ndarray) -> None:
+        if isinstance(output, np.ndarray):
+            output[:] = rows
+        else:
+            self._device.run_here(lambda workspace: workspace.store(output, rows))
+
+    async def _each(self, call: Callable[[_Part, Turn], Any]) -> None:
+        largest = max(LIMITS.strip_bytes if page.by_rows else page.nbytes for page in self._pages)
+        most = LIMITS.ahead_bytes // max(largest, LIMITS.slab_bytes)
+        await self._device.each(call, self._parts(), min(most, self._device.workers + 1))
+
+    def _parts(self) -> Iterator[_Part]:
+        """Yield the parts of a pass. Those that must be read in order are read here."""
+        step, pages, first = self._request.step, self._pages, 0
+        while first < len(pages):
+            page, count = pages[first], _slab_length(pages, first)
+            own = pages[first : first + count]
+            for rows, halo in strips_of(page, step.halo, step.unit):
+                pixel_bytes = 0 if page.by_rows else page.nbytes + page.shape[0]
+                others = (count - 1) * pixel_bytes + Sums.MOST_BYTES
+                part = _Part(first, own, self._device.room(pixel_bytes, others), rows, halo)
+                if page.by_rows or any(each.is_sequential for each in own):
+                    self._read(part)
+                yield part
+            first += count
+
+    def _read(self, part: _Part) -> dict[int, Tile]:
+        if part.tiles is None:
+            part.tiles, rows, top = {}, part.rows, min(part.rows.start, part.halo)
+            wanted = slice(rows.start - top, rows.stop + part.halo) if part.halo else rows
+            for number, page in enumerate(part.pages, part.first):
+                with suppress(Unreadable):
+                    plane = page.read(wanted, part.room.allocate)
+                    self.has_alpha &= plane.alpha is not None
+                    height = min(rows.stop, page.shape[0]) - rows.start
+                    plane = plane.for_options(self._options)
+                    part.tiles[number] = Tile(plane, top, height, 0, Outputs(), rows.start)
+        return part.tiles
+
+    async def _within_budget(
+        self, tiles: list[Tile], run: Callable[[Sequence[Tile]], Awaitable[None]]
+    ) -> None:
+        """Run the tiles, in smaller pieces if the device has less memory than they take."""
+        waiting = deque(self._cut(tiles))
+        while waiting:
+            try:
+                await run(waiting[0])
+                waiting.popleft()
+            except DeviceMemoryError:
+                self._budget = min(self._budget, self._footprint(waiting[0])) // 2
+                if self._budget < _SMALLEST_BUDGET:
+                    raise
+                waiting = deque(piece for each in waiting for piece in self._cut(each))
+
+    def _footprint(self, tiles: Sequence[Tile]) -> int:
+        return sum(stages.footprint(tile.plane, self._options, self.value_range) for tile in tiles)
+
+    def _cut(self, tiles: list[Tile]) -> Iterator[list[Tile]]:
+        if self._footprint(tiles) <= self._budget:
+            yield tiles
+            return
+        step = self._request.step
+        for tile in tiles:
+            fitting = self._budget * tile.plane.pixels.shape[0] // max(self._footprint([tile]), 1)
+            for rows, halo in spans(tile.rows, fitting, step.halo, step.unit):
+                start = tile.top + rows.start
+                top, height = min(start, halo), rows.stop - rows.start
+                plane = tile.plane.rows(slice(start - top, start + height + halo))
+                yield [Tile(plane, top, height, 0, tile.outputs, tile.row + rows.start)]
+
+
+def _slab_length(pages: Sequence[Page], first: int) -> int:
+    """Return how many pages from `first` on go to the device together."""
+    leader, size, count = pages[first], pages[first].nbytes, 1
+    for page in () if leader.by_rows else pages[first + 1 : first + _MOST_SLAB_PAGES]:
+        size += page.nbytes
+        if page.by_rows or page.dtype != leader.dtype or size > LIMITS.slab_bytes:
+            break
+        count += 1
+    return count

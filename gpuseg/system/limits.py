@@ -1,0 +1,25 @@
+"""The sizes at which work is cut into parts. None of them changes a mask."""
+
+from dataclasses import dataclass
+
+_MIB = 1 << 20
+
+
+@dataclass(slots=True)
+class Limits:
+    """Sizes in bytes of decoded pixels, unless the name says otherwise. Tests make them small."""
+
+    vast_bytes: int = 256 * _MIB  # A larger tiled page is never held whole.
+    strip_bytes: int = 32 * _MIB  # Such a page is read, and sent to the device, in strips of this.
+    slab_bytes: int = 8 * _MIB  # Whole pages go to the device together, up to this.
+    kept_bytes: int = 32 * _MIB  # Pages that are needed again stay in memory, up to this.
+    ahead_bytes: int = 128 * _MIB  # One file's pages, slabs or strips that are under way at once.
+    labelled_pixels: int = 8 * _MIB  # A file's volume is labelled in slabs of this.
+    # The CPU's workspace takes a job whole up to this. It is reckoned as for a GPU, of which the
+    # CPU needs a quarter.
+    host_job_bytes: int = 1280 * _MIB
+    recycled_bytes: int = 128 * _MIB  # A larger host buffer is not used again.
+    process_files: int = 16  # For fewer files, starting processes costs more than it gains.
+
+
+LIMITS = Limits()
