@@ -2,7 +2,7 @@
 
 # Each is a module here with `run(settings) -> Iterator[Table]`.
 SUITES = {
-    "jobs": "a book, a plate and a page, from start to exit, beside a threaded OpenCV script",
+    "jobs": "books, plates, volumes and slides, from start to exit, beside threaded scripts",
     "resident": "the whole call for an image already on the GPU, beside CuPy and cuCIM",
     "stages": "each stage by itself, on the GPU and with each of the CPU's instruction sets",
     "search": "every search beside the exact optimum, and that beside scikit-image",

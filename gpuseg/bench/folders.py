@@ -99,6 +99,6 @@ def _measure(case: Case, scratch: Path, quick: bool) -> list[Any]:
     if case.preset:  # Compare with the row above.
         return [case.name, case.files, case.side, own, speed, None, None, None]
     arguments = source, target, usable_cores()
-    peer = seconds("-c", processes.PEER, *arguments) if optional("cv2") else None
+    peer = seconds("-m", "gpuseg.bench.peers", "pages", *arguments) if optional("cv2") else None
     decoding = seconds("-c", _DECODE_ALONE, *arguments)
     return [case.name, case.files, case.side, own, speed, peer, ratio(peer, own), decoding]

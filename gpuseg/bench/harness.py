@@ -20,6 +20,10 @@ class BenchSettings:
     files: int | None = None
     data: Path | None = None
     scratch: Path | None = None
+    only: Sequence[str] = ()
+
+    def wants(self, job: str) -> bool:
+        return not self.only or any(part in job for part in self.only)
 
     @property
     def backend(self) -> Any:

@@ -77,11 +77,11 @@ def _resident(cp: Any, side: int) -> Table:
 
 def _plate(scratch: Path, settings: BenchSettings) -> Table:
     """Time a plate from files to a table of nuclei. The peer takes minutes, so it runs once."""
-    job = jobs.PLATE._replace(files=settings.files or jobs.PLATE.files)
-    job = jobs.shrunk(job) if settings.quick else job
-    source, target = jobs.make_folder(job, scratch, settings.data), scratch / "masks"
+    plate = jobs.PLATE._replace(length=settings.files or jobs.PLATE.length)
+    plate = plate.shrunk() if settings.quick else plate
+    source, target = plate.write(scratch / "plate", settings.data), scratch / "masks"
     table = Table(
-        f"{job.files} TIFFs of {job.kind.width} x {job.kind.height} to masks and a table of nuclei",
+        f"{plate.length} TIFFs of {plate.width} x {plate.height} to masks and a table of nuclei",
         ["program", "nuclei", "seconds", "speed-up"],
     )
     peer = None
@@ -96,7 +96,9 @@ def _plate(scratch: Path, settings: BenchSettings) -> Table:
         first = first or rows.read_bytes()
         check(rows.read_bytes() == first, "the GPU's table differs from the CPU's")
         count, own = len(_rows(rows)) - 1, statistics.median(times[1:] or times)
-        check(not peer or abs(count / table.rows[0][1] - 1) < _COUNTS_WITHIN, "the counts differ")
+        check(
+            not peer or abs(table.rows[0][1] - count) < _COUNTS_WITHIN * count, "the counts differ"
+        )
         table.rows.append([f"gpuseg --device {device}", count, own, ratio(peer, own)])
     return table
 

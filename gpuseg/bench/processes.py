@@ -1,4 +1,4 @@
-"""Timing whole processes on a folder: gpuseg's command, and the OpenCV script that it replaces."""
+"""Timing whole processes on a folder: gpuseg's command, and the scripts that it replaces."""
 
 import compileall
 import functools
@@ -21,25 +21,6 @@ import gpuseg
 from gpuseg.bench.harness import Skipped, check
 from gpuseg.images.reader import open_image
 from gpuseg.system.machine import usable_cores
-
-# Against a preset it levels the background too, in the way that OpenCV offers.
-PEER = """
-import os, sys, cv2
-from concurrent.futures import ThreadPoolExecutor
-source, target, threads, *preset = sys.argv[1:]
-def convert(name):
-    image = cv2.imread(os.path.join(source, name), cv2.IMREAD_GRAYSCALE)
-    if preset:
-        mean = cv2.ADAPTIVE_THRESH_MEAN_C
-        mask = cv2.adaptiveThreshold(image, 255, mean, cv2.THRESH_BINARY, 51, 15)
-    else:
-        _, mask = cv2.threshold(image, 0, 255, cv2.THRESH_BINARY | cv2.THRESH_OTSU)
-    cv2.imwrite(os.path.join(target, name[:-3] + "png"), mask, [cv2.IMWRITE_PNG_BILEVEL, 1])
-cv2.setNumThreads(1)
-os.makedirs(target)
-with ThreadPoolExecutor(int(threads)) as pool:
-    list(pool.map(convert, os.listdir(source)))
-"""
 
 # Its own peak, which unlike wait4's does not start from that of the process that spawned it.
 _WITH_STATUS = """
@@ -75,16 +56,29 @@ def _need_linux() -> None:
         raise Skipped("it needs Linux, to confine a process to cores and to read its peak memory")
 
 
-def seconds(arguments: Sequence[Any], target: Path, cores: int | None = None) -> float:
-    """Time a Python process, from start to exit, that writes into the new folder `target`."""
+def seconds(
+    arguments: Sequence[Any],
+    target: Path | None,
+    cores: int | None = None,
+    piped: tuple[Path, Path] | None = None,
+) -> float:
+    """Time a Python process, from start to exit, that writes into the new folder `target`.
+
+    With `piped`, it reads the first file through a pipe, and its output goes to the second.
+    """
     _need_linux()
     _compile_bytecode()
-    shutil.rmtree(target, ignore_errors=True)
+    if target:
+        shutil.rmtree(target, ignore_errors=True)
+    command = [sys.executable, *map(str, arguments)]
+    if piped:
+        script = 'from=$1 to=$2; shift 2; cat "$from" | "$@" > "$to"'
+        command = ["sh", "-c", script, "sh", *map(str, piped), *command]
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(allowed)[:cores])  # The process inherits this.
     try:
         started = time.perf_counter()
-        done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True)
+        done = subprocess.run(command, capture_output=True)
         taken = time.perf_counter() - started
     finally:
         os.sched_setaffinity(0, allowed)
@@ -92,7 +86,7 @@ def seconds(arguments: Sequence[Any], target: Path, cores: int | None = None) ->
     return taken
 
 
-def segment_command(source: Path, target: Path, device: str, preset: str | None) -> list[Any]:
+def segment_command(source: object, target: object, device: str, preset: str | None) -> list[Any]:
     options = ["--preset", preset] if preset else []
     return ["-m", "gpuseg", "segment", source, "-o", target, "--device", device, *options]
 

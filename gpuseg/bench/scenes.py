@@ -41,3 +41,28 @@ def nuclei(side: int, seed: int = 0) -> np.ndarray:
         draw.circle((x, y), random.uniform(9, 15), fill=int(random.integers(90, 256)))
     glow = np.asarray(field.filter(ImageFilter.GaussianBlur(1.5)))
     return random.poisson(150 + 4.0 * glow).astype(np.uint16)
+
+
+def _waves(height: int, width: int, step: int, seed: int) -> np.ndarray:
+    """Return smooth noise whose hills lie about `step` pixels apart."""
+    coarse = np.random.default_rng(seed).standard_normal((height // step + 2, width // step + 2))
+    picture = Image.fromarray(coarse.astype(np.float32))
+    return np.asarray(picture.resize((width, height), Image.Resampling.BICUBIC))
+
+
+def core_slice(height: int, width: int, phase: float) -> np.ndarray:
+    """Draw a CT slice of a porous core in air. Its pores change as `phase` goes from 0 to 1."""
+    angle = 2 * np.pi * phase
+    field = np.cos(angle) * _waves(height, width, 9, 0) + np.sin(angle) * _waves(
+        height, width, 9, 1
+    )
+    y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
+    rock = (3 * (1.1 - field)).clip(0, 1) * (x * x + y * y < 0.85)
+    noise = np.random.default_rng(round(1000 * phase)).standard_normal(rock.shape, np.float32)
+    return (9000 + 21000 * rock + 1500 * noise).clip(0, 65535).astype(np.uint16)
+
+
+def tissue(side: int, seed: int = 0) -> np.ndarray:
+    """Draw patches of stained tissue on glass, as RGB."""
+    stain = (4 * _waves(side, side, 150, seed)).clip(0, 1) * (0.7 + _waves(side, side, 5, seed) / 8)
+    return (242 - stain[..., None] * np.array([50, 140, 70])).astype(np.uint8)

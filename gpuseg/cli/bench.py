@@ -24,6 +24,9 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
     "--data", type=_FOLDER, envvar="GPUSEG_DATA", help="Public data sets, or $GPUSEG_DATA."
 )
 @click.option("--scratch", type=_FOLDER, help="Where to put generated files.")
+@click.option(
+    "--only", multiple=True, metavar="TEXT", help="Time only the jobs with this in their names."
+)
 def bench(suites: tuple[str, ...], **given: Any) -> None:
     """Check results, then time gpuseg beside the peers that are installed.
 
