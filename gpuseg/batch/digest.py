@@ -25,9 +25,9 @@ def mask_digest(settings: Settings, models: "dict[int, Model]") -> str:
         [settings.render, settings.bits == 8, settings.compression],
         # The other inputs of `--share all` count only through what they come to.
         [
-            (channel, given.threshold, given.range, recipe and astuple(recipe))
-            for channel, (given, summary, recipe, _) in sorted(models.items())
-            if summary
+            (channel, own.options.threshold, own.options.range, own.recipe and astuple(own.recipe))
+            for channel, own in sorted(models.items())
+            if own.summary
         ],
     ]
     if settings.roi is not None:

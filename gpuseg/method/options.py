@@ -161,7 +161,7 @@ class Options:
     def cleans_up(self) -> bool:
         return bool(self.min_size or self.min_edge or self.fill_holes or self.for_pages)
 
-    @property
+    @functools.cached_property
     def counts_objects(self) -> bool:
         return bool(self.split or self.measure or self.draws_objects)
 

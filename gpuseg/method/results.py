@@ -87,7 +87,7 @@ class Threshold(NamedTuple):
     mean: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Summary:
     """Everything that is known about a segmented image, but for its labels."""
 
@@ -175,19 +175,10 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
             notes.append(Note(Code.ONE_HUMP, f"{text}: the mask may only split noise"))
     if solution.pixels < area:
         notes += left_out_notes(area - solution.pixels, area)
-    return Summary(
-        status=status,
-        notes=tuple(notes),
-        thresholds=tuple(thresholds),
-        score=score,
-        separability=separability,
-        fractions=fractions,
-        range=(0, 255) if own_levels and options.range is None else value_range,
-        evaluations=solution.evaluations,
-        gap=_gap(solution, options, score) if options.verify and status == "ok" else None,
-        preparation=None,
-        left_out=area - solution.pixels,
-    )
+    shown_range = (0, 255) if own_levels and options.range is None else value_range
+    gap = _gap(solution, options, score) if options.verify and status == "ok" else None
+    found = tuple(thresholds), score, separability, fractions, shown_range, solution.evaluations
+    return Summary(status, tuple(notes), *found, gap, None, area - solution.pixels)
 
 
 def _measure_classes(solution: Solution) -> tuple[tuple[float, ...], float, float]:

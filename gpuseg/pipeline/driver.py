@@ -5,10 +5,10 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 _ALIGNMENT = 64
 
 
-class Model(NamedTuple):
+@dataclass(slots=True)
+class Model:
     """How scenes are to be cut. One that is not fitted lets each scene find its own thresholds."""
 
     options: Options  # Once it is fitted, they give the range and the thresholds.
@@ -59,6 +60,7 @@ class Sink:
     keeps_labels: bool = False
     marks_dropped: bool = False
     needs_pixels: bool = False
+    writes: ClassVar[bool] = False
 
     def write(self, number: int, page: Page, outputs: Outputs, result: SceneResult) -> None:
         """Take the outputs of the scene's next page. They last only until this returns."""
@@ -116,27 +118,17 @@ async def apply(
     scene = hold(scene, model.options, sink, room, device.codecs)
     outputs = _new_outputs(scene, model.options, sink, room)
     options, scene, answer, parts = await _search(model, scene, outputs, sink, device, room)
-    own, areas = options.for_pages_alone, (scene.area, scene.pages[0].area)
+    own, areas = options.for_pages_alone, (scene.area, scene.shape[-2] * scene.shape[-1])
     result = SceneResult(summaries.of_answer(answer, own, *areas), answer, outputs)
     if model.summary and model.summary.status == "error":
         result.summary = model.summary
     if result.summary.status == "error":
         return result
 
-    if not outputs:
+    if turn and not outputs:
         await wait_for(turn)
-    spool = None
-    if options.finds_objects and not outputs:
-        from gpuseg.system.spooled import SpooledVolume
-
-        spool = SpooledVolume(scene.shape)
-    with closing(spool) if spool else nullcontext():
-        if parts:
-            take = partial(_pass_on, sink, spool, scene, result)
-            result.answer = await parts.draw(sink.drawing, outputs and _by_page(outputs), take)
-            result.summary = summaries.of_answer(result.answer, own, *areas)
-        if options.finds_objects:
-            result.objects = await _find_objects(scene, spool, options, sink, device, result)
+    if parts or options.finds_objects:
+        await _finish_masks(parts, scene, options, sink, device, result)
 
     summary = summaries.completed(result.summary, answer, result.objects, scene, options)
     if model.summary:
@@ -147,7 +139,7 @@ async def apply(
     if options.ignore and not model.is_plain:
         result.unmatched = await inspection.unmatched(scene.pages, answer.solution, own, device)
     result.summary = noting(summary, *(scene.stored or scene).notes)
-    if outputs:
+    if outputs and sink.writes:
         await wait_for(turn)
         for number, each in enumerate(_by_page(outputs)):
             sink.write(number, scene.pages[number], each, result)
@@ -156,11 +148,12 @@ async def apply(
 
 def _new_outputs(scene: Scene, options: Options, sink: Sink, room: Room) -> Outputs | None:
     """Return arrays for all of the scene, or None if it goes to the sink in parts."""
-    if not (scene.is_read_whole or (len(scene.shape) == 2 and options.looks_at_objects)):
+    is_one_page = len(scene.shape) == 2
+    if not (scene.is_held or (is_one_page and options.looks_at_objects)):
         return None
-    *outer, height, width = scene.shape
+    outer, (height, width) = scene.shape[:-2], scene.shape[-2:]
     return Outputs(
-        room.allocate((*outer, *sink.drawing.shape(height, width)), np.uint8),
+        room.allocate(outer + sink.drawing.shape(height, width), np.uint8),
         room.allocate((*outer, height, -(-width // 8)), np.uint8) if sink.marks_dropped else None,
         room.allocate(scene.shape, np.int32) if sink.keeps_labels else None,
     )
@@ -181,18 +174,20 @@ async def _search(
     """Search and draw in one job if the scene fits. Or else search in parts, and return those."""
     options, answer, parts = model.options.for_pages_alone, None, None
     if outputs and scene.is_held:
-        planes, height = [page.read().for_options(options) for page in scene.pages], scene.shape[-2]
-        pairs = zip(planes, _by_page(outputs), strict=True)
-        tiles = [Tile(plane, 0, height, 0, own) for plane, own in pairs]
+        planes, tiles = [], []
+        for page, own in zip(scene.pages, _by_page(outputs), strict=True):
+            planes.append(plane := page.read().for_options(options))
+            tiles.append(Tile(plane, 0, page.shape[0], 0, own))
         value_range = known_range(options, planes[0].pixels.dtype)
-        with suppress(NotDecoded, DeviceMemoryError):
-            job = Job(tiles, options, value_range, sink.drawing, model.recipe)
+        job = Job(tiles, options, value_range, sink.drawing, model.recipe)
+        try:
             answer = await device.run(job, room)
-        if not answer and any(plane.is_encoded for plane in planes):
-            if not scene.stored:
-                raise NotDecoded
-            scene = hold(scene.stored, model.options, sink, room, NO_CODECS)
-            return await _search(model, scene, outputs, sink, device, room)
+        except (NotDecoded, DeviceMemoryError):
+            if any(plane.is_encoded for plane in planes):  # Its reader must decode it after all.
+                if not scene.stored:
+                    raise NotDecoded from None
+                scene = hold(scene.stored, model.options, sink, room, NO_CODECS)
+                return await _search(model, scene, outputs, sink, device, room)
     if not answer:
         from gpuseg.pipeline.parts import Parts
 
@@ -203,6 +198,28 @@ async def _search(
         model = Model(replace(model.options, alpha_colour=colour))
         return await _search(model, scene, outputs, sink, device, room)
     return model.options, scene, answer, parts
+
+
+async def _finish_masks(
+    parts: "Parts | None",
+    scene: Scene,
+    options: Options,
+    sink: Sink,
+    device: Device,
+    result: SceneResult,
+) -> None:
+    """Draw what is in parts, and find any objects. Outputs that are not held go to the sink."""
+    from gpuseg.system.spooled import SpooledVolume
+
+    outputs, areas = result.outputs, (scene.area, scene.pages[0].area)
+    spool = SpooledVolume(scene.shape) if options.finds_objects and not outputs else None
+    with closing(spool) if spool else nullcontext():
+        if parts:
+            take = partial(_pass_on, sink, spool, scene, result)
+            result.answer = await parts.draw(sink.drawing, outputs and _by_page(outputs), take)
+            result.summary = summaries.of_answer(result.answer, options.for_pages_alone, *areas)
+        if options.finds_objects:
+            result.objects = await _find_objects(scene, spool, options, sink, device, result)
 
 
 def _pass_on(

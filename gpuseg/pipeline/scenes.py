@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -88,22 +88,17 @@ class Scene:
     shape: tuple[int, ...]  # Of its mask. The pages lie along all axes but the last two.
     pixel_size: PixelSize | None = None
     stored: "Scene | None" = None  # What it was read from, if its pages are held.
+    area: int = field(init=False)
+    is_held: bool = field(init=False)
 
     def __post_init__(self) -> None:
         if self.shape[-1] > _MAX_SIDE or self.shape[-2] > _MAX_SIDE:
             raise InputError(f"a side of the image is longer than {_MAX_SIDE} pixels")
-
-    @property
-    def area(self) -> int:
-        return math.prod(self.shape)
+        self.area, self.is_held = math.prod(self.shape), type(self.pages[0]) is HeldPage
 
     @property
     def notes(self) -> Notes:
         return self.pages[0].notes
-
-    @property
-    def is_held(self) -> bool:
-        return isinstance(self.pages[0], HeldPage)
 
     @property
     def is_read_whole(self) -> bool:

@@ -1,8 +1,8 @@
 """The stages in order: find the range, prepare, count, search and draw."""
 
 import math
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Generator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +22,8 @@ _PREPARING_BYTES = 18
 _REMOVAL_BYTES = 13  # Classes, and each pixel's link, area and slope.
 
 
-class Pass(NamedTuple):
+@dataclass(slots=True)
+class Pass:
     """One pass over the pixels. Its strips need `halo` rows around them, and start on a `unit`."""
 
     stage: Callable[[Workspace, Sequence[Tile], Sequence[Recipe]], None]
@@ -37,7 +38,10 @@ _Passes = Generator[Pass, list[Statistics], Any]
 
 
 def passes(
-    options: Options, value_range: Pair | None, dtypes: set[np.dtype], given: Sequence[Recipe]
+    options: Options,
+    value_range: Pair | None,
+    dtypes: Collection[np.dtype],
+    given: Sequence[Recipe],
 ) -> _Passes:
     """Yield the passes up to `count`. After one that `gathers`, send each slot's statistics."""
     if value_range is None:
@@ -52,7 +56,9 @@ def gathers(step: Pass) -> bool:
     return step.stage is not Workspace.find_range and step.stage is not Workspace.count
 
 
-def _find_recipes(options: Options, value_range: Pair | None, dtypes: set[np.dtype]) -> _Passes:
+def _find_recipes(
+    options: Options, value_range: Pair | None, dtypes: Collection[np.dtype]
+) -> _Passes:
     # Despeckling needs one more row of halo.
     survey = Pass(Workspace.survey, 2 * SURVEY_ROWS + options.for_cells, SURVEY_ROWS)
     surveys = yield survey
@@ -63,7 +69,7 @@ def _find_recipes(options: Options, value_range: Pair | None, dtypes: set[np.dty
         if any(suspects):  # Extreme values may have left the others too few levels.
             pairs = zip(suspects, (yield Pass(Workspace.count_magnitudes)), strict=True)
             limits = [cells.value_limit(own.magnitudes) if so else math.inf for so, own in pairs]
-            surveys = yield survey._replace(limits=limits)
+            surveys = yield replace(survey, limits=limits)
     rules = pages if options.for_pages else cells if options.for_cells else recipes
     drafts = [rules.draft(found, options, integers) for found in surveys]
     if options.clip == "off":
@@ -135,14 +141,14 @@ def footprint(plane: Plane, options: Options, value_range: Pair | None) -> int:
 
 def together(workspace: Workspace, jobs: Sequence[Job]) -> Steps[list[Answer | NotDecoded]]:
     """Run jobs that can join, each in a slot of its own. They share each stage's time by area."""
-    first, tiles = jobs[0], [tile for job in jobs for tile in job.tiles]
-    options, given = first.options, [job.recipe for job in jobs if job.recipe]
+    first, tiles, given = jobs[0], [], [job.recipe for job in jobs if job.recipe]
     if first.footprint > workspace.budget:
         raise DeviceMemoryError("the image is too large to take whole")
     for slot, job in enumerate(jobs):
         for tile in job.tiles:
             tile.slot = slot
-    dtypes = {tiles[0].plane.pixels.dtype}
+            tiles.append(tile)
+    options, dtypes = first.options, (tiles[0].plane.pixels.dtype,)
     order = passes(options, first.value_range, dtypes, given if len(given) == len(jobs) else ())
     with workspace:
         workspace.begin(options, first.value_range, len(jobs))
@@ -161,15 +167,15 @@ def together(workspace: Workspace, jobs: Sequence[Job]) -> Steps[list[Answer | N
         timings, refused = workspace.finish()
         solutions, lost = workspace.solutions(), workspace.lost()
         details = [*map(workspace.details, range(len(jobs)))] if options.trace else None
-    whole_area, nothing = sum([job.area for job in jobs]), [None] * len(jobs)
-    by_area = {whole_area: timings}
-    for job in jobs:
-        if job.area not in by_area:
-            by_area[job.area] = {name: ms * job.area / whole_area for name, ms in timings.items()}
-    found = solutions, step.recipes or nothing, lost or nothing
-    answers: list[Answer | NotDecoded] = [
-        *map(Answer, *found, [by_area[job.area] for job in jobs], details or nothing)
-    ]
-    for slot in refused:
-        answers[slot] = NotDecoded()
+    answers: list[Answer | NotDecoded] = []
+    by_area = {(whole_area := sum([job.area for job in jobs])): timings}
+    for slot, job in enumerate(jobs):
+        if (own := by_area.get(job.area)) is None:
+            share = job.area / whole_area
+            own = by_area[job.area] = {stage: ms * share for stage, ms in timings.items()}
+        recipe = step.recipes[slot] if step.recipes else None
+        found = solutions[slot], recipe, lost[slot] if lost else None, own
+        answers.append(
+            NotDecoded() if slot in refused else Answer(*found, details[slot] if details else None)
+        )
     return answers

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import imagecodecs
 import numpy as np
 
 from gpuseg.errors import OutputError
@@ -22,6 +21,8 @@ class SpooledPages:
         return index in self._places
 
     def put(self, index: int, page: np.ndarray) -> None:
+        import imagecodecs
+
         data = imagecodecs.zstd_encode(np.ascontiguousarray(page).reshape(-1).view(np.uint8), 1)
         try:
             self._places[index] = self._file.seek(0, 2), len(data), page.shape, page.dtype
@@ -32,6 +33,8 @@ class SpooledPages:
             raise OutputError(f"a temporary file cannot be written: {cause}; set TMPDIR") from error
 
     def get(self, index: int, into: np.ndarray | None = None) -> np.ndarray:
+        import imagecodecs
+
         start, size, shape, dtype = self._places[index]
         page = np.empty(shape, dtype) if into is None else into
         self._file.seek(start)

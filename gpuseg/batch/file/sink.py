@@ -22,7 +22,7 @@ class FileSink(Sink):
     """The sink of the scene whose pages have these `indices` in their file."""
 
     view: "PageView | None" = None  # Of the middle page, which stands for the scene in a report.
-    encode_ms = 0.0
+    writes, encode_ms = True, 0.0
 
     def __init__(
         self,
