@@ -49,9 +49,8 @@ class _Watched(DirectDevice):
         if isinstance(work, stages.Job) and work.footprint <= self.workspace.budget:
             return (yield work)
         found = run_now(work.steps(self.workspace))
-        if isinstance(found, tuple) and isinstance(found[0], stages.Answer):
-            return found[0]._replace(details=self.details(0)), found[1]
-        return found
+        is_answer = isinstance(found, stages.Answer)
+        return found._replace(details=self.details(0)) if is_answer else found
 
     def details(self, slot):
         with self.workspace:

@@ -10,7 +10,6 @@ from gpuseg.images.formats import without_suffix
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.method.notes import Note
 from gpuseg.method.options import Options, check_axes
-from gpuseg.method.presets import PAGE_PRESETS
 
 if TYPE_CHECKING:
     from gpuseg.batch.spool import Spool
@@ -100,7 +99,7 @@ class Settings:
 
         The presets for pages default to deflate, since pages are wanted small.
         """
-        return self.compression or ("deflate" if self.options.preset in PAGE_PRESETS else None)
+        return self.compression or ("deflate" if self.options.rules.reads_ink else None)
 
     def open(self, source: str | bytes, *, every_series: bool = False) -> "ImageFile":
         """Open an input with the series, level, axes and limits that the options give."""

@@ -37,7 +37,8 @@ def unit(dtype: np.dtype, ignored: int = 0) -> Unit:
 def describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
     """Pack the kernel's `Source` for a plane on the device whose levels go to `target`."""
     pixels, roi = plane.pixels, plane.roi
-    mixed = _SATURATION if options.by_saturation else _BRIGHTEST if options.for_cells else _LUMA
+    mixed = _BRIGHTEST if options.rules.takes_brightest_colour else _LUMA
+    mixed = _SATURATION if options.by_saturation else mixed
     channel = mixed if plane.channel is None else plane.channel
     return SOURCE.pack(
         pixels.pointer,

@@ -127,21 +127,22 @@ class Preparer:
         """Replace the sheets. Return the tiles, with `levels` where the fine levels are to go."""
         self.sheets = [Sheet(t, self._queue.arena.take(2 * t.pitch * t.height)) for t in tiles]
         self._is_flat = False
-        speckled = self._options.for_cells  # Until despeckled, they wait in the depths' room.
+        # Until they are despeckled, they wait in the depths' room.
+        speckled = self._options.rules.despeckles
         return [s.tile._replace(levels=s.depth) if speckled else s.tile for s in self.sheets]
 
     def accept(self, tiles: Sequence[LevelTile]) -> None:
         """Adopt these tiles, which now hold fine levels, and despeckle them if they show cells."""
         for sheet, tile in zip(self.sheets, tiles, strict=True):
             sheet.tile = tile
-        if self._options.for_cells:
+        if self._options.rules.despeckles:
             self._launcher(())(DESPECKLE, "despeckle")
 
     def survey(self) -> None:
         launch, options = self._launcher(()), self._options
         launch(SURVEY, "survey_pixels", "P", self.statistics)
         launch(SURVEY, "halve_blocks")
-        rules = highest_ground(options), options.for_pages, options.for_cells
+        rules = highest_ground(options), options.rules.reads_ink, options.rules.follows_field
         launch(SURVEY, "count_ridges", "Piii", self.statistics, *rules)
 
     def read_statistics(self) -> list[Statistics]:
@@ -162,7 +163,7 @@ class Preparer:
         launch(DEPTH, "find_depths", "i", options.dark)
         if tally:
             launch(DEPTH, "count_depths", "P", self.statistics)
-        if options.for_pages:
+        if options.rules.reads_ink:
             gridded(EDGES, "cell_ranges")
             self._slide(gridded, (_GREATEST, _RANGES, _EDGES, 1))
             if tally:
@@ -193,7 +194,7 @@ class Preparer:
         opening = _PAGE_OPENING if self._options.dark else _OPENING
         launch(BACKGROUND, "cell_means")
         self._slide(launch, (opening, _MEANS, _BACKGROUND, 1), (opening, _MEANS, _PEAKS, WIDE))
-        if not self._options.for_cells:
+        if not self._options.rules.follows_field:
             launch(BACKGROUND, "settle_background", "i", self._options.dark)
             return
         launch(FIELD, "find_roughness")
@@ -202,11 +203,11 @@ class Preparer:
         launch(FIELD, "settle_field")
 
     def _find_peaks(self, launch: Launch) -> None:
-        if self._options.for_cells:
+        if self._options.rules.follows_field:
             launch(FIELD, "find_haze", "i", 0)
         for number in range(2):
             launch(BACKGROUND, "find_peaks", "i", number)
-        if self._options.for_cells:
+        if self._options.rules.follows_field:
             launch(FIELD, "find_haze", "i", 1)
 
     def _slide(
@@ -222,7 +223,7 @@ class Preparer:
             return
         take, options = self._queue.arena.take, self._options
         across, down = -(-sheet.tile.width // recipe.cell), -(-sheet.tile.height // recipe.cell)
-        grids = 1 + (_GREATEST_STEPS if options.for_cells else _SPARE)
+        grids = 1 + (_GREATEST_STEPS if options.rules.follows_field else _SPARE)
         sheet.grids = take(4 * (grids * across * down + 2 * _GRID_MARGIN)) + 4 * _GRID_MARGIN
         if not self._queue.is_host:  # Two slides at once, each with two overhanging grids.
             overhangs = [radii * recipe.reach * options.dark for radii in (1, WIDE)]

@@ -182,9 +182,10 @@ class Workspace(ABC):
         answers = self._slots.host_solutions[: self._used * SOLUTION.size]
         return search.unpack(answers, self._options.classes)
 
-    def packed_solution(self) -> bytes:
-        """Return the first slot's solution as `resume` takes it."""
-        return bytes(self._slots.host_solutions[: SOLUTION.size])
+    def packed_solutions(self) -> list[bytes]:
+        """Return each slot's solution as `search.unpack` and `resume` take it."""
+        answers, size = self._slots.host_solutions, SOLUTION.size
+        return [answers[at : at + size].tobytes() for at in range(0, self._used * size, size)]
 
     def lost(self) -> list[np.ndarray]:
         """Return for each slot what clean-up took from each class, or [] if there was none."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from gpuseg.errors import UsageError
-from gpuseg.method.presets import CELL_PRESETS, IN_VOLUMES, PAGE_PRESETS, PRESETS, TISSUE
+from gpuseg.method.presets import NO_PRESET, PRESETS, Rules
 from gpuseg.method.values import (
     Choice,
     Kind,
@@ -155,11 +155,11 @@ class Options:
     def prepares(self) -> bool:
         """Tell whether the image is prepared, so that its levels are not the input's."""
         changes = self.flatten, self.sharpen, self.denoise, self.clip != "off", self.gamma != 1
-        return self.preset not in (None, TISSUE) or any(changes)
+        return bool(self.rules.module) or any(changes)
 
     @functools.cached_property
     def cleans_up(self) -> bool:
-        return bool(self.min_size or self.min_edge or self.fill_holes or self.for_pages)
+        return bool(self.min_size or self.min_edge or self.fill_holes or self.rules.reads_ink)
 
     @functools.cached_property
     def counts_objects(self) -> bool:
@@ -185,12 +185,12 @@ class Options:
         return self.measure and self.channel is not None
 
     @property
-    def for_pages_alone(self) -> "Options":
+    def for_slices(self) -> "Options":
         """Return the options for each page, which leave holes and sizes to any whole volume."""
-        return self._for_slices if self.volume else self
+        return self._without_objects if self.volume else self
 
     @functools.cached_property
-    def _for_slices(self) -> "Options":
+    def _without_objects(self) -> "Options":
         objects = "volume", "split", "exclude_edges", "measure", "draws_objects", "fill_holes"
         changes: dict[str, Any] = dict.fromkeys(objects, False)
         return replace(self, min_size="auto" if self.min_size == "auto" else 0, **changes)
@@ -203,17 +203,10 @@ class Options:
     def describes_preparation(self) -> bool:
         return bool(self.prepares or self.cleans_up or self.split or self.exclude_edges)
 
-    @property
-    def for_pages(self) -> bool:
-        return self.preset in PAGE_PRESETS
-
-    @property
-    def for_cells(self) -> bool:
-        return self.preset in CELL_PRESETS and not self.dark
-
-    @property
-    def for_tissue(self) -> bool:
-        return self.preset == TISSUE
+    @functools.cached_property
+    def rules(self) -> Rules:
+        preset = PRESETS[self.preset] if self.preset else NO_PRESET
+        return (self.dark and preset.dark_rules) or preset.rules
 
     @property
     def by_saturation(self) -> bool:
@@ -246,13 +239,14 @@ class Options:
         return {"object": self.object or OBJECTS[0], **given, **dict.fromkeys(measured)}
 
     def _apply_preset(self) -> None:
-        preset = {}
+        chosen = NO_PRESET
         if self.preset is not None:
-            preset = PRESETS[Choice(tuple(PRESETS)).check("preset", self.preset)]
+            chosen = PRESETS[Choice(tuple(PRESETS)).check("preset", self.preset)]
+        preset = chosen.options
         if Switch().check("volume", self.volume):
-            preset = preset | IN_VOLUMES.get(self.preset, {})
+            preset = preset | (chosen.in_volumes or {})
         if self.turns_negatives is None:
-            self._set("turns_negatives", self.for_pages and self.object is None)
+            self._set("turns_negatives", chosen.rules.reads_ink and self.object is None)
         if self.flatten is True:
             self._set("flatten", "auto")
         if self.flatten == 0 and self.local_contrast is None:
@@ -287,7 +281,7 @@ class Options:
             raise UsageError("clip takes a lower and a higher percentile, from 0 to 100")
         if self.local_contrast and not self.flatten:
             raise UsageError("local_contrast needs flatten")
-        needs_recipe = self.min_edge or (self.min_size == "auto" and not self.for_tissue)
+        needs_recipe = self.min_edge or (self.min_size == "auto" and not self.rules.speck_share)
         if needs_recipe and not self.prepares:
             raise UsageError("min_edge and an automatic min_size need flatten or a preset")
 

@@ -119,7 +119,7 @@ def _is_bitonal(statistics: Statistics) -> bool:
 
 
 def _has_preset_filters(options: Options) -> bool:
-    preset = PRESETS[str(options.preset)]
+    preset = PRESETS[str(options.preset)].options
     return all(getattr(options, name) == preset[name] for name in _FILTERS)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.method.options import COLOURS, Options
-from gpuseg.method.presets import TISSUE_RANGE
 from gpuseg.method.values import Pair
 
 LEFT_OUT = 255
@@ -245,7 +244,7 @@ def known_range(options: Options, dtype: np.dtype) -> Pair | None:
         return options.range
     if dtype.char != "B":
         return None
-    return TISSUE_RANGE if options.for_tissue and options.by_saturation else OWN_LEVELS
+    return (options.by_saturation and options.rules.saturation_range) or OWN_LEVELS
 
 
 def threshold_range(options: Options, value_range: Pair | None) -> Pair | None:

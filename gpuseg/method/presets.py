@@ -1,6 +1,35 @@
-"""Named sets of options. docs/preparation.md says what each one does, and why it has this value."""
+"""Named sets of options and rules. docs/preparation.md says what each does, and why."""
 
-from typing import Any
+from typing import Any, NamedTuple
+
+from gpuseg.method.values import Pair
+
+
+class Rules(NamedTuple):
+    """What a preset changes that no option does."""
+
+    module: str = ""  # Of gpuseg/method: it works out the recipe, and the image is always prepared.
+    # For pages.
+    reads_ink: bool = False  # Edges are measured, solids filled in, and negatives turned.
+    # For fields of cells.
+    takes_brightest_colour: bool = False
+    despeckles: bool = False
+    follows_field: bool = False  # The background allows for haze and for colonies.
+    limits_extremes: bool = False
+    steep_ramp: bool = False
+    drops_split_specks: bool = False
+    # For tissue.
+    saturation_range: Pair | None = None  # For 8 bits.
+    speck_share: float = 0.0  # The automatic minimum size, as a share of the page.
+    expects_fills: bool = False  # Glass is meant to be flat, so it gets no warning.
+
+
+class Preset(NamedTuple):
+    options: dict[str, Any]
+    rules: Rules
+    dark_rules: Rules | None = None  # With dark objects, where those differ.
+    in_volumes: dict[str, Any] | None = None
+
 
 _ADAPTIVE = {
     "flatten": "auto",
@@ -10,23 +39,38 @@ _ADAPTIVE = {
     "local_contrast": True,
     "min_size": "auto",
 }
-
 _PAGE = {**_ADAPTIVE, "object": "dark", "min_edge": 95}
 _CELLS = {**_ADAPTIVE, "object": "bright", "gamma": 0.75}
 
-PAGE_PRESETS = ("document", "print")  # These also follow the rules of gpuseg/method/pages.py.
-CELL_PRESETS = ("cells", "nuclei")  # And these those of gpuseg/method/cells.py.
-TISSUE = "tissue"
-PRESETS: dict[str, dict[str, Any]] = {
-    "document": {**_PAGE, "gamma": 1.15},
-    "cells": _CELLS,
-    "print": {**_PAGE, "gamma": 1.0},
-    "nuclei": {**_CELLS, "gamma": 0.9, "fill_holes": True, "split": True},
-    TISSUE: {"channel": "saturation", "min_size": "auto", "fill_holes": True},
+_FOR_PAGES, _FOR_DARK_CELLS = Rules("pages", reads_ink=True), Rules("recipes")
+_FOR_CELLS = Rules(
+    "cells",
+    takes_brightest_colour=True,
+    despeckles=True,
+    follows_field=True,
+    limits_extremes=True,
+    steep_ramp=True,
+    drops_split_specks=True,
+)
+# Glass lies below this range, and all but the palest stain above, so that the threshold falls
+# between those two and not between pale and dense tissue. Specks are a share of the slide's area,
+# so that every level of a pyramid keeps the same pieces.
+_FOR_TISSUE = Rules(saturation_range=(10.0, 34.0), speck_share=1e-4, expects_fills=True)
+
+NO_PRESET = Preset({}, Rules())
+PRESETS = {
+    "document": Preset({**_PAGE, "gamma": 1.15}, _FOR_PAGES),
+    "cells": Preset(_CELLS, _FOR_CELLS, _FOR_DARK_CELLS),
+    "print": Preset({**_PAGE, "gamma": 1.0}, _FOR_PAGES),
+    "nuclei": Preset(
+        {**_CELLS, "gamma": 0.9, "fill_holes": True, "split": True},
+        _FOR_CELLS,
+        _FOR_DARK_CELLS,
+        # Local contrast would lift the glow above and below each nucleus, which joins them along z.
+        in_volumes={"local_contrast": False, "gamma": 1.8},
+    ),
+    "tissue": Preset(
+        {"channel": "saturation", "min_size": "auto", "fill_holes": True}, _FOR_TISSUE
+    ),
 }
-# Of 8-bit saturation. Glass lies below it, and all but the palest stain above, so that the
-# threshold falls between those two and not between pale and dense tissue.
-TISSUE_RANGE = (10.0, 34.0)
-TISSUE_SPECK = 1e-4  # Of the slide's area, so that every level of a pyramid keeps the same pieces.
-# Local contrast would lift the glow above and below each nucleus, which then joins them along z.
-IN_VOLUMES: dict[str | None, dict[str, Any]] = {"nuclei": {"local_contrast": False, "gamma": 1.8}}
+PAGE_PRESETS = tuple(name for name, preset in PRESETS.items() if preset.rules.reads_ink)

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.method.options import Options
-from gpuseg.method.presets import TISSUE_SPECK
 from gpuseg.method.values import Pair
 
 # As in kernels/prepare/formulas.cuh.
@@ -125,7 +124,8 @@ def least_size(recipe: Recipe | None, options: Options, area: int) -> int:
     """Return the fewest pixels that an object needs to be kept, on a page of this `area`."""
     if options.min_size != "auto":
         return options.min_size
-    return recipe.speck if recipe and not options.for_tissue else round(TISSUE_SPECK * area)
+    share = options.rules.speck_share
+    return recipe.speck if recipe and not share else round(share * area)
 
 
 def sure_slope(recipe: Recipe | None) -> int:
@@ -300,7 +300,9 @@ def quiet_percent(options: Options) -> int:
 
 def gamma_table(options: Options) -> np.ndarray:
     """Return the table that gives a level for each stretched depth."""
-    return _gamma_table(options.gamma, options.dark, options.for_cells and options.clip == "auto")
+    return _gamma_table(
+        options.gamma, options.dark, options.rules.steep_ramp and options.clip == "auto"
+    )
 
 
 @functools.cache

@@ -59,7 +59,7 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
     if is_usual(solution, smallest_share):
         return False
     is_flat = solution.levels < (1 if options.prepares else 2)
-    if options.threshold is not None or is_flat or options.for_tissue:
+    if options.threshold is not None or is_flat or options.rules.expects_fills:
         return False
     if options.alpha_colour is not None:
         return False

@@ -17,7 +17,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS, Drawing, NotDecoded, Outputs, Tile, known_range
 from gpuseg.method.recipes import Recipe
 from gpuseg.method.remedies import Unmatched
-from gpuseg.method.results import Summary, noting
+from gpuseg.method.results import Solution, Summary, noting
 from gpuseg.pipeline import inspection, summaries
 from gpuseg.pipeline.device import Call, Device, Room
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, HeldPage, Page, Scene, entries
@@ -46,6 +46,7 @@ class SceneResult:
     """All that was found of a scene. A sink sees it before its summary is complete."""
 
     summary: Summary
+    solution: Solution
     answer: Answer
     outputs: Outputs | None  # Those of the whole scene, unless they went to the sink in parts.
     objects: "Sequence[ObjectTable]" = ()  # A table for each page or volume, if they are found.
@@ -73,14 +74,15 @@ async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
     """Find one range, recipe and set of thresholds for all these pages."""
     from gpuseg.pipeline.parts import Parts
 
-    parts = Parts(pages, own := options.for_pages_alone, device)
-    answer = await parts.search(None)
-    if parts.has_alpha and (colour := summaries.one_colour(answer, own)) is not None:
+    parts = Parts(pages, own := options.for_slices, device)
+    solution = (answer := await parts.search(None)).solution(own)
+    colour = summaries.one_colour(solution, answer.recipe, own)
+    if parts.has_alpha and colour is not None:
         return await fit(pages, replace(options, alpha_colour=colour), device)
-    summary = summaries.of_answer(answer, own, answer.solution.pixels, pages[-1].area)
+    summary = summaries.of_answer(answer, solution, own, solution.pixels, pages[-1].area)
     if summary.status == "constant" and not (answer.recipe and answer.recipe.flat_value is None):
         return Model(replace(options, alpha_colour=None))  # Each scene says so itself.
-    notes = await inspection.warnings(pages, answer.solution, summary, own, device)
+    notes = await inspection.warnings(pages, solution, summary, own, device)
     low, high = summary.range
     given_range = options.range if parts.value_range == OWN_LEVELS or low == high else (low, high)
     given = replace(options, verify=False, threshold=summary.thresholds or None, range=given_range)
@@ -117,9 +119,13 @@ async def apply(
     """
     scene = hold(scene, model.options, sink, room, device.codecs)
     outputs = _new_outputs(scene, model.options, sink, room)
-    options, scene, answer, parts = await _search(model, scene, outputs, sink, device, room)
-    own, areas = options.for_pages_alone, (scene.area, scene.shape[-2] * scene.shape[-1])
-    result = SceneResult(summaries.of_answer(answer, own, *areas), answer, outputs)
+    options, scene, answer, solution, parts = await _search(
+        model, scene, outputs, sink, device, room
+    )
+    own, areas = options.for_slices, (scene.area, scene.shape[-2] * scene.shape[-1])
+    result = SceneResult(
+        summaries.of_answer(answer, solution, own, *areas), solution, answer, outputs
+    )
     if model.summary and model.summary.status == "error":
         result.summary = model.summary
     if result.summary.status == "error":
@@ -130,14 +136,14 @@ async def apply(
     if parts or options.finds_objects:
         await _finish_masks(parts, scene, options, sink, device, result)
 
-    summary = summaries.completed(result.summary, answer, result.objects, scene, options)
+    summary = summaries.completed(result.summary, solution, result.objects, scene, options)
     if model.summary:
         summary = summaries.within(summary, model.summary)
     elif not model.is_plain:
-        doubts = await inspection.warnings(scene.pages, answer.solution, summary, own, device)
+        doubts = await inspection.warnings(scene.pages, solution, summary, own, device)
         summary = noting(summary, *doubts)
     if options.ignore and not model.is_plain:
-        result.unmatched = await inspection.unmatched(scene.pages, answer.solution, own, device)
+        result.unmatched = await inspection.unmatched(scene.pages, solution, own, device)
     result.summary = noting(summary, *(scene.stored or scene).notes)
     if outputs and sink.writes:
         await wait_for(turn)
@@ -170,9 +176,9 @@ def _by_page(outputs: Outputs, axes: int = 2) -> list[Outputs]:
 
 async def _search(
     model: Model, scene: Scene, outputs: Outputs | None, sink: Sink, device: Device, room: Room
-) -> "tuple[Options, Scene, Answer, Parts | None]":
+) -> "tuple[Options, Scene, Answer, Solution, Parts | None]":
     """Search and draw in one job if the scene fits. Or else search in parts, and return those."""
-    options, answer, parts = model.options.for_pages_alone, None, None
+    options, answer, parts = model.options.for_slices, None, None
     if outputs and scene.is_held:
         planes, tiles = [], []
         for page, own in zip(scene.pages, _by_page(outputs), strict=True):
@@ -193,11 +199,16 @@ async def _search(
 
         parts = Parts(scene.pages, options, device)
         answer = await parts.search(model.recipe)
-    colour = None if model.summary or model.is_plain else summaries.one_colour(answer, options)
-    if colour is not None and (parts.has_alpha if parts else planes[0].alpha is not None):
+    solution = answer.solution(options)
+    has_alpha = parts.has_alpha if parts else planes[0].alpha is not None
+    may_be_alpha = has_alpha and not (model.summary or model.is_plain)
+    if (
+        may_be_alpha
+        and (colour := summaries.one_colour(solution, answer.recipe, options)) is not None
+    ):
         model = Model(replace(model.options, alpha_colour=colour))
         return await _search(model, scene, outputs, sink, device, room)
-    return model.options, scene, answer, parts
+    return model.options, scene, answer, solution, parts
 
 
 async def _finish_masks(
@@ -217,7 +228,9 @@ async def _finish_masks(
         if parts:
             take = partial(_pass_on, sink, spool, scene, result)
             result.answer = await parts.draw(sink.drawing, outputs and _by_page(outputs), take)
-            result.summary = summaries.of_answer(result.answer, options.for_pages_alone, *areas)
+            result.summary = summaries.of_answer(
+                result.answer, result.solution, options.for_slices, *areas
+            )
         if options.finds_objects:
             result.objects = await _find_objects(scene, spool, options, sink, device, result)
 

@@ -148,7 +148,7 @@ class Labelling:
         radius = splitting.radius_of(basins)  # A clump is thicker than its parts.
         objects = splitting.merge(basins, saddles, radius, weights, is_volume)
         labeller.renumber(objects)
-        if self._options.for_cells and self._options.min_size == "auto":
+        if self._options.rules.drops_split_specks and self._options.min_size == "auto":
             self._least = splitting.speck_area(radius, weights, is_volume)
         return int(objects.max())
 

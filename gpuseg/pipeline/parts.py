@@ -76,11 +76,11 @@ class _Sum(Work[dict[str, float]]):
 
 
 @dataclass(slots=True)
-class _Search(Work[tuple[Answer, Known]]):
+class _Search(Work[Answer]):
     request: _Request
     sums: Sums
 
-    def steps(self, workspace: Workspace) -> Steps[tuple[Answer, Known]]:
+    def steps(self, workspace: Workspace) -> Steps[Answer]:
         with workspace:
             self.request.begin(workspace)
             workspace.upload(self.sums)
@@ -88,9 +88,8 @@ class _Search(Work[tuple[Answer, Known]]):
             yield
             timings, _ = workspace.finish()
             details = workspace.details(0) if self.request.options.trace else None
-            (solution,), recipe = workspace.solutions(), next(iter(self.request.step.recipes), None)
-            known = self.request.known._replace(solution=workspace.packed_solution())
-        return Answer(solution, recipe, None, timings, details), known
+            (packed,) = workspace.packed_solutions()
+        return Answer(packed, next(iter(self.request.step.recipes), None), None, timings, details)
 
 
 @dataclass(slots=True)
@@ -132,9 +131,8 @@ class Parts:
             if step.stage is Workspace.count:
                 break
             step = order.send([self._sums.gathered()] if stages.gathers(step) else [])
-        self._answer, self._request.known = await self._device.run(
-            _Search(self._request, self._sums)
-        )
+        self._answer = await self._device.run(_Search(self._request, self._sums))
+        self._request.known = self._request.known._replace(solution=self._answer.packed)
         self._timings.update(self._answer.timings)
         return self._answer._replace(timings=dict(self._timings))
 
@@ -205,7 +203,7 @@ class Parts:
             self._remover.add(tile, own)
         if tile.row + tile.rows < tile.outputs.mask.shape[0]:
             return timings, 0
-        return timings, self._remover.finish(self._answer.solution, recipe, self._drawing)
+        return timings, self._remover.finish(self._answer.solution(options), recipe, self._drawing)
 
     def _store(self, output: Any, rows: np.ndarray) -> None:
         if isinstance(output, np.ndarray):
@@ -215,7 +213,7 @@ class Parts:
 
     async def _each(self, call: Callable[[_Part, Turn], Any]) -> None:
         largest = max(LIMITS.strip_bytes if page.by_rows else page.nbytes for page in self._pages)
-        most = LIMITS.ahead_bytes // max(largest, LIMITS.slab_bytes)
+        most = LIMITS.ahead_bytes // max(largest, 2 * LIMITS.slab_bytes)  # With its masks.
         await self._device.each(call, self._parts(), min(most, self._device.workers + 1))
 
     def _parts(self) -> Iterator[_Part]:
@@ -226,7 +224,8 @@ class Parts:
             own = pages[first : first + count]
             for rows, halo in strips_of(page, step.halo, step.unit):
                 pixel_bytes = 0 if page.by_rows else page.nbytes + page.shape[0]
-                others = (count - 1) * pixel_bytes + Sums.MOST_BYTES
+                masks = 0 if page.by_rows else count * page.area
+                others = (count - 1) * pixel_bytes + max(masks, Sums.MOST_BYTES)
                 part = _Part(first, own, self._device.room(pixel_bytes, others), rows, halo)
                 if page.by_rows or any(each.is_sequential for each in own):
                     self._read(part)

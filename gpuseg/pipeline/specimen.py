@@ -121,7 +121,7 @@ def _find_surround(device: Device, planes: Sequence[Plane], given: Options) -> _
         inner, classes = _classes(device, planes, replace(options, ignore=(*ignored, fill)))
         if inner.summary.status == "ok" and _rim_shares(classes, _WINDOW)[1 - side] >= _CLEAR_RIM:
             found = inner
-    solution = found.answer.solution
+    solution = found.solution
     (lower,), value_range = solution.cuts, (solution.low, solution.high)
     upper_mean = (solution.grey - lower.grey) / max(solution.pixels - lower.pixels, 1)
     middle = edge(value_range, (lower.grey / max(lower.pixels, 1) + upper_mean) // 2)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.backend import Workspace
+from gpuseg.compute.search import unpack
 from gpuseg.errors import DeviceMemoryError
 from gpuseg.method import cells, pages, recipes
 from gpuseg.method.options import Options
@@ -19,6 +20,7 @@ from gpuseg.pipeline.device import Steps, Work
 
 # Fine levels, depths, the survey's pyramid, and grids of a quarter of the pixels at worst.
 _PREPARING_BYTES = 18
+_RULES: dict[str, Any] = {"pages": pages, "cells": cells}
 _REMOVAL_BYTES = 13  # Classes, and each pixel's link, area and slope.
 
 
@@ -60,17 +62,17 @@ def _find_recipes(
     options: Options, value_range: Pair | None, dtypes: Collection[np.dtype]
 ) -> _Passes:
     # Despeckling needs one more row of halo.
-    survey = Pass(Workspace.survey, 2 * SURVEY_ROWS + options.for_cells, SURVEY_ROWS)
+    survey = Pass(Workspace.survey, 2 * SURVEY_ROWS + options.rules.despeckles, SURVEY_ROWS)
     surveys = yield survey
     integers = all(dtype.kind != "f" for dtype in dtypes)
     fits_fine_levels = integers and all(dtype.itemsize <= 2 for dtype in dtypes)
-    if options.for_cells and value_range is None and not fits_fine_levels:
+    if options.rules.limits_extremes and value_range is None and not fits_fine_levels:
         suspects = [*map(cells.may_have_extremes, surveys)]
         if any(suspects):  # Extreme values may have left the others too few levels.
             pairs = zip(suspects, (yield Pass(Workspace.count_magnitudes)), strict=True)
             limits = [cells.value_limit(own.magnitudes) if so else math.inf for so, own in pairs]
             surveys = yield replace(survey, limits=limits)
-    rules = pages if options.for_pages else cells if options.for_cells else recipes
+    rules = _RULES.get(options.rules.module, recipes)
     drafts = [rules.draft(found, options, integers) for found in surveys]
     if options.clip == "off":
         return drafts
@@ -88,11 +90,14 @@ def _with_margins(stage: Any, options: Options, settled: Sequence[Recipe]) -> Pa
 class Answer(NamedTuple):
     """What the device has found for some planes."""
 
-    solution: Solution
+    packed: bytes  # The solution. Whoever asked unpacks it, to spare the GPU's owner.
     recipe: Recipe | None
     lost: Any  # With clean-up: the pixels that it took from each class, and those `FILLED`.
     timings: dict[str, float]  # Each stage's milliseconds.
     details: Details | None  # With `Options.trace`.
+
+    def solution(self, options: Options) -> Solution:
+        return unpack(self.packed, options.classes)[0]
 
 
 @dataclass(slots=True)
@@ -165,7 +170,7 @@ def together(workspace: Workspace, jobs: Sequence[Job]) -> Steps[list[Answer | N
         workspace.draw(tiles, step.recipes, first.drawing)
         yield
         timings, refused = workspace.finish()
-        solutions, lost = workspace.solutions(), workspace.lost()
+        solutions, lost = workspace.packed_solutions(), workspace.lost()
         details = [*map(workspace.details, range(len(jobs)))] if options.trace else None
     answers: list[Answer | NotDecoded] = []
     by_area = {(whole_area := sum([job.area for job in jobs])): timings}

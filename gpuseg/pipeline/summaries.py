@@ -10,7 +10,8 @@ from gpuseg.method import recipes
 from gpuseg.method.notes import Code, Note, in_order
 from gpuseg.method.options import Options
 from gpuseg.method.planes import edge
-from gpuseg.method.results import FILLED, Summary, dropped_notes, noting, summarise
+from gpuseg.method.recipes import Recipe
+from gpuseg.method.results import FILLED, Solution, Summary, dropped_notes, noting, summarise
 from gpuseg.pipeline.scenes import Scene
 from gpuseg.pipeline.stages import Answer
 
@@ -25,18 +26,18 @@ _NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
 _OF_THE_WHOLE = "min_size", "fill_holes", "split", "exclude_edges"  # Not of each slice.
 
 
-def one_colour(answer: Answer, options: Options) -> float | None:
+def one_colour(solution: Solution, recipe: Recipe | None, options: Options) -> float | None:
     """Return the one value of all visible pixels, if alpha may draw the picture in its place."""
-    solution, recipe = answer.solution, answer.recipe
     if solution.levels != 1 or options.channel is not None or options.ignore is not None:
         return None
     return recipe.flat_value if recipe else edge((solution.low, solution.high), solution.lowest)
 
 
-def of_answer(answer: Answer, options: Options, area: int, page_area: int) -> Summary:
+def of_answer(
+    answer: Answer, solution: Solution, options: Options, area: int, page_area: int
+) -> Summary:
     """Sum up an answer for `area` pixels, with what preparation found and clean-up dropped."""
-    solution, recipe, lost = answer[:3]
-    summary = summarise(solution, options, area)
+    recipe, lost, summary = answer.recipe, answer.lost, summarise(solution, options, area)
     if options.alpha_colour is not None and summary.status == "ok":
         summary = noting(summary, _ALPHA_IS_IMAGE)
     if not (options.prepares or options.cleans_up):
@@ -63,11 +64,15 @@ def of_answer(answer: Answer, options: Options, area: int, page_area: int) -> Su
 
 
 def completed(
-    summary: Summary, answer: Answer, found: "Sequence[ObjectTable]", scene: Scene, options: Options
+    summary: Summary,
+    solution: Solution,
+    found: "Sequence[ObjectTable]",
+    scene: Scene,
+    options: Options,
 ) -> Summary:
     """Add what was done to whole objects, and any doubts about a volume."""
     if options.finds_objects or options.volume:
-        summary = _with_objects(summary, answer, found, options)
+        summary = _with_objects(summary, solution, found, options)
     if options.volume:
         size = scene.pixel_size
         if scene.shape[-3] == 1:
@@ -78,9 +83,9 @@ def completed(
 
 
 def _with_objects(
-    summary: Summary, answer: Answer, found: "Sequence[ObjectTable]", options: Options
+    summary: Summary, solution: Solution, found: "Sequence[ObjectTable]", options: Options
 ) -> Summary:
-    described, solution = None, answer.solution
+    described = None
     if options.describes_preparation:
         given = options.preparation
         described = {**(summary.preparation or given), **{key: given[key] for key in _OF_THE_WHOLE}}

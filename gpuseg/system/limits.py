@@ -11,7 +11,7 @@ class Limits:
 
     vast_bytes: int = 256 * _MIB  # A larger tiled page is never held whole.
     strip_bytes: int = 32 * _MIB  # Such a page is read, and sent to the device, in strips of this.
-    slab_bytes: int = 8 * _MIB  # Whole pages go to the device together, up to this.
+    slab_bytes: int = 4 * _MIB  # Whole pages go to the device together, up to this.
     kept_bytes: int = 32 * _MIB  # Pages that are needed again stay in memory, up to this.
     ahead_bytes: int = 128 * _MIB  # One file's pages, slabs or strips that are under way at once.
     labelled_pixels: int = 8 * _MIB  # A file's volume is labelled in slabs of this.

@@ -91,7 +91,7 @@ def fine_levels(grey, value_range, options):
     fine = np.floor((grey - low) * scale + 0.5).clip(0, FULL)
     if options.dark:
         return FULL - fine
-    if not options.for_cells:
+    if not options.rules.despeckles:
         return fine
     ranked = np.sort(np.delete(filled(fine, 1, "reflect"), 4, axis=2))
     low, high = ranked[..., 2], ranked[..., 5]
@@ -114,7 +114,7 @@ def survey(fine, options):
         median, mean = np.sort(corners, axis=0)[1:3].mean(axis=0), quietly(np.nanmean, corners, 0)
         blocks = np.floor(np.where(np.isnan(corners).any(axis=0), mean, median))
         ridges.append(_ridges(blocks, options))
-        valleys.append(_ridges(FULL - blocks, options) * options.for_pages)
+        valleys.append(_ridges(FULL - blocks, options) * options.rules.reads_ink)
     return found | {"ridges": np.array(ridges), "valleys": np.array(valleys)}
 
 
@@ -123,7 +123,7 @@ def _ridges(blocks, options):
     pairs = np.stack([upright, np.stack([blocks[2:-2, :-4], blocks[2:-2, 4:]])])
     ground = pairs.max(axis=1).min(axis=0)
     ridge = centre - ground
-    if options.for_cells:
+    if options.rules.follows_field:
         ridge = np.minimum(ridge, 8 * (centre - pairs.min(axis=1).max(axis=0)).clip(0))
     ridge = ridge[ground <= recipes.highest_ground(options)]
     return np.array(
@@ -149,7 +149,7 @@ def _background(means, recipe, options):
     reach, contrast = recipe.reach, recipe.contrast or FULL
     near, wide = (opening(means, times * reach, options.dark) for times in (1, 6))
     is_solid = (near - wide) * 100 > ((FULL - wide) * 40 if options.dark else contrast * 150)
-    if not options.for_cells:
+    if not options.rules.follows_field:
         return np.where(is_solid, wide, near)
 
     def spread(grid):
@@ -177,7 +177,7 @@ def _filtered(fine, recipe):
 
 def _peaks(depths, recipe, options):
     peaks = (filled(greatest(depths, 1), 1, "edge").sum(axis=2) * 5 // 36).clip(0, FULL)
-    if not options.for_cells:
+    if not options.rules.follows_field:
         return peaks
     haze = 12 * greatest(least(depths, 2), 2)
     return np.fmax(peaks, haze.clip(0, min(recipe.contrast * 125 // 100, FULL)))
@@ -225,7 +225,7 @@ def prepared(fine, recipe, options):
         if options.local_contrast and not recipe.spotless:
             peaks = _peaks(_depth_over(means, background, recipe, options), recipe, options)
             peak = upsampled(peaks, cell, fine.shape)
-        if options.for_pages:
+        if options.rules.reads_ink:
             edges, found = _edges(fine, depth, background, recipe)
             edge = nearest(edges, cell, fine.shape)
             lifted = np.minimum(low + (edge * recipe.lift // 256).clip(1), high)

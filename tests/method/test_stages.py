@@ -155,7 +155,7 @@ PRESETS = [
 def preparations(draw):
     options, either = Options(**draw(st.sampled_from(PRESETS))), st.booleans()
     recipe = replace(
-        PAGE if options.for_pages else RECIPE,
+        PAGE if options.rules.reads_ink else RECIPE,
         cell=draw(st.sampled_from([2, 2, 3, 7, 40])),
         reach=draw(st.sampled_from([1, 3, 8])),
         blur=draw(st.sampled_from([0, 0, 1, 3])),
@@ -163,11 +163,13 @@ def preparations(draw):
         contrast=draw(st.sampled_from([0, 2000, FULL])),
         high=draw(st.sampled_from([900, 9000, FULL])),
     )
-    if options.for_pages:
+    if options.rules.reads_ink:
         return options, replace(
             recipe, negative=draw(either), mixed=draw(either), spotless=draw(either)
         )
-    return options, recipe if options.for_cells or draw(either) else replace(recipe, cell=0)
+    return options, recipe if options.rules.follows_field or draw(either) else replace(
+        recipe, cell=0
+    )
 
 
 @settings(max_examples=120)

@@ -41,7 +41,7 @@ class FileSink(Sink):
     def write(self, number: int, page: Page, outputs: Outputs, result: SceneResult) -> None:
         started, settings, view = time.perf_counter(), self._source.settings, None
         if settings.options.finds_objects:
-            outputs = self._destination.drawn(outputs, result.answer.solution)
+            outputs = self._destination.drawn(outputs, result.solution)
         is_middle = number == len(self.indices) // 2
         if self._pictures and (is_middle or settings.overlay):
             shown = page.read(), outputs

@@ -212,7 +212,7 @@ class FilePage(Page):
     def _read(self, rows: slice, allocate: Allocate, codecs: frozenset[str]) -> Plane:
         source, info, options = self._source, self._info, self._source.settings.options
         wanted = None if source.picks_pages else options.channel
-        keep_colour = wanted is not None or options.for_cells
+        keep_colour = wanted is not None or options.rules.takes_brightest_colour
         plane = _as_plane(pixels := self._pixels(self._index, rows, allocate, keep_colour, codecs))
         samples = pixels.shape[2] if pixels.ndim == 3 else 1
         if samples in (2, 4) and options.alpha:

@@ -30,9 +30,9 @@ def test_arrays_cross_by_reference_wherever_they_lie():
     encoded, received = Encoded("any", outside, (9, 9), np.dtype("u2")), []
     for _ in range(2):
         sent = Plane(encoded, inverted=True), [Outputs(inside)], Options(window=5)
-        pickled = pool.dumps(sent, PooledRoom(pool))
+        pickled = pool.dumps([(sent, PooledRoom(pool))])
         assert len(pickled) < outside.nbytes
-        received.append(shared_memory.loads(pickled, memory))
+        received += shared_memory.loads(pickled, 1, memory)
     plane, (outputs,), options = received[0]
     assert plane.inverted and (plane.pixels.codec, plane.pixels.dtype) == ("any", "u2")
     np.testing.assert_array_equal(plane.pixels.data, outside)

@@ -62,10 +62,11 @@ class Link:
     def ready(self) -> None:
         self.is_ready = True
 
-    def compute(self, key: int, work: bytes, places: list[tuple[int, int]]) -> None:
-        buffers = [self._buffer_at(*place) for place in places]
-        done = functools.partial(self.channel.post.computed, key)
-        self._submit(Request(shared_memory.loads(work, self.child.memory), buffers, done))
+    def compute(self, works: bytes, places: dict[int, list[tuple[int, int]]]) -> None:
+        loaded = shared_memory.loads(works, len(places), self.child.memory)
+        for work, (key, own) in zip(loaded, places.items(), strict=True):
+            done = functools.partial(self.channel.post.computed, key)
+            self._submit(Request(work, [self._buffer_at(*place) for place in own], done))
 
     def forget(self, start: int) -> None:
         if buffer := self._buffers.pop(start, None):

@@ -23,8 +23,8 @@ class ToWorker(Protocol):
 class ToParent(Protocol):
     def ready(self) -> None: ...
 
-    def compute(self, key: int, work: bytes, places: list[tuple[int, int]]) -> None:
-        """Ask the GPU for some pickled work, whose buffers have these starts and sizes."""
+    def compute(self, works: bytes, places: dict[int, list[tuple[int, int]]]) -> None:
+        """Ask the GPU for pickled works. Each has a key, and its buffers' starts and sizes."""
 
     def forget(self, start: int) -> None:
         """Tell the run that the memory of the buffer at `start` is being freed."""

@@ -6,7 +6,7 @@ import io
 import itertools
 import mmap
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,10 @@ def _interned(value: object) -> tuple[Any, ...]:
     return _unpickled, (_pickled(value),)
 
 
-def loads(pickled: bytes, memory: mmap.mmap) -> Any:
+def loads(pickled: bytes, count: int, memory: mmap.mmap) -> list[Any]:
     """Unpickle what `SharedPool.dumps` gave, with its arrays in this process's `memory`."""
-    return pickle.loads(pickled, buffers=itertools.repeat(memory))
+    unpickler = pickle.Unpickler(io.BytesIO(pickled), buffers=itertools.repeat(memory))
+    return [unpickler.load() for _ in range(count)]
 
 
 class SharedPool(BufferPool):
@@ -71,12 +72,14 @@ class SharedPool(BufferPool):
         """Return the buffer's start in the shared memory, and its size."""
         return buffer.address - self.address, buffer.size
 
-    def dumps(self, value: object, staging: Room) -> bytes:
-        """Pickle a value without its arrays' bytes. One from elsewhere is copied to `staging`."""
-        self._staging, file = staging, io.BytesIO()
+    def dumps(self, values: Iterable[tuple[object, Room]]) -> bytes:
+        """Pickle values without their arrays' bytes. One from elsewhere is copied to its room."""
+        file = io.BytesIO()
         pickler = pickle.Pickler(file, 5, buffer_callback=lambda view: view is not self._view)
         pickler.dispatch_table = self._reducers
-        pickler.dump(value)
+        for value, room in values:
+            self._staging = room
+            pickler.dump(value)
         return file.getvalue()
 
     def _by_reference(self, array: np.ndarray) -> tuple[Any, ...]:

@@ -23,7 +23,7 @@ from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
 from gpuseg.batch.runners.processes.shared_memory import SharedPool
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.pipeline.device import Work
+from gpuseg.pipeline.device import Room, Work
 from gpuseg.pipeline.stages import Job
 from gpuseg.system import compiled, coroutines
 from gpuseg.system.coroutines import Later, result_of
@@ -94,17 +94,28 @@ class _Device(PoolDevice):
 
     def __init__(self, wanted: str, buffers: SharedPool, later: Later, parent: ToParent) -> None:
         super().__init__(wanted, buffers, later)
-        self._parent, self.unflushed_pixels = parent, 0
-        self.sent: dict[int, Future[Any]] = {}
+        self._parent, self.unsent_pixels = parent, 0
+        self._unsent: list[tuple[object, Room]] = []
+        self._places: dict[int, list[tuple[int, int]]] = {}
+        self.waiting: dict[int, Future[Any]] = {}
+
+    @property
+    def unsent(self) -> int:
+        return len(self._unsent)
+
+    def send(self) -> None:
+        """Post the new works together, since they then unpickle several times as quickly."""
+        if self._unsent:
+            self._parent.compute(self.buffers.dumps(self._unsent), self._places)
+            self._unsent, self._places, self.unsent_pixels = [], {}, 0
 
     async def _run_on_gpu(self, work: Work[_Result], room: PooledRoom | None) -> _Result:
         future = Future[_Result]()
+        self.waiting[id(future)] = future
+        self._places[id(future)] = [*map(self.buffers.place_of, room.buffers)] if room else []
+        self.unsent_pixels += work.area if isinstance(work, Job) else _FLUSH_PIXELS
         with PooledRoom(self.buffers) as staging:
-            pickled = self.buffers.dumps(work, staging)
-            places = [self.buffers.place_of(buffer) for buffer in room.buffers] if room else []
-            self.sent[id(future)] = future
-            self.unflushed_pixels += work.area if isinstance(work, Job) else _FLUSH_PIXELS
-            self._parent.compute(id(future), pickled, places)
+            self._unsent.append((work, staging))
             return await result_of(future)
 
 
@@ -126,10 +137,12 @@ class Worker:
         while not self._error:
             busy = self._step(self._context)
             now = time.monotonic()
-            due = len(channel.posted) >= _FLUSH_MESSAGES or now - flushed > _FLUSH_SECONDS
-            if due or not busy or self._device.unflushed_pixels >= _FLUSH_PIXELS:
+            messages = len(channel.posted) + self._device.unsent
+            due = messages >= _FLUSH_MESSAGES or now - flushed > _FLUSH_SECONDS
+            if due or not busy or self._device.unsent_pixels >= _FLUSH_PIXELS:
+                self._device.send()
                 channel.flush()
-                flushed, self._device.unflushed_pixels = now, 0
+                flushed = now
             if due or not self._work:  # Even amid a long stack, see whether the run has ended.
                 channel.deliver(self, wait=not busy)
         raise self._error
@@ -179,7 +192,7 @@ class Worker:
         self._tasks.extend(tasks)
 
     def computed(self, key: int, answer: object) -> None:
-        settling(self._device.sent.pop(key))(answer)
+        settling(self._device.waiting.pop(key))(answer)
 
     def granted(self, cores: int) -> None:
         self._budget.grant.set_result(cores)

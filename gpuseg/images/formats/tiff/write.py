@@ -7,8 +7,9 @@ when the size is known.
 
 import io
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
@@ -20,6 +21,7 @@ from gpuseg.images.formats.tiff.descriptions import describe_stack, imagej_densi
 from gpuseg.images.formats.tiff.packing import Fields, pack_directories
 from gpuseg.images.formats.tiff.tags import ASCII, LONG, LONG8, RATIONAL, SHORT
 from gpuseg.images.metadata import Metadata, PageInfo
+from gpuseg.system.parallel import Calls
 from gpuseg.system.portable import only_appends
 from gpuseg.system.special import spool
 
@@ -31,6 +33,8 @@ _GROUP4_STRIP_BYTES = 8 << 20  # one strip for any ordinary page, as PDF tools w
 _SPOOL_BYTES_IN_MEMORY = 8 << 20
 _COMPRESSION_CODES = {"none": 1, "group4": 4, "deflate": 8}
 _UNIT_CODES = {None: 1, "inch": 2, "cm": 3}
+_Places = tuple[list[int], list[int]]  # The offsets and lengths of a page's strips or tiles.
+_Segment = tuple[bytes | memoryview, _Places]
 
 
 class TiffEncoder(Encoder):
@@ -42,6 +46,7 @@ class TiffEncoder(Encoder):
         self._start = self._draft.tell()
         self._size = 0
         self._directories: list[Fields] = []
+        self._compressing = Calls[_Segment]()
 
     def write(self, index: int, mask: Mask) -> None:
         is_tiled = self.pages[index].is_vast
@@ -81,30 +86,30 @@ class TiffEncoder(Encoder):
 
     def _write_strips(self, mask: Mask, compression: str) -> Fields:
         strip_bytes = _GROUP4_STRIP_BYTES if compression == "group4" else _STRIP_BYTES
-        strips = (_compress(band, mask.width, compression) for band in mask.bands(strip_bytes))
-        offsets, counts = self._append_each(strips)
+        is_lone = len(self.pages) == 1 and mask.rows.nbytes <= strip_bytes
+        strips = mask.bands(strip_bytes)
+        if compression == "none" or is_lone:  # That is not worth a thread.
+            places = self._append_each(_compress(own, mask.width, compression) for own in strips)
+        else:  # The copies outlast the mask's memory.
+            places = self._compress_each(map(np.copy, strips), mask.width, compression)
         return {
-            tags.STRIP_OFFSETS: (LONG8, offsets),
+            tags.STRIP_OFFSETS: (LONG8, places[0]),
             tags.ROWS_PER_STRIP: (LONG, [mask.rows_per_band(strip_bytes)]),
-            tags.STRIP_BYTE_COUNTS: (LONG, counts),
+            tags.STRIP_BYTE_COUNTS: (LONG, places[1]),
         }
 
     def _write_tiles(self, mask: Mask, compression: str) -> Fields:
-        from gpuseg.system.parallel import in_parallel
-
         tile_bytes = _TILE_SIDE * mask.bits // 8
 
-        def compressed(part: np.ndarray) -> bytes | memoryview:
-            tile = np.zeros((_TILE_SIDE, tile_bytes), np.uint8)
-            tile[: len(part), : part.shape[1]] = part
-            return _compress(tile, _TILE_SIDE, compression)
+        def tiles() -> Iterator[np.ndarray]:
+            for band in mask.bands(_TILE_SIDE * mask.rows.shape[1]):
+                for left in range(0, band.shape[1], tile_bytes):
+                    part = band[:, left : left + tile_bytes]
+                    tile = np.zeros((_TILE_SIDE, tile_bytes), np.uint8)
+                    tile[: len(part), : part.shape[1]] = part
+                    yield tile
 
-        parts = (
-            band[:, left : left + tile_bytes]
-            for band in mask.bands(_TILE_SIDE * mask.rows.shape[1])
-            for left in range(0, band.shape[1], tile_bytes)
-        )
-        offsets, counts = self._append_each(in_parallel(compressed, parts))
+        offsets, counts = self._compress_each(tiles(), _TILE_SIDE, compression)
         return {
             tags.TILE_WIDTH: (LONG, [_TILE_SIDE]),
             tags.TILE_HEIGHT: (LONG, [_TILE_SIDE]),
@@ -112,14 +117,29 @@ class TiffEncoder(Encoder):
             tags.TILE_BYTE_COUNTS: (LONG, counts),
         }
 
-    def _append_each(self, segments: Iterable[bytes | memoryview]) -> tuple[list[int], list[int]]:
+    def _compress_each(self, parts: Iterable[np.ndarray], width: int, compression: str) -> _Places:
+        """Compress the parts in threads. Their offsets and lengths are complete only at the end."""
+        places: _Places = [], []
+
+        def compressed(part: np.ndarray) -> _Segment:
+            return _compress(part, width, compression), places
+
+        for part in parts:
+            self._place(self._compressing.add(partial(compressed, part)))
+        return places
+
+    def _append_each(self, segments: Iterable[bytes | memoryview]) -> _Places:
         """Append the segments to the file, and return their offsets and lengths."""
-        offsets, counts = [], []
-        for segment in segments:
+        places: _Places = [], []
+        self._place(self._compressing.rest())
+        self._place((segment, places) for segment in segments)
+        return places
+
+    def _place(self, segments: Iterable[_Segment]) -> None:
+        for data, (offsets, counts) in segments:
             offsets.append(self._size)
-            counts.append(len(segment))
-            self._append(segment)
-        return offsets, counts
+            counts.append(len(data))
+            self._append(data)
 
     def _resolution_fields(self, index: int) -> Fields:
         resolution = self.resolution(index)
@@ -138,6 +158,7 @@ class TiffEncoder(Encoder):
         }
 
     def finish(self) -> None:
+        self._place(self._compressing.rest())
         self._append(bytes(self._size % 2))
         first = self._size
         # An upper bound, from the widest entry and the widest field type.
@@ -160,6 +181,7 @@ class TiffEncoder(Encoder):
             self.file.write(data)
 
     def release(self) -> None:
+        self._compressing.close()
         if self._draft is not self.file:
             with suppress(OSError):
                 self._draft.close()
