@@ -5,11 +5,11 @@
 constexpr int WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffffu;
 
-// Tiles are described in the launch's parameters, which saves a copy; those hold 4 KB.
-constexpr int TILES_PER_LAUNCH = 32;
+// Strips are described in the launch's parameters, which saves a copy; those hold 4 KB.
+constexpr int STRIPS_PER_LAUNCH = 32;
 
-template <class Tile> struct Batch {
-    Tile tiles[TILES_PER_LAUNCH];
+template <class Strip> struct Batch {
+    Strip strips[STRIPS_PER_LAUNCH];
 };
 
 // Folds one value from each lane; every lane gets the result.

@@ -1,8 +1,8 @@
 // A stage is written once, and compiled for the card and for the host.
 //
-//     STAGE(invert, Sheet, int white) {
-//         const Sheet sheet = work.tile();
-//         for_each_patch(work, sheet.height, sheet.width, [&](Patch patch) {
+//     STAGE(invert, FineStrip, int white) {
+//         const FineStrip strip = work.strip();
+//         for_each_patch(work, strip.height, strip.width, [&](Patch patch) {
 //             each(patch.rows, patch.columns, [&](int y, int x) { ... });
 //         });
 //     }
@@ -25,8 +25,8 @@ struct Patch {
 };
 
 // Covers `height` x `width` places with patches, and visits those that fall to this worker.
-template <class Tile, class Visit>
-__device__ inline void for_each_patch(const Work<Tile> &work, int height, int width, Visit visit,
+template <class Strip, class Visit>
+__device__ inline void for_each_patch(const Work<Strip> &work, int height, int width, Visit visit,
                                       int rows = ROWS, int columns = COLUMNS) {
     if (height <= 0 || width <= 0) return;
     const u32 across = (width - 1) / columns + 1;

@@ -2,7 +2,7 @@
 #pragma once
 #include "binding.h"
 
-// The card's grid of blocks. `down` counts tiles or slots.
+// The card's grid of blocks. `down` counts strips or slots.
 struct Blocks {
     int across, down;
 };

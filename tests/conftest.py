@@ -18,6 +18,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("gpuseg")
+# With Dask's profiler, Python 3.11 can deadlock as a thread starts: python/cpython#106883.
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
 collect_ignore = ["cuda"] if IS_WINDOWS else []  # Their stand-in compilers are shell scripts.
 
 

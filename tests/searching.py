@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuseg.compute import search
-from gpuseg.compute.slots import SOLUTION, TALLY, Slots
+from gpuseg.compute.slots import HISTOGRAM, SOLUTION, Slots
 from gpuseg.cpu.queue import HostQueue
 from gpuseg.method.planes import OWN_LEVELS
 
@@ -11,7 +11,7 @@ from gpuseg.method.planes import OWN_LEVELS
 def solve(counts, options):
     queue = HostQueue()
     slots = Slots(queue, 1)
-    queue.put(counts.astype(np.int64), queue.clear(slots.tallies, TALLY.size))
+    queue.put(counts.astype(np.int64), queue.clear(slots.histograms, HISTOGRAM.size))
     for launch in search.launches(queue, slots, 1, options, OWN_LEVELS):
         launch()
     return search.unpack(slots.host_solutions[: SOLUTION.size], options.classes)[0]

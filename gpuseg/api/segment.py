@@ -15,7 +15,7 @@ from gpuseg.errors import InputError, UsageError
 from gpuseg.method.notes import message
 from gpuseg.method.options import DECLARED, Options, parse_device
 from gpuseg.method.planes import DeviceArray, Drawing, Plane
-from gpuseg.method.remedies import unmatched_notes
+from gpuseg.method.repairs.advice import unmatched_notes
 from gpuseg.method.results import Result, noting
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.device import DirectDevice, Room

@@ -25,7 +25,12 @@ def mask_digest(settings: Settings, models: "dict[int, Model]") -> str:
         [settings.render, settings.bits == 8, settings.compression],
         # The other inputs of `--share all` count only through what they come to.
         [
-            (channel, own.options.threshold, own.options.range, own.recipe and astuple(own.recipe))
+            (
+                channel,
+                own.options.threshold,
+                own.options.range,
+                own.parameters and astuple(own.parameters),
+            )
             for channel, own in sorted(models.items())
             if own.summary
         ],

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.inputs import Input, by_number, identity
 from gpuseg.batch.ownership import objection
 from gpuseg.batch.settings import STDIO, Settings
@@ -16,7 +16,7 @@ from gpuseg.system.atomic import atomic_write, output_errors
 from gpuseg.system.privacy import Gates
 from gpuseg.system.special import is_special
 
-Take = Callable[[Finished], None]
+Take = Callable[[FileResult], None]
 
 
 def as_pages(found: Sequence[Input], output: str) -> list[Input]:
@@ -43,9 +43,9 @@ def joined_pdf(name: str, settings: Settings, gates: Gates, record: Take) -> Ite
     """Write the book only if it is whole, or goes to a pipe. Then hand the results to `record`."""
     from gpuseg.images.formats.pdf.write import Book
 
-    book, results = Book(SOFTWARE), list[Finished]()
+    book, results = Book(SOFTWARE), list[FileResult]()
 
-    def add(finished: Finished) -> None:
+    def add(finished: FileResult) -> None:
         results.append(finished._replace(mask=None))
         if finished.mask:
             with finished.mask:
@@ -75,8 +75,8 @@ def joined_pdf(name: str, settings: Settings, gates: Gates, record: Take) -> Ite
             record(finished)
 
 
-def _unwritten(finished: Finished, name: str, settings: Settings) -> Finished:
+def _unwritten(finished: FileResult, name: str, settings: Settings) -> FileResult:
     first = finished.records[0]
     if first["status"] in ("error", "skipped"):
         return finished
-    return Finished([failed_file(first["input"], f"{name} was not written", settings.options)])
+    return FileResult([failed_file(first["input"], f"{name} was not written", settings.options)])

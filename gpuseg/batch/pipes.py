@@ -103,7 +103,7 @@ def spool_pipes(tasks: Iterable[Task], settings: Settings) -> Iterator[Task]:
 
 @contextmanager
 def spool_region(settings: Settings) -> Iterator[Settings]:
-    """Copy a piped `--roi` to a temporary file, since the survey and each worker read it anew."""
+    """Copy a piped `--roi` to a temporary file, since each worker reads it anew."""
     if settings.roi is None or not Path(settings.roi).is_fifo():
         yield settings
         return

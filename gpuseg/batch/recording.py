@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.reports import records
 from gpuseg.reports.files import SEGMENT_FORMATS, report_format
@@ -57,7 +57,7 @@ class Recorder:
         for ledger in self._ledgers:
             stack.push(ledger).start()
 
-    def add(self, finished: Finished) -> None:
+    def add(self, finished: FileResult) -> None:
         input, status = finished.records[0]["input"], finished.records[0]["status"]
         if self._table:
             self._table.add(input, status, finished.rows, finished.origin)
@@ -65,7 +65,7 @@ class Recorder:
             rows = self._report_rows(finished, self._report.is_csv)
             self._report.add(input, status, [rows], finished.origin)
 
-    def _report_rows(self, finished: Finished, as_csv: bool) -> Rows:
+    def _report_rows(self, finished: FileResult, as_csv: bool) -> Rows:
         shown = finished.records
         if self._page:
             thumbnails = finished.pictures.thumbnails if finished.pictures else None

@@ -89,8 +89,8 @@ def _awkward(scratch: Path, devices: list[str], quick: bool) -> Table:
 def _write_scan(path: Path, pages: int, dtype: str) -> int:
     """Write a square TIFF of `pages` by `pages` copies of one page; return its pixels' bytes."""
     page = scenes.scan(_PAGE).astype(dtype) * (1 if dtype == "uint8" else 200)
-    band, side = np.tile(page, (1, pages)), pages * _PAGE
-    strips: Any = (band.tobytes() for _ in range(pages))
+    strip, side = np.tile(page, (1, pages)), pages * _PAGE
+    strips: Any = (strip.tobytes() for _ in range(pages))
     tifffile.imwrite(
         path,
         strips,
@@ -100,4 +100,4 @@ def _write_scan(path: Path, pages: int, dtype: str) -> int:
         bigtiff=True,
         metadata=None,
     )
-    return band.nbytes * pages
+    return strip.nbytes * pages

@@ -13,7 +13,7 @@ from gpuseg.bench import scenes
 from gpuseg.bench.harness import BenchSettings, Table, check, ratio
 from gpuseg.compute.queue import Launch
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Outputs, Plane, Tile, known_range
+from gpuseg.method.planes import Drawing, Outputs, Plane, Strip, known_range
 from gpuseg.pipeline.stages import Job
 from gpuseg.system import compiled
 from gpuseg.system.coroutines import run_now
@@ -71,8 +71,8 @@ def _timed(device: str, pixels: np.ndarray, options: Options) -> tuple[dict[str,
     queue, over = workspace.queue, workspace.queue.over
     runs: list[dict[str, float]] = []
 
-    def timed_over(tiles: Any, *arguments: Any) -> Launch:
-        launch = over(tiles, *arguments)
+    def timed_over(strips: Any, *arguments: Any) -> Launch:
+        launch = over(strips, *arguments)
 
         def timed_launch(unit: Any, name: str, *values: Any) -> None:
             queue.wait()
@@ -81,13 +81,13 @@ def _timed(device: str, pixels: np.ndarray, options: Options) -> tuple[dict[str,
             queue.wait()
             runs[-1][name] += time.perf_counter() - start
 
-        return timed_launch if tiles else launch
+        return timed_launch if strips else launch
 
     with mock.patch.object(queue, "over", timed_over):
         for _ in range(_REPEATS):
             runs.append(defaultdict(float))
-            tile = Tile(Plane(pixels), 0, len(mask), 0, Outputs(mask))
-            job = Job([tile], options, known_range(options, pixels.dtype), Drawing.labels(2))
+            strip = Strip(Plane(pixels), 0, len(mask), 0, Outputs(mask))
+            job = Job([strip], options, known_range(options, pixels.dtype), Drawing.labels(2))
             timings = run_now(job.steps(workspace)).timings
             runs[-1] |= {name: timings[name] / 1e3 for name in ("histogram", "search", "label")}
     workspace.trim()

@@ -9,15 +9,15 @@ from gpuseg.method.planes import Plane
 
 
 class Labeller(Protocol):
-    """Holds the labels of one block, from 1 in raster order; see gpuseg/method/objects.py.
+    """Holds the labels of one slab, from 1 in raster order; see gpuseg/method/objects.py.
 
     It belongs to a workspace, and is used between that one's jobs.
     """
 
-    block_pixels: int  # How large a block should be at most.
+    slab_pixels: int  # How large a slab should be at most.
 
     def label(self, classes: Any, background: int, gaps: bool = False, room: Any = None) -> int:
-        """Label a new block's components, or the 6-connected gaps between them; return how many.
+        """Label a new slab's components, or the 6-connected gaps between them; return how many.
 
         The labels may be kept in `room`, which spares `store` a copy into it.
         """
@@ -53,4 +53,4 @@ class Labeller(Protocol):
         """Give the chosen labels' pixels class `value`; return how many each class lost."""
 
     def store(self, numbers: Any, target: Any) -> None:
-        """Write the labels into `target`, mapped as by `renumber`. This ends work on the block."""
+        """Write the labels into `target`, mapped as by `renumber`. This ends work on the slab."""

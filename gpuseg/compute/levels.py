@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gpuseg.compute.layouts import Layout, Unit, constants
-from gpuseg.compute.queue import LevelTile, Queue
+from gpuseg.compute.queue import LevelStrip, Queue
 from gpuseg.compute.slots import MEASURED_RANGE, RANGE, Slots
 from gpuseg.method.options import MAX_IGNORED, Options
 from gpuseg.method.planes import Plane, white
-from gpuseg.method.suspicion import SAMPLE_STEP
+from gpuseg.method.repairs.signs import SAMPLE_STEP
 from gpuseg.method.values import Pair
 
 SOURCE = Layout(
@@ -34,7 +34,7 @@ def unit(dtype: np.dtype, ignored: int = 0) -> Unit:
     return Unit("pixels/levels", defines, checks + constants(SAMPLE_STEP=SAMPLE_STEP))
 
 
-def describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
+def describe(plane: Plane, target: LevelStrip, options: Options) -> bytes:
     """Pack the kernel's `Source` for a plane on the device whose levels go to `target`."""
     pixels, roi = plane.pixels, plane.roi
     mixed = _BRIGHTEST if options.rules.takes_brightest_colour else _LUMA
@@ -62,9 +62,9 @@ def describe(plane: Plane, target: LevelTile, options: Options) -> bytes:
 
 
 def launcher(
-    queue: Queue, planes: Sequence[tuple[Plane, LevelTile]], options: Options
+    queue: Queue, planes: Sequence[tuple[Plane, LevelStrip]], options: Options
 ) -> Callable[..., None]:
-    """Return a launcher of kernels that take the tiles and the ignored values first."""
+    """Return a launcher of kernels that take the strips and the ignored values first."""
     first, targets = planes[0][0], [target for _, target in planes]
     described = [describe(plane, target, options) for plane, target in planes]
     over = queue.over(targets, described, _PIXELS_PER_BLOCK, _BLOCKS_PER_MULTIPROCESSOR)
@@ -82,13 +82,13 @@ class Sources:
     def __init__(
         self,
         queue: Queue,
-        planes: Sequence[tuple[Plane, LevelTile]],
+        planes: Sequence[tuple[Plane, LevelStrip]],
         options: Options,
         slots: Slots,
         known_range: Pair | None,
     ) -> None:
         self._launch = launcher(queue, planes, options)
-        self._known = slots.tallies, *(known_range or MEASURED_RANGE)
+        self._known = slots.histograms, *(known_range or MEASURED_RANGE)
 
     def find_range(self) -> None:
         self._launch("find_range", _LAYOUT, *self._known)
@@ -109,7 +109,7 @@ class Sources:
 def _alone(queue: Queue, plane: Plane, options: Options) -> Callable[..., None]:
     height, width = plane.pixels.shape[:2]
     # These kernels store no levels, and ask of `valid` only whether it is null.
-    whole = LevelTile(0, plane.may_leave_out(options), 0, 0, width, height, 0, height, 0)
+    whole = LevelStrip(0, plane.may_leave_out(options), 0, 0, width, height, 0, height, 0)
     return launcher(queue, [(plane, whole)], options)
 
 

@@ -7,10 +7,10 @@ from operator import attrgetter
 import numpy as np
 
 from gpuseg.compute.layouts import Layout, Unit, constants
-from gpuseg.compute.queue import Launch, LevelTile, Queue
+from gpuseg.compute.queue import Launch, LevelStrip, Queue
 from gpuseg.method.options import Options
-from gpuseg.method.recipes import (
-    DEPTH_BITS,
+from gpuseg.method.preparation import (
+    CONTRAST_BITS,
     EDGE_BINS,
     EDGE_SHIFT,
     FAINTEST_EDGE,
@@ -25,7 +25,7 @@ from gpuseg.method.recipes import (
     RIDGE_BITS,
     STRAIGHT,
     WIDE,
-    Recipe,
+    Parameters,
     Statistics,
     bin_floors,
     gamma_table,
@@ -34,27 +34,27 @@ from gpuseg.method.recipes import (
 )
 
 _NUMBERS = (
-    *("cell", "reach", "blur", "darkest_paper", "contrast", "low", "high"),
+    *("cell", "reach", "blur", "darkest_paper", "typical", "low", "high"),
     *("paper", "strong_edge", "ink_edge", "lift"),
 )
-_FROM_RECIPE = dict.fromkeys(_NUMBERS, "i") | {"quarters": "B"}
-_FROM_RECIPE |= dict.fromkeys(("negative", "mixed", "spotless"), "?")
-_numbers_of, _NO_RECIPE = attrgetter(*_FROM_RECIPE), (0,) * len(_FROM_RECIPE)
+_FROM_PARAMETERS = dict.fromkeys(_NUMBERS, "i") | {"quarters": "B"}
+_FROM_PARAMETERS |= dict.fromkeys(("negative", "mixed", "spotless"), "?")
+_numbers_of, _NO_PARAMETERS = attrgetter(*_FROM_PARAMETERS), (0,) * len(_FROM_PARAMETERS)
 _PIXELS_PER_BLOCK = 2048
-_SHEET = Layout(
-    "Sheet", fine="P", valid="P", depth="P", solids="P", grids="P", scratch="P", pitch="i",
-    width="i", height="i", top="i", rows="i", slot="i", **_FROM_RECIPE,
+_FINE_STRIP = Layout(
+    "FineStrip", fine="P", valid="P", contrast="P", solids="P", grids="P", scratch="P", pitch="i",
+    width="i", height="i", top="i", rows="i", slot="i", **_FROM_PARAMETERS,
 )  # fmt: skip
 _RIDGE_BINS = len(bin_floors(RIDGE_BITS))
 STATISTICS = Layout(
     "Statistics", low="d", high="d", lowest_from_full="q", highest="q", light="q",
     light_squares="q", noise=f"{_RIDGE_BINS}q", ridges=f"{OCTAVES * 2 * _RIDGE_BINS}q",
-    depths=f"{len(bin_floors(DEPTH_BITS))}q", pixels="q",
+    contrasts=f"{len(bin_floors(CONTRAST_BITS))}q", pixels="q",
     valleys=f"{OCTAVES * 2 * _RIDGE_BINS}q", dark_cells="q", edges=f"{3 * EDGE_BINS}q",
     grain=f"{EDGE_BINS}q", magnitudes=f"{MAGNITUDES}q", limit="d",
 )  # fmt: skip
 _RECORD = np.dtype(list(STATISTICS.fields.items()))
-_CHECKS = _SHEET.checks + STATISTICS.checks + constants(WIDE=WIDE, GAMMA_STEPS=GAMMA_STEPS)
+_CHECKS = _FINE_STRIP.checks + STATISTICS.checks + constants(WIDE=WIDE, GAMMA_STEPS=GAMMA_STEPS)
 _CHECKS += constants(EDGE_SHIFT=EDGE_SHIFT, FAINTEST_EDGE=FAINTEST_EDGE)
 _CHECKS += constants(MAGNITUDE_ONE=MAGNITUDE_ONE, STRAIGHT=STRAIGHT, MOST_REACH=MOST_REACH)
 _GRID_MARGIN = 2 * MOST_REACH
@@ -72,18 +72,18 @@ _OWN_CHECKS = {
     "field": constants(ROUGHNESS=_ROUGHNESS, STEPS=_STEPS, OPENED_ROUGHNESS=_OPENED_ROUGHNESS)
     + constants(GREATEST_STEPS=_GREATEST_STEPS),
 }
-UNITS = DESPECKLE, SURVEY, SLIDE, FOLD, BACKGROUND, FIELD, DEPTH, EDGES = [
+UNITS = DESPECKLE, GATHER, SLIDE, FOLD, BACKGROUND, FIELD, CONTRAST, EDGES = [
     Unit(f"prepare/{stem}", checks=_CHECKS + _OWN_CHECKS.get(stem, ""))
-    for stem in ("despeckle", "survey", "slide", "fold", "background", "field", "depth", "edges")
+    for stem in ("despeckle", "gather", "slide", "fold", "background", "field", "contrast", "edges")
 ]
 
 
 @dataclass(slots=True)
-class Sheet:
-    """A tile and its memory. Its fine levels lie where its levels will, and take twice the room."""
+class FineStrip:
+    """A strip and its memory. Its fine levels lie where its levels will, in twice the room."""
 
-    tile: LevelTile
-    depth: int
+    layout: LevelStrip
+    contrast: int
     solids: int = 0
     grids: int = 0
     scratch: int = 0
@@ -106,7 +106,7 @@ class Preparer:
         self._queue, self._capacity = queue, 0
         self._table = queue.allocate(GAMMA_STEPS)
         self._table_sent: object = None
-        self.sheets: list[Sheet] = []
+        self.strips: list[FineStrip] = []
 
     def begin(self, options: Options, slots: int, capacity: int) -> None:
         self._options, self._slots = options, slots
@@ -123,64 +123,66 @@ class Preparer:
         cleared["limit"] = limits
         self._queue.put(cleared.view(np.uint8), self.statistics)
 
-    def take(self, tiles: Sequence[LevelTile]) -> list[LevelTile]:
-        """Replace the sheets. Return the tiles, with `levels` where the fine levels are to go."""
-        self.sheets = [Sheet(t, self._queue.arena.take(2 * t.pitch * t.height)) for t in tiles]
+    def take(self, layouts: Sequence[LevelStrip]) -> list[LevelStrip]:
+        """Replace the strips. Return the layouts, with `levels` where the fine levels are to go."""
+        self.strips = [
+            FineStrip(t, self._queue.arena.take(2 * t.pitch * t.height)) for t in layouts
+        ]
         self._is_flat = False
-        # Until they are despeckled, they wait in the depths' room.
+        # Until they are despeckled, they wait in the contrasts' room.
         speckled = self._options.rules.despeckles
-        return [s.tile._replace(levels=s.depth) if speckled else s.tile for s in self.sheets]
+        return [s.layout._replace(levels=s.contrast) if speckled else s.layout for s in self.strips]
 
-    def accept(self, tiles: Sequence[LevelTile]) -> None:
-        """Adopt these tiles, which now hold fine levels, and despeckle them if they show cells."""
-        for sheet, tile in zip(self.sheets, tiles, strict=True):
-            sheet.tile = tile
+    def accept(self, layouts: Sequence[LevelStrip]) -> None:
+        """Adopt these layouts, which now hold fine levels, and despeckle them if the rules say."""
+        for strip, layout in zip(self.strips, layouts, strict=True):
+            strip.layout = layout
         if self._options.rules.despeckles:
             self._launcher(())(DESPECKLE, "despeckle")
 
-    def survey(self) -> None:
+    def gather_statistics(self) -> None:
         launch, options = self._launcher(()), self._options
-        launch(SURVEY, "survey_pixels", "P", self.statistics)
-        launch(SURVEY, "halve_blocks")
+        launch(GATHER, "sum_pixels", "P", self.statistics)
+        launch(GATHER, "halve_blocks")
         rules = highest_ground(options), options.rules.reads_ink, options.rules.follows_field
-        launch(SURVEY, "count_ridges", "Piii", self.statistics, *rules)
+        launch(GATHER, "count_ridges", "Piii", self.statistics, *rules)
 
     def read_statistics(self) -> list[Statistics]:
         """Wait, and return each slot's statistics, which stay valid until the next call."""
         host = self._host[: self._slots * STATISTICS.size]
         return unpack_statistics(self._queue.fetch(self.statistics, host))
 
-    def flatten(self, recipes: Sequence[Recipe], tally: bool) -> None:
+    def flatten(self, by_slot: Sequence[Parameters], counts: bool) -> None:
         options, self._is_flat = self._options, True
-        for sheet in self.sheets:
-            self._take_grids(sheet, recipes[sheet.tile.slot])
-        self._fold(self._launcher(recipes, lambda recipe: recipe.mixed))
-        gridded = self._launcher(recipes, lambda recipe: recipe.cell > 0)
+        for strip in self.strips:
+            self._take_grids(strip, by_slot[strip.layout.slot])
+        self._fold(self._launcher(by_slot, lambda parameters: parameters.mixed))
+        gridded = self._launcher(by_slot, lambda parameters: parameters.cell > 0)
         self._find_background(gridded)
         if options.local_contrast:
-            self._find_peaks(self._launcher(recipes, lambda r: r.cell > 0 and not r.spotless))
-        launch = self._launcher(recipes)
-        launch(DEPTH, "find_depths", "i", options.dark)
-        if tally:
-            launch(DEPTH, "count_depths", "P", self.statistics)
+            self._find_peaks(self._launcher(by_slot, lambda r: r.cell > 0 and not r.spotless))
+        launch = self._launcher(by_slot)
+        launch(CONTRAST, "find_contrasts", "i", options.dark)
+        if counts:
+            launch(CONTRAST, "count_contrasts", "P", self.statistics)
         if options.rules.reads_ink:
             gridded(EDGES, "cell_ranges")
             self._slide(gridded, (_GREATEST, _RANGES, _EDGES, 1))
-            if tally:
+            if counts:
                 gridded(EDGES, "count_edges", "P", self.statistics)
 
-    def stretch(self, recipes: Sequence[Recipe]) -> None:
+    def stretch(self, by_slot: Sequence[Parameters]) -> None:
         if not self._is_flat:
-            self.flatten(recipes, tally=False)
-        for sheet in self.sheets:
-            tile, recipe = sheet.tile, recipes[sheet.tile.slot]
-            if recipe.has_solids and recipe.cell == 2:
-                sheet.solids = sheet.grids  # The ranges are done with, and take just as much room.
-            elif recipe.has_solids:
-                sheet.solids = self._queue.arena.take(tile.width * tile.height)
-        self._launcher(recipes, lambda recipe: recipe.has_solids)(EDGES, "mark_solids")
+            self.flatten(by_slot, counts=False)
+        for strip in self.strips:
+            layout, parameters = strip.layout, by_slot[strip.layout.slot]
+            if parameters.has_solids and parameters.cell == 2:
+                strip.solids = strip.grids  # The ranges are done with, and take just as much room.
+            elif parameters.has_solids:
+                strip.solids = self._queue.arena.take(layout.width * layout.height)
+        self._launcher(by_slot, lambda parameters: parameters.has_solids)(EDGES, "mark_solids")
         rules = bool(self._options.local_contrast), quiet_percent(self._options)
-        self._launcher(recipes)(DEPTH, "stretch", "Pii", int(self._table), *rules)
+        self._launcher(by_slot)(CONTRAST, "stretch", "Pii", int(self._table), *rules)
 
     def _fold(self, launch: Launch) -> None:
         launch(BACKGROUND, "cell_means")
@@ -218,30 +220,40 @@ class Preparer:
         for number in range(1 if self._queue.is_host else passes):
             launch(SLIDE, "slide", f"{_SLIDE.codes * 2}i", *first, *second, number)
 
-    def _take_grids(self, sheet: Sheet, recipe: Recipe) -> None:
-        if not recipe.cell:
+    def _take_grids(self, strip: FineStrip, parameters: Parameters) -> None:
+        if not parameters.cell:
             return
         take, options = self._queue.arena.take, self._options
-        across, down = -(-sheet.tile.width // recipe.cell), -(-sheet.tile.height // recipe.cell)
+        across, down = (
+            -(-strip.layout.width // parameters.cell),
+            -(-strip.layout.height // parameters.cell),
+        )
         grids = 1 + (_GREATEST_STEPS if options.rules.follows_field else _SPARE)
-        sheet.grids = take(4 * (grids * across * down + 2 * _GRID_MARGIN)) + 4 * _GRID_MARGIN
+        strip.grids = take(4 * (grids * across * down + 2 * _GRID_MARGIN)) + 4 * _GRID_MARGIN
         if not self._queue.is_host:  # Two slides at once, each with two overhanging grids.
-            overhangs = [radii * recipe.reach * options.dark for radii in (1, WIDE)]
+            overhangs = [radii * parameters.reach * options.dark for radii in (1, WIDE)]
             sizes = [(across + 2 * min(o, across)) * (down + 2 * min(o, down)) for o in overhangs]
-            sheet.scratch = take(4 * 2 * sum(sizes))
+            strip.scratch = take(4 * 2 * sum(sizes))
 
     def _launcher(
-        self, recipes: Sequence[Recipe], wanted: Callable[[Recipe], bool] | None = None
+        self, by_slot: Sequence[Parameters], wanted: Callable[[Parameters], bool] | None = None
     ) -> Launch:
-        """Return a launcher for all sheets, or for those whose recipe is `wanted`."""
-        tiles, described = [], []
-        for sheet in self.sheets:
-            tile, numbers = sheet.tile, _NO_RECIPE
-            if recipes:
-                if wanted and not wanted(recipes[tile.slot]):
+        """Return a launcher for all strips, or for those whose parameters are `wanted`."""
+        layouts, described = [], []
+        for strip in self.strips:
+            layout, numbers = strip.layout, _NO_PARAMETERS
+            if by_slot:
+                if wanted and not wanted(by_slot[layout.slot]):
                     continue
-                numbers = _numbers_of(recipes[tile.slot])
-            planes = tile.levels, tile.valid, sheet.depth, sheet.solids, sheet.grids, sheet.scratch
-            tiles.append(tile)
-            described.append(_SHEET.pack(*planes, *tile[3:], *numbers))
-        return self._queue.over(tiles, described, _PIXELS_PER_BLOCK)
+                numbers = _numbers_of(by_slot[layout.slot])
+            planes = (
+                layout.levels,
+                layout.valid,
+                strip.contrast,
+                strip.solids,
+                strip.grids,
+                strip.scratch,
+            )
+            layouts.append(layout)
+            described.append(_FINE_STRIP.pack(*planes, *layout[3:], *numbers))
+        return self._queue.over(layouts, described, _PIXELS_PER_BLOCK)

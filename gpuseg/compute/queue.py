@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuseg.compute.layouts import Unit
 
-TILES_PER_LAUNCH = 32
+STRIPS_PER_LAUNCH = 32
 _THREADS = 256
 _ALIGNMENT = 256
 Launch = Callable[..., None]  # Queues a kernel each time that it is called.
@@ -19,8 +19,8 @@ def aligned(size: int, alignment: int = _ALIGNMENT) -> int:
     return -(-size // alignment) * alignment
 
 
-class LevelTile(NamedTuple):
-    """`Tile` in kernels/pixels/window.cuh."""
+class LevelStrip(NamedTuple):
+    """`Strip` in kernels/pixels/window.cuh."""
 
     levels: int
     valid: int
@@ -124,19 +124,19 @@ class Queue(ABC):
 
     def over(
         self,
-        tiles: Sequence[LevelTile],
+        strips: Sequence[LevelStrip],
         described: Sequence[bytes],
         pixels_per_block: int = 1024,
         blocks_per_multiprocessor: int = 8,
     ) -> Launch:
-        """Return a launcher of kernels that take a `Batch` first, and share out each tile."""
-        area = max([max(tile.width, 32) * max(tile.height, 8) for tile in tiles], default=0)
+        """Return a launcher of kernels that take a `Batch` first, and share out each strip."""
+        area = max([max(strip.width, 32) * max(strip.height, 8) for strip in strips], default=0)
         resident = self.multiprocessors * blocks_per_multiprocessor
         batches = []
-        for first in range(0, len(described), TILES_PER_LAUNCH):
-            batch = described[first : first + TILES_PER_LAUNCH]
+        for first in range(0, len(described), STRIPS_PER_LAUNCH):
+            batch = described[first : first + STRIPS_PER_LAUNCH]
             blocks = min(-(-area // pixels_per_block), -(-resident // len(batch)))
-            batch_layout = f"{len(batch[0]) * TILES_PER_LAUNCH}s"
+            batch_layout = f"{len(batch[0]) * STRIPS_PER_LAUNCH}s"
             batches.append(((blocks, len(batch)), batch_layout, b"".join(batch)))
 
         def launch(unit: Unit, name: str, layout: str = "", *values: Any) -> None:

@@ -9,9 +9,9 @@ from gpuseg.compute.queue import Queue
 from gpuseg.method.options import MAX_CLASSES
 from gpuseg.method.results import FILLED
 
-TALLY = Layout(
-    "Tally", counts=f"{256 * 256}Q", lowest="Q", highest="Q", supported_low="Q", supported_high="Q",
-    sampled="256Q", matched="I", _="4x",
+HISTOGRAM = Layout(
+    "Histogram", counts=f"{256 * 256}Q", lowest="Q", highest="Q", supported_low="Q",
+    supported_high="Q", sampled="256Q", matched="I", _="4x",
 )  # fmt: skip
 TABLES = Layout("Tables", quadrant=f"{256 * 256 * 4}q")
 FOUND = Layout("Found", score="d", evaluations="q", pairs=f"{MAX_CLASSES}i")
@@ -30,9 +30,9 @@ class Slots:
     def __init__(self, queue: Queue, capacity: int) -> None:
         self._queue, self.capacity = queue, capacity
         searches = SCAN_PARTS * FOUND.size, FOUND.size
-        sizes = TABLES.size, TALLY.size, *searches, SOLUTION.size, 8 * (FILLED + 1)
+        sizes = TABLES.size, HISTOGRAM.size, *searches, SOLUTION.size, 8 * (FILLED + 1)
         self._memory = queue.allocate(capacity * sum(sizes))
-        self.tables, self.tallies, self.exact, self.optimised, self.solutions, self.lost = (
+        self.tables, self.histograms, self.exact, self.optimised, self.solutions, self.lost = (
             int(self._memory) + capacity * sum(sizes[:before]) for before in range(len(sizes))
         )
         # Only now: were the card full, a traceback would keep these until the context is gone.

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from gpuseg.compute.preparer import STATISTICS, unpack_statistics
-from gpuseg.compute.slots import TALLY
+from gpuseg.compute.slots import HISTOGRAM
 from gpuseg.method.options import Options
-from gpuseg.method.recipes import Statistics
+from gpuseg.method.preparation import Statistics
 
-_EXTREMES, _MATCHED = TALLY.words("lowest", "supported_high"), TALLY.words("matched")
+_EXTREMES, _MATCHED = HISTOGRAM.words("lowest", "supported_high"), HISTOGRAM.words("matched")
 # Every job gives the same range, so the greatest of its bits will do for that too.
 _GREATEST = STATISTICS.words("low", "highest")
 
@@ -26,16 +26,16 @@ class Known(NamedTuple):
 
 @dataclass(slots=True)
 class Sums:
-    """A `Tally` and, if the options prepare, its `Statistics`, as words of 64 bits."""
+    """A `Histogram` and, if the options prepare, its `Statistics`, as words of 64 bits."""
 
-    MOST_BYTES: ClassVar[int] = TALLY.size + STATISTICS.size + 128
-    tally: np.ndarray
+    MOST_BYTES: ClassVar[int] = HISTOGRAM.size + STATISTICS.size + 128
+    histogram: np.ndarray
     statistics: np.ndarray
     limit: float = 0.0
 
     @staticmethod
     def empty(options: Options, allocate: Callable[..., Any]) -> "Sums":
-        sizes = TALLY.size, STATISTICS.size * options.prepares
+        sizes = HISTOGRAM.size, STATISTICS.size * options.prepares
         return Sums(*(allocate((size // 8,), np.uint64) for size in sizes))
 
     @staticmethod
@@ -43,17 +43,17 @@ class Sums:
         return Sums.empty(options, np.zeros)
 
     def add(self, other: "Sums") -> None:
-        matched = self.tally[_MATCHED] | other.tally[_MATCHED]
-        _add(self.tally, other.tally, _EXTREMES)
+        matched = self.histogram[_MATCHED] | other.histogram[_MATCHED]
+        _add(self.histogram, other.histogram, _EXTREMES)
         _add(self.statistics, other.statistics, _GREATEST)
-        self.tally[_MATCHED] = matched
+        self.histogram[_MATCHED] = matched
 
     def limit_range(self, limit: float) -> None:
         """Cut the range at this magnitude, and clear the statistics."""
         self.statistics[:], self.limit = 0, limit
 
     def known(self) -> Known:
-        return Known(self.tally[_EXTREMES].tobytes(), self.limit)
+        return Known(self.histogram[_EXTREMES].tobytes(), self.limit)
 
     def gathered(self) -> Statistics:
         return unpack_statistics(self.statistics.copy())[0]

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuseg.compute import levels, search
-from gpuseg.compute.queue import Launch, LevelTile, Queue, aligned
-from gpuseg.compute.slots import SOLUTION, TALLY, Slots
+from gpuseg.compute.queue import Launch, LevelStrip, Queue, aligned
+from gpuseg.compute.slots import HISTOGRAM, SOLUTION, Slots
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Plane, Tile, threshold_range
-from gpuseg.method.recipes import Recipe, Statistics
+from gpuseg.method.planes import Drawing, Plane, Strip, threshold_range
+from gpuseg.method.preparation import Parameters, Statistics
 from gpuseg.method.results import Details, Solution
 from gpuseg.method.values import Pair
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Workspace(ABC):
     """One queue of stages with its own buffers, used by one thread at a time inside `with`.
 
-    Each stage takes tiles of one dtype, and first makes whatever it needs of them. That is kept
+    Each stage takes strips of one dtype, and first makes whatever it needs of them. That is kept
     for as long as the stages get the very same sequence. A stage may only be queued when its call
     returns, so inputs and outputs must stay untouched until `finish`.
 
@@ -33,9 +33,9 @@ class Workspace(ABC):
     kept_bytes: int  # Of scratch memory, between jobs.
 
     def __init__(self, queue: Queue, budget: int) -> None:
-        self.budget = budget  # Bytes for the tiles of one call and all that is made from them.
+        self.budget = budget  # Bytes for the strips of one call and all that is made from them.
         self.queue, self._arena = queue, queue.arena
-        self._given: Sequence[Tile] | None = None
+        self._given: Sequence[Strip] | None = None
         self._planes: list[Plane] = []  # As kernels read them. They keep their memory alive.
         self._slots: Any = None
         self._least_slots = 1
@@ -48,7 +48,7 @@ class Workspace(ABC):
 
     def __exit__(self, *exception: Any) -> None:
         if exception[0] is not None:
-            self._drop_tiles()
+            self._drop_strips()
 
     def begin(self, options: Options, value_range: Pair | None, slots: int) -> None:
         """Clear `slots` slots. Without a `value_range`, each one's must be found."""
@@ -59,7 +59,7 @@ class Workspace(ABC):
             capacity = max(self._least_slots, 1 << (slots - 1).bit_length())
             self._slots, self._least_slots = None, 1  # If that is too much, ask for less next.
             self._slots = Slots(self.queue, capacity)
-        self.queue.clear(self._slots.tallies, slots * TALLY.size)
+        self.queue.clear(self._slots.histograms, slots * HISTOGRAM.size)
         for slot in range(slots):
             self._slots.host_refused[slot] = 0
         self._start_clock()
@@ -75,7 +75,7 @@ class Workspace(ABC):
     def resume(self, known: "Known") -> None:
         """Give the first slot what earlier jobs have found of the same image."""
         slots, put = self._slots, self.queue.put
-        put(np.frombuffer(known.extremes, np.uint8), slots.tallies + TALLY.offsets["lowest"])
+        put(np.frombuffer(known.extremes, np.uint8), slots.histograms + HISTOGRAM.offsets["lowest"])
         if known.limit:
             self._preparer.limit_ranges([known.limit])
         if known.solution:
@@ -83,31 +83,33 @@ class Workspace(ABC):
             put(np.frombuffer(known.solution, np.uint8), slots.solutions)
 
     def upload(self, sums: "Sums") -> None:
-        """Replace the first slot's tally."""
-        self.queue.put(sums.tally, self._slots.tallies)
+        """Replace the first slot's histogram."""
+        self.queue.put(sums.histogram, self._slots.histograms)
 
     def download(self, sums: "Sums") -> None:
-        """Queue a copy of the first slot's tally and statistics."""
-        self.queue.download(self._slots.tallies, sums.tally)
+        """Queue a copy of the first slot's histogram and statistics."""
+        self.queue.download(self._slots.histograms, sums.histogram)
         if self._options.prepares:
             self.queue.download(self._preparer.statistics, sums.statistics)
 
-    def find_range(self, tiles: Sequence[Tile], recipes: Sequence[Recipe] = ()) -> None:
-        """Widen each slot's range to take in these tiles' values."""
-        self._take(tiles)
+    def find_range(self, strips: Sequence[Strip], by_slot: Sequence[Parameters] = ()) -> None:
+        """Widen each slot's range to take in these strips' values."""
+        self._take(strips)
         self._sources.find_range()
         self._mark("prepare")
 
-    def survey(self, tiles: Sequence[Tile], recipes: Sequence[Recipe] = ()) -> None:
+    def gather_statistics(
+        self, strips: Sequence[Strip], by_slot: Sequence[Parameters] = ()
+    ) -> None:
         """Add the fine levels into the slots' statistics, and count a sample of the levels."""
-        self._refine(tiles)
+        self._refine(strips)
         self._sources.sample_levels()
-        self._preparer.survey()
+        self._preparer.gather_statistics()
         self._mark("prepare")
 
-    def count_magnitudes(self, tiles: Sequence[Tile], recipes: Sequence[Recipe] = ()) -> None:
+    def count_magnitudes(self, strips: Sequence[Strip], by_slot: Sequence[Parameters] = ()) -> None:
         """Count the values by magnitude, into the slots' statistics."""
-        self._take(tiles)
+        self._take(strips)
         self._sources.count_magnitudes(self._preparer.statistics)
         self._mark("prepare")
 
@@ -116,10 +118,10 @@ class Workspace(ABC):
         self._preparer.limit_ranges(limits)
         self._is_refined = False
 
-    def flatten(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
-        """Find the depths by each slot's recipe, and add them into the slots' statistics."""
-        self._refine(tiles)
-        self._preparer.flatten(recipes, tally=True)
+    def flatten(self, strips: Sequence[Strip], by_slot: Sequence[Parameters]) -> None:
+        """Find the contrasts by each slot's parameters, and add them into the slots' statistics."""
+        self._refine(strips)
+        self._preparer.flatten(by_slot, counts=True)
         self._mark("prepare")
 
     def statistics(self) -> list[Statistics]:
@@ -128,9 +130,9 @@ class Workspace(ABC):
         self._mark("")  # The time until the host came back for these belongs to no stage.
         return found
 
-    def count(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> None:
-        """Add the levels into the slots' histograms. Without preparation, `recipes` is empty."""
-        self._count(self._levels_of(tiles, recipes))
+    def count(self, strips: Sequence[Strip], by_slot: Sequence[Parameters]) -> None:
+        """Add the levels into the slots' histograms. Only preparation needs `by_slot`."""
+        self._count(self._levels_of(strips, by_slot))
         self._mark("histogram")
 
     def search(self) -> None:
@@ -145,25 +147,27 @@ class Workspace(ABC):
         self._mark("search")
 
     def draw(
-        self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing | None
+        self, strips: Sequence[Strip], by_slot: Sequence[Parameters], drawing: Drawing | None
     ) -> None:
         """Write the outputs, after any clean-up, which needs whole planes.
 
         Without a `drawing`, write what the host needs to clean up a strip itself.
         """
-        held, classes = self._levels_of(tiles, recipes), Drawing.labels(self._options.classes)
+        held, classes = self._levels_of(strips, by_slot), Drawing.labels(self._options.classes)
         if drawing and self._options.cleans_up:
             drawn = [each._replace(labels=self._room_for_classes(each)) for each in held]
             self._draw(drawn, classes)
-            self._remove_objects(tiles, drawn, recipes, drawing)
+            self._remove_objects(strips, drawn, by_slot, drawing)
         else:
             drawn = [
-                LevelTile(each.levels, each.valid, self._room(tile.outputs.mask, tile), *each[3:])
-                for each, tile in zip(held, tiles, strict=True)
+                LevelStrip(
+                    each.levels, each.valid, self._room(strip.outputs.mask, strip), *each[3:]
+                )
+                for each, strip in zip(held, strips, strict=True)
             ]
             self._draw(drawn, drawing or classes)
-        for index, tile in () if drawing else enumerate(tiles):
-            for output, found in zip(tile.outputs[3:], self._for_clean_up(index), strict=True):
+        for index, strip in () if drawing else enumerate(strips):
+            for output, found in zip(strip.outputs[3:], self._for_clean_up(index), strict=True):
                 if output is not None:
                     output[:] = found
         self._mark("label")
@@ -173,7 +177,7 @@ class Workspace(ABC):
         if self._options.cleans_up:
             self.queue.download(self._slots.lost, self._slots.host_lost[: self._used])
         self.wait()
-        self._drop_tiles()
+        self._drop_strips()
         refused = self._slots.host_refused
         return self._timings(), [slot for slot in range(self._used) if refused[slot]]
 
@@ -194,7 +198,9 @@ class Workspace(ABC):
     def details(self, slot: int) -> Details:
         """Return a slot's histogram and the course of its search, after `finish`."""
         queue, found = self.queue, self.solutions()[slot]
-        counts = queue.fetch(self._slots.tallies + slot * TALLY.size, np.empty((256, 256), "i8"))
+        counts = queue.fetch(
+            self._slots.histograms + slot * HISTOGRAM.size, np.empty((256, 256), "i8")
+        )
         trace = search.read_trace(queue, self._slots, slot, found, self._options)
         return Details(found, counts, trace)
 
@@ -224,76 +230,80 @@ class Workspace(ABC):
             with self:
                 self._arena.free()
 
-    def _drop_tiles(self) -> None:
+    def _drop_strips(self) -> None:
         self._given, self._planes = None, []
 
-    def _take(self, tiles: Sequence[Tile]) -> None:
-        """Bring these tiles to the device in place of the last, unless they are the very same."""
-        if tiles is self._given:
+    def _take(self, strips: Sequence[Strip]) -> None:
+        """Bring these strips to the device in place of the last, unless they are the very same."""
+        if strips is self._given:
             return
         if self._given is not None:
-            self._mark("")  # Time spent waiting for the host to bring tiles belongs to no stage.
+            self._mark("")  # Time spent waiting for the host to bring strips belongs to no stage.
         self.queue.recycle()
-        self._given, self._is_refined, self._has_levels = tiles, False, False
+        self._given, self._is_refined, self._has_levels = strips, False, False
         options, take = self._options, self._arena.take
-        self._planes = self._bring([tile.plane for tile in tiles], [tile.slot for tile in tiles])
-        self._tiles: list[LevelTile] = []
+        self._planes = self._bring(
+            [strip.plane for strip in strips], [strip.slot for strip in strips]
+        )
+        self._strips: list[LevelStrip] = []
         converted = []
-        for tile, plane in zip(tiles, self._planes, strict=True):
+        for strip, plane in zip(strips, self._planes, strict=True):
             pixels = plane.pixels
             height, width = pixels.shape[:2]
-            place = width, height, tile.top, tile.rows, tile.slot
+            place = width, height, strip.top, strip.rows, strip.slot
             if plane.holds_levels(options, self._known_range) and pixels.strides[1] == 1:
-                self._tiles.append(LevelTile(pixels.pointer, 0, 0, pixels.strides[0], *place))
+                self._strips.append(LevelStrip(pixels.pointer, 0, 0, pixels.strides[0], *place))
                 continue
             pitch = aligned(width, self.queue.row_alignment)
             valid = take(pitch * height) if plane.may_leave_out(options) else 0
             room = take(pitch * height * (2 if options.prepares else 1))
-            self._tiles.append(LevelTile(room, valid, 0, pitch, *place))
-            converted.append((plane, self._tiles[-1]))
+            self._strips.append(LevelStrip(room, valid, 0, pitch, *place))
+            converted.append((plane, self._strips[-1]))
         self._sources: Any = None
         if converted:
             if options.prepares:
-                converted = list(zip(self._planes, self._preparer.take(self._tiles), strict=True))
+                converted = list(zip(self._planes, self._preparer.take(self._strips), strict=True))
             self._sources = levels.Sources(
                 self.queue, converted, options, self._slots, self._known_range
             )
 
-    def _refine(self, tiles: Sequence[Tile]) -> None:
-        self._take(tiles)
+    def _refine(self, strips: Sequence[Strip]) -> None:
+        self._take(strips)
         if not self._is_refined:
             self._sources.refine(self._preparer.statistics, self._options.dark)
             self._drop_full_masks()
-            self._preparer.accept(self._tiles)
+            self._preparer.accept(self._strips)
             self._is_refined = True
 
-    def _levels_of(self, tiles: Sequence[Tile], recipes: Sequence[Recipe]) -> list[LevelTile]:
-        self._take(tiles)
+    def _levels_of(
+        self, strips: Sequence[Strip], by_slot: Sequence[Parameters]
+    ) -> list[LevelStrip]:
+        self._take(strips)
         if self._sources and not self._has_levels:
-            if recipes:
-                self._refine(tiles)
-                self._preparer.stretch(recipes)
+            if by_slot:
+                self._refine(strips)
+                self._preparer.stretch(by_slot)
             else:
                 self._sources.quantise()
                 self._drop_full_masks()
             self._has_levels = True
             self._mark("prepare")
-        return self._tiles
+        return self._strips
 
-    def _room_for_classes(self, tile: LevelTile) -> int:
+    def _room_for_classes(self, strip: LevelStrip) -> int:
         if self._options.prepares:  # The levels took only half the room of the fine ones.
-            return tile.levels + tile.pitch * tile.height
-        return self._arena.take(tile.width * tile.rows)
+            return strip.levels + strip.pitch * strip.height
+        return self._arena.take(strip.width * strip.rows)
 
     def _for_clean_up(self, index: int) -> tuple[Any, Any]:
-        """Wait, and return a tile's depths and marks of solids, or None for what is not needed."""
-        read, held, depths, marks = self.queue.read, self._tiles[index], None, None
+        """Wait, and return a strip's contrasts and marks of solids, each None if not needed."""
+        read, held, contrasts, marks = self.queue.read, self._strips[index], None, None
         if self._options.min_edge:
-            padded = read(self._preparer.sheets[index].depth, (held.height, held.pitch), "u2")
-            depths = padded[:, : held.width]
-        if self._options.prepares and (solids := self._preparer.sheets[index].solids):
+            padded = read(self._preparer.strips[index].contrast, (held.height, held.pitch), "u2")
+            contrasts = padded[:, : held.width]
+        if self._options.prepares and (solids := self._preparer.strips[index].solids):
             marks = read(solids, (held.height, held.width), "u1")
-        return depths, marks
+        return contrasts, marks
 
     def _alone(self, plane: Plane) -> Plane:
         """Bring one plane to the device in place of all that was there, and return it."""
@@ -310,26 +320,26 @@ class Workspace(ABC):
 
     @abstractmethod
     def _drop_full_masks(self) -> None:
-        """Take `valid` from the tiles in which every pixel counts, if that is cheap to know."""
+        """Take `valid` from the strips in which every pixel counts, if that is cheap to know."""
 
     @abstractmethod
-    def _count(self, tiles: Sequence[LevelTile]) -> None:
-        """Add the tiles' levels and window means into the slots' histograms."""
+    def _count(self, strips: Sequence[LevelStrip]) -> None:
+        """Add the strips' levels and window means into the slots' histograms."""
 
     @abstractmethod
-    def _room(self, output: Any, tile: Tile) -> int:
-        """Return where kernels are to write a tile's rows of this output."""
+    def _room(self, output: Any, strip: Strip) -> int:
+        """Return where kernels are to write a strip's rows of this output."""
 
     @abstractmethod
-    def _draw(self, tiles: Sequence[LevelTile], drawing: Drawing) -> None:
-        """Draw each pixel's class into the tiles' `labels`."""
+    def _draw(self, strips: Sequence[LevelStrip], drawing: Drawing) -> None:
+        """Draw each pixel's class into the strips' `labels`."""
 
     @abstractmethod
     def _remove_objects(
         self,
-        tiles: Sequence[Tile],
-        drawn: Sequence[LevelTile],
-        recipes: Sequence[Recipe],
+        strips: Sequence[Strip],
+        drawn: Sequence[LevelStrip],
+        by_slot: Sequence[Parameters],
         drawing: Drawing,
     ) -> None:
         """Clean up the classes that lie in the `labels` of `drawn`, and write the outputs."""

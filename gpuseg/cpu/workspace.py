@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpuseg.compute.queue import LevelTile
-from gpuseg.compute.slots import TALLY
+from gpuseg.compute.queue import LevelStrip
+from gpuseg.compute.slots import HISTOGRAM
 from gpuseg.compute.workspace import Workspace
 from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.cpu.pixels.draw import class_values
 from gpuseg.cpu.queue import HostQueue, addressed, view
-from gpuseg.method.planes import Drawing, Outputs, Plane, Tile
-from gpuseg.method.recipes import Recipe
+from gpuseg.method.planes import Drawing, Outputs, Plane, Strip
+from gpuseg.method.preparation import Parameters
 from gpuseg.method.results import FILLED, STAGES
 from gpuseg.system.compiled import loops
 from gpuseg.system.limits import LIMITS
@@ -41,49 +41,49 @@ class CpuWorkspace(Workspace):
         ]
 
     def _drop_full_masks(self) -> None:
-        for index, tile in enumerate(self._tiles):
-            if tile.valid and view(tile.valid, (tile.height * tile.pitch,), "b1").all():
-                self._tiles[index] = tile._replace(valid=0)
+        for index, strip in enumerate(self._strips):
+            if strip.valid and view(strip.valid, (strip.height * strip.pitch,), "b1").all():
+                self._strips[index] = strip._replace(valid=0)
 
-    def _count(self, tiles: Sequence[LevelTile]) -> None:
-        for tile in tiles:
-            histogram = view(self._slots.tallies + tile.slot * TALLY.size, (256, 256), "i8")
-            loops.count_pairs(*self._window(tile), histogram)
+    def _count(self, strips: Sequence[LevelStrip]) -> None:
+        for strip in strips:
+            histogram = view(self._slots.histograms + strip.slot * HISTOGRAM.size, (256, 256), "i8")
+            loops.count_pairs(*self._window(strip), histogram)
 
-    def _room(self, output: Any, tile: Tile) -> int:
-        return output.ctypes.data + tile.row * output.strides[0]
+    def _room(self, output: Any, strip: Strip) -> int:
+        return output.ctypes.data + strip.row * output.strides[0]
 
-    def _draw(self, tiles: Sequence[LevelTile], drawing: Drawing) -> None:
+    def _draw(self, strips: Sequence[LevelStrip], drawing: Drawing) -> None:
         solutions = self.solutions()
-        for tile in tiles:
-            found = solutions[tile.slot]
+        for strip in strips:
+            found = solutions[strip.slot]
             pairs = np.array([(cut.s, cut.t) for cut in found.cuts], np.int64)
-            output = view(tile.labels, drawing.shape(tile.rows, tile.width), "u1")
+            output = view(strip.labels, drawing.shape(strip.rows, strip.width), "u1")
             values = class_values(found, drawing)
-            loops.draw_classes(*self._window(tile), pairs, values, drawing.packed, output)
+            loops.draw_classes(*self._window(strip), pairs, values, drawing.packed, output)
 
     def _remove_objects(
         self,
-        tiles: Sequence[Tile],
-        drawn: Sequence[LevelTile],
-        recipes: Sequence[Recipe],
+        strips: Sequence[Strip],
+        drawn: Sequence[LevelStrip],
+        by_slot: Sequence[Parameters],
         drawing: Drawing,
     ) -> None:
         from gpuseg.cpu.objects.removal import ObjectRemover  # A plain run starts sooner.
 
         solutions, lost = self.solutions(), view(self._slots.lost, (self._used, FILLED + 1), "i8")
-        for index, (tile, held) in enumerate(zip(tiles, drawn, strict=True)):
+        for index, (strip, held) in enumerate(zip(strips, drawn, strict=True)):
             classes = view(held.labels, (held.rows, held.width), "u1")
-            remover = ObjectRemover(self._options, tile.outputs, np.copyto)
-            remover.add(tile, Outputs(classes, None, None, *self._for_clean_up(index)))
-            recipe = recipes[tile.slot] if recipes else None
-            lost[tile.slot] += remover.finish(solutions[tile.slot], recipe, drawing)
+            remover = ObjectRemover(self._options, strip.outputs, np.copyto)
+            remover.add(strip, Outputs(classes, None, None, *self._for_clean_up(index)))
+            parameters = by_slot[strip.slot] if by_slot else None
+            lost[strip.slot] += remover.finish(solutions[strip.slot], parameters, drawing)
 
-    def _window(self, tile: LevelTile) -> tuple[Any, ...]:
+    def _window(self, strip: LevelStrip) -> tuple[Any, ...]:
         """Return the first arguments of the loops that are built on loops/pixels/window.h."""
-        form = (tile.height, tile.width), "u1", (tile.pitch, 1)
-        valid = view(tile.valid, *form) if tile.valid else None
-        return view(tile.levels, *form), valid, tile.top, tile.rows, self._options.window
+        form = (strip.height, strip.width), "u1", (strip.pitch, 1)
+        valid = view(strip.valid, *form) if strip.valid else None
+        return view(strip.levels, *form), valid, strip.top, strip.rows, self._options.window
 
     def _start_clock(self) -> None:
         self._times, self._marked = dict.fromkeys(STAGES, 0.0), time.perf_counter()

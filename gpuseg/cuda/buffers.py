@@ -52,7 +52,7 @@ class LabelPool:
 
 
 class DeviceLabels(DeviceArray):
-    """Finished labels on the GPU, for `cupy.asarray` or `torch.as_tensor`."""
+    """FileResult labels on the GPU, for `cupy.asarray` or `torch.as_tensor`."""
 
     __slots__ = ("__weakref__", "_memory", "_pool")
 

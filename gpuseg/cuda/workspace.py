@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.compute.queue import LevelTile
+from gpuseg.compute.queue import LevelStrip
 from gpuseg.compute.workspace import Workspace
 from gpuseg.cuda.objects import removal
 from gpuseg.cuda.pixels import decode, draw, histogram
 from gpuseg.cuda.queue import CudaQueue
-from gpuseg.method.planes import Drawing, Plane, Tile
-from gpuseg.method.recipes import Recipe, least_size, sure_slope
+from gpuseg.method.planes import Drawing, Plane, Strip
+from gpuseg.method.preparation import Parameters, least_size, sure_slope
 from gpuseg.method.results import STAGES
 
 _BATCH_BYTES = 512 << 20
@@ -41,7 +41,7 @@ class CudaWorkspace(Workspace):
                 # Nothing may still be copying into buffers that the caller is about to drop.
                 with contextlib.suppress(cuda.Error):
                     self._arena.free()
-                self._drop_tiles()
+                self._drop_strips()
         finally:
             self._device.__exit__(*exception)
 
@@ -50,10 +50,10 @@ class CudaWorkspace(Workspace):
         self._least_slots, self._arena.least_block = slots, min(self.budget // 4, _BATCH_BYTES)
 
     def draw(
-        self, tiles: Sequence[Tile], recipes: Sequence[Recipe], drawing: Drawing | None
+        self, strips: Sequence[Strip], by_slot: Sequence[Parameters], drawing: Drawing | None
     ) -> None:
         self._downloads: list[tuple[int, np.ndarray]] = []
-        super().draw(tiles, recipes, drawing)
+        super().draw(strips, by_slot, drawing)
         if self._downloads:
             for pointer, output in self._downloads:
                 self.queue.download(pointer, output)
@@ -85,34 +85,34 @@ class CudaWorkspace(Workspace):
     def _drop_full_masks(self) -> None:
         """Do nothing, since finding the full masks would mean waiting for the card."""
 
-    def _count(self, tiles: Sequence[LevelTile]) -> None:
-        histogram.count(self.queue, tiles, self._options.window, self._slots.tallies)
+    def _count(self, strips: Sequence[LevelStrip]) -> None:
+        histogram.count(self.queue, strips, self._options.window, self._slots.histograms)
 
-    def _room(self, output: Any, tile: Tile) -> int:
+    def _room(self, output: Any, strip: Strip) -> int:
         if not isinstance(output, np.ndarray):
-            return 0 if output is None else output.pointer + tile.row * output.strides[0]
-        rows = output[tile.row : tile.row + tile.rows]
+            return 0 if output is None else output.pointer + strip.row * output.strides[0]
+        rows = output[strip.row : strip.row + strip.rows]
         self._downloads.append((pointer := self._arena.take(rows.nbytes), rows))
         return pointer
 
-    def _draw(self, tiles: Sequence[LevelTile], drawing: Drawing) -> None:
-        draw.draw(self.queue, tiles, self._options, self._slots.solutions, drawing)
+    def _draw(self, strips: Sequence[LevelStrip], drawing: Drawing) -> None:
+        draw.draw(self.queue, strips, self._options, self._slots.solutions, drawing)
 
     def _remove_objects(
         self,
-        tiles: Sequence[Tile],
-        drawn: Sequence[LevelTile],
-        recipes: Sequence[Recipe],
+        strips: Sequence[Strip],
+        drawn: Sequence[LevelStrip],
+        by_slot: Sequence[Parameters],
         drawing: Drawing,
     ) -> None:
         options, whole = self._options, []
-        for index, (tile, held) in enumerate(zip(tiles, drawn, strict=True)):
-            recipe = recipes[tile.slot] if recipes else None
-            limits = least_size(recipe, options, tile.plane.area), sure_slope(recipe)
-            depth = self._preparer.sheets[index].depth if options.min_edge else 0
-            solids = self._preparer.sheets[index].solids if recipe else 0
-            outputs = [self._room(output, tile) for output in tile.outputs[:2]]
-            whole.append(removal.Cleaned(held, depth, solids, *limits, *outputs))
+        for index, (strip, held) in enumerate(zip(strips, drawn, strict=True)):
+            parameters = by_slot[strip.slot] if by_slot else None
+            limits = least_size(parameters, options, strip.plane.area), sure_slope(parameters)
+            contrast = self._preparer.strips[index].contrast if options.min_edge else 0
+            solids = self._preparer.strips[index].solids if parameters else 0
+            outputs = [self._room(output, strip) for output in strip.outputs[:2]]
+            whole.append(removal.Cleaned(held, contrast, solids, *limits, *outputs))
         removal.remove_objects(self.queue, whole, self._slots, options, drawing)
 
     def _start_clock(self) -> None:

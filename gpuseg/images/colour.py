@@ -1,4 +1,4 @@
-"""Converts stored samples to grey or RGB as a viewer shows them, in bands to save memory."""
+"""Converts stored samples to grey or RGB as a viewer shows them, in strips to save memory."""
 
 from collections.abc import Callable, Iterator
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuseg.images.decoder import Allocate
 
-_BAND_PIXELS = 1 << 18
+_STRIP_PIXELS = 1 << 18
 
 # CIE XYZ, relative to the D50 white of TIFF's Lab, to linear sRGB (Bradford adaptation).
 _D50 = np.array([0.96422, 1.0, 0.82521])
@@ -19,8 +19,8 @@ _XYZ_TO_SRGB = np.array(
 )
 
 
-def row_bands(height: int, width: int) -> Iterator[slice]:
-    step = max(1, _BAND_PIXELS // width)
+def row_strips(height: int, width: int) -> Iterator[slice]:
+    step = max(1, _STRIP_PIXELS // width)
     return (slice(top, min(top + step, height)) for top in range(0, height, step))
 
 
@@ -30,7 +30,7 @@ def stretch_to_8_bits(pixels: np.ndarray, maximum: int) -> None:
         pixels *= 255 // maximum
         return
     table = ((np.arange(maximum + 1) * 255 + maximum // 2) // maximum).astype(np.uint8)
-    for rows in row_bands(*pixels.shape[:2]):
+    for rows in row_strips(*pixels.shape[:2]):
         pixels[rows] = table.take(pixels[rows], mode="clip")
 
 
@@ -50,7 +50,7 @@ def palette_table(colours: np.ndarray, opacities: bytes = b"") -> np.ndarray:
 def apply_palette(indices: np.ndarray, table: np.ndarray, allocate: Allocate) -> np.ndarray:
     entries = table[:, 0] if table.shape[1] == 1 else table
     pixels = allocate(indices.shape + entries.shape[1:], table.dtype)
-    for rows in row_bands(*indices.shape):
+    for rows in row_strips(*indices.shape):
         entries.take(indices[rows], axis=0, out=pixels[rows], mode="clip")
     return pixels
 
@@ -66,7 +66,7 @@ def invert(pixels: np.ndarray, maximum: float) -> None:
 
 
 def unpremultiply(pixels: np.ndarray, maximum: float) -> None:
-    for rows in row_bands(*pixels.shape[:2]):
+    for rows in row_strips(*pixels.shape[:2]):
         colour, alpha = pixels[rows, :, :-1], pixels[rows, :, -1:]
         scale = np.divide(maximum, alpha, out=np.ones(alpha.shape), where=alpha > 0, dtype=float)
         _store(colour, colour * scale, maximum)
@@ -76,7 +76,7 @@ def cmyk_to_rgb(pixels: np.ndarray, maximum: float) -> np.ndarray:
     """Convert CMYK to RGB in the same memory, with no colour profile. A fifth sample is alpha."""
     height, width, samples = pixels.shape
     result = pixels.reshape(-1)[: height * width * (samples - 1)].reshape(height, width, -1)
-    for rows in row_bands(height, width):
+    for rows in row_strips(height, width):
         light = maximum - pixels[rows, :, :4].astype(float)
         result[rows, :, 3:] = pixels[rows, :, 4:].copy()
         _store(result[rows, :, :3], light[..., :3] * light[..., 3:] / maximum, maximum)
@@ -92,8 +92,8 @@ def ycbcr_to_rgb(
     scale = np.array([maximum, half - 1, half - 1]) / (white - black)
     red_weight, green_weight, blue_weight = weights or (0.299, 0.587, 0.114)
 
-    def convert(band: np.ndarray) -> np.ndarray:
-        luma, cb, cr = np.moveaxis((band - black) * scale, -1, 0)
+    def convert(strip: np.ndarray) -> np.ndarray:
+        luma, cb, cr = np.moveaxis((strip - black) * scale, -1, 0)
         red, blue = luma + cr * (2 - 2 * red_weight), luma + cb * (2 - 2 * blue_weight)
         green = (luma - red_weight * red - blue_weight * blue) / green_weight
         return np.dstack([red, green, blue])
@@ -105,10 +105,10 @@ def lab_to_rgb(pixels: np.ndarray, maximum: float, *, signed: bool) -> None:
     """Convert 8- or 16-bit L*a*b* to sRGB in place. a* and b* are `signed`, or offset by half."""
     half = (maximum + 1) / 2
 
-    def convert(band: np.ndarray) -> np.ndarray:
-        chroma = (band[..., 1:] + half) % (2 * half) if signed else band[..., 1:]
+    def convert(strip: np.ndarray) -> np.ndarray:
+        chroma = (strip[..., 1:] + half) % (2 * half) if signed else strip[..., 1:]
         a, b = np.moveaxis((chroma - half) * (128 / half), -1, 0)
-        y = (band[..., 0] * (100 / maximum) + 16) / 116
+        y = (strip[..., 0] * (100 / maximum) + 16) / 116
         roots = np.dstack([y + a / 500, y, y - b / 200])
         xyz = np.where(roots > 6 / 29, roots**3, (roots - 4 / 29) * (108 / 841)) * _D50
         linear = np.einsum("...j,ij->...i", xyz, _XYZ_TO_SRGB).clip(0, 1)
@@ -121,9 +121,9 @@ def lab_to_rgb(pixels: np.ndarray, maximum: float, *, signed: bool) -> None:
 def _convert_in_place(
     pixels: np.ndarray, convert: Callable[[np.ndarray], np.ndarray], maximum: float
 ) -> None:
-    for rows in row_bands(*pixels.shape[:2]):
-        band = pixels[rows, :, :3]
-        _store(band, convert(band.astype(float)), maximum)
+    for rows in row_strips(*pixels.shape[:2]):
+        strip = pixels[rows, :, :3]
+        _store(strip, convert(strip.astype(float)), maximum)
 
 
 def _store(target: np.ndarray, values: np.ndarray, maximum: float) -> None:

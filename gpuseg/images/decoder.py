@@ -21,8 +21,8 @@ UINT8: np.dtype = np.dtype(np.uint8)
 UINT16: np.dtype = np.dtype(np.uint16)
 FLOAT32: np.dtype = np.dtype(np.float32)
 
-_BAND_BYTES = 4 << 20
-_BANDS_HELD = 4  # Of a page that goes through by rows.
+_STRIP_BYTES = 4 << 20
+_STRIPS_HELD = 4  # Of a page that goes through by rows.
 
 # With no handler, these libraries' remarks on harmless oddities would go to standard error.
 for _library in ("imagecodecs", "tifffile", "PIL"):
@@ -118,15 +118,15 @@ class Decoder(ABC):
         samples: int = 1,
         orientation: int = 1,
         *,
-        band_rows: int = 0,
+        strip_rows: int = 0,
         is_tiled: bool = False,
     ) -> PageInfo:
         """Check a page of this stored size against the limits, and describe it upright."""
         if orientation > 4:
-            width, height, band_rows = height, width, 0
-        held = min(_BANDS_HELD * band_rows or height, height)
+            width, height, strip_rows = height, width, 0
+        held = min(_STRIPS_HELD * strip_rows or height, height)
         check_size(width, height, width * held * samples * dtype.itemsize, self.max_pixels)
-        return PageInfo(width, height, dtype, samples, band_rows=band_rows, is_tiled=is_tiled)
+        return PageInfo(width, height, dtype, samples, strip_rows=strip_rows, is_tiled=is_tiled)
 
 
 class Wrapper(Decoder):
@@ -197,12 +197,12 @@ def read_interleaved(
     plane_count: int,
     wanted: Sequence[int],
 ) -> np.ndarray:
-    """Read the `wanted` planes of an array whose fastest axis is the plane, a band at a time."""
+    """Read the `wanted` planes of an array whose fastest axis is the plane, a strip at a time."""
     pixel_count, stride = math.prod(shape), plane_count * stored.itemsize
     planes = np.empty((len(wanted), pixel_count), working_dtype(stored))
-    step = max(1, _BAND_BYTES // stride)
+    step = max(1, _STRIP_BYTES // stride)
     for start in range(0, pixel_count, step):
         data = source.read(offset + start * stride, min(step, pixel_count - start) * stride)
-        band = np.frombuffer(data, stored).reshape(-1, plane_count)
-        planes[:, start : start + step] = band[:, wanted].T
+        strip = np.frombuffer(data, stored).reshape(-1, plane_count)
+        planes[:, start : start + step] = strip[:, wanted].T
     return planes.reshape(-1, *shape)

@@ -38,11 +38,11 @@ class Mask:
             return self
         return Mask(self.rows.view(np.uint16).byteswap().view(np.uint8), self.width, self.bits)
 
-    def bands(self, nbytes: int) -> Iterator[np.ndarray]:
-        step = self.rows_per_band(nbytes)
+    def strips(self, nbytes: int) -> Iterator[np.ndarray]:
+        step = self.rows_per_strip(nbytes)
         return (self.rows[top : top + step] for top in range(0, self.height, step))
 
-    def rows_per_band(self, nbytes: int) -> int:
+    def rows_per_strip(self, nbytes: int) -> int:
         return max(1, min(self.height, nbytes // self.rows.shape[1]))
 
 

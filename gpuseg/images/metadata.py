@@ -93,7 +93,7 @@ class PageInfo:
     bar_rows: int = 0
     """The rows at the bottom that are declared to be an instrument's data bar."""
     paper: Paper | None = None
-    band_rows: int = field(default=0, compare=False)
+    strip_rows: int = field(default=0, compare=False)
     """How many rows are decoded together, if the page can be read in parts."""
     is_tiled: bool = field(default=False, compare=False)
 
@@ -104,7 +104,7 @@ class PageInfo:
     @property
     def is_vast(self) -> bool:
         """Tell whether to read the page by rows even if it fits, and to tile its mask's TIFF."""
-        return self.is_tiled and self.band_rows > 0 and self.nbytes > LIMITS.vast_bytes
+        return self.is_tiled and self.strip_rows > 0 and self.nbytes > LIMITS.vast_bytes
 
 
 @dataclass(frozen=True, slots=True)

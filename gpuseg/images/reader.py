@@ -49,7 +49,7 @@ class ImageFile:
     def read_rows(
         self, index: int, rows: range, allocate: Allocate = np.empty, *, keep_colour: bool = False
     ) -> np.ndarray:
-        """Read a run of the page's rows, as `read` does a page. See `PageInfo.band_rows`."""
+        """Read a run of the page's rows, as `read` does a page. See `PageInfo.strip_rows`."""
         if rows.step != 1 or not 0 <= rows.start < rows.stop <= self.pages[index].height:
             raise ValueError(f"{rows} is not a run of the page's rows")
         return self._guarded(self._decoder.read_rows, index, rows, allocate, keep_colour)
@@ -71,7 +71,7 @@ class ImageFile:
 
     def _check_fits(self, index: int) -> None:
         """Raise if a whole page exceeds memory. Only one readable in parts is not yet checked."""
-        if self.pages[index].band_rows:
+        if self.pages[index].strip_rows:
             check_memory(self.pages[index].nbytes, NEEDED_WHOLE)
 
     def fingerprint(self) -> int:

@@ -66,7 +66,7 @@ class SceneDecoder(Decoder):
         if page.dtype.kind not in "biuf" or page.dtype.itemsize > 8:
             raise InputError(f"its values are {page.dtype}; save them as integers or floats")
         page = replace(page, dtype=working_dtype(page.dtype))
-        self.admit(page.width, page.height, page.dtype, page.samples, band_rows=page.band_rows)
+        self.admit(page.width, page.height, page.dtype, page.samples, strip_rows=page.strip_rows)
         if series.size("C") == 1:
             return [page] * series.page_count
         channels = [replace(page, channel=channel) for channel in range(series.size("C"))]

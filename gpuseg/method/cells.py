@@ -1,13 +1,13 @@
-"""The rules for a field of fluorescent cells, on top of those in recipes.py."""
+"""The rules for a field of fluorescent cells, on top of those in preparation.py."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from gpuseg.method import recipes
+from gpuseg.method import preparation
 from gpuseg.method.options import Options
-from gpuseg.method.recipes import FULL, MAGNITUDE_ONE, RIDGE_BITS, Recipe, Statistics
+from gpuseg.method.preparation import FULL, MAGNITUDE_ONE, RIDGE_BITS, Parameters, Statistics
 
 _WIDER = 4 / 3  # A radius of 4 sizes spans a clump of nuclei.
 # The radii of blur, each with the size from which a nucleus is blurred so for its texture's sake,
@@ -30,7 +30,7 @@ _GAP, _STRAYS = 4, 0.001  # Extremes lie beyond so many octaves, which hold no m
 
 
 def may_have_extremes(statistics: Statistics) -> bool:
-    return recipes.noise_of(statistics) < _RESOLVED_NOISE
+    return preparation.noise_of(statistics) < _RESOLVED_NOISE
 
 
 def value_limit(magnitudes: np.ndarray) -> float:
@@ -43,47 +43,47 @@ def value_limit(magnitudes: np.ndarray) -> float:
     return 2.0 ** (1 + int(is_top.argmax()) + _GAP - MAGNITUDE_ONE)
 
 
-def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
-    recipe = recipes.draft(statistics, options, integers, _WIDER)
-    if not recipe.contrast:
-        spots = recipes.draft(statistics, options, integers, _WIDER, spots=True)
-        recipe = spots if _stand_apart(statistics.ridges[0, 0], spots.contrast) else recipe
-    if _is_clipped_noise(statistics, recipe.contrast):
-        recipe = replace(recipe, contrast=0)
+def draft(statistics: Statistics, options: Options, integers: bool) -> Parameters:
+    parameters = preparation.draft(statistics, options, integers, _WIDER)
+    if not parameters.typical:
+        spots = preparation.draft(statistics, options, integers, _WIDER, spots=True)
+        parameters = spots if _stand_apart(statistics.ridges[0, 0], spots.typical) else parameters
+    if _is_clipped_noise(statistics, parameters.typical):
+        parameters = replace(parameters, typical=0)
     # Whole numbers hide a noise of up to a third of their step.
-    noise = max(recipes.noise_of(statistics), recipes.unit_of(statistics, integers) / 3)
-    blur = recipe.blur
-    if options.denoise and recipe.size > _LARGEST_SPOT:
+    noise = max(preparation.noise_of(statistics), preparation.unit_of(statistics, integers) / 3)
+    blur = parameters.blur
+    if options.denoise and parameters.size > _LARGEST_SPOT:
         for radius, size, ratio in _BLURS:
-            if recipe.size >= size or recipe.contrast < ratio * noise:
+            if parameters.size >= size or parameters.typical < ratio * noise:
                 blur = max(blur, radius)
-    return replace(recipe, blur=blur, noise=round(noise))
+    return replace(parameters, blur=blur, noise=round(noise))
 
 
 def _is_clipped_noise(statistics: Statistics, contrast: int) -> bool:
     """Tell whether the contrast is only noise, which stands out where black clips it flat."""
     finest = statistics.ridges[0]
-    tails = recipes.noise_of(statistics, share=0.9, deviations=1.645)
+    tails = preparation.noise_of(statistics, share=0.9, deviations=1.645)
     return bool(finest[1, 0] > _FLAT * finest.sum() and contrast < _OVER_TAILS * tails)
 
 
 def _stand_apart(ridges: np.ndarray, contrast: int) -> bool:
     """Tell whether ridges of this height are real spots, and not just the highest of the noise."""
-    floors = recipes.bin_floors(RIDGE_BITS)
+    floors = preparation.bin_floors(RIDGE_BITS)
     high, lower = (ridges[floors * times >= contrast].sum() for times in (1, 3))
     return bool(lower <= _MOST_LOWER * high)
 
 
-def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Recipe:
-    recipe = recipes.with_stretch(recipe, statistics, options)
-    if options.clip != "auto" or recipe.low == recipe.high:
-        return recipe
+def with_stretch(parameters: Parameters, statistics: Statistics, options: Options) -> Parameters:
+    parameters = preparation.with_stretch(parameters, statistics, options)
+    if options.clip != "auto" or parameters.low == parameters.high:
+        return parameters
     # The background lies under the true one only by the noise of the cells' means. In packed tissue
-    # the median depth of what seems to be background is more: that of dim nuclei.
-    low = recipe.low
-    if recipe.cell:
-        low = min(low, max(recipe.noise, _LOWEST_CELL * recipe.noise // recipe.cell))
-    span, left = recipe.high - low, recipe.noise // (2 * recipe.blur + 1)
+    # the median contrast of what seems to be background is more: that of dim nuclei.
+    low = parameters.low
+    if parameters.cell:
+        low = min(low, max(parameters.noise, _LOWEST_CELL * parameters.noise // parameters.cell))
+    span, left = parameters.high - low, parameters.noise // (2 * parameters.blur + 1)
     if options.local_contrast:
         span = min(max(math.ceil(_DIMMEST * span), _CLEAR_OF_NOISE * left), span)
-    return replace(recipe, low=low, high=min(low + max(span, _SHORTEST * left), FULL))
+    return replace(parameters, low=low, high=min(low + max(span, _SHORTEST * left), FULL))

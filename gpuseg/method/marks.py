@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.method.recipes import EDGE_BINS, EDGE_SHIFT, FAINTEST_EDGE, Statistics
+from gpuseg.method.preparation import EDGE_BINS, EDGE_SHIFT, FAINTEST_EDGE, Statistics
 
 # Edges are in shares of the typical ink's, from here on.
 _LEVELS = np.arange(4, 61) / 50
@@ -20,7 +20,7 @@ _BLURRED = 0.84  # Of the strong ink's sharpness. Red ink has 0.9 and more, a gh
 _SHARP = 0.72  # What makes this share of its rise within one cell is sharp, whatever else is.
 _MOST_GHOST = 2  # Times the strong marks. More are no ghost of them, but the page's own text.
 _IN_GRAIN = 0.6  # A quantile of the grain that lies just beyond its commonest edge.
-_STEEPEST = 1.7  # Times the typical depth: a black logo's edge is not that of the text below it.
+_STEEPEST = 1.7  # Times the typical contrast: a black logo's edge is not that of the text below it.
 
 _BOUNDS = np.arange(EDGE_BINS + 1) << EDGE_SHIFT
 _CENTRES = _BOUNDS[:-1] + 2.0 ** (EDGE_SHIFT - 1)
@@ -42,11 +42,13 @@ class Ink(NamedTuple):
 
 
 class _Marks:
-    def __init__(self, statistics: Statistics, depth: int) -> None:
+    def __init__(self, statistics: Statistics, contrast: int) -> None:
         edges = statistics.edges
         # Cubes give the ink the weight, even where the paper's marks are a thousand times more.
         weight = (edges[0] * _CENTRES**3).cumsum()
-        self.typical = min(float(_CENTRES[weight.searchsorted(weight[-1] / 2)]), _STEEPEST * depth)
+        self.typical = min(
+            float(_CENTRES[weight.searchsorted(weight[-1] / 2)]), _STEEPEST * contrast
+        )
         self._running = np.zeros((3, EDGE_BINS + 1))
         edges.cumsum(axis=1, out=self._running[:, 1:])
         around = self._below(_LEVELS + _REACHES) - self._below(_LEVELS - _REACHES)
@@ -74,9 +76,9 @@ def _grain_edge(counts: np.ndarray) -> int:
     return int(_BOUNDS[1 + running.searchsorted(_IN_GRAIN * running[-1])])
 
 
-def find_ink(statistics: Statistics, depth: int, caution: Caution) -> Ink:
-    """Find how steep a mark's edge must be to count as ink, given the typical ink's `depth`."""
-    marks = _Marks(statistics, depth)
+def find_ink(statistics: Statistics, contrast: int, caution: Caution) -> Ink:
+    """Find how steep a mark's edge must be to count as ink, given the typical ink's `contrast`."""
+    marks = _Marks(statistics, contrast)
     counts, first = marks.counts, marks.first
 
     def rises(level: int, end: int | None = None) -> bool:

@@ -1,7 +1,7 @@
 """What is gathered for each object, in whole numbers, so that no order of adding changes it.
 
-A *block* is some rows of a page or some slices of a volume, and a *piece* is a component within a
-block. A table has a uint64 row for each label from 1, as in kernels/objects/formulas.cuh.
+A *slab* is some rows of a page or some slices of a volume, and a *piece* is a component within a
+slab. A table has a uint64 row for each label from 1, as in kernels/objects/formulas.cuh.
 """
 
 from collections.abc import Sequence
@@ -13,14 +13,14 @@ import numpy as np
 from gpuseg.method.planes import Plane
 from gpuseg.system.compiled import loops
 
-MOST_BLOCK_PIXELS = 2**31 - 1  # Labels and links are 32 bits.
+MOST_SLAB_PIXELS = 2**31 - 1  # Labels and links are 32 bits.
 LIMB_BITS = 26  # A sum of these has room for 2**38 pixels.
 
 Channels = dict[str, Sequence[Plane]]  # By the end of their columns' names, a plane for each slice.
 
 
 class Place(NamedTuple):
-    """Where a block starts, and the size of the whole. A page's `depth` is 0."""
+    """Where a slab starts, and the size of the whole. A page's `depth` is 0."""
 
     z: int
     y: int

@@ -281,8 +281,8 @@ class Options:
             raise UsageError("clip takes a lower and a higher percentile, from 0 to 100")
         if self.local_contrast and not self.flatten:
             raise UsageError("local_contrast needs flatten")
-        needs_recipe = self.min_edge or (self.min_size == "auto" and not self.rules.speck_share)
-        if needs_recipe and not self.prepares:
+        needs_parameters = self.min_edge or (self.min_size == "auto" and not self.rules.speck_share)
+        if needs_parameters and not self.prepares:
             raise UsageError("min_edge and an automatic min_size need flatten or a preset")
 
     def _set(self, name: str, value: Any) -> None:

@@ -1,22 +1,22 @@
-"""The page presets' rules beyond `recipes`, for bitonal, negative, faint and blank pages."""
+"""The page presets' rules beyond `preparation`, for bitonal, negative, faint and blank pages."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from gpuseg.method import recipes
+from gpuseg.method import preparation
 from gpuseg.method.marks import Caution, find_ink
 from gpuseg.method.options import Options
-from gpuseg.method.presets import PRESETS
-from gpuseg.method.recipes import (
+from gpuseg.method.preparation import (
     EDGE_SHIFT,
     FAINTEST_INK,
     FULL,
     OCTAVES,
     RIDGE_BITS,
-    Recipe,
+    Parameters,
     Statistics,
 )
+from gpuseg.method.presets import PRESETS
 
 _CAUTION = {
     "document": Caution(rise=3, clutter=0, margin=1.15),
@@ -33,7 +33,7 @@ _MIXED = 0.5  # A negative whose mean lies further up its range may have dark ma
 # Paper is spotless if its median ridge is under this share of the ink's. That is in blocks of 8,
 # where the scanner's noise has averaged out and stains have not.
 _MOTTLE, _MOTTLE_OCTAVE = 0.02, 2
-_THINNEST = 2  # The least size that the survey can measure.
+_THINNEST = 2  # The least size that the statistics can show.
 _FILTERS = "sharpen", "local_contrast", "clip"  # Whoever changes one of these gets all as given.
 
 # The stronger the ink, the darker the paper on which it still beats a black border's noise.
@@ -47,25 +47,29 @@ _LIFT = 1.2  # A faint mark is stretched as if its edge were this much steeper, 
 _LARGEST_SPECK = 4  # Pixels. Under a large headline, the object size says little about a dot's.
 
 
-def draft(statistics: Statistics, options: Options, integers: bool) -> Recipe:
-    """Draft a recipe as `recipes.draft` does, and adapt it to the kind of page."""
+def draft(statistics: Statistics, options: Options, integers: bool) -> Parameters:
+    """Draft the parameters as `preparation.draft` does, and adapt them to the kind of page."""
     negative = bool(options.turns_negatives) and _is_negative(statistics)
     if negative:
         statistics = _turned(statistics)
     wider = _WIDER[str(options.preset)]
-    recipe = replace(recipes.draft(statistics, options, integers, wider), negative=negative)
+    parameters = replace(preparation.draft(statistics, options, integers, wider), negative=negative)
     if options.flatten in ("auto", 0) and _is_bitonal(statistics):
-        unfiltered = replace(recipe, blur=0, quarters=0, cell=0, reach=0, speck=0, sure_slope=0)
+        unfiltered = replace(parameters, blur=0, quarters=0, cell=0, reach=0, speck=0, sure_slope=0)
         return replace(unfiltered, bitonal=True, low=statistics.lowest, high=statistics.highest)
-    if negative and recipe.cell and _is_mixed(statistics):
-        recipe = replace(recipe, mixed=True, paper=FULL)
-    elif _has_preset_filters(options) and not recipe.blur and _is_spotless(statistics, recipe):
-        recipe = replace(recipe, spotless=True, quarters=0)
-    darkest = np.interp(recipe.contrast / recipe.paper, _CONTRASTS, _DARKEST_PAPERS)
+    if negative and parameters.cell and _is_mixed(statistics):
+        parameters = replace(parameters, mixed=True, paper=FULL)
+    elif (
+        _has_preset_filters(options)
+        and not parameters.blur
+        and _is_spotless(statistics, parameters)
+    ):
+        parameters = replace(parameters, spotless=True, quarters=0)
+    darkest = np.interp(parameters.typical / parameters.paper, _CONTRASTS, _DARKEST_PAPERS)
     return replace(
-        recipe,
-        darkest_paper=max(int(recipe.paper * darkest), 1),
-        speck=min(recipe.speck, _LARGEST_SPECK),
+        parameters,
+        darkest_paper=max(int(parameters.paper * darkest), 1),
+        speck=min(parameters.speck, _LARGEST_SPECK),
     )
 
 
@@ -82,7 +86,7 @@ def _is_negative(statistics: Statistics) -> bool:
     _, white = _black_and_white(statistics)
     if statistics.light >= _LIGHTEST_NEGATIVE * white * statistics.pixels:
         return False
-    energies = np.outer(2.0 ** np.arange(OCTAVES), recipes.bin_floors(RIDGE_BITS) ** 2)
+    energies = np.outer(2.0 ** np.arange(OCTAVES), preparation.bin_floors(RIDGE_BITS) ** 2)
     dark, light = (
         (each[:, 0] * energies).sum() for each in (statistics.ridges, statistics.valleys)
     )
@@ -96,7 +100,7 @@ def _is_mixed(turned: Statistics) -> bool:
 
 
 def _turned(statistics: Statistics) -> Statistics:
-    """Return the statistics that a survey of the image's negative would have found."""
+    """Return the statistics that the image's negative would have given."""
     pixels, light = statistics.pixels, statistics.light
     return statistics._replace(
         lowest=FULL - statistics.highest,
@@ -123,40 +127,40 @@ def _has_preset_filters(options: Options) -> bool:
     return all(getattr(options, name) == preset[name] for name in _FILTERS)
 
 
-def _is_spotless(statistics: Statistics, recipe: Recipe) -> bool:
+def _is_spotless(statistics: Statistics, parameters: Parameters) -> bool:
     """Tell whether the page has neither stains nor very thin strokes, and so needs no filters.
 
     Sharpening and local contrast part ink from stains, and keep the thinnest strokes apart.
     On other pages they only fray the outlines, and a full stop is read as a comma.
     """
-    mottle = recipes.median_ridges(statistics.ridges)[_MOTTLE_OCTAVE]
-    return recipe.size > _THINNEST and bool(mottle < _MOTTLE * recipe.contrast)
+    mottle = preparation.median_ridges(statistics.ridges)[_MOTTLE_OCTAVE]
+    return parameters.size > _THINNEST and bool(mottle < _MOTTLE * parameters.typical)
 
 
-def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Recipe:
-    """Add the stretch as `recipes.with_stretch` does, then allow for faint ink and blank pages."""
-    if recipe.bitonal:
-        return recipe
-    recipe = recipes.with_stretch(recipe, statistics, options)
-    if recipe.low == recipe.high or not statistics.edges[0].any():
-        return recipe
-    recipe = replace(recipe, has_solids=options.dark and statistics.dark_cells > 0)
+def with_stretch(parameters: Parameters, statistics: Statistics, options: Options) -> Parameters:
+    """Add the usual stretch, and then allow for faint ink and blank pages."""
+    if parameters.bitonal:
+        return parameters
+    parameters = preparation.with_stretch(parameters, statistics, options)
+    if parameters.low == parameters.high or not statistics.edges[0].any():
+        return parameters
+    parameters = replace(parameters, has_solids=options.dark and statistics.dark_cells > 0)
     if options.clip != "auto":
-        return recipe
+        return parameters
     caution = _CAUTION[str(options.preset)]
-    ink = find_ink(statistics, recipe.high, caution)
-    if not ink.stands_out and _is_only_stained(recipe, statistics):
-        return replace(recipe, low=0, high=0, has_solids=False)
+    ink = find_ink(statistics, parameters.high, caution)
+    if not ink.stands_out and _is_only_stained(parameters, statistics):
+        return replace(parameters, low=0, high=0, has_solids=False)
     return replace(
-        recipe,
+        parameters,
         ink_edge=int(ink.least * ink.typical),
-        lift=min(round(256 * _LIFT * (recipe.high - recipe.low) / ink.typical), FULL // 2),
+        lift=min(round(256 * _LIFT * (parameters.high - parameters.low) / ink.typical), FULL // 2),
         # The clean-up's slopes span 2 pixels, and an edge a whole cell.
-        sure_slope=min(int(caution.margin * ink.least * ink.typical * 2 / recipe.cell), FULL),
+        sure_slope=min(int(caution.margin * ink.least * ink.typical * 2 / parameters.cell), FULL),
     )
 
 
-def _is_only_stained(recipe: Recipe, statistics: Statistics) -> bool:
+def _is_only_stained(parameters: Parameters, statistics: Statistics) -> bool:
     """Tell whether all marks are stains, but never if noise forced a blur, as it may hide ink."""
     steep = statistics.edges[0, _STEEPEST_STAIN >> EDGE_SHIFT :].sum()
-    return not recipe.blur and recipe.high < _DEEPEST_STAIN and steep < _STRAY_CELLS
+    return not parameters.blur and parameters.high < _DEEPEST_STAIN and steep < _STRAY_CELLS

@@ -1,4 +1,4 @@
-"""What the back ends work on: planes of pixels, cut into tiles with halos."""
+"""What the back ends work on: planes of pixels, cut into strips with halos."""
 
 import functools
 import math
@@ -177,18 +177,18 @@ class Outputs(NamedTuple):
     mask: Any = None  # As the `Drawing` says.
     dropped: Any = None  # Packed bits, set where clean-up removed a pixel. Only with clean-up.
     objects: Any = None  # An int32 for each pixel: its object's number. Only if they are found.
-    depths: Any = None  # These two let the host clean up a strip, and include its halo.
+    contrasts: Any = None  # These two let the host clean up a strip, and include its halo.
     solids: Any = None
 
 
 @dataclass(slots=True)
-class Tile:
+class Strip:
     """Full-width rows of a plane. Those before `top` and after the next `rows` are its halo."""
 
     plane: Plane
     top: int
     rows: int
-    slot: int  # Tiles of one slot add into one range and one histogram.
+    slot: int  # Strips of one slot add into one range and one histogram.
     outputs: Outputs  # Of the whole plane,
     row: int = 0  # in which its own rows start here.
 

@@ -8,7 +8,7 @@ from gpuseg.method.values import Pair
 class Rules(NamedTuple):
     """What a preset changes that no option does."""
 
-    module: str = ""  # Of gpuseg/method: it works out the recipe, and the image is always prepared.
+    module: str = ""  # Of gpuseg/method, which works out the parameters. It always prepares.
     # For pages.
     reads_ink: bool = False  # Edges are measured, solids filled in, and negatives turned.
     # For fields of cells.
@@ -42,7 +42,7 @@ _ADAPTIVE = {
 _PAGE = {**_ADAPTIVE, "object": "dark", "min_edge": 95}
 _CELLS = {**_ADAPTIVE, "object": "bright", "gamma": 0.75}
 
-_FOR_PAGES, _FOR_DARK_CELLS = Rules("pages", reads_ink=True), Rules("recipes")
+_FOR_PAGES, _FOR_DARK_CELLS = Rules("pages", reads_ink=True), Rules("preparation")
 _FOR_CELLS = Rules(
     "cells",
     takes_brightest_colour=True,

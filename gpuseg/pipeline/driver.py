@@ -14,9 +14,9 @@ import numpy as np
 
 from gpuseg.errors import DeviceMemoryError
 from gpuseg.method.options import Options
-from gpuseg.method.planes import OWN_LEVELS, Drawing, NotDecoded, Outputs, Tile, known_range
-from gpuseg.method.recipes import Recipe
-from gpuseg.method.remedies import Unmatched
+from gpuseg.method.planes import OWN_LEVELS, Drawing, NotDecoded, Outputs, Strip, known_range
+from gpuseg.method.preparation import Parameters
+from gpuseg.method.repairs.advice import Unmatched
 from gpuseg.method.results import Solution, Summary, noting
 from gpuseg.pipeline import inspection, summaries
 from gpuseg.pipeline.device import Call, Device, Room
@@ -37,7 +37,7 @@ class Model:
 
     options: Options  # Once it is fitted, they give the range and the thresholds.
     summary: Summary | None = None
-    recipe: Recipe | None = None
+    parameters: Parameters | None = None
     is_plain: bool = False  # Its thresholds are only a means, so they are taken as they come.
 
 
@@ -71,22 +71,24 @@ class Sink:
 
 
 async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
-    """Find one range, recipe and set of thresholds for all these pages."""
+    """Find the range, the parameters and the thresholds that all these pages are to share."""
     from gpuseg.pipeline.parts import Parts
 
     parts = Parts(pages, own := options.for_slices, device)
     solution = (answer := await parts.search(None)).solution(own)
-    colour = summaries.one_colour(solution, answer.recipe, own)
+    colour = summaries.one_colour(solution, answer.parameters, own)
     if parts.has_alpha and colour is not None:
         return await fit(pages, replace(options, alpha_colour=colour), device)
     summary = summaries.of_answer(answer, solution, own, solution.pixels, pages[-1].area)
-    if summary.status == "constant" and not (answer.recipe and answer.recipe.flat_value is None):
+    if summary.status == "constant" and not (
+        answer.parameters and answer.parameters.flat_value is None
+    ):
         return Model(replace(options, alpha_colour=None))  # Each scene says so itself.
     notes = await inspection.warnings(pages, solution, summary, own, device)
     low, high = summary.range
     given_range = options.range if parts.value_range == OWN_LEVELS or low == high else (low, high)
     given = replace(options, verify=False, threshold=summary.thresholds or None, range=given_range)
-    return Model(given, noting(summary, *notes), answer.recipe)
+    return Model(given, noting(summary, *notes), answer.parameters)
 
 
 def room_for(scene: Scene, sink: Sink, device: Device) -> Room:
@@ -180,12 +182,12 @@ async def _search(
     """Search and draw in one job if the scene fits. Or else search in parts, and return those."""
     options, answer, parts = model.options.for_slices, None, None
     if outputs and scene.is_held:
-        planes, tiles = [], []
+        planes, strips = [], []
         for page, own in zip(scene.pages, _by_page(outputs), strict=True):
             planes.append(plane := page.read().for_options(options))
-            tiles.append(Tile(plane, 0, page.shape[0], 0, own))
+            strips.append(Strip(plane, 0, page.shape[0], 0, own))
         value_range = known_range(options, planes[0].pixels.dtype)
-        job = Job(tiles, options, value_range, sink.drawing, model.recipe)
+        job = Job(strips, options, value_range, sink.drawing, model.parameters)
         try:
             answer = await device.run(job, room)
         except (NotDecoded, DeviceMemoryError):
@@ -198,13 +200,13 @@ async def _search(
         from gpuseg.pipeline.parts import Parts
 
         parts = Parts(scene.pages, options, device)
-        answer = await parts.search(model.recipe)
+        answer = await parts.search(model.parameters)
     solution = answer.solution(options)
     has_alpha = parts.has_alpha if parts else planes[0].alpha is not None
     may_be_alpha = has_alpha and not (model.summary or model.is_plain)
     if (
         may_be_alpha
-        and (colour := summaries.one_colour(solution, answer.recipe, options)) is not None
+        and (colour := summaries.one_colour(solution, answer.parameters, options)) is not None
     ):
         model = Model(replace(model.options, alpha_colour=colour))
         return await _search(model, scene, outputs, sink, device, room)
@@ -236,14 +238,14 @@ async def _finish_masks(
 
 
 def _pass_on(
-    sink: Sink, spool: Any, scene: Scene, result: SceneResult, number: int, tile: Tile
+    sink: Sink, spool: Any, scene: Scene, result: SceneResult, number: int, strip: Strip
 ) -> None:
     if spool:
-        spool.put(number, tile.outputs.mask)
+        spool.put(number, strip.outputs.mask)
     elif scene.pages[number].by_rows:
-        sink.write_strip(tile.outputs.mask)
+        sink.write_strip(strip.outputs.mask)
     else:
-        sink.write(number, HeldPage(tile.plane), tile.outputs, result)
+        sink.write(number, HeldPage(strip.plane), strip.outputs, result)
 
 
 async def _find_objects(

@@ -9,13 +9,13 @@ from typing import TypeVar
 import numpy as np
 
 from gpuseg.backend import Workspace
-from gpuseg.method import remedies
 from gpuseg.method.notes import Code, Note, Notes
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
-from gpuseg.method.remedies import Unmatched
+from gpuseg.method.repairs import advice
+from gpuseg.method.repairs.advice import Unmatched
+from gpuseg.method.repairs.signs import is_suspect
 from gpuseg.method.results import Solution, Summary
-from gpuseg.method.suspicion import is_suspect
 from gpuseg.pipeline.device import Call, Device
 from gpuseg.pipeline.scenes import HeldPage, Page, planes_of
 
@@ -79,7 +79,7 @@ def _warning(
         return ()
     spell = kinds.popitem()[1] if len(kinds) == 1 else repr
     with np.errstate(all="ignore"):  # Fills are often the largest floats that there are.
-        text = remedies.warning(np.concatenate(parts), solution, summary, options, spell)
+        text = advice.warning(np.concatenate(parts), solution, summary, options, spell)
     return (Note(Code.REMEDY, text),) if text else ()
 
 
@@ -90,7 +90,7 @@ def _transparency(pages: Sequence[Page], options: Options, workspace: Workspace)
         if plane.alpha is None:
             break
         if np.isfinite(_sample(workspace, replace(plane, alpha=None), options, count, 0)).any():
-            return (remedies.TRANSPARENT,)
+            return (advice.TRANSPARENT,)
     return ()
 
 
@@ -103,13 +103,13 @@ def _nearest(
             with workspace:
                 around = filter(math.isfinite, workspace.values_around(plane, options, value))
             found.update({each: plane.spell(each) for each in around})
-    nearest = {value: remedies.nearest(found, value) for value, found in near.items()}
+    nearest = {value: advice.nearest(found, value) for value, found in near.items()}
     return {value: None if at is None else (at, near[value][at]) for value, at in nearest.items()}
 
 
 def _sample(
     workspace: Workspace, plane: Plane, options: Options, count: int, first: int
 ) -> np.ndarray:
-    places = remedies.patch_places(plane.pixels.shape, count, first)
+    places = advice.patch_places(plane.pixels.shape, count, first)
     with workspace:
         return workspace.values_at(plane, options, places)

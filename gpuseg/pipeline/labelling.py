@@ -1,6 +1,6 @@
-"""Finds, parts, drops and measures the objects of one page or volume, block by block.
+"""Finds, parts, drops and measures the objects of one page or volume, slab by slab.
 
-A first pass numbers the objects, and a second measures and draws them. What is one block is
+A first pass numbers the objects, and a second measures and draws them. What is one slab is
 labelled only once.
 """
 
@@ -19,7 +19,7 @@ from gpuseg.method.objects import (
     EXTENTS,
     EXTREMES,
     INTENSITIES,
-    MOST_BLOCK_PIXELS,
+    MOST_SLAB_PIXELS,
     NEIGHBOURS,
     ON_FRAME,
     SHAPES,
@@ -40,9 +40,9 @@ _ALWAYS_SPLITS = 1 << 22
 
 
 class ClassImage(NamedTuple):
-    """A segmented page or volume. Blocks are slices of its first axis."""
+    """A segmented page or volume. Slabs are slices of its first axis."""
 
-    outputs: Outputs  # Its mask is changed in place, or else must take each changed block back.
+    outputs: Outputs  # Its mask is changed in place, or else must take each changed slab back.
     values: Sequence[int]  # What the mask holds for each class.
     pages: Sequence[Page]  # What is measured, if anything is.
     sides: Sequence[float] | None  # Of a pixel, along each axis.
@@ -52,7 +52,7 @@ class ClassImage(NamedTuple):
         return self.outputs.mask
 
     def channels(self, span: slice, options: Options) -> Channels:
-        """Key a block's planes: '' for those segmented, and '_0', '_1', ... for each channel."""
+        """Key a slab's planes: '' for those segmented, and '_0', '_1', ... for each channel."""
         is_volume = len(self.classes.shape) == 3
         rows = ALL_ROWS if is_volume else span
 
@@ -70,7 +70,7 @@ class Labelling:
     """The two passes over an image. Making one runs the first. Use it inside `with workspace`."""
 
     def __init__(
-        self, workspace: Workspace, image: ClassImage, options: Options, block_pixels: int
+        self, workspace: Workspace, image: ClassImage, options: Options, slab_pixels: int
     ) -> None:
         if options.split:
             check_splittable(
@@ -80,7 +80,7 @@ class Labelling:
         self._shape = shape = image.classes.shape
         self._background = image.values[options.background_class]
         self._labeller = labeller = _labeller_for(workspace, image.classes, options)
-        most = min(labeller.block_pixels, block_pixels) // math.prod(shape[1:])
+        most = min(labeller.slab_pixels, slab_pixels) // math.prod(shape[1:])
         step = shape[0] if options.split else max(most, 1)
         self._spans = [slice(at, min(at + step, shape[0])) for at in range(0, shape[0], step)]
         self._room = image.outputs.objects if len(self._spans) == 1 else None
@@ -94,7 +94,7 @@ class Labelling:
         return Place(span.start, 0, *self._shape[:2])
 
     def _first_pass(self, gaps: bool = False) -> Iterator[slice]:
-        """Label each block in turn, note its seams, and yield its span."""
+        """Label each slab in turn, note its seams, and yield its span."""
         labeller, self._seams = self._labeller, Seams(corners=not gaps)
         for span in self._spans:
             self._held = self._image.classes[span]
@@ -114,12 +114,12 @@ class Labelling:
             yield index, span
 
     def _by_number(self, kind: Sums, parts: list[np.ndarray], numbers: np.ndarray) -> np.ndarray:
-        """Merge the blocks' tables of pieces into one, with a row for each of `numbers` but 0."""
+        """Merge the slabs' tables of pieces into one, with a row for each of `numbers` but 0."""
         if len(parts) == 1:
             return _rows(parts[0], numbers[1:] > 0)
         table = kind.table(int(numbers.max()))
         for index, part in enumerate(parts):
-            kind.fold(table, self._seams.of_block(index, numbers)[1:], part)
+            kind.fold(table, self._seams.of_slab(index, numbers)[1:], part)
         return table
 
     def _extents_now(self, span: slice) -> np.ndarray:
@@ -133,7 +133,7 @@ class Labelling:
         is_hole = np.append(False, self._by_number(EXTENTS, parts, gaps)[:, ON_FRAME] == 0)[gaps]
         filled, value = 0, self._image.values[self._options.hole_class]
         for index, span in self._second_pass(gaps=True) if is_hole.any() else ():
-            filled += int(self._labeller.paint(self._seams.of_block(index, is_hole), value).sum())
+            filled += int(self._labeller.paint(self._seams.of_slab(index, is_hole), value).sum())
             if not isinstance(self._image.classes, np.ndarray | DeviceArray):
                 self._image.classes[span] = self._held
         return filled
@@ -174,8 +174,8 @@ class Labelling:
             for name, parts in extremes.items()
         }
 
-    def blocks(self, room: Callable[[slice], Any]) -> Iterator[tuple[slice, Any, Any]]:
-        """Run the second pass, and yield each block's span, classes and labels.
+    def slabs(self, room: Callable[[slice], Any]) -> Iterator[tuple[slice, Any, Any]]:
+        """Run the second pass, and yield each slab's span, classes and labels.
 
         The labels go into the int32 array that `room` gives, or are None if it gives none.
         """
@@ -183,7 +183,7 @@ class Labelling:
         self._removed = np.zeros(MAX_CLASSES, np.int64)
         self._tables: dict[str | None, np.ndarray] = {}
         for index, span in self._second_pass():
-            numbers = self._seams.of_block(index, self._numbers)
+            numbers = self._seams.of_slab(index, self._numbers)
             if options.measure:
                 self._measure(span, numbers[1:])
             if not numbers[1:].all():
@@ -215,7 +215,7 @@ class Labelling:
             kind.fold(self._tables[key], numbers, part)
 
     def found(self) -> ObjectTable:
-        """Return the table of the objects. Call it only after `blocks` has ended."""
+        """Return the table of the objects. Call it only after `slabs` has ended."""
         shapes = self._tables.get(None)
         for column, pieces in enumerate([self._seams.sides, self._seams.diagonals]):
             if pieces and shapes is not None:
@@ -232,7 +232,7 @@ def _rows(table: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = True) -> None:
     """Raise if the image is too large to split whole, with `held_bytes` more for each pixel."""
-    most, cause = MOST_BLOCK_PIXELS, "its limit"
+    most, cause = MOST_SLAB_PIXELS, "its limit"
     if on_host and math.prod(shape) > _ALWAYS_SPLITS:
         memory = available_memory()
         if (fitting := memory // (splitting.BYTES_PER_PIXEL + held_bytes)) < most:
@@ -248,7 +248,7 @@ def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = 
 def _labeller_for(workspace: Workspace, classes: Any, options: Options) -> Labeller:
     """Return the workspace's labeller, or the CPU's to split what the GPU cannot hold whole."""
     labeller = workspace.labeller()
-    fits = not options.split or math.prod(classes.shape) <= labeller.block_pixels
+    fits = not options.split or math.prod(classes.shape) <= labeller.slab_pixels
     if fits or isinstance(classes, DeviceArray):
         return labeller
     from gpuseg.cpu.objects.labeller import CpuLabeller
@@ -261,8 +261,8 @@ def label_objects(image: ClassImage, options: Options, workspace: Workspace) -> 
     mask, dropped, labels = image.outputs[:3]
     before = None if dropped is None else mask.copy()
     with workspace:
-        labelling = Labelling(workspace, image, options, MOST_BLOCK_PIXELS)
-        for _ in labelling.blocks(lambda span: None if labels is None else labels[span]):
+        labelling = Labelling(workspace, image, options, MOST_SLAB_PIXELS)
+        for _ in labelling.slabs(lambda span: None if labels is None else labels[span]):
             pass
     if before is not None:
         dropped[:] |= np.packbits(mask != before, axis=-1)
@@ -284,6 +284,6 @@ def label_in_slabs(
 
     with workspace:
         labelling = Labelling(workspace, image, options, LIMITS.labelled_pixels)
-        for span, classes, labels in labelling.blocks(room):
+        for span, classes, labels in labelling.slabs(room):
             write(span, Outputs(classes, None, labels))
     return labelling.found()

@@ -19,8 +19,8 @@ from gpuseg.backend import Workspace
 from gpuseg.compute.sums import Known, Sums
 from gpuseg.errors import DeviceMemoryError
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Outputs, Tile, known_range
-from gpuseg.method.recipes import Recipe
+from gpuseg.method.planes import Drawing, Outputs, Strip, known_range
+from gpuseg.method.preparation import Parameters
 from gpuseg.method.results import FILLED
 from gpuseg.method.values import Pair
 from gpuseg.pipeline import stages
@@ -43,7 +43,7 @@ class _Part:
     room: Room
     rows: slice
     halo: int
-    tiles: dict[int, Tile] | None = None  # By page number, once it is read.
+    strips: dict[int, Strip] | None = None  # By page number, once it is read.
 
 
 @dataclass(slots=True)
@@ -63,13 +63,13 @@ class _Request:
 @dataclass(slots=True)
 class _Sum(Work[dict[str, float]]):
     request: _Request
-    tiles: Sequence[Tile]
+    strips: Sequence[Strip]
     sums: Sums
 
     def steps(self, workspace: Workspace) -> Steps[dict[str, float]]:
         with workspace:
             self.request.begin(workspace)
-            self.request.step.stage(workspace, self.tiles, self.request.step.recipes)
+            self.request.step.stage(workspace, self.strips, self.request.step.by_slot)
             workspace.download(self.sums)
             yield
             return workspace.finish()[0]
@@ -89,19 +89,19 @@ class _Search(Work[Answer]):
             timings, _ = workspace.finish()
             details = workspace.details(0) if self.request.options.trace else None
             (packed,) = workspace.packed_solutions()
-        return Answer(packed, next(iter(self.request.step.recipes), None), None, timings, details)
+        return Answer(packed, next(iter(self.request.step.by_slot), None), None, timings, details)
 
 
 @dataclass(slots=True)
 class _Draw(Work[tuple[dict[str, float], Any]]):
     request: _Request
-    tiles: Sequence[Tile]
+    strips: Sequence[Strip]
     drawing: Drawing | None  # With None, a strip is drawn for the host to clean up.
 
     def steps(self, workspace: Workspace) -> Steps[tuple[dict[str, float], Any]]:
         with workspace:
             self.request.begin(workspace)
-            workspace.draw(self.tiles, self.request.step.recipes, self.drawing)
+            workspace.draw(self.strips, self.request.step.by_slot, self.drawing)
             yield
             return workspace.finish()[0], sum(workspace.lost())
 
@@ -117,11 +117,13 @@ class Parts:
         self.has_alpha = True  # Whether all pages have.
         self._timings, self._adding = Counter[str](), threading.Lock()
 
-    async def search(self, recipe: Recipe | None) -> Answer:
-        """Run every stage up to the search. Without a `recipe`, one is found if it is needed."""
+    async def search(self, parameters: Parameters | None) -> Answer:
+        """Run every stage up to the search. Any `parameters` that are not given are found."""
         options, self._sums = self._options, Sums.zeros(self._options)
         self._budget: int = await self._device.run(Call(attrgetter("budget")))
-        order = stages.passes(options, self.value_range, self._dtypes, [recipe] if recipe else ())
+        order = stages.passes(
+            options, self.value_range, self._dtypes, [parameters] if parameters else ()
+        )
         step = next(order)
         while True:
             if step.limits:
@@ -138,12 +140,12 @@ class Parts:
 
     async def _add_part(self, part: _Part, turn: Turn) -> None:
         with part.room:
-            if tiles := list(self._read(part).values()):
+            if strips := list(self._read(part).values()):
                 sums = Sums.empty(self._options, part.room.allocate)
-                await self._within_budget(tiles, partial(self._add, part.room, sums))
+                await self._within_budget(strips, partial(self._add, part.room, sums))
 
-    async def _add(self, room: Room, sums: Sums, tiles: Sequence[Tile]) -> None:
-        timings = await self._device.run(_Sum(self._request, tiles, sums), room)
+    async def _add(self, room: Room, sums: Sums, strips: Sequence[Strip]) -> None:
+        timings = await self._device.run(_Sum(self._request, strips, sums), room)
         with self._adding:
             self._sums.add(sums)
             self._timings.update(timings)
@@ -152,7 +154,7 @@ class Parts:
         self,
         drawing: Drawing,
         outputs: Sequence[Outputs] | None,
-        take: Callable[[int, Tile], None],
+        take: Callable[[int, Strip], None],
     ) -> Answer:
         """Draw the pages into `outputs`, or else give `take` each page or strip in its turn."""
         self._drawing, self._outputs, self._take = drawing, outputs, take
@@ -163,47 +165,55 @@ class Parts:
 
     async def _draw_part(self, part: _Part, turn: Turn) -> None:
         with part.room:
-            tiles = self._read(part)
-            for number, tile in tiles.items():
+            strips = self._read(part)
+            for number, strip in strips.items():
                 if self._outputs:
-                    tile.outputs = self._outputs[number]
+                    strip.outputs = self._outputs[number]
                 else:
-                    shape = self._drawing.shape(tile.rows, tile.plane.pixels.shape[1])
-                    tile.outputs, tile.row = Outputs(part.room.allocate(shape, "u1")), 0
-            await self._within_budget(list(tiles.values()), partial(self._draw, part.room, turn))
+                    shape = self._drawing.shape(strip.rows, strip.plane.pixels.shape[1])
+                    strip.outputs, strip.row = Outputs(part.room.allocate(shape, "u1")), 0
+            await self._within_budget(list(strips.values()), partial(self._draw, part.room, turn))
             await wait_for(turn)
-            for number, tile in () if self._outputs else tiles.items():
-                self._take(number, tile)
+            for number, strip in () if self._outputs else strips.items():
+                self._take(number, strip)
 
-    async def _draw(self, room: Room, turn: Turn, tiles: Sequence[Tile]) -> None:
-        if self._options.cleans_up and tiles[0].rows < tiles[0].outputs.mask.shape[0]:
-            timings, lost = await self._clean_strip(tiles[0], turn)
+    async def _draw(self, room: Room, turn: Turn, strips: Sequence[Strip]) -> None:
+        if self._options.cleans_up and strips[0].rows < strips[0].outputs.mask.shape[0]:
+            timings, lost = await self._clean_strip(strips[0], turn)
         else:
-            timings, lost = await self._device.run(_Draw(self._request, tiles, self._drawing), room)
+            timings, lost = await self._device.run(
+                _Draw(self._request, strips, self._drawing), room
+            )
         with self._adding:
             self._lost += lost
             self._timings.update(timings)
 
-    async def _clean_strip(self, tile: Tile, turn: Turn) -> tuple[dict[str, float], Any]:
+    async def _clean_strip(self, strip: Strip, turn: Turn) -> tuple[dict[str, float], Any]:
         """Draw a strip's classes, and hand them to the host, since objects cross strips."""
         from gpuseg.cpu.objects.removal import ObjectRemover
 
-        options, recipe, shape = self._options, self._answer.recipe, tile.plane.pixels.shape[:2]
+        options, parameters, shape = (
+            self._options,
+            self._answer.parameters,
+            strip.plane.pixels.shape[:2],
+        )
         with self._device.room() as room:
             own = Outputs(
-                room.allocate((tile.rows, shape[1]), "u1"),
-                depths=room.allocate(shape, "u2") if options.min_edge else None,
-                solids=room.allocate(shape, "u1") if recipe and recipe.has_solids else None,
+                room.allocate((strip.rows, shape[1]), "u1"),
+                contrasts=room.allocate(shape, "u2") if options.min_edge else None,
+                solids=room.allocate(shape, "u1") if parameters and parameters.has_solids else None,
             )
-            work = _Draw(self._request, [replace(tile, outputs=own, row=0)], None)
+            work = _Draw(self._request, [replace(strip, outputs=own, row=0)], None)
             timings, _ = await self._device.run(work, room)
             await wait_for(turn)
-            if tile.row == 0:
-                self._remover = ObjectRemover(options, tile.outputs, self._store)
-            self._remover.add(tile, own)
-        if tile.row + tile.rows < tile.outputs.mask.shape[0]:
+            if strip.row == 0:
+                self._remover = ObjectRemover(options, strip.outputs, self._store)
+            self._remover.add(strip, own)
+        if strip.row + strip.rows < strip.outputs.mask.shape[0]:
             return timings, 0
-        return timings, self._remover.finish(self._answer.solution(options), recipe, self._drawing)
+        return timings, self._remover.finish(
+            self._answer.solution(options), parameters, self._drawing
+        )
 
     def _store(self, output: Any, rows: np.ndarray) -> None:
         if isinstance(output, np.ndarray):
@@ -232,9 +242,9 @@ class Parts:
                 yield part
             first += count
 
-    def _read(self, part: _Part) -> dict[int, Tile]:
-        if part.tiles is None:
-            part.tiles, rows, top = {}, part.rows, min(part.rows.start, part.halo)
+    def _read(self, part: _Part) -> dict[int, Strip]:
+        if part.strips is None:
+            part.strips, rows, top = {}, part.rows, min(part.rows.start, part.halo)
             wanted = slice(rows.start - top, rows.stop + part.halo) if part.halo else rows
             for number, page in enumerate(part.pages, part.first):
                 with suppress(Unreadable):
@@ -242,14 +252,14 @@ class Parts:
                     self.has_alpha &= plane.alpha is not None
                     height = min(rows.stop, page.shape[0]) - rows.start
                     plane = plane.for_options(self._options)
-                    part.tiles[number] = Tile(plane, top, height, 0, Outputs(), rows.start)
-        return part.tiles
+                    part.strips[number] = Strip(plane, top, height, 0, Outputs(), rows.start)
+        return part.strips
 
     async def _within_budget(
-        self, tiles: list[Tile], run: Callable[[Sequence[Tile]], Awaitable[None]]
+        self, strips: list[Strip], run: Callable[[Sequence[Strip]], Awaitable[None]]
     ) -> None:
-        """Run the tiles, in smaller pieces if the device has less memory than they take."""
-        waiting = deque(self._cut(tiles))
+        """Run the strips, in smaller pieces if the device has less memory than they take."""
+        waiting = deque(self._cut(strips))
         while waiting:
             try:
                 await run(waiting[0])
@@ -260,21 +270,23 @@ class Parts:
                     raise
                 waiting = deque(piece for each in waiting for piece in self._cut(each))
 
-    def _footprint(self, tiles: Sequence[Tile]) -> int:
-        return sum(stages.footprint(tile.plane, self._options, self.value_range) for tile in tiles)
+    def _footprint(self, strips: Sequence[Strip]) -> int:
+        return sum(
+            stages.footprint(strip.plane, self._options, self.value_range) for strip in strips
+        )
 
-    def _cut(self, tiles: list[Tile]) -> Iterator[list[Tile]]:
-        if self._footprint(tiles) <= self._budget:
-            yield tiles
+    def _cut(self, strips: list[Strip]) -> Iterator[list[Strip]]:
+        if self._footprint(strips) <= self._budget:
+            yield strips
             return
         step = self._request.step
-        for tile in tiles:
-            fitting = self._budget * tile.plane.pixels.shape[0] // max(self._footprint([tile]), 1)
-            for rows, halo in spans(tile.rows, fitting, step.halo, step.unit):
-                start = tile.top + rows.start
+        for strip in strips:
+            fitting = self._budget * strip.plane.pixels.shape[0] // max(self._footprint([strip]), 1)
+            for rows, halo in spans(strip.rows, fitting, step.halo, step.unit):
+                start = strip.top + rows.start
                 top, height = min(start, halo), rows.stop - rows.start
-                plane = tile.plane.rows(slice(start - top, start + height + halo))
-                yield [Tile(plane, top, height, 0, tile.outputs, tile.row + rows.start)]
+                plane = strip.plane.rows(slice(start - top, start + height + halo))
+                yield [Strip(plane, top, height, 0, strip.outputs, strip.row + rows.start)]
 
 
 def _slab_length(pages: Sequence[Page], first: int) -> int:

@@ -1,4 +1,4 @@
-"""Joins the pieces of blocks that follow each other, by the labels on both sides of each seam."""
+"""Joins the pieces of slabs that follow each other, by the labels on both sides of each seam."""
 
 import itertools
 
@@ -8,7 +8,7 @@ from gpuseg.method.objects import numbered, smallest_joined
 
 
 class Seams:
-    """The joins between blocks' pieces, which are numbered from 1 through all blocks."""
+    """The joins between slabs' pieces, which are numbered from 1 through all slabs."""
 
     def __init__(self, corners: bool) -> None:
         self._corners = corners
@@ -20,7 +20,7 @@ class Seams:
         self.diagonals: list[np.ndarray] = []
 
     def add(self, count: int, first: np.ndarray | None, last: np.ndarray | None) -> None:
-        """Add a block of `count` pieces, with its first and last labels where it has a seam."""
+        """Add a slab of `count` pieces, with its first and last labels where it has a seam."""
         if first is not None and self._last is not None:
             self._join(self._last, first)
         self._last = last
@@ -50,7 +50,7 @@ class Seams:
         """Return each piece's component, from 1 in raster order, after a 0 for the background."""
         return numbered(smallest_joined(self._starts[-1] + 1, *np.concatenate(self._pairs, axis=1)))
 
-    def of_block(self, index: int, by_piece: np.ndarray) -> np.ndarray:
-        """Return one block's part of an array over all pieces, after the background's entry."""
+    def of_slab(self, index: int, by_piece: np.ndarray) -> np.ndarray:
+        """Return one slab's part of an array over all pieces, after the background's entry."""
         start, stop = self._starts[index : index + 2]
         return np.append(by_piece[:1], by_piece[start + 1 : stop + 1])

@@ -10,15 +10,15 @@ import numpy as np
 from gpuseg.backend import Workspace
 from gpuseg.compute.search import unpack
 from gpuseg.errors import DeviceMemoryError
-from gpuseg.method import cells, pages, recipes
+from gpuseg.method import cells, pages, preparation
 from gpuseg.method.options import Options
-from gpuseg.method.planes import DeviceArray, Drawing, Encoded, NotDecoded, Plane, Tile
-from gpuseg.method.recipes import SURVEY_ROWS, Recipe, Statistics
+from gpuseg.method.planes import DeviceArray, Drawing, Encoded, NotDecoded, Plane, Strip
+from gpuseg.method.preparation import GATHERED_ROWS, Parameters, Statistics
 from gpuseg.method.results import Details, Solution
 from gpuseg.method.values import Pair
 from gpuseg.pipeline.device import Steps, Work
 
-# Fine levels, depths, the survey's pyramid, and grids of a quarter of the pixels at worst.
+# Fine levels, contrasts, the ridges' pyramid, and grids of a quarter of the pixels at worst.
 _PREPARING_BYTES = 18
 _RULES: dict[str, Any] = {"pages": pages, "cells": cells}
 _REMOVAL_BYTES = 13  # Classes, and each pixel's link, area and slope.
@@ -28,10 +28,10 @@ _REMOVAL_BYTES = 13  # Classes, and each pixel's link, area and slope.
 class Pass:
     """One pass over the pixels. Its strips need `halo` rows around them, and start on a `unit`."""
 
-    stage: Callable[[Workspace, Sequence[Tile], Sequence[Recipe]], None]
+    stage: Callable[[Workspace, Sequence[Strip], Sequence[Parameters]], None]
     halo: int = 1
     unit: int = 1
-    recipes: Sequence[Recipe] = ()  # One for each slot, if the options prepare.
+    by_slot: Sequence[Parameters] = ()  # One for each slot, if the options prepare.
     limits: Sequence[float] = ()  # If there are any, the slots' ranges are first cut at these.
 
 
@@ -43,13 +43,13 @@ def passes(
     options: Options,
     value_range: Pair | None,
     dtypes: Collection[np.dtype],
-    given: Sequence[Recipe],
+    given: Sequence[Parameters],
 ) -> _Passes:
     """Yield the passes up to `count`. After one that `gathers`, send each slot's statistics."""
     if value_range is None:
         yield _FIND_RANGE
     if options.prepares and not given:
-        given = yield from _find_recipes(options, value_range, dtypes)
+        given = yield from _find_parameters(options, value_range, dtypes)
     yield _with_margins(Workspace.count, options, given)
 
 
@@ -58,29 +58,31 @@ def gathers(step: Pass) -> bool:
     return step.stage is not Workspace.find_range and step.stage is not Workspace.count
 
 
-def _find_recipes(
+def _find_parameters(
     options: Options, value_range: Pair | None, dtypes: Collection[np.dtype]
 ) -> _Passes:
     # Despeckling needs one more row of halo.
-    survey = Pass(Workspace.survey, 2 * SURVEY_ROWS + options.rules.despeckles, SURVEY_ROWS)
-    surveys = yield survey
+    gathering = Pass(
+        Workspace.gather_statistics, 2 * GATHERED_ROWS + options.rules.despeckles, GATHERED_ROWS
+    )
+    gathered = yield gathering
     integers = all(dtype.kind != "f" for dtype in dtypes)
     fits_fine_levels = integers and all(dtype.itemsize <= 2 for dtype in dtypes)
     if options.rules.limits_extremes and value_range is None and not fits_fine_levels:
-        suspects = [*map(cells.may_have_extremes, surveys)]
+        suspects = [*map(cells.may_have_extremes, gathered)]
         if any(suspects):  # Extreme values may have left the others too few levels.
             pairs = zip(suspects, (yield Pass(Workspace.count_magnitudes)), strict=True)
             limits = [cells.value_limit(own.magnitudes) if so else math.inf for so, own in pairs]
-            surveys = yield replace(survey, limits=limits)
-    rules = _RULES.get(options.rules.module, recipes)
-    drafts = [rules.draft(found, options, integers) for found in surveys]
+            gathered = yield replace(gathering, limits=limits)
+    rules = _RULES.get(options.rules.module, preparation)
+    drafts = [rules.draft(found, options, integers) for found in gathered]
     if options.clip == "off":
         return drafts
     flattened = yield _with_margins(Workspace.flatten, options, drafts)
     return [rules.with_stretch(*pair, options) for pair in zip(drafts, flattened, strict=True)]
 
 
-def _with_margins(stage: Any, options: Options, settled: Sequence[Recipe]) -> Pass:
+def _with_margins(stage: Any, options: Options, settled: Sequence[Parameters]) -> Pass:
     halo = max(options.window // 2, 2)  # The clean-up looks two rows up.
     if not settled:
         return Pass(stage, halo)
@@ -91,7 +93,7 @@ class Answer(NamedTuple):
     """What the device has found for some planes."""
 
     packed: bytes  # The solution. Whoever asked unpacks it, to spare the GPU's owner.
-    recipe: Recipe | None
+    parameters: Parameters | None
     lost: Any  # With clean-up: the pixels that it took from each class, and those `FILLED`.
     timings: dict[str, float]  # Each stage's milliseconds.
     details: Details | None  # With `Options.trace`.
@@ -104,25 +106,25 @@ class Answer(NamedTuple):
 class Job(Work[Answer]):
     """Whole planes of one type that share their thresholds, and go through all stages at once."""
 
-    tiles: Sequence[Tile]
+    strips: Sequence[Strip]
     options: Options
     value_range: Pair | None
     drawing: Drawing
-    recipe: Recipe | None = None  # Found on the way, unless it is given.
+    parameters: Parameters | None = None  # Found on the way, unless it is given.
     area: int = field(init=False)
     footprint: int = field(init=False)
 
     def __post_init__(self) -> None:
-        first = self.tiles[0].plane
-        self.area = first.area * len(self.tiles)
-        self.footprint = footprint(first, self.options, self.value_range) * len(self.tiles)
+        first = self.strips[0].plane
+        self.area = first.area * len(self.strips)
+        self.footprint = footprint(first, self.options, self.value_range) * len(self.strips)
 
     def can_join(self, other: "Job") -> bool:
         """Return whether the two jobs can share their kernel launches."""
         return (
             self.options is other.options
             and self.drawing == other.drawing
-            and self.tiles[0].plane.pixels.dtype == other.tiles[0].plane.pixels.dtype
+            and self.strips[0].plane.pixels.dtype == other.strips[0].plane.pixels.dtype
         )
 
     def steps(self, workspace: Workspace) -> Steps[Answer]:
@@ -146,14 +148,14 @@ def footprint(plane: Plane, options: Options, value_range: Pair | None) -> int:
 
 def together(workspace: Workspace, jobs: Sequence[Job]) -> Steps[list[Answer | NotDecoded]]:
     """Run jobs that can join, each in a slot of its own. They share each stage's time by area."""
-    first, tiles, given = jobs[0], [], [job.recipe for job in jobs if job.recipe]
+    first, strips, given = jobs[0], [], [job.parameters for job in jobs if job.parameters]
     if first.footprint > workspace.budget:
         raise DeviceMemoryError("the image is too large to take whole")
     for slot, job in enumerate(jobs):
-        for tile in job.tiles:
-            tile.slot = slot
-            tiles.append(tile)
-    options, dtypes = first.options, (tiles[0].plane.pixels.dtype,)
+        for strip in job.strips:
+            strip.slot = slot
+            strips.append(strip)
+    options, dtypes = first.options, (strips[0].plane.pixels.dtype,)
     order = passes(options, first.value_range, dtypes, given if len(given) == len(jobs) else ())
     with workspace:
         workspace.begin(options, first.value_range, len(jobs))
@@ -161,13 +163,13 @@ def together(workspace: Workspace, jobs: Sequence[Job]) -> Steps[list[Answer | N
         while step.stage is not Workspace.count:
             if step.limits:
                 workspace.limit_ranges(step.limits)
-            step.stage(workspace, tiles, step.recipes)
+            step.stage(workspace, strips, step.by_slot)
             if gathers(step):
                 yield
             step = order.send(workspace.statistics() if gathers(step) else [])
-        workspace.count(tiles, step.recipes)
+        workspace.count(strips, step.by_slot)
         workspace.search()
-        workspace.draw(tiles, step.recipes, first.drawing)
+        workspace.draw(strips, step.by_slot, first.drawing)
         yield
         timings, refused = workspace.finish()
         solutions, lost = workspace.packed_solutions(), workspace.lost()
@@ -178,8 +180,8 @@ def together(workspace: Workspace, jobs: Sequence[Job]) -> Steps[list[Answer | N
         if (own := by_area.get(job.area)) is None:
             share = job.area / whole_area
             own = by_area[job.area] = {stage: ms * share for stage, ms in timings.items()}
-        recipe = step.recipes[slot] if step.recipes else None
-        found = solutions[slot], recipe, lost[slot] if lost else None, own
+        parameters = step.by_slot[slot] if step.by_slot else None
+        found = solutions[slot], parameters, lost[slot] if lost else None, own
         answers.append(
             NotDecoded() if slot in refused else Answer(*found, details[slot] if details else None)
         )

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuseg.method import recipes
+from gpuseg.method import preparation
 from gpuseg.method.notes import Code, Note, in_order
 from gpuseg.method.options import Options
 from gpuseg.method.planes import edge
-from gpuseg.method.recipes import Recipe
+from gpuseg.method.preparation import Parameters
 from gpuseg.method.results import FILLED, Solution, Summary, dropped_notes, noting, summarise
 from gpuseg.pipeline.scenes import Scene
 from gpuseg.pipeline.stages import Answer
@@ -26,29 +26,33 @@ _NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
 _OF_THE_WHOLE = "min_size", "fill_holes", "split", "exclude_edges"  # Not of each slice.
 
 
-def one_colour(solution: Solution, recipe: Recipe | None, options: Options) -> float | None:
+def one_colour(solution: Solution, parameters: Parameters | None, options: Options) -> float | None:
     """Return the one value of all visible pixels, if alpha may draw the picture in its place."""
     if solution.levels != 1 or options.channel is not None or options.ignore is not None:
         return None
-    return recipe.flat_value if recipe else edge((solution.low, solution.high), solution.lowest)
+    return (
+        parameters.flat_value
+        if parameters
+        else edge((solution.low, solution.high), solution.lowest)
+    )
 
 
 def of_answer(
     answer: Answer, solution: Solution, options: Options, area: int, page_area: int
 ) -> Summary:
     """Sum up an answer for `area` pixels, with what preparation found and clean-up dropped."""
-    recipe, lost, summary = answer.recipe, answer.lost, summarise(solution, options, area)
+    parameters, lost, summary = answer.parameters, answer.lost, summarise(solution, options, area)
     if options.alpha_colour is not None and summary.status == "ok":
         summary = noting(summary, _ALPHA_IS_IMAGE)
     if not (options.prepares or options.cleans_up):
         return summary
-    changes: dict[str, Any] = {"preparation": recipes.describe(recipe, options, page_area)}
-    if recipe:
-        changes["range"] = recipe.range
-        if summary.status == "constant" and recipe.flat_value is None and solution.pixels:
+    changes: dict[str, Any] = {"preparation": preparation.describe(parameters, options, page_area)}
+    if parameters:
+        changes["range"] = parameters.range
+        if summary.status == "constant" and parameters.flat_value is None and solution.pixels:
             others = (note for note in summary.notes if note.code != Code.CONSTANT)
             changes["notes"] = in_order(_NOTHING_STANDS_OUT, *others)
-        elif summary.status == "ok" and recipe.negative:
+        elif summary.status == "ok" and parameters.negative:
             changes["notes"] = in_order(_NEGATIVE, *summary.notes)
     if lost is not None and lost.any():
         counts = np.array(solution.class_pixels())

@@ -2,7 +2,7 @@
 // pixel numbers. A link only ever points to a smaller number, and is only ever lowered, so a
 // component's root is its first pixel.
 #pragma once
-#include "../prepare/sheet.cuh"
+#include "../prepare/strip.cuh"
 #include "cleanup.cuh"
 
 // A whole plane of fewer than 2^31 pixels.

@@ -1,6 +1,6 @@
 // Walks over a block's labels.
 #pragma once
-#include "../prepare/sheet.cuh"
+#include "../prepare/strip.cuh"
 #include "formulas.cuh"
 
 template <class Visit> __device__ inline void for_each_index(i64 count, Visit visit) {

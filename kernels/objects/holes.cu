@@ -15,7 +15,7 @@ __device__ inline bool is_gap(const Components &plane, int y, int x) {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     start_gaps(const __grid_constant__ Batch<Gaps> batch) {
-    const Components &plane = batch.tiles[blockIdx.y].plane;
+    const Components &plane = batch.strips[blockIdx.y].plane;
     for_each_run(plane.height, plane.width, [&](int y, int x) {
         const Run run = Run::among(__ballot_sync(ALL_LANES, is_gap(plane, y, x)));
         if (!run.from_here) return;
@@ -27,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     join_gaps(const __grid_constant__ Batch<Gaps> batch) {
-    const Components &plane = batch.tiles[blockIdx.y].plane;
+    const Components &plane = batch.strips[blockIdx.y].plane;
     for_each_place(plane.height, plane.width, [&](int y, int x) {
         if (!is_gap(plane, y, x)) return;
         const int pixel = y * plane.width + x;
@@ -40,7 +40,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     open_gaps(const __grid_constant__ Batch<Gaps> batch) {
-    const Components &plane = batch.tiles[blockIdx.y].plane;
+    const Components &plane = batch.strips[blockIdx.y].plane;
     auto open = [&](int y, int x) {
         if (is_gap(plane, y, x)) atomicMax(&plane.sum(0, plane.root(y * plane.width + x)), 1u);
     };
@@ -51,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 extern "C" __global__ void __launch_bounds__(THREADS)
     draw_filled(const __grid_constant__ Batch<Gaps> batch, const Solution *solutions, u64 *all_lost,
                 const __grid_constant__ Drawing drawing, int hole_class) {
-    const Gaps &gaps = batch.tiles[blockIdx.y];
+    const Gaps &gaps = batch.strips[blockIdx.y];
     const Components &plane = gaps.plane;
     __shared__ Painter painter;
     painter.begin(drawing, solutions[gaps.slot]);

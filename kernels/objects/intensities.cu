@@ -13,14 +13,14 @@ __device__ inline void gather_values(const Source &source, Row *table, Add add) 
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     add_extremes(const __grid_constant__ Batch<Source> batch, Extremes *table) {
-    gather_values(batch.tiles[blockIdx.y], table,
+    gather_values(batch.strips[blockIdx.y], table,
                   [](Extremes &own, int, double value) { own.add(value); });
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     add_intensities(const __grid_constant__ Batch<Source> batch, Intensity *table,
                     const double *rulers) {
-    gather_values(batch.tiles[blockIdx.y], table, [&](Intensity &own, int label, double value) {
+    gather_values(batch.strips[blockIdx.y], table, [&](Intensity &own, int label, double value) {
         own.add(value, rulers + 2 * i64(label - 1));
     });
 }

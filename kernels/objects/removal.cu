@@ -3,16 +3,16 @@
 
 struct Objects {
     Components components;
-    const u16 *depth;    // `pitch` to a row; null if edges do not matter.
-    const u8 *solids;    // Not 0 where the background becomes class 0; or null.
-    u8 *mask, *dropped;  // The second is packed, or null.
+    const u16 *contrast;  // `pitch` to a row; null if edges do not matter.
+    const u8 *solids;     // Not 0 where the background becomes class 0; or null.
+    u8 *mask, *dropped;   // The second is packed, or null.
     Slopes *slopes;
     int pitch, slot;
     u32 least_size;
     int sure_slope;
 };
 
-// The range of the depths around an object pixel that has background beside it, or else -1.
+// The range of the contrasts around an object pixel that has background beside it, or else -1.
 __device__ inline int outline_slope(const Objects &objects, int y, int x) {
     const Components &plane = objects.components;
     if (!is_beside(plane.around(y, x), plane.background)) return -1;
@@ -20,15 +20,15 @@ __device__ inline int outline_slope(const Objects &objects, int y, int x) {
     for (int dy = -1; dy <= 1; ++dy)
         for (int dx = -1; dx <= 1; ++dx) {
             if (plane.class_at(y + dy, x + dx) == LEFT_OUT) continue;
-            const int depth = objects.depth[i64(y + dy) * objects.pitch + x + dx];
-            least = min(least, depth), most = max(most, depth);
+            const int contrast = objects.contrast[i64(y + dy) * objects.pitch + x + dx];
+            least = min(least, contrast), most = max(most, contrast);
         }
     return most - least;
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     weigh_objects(const __grid_constant__ Batch<Objects> batch) {
-    const Objects &objects = batch.tiles[blockIdx.y];
+    const Objects &objects = batch.strips[blockIdx.y];
     const Components &plane = objects.components;
     u64 slopes = 0, squares = 0;
     for_each_object_pixel(plane, [&](int y, int x, Run run) {
@@ -37,7 +37,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         // Reading first spares a large object's root most of the atomics.
         if (!run.before && plane.sum(AREA, root) < objects.least_size)
             atomicAdd(&plane.sum(AREA, root), u32(run.from_here));
-        const int slope = objects.depth ? outline_slope(objects, y, x) : -1;
+        const int slope = objects.contrast ? outline_slope(objects, y, x) : -1;
         if (slope < 0) return;
         slopes += slope, squares += u32(slope) * u32(slope);
         u32 &steepest = plane.sum(STEEPEST, root);
@@ -53,7 +53,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 extern "C" __global__ void __launch_bounds__(THREADS)
     draw_kept(const __grid_constant__ Batch<Objects> batch, const Solution *solutions,
               u64 *all_lost, const __grid_constant__ Drawing drawing, int least_edge) {
-    const Objects &objects = batch.tiles[blockIdx.y];
+    const Objects &objects = batch.strips[blockIdx.y];
     const Components &plane = objects.components;
     __shared__ Painter painter;
     painter.begin(drawing, solutions[objects.slot]);

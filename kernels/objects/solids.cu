@@ -10,7 +10,7 @@ struct Solids {
 // Leaves the marks that the threshold took for paper, and shows where pixels are left out.
 extern "C" __global__ void __launch_bounds__(THREADS)
     mask_solids(const __grid_constant__ Batch<Solids> batch, int background) {
-    const Solids &solids = batch.tiles[blockIdx.y];
+    const Solids &solids = batch.strips[blockIdx.y];
     for_each_place(solids.regions.height, solids.regions.width, [&](int y, int x) {
         const int pixel = y * solids.regions.width + x, found = solids.classes[pixel];
         if (found != background) solids.marks[pixel] = covered_mark(found);
@@ -19,7 +19,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     vote_on_solids(const __grid_constant__ Batch<Solids> batch) {
-    const Components &plane = batch.tiles[blockIdx.y].regions;
+    const Components &plane = batch.strips[blockIdx.y].regions;
     for_each_object_pixel(plane, [&](int y, int x, Run) {
         const int root = plane.links[y * plane.width + x] = plane.root(y * plane.width + x);
         const int vote = solid_vote(plane.around(y, x));
@@ -30,7 +30,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 // Afterwards a mark is 1 for ink, and else 0.
 extern "C" __global__ void __launch_bounds__(THREADS)
     choose_solids(const __grid_constant__ Batch<Solids> batch) {
-    const Solids &solids = batch.tiles[blockIdx.y];
+    const Solids &solids = batch.strips[blockIdx.y];
     const Components &plane = solids.regions;
     for_each_place(plane.height, plane.width, [&](int y, int x) {
         const int pixel = y * plane.width + x;

@@ -9,13 +9,13 @@ struct Drawing {
 };
 
 template <bool Masked, bool Aligned>
-__device__ inline void draw_tile(const Tile &tile, const Solution *solutions, Drawing drawing) {
+__device__ inline void draw_strip(const Strip &strip, const Solution *solutions, Drawing drawing) {
     // A threshold of -1 has t = -1 too, and that alone puts every pixel in the high class.
-    const u32 s = max(solutions[tile.slot].cuts[0].s, 0) * EACH_BYTE;
-    const int above_t = solutions[tile.slot].cuts[0].t + 1;
-    const i64 pitch = drawing.packed ? (tile.width + 7) / 8 : tile.width;
+    const u32 s = max(solutions[strip.slot].cuts[0].s, 0) * EACH_BYTE;
+    const int above_t = solutions[strip.slot].cuts[0].t + 1;
+    const i64 pitch = drawing.packed ? (strip.width + 7) / 8 : strip.width;
 
-    walk<Masked, Aligned>(tile, !Aligned && !drawing.packed, [&](const auto &chunk) {
+    walk<Masked, Aligned>(strip, !Aligned && !drawing.packed, [&](const auto &chunk) {
         u32 words[CHUNK_WORDS];
 #pragma unroll
         for (int word = 0; word < CHUNK_WORDS; ++word) {
@@ -36,7 +36,7 @@ __device__ inline void draw_tile(const Tile &tile, const Solution *solutions, Dr
                 words[word] = (words[word] & keep) | (drawing.left_out * EACH_BYTE & ~keep);
             }
         }
-        u8 *row = tile.labels + (chunk.y - tile.top) * pitch;
+        u8 *row = strip.labels + (chunk.y - strip.top) * pitch;
         if (drawing.packed)
             store_bits(row + chunk.x / 8, words, chunk.length);
         else
@@ -46,8 +46,8 @@ __device__ inline void draw_tile(const Tile &tile, const Solution *solutions, Dr
 
 #define DRAW_KERNEL(name, masked, aligned)                                                         \
     extern "C" __global__ void __launch_bounds__(THREADS, masked ? 2 : 4) name(                    \
-        const __grid_constant__ Batch<Tile> batch, const Solution *solutions, Drawing drawing) {   \
-        draw_tile<masked, aligned>(batch.tiles[blockIdx.y], solutions, drawing);                   \
+        const __grid_constant__ Batch<Strip> batch, const Solution *solutions, Drawing drawing) {  \
+        draw_strip<masked, aligned>(batch.strips[blockIdx.y], solutions, drawing);                 \
     }
 
 DRAW_KERNEL(draw_aligned, false, true)

@@ -11,8 +11,8 @@ struct Drawing {
 };
 
 template <bool Masked, bool Aligned>
-__device__ inline void draw_tile(const Tile &tile, const Solution &solution,
-                                 const Drawing &drawing) {
+__device__ inline void draw_strip(const Strip &strip, const Solution &solution,
+                                  const Drawing &drawing) {
     __shared__ u16 by_level[LEVELS], by_mean[LEVELS], entries[MAX_CLASSES];
     __shared__ int s[MAX_CLASSES], t[MAX_CLASSES];
     const int own = threadIdx.x, pairs = drawing.classes - 1;
@@ -27,7 +27,7 @@ __device__ inline void draw_tile(const Tile &tile, const Solution &solution,
     by_mean[own] = entries[above_t];
     __syncthreads();
 
-    walk<Masked, Aligned>(tile, !Aligned, [&](const auto &chunk) {
+    walk<Masked, Aligned>(strip, !Aligned, [&](const auto &chunk) {
         auto entry = [&](int i) {
             return max(u32(by_level[chunk.level(i)]), u32(by_mean[chunk.mean(i)]));
         };
@@ -42,7 +42,7 @@ __device__ inline void draw_tile(const Tile &tile, const Solution &solution,
                 words[word] = (words[word] & keep) | (drawing.left_out * EACH_BYTE & ~keep);
             }
         }
-        u8 *row = tile.labels + i64(chunk.y - tile.top) * tile.width;
+        u8 *row = strip.labels + i64(chunk.y - strip.top) * strip.width;
         store_bytes(row, chunk, words);
     });
 }
@@ -50,10 +50,10 @@ __device__ inline void draw_tile(const Tile &tile, const Solution &solution,
 // A block has a thread for each level.
 #define DRAW_KERNEL(name, masked, aligned)                                                         \
     extern "C" __global__ void __launch_bounds__(LEVELS, masked ? 2 : 4)                           \
-        name(const __grid_constant__ Batch<Tile> batch, const Solution *solutions,                 \
+        name(const __grid_constant__ Batch<Strip> batch, const Solution *solutions,                \
              const __grid_constant__ Drawing drawing) {                                            \
-        const Tile &tile = batch.tiles[blockIdx.y];                                                \
-        draw_tile<masked, aligned>(tile, solutions[tile.slot], drawing);                           \
+        const Strip &strip = batch.strips[blockIdx.y];                                             \
+        draw_strip<masked, aligned>(strip, solutions[strip.slot], drawing);                        \
     }
 
 DRAW_KERNEL(draw_aligned, false, true)

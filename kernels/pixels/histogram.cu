@@ -1,9 +1,9 @@
-// Adds tiles into their slots' 2D histograms.
+// Adds strips into their slots' 2D histograms.
 //
 // 65,536 counters do not fit in shared memory, but m is nearly always close to g. So each block
 // counts a slanted band: for each g, the `height` means from (g * slope + offset) >> 16 up. The
 // rare pairs outside it go straight to global memory. A block must see fewer than 2^32 pixels.
-#include "tally.cuh"
+#include "histogram.cuh"
 #include "window.cuh"
 
 struct Band {
@@ -61,15 +61,15 @@ __device__ inline bool count_in_band(const Sums &sums, int length, Band band, u3
 }
 
 template <bool Masked, bool Aligned>
-__device__ inline void count_tile(const Tile &tile, Tally *tallies, Band band) {
+__device__ inline void count_strip(const Strip &strip, Histogram *histograms, Band band) {
     extern __shared__ uint4 shared[];
     u32 *counters = reinterpret_cast<u32 *>(shared);
-    u64 *counts = tallies[tile.slot].counts;
+    u64 *counts = histograms[strip.slot].counts;
 
     for (int i = threadIdx.x; i < (band.words() + 3) / 4; i += blockDim.x) shared[i] = {0, 0, 0, 0};
     __syncthreads();
 
-    walk<Masked, Aligned>(tile, false, [&](const auto &chunk) {
+    walk<Masked, Aligned>(strip, false, [&](const auto &chunk) {
         bool whole = true;
         if (Masked) {
 #pragma unroll
@@ -97,8 +97,8 @@ __device__ inline void count_tile(const Tile &tile, Tally *tallies, Band band) {
 
 #define COUNT_KERNEL(name, masked, aligned, threads)                                               \
     extern "C" __global__ void __launch_bounds__(threads)                                          \
-        name(const __grid_constant__ Batch<Tile> batch, Tally *tallies, Band band) {               \
-        count_tile<masked, aligned>(batch.tiles[blockIdx.y], tallies, band);                       \
+        name(const __grid_constant__ Batch<Strip> batch, Histogram *histograms, Band band) {       \
+        count_strip<masked, aligned>(batch.strips[blockIdx.y], histograms, band);                  \
     }
 
 // As many threads as each form's registers allow; the host launches what is declared here.

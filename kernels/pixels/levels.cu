@@ -12,8 +12,8 @@ constexpr int RANGE_ROWS = 8, LEVEL_ROWS = ROWS / 4;  // Of a patch, which is SP
 // likewise for the low. Beyond the frame stands another of the pixel's neighbours.
 template <class Grey>
 __device__ inline void find_extremes(const Work<Source> &work, const Ignored &ignored, Grey *greys,
-                                     Tally &tally) {
-    const Source source = work.tile();
+                                     Histogram &histogram) {
+    const Source source = work.strip();
     const int width = source.width, height = source.height, widest = min(width, SPAN - 2);
     const Grey MOST = sizeof(Grey) == 2 ? FULL : INFINITY,
                LEAST = sizeof(Grey) == 2 ? 0 : -INFINITY;
@@ -58,19 +58,19 @@ __device__ inline void find_extremes(const Work<Source> &work, const Ignored &ig
         each<SPAN>(1, widest, [&](int, int x) {
             low = lesser(low, lows[i][x]), high = greater(high, highs[i][x]);
         });
-        raise_key(i ? &tally.supported_low : &tally.lowest, -double(low));
-        raise_key(i ? &tally.supported_high : &tally.highest, high);
+        raise_key(i ? &histogram.supported_low : &histogram.lowest, -double(low));
+        raise_key(i ? &histogram.supported_high : &histogram.highest, high);
     }
 }
 
-STAGE(find_range, Source, const __grid_constant__ Ignored ignored, Tally *tallies, Range) {
-    const Source &source = work.tile();
-    Tally &tally = tallies[source.slot];
+STAGE(find_range, Source, const __grid_constant__ Ignored ignored, Histogram *histograms, Range) {
+    const Source &source = work.strip();
+    Histogram &histogram = histograms[source.slot];
 #ifndef ON_HOST
-    if (is_plain(source)) return find_plain_range(source, ignored.values[0], tally);
+    if (is_plain(source)) return find_plain_range(source, ignored.values[0], histogram);
 #endif
     with_greys<RANGE_ROWS + 1>(source,
-                               [&](auto greys) { find_extremes(work, ignored, greys, tally); });
+                               [&](auto greys) { find_extremes(work, ignored, greys, histogram); });
 }
 
 // `choose(store)` calls `store(convert)` for each patch, which stores `convert(grey value)` for its
@@ -78,7 +78,7 @@ STAGE(find_range, Source, const __grid_constant__ Ignored ignored, Tally *tallie
 template <class Level, class Grey, class Choose>
 __device__ inline u32 convert_pixels(const Work<Source> &work, const Ignored &ignored, Grey *greys,
                                      Choose choose) {
-    const Source source = work.tile();
+    const Source source = work.strip();
     u32 matched = 0;
     auto visit = [&](Patch patch) {
         matched |= read_greys(source, ignored, patch, greys);
@@ -96,12 +96,13 @@ __device__ inline u32 convert_pixels(const Work<Source> &work, const Ignored &ig
 }
 
 // A pixel that is left out gets level 0, so that it adds nothing to its neighbours' sums.
-STAGE(quantise, Source, const __grid_constant__ Ignored ignored, Tally *tallies, Range known) {
-    const Source &source = work.tile();
-    Tally &tally = tallies[source.slot];
-    const LevelScale level(settle_range(known, tally));
+STAGE(quantise, Source, const __grid_constant__ Ignored ignored, Histogram *histograms,
+      Range known) {
+    const Source &source = work.strip();
+    Histogram &histogram = histograms[source.slot];
+    const LevelScale level(settle_range(known, histogram));
 #ifndef ON_HOST
-    if (is_plain(source)) return quantise_plain(source, ignored.values[0], tally, level.range);
+    if (is_plain(source)) return quantise_plain(source, ignored.values[0], histogram, level.range);
 #endif
     const double low = level.range.low, span = level.range.high - low;
     auto is_small_whole = [](double value) { return value == floor(value) && fabs(value) <= FULL; };
@@ -120,30 +121,30 @@ STAGE(quantise, Source, const __grid_constant__ Ignored ignored, Tally *tallies,
                 store([=](double value) { return level(value, crowded); });
             });
         };
-        set_bits(&tally.matched, convert_pixels<u8>(work, ignored, greys, choose));
+        set_bits(&histogram.matched, convert_pixels<u8>(work, ignored, greys, choose));
     });
 }
 
-STAGE(refine, Source, const __grid_constant__ Ignored ignored, Tally *tallies, Range known,
+STAGE(refine, Source, const __grid_constant__ Ignored ignored, Histogram *histograms, Range known,
       Statistics *all_statistics, int dark) {
-    const Source &source = work.tile();
-    Tally &tally = tallies[source.slot];
+    const Source &source = work.strip();
+    Histogram &histogram = histograms[source.slot];
     Statistics &statistics = all_statistics[source.slot];
-    const FineScale convert(known, tally, statistics.limit, dark);
+    const FineScale convert(known, histogram, statistics.limit, dark);
     if (work.is_first()) statistics.low = convert.range.low, statistics.high = convert.range.high;
 #ifndef ON_HOST
-    if (is_plain(source)) return convert_plain<u16>(source, ignored.values[0], tally, convert);
+    if (is_plain(source)) return convert_plain<u16>(source, ignored.values[0], histogram, convert);
 #endif
     with_greys<LEVEL_ROWS>(source, [&](auto greys) {
         auto choose = [&](auto store) { store(convert); };
-        set_bits(&tally.matched, convert_pixels<u16>(work, ignored, greys, choose));
+        set_bits(&histogram.matched, convert_pixels<u16>(work, ignored, greys, choose));
     });
 }
 
 #ifdef ON_HOST
 // For the host's measuring: 16 bits where the samples are unsigned and short, and else doubles.
 STAGE(store_greys, Source, Ignored ignored) {
-    with_greys<LEVEL_ROWS>(work.tile(), [&](auto greys) {
+    with_greys<LEVEL_ROWS>(work.strip(), [&](auto greys) {
         using Stored = std::conditional_t<sizeof *greys == 2, u16, double>;
         convert_pixels<Stored>(work, ignored, greys,
                                [](auto store) { store([](auto value) { return value; }); });

@@ -107,7 +107,7 @@ __device__ inline bool find_segment_runs(const Image &image, u32 number) {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     find_runs(const __grid_constant__ Batch<Image> batch) {
-    const Image &image = batch.tiles[blockIdx.y];
+    const Image &image = batch.strips[blockIdx.y];
     for (u32 segment = blockIdx.x; segment < image.segments; segment += gridDim.x)
         if (!find_segment_runs(image, segment)) return refuse(image);
 }
@@ -159,7 +159,7 @@ struct Strings {
 extern "C" __global__ void __launch_bounds__(THREADS)
     measure_runs(const __grid_constant__ Batch<Image> batch) {
     __shared__ Strings strings;
-    const Image &image = batch.tiles[blockIdx.y];
+    const Image &image = batch.strips[blockIdx.y];
     const u32 queued = image.upload->status.counter;
     for (u32 place = blockIdx.x; place < queued; place += gridDim.x) {
         Run *const stored = image.runs + image.queue[place];
@@ -173,7 +173,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 extern "C" __global__ void __launch_bounds__(THREADS)
     expand_runs(const __grid_constant__ Batch<Image> batch) {
     __shared__ Strings strings;
-    const Image &image = batch.tiles[blockIdx.y];
+    const Image &image = batch.strips[blockIdx.y];
     const u32 queued = image.upload->status.counter, lane = threadIdx.x % WARP;
     for (u32 place = blockIdx.x; place < queued; place += gridDim.x) {
         const u32 number = image.queue[place];
@@ -257,7 +257,7 @@ template <class Sample, class Sum> __device__ inline void finish_image(const Ima
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     finish_rows(const __grid_constant__ Batch<Image> batch) {
-    const Image &image = batch.tiles[blockIdx.y];
+    const Image &image = batch.strips[blockIdx.y];
     if (!(image.is_big_endian || image.is_predicted || image.is_inverted || image.is_tiled)) return;
     if (image.sample_bytes == 1) finish_image<u8, u32>(image);
     if (image.sample_bytes == 2) finish_image<u16, u32>(image);

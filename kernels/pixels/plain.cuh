@@ -51,7 +51,8 @@ struct PlainRows {
 };
 
 // Bands overlap by a lane and a row. The lows are negated, so that all four are maxima.
-__device__ inline void find_plain_range(const Source &source, double ignored, Tally &tally) {
+__device__ inline void find_plain_range(const Source &source, double ignored,
+                                        Histogram &histogram) {
     float most[2] = {-INFINITY, -INFINITY}, supported[2] = {-INFINITY, -INFINITY};
     for_each_band(source, WARP - 1, [&](int top, int x) {
         const PlainRows rows(source, ignored, top, min(x, source.width - 4));
@@ -86,12 +87,12 @@ __device__ inline void find_plain_range(const Source &source, double ignored, Ta
             for (int j = 0; j < 5; ++j) above[j] = here[j];
         }
     });
-    raise_key(&tally.lowest, most[0]), raise_key(&tally.supported_low, supported[0]);
-    raise_key(&tally.highest, most[1]), raise_key(&tally.supported_high, supported[1]);
+    raise_key(&histogram.lowest, most[0]), raise_key(&histogram.supported_low, supported[0]);
+    raise_key(&histogram.highest, most[1]), raise_key(&histogram.supported_high, supported[1]);
 }
 
 template <class Level, class Convert>
-__device__ inline void convert_plain(const Source &source, double ignored, Tally &tally,
+__device__ inline void convert_plain(const Source &source, double ignored, Histogram &histogram,
                                      Convert convert) {
     struct alignas(4 * sizeof(Level)) FourLevels {
         Level each[4];
@@ -120,11 +121,11 @@ __device__ inline void convert_plain(const Source &source, double ignored, Tally
             if (source.valid) *reinterpret_cast<u32 *>(source.valid + place) = valid;
         }
     });
-    if (IGNORED) set_bits(&tally.matched, matched);
+    if (IGNORED) set_bits(&histogram.matched, matched);
 }
 
 // A float is above an edge just when it is above that edge rounded down.
-__device__ inline void quantise_plain(const Source &source, double ignored, Tally &tally,
+__device__ inline void quantise_plain(const Source &source, double ignored, Histogram &histogram,
                                       Range range) {
     // Level l holds the values in (edges[l], edges[l + 1]].
     __shared__ float edges[LEVELS + 1];
@@ -135,7 +136,7 @@ __device__ inline void quantise_plain(const Source &source, double ignored, Tall
     }
     __syncthreads();
     const float low = range.low, levels_per_unit = LEVELS / (range.high - range.low);
-    convert_plain<u8>(source, ignored, tally, [&](float value) {
+    convert_plain<u8>(source, ignored, histogram, [&](float value) {
         int level = fminf(fmaxf((value - low) * levels_per_unit, 0.0f), LEVELS - 1.0f);
         while (value <= edges[level]) --level;
         while (value > edges[level + 1]) ++level;

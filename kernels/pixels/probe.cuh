@@ -2,11 +2,12 @@
 #pragma once
 #include "source.cuh"
 
-// Counts the levels on the diagonals of the tile's own rows.
-STAGE(sample_levels, Source, const __grid_constant__ Ignored ignored, Tally *tallies, Range known) {
-    const Source source = work.tile();
-    Tally &tally = tallies[source.slot];
-    const LevelScale level(settle_range(known, tally));
+// Counts the levels on the diagonals of the strip's own rows.
+STAGE(sample_levels, Source, const __grid_constant__ Ignored ignored, Histogram *histograms,
+      Range known) {
+    const Source source = work.strip();
+    Histogram &histogram = histograms[source.slot];
+    const LevelScale level(settle_range(known, histogram));
     __shared__ Counters<LEVELS> sampled;
     __shared__ double values[ROWS][COLUMNS];
     sampled.clear();
@@ -24,12 +25,12 @@ STAGE(sample_levels, Source, const __grid_constant__ Ignored ignored, Tally *tal
             });
         });
     });
-    sampled.add_to(tally.sampled);
+    sampled.add_to(histogram.sampled);
 }
 
 // A histogram of the values' binary exponents.
 STAGE(count_magnitudes, Source, const __grid_constant__ Ignored ignored, Statistics *statistics) {
-    const Source &source = work.tile();
+    const Source &source = work.strip();
     __shared__ Counters<MAGNITUDES> magnitudes;
     magnitudes.clear();
     Reader reader(source, ignored);
@@ -49,7 +50,7 @@ STAGE(count_magnitudes, Source, const __grid_constant__ Ignored ignored, Statist
 // `places` holds a row and a column for each value.
 STAGE(values_at, Source, const __grid_constant__ Ignored ignored, const int *places, double *values,
       int count) {
-    Reader reader(work.tile(), ignored);
+    Reader reader(work.strip(), ignored);
     auto read = [&](Patch patch) {
         each<SPAN>(1, patch.columns, [&](int, int x) {
             const i64 i = patch.left + x;
@@ -61,7 +62,7 @@ STAGE(values_at, Source, const __grid_constant__ Ignored ignored, const int *pla
 
 // The largest value below `target`, and the least of the others negated, as `ordered` keys.
 STAGE(values_around, Source, const __grid_constant__ Ignored ignored, u64 *keys, double target) {
-    const Source &source = work.tile();
+    const Source &source = work.strip();
     Reader reader(source, ignored);
     double below = -INFINITY, above = -INFINITY;
     for_each_patch(work, source.height, source.width, [&](Patch patch) {

@@ -1,11 +1,11 @@
-// A tile of pixels of any type and strides, and the grey value of each.
+// A strip of pixels of any type and strides, and the grey value of each.
 //
 // The card compiles this for each -DSAMPLE=type, and for -DIGNORED=0, 1 or 16 values, so that they
 // cost nothing where there are none. The host looks at `Source::kind`.
 #pragma once
-#include "../prepare/sheet.cuh"
+#include "../prepare/strip.cuh"
 #include "formulas.cuh"
-#include "tally.cuh"
+#include "histogram.cuh"
 
 struct f16 {
     u16 bits;
@@ -168,8 +168,8 @@ struct FineScale {
     double scale;
     int turn;
 
-    __device__ FineScale(Range known, const Tally &tally, double limit, bool dark)
-        : range(settle_range(known, tally)), turn(dark ? FULL : 0) {
+    __device__ FineScale(Range known, const Histogram &histogram, double limit, bool dark)
+        : range(settle_range(known, histogram)), turn(dark ? FULL : 0) {
         const bool is_own = known.low == -1 && known.high == 255;
         if (is_own || (dark && !(known.low < known.high) && range.low > 0)) range.low = 0;
         if (limit != 0) range = {fmax(range.low, -limit), fmin(range.high, limit)};

@@ -20,7 +20,7 @@ struct Image {
 
 extern "C" __global__ void __launch_bounds__(ALIGNING_THREADS)
     align_rows(const __grid_constant__ Batch<Image> batch) {
-    const Image &image = batch.tiles[blockIdx.y];
+    const Image &image = batch.strips[blockIdx.y];
     const u32 row_words = image.columns * (CHUNK / 4), words = row_words * image.height;
     // Samples are big-endian. Filters never mix a sample's two bytes, so they can swap already.
     const u32 byte_order = image.sample_bytes == 2 ? 0x2301 : 0x3210;
@@ -103,7 +103,7 @@ __device__ void unfilter_panel(const Image &image, int first, Handover &handover
 extern "C" __global__ void __launch_bounds__(MOST_COLUMNS)
     unfilter(const __grid_constant__ Batch<Image> batch) {
     __shared__ Handover handover;
-    const Image image = batch.tiles[blockIdx.x];
+    const Image image = batch.strips[blockIdx.x];
     for (int first = 0; first < image.columns; first += blockDim.x) {
         if (image.pixel_bytes == 1) unfilter_panel<1>(image, first, handover);
         if (image.pixel_bytes == 2) unfilter_panel<2>(image, first, handover);

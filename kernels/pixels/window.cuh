@@ -2,7 +2,7 @@
 //
 // A thread owns a chunk of 16 adjacent pixels and walks down a band of rows with the sums in
 // registers. Threads share nothing, so every width fills the card. Each kernel comes in four forms:
-// masked or not, and aligned (address, pitch and width all multiples of 16) or not. Aligned tiles
+// masked or not, and aligned (address, pitch and width all multiples of 16) or not. Aligned strips
 // take 16-byte loads; others take the words that their row touches, and shift them.
 #pragma once
 #include "../common.cuh"
@@ -16,13 +16,13 @@ constexpr int ROW_WORDS = CHUNK_WORDS + 2 * HALO_WORDS;
 constexpr int PREFETCH_ROWS = 2;
 constexpr u32 EACH_BYTE = 0x01010101u;
 
-struct Tile {
+struct Strip {
     const u8 *levels;
     const u8 *valid;  // 0 or 1 for each level, or null if every pixel counts.
     u8 *labels;       // `rows` rows with no padding.
     i64 pitch;
     int width, height;  // With the halo; beyond them the edge pixels repeat.
-    int top, rows;      // The rows that this tile answers for.
+    int top, rows;      // The rows that this strip answers for.
     int slot, unused;
 };
 
@@ -211,28 +211,28 @@ template <bool Masked, bool Aligned> struct Chunk {
     }
 };
 
-// Shares a tile's own rows among the threads of grid row blockIdx.y.
+// Shares a strip's own rows among the threads of grid row blockIdx.y.
 //
 // If `linked`, a visitor may take the chunk on its left from the lane before. For that, a warp's
 // lanes make all their visits together, and its first lane repeats the last of the warp before.
 // Those spare visits have a length of -CHUNK. Each row also gets one more chunk, with a length of 0
 // or less.
 template <bool Masked, bool Aligned, class Visit>
-__device__ inline void walk(const Tile &tile, bool linked, Visit visit) {
-    const u32 chunks = (tile.width + CHUNK - 1) / CHUNK + linked;
+__device__ inline void walk(const Strip &strip, bool linked, Visit visit) {
+    const u32 chunks = (strip.width + CHUNK - 1) / CHUNK + linked;
     const u32 thread = blockIdx.x * blockDim.x + threadIdx.x, lane = thread % WARP;
     const u32 workers = gridDim.x * (blockDim.x - linked * blockDim.x / WARP);
     const u32 most_bands = max(workers / chunks, 1u);
-    const u32 band_rows = (tile.rows + most_bands - 1) / most_bands;
-    const u32 items = (tile.rows + band_rows - 1) / band_rows * chunks;
+    const u32 band_rows = (strip.rows + most_bands - 1) / most_bands;
+    const u32 items = (strip.rows + band_rows - 1) / band_rows * chunks;
     for (u32 turn = linked ? thread / WARP * (WARP - 1) : thread; turn < items; turn += workers) {
         const u32 item = linked ? min(turn + lane - 1, items) : turn;
         Chunk<Masked, Aligned> chunk;
         chunk.x = item % chunks * CHUNK;
-        chunk.length = Aligned ? CHUNK : min(CHUNK, tile.width - chunk.x);
-        chunk.levels.column = {tile.levels, tile.pitch, chunk.x, tile.width, tile.height};
-        chunk.valid.column = {tile.valid, tile.pitch, chunk.x, tile.width, tile.height};
-        const int first = tile.top + item / chunks * band_rows, bottom = tile.top + tile.rows;
+        chunk.length = Aligned ? CHUNK : min(CHUNK, strip.width - chunk.x);
+        chunk.levels.column = {strip.levels, strip.pitch, chunk.x, strip.width, strip.height};
+        chunk.valid.column = {strip.valid, strip.pitch, chunk.x, strip.width, strip.height};
+        const int first = strip.top + item / chunks * band_rows, bottom = strip.top + strip.rows;
         const int end = linked ? first + band_rows : min(first + int(band_rows), bottom);
         if (linked && lane == 0) chunk.length = -CHUNK;
         chunk.levels.start(first);

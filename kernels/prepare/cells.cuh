@@ -1,13 +1,13 @@
 // From pixels to the cells of a grid, and back. Nearly every page has cells of 2, which get ways
 // of their own.
 #pragma once
-#include "sheet.cuh"
+#include "strip.cuh"
 
 // For stages that read all pixels of their cells: the larger the cells, the fewer to a patch.
 template <class Visit>
-__device__ inline void for_each_patch_of_cells(const Work<Sheet> &work, Visit visit) {
-    const Grid grid = work.tile().grid(0);
-    const int cell = work.tile().cell;
+__device__ inline void for_each_patch_of_cells(const Work<FineStrip> &work, Visit visit) {
+    const Grid grid = work.strip().grid(0);
+    const int cell = work.strip().cell;
     for_each_patch(work, grid.height, grid.width, visit, max(2 * ROWS / cell, 1),
                    min(max(SPAN / cell, 1), COLUMNS));
 }
@@ -39,11 +39,12 @@ template <class Fold, int Widest = COLUMNS> struct CellFolder {
 
     // Calls `visit(y, x, first, second)` for each of these cells, up to `Widest` across.
     template <class Visit>
-    __device__ void fold(const Sheet &sheet, const u16 *plane, int turn, Patch cells, Visit visit) {
-        either(sheet.valid, [&](auto gaps) {
-            auto row = [&](int y, int left) { return sheet.row(plane, gaps, y, left, turn); };
-            sheet.cell == 2 ? fold_twos(sheet, row, cells, visit)
-                            : fold_any(sheet, row, cells, visit);
+    __device__ void fold(const FineStrip &strip, const u16 *plane, int turn, Patch cells,
+                         Visit visit) {
+        either(strip.valid, [&](auto gaps) {
+            auto row = [&](int y, int left) { return strip.row(plane, gaps, y, left, turn); };
+            strip.cell == 2 ? fold_twos(strip, row, cells, visit)
+                            : fold_any(strip, row, cells, visit);
         });
     }
 
@@ -55,12 +56,12 @@ template <class Fold, int Widest = COLUMNS> struct CellFolder {
 
     // Beyond the frame the last pixels repeat, which changes neither a mean nor an extent.
     template <class Row, class Visit>
-    __device__ static void fold_twos(const Sheet &sheet, Row row, Patch cells, Visit visit) {
-        const int left = 2 * cells.left, last = sheet.width - 1 - left;
+    __device__ static void fold_twos(const FineStrip &strip, Row row, Patch cells, Visit visit) {
+        const int left = 2 * cells.left, last = strip.width - 1 - left;
         const int inner = min(cells.columns, last / 2);
         auto cells_of = [&](int y, auto is_last) {
             auto near = [&](int dy) {
-                return row(min(2 * (cells.top + y) + dy, sheet.height - 1), left);
+                return row(min(2 * (cells.top + y) + dy, strip.height - 1), left);
             };
             return [=, upper = near(0), lower = near(1), next = near(2)](int x) {
                 Column first = 0, second = 0;
@@ -81,17 +82,17 @@ template <class Fold, int Widest = COLUMNS> struct CellFolder {
 
     // Down each column of pixels, and then across. A cell wider than SPAN is laid over itself.
     template <class Row, class Visit>
-    __device__ void fold_any(const Sheet &sheet, Row row, Patch cells, Visit visit) {
-        const int cell = sheet.cell, side = cell + Fold::EXTRA;
+    __device__ void fold_any(const FineStrip &strip, Row row, Patch cells, Visit visit) {
+        const int cell = strip.cell, side = cell + Fold::EXTRA;
         const int at_once = max((SPAN - Fold::EXTRA) / cell, 1);
         for (int y = 0; y < cells.rows; ++y)
             for (int done = 0; done < cells.columns; done += at_once) {
                 const int count = min(at_once, cells.columns - done);
                 const int top = (cells.top + y) * cell, left = (cells.left + done) * cell;
                 const int whole = count * cell + Fold::EXTRA;
-                const int rows = min(side, sheet.height - top);
+                const int rows = min(side, strip.height - top);
                 each<SPAN>(1, min(whole, SPAN), [&](int, int x) { firsts[x] = seconds[x] = 0; });
-                for (int rest = min(whole, sheet.width - left), from = left; rest > 0;
+                for (int rest = min(whole, strip.width - left), from = left; rest > 0;
                      rest -= SPAN, from += SPAN)
                     each_in_turns<SPAN>(1, min(rest, SPAN), rows, [&](int, int x, int dy) {
                         add(firsts[x], seconds[x], row(top + dy, from)(x));
@@ -113,12 +114,12 @@ struct Spread {
     int wide[ROWS / 2 + 1][COLUMNS], rows[ROWS];
 
     // `value(y)(x)` is that of a cell of the whole grid.
-    template <class Value> __device__ void load(const Sheet &sheet, Patch patch, Value value) {
-        const int top = sheet.in_cells(patch.top);
-        const int count = sheet.in_cells(patch.top + patch.rows - 1) - top + 1;
+    template <class Value> __device__ void load(const FineStrip &strip, Patch patch, Value value) {
+        const int top = strip.in_cells(patch.top);
+        const int count = strip.in_cells(patch.top + patch.rows - 1) - top + 1;
         each<ROWS>(1, patch.rows,
-                   [&](int, int y) { rows[y] = sheet.in_cells(patch.top + y) - top; });
-        if (sheet.cell == 2)
+                   [&](int, int y) { rows[y] = strip.in_cells(patch.top + y) - top; });
+        if (strip.cell == 2)
             return by_rows<COLUMNS / 2>(count, (patch.columns + 1) / 2, [&](int y) {
                 return [=, to = wide[y], from = value(top + y)](int x) {
                     to[2 * x] = to[2 * x + 1] = from(patch.left / 2 + x);
@@ -126,7 +127,7 @@ struct Spread {
             });
         by_rows(count, patch.columns, [&](int y) {
             return [&, to = wide[y], from = value(top + y)](int x) {
-                to[x] = from(sheet.in_cells(patch.left + x));
+                to[x] = from(strip.in_cells(patch.left + x));
             };
         });
     }
@@ -141,19 +142,19 @@ struct Upsampled {
     int firsts[COLUMNS], weights[COLUMNS + OVERRUN], rows[ROWS], shares[ROWS];
 
     // The first of the two cells around a pixel, and the second one's weight in 256ths.
-    __device__ static void find_taps(const Sheet &sheet, int pixel, int &first, int &weight) {
-        const int twice = max(2 * pixel + 1 - sheet.cell, 0);
-        first = sheet.in_cells(twice / 2);
-        weight = sheet.in_cells((twice - first * 2 * sheet.cell) * 128);
+    __device__ static void find_taps(const FineStrip &strip, int pixel, int &first, int &weight) {
+        const int twice = max(2 * pixel + 1 - strip.cell, 0);
+        first = strip.in_cells(twice / 2);
+        weight = strip.in_cells((twice - first * 2 * strip.cell) * 128);
     }
 
     // Returns how many rows of `wide` it fills.
-    __device__ int load(const Sheet &sheet, Patch patch, Grid grid) {
+    __device__ int load(const FineStrip &strip, Patch patch, Grid grid) {
         each<ROWS>(1, patch.rows,
-                   [&](int, int y) { find_taps(sheet, patch.top + y, rows[y], shares[y]); });
+                   [&](int, int y) { find_taps(strip, patch.top + y, rows[y], shares[y]); });
         const int top = rows[0], count = rows[patch.rows - 1] - top + 2, last = grid.width - 1;
         auto cells = [&](int y) { return grid.row(min(top + y, grid.height - 1)); };
-        if (sheet.cell == 2) {
+        if (strip.cell == 2) {
             by_rows<COLUMNS / 2>(count, (patch.columns + 1) / 2, [&](int y) {
                 return [=, to = wide + y * COLUMNS, from = cells(y)](int x) {
                     const int at = patch.left / 2 + x, own = max(from[at], 0);
@@ -165,7 +166,7 @@ struct Upsampled {
             return count;
         }
         each(1, patch.columns,
-             [&](int, int x) { find_taps(sheet, patch.left + x, firsts[x], weights[x]); });
+             [&](int, int x) { find_taps(strip, patch.left + x, firsts[x], weights[x]); });
         by_runs(count, patch.columns, firsts, [&](int y, int first) {
             const u32 own = max(cells(y)[first], 0), next = max(cells(y)[min(first + 1, last)], 0);
             return [=, to = wide + y * COLUMNS, weights = weights](int x) {

@@ -16,10 +16,10 @@ template <class T> __device__ inline void order(T &a, T &b, T &c, T &d) {
 // pixel far beyond the rest becomes the nearest of them. The centre stands in for each neighbour
 // that is left out.
 template <class T, class HasGaps>
-__device__ inline void clean(const Sheet &sheet, Patch patch, Held<T, 1> &held, HasGaps gaps) {
+__device__ inline void clean(const FineStrip &strip, Patch patch, Held<T, 1> &held, HasGaps gaps) {
     held.load(
-        patch, sheet.height, sheet.width, [&](int y) { return sheet.row(sheet.depth, gaps, y, 0); },
-        Mirrored{});
+        patch, strip.height, strip.width,
+        [&](int y) { return strip.row(strip.contrast, gaps, y, 0); }, Mirrored{});
     each(patch.rows, patch.columns, [&](int y, int x) {
         const T own = held.at(y, x);
         auto at = [&](int dy, int dx) {
@@ -34,20 +34,20 @@ __device__ inline void clean(const Sheet &sheet, Patch patch, Held<T, 1> &held, 
         const T high = max(max(b, f), max(min(d, g), min(c, h)));
         const T nearest = min(max(own, low), high);
         const T distance = max(own, nearest) - min(own, nearest);
-        sheet.fine[sheet.place(patch.top + y, patch.left) + x] =
+        strip.fine[strip.place(patch.top + y, patch.left) + x] =
             u16(LONE * T(high - low) < distance ? nearest : own);
     });
 }
 
-// Reads the fine levels from where the depths will go.
-STAGE(despeckle, Sheet) {
-    const Sheet sheet = work.tile();
+// Reads the fine levels from where the contrasts will go.
+STAGE(despeckle, FineStrip) {
+    const FineStrip strip = work.strip();
     __shared__ union {
         Held<int, 1> with_gaps;
         Held<u16, 1> whole;  // A vector holds twice as many of these.
     } held;
-    for_each_patch(work, sheet.height, sheet.width, [&](Patch patch) {
-        sheet.valid ? clean(sheet, patch, held.with_gaps, Known<true>{})
-                    : clean(sheet, patch, held.whole, Known<false>{});
+    for_each_patch(work, strip.height, strip.width, [&](Patch patch) {
+        strip.valid ? clean(strip, patch, held.with_gaps, Known<true>{})
+                    : clean(strip, patch, held.whole, Known<false>{});
     });
 }

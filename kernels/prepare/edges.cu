@@ -5,8 +5,8 @@
 constexpr int DARK = 50, BLACK = 20, LIGHT = 70;  // In per cent of the typical paper's brightness.
 constexpr int RIM = 2;                            // In cells.
 
-__device__ inline int level_at(const Sheet &sheet, int percent) {
-    return FULL - sheet.paper * percent / 100;
+__device__ inline int level_at(const FineStrip &strip, int percent) {
+    return FULL - strip.paper * percent / 100;
 }
 
 // Along a row: the greatest `value` of the four cells this far up, down, left and right, or 0.
@@ -22,49 +22,49 @@ __device__ inline auto greatest_at(Grid grid, int y, int distance, Value value) 
     };
 }
 
-// A cell's edge is the greatest of these ranges of depths within the reach.
-STAGE(cell_ranges, Sheet) {
-    const Sheet sheet = work.tile();
+// A cell's edge is the greatest of these ranges of contrasts within the reach.
+STAGE(cell_ranges, FineStrip) {
+    const FineStrip strip = work.strip();
     __shared__ CellFolder<MostAndRest> folder;
     for_each_patch_of_cells(work, [&](Patch patch) {
-        const Grid ranges = sheet.grid(RANGES).from(patch);
-        folder.fold(sheet, sheet.depth, 0, patch, [&](int y, int x, int most, int rest) {
+        const Grid ranges = strip.grid(RANGES).from(patch);
+        folder.fold(strip, strip.contrast, 0, patch, [&](int y, int x, int most, int rest) {
             ranges.at(y, x) = MostAndRest::range(most, rest);
         });
     });
 }
 
-// `Statistics` in gpuseg/method/recipes.py says what is counted. Only a cell beside a strong edge
-// counts as grain, so a white margin or a black border has no say in that.
-STAGE(count_edges, Sheet, Statistics *all_statistics) {
-    const Sheet sheet = work.tile();
+// `Statistics` in gpuseg/method/preparation.py says what is counted. Only a cell beside a strong
+// edge counts as grain, so a white margin or a black border has no say in that.
+STAGE(count_edges, FineStrip, Statistics *all_statistics) {
+    const FineStrip strip = work.strip();
     __shared__ Counters<EDGE_BINS> marks, grain, narrow, wide;
     __shared__ CellFolder<MostAndRest, COLUMNS + 2> folder;
     __shared__ Held<u16, 1> mosts, rests;
     __shared__ int bins[ROWS][COLUMNS];  // EDGE_BINS for a cell that does not count.
     marks.clear(), grain.clear(), narrow.clear(), wide.clear();
-    const Grid all_edges = sheet.grid(EDGES);
-    const int cell = sheet.cell, dark = level_at(sheet, DARK);
+    const Grid all_edges = strip.grid(EDGES);
+    const int cell = strip.cell, dark = level_at(strip, DARK);
     u32 dark_cells = 0;
     for_each_patch_of_cells(work, [&](Patch patch) {
         const int rows = patch.rows, columns = patch.columns;
-        const Grid edges = all_edges.from(patch), ranges = sheet.grid(RANGES).from(patch);
-        const Grid background = sheet.grid(BACKGROUND).from(patch);
+        const Grid edges = all_edges.from(patch), ranges = strip.grid(RANGES).from(patch);
+        const Grid background = strip.grid(BACKGROUND).from(patch);
         each(rows, columns, [&](int y, int x) {
-            const bool is_own = sheet.owns((patch.top + y) * cell);
+            const bool is_own = strip.owns((patch.top + y) * cell);
             dark_cells += is_own & (background.at(y, x) > dark);
             bins[y][x] = max(edges.at(y, x) >> EDGE_SHIFT, is_own ? 0 : EDGE_BINS);
         });
-        if (sheet.valid)
+        if (strip.valid)
             each(rows, columns, [&](int y, int x) {
-                const i64 place = sheet.place((patch.top + y) * cell, (patch.left + x) * cell);
-                bins[y][x] = sheet.valid[place] ? bins[y][x] : EDGE_BINS;
+                const i64 place = strip.place((patch.top + y) * cell, (patch.left + x) * cell);
+                bins[y][x] = strip.valid[place] ? bins[y][x] : EDGE_BINS;
             });
         grain.count_rows(rows, columns, [&](int y) {
             return [&, y,
-                    beside = greatest_at(all_edges, patch.top + y, 2 * sheet.reach,
+                    beside = greatest_at(all_edges, patch.top + y, 2 * strip.reach,
                                          [](int edge) { return edge; })](int x) {
-                const int least = max(sheet.strong_edge, 2 * edges.at(y, x));
+                const int least = max(strip.strong_edge, 2 * edges.at(y, x));
                 return max(bins[y][x], beside(patch.left + x) > least ? 0 : EDGE_BINS);
             };
         });
@@ -88,7 +88,7 @@ STAGE(count_edges, Sheet, Statistics *all_statistics) {
             each<COLUMNS + 2>(rows + 2, columns + 2, [&](int y, int x) {
                 mosts.at(y - 1, x - 1) = rests.at(y - 1, x - 1) = 0;
             });
-        folder.fold(sheet, sheet.fine, 0, around, [&](int y, int x, u16 most, u16 rest) {
+        folder.fold(strip, strip.fine, 0, around, [&](int y, int x, u16 most, u16 rest) {
             mosts.at(y - up, x - back) = most;
             rests.at(y - up, x - back) = rest;
         });
@@ -97,7 +97,7 @@ STAGE(count_edges, Sheet, Statistics *all_statistics) {
             wide.count(bins[y][x], MostAndRest::range(mosts.most(y, x), rests.most(y, x)) >> 8);
         });
     });
-    Statistics &statistics = all_statistics[sheet.slot];
+    Statistics &statistics = all_statistics[strip.slot];
     marks.add_to(statistics.edges), grain.add_to(statistics.grain);
     narrow.add_to(statistics.edges + EDGE_BINS), wide.add_to(statistics.edges + 2 * EDGE_BINS);
     add_to(&statistics.dark_cells, dark_cells);
@@ -105,24 +105,24 @@ STAGE(count_edges, Sheet, Statistics *all_statistics) {
 
 // Dark pixels that flattening takes for paper. They are SURE to be ink if they are black, or if
 // light paper begins abruptly beside them.
-STAGE(mark_solids, Sheet) {
-    const Sheet sheet = work.tile();
+STAGE(mark_solids, FineStrip) {
+    const FineStrip strip = work.strip();
     __shared__ Spread kinds;
-    const Grid background = sheet.grid(BACKGROUND);
-    const int dark = level_at(sheet, DARK), black = level_at(sheet, BLACK);
-    auto is_light = [light = level_at(sheet, LIGHT)](int cell) {
+    const Grid background = strip.grid(BACKGROUND);
+    const int dark = level_at(strip, DARK), black = level_at(strip, BLACK);
+    auto is_light = [light = level_at(strip, LIGHT)](int cell) {
         return int((cell != EMPTY) & (cell < light));
     };
-    for_each_patch(work, sheet.height, sheet.width, [&](Patch patch) {
-        kinds.load(sheet, patch, [&](int y) {
+    for_each_patch(work, strip.height, strip.width, [&](Patch patch) {
+        kinds.load(strip, patch, [&](int y) {
             return [=, at_rim = greatest_at(background, y, RIM, is_light)](int x) {
                 return (DOUBTFUL + at_rim(x)) & -(background.at(y, x) > dark);
             };
         });
-        either(sheet.valid, [&](auto gaps) {
+        either(strip.valid, [&](auto gaps) {
             by_rows(patch.rows, patch.columns, [&](int y) {
-                return [=, to = sheet.solids + i64(patch.top + y) * sheet.width + patch.left,
-                        fine = sheet.row(sheet.fine, gaps, patch.top + y, patch.left, sheet.turn()),
+                return [=, to = strip.solids + i64(patch.top + y) * strip.width + patch.left,
+                        fine = strip.row(strip.fine, gaps, patch.top + y, patch.left, strip.turn()),
                         kind = kinds.row(y)](int x) {
                     const int own = fine(x), mark = own > black ? SURE : kind[x];
                     to[x] = (own > dark) & (kind[x] != NO_SOLID) ? mark : NO_SOLID;

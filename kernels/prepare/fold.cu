@@ -8,13 +8,13 @@ constexpr int RIM = GROUND_REACH * MOST_REACH;
 
 // The median of the cells within reach that are not EMPTY; of two in the middle, the greater. Its
 // 8 bits are found one by one, by counting the cells that reach each trial value.
-STAGE(slide_median, Sheet, int upright) {
-    const Sheet sheet = work.tile();
+STAGE(slide_median, FineStrip, int upright) {
+    const FineStrip strip = work.strip();
     constexpr int PITCH = COLUMNS + 2 * RIM;
     __shared__ u8 levels[(ROWS + 2 * RIM) * PITCH], present[(ROWS + 2 * RIM) * PITCH];
     __shared__ u8 cells[ROWS][COLUMNS], above[ROWS][COLUMNS], trial[ROWS][COLUMNS];
-    const Grid from = sheet.grid(upright ? SPARE : MEANS);
-    const int reach = GROUND_REACH * sheet.reach, step = upright ? PITCH : 1;
+    const Grid from = strip.grid(upright ? SPARE : MEANS);
+    const int reach = GROUND_REACH * strip.reach, step = upright ? PITCH : 1;
     const int down = upright ? reach : 0, across = reach - down;
     for_each_patch(work, from.height, from.width, [&](Patch patch) {
         const int rows = patch.rows, columns = patch.columns;
@@ -41,7 +41,7 @@ STAGE(slide_median, Sheet, int upright) {
                 above[y][x] = 0;
             });
         }
-        const Grid made = sheet.grid(upright ? MEANS : SPARE).from(patch);
+        const Grid made = strip.grid(upright ? MEANS : SPARE).from(patch);
         each(rows, columns, [&](int y, int x) {
             const int median = trial[y][x] << 8;
             made.at(y, x) = cells[y][x] ? median : EMPTY;
@@ -51,18 +51,18 @@ STAGE(slide_median, Sheet, int upright) {
 
 // Each pixel becomes its distance from the levels between the least and the greatest ground nearby,
 // which lie in the grids of background and peaks.
-STAGE(fold_pixels, Sheet) {
-    const Sheet sheet = work.tile();
+STAGE(fold_pixels, FineStrip) {
+    const FineStrip strip = work.strip();
     __shared__ Spread least, most;
     auto cells_of = [&](int index) {
-        return [grid = sheet.grid(index)](int y) {
+        return [grid = strip.grid(index)](int y) {
             return [row = grid.row(y)](int x) { return row[x]; };
         };
     };
-    for_each_patch(work, sheet.height, sheet.width, [&](Patch patch) {
-        least.load(sheet, patch, cells_of(BACKGROUND)), most.load(sheet, patch, cells_of(PEAKS));
+    for_each_patch(work, strip.height, strip.width, [&](Patch patch) {
+        least.load(strip, patch, cells_of(BACKGROUND)), most.load(strip, patch, cells_of(PEAKS));
         by_rows(patch.rows, patch.columns, [&](int y) {
-            return [fine = sheet.fine + sheet.place(patch.top + y, patch.left), turn = sheet.turn(),
+            return [fine = strip.fine + strip.place(patch.top + y, patch.left), turn = strip.turn(),
                     low = least.row(y), high = most.row(y)](int x) {
                 const int own = fine[x] ^ turn;
                 fine[x] = min(max(max(low[x] - own, own - (high[x] | 255)), 0), FULL) ^ turn;

@@ -1,6 +1,6 @@
 // A patch with the rim around it, for stages that look at neighbours.
 #pragma once
-#include "sheet.cuh"
+#include "strip.cuh"
 
 constexpr int MISSING = 1 << 24;  // Above any sum of 49 levels, so that one sum counts both.
 

@@ -74,16 +74,16 @@ __device__ inline void slide_across(const Grid &grid, const Grid &made, int shif
 
 // Launched for passes 0 and 1, and for openings 2 and 3 as well.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    slide(const __grid_constant__ Batch<Sheet> batch, const __grid_constant__ Slides slides,
+    slide(const __grid_constant__ Batch<FineStrip> batch, const __grid_constant__ Slides slides,
           int pass) {
-    const Sheet &sheet = batch.tiles[blockIdx.y];
-    int *room = sheet.scratch;
+    const FineStrip &strip = batch.strips[blockIdx.y];
+    int *room = strip.scratch;
 #pragma unroll 1
     for (const Slide &slide : slides.each) {
         const bool opens = slide.kind >= OPENING, is_second = pass >= 2;
         if (!slide.radii || (is_second && !opens)) break;
-        const Grid first = sheet.grid(slide.source), last = sheet.grid(slide.target);
-        const Window down(sheet, slide, first.height), across(sheet, slide, first.width);
+        const Grid first = strip.grid(slide.source), last = strip.grid(slide.target);
+        const Window down(strip, slide, first.height), across(strip, slide, first.width);
         const Grid floor{room, first.width + 2 * across.overhang, first.height + 2 * down.overhang};
         const Grid from = is_second ? floor : first, to = opens && !is_second ? floor : last;
         const Grid rows{floor.end(), to.width, from.height};

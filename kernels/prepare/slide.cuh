@@ -1,7 +1,7 @@
 // Sliding minima and maxima on the grid of cells. Each device has its own way: slide.cu is the
 // card's, and loops/prepare/slide.cpp the host's.
 #pragma once
-#include "sheet.cuh"
+#include "strip.cuh"
 
 // An opening is what is left when all that is narrower than the window is taken away: the least
 // within reach, and then the greatest within one more, so that interpolation leaves no rim along a
@@ -23,8 +23,8 @@ struct Window {
     int reach, overhang;
 
     // A window that is longer than the grid sees nothing more, but its overhang would take memory.
-    __device__ Window(const Sheet &sheet, const Slide &slide, int cells)
-        : reach(min(slide.radii * sheet.reach, cells - 1)),
+    __device__ Window(const FineStrip &strip, const Slide &slide, int cells)
+        : reach(min(slide.radii * strip.reach, cells - 1)),
           overhang(slide.kind == PAGE_OPENING ? reach : 0) {}
 };
 

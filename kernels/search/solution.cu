@@ -1,6 +1,6 @@
 // Settles each slot's thresholds: the user's, a special case, or the result of the search.
 #include "../block.cuh"
-#include "../pixels/tally.cuh"
+#include "../pixels/histogram.cuh"
 #include "occupied.cuh"
 #include "score.cuh"
 #include "solution.cuh"
@@ -33,23 +33,23 @@ __device__ inline void add_terms(const Scorer &scorer, const Moments *cuts, int 
 }
 
 // One block for each slot.
-KERNEL(conclude, (LEVELS), const Tally *tallies, const Tables *all_tables, const Found *all_exact,
-       const Found *all_optimised, Solution *solutions, Solution *host_solutions,
-       const __grid_constant__ Request request) {
+KERNEL(conclude, (LEVELS), const Histogram *histograms, const Tables *all_tables,
+       const Found *all_exact, const Found *all_optimised, Solution *solutions,
+       Solution *host_solutions, const __grid_constant__ Request request) {
     __shared__ i64 counts[LEVELS];
     __shared__ Moments cuts[MAX_CLASSES - 1];
     const Tables &tables = all_tables[blockIdx.y];
     const Scorer scorer(tables, request.criterion);
     const Occupied &occupied = find_occupied(tables);
     const int levels = occupied.count[0], lowest = levels ? occupied.levels[0][0] : 0;
-    const Tally &tally = tallies[blockIdx.y];
-    const Range range = settle_range(request.known, tally);
-    const u32 matched = tally.matched;
+    const Histogram &histogram = histograms[blockIdx.y];
+    const Range range = settle_range(request.known, histogram);
+    const u32 matched = histogram.matched;
     // Writing the host's copy from here is quicker than a download.
     Solution *const copies[] = {solutions + blockIdx.y, host_solutions + blockIdx.y};
     each_thread<LEVELS>([&](int level) {
         copies[1]->counts[level] = counts[level] =
-            request.prepares ? i64(tally.sampled[level])
+            request.prepares ? i64(histogram.sampled[level])
                              : pixels_up_to(tables, 0, level) - pixels_up_to(tables, 0, level - 1);
     });
     const bool spike = has_spike(counts);

@@ -1,6 +1,6 @@
 // Builds the tables in two launches, along m and then along g. A warp takes one line of 256 cells;
 // blockIdx.y is the slot. The host's way is in loops/search/search.cpp.
-#include "../pixels/tally.cuh"
+#include "../pixels/histogram.cuh"
 #include "tables.cuh"
 
 constexpr int THREADS = 64;
@@ -30,9 +30,9 @@ template <class Read, class Place> __device__ inline void running_sums(Read read
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    sum_rows(const Tally *tallies, Tables *tables) {
+    sum_rows(const Histogram *histograms, Tables *tables) {
     running_sums(
-        [&](int g, int m) { return Sums::of(tallies[blockIdx.y].counts[g * LEVELS + m], g, m); },
+        [&](int g, int m) { return Sums::of(histograms[blockIdx.y].counts[g * LEVELS + m], g, m); },
         [&](int g, int m) -> Sums & { return tables[blockIdx.y].quadrant[g][m]; });
 }
 

@@ -9,8 +9,8 @@ constexpr int SPAN = THREADS;           // The columns of a step that has only o
 
 constexpr int LINE_BYTES = 0;  // If not 0, rows are quicker where they start at a multiple of this.
 
-template <class Tile> struct Work : Batch<Tile> {
-    __device__ const Tile &tile() const { return this->tiles[blockIdx.y]; }
+template <class Strip> struct Work : Batch<Strip> {
+    __device__ const Strip &strip() const { return this->strips[blockIdx.y]; }
 
     __device__ bool is_first() const { return blockIdx.x == 0 && threadIdx.x == 0; }
 
@@ -22,9 +22,9 @@ template <class Tile> struct Work : Batch<Tile> {
 #ifndef STAGE_BOUNDS
 #define STAGE_BOUNDS THREADS
 #endif
-#define STAGE(name, Tile, ...)                                                                     \
+#define STAGE(name, Strip, ...)                                                                    \
     extern "C" __global__ void __launch_bounds__(STAGE_BOUNDS)                                     \
-        name(const __grid_constant__ Work<Tile> work, ##__VA_ARGS__)
+        name(const __grid_constant__ Work<Strip> work, ##__VA_ARGS__)
 
 // Calls `visit(y, x)` for each place. `columns` is at most `Widest`.
 template <int Widest = COLUMNS, class Visit>

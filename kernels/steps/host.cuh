@@ -17,13 +17,13 @@
 
 constexpr int ROWS = 16, COLUMNS = 512, SPAN = 1024, LINE_BYTES = 64;
 
-// One thread's view of a tile. The turns of all its `share`s are numbered in one sequence.
-template <class Tile> struct Work {
-    Tile own;
+// One thread's view of a strip. The turns of all its `share`s are numbered in one sequence.
+template <class Strip> struct Work {
+    Strip own;
     std::atomic<u64> &next;
     mutable u64 turn, passed;
 
-    const Tile &tile() const { return own; }
+    const Strip &strip() const { return own; }
     bool is_first() const { return turn == 0; }
 
     template <class Visit> void share(u32 turns, Visit visit) const {
@@ -33,14 +33,14 @@ template <class Tile> struct Work {
 };
 
 template <auto Body> struct OnHost;
-template <class Tile, class... Parameters, void (*Body)(const Work<Tile> &, Parameters...)>
+template <class Strip, class... Parameters, void (*Body)(const Work<Strip> &, Parameters...)>
 struct OnHost<Body> {
-    static void run(Blocks blocks, const Batch<Tile> &batch, Parameters... arguments) {
+    static void run(Blocks blocks, const Batch<Strip> &batch, Parameters... arguments) {
         for (int index = 0; index < blocks.down; ++index) {
             // A first call takes no turn, and so only counts them, to see how many threads pay.
             std::atomic<u64> next{most_threads > 1 ? 1ull << 63 : 0}, turns{0};
             auto work = [&] {
-                const Work<Tile> own{batch.tiles[index], next, next++, 0};
+                const Work<Strip> own{batch.strips[index], next, next++, 0};
                 Body(own, arguments...);
                 turns = own.passed;
             };
@@ -50,10 +50,10 @@ struct OnHost<Body> {
     }
 };
 
-#define STAGE(name, Tile, ...)                                                                     \
-    static void name(const Work<Tile> &work, ##__VA_ARGS__);                                       \
+#define STAGE(name, Strip, ...)                                                                    \
+    static void name(const Work<Strip> &work, ##__VA_ARGS__);                                      \
     static const bool has_##name = HOST_KERNEL(#name, OnHost<name>::run);                          \
-    __attribute__((always_inline)) static inline void name(const Work<Tile> &work, ##__VA_ARGS__)
+    __attribute__((always_inline)) static inline void name(const Work<Strip> &work, ##__VA_ARGS__)
 
 template <int Widest = COLUMNS, class Row> inline void by_rows(int rows, int columns, Row row) {
     for (int y = 0; y < rows; ++y) {

@@ -6,16 +6,17 @@ constexpr int SPAN = 512, BLOCK = 16;
 
 // Gives each pixel of a span its `outline_slope` plus 1, and adds those slopes into `totals`.
 // The kernel's form, a pixel at a time, takes over twice as long as these columns and then rows.
-static void slopes_of(View<const u8> classes, View<const u16> depth, u8 bare, i64 y, i64 left,
+static void slopes_of(View<const u8> classes, View<const u16> contrast, u8 bare, i64 y, i64 left,
                       int length, int *__restrict plus_one, Slopes &totals) {
     enum : u16 { BARE = 1, BY_BARE = 2, OBJECT = 4 };
     u16 lows[SPAN + 2], highs[SPAN + 2], kinds[SPAN + 2];  // Of three rows, from `left - 1` on.
     for (const int i : {0, length + 1}) lows[i] = FULL, highs[i] = kinds[i] = 0;
     // Above and below the frame the nearest row stands in, which changes neither test nor range.
     const u8 *up = classes.clamped(y - 1), *own = classes[y], *down = classes.clamped(y + 1);
-    const u16 *above = depth.clamped(y - 1), *middle = depth[y], *below = depth.clamped(y + 1);
+    const u16 *above = contrast.clamped(y - 1), *middle = contrast[y],
+              *below = contrast.clamped(y + 1);
     auto gap = [](u8 kind) { return u16(-(kind == LEFT_OUT)); };
-    for (i64 x = max(left - 1, i64(0)); x < min(left + length + 1, depth.width); ++x) {
+    for (i64 x = max(left - 1, i64(0)); x < min(left + length + 1, contrast.width); ++x) {
         const u16 a = above[x], b = middle[x], c = below[x];
         const u16 no_a = gap(up[x]), no_b = gap(own[x]), no_c = gap(down[x]);
         const i64 i = x - left + 1;
@@ -34,19 +35,21 @@ static void slopes_of(View<const u8> classes, View<const u16> depth, u8 bare, i6
     }
 }
 
-// `sums` gains each piece's `Sum`s, and `totals` the plane's `Slopes`. `depth` may be None.
-static void weigh_objects(View<int> table, i64 top, View<const u8> classes, View<const u16> depth,
-                          int background, View<int> sums, View<u64> totals) {
-    require((!depth || depth.fits(classes)) && sums.height == 2 && totals.height == 2);
+// `sums` gains each piece's `Sum`s, and `totals` the plane's `Slopes`. `contrast` may be None.
+static void weigh_objects(View<int> table, i64 top, View<const u8> classes,
+                          View<const u16> contrast, int background, View<int> sums,
+                          View<u64> totals) {
+    require((!contrast || contrast.fits(classes)) && sums.height == 2 && totals.height == 2);
     vectorised([&] {
         Slopes all{};
         int plus_one[SPAN + BLOCK] = {}, row = -1, left = 0, right = 0;
         Runs(table, classes.height, classes.width, sums.width, top).walk(View<u8>{}, [&](Run run) {
             int most = sums[STEEPEST][run.label - 1];
-            for (int x = run.left, count; depth && x < run.right; x += count) {
+            for (int x = run.left, count; contrast && x < run.right; x += count) {
                 if (run.row != row || x >= right) {
-                    row = run.row, left = x, right = min(i64(x) + SPAN, depth.width);
-                    slopes_of(classes, depth, background, row, left, right - left, plus_one, all);
+                    row = run.row, left = x, right = min(i64(x) + SPAN, contrast.width);
+                    slopes_of(classes, contrast, background, row, left, right - left, plus_one,
+                              all);
                 }
                 // Runs are short, and a block of fixed length spares each a mispredicted branch.
                 count = min(min(run.right, right) - x, BLOCK);

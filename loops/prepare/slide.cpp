@@ -62,11 +62,11 @@ static bool slide_part(Part<From> from, int down, int across, Part<To> to) {
     return true;
 }
 
-template <class Cell> static bool slide_panel(const Sheet &sheet, Slide slide, Patch panel) {
-    const Grid grid = sheet.grid(slide.source);
-    const Window down(sheet, slide, grid.height), across(sheet, slide, grid.width);
+template <class Cell> static bool slide_panel(const FineStrip &strip, Slide slide, Patch panel) {
+    const Grid grid = strip.grid(slide.source);
+    const Window down(strip, slide, grid.height), across(strip, slide, grid.width);
     const Part<int> from{grid.cells, grid.width, {0, 0, grid.height, grid.width}};
-    const Part<int> to{sheet.grid(slide.target).from(panel).cells, grid.width, panel};
+    const Part<int> to{strip.grid(slide.target).from(panel).cells, grid.width, panel};
     if (slide.kind == LEAST) return slide_part<true, Cell>(from, down.reach, across.reach, to);
     if (slide.kind == GREATEST) return slide_part<false, Cell>(from, down.reach, across.reach, to);
     const int top = max(panel.top - down.reach - 1, -down.overhang);
@@ -82,20 +82,20 @@ template <class Cell> static bool slide_panel(const Sheet &sheet, Slide slide, P
 }
 
 // Does all in one pass.
-static void slide(Blocks blocks, const Batch<Sheet> &batch, Slides slides, int) {
+static void slide(Blocks blocks, const Batch<FineStrip> &batch, Slides slides, int) {
     for (int index = 0; index < blocks.down; ++index)
         for (const Slide slide : slides.each) {
-            const Sheet &sheet = batch.tiles[index];
-            const Grid grid = sheet.grid(0);
+            const FineStrip &strip = batch.strips[index];
+            const Grid grid = strip.grid(0);
             std::atomic<u64> next{0};
             if (!slide.radii) continue;
             auto visit = [&](Patch panel) {
                 // Most grids have no gaps and fit 16 bits, of which a vector holds twice as many.
-                if (!slide_panel<u16>(sheet, slide, panel)) slide_panel<int>(sheet, slide, panel);
+                if (!slide_panel<u16>(strip, slide, panel)) slide_panel<int>(strip, slide, panel);
             };
             on_free_cores(2 * (grid.end() - grid.cells), [&] {
-                const Work<Sheet> work{sheet, next, next++, 0};
-                const int rows = max(128, 12 * slide.radii * sheet.reach);
+                const Work<FineStrip> work{strip, next, next++, 0};
+                const int rows = max(128, 12 * slide.radii * strip.reach);
                 for_each_patch(work, grid.height, grid.width, visit, rows, 1280);
             });
         }

@@ -6,8 +6,8 @@
 #include "../../kernels/search/polish.cu"
 #include "../../kernels/search/solution.cu"
 
-KERNEL(sum_tables, (1), const Tally *tallies, Tables *tables) {
-    vectorised([counts = tallies[blockIdx.y].counts, sums = tables[blockIdx.y].quadrant] {
+KERNEL(sum_tables, (1), const Histogram *histograms, Tables *tables) {
+    vectorised([counts = histograms[blockIdx.y].counts, sums = tables[blockIdx.y].quadrant] {
         static const Sums nothing[LEVELS]{};
         for (int g = 0; g < LEVELS; ++g) {
             const Sums *above = g ? sums[g - 1] : nothing;

@@ -64,7 +64,7 @@ def verdicts(request, monkeypatch):
     def counting(workspace, jobs):
         outcomes = yield from together(workspace, jobs)
         for job, outcome in zip(jobs, outcomes, strict=True):
-            if isinstance(pixels := job.tiles[0].plane.pixels, Encoded):
+            if isinstance(pixels := job.strips[0].plane.pixels, Encoded):
                 counts[pixels.codec, isinstance(outcome, NotDecoded)] += 1
         return outcomes
 

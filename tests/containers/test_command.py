@@ -247,7 +247,7 @@ def test_a_png_imports_no_adapter_and_no_library_of_one():
     assert not libraries & set(loaded)
     own = {name.removeprefix("gpuseg.images.") for name in loaded}
     assert not own & {"scenes", "positions", "geometry", "one_series", "stack"}
-    assert not own & {"gpuseg.batch.joining", "gpuseg.batch.file.bands", "gpuseg.system.parallel"}
+    assert not own & {"gpuseg.batch.joining", "gpuseg.batch.file.strips", "gpuseg.system.parallel"}
     assert {name.split(".")[1] for name in own if name.startswith("formats.")} <= {"png", "tiff"}
 
 

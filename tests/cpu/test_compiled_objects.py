@@ -48,7 +48,7 @@ def padded(rows):
     return np.pad(rows, ((0, 0), (0, 13)), constant_values=1)[:, : rows.shape[1]]
 
 
-def sifted(options, classes, depth, marks, recipe, strip):
+def sifted(options, classes, contrast, marks, parameters, strip):
     """Return the classes, the dropped pixels and the counts. Each strip is spoilt after its use."""
     height, width = classes.shape
     outputs = Outputs(np.full_like(classes, 77), np.full((height, -(-width // 8)), 77, np.uint8))
@@ -56,26 +56,26 @@ def sifted(options, classes, depth, marks, recipe, strip):
     solution = run_stages("cpu", pictures.blobs((20, 20)), classes=options.classes).solution
     for row in range(0, height, strip):
         rows, top = min(strip, height - row), min(row, 2)
-        tile = SimpleNamespace(row=row, rows=rows, top=top)
+        strip = SimpleNamespace(row=row, rows=rows, top=top)
         near = [
             each if each is None else padded(each[row - top : row + rows + 2])
-            for each in (depth, marks)
+            for each in (contrast, marks)
         ]
         own = padded(classes[row : row + rows])
-        taker.add(tile, Outputs(own, None, None, *near))
+        taker.add(strip, Outputs(own, None, None, *near))
         if row + rows == height:
-            lost = taker.finish(solution, recipe, Drawing.labels(options.classes))
+            lost = taker.finish(solution, parameters, Drawing.labels(options.classes))
         for each in own, *near:
             if each is not None:
                 each.fill(1)
     return outputs.mask, np.unpackbits(outputs.dropped, axis=1, count=width), lost
 
 
-def check_removal(given, depth, marks, strip, sure_slope=65535, **keywords):
+def check_removal(given, contrast, marks, strip, sure_slope=65535, **keywords):
     """Return how many pixels are dropped, become solids and are filled."""
-    options, recipe = Options(flatten=9, **keywords), SimpleNamespace(sure_slope=sure_slope)
-    background, depth = options.background_class, depth if options.min_edge else None
-    limits = options.min_size, depth, options.min_edge, sure_slope
+    options, parameters = Options(flatten=9, **keywords), SimpleNamespace(sure_slope=sure_slope)
+    background, contrast = options.background_class, contrast if options.min_edge else None
+    limits = options.min_size, contrast, options.min_edge, sure_slope
     goes = reference.dropped(given, background, *limits)
     ink = goes & False if marks is None else reference.solids(given, background, marks)
     expected = np.select([goes, ink], np.uint8([background, 0]), given)
@@ -83,7 +83,7 @@ def check_removal(given, depth, marks, strip, sure_slope=65535, **keywords):
     expected[holes] = options.hole_class
     lost = np.append(np.bincount(given[goes | ink], minlength=FILLED), holes.sum())
     for _ in instruction_sets():
-        found = sifted(options, given, depth, marks, recipe, strip)
+        found = sifted(options, given, contrast, marks, parameters, strip)
         np.testing.assert_equal(found, (expected, goes, lost))
     return goes.sum(), ink.sum(), holes.sum()
 
@@ -110,14 +110,16 @@ def test_the_removal(shape, seed, strip, keywords):
     classes = (is_object * random.integers(1, count, shape)).astype(np.uint8)
     classes = count - 1 - classes if keywords["object"] == "dark" else classes
     classes[random.random(shape) < random.choice([0, 0.03])] = LEFT_OUT
-    depth = (65535 * random.random(shape) ** 8).astype(np.uint16)
+    contrast = (65535 * random.random(shape) ** 8).astype(np.uint16)
     marks = (blobs(shape, seed + 1, 0.4, 3) > 0) * np.where(random.random(shape) < 0.1, 1, 2)
-    check_removal(classes, depth, marks.astype(np.uint8) if seed % 3 else None, strip, **keywords)
+    check_removal(
+        classes, contrast, marks.astype(np.uint8) if seed % 3 else None, strip, **keywords
+    )
 
 
 @pytest.mark.parametrize("shape", [(1, 70_001), (270, 8300), (9000, 3)])
 @pytest.mark.parametrize("leaves_out", [False, True])
-def test_the_removal_across_bands_panels_and_threads(shape, leaves_out, monkeypatch):
+def test_the_removal_across_strips_panels_and_threads(shape, leaves_out, monkeypatch):
     monkeypatch.setattr(components, "_PAGE_PIXELS", 0)  # So that dense runs are found again.
     page = np.tile(scenes.scan(512), (18, 140))[: shape[0], : shape[1]]
     classes, marks = (page > 128).astype(np.uint8), np.zeros(shape, np.uint8)
@@ -137,13 +139,13 @@ def test_a_preset_cleans_up_what_preparation_gives_it(preset):
     add, finish = removal.ObjectRemover.add, removal.ObjectRemover.finish
     page[100:300, 100:400] = 10
 
-    def watch(self, solution, recipe, drawing):
-        classes, _, _, depth, marks = given.pop()
-        limits = recipe.speck, depth, options.min_edge, recipe.sure_slope
+    def watch(self, solution, parameters, drawing):
+        classes, _, _, contrast, marks = given.pop()
+        limits = parameters.speck, contrast, options.min_edge, parameters.sure_slope
         goes = reference.dropped(classes, background, *limits)
         ink = goes & False if marks is None else reference.solids(classes, background, marks)
         expected.append(np.select([goes, ink], np.uint8([background, 0]), classes))
-        return finish(self, solution, recipe, drawing)
+        return finish(self, solution, parameters, drawing)
 
     background = (options := Options(preset=preset)).background_class
     watched = {"add": lambda *own: given.append(own[-1]) or add(*own), "finish": watch}

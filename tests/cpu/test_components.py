@@ -13,11 +13,11 @@ from tests import pictures
 @given(
     st.integers(1, 30), st.integers(1, 40), st.integers(0, 255), st.integers(1, 9), st.booleans()
 )
-def test_they_are_numbered_as_scipy_numbers_them(height, width, level, band, corners):
+def test_they_are_numbered_as_scipy_numbers_them(height, width, level, strip, corners):
     is_object = pictures.noise((height, width), level) > level
     components = Components(is_object.shape, corners)
-    for top in range(0, height, band):
-        components.add(bits_of(is_object[top : top + band]))
+    for top in range(0, height, strip):
+        components.add(bits_of(is_object[top : top + strip]))
     number = np.unique(components.join(), return_inverse=True)[1] + 1
     found = np.zeros((height, width), int)
     for each in range(1, number.max(initial=0) + 1):

@@ -58,11 +58,11 @@ def test_a_no_data_value_is_left_out(dtype, text, value, options, device):
 
 
 @pytest.mark.parametrize("picture", [TWO, TWO.astype("f4"), np.dstack([TWO] * 3)])
-def test_a_mask_band_leaves_pixels_out(picture):
+def test_a_mask_strip_leaves_pixels_out(picture):
     inside = np.ones(TWO.shape, bool)
     inside[:8] = False
-    band = {"subfiletype": 4, "photometric": "mask", "compression": "zlib"}
-    data = tiff_of((picture, {"compression": "lzw"}), (inside, band))
+    strip = {"subfiletype": 4, "photometric": "mask", "compression": "zlib"}
+    data = tiff_of((picture, {"compression": "lzw"}), (inside, strip))
     assert read_pages(data)[0].shape == header(data).read_encoded(0).shape
     Path("a.tif").write_bytes(data)
     (record,) = segment("a.tif")
@@ -215,7 +215,7 @@ def test_a_file_that_is_replaced_while_it_is_open_is_read_as_it_was():
         assert_same(image.read(1), stack[1])
 
 
-def test_a_file_that_changes_after_the_survey_of_all_is_refused():
+def test_a_file_that_changes_after_the_fit_to_all_is_refused():
     settings = Settings(share="all")
     (task,) = spool_pipes([Task(str(save("a.png", TWO)), "m.png", False)], settings)
     open_task(task, settings).close()

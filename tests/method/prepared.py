@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from gpuseg.method import recipes
-from gpuseg.method.recipes import FULL
+from gpuseg.method import preparation
+from gpuseg.method.preparation import FULL
 
 
 def quietly(function, *arguments, **keywords):
@@ -80,7 +80,7 @@ def beside(grid, distance):
 
 
 def binned(values, bits):
-    floors = recipes.bin_floors(bits)
+    floors = preparation.bin_floors(bits)
     bins = floors.searchsorted(values[np.isfinite(values)], "right") - 1
     return np.bincount(bins, minlength=len(floors))
 
@@ -98,19 +98,19 @@ def fine_levels(grey, value_range, options):
     return np.where(abs(fine - fine.clip(low, high)) > 4 * (high - low), fine.clip(low, high), fine)
 
 
-def survey(fine, options):
-    """The fields of `Statistics` that come before any recipe."""
+def gather_statistics(fine, options):
+    """The fields of `Statistics` that come before any parameters."""
     counted = fine[np.isfinite(fine)]
     light = (FULL - counted) // 256
     found = {"pixels": counted.size, "light": light.sum(), "light_squares": light @ light}
     found |= {"lowest": counted.min(initial=FULL), "highest": counted.max(initial=0)}
     ridges, valleys, blocks = [], [], fine
-    for octave in range(recipes.OCTAVES):
+    for octave in range(preparation.OCTAVES):
         height, width = blocks.shape[0] // 2, blocks.shape[1] // 2
         corners = np.stack([blocks[y::2, x::2][:height, :width] for y, x in np.ndindex(2, 2)])
         if octave == 0:
             chequer = abs(corners[0] - corners[1] - corners[2] + corners[3]) // 2
-            found["noise"] = binned(chequer, recipes.RIDGE_BITS)
+            found["noise"] = binned(chequer, preparation.RIDGE_BITS)
         median, mean = np.sort(corners, axis=0)[1:3].mean(axis=0), quietly(np.nanmean, corners, 0)
         blocks = np.floor(np.where(np.isnan(corners).any(axis=0), mean, median))
         ridges.append(_ridges(blocks, options))
@@ -125,28 +125,28 @@ def _ridges(blocks, options):
     ridge = centre - ground
     if options.rules.follows_field:
         ridge = np.minimum(ridge, 8 * (centre - pairs.min(axis=1).max(axis=0)).clip(0))
-    ridge = ridge[ground <= recipes.highest_ground(options)]
+    ridge = ridge[ground <= preparation.highest_ground(options)]
     return np.array(
-        [binned(abs(ridge[side]), recipes.RIDGE_BITS) for side in (ridge > 0, ridge <= 0)]
+        [binned(abs(ridge[side]), preparation.RIDGE_BITS) for side in (ridge > 0, ridge <= 0)]
     )
 
 
-def _folded(fine, recipe):
-    ground, reach = cell_means(fine, recipe.cell), 3 * recipe.reach
+def _folded(fine, parameters):
+    ground, reach = cell_means(fine, parameters.cell), 3 * parameters.reach
     for _ in range(4):
         padded = np.pad(ground, ((0, 0), (reach, reach)), constant_values=np.nan)
         rows = np.sort(sliding_window_view(padded, 2 * reach + 1, axis=1))
         middle = np.isfinite(rows).sum(axis=2, keepdims=True) // 2
         ground = (np.take_along_axis(rows, middle, 2)[..., 0] // 256 * 256).T
     low, high = (
-        nearest(slide(ground, 2 * recipe.reach), recipe.cell, fine.shape)
+        nearest(slide(ground, 2 * parameters.reach), parameters.cell, fine.shape)
         for slide in (least, greatest)
     )
     return np.maximum(low - fine, fine - high - 255).clip(0, FULL)
 
 
-def _background(means, recipe, options):
-    reach, contrast = recipe.reach, recipe.contrast or FULL
+def _background(means, parameters, options):
+    reach, contrast = parameters.reach, parameters.typical or FULL
     near, wide = (opening(means, times * reach, options.dark) for times in (1, 6))
     is_solid = (near - wide) * 100 > ((FULL - wide) * 40 if options.dark else contrast * 150)
     if not options.rules.follows_field:
@@ -161,80 +161,84 @@ def _background(means, recipe, options):
     return np.where(is_colony, wide, sunk)
 
 
-def _depth_over(values, background, recipe, options):
+def _contrast_over(values, background, parameters, options):
     excess, paper = (values - background).clip(0), (FULL - background).clip(1)
-    divisor = np.maximum(paper, recipe.darkest_paper**2 // paper)
+    divisor = np.maximum(paper, parameters.darkest_paper**2 // paper)
     return excess * FULL // divisor if options.dark else excess
 
 
-def _filtered(fine, recipe):
+def _filtered(fine, parameters):
     small, large = (filled(fine, reach, "edge").sum(axis=2) for reach in (1, 3))
-    if recipe.blur:
-        return (small + 4) // 9 if recipe.blur == 1 else (large + 24) // 49
+    if parameters.blur:
+        return (small + 4) // 9 if parameters.blur == 1 else (large + 24) // 49
     detail = 49 * np.minimum(small, 9 * fine) - 9 * large
-    return ((1764 * fine + recipe.quarters * detail + 882) // 1764).clip(0, FULL)
+    return ((1764 * fine + parameters.quarters * detail + 882) // 1764).clip(0, FULL)
 
 
-def _peaks(depths, recipe, options):
-    peaks = (filled(greatest(depths, 1), 1, "edge").sum(axis=2) * 5 // 36).clip(0, FULL)
+def _peaks(contrasts, parameters, options):
+    peaks = (filled(greatest(contrasts, 1), 1, "edge").sum(axis=2) * 5 // 36).clip(0, FULL)
     if not options.rules.follows_field:
         return peaks
-    haze = 12 * greatest(least(depths, 2), 2)
-    return np.fmax(peaks, haze.clip(0, min(recipe.contrast * 125 // 100, FULL)))
+    haze = 12 * greatest(least(contrasts, 2), 2)
+    return np.fmax(peaks, haze.clip(0, min(parameters.typical * 125 // 100, FULL)))
 
 
-def _edges(fine, depth, background, recipe):
+def _edges(fine, contrast, background, parameters):
     """Each cell's edge, and the fields of `Statistics` that count them."""
 
     def ranges(plane, reach=0):
-        pixels = cells(plane, recipe.cell, 1)
+        pixels = cells(plane, parameters.cell, 1)
         most, fewest = quietly(np.nanmax, pixels, 2), quietly(np.nanmin, pixels, 2)
         return np.nan_to_num(greatest(most, reach) - least(fewest, reach))
 
-    own = ranges(depth)
-    edges = greatest(own, recipe.reach)
-    counts, bins = np.isfinite(fine[:: recipe.cell, :: recipe.cell]), edges.astype(int) >> 7
-    is_grain = beside(edges, 2 * recipe.reach) > np.maximum(recipe.strong_edge, 2 * edges)
+    own = ranges(contrast)
+    edges = greatest(own, parameters.reach)
+    counts, bins = np.isfinite(fine[:: parameters.cell, :: parameters.cell]), edges.astype(int) >> 7
+    is_grain = beside(edges, 2 * parameters.reach) > np.maximum(parameters.strong_edge, 2 * edges)
     on_edge = counts & (4 * own >= 3 * edges)
     weights = [None] + [(ranges(fine, r) // 256 * (bins >= 20))[on_edge] for r in (0, 1)]
     return edges, {
         "edges": np.array([np.bincount(bins[on_edge], each, 512) for each in weights]),
         "grain": np.bincount(bins[counts & is_grain], minlength=512),
-        "dark_cells": (background > FULL - recipe.paper // 2).sum(),
+        "dark_cells": (background > FULL - parameters.paper // 2).sum(),
     }
 
 
-def _solids(fine, background, recipe):
-    dark, black, light = (FULL - recipe.paper * percent // 100 for percent in (50, 20, 70))
-    at_rim = nearest(beside(background < light, 2), recipe.cell, fine.shape)
-    is_dark = (fine > dark) & nearest(background > dark, recipe.cell, fine.shape)
+def _solids(fine, background, parameters):
+    dark, black, light = (FULL - parameters.paper * percent // 100 for percent in (50, 20, 70))
+    at_rim = nearest(beside(background < light, 2), parameters.cell, fine.shape)
+    is_dark = (fine > dark) & nearest(background > dark, parameters.cell, fine.shape)
     return is_dark * np.where(at_rim | (fine > black), 2, 1)
 
 
-def prepared(fine, recipe, options):
+def prepared(fine, parameters, options):
     """The levels, the solids' marks if there are any, and the rest of `Statistics`."""
-    fine = FULL - fine if recipe.negative else fine
-    fine = _folded(fine, recipe) if recipe.mixed else fine
-    depth, found, solids = _filtered(fine, recipe), {}, None
-    low, high = recipe.low, np.full(fine.shape, recipe.high)
+    fine = FULL - fine if parameters.negative else fine
+    fine = _folded(fine, parameters) if parameters.mixed else fine
+    contrast, found, solids = _filtered(fine, parameters), {}, None
+    low, high = parameters.low, np.full(fine.shape, parameters.high)
     peak = None
-    if cell := recipe.cell:
+    if cell := parameters.cell:
         means = cell_means(fine, cell)
-        background = _background(means, recipe, options)
-        depth = _depth_over(depth, upsampled(background, cell, fine.shape), recipe, options)
-        if options.local_contrast and not recipe.spotless:
-            peaks = _peaks(_depth_over(means, background, recipe, options), recipe, options)
+        background = _background(means, parameters, options)
+        contrast = _contrast_over(
+            contrast, upsampled(background, cell, fine.shape), parameters, options
+        )
+        if options.local_contrast and not parameters.spotless:
+            peaks = _peaks(
+                _contrast_over(means, background, parameters, options), parameters, options
+            )
             peak = upsampled(peaks, cell, fine.shape)
         if options.rules.reads_ink:
-            edges, found = _edges(fine, depth, background, recipe)
+            edges, found = _edges(fine, contrast, background, parameters)
             edge = nearest(edges, cell, fine.shape)
-            lifted = np.minimum(low + (edge * recipe.lift // 256).clip(1), high)
-            high = np.where((edge > recipe.ink_edge) & (recipe.lift > 0), lifted, high)
-            solids = _solids(fine, background, recipe) if recipe.has_solids else None
+            lifted = np.minimum(low + (edge * parameters.lift // 256).clip(1), high)
+            high = np.where((edge > parameters.ink_edge) & (parameters.lift > 0), lifted, high)
+            solids = _solids(fine, background, parameters) if parameters.has_solids else None
     peak = high if peak is None else peak
-    steps = (np.nan_to_num(depth) - low).clip(0) * 4095 // (np.maximum(peak, high) - low).clip(1)
+    steps = (np.nan_to_num(contrast) - low).clip(0) * 4095 // (np.maximum(peak, high) - low).clip(1)
     steps *= (low < high) & (
-        (peak - low).clip(0) * 100 >= (high - low) * recipes.quiet_percent(options)
+        (peak - low).clip(0) * 100 >= (high - low) * preparation.quiet_percent(options)
     )
-    levels = recipes.gamma_table(options)[steps.clip(0, 4095).astype(int)] * np.isfinite(fine)
-    return levels, solids, found | {"depths": binned(depth, recipes.DEPTH_BITS)}
+    levels = preparation.gamma_table(options)[steps.clip(0, 4095).astype(int)] * np.isfinite(fine)
+    return levels, solids, found | {"contrasts": binned(contrast, preparation.CONTRAST_BITS)}

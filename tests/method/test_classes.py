@@ -28,7 +28,7 @@ def search_histogram(device, counts, **keywords):
     workspace = chosen.acquire()
     with workspace:
         workspace.begin(options, OWN_LEVELS, 1)
-        workspace.queue.put(counts, workspace._slots.tallies)
+        workspace.queue.put(counts, workspace._slots.histograms)
         workspace.search()
         workspace.finish()
         (solution,) = workspace.solutions()

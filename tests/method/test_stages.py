@@ -12,8 +12,8 @@ from gpuseg import backend
 from gpuseg.bench import scenes
 from gpuseg.compute.queue import Arena
 from gpuseg.method.options import Options
-from gpuseg.method.planes import OWN_LEVELS, Drawing, Outputs, Plane, Tile, known_range
-from gpuseg.method.recipes import FULL, Recipe
+from gpuseg.method.planes import OWN_LEVELS, Drawing, Outputs, Plane, Strip, known_range
+from gpuseg.method.preparation import FULL, Parameters
 from tests import pictures, reference
 from tests.method import prepared
 from tests.stages import every_way, run
@@ -114,35 +114,35 @@ def test_a_neighbour_in_another_patch_supports_the_range(dtype, other):
     assert run("cpu", pixels).summary.range == (100, 800)
 
 
-def check_preparation(device, plane, options, recipe):
-    tiles = [Tile(plane, 0, len(plane.pixels), 0, Outputs())]
+def check_preparation(device, plane, options, parameters):
+    strips = [Strip(plane, 0, len(plane.pixels), 0, Outputs())]
     value_range = known_range(options, plane.pixels.dtype)
     chosen, expected = backend.choose(device, options.window), None
     for _ in every_way(device):
         with (workspace := chosen.acquire()):
             workspace.begin(options, value_range, 1)
             if value_range is None:
-                workspace.find_range(tiles)
-            workspace.survey(tiles)
-            workspace.flatten(tiles, [recipe])
-            workspace.count(tiles, [recipe])
-            (statistics,), (sheet,) = workspace.statistics(), workspace._preparer.sheets
-            held, read = sheet.tile, workspace.queue.read
+                workspace.find_range(strips)
+            workspace.gather_statistics(strips)
+            workspace.flatten(strips, [parameters])
+            workspace.count(strips, [parameters])
+            (statistics,), (strip,) = workspace.statistics(), workspace._preparer.strips
+            held, read = strip.layout, workspace.queue.read
             levels = read(held.levels, (held.height, held.pitch), "u1")[:, : held.width]
-            solids = read(sheet.solids, levels.shape, "u1") if sheet.solids else None
+            solids = read(strip.solids, levels.shape, "u1") if strip.solids else None
         if expected is None:
             assert value_range != OWN_LEVELS or statistics.range == (0, 255)
             grey = reference.grey_values(plane, options)
             fine = prepared.fine_levels(grey, statistics.range, options)
-            *planes, later = prepared.prepared(fine, recipe, options)
-            expected = prepared.survey(fine, options) | later
+            *planes, later = prepared.prepared(fine, parameters, options)
+            expected = prepared.gather_statistics(fine, options) | later
         np.testing.assert_equal({name: getattr(statistics, name) for name in expected}, expected)
         np.testing.assert_equal([levels, solids], planes)
         chosen.release(workspace)
 
 
-RECIPE = Recipe((0, 255), None, 2, 9000, 50000, 0, 2, 3, 4, 22500, 0, low=900, high=30000)
-PAGE = replace(RECIPE, has_solids=True, ink_edge=3000, lift=300)
+PARAMETERS = Parameters((0, 255), None, 2, 9000, 50000, 0, 2, 3, 4, 22500, 0, low=900, high=30000)
+PAGE = replace(PARAMETERS, has_solids=True, ink_edge=3000, lift=300)
 PRESETS = [
     {"preset": "document"},
     {"preset": "cells"},
@@ -154,21 +154,21 @@ PRESETS = [
 @st.composite
 def preparations(draw):
     options, either = Options(**draw(st.sampled_from(PRESETS))), st.booleans()
-    recipe = replace(
-        PAGE if options.rules.reads_ink else RECIPE,
+    parameters = replace(
+        PAGE if options.rules.reads_ink else PARAMETERS,
         cell=draw(st.sampled_from([2, 2, 3, 7, 40])),
         reach=draw(st.sampled_from([1, 3, 8])),
         blur=draw(st.sampled_from([0, 0, 1, 3])),
         quarters=draw(st.sampled_from([0, 4, 16])),
-        contrast=draw(st.sampled_from([0, 2000, FULL])),
+        typical=draw(st.sampled_from([0, 2000, FULL])),
         high=draw(st.sampled_from([900, 9000, FULL])),
     )
     if options.rules.reads_ink:
         return options, replace(
-            recipe, negative=draw(either), mixed=draw(either), spotless=draw(either)
+            parameters, negative=draw(either), mixed=draw(either), spotless=draw(either)
         )
-    return options, recipe if options.rules.follows_field or draw(either) else replace(
-        recipe, cell=0
+    return options, parameters if options.rules.follows_field or draw(either) else replace(
+        parameters, cell=0
     )
 
 
@@ -192,9 +192,9 @@ def test_preparation_across_patches_and_threads(device, shape, cell, kind, has_g
     roi = pictures.noise(shape) > 2
     roi[60:, 300:400] = False
     options = Options(preset="cells" if kind == "cells" else "document")
-    recipe = replace(RECIPE if kind == "cells" else PAGE, cell=cell, mixed=kind == "mixed")
+    parameters = replace(PARAMETERS if kind == "cells" else PAGE, cell=cell, mixed=kind == "mixed")
     plane = Plane(255 - page if kind == "cells" else page, roi=roi if has_gaps else None)
-    check_preparation(device, plane, options, recipe)
+    check_preparation(device, plane, options, parameters)
 
 
 @pytest.mark.parametrize("row", [0, 9, 10, 254, 258, 279])
@@ -203,4 +203,4 @@ def test_one_empty_cell_is_never_cut_to_16_bits(row):
     roi[row : row + 2, 40:42] = False
     for preset in "cells", "document":
         plane = Plane(pictures.noise(roi.shape), roi=roi)
-        check_preparation("cpu", plane, Options(preset=preset), RECIPE)
+        check_preparation("cpu", plane, Options(preset=preset), PARAMETERS)

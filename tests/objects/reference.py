@@ -20,13 +20,13 @@ def _totals(labels, values=None):
     return np.bincount(labels.ravel(), None if values is None else values.ravel())[labels]
 
 
-def dropped(classes, background, least_size, depth=None, least_edge=0, sure_slope=0):
+def dropped(classes, background, least_size, contrast=None, least_edge=0, sure_slope=0):
     labels = measure.label((classes != background) & (classes != LEFT_OUT))
     goes = _totals(labels) < least_size
-    if depth is not None:
-        depth, counted = depth.astype(np.int64), classes != LEFT_OUT
-        highest = ndimage.maximum_filter(np.where(counted, depth, 0), 3)
-        lowest = ndimage.minimum_filter(np.where(counted, depth, 65535), 3)
+    if contrast is not None:
+        contrast, counted = contrast.astype(np.int64), classes != LEFT_OUT
+        highest = ndimage.maximum_filter(np.where(counted, contrast, 0), 3)
+        lowest = ndimage.minimum_filter(np.where(counted, contrast, 65535), 3)
         is_outline = (labels > 0) & _beside(classes, background)
         slopes = (highest - lowest) * is_outline
         if slopes.any():

@@ -29,7 +29,7 @@ def run(image, device, **keywords):
 
 
 def in_blocks_of(pixels, patch):
-    patch.setattr(labelling, "MOST_BLOCK_PIXELS", pixels)
+    patch.setattr(labelling, "MOST_SLAB_PIXELS", pixels)
 
 
 @settings(max_examples=60)

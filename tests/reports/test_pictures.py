@@ -91,9 +91,9 @@ def test_outline_runs_just_outside_the_object(options, column, device):
         assert round(overlay.info["dpi"][0]) == 400
 
 
-def test_outline_has_no_seams_between_bands(monkeypatch):
-    monkeypatch.setattr(views, "_BAND_PIXELS", 200)
-    monkeypatch.setattr("gpuseg.images.formats.png.write._BAND_BYTES", 1500)
+def test_outline_has_no_seams_between_strips(monkeypatch):
+    monkeypatch.setattr(views, "_STRIP_PIXELS", 200)
+    monkeypatch.setattr("gpuseg.images.formats.png.write._STRIP_BYTES", 1500)
     segment(save("x.png", pictures.blobs((50, 67))), "--overlay")
     mask = np.pad(white("x_seg.png"), 1)
     beside = mask[:-2, 1:-1] | mask[2:, 1:-1] | mask[1:-1, :-2] | mask[1:-1, 2:]

@@ -52,7 +52,7 @@ def test_only_the_full_count_of_blocks_sees_their_last_row():
 @pytest.mark.parametrize("shape", [(64, 64), (61, 83), (9, 200)])
 def test_measures_equal_doxapys(shape, monkeypatch):
     doxapy = pytest.importorskip("doxapy")
-    monkeypatch.setattr(dibco, "_BAND_PIXELS", 250)
+    monkeypatch.setattr(dibco, "_STRIP_PIXELS", 250)
     truth = pictures.blobs(shape) > 120
     found = np.roll(truth, 1, axis=0) ^ (pictures.noise(shape) < 9)
     theirs = doxapy.calculate_performance(*(np.uint8(255) * ~ink for ink in (truth, found)))

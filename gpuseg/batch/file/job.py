@@ -13,7 +13,7 @@ from gpuseg.batch.file.results import Results
 from gpuseg.batch.file.sink import FileSink
 from gpuseg.batch.file.skipping import find_skip
 from gpuseg.batch.file.source import InputFile
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.buffers import ByteBudget
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import DeviceError, DeviceMemoryError, InputError
@@ -58,7 +58,7 @@ class _Step(NamedTuple):
     room: Room
 
 
-async def segment_file(task: Task, context: RunContext) -> Finished:
+async def segment_file(task: Task, context: RunContext) -> FileResult:
     """Open a file, fit any thresholds that its scenes share, and segment and write each scene."""
     settings, device, results = context.settings, context.device, Results(task, context.settings)
     if task.passed_over:

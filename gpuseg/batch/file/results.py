@@ -7,11 +7,11 @@ from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.file.sink import FileSink
 from gpuseg.batch.file.skipping import Skip
 from gpuseg.batch.file.source import InputFile
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import GpusegError
 from gpuseg.method.notes import Code, Note, Notes, in_order
-from gpuseg.method.remedies import Unmatched, unmatched_notes
+from gpuseg.method.repairs.advice import Unmatched, unmatched_notes
 from gpuseg.pipeline.driver import SceneResult
 from gpuseg.reports.records import Record, new_record, result_fields
 
@@ -68,7 +68,7 @@ class Results:
         if self.pictures and sink.view:
             self.pictures.keep(sink.view, record, result.answer.details, found)
 
-    def finished(self) -> Finished:
+    def finished(self) -> FileResult:
         if self._unmatched and (notes := unmatched_notes(self._unmatched)):
             for record in self._records:
                 record["notes"] = in_order(*notes, *record["notes"])
@@ -78,12 +78,12 @@ class Results:
             for place, rows in enumerate(sealed(self._rows, self.origin, is_table=True)):
                 self._rows[place] = rows
         spool = self.destination.spool
-        return Finished(self._records, spool, "", self.pictures, self._rows, self.origin)
+        return FileResult(self._records, spool, "", self.pictures, self._rows, self.origin)
 
-    def skipped(self, skip: Skip) -> Finished:
+    def skipped(self, skip: Skip) -> FileResult:
         return self.blank("skipped", skip.reason)._replace(origin=self.origin * skip.is_current)
 
-    def failed(self, error: Exception) -> Finished:
+    def failed(self, error: Exception) -> FileResult:
         import traceback
 
         self._output, page = None, getattr(error, "page", None)
@@ -92,10 +92,10 @@ class Results:
         blank = self.blank("error", Note(Code.CAUSE, where + _cause(error)))
         return blank._replace(traceback="".join(traceback.format_exception(error)))
 
-    def blank(self, status: str, cause: Note) -> Finished:
+    def blank(self, status: str, cause: Note) -> FileResult:
         """Return records with no results, for a file that has failed or is skipped."""
         scenes = self.source.scene_indices() if self.source else [[0]]
-        return Finished([self._record(indices[0], status, (cause,)) for indices in scenes])
+        return FileResult([self._record(indices[0], status, (cause,)) for indices in scenes])
 
     def _record(self, index: int, status: str, notes: Notes) -> Record:
         task, source, settings = self._task, self.source, self._settings

@@ -28,7 +28,7 @@ from gpuseg.system.limits import LIMITS
 from gpuseg.system.special import is_special
 
 if TYPE_CHECKING:
-    from gpuseg.batch.file.bands import Bands
+    from gpuseg.batch.file.strips import TileRows
     from gpuseg.images.geometry import Geometry
 
 _Read = TypeVar("_Read")
@@ -56,7 +56,7 @@ class InputFile:
         )
 
     def close(self) -> None:
-        vars(self).pop("bands", None)
+        vars(self).pop("tile_rows", None)
         for image in self._opened:
             image.close()
 
@@ -77,10 +77,10 @@ class InputFile:
         return Geometry(self.image)
 
     @functools.cached_property
-    def bands(self) -> "Bands":
-        from gpuseg.batch.file.bands import Bands
+    def tile_rows(self) -> "TileRows":
+        from gpuseg.batch.file.strips import TileRows
 
-        return Bands(self.read, self.image.pages, len(self.geometry.channels(self.indices[0])))
+        return TileRows(self.read, self.image.pages, len(self.geometry.channels(self.indices[0])))
 
     @functools.cached_property
     def region_pages(self) -> list[int]:
@@ -238,7 +238,7 @@ class FilePage(Page):
         source, started = self._source, time.perf_counter()
         try:
             if self.by_rows:
-                return source.bands.read(index, rows, allocate)
+                return source.tile_rows.read(index, rows, allocate)
             return source.read(
                 lambda image: image.read_encoded(
                     index, allocate, keep_colour=keep_colour, codecs=codecs
@@ -252,7 +252,7 @@ class FilePage(Page):
 
 
 def goes_by_rows(page: PageInfo, settings: Settings) -> bool:
-    if not 0 < page.band_rows < page.height:
+    if not 0 < page.strip_rows < page.height:
         return False
     if settings.makes_pictures or settings.options.specimen or settings.options.volume:
         return False

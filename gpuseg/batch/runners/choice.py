@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol, Self, cast
 
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.budgets import STREAMS, job_count
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.method.options import parse_device
@@ -25,17 +25,17 @@ class Runner(Protocol):
     def describe_device(self) -> str:
         """Wait until the device is open and describe it. Raise if it cannot be opened."""
 
-    def __iter__(self) -> Iterator[Finished]:
+    def __iter__(self) -> Iterator[FileResult]:
         """Yield each task's result, in the tasks' order. End early after `interrupt`."""
 
     def interrupt(self) -> None:
         """Begin nothing more. A signal handler or another thread may call this."""
 
-    def stop(self) -> list[Finished]:
+    def stop(self) -> list[FileResult]:
         """End the work, and return in order the results that still waited for their turn."""
 
 
-def every_result(runner: Runner) -> Iterator[Finished]:
+def every_result(runner: Runner) -> Iterator[FileResult]:
     """Yield a result for each finished file, even if the run is interrupted or fails."""
     try:
         yield from runner

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gpuseg.batch.file.job import Models
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.budgets import start_thread
 from gpuseg.batch.runners.choice import Runner, every_result, local_runner
 from gpuseg.batch.settings import Settings, Task
@@ -35,11 +35,11 @@ class Chunk:
     stopping: "Event"
     _is_over = False
 
-    def __call__(self) -> tuple[list[Finished], str, int]:
+    def __call__(self) -> tuple[list[FileResult], str, int]:
         """Run the tasks, and return their results, the device and the number of jobs."""
         from distributed import Reschedule
 
-        results: list[Finished] = []
+        results: list[FileResult] = []
         with _machine:
             if self.stopping.is_set():
                 return results, "", 1
@@ -68,20 +68,20 @@ class Chunk:
         folder, name = os.path.split(self.settings.locate(target))
         return os.path.join(folder, f".{name[-50:]}.gpuseg-records")
 
-    def _keep_copy(self, results: list[Finished]) -> None:
+    def _keep_copy(self, results: list[FileResult]) -> None:
         gates = Privacy().gates(self.settings.sources(self.tasks), self._copy)
         kept = [(done.records, done.rows, done.origin) for done in results]
         with suppress(OutputError), atomic_write(self._copy, gates) as file:
             file.write(json.dumps(kept).encode())
 
-    def recover(self) -> list[Finished] | None:
+    def recover(self) -> list[FileResult] | None:
         """Read the results from the copy beside the masks. Return None if it is not there yet."""
         with suppress(OSError, ValueError), open(self._copy, "rb") as file:
             kept = json.load(file)
             for record in (record for records, _, _ in kept for record in records):
                 record["notes"] = tuple(Note(Code(code), text) for code, text in record["notes"])
             return [
-                Finished(records, rows=[Rows(*each) for each in rows], origin=origin)
+                FileResult(records, rows=[Rows(*each) for each in rows], origin=origin)
                 for records, rows, origin in kept
             ]
         return None

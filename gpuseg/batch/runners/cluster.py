@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 from gpuseg.batch.file.job import Models
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.chunk import Chunk
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import DeviceError, GpusegError, UsageError
@@ -68,7 +68,7 @@ class ClusterRunner:
     def describe_device(self) -> str:
         return "; ".join([f"the workers of {self._address}", *self._devices])
 
-    def __iter__(self) -> Iterator[Finished]:
+    def __iter__(self) -> Iterator[FileResult]:
         try:
             yield from self._deal()
         except GpusegError:
@@ -81,7 +81,7 @@ class ClusterRunner:
     def interrupt(self) -> None:
         self._is_interrupted = True
 
-    def stop(self) -> list[Finished]:
+    def stop(self) -> list[FileResult]:
         if self._waiting and self._client.status == "running":
             with suppress(Exception):
                 self._stopping.set()
@@ -96,7 +96,7 @@ class ClusterRunner:
         self._waiting.clear()
         return results
 
-    def _deal(self) -> Iterator[Finished]:
+    def _deal(self) -> Iterator[FileResult]:
         if not self._client.nthreads():
             logging.getLogger("gpuseg").warning("gpuseg: waiting for a Dask worker")
         waiting, given = self._waiting, 0
@@ -116,7 +116,7 @@ class ClusterRunner:
             chunk.discard_copy()
             yield from results
 
-    def _collect(self, chunk: Chunk, future: "Future") -> list[Finished] | None:
+    def _collect(self, chunk: Chunk, future: "Future") -> list[FileResult] | None:
         """Wait for a chunk's results. Return None if the run is interrupted first."""
         import distributed
 
@@ -130,12 +130,12 @@ class ClusterRunner:
         except distributed.KilledWorker:
             cause = "each worker that took its chunk died; run again with --skip-existing"
             options = self._settings.options
-            return [Finished([failed_file(task.input, cause, options)]) for task in chunk.tasks]
+            return [FileResult([failed_file(task.input, cause, options)]) for task in chunk.tasks]
         self._devices[device] = None
         return results
 
 
-def _salvage(chunk: Chunk, future: "Future") -> list[Finished] | None:
+def _salvage(chunk: Chunk, future: "Future") -> list[FileResult] | None:
     """Return the results that a chunk finished, or None while it may still be running."""
     if future.status == "finished":
         with suppress(Exception):

@@ -14,7 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import Self
 
 from gpuseg.batch.file.job import Models, RunContext, segment_file
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.budgets import (
     FILE_DESCRIPTORS,
     RESULTS_AHEAD,
@@ -37,7 +37,7 @@ class ThreadRunner:
         self, tasks: Iterable[Task], settings: Settings, models: Models, *, piped: bool = False
     ) -> None:
         self.jobs, self._tasks, self._stopped = job_count(settings), tasks, False
-        self._done: dict[int, Finished | None] = {}  # None follows the last.
+        self._done: dict[int, FileResult | None] = {}  # None follows the last.
         self._events: SimpleQueue[BaseException | None] = SimpleQueue()  # None: look again.
         open_files = min(_OPEN_FILES_PER_JOB * self.jobs, _MOST_OPEN_FILES)
         self._may_open = threading.Semaphore(descriptor_room(FILE_DESCRIPTORS, open_files))
@@ -56,7 +56,7 @@ class ThreadRunner:
     def describe_device(self) -> str:
         return self._device.describe()
 
-    def __iter__(self) -> Iterator[Finished]:
+    def __iter__(self) -> Iterator[FileResult]:
         self.describe_device()
         for turn in itertools.count():
             while not self._stopped and (turn not in self._done or not self._events.empty()):
@@ -75,7 +75,7 @@ class ThreadRunner:
         self._stopped = True
         self._events.put(None)
 
-    def stop(self) -> list[Finished]:
+    def stop(self) -> list[FileResult]:
         self.interrupt()
         self._may_open.release()
         self._may_run_ahead.release()
@@ -103,7 +103,7 @@ class ThreadRunner:
         except BaseException as error:
             self._events.put(error)
 
-    def _file_done(self, number: int, future: Future[Finished]) -> None:
+    def _file_done(self, number: int, future: Future[FileResult]) -> None:
         self._may_open.release()
         if not (error := future.exception()):
             self._done[number] = future.result()

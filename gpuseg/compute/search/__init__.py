@@ -24,11 +24,13 @@ def launches(
     They may be repeated until others are made for these slots.
     """
     if queue.is_host:
-        found = [queue.bound(SUMS, "sum_tables", (1, used), 1, "PP", slots.tallies, slots.tables)]
+        found = [
+            queue.bound(SUMS, "sum_tables", (1, used), 1, "PP", slots.histograms, slots.tables)
+        ]
     else:
         lines = (_SUM_BLOCKS, used), _SUM_THREADS
         found = [
-            queue.bound(SUMS, "sum_rows", *lines, "PP", slots.tallies, slots.tables),
+            queue.bound(SUMS, "sum_rows", *lines, "PP", slots.histograms, slots.tables),
             queue.bound(SUMS, "sum_columns", *lines, "P", slots.tables),
         ]
     searched, exact_parts = options.threshold is None, 0

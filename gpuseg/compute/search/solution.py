@@ -9,8 +9,8 @@ from gpuseg.compute.queue import Launch, Queue
 from gpuseg.compute.slots import CUT, FOUND, MEASURED_RANGE, RANGE, SOLUTION, Slots
 from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
 from gpuseg.method.planes import constant_cut, given_thresholds
+from gpuseg.method.repairs.signs import LEAST_SPIKE
 from gpuseg.method.results import Cut, Solution
-from gpuseg.method.suspicion import LEAST_SPIKE
 from gpuseg.method.values import Pair
 
 _GIVEN, _EXACT, _OPTIMISER = range(3)
@@ -40,7 +40,7 @@ def conclude(
     source, given = _EXACT if options.search == "exact" else _OPTIMISER, b""
     if pairs := given_thresholds(options, value_range):
         source, given = _GIVEN, b"".join([struct.pack("dd", *pair) for pair in pairs])
-    inputs = slots.tallies, slots.tables, slots.exact, slots.optimised
+    inputs = slots.histograms, slots.tables, slots.exact, slots.optimised
     outputs = slots.solutions, slots.host_solutions_address
     flat_cut = constant_cut(options, value_range)
     request = given, source, options.classes, exact_parts, flat_cut, options.prepares

@@ -16,7 +16,7 @@ from gpuseg.system.compiled import loops
 
 
 class CpuLabeller:
-    block_pixels = 1 << 24
+    slab_pixels = 1 << 24
     _distance_map: np.ndarray | None
     _terrain: tuple[Any, ...]  # A slice's height, the distances, and an image of its basins.
 

@@ -69,8 +69,8 @@ def _envelope(rows: np.ndarray, gaps: np.ndarray, every: np.ndarray) -> np.ndarr
 def _reduced(pixels: np.ndarray, cell: int) -> np.ndarray:
     """Shrink a mask to one pixel for each square of side `cell`, by majority."""
     padded = np.pad(pixels, [(0, -length % cell) for length in pixels.shape])
-    bands = padded.reshape(-1, cell, padded.shape[1]).sum(axis=1, dtype=np.int32)
-    return 2 * bands.reshape(len(bands), -1, cell).sum(axis=2) > cell * cell
+    strips = padded.reshape(-1, cell, padded.shape[1]).sum(axis=1, dtype=np.int32)
+    return 2 * strips.reshape(len(strips), -1, cell).sum(axis=2) > cell * cell
 
 
 def _bays(solid: np.ndarray, hull: np.ndarray) -> np.ndarray:

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.cpu.bands import bands
 from gpuseg.cpu.objects.components import Components
 from gpuseg.cpu.objects.runs import bits_of, object_bits
 from gpuseg.cpu.pixels.draw import redraw
+from gpuseg.cpu.strips import strips
 from gpuseg.method.objects import ON_FRAME, Place
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Drawing, Outputs, Tile
-from gpuseg.method.recipes import Recipe, least_size, sure_slope
+from gpuseg.method.planes import Drawing, Outputs, Strip
+from gpuseg.method.preparation import Parameters, least_size, sure_slope
 from gpuseg.method.results import FILLED, Solution
 from gpuseg.system.compiled import loops
 
 
 class ObjectRemover:
-    """Takes one plane's tiles from the top, and then draws what is kept into `outputs`.
+    """Takes one plane's strips from the top, and then draws what is kept into `outputs`.
 
     `store(target, rows)` writes into a part of an output, wherever that is.
     """
@@ -33,24 +33,30 @@ class ObjectRemover:
         self._options, self._outputs, self._store = options, outputs, store
         self._lost = np.zeros(FILLED + 1, np.int64)
 
-    def add(self, tile: Tile, drawn: Outputs) -> None:
-        """Take in a tile. `drawn` has the classes of its own rows; the rest there adds its halo."""
+    def add(self, strip: Strip, drawn: Outputs) -> None:
+        """Take in a strip. In `drawn`, the classes are of its own rows, and the rest has halos."""
         height, width = self._outputs.mask.shape[0], drawn.mask.shape[1]
-        stop, self._has_solids = tile.row + tile.rows, drawn.solids is not None
-        if tile.row == 0:
+        stop, self._has_solids = strip.row + strip.rows, drawn.solids is not None
+        if strip.row == 0:
             whole = drawn.mask if stop == height else np.empty((height, width), np.uint8)
             self._plane = _Plane(whole, self._options.background_class)
-        self._plane.classes[tile.row : stop] = drawn.mask
+        self._plane.classes[strip.row : stop] = drawn.mask
         # An outline needs the row below, so a strip's last row waits for the next strip.
-        first, end = max(tile.row - 1, 0), stop - (stop < height)
-        for start, finish in bands(first, end - first, width):
-            self._plane.add(start, finish, drawn.depths, drawn.solids, tile.row - tile.top)
+        first, end = max(strip.row - 1, 0), stop - (stop < height)
+        for start, finish in strips(first, end - first, width):
+            self._plane.add(start, finish, drawn.contrasts, drawn.solids, strip.row - strip.top)
 
-    def finish(self, solution: Solution, recipe: Recipe | None, drawing: Drawing) -> np.ndarray:
+    def finish(
+        self, solution: Solution, parameters: Parameters | None, drawing: Drawing
+    ) -> np.ndarray:
         """Write the outputs. Return the pixels taken from each class, and those `FILLED`."""
         options, plane, whole = self._options, self._plane, self._plane.classes
         del self._plane
-        limits = least_size(recipe, options, whole.size), options.min_edge, sure_slope(recipe)
+        limits = (
+            least_size(parameters, options, whole.size),
+            options.min_edge,
+            sure_slope(parameters),
+        )
         self._drop(whole, plane.objects, plane.dropped(*limits))
         if self._has_solids:
             self._lost[options.background_class] += plane.fill_solids()
@@ -64,7 +70,7 @@ class ObjectRemover:
         dropped = self._outputs.dropped
         if dropped is not None:
             self._store(dropped, np.zeros(dropped.shape, np.uint8))
-        for rows, runs, own in found.bands_with(chosen):
+        for rows, runs, own in found.strips_with(chosen):
             before = None if dropped is None else classes[rows].copy()
             counts = runs.paint(classes, own, self._options.background_class)
             self._lost[:FILLED] += counts[:FILLED]
@@ -82,15 +88,15 @@ class _Plane:
         self._votes: list[np.ndarray] = []
         self._slopes = np.zeros(2, np.uint64)
 
-    def add(self, start: int, stop: int, depth: Any, marks: Any, first_row: int) -> None:
-        """Take in these rows. `depth` and `marks`, unless they are None, begin in `first_row`."""
+    def add(self, start: int, stop: int, contrast: Any, marks: Any, first_row: int) -> None:
+        """Take in these rows. `contrast` and `marks`, if there are any, begin in `first_row`."""
         top, bottom = max(start - 1, 0), min(stop + 1, len(self.classes))
         own, near = self.classes[start:stop], np.s_[top - first_row : bottom - first_row]
         classes, background = self.classes[top:bottom], self._background
         runs = self.objects.add(object_bits(own, background))
         self._sums.append(sums := np.zeros((2, runs.pieces), np.int32))
-        depth = None if depth is None else depth[near]
-        loops.weigh_objects(runs.table, top, classes, depth, background, sums, self._slopes)
+        contrast = None if contrast is None else contrast[near]
+        loops.weigh_objects(runs.table, top, classes, contrast, background, sums, self._slopes)
         if marks is not None:
             is_marked = bits_of(marks[start - first_row : stop - first_row])
             runs = self._regions.add(is_marked & bits_of(own == background))
@@ -119,7 +125,7 @@ def _fill_holes(classes: np.ndarray, options: Options) -> int:
     A pixel that is left out stays so, and lets the outside through as background does.
     """
     gaps, on_frame = Components(classes.shape, corners=False), []
-    for start, stop in bands(0, *classes.shape):
+    for start, stop in strips(0, *classes.shape):
         runs = gaps.add(object_bits(classes[start:stop], options.background_class, gaps=True))
         on_frame.append(runs.extents(Place(0, 0, 0, len(classes)))[:, ON_FRAME] > 0)
     root = gaps.join()

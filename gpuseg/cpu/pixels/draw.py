@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuseg.cpu.bands import bands
+from gpuseg.cpu.strips import strips
 from gpuseg.method.planes import Drawing
 from gpuseg.method.results import Solution
 from gpuseg.system.compiled import loops
@@ -20,9 +20,9 @@ def class_values(solution: Solution, drawing: Drawing) -> np.ndarray:
 def redraw(
     classes: np.ndarray, solution: Solution, drawing: Drawing
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each band's first row number, and its classes as `drawing` shows them."""
+    """Yield each strip's first row number, and its classes as `drawing` shows them."""
     values = class_values(solution, drawing)
-    for start, stop in bands(0, *classes.shape):
+    for start, stop in strips(0, *classes.shape):
         rows = np.empty(drawing.shape(stop - start, classes.shape[1]), np.uint8)
         loops.recolour(classes[start:stop], len(solution.cuts) + 1, values, drawing.packed, rows)
         yield start, rows

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuseg.compute import levels
-from gpuseg.compute.queue import LevelTile
+from gpuseg.compute.queue import LevelStrip
 from gpuseg.cpu.queue import HostQueue, addressed
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
@@ -16,7 +16,7 @@ def grey_values(plane: Plane, options: Options) -> np.ndarray:
     if is_short and pixels.ndim == 2 and not plane.inverted:
         return np.require(pixels, pixels.dtype.char, ["C", "A"])
     grey = np.empty((height, width), np.uint16 if is_short else np.float64)
-    target = LevelTile(grey.ctypes.data, 0, 0, width, width, height, 0, height, 0)
+    target = LevelStrip(grey.ctypes.data, 0, 0, width, width, height, 0, height, 0)
     held = plane.holding(addressed(pixels), None)
     levels.launcher(HostQueue(), [(held, target)], options)("store_greys")
     return grey

@@ -11,7 +11,7 @@ import pycuda.driver as cuda
 
 from gpuseg.compute import levels
 from gpuseg.compute.layouts import Layout, Unit, constants
-from gpuseg.compute.queue import LevelTile
+from gpuseg.compute.queue import LevelStrip
 from gpuseg.cuda.objects.components import COMPONENTS
 from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.objects import (
@@ -58,7 +58,7 @@ def intensities_unit(dtype: np.dtype) -> Unit:
 
 class CudaLabeller:
     def __init__(self, launch: CudaQueue, budget: int) -> None:
-        self.block_pixels = budget // _BYTES_PER_PIXEL
+        self.slab_pixels = budget // _BYTES_PER_PIXEL
         self._launch, self._arena = launch, launch.arena
         self._promised: list[tuple[int, np.ndarray]] = []
         launch.device.load([LABELS, SUMS])
@@ -155,13 +155,13 @@ class CudaLabeller:
     def _over(self, planes: Sequence[Plane], options: Options) -> Any:
         """Return a launcher of kernels that take these planes' sources first."""
         _, height, width = self._shape
-        tiles, described = [], []
+        strips, described = [], []
         for z, plane in enumerate(planes):
             labels = self._labels + 4 * z * height * width
-            tiles.append(LevelTile(labels, 0, 0, width, width, height, 0, height, 0))
+            strips.append(LevelStrip(labels, 0, 0, width, width, height, 0, height, 0))
             held = replace(plane, pixels=self._upload(plane.pixels), roi=None)
-            described.append(levels.describe(held, tiles[-1], options))
-        over = self._launch.over(tiles, described, _PATCH_PIXELS, _BLOCKS_PER_MULTIPROCESSOR)
+            described.append(levels.describe(held, strips[-1], options))
+        over = self._launch.over(strips, described, _PATCH_PIXELS, _BLOCKS_PER_MULTIPROCESSOR)
         return functools.partial(over, intensities_unit(planes[0].pixels.dtype))
 
     def _upload(self, pixels: Array) -> DeviceArray:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuseg.compute.layouts import Layout, Unit
-from gpuseg.compute.queue import LevelTile
+from gpuseg.compute.queue import LevelStrip
 from gpuseg.compute.slots import Slots
 from gpuseg.cuda.objects import components, solids
 from gpuseg.cuda.objects.components import COMPONENTS
@@ -14,7 +14,7 @@ from gpuseg.method.planes import Drawing
 
 _SLOPES = Layout("Slopes", sum="Q", squares="Q")
 _OBJECTS = Layout(
-    "Objects", components=COMPONENTS.times(1), depth="P", solids="P", mask="P", dropped="P",
+    "Objects", components=COMPONENTS.times(1), contrast="P", solids="P", mask="P", dropped="P",
     slopes="P", pitch="i", slot="i", least_size="I", sure_slope="i",
 )  # fmt: skip
 _DRAWING = Layout(
@@ -28,8 +28,8 @@ HOLES_UNIT = Unit("objects/holes", checks=_GAPS.checks + _DRAWING.checks)
 class Cleaned(NamedTuple):
     """A whole plane whose `labels` hold its classes. Pointers are 0 where there is nothing."""
 
-    tile: LevelTile
-    depth: int
+    strip: LevelStrip
+    contrast: int
     solids: int
     least_size: int
     sure_slope: int
@@ -42,24 +42,24 @@ def remove_objects(
 ) -> None:
     """Draw the objects that are kept, and add the others' pixels to the slots' `lost`."""
     launch.device.load([components.UNIT, UNIT] + [HOLES_UNIT] * options.fill_holes)
-    tiles = [plane.tile for plane in planes]
-    rooms = components.take_rooms(launch, tiles, sums=2)
-    marked = [(p.tile, p.solids, room) for p, room in zip(planes, rooms, strict=True) if p.solids]
+    strips = [plane.strip for plane in planes]
+    rooms = components.take_rooms(launch, strips, sums=2)
+    marked = [(p.strip, p.solids, room) for p, room in zip(planes, rooms, strict=True) if p.solids]
     if marked:
         held, marks, their_rooms = zip(*marked, strict=True)
         solids.choose(launch, held, marks, their_rooms, options.background_class)
-    found = components.describe(tiles, rooms, options.background_class, sums=2)
-    components.find(launch, tiles, found)
+    found = components.describe(strips, rooms, options.background_class, sums=2)
+    components.find(launch, strips, found)
     size = len(planes) * _SLOPES.size
     slopes = launch.clear(launch.arena.take(size), size)
     described = [
         _OBJECTS.pack(
-            found[index], depth, marks, tile.labels if options.fill_holes else mask, dropped,
-            slopes + index * _SLOPES.size, tile.pitch, tile.slot, *limits,
+            found[index], contrast, marks, strip.labels if options.fill_holes else mask, dropped,
+            slopes + index * _SLOPES.size, strip.pitch, strip.slot, *limits,
         )
-        for index, (tile, depth, marks, *limits, mask, dropped) in enumerate(planes)
+        for index, (strip, contrast, marks, *limits, mask, dropped) in enumerate(planes)
     ]  # fmt: skip
-    on_each = launch.over(tiles, described)
+    on_each = launch.over(strips, described)
     on_each(UNIT, "weigh_objects")
     layout = f"PP{_DRAWING.codes}i"
 
@@ -73,7 +73,7 @@ def remove_objects(
     # The clean-up leaves classes in place, and its links' room is free again.
     on_each(UNIT, "draw_kept", layout, *shown(Drawing.labels(options.classes)), options.min_edge)
     pairs = zip(found, planes, strict=True)
-    on_each = launch.over(tiles, [_GAPS.pack(own, p.mask, p.tile.slot) for own, p in pairs])
+    on_each = launch.over(strips, [_GAPS.pack(own, p.mask, p.strip.slot) for own, p in pairs])
     for name in "start_gaps", "join_gaps", "open_gaps":
         on_each(HOLES_UNIT, name)
     on_each(HOLES_UNIT, "draw_filled", layout, *shown(drawing), options.hole_class)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpuseg.compute.layouts import Layout, Unit
-from gpuseg.compute.queue import LevelTile
+from gpuseg.compute.queue import LevelStrip
 from gpuseg.cuda.objects import components
 from gpuseg.cuda.queue import CudaQueue
 
@@ -13,16 +13,16 @@ UNIT = Unit("objects/solids", checks=_SOLIDS.checks)
 
 def choose(
     launch: CudaQueue,
-    tiles: Sequence[LevelTile],
+    strips: Sequence[LevelStrip],
     marks: Sequence[int],
     rooms: Sequence[int],
     background: int,
 ) -> None:
     """Turn the marks of whole planes, whose `labels` hold classes, into 1 for ink and else 0."""
-    marked = [tile._replace(labels=own) for tile, own in zip(tiles, marks, strict=True)]
+    marked = [strip._replace(labels=own) for strip, own in zip(strips, marks, strict=True)]
     regions = components.describe(marked, rooms, background=0, sums=1)
-    described = [*map(_SOLIDS.pack, regions, marks, [tile.labels for tile in tiles])]
-    on_each = launch.over(tiles, described)
+    described = [*map(_SOLIDS.pack, regions, marks, [strip.labels for strip in strips])]
+    on_each = launch.over(strips, described)
     on_each(UNIT, "mask_solids", "i", background)
     components.find(launch, marked, regions)
     on_each(UNIT, "vote_on_solids")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gpuseg.compute.layouts import Layout, Unit
-from gpuseg.compute.queue import TILES_PER_LAUNCH
+from gpuseg.compute.queue import STRIPS_PER_LAUNCH
 from gpuseg.cuda.device import Device
 from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.planes import DeviceArray, Encoded
@@ -30,8 +30,8 @@ class Codec(NamedTuple):
         described, arrays = self.upload(launch, planes, flags)
 
         def queue() -> None:
-            for first in range(0, len(planes), TILES_PER_LAUNCH):
-                own = slice(first, first + TILES_PER_LAUNCH)
+            for first in range(0, len(planes), STRIPS_PER_LAUNCH):
+                own = slice(first, first + STRIPS_PER_LAUNCH)
                 for step in self.steps(launch.device, [plane.plan for plane in planes[own]]):
                     self.run(launch, step, described[own])
 
@@ -50,6 +50,6 @@ class Codec(NamedTuple):
         return described, arrays
 
     def run(self, launch: CudaQueue, step: Step, images: Sequence[bytes]) -> None:
-        layout = self.image.times(TILES_PER_LAUNCH) + "i" * len(step.switches)
+        layout = self.image.times(STRIPS_PER_LAUNCH) + "i" * len(step.switches)
         grid, batch = (step.blocks, len(images)), b"".join(images)
         launch(self.unit, step.kernel, grid, step.threads, layout, batch, *step.switches)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpuseg.compute.layouts import Layout, Unit
-from gpuseg.compute.queue import LevelTile
+from gpuseg.compute.queue import LevelStrip
 from gpuseg.cuda.pixels import window as windows
 from gpuseg.cuda.pixels.window import BATCH_LAYOUT, CHUNK
 from gpuseg.cuda.queue import CudaQueue
@@ -30,7 +30,7 @@ def unit(window: int, two_values: bool) -> Unit:
 
 def draw(
     launch: CudaQueue,
-    tiles: Sequence[LevelTile],
+    strips: Sequence[LevelStrip],
     options: Options,
     solutions: int,
     drawing: Drawing,
@@ -43,7 +43,7 @@ def draw(
     else:
         layout, band = _CLASSES_LAYOUT, _CLASSES_BAND_WINDOWS * window
         values = bytes(drawing.values), options.classes, drawing.left_out, int(drawing.mean)
-    for form, batch, length, area in windows.launches(tiles):
+    for form, batch, length, area in windows.launches(strips):
         kernel = launch.device.kernel(unit(window, two_values), "draw" + form, layout)
         one_row_each = -(-area // (CHUNK * _THREADS))
         full_card = -(-launch.device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR // length)

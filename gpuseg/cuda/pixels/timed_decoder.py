@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pycuda.driver as cuda
 
-from gpuseg.compute.queue import TILES_PER_LAUNCH
+from gpuseg.compute.queue import STRIPS_PER_LAUNCH
 from gpuseg.cuda.device import Device
 from gpuseg.cuda.pixels.decode import decoder
 from gpuseg.cuda.queue import CudaQueue
@@ -19,7 +19,7 @@ class TimedDecoder:
 
     def __init__(self, device: Device) -> None:
         self.launch = CudaQueue(device)
-        self._refused = cuda.pagelocked_empty(TILES_PER_LAUNCH, np.uint32)
+        self._refused = cuda.pagelocked_empty(STRIPS_PER_LAUNCH, np.uint32)
         self._arrays: Sequence[DeviceArray] = ()
 
     @staticmethod

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gpuseg.compute.layouts import Layout, Unit
-from gpuseg.compute.queue import TILES_PER_LAUNCH, aligned
+from gpuseg.compute.queue import STRIPS_PER_LAUNCH, aligned
 from gpuseg.cuda.pixels.window import CHUNK
 from gpuseg.cuda.queue import CudaQueue
 from gpuseg.method.planes import DeviceArray, Encoded
@@ -14,7 +14,7 @@ _IMAGE = Layout(
     pixel_bytes="H", sample_bytes="H",
 )  # fmt: skip
 UNIT = Unit("pixels/unfilter", checks=_IMAGE.checks)
-_BATCH = _IMAGE.times(TILES_PER_LAUNCH)
+_BATCH = _IMAGE.times(STRIPS_PER_LAUNCH)
 _WARP = 32
 _MOST_COLUMNS = 512
 _ALIGNING_THREADS = 256
@@ -63,8 +63,8 @@ def _upload(launch: CudaQueue, pixels: Encoded) -> tuple[FilteredImage, DeviceAr
 
 def _unfilter(launch: CudaQueue, images: Sequence[FilteredImage]) -> None:
     resident = launch.device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
-    for first in range(0, len(images), TILES_PER_LAUNCH):
-        batch = images[first : first + TILES_PER_LAUNCH]
+    for first in range(0, len(images), STRIPS_PER_LAUNCH):
+        batch = images[first : first + STRIPS_PER_LAUNCH]
         packed = b"".join([_IMAGE.pack(*image) for image in batch])
         grid = -(-resident // len(batch)), len(batch)
         launch(UNIT, "align_rows", grid, _ALIGNING_THREADS, _BATCH, packed)

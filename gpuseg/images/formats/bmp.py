@@ -10,7 +10,7 @@ import struct
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.colour import apply_palette, palette_table, row_bands
+from gpuseg.images.colour import apply_palette, palette_table, row_strips
 from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, pixel_shape
 from gpuseg.images.metadata import Metadata, metric_resolution
 
@@ -85,7 +85,7 @@ class BmpDecoder(Decoder):
             return apply_palette(self._run_length_indices(), self._table, allocate)
         pixels = allocate(pixel_shape(page.height, page.width, page.samples), page.dtype)
         stored_order = pixels if self._is_top_down else pixels[::-1]
-        for rows in row_bands(page.height, page.width):
+        for rows in row_strips(page.height, page.width):
             start, count = self._start + rows.start * self._stride, rows.stop - rows.start
             data = np.frombuffer(self.source.read(start, count * self._stride), np.uint8)
             stored_order[rows] = self._unpack(data.reshape(count, -1), page.width)

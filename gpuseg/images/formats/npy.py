@@ -50,8 +50,8 @@ class NpyDecoder(Decoder):
             self.plane_axes = "YXS"
         height, width = shape[-2:]
         self._stack_shape, self._shape = shape[:-2], pixel_shape(height, width, samples)
-        dtype, band_rows = working_dtype(self._stored), int(not self._is_fortran)
-        page = self.admit(width, height, dtype, samples, band_rows=band_rows)
+        dtype, strip_rows = working_dtype(self._stored), int(not self._is_fortran)
+        page = self.admit(width, height, dtype, samples, strip_rows=strip_rows)
         end = self._start + math.prod(shape) * samples * self._stored.itemsize
         source.require(end)
         self.refuse_more_images(end)

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 from PIL.ImageFile import ImageFile
 
-from gpuseg.images.colour import row_bands
+from gpuseg.images.colour import row_strips
 from gpuseg.images.decoder import UINT8, Allocate, Decoder, pixel_shape
 from gpuseg.images.exif import read_exif, upright
 from gpuseg.images.metadata import Metadata
@@ -54,7 +54,7 @@ def pillow_pixels(image: Image.Image, samples: int, allocate: Allocate) -> np.nd
     image.load()
     width, height = image.size
     pixels = allocate(pixel_shape(height, width, samples), UINT8)
-    for rows in row_bands(height, width):
+    for rows in row_strips(height, width):
         band = image.crop((0, rows.start, width, rows.stop))
         if samples == 1 and image.mode == "L":
             pixels[rows] = np.asarray(band)

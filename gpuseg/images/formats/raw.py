@@ -7,7 +7,7 @@ import numpy as np
 from gpuseg.errors import OutputError, UsageError
 from gpuseg.images.encoder import Encoder, Mask
 
-_BAND_BYTES = 1 << 20
+_STRIP_BYTES = 1 << 20
 _NPY_ALIGNMENT = 64
 
 
@@ -17,8 +17,8 @@ class PbmEncoder(Encoder):
             raise UsageError("pbm holds only two classes at 1 bit per pixel; use pgm, png or tif")
         self.file.write(b"P4\n# %s\n%d %d\n" % (self.software, mask.width, mask.height))
         pixel_bits = np.packbits(np.ones(mask.width, np.uint8))
-        for band in mask.bands(_BAND_BYTES):
-            self.file.write((band ^ pixel_bits).reshape(-1).data)  # in PBM 1 is black
+        for strip in mask.strips(_STRIP_BYTES):
+            self.file.write((strip ^ pixel_bits).reshape(-1).data)  # in PBM 1 is black
 
 
 class PgmEncoder(Encoder):
@@ -51,8 +51,8 @@ class NpyEncoder(Encoder):
 
 def _write_bytes(file: BinaryIO, mask: Mask) -> None:
     """Write a mask's rows as bytes. A 1-bit mask becomes 0 and 255."""
-    for band in mask.bands(_BAND_BYTES):
+    for strip in mask.strips(_STRIP_BYTES):
         if mask.bits == 1:
-            band = np.unpackbits(band, axis=1, count=mask.width)
-            band *= 255
-        file.write(band.reshape(-1).data)
+            strip = np.unpackbits(strip, axis=1, count=mask.width)
+            strip *= 255
+        file.write(strip.reshape(-1).data)

@@ -9,7 +9,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Plane, white
 from gpuseg.method.values import Pair
 
-_BAND_PIXELS = 1 << 18
+_STRIP_PIXELS = 1 << 18
 _SAMPLES_PER_SIDE = 4  # Of a reduced pixel; more would cost time in step with the page's area.
 _MOST_SAMPLES_PER_SIDE = 2048
 _CHECK_SIDE, _CHECK_GREYS = 8, np.array([140, 170], np.float32)
@@ -157,29 +157,29 @@ class Outlined:
     def __getitem__(self, rows: slice) -> np.ndarray:
         start, stop, _ = rows.indices(len(self))
         drawn = np.empty((stop - start, self._view.width, 3), np.uint8)
-        step = max(1, _BAND_PIXELS // self._view.width)
+        step = max(1, _STRIP_PIXELS // self._view.width)
         for top in range(start, stop, step):
             self._draw(top, drawn[top - start : top - start + step])
         return drawn.reshape(len(drawn), -1)
 
-    def _draw(self, top: int, band: np.ndarray) -> None:
-        bottom, above = top + len(band), min(top, 1)
-        band[:] = self._view.picture((slice(top, bottom), _ALL))
+    def _draw(self, top: int, strip: np.ndarray) -> None:
+        bottom, above = top + len(strip), min(top, 1)
+        strip[:] = self._view.picture((slice(top, bottom), _ALL))
         depths = self._depths.take(self._view.stored(top - above, bottom + 1))
         deepest = depths.copy()
         for one, other in _ADJACENT:
             np.maximum(deepest[one], depths[other], out=deepest[one])
             np.maximum(deepest[other], depths[one], out=deepest[other])
-        own = slice(above, above + len(band))
+        own = slice(above, above + len(strip))
         on_line = deepest[own] > depths[own]
-        band[on_line] = self._colours[deepest[own][on_line]]
+        strip[on_line] = self._colours[deepest[own][on_line]]
         if self._view.objects is not None:
             labels = self._view.objects[top : bottom + 1]
             on_cut = np.zeros(labels.shape, bool)
             for one, other in _ADJACENT:
                 own_side, far_side = labels[other], labels[one]
                 on_cut[other] |= (own_side != far_side) & (np.minimum(own_side, far_side) > 0)
-            band[on_cut[: len(band)]] = outline_colours(2, self._view.in_colour)[0]
+            strip[on_cut[: len(strip)]] = outline_colours(2, self._view.in_colour)[0]
 
 
 def _label_colours(labels: np.ndarray) -> np.ndarray:

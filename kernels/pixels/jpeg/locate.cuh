@@ -39,7 +39,7 @@ struct BlockLocator {
 extern "C" __global__ void __launch_bounds__(GROUP_PIECES)
     locate_blocks(const __grid_constant__ Batch<Scan> batch) {
     __shared__ GroupMemory memory;
-    const Scan &scan = batch.tiles[blockIdx.y];
+    const Scan &scan = batch.strips[blockIdx.y];
     const u32 group = blockIdx.x;
     if (is_refused(scan) || group >= scan.group_count()) return;
     const Walker walker(scan, memory, group);

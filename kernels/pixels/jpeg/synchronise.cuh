@@ -65,7 +65,7 @@ __device__ inline int settle(const Scan &scan, u32 group, u32 entry, bool is_new
 // read its neighbour's exit just as it changes. It notes the one it took, and `mend` compares.
 extern "C" __global__ void __launch_bounds__(GROUP_PIECES)
     synchronise(const __grid_constant__ Batch<Scan> batch, int is_new) {
-    const Scan &scan = batch.tiles[blockIdx.y];
+    const Scan &scan = batch.strips[blockIdx.y];
     const u32 group = blockIdx.x;
     if (is_refused(scan) || group >= scan.group_count()) return;
     u32 entry = 0;
@@ -80,7 +80,7 @@ extern "C" __global__ void __launch_bounds__(GROUP_PIECES)
 // One block to an image settles, in order, the groups that still do not follow on. Most have none.
 extern "C" __global__ void __launch_bounds__(GROUP_PIECES)
     mend(const __grid_constant__ Batch<Scan> batch) {
-    const Scan &scan = batch.tiles[blockIdx.y];
+    const Scan &scan = batch.strips[blockIdx.y];
     if (is_refused(scan)) return;
     const u32 groups = scan.group_count();
     for (u32 group = 0, rounds = 0;;) {

@@ -78,7 +78,7 @@ extern "C" __global__ void __launch_bounds__(TRANSFORMING_THREADS)
     __shared__ HuffmanTable table;
     __shared__ u32 zigzag[COEFFICIENTS];
     __shared__ short2 pairs[COEFFICIENTS / 2][TRANSFORMING_THREADS];
-    const Scan &scan = batch.tiles[blockIdx.y];
+    const Scan &scan = batch.strips[blockIdx.y];
     const u32 across = (scan.width + 7) / 8, blocks = across * ((scan.height + 7) / 8);
     if (blockIdx.x * TRANSFORMING_THREADS >= blocks) return;
     copy_tables(&table, &scan.upload->tables[0][1], 1);

@@ -39,7 +39,7 @@ struct SortedBytes {
 
 extern "C" __global__ void __launch_bounds__(UNSTUFFING_THREADS)
     count_bytes(const __grid_constant__ Batch<Scan> batch) {
-    const Scan &scan = batch.tiles[blockIdx.y];
+    const Scan &scan = batch.strips[blockIdx.y];
     if (blockIdx.x * CHUNK_BYTES >= scan.scan_bytes) return;
     const SortedBytes own(scan, scan.scan_bytes);
     if (own.ends) atomicMin(&scan.upload->status.counter, own.start + __ffs(own.ends) - 1);
@@ -66,7 +66,7 @@ __device__ inline void end_interval(const Scan &scan, u32 interval, u32 place, u
 extern "C" __global__ void __launch_bounds__(UNSTUFFING_THREADS)
     unstuff(const __grid_constant__ Batch<Scan> batch) {
     __shared__ u8 kept[CHUNK_BYTES];
-    const Scan &scan = batch.tiles[blockIdx.y];
+    const Scan &scan = batch.strips[blockIdx.y];
     const u32 end = scan.upload->status.counter;
     if (end == NOWHERE && blockIdx.x == 0 && threadIdx.x == 0) refuse(scan);
     if (end == NOWHERE || blockIdx.x * CHUNK_BYTES > end) return;

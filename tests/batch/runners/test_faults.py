@@ -159,11 +159,11 @@ def test_a_region_from_a_named_pipe_serves_every_reader(option):
 
 @pytest.mark.parametrize("more", ["--share=file", "--share=all", "--volume"])
 def test_shared_thresholds_turn_to_smaller_strips_too(device, monkeypatch, more):
-    def take(workspace, tiles, take=Workspace._take):
-        if sum(tile.plane.area for tile in tiles) > 700_000:
-            refused.append(len(tiles))
+    def take(workspace, strips, take=Workspace._take):
+        if sum(strip.plane.area for strip in strips) > 700_000:
+            refused.append(len(strips))
             raise DeviceMemoryError("the GPU is out of memory")
-        return take(workspace, tiles)
+        return take(workspace, strips)
 
     refused = []
     save("x.tif", pictures.blobs((2, 1000, 1200)))

@@ -72,9 +72,9 @@ def test_vast_files_keep_the_device_and_get_more_cores(device, monkeypatch):
     start_workers_with(
         monkeypatch,
         "import gpuseg.system.limits as l, gpuseg.system.compiled as c\n"
-        "import gpuseg.batch.file.bands as b\n"
-        "l.LIMITS.vast_bytes, l.LIMITS.strip_bytes, real = 0, 2000, b.Bands.read\n"
-        "b.Bands.read = lambda *given: (open(f'cores{c.threads}', 'w'), real(*given))[1]",
+        "import gpuseg.batch.file.strips as b\n"
+        "l.LIMITS.vast_bytes, l.LIMITS.strip_bytes, real = 0, 2000, b.TileRows.read\n"
+        "b.TileRows.read = lambda *given: (open(f'cores{c.threads}', 'w'), real(*given))[1]",
     )
     expected, found = segment("d", "--jobs=1"), segment("d", "--jobs=3", "-o", "o", device=device)
     assert found.values("thresholds") == expected.values("thresholds")

@@ -20,7 +20,7 @@ from gpuseg.batch.settings import Settings, Task
 from gpuseg.compute.workspace import Workspace
 from gpuseg.errors import DeviceMemoryError
 from gpuseg.method.options import Options
-from gpuseg.method.planes import OWN_LEVELS, Drawing, Outputs, Plane, Tile
+from gpuseg.method.planes import OWN_LEVELS, Drawing, Outputs, Plane, Strip
 from gpuseg.pipeline import stages
 from gpuseg.system.limits import LIMITS
 from gpuseg.system.machine import usable_cores
@@ -217,10 +217,10 @@ def test_memory_that_another_program_took_shrinks_the_strips(monkeypatch, recwar
 
 
 def test_running_out_of_memory_fails_one_file(device, monkeypatch):
-    def take(workspace, tiles, take=Workspace._take):
-        if any(tile.plane.pixels.shape[1] == 99 for tile in tiles):
+    def take(workspace, strips, take=Workspace._take):
+        if any(strip.plane.pixels.shape[1] == 99 for strip in strips):
             raise DeviceMemoryError("the GPU is out of memory")
-        return take(workspace, tiles)
+        return take(workspace, strips)
 
     save("d/a.png", pictures.blobs((99, 99))), save("d/b.png", pictures.TWO)
     monkeypatch.setattr(Workspace, "_take", take)
@@ -240,8 +240,8 @@ def test_small_images_share_launches(monkeypatch):
         pool.describe()
         futures = []
         for _ in range(40):
-            tile = Tile(Plane(pictures.TWO), 0, 64, 0, Outputs(np.empty((64, 64), "u1")))
-            job = stages.Job([tile], options, OWN_LEVELS, Drawing.labels(2))
+            strip = Strip(Plane(pictures.TWO), 0, 64, 0, Outputs(np.empty((64, 64), "u1")))
+            job = stages.Job([strip], options, OWN_LEVELS, Drawing.labels(2))
             futures.append(pool.start(functools.partial(pool.run, job)))
         pool.later(lambda: gate.put(None))
         halves = [future.result(60).solution.class_pixels() for future in futures]

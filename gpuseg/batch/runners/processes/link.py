@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.batcher import Request
 from gpuseg.batch.runners.buffers import Buffer, ByteBudget
 from gpuseg.batch.runners.processes import shared_memory
@@ -24,7 +24,7 @@ class Link:
         budget: ByteBudget,
         jobs: int,
         submit: Callable[[Request], None],
-        results: dict[int, Finished],
+        results: dict[int, FileResult],
     ) -> None:
         self.child, self._jobs = child, jobs
         self.channel: Channel[ToWorker, ToParent] = Channel(child.socket)
@@ -88,7 +88,7 @@ class Link:
         size, self._reserved = self._reserved, 0
         self._budget.release(size)
 
-    def done(self, number: int, finished: Finished) -> None:
+    def done(self, number: int, finished: FileResult) -> None:
         del self.tasks[number]
         self._results[number] = finished
 

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from gpuseg.batch.file.job import Models
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.settings import Settings, Task
 
 
@@ -34,6 +34,6 @@ class ToParent(Protocol):
 
     def release(self) -> None: ...
 
-    def done(self, number: int, finished: Finished) -> None: ...
+    def done(self, number: int, finished: FileResult) -> None: ...
 
     def fail(self, error: BaseException) -> None: ...

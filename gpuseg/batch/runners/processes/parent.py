@@ -10,7 +10,7 @@ from typing import Self
 
 from gpuseg import backend as backends
 from gpuseg.batch.file.job import Models
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.batcher import Batcher, Request
 from gpuseg.batch.runners.budgets import PATIENCE_SECONDS, RESULTS_AHEAD, byte_budget
 from gpuseg.batch.runners.buffers import ByteBudget
@@ -37,7 +37,7 @@ class ProcessRunner:
         self._backend: backends.Backend | None = None
         self._batcher: Batcher | None = None
         self._requests: deque[Request] = deque()
-        self._done: dict[int, Finished] = {}
+        self._done: dict[int, FileResult] = {}
         self._failed_starts = self._given = self._turn = 0
         self._is_interrupted = False
         self._links = [self._greet(child) for child in children]
@@ -57,7 +57,7 @@ class ProcessRunner:
                 self._batcher = Batcher(self._backend, self._requests)
         return self._backend.description
 
-    def __iter__(self) -> Iterator[Finished]:
+    def __iter__(self) -> Iterator[FileResult]:
         self.describe_device()
         batcher = self._batcher
         while self._turn < len(self._tasks) and not self._is_interrupted:
@@ -79,7 +79,7 @@ class ProcessRunner:
             with suppress(OSError):
                 link.child.socket.shutdown(socket.SHUT_WR)
 
-    def stop(self) -> list[Finished]:
+    def stop(self) -> list[FileResult]:
         self.interrupt()
         deadline = time.monotonic() + PATIENCE_SECONDS
         for link in self._links:
@@ -162,4 +162,4 @@ class ProcessRunner:
             cause = f"its worker died twice ({how}): the file is damaged, or memory ran out"
             options = self._settings.options
             for number, task in link.tasks.items():
-                self._done[number] = Finished([failed_file(task.input, cause, options)])
+                self._done[number] = FileResult([failed_file(task.input, cause, options)])

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from gpuseg import backend as backends
 from gpuseg.batch.file.job import Models, RunContext, segment_file
-from gpuseg.batch.finished import Finished
+from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, PATIENCE_SECONDS, start_thread
 from gpuseg.batch.runners.buffers import ByteBudget, PooledRoom
 from gpuseg.batch.runners.pool import PoolDevice, settling
@@ -168,7 +168,7 @@ class Worker:
         self._work.popleft()()
         return True
 
-    def _file_done(self, number: int, future: Future[Finished]) -> None:
+    def _file_done(self, number: int, future: Future[FileResult]) -> None:
         self._open -= 1
         if error := future.exception():
             self._error = error

@@ -112,7 +112,7 @@ class _Mosaic:
         if not is_whole:
             self.page = replace(self.page, samples=self._colours + 1)
         if len(blocks) > len(self.planes):
-            self.page = replace(self.page, band_rows=largest.stored["Y"], is_tiled=True)
+            self.page = replace(self.page, strip_rows=largest.stored["Y"], is_tiled=True)
 
     def _scaled(self, axis: str, position: int) -> int:
         return math.floor((position - self._origin[axis]) / self.shrinking[axis] + 1e-6)

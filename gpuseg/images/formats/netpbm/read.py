@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuseg.images.colour import row_bands, stretch_to_8_bits
+from gpuseg.images.colour import row_strips, stretch_to_8_bits
 from gpuseg.images.decoder import UINT8, Allocate, Decoder, pixel_shape, read_raw, working_dtype
 from gpuseg.images.formats.netpbm.syntax import (
     MAGICS,
@@ -62,7 +62,7 @@ class NetpbmDecoder(Decoder):
     def _read_bits(self, start: int, pixels: np.ndarray) -> None:
         height, width = pixels.shape
         stride = (width + 7) // 8
-        for rows in row_bands(height, width):
+        for rows in row_strips(height, width):
             data = self.source.read(start + rows.start * stride, (rows.stop - rows.start) * stride)
             ink = np.frombuffer(data, np.uint8).reshape(-1, stride)
             pixels[rows] = np.unpackbits(~ink, axis=1, count=width)

@@ -12,7 +12,7 @@ import pypdfium2
 from pypdfium2 import raw
 
 from gpuseg.errors import InputError
-from gpuseg.images.colour import row_bands
+from gpuseg.images.colour import row_strips
 from gpuseg.images.decoder import UINT8, Allocate, Decoder, pixel_shape
 from gpuseg.images.exif import upright
 from gpuseg.images.formats.pdf.scans import Scan, check_whole, find_scan, image_pixels
@@ -164,12 +164,12 @@ def _on_white(stored: np.ndarray, allocate: Allocate) -> np.ndarray:
     """Lay BGRA pixels over white, and return them as RGB, or as grey if they have no colour."""
     height, width, _ = stored.shape
     is_grey = True
-    for rows in row_bands(height, width):
-        band = stored[rows]
-        words = band.view("<u4")
+    for rows in row_strips(height, width):
+        strip = stored[rows]
+        words = strip.view("<u4")
         if words.min() < 0xFF000000:
-            ink = (255 - band[..., :3]).astype(np.uint16) * band[..., 3:]
-            band[..., :3] = 255 - (ink + 127) // 255
+            ink = (255 - strip[..., :3]).astype(np.uint16) * strip[..., 3:]
+            strip[..., :3] = 255 - (ink + 127) // 255
         is_grey = is_grey and not ((words ^ words >> 8) & 0xFFFF).any()
     pixels = allocate(pixel_shape(height, width, 1 if is_grey else 3), UINT8)
     for colour in range(1 if is_grey else 3):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.images.colour import row_bands
+from gpuseg.images.colour import row_strips
 from gpuseg.images.formats.png.chunks import PNG_END, chunk_data, walk_chunks
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.source import Source
@@ -90,7 +90,7 @@ class Animation:
             area[..., :samples] = pixels
             area[..., samples:] = opaque
             return
-        for rows in row_bands(frame.height, frame.width):
+        for rows in row_strips(frame.height, frame.width):
             over = pixels[rows, :, -1:] / opaque
             under = area[rows, :, -1:] / opaque * (1 - over)
             colour = pixels[rows, :, :-1] * over + area[rows, :, :-1] * under

@@ -17,7 +17,7 @@ from gpuseg.system.compiled import loops
 
 # libdeflate is twice as fast as zlib but needs all at once, so the largest masks go through zlib.
 _ONE_PIECE_BYTES = 48 << 20
-_BAND_BYTES = 4 << 20
+_STRIP_BYTES = 4 << 20
 _LEAST_COMPILED_BYTES = 32 << 10  # Below this, the loop's table of codes costs more than it saves.
 _LEVEL = 1
 
@@ -36,14 +36,14 @@ class PngEncoder(Encoder):
             resolution = self.metadata.voxel_resolution() or resolution
         if resolution:
             start += _resolution_chunk(resolution)
-        if mask.rows.nbytes <= (_BAND_BYTES if in_colour else _ONE_PIECE_BYTES):
+        if mask.rows.nbytes <= (_STRIP_BYTES if in_colour else _ONE_PIECE_BYTES):
             data = _deflated(mask.rows[:], scanlines)
             self.file.write(b"".join((start, chunk(b"IDAT", data), PNG_END)))
             return
         self.file.write(start)
         compressor = zlib.compressobj(_LEVEL)
-        for band in mask.bands(_BAND_BYTES):
-            if data := compressor.compress(scanlines(band)):
+        for strip in mask.strips(_STRIP_BYTES):
+            if data := compressor.compress(scanlines(strip)):
                 self.file.write(chunk(b"IDAT", data))
         self.file.write(chunk(b"IDAT", compressor.flush()) + PNG_END)
 

@@ -143,7 +143,7 @@ class Layout:
         return tags.TILE_WIDTH in self.directory.entries
 
     @property
-    def band_rows(self) -> int:
+    def strip_rows(self) -> int:
         """Return how many rows are decoded together."""
         value = self.directory.value
         if self.is_tiled:

@@ -216,7 +216,7 @@ class TiffDecoder(Decoder):
         size = layout.width, layout.height, layout.page_dtype, layout.page_samples
         if self._is_wanted:
             page = self.admit(
-                *size, layout.orientation, band_rows=layout.band_rows, is_tiled=layout.is_tiled
+                *size, layout.orientation, strip_rows=layout.strip_rows, is_tiled=layout.is_tiled
             )
         elif layout.orientation > 4:
             page = PageInfo(layout.height, layout.width, *size[2:])

@@ -48,8 +48,8 @@ class SegmentReader:
         # tifffile has no subsampling outside JPEG, and its fax decoder blanks some valid pages.
         needs_libtiff = layout.is_subsampled or layout.compression in FAX_COMPRESSIONS
         page = None if needs_libtiff else self._tifffile_page(layout)
-        first, bands = block * layout.segments_per_plane, -(-wanted.stop // rows)
-        numbers = range(first + wanted.start // rows * across, first + bands * across)
+        first, strips = block * layout.segments_per_plane, -(-wanted.stop // rows)
+        numbers = range(first + wanted.start // rows * across, first + strips * across)
 
         def decode(stored: tuple[int, bytes]) -> tuple[int, int, np.ndarray]:
             number, data = stored

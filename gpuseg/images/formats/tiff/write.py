@@ -87,14 +87,14 @@ class TiffEncoder(Encoder):
     def _write_strips(self, mask: Mask, compression: str) -> Fields:
         strip_bytes = _GROUP4_STRIP_BYTES if compression == "group4" else _STRIP_BYTES
         is_lone = len(self.pages) == 1 and mask.rows.nbytes <= strip_bytes
-        strips = mask.bands(strip_bytes)
+        strips = mask.strips(strip_bytes)
         if compression == "none" or is_lone:  # That is not worth a thread.
             places = self._append_each(_compress(own, mask.width, compression) for own in strips)
         else:  # The copies outlast the mask's memory.
             places = self._compress_each(map(np.copy, strips), mask.width, compression)
         return {
             tags.STRIP_OFFSETS: (LONG8, places[0]),
-            tags.ROWS_PER_STRIP: (LONG, [mask.rows_per_band(strip_bytes)]),
+            tags.ROWS_PER_STRIP: (LONG, [mask.rows_per_strip(strip_bytes)]),
             tags.STRIP_BYTE_COUNTS: (LONG, places[1]),
         }
 
@@ -102,9 +102,9 @@ class TiffEncoder(Encoder):
         tile_bytes = _TILE_SIDE * mask.bits // 8
 
         def tiles() -> Iterator[np.ndarray]:
-            for band in mask.bands(_TILE_SIDE * mask.rows.shape[1]):
-                for left in range(0, band.shape[1], tile_bytes):
-                    part = band[:, left : left + tile_bytes]
+            for strip in mask.strips(_TILE_SIDE * mask.rows.shape[1]):
+                for left in range(0, strip.shape[1], tile_bytes):
+                    part = strip[:, left : left + tile_bytes]
                     tile = np.zeros((_TILE_SIDE, tile_bytes), np.uint8)
                     tile[: len(part), : part.shape[1]] = part
                     yield tile

@@ -64,7 +64,7 @@ class ZarrDecoder(SceneDecoder):
         axes, shape = "".join(letters[at] for at in outer), tuple(array.shape[at] for at in outer)
         _check_work(array, math.prod(shape))
         page = PageInfo(size["X"], size["Y"], array.dtype, size.get("S", 1))
-        page = replace(page, band_rows=array.chunks[letters.index("Y")], is_tiled=True)
+        page = replace(page, strip_rows=array.chunks[letters.index("Y")], is_tiled=True)
         read = partial(self._read, image, outer, page)
         return Scene(replace(series, axes=axes, shape=shape), page, read, levels)
 

@@ -53,21 +53,21 @@ class ZarrEncoder(Encoder):
         place = tuple(int(at[axis]) for axis in "TCZ" if axis in at)
         tops, waiting = [0] * len(self._levels), [list[np.ndarray]() for _ in self._levels]
         for top in range(0, mask.height, _CHUNK):
-            band = mask.rows[top : top + _CHUNK].view(dtype)
+            strip = mask.rows[top : top + _CHUNK].view(dtype)
             for level, array in enumerate(self._levels):
                 step = 1 << level
-                waiting[level].append(np.ascontiguousarray(band[-top % step :: step, ::step]))
+                waiting[level].append(np.ascontiguousarray(strip[-top % step :: step, ::step]))
                 count = sum(map(len, waiting[level]))
                 if count >= _CHUNK or (count and top + _CHUNK >= mask.height):
                     rows = slice(tops[level], tops[level] + count)
                     self._store(array, (*place, rows), waiting[level])
                     tops[level], waiting[level] = rows.stop, []
 
-    def _store(self, array: Any, place: tuple[Any, ...], bands: list[np.ndarray]) -> None:
+    def _store(self, array: Any, place: tuple[Any, ...], strips: list[np.ndarray]) -> None:
         with self._lock:
             if self._is_released:
                 raise OutputError("abandoned")
-            array[place] = bands[0] if len(bands) == 1 else np.concatenate(bands)
+            array[place] = strips[0] if len(strips) == 1 else np.concatenate(strips)
 
     def release(self) -> None:
         """Stop writing, and wait for chunks under way, which would bring back a removed folder."""

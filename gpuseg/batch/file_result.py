@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gpuseg.reports.rows import Rows
 
 
-class Finished(NamedTuple):
+class FileResult(NamedTuple):
     records: list[Record]
     mask: IO[bytes] | None = None  # For a piped run.
     traceback: str = ""

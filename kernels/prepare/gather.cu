@@ -1,13 +1,13 @@
 // The statistics from which an image's object size, contrast and noise are read.
-#include "sheet.cuh"
+#include "strip.cuh"
 
 constexpr int OCTAVES_AT_ONCE = 4;  // A patch yields so many, and stays whole.
 static_assert(4 * ROWS * COLUMNS < ~0u / (255 * 255), "the squares of a patch must fit 32 bits");
 static_assert(2 * ROWS % (1 << OCTAVES_AT_ONCE) == 0 && 2 * OCTAVES_AT_ONCE >= OCTAVES);
 
-// The pyramid of blocks lies where the depths will go.
-__device__ inline Grid octave_of(const Sheet &sheet, int octave) {
-    Grid grid{reinterpret_cast<int *>(sheet.depth), sheet.width / 2, sheet.height / 2};
+// The pyramid of blocks lies where the contrasts will go.
+__device__ inline Grid octave_of(const FineStrip &strip, int octave) {
+    Grid grid{reinterpret_cast<int *>(strip.contrast), strip.width / 2, strip.height / 2};
     for (int i = 0; i < octave; ++i) grid = {grid.end(), grid.width / 2, grid.height / 2};
     return grid;
 }
@@ -27,12 +27,12 @@ __device__ inline Patch halved(Patch patch) {
 }
 
 // Makes the octaves after `octave` and before `end`, as far as this patch of its blocks goes.
-__device__ inline void halve_patch(const Sheet &sheet, Patch patch, int octave, int end) {
+__device__ inline void halve_patch(const FineStrip &strip, Patch patch, int octave, int end) {
     while (++octave < end) {
-        const Grid finer = octave_of(sheet, octave - 1).from(patch);
+        const Grid finer = octave_of(strip, octave - 1).from(patch);
         patch = halved(patch);
-        const Grid made = octave_of(sheet, octave).from(patch);
-        either(sheet.valid, [&](auto gaps) {
+        const Grid made = octave_of(strip, octave).from(patch);
+        either(strip.valid, [&](auto gaps) {
             each<COLUMNS / 2>(patch.rows, patch.columns, [&](int y, int x) {
                 const int *upper = finer.row(2 * y), *lower = finer.row(2 * y + 1);
                 made.at(y, x) =
@@ -44,19 +44,19 @@ __device__ inline void halve_patch(const Sheet &sheet, Patch patch, int octave, 
 
 // Adds up the pixels, makes the first octaves, and counts the chequer pattern of 2 x 2 pixels, to
 // which shading adds nothing.
-STAGE(survey_pixels, Sheet, Statistics *all_statistics) {
-    const Sheet sheet = work.tile();
+STAGE(sum_pixels, FineStrip, Statistics *all_statistics) {
+    const FineStrip strip = work.strip();
     __shared__ Counters<RIDGE_BINS> noise;
     noise.clear();
     u64 light = 0, light_squares = 0, pixels = 0;
     u32 lowest = FULL;
     int highest = 0;
     auto add_up = [&](Patch patch, auto gaps) {
-        const int first = max(patch.top, sheet.top);
-        const int rows = min(patch.top + patch.rows, sheet.top + sheet.rows) - first;
+        const int first = max(patch.top, strip.top);
+        const int rows = min(patch.top + patch.rows, strip.top + strip.rows) - first;
         u32 sum = 0, squares = 0, count = 0;
         by_rows<2 * COLUMNS>(rows, patch.columns, [&](int y) {
-            return [&, row = sheet.row(sheet.fine, gaps, first + y, patch.left)](int x) {
+            return [&, row = strip.row(strip.fine, gaps, first + y, patch.left)](int x) {
                 const int value = row(x);
                 const u32 level = (FULL - value) >> 8 & 255;  // 0 for EMPTY.
                 lowest = min(lowest, u32(value)), highest = max(highest, value);
@@ -67,12 +67,12 @@ STAGE(survey_pixels, Sheet, Statistics *all_statistics) {
     };
     auto visit = [&](Patch patch) {
         const Patch blocks = halved(patch);
-        either(sheet.valid, [&](auto gaps) {
+        either(strip.valid, [&](auto gaps) {
             noise.count_rows(blocks.rows, blocks.columns, [&](int y) {
                 const int top = patch.top + 2 * y;
-                return [=, to = octave_of(sheet, 0).from(blocks).row(y), is_own = sheet.owns(top),
-                        upper = sheet.row(sheet.fine, gaps, top, patch.left),
-                        lower = sheet.row(sheet.fine, gaps, top + 1, patch.left)](int x) {
+                return [=, to = octave_of(strip, 0).from(blocks).row(y), is_own = strip.owns(top),
+                        upper = strip.row(strip.fine, gaps, top, patch.left),
+                        lower = strip.row(strip.fine, gaps, top + 1, patch.left)](int x) {
                     const int a = upper(2 * x), b = upper(2 * x + 1);
                     const int c = lower(2 * x), d = lower(2 * x + 1);
                     to[x] = halve(a, b, c, d, gaps);
@@ -82,37 +82,37 @@ STAGE(survey_pixels, Sheet, Statistics *all_statistics) {
             });
             add_up(patch, gaps);
         });
-        halve_patch(sheet, blocks, 0, OCTAVES_AT_ONCE);
+        halve_patch(strip, blocks, 0, OCTAVES_AT_ONCE);
     };
-    for_each_patch(work, sheet.height, sheet.width, visit, 2 * ROWS, 2 * COLUMNS);
-    Statistics &statistics = all_statistics[sheet.slot];
+    for_each_patch(work, strip.height, strip.width, visit, 2 * ROWS, 2 * COLUMNS);
+    Statistics &statistics = all_statistics[strip.slot];
     noise.add_to(statistics.noise), add_to(&statistics.pixels, pixels);
     raise_to(&statistics.lowest_from_full, FULL - lowest), raise_to(&statistics.highest, highest);
     add_to(&statistics.light, light), add_to(&statistics.light_squares, light_squares);
 }
 
-STAGE(halve_blocks, Sheet) {
-    const Sheet sheet = work.tile();
-    const Grid blocks = octave_of(sheet, OCTAVES_AT_ONCE - 1);
+STAGE(halve_blocks, FineStrip) {
+    const FineStrip strip = work.strip();
+    const Grid blocks = octave_of(strip, OCTAVES_AT_ONCE - 1);
     for_each_patch(work, blocks.height, blocks.width,
-                   [&](Patch patch) { halve_patch(sheet, patch, OCTAVES_AT_ONCE - 1, OCTAVES); });
+                   [&](Patch patch) { halve_patch(strip, patch, OCTAVES_AT_ONCE - 1, OCTAVES); });
 }
 
 // A ridge is how far a block exceeds both blocks two steps away, across or down, whichever is more.
 // Strokes and nuclei have one; a step, such as a scanner's border, has none. Nor, `without_lines`,
 // has a band that runs straight on, as a camera's saturated columns do. A valley is a ridge of the
 // negative.
-STAGE(count_ridges, Sheet, Statistics *statistics, int highest_ground, int with_valleys,
+STAGE(count_ridges, FineStrip, Statistics *statistics, int highest_ground, int with_valleys,
       int without_lines) {
-    const Sheet sheet = work.tile();
+    const FineStrip strip = work.strip();
     constexpr int BINS = OCTAVES * 2 * RIDGE_BINS;
     __shared__ Counters<BINS> counters[2];
     counters[0].clear(), counters[1].clear();
     const int leeway = without_lines ? 0 : FULL;
     for (int octave = 0; octave < OCTAVES; ++octave) {
-        const Grid grid = octave_of(sheet, octave);
-        const int first = max(sheet.top >> (octave + 1), 2);
-        const int end = min((sheet.top + sheet.rows) >> (octave + 1), grid.height - 2);
+        const Grid grid = octave_of(strip, octave);
+        const int first = max(strip.top >> (octave + 1), 2);
+        const int end = min((strip.top + strip.rows) >> (octave + 1), grid.height - 2);
         for_each_patch(work, end - first, grid.width - 4, [&](Patch patch) {
             for (int negative = 0; negative <= with_valleys; ++negative)
                 counters[negative].count_rows(patch.rows, patch.columns, [&](int y) {
@@ -133,6 +133,6 @@ STAGE(count_ridges, Sheet, Statistics *statistics, int highest_ground, int with_
                 });
         });
     }
-    counters[0].add_to(statistics[sheet.slot].ridges);
-    counters[1].add_to(statistics[sheet.slot].valleys);
+    counters[0].add_to(statistics[strip.slot].ridges);
+    counters[1].add_to(statistics[strip.slot].valleys);
 }

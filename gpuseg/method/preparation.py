@@ -1,7 +1,7 @@
 """Reads an image's statistics and decides how to prepare it. Both back ends share this.
 
-Preparation works on *fine levels*, 0..65535, turned so that objects are high. A pixel's *depth* is
-how far it stands out from its background.
+Preparation works on *fine levels*, 0..65535, turned so that objects are high. A pixel's *contrast*
+is how far it stands out from its background.
 """
 
 import functools
@@ -16,8 +16,8 @@ from gpuseg.method.values import Pair
 
 # As in kernels/prepare/formulas.cuh.
 FULL = 65535
-OCTAVES = 7  # The survey looks at blocks of 2, 4, ... 128 pixels.
-RIDGE_BITS, DEPTH_BITS = 3, 8  # Histograms have 2 ** bits bins to an octave.
+OCTAVES = 7  # Ridges are measured in blocks of 2, 4, ... 128 pixels.
+RIDGE_BITS, CONTRAST_BITS = 3, 8  # Histograms have 2 ** bits bins to an octave.
 WIDE = 6  # A second background has this many times the radius.
 GAMMA_STEPS = 4096
 EDGE_SHIFT, EDGE_BINS = 7, 512
@@ -25,7 +25,7 @@ FAINTEST_EDGE = 20 << EDGE_SHIFT  # 4% of the paper's brightness; what is fainte
 MAGNITUDES, MAGNITUDE_ONE = 256, 64  # Values are counted by octave, and 1 is in this bin.
 STRAIGHT = 8  # In a field of cells, a ridge is at most this many times its fall along its length.
 
-SURVEY_ROWS = 2**OCTAVES  # Strips start on a block, and a ridge looks two blocks away.
+GATHERED_ROWS = 2**OCTAVES  # Strips start on a block, and a ridge looks two blocks away.
 
 # A ridge counts from SURE times the median ridge of the quietest scale so far, or from LIKELY
 # times if more blocks get there than CHANCE allows,
@@ -40,7 +40,7 @@ GROUND_REACH, GROUND_SLACK = 3, 2
 _CLEAN_SNR, _NOISY_SNR = 10, 2.5  # Contrast over noise under which denoise blurs 3 x 3, then 7 x 7.
 _DARKEST_PAPER = 45  # Per cent of the typical paper; what is darker is more border than shade.
 FAINTEST_INK = FULL * 8 // 100  # A page whose marks are fainter is blank.
-_BRIGHTEST_OBJECT = 2  # In contrasts; brighter debris counts as no brighter.
+_BRIGHTEST_OBJECT = 2  # In typical contrasts; brighter debris counts as no brighter.
 _SPECK = 0.25  # The automatic minimum size, in squared object sizes.
 # Between these shares of its peak, a cell goes from black to white. So neither the noise below nor
 # the texture above has a say in the threshold, and the outline lies at about a third of the peak.
@@ -52,14 +52,14 @@ class _Side(NamedTuple):
     # text, which are coarser; nuclei over their own texture, which is finer.
     size_bias: float
     radius_per_size: float
-    least_object: float  # In contrasts: a shallower pixel is no typical object.
+    least_object: float  # In typical contrasts: a fainter pixel is no typical object.
 
 
 _INK, _BRIGHT = _Side(1.25, 2.0, 0.85), _Side(0.5, 3.0, 0.7)
 
 
 class Statistics(NamedTuple):
-    """The sums and histograms that preparation gathers over a slot's tiles."""
+    """The sums and histograms that preparation gathers over a slot's strips."""
 
     range: Pair  # The input values of fine levels 0 and FULL.
     lowest: int  # Of the turned fine levels.
@@ -68,7 +68,7 @@ class Statistics(NamedTuple):
     light_squares: int
     noise: np.ndarray  # Histogram of the chequer pattern in 2 x 2 blocks.
     ridges: np.ndarray  # Histograms [octave, positive or not].
-    depths: np.ndarray
+    contrasts: np.ndarray
     # The rest are for pages only.
     pixels: int
     valleys: np.ndarray  # The ridges of the negative.
@@ -81,13 +81,13 @@ class Statistics(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class Parameters:
     """The numbers that the options come to for one image."""
 
     range: Pair
     flat_value: float | None  # The value of all pixels, if they have only one.
     size: float  # In pixels: about half a stroke's width, or a nucleus's radius.
-    contrast: int  # Of a typical object; 0 if nothing stands out.
+    typical: int  # The contrast of a typical object; 0 if nothing stands out.
     paper: int  # The mean brightness weighted by itself, so that ink and borders barely count.
     blur: int  # The radius of the mean that replaces sharpening: 0, 1 or 3.
     cell: int  # The background grid's step in pixels, and the radius in cells; 0 without flatten.
@@ -95,7 +95,7 @@ class Recipe:
     quarters: int  # Of sharpening.
     darkest_paper: int
     speck: int  # The automatic minimum size.
-    low: int = 0  # The depths that are stretched over all levels; equal for a blank image.
+    low: int = 0  # The contrasts that are stretched over all levels; equal for a blank image.
     high: int = FULL
     noise: int = 0  # Its standard deviation; for cells only.
     # The rest are for pages only.
@@ -111,7 +111,7 @@ class Recipe:
     @property
     def strong_edge(self) -> int:
         """Estimate, before any edge is measured, the height of an edge that only ink has."""
-        return min(self.contrast * FULL // self.paper, FULL // 2)
+        return min(self.typical * FULL // self.paper, FULL // 2)
 
     @property
     def halo(self) -> int:
@@ -120,30 +120,30 @@ class Recipe:
         return (radii * self.reach + 5) * self.cell + 4
 
 
-def least_size(recipe: Recipe | None, options: Options, area: int) -> int:
+def least_size(parameters: Parameters | None, options: Options, area: int) -> int:
     """Return the fewest pixels that an object needs to be kept, on a page of this `area`."""
     if options.min_size != "auto":
         return options.min_size
     share = options.rules.speck_share
-    return recipe.speck if recipe and not share else round(share * area)
+    return parameters.speck if parameters and not share else round(share * area)
 
 
-def sure_slope(recipe: Recipe | None) -> int:
-    return recipe.sure_slope if recipe else FULL
+def sure_slope(parameters: Parameters | None) -> int:
+    return parameters.sure_slope if parameters else FULL
 
 
-def describe(recipe: Recipe | None, options: Options, area: int) -> dict[str, Any]:
+def describe(parameters: Parameters | None, options: Options, area: int) -> dict[str, Any]:
     """Return the preparation options for a report, with the values chosen for automatic ones."""
     described = options.preparation
-    if recipe:
+    if parameters:
         described.update(
-            object_size=round(recipe.size, 2),
-            flatten_radius=recipe.cell * recipe.reach,
-            blur_radius=recipe.blur,
+            object_size=round(parameters.size, 2),
+            flatten_radius=parameters.cell * parameters.reach,
+            blur_radius=parameters.blur,
         )
-        if recipe.spotless:
+        if parameters.spotless:
             described.update(sharpen=0.0, local_contrast=False)
-    described["min_size_pixels"] = least_size(recipe, options, area)
+    described["min_size_pixels"] = least_size(parameters, options, area)
     return described
 
 
@@ -164,7 +164,7 @@ def _quantile(weights: np.ndarray, share: float, bits: int) -> int:
 
 
 def highest_ground(options: Options) -> int:
-    """Return the highest fine level that the survey takes for background.
+    """Return the highest fine level that the statistics take for background.
 
     That leaves out a black border, which is so calm that paper grain would look like ink beside it.
     """
@@ -184,8 +184,8 @@ def noise_of(statistics: Statistics, share: float = 0.5, deviations: float = 0.6
 
 def draft(
     statistics: Statistics, options: Options, integers: bool, wider: float = 1, spots: bool = False
-) -> Recipe:
-    """Work out a recipe, all but its stretch, from the survey of an image of `integers` or floats.
+) -> Parameters:
+    """Work out all parameters but the stretch, for an image of `integers` or of floats.
 
     An automatic radius is `wider` times the usual one. With `spots`, bright objects may be tiny.
     """
@@ -209,11 +209,11 @@ def draft(
         level = FULL - statistics.lowest if options.dark else statistics.lowest
         flat_value = low + (high - low) * level / FULL
     paper = max(257 * statistics.light_squares // max(statistics.light, 1), 1)
-    return Recipe(
+    return Parameters(
         range=statistics.range,
         flat_value=flat_value,
         size=size,
-        contrast=contrast,
+        typical=contrast,
         paper=paper,
         blur=blur,
         cell=cell,
@@ -253,40 +253,40 @@ def _objects(ridges: np.ndarray, unit: int, dark: bool, spots: bool) -> tuple[fl
     return float(size), _quantile(energies[energy.argmax()], 0.5, RIDGE_BITS)
 
 
-def with_stretch(recipe: Recipe, statistics: Statistics, options: Options) -> Recipe:
-    depths = statistics.depths
+def with_stretch(parameters: Parameters, statistics: Statistics, options: Options) -> Parameters:
+    contrasts = statistics.contrasts
     if options.clip == "auto":
-        typical = recipe.contrast
+        typical = parameters.typical
         if options.dark and options.flatten:
-            typical = min(typical * FULL // recipe.paper, FULL)
-        low, high = _background_and_objects(depths, typical, options.dark)
+            typical = min(typical * FULL // parameters.paper, FULL)
+        low, high = _background_and_objects(contrasts, typical, options.dark)
     elif isinstance(options.clip, tuple):
         shares = sorted(1 - part / 100 if options.dark else part / 100 for part in options.clip)
-        low, high = (_quantile(depths, share, DEPTH_BITS) for share in shares)
+        low, high = (_quantile(contrasts, share, CONTRAST_BITS) for share in shares)
         high = max(high, low + 1)
     else:
-        return recipe
-    return replace(recipe, low=low, high=high)
+        return parameters
+    return replace(parameters, low=low, high=high)
 
 
 def _background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tuple[int, int]:
-    """Return the median depths of background and objects, or (0, 0) if there are no objects.
+    """Return the median contrasts of background and objects, or (0, 0) if there are no objects.
 
-    A 1D Otsu split tells them apart, whatever share of the image each covers. The surveyed
+    A 1D Otsu split tells them apart, whatever share of the image each covers. The typical
     contrast keeps it off noise and debris.
     """
-    floors, total = bin_floors(DEPTH_BITS), max(counts.sum(), 1)
+    floors, total = bin_floors(CONTRAST_BITS), max(counts.sum(), 1)
     share = counts.cumsum() / total
     capped = floors if dark else np.minimum(floors, _BRIGHTEST_OBJECT * typical)
     moment = (counts * capped).cumsum() / total
     between = (moment - share * moment[-1]) ** 2 / np.maximum(share * (1 - share), 1e-15)
-    deepest = _quantile(counts, 1, DEPTH_BITS)
+    deepest = _quantile(counts, 1, CONTRAST_BITS)
     least = (_INK if dark else _BRIGHT).least_object * min(typical, deepest)
     is_object = floors > max(floors[between.argmax()], least)
-    high = _quantile(counts * is_object, 0.5, DEPTH_BITS)
+    high = _quantile(counts * is_object, 0.5, CONTRAST_BITS)
     if typical == 0 or high <= (FAINTEST_INK if dark else 0):
         return 0, 0
-    return _quantile(counts * ~is_object, 0.5, DEPTH_BITS), high
+    return _quantile(counts * ~is_object, 0.5, CONTRAST_BITS), high
 
 
 def quiet_percent(options: Options) -> int:
@@ -299,7 +299,7 @@ def quiet_percent(options: Options) -> int:
 
 
 def gamma_table(options: Options) -> np.ndarray:
-    """Return the table that gives a level for each stretched depth."""
+    """Return the table that gives a level for each stretched contrast."""
     return _gamma_table(
         options.gamma, options.dark, options.rules.steep_ramp and options.clip == "auto"
     )

@@ -1,11 +1,11 @@
-// What the tiles of one slot add into, and how its range is cut into levels.
+// What the strips of one slot add into, and how its range is cut into levels.
 #pragma once
 #include "../common.cuh"
 
 constexpr int SAMPLE_STEP = 16;
 
 // Cleared by setting every byte to 0.
-struct Tally {
+struct Histogram {
     u64 counts[LEVELS * LEVELS];  // [g][m]
     // Maxima of ordered(value); the two lows are kept negated, so that all four are maxima.
     u64 lowest, highest, supported_low, supported_high;
@@ -34,12 +34,13 @@ struct Range {
 };
 
 // The host passes an empty range when the measured one is to be used.
-__device__ inline Range settle_range(Range known, const Tally &tally) {
+__device__ inline Range settle_range(Range known, const Histogram &histogram) {
     if (known.low < known.high) return known;
-    if (!tally.highest) return {0.0, 0.0};
-    if (tally.supported_high) {
-        const Range supported{-unordered(tally.supported_low), unordered(tally.supported_high)};
+    if (!histogram.highest) return {0.0, 0.0};
+    if (histogram.supported_high) {
+        const Range supported{-unordered(histogram.supported_low),
+                              unordered(histogram.supported_high)};
         if (supported.low < supported.high) return supported;
     }
-    return {-unordered(tally.lowest), unordered(tally.highest)};
+    return {-unordered(histogram.lowest), unordered(histogram.highest)};
 }

@@ -14,8 +14,8 @@ import numpy as np
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import Options
 from gpuseg.method.planes import edge
+from gpuseg.method.repairs.signs import FEW, LEAST_SPIKE, OUTNUMBERED, Split, split
 from gpuseg.method.results import HUMP_SEPARABILITY, HUMP_SMALLER_SHARE, Solution, Summary
-from gpuseg.method.suspicion import FEW, LEAST_SPIKE, OUTNUMBERED, Split, split
 
 TRANSPARENT = Note(
     Code.REMEDY, "every pixel is transparent, but alpha may be unused: try --no-alpha"

@@ -1,4 +1,4 @@
-// A tile on its way through preparation; gpuseg/method/recipes.py explains the terms.
+// A strip on its way through preparation; gpuseg/method/preparation.py explains the terms.
 #pragma once
 #include "../stage.cuh"
 #include "formulas.cuh"
@@ -7,7 +7,7 @@
 struct Statistics {
     double low, high;
     u64 lowest_from_full, highest, light, light_squares;
-    u64 noise[RIDGE_BINS], ridges[OCTAVES * 2 * RIDGE_BINS], depths[DEPTH_BINS];
+    u64 noise[RIDGE_BINS], ridges[OCTAVES * 2 * RIDGE_BINS], contrasts[CONTRAST_BINS];
     u64 pixels, valleys[OCTAVES * 2 * RIDGE_BINS], dark_cells;
     u64 edges[3 * EDGE_BINS], grain[EDGE_BINS];
     u64 magnitudes[MAGNITUDES];
@@ -36,16 +36,16 @@ struct Grid {
 // The means are needed only until there are peaks, so later grids take their room.
 enum GridIndex { MEANS, BACKGROUND, PEAKS, SPARE, RANGES = MEANS, EDGES = SPARE };
 
-struct Sheet {
+struct FineStrip {
     u16 *fine;        // These three have `pitch` pixels to a row.
     const u8 *valid;  // Null if every pixel counts.
-    u16 *depth;
+    u16 *contrast;
     u8 *solids;  // A `SolidMark` for each pixel, `width` to a row; null if there are none.
     int *grids;
     int *scratch;  // For the card's slides.
     int pitch, width, height, top, rows, slot;
-    // From the recipe.
-    int cell, reach, blur, darkest_paper, contrast, low, high;
+    // From the parameters.
+    int cell, reach, blur, darkest_paper, typical, low, high;
     int paper, strong_edge, ink_edge, lift;
     u8 quarters;
     bool negative, mixed, spotless;
@@ -74,12 +74,12 @@ struct Sheet {
         return {grids + i64(index) * across * down, across, down};
     }
 };
-static_assert(sizeof(Batch<Sheet>) <= 4000, "before CUDA 12.1, all arguments must fit in 4 KB");
+static_assert(sizeof(Batch<FineStrip>) <= 4000, "before CUDA 12.1, all arguments must fit in 4 KB");
 
 // The excess over the background as a share of the paper's brightness. Below the darkest paper the
 // divisor grows again, or the noise in a black border would be ink.
 template <class MayBeBorder>
-__device__ inline int ink_depth(int value, int background, int darkest, MayBeBorder) {
+__device__ inline int ink_contrast(int value, int background, int darkest, MayBeBorder) {
     const int paper = max(FULL - background, 1);
     const int divisor = MayBeBorder{} ? max(paper, quotient(darkest * darkest, paper)) : paper;
     return scaled(max(value - background, 0), FULL, divisor);

@@ -1,6 +1,6 @@
 """Checks a histogram for hints that a fill or a few extreme pixels took the threshold.
 
-This runs for every image, so it must be quick and seldom say yes. `remedies` has the last word.
+This runs for every image, so it must be quick and seldom say yes. `advice` has the last word.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from gpuseg.method.options import Options
 from gpuseg.method.results import HUMP_SEPARABILITY, Solution, Summary
 
-# As in kernels/pixels/tally.cuh and kernels/search/spike.cuh.
+# As in kernels/pixels/histogram.cuh and kernels/search/spike.cuh.
 SAMPLE_STEP = 16  # With preparation, the input's levels are counted on diagonals this far apart.
 LEAST_SPIKE = 1000  # A spike holds at least one pixel in this many.
 
