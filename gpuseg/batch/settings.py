@@ -94,6 +94,11 @@ class Settings:
         return self.options.draws_objects or (self.makes_pictures and self.options.counts_objects)
 
     @property
+    def keeps_on_card(self) -> bool:
+        """Tell whether pages may stay on the card, since the host will not need them again."""
+        return not (self.makes_pictures or self.options.split or self.options.measures_channels)
+
+    @property
     def tiff_compression(self) -> str | None:
         """Return the TIFF compression, or None to leave it to the writer, which suits ImageJ.
 

@@ -16,6 +16,7 @@ from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import InputError
 from gpuseg.method.planes import Plane
 from gpuseg.pipeline import driver
+from gpuseg.pipeline.keeping import keep
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, Page, Unreadable
 
 
@@ -35,7 +36,11 @@ def fit_all(tasks: Sequence[Task], settings: Settings) -> Models:
                     own = by_channel.setdefault(opened(number).channel_of(index), [])
                     own.append(_Listed(page, functools.partial(opened, number), index))
         device.describe()
-        fit = functools.partial(driver.fit, options=settings.options, device=device)
+
+        async def fit(pages: Sequence[Page]) -> driver.Model:
+            kept = await keep(pages, device, may_use_card=True)
+            return await driver.fit(kept, settings.options, device)
+
         return {
             channel: device.wait_for(functools.partial(fit, pages))
             for channel, pages in by_channel.items()

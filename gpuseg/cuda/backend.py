@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import weakref
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,8 +15,10 @@ from gpuseg.cuda.device import Device, limit_from_environment
 from gpuseg.cuda.pixels import draw, histogram, unfilter
 from gpuseg.cuda.queue import CudaQueue
 from gpuseg.cuda.workspace import CudaWorkspace
+from gpuseg.errors import DeviceMemoryError
 
 _LARGEST_BUDGET = 12 << 30  # It also keeps the clean-up's links within 32 bits.
+_BUDGETS_KEPT = 2
 
 
 class CudaBackend:
@@ -42,6 +45,7 @@ class CudaBackend:
         self._workspaces: list[CudaWorkspace] = []
         self._pinned: dict[int, np.ndarray] = {}
         self._labels = LabelPool(self.device)
+        self._kept, self._keeping = weakref.WeakSet[DeviceLabels](), threading.Lock()
         # PyCUDA's destructors complain at exit unless they run in the thread that made the
         # context, so they never run: the driver frees everything with the process.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
@@ -74,6 +78,15 @@ class CudaBackend:
             labels = DeviceLabels(self._labels, shape, np.dtype(dtype))
             cuda.Context.synchronize()
         return labels
+
+    def memory_to_keep(self, size: int) -> DeviceLabels:
+        """Allocate bytes for pages that stay on the card, out of what no workspace may take."""
+        with self._keeping:
+            if size + sum(own.shape[0] for own in self._kept) > _BUDGETS_KEPT * self._budget:
+                raise DeviceMemoryError("the GPU has no room to keep these pages")
+            with self.device:
+                self._kept.add(memory := DeviceLabels(self._labels, (size,), np.dtype(np.uint8)))
+        return memory
 
     def wait(self) -> None:
         with self.device:

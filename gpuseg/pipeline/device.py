@@ -8,6 +8,8 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from gpuseg.backend import Backend, Workspace
+from gpuseg.errors import DeviceMemoryError
+from gpuseg.method.planes import DeviceArray
 from gpuseg.system.coroutines import InTurn, run_now
 
 _Item = TypeVar("_Item")
@@ -67,6 +69,10 @@ class Device(ABC):
     def room(self, first_bytes: int = 0, later_bytes: int = 0) -> Room:
         """Return room for a first array of at most `first_bytes`, and for others after it."""
         return Room()
+
+    def card_memory(self, size: int) -> DeviceArray:
+        """Return bytes on the card that last until they are dropped. Raise if there is no room."""
+        raise DeviceMemoryError("this device keeps no pages")
 
     async def each(self, call: InTurn[_Item], items: Iterable[_Item], most: int) -> None:
         """Run a call for each item, up to `most` side by side. See `side_by_side`."""

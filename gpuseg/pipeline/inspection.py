@@ -52,7 +52,8 @@ async def _look(
     pages: Sequence[Page], device: Device, look: Callable[[Workspace], _Found]
 ) -> _Found:
     """Look on the CPU if the host can read the pixels, since that spares another upload."""
-    if isinstance(first := pages[0], HeldPage) and not isinstance(first.plane.pixels, np.ndarray):
+    is_held = isinstance(first := pages[0], HeldPage)
+    if first.is_on_card or (is_held and not isinstance(first.read().pixels, np.ndarray)):
         return await device.run(Call(look))
     from gpuseg.cpu.workspace import CpuWorkspace
 

@@ -7,7 +7,6 @@ they may run side by side, and how the pages are cut changes no result.
 import threading
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
@@ -24,26 +23,13 @@ from gpuseg.method.preparation import Parameters
 from gpuseg.method.results import FILLED
 from gpuseg.method.values import Pair
 from gpuseg.pipeline import stages
+from gpuseg.pipeline.cutting import Part, each_part
 from gpuseg.pipeline.device import Call, Device, Room, Steps, Work
-from gpuseg.pipeline.scenes import Page, Unreadable, spans, strips_of
+from gpuseg.pipeline.scenes import Page, spans
 from gpuseg.pipeline.stages import Answer, Pass
-from gpuseg.system.coroutines import Turn, wait_for
-from gpuseg.system.limits import LIMITS
+from gpuseg.system.coroutines import InTurn, Turn, wait_for
 
 _SMALLEST_BUDGET = 1 << 20
-_MOST_SLAB_PAGES = 256
-
-
-@dataclass(slots=True)
-class _Part:
-    """Pages that lie in a row from number `first`, or some rows of one."""
-
-    first: int
-    pages: Sequence[Page]
-    room: Room
-    rows: slice
-    halo: int
-    strips: dict[int, Strip] | None = None  # By page number, once it is read.
 
 
 @dataclass(slots=True)
@@ -138,7 +124,7 @@ class Parts:
         self._timings.update(self._answer.timings)
         return self._answer._replace(timings=dict(self._timings))
 
-    async def _add_part(self, part: _Part, turn: Turn) -> None:
+    async def _add_part(self, part: Part, turn: Turn) -> None:
         with part.room:
             if strips := list(self._read(part).values()):
                 sums = Sums.empty(self._options, part.room.allocate)
@@ -163,7 +149,7 @@ class Parts:
         lost = self._lost if self._options.cleans_up else None
         return self._answer._replace(lost=lost, timings=dict(self._timings))
 
-    async def _draw_part(self, part: _Part, turn: Turn) -> None:
+    async def _draw_part(self, part: Part, turn: Turn) -> None:
         with part.room:
             strips = self._read(part)
             for number, strip in strips.items():
@@ -192,11 +178,8 @@ class Parts:
         """Draw a strip's classes, and hand them to the host, since objects cross strips."""
         from gpuseg.cpu.objects.removal import ObjectRemover
 
-        options, parameters, shape = (
-            self._options,
-            self._answer.parameters,
-            strip.plane.pixels.shape[:2],
-        )
+        options, parameters = self._options, self._answer.parameters
+        shape = strip.plane.pixels.shape[:2]
         with self._device.room() as room:
             own = Outputs(
                 room.allocate((strip.rows, shape[1]), "u1"),
@@ -221,39 +204,15 @@ class Parts:
         else:
             self._device.run_here(lambda workspace: workspace.store(output, rows))
 
-    async def _each(self, call: Callable[[_Part, Turn], Any]) -> None:
-        largest = max(LIMITS.strip_bytes if page.by_rows else page.nbytes for page in self._pages)
-        most = LIMITS.ahead_bytes // max(largest, 2 * LIMITS.slab_bytes)  # With its masks.
-        await self._device.each(call, self._parts(), min(most, self._device.workers + 1))
+    async def _each(self, call: InTurn[Part]) -> None:
+        step = self._request.step
+        await each_part(call, self._pages, self._device, step.halo, step.unit)
 
-    def _parts(self) -> Iterator[_Part]:
-        """Yield the parts of a pass. Those that must be read in order are read here."""
-        step, pages, first = self._request.step, self._pages, 0
-        while first < len(pages):
-            page, count = pages[first], _slab_length(pages, first)
-            own = pages[first : first + count]
-            for rows, halo in strips_of(page, step.halo, step.unit):
-                pixel_bytes = 0 if page.by_rows else page.nbytes + page.shape[0]
-                masks = 0 if page.by_rows else count * page.area
-                others = (count - 1) * pixel_bytes + max(masks, Sums.MOST_BYTES)
-                part = _Part(first, own, self._device.room(pixel_bytes, others), rows, halo)
-                if page.by_rows or any(each.is_sequential for each in own):
-                    self._read(part)
-                yield part
-            first += count
-
-    def _read(self, part: _Part) -> dict[int, Strip]:
-        if part.strips is None:
-            part.strips, rows, top = {}, part.rows, min(part.rows.start, part.halo)
-            wanted = slice(rows.start - top, rows.stop + part.halo) if part.halo else rows
-            for number, page in enumerate(part.pages, part.first):
-                with suppress(Unreadable):
-                    plane = page.read(wanted, part.room.allocate)
-                    self.has_alpha &= plane.alpha is not None
-                    height = min(rows.stop, page.shape[0]) - rows.start
-                    plane = plane.for_options(self._options)
-                    part.strips[number] = Strip(plane, top, height, 0, Outputs(), rows.start)
-        return part.strips
+    def _read(self, part: Part) -> dict[int, Strip]:
+        for strip in (strips := part.read()).values():
+            self.has_alpha &= strip.plane.alpha is not None
+            strip.plane = strip.plane.for_options(self._options)
+        return strips
 
     async def _within_budget(
         self, strips: list[Strip], run: Callable[[Sequence[Strip]], Awaitable[None]]
@@ -287,14 +246,3 @@ class Parts:
                 top, height = min(start, halo), rows.stop - rows.start
                 plane = strip.plane.rows(slice(start - top, start + height + halo))
                 yield [Strip(plane, top, height, 0, strip.outputs, strip.row + rows.start)]
-
-
-def _slab_length(pages: Sequence[Page], first: int) -> int:
-    """Return how many pages from `first` on go to the device together."""
-    leader, size, count = pages[first], pages[first].nbytes, 1
-    for page in () if leader.by_rows else pages[first + 1 : first + _MOST_SLAB_PAGES]:
-        size += page.nbytes
-        if page.by_rows or page.dtype != leader.dtype or size > LIMITS.slab_bytes:
-            break
-        count += 1
-    return count

@@ -35,6 +35,7 @@ class Page(ABC):
     dtype: np.dtype
     by_rows = False  # It is too large to be read whole.
     is_sequential = False  # It must be read after the page before it, and not beside it.
+    is_on_card = False  # It has been read into the card's memory.
     notes: Notes = ()  # What there is to say of it, once it has been read.
 
     @abstractmethod
@@ -119,7 +120,9 @@ def entries(array: Any, axes: int) -> list[Any]:
 
 def read_each(read: Callable[[Page], _Read], pages: Sequence[Page]) -> Iterator[_Read]:
     """Map `read` over the pages, side by side where they allow that."""
-    if len(pages) < 2 or any(page.is_sequential or isinstance(page, HeldPage) for page in pages):
+    if len(pages) < 2 or any(
+        page.is_sequential or page.is_on_card or isinstance(page, HeldPage) for page in pages
+    ):
         return map(read, pages)
     from gpuseg.system.parallel import in_parallel
 

@@ -15,6 +15,7 @@ import tifffile
 from PIL import Image
 
 import gpuseg
+from gpuseg.batch.file.source import FilePage
 from gpuseg.system.limits import LIMITS
 from tests.batch.runners.workers import start_workers_with
 from tests.command import process, save, segment
@@ -281,3 +282,24 @@ def test_a_pipe_that_cannot_be_read_fails_alone(more):
     plain, records = segment(*inputs, code=1), segment(*inputs, *more, code=1)
     assert records.values("status") == ["error", "ok"]
     assert records[0]["message"] == plain[0]["message"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "more", [("--volume",), ("--share", "file"), ("--roi", "roi.png", "--volume")]
+)
+def test_pages_that_fit_on_the_card_are_read_once(monkeypatch, more):
+    def read(page, *given, read=FilePage.read):
+        reads.append(page._index)
+        return read(page, *given)
+
+    save("a.tif", CELLS), save("roi.png", ~STROKES)
+    expected, reads = segment("a.tif", *more, "-o", "cpu.tif"), []
+    monkeypatch.setattr(FilePage, "read", read)
+    found = segment("a.tif", *more, "-o", "gpu.tif", device="cuda")
+    assert sorted(reads) == [*range(len(CELLS))]
+    monkeypatch.setattr("gpuseg.cuda.backend._BUDGETS_KEPT", 0)
+    again = segment("a.tif", *more, "-o", "again.tif", device="cuda")
+    assert len(reads) == 4 * len(CELLS)
+    assert found.values("fractions") == again.values("fractions") == expected.values("fractions")
+    assert len({Path(f"{name}.tif").read_bytes() for name in ("cpu", "gpu", "again")}) == 1

@@ -48,14 +48,14 @@ def padded(rows):
     return np.pad(rows, ((0, 0), (0, 13)), constant_values=1)[:, : rows.shape[1]]
 
 
-def sifted(options, classes, contrast, marks, parameters, strip):
+def sifted(options, classes, contrast, marks, parameters, step):
     """Return the classes, the dropped pixels and the counts. Each strip is spoilt after its use."""
     height, width = classes.shape
     outputs = Outputs(np.full_like(classes, 77), np.full((height, -(-width // 8)), 77, np.uint8))
     taker = removal.ObjectRemover(options, outputs, np.copyto)
     solution = run_stages("cpu", pictures.blobs((20, 20)), classes=options.classes).solution
-    for row in range(0, height, strip):
-        rows, top = min(strip, height - row), min(row, 2)
+    for row in range(0, height, step):
+        rows, top = min(step, height - row), min(row, 2)
         strip = SimpleNamespace(row=row, rows=rows, top=top)
         near = [
             each if each is None else padded(each[row - top : row + rows + 2])

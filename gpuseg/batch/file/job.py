@@ -73,14 +73,19 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
                 return results.skipped(skip)
             destination.claim()
 
-            pages, groups = source.pages(), source.scene_indices()
-            scenes = [source.scene(indices, [pages[at] for at in indices]) for indices in groups]
+            pages = source.pages()
+            scenes = source.scenes(pages)
             at_once, cost = costs.admit(source, scenes, device, context.budget.limit)
             await context.budget.take(cost)
             stack.callback(context.budget.release, cost)
 
-            models = context.models
-            if settings.share == "file" and len(scenes) > 1:
+            models, is_shared = context.models, settings.share == "file" and len(scenes) > 1
+            if is_shared or not all(scene.is_read_whole for scene in scenes):
+                from gpuseg.pipeline.keeping import keep
+
+                kept = await keep([*pages.values()], device, settings.keeps_on_card)
+                scenes = source.scenes(pages := dict(zip(pages, kept, strict=True)))
+            if is_shared:
                 models = {
                     channel: await driver.fit([pages[at] for at in own], settings.options, device)
                     for channel, own in source.by_channel().items()
@@ -89,7 +94,7 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
             context.unfinished.add(destination)
             stack.callback(context.unfinished.discard, destination)
             stack.enter_context(destination)
-            steps = _steps(source, zip(groups, scenes, strict=True), models, results, device)
+            steps = _steps(source, scenes, models, results, device)
             await device.each(partial(_segment_scene, device, results), steps, at_once)
         return results.finished()
     except Exception as error:
@@ -102,18 +107,18 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
 
 def _steps(
     source: InputFile,
-    scenes: Iterator[tuple[Sequence[int], Scene]],
+    scenes: Sequence[Scene],
     models: Models,
     results: Results,
     device: Device,
 ) -> Iterator[_Step]:
     """Yield each scene with all that it needs. Those that must be read in order are read here."""
     unfitted = Model(source.settings.options)
-    for indices, scene in scenes:
+    for indices, scene in zip(source.scene_indices(), scenes, strict=True):
         model = models.get(source.image.pages[indices[0]].channel or 0, unfitted)
         sink = FileSink(source, indices, results.destination, results.pictures)
         room = driver.room_for(scene, sink, device)
-        if source.is_sequential:
+        if scene.pages[0].is_sequential:
             scene = driver.hold(scene, model.options, sink, room, device.codecs)
         yield _Step(model, scene, sink, room)
 

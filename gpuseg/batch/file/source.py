@@ -24,7 +24,6 @@ from gpuseg.images.source import changed
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.planes import Plane, channel_index
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, Page, Scene
-from gpuseg.system.limits import LIMITS
 from gpuseg.system.special import is_special
 
 if TYPE_CHECKING:
@@ -121,20 +120,15 @@ class InputFile:
 
     def pages(self) -> dict[int, Page]:
         """Return the selected pages by their index, each within its specimen if there is one."""
-        settings, infos = self.settings, self.image.pages
-        is_read_twice = settings.share == "file" and len(self.indices) > 1
-        keeps = is_read_twice and sum(infos[i].nbytes for i in self.indices) <= LIMITS.kept_bytes
-        pages: dict[int, Page] = {at: FilePage(self, at, keeps) for at in self.indices}
+        settings = self.settings
+        pages: dict[int, Page] = {at: FilePage(self, at) for at in self.indices}
         if settings.options.specimen:
             from gpuseg.pipeline.specimen import confined
 
-            cpu = backends.choose("cpu", 1)
-            for own in (
-                self.scene_indices() if settings.share == "page" else self.by_channel().values()
-            ):
-                pages |= zip(
-                    own, confined([pages[at] for at in own], cpu, settings.options), strict=True
-                )
+            cpu, is_shared = backends.choose("cpu", 1), settings.share != "page"
+            for own in self.by_channel().values() if is_shared else self.scene_indices():
+                alike = confined([pages[at] for at in own], cpu, settings.options)
+                pages |= zip(own, alike, strict=True)
         return pages
 
     def by_channel(self) -> dict[int, list[int]]:
@@ -143,7 +137,10 @@ class InputFile:
             found.setdefault(self.image.pages[index].channel or 0, []).append(index)
         return found
 
-    def scene(self, indices: Sequence[int], pages: Sequence[Page]) -> Scene:
+    def scenes(self, pages: dict[int, Page]) -> list[Scene]:
+        return [self._scene(own, [pages[at] for at in own]) for own in self.scene_indices()]
+
+    def _scene(self, indices: Sequence[int], pages: Sequence[Page]) -> Scene:
         options, first = self.settings.options, pages[0]
         if any(
             (page.shape[:2], page.dtype) != (first.shape[:2], first.dtype) for page in pages[1:]
@@ -179,12 +176,10 @@ class InputFile:
 
 
 class FilePage(Page):
-    """A page as a plane, with `--channel`, alpha and `--roi` applied. It `keeps` what it reads."""
+    """A page as a plane, with `--channel`, alpha and `--roi` applied."""
 
-    _kept: Plane | None = None
-
-    def __init__(self, source: InputFile, index: int, keeps: bool = False) -> None:
-        self._source, self._index, self._keeps = source, index, keeps
+    def __init__(self, source: InputFile, index: int) -> None:
+        self._source, self._index = source, index
         self._info = info = source.image.pages[index]
         self.shape, self.dtype = pixel_shape(info.height, info.width, info.samples), info.dtype
         self.is_sequential = source.is_sequential
@@ -196,23 +191,10 @@ class FilePage(Page):
         allocate: Allocate = np.empty,
         codecs: frozenset[str] = NO_CODECS,
     ) -> Plane:
-        if not self._keeps or self.by_rows:
-            return self._read(rows, allocate, codecs if self._info.no_data is None else NO_CODECS)
-        self._kept = self._kept or self._read(rows, np.empty, NO_CODECS)
-        return self._kept
-
-    def channels(self, plane: Plane, rows: slice, allocate: Allocate = np.empty) -> list[Plane]:
-        if not self._source.picks_pages:
-            return plane.colours()
-        return [
-            plane if at == self._index else _as_plane(self._pixels(at, rows, allocate))
-            for at in self._source.geometry.channels(self._index)
-        ]
-
-    def _read(self, rows: slice, allocate: Allocate, codecs: frozenset[str]) -> Plane:
         source, info, options = self._source, self._info, self._source.settings.options
         wanted = None if source.picks_pages else options.channel
         keep_colour = wanted is not None or options.rules.takes_brightest_colour
+        codecs = codecs if info.no_data is None else NO_CODECS
         plane = _as_plane(pixels := self._pixels(self._index, rows, allocate, keep_colour, codecs))
         samples = pixels.shape[2] if pixels.ndim == 3 else 1
         if samples in (2, 4) and options.alpha:
@@ -226,6 +208,14 @@ class FilePage(Page):
         if info.no_data is None and not info.bar_rows:
             return plane
         return replace(plane, roi=_measured(plane, info, rows.start))
+
+    def channels(self, plane: Plane, rows: slice, allocate: Allocate = np.empty) -> list[Plane]:
+        if not self._source.picks_pages:
+            return plane.colours()
+        return [
+            plane if at == self._index else _as_plane(self._pixels(at, rows, allocate))
+            for at in self._source.geometry.channels(self._index)
+        ]
 
     def _pixels(
         self,

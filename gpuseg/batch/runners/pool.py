@@ -16,6 +16,7 @@ from gpuseg.batch.runners.batcher import Batcher, Request
 from gpuseg.batch.runners.budgets import PATIENCE_SECONDS, byte_budget, start_thread
 from gpuseg.batch.runners.buffers import BufferPool, PooledRoom
 from gpuseg.batch.settings import Settings
+from gpuseg.method.planes import DeviceArray
 from gpuseg.pipeline.device import Device, Room, Work
 from gpuseg.pipeline.stages import Job
 from gpuseg.system import compiled, coroutines, interrupts
@@ -99,6 +100,10 @@ class ThreadDevice(PoolDevice):
     def describe(self) -> str:
         """Wait until the device is open and describe it. Raise if it cannot be opened."""
         return self._backend.result().description
+
+    def card_memory(self, size: int) -> DeviceArray:
+        backend: Any = self._backend.result()
+        return backend.memory_to_keep(size) if self.name == "cuda" else super().card_memory(size)
 
     def start(self, call: Callable[[], Coroutine[Any, Any, _Result]]) -> Future[_Result]:
         """Have the workers run a coroutine function. One thread at a time may call this."""

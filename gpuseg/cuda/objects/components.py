@@ -6,7 +6,6 @@ from gpuseg.compute.layouts import Layout, Unit
 from gpuseg.compute.queue import LevelStrip
 from gpuseg.cuda.queue import CudaQueue
 
-MOST_PIXELS = 2**31 - 1  # Links are 32 bits.
 COMPONENTS = Layout(
     "Components",
     classes="P",

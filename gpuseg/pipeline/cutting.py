@@ -1,0 +1,72 @@
+"""Cuts pages into the parts of one pass: slabs of whole pages, and strips of vast ones."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from gpuseg.compute.sums import Sums
+from gpuseg.method.planes import Outputs, Strip
+from gpuseg.pipeline.device import Device, Room
+from gpuseg.pipeline.scenes import Page, Unreadable, strips_of
+from gpuseg.system.coroutines import InTurn
+from gpuseg.system.limits import LIMITS
+
+_MOST_SLAB_PAGES = 256
+
+
+class Part:
+    """Pages that follow one another from number `first`, or some rows of one."""
+
+    _strips: dict[int, Strip] | None = None
+
+    def __init__(
+        self, first: int, pages: Sequence[Page], room: Room, rows: slice, halo: int
+    ) -> None:
+        self._first, self._pages, self._rows, self._halo = first, pages, rows, halo
+        self.room = room
+
+    def read(self) -> dict[int, Strip]:
+        """Return a strip for each page that can be read, by its number."""
+        if self._strips is None:
+            self._strips, rows, top = {}, self._rows, min(self._rows.start, self._halo)
+            wanted = slice(rows.start - top, rows.stop + self._halo) if self._halo else rows
+            for number, page in enumerate(self._pages, self._first):
+                with suppress(Unreadable):
+                    plane = page.read(wanted, self.room.allocate)
+                    height = min(rows.stop, page.shape[0]) - rows.start
+                    self._strips[number] = Strip(plane, top, height, 0, Outputs(), rows.start)
+        return self._strips
+
+
+async def each_part(
+    call: InTurn[Part], pages: Sequence[Page], device: Device, halo: int = 0, unit: int = 1
+) -> None:
+    """Run a call for each part, side by side. Strips have `halo` rows, and start on a `unit`."""
+    slab_bytes = LIMITS.strip_bytes if pages[0].is_on_card else LIMITS.slab_bytes
+
+    def parts() -> Iterator[Part]:
+        first = 0
+        while first < len(pages):
+            page, own = pages[first], pages[first : first + _slab_length(pages, first, slab_bytes)]
+            pixels = 0 if page.by_rows or page.is_on_card else page.nbytes + page.shape[0]
+            masks = 0 if page.by_rows else len(own) * page.area
+            others = (len(own) - 1) * pixels + max(masks, Sums.MOST_BYTES)
+            for rows, own_halo in strips_of(page, halo, unit):
+                part = Part(first, own, device.room(pixels, others), rows, own_halo)
+                if any(each.is_sequential for each in own):
+                    part.read()
+                yield part
+            first += len(own)
+
+    largest = max(LIMITS.strip_bytes if page.by_rows else page.nbytes for page in pages)
+    most = LIMITS.ahead_bytes // max(largest, slab_bytes + LIMITS.slab_bytes)  # With its masks.
+    await device.each(call, parts(), min(most, device.workers + 1))
+
+
+def _slab_length(pages: Sequence[Page], first: int, most_bytes: int) -> int:
+    leader, size, count = pages[first], pages[first].nbytes, 1
+    for page in () if leader.by_rows else pages[first + 1 : first + _MOST_SLAB_PAGES]:
+        size += page.nbytes
+        if page.by_rows or page.dtype != leader.dtype or size > most_bytes:
+            break
+        count += 1
+    return count
