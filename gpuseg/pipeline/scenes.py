@@ -123,10 +123,15 @@ def read_each(read: Callable[[Page], _Read], pages: Sequence[Page]) -> Iterator[
     if len(pages) < 2 or any(
         page.is_sequential or page.is_on_card or isinstance(page, HeldPage) for page in pages
     ):
-        return map(read, pages)
-    from gpuseg.system.parallel import in_parallel
+        yield from map(read, pages)
+        return
+    from concurrent.futures import ThreadPoolExecutor
 
-    return in_parallel(read, pages, LIMITS.ahead_bytes // max(page.nbytes for page in pages))
+    from gpuseg.system import compiled, parallel
+
+    ahead = LIMITS.ahead_bytes // max(page.nbytes for page in pages)
+    with ThreadPoolExecutor(compiled.threads, "gpuseg-read") as pool:
+        yield from parallel.in_parallel(read, pages, ahead, pool)
 
 
 def strips_of(page: Page, halo: int = 0, unit: int = 1) -> Iterator[tuple[slice, int]]:
