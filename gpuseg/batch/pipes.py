@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.batch.spool import FRAME_STARTS, Spool
 from gpuseg.errors import InputError
+from gpuseg.system.portable import widen_pipe
 from gpuseg.system.special import is_special, spool
 
 if TYPE_CHECKING:
@@ -112,6 +113,7 @@ def spool_region(settings: Settings) -> Iterator[Settings]:
 
 
 def _standard_input() -> io.BufferedReader:
+    widen_pipe(sys.stdin.fileno())
     # A reader of its own: a thread that waits in sys.stdin would abort the interpreter's exit.
     return open(sys.stdin.fileno(), "rb", closefd=False)
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 FIRST_COLUMNS = "input", "page", "channel", "object"
+_MANY_ROWS = 512
 
 
 def encode(source: Mapping[str, Any], columns: "Mapping[str, np.ndarray]", as_csv: bool) -> Rows:
@@ -48,6 +49,12 @@ def _cells(column: "np.ndarray", as_csv: bool) -> list[Any]:
 
     if column.dtype.kind == "b" and not as_csv:
         return np.where(column, "true", "false").tolist()
+    if len(column) >= _MANY_ROWS and column.dtype.kind == "f":
+        # Small objects have few sizes and shapes, and spelling a number takes longer than a sort.
+        distinct, places = np.unique(column.view(f"u{column.itemsize}"), return_inverse=True)
+        if 2 * len(distinct) < len(column):
+            texts = [*map(str, _cells(distinct.view(column.dtype), as_csv))]
+            return np.array(texts, object)[places].tolist()
     cells = column.tolist()
     for row in np.flatnonzero(~np.isfinite(column)):
         cells[row] = "" if as_csv else "null"

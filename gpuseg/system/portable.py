@@ -9,7 +9,7 @@ import signal
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import BinaryIO, TextIO
 
 SEPARATORS = os.sep + (os.altsep or "")
@@ -267,3 +267,10 @@ else:
         status = _MemoryStatus(size=ctypes.sizeof(_MemoryStatus))
         _kernel32.GlobalMemoryStatusEx(ctypes.byref(status))
         return status.available
+
+
+def widen_pipe(descriptor: int) -> None:
+    """Let a pipe hold a megabyte, so that a frame takes few turns of its writer and its reader."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # It is no pipe, or the user's pipes hold too much already.
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 1 << 20)

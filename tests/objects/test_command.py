@@ -14,6 +14,7 @@ from PIL import Image
 from skimage import measure
 
 import gpuseg
+from gpuseg.reports import tables
 from tests.command import invoke, process, save, segment, tree, white
 from tests.objects.scenes import PLAIN_FLAGS, assert_columns, balls, blobs, lit, properties
 from tests.systems import IS_WINDOWS, slashed
@@ -185,3 +186,14 @@ def test_what_cannot_work_is_refused_first(flags, cause):
     save("a.png", PAIR)
     assert cause in invoke("segment", "a.png", *flags, code=2).stderr
     assert tree() == ["a.png"]
+
+
+@pytest.mark.parametrize("as_csv", [True, False])
+def test_a_long_table_is_spelt_as_its_short_parts_are(as_csv):
+    values = np.resize([0.0, -0.0, 1 / 3, 1e-7, 1e22, np.nan, np.inf, 5.0], 2000)
+    columns = {"repeated": values, "distinct": np.arange(2000) / 7}
+    parts = [
+        {name: own[at : at + 100] for name, own in columns.items()} for at in range(0, 2000, 100)
+    ]
+    whole, *each = (tables.encode({"input": "a"}, own, as_csv).lines for own in (columns, *parts))
+    assert whole == "".join(each) and "-0.0" in whole

@@ -34,20 +34,20 @@ class PoolDevice(Device):
 
     def __init__(self, wanted: str, buffers: BufferPool, later: Later) -> None:
         self.codecs, self.buffers, self.later = backends.codecs(wanted), buffers, later
-        self._backend = Future[Backend]()  # For what is done on the caller's thread.
+        self._opening = Future[None]()
 
-    def opened(self, name: str, backend: Backend) -> None:
+    def opened(self, name: str) -> None:
         self.name, self.codecs = name, backends.codecs(name)
-        self._backend.set_result(backend)
+        self._opening.set_result(None)
 
     def room(self, first_bytes: int = 0, later_bytes: int = 0) -> Room:
         return PooledRoom(self.buffers, first_bytes, later_bytes)
 
     async def run(self, work: Work[_Result], room: Room | None = None) -> _Result:
-        backend = await result_of(self._backend)
+        await result_of(self._opening)
         if self.name == "cuda":
             return await self._run_on_gpu(work, room if isinstance(room, PooledRoom) else None)
-        workspace = backend.acquire()
+        workspace = (backend := self._backend()).acquire()
         try:
             return run_now(work.steps(workspace))
         finally:
@@ -56,8 +56,7 @@ class PoolDevice(Device):
             backend.release(workspace)
 
     def run_here(self, function: Callable[[Workspace], _Result]) -> _Result:
-        backend = self._backend.result()
-        workspace = backend.acquire()
+        workspace = (backend := self._backend()).acquire()
         try:
             return function(workspace)
         finally:
@@ -69,6 +68,10 @@ class PoolDevice(Device):
             await coroutines.side_by_side(call, items, most, self.later)
         else:
             await super().each(call, items, most)
+
+    @abstractmethod
+    def _backend(self) -> Backend:
+        """Return the back end for what is done on the caller's thread."""
 
     @abstractmethod
     async def _run_on_gpu(self, work: Work[_Result], room: PooledRoom | None) -> _Result: ...
@@ -99,10 +102,10 @@ class ThreadDevice(PoolDevice):
 
     def describe(self) -> str:
         """Wait until the device is open and describe it. Raise if it cannot be opened."""
-        return self._backend.result().description
+        return self._backend().description
 
     def card_memory(self, size: int) -> DeviceArray:
-        backend: Any = self._backend.result()
+        backend: Any = self._backend()
         return backend.memory_to_keep(size) if self.name == "cuda" else super().card_memory(size)
 
     def start(self, call: Callable[[], Coroutine[Any, Any, _Result]]) -> Future[_Result]:
@@ -133,6 +136,10 @@ class ThreadDevice(PoolDevice):
         self._requests.put(Request(work, [*room.buffers] if room else (), settling(future)))
         return await result_of(future)
 
+    def _backend(self) -> Backend:
+        self._opening.result()
+        return self._chosen
+
     def _work_on(self) -> None:
         for work in iter(self._work.get, None):
             if self._is_stopped:
@@ -144,9 +151,10 @@ class ThreadDevice(PoolDevice):
         try:
             backend = backends.choose(wanted, window)
         except Exception as error:
-            self._backend.set_exception(error)
+            self._opening.set_exception(error)
             return
-        self.opened(backend.name, backend)
+        self._chosen = backend
+        self.opened(backend.name)
         try:
             if backend.name == "cuda":
                 self._serve_gpu(backend)

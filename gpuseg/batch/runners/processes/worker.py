@@ -109,6 +109,9 @@ class _Device(PoolDevice):
             self._parent.compute(self.buffers.dumps(self._unsent), self._places)
             self._unsent, self._places, self.unsent_pixels = [], {}, 0
 
+    def _backend(self) -> backends.Backend:
+        return backends.choose("cpu", 1)
+
     async def _run_on_gpu(self, work: Work[_Result], room: PooledRoom | None) -> _Result:
         future = Future[_Result]()
         self.waiting[id(future)] = future
@@ -186,7 +189,7 @@ class Worker:
         self._channel.flush()
 
     def use_device(self, name: str) -> None:
-        self._device.opened(name, backends.choose("cpu", 1))
+        self._device.opened(name)
 
     def take(self, tasks: list[tuple[int, Task]]) -> None:
         self._tasks.extend(tasks)
