@@ -92,14 +92,14 @@ def segment(
     ([[0, 0, 1, 1]], (0.5, 0.5))
     """
     started = time.perf_counter()
-    options = _options(*_option_values(locals()))
+    model, sink = _request(*_option_values(locals()))
+    options = model.options
     planes, shape, has_spare_axis = find_planes(array, axes, channel_axis, roi, options)
     if is_on_gpu := isinstance(planes[0].pixels, DeviceArray):
         device = _device_holding(planes[0], device)
     backend: Any = backends.choose(device, options.window)
     if options.volume or options.split:
         _check_shape(shape, axes, options, on_host=not is_on_gpu)
-    sink = driver.Sink(Drawing.labels(options.classes, options.invert), options.counts_objects)
     scene = Scene([*map(HeldPage, planes)], shape, options.calibration)
     if options.specimen:
         if is_on_gpu:
@@ -107,28 +107,23 @@ def segment(
         scene = _confined(scene, backend, options)
     with DirectDevice(backend) as direct:
         room = Room(backend.new_labels) if is_on_gpu else Room()
-        result = run_now(driver.apply(driver.Model(options), scene, sink, direct, room))
+        result = run_now(driver.apply(model, scene, sink, direct, room))
     assert result.outputs
-    (labels, _, objects, *_), summary = result.outputs, result.summary
+    labels, objects, summary = result.outputs.mask, result.outputs.objects, result.summary
     if result.unmatched:
         summary = noting(summary, *unmatched_notes([result.unmatched]))
-    fields = vars(summary).copy()
-    fields["message"] = message(fields.pop("notes"))
     if summary.status == "error":
-        raise InputError(fields["message"])
+        raise InputError(message(summary.notes))
     if has_spare_axis:
         labels, objects = _with_spare_axis(labels), _with_spare_axis(objects)
     columns = _columns(result.objects, scene, options) if options.measure else None
     timings = result.answer.timings
     timings["total"] = (time.perf_counter() - started) * 1e3
-    return Result(
-        **fields,
-        labels=labels,
-        device=backend.name,
-        timings=timings,
-        objects=objects,
-        measurements=columns,
-    )
+    # A frozen class's `__init__` would take a twentieth of a small call's time.
+    fields = vars(found := Result.__new__(Result))
+    fields.update(vars(summary), labels=labels, objects=objects, measurements=columns)
+    fields.update(message=message(fields.pop("notes")), device=backend.name, timings=timings)
+    return found
 
 
 def _check_shape(shape: tuple[int, ...], axes: str | None, options: Options, on_host: bool) -> None:
@@ -174,15 +169,17 @@ def _with_spare_axis(array: Any) -> Any:
 
 # Checking the options is a tenth of a call's time in Python, and most calls repeat the last one's.
 @functools.lru_cache(maxsize=16, typed=True)
-def _cached_options(*values: Any) -> Options:
-    return Options(**dict(zip(_KEYWORDS, values, strict=True)))
+def _cached_request(*values: Any) -> tuple[driver.Model, driver.Sink]:
+    options = Options(**dict(zip(_KEYWORDS, values, strict=True)))
+    drawing = Drawing.labels(options.classes, options.invert)
+    return driver.Model(options), driver.Sink(drawing, options.counts_objects)
 
 
-def _options(*values: Any) -> Options:
+def _request(*values: Any) -> tuple[driver.Model, driver.Sink]:
     try:
-        return _cached_options(*values)
+        return _cached_request(*values)
     except TypeError:  # A list or an array cannot be a key.
-        return _cached_options.__wrapped__(*values)
+        return _cached_request.__wrapped__(*values)
 
 
 def _device_holding(plane: Plane, device: str) -> str:

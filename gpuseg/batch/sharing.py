@@ -1,37 +1,43 @@
 """`--share all`: fits one range and set of thresholds to all inputs, channel by channel."""
 
+import errno
 import functools
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
 from gpuseg.batch.file.job import Models
 from gpuseg.batch.file.region import Region
 from gpuseg.batch.file.source import InputFile
-from gpuseg.batch.runners.budgets import job_count
+from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, job_count
 from gpuseg.batch.runners.pool import ThreadDevice
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.errors import InputError
+from gpuseg.errors import GpusegError, InputError
 from gpuseg.method.planes import Plane
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.keeping import keep
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, Page, Unreadable
+from gpuseg.system.machine import descriptor_room
+
+_SHORTAGES = errno.EMFILE, errno.ENFILE, errno.ENOMEM
 
 
 def fit_all(tasks: Sequence[Task], settings: Settings) -> Models:
     """Fit all inputs together. What is unreadable is left out, and reported in its turn."""
-    region, jobs = Region.of(settings), job_count(settings)
+    # Each worker may hold a file that has left the cache, and another reader of one.
+    region, jobs = Region.of(settings), descriptor_room(FILE_DESCRIPTORS, job_count(settings))
+    readers = jobs // max(len(tasks), 1)
 
-    @functools.lru_cache(jobs + 1)
+    @functools.lru_cache(jobs)
     def opened(number: int) -> _Opened:
-        return _Opened(InputFile(tasks[number], settings, region, jobs))
+        return _Opened(InputFile(tasks[number], settings, region, readers))
 
     with ThreadDevice(settings, jobs) as device:
         by_channel: dict[int, list[Page]] = {}
         for number, task in enumerate(tasks):
-            with suppress(InputError):
+            with suppress(Unreadable), _left_out():
                 for index, page in () if task.passed_over else opened(number).pages.items():
                     own = by_channel.setdefault(opened(number).channel_of(index), [])
                     own.append(_Listed(page, functools.partial(opened, number), index))
@@ -74,8 +80,20 @@ class _Listed(Page):
         allocate: Allocate = np.empty,
         codecs: frozenset[str] = NO_CODECS,
     ) -> Plane:
-        try:
+        with _left_out():
             opened = self._opened()
             return opened.pages[self._index].read(rows, allocate, codecs)
-        except InputError as error:
-            raise Unreadable from error
+
+
+@contextmanager
+def _left_out() -> Iterator[None]:
+    """Leave out what is at fault. To do so for a passing shortage would change the thresholds."""
+    try:
+        yield
+    except InputError as error:
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        if isinstance(cause, MemoryError) or getattr(cause, "errno", None) in _SHORTAGES:
+            raise GpusegError(f"--share all cannot do without an input: {error}") from error
+        raise Unreadable from error

@@ -16,9 +16,9 @@ from gpuseg.cuda.pixels import draw, histogram, unfilter
 from gpuseg.cuda.queue import CudaQueue
 from gpuseg.cuda.workspace import CudaWorkspace
 from gpuseg.errors import DeviceMemoryError
+from gpuseg.system.limits import LIMITS
 
 _LARGEST_BUDGET = 12 << 30  # It also keeps the clean-up's links within 32 bits.
-_BUDGETS_KEPT = 2
 
 
 class CudaBackend:
@@ -82,7 +82,7 @@ class CudaBackend:
     def memory_to_keep(self, size: int) -> DeviceLabels:
         """Allocate bytes for pages that stay on the card, out of what no workspace may take."""
         with self._keeping:
-            if size + sum(own.shape[0] for own in self._kept) > _BUDGETS_KEPT * self._budget:
+            if size + sum(own.shape[0] for own in self._kept) > LIMITS.kept_budgets * self._budget:
                 raise DeviceMemoryError("the GPU has no room to keep these pages")
             with self.device:
                 self._kept.add(memory := DeviceLabels(self._labels, (size,), np.dtype(np.uint8)))

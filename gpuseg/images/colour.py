@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gpuseg.images.decoder import Allocate
-
-_STRIP_PIXELS = 1 << 18
+from gpuseg.system.limits import LIMITS
 
 # CIE XYZ, relative to the D50 white of TIFF's Lab, to linear sRGB (Bradford adaptation).
 _D50 = np.array([0.96422, 1.0, 0.82521])
@@ -20,7 +19,7 @@ _XYZ_TO_SRGB = np.array(
 
 
 def row_strips(height: int, width: int) -> Iterator[slice]:
-    step = max(1, _STRIP_PIXELS // width)
+    step = max(1, LIMITS.cached_pixels // width)
     return (slice(top, min(top + step, height)) for top in range(0, height, step))
 
 

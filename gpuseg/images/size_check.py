@@ -1,6 +1,7 @@
 """Refusing an image from its header, before memory is spent on it. Imports no NumPy."""
 
 from gpuseg.errors import InputError
+from gpuseg.system.limits import LIMITS
 from gpuseg.system.machine import available_memory
 
 DEFAULT_MAX_PIXELS = 2**33
@@ -8,9 +9,6 @@ NO_PIXEL_LIMIT = 2**64
 NEEDED_WHOLE = (
     "pictures, --volume and --specimen need it whole, so try without them, or try --level"
 )
-
-# Anything smaller is not worth a look at /proc.
-_ALWAYS_FITS = 64 << 20
 
 
 def check_size(width: int, height: int, nbytes: int, max_pixels: int) -> None:
@@ -25,7 +23,7 @@ def check_size(width: int, height: int, nbytes: int, max_pixels: int) -> None:
 
 
 def fits_memory(nbytes: int) -> bool:
-    return nbytes <= _ALWAYS_FITS or nbytes <= available_memory()
+    return nbytes <= LIMITS.unchecked_bytes or nbytes <= available_memory()
 
 
 def check_memory(nbytes: int, remedy: str = "crop it or use a larger machine") -> None:

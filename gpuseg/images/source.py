@@ -9,12 +9,12 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.formats import input_format
+from gpuseg.system.limits import LIMITS
 from gpuseg.system.portable import READ_AT_KEEPS_POSITION, open_descriptor, read_at, read_into_at
 from gpuseg.system.special import spool
 
 # Holds nearly every header, and the whole of a 256 x 256 image; below malloc's mmap threshold.
 HEAD_BYTES = 96 << 10
-_PIPE_BYTES_IN_MEMORY = 32 << 20
 _LARGEST_READ = 1 << 30
 _READ_ONCE = stat.S_IFIFO, stat.S_IFCHR, stat.S_IFSOCK
 
@@ -69,13 +69,13 @@ class Source:
         with open(fd, "rb", closefd=False) as pipe:
             head = pipe.read(HEAD_BYTES)
             input_format(head)
-            with spool(in_memory=_PIPE_BYTES_IN_MEMORY) as file:
+            with spool(in_memory=LIMITS.piped_bytes) as file:
                 file.write(head)
                 while piece := pipe.read(HEAD_BYTES):
                     file.write(piece)
                 size = file.tell()
                 file.seek(0)
-                if size <= _PIPE_BYTES_IN_MEMORY:
+                if size <= LIMITS.piped_bytes:
                     return cls(file.read())
                 return cls(head, size, os.dup(file.fileno()))
 

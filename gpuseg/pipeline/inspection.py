@@ -52,8 +52,8 @@ async def _look(
     pages: Sequence[Page], device: Device, look: Callable[[Workspace], _Found]
 ) -> _Found:
     """Look on the CPU if the host can read the pixels, since that spares another upload."""
-    is_held = isinstance(first := pages[0], HeldPage)
-    if first.is_on_card or (is_held and not isinstance(first.read().pixels, np.ndarray)):
+    held = (page.plane.pixels for page in pages if isinstance(page, HeldPage))
+    if pages[0].is_on_card or not all(isinstance(pixels, np.ndarray) for pixels in held):
         return await device.run(Call(look))
     from gpuseg.cpu.workspace import CpuWorkspace
 

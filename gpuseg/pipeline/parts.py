@@ -218,29 +218,29 @@ class Parts:
         self, strips: list[Strip], run: Callable[[Sequence[Strip]], Awaitable[None]]
     ) -> None:
         """Run the strips, in smaller pieces if the device has less memory than they take."""
-        waiting = deque(self._cut(strips))
+        waiting = deque(self._cut(strips, budget := self._budget))
         while waiting:
             try:
                 await run(waiting[0])
                 waiting.popleft()
             except DeviceMemoryError:
-                self._budget = min(self._budget, self._footprint(waiting[0])) // 2
-                if self._budget < _SMALLEST_BUDGET:
+                if (budget := min(budget, self._footprint(waiting[0])) // 2) < _SMALLEST_BUDGET:
                     raise
-                waiting = deque(piece for each in waiting for piece in self._cut(each))
+                self._budget = min(self._budget, budget)  # Parts that fail together halve it once.
+                waiting = deque(piece for each in waiting for piece in self._cut(each, budget))
 
     def _footprint(self, strips: Sequence[Strip]) -> int:
         return sum(
             stages.footprint(strip.plane, self._options, self.value_range) for strip in strips
         )
 
-    def _cut(self, strips: list[Strip]) -> Iterator[list[Strip]]:
-        if self._footprint(strips) <= self._budget:
+    def _cut(self, strips: list[Strip], budget: int) -> Iterator[list[Strip]]:
+        if self._footprint(strips) <= budget:
             yield strips
             return
         step = self._request.step
         for strip in strips:
-            fitting = self._budget * strip.plane.pixels.shape[0] // max(self._footprint([strip]), 1)
+            fitting = budget * strip.plane.pixels.shape[0] // max(self._footprint([strip]), 1)
             for rows, halo in spans(strip.rows, fitting, step.halo, step.unit):
                 start = strip.top + rows.start
                 top, height = min(start, halo), rows.stop - rows.start

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuseg.system.limits import LIMITS
+
 _REACH = 2  # DRD looks at 5 x 5 pixels.
 _BLOCK = 8
-_STRIP_PIXELS = 1 << 20
 _OUTSIDE = 2  # Equal to neither black nor white.
 _OFFSETS = [
     (y, x) for y in range(-_REACH, _REACH + 1) for x in range(-_REACH, _REACH + 1) if y or x
@@ -55,7 +56,7 @@ def compare(found: np.ndarray, truth: np.ndarray) -> Measures:
 def _distortion(found: np.ndarray, truth: np.ndarray) -> float:
     """Sum the wrong pixels' costs: 1 / distance for each nearby pixel of the truth that differs."""
     height, width = truth.shape
-    step, total = max(1, _STRIP_PIXELS // width), 0.0
+    step, total = max(1, LIMITS.cached_pixels // width), 0.0
     for top in range(0, height, step):
         own = truth[top : top + step]
         wrong = found[top : top + step] != own

@@ -18,6 +18,12 @@ class Limits:
     # The CPU's workspace takes a job whole up to this. It is reckoned as for a GPU, of which the
     # CPU needs a quarter.
     host_job_bytes: int = 1280 * _MIB
+    block_bytes: int = 128 * _MIB  # Pages that are stored together are read together, up to this.
+    piped_bytes: int = 32 * _MIB  # More from a pipe goes to a temporary file.
+    unchecked_bytes: int = 64 * _MIB  # Less is not worth a look at the free memory.
+    looped_pixels: int = 2 * _MIB  # The CPU's loops take these at a time: enough for a few cores.
+    cached_pixels: int = _MIB // 4  # NumPy takes these at a time, so that they stay in the cache.
+    kept_budgets: int = 2  # Pages stay on the card up to this many times a workspace's memory.
     recycled_bytes: int = 128 * _MIB  # A larger host buffer is not used again.
     process_files: int = 16  # For fewer files, starting processes costs more than it gains.
 

@@ -298,7 +298,7 @@ def test_pages_that_fit_on_the_card_are_read_once(monkeypatch, more):
     monkeypatch.setattr(FilePage, "read", read)
     found = segment("a.tif", *more, "-o", "gpu.tif", device="cuda")
     assert sorted(reads) == [*range(len(CELLS))]
-    monkeypatch.setattr("gpuseg.cuda.backend._BUDGETS_KEPT", 0)
+    monkeypatch.setattr(LIMITS, "kept_budgets", 0)
     again = segment("a.tif", *more, "-o", "again.tif", device="cuda")
     assert len(reads) == 4 * len(CELLS)
     assert found.values("fractions") == again.values("fractions") == expected.values("fractions")

@@ -122,7 +122,7 @@ def test_a_fill_is_still_warned_of(by_rows):
 def test_any_page_that_can_goes_by_rows_where_memory_is_short(name, by_rows, monkeypatch):
     def short():
         by_rows()
-        monkeypatch.setattr("gpuseg.images.size_check._ALWAYS_FITS", 0)
+        monkeypatch.setattr(LIMITS, "unchecked_bytes", 0)
         monkeypatch.setattr("gpuseg.images.size_check.available_memory", lambda: 70_000)
 
     compare(short, save(name, CELLS), "", suffix="png")

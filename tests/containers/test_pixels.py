@@ -12,6 +12,7 @@ from PIL import Image
 from gpuseg.errors import InputError
 from gpuseg.images.metadata import MICROMETRE
 from gpuseg.images.reader import open_image
+from gpuseg.system.limits import LIMITS
 from tests.containers import writing
 from tests.containers.writing import blobs, read
 from tests.data import DATA, needs_data
@@ -122,7 +123,7 @@ def test_imod_declares_its_bytes_unsigned():
 def test_ome_zarr(version, chunks, block_pages, monkeypatch):
     pixels = blobs(3, 2, 5, 40, 56)
     path = writing.ome_zarr("a.zarr", pixels, "tczyx", version, chunks, levels=2)
-    monkeypatch.setattr("gpuseg.images.formats.zarr.read._BLOCK_BYTES", block_pages * 40 * 56 * 2)
+    monkeypatch.setattr(LIMITS, "block_bytes", block_pages * 40 * 56 * 2)
     pages, image = read(path)
     assert same(pages, pixels)
     (series,) = image.metadata.series

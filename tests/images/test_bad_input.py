@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images import size_check
-from gpuseg.images import source as source_module
 from gpuseg.images.formats import IMAGE_SUFFIXES, OUTPUT_FORMATS, output_format
 from gpuseg.images.reader import open_image
+from gpuseg.system.limits import LIMITS
 from gpuseg.system.machine import probe_memory
 from tests.data import ROOT
 from tests.images.pictures import (
@@ -209,7 +209,7 @@ def test_other_files_do_not_look_like_images(tmp_path):
 @pytest.mark.parametrize("bytes_in_memory", [1 << 20, 1000])
 @needs_posix("named pipes")
 def test_a_named_pipe_is_read(bytes_in_memory, tmp_path, monkeypatch):
-    monkeypatch.setattr(source_module, "_PIPE_BYTES_IN_MEMORY", bytes_in_memory)
+    monkeypatch.setattr(LIMITS, "piped_bytes", bytes_in_memory)
     stack, pipe = noise((5, 200, 200)), tmp_path / "pipe"
     os.mkfifo(pipe)
     writer = threading.Thread(target=pipe.write_bytes, args=[by_tifffile(stack)])

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from gpuseg.errors import InputError
-from gpuseg.images.formats import npy as read_npy
 from gpuseg.images.metadata import Metadata, Resolution, Series
+from gpuseg.system.limits import LIMITS
 from tests.images.pictures import (
     TWO,
     assert_same,
@@ -265,7 +265,7 @@ def test_a_short_last_axis_of_an_npy_holds_channels(order, stack, samples):
 
 
 def test_a_fortran_stack_larger_than_its_cache(monkeypatch):
-    monkeypatch.setattr(read_npy, "_FORTRAN_CACHE_BYTES", 70)
+    monkeypatch.setattr(LIMITS, "block_bytes", 140)
     array = noise((7, 5, 6))
     assert_same(read_pages(npy(np.asfortranarray(array))), array)
 

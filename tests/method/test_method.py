@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from skimage.filters import threshold_otsu
 
 import gpuseg
-from gpuseg.cpu import strips
 from gpuseg.method.options import CRITERIA, Options
 from gpuseg.method.planes import Plane
 from gpuseg.method.results import summarise
+from gpuseg.system.limits import LIMITS
 from tests import pictures, reference
 from tests.data import DATA, needs_data
 from tests.searching import solve
@@ -61,7 +61,7 @@ def test_strips_change_nothing(device, shape, seed, window, dtype, masked, budge
     plane = Plane(image, roi=pictures.noise(shape, seed) > 40 if masked else None)
     whole = run("cpu", plane, window=window)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(strips, "STRIP_PIXELS", budget // 7 + 1)
+        patch.setattr(LIMITS, "looped_pixels", budget // 7 + 1)
         assert_same(run(device, plane, window=window, budget=budget), whole)
 
 

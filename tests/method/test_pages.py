@@ -6,8 +6,8 @@ from PIL import Image
 from scipy import ndimage
 
 import gpuseg
-from gpuseg.cpu import strips
 from gpuseg.method.planes import Plane
+from gpuseg.system.limits import LIMITS
 from tests import command, pictures
 from tests.method.test_preparation import f_measure, grainy, page
 from tests.stages import assert_same, run, run_batch
@@ -215,7 +215,7 @@ def test_strips_and_devices_change_nothing(device, kind, holes, monkeypatch):
     image = np.vstack([kinds_of_page()[kind]] * 2)
     roi = ndimage.uniform_filter(pictures.noise(image.shape), 9) > 108 if holes else None
     whole = run("cpu", Plane(image, roi=roi), preset="document")
-    monkeypatch.setattr(strips, "STRIP_PIXELS", 20_000)
+    monkeypatch.setattr(LIMITS, "looped_pixels", 20_000)
     for budget in None, 500_000:
         assert_same(run(device, Plane(image, roi=roi), budget=budget, preset="document"), whole)
 

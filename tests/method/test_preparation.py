@@ -9,9 +9,9 @@ from scipy import ndimage
 
 import gpuseg
 from gpuseg.bench import scenes
-from gpuseg.cpu import strips
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Plane
+from gpuseg.system.limits import LIMITS
 from tests import command, pictures
 from tests.data import DATA, needs_data
 from tests.stages import assert_same, run, run_batch
@@ -182,7 +182,7 @@ def test_strips_and_devices_change_nothing(device, options, holes, monkeypatch):
     plane = tall_scene(options, holes)
     whole = run("cpu", plane, **options)
     assert whole.summary.status == "ok"
-    monkeypatch.setattr(strips, "STRIP_PIXELS", 20_000)
+    monkeypatch.setattr(LIMITS, "looped_pixels", 20_000)
     assert_same(run(device, plane, **options), whole)
     assert_same(run(device, plane, budget=500_000, **options), whole)
 

@@ -22,6 +22,7 @@ from gpuseg.images.writer import MaskWriter
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Plane
 from gpuseg.reports.pictures import page, views
+from gpuseg.system.limits import LIMITS
 from tests import pictures
 from tests.command import (
     GPUSEG,
@@ -92,7 +93,7 @@ def test_outline_runs_just_outside_the_object(options, column, device):
 
 
 def test_outline_has_no_seams_between_strips(monkeypatch):
-    monkeypatch.setattr(views, "_STRIP_PIXELS", 200)
+    monkeypatch.setattr(LIMITS, "cached_pixels", 200)
     monkeypatch.setattr("gpuseg.images.formats.png.write._STRIP_BYTES", 1500)
     segment(save("x.png", pictures.blobs((50, 67))), "--overlay")
     mask = np.pad(white("x_seg.png"), 1)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from gpuseg.scoring import dibco
+from gpuseg.system.limits import LIMITS
 from tests import pictures
 from tests.command import invoke, process, save, segment
 from tests.systems import slashed
@@ -52,7 +53,7 @@ def test_only_the_full_count_of_blocks_sees_their_last_row():
 @pytest.mark.parametrize("shape", [(64, 64), (61, 83), (9, 200)])
 def test_measures_equal_doxapys(shape, monkeypatch):
     doxapy = pytest.importorskip("doxapy")
-    monkeypatch.setattr(dibco, "_STRIP_PIXELS", 250)
+    monkeypatch.setattr(LIMITS, "cached_pixels", 250)
     truth = pictures.blobs(shape) > 120
     found = np.roll(truth, 1, axis=0) ^ (pictures.noise(shape) < 9)
     theirs = doxapy.calculate_performance(*(np.uint8(255) * ~ink for ink in (truth, found)))

@@ -35,10 +35,10 @@ _NO_SIZE = f"it has no resolution, so its page is sized for {DEFAULT_DPI} dpi: g
 
 
 class Destination:
-    """One file's outputs. None is created before the first page, or named before the last."""
+    """One file's outputs. None is created before the first page, or named before `complete`."""
 
     _streamed: "StreamedRows | None" = None
-    _is_abandoned = False
+    _is_started = _is_abandoned = False
 
     def __init__(self, source: InputFile, privacy: Privacy, *, piped: bool) -> None:
         task, settings, image = source.task, source.settings, source.image
@@ -57,7 +57,6 @@ class Destination:
         self._format = suffix or ("png" if count == 1 else "tif")
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
         self._writing = ExitStack()
-        self._written = 0
 
     def __enter__(self) -> Self:
         return self
@@ -102,10 +101,9 @@ class Destination:
 
     def write(self, index: int, outputs: Outputs, view: "PageView | None") -> None:
         """Add the mask of the input's page `index` and, with `--overlay`, its outline on `view`."""
-        if self._is_abandoned:
-            raise OutputError("abandoned")
+        self._check_wanted()
         place = self._places[index]
-        if not self._written:
+        if not self._is_started:
             self._start()
         width, bits = self.pages[place].width, 1 if self.drawing.packed else 8
         if self._settings.options.draws_objects:
@@ -116,16 +114,17 @@ class Destination:
             from gpuseg.reports.pictures.views import Outlined
 
             self._overlays.put(place, Mask(Outlined(view), width, 24))
-        self._written += 1
-        if self._written == len(self.pages):
-            self._writing.close()
+
+    def complete(self) -> None:
+        """Finish the outputs, and give them their names."""
+        self._check_wanted()
+        self._writing.close()
 
     def write_strip(self, index: int, rows: np.ndarray) -> None:
         """Add the next rows of a page's mask."""
         from gpuseg.batch.file.streaming import StreamedRows
 
-        if self._is_abandoned:
-            raise OutputError("abandoned")
+        self._check_wanted()
         if self._streamed is None:
             shape = self.pages[self._places[index]].height, rows.shape[1]
             self._streamed = StreamedRows(shape, lambda own: self.write(index, Outputs(own), None))
@@ -140,6 +139,10 @@ class Destination:
         with suppress(Exception):
             self._writing.__exit__(OutputError, OutputError("abandoned"), None)
 
+    def _check_wanted(self) -> None:
+        if self._is_abandoned:
+            raise OutputError("abandoned")
+
     def _losses(self) -> list[str]:
         found = (page.resolution or self._metadata.resolution for page in self.pages)
         is_sized = all(resolution and resolution.unit for resolution in found)
@@ -148,6 +151,7 @@ class Destination:
     def _start(self) -> None:
         settings, enter = self._settings, self._writing.enter_context
         file: BinaryIO | str
+        self._is_started = True
         if self.is_piped:
             self.spool = file = spool(in_memory=_PIPED_BYTES_IN_MEMORY)
         elif self._format == "zarr":

@@ -96,7 +96,7 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
             stack.enter_context(destination)
             steps = _steps(source, scenes, models, results, device)
             await device.each(partial(_segment_scene, device, results), steps, at_once)
-        return results.finished()
+            return results.completed()
     except Exception as error:
         if isinstance(error, DeviceError) and not isinstance(error, DeviceMemoryError):
             raise

@@ -1,5 +1,6 @@
 """Gathers one file's records, rows and pictures."""
 
+import time
 from typing import TYPE_CHECKING
 
 from gpuseg.batch.digest import row_origin
@@ -68,7 +69,8 @@ class Results:
         if self.pictures and sink.view:
             self.pictures.keep(sink.view, record, result.answer.details, found)
 
-    def finished(self) -> FileResult:
+    def completed(self) -> FileResult:
+        """Complete the records and then, since nothing else can now fail, the outputs."""
         if self._unmatched and (notes := unmatched_notes(self._unmatched)):
             for record in self._records:
                 record["notes"] = in_order(*notes, *record["notes"])
@@ -77,6 +79,10 @@ class Results:
 
             for place, rows in enumerate(sealed(self._rows, self.origin, is_table=True)):
                 self._rows[place] = rows
+        started, timings = time.perf_counter(), self._records[-1]["timings_ms"]
+        self.destination.complete()
+        ms = (time.perf_counter() - started) * 1e3
+        timings.update({stage: round(timings[stage] + ms, 4) for stage in ("encode", "total")})
         spool = self.destination.spool
         return FileResult(self._records, spool, "", self.pictures, self._rows, self.origin)
 

@@ -34,6 +34,8 @@ class TileRows:
                         lambda image, own=own: image.read_rows(index, own, keep_colour=True)
                     )
             parts.append(decoded.pixels[max(start - top, 0) : stop - top])
+        if stop == page.height:
+            self._decoded.cache_clear()  # The file may stay open for long.
         strip = allocate((stop - start, *parts[0].shape[1:]), parts[0].dtype)
         return np.concatenate(parts, out=strip)
 

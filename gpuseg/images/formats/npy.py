@@ -18,8 +18,7 @@ from gpuseg.images.decoder import (
     working_dtype,
 )
 from gpuseg.images.metadata import Metadata, Series
-
-_FORTRAN_CACHE_BYTES = 64 << 20
+from gpuseg.system.limits import LIMITS
 
 
 class NpyDecoder(Decoder):
@@ -86,7 +85,7 @@ class NpyDecoder(Decoder):
             return read_raw(self.source, self._start, self._shape[::-1], self._stored, np.empty).T
         if index not in self._cached:
             self._cached = {}
-            count = max(1, _FORTRAN_CACHE_BYTES // self.pages[0].nbytes)
+            count = max(1, LIMITS.block_bytes // 2 // self.pages[0].nbytes)
             indices = range(index, min(index + count, len(self.pages)))
             places = np.ravel_multi_index(
                 np.unravel_index(indices, self._stack_shape), self._stack_shape, order="F"

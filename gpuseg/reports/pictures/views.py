@@ -8,8 +8,8 @@ import numpy as np
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Plane, white
 from gpuseg.method.values import Pair
+from gpuseg.system.limits import LIMITS
 
-_STRIP_PIXELS = 1 << 18
 _SAMPLES_PER_SIDE = 4  # Of a reduced pixel; more would cost time in step with the page's area.
 _MOST_SAMPLES_PER_SIDE = 2048
 _CHECK_SIDE, _CHECK_GREYS = 8, np.array([140, 170], np.float32)
@@ -157,7 +157,7 @@ class Outlined:
     def __getitem__(self, rows: slice) -> np.ndarray:
         start, stop, _ = rows.indices(len(self))
         drawn = np.empty((stop - start, self._view.width, 3), np.uint8)
-        step = max(1, _STRIP_PIXELS // self._view.width)
+        step = max(1, LIMITS.cached_pixels // self._view.width)
         for top in range(start, stop, step):
             self._draw(top, drawn[top - start : top - start + step])
         return drawn.reshape(len(drawn), -1)

@@ -19,10 +19,10 @@ from gpuseg.images.metadata import PageInfo
 from gpuseg.images.scenes import Scene, SceneDecoder
 from gpuseg.images.size_check import check_memory
 from gpuseg.images.source import changed
+from gpuseg.system.limits import LIMITS
 
 warnings.filterwarnings("ignore", module="zarr")
 
-_BLOCK_BYTES = 128 << 20
 # Chunks need not be stored, so a header of a few bytes can ask for any amount of work.
 _MOST_PAGES = 100_000
 _MOST_TINY_CHUNKS, _TINY_CHUNK_VALUES = 10_000, 1024
@@ -80,7 +80,7 @@ class ZarrDecoder(SceneDecoder):
         array, letters = image[:2]
         spans = [slice(rows.start, rows.stop) if axis == "Y" else slice(None) for axis in letters]
         within: list[int | slice] = [slice(None)] * array.ndim
-        room = _BLOCK_BYTES // page.nbytes if len(rows) == page.height else 0
+        room = LIMITS.block_bytes // page.nbytes if len(rows) == page.height else 0
         for axis, at in list(zip(outer, place, strict=True))[::-1]:
             depth = min(array.chunks[axis], array.shape[axis])
             count = max(1, min(depth, room))
