@@ -244,7 +244,7 @@ def test_small_images_share_launches(monkeypatch):
             job = stages.Job([strip], options, OWN_LEVELS, Drawing.labels(2))
             futures.append(pool.start(functools.partial(pool.run, job)))
         pool.later(lambda: gate.put(None))
-        halves = [future.result(60).solution.class_pixels() for future in futures]
+        halves = [future.result(60).solution(options).class_pixels() for future in futures]
     assert batches == [32, 8] and halves == [[2048, 2048]] * 40
 
 
