@@ -124,7 +124,7 @@ async def apply(
     options, scene, answer, solution, parts = await _search(
         model, scene, outputs, sink, device, room
     )
-    own, areas = options.for_slices, (scene.area, scene.shape[-2] * scene.shape[-1])
+    own, areas = options.for_slices, (scene.area, scene.pages[0].area)
     result = SceneResult(
         summaries.of_answer(answer, solution, own, *areas), solution, answer, outputs
     )
@@ -182,16 +182,16 @@ async def _search(
     """Search and draw in one job if the scene fits. Or else search in parts, and return those."""
     options, answer, parts = model.options.for_slices, None, None
     if outputs and scene.is_held:
-        planes, strips = [], []
-        for page, own in zip(scene.pages, _by_page(outputs), strict=True):
-            planes.append(plane := page.read().for_options(options))
-            strips.append(Strip(plane, 0, page.shape[0], 0, own))
-        value_range = known_range(options, planes[0].pixels.dtype)
+        strips = [
+            Strip(page.read().for_options(options), 0, page.shape[0], 0, own)
+            for page, own in zip(scene.pages, _by_page(outputs), strict=True)
+        ]
+        value_range = known_range(options, strips[0].plane.pixels.dtype)
         job = Job(strips, options, value_range, sink.drawing, model.parameters)
         try:
             answer = await device.run(job, room)
         except (NotDecoded, DeviceMemoryError):
-            if any(plane.is_encoded for plane in planes):  # Its reader must decode it after all.
+            if any(own.plane.is_encoded for own in strips):  # Its reader must decode it after all.
                 if not scene.stored:
                     raise NotDecoded from None
                 scene = hold(scene.stored, model.options, sink, room, NO_CODECS)
@@ -202,7 +202,7 @@ async def _search(
         parts = Parts(scene.pages, options, device)
         answer = await parts.search(model.parameters)
     solution = answer.solution(options)
-    has_alpha = parts.has_alpha if parts else planes[0].alpha is not None
+    has_alpha = parts.has_alpha if parts else strips[0].plane.alpha is not None
     may_be_alpha = has_alpha and not (model.summary or model.is_plain)
     if (
         may_be_alpha

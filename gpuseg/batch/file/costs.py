@@ -22,9 +22,7 @@ def admit(
     kinds = {(scene.shape, scene.pages[0].nbytes): scene for scene in scenes}.values()
     channels = len(source.geometry.channels(source.indices[0])) if options.measures_channels else 1
     each = max(_bytes_of(scene, source, channels, device.name) for scene in kinds)
-    if len(scenes) == 1:
-        return 1, each
-    if not all(scene.is_read_whole for scene in kinds):
+    if len(scenes) == 1 or not all(scene.is_read_whole for scene in kinds):
         return 1, each
     largest = max(len(scene.pages) * scene.pages[0].nbytes for scene in kinds)
     fitting = min(LIMITS.ahead_bytes // largest, limit // each)

@@ -17,7 +17,7 @@ from gpuseg.batch.runners.budgets import PATIENCE_SECONDS, byte_budget, start_th
 from gpuseg.batch.runners.buffers import BufferPool, PooledRoom
 from gpuseg.batch.settings import Settings
 from gpuseg.method.planes import DeviceArray
-from gpuseg.pipeline.device import Device, Room, Work
+from gpuseg.pipeline.device import Device, DirectDevice, Room, Work
 from gpuseg.pipeline.stages import Job
 from gpuseg.system import compiled, coroutines, interrupts
 from gpuseg.system.coroutines import InTurn, Later, result_of, run_now
@@ -56,12 +56,8 @@ class PoolDevice(Device):
             backend.release(workspace)
 
     def run_here(self, function: Callable[[Workspace], _Result]) -> _Result:
-        workspace = (backend := self._backend()).acquire()
-        try:
-            return function(workspace)
-        finally:
-            workspace.trim()
-            backend.release(workspace)
+        with DirectDevice(self._backend()) as direct:
+            return direct.run_here(function)
 
     async def each(self, call: InTurn[_Item], items: Iterable[_Item], most: int) -> None:
         if most > 1:
