@@ -71,6 +71,8 @@ class Decoder(ABC):
     """Pages share their decoding, so several readers would each repeat it."""
     is_thread_safe = False
     """Several threads may read at once."""
+    is_light = False
+    """It is thread-safe, and holds so little that one may be kept for each slice of a volume."""
 
     def __init__(self, source: Source, max_pixels: int, part: Part = WHOLE) -> None:
         self.source = source
@@ -136,6 +138,7 @@ class Wrapper(Decoder):
         self.stored = stored
         self.format_name, self.software = stored.format_name, stored.software
         self.is_sequential, self.is_thread_safe = stored.is_sequential, stored.is_thread_safe
+        self.is_light = stored.is_light
         super().__init__(stored.source, stored.max_pixels)
 
     def check_unchanged(self) -> None:

@@ -91,6 +91,13 @@ class ImageFile:
         except Exception as error:
             raise _input_error(error, self._decoder.format_name) from error
 
+    def let_go(self) -> bool:
+        """Stay readable with no open file and little memory, if possible. Tell whether it is."""
+        source = self._decoder.source
+        if is_possible := self._decoder.is_light and bool(source.path):
+            source.let_go()
+        return is_possible
+
     def close(self) -> None:
         self._decoder.close()
 

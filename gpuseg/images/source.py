@@ -3,7 +3,8 @@
 import io
 import os
 import stat
-from typing import Any, BinaryIO
+from collections.abc import Callable
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from gpuseg.system.special import spool
 # Holds nearly every header, and the whole of a 256 x 256 image; below malloc's mmap threshold.
 HEAD_BYTES = 96 << 10
 _LARGEST_READ = 1 << 30
+_KEPT_HEAD_BYTES = 16  # Enough for a magic number.
+_Read = TypeVar("_Read")
 _READ_ONCE = stat.S_IFIFO, stat.S_IFCHR, stat.S_IFSOCK
 
 
@@ -51,11 +54,10 @@ class Source:
             if stat.S_IFMT(status.st_mode) in _READ_ONCE:
                 return cls._drain(fd)
             head = read_at(fd, HEAD_BYTES, 0)
-            if len(head) < HEAD_BYTES:
-                return cls(head, path=os.fspath(path))
-            source = cls(head, status.st_size or os.lseek(fd, 0, os.SEEK_END), fd, os.fspath(path))
+            source = cls(head, path=os.fspath(path))
             source.version = status.st_size, status.st_mtime_ns
-            fd = -1
+            if len(head) == HEAD_BYTES:
+                source.size, source._fd, fd = status.st_size or os.lseek(fd, 0, os.SEEK_END), fd, -1
             return source
         except IsADirectoryError:
             return cls(b"", path=os.fspath(path))
@@ -86,12 +88,32 @@ class Source:
 
     __del__ = close
 
+    def let_go(self) -> None:
+        """Hold neither the file nor its head any longer, but open it again for each read."""
+        self.head = self.head[:_KEPT_HEAD_BYTES]
+        self.close()
+
     def check_unchanged(self) -> None:
-        """Raise if the file has changed. One that fits in `head` was read at once, so passes."""
+        """Raise if the open file has changed. What fits in `head` was read at once, so passes."""
+        if self._fd >= 0:
+            self._check(self._fd)
+
+    def _check(self, fd: int) -> None:
         if self.version:
-            status = os.fstat(self._fd)
+            status = os.fstat(fd)
             if self.version != (status.st_size, status.st_mtime_ns):
                 raise changed()
+
+    def _from_file(self, read: Callable[..., _Read], *arguments: Any) -> _Read:
+        if self._fd >= 0:
+            return read(self._fd, *arguments)
+        fd = open_descriptor(self.path, os.O_RDONLY)
+        try:
+            found = read(fd, *arguments)
+            self._check(fd)
+            return found
+        finally:
+            os.close(fd)
 
     def require(self, end: int) -> None:
         if end > self.size:
@@ -102,7 +124,7 @@ class Source:
         if end <= len(self.head):
             return self.head[offset:end]
         self.require(end)
-        data = read_at(self._fd, min(count, _LARGEST_READ), offset)
+        data = self._from_file(read_at, min(count, _LARGEST_READ), offset)
         if not data and count:
             raise cut_off()
         if len(data) < count:
@@ -123,12 +145,12 @@ class Source:
         """Fill `target`, which must be C-contiguous, with the bytes from `offset` on."""
         view = (target.data if isinstance(target, np.ndarray) else memoryview(target)).cast("B")
         end = offset + len(view)
-        if end <= len(self.head):
-            view[:] = memoryview(self.head)[offset:end]
+        if end <= len(self.head):  # NumPy copies without the GIL.
+            np.asarray(view)[:] = np.frombuffer(self.head, np.uint8)[offset:end]
             return
         self.require(end)
         while view:
-            count = read_into_at(self._fd, view[:_LARGEST_READ], offset)
+            count = self._from_file(read_into_at, view[:_LARGEST_READ], offset)
             if not count:
                 raise cut_off()
             view = view[count:]
@@ -137,9 +159,9 @@ class Source:
     def file(self, offset: int = 0) -> BinaryIO:
         """Return a file object for a library or sequential parser. Only the newest may be used."""
         file: BinaryIO
-        if self._fd < 0:
+        if len(self.head) == self.size:
             file = io.BytesIO(self.head)
-        elif READ_AT_KEEPS_POSITION:  # Then the descriptor itself will do, and is quicker.
+        elif READ_AT_KEEPS_POSITION and self._fd >= 0:  # The descriptor itself is quicker.
             file = open(self._fd, "rb", closefd=False)  # noqa: SIM115
         else:
             file = io.BufferedReader(self.stream())

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from gpuseg.images.metadata import Metadata, PageInfo, Series
 from gpuseg.images.reader import ImageFile
 from gpuseg.images.source import Source, changed
 from gpuseg.method.planes import Encoded
+
+_Read = TypeVar("_Read")
 
 
 class _Header(NamedTuple):
@@ -27,7 +29,7 @@ class _Header(NamedTuple):
 def open_stack(parts: Sequence[Callable[[], ImageFile]]) -> ImageFile:
     """Open several images as one. Each of `parts` opens one image, as often as it is called.
 
-    Threads may read side by side. Each has one part open at a time.
+    Threads may read side by side. Each has one part open at a time, and light headers are kept.
     """
     return ImageFile(_Stack(parts))
 
@@ -55,6 +57,7 @@ class _Stack(Decoder):
     def __init__(self, parts: Sequence[Callable[[], ImageFile]], names: Sequence[str] = ()) -> None:
         self._parts, self._names = parts, names
         self._held: dict[int, tuple[int, ImageFile]] = {}  # By thread.
+        self._kept: dict[int, ImageFile] = {}  # By part.
         super().__init__(Source(b""), 0)
 
     def read_header(self) -> None:
@@ -62,6 +65,8 @@ class _Stack(Decoder):
 
     def _header(self, number: int) -> _Header:
         with self._blaming(number), self._parts[number]() as image:
+            if image.let_go():
+                self._kept[number] = image
             return _Header(image.pages, image.metadata, image.warnings)
 
     def _list(self, headers: dict[int, _Header]) -> None:
@@ -85,34 +90,36 @@ class _Stack(Decoder):
                 raise
             raise type(error)(f"{self._names[number]}: {error}") from error
 
-    @contextmanager
-    def _located(self, index: int) -> Iterator[tuple[ImageFile, int]]:
-        (number, own_index, nbytes), thread = self._places[index], threading.get_ident()
+    def _reading(self, read: Callable[..., _Read], index: int, *given: Any, **named: Any) -> _Read:
+        """Call a method of `ImageFile` for the part that has this page."""
+        number, own, nbytes = self._places[index]
         with self._blaming(number):
-            if thread in self._held and self._held[thread][0] != number:
-                self._held.pop(thread)[1].close()
-            if thread not in self._held:
-                self._held[thread] = number, self._parts[number]()
-            image = self._held[thread][1]
-            if own_index >= len(image.pages) or image.pages[own_index].nbytes != nbytes:
+            image = self._kept.get(number) or self._opened(number)
+            if own >= len(image.pages) or image.pages[own].nbytes != nbytes:
                 raise changed()
-            yield image, own_index
+            return read(image, own, *given, **named)
+
+    def _opened(self, number: int) -> ImageFile:
+        thread = threading.get_ident()
+        if thread in self._held and self._held[thread][0] != number:
+            self._held.pop(thread)[1].close()
+        if thread not in self._held:
+            self._held[thread] = number, self._parts[number]()
+        return self._held[thread][1]
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        with self._located(index) as (image, own):
-            return image.read(own, allocate, keep_colour=keep_colour)
+        return self._reading(ImageFile.read, index, allocate, keep_colour=keep_colour)
 
     def read_rows(
         self, index: int, rows: range, allocate: Allocate, keep_colour: bool
     ) -> np.ndarray:
-        with self._located(index) as (image, own):
-            return image.read_rows(own, rows, allocate, keep_colour=keep_colour)
+        return self._reading(ImageFile.read_rows, index, rows, allocate, keep_colour=keep_colour)
 
     def read_encoded(
         self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
     ) -> np.ndarray | Encoded:
-        with self._located(index) as (image, own):
-            return image.read_encoded(own, allocate, keep_colour=keep_colour, codecs=codecs)
+        read = ImageFile.read_encoded
+        return self._reading(read, index, allocate, keep_colour=keep_colour, codecs=codecs)
 
     def check_unchanged(self) -> None:
         """Do nothing, since each part has checked itself."""

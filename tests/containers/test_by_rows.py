@@ -33,9 +33,9 @@ def by_rows(monkeypatch):
         monkeypatch.setattr(LIMITS, "ahead_bytes", 40_000)
         monkeypatch.setattr(LIMITS, "slab_bytes", 9000)
         monkeypatch.setattr("gpuseg.images.formats.tiff.write._TILE_SIDE", 64)
-        monkeypatch.setattr("gpuseg.images.formats.tiff.segments._PARALLEL_PIXELS", 0)
+        monkeypatch.setattr("gpuseg.images.formats.tiff.segments._RUN_PIXELS", 1)
         monkeypatch.setattr(
-            "gpuseg.images.formats.tiff.segments._PARALLEL_SEGMENT_PIXELS", range(9999)
+            "gpuseg.images.formats.tiff.pixels._PARALLEL_SEGMENT_PIXELS", range(9999)
         )
         monkeypatch.delattr(ImageFile, "read_encoded")
 

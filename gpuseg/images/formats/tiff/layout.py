@@ -209,3 +209,5 @@ class Layout:
             and not self.is_subsampled
             and (spare == 0 or (spare > 0 and needed == 1))
         )
+        if self.is_raw:  # It is read in one piece.
+            self.offsets, self.counts = offsets[:1], ()

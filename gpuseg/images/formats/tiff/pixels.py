@@ -1,5 +1,8 @@
 """One plane of a TIFF directory, from its strips or tiles to grey or RGB."""
 
+import functools
+from collections.abc import Iterator
+
 import numpy as np
 
 from gpuseg.images import colour
@@ -17,11 +20,13 @@ from gpuseg.images.formats.tiff.layout import (
     YCBCR,
     Layout,
 )
-from gpuseg.images.formats.tiff.segments import SegmentReader
+from gpuseg.images.formats.tiff.segments import Segment, SegmentReader
 from gpuseg.images.size_check import check_memory
 from gpuseg.images.source import Source
 
 _LARGEST_COPIED_SEGMENT = 32 << 20
+# Smaller ones are not worth a thread, and several larger ones would take too much memory.
+_PARALLEL_SEGMENT_PIXELS, _PARALLEL_RUNS = range(1 << 15, (1 << 20) + 1), 3
 
 
 class TiffPlanes:
@@ -72,10 +77,10 @@ class TiffPlanes:
         interleaved = 1 if layout.is_planar else layout.stored_samples
         check_memory(layers * height * width * interleaved * layout.dtype.itemsize)
         shape = pixel_shape(len(rows), layout.width, used)
-        pixels = None
-        for plane in range(first, first + used) if layout.is_planar else (0,):
-            block = plane * layout.layers_per_sample + layer // layers
-            for top, left, segment in self._segments.read(layout, block, rows):
+        room = functools.cache(lambda: allocate(shape, layout.dtype))
+
+        def place(plane: int, run: Iterator[Segment]) -> np.ndarray:
+            for top, left, segment in run:
                 top -= rows.start
                 segment = segment[layer % layers, max(0, -top) : len(rows) - top]
                 segment = segment[:, : layout.width - left]
@@ -83,18 +88,29 @@ class TiffPlanes:
                     segment = segment[..., first : first + used]
                 if segment.dtype == bool:
                     segment = segment.view(np.uint8)
-                if pixels is None:
-                    if _can_be_the_page(segment, shape, layout.dtype):
-                        return segment.reshape(shape)
-                    pixels = allocate(shape, layout.dtype)
-                area = np.atleast_3d(pixels)[max(0, top) : top + height, left : left + width]
+                if _can_be_the_page(segment, shape, layout.dtype):
+                    return segment.reshape(shape)
+                area = np.atleast_3d(room())[max(0, top) : top + height, left : left + width]
                 if layout.is_planar:
                     area = area[..., plane - first : plane - first + 1]
                 if area.shape != segment.shape:
                     raise ValueError("a strip or tile is smaller than its place")
                 area[...] = segment
-        assert pixels is not None
-        return pixels
+            return room()
+
+        runs = [
+            (plane, run)
+            for plane in (range(first, first + used) if layout.is_planar else (0,))
+            for run in self._segments.runs(
+                layout, plane * layout.layers_per_sample + layer // layers, rows
+            )
+        ]
+        if layers * height * width not in _PARALLEL_SEGMENT_PIXELS or len(runs) < _PARALLEL_RUNS:
+            return [place(*run) for run in runs][-1]
+        from gpuseg.system.parallel import in_parallel
+
+        room()
+        return [*in_parallel(lambda run: place(*run), runs)][-1]
 
 
 def shown_no_data(layout: Layout) -> np.generic | None:

@@ -24,6 +24,9 @@ from gpuseg.images.metadata import (
 )
 from gpuseg.method.planes import Encoded, white
 
+# Layouts are kept while they list no more strips than this, and count for 64 themselves.
+_KEPT_SEGMENTS, _LIGHT_SEGMENTS, _SEGMENTS_PER_LAYOUT = 1 << 18, 256, 64
+
 
 class _Meaning(NamedTuple):
     """What `Layout` must know beyond a directory's own tags."""
@@ -34,17 +37,18 @@ class _Meaning(NamedTuple):
 
 
 class _Plane(NamedTuple):
-    """Where a page is. Its directory is read again on demand, so a long stack costs little."""
+    """Where a page is. Without a `layout`, its directory is read again on demand."""
 
     directory_offset: int
     meaning: _Meaning
     channel: int
     layer: int
+    layout: Layout | None = None
 
 
 class TiffDecoder(Decoder):
     format_name = "TIFF"
-    picks_level = True
+    picks_level = is_thread_safe = True
 
     def read_header(self) -> None:
         self._chain = Chain(self.source)
@@ -55,7 +59,7 @@ class TiffDecoder(Decoder):
         self._reader = TiffPlanes(self.source)
         self._planes: list[_Plane] = []
         self._pages: list[PageInfo] = []
-        self._end = 0
+        self._end = self._weight = 0
         self._is_wanted = not self.part.level  # Whether the pages being added are those to read.
         self.warnings: list[str] = []
 
@@ -83,6 +87,7 @@ class TiffDecoder(Decoder):
         self.pages = self._pages
         self.metadata = Metadata(resolution, kind if series else None, series, geo_tags)
         self._note_samples(series)
+        self.is_light = self._weight <= _LIGHT_SEGMENTS and self._layout.is_raw
 
     def _add_alpha_for_masks(self) -> None:
         for index, plane in enumerate(self._planes):
@@ -115,7 +120,7 @@ class TiffDecoder(Decoder):
                 self._chain.masks[copy.offset] = mask
             _, page = self._lay_out(copy, meaning)
             shrinkings.append(by := (full.width / page.width, full.height / page.height))
-            self._planes[index] = plane._replace(directory_offset=copy.offset, meaning=meaning)
+            self._planes[index] = _Plane(copy.offset, meaning, plane.channel, plane.layer)
             resolution = levels.scaled_resolution(full.resolution, by)
             self._pages[index] = replace(
                 page, channel=full.channel, resolution=resolution, no_data=full.no_data
@@ -206,7 +211,7 @@ class TiffDecoder(Decoder):
 
     def _lay_out(self, directory: Directory, meaning: _Meaning) -> tuple[Layout, PageInfo]:
         directory.corrected = meaning.corrected
-        self._layout = layout = Layout(
+        layout = Layout(
             self.source,
             directory,
             measured=meaning.measured,
@@ -223,6 +228,7 @@ class TiffDecoder(Decoder):
         else:
             page = PageInfo(*size)
         layout.locate_segments()
+        self._layout = layout  # Only now, since other threads may take it.
         return layout, page
 
     def _add_pages(self, directory: Directory, meaning: _Meaning, run: int = 1) -> None:
@@ -250,8 +256,10 @@ class TiffDecoder(Decoder):
         if layout.channels > 1:
             pages = [replace(page, channel=channel) for channel in range(layout.channels)]
         self._pages += pages * layers
+        self._weight += _SEGMENTS_PER_LAYOUT + len(layout.offsets)
+        kept = layout if self._weight <= _KEPT_SEGMENTS else None
         self._planes += [
-            _Plane(directory.offset, meaning, channel, layer)
+            _Plane(directory.offset, meaning, channel, layer, kept)
             for layer in range(layers)
             for channel in range(layout.channels)
         ]
@@ -288,7 +296,7 @@ class TiffDecoder(Decoder):
         layout = self._layout_of(plane)
         if mask := self._chain.masks.get(plane.directory_offset):
             pixels = self._reader.read(layout, plane.channel, plane.layer, rows, np.empty)
-            return self._with_mask(np.atleast_3d(pixels), mask, rows, allocate)
+            return self._with_mask(np.atleast_3d(pixels), mask, layout.orientation, rows, allocate)
         return self._reader.read(layout, plane.channel, plane.layer, rows, allocate)
 
     def read_encoded(
@@ -305,15 +313,16 @@ class TiffDecoder(Decoder):
         return self.read(index, allocate, keep_colour)
 
     def _layout_of(self, plane: _Plane) -> Layout:
-        if self._layout.directory.offset != plane.directory_offset:
-            self._lay_out(Directory(self.source, plane.directory_offset), plane.meaning)
-        return self._layout
+        layout = plane.layout or self._layout
+        if layout.directory.offset != plane.directory_offset:
+            layout, _ = self._lay_out(Directory(self.source, plane.directory_offset), plane.meaning)
+        return layout
 
     def _with_mask(
-        self, pixels: np.ndarray, mask: Directory, rows: range, allocate: Allocate
+        self, pixels: np.ndarray, mask: Directory, orientation: int, rows: range, allocate: Allocate
     ) -> np.ndarray:
         """Add alpha that is clear where the mask is 0, which is how GDAL stores a map's edge."""
-        shown = {tags.PHOTOMETRIC: (1,), tags.ORIENTATION: (self._layout.orientation,)}
+        shown = {tags.PHOTOMETRIC: (1,), tags.ORIENTATION: (orientation,)}
         layout, _ = self._lay_out(mask, _Meaning(False, False, shown))
         samples = pixels.shape[2]
         result = allocate((*pixels.shape[:2], samples + samples % 2), pixels.dtype)

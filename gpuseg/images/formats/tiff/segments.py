@@ -1,6 +1,7 @@
 """Decodes a TIFF's strips and tiles: through tifffile, or libtiff where that fails."""
 
 import struct
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,10 +19,15 @@ from gpuseg.images.formats.tiff.layout import (
 from gpuseg.images.formats.tiff.packing import Fields, pack_directories
 from gpuseg.images.source import Source
 
+Segment = tuple[int, int, np.ndarray]  # Top, left and (depth, rows, columns, samples).
+
 _READ_AHEAD_BYTES = 1 << 20
-# Smaller ones are not worth a thread, and several larger ones would take too much memory.
-_PARALLEL_SEGMENT_PIXELS = range(1 << 15, (1 << 20) + 1)
-_PARALLEL_PIXELS = 1 << 21
+_JPEG_END = b"\xff\xd9"
+_RUN_PIXELS = 1 << 20
+_NO_BEARING = {  # Pages that differ only in these are decoded alike.
+    tags.DESCRIPTION, tags.STRIP_OFFSETS, tags.STRIP_BYTE_COUNTS, tags.X_RESOLUTION,
+    tags.Y_RESOLUTION, tags.PAGE_NUMBER, tags.SOFTWARE, tags.TILE_OFFSETS, tags.TILE_BYTE_COUNTS,
+}  # fmt: skip
 _CODING_TAGS = (
     tags.BITS_PER_SAMPLE,
     tags.COMPRESSION,
@@ -38,11 +44,11 @@ class SegmentReader:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._tiff: Any = None
+        self._latest: tuple[object, Any] = None, None
+        self._lock = threading.Lock()
 
-    def read(
-        self, layout: Layout, block: int, wanted: range
-    ) -> Iterator[tuple[int, int, np.ndarray]]:
-        """Yield top, left and (depth, rows, columns, samples) for each segment in `wanted` rows."""
+    def runs(self, layout: Layout, block: int, wanted: range) -> list[Iterator[Segment]]:
+        """Return the segments in `wanted` rows as runs, which threads may decode side by side."""
         layers, rows, columns = layout.segment_shape
         across = -(-layout.width // columns)
         # tifffile has no subsampling outside JPEG, and its fax decoder blanks some valid pages.
@@ -51,8 +57,7 @@ class SegmentReader:
         first, strips = block * layout.segments_per_plane, -(-wanted.stop // rows)
         numbers = range(first + wanted.start // rows * across, first + strips * across)
 
-        def decode(stored: tuple[int, bytes]) -> tuple[int, int, np.ndarray]:
-            number, data = stored
+        def decode(number: int, data: memoryview) -> Segment:
             top, left = (number - first) // across * rows, (number - first) % across * columns
             if not data:  # a gap in a sparse file
                 samples = 1 if layout.is_planar else layout.stored_samples
@@ -64,7 +69,7 @@ class SegmentReader:
                 raise ValueError("a strip or tile is only zeros")  # Group 3 would give white
             elif page is None:
                 segment = _through_libtiff(layout, data, min(rows, layout.height - top), columns)
-            elif layout.compression in JPEG_COMPRESSIONS and data.rfind(b"\xff\xd9") < 0:
+            elif layout.compression in JPEG_COMPRESSIONS and not _has_end(data):
                 raise ValueError("a JPEG strip or tile is incomplete")  # libjpeg would fill it in
             elif layout.compression == LZW:
                 count = layers * rows if layout.is_tiled else min(rows, layout.height - top)
@@ -73,40 +78,46 @@ class SegmentReader:
                 segment = page.decode(data, number, jpegtables=page.jpegtables)[0]
             return top, left, segment
 
-        segments = zip(numbers, self._bytes(layout, numbers), strict=True)
-        pixels = layers * rows * columns
-        if pixels in _PARALLEL_SEGMENT_PIXELS and pixels * len(numbers) >= _PARALLEL_PIXELS:
-            from gpuseg.system.parallel import in_parallel
+        step = max(1, _RUN_PIXELS // (layers * rows * columns))
+        runs = (numbers[at : at + step] for at in range(0, len(numbers), step))
+        return [map(decode, run, self._bytes(layout, run)) for run in runs]
 
-            return in_parallel(decode, segments)
-        return map(decode, segments)
-
-    def _bytes(self, layout: Layout, numbers: range) -> Iterator[bytes]:
+    def _bytes(self, layout: Layout, numbers: range) -> Iterator[memoryview]:
         """Yield each segment's stored bytes, fetching small neighbours in one read."""
         end = layout.offsets[numbers[-1]] + layout.counts[numbers[-1]]
-        start, ahead = 0, b""
+        start, ahead = 0, memoryview(b"")
         for number in numbers:
             offset, size = layout.offsets[number], layout.counts[number]
             if size and (offset < start or offset + size > start + len(ahead)):
                 start = offset
-                ahead = self._source.read(start, max(size, min(_READ_AHEAD_BYTES, end - offset)))
+                ahead = memoryview(
+                    self._source.read(start, max(size, min(_READ_AHEAD_BYTES, end - offset)))
+                )
             yield ahead[offset - start : offset - start + size]
 
     def _tifffile_page(self, layout: Layout) -> Any:
         import tifffile
 
-        if self._tiff is None:
-            # These would have tifffile read every directory as it opens the file.
-            flavours = {"is_ndpi": False, "is_scanimage": False}
-            self._tiff = tifffile.TiffFile(self._source.file(), name="image.tif", **flavours)
-        self._tiff.filehandle.seek(layout.directory.offset)
-        page = tifffile.TiffPage(self._tiff, index=1)
-        if layout.compression == LZW:
-            page.compression = page.fillorder = 1  # `_undo_lzw` has seen to both
-        return page
+        coding = [own for code, own in layout.directory.entries.items() if code not in _NO_BEARING]
+        with self._lock:
+            if self._tiff is None:
+                # These would have tifffile read every directory as it opens the file.
+                flavours = {"is_ndpi": False, "is_scanimage": False}
+                self._tiff = tifffile.TiffFile(self._source.file(), name="image.tif", **flavours)
+            if coding != self._latest[0]:
+                self._tiff.filehandle.seek(layout.directory.offset)
+                page = tifffile.TiffPage(self._tiff, index=1)
+                if layout.compression == LZW:
+                    page.compression = page.fillorder = 1  # `_undo_lzw` has seen to both
+                self._latest = coding, page
+            return self._latest[1]
 
 
-def _undo_lzw(layout: Layout, data: bytes, rows: int, columns: int) -> memoryview:
+def _has_end(jpeg: memoryview) -> bool:
+    return jpeg[-2:] == _JPEG_END or _JPEG_END in jpeg.tobytes()
+
+
+def _undo_lzw(layout: Layout, data: memoryview, rows: int, columns: int) -> memoryview:
     """Decode LZW with libtiff: tifffile's decoder is half as fast, and can crash on a bad strip."""
     fields: Fields = {
         tags.BITS_PER_SAMPLE: (tags.SHORT, [8]),
@@ -117,7 +128,7 @@ def _undo_lzw(layout: Layout, data: bytes, rows: int, columns: int) -> memoryvie
     return _decode_strip(data, rows, (columns * layout.pixel_bits + 7) // 8, fields).ravel().data
 
 
-def _through_libtiff(layout: Layout, data: bytes, rows: int, columns: int) -> np.ndarray:
+def _through_libtiff(layout: Layout, data: memoryview, rows: int, columns: int) -> np.ndarray:
     directory = layout.directory
     fields: Fields = {tags.PHOTOMETRIC: (tags.SHORT, [YCBCR if layout.is_subsampled else 1])}
     for code in _CODING_TAGS:
@@ -131,7 +142,7 @@ def _through_libtiff(layout: Layout, data: bytes, rows: int, columns: int) -> np
 
 
 def _decode_strip(
-    data: bytes, rows: int, columns: int, coding: Fields, *, as_rgba: bool = False
+    data: memoryview, rows: int, columns: int, coding: Fields, *, as_rgba: bool = False
 ) -> np.ndarray:
     """Decode a strip as a BigTIFF of its own, since imagecodecs gives libtiff only whole files."""
     import imagecodecs

@@ -1,0 +1,205 @@
+"""What a DICOM header says of its frames: their place, their coding and their true values."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options, get_decoder
+
+from gpuseg.errors import InputError
+from gpuseg.images.decoder import NoPicture, read_raw
+from gpuseg.images.formats.dicom import codecs
+from gpuseg.images.formats.dicom.skim import TAGS
+from gpuseg.images.metadata import PageInfo, Series, SlicePlace
+from gpuseg.images.scenes import calibration, check_page_count, length, rescaled_dtype
+from gpuseg.images.source import Source, cut_off
+
+# Its remarks quote the fields that they are about, which may be a patient's.
+logging.getLogger("pydicom").propagate = False
+warnings.filterwarnings("ignore", module="pydicom")
+
+_PIXEL_KEYWORDS = "PixelData", "FloatPixelData", "DoubleFloatPixelData"
+_RAW_SYNTAXES = uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian
+_DEFERRED_BYTES = 1 << 16
+_INVERTED = "it is MONOCHROME1, so what is white in the mask is dark in a viewer: see --invert"
+
+
+class Header:
+    def __init__(self, source: Source) -> None:
+        self._open(source)
+        data = self._data
+        if data.get("TotalPixelMatrixColumns", 0) > data.Columns:
+            raise InputError("a DICOM slide is not supported; convert it to a pyramidal TIFF")
+        self.warnings = [_INVERTED] * (data.PhotometricInterpretation == "MONOCHROME1")
+        self._look_up: Any = apply_modality_lut if data.get("ModalityLUTSequence") else None
+        if data.PhotometricInterpretation == "PALETTE COLOR":
+            self._look_up = _colours
+        count = int(data.get("NumberOfFrames") or 1)
+        check_page_count(count)
+        self._locate(source, count)
+        frames = range(count if "PerFrameFunctionalGroupsSequence" in data else 1)
+        self._rescalings = [self._rescaling(frame) for frame in frames]
+        self.page = self._page()
+        measures = self._group("PixelMeasuresSequence", 0)
+        down, across = measures.get("PixelSpacing") or data.get("ImagerPixelSpacing") or (0, 0)
+        step = measures.get("SpacingBetweenSlices") or measures.get("SliceThickness")
+        self.series = Series(**calibration([across, down, step], "mm"))
+        self.places = [self._place(frame) for frame in range(count)]
+        interval = length(data.get("FrameTime"), 1e-3)
+        axis = "T" if interval or "FrameTimeVector" in data else "Z"
+        self.unplaced_axis: dict[str, Any] = {"axes": axis, "frame_interval": interval}
+        self._options: Any = as_pixel_options(data, pixel_keyword=self._keyword)
+        self.is_light = not (self._look_up or self._syntax.is_deflated)
+        self._is_raw = self._syntax in _RAW_SYNTAXES and self._keyword == "PixelData"
+        self._is_raw &= self.page.samples == 1 and data.BitsAllocated in (8, 16, 32)
+        self._is_raw &= 0 < data.get("BitsStored", 0) <= data.BitsAllocated
+        is_placed = count == 1 and self.places[0].depth is not None
+        is_grouped = any(f"{own}FunctionalGroupsSequence" in data for own in ("Shared", "PerFrame"))
+        self.is_plain_slice = self._is_raw and self.is_light and is_placed and not is_grouped
+        if self.is_light:
+            del self._data
+
+    def place_at(self, corner: Sequence[float], number: int) -> SlicePlace:
+        """Return the place of another slice, which is like this plain one in all else."""
+        return SlicePlace(self.places[0].group, float(self._normal @ corner), number)
+
+    def _open(self, source: Source) -> None:
+        data = pydicom.dcmread(source.stream(), _DEFERRED_BYTES, force=True, specific_tags=TAGS)
+        if "TransferSyntaxUID" not in data.file_meta:  # The oldest files start with their data.
+            is_implicit, is_little = data.original_encoding
+            explicit = uid.ExplicitVRLittleEndian if is_little else uid.ExplicitVRBigEndian
+            data.file_meta.TransferSyntaxUID = (
+                uid.ImplicitVRLittleEndian if is_implicit else explicit
+            )
+        self._data, self._syntax = data, data.file_meta.TransferSyntaxUID
+        self._keyword = next((name for name in _PIXEL_KEYWORDS if name in data), "")
+        if self._keyword:
+            return
+        kind = data.file_meta.get("MediaStorageSOPClassUID") or data.get("SOPClassUID")
+        if not kind:
+            raise ValueError("it has no pixels, and does not say what it is")
+        if "Image Storage" in kind.name or not kind.is_valid:
+            raise cut_off()
+        raise NoPicture("it is a DICOM file with no picture")
+
+    def _locate(self, source: Source, frames: int) -> None:
+        element = self._data.get_item(self._keyword, keep_deferred=True)
+        self.start, self.length, self._kind = element.value_tell, element.length, element.VR or "OW"
+        if not (self._syntax.is_encapsulated or self._syntax.is_deflated):
+            source.require(self.start + self.length)
+        if frames > source.size:
+            raise cut_off()
+
+    def _group(self, name: str, frame: int) -> Any:
+        """Find the dataset with a frame's fields. Enhanced files group them, per frame or once."""
+        own = self._data.get("PerFrameFunctionalGroupsSequence") or ()
+        shared = self._data.get("SharedFunctionalGroupsSequence", ())
+        for groups in (*own[frame : frame + 1], *shared):
+            if groups.get(name):
+                return groups.get(name)[0]
+        return self._data
+
+    def _rescaling(self, frame: int) -> tuple[float, float]:
+        fields = self._group("PixelValueTransformationSequence", frame)
+        slope = fields.get("RescaleSlope") or self._data.get("DoseGridScaling") or 1
+        return float(slope), float(fields.get("RescaleIntercept") or 0)
+
+    def _place(self, frame: int) -> SlicePlace:
+        data, depth, facing = self._data, None, ()
+        corner = self._group("PlanePositionSequence", frame).get("ImagePositionPatient")
+        sides = self._group("PlaneOrientationSequence", frame).get("ImageOrientationPatient")
+        is_alone = data.get("NumberOfFrames", 1) == 1
+        offsets = None if is_alone else data.get("GridFrameOffsetVector")
+        if corner and sides and (is_alone or offsets or "PerFrameFunctionalGroupsSequence" in data):
+            self._normal = normal = np.cross(*np.array(sides, float).reshape(2, 3))
+            depth = float(normal @ np.array(corner, float)) + (offsets[frame] if offsets else 0)
+            facing = tuple(normal.round(2).tolist())
+        series = int(data.get("SeriesNumber") or 0), str(data.get("SeriesInstanceUID"))
+        group = *series, facing, data.Rows, data.Columns, data.get("SamplesPerPixel", 1)
+        return SlicePlace(group, depth, frame + int(data.get("InstanceNumber") or 0))
+
+    def _page(self) -> PageInfo:
+        data, samples = self._data, int(self._data.get("SamplesPerPixel", 1))
+        if self._keyword != "PixelData":
+            return PageInfo(data.Columns, data.Rows, np.dtype(f"f{data.BitsAllocated // 8}"))
+        is_signed, bits = bool(data.PixelRepresentation), data.get("BitsStored", data.BitsAllocated)
+        dtype = np.dtype(f"{'i' if is_signed else 'u'}{-(-data.BitsAllocated // 8)}")
+        if data.PhotometricInterpretation == "PALETTE COLOR":
+            samples, dtype = 3, self._true_values(np.zeros((1, 1), dtype), 0).dtype
+        elif self._look_up:
+            dtype = self._true_values(np.zeros((1, 1), dtype), 0).dtype
+        elif data.BitsAllocated == 1:
+            dtype = np.dtype(bool)
+        elif set(self._rescalings) != {(1, 0)}:
+            low = -(1 << bits - 1) if is_signed else 0
+            dtype = rescaled_dtype(low, low + (1 << bits) - 1, self._rescalings)
+        self._padding = self._padding_range() if samples == 1 else None
+        no_data = None
+        if self._padding and len(set(self._rescalings)) == 1:
+            value = self._true_values(np.array([[self._padding[0]]]), 0)
+            no_data = value.astype(dtype)[0, 0]
+        return PageInfo(data.Columns, data.Rows, dtype, samples, no_data=no_data)
+
+    def _padding_range(self) -> tuple[int, int] | None:
+        """Return the range of stored values that mark what is outside the scanner's field."""
+        data = self._data
+        if not isinstance(first := data.get("PixelPaddingValue"), int):
+            return None
+        ends = np.array([first, data.get("PixelPaddingRangeLimit", first)])
+        if data.PixelRepresentation:  # Some makers store it as unsigned all the same.
+            ends = ends.astype(np.int16)
+        return int(ends.min()), int(ends.max())
+
+    def _true_values(self, stored: np.ndarray, frame: int, dtype: Any = None) -> np.ndarray:
+        if self._look_up:
+            return self._look_up(stored, self._data)
+        slope, intercept = self._rescalings[frame % len(self._rescalings)]
+        if (slope, intercept) == (1, 0):
+            return stored
+        if dtype is None or dtype.kind == "f":
+            return stored * slope + intercept
+        # Overflow on the way does no harm, since the type holds every result.
+        factor, offset = np.array([slope, intercept]).astype(np.int64).astype(dtype)
+        return np.multiply(stored, factor, dtype=dtype, casting="unsafe") + offset
+
+    def frame(self, source: Source, start: int, number: int, rows: range) -> np.ndarray:
+        """Return a frame's rows in true values, from a file whose pixels begin at `start`."""
+        stored = (self._read if self._is_raw else self._decode)(source, start, number)
+        stored, dtype = stored[rows.start : rows.stop], self.page.dtype
+        if self.page.no_data is not None and self._padding:
+            low, high = self._padding
+            if low < high:
+                stored = np.where((low <= stored) & (stored <= high), np.int64(low), stored)
+        return self._true_values(stored, number, dtype).astype(dtype, copy=False)
+
+    def _read(self, source: Source, start: int, number: int) -> np.ndarray:
+        """Read plain grey samples. pydicom's checks would take longer than that does."""
+        shape, bits = (self.page.height, self.page.width), self._options["bits_allocated"]
+        dtype = np.dtype(f"<{'i' if self._options['pixel_representation'] else 'u'}{bits // 8}")
+        size = shape[0] * shape[1] * dtype.itemsize
+        if (number + 1) * size > self.length:
+            raise ValueError("it has fewer pixels than its header says")
+        pixels = read_raw(source, start + number * size, shape, dtype, np.empty)
+        if unused := bits - self._options["bits_stored"]:
+            pixels <<= unused
+            pixels >>= unused
+        return pixels
+
+    def _decode(self, source: Source, start: int, number: int) -> np.ndarray:
+        options = dict(self._options)
+        if self._syntax.is_deflated:
+            stored = self._data
+        else:
+            (stored := source.stream()).seek(start)
+            options["pixel_vr"] = self._kind
+        plugin = codecs.PLUGIN if codecs.is_available(self._syntax) else ""
+        decoder = get_decoder(self._syntax)
+        return decoder.as_array(stored, index=number, decoding_plugin=plugin, **options)[0]
+
+
+def _colours(stored: np.ndarray, data: Any) -> np.ndarray:
+    return apply_color_lut(stored, data)[..., :3]
