@@ -15,12 +15,13 @@ from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, job_count
 from gpuseg.batch.runners.pool import ThreadDevice
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import GpusegError, InputError
-from gpuseg.method.planes import Plane
+from gpuseg.method.planes import Plane, known_range
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.keeping import keep
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, Page, Unreadable
 from gpuseg.system.machine import descriptor_room
 
+_MOST_KEPT_HEADERS = 4096
 _SHORTAGES = errno.EMFILE, errno.ENFILE, errno.ENOMEM
 
 
@@ -30,9 +31,16 @@ def fit_all(tasks: Sequence[Task], settings: Settings) -> Models:
     region, jobs = Region.of(settings), descriptor_room(FILE_DESCRIPTORS, job_count(settings))
     readers = jobs // max(len(tasks), 1)
 
+    light: dict[int, _Opened] = {}
+
     @functools.lru_cache(jobs)
     def opened(number: int) -> _Opened:
-        return _Opened(InputFile(tasks[number], settings, region, readers))
+        if own := light.get(number):
+            return own
+        own = _Opened(source := InputFile(tasks[number], settings, region, readers))
+        if number < _MOST_KEPT_HEADERS and source.image.let_go():
+            light[number] = own
+        return own
 
     with ThreadDevice(settings, jobs) as device:
         by_channel: dict[int, list[Page]] = {}
@@ -44,8 +52,10 @@ def fit_all(tasks: Sequence[Task], settings: Settings) -> Models:
         device.describe()
 
         async def fit(pages: Sequence[Page]) -> driver.Model:
-            kept = await keep(pages, device, may_use_card=True)
-            return await driver.fit(kept, settings.options, device)
+            options = settings.options
+            if options.prepares or not known_range(options, pages[0].dtype):  # It takes passes.
+                pages = await keep(pages, device, may_use_card=True)
+            return await driver.fit(pages, options, device)
 
         return {
             channel: device.wait_for(functools.partial(fit, pages))
@@ -72,7 +82,7 @@ class _Listed(Page):
     def __init__(self, page: Page, opened: Callable[[], _Opened], index: int) -> None:
         self.shape, self.dtype = page.shape, page.dtype
         self.by_rows, self.is_sequential = page.by_rows, page.is_sequential
-        self._opened, self._index = opened, index
+        self.strip_rows, self._opened, self._index = page.strip_rows, opened, index
 
     def read(
         self,

@@ -19,7 +19,7 @@ _GREATEST = STATISTICS.words("low", "highest")
 class Known(NamedTuple):
     """What a job needs of the passes before it."""
 
-    extremes: bytes
+    extremes: bytes | None  # None will do if the range is given.
     limit: float
     solution: bytes = b""
 

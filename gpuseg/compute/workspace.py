@@ -75,7 +75,9 @@ class Workspace(ABC):
     def resume(self, known: "Known") -> None:
         """Give the first slot what earlier jobs have found of the same image."""
         slots, put = self._slots, self.queue.put
-        put(np.frombuffer(known.extremes, np.uint8), slots.histograms + HISTOGRAM.offsets["lowest"])
+        if known.extremes:
+            lowest = slots.histograms + HISTOGRAM.offsets["lowest"]
+            put(np.frombuffer(known.extremes, np.uint8), lowest)
         if known.limit:
             self._preparer.limit_ranges([known.limit])
         if known.solution:

@@ -24,6 +24,8 @@ class Mask:
     bits: int
     palette: np.ndarray | None = None
     """(n, 3) uint8 colours that the values index; PNG and TIFF only."""
+    coded: Any = None
+    """What `Encoder.encode` has made of the rows."""
 
     @property
     def height(self) -> int:
@@ -59,6 +61,10 @@ class Encoder(ABC):
         self.metadata = metadata
         self.pages = pages
         self.compression = compression
+
+    def encode(self, index: int, mask: Mask) -> Any:
+        """Return what can be made of a page's mask before its turn. Threads call this at once."""
+        return None
 
     @abstractmethod
     def write(self, index: int, mask: Mask) -> None:

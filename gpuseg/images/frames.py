@@ -1,6 +1,5 @@
 """Cuts standard input into images as it arrives."""
 
-import io
 import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -14,7 +13,7 @@ from gpuseg.images.size_check import NO_PIXEL_LIMIT, check_memory
 from gpuseg.images.source import Source, cut_off
 
 # A header's claim is never allocated at once: memory is taken only as bytes arrive.
-_PIECE_BYTES = 16 << 20
+_PIECE_BYTES, _LARGE_BYTES = 16 << 20, 1 << 16
 _BYTES_THAT_TELL_A_FORMAT = 256
 _JPEG, _BMP = b"\xff\xd8", b"BM"
 
@@ -24,19 +23,26 @@ class _Recorder:
 
     def __init__(self, pipe: BinaryIO, start: bytes) -> None:
         self._pipe = pipe
-        self.frame = io.BytesIO()
-        self.frame.write(start)
+        self._rest, self._large, self.size = bytearray(start), list[bytes](), len(start)
+
+    def frame(self) -> bytes:
+        return b"".join([*self._large, bytes(self._rest)])
 
     def read(self, count: int) -> bytes:
         """Read and record up to `count` bytes: at least one, unless the pipe has ended."""
         piece = self._pipe.read(min(count, _PIECE_BYTES))
-        self.frame.write(piece)
-        check_memory(self.frame.tell())
+        if len(piece) < _LARGE_BYTES:
+            self._rest += piece
+        else:  # Joining `bytes` copies them without the GIL.
+            self._large += bytes(self._rest), piece
+            self._rest.clear()
+        self.size += len(piece)
+        check_memory(2 * self.size)
         return piece
 
     def record(self, count: int) -> bytes:
         """Record exactly `count` bytes, and return the first few of them."""
-        check_memory(self.frame.tell() + count)
+        check_memory(self.size + count)
         start = b""
         while count:
             if not (piece := self.read(count)):
@@ -77,7 +83,7 @@ def split_frames(pipe: BinaryIO) -> Iterator[bytes]:
                 input_format(magic + recorder.read(_BYTES_THAT_TELL_A_FORMAT))
                 while recorder.read(_PIECE_BYTES):
                     pass
-            frame = recorder.frame.getvalue()
+            frame = recorder.frame()
             if magic != _JPEG or not photograph.owns(frame):
                 yield frame
             magic = _magic_after_trailer(pipe) if magic in (_JPEG, _BMP) else next_magic(pipe.read)
@@ -140,7 +146,7 @@ def _record_bmp(recorder: _Recorder) -> None:
     is_coded = header_bytes > 16 and recorder.record(4)[0] in (1, 2)
     # Writers get the stated size wrong in both directions, so the decoder judges a short frame.
     size = max(stated, 0 if is_coded else offset + (width * bits + 31) // 32 * 4 * abs(height))
-    while (missing := size - recorder.frame.tell()) > 0 and recorder.read(missing):
+    while (missing := size - recorder.size) > 0 and recorder.read(missing):
         pass
 
 

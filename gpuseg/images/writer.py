@@ -1,6 +1,7 @@
 """Writing masks in any output format."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import BinaryIO, Self
 
 from gpuseg.errors import UsageError
@@ -37,6 +38,11 @@ class MaskWriter:
         self._encoder.software = software.encode()
         self._written = 0
         self._closed = False
+
+    def encoded(self, index: int, mask: Mask) -> Mask:
+        """Do the slow part of writing a page, on any thread and in any order."""
+        with output_errors("the mask"):
+            return replace(mask, coded=self._encoder.encode(index, mask))
 
     def write(self, mask: Mask) -> None:
         """Write the next page. `mask.rows` may be reused as soon as this returns."""

@@ -57,9 +57,15 @@ async def each_part(
                 yield part
             first += len(own)
 
-    largest = max(LIMITS.strip_bytes if page.by_rows else page.nbytes for page in pages)
-    most = LIMITS.ahead_bytes // max(largest, slab_bytes + LIMITS.slab_bytes)  # With its masks.
+    most = min(_most_under_way(page, slab_bytes) for page in pages)
     await device.each(call, parts(), min(most, device.workers + 1))
+
+
+def _most_under_way(page: Page, slab_bytes: int) -> int:
+    if page.by_rows:
+        decoded = page.nbytes // page.shape[0] * page.strip_rows
+        return 2 * LIMITS.ahead_bytes // max(LIMITS.strip_bytes, decoded)
+    return LIMITS.ahead_bytes // max(page.nbytes, slab_bytes + LIMITS.slab_bytes)  # With its masks.
 
 
 def _slab_length(pages: Sequence[Page], first: int, most_bytes: int) -> int:

@@ -4,7 +4,7 @@
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from gpuseg.method.objects import ObjectTable
     from gpuseg.pipeline.parts import Parts
 
+Write = Callable[[], None]
 _ALIGNMENT = 64
 
 
@@ -63,11 +64,15 @@ class Sink:
     needs_pixels: bool = False
     writes: ClassVar[bool] = False
 
-    def write(self, number: int, page: Page, outputs: Outputs, result: SceneResult) -> None:
-        """Take the outputs of the scene's next page. They last only until this returns."""
+    def encode(self, number: int, page: Page, outputs: Outputs, result: SceneResult) -> Write:
+        """Take a page's outputs, on any thread, and return what to call in the page's turn.
+
+        The outputs last only until that call returns.
+        """
+        return lambda: None
 
     def write_strip(self, rows: np.ndarray) -> None:
-        """Take the next rows of the mask of a page that goes by rows."""
+        """Take the next rows of the mask of a page that goes by rows, to keep."""
 
 
 async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
@@ -148,10 +153,25 @@ async def apply(
         result.unmatched = await inspection.unmatched(scene.pages, solution, own, device)
     result.summary = noting(summary, *(scene.stored or scene).notes)
     if outputs and sink.writes:
+        writes = _encode(sink, scene, 0, outputs, result)
         await wait_for(turn)
-        for number, each in enumerate(_by_page(outputs)):
-            sink.write(number, scene.pages[number], each, result)
+        for write in writes:
+            write()
     return result
+
+
+def _encode(
+    sink: Sink, scene: Scene, first: int, outputs: Outputs, result: SceneResult
+) -> list[Write]:
+    """Have the sink encode these outputs of the scene's pages, from number `first` on."""
+    if outputs.mask.ndim == 2:
+        return [sink.encode(first, scene.pages[first], outputs, result)]
+    from gpuseg.system.parallel import in_parallel
+
+    def encode(numbered: tuple[int, Outputs]) -> Write:
+        return sink.encode(numbered[0], scene.pages[numbered[0]], numbered[1], result)
+
+    return [*in_parallel(encode, enumerate(_by_page(outputs), first))]
 
 
 def _new_outputs(scene: Scene, options: Options, sink: Sink, room: Room) -> Outputs | None:
@@ -239,13 +259,12 @@ async def _finish_masks(
 
 def _pass_on(
     sink: Sink, spool: Any, scene: Scene, result: SceneResult, number: int, strip: Strip
-) -> None:
+) -> Write:
     if spool:
-        spool.put(number, strip.outputs.mask)
-    elif scene.pages[number].by_rows:
-        sink.write_strip(strip.outputs.mask)
-    else:
-        sink.write(number, HeldPage(strip.plane), strip.outputs, result)
+        return partial(spool.put, number, strip.outputs.mask)
+    if scene.pages[number].by_rows:
+        return partial(sink.write_strip, strip.outputs.mask.copy())
+    return sink.encode(number, HeldPage(strip.plane), strip.outputs, result)
 
 
 async def _find_objects(
@@ -255,8 +274,8 @@ async def _find_objects(
     from gpuseg.pipeline import labelling
 
     def write(span: slice, block: Outputs) -> None:
-        for number, own in enumerate(_by_page(block), span.start):
-            sink.write(number, scene.pages[number], own, result)
+        for each in _encode(sink, scene, span.start, block, result):
+            each()
 
     started, found = time.perf_counter(), []
     depth = scene.shape[-3] if options.volume else 1

@@ -140,9 +140,9 @@ class Parts:
         self,
         drawing: Drawing,
         outputs: Sequence[Outputs] | None,
-        take: Callable[[int, Strip], None],
+        take: Callable[[int, Strip], Callable[[], None]],
     ) -> Answer:
-        """Draw the pages into `outputs`, or else give `take` each page or strip in its turn."""
+        """Draw the pages into `outputs`, or else `take` each, and call what that gives in turn."""
         self._drawing, self._outputs, self._take = drawing, outputs, take
         self._lost = np.zeros(FILLED + 1, np.int64)
         await self._each(self._draw_part)
@@ -159,9 +159,10 @@ class Parts:
                     shape = self._drawing.shape(strip.rows, strip.plane.pixels.shape[1])
                     strip.outputs, strip.row = Outputs(part.room.allocate(shape, "u1")), 0
             await self._within_budget(list(strips.values()), partial(self._draw, part.room, turn))
+            writes = [] if self._outputs else [self._take(*own) for own in strips.items()]
             await wait_for(turn)
-            for number, strip in () if self._outputs else strips.items():
-                self._take(number, strip)
+            for write in writes:
+                write()
 
     async def _draw(self, room: Room, turn: Turn, strips: Sequence[Strip]) -> None:
         if self._options.cleans_up and strips[0].rows < strips[0].outputs.mask.shape[0]:

@@ -34,6 +34,7 @@ class Page(ABC):
     shape: tuple[int, ...]  # Height, width and any samples.
     dtype: np.dtype
     by_rows = False  # It is too large to be read whole.
+    strip_rows = 1  # If so, these many are decoded together.
     is_sequential = False  # It must be read after the page before it, and not beside it.
     is_on_card = False  # It has been read into the card's memory.
     notes: Notes = ()  # What there is to say of it, once it has been read.
@@ -140,7 +141,7 @@ def strips_of(page: Page, halo: int = 0, unit: int = 1) -> Iterator[tuple[slice,
         return iter([(ALL_ROWS, 0)])
     usual = LIMITS.strip_bytes * page.shape[0] // page.nbytes
     rows = min(max(usual, _ROWS_PER_HALO * halo), _MOST_STRIP_GROWTH * usual)
-    return spans(page.shape[0], rows, halo, unit)
+    return spans(page.shape[0], rows, halo, unit if halo else page.strip_rows)
 
 
 def spans(height: int, rows_that_fit: int, halo: int, unit: int) -> Iterator[tuple[slice, int]]:

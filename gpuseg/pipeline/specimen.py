@@ -9,10 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.backend import Backend, Workspace
+from gpuseg.compute.sums import Known
 from gpuseg.cpu.objects.outline import Outline, outline_of
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import MAX_IGNORED, Options
-from gpuseg.method.planes import LEFT_OUT, OWN_LEVELS, Drawing, Plane, edge
+from gpuseg.method.planes import (
+    LEFT_OUT,
+    OWN_LEVELS,
+    Drawing,
+    Outputs,
+    Plane,
+    Strip,
+    edge,
+    known_range,
+)
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.device import Device, DirectDevice, Room
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, HeldPage, Page, Scene, read_each
@@ -73,29 +83,36 @@ class _Confined(Page):
                 self.notes = (NO_OUTLINE,)
                 return plane
             self._outline = self._outline or surround.outline(device, plane)
-            inside, roi = self._outline.inside(), plane.roi
+            inside, roi = self._outline.draw(allocate(self.shape[:2], np.bool_)), plane.roi
             if roi is not None and not isinstance(roi, np.ndarray):  # Only a kernel can read it.
                 (roi,) = _classes(device, [plane], Options(window=1))[1] != LEFT_OUT
-        return replace(plane, roi=inside if roi is None else inside & (roi != 0))
+        return plane.holding(plane.pixels, inside if roi is None else inside & (roi != 0))
 
     def channels(self, plane: Plane, rows: slice, allocate: Allocate = np.empty) -> list[Plane]:
         return self._page.channels(plane, rows, allocate)
 
 
 class _Surround(NamedTuple):
-    """The value that parts a sample from its surroundings, and the class that is the sample."""
+    """What parts a sample from its surroundings, and the class that is the sample."""
 
-    options: Options
-    middle: float
+    # Window means keep noise out, and pixels' own values set the edge. Each has its solution.
+    cuts: Sequence[tuple[Options, bytes]]
     side: int
 
     def outline(self, device: Device, plane: Plane) -> Outline:
-        """Outline the sample. Window means keep noise out, and pixels' own values set its edge."""
-        is_sample = np.ones(plane.pixels.shape[:2], bool)
-        for window, grey in (_WINDOW, sys.float_info.max), (1, self.middle):
-            cut = replace(self.options, window=window, threshold=((grey, self.middle),))
-            is_sample &= _classes(device, [plane], cut)[1][0] == self.side
-        return outline_of(is_sample)
+        drawing = Drawing((1 - self.side, self.side), left_out=0)
+        masks = np.empty((2, *plane.pixels.shape[:2]), np.uint8)
+
+        def draw(workspace: Workspace) -> None:
+            for (options, solution), mask in zip(self.cuts, masks, strict=True):
+                with workspace:
+                    workspace.begin(options, known_range(options, plane.pixels.dtype), 1)
+                    workspace.resume(Known(None, 0, solution))
+                    workspace.draw([Strip(plane, 0, len(mask), 0, Outputs(mask))], (), drawing)
+                    workspace.finish()
+
+        device.run_here(draw)
+        return outline_of(masks[0] & masks[1])
 
 
 def _sampled(pages: Sequence[Page]) -> list[Page]:
@@ -126,7 +143,11 @@ def _find_surround(device: Device, planes: Sequence[Plane], given: Options) -> _
     upper_mean = (solution.grey - lower.grey) / max(solution.pixels - lower.pixels, 1)
     middle = edge(value_range, (lower.grey / max(lower.pixels, 1) + upper_mean) // 2)
     given_range = None if value_range == OWN_LEVELS else value_range
-    return _Surround(replace(options, range=given_range), middle, side)
+    cuts = [
+        replace(options, range=given_range, window=window, threshold=((grey, middle),))
+        for window, grey in ((_WINDOW, sys.float_info.max), (1, middle))
+    ]
+    return _Surround([(cut, _classes(device, planes, cut)[0].answer.packed) for cut in cuts], side)
 
 
 def _classes(

@@ -58,6 +58,26 @@ static void parse(const u8 *bytes, i64 size, Word word, Byte byte, Match match) 
     while (at < size) byte(bytes[at++]);
 }
 
+// The same for bytes that are not differences, whose runs may be of any value.
+template <class Word, class Byte, class Match>
+static void parse_runs(const u8 *bytes, i64 size, Word, Byte byte, Match match) {
+    for (i64 at = 0; at < size;) {
+        const u8 value = bytes[at++];
+        const i64 start = at;
+        u64 changed = 0;
+        while (at + 8 <= size && !(changed = load_word(bytes + at) ^ load_word(bytes + at - 1)))
+            at += 8;
+        if (changed)
+            at += __builtin_ctzll(changed) / 8;
+        else
+            while (at < size && bytes[at] == value) ++at;
+        byte(value);
+        i64 run = at - start;
+        for (int length; run >= 3; run -= length) match(length = int(min(run, i64(LONGEST_MATCH))));
+        while (run--) byte(value);
+    }
+}
+
 // Canonical and bit-reversed, as deflate sends them. Rare symbols count as commoner until all fit.
 static std::vector<Code> huffman_codes(const u32 *counts) {
     std::vector<Code> codes(SYMBOLS);
@@ -104,7 +124,9 @@ static void put_header(BitWriter &out, const std::vector<Code> &codes, bool is_l
     }
 }
 
+template <bool ANY_RUNS = false>
 static BitWriter deflate_block(const u8 *bytes, i64 size, bool is_last, BitWriter out) {
+    auto parse = [](auto... given) { ANY_RUNS ? parse_runs(given...) : ::parse(given...); };
     u32 counts[8][SYMBOLS] = {};  // A set for each byte of a word, or zeros would queue for one.
     parse(
         bytes, size,
@@ -149,6 +171,13 @@ static u32 adler32(u32 checksum, const u8 *bytes, i64 size) {
     return u32(high << 16 | low);
 }
 
+static i64 end_stream(BitWriter out, u32 checksum, const u8 *start) {
+    out.put({0, -out.count % 8});
+    for (int shift = 24; shift >= 0; shift -= 8) out.put({checksum >> shift & 255, 8});
+    out.flush();
+    return out.to - start;
+}
+
 // Writes the zlib data of the scanlines, and returns its length.
 static i64 deflate_mask(View<const u8> rows, View<u8> deflated) {
     const i64 line = rows.width + 1, at_once = max(BLOCK_BYTES / line, i64(1));
@@ -173,10 +202,23 @@ static i64 deflate_mask(View<const u8> rows, View<u8> deflated) {
             out = deflate_block(lines.data(), size, bottom == rows.height, out);
         }
     });
-    out.put({0, -out.count % 8});
-    for (int shift = 24; shift >= 0; shift -= 8) out.put({checksum >> shift & 255, 8});
-    out.flush();
-    return out.to - deflated[0];
+    return end_stream(out, checksum, deflated[0]);
 }
 
+// Writes the zlib data of a byte for each pixel, unfiltered as TIFF has it, and returns its length.
+static i64 deflate_classes(View<const u8> bytes, View<u8> deflated) {
+    const i64 size = bytes.height;
+    require(size && size < 1 << 30 && bytes.stride == 1 && deflated.stride == 1);
+    require(deflated.height >= size * LONGEST_CODE / 8 + 2 * HEADER_BYTES);
+    BitWriter out{deflated[0]};
+    out.put({0x0178, 16}), out.flush();
+    u32 checksum = 1;
+    vectorised([&] {
+        checksum = adler32(checksum, bytes[0], size);
+        out = deflate_block<true>(bytes[0], size, true, out);
+    });
+    return end_stream(out, checksum, deflated[0]);
+}
+
+EXPORT(deflate_classes, deflate_classes);
 EXPORT(deflate_mask, deflate_mask);

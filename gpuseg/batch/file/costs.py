@@ -45,7 +45,7 @@ def _bytes_of(scene: Scene, source: InputFile, channels: int, device: str) -> in
     if page.by_rows:
         classes = (outputs + scene.area // 8) * options.looks_at_objects
         check_memory(classes, _CLASSES_TOO_LARGE)
-        return 3 * LIMITS.ahead_bytes + classes + splitting
+        return 5 * LIMITS.ahead_bytes + classes + splitting
     check_memory(page.nbytes, NEEDED_WHOLE)
     if not scene.is_read_whole:
         slab = max(LIMITS.labelled_pixels, page.area) * _LABELLING_BYTES

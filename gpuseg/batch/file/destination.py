@@ -1,8 +1,11 @@
 """Where one file's masks go: whether they may, in which format, and the writers that take them."""
 
 import os
+import threading
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from typing import IO, TYPE_CHECKING, BinaryIO, Self
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, Self
 
 import numpy as np
 
@@ -56,7 +59,7 @@ class Destination:
         suffix = os.path.splitext(self.name)[1][1:] if task.chosen else settings.format
         self._format = suffix or ("png" if count == 1 else "tif")
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
-        self._writing = ExitStack()
+        self._writing, self._starting = ExitStack(), threading.Lock()
 
     def __enter__(self) -> Self:
         return self
@@ -99,21 +102,32 @@ class Destination:
             mask[start : start + len(rows)] = rows
         return outputs._replace(mask=mask)
 
-    def write(self, index: int, outputs: Outputs, view: "PageView | None") -> None:
-        """Add the mask of the input's page `index` and, with `--overlay`, its outline on `view`."""
-        self._check_wanted()
-        place = self._places[index]
-        if not self._is_started:
-            self._start()
-        width, bits = self.pages[place].width, 1 if self.drawing.packed else 8
+    def encode(self, index: int, outputs: Outputs, view: "PageView | None") -> Callable[[], None]:
+        """Encode the mask of the input's page `index` and, with `--overlay`, its outline on `view`.
+
+        Threads may do so side by side. Return a call that adds them to the files, in their turn.
+        """
+        self._start()
+        place, puts = self._places[index], list[Callable[[], None]]()
         if self._settings.options.draws_objects:
-            self._masks.put_labels(place, outputs.objects)
+            puts.append(partial(self._masks.put_labels, place, outputs.objects))
         else:
-            self._masks.put(place, Mask(outputs.mask, width, bits, self.palette))
+            puts.append(self._masks.encode(place, self._mask(place, outputs.mask)))
         if self._overlay and view:
             from gpuseg.reports.pictures.views import Outlined
 
-            self._overlays.put(place, Mask(Outlined(view), width, 24))
+            outlined = Mask(Outlined(view), self.pages[place].width, 24)
+            puts.append(self._overlays.encode(place, outlined))
+
+        def write() -> None:
+            self._check_wanted()
+            for put in puts:
+                put()
+
+        return write
+
+    def _mask(self, place: int, rows: Any) -> Mask:
+        return Mask(rows, self.pages[place].width, 1 if self.drawing.packed else 8, self.palette)
 
     def complete(self) -> None:
         """Finish the outputs, and give them their names."""
@@ -124,10 +138,13 @@ class Destination:
         """Add the next rows of a page's mask."""
         from gpuseg.batch.file.streaming import StreamedRows
 
-        self._check_wanted()
+        self._start()
         if self._streamed is None:
-            shape = self.pages[self._places[index]].height, rows.shape[1]
-            self._streamed = StreamedRows(shape, lambda own: self.write(index, Outputs(own), None))
+            place = self._places[index]
+            shape = self.pages[place].height, rows.shape[1]
+            self._streamed = StreamedRows(
+                shape, lambda own: self._masks.put(place, self._mask(place, own))
+            )
         if self._streamed.put(rows):
             self._streamed = None
 
@@ -149,9 +166,16 @@ class Destination:
         return [_TEXT_LOST] * self._metadata.has_text + [_NO_SIZE] * (not is_sized)
 
     def _start(self) -> None:
+        """Create the outputs, unless that has been done."""
+        with self._starting:
+            self._check_wanted()
+            if not self._is_started:
+                self._create()
+                self._is_started = True
+
+    def _create(self) -> None:
         settings, enter = self._settings, self._writing.enter_context
         file: BinaryIO | str
-        self._is_started = True
         if self.is_piped:
             self.spool = file = spool(in_memory=_PIPED_BYTES_IN_MEMORY)
         elif self._format == "zarr":

@@ -1,6 +1,8 @@
 """Hands a file's pages to its writer in their order, and all labels at one depth."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Mask
 from gpuseg.images.writer import MaskWriter
+from gpuseg.system.limits import LIMITS
 
 if TYPE_CHECKING:
     from gpuseg.system.spooled import SpooledPages
@@ -28,6 +31,10 @@ class InOrder:
         self._waiting: dict[int, Mask] = {}
         self._spool: SpooledPages | None = None
 
+    def encode(self, place: int, mask: Mask) -> Callable[[], None]:
+        """Do what need not wait for the page's turn, and return a call that puts it."""
+        return partial(self.put, place, self._writer.encoded(place, mask))
+
     def put(self, place: int, mask: Mask) -> None:
         if place != self._next:
             self._hold(place, mask.rows[:], mask)
@@ -46,10 +53,20 @@ class InOrder:
         if self._come < self._pages:
             self._hold(place, stored, None)
             return
-        for each in range(self._pages):
-            page = self._spool.get(each) if self._spool and each != place else stored
+
+        def encoded(each: int, page: np.ndarray) -> Mask:
             rows = page.astype(stored.dtype, copy=False).view(np.uint8)
-            self._write(Mask(rows, page.shape[1], 8 * stored.itemsize))
+            return self._writer.encoded(each, Mask(rows, page.shape[1], 8 * stored.itemsize))
+
+        if not (spool := self._spool):
+            self._write(encoded(place, stored))
+            return
+        from gpuseg.system.parallel import in_parallel
+
+        pages = (stored if each == place else spool.get(each) for each in range(self._pages))
+        ahead = LIMITS.ahead_bytes // stored.nbytes
+        for mask in in_parallel(lambda own: encoded(*own), enumerate(pages), ahead):
+            self._write(mask)
 
     def _hold(self, place: int, rows: np.ndarray, mask: Mask | None) -> None:
         from gpuseg.system.spooled import SpooledPages
@@ -57,7 +74,7 @@ class InOrder:
         self._spool = self._spool or SpooledPages()
         self._spool.put(place, rows)
         if mask:
-            self._waiting[place] = replace(mask, rows=None)
+            self._waiting[place] = replace(mask, rows=None, coded=None)
 
     def _write(self, mask: Mask) -> None:
         self._writer.write(mask)

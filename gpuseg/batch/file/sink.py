@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.file.source import InputFile
 from gpuseg.method.planes import Drawing, Outputs
-from gpuseg.pipeline.driver import SceneResult, Sink
+from gpuseg.pipeline.driver import SceneResult, Sink, Write
 from gpuseg.pipeline.scenes import Page
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class FileSink(Sink):
         self.indices, self._source = indices, source
         self._destination, self._pictures = destination, pictures
 
-    def write(self, number: int, page: Page, outputs: Outputs, result: SceneResult) -> None:
+    def encode(self, number: int, page: Page, outputs: Outputs, result: SceneResult) -> Write:
         started, settings, view = time.perf_counter(), self._source.settings, None
         if settings.options.finds_objects:
             outputs = self._destination.drawn(outputs, result.solution)
@@ -51,10 +52,14 @@ class FileSink(Sink):
                 *shown, result.summary, self._source.image, self._destination
             )
             self.view = view if is_middle else self.view
-        self._destination.write(self.indices[number], outputs, view)
+        write = self._destination.encode(self.indices[number], outputs, view)
         self.encode_ms += (time.perf_counter() - started) * 1e3
+        return partial(self._timed, write)
 
     def write_strip(self, rows: np.ndarray) -> None:
+        self._timed(partial(self._destination.write_strip, self.indices[0], rows))
+
+    def _timed(self, write: Write) -> None:
         started = time.perf_counter()
-        self._destination.write_strip(self.indices[0], rows)
+        write()
         self.encode_ms += (time.perf_counter() - started) * 1e3

@@ -183,7 +183,7 @@ class FilePage(Page):
         self._info = info = source.image.pages[index]
         self.shape, self.dtype = pixel_shape(info.height, info.width, info.samples), info.dtype
         self.is_sequential = source.is_sequential
-        self.by_rows = goes_by_rows(info, source.settings)
+        self.by_rows, self.strip_rows = goes_by_rows(info, source.settings), info.strip_rows
 
     def read(
         self,

@@ -25,9 +25,9 @@ class StreamedRows:
         self._thread = start_thread(lambda: self._run(write), "gpuseg-write")
 
     def put(self, rows: np.ndarray) -> bool:
-        """Hand over the next rows. After the last, wait for the writer and return True."""
+        """Hand over the next rows for good. After the last, wait for the writer and return True."""
         self._room.acquire()
-        self._strips.put(rows.copy())
+        self._strips.put(rows)
         self._given += len(rows)
         if is_last := self._given == len(self):
             self._thread.join()

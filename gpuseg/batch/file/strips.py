@@ -18,26 +18,30 @@ class TileRows:
     def __init__(self, read: Callable[..., Any], pages: Sequence[PageInfo], channels: int) -> None:
         self._read, self._pages, self._lock = read, pages, threading.Lock()
         largest = max(page.nbytes // page.height * _strip_rows(page) for page in pages)
-        kept = max(LIMITS.ahead_bytes // largest, 1) + channels
+        kept = max(2 * LIMITS.ahead_bytes // largest, 1) + channels
         self._decoded = functools.lru_cache(kept)(lambda index, number: _Decoded())
 
     def read(self, index: int, rows: slice, allocate: Allocate) -> np.ndarray:
         page = self._pages[index]
-        (start, stop, _), step, parts = rows.indices(page.height), _strip_rows(page), []
-        for top in range(start // step * step, stop, step):
-            with self._lock:
-                decoded = self._decoded(index, top)
+        (start, stop, _), step = rows.indices(page.height), _strip_rows(page)
+        if all(end == page.height or end % (page.strip_rows or step) == 0 for end in (start, stop)):
+            return self._rows(index, range(start, stop), allocate)
+        with self._lock:
+            tops = range(start // step * step, stop, step)
+            needed = {top: self._decoded(index, top) for top in tops}
+            if stop == page.height:
+                self._decoded.cache_clear()  # The file may stay open for long.
+        parts = []
+        for top, decoded in reversed(needed.items()):  # The strip before is at work on the first.
             with decoded.lock:
                 if decoded.pixels is None:
-                    own = range(top, min(top + step, page.height))
-                    decoded.pixels = self._read(
-                        lambda image, own=own: image.read_rows(index, own, keep_colour=True)
-                    )
+                    decoded.pixels = self._rows(index, range(top, min(top + step, page.height)))
             parts.append(decoded.pixels[max(start - top, 0) : stop - top])
-        if stop == page.height:
-            self._decoded.cache_clear()  # The file may stay open for long.
         strip = allocate((stop - start, *parts[0].shape[1:]), parts[0].dtype)
-        return np.concatenate(parts, out=strip)
+        return np.concatenate(parts[::-1], out=strip)
+
+    def _rows(self, index: int, rows: range, allocate: Allocate = np.empty) -> np.ndarray:
+        return self._read(lambda image: image.read_rows(index, rows, allocate, keep_colour=True))
 
 
 class _Decoded:

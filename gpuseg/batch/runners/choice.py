@@ -11,6 +11,7 @@ from gpuseg.method.options import parse_device
 
 if TYPE_CHECKING:
     from gpuseg.batch.file.job import Models
+    from gpuseg.batch.runners.processes.children import Child
 
 
 class Runner(Protocol):
@@ -45,10 +46,8 @@ def every_result(runner: Runner) -> Iterator[FileResult]:
     yield from runner.stop()
 
 
-def local_runner(
-    tasks: Iterable[Task], settings: Settings, models: "Models", *, piped: bool = False
-) -> Runner:
-    """Return a runner for this machine. With `piped`, the caller gets the masks to write."""
+def start_workers(tasks: Iterable[Task], settings: Settings, *, piped: bool) -> "list[Child]":
+    """Start worker processes if the run suits them, and then the device."""
     jobs, children = job_count(settings), []
     if isinstance(tasks, Sequence) and len(tasks) > 1 and not piped:
         from gpuseg.batch.runners.processes.children import start_children, suits_processes
@@ -57,6 +56,20 @@ def local_runner(
             children = start_children(min(jobs, len(tasks)), tasks[0], settings)
     # Only now, since its thread would rule out a fork.
     start_device(settings, 1 if isinstance(tasks, Sequence) and len(tasks) == 1 else STREAMS)
+    return children
+
+
+def local_runner(
+    tasks: Iterable[Task],
+    settings: Settings,
+    models: "Models",
+    *,
+    piped: bool = False,
+    children: "list[Child] | None" = None,
+) -> Runner:
+    """Return a runner for this machine. With `piped`, the caller gets the masks to write."""
+    if children is None:
+        children = start_workers(tasks, settings, piped=piped)
     if children:
         from gpuseg.batch.runners.processes.parent import ProcessRunner
 

@@ -7,7 +7,7 @@ when the size is known.
 
 import io
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import BinaryIO
@@ -21,7 +21,8 @@ from gpuseg.images.formats.tiff.descriptions import describe_stack, imagej_densi
 from gpuseg.images.formats.tiff.packing import Fields, pack_directories
 from gpuseg.images.formats.tiff.tags import ASCII, LONG, LONG8, RATIONAL, SHORT
 from gpuseg.images.metadata import Metadata, PageInfo
-from gpuseg.system.parallel import Calls
+from gpuseg.system.compiled import loops
+from gpuseg.system.parallel import in_parallel
 from gpuseg.system.portable import only_appends
 from gpuseg.system.special import spool
 
@@ -33,8 +34,6 @@ _GROUP4_STRIP_BYTES = 8 << 20  # one strip for any ordinary page, as PDF tools w
 _SPOOL_BYTES_IN_MEMORY = 8 << 20
 _COMPRESSION_CODES = {"none": 1, "group4": 4, "deflate": 8}
 _UNIT_CODES = {None: 1, "inch": 2, "cm": 3}
-_Places = tuple[list[int], list[int]]  # The offsets and lengths of a page's strips or tiles.
-_Segment = tuple[bytes | memoryview, _Places]
 
 
 class TiffEncoder(Encoder):
@@ -46,21 +45,41 @@ class TiffEncoder(Encoder):
         self._start = self._draft.tell()
         self._size = 0
         self._directories: list[Fields] = []
-        self._compressing = Calls[_Segment]()
+
+    def _compression(self, index: int, mask: Mask) -> str:
+        if self.compression == "group4" and (mask.bits != 1 or mask.palette is not None):
+            raise UsageError("Group 4 holds only two classes at 1 bit per pixel; use deflate")
+        # ImageJ reads 1-bit data only uncompressed, and no tiles at all.
+        is_bare = mask.bits == 1 and not self.pages[index].is_vast
+        return self.compression or ("none" if is_bare else "deflate")
+
+    def encode(self, index: int, mask: Mask) -> list[bytes | memoryview] | None:
+        return None if self._compression(index, mask) == "none" else [*self._segments(index, mask)]
+
+    def _segments(self, index: int, mask: Mask) -> Iterator[bytes | memoryview]:
+        """Yield the page's strips or tiles as they are stored."""
+        compression, is_tiled = self._compression(index, mask), self.pages[index].is_vast
+        width = _TILE_SIDE if is_tiled else mask.width
+        compress = partial(_compress, width=width, bits=mask.bits, compression=compression)
+        if is_tiled:
+            return in_parallel(lambda part: compress(_as_tile(part, mask.bits)), _tiles(mask))
+        size = _strip_bytes(compression)
+        is_slow = compression != "none" and mask.rows.nbytes > 2 * size
+        return (in_parallel if is_slow else map)(compress, mask.strips(size))
 
     def write(self, index: int, mask: Mask) -> None:
-        is_tiled = self.pages[index].is_vast
-        # ImageJ reads 1-bit data only uncompressed, and no tiles at all.
-        compression = self.compression or ("none" if mask.bits == 1 and not is_tiled else "deflate")
+        compression = self._compression(index, mask)
         is_group4 = compression == "group4"
-        if is_group4 and (mask.bits != 1 or mask.palette is not None):
-            raise UsageError("Group 4 holds only two classes at 1 bit per pixel; use deflate")
         if index == 0:
             # The tag is here too, where it is quick to find, and outlasts a copy that is cut short.
             self._append(bytes(_HEADER_BYTES) + self.software + bytes(-len(self.software) % 8))
             self._descriptions = describe_stack(self.metadata, self.pages, 8 * mask.sample_bytes)
+        offsets, counts = [], []
+        for data in mask.coded or self._segments(index, mask):
+            offsets.append(self._size)
+            counts.append(len(data))
+            self._append(data)
         fields: Fields = {
-            **(self._write_tiles if is_tiled else self._write_strips)(mask, compression),
             tags.WIDTH: (LONG, [mask.width]),
             tags.HEIGHT: (LONG, [mask.height]),
             tags.BITS_PER_SAMPLE: (SHORT, [mask.bits]),
@@ -70,6 +89,18 @@ class TiffEncoder(Encoder):
             tags.SOFTWARE: (ASCII, self.software + b"\0"),
             **self._resolution_fields(index),
         }
+        if self.pages[index].is_vast:
+            fields[tags.TILE_WIDTH] = fields[tags.TILE_HEIGHT] = (LONG, [_TILE_SIDE])
+            fields[tags.TILE_OFFSETS], fields[tags.TILE_BYTE_COUNTS] = (
+                (LONG8, offsets),
+                (LONG, counts),
+            )
+        else:
+            fields[tags.ROWS_PER_STRIP] = (LONG, [mask.rows_per_strip(_strip_bytes(compression))])
+            fields[tags.STRIP_OFFSETS], fields[tags.STRIP_BYTE_COUNTS] = (
+                (LONG8, offsets),
+                (LONG, counts),
+            )
         if mask.bits == 24:
             fields[tags.BITS_PER_SAMPLE] = (SHORT, [8, 8, 8])
             fields[tags.SAMPLES_PER_PIXEL] = (SHORT, [3])
@@ -83,63 +114,6 @@ class TiffEncoder(Encoder):
         if description := self._descriptions.get(index):
             fields[tags.DESCRIPTION] = (ASCII, description + b"\0")
         self._directories.append(fields)
-
-    def _write_strips(self, mask: Mask, compression: str) -> Fields:
-        strip_bytes = _GROUP4_STRIP_BYTES if compression == "group4" else _STRIP_BYTES
-        is_lone = len(self.pages) == 1 and mask.rows.nbytes <= strip_bytes
-        strips = mask.strips(strip_bytes)
-        if compression == "none" or is_lone:  # That is not worth a thread.
-            places = self._append_each(_compress(own, mask.width, compression) for own in strips)
-        else:  # The copies outlast the mask's memory.
-            places = self._compress_each(map(np.copy, strips), mask.width, compression)
-        return {
-            tags.STRIP_OFFSETS: (LONG8, places[0]),
-            tags.ROWS_PER_STRIP: (LONG, [mask.rows_per_strip(strip_bytes)]),
-            tags.STRIP_BYTE_COUNTS: (LONG, places[1]),
-        }
-
-    def _write_tiles(self, mask: Mask, compression: str) -> Fields:
-        tile_bytes = _TILE_SIDE * mask.bits // 8
-
-        def tiles() -> Iterator[np.ndarray]:
-            for strip in mask.strips(_TILE_SIDE * mask.rows.shape[1]):
-                for left in range(0, strip.shape[1], tile_bytes):
-                    part = strip[:, left : left + tile_bytes]
-                    tile = np.zeros((_TILE_SIDE, tile_bytes), np.uint8)
-                    tile[: len(part), : part.shape[1]] = part
-                    yield tile
-
-        offsets, counts = self._compress_each(tiles(), _TILE_SIDE, compression)
-        return {
-            tags.TILE_WIDTH: (LONG, [_TILE_SIDE]),
-            tags.TILE_HEIGHT: (LONG, [_TILE_SIDE]),
-            tags.TILE_OFFSETS: (LONG8, offsets),
-            tags.TILE_BYTE_COUNTS: (LONG, counts),
-        }
-
-    def _compress_each(self, parts: Iterable[np.ndarray], width: int, compression: str) -> _Places:
-        """Compress the parts in threads. Their offsets and lengths are complete only at the end."""
-        places: _Places = [], []
-
-        def compressed(part: np.ndarray) -> _Segment:
-            return _compress(part, width, compression), places
-
-        for part in parts:
-            self._place(self._compressing.add(partial(compressed, part)))
-        return places
-
-    def _append_each(self, segments: Iterable[bytes | memoryview]) -> _Places:
-        """Append the segments to the file, and return their offsets and lengths."""
-        places: _Places = [], []
-        self._place(self._compressing.rest())
-        self._place((segment, places) for segment in segments)
-        return places
-
-    def _place(self, segments: Iterable[_Segment]) -> None:
-        for data, (offsets, counts) in segments:
-            offsets.append(self._size)
-            counts.append(len(data))
-            self._append(data)
 
     def _resolution_fields(self, index: int) -> Fields:
         resolution = self.resolution(index)
@@ -158,7 +132,6 @@ class TiffEncoder(Encoder):
         }
 
     def finish(self) -> None:
-        self._place(self._compressing.rest())
         self._append(bytes(self._size % 2))
         first = self._size
         # An upper bound, from the widest entry and the widest field type.
@@ -181,7 +154,6 @@ class TiffEncoder(Encoder):
             self.file.write(data)
 
     def release(self) -> None:
-        self._compressing.close()
         if self._draft is not self.file:
             with suppress(OSError):
                 self._draft.close()
@@ -201,13 +173,33 @@ def _can_rewrite(file: BinaryIO) -> bool:
         return True
 
 
-def _compress(rows: np.ndarray, width: int, compression: str) -> bytes | memoryview:
+def _strip_bytes(compression: str) -> int:
+    return _GROUP4_STRIP_BYTES if compression == "group4" else _STRIP_BYTES
+
+
+def _tiles(mask: Mask) -> Iterator[np.ndarray]:
+    tile_bytes = _TILE_SIDE * mask.bits // 8
+    for strip in mask.strips(_TILE_SIDE * mask.rows.shape[1]):
+        for left in range(0, strip.shape[1], tile_bytes):
+            yield strip[:, left : left + tile_bytes]
+
+
+def _as_tile(part: np.ndarray, bits: int) -> np.ndarray:
+    tile = np.zeros((_TILE_SIDE, _TILE_SIDE * bits // 8), np.uint8)
+    tile[: len(part), : part.shape[1]] = part
+    return tile
+
+
+def _compress(rows: np.ndarray, width: int, bits: int, compression: str) -> bytes | memoryview:
     if compression == "none":
         return rows.reshape(-1).data
     if compression == "group4":
         from gpuseg.images.formats.group4 import encode_group4
 
         return encode_group4(rows, width)
+    if bits == 8 and rows.size <= _STRIP_BYTES:  # Smaller than libdeflate's, and much quicker.
+        room = np.empty(2 * rows.size + 1024, np.uint8)
+        return room[: loops.deflate_classes(rows.reshape(-1), room)].tobytes()
     import imagecodecs
 
     return imagecodecs.deflate_encode(rows.reshape(-1).data, 1)

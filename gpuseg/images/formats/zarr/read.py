@@ -1,6 +1,5 @@
-"""The pages of a Zarr folder. The library decodes the chunks of each read side by side."""
+"""The pages of a Zarr folder."""
 
-import asyncio
 import math
 import os
 import warnings
@@ -11,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import zarr
-from zarr.core.sync import sync
 
 from gpuseg.errors import InputError
-from gpuseg.images.formats.zarr import ngff, truncation
+from gpuseg.images.formats.zarr import ngff
+from gpuseg.images.formats.zarr.chunks import read_block
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.scenes import Scene, SceneDecoder
 from gpuseg.images.size_check import check_memory
@@ -91,7 +90,7 @@ class ZarrDecoder(SceneDecoder):
         key, held = (id(array), spans), self._held
         if held and held[0] != key:
             held = self._held = None  # Frees it before the next is read.
-        block = held[1] if held else _block(Path(self.source.path), array, spans)
+        block = held[1] if held else read_block(Path(self.source.path), array, spans)
         kept = [letter for letter in letters if letter in "YXS"]
         pixels = block[tuple(within)].transpose([kept.index(a) for a in "YXS" if a in kept])
         if pixels.size == block.size:
@@ -117,23 +116,6 @@ def _check_work(array: Any, pages: int) -> None:
             f"it has over {_MOST_TINY_CHUNKS:,} chunks of under {_TINY_CHUNK_VALUES:,} values, "
             "which is the limit; save it with larger chunks"
         )
-
-
-def _block(root: Path, array: Any, spans: list[slice]) -> np.ndarray:
-    truncation.check(root, array, spans)
-    try:
-        return array[tuple(spans)]
-    except Exception:
-        sync(_other_reads())
-        raise
-
-
-async def _other_reads() -> None:
-    """They go on after one chunk has failed, and any left at exit would print a traceback."""
-    if own := asyncio.current_task():
-        own.set_name(__name__)  # So that two threads' calls do not wait for each other.
-    reads = [task for task in asyncio.all_tasks() if task.get_name() != __name__]
-    await asyncio.gather(*reads, return_exceptions=True)
 
 
 def _version(path: str) -> list[tuple[int, int]]:

@@ -4,9 +4,9 @@ Blosc trusts the length in its header, and reads on past the end of a chunk. An 
 is a file of several chunks, is taken for one that was never written.
 """
 
-import itertools
 import math
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -19,27 +19,26 @@ _BLOSC_HEADER_BYTES = 16
 _NOT_STORED = 2**64 - 1  # In a shard's index.
 
 
-def check(root: Path, array: Any, spans: list[slice]) -> None:
-    """Raise InputError for the first truncated chunk or shard that `spans` reach."""
+def check(root: Path, array: Any, names: Iterable[str]) -> None:
+    """Raise InputError for the first of these chunks or shards that is truncated."""
     is_blosc = any("Blosc" in type(each).__name__ for each in array.compressors[-1:])
-    if not (array.shards or is_blosc):
-        return
-    touched = [
-        range((span.start or 0) // step, -(-(span.stop or length) // step))
-        for span, step, length in zip(spans, array.shards or array.chunks, array.shape, strict=True)
-    ]
-    for place in itertools.product(*touched):
-        name = f"{array.path}/{array.metadata.encode_chunk_key(place)}".lstrip("/")
+    for name in names if array.shards or is_blosc else ():
         # A chunk that holds only the fill value is not stored.
         with suppress(FileNotFoundError), open(root / name, "rb", buffering=0) as file:
-            needed = _shard_bytes(array, file) if array.shards else _blosc_bytes(file)
-            if file.seek(0, os.SEEK_END) < needed:
-                raise InputError(f"its chunk {name} is truncated; copy or export it again")
+            if array.shards:
+                needed = _shard_bytes(array, file)
+            else:
+                needed = blosc_bytes(file.read(_BLOSC_HEADER_BYTES))
+            require(name, file.seek(0, os.SEEK_END), needed)
 
 
-def _blosc_bytes(chunk: IO[bytes]) -> int:
-    stated = int.from_bytes(chunk.read(_BLOSC_HEADER_BYTES)[12:], "little")
-    return max(stated, _BLOSC_HEADER_BYTES)
+def require(name: str, size: int, needed: int) -> None:
+    if size < needed:
+        raise InputError(f"its chunk {name} is truncated; copy or export it again")
+
+
+def blosc_bytes(chunk: bytes) -> int:
+    return max(int.from_bytes(chunk[12:_BLOSC_HEADER_BYTES], "little"), _BLOSC_HEADER_BYTES)
 
 
 def _shard_bytes(array: Any, shard: IO[bytes]) -> int:
