@@ -1,13 +1,18 @@
 """The choice between the two back ends."""
 
 import functools
+import math
 import os
 from typing import Any, Protocol
 
 from gpuseg.compute.workspace import Workspace
 from gpuseg.errors import DeviceError
-from gpuseg.method.options import parse_device
+from gpuseg.method.effort import GPU_START_SECONDS, spared_seconds
+from gpuseg.method.options import Options, parse_device
 from gpuseg.method.planes import CODECS
+from gpuseg.system import compiled
+
+_spared_seconds = 0.0
 
 
 class Backend(Protocol):
@@ -27,6 +32,15 @@ def choose(device: str, window: int) -> Backend:
     if kind == "cuda":
         return _cuda(index, window)
     return _cuda_or_cpu(window)
+
+
+def is_small(shape: tuple[int, ...], options: Options) -> bool:
+    """Tell whether all arrays so far, with this one, would not have paid for starting a GPU."""
+    global _spared_seconds
+    if _cuda.cache_info().currsize:
+        return False
+    _spared_seconds += spared_seconds(math.prod(shape), 1, options, compiled.threads)
+    return _spared_seconds < GPU_START_SECONDS
 
 
 def codecs(device: str) -> frozenset[str]:

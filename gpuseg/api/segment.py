@@ -97,7 +97,8 @@ def segment(
     planes, shape, has_spare_axis = find_planes(array, axes, channel_axis, roi, options)
     if is_on_gpu := isinstance(planes[0].pixels, DeviceArray):
         device = _device_holding(planes[0], device)
-    backend: Any = backends.choose(device, options.window)
+    is_small = device == "auto" and backends.is_small(shape, options)
+    backend: Any = backends.choose("cpu" if is_small else device, options.window)
     if options.volume or options.split:
         _check_shape(shape, axes, options, on_host=not is_on_gpu)
     scene = Scene([*map(HeldPage, planes)], shape, options.calibration)

@@ -8,12 +8,19 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING
 
-from gpuseg.batch import pipes
+from gpuseg.batch import pipes, weighing
 from gpuseg.batch.digest import mask_digest
 from gpuseg.batch.naming import joins
 from gpuseg.batch.runners.budgets import job_count
-from gpuseg.batch.runners.choice import Runner, every_result, local_runner, start_device
+from gpuseg.batch.runners.choice import (
+    Runner,
+    every_result,
+    local_runner,
+    start_device,
+    start_workers,
+)
 from gpuseg.batch.settings import STDIO, Settings, Task
+from gpuseg.method.effort import TOO_SMALL
 from gpuseg.reports.console import Console
 from gpuseg.system import collector, interrupts
 from gpuseg.system.atomic import atomic_write, output_error
@@ -42,7 +49,7 @@ def run_tasks(
     if is_joined := joins(tasks, settings):
         pipe = tasks[0].target  # Masks come back in their turn, just as for a pipe.
     in_frames = len(tasks) == 1 and not part and pipes.arrives_in_frames(tasks[0], settings)
-    if settings.share == "all" or any(task.input == STDIO for task in tasks[:1]):
+    if any(task.input == STDIO for task in tasks[:1]):
         start_device(settings)  # There is much to do before the runner starts.
     if not in_frames:
         tasks = list(pipes.spool_pipes(tasks, settings))
@@ -51,9 +58,16 @@ def run_tasks(
     plotted, recorder = None, None
     with ExitStack() as stack:
         settings = stack.enter_context(pipes.spool_region(settings))
-        models = _fit_all(tasks, settings) if settings.share == "all" else {}
+        fitted = tasks if settings.share == "all" else ()
         if part:
             tasks = _shard(tasks, *part)
+        is_small = settings.device == "auto" and not scheduler
+        if is_small := is_small and weighing.is_small(fitted or tasks, settings):
+            settings = replace(settings, device="cpu")
+        children = None
+        if fitted:  # They get ready meanwhile.
+            children = start_workers(() if scheduler else tasks, settings, piped=pipe is not None)
+        models = _fit_all(fitted, settings) if fitted else {}
         files = None if in_frames else len(tasks)
         if report and report.lower().endswith(".html"):
             settings = replace(settings, thumbnails=max(1, len(tasks)))
@@ -76,7 +90,9 @@ def run_tasks(
             runner = ClusterRunner(scheduler, tasks, settings, models)
         else:
             queued: Iterable[Task] = pipes.frames(tasks[0]) if in_frames else tasks
-            runner = local_runner(queued, settings, models, piped=pipe is not None)
+            runner = local_runner(
+                queued, settings, models, piped=pipe is not None, children=children
+            )
         stack.enter_context(runner)
         runner.describe_device()  # Without its device, a run writes nothing.
         collector.resume()
@@ -110,7 +126,7 @@ def run_tasks(
         from gpuseg.reports.pictures.plot import write_plot
 
         write_plot(settings.plot, plotted, Privacy().gates(settings.sources(tasks), settings.plot))
-    console.summarise(runner.describe_device(), runner.jobs)
+    console.summarise(TOO_SMALL if is_small else runner.describe_device(), runner.jobs)
     return console.failures
 
 

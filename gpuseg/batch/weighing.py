@@ -1,0 +1,46 @@
+"""`--device auto`: weighs a run's inputs before CUDA is started. Imports NumPy only for a few."""
+
+import os
+from collections.abc import Sequence
+
+from gpuseg.batch.runners.budgets import job_count
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.errors import InputError
+from gpuseg.method.effort import GPU_START_SECONDS, spared_seconds
+from gpuseg.system.limits import LIMITS
+from gpuseg.system.special import is_special
+
+_SAMPLED_FILES = 16
+_PIXELS_PER_BYTE = {".jpg": 12, ".jpeg": 12, ".png": 3}
+
+
+def is_small(tasks: Sequence[Task], settings: Settings) -> bool:
+    """Tell whether the CPU would finish sooner than a GPU. A pipe or a Zarr may be any size."""
+    paths = [path for task in tasks if not task.passed_over for path in task.slices or [task.input]]
+    sample = paths[:: len(paths) // _SAMPLED_FILES + 1]
+    if any(is_special(path) or os.path.isdir(path) for path in sample):
+        return False
+
+    def is_little(found: Sequence[tuple[float, int]]) -> bool:
+        pixels, pages = (sum(own) * len(paths) / len(sample) for own in zip(*found, strict=True))
+        spared = spared_seconds(pixels, pages, settings.options, job_count(settings))
+        return spared < GPU_START_SECONDS
+
+    if sample and not is_little([(_pixels_by_size(path), 1) for path in sample]):
+        return False
+    if not 0 < len(paths) < LIMITS.process_files:  # Worker processes must start before NumPy does.
+        return True
+    return is_little([_pixels_by_header(path, settings) for path in sample])
+
+
+def _pixels_by_size(path: str) -> float:
+    size = os.path.getsize(path) if os.path.isfile(path) else 0
+    return size * _PIXELS_PER_BYTE.get(os.path.splitext(path)[1].lower(), 0.5)
+
+
+def _pixels_by_header(path: str, settings: Settings) -> tuple[float, int]:
+    try:
+        with settings.open(path) as image:
+            return sum(page.width * page.height for page in image.pages), len(image.pages)
+    except InputError:
+        return 0, 0  # It is reported when its turn comes.
