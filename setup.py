@@ -39,8 +39,13 @@ CLANG_FLAGS += ["-mllvm", "-x86-cmov-converter=false"]  # It turns `max` of pixe
 CLANG_FLAGS += ["-Wno-pass-failed", "-Wno-parentheses", "-Wno-bool-operation"]  # `|` is meant.
 GCC_FLAGS = ["-fno-ipa-cp", "-fno-ipa-sra"]
 GCC_FLAGS += ["-fno-thread-jumps", "-fno-tree-pre"]  # These turn a clamp into branches.
-# A compiler that can link this can build the loops: GCC from 11 on, or Clang from 9.
-PROBE = "#include <thread>\nint main() { std::thread([] {}).join(); __builtin_bit_cast(int, 0.f); }"
+# A compiler that can link this can build the loops: GCC from 11 on, or Clang from 14.
+PROBE = """#include <charconv>
+#include <thread>
+int main(int, char **words) {
+    std::thread([] {}).join();
+    std::to_chars(*words, *words, __builtin_bit_cast(float, 0), std::chars_format::fixed);
+}"""
 
 
 def run(*command: str | Path) -> str:

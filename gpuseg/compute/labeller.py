@@ -23,7 +23,7 @@ class Labeller(Protocol):
         """
 
     def layer(self, index: int) -> Any:
-        """Return the labels at this index of the first axis."""
+        """Return the runs at this index of the first axis: int32 row, start, end and label."""
 
     def extents(self, place: Place) -> Any: ...
 

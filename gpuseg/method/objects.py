@@ -37,14 +37,12 @@ class Sums(NamedTuple):
     def table(self, count: int) -> np.ndarray:
         return np.zeros((count, self.added + self.greatest), np.uint64)
 
-    def fold(self, table: np.ndarray, numbers: np.ndarray, rows: np.ndarray) -> None:
-        """Merge each of `rows` into the table's row for its number (from 1); skip number 0."""
-        order = np.argsort(numbers, kind="stable")[np.count_nonzero(numbers == 0) :]
-        starts = np.flatnonzero(np.diff(numbers[order], prepend=0))
-        targets, rows, added = numbers[order[starts]] - 1, rows[order], self.added
-        table[targets, :added] += np.add.reduceat(rows[:, :added], starts)
-        greatest = np.maximum.reduceat(rows[:, added:], starts)
-        table[targets, added:] = np.maximum(table[targets, added:], greatest)
+    def move(self, rows: np.ndarray, numbers: np.ndarray, table: np.ndarray) -> None:
+        """Merge each of `rows` into the table's row for its number (from 1), and then empty it.
+
+        Number 0 is dropped. `table` may be `rows` itself, if no row is to move down.
+        """
+        loops.move_sums(rows, numbers, self.added, table)
 
 
 EXTENTS = Sums(1, 2)
@@ -55,6 +53,7 @@ NEIGHBOURS = np.s_[9:11]  # On a page, the pairs of its pixels that share a side
 
 EXTREMES = Sums(0, 2)  # The lowest value, negated, and the highest, as ordered integers.
 INTENSITIES = Sums(4, 0)  # Values on their object's ruler and their squares, each in two limbs.
+SHORT_RULER = -(2.0**15), 2.0**35  # It holds all values of 16 bits, signed or not.
 
 
 @dataclass(frozen=True)
@@ -91,6 +90,17 @@ def rulers(extremes: np.ndarray) -> np.ndarray:
     """
     loops.find_rulers(extremes, table := np.empty(extremes.shape))
     return table
+
+
+def has_short_values(plane: Plane) -> bool:
+    """Tell whether the plane's grey values are whole numbers that all lie on `SHORT_RULER`."""
+    kind, is_plain = plane.pixels.dtype.char, len(plane.pixels.shape) == 2 and not plane.inverted
+    return kind in "BH" or (kind == "h" and is_plain)
+
+
+def to_own_rulers(extents: np.ndarray, extremes: np.ndarray, sums: np.ndarray) -> bool:
+    """Move sums from `SHORT_RULER` to each object's own. Return False if one would round."""
+    return bool(loops.change_rulers(extents, *SHORT_RULER, rulers(extremes), sums))
 
 
 def smallest_joined(count: int, one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -241,7 +241,7 @@ def _pass_on(
     sink: Sink, spool: Any, scene: Scene, result: SceneResult, number: int, strip: Strip
 ) -> None:
     if spool:
-        spool.put(number, strip.outputs.mask)
+        spool.add(number, strip.outputs.mask)
     elif scene.pages[number].by_rows:
         sink.write_strip(strip.outputs.mask)
     else:
@@ -258,6 +258,8 @@ async def _find_objects(
         for number, own in enumerate(_by_page(block), span.start):
             sink.write(number, scene.pages[number], own, result)
 
+    if spool:
+        spool.settle()
     started, found = time.perf_counter(), []
     depth = scene.shape[-3] if options.volume else 1
     sides = scene.pixel_size and scene.pixel_size.sides(options.volume)

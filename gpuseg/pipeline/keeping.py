@@ -44,6 +44,10 @@ class _Kept(Page):
     def channels(self, plane: Plane, rows: slice, allocate: Allocate = np.empty) -> list[Plane]:
         return self._page.channels(plane, rows, allocate)
 
+    @property
+    def for_measuring(self) -> Page:
+        return self._page.for_measuring if self.is_on_card else self
+
 
 @dataclass(slots=True)
 class _Upload(Work[None]):

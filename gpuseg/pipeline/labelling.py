@@ -1,17 +1,22 @@
 """Finds, parts, drops and measures the objects of one page or volume, slab by slab.
 
-A first pass numbers the objects, and a second measures and draws them. What is one slab is
-labelled only once.
+A first pass numbers and measures the objects. A second does what must wait for their numbers, if
+anything: it drops objects, draws labels, and sums values that need their object's own ruler. What
+is one slab is labelled only once. The CPU takes slabs side by side.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from gpuseg.backend import Workspace
 from gpuseg.compute.labeller import Labeller
+from gpuseg.cpu.objects.labeller import CpuLabeller
 from gpuseg.errors import InputError
 from gpuseg.method import splitting
 from gpuseg.method.objects import (
@@ -20,23 +25,28 @@ from gpuseg.method.objects import (
     EXTREMES,
     INTENSITIES,
     MOST_SLAB_PIXELS,
-    NEIGHBOURS,
     ON_FRAME,
     SHAPES,
+    SHORT_RULER,
     Channels,
     ObjectTable,
     Place,
-    Sums,
+    has_short_values,
     rulers,
+    to_own_rulers,
 )
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import DeviceArray, Outputs, Plane
 from gpuseg.pipeline.scenes import ALL_ROWS, Page, read_each
-from gpuseg.pipeline.seams import Seams
+from gpuseg.pipeline.seams import Pieces, Seams, Tables
+from gpuseg.system import compiled
 from gpuseg.system.limits import LIMITS
 from gpuseg.system.machine import available_memory
 
 _ALWAYS_SPLITS = 1 << 22
+_SLAB_BYTES = 2, 6  # For a pixel's class and its share of the runs, and then with its label.
+_Done = TypeVar("_Done")
+Write = Callable[[slice, Outputs], None]
 
 
 class ClassImage(NamedTuple):
@@ -53,98 +63,202 @@ class ClassImage(NamedTuple):
 
     def channels(self, span: slice, options: Options) -> Channels:
         """Key a slab's planes: '' for those segmented, and '_0', '_1', ... for each channel."""
-        is_volume = len(self.classes.shape) == 3
-        rows = ALL_ROWS if is_volume else span
+        shape = self.classes.shape
+        rows = ALL_ROWS if len(shape) == 3 else span
 
         def read(page: Page) -> list[Plane]:
             plane = page.read(rows)
             others = page.channels(plane, rows) if options.measures_channels else ()
             return [plane.for_options(options), *others]
 
-        pages = self.pages[span] if is_volume else self.pages
-        own, *others = zip(*read_each(read, pages), strict=True)
+        pages = self.pages[span] if len(shape) == 3 else self.pages
+        is_whole = span.stop - span.start == shape[0]
+        own, *others = zip(*(read_each(read, pages) if is_whole else map(read, pages)), strict=True)
         return {"": own} | {f"_{number}": planes for number, planes in enumerate(others)}
 
 
-class Labelling:
-    """The two passes over an image. Making one runs the first. Use it inside `with workspace`."""
+class _Slab:
+    """Some rows or slices, which are fetched when they are first needed."""
 
     def __init__(
-        self, workspace: Workspace, image: ClassImage, options: Options, slab_pixels: int
+        self, index: int, span: slice, image: ClassImage, options: Options, labeller: Labeller
     ) -> None:
-        if options.split:
-            check_splittable(
-                image.classes.shape, on_host=not isinstance(image.classes, DeviceArray)
-            )
-        self._image, self._options = image, options
+        self.index, self.span, self.labeller = index, span, labeller
+        self._image, self._options, shape = image, options, image.classes.shape
+        is_page = len(shape) == 2
+        self.place = (
+            Place(0, span.start, 0, shape[0]) if is_page else Place(span.start, 0, *shape[:2])
+        )
+        self._classes: Any = None
+        self._channels: Channels = {}
+
+    def classes(self) -> Any:
+        if self._classes is None:
+            self._classes = self._image.classes[self.span]
+        return self._classes
+
+    def channels(self) -> Channels:
+        self._channels = self._channels or self._image.channels(self.span, self._options)
+        return self._channels
+
+    def read(self) -> "_Slab":
+        self.channels()
+        return self
+
+    def label(self, gaps: bool = False, room: Any = None) -> int:
+        background = self._image.values[self._options.background_class]
+        return self.labeller.label(self.classes(), background, gaps, room)
+
+    def extents_now(self) -> np.ndarray:
+        table = self.labeller.extents(self.place)
+        self.labeller.fill_tables()
+        return table
+
+    def pieces(self, count: int, tables: Tables) -> Pieces:
+        first = self.labeller.layer(0) if self.span.start else None
+        last = self.labeller.layer(-1) if self.span.stop < self._image.classes.shape[0] else None
+        return Pieces(count, tables, first, last)
+
+
+class Labelling:
+    """The passes over an image. Use it inside `with workspace`.
+
+    An image that is not held has `write`, which is given each slab once it is final.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        image: ClassImage,
+        options: Options,
+        keeps_labels: bool,
+        write: Write | None = None,
+    ) -> None:
         self._shape = shape = image.classes.shape
-        self._background = image.values[options.background_class]
+        if options.split:
+            check_splittable(shape, on_host=not isinstance(image.classes, DeviceArray))
         self._labeller = labeller = _labeller_for(workspace, image.classes, options)
-        most = min(labeller.slab_pixels, slab_pixels) // math.prod(shape[1:])
-        step = shape[0] if options.split else max(most, 1)
+        self._is_on_host = isinstance(labeller, CpuLabeller)
+        most = min(labeller.slab_pixels, MOST_SLAB_PIXELS)
+        if self._is_on_host:
+            image = image._replace(pages=[page.for_measuring for page in image.pages])
+            if write or math.prod(shape) > most:
+                most = min(most, LIMITS.labelled_pixels)
+        self._image, self._options = image, options
+        self._keeps_labels, self._write = keeps_labels, write
+        step = shape[0] if options.split else max(most // math.prod(shape[1:]), 1)
         self._spans = [slice(at, min(at + step, shape[0])) for at in range(0, shape[0], step)]
-        self._room = image.outputs.objects if len(self._spans) == 1 else None
-        self._filled = self._fill_holes() if len(shape) == 3 and options.fill_holes else 0
+        self._whole = next(self._slabs()) if len(self._spans) == 1 else None
         self._least = options.least_voxels if len(shape) == 3 else 0
-        self._number_objects()
+        self._unsummed: set[str] = set()  # The channels whose sums are left to the second pass.
 
-    def _place(self, span: slice) -> Place:
-        if len(self._shape) == 2:
-            return Place(0, span.start, 0, self._shape[0])
-        return Place(span.start, 0, *self._shape[:2])
+    def run(self) -> ObjectTable:
+        options, write = self._options, self._write
+        filled = self._fill_holes() if len(self._shape) == 3 and options.fill_holes else 0
+        may_drop = self._least or options.exclude_edges or options.split
+        if write and not (may_drop or self._keeps_labels):
+            self._first_pass(write)
+            write = None
+        else:
+            self._first_pass(None)
+        too_small, tables = self._number_objects(), self._seams.tables
+        removed = self._second_pass(write)[list(self._image.values)]
+        names = [name for kind, name in tables if kind == EXTREMES]
+        values = {name: (tables[EXTREMES, name], tables[INTENSITIES, name]) for name in names}
+        shapes = tables.get((SHAPES, ""))
+        return ObjectTable(tables[EXTENTS, ""], removed, too_small, filled, shapes, values)
 
-    def _first_pass(self, gaps: bool = False) -> Iterator[slice]:
-        """Label each slab in turn, note its seams, and yield its span."""
-        labeller, self._seams = self._labeller, Seams(corners=not gaps)
-        for span in self._spans:
-            self._held = self._image.classes[span]
-            count = labeller.label(self._held, self._background, gaps, self._room)
-            if self._options.split and count and not gaps:
-                count = self._split()
-            first = labeller.layer(0) if span.start else None
-            last = labeller.layer(-1) if span.stop < self._shape[0] else None
-            self._seams.add(count, first, last)
-            yield span
-
-    def _second_pass(self, gaps: bool = False) -> Iterator[tuple[int, slice]]:
+    def _slabs(self) -> Iterator[_Slab]:
         for index, span in enumerate(self._spans):
-            if len(self._spans) > 1:
-                self._held = self._image.classes[span]
-                self._labeller.label(self._held, self._background, gaps)
-            yield index, span
+            labeller = CpuLabeller() if self._is_on_host else self._labeller
+            yield _Slab(index, span, self._image, self._options, labeller)
 
-    def _by_number(self, kind: Sums, parts: list[np.ndarray], numbers: np.ndarray) -> np.ndarray:
-        """Merge the slabs' tables of pieces into one, with a row for each of `numbers` but 0."""
-        if len(parts) == 1:
-            return _rows(parts[0], numbers[1:] > 0)
-        table = kind.table(int(numbers.max()))
-        for index, part in enumerate(parts):
-            kind.fold(table, self._seams.of_slab(index, numbers)[1:], part)
-        return table
+    def _each(
+        self, work: Callable[[_Slab], _Done], reads: bool = False
+    ) -> Generator[_Done, None, None]:
+        """Yield what `work` gives for each slab, in their order. It `reads` the pages, or not."""
+        if self._whole or not self._is_on_host:
+            yield from map(work, [self._whole] if self._whole else self._slabs())
+            return
+        from concurrent.futures import ThreadPoolExecutor
 
-    def _extents_now(self, span: slice) -> np.ndarray:
-        table = self._labeller.extents(self._place(span))
-        self._labeller.fill_tables()
-        return table
+        from gpuseg.system.parallel import in_parallel
+
+        first, is_in_order = (
+            next(slabs := self._slabs()),
+            reads and self._image.pages[0].is_sequential,
+        )
+        planes = chain(*first.channels().values()) if reads else ()
+        size = sum({id(plane.pixels): plane.pixels.nbytes for plane in planes}.values())
+        size += first.span.stop * math.prod(self._shape[1:]) * _SLAB_BYTES[self._keeps_labels]
+        slabs = chain(iter([first]), map(_Slab.read, slabs) if is_in_order else slabs)
+        del first  # Or it would keep its pixels to the end.
+        with ThreadPoolExecutor(compiled.threads, "gpuseg-label") as pool:
+            yield from in_parallel(work, slabs, LIMITS.ahead_bytes // size, pool)
 
     def _fill_holes(self) -> int:
-        parts = [self._extents_now(span) for span in self._first_pass(gaps=True)]
-        gaps = self._seams.components()
-        is_hole = np.append(False, self._by_number(EXTENTS, parts, gaps)[:, ON_FRAME] == 0)[gaps]
-        filled, value = 0, self._image.values[self._options.hole_class]
-        for index, span in self._second_pass(gaps=True) if is_hole.any() else ():
-            filled += int(self._labeller.paint(self._seams.of_slab(index, is_hole), value).sum())
-            if not isinstance(self._image.classes, np.ndarray | DeviceArray):
-                self._image.classes[span] = self._held
-        return filled
+        def find(slab: _Slab) -> Pieces:
+            count = slab.label(gaps=True, room=self._whole and self._image.outputs.objects)
+            return slab.pieces(count, {(EXTENTS, ""): slab.extents_now()})
 
-    def _split(self) -> int:
-        labeller, (span,), is_volume = self._labeller, self._spans, len(self._shape) > 2
+        def fill(slab: _Slab) -> int:
+            if not (chosen := is_hole[seams.strands[slab.index]]).any():
+                return 0
+            if not self._whole:
+                slab.label(gaps=True)
+            filled = slab.labeller.paint(chosen, self._image.values[self._options.hole_class])
+            if self._write:
+                self._image.classes[slab.span] = slab.classes()
+            return int(filled.sum())
+
+        seams = Seams(self._shape, len(self._spans), corners=False)
+        with closing(self._each(find)) as found:
+            for pieces in found:
+                seams.add(pieces)
+        gaps = seams.join()
+        is_hole = np.append(False, seams.tables[EXTENTS, ""][:, ON_FRAME] == 0)[gaps]
+        with closing(self._each(fill)) as counts:
+            return sum(counts)
+
+    def _first_pass(self, write: Write | None) -> None:
+        self._seams = Seams(self._shape, len(self._spans), corners=True)
+        with closing(self._each(self._find, reads=self._options.measure)) as found:
+            for span, classes, pieces in found:
+                self._seams.add(pieces)
+                if write:
+                    write(span, Outputs(classes))
+
+    def _find(self, slab: _Slab) -> tuple[slice, Any, Pieces]:
+        labeller, options = slab.labeller, self._options
+        count = slab.label(room=self._whole and self._image.outputs.objects)
+        if options.split and count:
+            count = self._split(slab)
+        tables: Tables = {(EXTENTS, ""): labeller.extents(slab.place)}
+        channels = slab.channels() if options.measure else {}
+        if channels:
+            tables[SHAPES, ""] = labeller.shapes(slab.place)
+        for name, planes in channels.items():
+            tables[EXTREMES, name] = labeller.extremes(planes, options)
+        labeller.fill_tables()
+        for name, planes in channels.items():
+            if self._whole:
+                own = rulers(tables[EXTREMES, name])
+            elif all(map(has_short_values, planes)):
+                own = np.full((count, 2), SHORT_RULER)
+            else:
+                self._unsummed.add(name)
+                continue
+            tables[INTENSITIES, name] = labeller.intensities(planes, options, own)
+        labeller.fill_tables()
+        return slab.span, slab.classes(), slab.pieces(count, tables)
+
+    def _split(self, slab: _Slab) -> int:
+        labeller, is_volume = slab.labeller, len(self._shape) > 2
         weights = splitting.weights_for(self._image.sides)
         labeller.find_distances(weights)
-        radius = splitting.radius_of(self._extents_now(span))
+        radius = splitting.radius_of(slab.extents_now())
         labeller.find_basins(splitting.blurs(radius, weights))
-        basins, saddles = self._extents_now(span), labeller.saddles()
+        basins, saddles = slab.extents_now(), labeller.saddles()
         radius = splitting.radius_of(basins)  # A clump is thicker than its parts.
         objects = splitting.merge(basins, saddles, radius, weights, is_volume)
         labeller.renumber(objects)
@@ -152,82 +266,57 @@ class Labelling:
             self._least = splitting.speck_area(radius, weights, is_volume)
         return int(objects.max())
 
-    def _number_objects(self) -> None:
-        labeller, options = self._labeller, self._options
-        extents: list[np.ndarray] = []
-        extremes: dict[str, list[np.ndarray]] = {}
-        for span in self._first_pass():
-            extents.append(labeller.extents(self._place(span)))
-            self._channels = self._image.channels(span, self._options) if options.measure else {}
-            for name, planes in self._channels.items():
-                extremes.setdefault(name, []).append(labeller.extremes(planes, options))
-            labeller.fill_tables()
-        components = self._seams.components()
-        table = self._by_number(EXTENTS, extents, components)
-        is_small = table[:, AREA] < self._least
-        kept = ~is_small & ~((table[:, ON_FRAME] > 0) & bool(options.exclude_edges))
-        self._too_small = int(table[is_small, AREA].sum())
-        self._extents, self.count = _rows(table, kept), int(kept.sum())
-        self._numbers = np.append(0, kept.cumsum() * kept)[components]
-        self._extremes = {
-            name: self._by_number(EXTREMES, parts, self._numbers)
-            for name, parts in extremes.items()
-        }
+    def _number_objects(self) -> int:
+        """Leave a row in the tables for each object. Return the area of the too small ones."""
+        components, tables = self._seams.join(), self._seams.tables
+        extents = tables[EXTENTS, ""]
+        is_small = extents[:, AREA] < self._least
+        kept = ~is_small & ~((extents[:, ON_FRAME] > 0) & bool(self._options.exclude_edges))
+        too_small, numbers = int(extents[is_small, AREA].sum()), np.append(0, kept.cumsum() * kept)
+        self._seams.renumber(numbers)
+        self._numbers = numbers[components]
+        for name in [name for kind, name in tables if kind == EXTREMES and not self._whole]:
+            if name in self._unsummed or not to_own_rulers(
+                extents, tables[EXTREMES, name], tables[INTENSITIES, name]
+            ):
+                self._unsummed.add(name)
+                tables[INTENSITIES, name] = INTENSITIES.table(len(extents))
+        return too_small
 
-    def slabs(self, room: Callable[[slice], Any]) -> Iterator[tuple[slice, Any, Any]]:
-        """Run the second pass, and yield each slab's span, classes and labels.
+    def _second_pass(self, write: Write | None) -> np.ndarray:
+        """Return how many pixels of each class were dropped."""
+        removed, tables = np.zeros(MAX_CLASSES, np.int64), self._seams.tables
+        if not (write or self._keeps_labels or self._unsummed) and self._numbers[1:].all():
+            return removed
+        finish = partial(self._finish, bool(write))
+        with closing(self._each(finish, reads=bool(self._unsummed))) as finished:
+            for span, outputs, numbers, sums, lost in finished:
+                removed += lost
+                for name, rows in sums.items():
+                    INTENSITIES.move(rows, numbers[1:], tables[INTENSITIES, name])
+                if write:
+                    write(span, outputs)
+        return removed
 
-        The labels go into the int32 array that `room` gives, or are None if it gives none.
-        """
-        labeller, options = self._labeller, self._options
-        self._removed = np.zeros(MAX_CLASSES, np.int64)
-        self._tables: dict[str | None, np.ndarray] = {}
-        for index, span in self._second_pass():
-            numbers = self._seams.of_slab(index, self._numbers)
-            if options.measure:
-                self._measure(span, numbers[1:])
-            if not numbers[1:].all():
-                is_dropped = np.append(False, numbers[1:] == 0)
-                self._removed += labeller.paint(is_dropped, self._background)
-            if (labels := room(span)) is not None:
-                labeller.store(numbers.astype(np.int32), labels)
-            yield span, self._held, labels
-
-    def _measure(self, span: slice, numbers: np.ndarray) -> None:
-        labeller, is_whole = self._labeller, len(self._spans) == 1
-        parts: dict[str | None, np.ndarray] = {None: labeller.shapes(self._place(span))}
-        for name, planes in (
-            self._channels if is_whole else self._image.channels(span, self._options)
-        ).items():
-            own = np.zeros((len(numbers), 2))
-            if self.count:
-                own = rulers(self._extremes[name].take(numbers - 1, axis=0))
-                own[numbers == 0] = 0
-            parts[name] = labeller.intensities(planes, self._options, own)
+    def _finish(self, is_written: bool, slab: _Slab) -> tuple[Any, ...]:
+        labeller, options, tables = slab.labeller, self._options, self._seams.tables
+        numbers = self._numbers[self._seams.strands[slab.index]]
+        is_dropped, sums, lost, labels = np.append(False, numbers[1:] == 0), {}, 0, None
+        if not self._whole and (self._keeps_labels or self._unsummed or is_dropped.any()):
+            slab.label()
+        for name in self._unsummed if numbers.any() else ():
+            own = rulers(tables[EXTREMES, name].take(numbers[1:] - 1, axis=0))
+            own[is_dropped[1:]] = 0
+            sums[name] = labeller.intensities(slab.channels()[name], options, own)
         labeller.fill_tables()
-        for key, part in parts.items():
-            kind = SHAPES if key is None else INTENSITIES
-            if is_whole:
-                self._tables[key] = _rows(part, numbers > 0)
-                continue
-            if key not in self._tables:
-                self._tables[key] = kind.table(self.count)
-            kind.fold(self._tables[key], numbers, part)
-
-    def found(self) -> ObjectTable:
-        """Return the table of the objects. Call it only after `slabs` has ended."""
-        shapes = self._tables.get(None)
-        for column, pieces in enumerate([self._seams.sides, self._seams.diagonals]):
-            if pieces and shapes is not None:
-                pairs = np.bincount(self._numbers[np.concatenate(pieces)], minlength=self.count + 1)
-                shapes[:, NEIGHBOURS][:, column] += pairs[1:].astype(np.uint64)
-        values = {name: (own, self._tables[name]) for name, own in self._extremes.items()}
-        removed = self._removed[list(self._image.values)]
-        return ObjectTable(self._extents, removed, self._too_small, self._filled, shapes, values)
-
-
-def _rows(table: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    return table if kept.all() else table[kept]
+        if is_dropped.any():
+            lost = labeller.paint(is_dropped, self._image.values[options.background_class])
+        if self._keeps_labels:
+            held = self._image.outputs.objects
+            labels = np.empty(slab.classes().shape, np.int32) if held is None else held[slab.span]
+            labeller.store(numbers.astype(np.int32), labels)
+        outputs = Outputs(slab.classes(), None, labels) if is_written else None
+        return slab.span, outputs, numbers, sums, lost
 
 
 def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = True) -> None:
@@ -246,14 +335,16 @@ def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = 
 
 
 def _labeller_for(workspace: Workspace, classes: Any, options: Options) -> Labeller:
-    """Return the workspace's labeller, or the CPU's to split what the GPU cannot hold whole."""
-    labeller = workspace.labeller()
-    fits = not options.split or math.prod(classes.shape) <= labeller.slab_pixels
-    if fits or isinstance(classes, DeviceArray):
-        return labeller
-    from gpuseg.cpu.objects.labeller import CpuLabeller
+    """Return the workspace's labeller, or the CPU's if that is the better one.
 
-    return CpuLabeller()
+    It is for a volume that is not held, and for splitting what the GPU cannot hold whole.
+    """
+    if isinstance(classes, DeviceArray):
+        return workspace.labeller()
+    if not options.split:
+        return workspace.labeller() if isinstance(classes, np.ndarray) else CpuLabeller()
+    labeller = workspace.labeller()
+    return labeller if math.prod(classes.shape) <= labeller.slab_pixels else CpuLabeller()
 
 
 def label_objects(image: ClassImage, options: Options, workspace: Workspace) -> ObjectTable:
@@ -261,29 +352,15 @@ def label_objects(image: ClassImage, options: Options, workspace: Workspace) -> 
     mask, dropped, labels = image.outputs[:3]
     before = None if dropped is None else mask.copy()
     with workspace:
-        labelling = Labelling(workspace, image, options, MOST_SLAB_PIXELS)
-        for _ in labelling.slabs(lambda span: None if labels is None else labels[span]):
-            pass
+        found = Labelling(workspace, image, options, labels is not None).run()
     if before is not None:
         dropped[:] |= np.packbits(mask != before, axis=-1)
-    return labelling.found()
+    return found
 
 
 def label_in_slabs(
-    image: ClassImage,
-    options: Options,
-    keeps_labels: bool,
-    write: Callable[[slice, Outputs], None],
-    workspace: Workspace,
+    image: ClassImage, options: Options, keeps_labels: bool, write: Write, workspace: Workspace
 ) -> ObjectTable:
     """Find the objects of a volume that is not held, and `write` each slab once it is labelled."""
-
-    def room(span: slice) -> np.ndarray | None:
-        shape = span.stop - span.start, *image.classes.shape[1:]
-        return np.empty(shape, np.int32) if keeps_labels else None
-
     with workspace:
-        labelling = Labelling(workspace, image, options, LIMITS.labelled_pixels)
-        for span, classes, labels in labelling.slabs(room):
-            write(span, Outputs(classes, None, labels))
-    return labelling.found()
+        return Labelling(workspace, image, options, keeps_labels, write).run()

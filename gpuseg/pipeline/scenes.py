@@ -52,6 +52,11 @@ class Page(ABC):
         return plane.colours()
 
     @property
+    def for_measuring(self) -> "Page":
+        """Return a page with the same pixels on the host. It may leave fewer of them out."""
+        return self
+
+    @property
     def area(self) -> int:
         return self.shape[0] * self.shape[1]
 

@@ -81,6 +81,10 @@ class _Confined(Page):
     def channels(self, plane: Plane, rows: slice, allocate: Allocate = np.empty) -> list[Plane]:
         return self._page.channels(plane, rows, allocate)
 
+    @property
+    def for_measuring(self) -> Page:
+        return self._page.for_measuring
+
 
 class _Surround(NamedTuple):
     """The value that parts a sample from its surroundings, and the class that is the sample."""

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
 from gpuseg.reports.rows import DIGEST, Rows, aligned, all_columns, csv_cells
+from gpuseg.system.compiled import loops
 
 ORIGIN_LENGTH = 8
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
@@ -30,13 +31,19 @@ def sealed(parts: Sequence[Rows], origin: str, is_table: bool) -> Iterator[Rows]
     digest = origin and origin + checksum(columns, texts, is_table)
     while texts:
         text = texts.pop(0)  # A large table is not held twice.
-        if not columns:
+        if columns:
+            lines = _replaced(text, "\r\n", f",{digest}\r\n", outside_quotes='"' in text)
+        else:
             value = f'"{digest}"' if digest else "null"
-            yield Rows((), text.replace("}\n", f', "{DIGEST}": {value}}}\n'))
-            continue
-        pieces = text.split('"')  # Every second piece lies within quotes, and ends no row.
-        pieces[::2] = [piece.replace("\r\n", f",{digest}\r\n") for piece in pieces[::2]]
-        yield Rows([*columns, DIGEST], '"'.join(pieces))
+            lines = _replaced(text, "}\n", f', "{DIGEST}": {value}}}\n')
+        yield Rows(columns and [*columns, DIGEST], lines.decode())
+
+
+def _replaced(text: str, old: str, new: str, outside_quotes: bool = False) -> bytearray:
+    """Replace a piece of text, several times as quickly as `str.replace` does in a long table."""
+    given = text.encode(), old.encode(), new.encode(), outside_quotes
+    loops.replace_bytes(*given, changed := bytearray(loops.replace_bytes(*given, None)))
+    return changed
 
 
 def unsealed(text: str, digest: str, as_csv: bool) -> str:
@@ -49,19 +56,19 @@ def checksum(columns: Sequence[str], texts: Iterable[str], is_table: bool) -> st
     """Return a checksum of whole lines that have no digest yet. Only CSV has `columns`."""
     total = zlib.crc32(",".join(columns).encode())
     for text in texts:
-        total = zlib.crc32(_repeatable(columns, text, is_table).encode(), total)
+        total = zlib.crc32(_repeatable(columns, text, is_table), total)
     return f"{total:08x}"
 
 
-def _repeatable(columns: Sequence[str], text: str, is_table: bool) -> str:
+def _repeatable(columns: Sequence[str], text: str, is_table: bool) -> bytes | bytearray:
     """Return the part of these lines that is the same in every run."""
     if is_table:  # Its rows are too many to parse, and only their first cell varies.
         name = FIRST_CELL.match(text)
-        return text[name.end() :].replace("\n" + name[0], "\n") if name else text
+        return _replaced(text[name.end() :], "\n" + name[0], "\n") if name else text.encode()
     if not columns:
-        return _VARYING_FIELD.sub("", text)
+        return _VARYING_FIELD.sub("", text).encode()
     wanted = _repeatable_columns(tuple(columns))
-    return "".join([",".join(itertools.compress(row, wanted)) for row in csv_cells(text)])
+    return "".join([",".join(itertools.compress(row, wanted)) for row in csv_cells(text)]).encode()
 
 
 @functools.cache

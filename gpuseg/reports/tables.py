@@ -2,60 +2,44 @@
 
 import json
 from collections.abc import Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from gpuseg.reports.rows import Rows, as_text, csv_lines, readable
+from gpuseg.system.compiled import loops
 
 if TYPE_CHECKING:
     import numpy as np
 
 FIRST_COLUMNS = "input", "page", "channel", "object"
-_MANY_ROWS = 512
+_LONGEST = 24  # A number's letters, as in loops/reports/rows.cpp.
 
 
 def encode(source: Mapping[str, Any], columns: "Mapping[str, np.ndarray]", as_csv: bool) -> Rows:
-    """Turn columns into rows of text. `source` has the cells that are the same in each row.
+    """Turn columns into rows of text. `source` has the cells that are the same in each row."""
+    import numpy as np
 
-    One template for all rows is twice as quick as `csv`, and four times as `json`.
-    """
-    names, values = [*source, *columns], []
-    cells = [_constant(name, value, as_csv) for name, value in source.items()]
-    for name, column in columns.items():
-        if column.dtype.kind == "U":
-            cells.append(_constant(name, column.item(0) if len(column) else "", as_csv))
+    names, numbers, between = [*source, *columns], [], ["" if as_csv else "{"]
+    for name, own in chain(source.items(), columns.items()):
+        comma = "" if name == names[0] else "," if as_csv else ", "
+        between[-1] += comma if as_csv else f'{comma}"{name}": '
+        if name in source:
+            between[-1] += _constant(name, own, as_csv)
+        elif own.dtype.kind == "U":
+            between[-1] += _constant(name, own.item(0) if len(own) else "", as_csv)
         else:
-            cells.append("%s")
-            values.append(_cells(column, as_csv))
-    if as_csv:
-        template = ",".join(cells) + "\r\n"
-    else:
-        pairs = zip(names, cells, strict=True)
-        template = "{" + ", ".join(f'"{name}": {cell}' for name, cell in pairs) + "}\n"
-    return Rows(
-        names if as_csv else (), "".join([template % row for row in zip(*values, strict=True)])
-    )
+            numbers.append(own)
+            between.append("")
+    between[-1] += "\r\n" if as_csv else "}\n"
+    pieces, kinds = [*map(str.encode, between)], "".join(own.dtype.kind for own in numbers).encode()
+    bits = np.array([own.view("i8") if own.dtype == float else own for own in numbers], "i8")
+    ends = np.cumsum([*map(len, pieces)], dtype="i8")
+    text = np.empty(bits.shape[1] * ends[-1] + bits.size * _LONGEST, np.uint8)
+    length = loops.spell_rows(bits, kinds, b"".join(pieces), ends, not as_csv, text)
+    return Rows(names if as_csv else (), str(text[:length].data, "utf-8"))
 
 
 def _constant(name: str, value: Any, as_csv: bool) -> str:
     if as_csv:  # Alone in its row, an empty cell would be quoted.
-        text = csv_lines([[as_text(name, value), ""]]).removesuffix(",\r\n")
-    else:
-        text = json.dumps(value)
-    return readable(text).replace("%", "%%")
-
-
-def _cells(column: "np.ndarray", as_csv: bool) -> list[Any]:
-    import numpy as np
-
-    if column.dtype.kind == "b" and not as_csv:
-        return np.where(column, "true", "false").tolist()
-    if len(column) >= _MANY_ROWS and column.dtype.kind == "f":
-        # Small objects have few sizes and shapes, and spelling a number takes longer than a sort.
-        distinct, places = np.unique(column.view(f"u{column.itemsize}"), return_inverse=True)
-        if 2 * len(distinct) < len(column):
-            texts = [*map(str, _cells(distinct.view(column.dtype), as_csv))]
-            return np.array(texts, object)[places].tolist()
-    cells = column.tolist()
-    for row in np.flatnonzero(~np.isfinite(column)):
-        cells[row] = "" if as_csv else "null"
-    return cells
+        return readable(csv_lines([[as_text(name, value), ""]]).removesuffix(",\r\n"))
+    return readable(json.dumps(value))

@@ -14,7 +14,7 @@ class Limits:
     slab_bytes: int = 4 * _MIB  # Whole pages go to the device together, up to this.
     kept_bytes: int = 32 * _MIB  # Pages that are needed again stay in memory, up to this.
     ahead_bytes: int = 128 * _MIB  # One file's pages, slabs or strips that are under way at once.
-    labelled_pixels: int = 8 * _MIB  # A file's volume is labelled in slabs of this.
+    labelled_pixels: int = 2 * _MIB  # The CPU labels a large scene in slabs of this.
     # The CPU's workspace takes a job whole up to this. It is reckoned as for a GPU, of which the
     # CPU needs a quarter.
     host_job_bytes: int = 1280 * _MIB

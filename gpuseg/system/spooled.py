@@ -1,20 +1,24 @@
 """A stack of arrays that is too large to hold, kept compressed in a temporary file."""
 
+import threading
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpuseg.errors import OutputError
+from gpuseg.system.limits import LIMITS
+from gpuseg.system.parallel import Calls
 from gpuseg.system.special import spool
 
 _BYTES_IN_MEMORY = 8 << 20
 
 
 class SpooledPages:
-    """Compressed pages of masks or labels, which shrink a lot. One thread uses it at a time."""
+    """Compressed pages of masks or labels, which shrink a lot. Threads may share it."""
 
     def __init__(self) -> None:
-        self._file = spool(in_memory=_BYTES_IN_MEMORY)
+        self._file, self._lock = spool(in_memory=_BYTES_IN_MEMORY), threading.Lock()
         self._places: dict[int, tuple[int, int, tuple[int, ...], np.dtype]] = {}
 
     def __contains__(self, index: int) -> bool:
@@ -25,21 +29,24 @@ class SpooledPages:
 
         data = imagecodecs.zstd_encode(np.ascontiguousarray(page).reshape(-1).view(np.uint8), 1)
         try:
-            self._places[index] = self._file.seek(0, 2), len(data), page.shape, page.dtype
-            self._file.write(data)
-            self._file.flush()
+            with self._lock:
+                self._places[index] = self._file.seek(0, 2), len(data), page.shape, page.dtype
+                self._file.write(data)
+                self._file.flush()
         except OSError as error:
             cause = str(error.strerror).lower()
             raise OutputError(f"a temporary file cannot be written: {cause}; set TMPDIR") from error
 
-    def get(self, index: int, into: np.ndarray | None = None) -> np.ndarray:
+    def get(self, index: int) -> np.ndarray:
         import imagecodecs
 
         start, size, shape, dtype = self._places[index]
-        page = np.empty(shape, dtype) if into is None else into
-        self._file.seek(start)
+        with self._lock:
+            self._file.seek(start)
+            data = self._file.read(size)
+        page = np.empty(shape, dtype)
         target: Any = page.reshape(-1).view(np.uint8)
-        imagecodecs.zstd_decode(self._file.read(size), out=target)
+        imagecodecs.zstd_decode(data, out=target)
         return page
 
     def close(self) -> None:
@@ -47,18 +54,39 @@ class SpooledPages:
 
 
 class SpooledVolume(SpooledPages):
-    """A volume of bytes, read and written by runs of slices as an array is."""
+    """A volume of bytes. `add` its slices and `settle`; then runs of them are as an array's."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.shape = shape
+        self._calls = Calls[None](LIMITS.ahead_bytes // 8 // (shape[1] * shape[2]))
+
+    def add(self, index: int, page: np.ndarray) -> None:
+        """Take a copy of a slice, to store on another thread. One thread at a time may add."""
+        self._calls.add(partial(self.put, index, _packed(page)))
+
+    def settle(self) -> None:
+        list(self._calls.rest())
 
     def __getitem__(self, span: slice) -> np.ndarray:
         block = np.empty((span.stop - span.start, *self.shape[1:]), np.uint8)
         for index, page in enumerate(block, span.start):
-            self.get(index, page)
+            stored = self.get(index)
+            is_bits = stored.ndim == 1
+            page[:] = (
+                np.unpackbits(stored, count=page.size).reshape(page.shape) if is_bits else stored
+            )
         return block
 
     def __setitem__(self, span: slice, block: np.ndarray) -> None:
         for index, page in enumerate(block, span.start):
-            self.put(index, page)
+            self.put(index, _packed(page))
+
+    def close(self) -> None:
+        self._calls.close()
+        super().close()
+
+
+def _packed(page: np.ndarray) -> np.ndarray:
+    """Return a copy: as a row of bits if it has only 0 and 1, since those compress far sooner."""
+    return np.packbits(page) if page.max() < 2 else page.copy()

@@ -56,6 +56,29 @@ static void find_rulers(View<const u64> extremes, View<double> table) {
     }
 }
 
+// Moves the sums of whole numbers from the ruler that they share to each object's own. Returns
+// false if one is so large that a double would round it, since how depends on the pixels
+// themselves.
+static bool change_rulers(View<const u64> extents, double lowest, double scale,
+                          View<const double> rulers, View<u64> sums) {
+    using u128 = unsigned __int128;
+    require(extents.height == sums.height && rulers.height == sums.height && rulers.width == 2 &&
+            sums.width == Intensity::FIELDS);
+    bool is_exact = true;
+    for (i64 object = 0; object < sums.height; ++object) {
+        const int from = power_of(scale) - LIMB_BITS, to = power_of(rulers[object][1]) - LIMB_BITS;
+        require(0 <= from && from <= to && to <= LIMB_BITS);
+        u64 *const limbs = sums[object];
+        const u64 step = i64(rulers[object][0] - lowest), before = limbs[1] >> from;
+        const u64 after = before - step * extents[object][Extent::AREA];
+        const u128 squares = (limbs[2] + (u128(limbs[3]) << LIMB_BITS)) >> 2 * from;
+        const u128 moved = (squares - u128(step) * (before + after)) << 2 * to;
+        limbs[1] = after << to, limbs[2] = u64(moved) & LIMB, limbs[3] = u64(moved >> LIMB_BITS);
+        is_exact &= 2 * to >= LIMB_BITS || !(limbs[3] >> 53);
+    }
+    return is_exact;
+}
+
 // The rows of `columns` are the mean, sum and standard deviation.
 static void find_intensities(View<const i64> areas, View<const double> rulers, View<const u64> sums,
                              View<double> columns) {
@@ -76,4 +99,5 @@ static void find_intensities(View<const i64> areas, View<const double> rulers, V
 
 EXPORT(find_moments, find_moments);
 EXPORT(find_rulers, find_rulers);
+EXPORT(change_rulers, change_rulers);
 EXPORT(find_intensities, find_intensities);

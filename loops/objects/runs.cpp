@@ -1,13 +1,18 @@
 // Finds the runs of a mask, numbers their components, and draws them.
 #include "runs.h"
 
-static void mark_objects(View<const u8> classes, int background, int gaps, View<u8> is_marked) {
-    require(is_marked.fits(classes));
+// Sets a bit for each pixel of an object, or else of the `gaps`. The first is a byte's lowest.
+static void mark_objects(View<const u8> classes, int background, int gaps, View<u8> bits) {
+    require(bits.height == classes.height && bits.width == (classes.width + 7) / 8);
     for_each_panel(0, classes.height, classes.width, [=](Panel panel) {
+        u8 marks[Panel::WIDTH + 7];
+        std::fill_n(marks + panel.width, 7, 0);
         for (i64 y = panel.top; y < panel.bottom; ++y) {
             const u8 *own = classes[y] + panel.left, bare = u8(background), flip = gaps != 0;
-            u8 *__restrict to = is_marked[y] + panel.left;
-            for (int x = 0; x < panel.width; ++x) to[x] = is_object(own[x], bare) ^ flip;
+            u8 *__restrict to = bits[y] + panel.left / 8;
+            for (int x = 0; x < panel.width; ++x) marks[x] = is_object(own[x], bare) ^ flip;
+            for (int byte = 0; byte < (panel.width + 7) / 8; ++byte)
+                to[byte] = u8(load_word(marks + 8 * byte) * 0x0102040810204080u >> 56);
         }
     });
 }
@@ -48,6 +53,39 @@ static int number_components(View<int> table, int height, int corners) {
     return count;
 }
 
+// Finds the fewest pairs of labels that join two layers as their runs do, and returns how many.
+// Each layer has `height` rows. Any `shapes`, of the lower's labels, gain the pixels' neighbours.
+static i64 join_layers(View<int> upper, View<int> lower, int height, int corners, View<u64> shapes,
+                       View<int> pairs) {
+    require(pairs.width == 2 && pairs.height && (!shapes || shapes.width == Shape::FIELDS));
+    std::vector<Run> both;
+    int most = 0;
+    both.reserve(upper.height + lower.height);
+    for (const int layer : {0, 1})
+        Runs(layer ? lower : upper, height, ANY, layer && shapes ? shapes.height : ANY / 2)
+            .walk(View<u8>{}, [&](Run run) {
+                most = max(most, run.label);
+                both.push_back({run.row + layer * height, run.left, run.right, run.label});
+            });
+    std::vector<int> links(2 * i64(most) + 1);  // 0 at a root. The lower's labels come second.
+    auto root_of = [&](int at) {
+        for (; links[at]; at = links[at])
+            if (links[links[at]]) links[at] = links[links[at]];
+        return at;
+    };
+    i64 count = 0;
+    auto join = [&](Run run, Run other) {
+        if (shapes) add_neighbours(run, other, shapes[run.label - 1]);
+        const int one = root_of(other.label), another = root_of(most + run.label);
+        if (one == another) return;
+        links[max(one, another)] = min(one, another);
+        pairs.clamped(count)[0] = other.label, pairs.clamped(count)[1] = run.label, ++count;
+    };
+    const View<int> table{reinterpret_cast<char *>(both.data()), sizeof(Run), i64(both.size()), 4};
+    Runs(table).for_each_contact(height, corners, join, true);
+    return count;
+}
+
 // `labels` starts in row `top`.
 static void draw_runs(View<int> table, i64 top, View<int> labels) {
     Runs(table, labels.height, labels.width, ANY, top).walk(labels, [=](Run run) {
@@ -69,5 +107,6 @@ static void paint_runs(View<int> table, View<const u8> chosen, int value, View<u
 EXPORT(mark_objects, mark_objects);
 EXPORT(find_runs, find_runs);
 EXPORT(number_components, number_components);
+EXPORT(join_layers, join_layers);
 EXPORT(draw_runs, draw_runs);
 EXPORT(paint_runs, paint_runs);

@@ -10,7 +10,21 @@ struct Run {
     int row, left, right, label;
 };
 
+// Counts the pairs of pixels that share a side, and a corner, in runs of rows that follow each
+// other.
+inline void add_neighbours(Run run, Run other, u64 *shape) {
+    auto overlap = [=](int shift) {
+        return max(min(run.right + shift, other.right) - max(run.left + shift, other.left), 0);
+    };
+    shape[Shape::SIDES] += overlap(0);
+    shape[Shape::CORNERS] += overlap(-1) + overlap(1);
+}
+
 constexpr i64 ANY = 1ll << 31, AHEAD = 8;
+constexpr u64 LIMB = (1 << LIMB_BITS) - 1;
+
+// Returns the exponent of a power of 2.
+inline int power_of(double scale) { return int(__builtin_bit_cast(u64, scale) >> 52) - 1023; }
 
 // Whether an array of two axes can be taken for a block with slices of this height.
 template <class T> bool is_block(View<T> rows, int height) {
@@ -50,10 +64,12 @@ struct Runs {
     }
 
     // Calls `visit(run, other)` for the runs in earlier rows, of slices this high, that touch each.
-    template <class Visit> void for_each_contact(int height, bool corners, Visit visit) const {
+    // With `across`, only those in earlier slices count.
+    template <class Visit>
+    void for_each_contact(int height, bool corners, Visit visit, bool across = false) const {
         const int rows_around[][2] = {{0, -1}, {-1, 0}, {-1, -1}, {-1, 1}};
         const int ways = !count || first[count - 1].row < height ? 1 : corners ? 4 : 2;
-        for (int way = 0; way < ways; ++way)
+        for (int way = across; way < ways; ++way)
             for (Run *run = first, *near = first; run < first + count; ++run) {
                 const auto [dz, dy] = rows_around[way];
                 if (ways > 1 && u32(run->row % height + dy) >= u32(height)) continue;

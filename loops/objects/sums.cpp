@@ -29,22 +29,39 @@ static void add_extents(View<int> table, int height, int width, int z, int y, in
     });
 }
 
-static void add_shapes(View<int> table, int height, int width, int z, int y, int all_depth,
-                       int all_height, View<u64> sums) {
-    // On a page a pixel's neighbours count, so its row and the one above are drawn on the way.
-    std::vector<int> labels(all_depth ? 0 : 2 * i64(width));
-    int row = 0;
+// Returns 0 + 1 + 4 + 9 ... for `count` terms, exactly but for wrapping around.
+static u64 sum_of_squares(u64 count) {
+    const u64 half = count * (count - 1) / 2, odd = 2 * count - 1;
+    return half % 3 ? odd / 3 * half : half / 3 * odd;
+}
+
+// This gives for a whole run what `Shape::add` does for each pixel.
+static void add_shapes(View<int> table, int height, int width, int z, int y, int all_depth, int,
+                       View<u64> sums) {
     require(height > 0);
-    gather<Shape>(Runs(table, ANY, width, sums.height), View<u8>{}, sums, [&](Shape &own, Run run) {
-        if (!all_depth) {
-            int *const above = labels.data(), *const here = above + width;
-            for (row = max(row, run.row - 2); row < run.row; ++row)
-                std::copy_n(here, width, above), std::fill_n(here, width, 0);
-            std::fill(here + run.left, here + run.right, run.label);
+    const Runs runs(table, ANY, width, sums.height);
+    Run last{};
+    gather<Shape>(runs, View<u8>{}, sums, [&](Shape &own, Run run) {
+        const u64 at[] = {u32(z + run.row / height), u32(y + run.row % height), u32(run.left)};
+        const u64 length = run.right - run.left, steps = length * (length - 1) / 2;
+        const u64 firsts[] = {at[0] * length, at[1] * length, at[2] * length + steps};
+        const u64 products[] = {at[0] * firsts[1], at[1] * firsts[2], at[0] * firsts[2]};
+        for (int axis = 0; axis < 3; ++axis) {
+            own.take(Shape::FIRSTS + axis, firsts[axis]);
+            own.take(Shape::SQUARES + axis, at[axis] * firsts[axis]);
+            own.take(Shape::PRODUCTS + axis, products[axis]);
+            own.take(Shape::LOWEST + axis, ~at[axis]);
+            own.take(Shape::HIGHEST + axis, axis < 2 ? at[axis] : run.right - 1);
         }
-        const Block two_rows{labels.data(), 1, 2, width};
-        const Place place{z + run.row / height, y + run.row % height - 1, all_depth, all_height};
-        for (int x = run.left; x < run.right; ++x) own.add(two_rows, place, 0, 1, x);
+        own.take(Shape::SQUARES + 2, at[2] * steps + sum_of_squares(length));
+        const bool goes_on =
+            last.row == run.row && last.right == run.left && last.label == run.label;
+        if (!all_depth) own.take(Shape::SIDES, length - 1 + goes_on);
+        last = run;
+    });
+    if (all_depth) return;
+    runs.for_each_contact(height, true, [=](Run run, Run other) {
+        if (run.label == other.label) add_neighbours(run, other, sums[run.label - 1]);
     });
 }
 
@@ -53,7 +70,14 @@ template <class T>
 static void add_extremes(View<int> table, i64 top, View<const T> grey, View<u64> sums) {
     const Runs runs(table, grey.height, grey.width, sums.height, top);
     gather<Extremes>(runs, grey, sums, [=](Extremes &own, Run run) {
-        for (int x = run.left; x < run.right; ++x) own.add(grey[run.row][x]);
+        const T *const row = grey[run.row];
+        if constexpr (std::is_integral_v<T>) {
+            T lowest = row[run.left], highest = lowest;
+            for (int x = run.left; x < run.right; ++x)
+                lowest = min(lowest, row[x]), highest = max(highest, row[x]);
+            own.add(lowest), own.add(highest);
+        } else
+            for (int x = run.left; x < run.right; ++x) own.add(row[x]);
     });
 }
 
@@ -63,11 +87,43 @@ static void add_intensities(View<int> table, i64 top, View<const T> grey, View<c
     require(rulers.height == sums.height && rulers.width == 2);
     const Runs runs(table, grey.height, grey.width, sums.height, top);
     gather<Intensity>(runs, grey, sums, [=](Intensity &own, Run run) {
-        for (int x = run.left; x < run.right; ++x) own.add(grey[run.row][x], rulers[run.label - 1]);
+        const T *const row = grey[run.row];
+        const double *const ruler = rulers[run.label - 1];
+        const int shift = power_of(ruler[1]) - LIMB_BITS;
+        if (!std::is_integral_v<T> || shift < 0 || shift > LIMB_BITS) {
+            for (int x = run.left; x < run.right; ++x) own.add(row[x], ruler);
+            return;
+        }
+        // Whole numbers lose nothing on their ruler, so the same sums come without floats.
+        u64 firsts = 0, lows = 0, highs = 0;
+        for (int x = run.left, lowest = int(ruler[0]); x < run.right; ++x) {
+            const u32 above = int(row[x]) - lowest;
+            const u64 square = u64(above) * above << 2 * shift;
+            firsts += above, lows += square & LIMB, highs += square >> LIMB_BITS;
+        }
+        own.take(1, firsts << shift), own.take(2, lows), own.take(3, highs);
     });
+}
+
+// Merges each of `rows` into the table's row for its number, from 1, and empties it. The first
+// `added` columns are sums. `table` may be `rows` itself, if no row is to move down.
+static void move_sums(View<u64> rows, View<const i64> numbers, int added, View<u64> table) {
+    require(numbers.height == rows.height && table.width == rows.width);
+    for (i64 row = 0; row < rows.height; ++row) {
+        const i64 number = numbers.item(row);
+        require(number >= 0 && number <= table.height);
+        u64 *const from = rows[row], *const to = number ? table[number - 1] : nullptr;
+        if (from == to) continue;
+        for (int field = 0; to && field < rows.width; ++field)
+            to[field] = field < added ? to[field] + from[field] : max(to[field], from[field]);
+        std::fill_n(from, rows.width, 0);
+    }
 }
 
 EXPORT(add_extents, add_extents);
 EXPORT(add_shapes, add_shapes);
-EXPORT(add_extremes, add_extremes<u8>, add_extremes<u16>, add_extremes<double>);
-EXPORT(add_intensities, add_intensities<u8>, add_intensities<u16>, add_intensities<double>);
+EXPORT(add_extremes, add_extremes<u8>, add_extremes<u16>, add_extremes<short>,
+       add_extremes<double>);
+EXPORT(add_intensities, add_intensities<u8>, add_intensities<u16>, add_intensities<short>,
+       add_intensities<double>);
+EXPORT(move_sums, move_sums);

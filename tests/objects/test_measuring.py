@@ -8,7 +8,12 @@ from scipy import ndimage
 from skimage import measure, segmentation
 
 import gpuseg
+from gpuseg.cpu.objects.labeller import CpuLabeller
+from gpuseg.method import objects
+from gpuseg.method.options import Options
+from gpuseg.method.planes import Plane
 from gpuseg.pipeline import labelling
+from gpuseg.pipeline.seams import Pieces, Seams
 from tests.objects.scenes import PLAIN_CUT, assert_columns, blobs, lit, properties
 
 SIDES = st.sampled_from([1, 2, 5, 31, 33, 70])
@@ -139,3 +144,42 @@ def test_nothing_is_counted_unless_it_is_asked_for():
 def test_wrong_options_are_named(keywords, cause):
     with pytest.raises(gpuseg.UsageError, match=cause):
         gpuseg.segment(blobs((5, 9, 9)), device="cpu", **keywords)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "f4"])
+@pytest.mark.parametrize("shape", [(60, 70), (12, 30, 40)])
+def test_blocks_change_no_digit_of_the_table(device, dtype, shape, monkeypatch):
+    random, mask = np.random.default_rng(0), blobs(shape, share=0.4)
+    limits = np.iinfo("i2" if dtype == "f4" else dtype)
+    stain = random.integers(limits.min, limits.max, shape, endpoint=True) // (
+        1 + mask.cumsum(-1) % 3
+    )
+    image = np.stack([lit(mask), stain], axis=-1).astype(dtype)
+    keywords = {"axes": "ZYXC"[-image.ndim :], "volume": len(shape) == 3, "channel": 0}
+    for planar in image, np.moveaxis(image, -1, 0):
+        keywords["axes"] = keywords["axes"] if planar is image else "C" + keywords["axes"][:-1]
+        whole = run(planar, "cpu", min_size=3, **keywords).measurements
+        with monkeypatch.context() as patch:
+            in_blocks_of(150, patch)
+            np.testing.assert_equal(run(planar, device, min_size=3, **keywords).measurements, whole)
+        assert len(whole["area"]) > 1
+
+
+def test_sums_that_a_double_would_round_are_not_moved_to_another_ruler():
+    labeller, (mask, image) = CpuLabeller(), np.uint16([[[1, 1]], [[0, 65535]]])
+    labeller.label(mask.astype(np.uint8), 0)
+    extremes = labeller.extremes([Plane(image)], Options())
+    extents = labeller.extents(objects.Place(0, 0, 0, 1))
+    sums = labeller.intensities([Plane(image)], Options(), np.array([objects.SHORT_RULER]))
+    assert not objects.to_own_rulers(extents << 28, extremes, sums << 28)
+    assert objects.to_own_rulers(extents, extremes, sums)
+    own = labeller.intensities([Plane(image)], Options(), objects.rulers(extremes))
+    np.testing.assert_array_equal(sums, own)
+
+
+def test_a_long_object_has_one_row_of_sums_through_all_slabs():
+    seams, runs = Seams((100, 1, 9), 100, corners=True), np.int32([[0, 0, 2, 1], [0, 5, 9, 2]])
+    for _ in range(100):
+        seams.add(Pieces(2, {(objects.EXTENTS, ""): np.uint64([[2, 0, 0], [4, 0, 0]])}, runs, runs))
+    assert seams.join().tolist() == [0, 1, 2]
+    assert seams.tables[objects.EXTENTS, ""][:, objects.AREA].tolist() == [200, 400]

@@ -1,6 +1,7 @@
 """`--volume`: a file's slices or a folder's files as one body."""
 
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from skimage import measure
 
 import gpuseg
 from gpuseg.batch.file.source import FilePage
+from gpuseg.cpu.objects.runs import Runs
 from gpuseg.pipeline import labelling
 from gpuseg.pipeline.summaries import NO_STEP, ONE_SLICE
 from gpuseg.system.limits import LIMITS
@@ -185,3 +187,21 @@ def test_a_blank_volume_is_constant():
     save("a.tif", 0 * IMAGE)
     (record,) = segment("a.tif", "--volume", "--preset", "nuclei", "--pixel-size", "1,1,1")
     assert (record["status"], record["objects"]) == ("constant", 0)
+
+
+@pytest.mark.usefixtures("small_slabs")
+@pytest.mark.parametrize(("dtype", "passes"), [("u2", 1), ("i2", 1), ("f4", 2)])
+def test_measuring_whole_numbers_labels_and_reads_each_slice_once(device, dtype, passes):
+    save_slices("in", IMAGE.astype(dtype))
+    counts = []
+    for flags in [], ["--measure", "t.csv"]:
+        with (
+            mock.patch.object(FilePage, "read", autospec=True, side_effect=FilePage.read) as read,
+            mock.patch.object(Runs, "components", side_effect=Runs.components) as label,
+        ):
+            segment("in", "--volume", "--jobs", 3, *flags, device=device)
+        counts.append(read.call_count)
+    assert counts[1] - counts[0] == passes * len(IMAGE)
+    assert sum(call.args[1][0] for call in label.call_args_list) == passes * len(IMAGE)
+    keywords = {"volume": True, "measure": True, "device": "cpu"}
+    assert_columns(table("t.csv"), gpuseg.segment(IMAGE.astype(dtype), **keywords).measurements)

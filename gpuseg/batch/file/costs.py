@@ -48,7 +48,7 @@ def _bytes_of(scene: Scene, source: InputFile, channels: int, device: str) -> in
         return 3 * LIMITS.ahead_bytes + classes + splitting
     check_memory(page.nbytes, NEEDED_WHOLE)
     if not scene.is_read_whole:
-        slab = max(LIMITS.labelled_pixels, page.area) * _LABELLING_BYTES
+        slab = max(LIMITS.ahead_bytes, page.area * _LABELLING_BYTES)
         return LIMITS.ahead_bytes + max(slab, splitting)
     scratch = scene.area * (_PREPARING_BYTES if options.prepares else _CPU_BYTES)
     scratch = max(min(scratch, LIMITS.host_job_bytes // 4), splitting)

@@ -13,23 +13,30 @@ from gpuseg.reports.records import Record
 from gpuseg.reports.rows import Rows
 from gpuseg.reports.tables import encode
 
-_ROWS_AT_ONCE = 1 << 14  # As Python's numbers, a row takes a kilobyte.
+_ROWS_AT_ONCE = 1 << 13  # A row takes a kilobyte on its way.
 
 
 def rows_of(
     found: ObjectTable, record: Record, geometry: Geometry, index: int, settings: Settings
 ) -> Iterator[Rows]:
-    """Yield the objects' rows in parts: at least one, so an empty page too gives the columns."""
+    """Return the objects' rows in parts: at least one, so an empty page too gives the columns."""
     options, size = settings.options, geometry.pixel_size(index)
     place = _place(record, geometry, index, settings)
     source = {name: record[name] for name in ("input", "page", "channel")}
     calibration = (size.sides(options.volume), size.unit) if size else ()
-    for first in range(0, max(found.count, 1), _ROWS_AT_ONCE):
+
+    def part(first: int) -> Rows:
         columns = measurements(found.part(first, _ROWS_AT_ONCE), options.volume, *calibration)
         columns["object"] += first
         count = len(columns["object"])
         columns |= {name: np.broadcast_to(value, count) for name, value in place.items()}
-        yield encode(source, columns, settings.measures_as_csv)
+        return encode(source, columns, settings.measures_as_csv)
+
+    if found.count <= _ROWS_AT_ONCE:
+        return iter([part(0)])
+    from gpuseg.system.parallel import in_parallel
+
+    return in_parallel(part, range(0, found.count, _ROWS_AT_ONCE))
 
 
 def _place(record: Record, geometry: Geometry, index: int, settings: Settings) -> dict[str, Any]:

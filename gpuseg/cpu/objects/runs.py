@@ -14,8 +14,9 @@ ROW, LABEL = 0, 3
 
 def object_bits(classes: np.ndarray, background: int, gaps: bool = False) -> np.ndarray:
     """Return a bit for each pixel of these rows: set in objects, or else in the `gaps`."""
-    loops.mark_objects(classes, background, gaps, is_marked := np.empty(classes.shape, bool))
-    return bits_of(is_marked)
+    bits = np.empty((len(classes), -(-classes.shape[1] // 8)), np.uint8)
+    loops.mark_objects(classes, background, gaps, bits)
+    return bits
 
 
 def bits_of(mask: np.ndarray) -> np.ndarray:

@@ -5,14 +5,15 @@ import numpy as np
 from gpuseg.compute import levels
 from gpuseg.compute.queue import LevelStrip
 from gpuseg.cpu.queue import HostQueue, addressed
+from gpuseg.method.objects import has_short_values
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
 
 
 def grey_values(plane: Plane, options: Options) -> np.ndarray:
-    """Return the grey values: as integers for unsigned pixels of 8 or 16 bits, else as float64."""
+    """Return the grey values: as integers if `has_short_values`, or else as float64."""
     pixels, (height, width) = plane.pixels, plane.pixels.shape[:2]
-    is_short = pixels.dtype.char in "BH"
+    is_short = has_short_values(plane)
     if is_short and pixels.ndim == 2 and not plane.inverted:
         return np.require(pixels, pixels.dtype.char, ["C", "A"])
     grey = np.empty((height, width), np.uint16 if is_short else np.float64)

@@ -115,8 +115,10 @@ class CudaLabeller:
         return self._count
 
     def layer(self, index: int) -> np.ndarray:
-        layer = np.empty(self._given.shape[1:], np.int32)
-        return self._launch.fetch(self._labels + index % self._given.shape[0] * layer.nbytes, layer)
+        layer = np.empty(self._given.shape[1:], np.int32).reshape(-1, self._shape[2])
+        self._launch.fetch(self._labels + index % self._given.shape[0] * layer.nbytes, layer)
+        y, x = np.nonzero(np.diff(layer > 0, prepend=False, append=False))
+        return np.column_stack([y[::2], x[::2], x[1::2], layer[y[::2], x[::2]]]).astype(np.int32)
 
     def _gather(self, kind: Sums, queue: Any) -> np.ndarray:
         """Call `queue` with a zeroed table's address; return the array that `fill_tables` fills."""
