@@ -16,7 +16,7 @@ Examples:
   gpuseg score scans_seg truth --object dark --report scores.csv
   gpuseg score nuclei_seg nuclei_gt --instances
 """
-_MOST_JOBS = 8  # Each holds two masks.
+_MOST_JOBS = 16  # Each holds two masks.
 
 
 # fmt: off
@@ -61,7 +61,7 @@ def score(
     from gpuseg.reports.rows import encode_records
     from gpuseg.reports.scores import ScoreTable
     from gpuseg.scoring import matching
-    from gpuseg.system.machine import usable_cores
+    from gpuseg.system.machine import keep_freed_memory, usable_cores
     from gpuseg.system.privacy import Privacy
     from gpuseg.system.special import is_special
 
@@ -82,6 +82,7 @@ def score(
         inputs = [pair.predicted or "" for pair in pairs]
         ledger = Ledger(report, "report of scores", inputs, Privacy().gates(masks, report))
 
+    keep_freed_memory()
     table, failed = ScoreTable(instances), False
     doubted: dict[str, list[str]] = {}
     measure = functools.partial(

@@ -17,9 +17,10 @@ def white_pixels(pixels: np.ndarray) -> np.ndarray:
     low, high = pixels.min(), pixels.max()
     if low == high:
         return pixels > 0
-    between = (pixels != low) & (pixels != high)
-    if not between.any():
-        return pixels == high
+    lows = np.count_nonzero(white := pixels == low)
+    if lows + np.count_nonzero(np.equal(pixels, high, out=white)) == pixels.size:
+        return white
+    between = (pixels != low) & ~white
     if pixels.dtype.kind == "f" and low >= 0 and high <= 1:
         return pixels > 0.5
     if pixels.dtype == np.uint8:
@@ -37,10 +38,11 @@ def white_pixels(pixels: np.ndarray) -> np.ndarray:
 def _one_value_each(pixels: np.ndarray) -> np.ndarray:
     has_alpha = pixels.shape[2] in (2, 4)
     colours = pixels[..., :-1] if has_alpha else pixels
-    values = colours.max(axis=2)
-    if (values != colours.min(axis=2)).any():
+    first, *others = np.moveaxis(colours, 2, 0)  # Reducing along a short axis is far slower.
+    values = np.ascontiguousarray(first)
+    if any((other != values).any() for other in others):
         # Two colours are dark and light; more are objects' labels, on black.
-        values = colours.sum(axis=2, dtype=np.float32)
+        values = sum((other.astype(np.float32) for other in others), values.astype(np.float32))
     if not has_alpha or (alpha := pixels[..., -1]).min() == alpha.max():
         return values
     return alpha if values.min() == values.max() else np.where(alpha > 0, values, 0)

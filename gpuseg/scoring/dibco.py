@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuseg.cpu.objects.runs import object_bits
+from gpuseg.system.compiled import loops
 from gpuseg.system.limits import LIMITS
 
-_REACH = 2  # DRD looks at 5 x 5 pixels.
 _BLOCK = 8
-_OUTSIDE = 2  # Equal to neither black nor white.
-_OFFSETS = [
-    (y, x) for y in range(-_REACH, _REACH + 1) for x in range(-_REACH, _REACH + 1) if y or x
-]
-_WEIGHT_SUM = sum(1 / math.hypot(*offset) for offset in _OFFSETS)
+_DISTANCES = [math.hypot(y, x) for y in range(-2, 3) for x in range(-2, 3)]  # DRD looks at 5 x 5.
+_WEIGHT_SUM = sum(1 / distance for distance in _DISTANCES if distance)
 
 
 class Measures(NamedTuple):
@@ -36,15 +34,21 @@ def f_measure(found: np.ndarray, truth: np.ndarray) -> float:
 
 def compare(found: np.ndarray, truth: np.ndarray) -> Measures:
     """Return every measure for two boolean masks of one shape that are True on the object."""
-    claimed, wanted = int(np.count_nonzero(found)), int(np.count_nonzero(truth))
-    hits = int(np.count_nonzero(found & truth))
+    (height, width), totals = truth.shape, np.zeros(3, np.int64)
+    bits = [object_bits(np.ascontiguousarray(mask).view(np.uint8), 0) for mask in (found, truth)]
+    step = max(1, LIMITS.cached_pixels // width)  # The order of adding settles DRD's last digit.
+    alike = np.zeros((-(-height // step), len(_DISTANCES)), np.int64)
+    loops.count_errors(*bits, width, step, alike, totals)
+    claimed, wanted, hits = totals.tolist()
     wrong = claimed + wanted - 2 * hits
     if not wrong:
         return Measures(100.0, 100.0, 100.0, 100.0, None, 0.0, 0.0)
-    distortion = _distortion(found, truth)
-    blocks = _mixed_blocks(truth, _BLOCK - 1), _mixed_blocks(truth, _BLOCK)
+    # A wrong pixel costs 1 / distance for each nearby pixel of the truth that differs from it.
+    costs = alike / [distance or math.inf for distance in _DISTANCES]
+    distortion = float(costs.cumsum()[-1]) / _WEIGHT_SUM
+    blocks = (_mixed_blocks(bits[1][:, : width // _BLOCK], seen) for seen in (_BLOCK - 1, _BLOCK))
     return Measures(
-        f_measure(found, truth),
+        200 * hits / (claimed + wanted),
         100 * hits / max(1, claimed),
         100 * hits / max(1, wanted),
         100 * hits / (hits + wrong),
@@ -53,28 +57,10 @@ def compare(found: np.ndarray, truth: np.ndarray) -> Measures:
     )
 
 
-def _distortion(found: np.ndarray, truth: np.ndarray) -> float:
-    """Sum the wrong pixels' costs: 1 / distance for each nearby pixel of the truth that differs."""
-    height, width = truth.shape
-    step, total = max(1, LIMITS.cached_pixels // width), 0.0
-    for top in range(0, height, step):
-        own = truth[top : top + step]
-        wrong = found[top : top + step] != own
-        above, below = min(_REACH, top), min(_REACH, height - top - len(own))
-        around = np.pad(
-            truth[top - above : top + len(own) + below].astype(np.uint8),
-            ((_REACH - above, _REACH - below), (_REACH, _REACH)),
-            constant_values=_OUTSIDE,
-        )
-        for y, x in _OFFSETS:
-            neighbours = around[_REACH + y :, _REACH + x :][: len(own), :width]
-            total += int(np.count_nonzero(wrong & (neighbours == own))) / math.hypot(y, x)
-    return total / _WEIGHT_SUM
-
-
-def _mixed_blocks(truth: np.ndarray, seen: int) -> int:
+def _mixed_blocks(bits: np.ndarray, seen: int) -> int:
     """Count the whole blocks that have both colours in their first `seen` rows and columns."""
-    rows, columns = (side // _BLOCK for side in truth.shape)
-    blocks = truth[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, columns, _BLOCK)
-    counts = blocks[:, :seen].sum(axis=1, dtype=np.uint8)[..., :seen].sum(axis=2, dtype=np.uint8)
-    return int(np.count_nonzero(counts % (seen * seen)))
+    rows = len(bits) // _BLOCK
+    blocks = bits[: rows * _BLOCK].reshape(rows, _BLOCK, bits.shape[1])[:, :seen]
+    some, all = np.bitwise_or.reduce(blocks, axis=1), np.bitwise_and.reduce(blocks, axis=1)
+    columns = (1 << seen) - 1
+    return int(np.count_nonzero((some & columns > 0) & (all & columns < columns)))

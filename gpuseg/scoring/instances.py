@@ -40,17 +40,25 @@ def match_slices(slices: Iterable[tuple[np.ndarray, np.ndarray]]) -> Matches:
 
 
 def _overlaps(predicted: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    either = (predicted > 0) | (truth > 0)
-    keys = predicted[either].astype(np.uint64) << np.uint64(32) | truth[either]
-    return np.unique(keys, return_counts=True)
+    """Return the pairs of labels that meet, and their areas. A run of one is taken at once."""
+    ours, theirs = predicted.reshape(-1), truth.reshape(-1)
+    is_start = np.ones(len(ours) + 1, bool)
+    np.not_equal(ours[1:], ours[:-1], out=is_start[1:-1])
+    is_start[1:-1] |= theirs[1:] != theirs[:-1]
+    starts = np.flatnonzero(is_start)
+    keys = ours[starts[:-1]].astype(np.uint64) << np.uint64(32) | theirs[starts[:-1]]
+    pairs, rows = np.unique(keys[keys > 0], return_inverse=True)
+    return pairs, np.bincount(rows, np.diff(starts)[keys > 0])
 
 
 def labels_in(pixels: np.ndarray) -> np.ndarray:
-    """Return uint32 labels from samples along the last axis. Each colour but black is an object."""
+    """Return unsigned labels from the last axis's samples. Each colour but black is an object."""
     colours = pixels[..., :3] if pixels.shape[-1] > 2 else pixels[..., :1]
     if colours.shape[-1] == 3 and pixels.dtype == np.uint8:
         return colours @ np.array([1 << 16, 1 << 8, 1], np.uint32)
     values = colours[..., 0]
+    if colours.shape[-1] == 1 and values.dtype.kind == "u" and values.itemsize <= 4:
+        return values
     is_whole = values.dtype.kind != "f" or (values == np.rint(values)).all()
     if not (
         is_whole

@@ -9,10 +9,12 @@ import numpy as np
 
 from gpuseg.batch.inputs import MASK_MARK, walk
 from gpuseg.batch.ownership import is_earlier_overlay
+from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES
 from gpuseg.images.masks import white_pixels
 from gpuseg.images.reader import ImageFile, open_image
+from gpuseg.method.planes import Plane
 from gpuseg.reports.records import Record
 from gpuseg.scoring.dibco import Measures, compare
 from gpuseg.scoring.instances import Matches, labels_in, match_slices
@@ -78,7 +80,8 @@ def score_masks(pair: Match, dark: bool, dark_truth: bool) -> list[Record]:
 
     def measured() -> Iterator[tuple[str, Measures]]:
         for found, wanted in _pages(pair, white_pixels):
-            found, wanted = found != dark, wanted != dark_truth
+            for mask in [found] * dark + [wanted] * dark_truth:
+                np.logical_not(mask, out=mask)
             measures = compare(found, wanted)
             share = np.count_nonzero(wanted) / wanted.size
             yield _mix_up(measures, share, dark, dark_truth), measures
@@ -131,14 +134,19 @@ def _pages(
             raise InputError(f"{predicted}: it has {pages}, but {truth} has {len(theirs.pages)}")
         for index in range(count):
             with _blaming(predicted):
-                found = convert(ours.read(index))
+                found = convert(_read(ours, index))
             with _blaming(truth):
-                wanted = convert(theirs.read(index))
+                wanted = convert(_read(theirs, index))
             if found.shape != wanted.shape:
                 own, other = (f"{mask.shape[1]} x {mask.shape[0]}" for mask in (found, wanted))
                 which = "it" if count == 1 else f"page {index}"
                 raise InputError(f"{predicted}: {which} is {own} pixels, but {truth} is {other}")
             yield found, wanted
+
+
+def _read(image: ImageFile, index: int) -> np.ndarray:
+    plane: Any = Plane(image.read_encoded(index, codecs=frozenset(["png"])))
+    return decoded(plane).pixels
 
 
 def _opened(path: str) -> ImageFile:

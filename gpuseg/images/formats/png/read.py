@@ -27,6 +27,7 @@ from gpuseg.images.formats.png.chunks import (
 from gpuseg.images.formats.png.scanlines import compressed_data, inflate
 from gpuseg.images.metadata import Metadata, metric_resolution, stated_resolution
 from gpuseg.method.planes import Encoded
+from gpuseg.system.compiled import loops
 
 _SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
 _HEADER_CHUNKS = {b"IHDR", b"PLTE", b"tRNS", b"pHYs", b"eXIf", b"acTL"}
@@ -126,6 +127,9 @@ class PngDecoder(Decoder):
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         if self._animation:
             return upright(self._animation.frame(index), self._orientation)
+        if (bits := self._bits()) is not None:
+            pixels = allocate((self._height, self._width), UINT8)
+            return np.negative(np.unpackbits(bits, axis=1, count=self._width), out=pixels)
         data = self.source.read_all() if self._table is None else self._as_grey_png()
         # Found only now, since a walk through the file's chunks costs a read for each.
         self.refuse_more_images(png_end(data) + self.source.size - len(data))
@@ -136,7 +140,7 @@ class PngDecoder(Decoder):
     ) -> np.ndarray | Encoded:
         width, height, dtype = self._width, self._height, self._dtype
         start = png_start(width, height, self._depth, self._colour_type)
-        is_for_kernel = "png" in codecs and self._suits_a_kernel()
+        is_for_kernel = "png" in codecs and self._depth >= 8 and self._is_plain()
         deflated = compressed_data(self.source, start) if is_for_kernel else None
         if deflated is None:
             return self.read(index, allocate, keep_colour)
@@ -147,10 +151,21 @@ class PngDecoder(Decoder):
         room = np.ndarray(shape, dtype, scanlines)  # `allocate` is called only once.
         return self.read(index, lambda *_: room, keep_colour)
 
-    def _suits_a_kernel(self) -> bool:
+    def _bits(self) -> np.ndarray | None:
+        """Return the rows of a plain 1-bit image, which libpng is slow to turn into bytes."""
+        if self._depth > 1 or not self._is_plain():
+            return None
+        start = png_start(self._width, self._height, 1, GREY)
+        scanlines = np.empty((self._height, 1 + -(-self._width // 8)), UINT8)
+        deflated = compressed_data(self.source, start)
+        if deflated is None or not inflate(deflated, scanlines):
+            return None
+        loops.unfilter(scanlines, 1, bits := np.empty_like(scanlines[:, 1:]))
+        return bits
+
+    def _is_plain(self) -> bool:
         return (
-            self._depth >= 8
-            and self._table is None
+            self._table is None
             and not (self._interlace or self._animation or self._colour_key)
             and self._orientation == 1
             and max(self._width, self._height) <= _LONGEST_FILTERED_SIDE
