@@ -155,9 +155,9 @@ class Source:
 
     def unzipped(self) -> Any:
         """Return a stream of the bytes, decompressed if they are gzipped."""
-        import gzip
+        from gpuseg.images.unzipped import Unzipped
 
-        return gzip.GzipFile(fileobj=self.stream()) if self.is_gzipped else self.stream()
+        return Unzipped(self.stream()) if self.is_gzipped else self.stream()
 
     @property
     def is_gzipped(self) -> bool:

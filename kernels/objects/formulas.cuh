@@ -91,6 +91,28 @@ struct Intensity : Sums<4, 0> {
     }
 };
 
+// The squared distances along a line are the lower envelope of a parabola for each place (Meijster,
+// Roerdink and Hesselink, 2000).
+struct Parabolas {
+    static constexpr i64 FAR = i64(FARTHEST) * FARTHEST;
+    i64 reach, step;
+
+    __device__ explicit Parabolas(i64 weight)
+        : reach(FARTHEST / weight + 1), step(weight * weight) {}
+
+    __device__ u32 height(i64 lowest, i64 offset) const {
+        const i64 way = min(max(offset, -offset), 4 * reach), square = lowest + way * way * step;
+        return u32(square < FAR ? square : FAR);
+    }
+
+    // How far past a parabola's place the next is the lower. Far apart, the middle does as well.
+    __device__ i64 lead(i64 gap, i64 rise) const {
+        if (gap > 2 * reach) return gap / 2 + 1;
+        const i64 sum = rise + gap * gap * step;
+        return sum / (2 * gap * step) + (sum >= 0);
+    }
+};
+
 // Rounded down. A float is off by less than 1.
 __device__ inline u32 distance_of(u32 square) {
     u32 root = min(u32(sqrtf(float(square))), FARTHEST);

@@ -1,35 +1,24 @@
 // The map that splitting climbs: each pixel's distance from the background, blurred.
 #include "runs.h"
 
-// The lower envelope of one parabola for each place (Meijster, Roerdink and Hesselink, 2000).
 static void spread_along(u32 *line, i64 length, i64 stride, i64 weight, std::vector<i64> &scratch) {
-    constexpr i64 FAR = i64(FARTHEST) * FARTHEST;
     if (i64(scratch.size()) < 3 * length) scratch.resize(3 * length);
     i64 *places = scratch.data(), *squares = places + length, *starts = squares + length;
-    const i64 reach = FARTHEST / weight + 1, step = weight * weight;
-    auto square_at = [&](i64 x, i64 kept) {
-        const i64 way = min(abs(x - places[kept]), 4 * reach);
-        return squares[kept] + way * way * step;
-    };
-    // How far past a parabola's place the next is the lower. Far apart, the middle does as well.
-    auto lead = [=](i64 gap, i64 rise) {
-        if (gap > 2 * reach) return gap / 2 + 1;
-        const i64 sum = rise + gap * gap * step;
-        return sum / (2 * gap * step) + (sum >= 0);
-    };
+    const Parabolas parabolas(weight);
     i64 last = -1;
     for (i64 x = 0; x < length; ++x) {
-        if (line[x * stride] == FAR) continue;
+        if (line[x * stride] == Parabolas::FAR) continue;
         i64 start = 0;
         for (; last >= 0; --last) {
-            start = places[last] + lead(x - places[last], line[x * stride] - squares[last]);
+            start =
+                places[last] + parabolas.lead(x - places[last], line[x * stride] - squares[last]);
             if (start > starts[last]) break;
         }
         ++last, places[last] = x, squares[last] = line[x * stride], starts[last] = last ? start : 0;
     }
     for (i64 x = length - 1; x >= 0 && last >= 0; --x) {
         while (starts[last] > x) --last;
-        line[x * stride] = u32(min(square_at(x, last), FAR));
+        line[x * stride] = parabolas.height(squares[last], x - places[last]);
     }
 }
 

@@ -8,9 +8,12 @@ from scipy import ndimage
 from skimage import draw, measure
 
 import gpuseg
+from gpuseg import backend
 from gpuseg.cpu.objects.runs import Runs, bits_of, rows_of
 from gpuseg.method import splitting
+from gpuseg.method.objects import Place
 from gpuseg.pipeline import labelling
+from gpuseg.pipeline.device import DirectDevice
 from tests.objects import reference
 from tests.objects.scenes import assert_columns, balls, blobs, properties
 from tests.objects.test_measuring import MASKS, run
@@ -79,6 +82,26 @@ def test_kernels_and_loops_split_as_the_reference_does(device, mask, size):
     numbers, firsts = np.unique(found.objects[mask > 0], return_index=True)
     assert numbers.tolist() == list(range(1, len(numbers) + 1))
     assert (np.diff(firsts) > 0).all()
+
+
+@pytest.mark.parametrize("shape", [(1, 5, 1500), (1, 900, 7), (700, 2, 3), (1, 620, 640)])
+@pytest.mark.parametrize("gaps", [0, 1, 6])
+def test_far_distances_and_wide_blurs_are_the_references(device, shape, gaps):
+    block, weights, blurs = np.ones(shape, np.uint8), (16, 23, 16), [(0, 40), (1, 32), (2, 333)]
+    block.flat[np.random.default_rng(gaps).integers(0, block.size, gaps)] = 0
+    expected = reference.distances(block > 0, weights)
+    smooth = reference.blurred(expected, blurs)
+    basins, place = reference.basins(block > 0, smooth), Place(0, 0, *shape[:2])
+    with DirectDevice(backend.choose(device, 3)) as direct, direct.workspace:
+        labeller = direct.workspace.labeller()
+        labeller.label(block, 0)
+        labeller.find_distances(weights)
+        before = labeller.extents(place)
+        labeller.find_basins(blurs)
+        after = labeller.extents(place)
+        labeller.fill_tables()
+    np.testing.assert_array_equal(before, reference.extents(measure.label(block), expected))
+    np.testing.assert_array_equal(after, reference.extents(basins, smooth))
 
 
 def test_what_does_not_fit_is_refused_with_what_would(monkeypatch):

@@ -182,26 +182,22 @@ class CudaLabeller:
             DISTANCES, "start_distances", _BLOCK.codes + "P", *self._block, self._distance_map
         )
         for axis in 2, 1, 0:
-            self._along("spread_distances", axis, weights[axis])
+            if (length := self._shape[axis]) > 1:
+                is_far = self._zeros(self._size // length + 3 & ~3)
+                self._along(["spread_distances", "spread_far"], axis, "iP", weights[axis], is_far)
         self._run(DISTANCES, "take_roots", "Pi", self._distance_map, self._size)
 
-    def _along(self, name: str, axis: int, amount: int) -> None:
-        if (length := self._shape[axis]) > 1:
-            lines = self._size, length, math.prod(self._shape[axis + 1 :])
-            self._run(
-                DISTANCES,
-                name,
-                f"PP{_AXIS.codes}i",
-                self._distance_map,
-                self._spare,
-                *lines,
-                amount,
-            )
-            self._distance_map, self._spare = self._spare, self._distance_map
+    def _along(self, names: Sequence[str], axis: int, layout: str, *values: int) -> None:
+        lines = self._size, self._shape[axis], math.prod(self._shape[axis + 1 :])
+        maps = self._distance_map, self._spare
+        for name in names:
+            self._run(DISTANCES, name, f"PP{_AXIS.codes}{layout}", *maps, *lines, *values)
+        self._spare, self._distance_map = maps
 
     def find_basins(self, blurs: Sequence[tuple[int, int]]) -> int:
         for axis, half in blurs:
-            self._along("blur_distances", axis, half)
+            if self._shape[axis] > 1:
+                self._along(["blur_distances"], axis, "i", half)
         plane, layout = self._plane(self._spare), f"{COMPONENTS.codes}{_BLOCK.codes}P"
         self._run(LABELS, "start_basins", COMPONENTS.codes, *plane)
         self._run(LABELS, "join_basins", layout, *plane, *self._block, self._distance_map)

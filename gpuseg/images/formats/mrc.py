@@ -53,6 +53,10 @@ class MrcDecoder(SceneDecoder):
             self._file.read(1)  # At its end, gzip checks its sum.
         return pixels
 
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
 
 def _stored_dtype(header: Any) -> np.dtype:
     """Return the sample type. Bytes are signed, unless IMOD's flags or the maximum deny it."""

@@ -47,6 +47,10 @@ class NiftiDecoder(SceneDecoder):
         samples = len(voxels.dtype.names or "L")
         return [Scene(series, PageInfo(width, height, self._dtype(), samples), self._read)]
 
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
     def _dtype(self) -> np.dtype:
         stored, rescaling = self._voxels.dtype, (self._voxels.slope, self._voxels.inter)
         if stored.names:

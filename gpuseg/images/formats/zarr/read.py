@@ -36,6 +36,8 @@ class ZarrDecoder(SceneDecoder):
         if not os.path.isdir(self.source.path):
             raise InputError("a Zarr is a folder, and this is a file")
         self._held: tuple[Any, np.ndarray] | None = None
+        self._last: tuple[Any, Any] = None, None  # The page read last, and its channel.
+        self._mixes_channels = False
         self._version = _version(self.source.path)
         # A store of its own, so that no name is taken for an address.
         root = zarr.open(zarr.storage.LocalStore(self.source.path, read_only=True), mode="r")
@@ -81,8 +83,17 @@ class ZarrDecoder(SceneDecoder):
         spans = [slice(rows.start, rows.stop) if axis == "Y" else slice(None) for axis in letters]
         within: list[int | slice] = [slice(None)] * array.ndim
         room = LIMITS.block_bytes // page.nbytes if len(rows) == page.height else 0
-        for axis, at in list(zip(outer, place, strict=True))[::-1]:
-            depth = min(array.chunks[axis], array.shape[axis])
+        places = dict(zip(outer[::-1], place[::-1], strict=True))
+        channel = places.pop(channels := letters.find("C"), None)
+        (before, other), self._last = self._last, ((id(array), places), channel)
+        self._mixes_channels |= self.is_sequential and before == self._last[0] and other != channel
+        depths = [*map(min, array.chunks, array.shape)]
+        if channel is not None and self._mixes_channels:  # Then a block needs them all.
+            depths[channels], order = array.shape[channels], [channels, *places]
+        else:
+            order = outer[::-1]
+        for axis in order:
+            at, depth = place[outer.index(axis)], depths[axis]
             count = max(1, min(depth, room))
             room //= count
             within[axis] = offset = at % depth % count
