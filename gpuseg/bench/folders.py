@@ -1,19 +1,25 @@
 """The whole command, from start to exit, beside a threaded OpenCV script."""
 
 import functools
+import json
 import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image
 
+import gpuseg
 from gpuseg.bench import processes, scenes
-from gpuseg.bench.harness import BenchSettings, Table, optional, ratio
+from gpuseg.bench.harness import BenchSettings, Table, check, optional, ratio
+from gpuseg.scoring.dibco import f_measure
+from gpuseg.scoring.instances import match_objects
 from gpuseg.system.machine import usable_cores
 
 _DISTINCT = 64  # Pictures, each with noise of its own; the other files are links to them.
+_SCORED = {"pages": 2950, "label images": 2048}  # Their sides. The first has the area of A4.
 _SAVING: dict[str, dict[str, Any]] = {"png": {}, "jpg": {"quality": 90}, "tif": {}}
 
 _DECODE_ALONE = """
@@ -71,6 +77,8 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         yield from table.filled(
             _measure(case, Path(scratch), settings.quick) for case in cases(settings)
         )
+        table = Table("gpuseg score: seconds for the whole process", ["masks", "pairs", "seconds"])
+        yield from table.filled(_scored(Path(scratch), kind, settings.quick) for kind in _SCORED)
 
 
 def make_folder(case: Case, scratch: Path) -> Path:
@@ -102,3 +110,32 @@ def _measure(case: Case, scratch: Path, quick: bool) -> list[Any]:
     peer = seconds("-m", "gpuseg.bench.peers", "pages", *arguments) if optional("cv2") else None
     decoding = seconds("-c", _DECODE_ALONE, *arguments)
     return [case.name, case.files, case.side, own, speed, peer, ratio(peer, own), decoding]
+
+
+def _scored(scratch: Path, kind: str, quick: bool) -> list[Any]:
+    """Time pairs of PNGs: 1-bit masks against 8-bit truths, or label images."""
+    side, pairs = (256, 4) if quick else (_SCORED[kind], 200)
+
+    @functools.cache
+    def mask(number: int, grey: int) -> np.ndarray:
+        if kind == "pages":
+            return scenes.scan(side, number) < grey
+        cut = (scenes.nuclei(side, number) > 3 * grey).astype(np.uint8)
+        return np.asarray(gpuseg.segment(cut, device="cpu", split=True).objects, np.uint16)
+
+    def write(grey: int, path: Path, number: int) -> None:
+        image = Image.fromarray(mask(number, grey))
+        (image.convert("L") if image.mode == "1" and grey > 120 else image).save(path)
+
+    folders = [
+        processes.linked_folder(
+            scratch / f"{kind}{grey}", "png", 4, pairs, functools.partial(write, grey)
+        )
+        for grey in (120, 130)
+    ]
+    report, flags = scratch / f"{kind}.json", ["--instances"] * (kind != "pages")
+    taken = processes.seconds(["-m", "gpuseg", "score", *folders, "--report", report, *flags], None)
+    last, both = json.loads(report.read_text())[-1], (mask(3, 120), mask(3, 130))
+    found = last["f1_50" if flags else "f_measure"]
+    check(found == (match_objects(*both).f1_50 if flags else f_measure(*both)), "a score differs")
+    return [f"{kind} of {side} x {side}", pairs, taken]

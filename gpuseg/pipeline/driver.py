@@ -241,7 +241,7 @@ def _pass_on(
     sink: Sink, spool: Any, scene: Scene, result: SceneResult, number: int, strip: Strip
 ) -> None:
     if spool:
-        spool.add(number, strip.outputs.mask)
+        spool.put(number, strip.outputs.mask)
     elif scene.pages[number].by_rows:
         sink.write_strip(strip.outputs.mask)
     else:
@@ -254,12 +254,10 @@ async def _find_objects(
     """Label each page or volume. If its outputs are not held, write them as they are labelled."""
     from gpuseg.pipeline import labelling
 
-    def write(span: slice, block: Outputs) -> None:
-        for number, own in enumerate(_by_page(block), span.start):
-            sink.write(number, scene.pages[number], own, result)
+    def encode(first: int, block: Outputs) -> "labelling.Writes":
+        pages = enumerate(_by_page(block), first)
+        return [partial(sink.write, at, scene.pages[at], own, result) for at, own in pages]
 
-    if spool:
-        spool.settle()
     started, found = time.perf_counter(), []
     depth = scene.shape[-3] if options.volume else 1
     sides = scene.pixel_size and scene.pixel_size.sides(options.volume)
@@ -270,7 +268,7 @@ async def _find_objects(
         if result.outputs:
             label = partial(labelling.label_objects, image, options)
         else:
-            label = partial(labelling.label_in_slabs, image, options, sink.keeps_labels, write)
+            label = partial(labelling.label_in_slabs, image, options, sink.keeps_labels, encode)
         found.append(await device.run(Call(label)) if scene.is_held else device.run_here(label))
     timings = result.answer.timings
     ms = timings["label"] + (time.perf_counter() - started) * 1e3

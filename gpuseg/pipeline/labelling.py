@@ -46,7 +46,8 @@ from gpuseg.system.machine import available_memory
 _ALWAYS_SPLITS = 1 << 22
 _SLAB_BYTES = 2, 6  # For a pixel's class and its share of the runs, and then with its label.
 _Done = TypeVar("_Done")
-Write = Callable[[slice, Outputs], None]
+Writes = Sequence[Callable[[], None]]  # They are called in the order of their slices.
+Encode = Callable[[int, Outputs], Writes]  # It takes slices from this one on, on any thread.
 
 
 class ClassImage(NamedTuple):
@@ -123,7 +124,7 @@ class _Slab:
 class Labelling:
     """The passes over an image. Use it inside `with workspace`.
 
-    An image that is not held has `write`, which is given each slab once it is final.
+    An image that is not held has `encode`, which is given each slab once it is final.
     """
 
     def __init__(
@@ -132,7 +133,7 @@ class Labelling:
         image: ClassImage,
         options: Options,
         keeps_labels: bool,
-        write: Write | None = None,
+        encode: Encode | None = None,
     ) -> None:
         self._shape = shape = image.classes.shape
         if options.split:
@@ -142,10 +143,10 @@ class Labelling:
         most = min(labeller.slab_pixels, MOST_SLAB_PIXELS)
         if self._is_on_host:
             image = image._replace(pages=[page.for_measuring for page in image.pages])
-            if write or math.prod(shape) > most:
+            if encode or math.prod(shape) > most:
                 most = min(most, LIMITS.labelled_pixels)
         self._image, self._options = image, options
-        self._keeps_labels, self._write = keeps_labels, write
+        self._keeps_labels, self._encode = keeps_labels, encode
         step = shape[0] if options.split else max(most // math.prod(shape[1:]), 1)
         self._spans = [slice(at, min(at + step, shape[0])) for at in range(0, shape[0], step)]
         self._whole = next(self._slabs()) if len(self._spans) == 1 else None
@@ -153,16 +154,12 @@ class Labelling:
         self._unsummed: set[str] = set()  # The channels whose sums are left to the second pass.
 
     def run(self) -> ObjectTable:
-        options, write = self._options, self._write
+        options = self._options
         filled = self._fill_holes() if len(self._shape) == 3 and options.fill_holes else 0
-        may_drop = self._least or options.exclude_edges or options.split
-        if write and not (may_drop or self._keeps_labels):
-            self._first_pass(write)
-            write = None
-        else:
-            self._first_pass(None)
+        may_change = self._least or options.exclude_edges or options.split or self._keeps_labels
+        self._first_pass(None if may_change else self._encode)
         too_small, tables = self._number_objects(), self._seams.tables
-        removed = self._second_pass(write)[list(self._image.values)]
+        removed = self._second_pass(self._encode if may_change else None)[list(self._image.values)]
         names = [name for kind, name in tables if kind == EXTREMES]
         values = {name: (tables[EXTREMES, name], tables[INTENSITIES, name]) for name in names}
         shapes = tables.get((SHAPES, ""))
@@ -207,7 +204,7 @@ class Labelling:
             if not self._whole:
                 slab.label(gaps=True)
             filled = slab.labeller.paint(chosen, self._image.values[self._options.hole_class])
-            if self._write:
+            if self._encode:
                 self._image.classes[slab.span] = slab.classes()
             return int(filled.sum())
 
@@ -220,15 +217,15 @@ class Labelling:
         with closing(self._each(fill)) as counts:
             return sum(counts)
 
-    def _first_pass(self, write: Write | None) -> None:
+    def _first_pass(self, encode: Encode | None) -> None:
         self._seams = Seams(self._shape, len(self._spans), corners=True)
-        with closing(self._each(self._find, reads=self._options.measure)) as found:
-            for span, classes, pieces in found:
+        with closing(self._each(partial(self._find, encode), self._options.measure)) as found:
+            for pieces, writes in found:
                 self._seams.add(pieces)
-                if write:
-                    write(span, Outputs(classes))
+                for write in writes:
+                    write()
 
-    def _find(self, slab: _Slab) -> tuple[slice, Any, Pieces]:
+    def _find(self, encode: Encode | None, slab: _Slab) -> tuple[Pieces, Writes]:
         labeller, options = slab.labeller, self._options
         count = slab.label(room=self._whole and self._image.outputs.objects)
         if options.split and count:
@@ -250,7 +247,8 @@ class Labelling:
                 continue
             tables[INTENSITIES, name] = labeller.intensities(planes, options, own)
         labeller.fill_tables()
-        return slab.span, slab.classes(), slab.pieces(count, tables)
+        writes = encode(slab.span.start, Outputs(slab.classes())) if encode else ()
+        return slab.pieces(count, tables), writes
 
     def _split(self, slab: _Slab) -> int:
         labeller, is_volume = slab.labeller, len(self._shape) > 2
@@ -283,22 +281,23 @@ class Labelling:
                 tables[INTENSITIES, name] = INTENSITIES.table(len(extents))
         return too_small
 
-    def _second_pass(self, write: Write | None) -> np.ndarray:
+    def _second_pass(self, encode: Encode | None) -> np.ndarray:
         """Return how many pixels of each class were dropped."""
         removed, tables = np.zeros(MAX_CLASSES, np.int64), self._seams.tables
-        if not (write or self._keeps_labels or self._unsummed) and self._numbers[1:].all():
+        if not (encode or self._keeps_labels or self._unsummed) and self._numbers[1:].all():
             return removed
-        finish = partial(self._finish, bool(write))
-        with closing(self._each(finish, reads=bool(self._unsummed))) as finished:
-            for span, outputs, numbers, sums, lost in finished:
+        with closing(self._each(partial(self._finish, encode), bool(self._unsummed))) as finished:
+            for numbers, sums, lost, writes in finished:
                 removed += lost
                 for name, rows in sums.items():
                     INTENSITIES.move(rows, numbers[1:], tables[INTENSITIES, name])
-                if write:
-                    write(span, outputs)
+                for write in writes:
+                    write()
         return removed
 
-    def _finish(self, is_written: bool, slab: _Slab) -> tuple[Any, ...]:
+    def _finish(
+        self, encode: Encode | None, slab: _Slab
+    ) -> tuple[np.ndarray, dict[str, np.ndarray], Any, Writes]:
         labeller, options, tables = slab.labeller, self._options, self._seams.tables
         numbers = self._numbers[self._seams.strands[slab.index]]
         is_dropped, sums, lost, labels = np.append(False, numbers[1:] == 0), {}, 0, None
@@ -315,8 +314,8 @@ class Labelling:
             held = self._image.outputs.objects
             labels = np.empty(slab.classes().shape, np.int32) if held is None else held[slab.span]
             labeller.store(numbers.astype(np.int32), labels)
-        outputs = Outputs(slab.classes(), None, labels) if is_written else None
-        return slab.span, outputs, numbers, sums, lost
+        writes = encode(slab.span.start, Outputs(slab.classes(), None, labels)) if encode else ()
+        return numbers, sums, lost, writes
 
 
 def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = True) -> None:
@@ -359,8 +358,8 @@ def label_objects(image: ClassImage, options: Options, workspace: Workspace) -> 
 
 
 def label_in_slabs(
-    image: ClassImage, options: Options, keeps_labels: bool, write: Write, workspace: Workspace
+    image: ClassImage, options: Options, keeps_labels: bool, encode: Encode, workspace: Workspace
 ) -> ObjectTable:
-    """Find the objects of a volume that is not held, and `write` each slab once it is labelled."""
+    """Find the objects of a volume that is not held, and write each slab once it is final."""
     with workspace:
-        return Labelling(workspace, image, options, keeps_labels, write).run()
+        return Labelling(workspace, image, options, keeps_labels, encode).run()

@@ -1,14 +1,11 @@
 """A stack of arrays that is too large to hold, kept compressed in a temporary file."""
 
 import threading
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpuseg.errors import OutputError
-from gpuseg.system.limits import LIMITS
-from gpuseg.system.parallel import Calls
 from gpuseg.system.special import spool
 
 _BYTES_IN_MEMORY = 8 << 20
@@ -54,39 +51,24 @@ class SpooledPages:
 
 
 class SpooledVolume(SpooledPages):
-    """A volume of bytes. `add` its slices and `settle`; then runs of them are as an array's."""
+    """A volume of bytes, read and written by runs of slices as an array is."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.shape = shape
-        self._calls = Calls[None](LIMITS.ahead_bytes // 8 // (shape[1] * shape[2]))
 
-    def add(self, index: int, page: np.ndarray) -> None:
-        """Take a copy of a slice, to store on another thread. One thread at a time may add."""
-        self._calls.add(partial(self.put, index, _packed(page)))
-
-    def settle(self) -> None:
-        list(self._calls.rest())
+    def put(self, index: int, page: np.ndarray) -> None:
+        """Store a slice: as a row of bits if it has only 0 and 1, since those compress sooner."""
+        super().put(index, np.packbits(page) if page.max() < 2 else page)
 
     def __getitem__(self, span: slice) -> np.ndarray:
         block = np.empty((span.stop - span.start, *self.shape[1:]), np.uint8)
         for index, page in enumerate(block, span.start):
             stored = self.get(index)
-            is_bits = stored.ndim == 1
-            page[:] = (
-                np.unpackbits(stored, count=page.size).reshape(page.shape) if is_bits else stored
-            )
+            own = np.unpackbits(stored, count=page.size) if stored.ndim == 1 else stored
+            page[:] = own.reshape(page.shape)
         return block
 
     def __setitem__(self, span: slice, block: np.ndarray) -> None:
         for index, page in enumerate(block, span.start):
-            self.put(index, _packed(page))
-
-    def close(self) -> None:
-        self._calls.close()
-        super().close()
-
-
-def _packed(page: np.ndarray) -> np.ndarray:
-    """Return a copy: as a row of bits if it has only 0 and 1, since those compress far sooner."""
-    return np.packbits(page) if page.max() < 2 else page.copy()
+            self.put(index, page)

@@ -19,6 +19,7 @@ def no_data_sets(monkeypatch):
     [
         ("jobs", "| plate, LZW"),
         ("folders", "| one PNG"),
+        ("folders", "| label images"),
         ("objects", "| ten times that"),
         ("scale", "| uint16"),
         ("vast", "| Dask"),

@@ -13,6 +13,7 @@ from tests.data import ROOT
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all -Dflatten=noinline"
 TESTS = "tests/cpu", "tests/method/test_stages.py"
 TESTS += "tests/objects/test_measuring.py", "tests/objects/test_splitting.py"
+TESTS += "tests/reports/test_tables.py", "tests/scoring/test_score.py"
 TESTS += "tests/release/test_seeded.py", "tests/method/test_classes.py"
 
 

@@ -13,6 +13,7 @@ from gpuseg.images.exif import read_exif, upright
 from gpuseg.images.metadata import Metadata, Series, metric_resolution
 from gpuseg.images.size_check import check_memory
 from gpuseg.images.source import cut_off
+from gpuseg.system import compiled
 
 _CODESTREAM_START = b"\xff\x4f\xff\x51"
 _CODESTREAM_END = b"\xff\xd9"
@@ -21,6 +22,7 @@ _PADDING, _MOST_PADDING = b"\0\r\n", 512
 _SIZE_SEGMENT = struct.Struct(">8xIIII16xHB")
 _EXIF_UUID = b"JpgTiffExif->JP2"
 _CMYK = b"\0\0\0\x0c"
+_BYTES_PER_THREAD = 64 << 10
 _GREY = b"\0\0\0\x11"
 
 
@@ -96,7 +98,8 @@ class Jpeg2000Decoder(Decoder):
         data = self.source.read_all()
         if _CODESTREAM_END + _CODESTREAM_START in data:
             raise more_images()
-        pixels = imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1)
+        threads = min(compiled.threads, 1 + len(data) // _BYTES_PER_THREAD)
+        pixels = imagecodecs.jpeg2k_decode(data, planar=False, numthreads=threads)
         if pixels.dtype != self.pages[0].dtype:
             raise ValueError("its components differ in depth")
         if pixels.shape[:2] != self._stored_size:

@@ -2,10 +2,12 @@
 
 import itertools
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import czifile
@@ -16,6 +18,7 @@ from gpuseg.images.formats.czi.subblocks import Subblock, list_subblocks
 from gpuseg.images.metadata import MICROMETRE, PageInfo, Series
 from gpuseg.images.scenes import Scene, SceneDecoder, calibration, check_page_count, length
 from gpuseg.method.planes import white
+from gpuseg.system.parallel import in_parallel
 
 _LEVEL_STEP = 1.4  # Levels shrink by 2 or 3, give or take the rounding of a small tile.
 _DIMENSIONS = "Metadata/Information/Image/Dimensions/"
@@ -131,21 +134,28 @@ class _Mosaic:
                 return False
         return True
 
+    def _shows(self, block: Subblock, rows: range) -> bool:
+        top, bottom, left, right = self._box(block)
+        return max(top, rows.start) < min(bottom, rows.stop) and max(left, 0) < min(
+            right, self.page.width
+        )
+
     def read(self, place: tuple[int, ...], rows: range) -> np.ndarray:
         page = self.page
         key = {axis: self.places[axis][at] for axis, at in zip(self.places, place, strict=True)}
         pixels = np.zeros((len(rows), page.width, page.samples), page.dtype)
-        for block in self.planes.get(tuple(key.values()), ()):
+        blocks = [own for own in self.planes.get(tuple(key.values()), ()) if self._shows(own, rows)]
+        decode: Any = in_parallel if len(blocks) > 1 else map
+        tiles = decode(operator.call, (partial(own.decode, own.fetch()) for own in blocks))
+        for block, whole in zip(blocks, tiles, strict=True):
             box = self._box(block)
             top, bottom = max(box.top, rows.start), min(box.bottom, rows.stop)
             left, right = max(box.left, 0), min(box.right, page.width)
-            if top >= bottom or left >= right:
-                continue
             within = {axis: key[axis] - block.start[axis] for axis in key} | {
                 "Y": slice(top - box.top, bottom - box.top),
                 "X": slice(left - box.left, right - box.left),
             }
-            tile = block.read()[tuple(within[axis] for axis in block.stored)]
+            tile = whole[tuple(within[axis] for axis in block.stored)]
             if [axis for axis in block.stored if axis in "YX"] == ["X", "Y"]:
                 tile = tile.swapaxes(0, 1)
             area = pixels[top - rows.start :, left:][: tile.shape[0], : tile.shape[1]]

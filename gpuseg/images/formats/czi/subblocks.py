@@ -30,7 +30,8 @@ class Subblock(NamedTuple):
     dtype: np.dtype
     samples: int
     offset: int
-    read: Callable[[], np.ndarray]  # With the axes of `stored`, and then the samples.
+    fetch: Callable[[], Any]  # Only this uses the file.
+    decode: Callable[[Any], np.ndarray]  # Gives the axes of `stored`, and then the samples.
 
 
 def list_subblocks(file: Any) -> list[Subblock]:
@@ -49,6 +50,7 @@ def _subblock(file: Any, entry: Any) -> Subblock:
         entry.shape[-1],
         entry.file_position,
         lambda: entry.read_segment_data(file).data(),
+        np.asarray,
     )
 
 
@@ -56,9 +58,18 @@ def _old_subblock(entry: Any) -> Subblock:
     start, size, stored = _by_axis(entry, entry.axes[:-1])
     scene, _, _ = (axes.pop("S", 0) for axes in (start, size, stored))
     dtype, samples = np.dtype(entry.dtype).base, entry.shape[-1]
-    read = partial(_old_pixels, entry, dtype, (*stored.values(), samples))
-    tile = entry.mosaic_index or 0
-    return Subblock(scene, tile, start, size, stored, dtype, samples, entry.file_position, read)
+    return Subblock(
+        scene,
+        entry.mosaic_index or 0,
+        start,
+        size,
+        stored,
+        dtype,
+        samples,
+        entry.file_position,
+        lambda: entry.data_segment().data(raw=True),
+        partial(_old_pixels, entry.compression, dtype, (*stored.values(), samples)),
+    )
 
 
 def _by_axis(entry: Any, axes: Any) -> tuple[dict[str, int], dict[str, int], dict[str, int]]:
@@ -67,8 +78,7 @@ def _by_axis(entry: Any, axes: Any) -> tuple[dict[str, int], dict[str, int], dic
     return start, size, stored
 
 
-def _old_pixels(entry: Any, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
-    data, compression = entry.data_segment().data(raw=True), entry.compression
+def _old_pixels(compression: int, dtype: np.dtype, shape: tuple[int, ...], data: Any) -> np.ndarray:
     count = int(np.prod(shape))
     if compression in (_JPEG, _JPEG_XR) and len(data) != count * dtype.itemsize:
         decode = imagecodecs.jpeg8_decode if compression == _JPEG else imagecodecs.jpegxr_decode
@@ -77,7 +87,8 @@ def _old_pixels(entry: Any, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarr
         header = data[: data[0]] if compression == _ZSTD_WITH_HEADER else b""
         data = imagecodecs.zstd_decode(data[len(header) :], out=count * dtype.itemsize)
         if header[1:] == b"\1\1":  # All low bytes come first, and then all high ones.
-            data = np.frombuffer(data, np.uint8).reshape(2, -1).T.tobytes()
+            lows, highs = np.frombuffer(data, np.uint8).reshape(2, -1)
+            data = (np.left_shift(highs, 8, dtype=np.uint16) | lows).astype("<u2", copy=False)
     elif compression not in (_RAW, _JPEG, _JPEG_XR):
         raise InputError(f"CZI compression {compression} needs czifile 2026, and so Python 3.12")
     pixels = np.frombuffer(data, dtype, count).reshape(shape)
