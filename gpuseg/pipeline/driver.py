@@ -153,7 +153,7 @@ async def apply(
         result.unmatched = await inspection.unmatched(scene.pages, solution, own, device)
     result.summary = noting(summary, *(scene.stored or scene).notes)
     if outputs and sink.writes:
-        writes = _encode(sink, scene, 0, outputs, result)
+        writes = _encode(sink, scene, result, 0, outputs)
         await wait_for(turn)
         for write in writes:
             write()
@@ -161,7 +161,7 @@ async def apply(
 
 
 def _encode(
-    sink: Sink, scene: Scene, first: int, outputs: Outputs, result: SceneResult
+    sink: Sink, scene: Scene, result: SceneResult, first: int, outputs: Outputs
 ) -> list[Write]:
     """Have the sink encode these outputs of the scene's pages, from number `first` on."""
     if outputs.mask.ndim == 2:
@@ -273,11 +273,7 @@ async def _find_objects(
     """Label each page or volume. If its outputs are not held, write them as they are labelled."""
     from gpuseg.pipeline import labelling
 
-    def write(span: slice, block: Outputs) -> None:
-        for each in _encode(sink, scene, span.start, block, result):
-            each()
-
-    started, found = time.perf_counter(), []
+    started, found, encode = time.perf_counter(), [], partial(_encode, sink, scene, result)
     depth = scene.shape[-3] if options.volume else 1
     sides = scene.pixel_size and scene.pixel_size.sides(options.volume)
     bodies = _by_page(result.outputs, 2 + options.volume) if result.outputs else [Outputs(spool)]
@@ -287,7 +283,7 @@ async def _find_objects(
         if result.outputs:
             label = partial(labelling.label_objects, image, options)
         else:
-            label = partial(labelling.label_in_slabs, image, options, sink.keeps_labels, write)
+            label = partial(labelling.label_in_slabs, image, options, sink.keeps_labels, encode)
         found.append(await device.run(Call(label)) if scene.is_held else device.run_here(label))
     timings = result.answer.timings
     ms = timings["label"] + (time.perf_counter() - started) * 1e3

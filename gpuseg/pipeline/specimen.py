@@ -91,6 +91,10 @@ class _Confined(Page):
     def channels(self, plane: Plane, rows: slice, allocate: Allocate = np.empty) -> list[Plane]:
         return self._page.channels(plane, rows, allocate)
 
+    @property
+    def for_measuring(self) -> Page:
+        return self._page.for_measuring
+
 
 class _Surround(NamedTuple):
     """What parts a sample from its surroundings, and the class that is the sample."""

@@ -1,5 +1,6 @@
 """A stack of arrays that is too large to hold, kept compressed in a temporary file."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ _BYTES_IN_MEMORY = 8 << 20
 
 
 class SpooledPages:
-    """Compressed pages of masks or labels, which shrink a lot. One thread uses it at a time."""
+    """Compressed pages of masks or labels, which shrink a lot. Threads may share it."""
 
     def __init__(self) -> None:
-        self._file = spool(in_memory=_BYTES_IN_MEMORY)
+        self._file, self._lock = spool(in_memory=_BYTES_IN_MEMORY), threading.Lock()
         self._places: dict[int, tuple[int, int, tuple[int, ...], np.dtype]] = {}
 
     def __contains__(self, index: int) -> bool:
@@ -25,21 +26,24 @@ class SpooledPages:
 
         data = imagecodecs.zstd_encode(np.ascontiguousarray(page).reshape(-1).view(np.uint8), 1)
         try:
-            self._places[index] = self._file.seek(0, 2), len(data), page.shape, page.dtype
-            self._file.write(data)
-            self._file.flush()
+            with self._lock:
+                self._places[index] = self._file.seek(0, 2), len(data), page.shape, page.dtype
+                self._file.write(data)
+                self._file.flush()
         except OSError as error:
             cause = str(error.strerror).lower()
             raise OutputError(f"a temporary file cannot be written: {cause}; set TMPDIR") from error
 
-    def get(self, index: int, into: np.ndarray | None = None) -> np.ndarray:
+    def get(self, index: int) -> np.ndarray:
         import imagecodecs
 
         start, size, shape, dtype = self._places[index]
-        page = np.empty(shape, dtype) if into is None else into
-        self._file.seek(start)
+        with self._lock:
+            self._file.seek(start)
+            data = self._file.read(size)
+        page = np.empty(shape, dtype)
         target: Any = page.reshape(-1).view(np.uint8)
-        imagecodecs.zstd_decode(self._file.read(size), out=target)
+        imagecodecs.zstd_decode(data, out=target)
         return page
 
     def close(self) -> None:
@@ -53,10 +57,16 @@ class SpooledVolume(SpooledPages):
         super().__init__()
         self.shape = shape
 
+    def put(self, index: int, page: np.ndarray) -> None:
+        """Store a slice: as a row of bits if it has only 0 and 1, since those compress sooner."""
+        super().put(index, np.packbits(page) if page.max() < 2 else page)
+
     def __getitem__(self, span: slice) -> np.ndarray:
         block = np.empty((span.stop - span.start, *self.shape[1:]), np.uint8)
         for index, page in enumerate(block, span.start):
-            self.get(index, page)
+            stored = self.get(index)
+            own = np.unpackbits(stored, count=page.size) if stored.ndim == 1 else stored
+            page[:] = own.reshape(page.shape)
         return block
 
     def __setitem__(self, span: slice, block: np.ndarray) -> None:

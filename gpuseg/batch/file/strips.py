@@ -20,6 +20,7 @@ class TileRows:
         largest = max(page.nbytes // page.height * _strip_rows(page) for page in pages)
         kept = max(2 * LIMITS.ahead_bytes // largest, 1) + channels
         self._decoded = functools.lru_cache(kept)(lambda index, number: _Decoded())
+        self._given: dict[int, np.ndarray] = {}  # By page, the rows that this pass has asked for.
 
     def read(self, index: int, rows: slice, allocate: Allocate) -> np.ndarray:
         page = self._pages[index]
@@ -29,8 +30,10 @@ class TileRows:
         with self._lock:
             tops = range(start // step * step, stop, step)
             needed = {top: self._decoded(index, top) for top in tops}
-            if stop == page.height:
-                self._decoded.cache_clear()  # The file may stay open for long.
+            (given := self._given.setdefault(index, np.zeros(page.height, bool)))[rows] = True
+            if given.all():  # The pass is over, and the file may stay open for long.
+                self._decoded.cache_clear()
+                del self._given[index]
         parts = []
         for top, decoded in reversed(needed.items()):  # The strip before is at work on the first.
             with decoded.lock:

@@ -115,8 +115,10 @@ class CudaLabeller:
         return self._count
 
     def layer(self, index: int) -> np.ndarray:
-        layer = np.empty(self._given.shape[1:], np.int32)
-        return self._launch.fetch(self._labels + index % self._given.shape[0] * layer.nbytes, layer)
+        layer = np.empty(self._given.shape[1:], np.int32).reshape(-1, self._shape[2])
+        self._launch.fetch(self._labels + index % self._given.shape[0] * layer.nbytes, layer)
+        y, x = np.nonzero(np.diff(layer > 0, prepend=False, append=False))
+        return np.column_stack([y[::2], x[::2], x[1::2], layer[y[::2], x[::2]]]).astype(np.int32)
 
     def _gather(self, kind: Sums, queue: Any) -> np.ndarray:
         """Call `queue` with a zeroed table's address; return the array that `fill_tables` fills."""
@@ -180,26 +182,22 @@ class CudaLabeller:
             DISTANCES, "start_distances", _BLOCK.codes + "P", *self._block, self._distance_map
         )
         for axis in 2, 1, 0:
-            self._along("spread_distances", axis, weights[axis])
+            if (length := self._shape[axis]) > 1:
+                is_far = self._zeros(self._size // length + 3 & ~3)
+                self._along(["spread_distances", "spread_far"], axis, "iP", weights[axis], is_far)
         self._run(DISTANCES, "take_roots", "Pi", self._distance_map, self._size)
 
-    def _along(self, name: str, axis: int, amount: int) -> None:
-        if (length := self._shape[axis]) > 1:
-            lines = self._size, length, math.prod(self._shape[axis + 1 :])
-            self._run(
-                DISTANCES,
-                name,
-                f"PP{_AXIS.codes}i",
-                self._distance_map,
-                self._spare,
-                *lines,
-                amount,
-            )
-            self._distance_map, self._spare = self._spare, self._distance_map
+    def _along(self, names: Sequence[str], axis: int, layout: str, *values: int) -> None:
+        lines = self._size, self._shape[axis], math.prod(self._shape[axis + 1 :])
+        maps = self._distance_map, self._spare
+        for name in names:
+            self._run(DISTANCES, name, f"PP{_AXIS.codes}{layout}", *maps, *lines, *values)
+        self._spare, self._distance_map = maps
 
     def find_basins(self, blurs: Sequence[tuple[int, int]]) -> int:
         for axis, half in blurs:
-            self._along("blur_distances", axis, half)
+            if self._shape[axis] > 1:
+                self._along(["blur_distances"], axis, "i", half)
         plane, layout = self._plane(self._spare), f"{COMPONENTS.codes}{_BLOCK.codes}P"
         self._run(LABELS, "start_basins", COMPONENTS.codes, *plane)
         self._run(LABELS, "join_basins", layout, *plane, *self._block, self._distance_map)
