@@ -107,7 +107,7 @@ def segment(
             backend.wait()  # The array may still be written to.
         scene = _confined(scene, backend, options)
     with DirectDevice(backend) as direct:
-        room = Room(backend.new_labels) if is_on_gpu else Room()
+        room = Room(backend.new_labels if is_on_gpu else backend.new_host_labels)
         result = run_now(driver.apply(model, scene, sink, direct, room))
     assert result.outputs
     labels, objects, summary = result.outputs.mask, result.outputs.objects, result.summary

@@ -82,7 +82,8 @@ class _Listed(Page):
     def __init__(self, page: Page, opened: Callable[[], _Opened], index: int) -> None:
         self.shape, self.dtype = page.shape, page.dtype
         self.by_rows, self.is_sequential = page.by_rows, page.is_sequential
-        self.strip_rows, self._opened, self._index = page.strip_rows, opened, index
+        self.strip_rows, self.is_compressed = page.strip_rows, page.is_compressed
+        self._opened, self._index = opened, index
 
     def read(
         self,

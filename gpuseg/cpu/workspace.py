@@ -98,7 +98,7 @@ class CpuWorkspace(Workspace):
 
 
 class CpuBackend:
-    name = "cpu"
+    name, new_host_labels = "cpu", np.empty
     _idle: ClassVar[list[CpuWorkspace]] = []
 
     def __init__(self, description: str = "cpu") -> None:

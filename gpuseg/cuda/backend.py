@@ -1,6 +1,7 @@
 """The CUDA back end of one card, which lives as long as the process."""
 
 import ctypes
+import mmap
 import threading
 import weakref
 from typing import Any, ClassVar
@@ -18,6 +19,7 @@ from gpuseg.cuda.workspace import CudaWorkspace
 from gpuseg.errors import DeviceMemoryError
 from gpuseg.system.limits import LIMITS
 
+_TOUCHED_BYTES = 4 << 20
 _LARGEST_BUDGET = 12 << 30  # It also keeps the clean-up's links within 32 bits.
 
 
@@ -77,6 +79,18 @@ class CudaBackend:
         with self.device:
             labels = DeviceLabels(self._labels, shape, np.dtype(dtype))
             cuda.Context.synchronize()
+        return labels
+
+    def new_host_labels(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        """Allocate labels on the host. A copy would take three times as long into fresh pages."""
+        labels = np.empty(shape, dtype)
+        if labels.nbytes >= 4 * _TOUCHED_BYTES:
+            from gpuseg.system.parallel import in_parallel
+
+            flat = labels.reshape(-1).view(np.uint8)
+            starts = range(0, len(flat), _TOUCHED_BYTES)
+            pieces = (flat[at : at + _TOUCHED_BYTES : mmap.PAGESIZE] for at in starts)
+            list(in_parallel(lambda piece: np.copyto(piece, 0), pieces))
         return labels
 
     def memory_to_keep(self, size: int) -> DeviceLabels:

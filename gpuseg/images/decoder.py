@@ -1,5 +1,6 @@
 """What the reader of each format provides, and the steps that they share."""
 
+import functools
 import logging
 import math
 from abc import ABC, abstractmethod
@@ -100,6 +101,10 @@ class Decoder(ABC):
         """Read a page, leaving undone as much of its decoding as these codecs can do later."""
         return self.read(index, allocate, keep_colour)
 
+    def is_compressed(self) -> bool:
+        """Tell whether the pixels take more room than the file does."""
+        return self.source.size < sum(page.nbytes for page in self.pages)
+
     def check_unchanged(self) -> None:
         """Raise if the file changed. This follows each read, so no mask mixes two versions."""
         self.source.check_unchanged()
@@ -141,6 +146,9 @@ class Wrapper(Decoder):
         self.is_light = stored.is_light
         super().__init__(stored.source, stored.max_pixels)
 
+    def is_compressed(self) -> bool:
+        return self.stored.is_compressed()
+
     def check_unchanged(self) -> None:
         self.stored.check_unchanged()
 
@@ -169,6 +177,7 @@ def pixel_shape(height: int, width: int, samples: int) -> tuple[int, ...]:
     return (height, width) if samples == 1 else (height, width, samples)
 
 
+@functools.cache
 def working_dtype(stored: np.dtype) -> np.dtype:
     if stored.kind == "b":
         return UINT8

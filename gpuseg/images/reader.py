@@ -1,5 +1,6 @@
 """Opening an image of any format, with every failure turned into one line."""
 
+import functools
 import os
 import zlib
 from collections.abc import Callable, Sequence
@@ -33,6 +34,10 @@ class ImageFile:
         self.is_by_gpuseg = decoder.software.startswith(b"gpuseg ")
         self.is_sequential, self.is_thread_safe = decoder.is_sequential, decoder.is_thread_safe
         self.version = decoder.source.version
+
+    @functools.cached_property
+    def is_compressed(self) -> bool:
+        return self._decoder.is_compressed()
 
     def read(
         self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False

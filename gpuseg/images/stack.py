@@ -65,6 +65,7 @@ class _Stack(Decoder):
 
     def _header(self, number: int) -> _Header:
         with self._blaming(number), self._parts[number]() as image:
+            self._is_compressed = image.is_compressed
             if image.let_go():
                 self._kept[number] = image
             return _Header(image.pages, image.metadata, image.warnings)
@@ -93,11 +94,14 @@ class _Stack(Decoder):
     def _reading(self, read: Callable[..., _Read], index: int, *given: Any, **named: Any) -> _Read:
         """Call a method of `ImageFile` for the part that has this page."""
         number, own, nbytes = self._places[index]
-        with self._blaming(number):
+        try:
             image = self._kept.get(number) or self._opened(number)
             if own >= len(image.pages) or image.pages[own].nbytes != nbytes:
                 raise changed()
             return read(image, own, *given, **named)
+        except InputError:
+            with self._blaming(number):  # Only now, as it would slow every read.
+                raise
 
     def _opened(self, number: int) -> ImageFile:
         thread = threading.get_ident()
@@ -120,6 +124,9 @@ class _Stack(Decoder):
     ) -> np.ndarray | Encoded:
         read = ImageFile.read_encoded
         return self._reading(read, index, allocate, keep_colour=keep_colour, codecs=codecs)
+
+    def is_compressed(self) -> bool:
+        return self._is_compressed
 
     def check_unchanged(self) -> None:
         """Do nothing, since each part has checked itself."""
@@ -145,7 +152,7 @@ class _Slices(_Stack):
     def _by_name(self, headers: dict[int, _Header]) -> None:
         (leader, first), *others = headers.items()
         for number, header in others:
-            if (own := _described(header)) != _described(first):
+            if header.pages != first.pages and (own := _described(header)) != _described(first):
                 with self._blaming(number):
                     raise InputError(
                         f"it has {own}, but {self._names[leader]} has {_described(first)}"

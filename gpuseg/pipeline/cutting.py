@@ -9,8 +9,10 @@ from gpuseg.pipeline.device import Device, Room
 from gpuseg.pipeline.scenes import Page, Unreadable, strips_of
 from gpuseg.system.coroutines import InTurn
 from gpuseg.system.limits import LIMITS
+from gpuseg.system.machine import available_memory
 
 _MOST_SLAB_PAGES = 256
+_MEMORY_SHARES = 16
 
 
 class Part:
@@ -41,7 +43,8 @@ async def each_part(
     call: InTurn[Part], pages: Sequence[Page], device: Device, halo: int = 0, unit: int = 1
 ) -> None:
     """Run a call for each part, side by side. Strips have `halo` rows, and start on a `unit`."""
-    slab_bytes = LIMITS.strip_bytes if pages[0].is_on_card else LIMITS.slab_bytes
+    most_bytes = LIMITS.strip_bytes if pages[0].is_on_card else LIMITS.slab_bytes
+    slab_bytes = min(most_bytes, sum(page.nbytes for page in pages) // (2 * device.workers))
 
     def parts() -> Iterator[Part]:
         first = 0
@@ -57,15 +60,17 @@ async def each_part(
                 yield part
             first += len(own)
 
-    most = min(_most_under_way(page, slab_bytes) for page in pages)
-    await device.each(call, parts(), min(most, device.workers + 1))
+    largest = max(_bytes_under_way(page, slab_bytes) for page in pages)
+    room = min(LIMITS.parts_bytes, available_memory() // _MEMORY_SHARES)
+    await device.each(call, parts(), min(room // largest, device.workers + 1))
 
 
-def _most_under_way(page: Page, slab_bytes: int) -> int:
+def _bytes_under_way(page: Page, slab_bytes: int) -> int:
+    """Return the bytes of one of this page's parts, with its masks."""
+    size = max(page.nbytes, slab_bytes)
     if page.by_rows:
-        decoded = page.nbytes // page.shape[0] * page.strip_rows
-        return 2 * LIMITS.ahead_bytes // max(LIMITS.strip_bytes, decoded)
-    return LIMITS.ahead_bytes // max(page.nbytes, slab_bytes + LIMITS.slab_bytes)  # With its masks.
+        size = max(LIMITS.strip_bytes, page.nbytes // page.shape[0] * page.strip_rows)
+    return size + size * page.area // page.nbytes
 
 
 def _slab_length(pages: Sequence[Page], first: int, most_bytes: int) -> int:

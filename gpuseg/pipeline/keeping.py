@@ -1,9 +1,10 @@
-"""Spares reading pages again for each pass, by keeping them on the card or, if few, on the host."""
+"""Spares reading pages again for each pass, by keeping them on the host, the card or the disk."""
 
 import functools
 import itertools
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,10 +66,15 @@ async def keep(pages: Sequence[Page], device: Device, may_use_card: bool) -> Seq
     """Return pages that are decoded only once, or else these same ones if they fit nowhere."""
     if sum(page.nbytes for page in pages) <= LIMITS.kept_bytes:
         return [page if page.by_rows else _on_host(page) for page in pages]
-    try:
-        return await _on_card(pages, device) if may_use_card else pages
-    except DeviceMemoryError:
-        return pages
+    with suppress(DeviceMemoryError):
+        if may_use_card:
+            return await _on_card(pages, device)
+    with suppress(OSError):  # The temporary files' own; an input's would be an InputError.
+        if pages[0].is_compressed:
+            from gpuseg.pipeline.spilling import spill
+
+            return await spill(pages, device)
+    return pages
 
 
 def _on_host(page: Page) -> Page:

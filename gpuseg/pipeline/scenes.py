@@ -36,6 +36,7 @@ class Page(ABC):
     by_rows = False  # It is too large to be read whole.
     strip_rows = 1  # If so, these many are decoded together.
     is_sequential = False  # It must be read after the page before it, and not beside it.
+    is_compressed = False  # Reading it takes far longer than copying it would.
     is_on_card = False  # It has been read into the card's memory.
     notes: Notes = ()  # What there is to say of it, once it has been read.
 

@@ -69,6 +69,7 @@ class _Confined(Page):
     def __init__(self, page: Page, specimen: _Specimen) -> None:
         self._page, self._specimen = page, specimen
         self.shape, self.dtype, self.is_sequential = page.shape, page.dtype, page.is_sequential
+        self.is_compressed = page.is_compressed
         self._outline: Outline | None = None
 
     def read(
@@ -116,7 +117,7 @@ class _Surround(NamedTuple):
                     workspace.finish()
 
         device.run_here(draw)
-        return outline_of(masks[0] & masks[1])
+        return outline_of(np.bitwise_and(masks[0], masks[1], masks[0]))
 
 
 def _sampled(pages: Sequence[Page]) -> list[Page]:

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import sys
 from collections.abc import Iterator
 
 from gpuseg.system import portable
@@ -37,7 +38,7 @@ def keep_freed_memory() -> None:
     """Make glibc keep freed scratch planes, or each image would pay their page faults anew."""
     import ctypes
 
-    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
         set_option(_M_MMAP_THRESHOLD, 32 << 20)  # The most that it allows.
         set_option(_M_TRIM_THRESHOLD, 128 << 20)
 

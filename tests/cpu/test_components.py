@@ -17,7 +17,7 @@ def test_they_are_numbered_as_scipy_numbers_them(height, width, level, strip, co
     is_object = pictures.noise((height, width), level) > level
     components = Components(is_object.shape, corners)
     for top in range(0, height, strip):
-        components.add(bits_of(is_object[top : top + strip]))
+        components.add(components.find(top, bits_of(is_object[max(top - 1, 0) : top + strip])))
     number = np.unique(components.join(), return_inverse=True)[1] + 1
     found = np.zeros((height, width), int)
     for each in range(1, number.max(initial=0) + 1):

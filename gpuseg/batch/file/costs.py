@@ -45,11 +45,11 @@ def _bytes_of(scene: Scene, source: InputFile, channels: int, device: str) -> in
     if page.by_rows:
         classes = (outputs + scene.area // 8) * options.looks_at_objects
         check_memory(classes, _CLASSES_TOO_LARGE)
-        return 5 * LIMITS.ahead_bytes + classes + splitting
+        return 2 * LIMITS.parts_bytes + classes + splitting
     check_memory(page.nbytes, NEEDED_WHOLE)
     if not scene.is_read_whole:
         slab = max(LIMITS.ahead_bytes, page.area * _LABELLING_BYTES)
-        return LIMITS.ahead_bytes + max(slab, splitting)
+        return LIMITS.parts_bytes + max(slab, splitting)
     scratch = scene.area * (_PREPARING_BYTES if options.prepares else _CPU_BYTES)
     scratch = max(min(scratch, LIMITS.host_job_bytes // 4), splitting)
     return scene.area * pixel_bytes + outputs + (0 if device == "cuda" else scratch)

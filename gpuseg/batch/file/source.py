@@ -182,7 +182,7 @@ class FilePage(Page):
         self._source, self._index = source, index
         self._info = info = source.image.pages[index]
         self.shape, self.dtype = pixel_shape(info.height, info.width, info.samples), info.dtype
-        self.is_sequential = source.is_sequential
+        self.is_sequential, self.is_compressed = source.is_sequential, source.image.is_compressed
         self.by_rows, self.strip_rows = goes_by_rows(info, source.settings), info.strip_rows
 
     def read(

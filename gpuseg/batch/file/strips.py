@@ -18,7 +18,7 @@ class TileRows:
     def __init__(self, read: Callable[..., Any], pages: Sequence[PageInfo], channels: int) -> None:
         self._read, self._pages, self._lock = read, pages, threading.Lock()
         largest = max(page.nbytes // page.height * _strip_rows(page) for page in pages)
-        kept = max(2 * LIMITS.ahead_bytes // largest, 1) + channels
+        kept = max(LIMITS.parts_bytes // 2 // largest, 1) + channels
         self._decoded = functools.lru_cache(kept)(lambda index, number: _Decoded())
         self._given: dict[int, np.ndarray] = {}  # By page, the rows that this pass has asked for.
 

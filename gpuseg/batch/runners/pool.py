@@ -21,6 +21,7 @@ from gpuseg.pipeline.device import Device, DirectDevice, Room, Work
 from gpuseg.pipeline.stages import Job
 from gpuseg.system import compiled, coroutines, interrupts
 from gpuseg.system.coroutines import InTurn, Later, result_of, run_now
+from gpuseg.system.machine import keep_freed_memory
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -80,6 +81,7 @@ class ThreadDevice(PoolDevice):
         self._work: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         super().__init__(settings.device, BufferPool(byte_budget(jobs) // 2), self._work.put)
         compiled.use_threads(jobs)
+        keep_freed_memory()
         self.workers, self._is_stopped = jobs, False
         self._threads: list[Thread] = []
         self._requests: SimpleQueue[Request | None] = SimpleQueue()

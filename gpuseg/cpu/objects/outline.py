@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.cpu.objects.runs import Runs, bits_of
+from gpuseg.cpu.objects.runs import Runs, object_bits
 from gpuseg.method.splitting import DISTANCE_BITS, STEP
 from gpuseg.system.compiled import loops
 
@@ -44,7 +44,7 @@ def outline_of(is_sample: np.ndarray) -> Outline:
 
 
 def _runs(mask: np.ndarray) -> Runs:
-    return Runs.components(bits_of(mask), (1, *mask.shape))
+    return Runs.components(object_bits(mask.view(np.uint8), 0), (1, *mask.shape))
 
 
 def _labels(mask: np.ndarray) -> np.ndarray:

@@ -5,14 +5,16 @@ kernels/objects/cleanup.cuh.
 """
 
 from collections.abc import Callable
+from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
-from gpuseg.cpu.objects.components import Components
+from gpuseg.cpu.objects.components import Components, Found
 from gpuseg.cpu.objects.runs import bits_of, object_bits
 from gpuseg.cpu.pixels.draw import redraw
-from gpuseg.cpu.strips import strips
+from gpuseg.cpu.strips import each, strips
 from gpuseg.method.objects import ON_FRAME, Place
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Outputs, Strip
@@ -40,11 +42,12 @@ class ObjectRemover:
         if strip.row == 0:
             whole = drawn.mask if stop == height else np.empty((height, width), np.uint8)
             self._plane = _Plane(whole, self._options.background_class)
-        self._plane.classes[strip.row : stop] = drawn.mask
+        if (classes := self._plane.classes) is not drawn.mask:  # Fresh memory is slow to touch.
+            target, spans = classes[strip.row : stop], strips(0, strip.rows, width)
+            list(each(lambda own: np.copyto(target[own], drawn.mask[own]), starmap(slice, spans)))
         # An outline needs the row below, so a strip's last row waits for the next strip.
         first, end = max(strip.row - 1, 0), stop - (stop < height)
-        for start, finish in strips(first, end - first, width):
-            self._plane.add(start, finish, drawn.contrasts, drawn.solids, strip.row - strip.top)
+        self._plane.add(first, end, drawn.contrasts, drawn.solids, strip.row - strip.top)
 
     def finish(
         self, solution: Solution, parameters: Parameters | None, drawing: Drawing
@@ -70,12 +73,9 @@ class ObjectRemover:
         dropped = self._outputs.dropped
         if dropped is not None:
             self._store(dropped, np.zeros(dropped.shape, np.uint8))
-        for rows, runs, own in found.strips_with(chosen):
-            before = None if dropped is None else classes[rows].copy()
-            counts = runs.paint(classes, own, self._options.background_class)
-            self._lost[:FILLED] += counts[:FILLED]
-            if dropped is not None:
-                self._store(dropped[rows], np.packbits(classes[rows] != before, axis=1))
+        changed = None if dropped is None else lambda rows, bits: self._store(dropped[rows], bits)
+        counts = found.paint(classes, chosen, self._options.background_class, changed)
+        self._lost[:FILLED] += counts[:FILLED]
 
 
 class _Plane:
@@ -90,18 +90,33 @@ class _Plane:
 
     def add(self, start: int, stop: int, contrast: Any, marks: Any, first_row: int) -> None:
         """Take in these rows. `contrast` and `marks`, if there are any, begin in `first_row`."""
+        weigh = partial(self._weigh, contrast, marks, first_row)
+        spans = strips(start, stop - start, self.classes.shape[1])
+        for objects, sums, slopes, regions, votes in each(weigh, spans):
+            self.objects.add(objects)
+            self._sums.append(sums)
+            self._slopes += slopes
+            if regions:
+                self._regions.add(regions)
+                self._votes.append(votes)
+
+    def _weigh(self, contrast: Any, marks: Any, first_row: int, span: tuple[int, int]) -> Any:
+        (start, stop), background = span, self._background
         top, bottom = max(start - 1, 0), min(stop + 1, len(self.classes))
-        own, near = self.classes[start:stop], np.s_[top - first_row : bottom - first_row]
-        classes, background = self.classes[top:bottom], self._background
-        runs = self.objects.add(object_bits(own, background))
-        self._sums.append(sums := np.zeros((2, runs.pieces), np.int32))
+        classes, near = self.classes[top:bottom], np.s_[top - first_row : bottom - first_row]
+        objects = self.objects.find(start, object_bits(self.classes[top:stop], background))
+        sums, slopes = np.zeros((2, objects.runs.pieces), np.int32), np.zeros(2, np.uint64)
         contrast = None if contrast is None else contrast[near]
-        loops.weigh_objects(runs.table, top, classes, contrast, background, sums, self._slopes)
-        if marks is not None:
-            is_marked = bits_of(marks[start - first_row : stop - first_row])
-            runs = self._regions.add(is_marked & bits_of(own == background))
-            self._votes.append(votes := np.zeros(runs.pieces, np.int64))
-            loops.vote_on_solids(runs.table, top, classes, marks[near], background, votes)
+        loops.weigh_objects(objects.runs.table, top, classes, contrast, background, sums, slopes)
+        if marks is None:
+            return objects, sums, slopes, None, None
+        is_marked = bits_of(marks[near][: stop - top])
+        regions = self._regions.find(
+            start, is_marked & ~objects.bits
+        )  # What is left out has no mark.
+        votes = np.zeros(regions.runs.pieces, np.int64)
+        loops.vote_on_solids(regions.runs.table, top, classes, marks[near], background, votes)
+        return objects, sums, slopes, regions, votes
 
     def dropped(self, least_size: int, least_edge: int, sure_slope: int) -> np.ndarray:
         """Return, for each piece of the objects, whether its object is to be dropped."""
@@ -116,7 +131,7 @@ class _Plane:
         """Give class 0 to the regions that won their vote, and return how many pixels they have."""
         root = self._regions.join()
         is_ink = np.bincount(root, np.concatenate(self._votes)) >= loops.solid_majority()
-        return self._regions.paint(self.classes, is_ink[root], 0)
+        return int(self._regions.paint(self.classes, is_ink[root], 0).sum())
 
 
 def _fill_holes(classes: np.ndarray, options: Options) -> int:
@@ -125,10 +140,16 @@ def _fill_holes(classes: np.ndarray, options: Options) -> int:
     A pixel that is left out stays so, and lets the outside through as background does.
     """
     gaps, on_frame = Components(classes.shape, corners=False), []
-    for start, stop in strips(0, *classes.shape):
-        runs = gaps.add(object_bits(classes[start:stop], options.background_class, gaps=True))
-        on_frame.append(runs.extents(Place(0, 0, 0, len(classes)))[:, ON_FRAME] > 0)
+
+    def find(span: tuple[int, int]) -> tuple[Found, np.ndarray]:
+        rows = classes[max(span[0] - 1, 0) : span[1]]
+        found = gaps.find(span[0], object_bits(rows, options.background_class, gaps=True))
+        return found, found.runs.extents(Place(0, 0, 0, len(classes)))[:, ON_FRAME] > 0
+
+    for found, is_on_frame in each(find, strips(0, *classes.shape)):
+        gaps.add(found)
+        on_frame.append(is_on_frame)
     root = gaps.join()
     is_hole = np.ones(len(root), bool)
     is_hole[root[np.concatenate(on_frame)]] = False
-    return gaps.paint(classes, is_hole[root], options.hole_class)
+    return int(gaps.paint(classes, is_hole[root], options.hole_class).sum())

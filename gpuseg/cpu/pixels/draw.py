@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuseg.cpu.strips import strips
+from gpuseg.cpu.strips import each, strips
 from gpuseg.method.planes import Drawing
 from gpuseg.method.results import Solution
 from gpuseg.system.compiled import loops
@@ -22,10 +22,14 @@ def redraw(
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each strip's first row number, and its classes as `drawing` shows them."""
     values = class_values(solution, drawing)
-    for start, stop in strips(0, *classes.shape):
-        rows = np.empty(drawing.shape(stop - start, classes.shape[1]), np.uint8)
-        loops.recolour(classes[start:stop], len(solution.cuts) + 1, values, drawing.packed, rows)
-        yield start, rows
+
+    def draw(span: tuple[int, int]) -> tuple[int, np.ndarray]:
+        own = classes[slice(*span)]
+        rows = np.empty(drawing.shape(*own.shape), np.uint8)
+        loops.recolour(own, len(solution.cuts) + 1, values, drawing.packed, rows)
+        return span[0], rows
+
+    return each(draw, strips(0, *classes.shape))
 
 
 def _class_means(solution: Solution) -> tuple[int, ...]:
