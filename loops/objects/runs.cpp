@@ -17,22 +17,28 @@ static void mark_objects(View<const u8> classes, int background, int gaps, View<
     });
 }
 
-// Returns how many runs there are, which may be more than `table` holds.
+// Returns how many runs there are. They go into `table` as far as it has room, if there is one.
 static i64 find_runs(View<const u8> bits, View<int> table) {
-    require(table.width == 4 && table.height);
-    u64 ends = 0;
-    for (int y = 0; y < bits.height; ++y)  // A row lies between zeros.
-        for (u64 at = 0, before = 0, bytes = bits.width; at <= bytes; at += 8) {
-            u8 tail[8] = {};
-            if (at + 8 > bytes) std::copy(bits[y] + at, bits[y] + bytes, tail);
-            const u64 word = load_word(at + 8 > bytes ? tail : bits[y] + at);
-            for (u64 changes = word ^ (word << 1 | before); changes; changes &= changes - 1) {
-                int *const run = table.clamped(ends / 2), x = 8 * at + __builtin_ctzll(changes);
-                run[0] = y, run[3] = ends / 2 + 1, run[1 + ends++ % 2] = x;
+    require(!table || (table.width == 4 && table.height));
+    u64 count = 0;
+    vectorised([&count, bits, table] {
+        u64 ends = 0;
+        for (int y = 0; y < bits.height; ++y)  // A row lies between zeros.
+            for (u64 at = 0, before = 0, bytes = bits.width; at <= bytes; at += 8) {
+                u8 tail[8] = {};
+                if (at + 8 > bytes) std::copy(bits[y] + at, bits[y] + bytes, tail);
+                const u64 word = load_word(at + 8 > bytes ? tail : bits[y] + at);
+                u64 changes = word ^ (word << 1 | before);
+                if (!table) ends += __builtin_popcountll(changes);
+                for (; table && changes; changes &= changes - 1) {
+                    int *const run = table.clamped(ends / 2), x = 8 * at + __builtin_ctzll(changes);
+                    run[0] = y, run[3] = ends / 2 + 1, run[1 + ends++ % 2] = x;
+                }
+                before = word >> 63;
             }
-            before = word >> 63;
-        }
-    return ends / 2;
+        count = ends / 2;
+    });
+    return count;
 }
 
 // Union-find: each run comes with a label of its own, which is then its link to an earlier run.
@@ -54,19 +60,24 @@ static int number_components(View<int> table, int height, int corners) {
 }
 
 // Finds the fewest pairs of labels that join two layers as their runs do, and returns how many.
-// Each layer has `height` rows. Any `shapes`, of the lower's labels, gain the pixels' neighbours.
+// Each is a slice of `height` rows. Any `shapes`, of the lower's labels, gain the pixels'
+// neighbours.
 static i64 join_layers(View<int> upper, View<int> lower, int height, int corners, View<u64> shapes,
                        View<int> pairs) {
-    require(pairs.width == 2 && pairs.height && (!shapes || shapes.width == Shape::FIELDS));
+    require(height > 0 && pairs.width == 2 && pairs.height &&
+            (!shapes || shapes.width == Shape::FIELDS));
     std::vector<Run> both;
     int most = 0;
     both.reserve(upper.height + lower.height);
-    for (const int layer : {0, 1})
-        Runs(layer ? lower : upper, height, ANY, layer && shapes ? shapes.height : ANY / 2)
-            .walk(View<u8>{}, [&](Run run) {
-                most = max(most, run.label);
-                both.push_back({run.row + layer * height, run.left, run.right, run.label});
-            });
+    for (const int layer : {0, 1}) {
+        const View<int> table = layer ? lower : upper;
+        const i64 top = table.height && table.width ? table[0][0] / height * height : 0;
+        const Runs runs(table, height, ANY, layer && shapes ? shapes.height : ANY / 2, top);
+        runs.walk(View<u8>{}, [&](Run run) {
+            most = max(most, run.label);
+            both.push_back({run.row + layer * height, run.left, run.right, run.label});
+        });
+    }
     std::vector<int> links(2 * i64(most) + 1);  // 0 at a root. The lower's labels come second.
     auto root_of = [&](int at) {
         for (; links[at]; at = links[at])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.cpu.objects.runs import LABEL, ROW, Runs, filled, object_bits, rows_of
+from gpuseg.cpu.objects.runs import LABEL, Runs, filled, object_bits, rows_of
 from gpuseg.cpu.pixels.levels import grey_values
 from gpuseg.method.objects import EXTREMES, INTENSITIES, SHAPES, Place
 from gpuseg.method.options import MAX_CLASSES, Options
@@ -30,9 +30,7 @@ class CpuLabeller:
 
     def layer(self, index: int) -> np.ndarray:
         rows = math.prod(self._classes.shape[1:-1])
-        runs = self._runs.within(top := index % len(self._classes) * rows, rows).copy()
-        runs[:, ROW] -= top
-        return runs
+        return self._runs.within(index % len(self._classes) * rows, rows)
 
     def extents(self, place: Place) -> np.ndarray:
         return self._runs.extents(place, self._distance_map)

@@ -34,8 +34,9 @@ class Runs(NamedTuple):
     @classmethod
     def components(cls, bits: np.ndarray, shape: tuple[int, ...], corners: bool = True) -> "Runs":
         """Number the components of these rows' bits in raster order."""
-        room = 2 * (bits.size + len(bits)) + 1000  # Enough for noise.
-        table = filled(loops.find_runs, bits, room=room)
+        table = np.empty((loops.find_runs(bits, None), 4), np.int32)
+        if len(table):
+            loops.find_runs(bits, table)
         return cls(table, loops.number_components(table, shape[1], corners), shape)
 
     def extents(self, place: Place, distance_map: np.ndarray | None = None) -> np.ndarray:
