@@ -12,7 +12,7 @@ from gpuseg.method.options import Options, parse_device
 from gpuseg.method.planes import CODECS
 from gpuseg.system import compiled
 
-_spared_seconds = 0.0
+_spared_seconds, _is_started = 0.0, False  # What a GPU would have spared, and whether one runs.
 
 
 class Backend(Protocol):
@@ -37,7 +37,7 @@ def choose(device: str, window: int) -> Backend:
 def is_small(shape: tuple[int, ...], options: Options) -> bool:
     """Tell whether all arrays so far, with this one, would not have paid for starting a GPU."""
     global _spared_seconds
-    if _cuda.cache_info().currsize:
+    if _is_started:
         return False
     _spared_seconds += spared_seconds(math.prod(shape), 1, options, compiled.threads)
     return _spared_seconds < GPU_START_SECONDS
@@ -58,6 +58,7 @@ def _cpu(description: str) -> Backend:
 
 @functools.cache
 def _cuda(index: int, window: int) -> Backend:
+    global _is_started
     from gpuseg.cuda.driver import check_available
 
     check_available(index)
@@ -65,6 +66,7 @@ def _cuda(index: int, window: int) -> Backend:
 
     backend = CudaBackend.open(index)
     backend.load_kernels(window)
+    _is_started = True
     return backend
 
 

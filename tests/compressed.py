@@ -35,7 +35,7 @@ def separate_allocations(queue):
 
 def plane_of(data, codecs=CODECS):
     """Returns the first page of a file's bytes as the command would read it."""
-    source = InputFile(Task("-", "-", False, content=data), Settings(), None, 1)
+    source = InputFile(Task("-", "-", False, content=(data,)), Settings(), None, 1)
     return FilePage(source, 0).read(codecs=codecs)
 
 

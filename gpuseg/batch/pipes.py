@@ -47,7 +47,9 @@ def _open(task: Task, settings: Settings) -> "ImageFile":
 
         opened = partial(settings.open, every_series=True)
         return open_slices([*map(settings.locate, task.slices)], opened, settings.series)
-    return settings.open(settings.locate(task.input) if task.content is None else task.content)
+    return settings.open(
+        settings.locate(task.input) if task.content is None else b"".join(task.content)
+    )
 
 
 def _version(task: Task, settings: Settings) -> tuple[int, int] | None:
@@ -71,7 +73,7 @@ def arrives_in_frames(task: Task, settings: Settings) -> bool:
 
 def frames(task: Task) -> Iterator[Task]:
     """Yield a task for each frame of standard input, and a failed one if a frame is faulty."""
-    from gpuseg.images.frames import split_frames
+    from gpuseg.images.frames import frames_in_pieces
 
     pipe = _standard_input()
     if pipe.peek(1)[:1] not in FRAME_STARTS:
@@ -79,7 +81,7 @@ def frames(task: Task) -> Iterator[Task]:
         return
     number = 0
     try:
-        for frame in split_frames(pipe):
+        for frame in frames_in_pieces(pipe):
             yield task._replace(content=frame, first_page=number)
             number += 1
     except InputError as error:

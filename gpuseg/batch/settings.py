@@ -131,7 +131,7 @@ class Task(NamedTuple):
     target: str  # A path, or `-`. If `chosen`, the suffix is still to be added.
     chosen: bool  # Whether gpuseg chose the name, not the user.
     share_key: str = ""  # What `--shard` deals by.
-    content: "bytes | Spool | None" = None  # For input that cannot be opened again by name.
+    content: "tuple[bytes, ...] | Spool | None" = None  # Of input that has no name to open it by.
     first_page: int = 0  # The number of a frame in its pipe.
     refusal: str = ""  # Why this input has failed already.
     passed_over: Note | None = None  # Why it is skipped.

@@ -7,6 +7,10 @@ from contextlib import suppress
 
 from gpuseg.system import collector, interrupts, portable
 
+# zarr and pydicom import these if they can, for features that gpuseg has no use for. They can take
+# longer to import than a large job does to run.
+_UNWANTED = {"cupy", "fsspec", "requests"}
+
 
 def main() -> None:
     try:
@@ -34,6 +38,8 @@ def _run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if sys.argv[1:2] == ["segment"]:
         collector.pause()
+        if not any(word.startswith("--scheduler") for word in sys.argv):  # Dask may need them.
+            sys.modules.update(dict.fromkeys(_UNWANTED - sys.modules.keys()))  # type: ignore[arg-type]
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:  # Started with it closed.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115

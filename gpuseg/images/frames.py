@@ -25,15 +25,15 @@ class _Recorder:
         self._pipe = pipe
         self._rest, self._large, self.size = bytearray(start), list[bytes](), len(start)
 
-    def frame(self) -> bytes:
-        return b"".join([*self._large, bytes(self._rest)])
+    def pieces(self) -> tuple[bytes, ...]:
+        return *self._large, bytes(self._rest)
 
     def read(self, count: int) -> bytes:
         """Read and record up to `count` bytes: at least one, unless the pipe has ended."""
         piece = self._pipe.read(min(count, _PIECE_BYTES))
         if len(piece) < _LARGE_BYTES:
             self._rest += piece
-        else:  # Joining `bytes` copies them without the GIL.
+        else:
             self._large += bytes(self._rest), piece
             self._rest.clear()
         self.size += len(piece)
@@ -65,6 +65,11 @@ class _Recorder:
 
 def split_frames(pipe: BinaryIO) -> Iterator[bytes]:
     """Yield each PNG, JPEG, BMP or Netpbm frame once whole. Other formats come once, at the end."""
+    return map(b"".join, frames_in_pieces(pipe))
+
+
+def frames_in_pieces(pipe: BinaryIO) -> Iterator[tuple[bytes, ...]]:
+    """Yield the frames for other threads to join, so that this one can go on reading."""
     try:
         if not (magic := next_magic(pipe.read)):
             raise InputError("the input is empty")
@@ -83,9 +88,9 @@ def split_frames(pipe: BinaryIO) -> Iterator[bytes]:
                 input_format(magic + recorder.read(_BYTES_THAT_TELL_A_FORMAT))
                 while recorder.read(_PIECE_BYTES):
                     pass
-            frame = recorder.frame()
-            if magic != _JPEG or not photograph.owns(frame):
-                yield frame
+            pieces = recorder.pieces()
+            if magic != _JPEG or not photograph.owns(b"".join(pieces)):
+                yield pieces
             magic = _magic_after_trailer(pipe) if magic in (_JPEG, _BMP) else next_magic(pipe.read)
     except OSError as error:
         raise InputError(f"cannot be read: {(error.strerror or str(error)).lower()}") from error

@@ -13,6 +13,7 @@ from gpuseg.system.machine import available_memory
 
 _MOST_SLAB_PAGES = 256
 _MEMORY_SHARES = 16
+_BYTES_PER_WORKER, _FEWEST_USEFUL = 120_000, 6
 
 
 class Part:
@@ -43,7 +44,11 @@ async def each_part(
     call: InTurn[Part], pages: Sequence[Page], device: Device, halo: int = 0, unit: int = 1
 ) -> None:
     """Run a call for each part, side by side. Strips have `halo` rows, and start on a `unit`."""
-    most_bytes = LIMITS.strip_bytes if pages[0].is_on_card else LIMITS.slab_bytes
+    most_bytes = LIMITS.slab_bytes
+    if (
+        device.name != "cpu"
+    ):  # Page-locking takes time, so only what is on the card goes in large slabs.
+        most_bytes = LIMITS.strip_bytes if pages[0].is_on_card else most_bytes // 4
     slab_bytes = min(most_bytes, sum(page.nbytes for page in pages) // (2 * device.workers))
 
     def parts() -> Iterator[Part]:
@@ -62,7 +67,10 @@ async def each_part(
 
     largest = max(_bytes_under_way(page, slab_bytes) for page in pages)
     room = min(LIMITS.parts_bytes, available_memory() // _MEMORY_SHARES)
-    await device.each(call, parts(), min(room // largest, device.workers + 1))
+    most = min(room // largest, device.workers + 1)
+    if not (pages[0].is_compressed or pages[0].by_rows):  # More would only fight over the GIL.
+        most = min(most, max(pages[0].nbytes // _BYTES_PER_WORKER, _FEWEST_USEFUL))
+    await device.each(call, parts(), most)
 
 
 def _bytes_under_way(page: Page, slab_bytes: int) -> int:

@@ -261,7 +261,8 @@ def _pass_on(
     sink: Sink, spool: Any, scene: Scene, result: SceneResult, number: int, strip: Strip
 ) -> Write:
     if spool:
-        return partial(spool.put, number, strip.outputs.mask)
+        spool.put(number, strip.outputs.mask)
+        return lambda: None
     if scene.pages[number].by_rows:
         return partial(sink.write_strip, strip.outputs.mask.copy())
     return sink.encode(number, HeldPage(strip.plane), strip.outputs, result)

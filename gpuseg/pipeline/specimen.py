@@ -100,8 +100,8 @@ class _Confined(Page):
 class _Surround(NamedTuple):
     """What parts a sample from its surroundings, and the class that is the sample."""
 
-    # Window means keep noise out, and pixels' own values set the edge. Each has its solution.
-    cuts: Sequence[tuple[Options, bytes]]
+    options: Options
+    solutions: Sequence[bytes]  # Window means keep noise out, and pixels' own values set the edge.
     side: int
 
     def outline(self, device: Device, plane: Plane) -> Outline:
@@ -109,12 +109,15 @@ class _Surround(NamedTuple):
         masks = np.empty((2, *plane.pixels.shape[:2]), np.uint8)
 
         def draw(workspace: Workspace) -> None:
-            for (options, solution), mask in zip(self.cuts, masks, strict=True):
-                with workspace:
-                    workspace.begin(options, known_range(options, plane.pixels.dtype), 1)
+            strips, options = [Strip(plane, 0, masks.shape[1], 0, Outputs())], self.options
+            with workspace:
+                workspace.begin(options, known_range(options, plane.pixels.dtype), 1)
+                for solution, mask in zip(self.solutions, masks, strict=True):
+                    strips[0].outputs = Outputs(mask)
                     workspace.resume(Known(None, 0, solution))
-                    workspace.draw([Strip(plane, 0, len(mask), 0, Outputs(mask))], (), drawing)
-                    workspace.finish()
+                    workspace.draw(strips, (), drawing)
+                    workspace.wait()
+                workspace.finish()
 
         device.run_here(draw)
         return outline_of(np.bitwise_and(masks[0], masks[1], masks[0]))
@@ -148,11 +151,11 @@ def _find_surround(device: Device, planes: Sequence[Plane], given: Options) -> _
     upper_mean = (solution.grey - lower.grey) / max(solution.pixels - lower.pixels, 1)
     middle = edge(value_range, (lower.grey / max(lower.pixels, 1) + upper_mean) // 2)
     given_range = None if value_range == OWN_LEVELS else value_range
-    cuts = [
-        replace(options, range=given_range, window=window, threshold=((grey, middle),))
-        for window, grey in ((_WINDOW, sys.float_info.max), (1, middle))
-    ]
-    return _Surround([(cut, _classes(device, planes, cut)[0].answer.packed) for cut in cuts], side)
+    options, most = replace(options, range=given_range), sys.float_info.max
+    cuts = (replace(options, threshold=(pair,)) for pair in ((most, middle), (middle, most)))
+    return _Surround(
+        options, [_classes(device, planes, cut)[0].answer.packed for cut in cuts], side
+    )
 
 
 def _classes(

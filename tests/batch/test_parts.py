@@ -70,7 +70,7 @@ def test_sharing_among_vast_files_keeps_the_tiles_of_few(monkeypatch):
         return most
 
     save("a.tif", pictures.blobs((2048, 2048)), tile=(256, 256))
-    for name, size in {"vast_bytes": 0, "strip_bytes": 1 << 20, "ahead_bytes": 4 << 20}.items():
+    for name, size in {"vast_bytes": 0, "strip_bytes": 1 << 20, "parts_bytes": 8 << 20}.items():
         monkeypatch.setattr(LIMITS, name, size)
     peak(1)
     assert peak(8) < peak(1) + (6 << 20)

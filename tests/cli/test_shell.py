@@ -244,8 +244,10 @@ def test_a_missing_gpu():
     save("x.png", TWO)
     done = process("segment", "x.png", "--device=cuda", "--report=r.csv", CUDA_VISIBLE_DEVICES="")
     assert done.returncode == 3 and done.stderr.count(b"\n") == 1 and tree() == ["x.png"]
-    done = process("segment", "x.png", CUDA_VISIBLE_DEVICES="")
+    piped = Path("x.png").read_bytes()  # Or the job would be known to be too small for a GPU.
+    done = process("segment", "-", "-o", "m.png", input=piped, CUDA_VISIBLE_DEVICES="")
     assert done.returncode == 0 and b"device: cpu, because " in done.stderr
+    assert b"so small" not in done.stderr
     done = process("doctor", "--device=cuda", CUDA_VISIBLE_DEVICES="")
     assert done.returncode == 3 and b"to mend: " in done.stdout
 

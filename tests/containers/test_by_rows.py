@@ -30,7 +30,7 @@ def by_rows(monkeypatch):
     def begin():
         monkeypatch.setattr(LIMITS, "vast_bytes", 0)
         monkeypatch.setattr(LIMITS, "strip_bytes", 9000)
-        monkeypatch.setattr(LIMITS, "ahead_bytes", 40_000)
+        monkeypatch.setattr(LIMITS, "parts_bytes", 80_000)
         monkeypatch.setattr(LIMITS, "slab_bytes", 9000)
         monkeypatch.setattr("gpuseg.images.formats.tiff.write._TILE_SIDE", 64)
         monkeypatch.setattr("gpuseg.images.formats.tiff.segments._RUN_PIXELS", 1)

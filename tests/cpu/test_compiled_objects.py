@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import linprog
 from skimage import measure
 
 import gpuseg
@@ -271,3 +272,19 @@ def test_runs_beyond_their_arrays_are_refused(run):
     with pytest.raises(ValueError, match="do not fit"):
         Runs(np.array([run], np.int32), 1, (1, 2, 4)).paint(classes, np.ones(1, bool), 1)
     assert not classes.any()
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 999), st.integers(1, 5))
+def test_a_hull_holds_just_the_pixels_between_those_of_the_sample(height, width, seed, cell):
+    is_sample = np.random.default_rng(seed).random((height, width)) < 6 / (height * width)
+    is_sample[seed % height, seed % width] = True
+    runs = Runs.components(np.packbits(is_sample, axis=1, bitorder="little"), (1, height, width))
+    spans, cells = np.zeros((height, 2), "i4"), np.zeros((2, 40, 40), "i4")
+    loops.find_hull(runs.table, runs.pieces, 1, width, cell, spans, *cells)
+    loops.draw_spans(spans, inside := np.empty((height, width), bool))
+    assert cells.sum(axis=(1, 2)).tolist() == [is_sample.sum(), inside.sum()]
+    ys, xs = np.nonzero(is_sample)
+    row = int(np.random.default_rng(seed).integers(ys.min(), ys.max() + 1))
+    left, right = (linprog(x, A_eq=[ys, ys * 0 + 1], b_eq=[row, 1]).fun for x in (xs, -xs))
+    columns = np.arange(width)
+    assert np.array_equal(inside[row], (columns > left - 1e-6) & (columns < 1e-6 - right))

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import zlib
 
 import cv2
 import numpy as np
@@ -18,6 +19,7 @@ from gpuseg.images.formats.tiff import write as write_tiff
 from gpuseg.images.frames import split_frames
 from gpuseg.images.metadata import Metadata, PageInfo, Resolution
 from gpuseg.images.writer import MaskWriter
+from gpuseg.system.compiled import loops
 from tests.command import written_by_gpuseg
 from tests.images.pictures import (
     TWO,
@@ -217,3 +219,10 @@ def test_other_files_are_not_taken_for_outputs(tmp_path):
     for data in (b"", b"gpuseg 1", retouched, *samples_of_every_format().values()):
         path.write_bytes(data)
         assert not written_by_gpuseg(path)
+
+
+@given(st.lists(st.tuples(st.integers(0, 255), st.integers(1, 600)), min_size=1, max_size=400))
+def test_runs_of_classes_inflate_to_themselves(runs):
+    classes = np.repeat(*np.transpose(runs)).astype(np.uint8)
+    room = np.empty(2 * classes.size + 1024, np.uint8)
+    assert zlib.decompress(room[: loops.deflate_classes(classes, room)]) == classes.tobytes()

@@ -185,7 +185,9 @@ def _tiles(mask: Mask) -> Iterator[np.ndarray]:
 
 
 def _as_tile(part: np.ndarray, bits: int) -> np.ndarray:
-    tile = np.zeros((_TILE_SIDE, _TILE_SIDE * bits // 8), np.uint8)
+    if part.shape == (shape := (_TILE_SIDE, _TILE_SIDE * bits // 8)):
+        return np.ascontiguousarray(part)
+    tile = np.zeros(shape, np.uint8)
     tile[: len(part), : part.shape[1]] = part
     return tile
 

@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Encoder, Mask
 from gpuseg.images.formats.tiff.descriptions import describe_ome
 from gpuseg.images.formats.zarr.ngff import CREATOR_FIELDS, UNITS
+from gpuseg.images.formats.zarr.pyramid import Pyramid
 from gpuseg.images.metadata import (
     MICROMETRE,
     Metadata,
@@ -22,7 +23,6 @@ from gpuseg.images.metadata import (
     convert_length,
     plain_series,
 )
-from gpuseg.system.parallel import in_parallel
 
 _CHUNK = 1024
 _LARGEST_TOP_LEVEL = 2048
@@ -52,41 +52,24 @@ class ZarrEncoder(Encoder):
         position = np.unravel_index(index - self._first, series.shape)
         at = dict(zip(series.axes, position, strict=True))
         place = tuple(int(at[axis]) for axis in "TCZ" if axis in at)
-        self._page = "/".join(map(str, place))
-        for top in range(0, mask.height, _CHUNK):
-            band = mask.rows[top : top + _CHUNK].view(dtype)
-            with self._lock:
-                if self._is_released:
-                    raise OutputError("abandoned")
-                self._store(0, top // _CHUNK, band)
+        with self._lock:
+            self._check_wanted()
+            Pyramid(self._folder, self._levels, place).store(self._bands(mask, dtype))
 
-    def _store(self, number: int, row: int, band: np.ndarray) -> None:
-        """Store a row of a level's chunks, and halve it into the next level's.
+    def _bands(self, mask: Mask, dtype: np.dtype) -> Iterator[np.ndarray]:
+        for band in mask.strips(_CHUNK * mask.rows.shape[1]):
+            self._check_wanted()
+            yield band.view(dtype)
 
-        The library would copy every chunk on one thread, so they are written here.
-        """
-        (array, _), is_top = self._levels[number], number + 1 == len(self._levels)
-        os.makedirs(folder := os.path.join(self._folder, array.path, self._page, str(row)))
-        shape, filled = array.chunks[-2:], row % 2 * _CHUNK // 2 + -(-len(band) // 2)
-        halves = None if is_top else self._levels[number + 1][1][:filled]
-
-        def store(left: int) -> None:
-            part, chunk = band[:, left : left + _CHUNK], np.zeros(shape, band.dtype)
-            chunk[: len(part), : part.shape[1]] = part
-            with open(os.path.join(folder, str(left // _CHUNK)), "wb") as file:
-                file.write(array.compressors[0].encode(chunk))
-            if halves is not None:
-                halves[row % 2 * _CHUNK // 2 :, left // 2 : (left + _CHUNK) // 2] = part[::2, ::2]
-
-        for _ in in_parallel(store, range(0, band.shape[1], _CHUNK)):
-            pass
-        if halves is not None and (row % 2 or (row + 1) * _CHUNK >= array.shape[-2]):
-            self._store(number + 1, row // 2, halves)
+    def _check_wanted(self) -> None:
+        if self._is_released:
+            raise OutputError("abandoned")
 
     def release(self) -> None:
         """Stop writing, and wait for chunks under way, which would bring back a removed folder."""
+        self._is_released = True
         with self._lock:
-            self._is_released = True
+            pass
 
     def _begin_series(self, index: int, dtype: np.dtype) -> None:
         series, page = self._series[self._begun], self.pages[index]
@@ -95,7 +78,7 @@ class ZarrEncoder(Encoder):
         group = self._root.create_group(str(self._begun)) if len(self._series) > 1 else self._root
         axes = [axis for axis in "TCZ" if axis in series.axes]
         count = 1 + max(0, math.ceil(math.log2(max(page.width, page.height) / _LARGEST_TOP_LEVEL)))
-        self._levels = []  # Each one's array, and room for the row of chunks that is under way.
+        self._levels = []
         for level in range(count):
             size = [-(-side >> level) for side in (page.height, page.width)]
             array = group.create_array(
@@ -107,7 +90,7 @@ class ZarrEncoder(Encoder):
                 compressors=_COMPRESSOR,
                 chunk_key_encoding={"name": "v2", "separator": "/"},
             )
-            self._levels.append((array, np.empty((_CHUNK * bool(level), size[1]), dtype)))
+            self._levels.append(array)
         group.attrs.update(_description(series, [*axes, "Y", "X"], count, dtype))
         self._begun, self._first, self._end = self._begun + 1, index, index + series.page_count
 

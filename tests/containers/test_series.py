@@ -1,0 +1,75 @@
+"""A slice whose header was only skimmed, or is kept without its file, reads as if opened afresh."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpuseg.errors import InputError
+from gpuseg.images.reader import open_image
+from gpuseg.images.stack import open_slices
+from tests import pictures
+from tests.command import save
+from tests.containers import writing
+
+pytestmark = pytest.mark.usefixtures("folder")
+SLICES = pictures.noise((3, 240, 250)).astype(np.uint16) * 16
+
+
+def series(**last):
+    """The last slice also gets these fields."""
+    return [
+        writing.dicom(
+            f"{n}.dcm", own, -1.5 * n, StationName="x" * 3 * n, **(last if n == 2 else {})
+        )
+        for n, own in enumerate(SLICES)
+    ]
+
+
+def test_alike_slices_are_parsed_once_and_keep_their_own_places(monkeypatch):
+    pydicom, paths, parsed = pytest.importorskip("pydicom"), series(), []
+    real = pydicom.dcmread
+    monkeypatch.setattr("gpuseg.images.formats.dicom.read._known", {})
+    monkeypatch.setattr(pydicom, "dcmread", lambda *a, **k: parsed.append(1) or real(*a, **k))
+    with open_slices(paths, open_image) as image:
+        assert np.array_equal([image.read(at) for at in range(3)], SLICES[::-1])
+        assert image.metadata.series[0].voxel_size == (0.25, 0.5, 1.5)
+    assert len(parsed) == 1
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"RescaleSlope": 1, "RescaleIntercept": -1024},
+        {"RescaleSlope": -9, "RescaleIntercept": 70_000},
+        {"RescaleSlope": 0.3, "RescaleIntercept": 2},
+        {"BitsStored": 9, "HighBit": 8},
+        {"BitsStored": 9, "HighBit": 8, "PixelRepresentation": 1},
+        {"Rows": 100},
+    ],
+)
+def test_a_slice_that_differs_is_read_by_its_own_header(fields):
+    pydicom = pytest.importorskip("pydicom")
+    for path in series(**fields):
+        data = pydicom.dcmread(path)
+        stored = pydicom.pixels.pixel_array(data, index=0)
+        expected = pydicom.pixels.apply_modality_lut(stored, data)
+        np.testing.assert_allclose(writing.read(path)[0][0], expected, rtol=1e-6)
+
+
+def test_a_truncated_slice_is_refused_though_its_header_is_like_the_others():
+    paths = series()
+    Path(paths[2]).write_bytes(Path(paths[2]).read_bytes()[:-10])
+    with pytest.raises(InputError, match=r"2\.dcm: the file is truncated"):
+        open_slices(paths, open_image)
+
+
+@pytest.mark.parametrize("rows", [10, 240])
+def test_a_slice_that_is_rewritten_between_passes_is_refused(rows):
+    paths = [str(save(f"{n}.tif", own[:rows])) for n, own in enumerate(SLICES)]
+    with open_slices(paths, open_image) as image:
+        assert np.array_equal(image.read(1), SLICES[1, :rows])
+        os.utime(save(paths[1], SLICES[0, :rows]), (0, 0))
+        with pytest.raises(InputError, match=r"1\.tif: the file changed"):
+            image.read(1)
