@@ -11,7 +11,7 @@ from gpuseg.system.coroutines import InTurn
 from gpuseg.system.limits import LIMITS
 from gpuseg.system.machine import available_memory
 
-_MOST_SLAB_PAGES = 256
+_MOST_SLAB_PAGES, _SLABS_PER_WORKER = 256, 8
 _MEMORY_SHARES = 16
 _BYTES_PER_WORKER, _FEWEST_USEFUL = 120_000, 6
 
@@ -49,7 +49,8 @@ async def each_part(
         device.name != "cpu"
     ):  # Page-locking takes time, so only what is on the card goes in large slabs.
         most_bytes = LIMITS.strip_bytes if pages[0].is_on_card else most_bytes // 4
-    slab_bytes = min(most_bytes, sum(page.nbytes for page in pages) // (2 * device.workers))
+    shared_out = sum(page.nbytes for page in pages) // (_SLABS_PER_WORKER * device.workers)
+    slab_bytes = min(most_bytes, max(most_bytes // 4, shared_out))
 
     def parts() -> Iterator[Part]:
         first = 0

@@ -63,6 +63,6 @@ def test_deep_chunks_are_not_decoded_for_each_slice(is_volume, chunks, monkeypat
     from gpuseg.images.formats.zarr import read
 
     monkeypatch.setattr(LIMITS, "block_bytes", PIXELS[0].nbytes)
-    with mock.patch.object(read, "_block", side_effect=read._block) as block:
+    with mock.patch.object(read, "read_block", side_effect=read.read_block) as block:
         measure(path, is_volume)
     assert block.call_count <= (13 if is_volume else 4)
