@@ -45,9 +45,7 @@ async def each_part(
 ) -> None:
     """Run a call for each part, side by side. Strips have `halo` rows, and start on a `unit`."""
     most_bytes = LIMITS.slab_bytes
-    if (
-        device.name != "cpu"
-    ):  # Page-locking takes time, so only what is on the card goes in large slabs.
+    if device.name != "cpu":  # Page-locking a large buffer takes time.
         most_bytes = LIMITS.strip_bytes if pages[0].is_on_card else most_bytes // 4
     shared_out = sum(page.nbytes for page in pages) // (_SLABS_PER_WORKER * device.workers)
     slab_bytes = min(most_bytes, max(most_bytes // 4, shared_out))

@@ -21,7 +21,7 @@ from gpuseg.system.interpreter import python
 if TYPE_CHECKING:
     from distributed import Future
 
-_LARGEST_CHUNK = 1024  # Each chunk starts its worker processes anew.
+_LARGEST_CHUNK = 1024
 _CHUNKS_PER_WORKER = 8  # So that a slow or lost worker holds up little.
 _CONNECT_SECONDS = 10
 _PATIENCE_SECONDS = 6  # For the chunks under way when a run is cut short.

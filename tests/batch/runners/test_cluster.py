@@ -14,7 +14,10 @@ import numpy as np
 import pytest
 
 import gpuseg
+from gpuseg.batch.runners.choice import local_runner
 from gpuseg.batch.runners.cluster import ClusterRunner
+from gpuseg.batch.runners.processes.fork_server import ForkServer
+from gpuseg.batch.settings import Settings, Task
 from tests import pictures
 from tests.batch.test_cut_short import recorded, stalled_inputs, start
 from tests.command import GPUSEG, environment, invoke, save, tree, wait_for, white
@@ -149,3 +152,21 @@ def test_a_slow_download_is_waited_for_and_the_run_can_be_resumed(cluster, monke
     assert plates.counts(plates.run(*command, "--scheduler", address, "--skip-existing")) == (1, 2)
     assert plates.outcome("r.html", "t.csv") == whole and os.stat("out/00.png").st_mode & 0o077 == 0
     assert plates.counts(plates.run(*command, "--skip-existing")) == (0, 3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has worker processes")
+def test_chunks_share_one_fork_server_while_it_lives(monkeypatch):
+    def chunk(name):
+        tasks = [Task("a.png", f"{name}{n}.png", False) for n in range(16)]
+        with local_runner(tasks, Settings(device="cpu", jobs=2, base=os.getcwd()), {}) as runner:
+            assert [done.records[0]["status"] for done in runner] == ["ok"] * 16
+        return ForkServer._kept
+
+    save("a.png", pictures.TWO)
+    monkeypatch.setattr("gpuseg.batch.runners.processes.fork_server._may_fork", lambda: False)
+    monkeypatch.setattr(ForkServer, "_kept", None)
+    first = chunk("b")
+    assert chunk("c") is first
+    first.close()
+    assert chunk("d") is not first
+    ForkServer._kept.close()

@@ -79,10 +79,11 @@ def start_children(count: int, first: Task, settings: Settings) -> list[Child]:
         modules += _FOR_OBJECTS + ["gpuseg.cpu.objects.labeller"] * on_cpu
     children: list[Child] = []
     with suppress(OSError):
-        fork_server = ForkServer(modules)
+        # Only a Dask worker has a base, and each of its chunks is a run.
+        fork_server = ForkServer.kept(modules) if settings.base else ForkServer(modules)
         with suppress(OSError):
             for _ in range(descriptor_room(2, count)):  # A socket and a mapping.
                 children.append(Child(fork_server))
         if not children:
-            fork_server.close()
+            fork_server.release()
     return children

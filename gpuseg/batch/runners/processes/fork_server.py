@@ -15,7 +15,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import ClassVar, NoReturn
 
 from gpuseg.system import interrupts
 
@@ -33,6 +33,15 @@ _START = (
 
 class ForkServer:
     """A handle on the fork server, which preloads `modules`. Raises OSError if it cannot start."""
+
+    _kept: ClassVar["ForkServer | None"] = None
+
+    @classmethod
+    def kept(cls, modules: Sequence[str]) -> "ForkServer":
+        """Return a server that outlasts its run, so that the next finds the imports done."""
+        if not (cls._kept and cls._kept._process and cls._kept._process.poll() is None):
+            cls._kept = cls(modules)
+        return cls._kept
 
     def __init__(self, modules: Sequence[str]) -> None:
         self.status: int | None = None  # Once it has ended, and all its workers with it.
@@ -68,6 +77,10 @@ class ForkServer:
             if answer := self._line.recv(_STATUS.size):
                 return _STATUS.unpack(answer)[0]
         return self.close()
+
+    def release(self) -> None:
+        if self is not self._kept:
+            self.close()
 
     def close(self) -> int:
         if self.status is None:

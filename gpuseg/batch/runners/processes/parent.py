@@ -99,7 +99,7 @@ class ProcessRunner:
         for link in self._links:
             link.close(max(0, deadline - time.monotonic()))
         self._links.clear()
-        self._fork_server.close()
+        self._fork_server.release()
 
     def _greet(self, child: Child) -> Link:
         link = Link(child, self._budget, self.jobs, self._requests.append, self._done)
