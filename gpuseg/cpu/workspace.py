@@ -20,7 +20,7 @@ from gpuseg.system.limits import LIMITS
 
 
 class CpuWorkspace(Workspace):
-    kept_bytes = 96 << 20
+    kept_bytes = 192 << 20  # Enough to prepare a page of 20 million pixels.
 
     def __init__(self, queue: HostQueue | None = None) -> None:
         super().__init__(queue or HostQueue(), LIMITS.host_job_bytes)
@@ -33,12 +33,23 @@ class CpuWorkspace(Workspace):
 
     def _bring(self, planes: list[Plane], slots: Sequence[int]) -> list[Plane]:
         self._mark("")
-        planes = [*map(decoded, planes)]
-        self._mark("prepare")
-        return [
-            p.holding(addressed(p.pixels), None if p.roi is None else addressed(p.roi))
-            for p in planes
+        planes = [
+            p.holding(
+                addressed(self._along_rows(p.pixels)), None if p.roi is None else addressed(p.roi)
+            )
+            for p in map(decoded, planes)
         ]
+        self._mark("prepare")
+        return planes
+
+    def _along_rows(self, pixels: np.ndarray) -> np.ndarray:
+        """Return bytes that are stored by columns as a copy in rows, and others as they are."""
+        by_columns = pixels.ndim == 2 and abs(pixels.strides[0]) == 1 and min(pixels.shape) >= 64
+        if not by_columns or pixels.dtype.char != "B":
+            return pixels
+        copy, down = view(self._arena.take(pixels.size), pixels.shape, "u1"), pixels.strides[0]
+        loops.transpose(pixels[::down].T, copy[::down])
+        return copy
 
     def _drop_full_masks(self) -> None:
         for index, strip in enumerate(self._strips):

@@ -136,7 +136,13 @@ STAGE(refine, Source, const __grid_constant__ Ignored ignored, Histogram *histog
     if (is_plain(source)) return convert_plain<u16>(source, ignored.values[0], histogram, convert);
 #endif
     with_greys<LEVEL_ROWS>(source, [&](auto greys) {
-        auto choose = [&](auto store) { store(convert); };
+        auto choose = [&](auto store) {
+            if (sizeof *greys == 2 && convert.range.low == 0 && convert.range.high == LEVELS - 1)
+                return store([turn = u16(convert.turn)](u16 value) {
+                    return u16((value < LEVELS - 1 ? value : u16(LEVELS - 1)) * 257) ^ turn;
+                });
+            store(convert);
+        };
         set_bits(&histogram.matched, convert_pixels<u16>(work, ignored, greys, choose));
     });
 }

@@ -13,9 +13,11 @@ STAGE(sample_levels, Source, const __grid_constant__ Ignored ignored, Histogram 
     sampled.clear();
     Reader reader(source, ignored);
     for_each_patch(work, source.rows, source.width / SAMPLE_STEP, [&](Patch patch) {
-        each(patch.rows, patch.columns, [&](int y, int x) {
-            const int column = (patch.left + x) * SAMPLE_STEP + (patch.top + y) % SAMPLE_STEP;
-            values[y][x] = reader.grey(source.top + patch.top + y, column);
+        source.with_type([&](auto sample) {
+            each(patch.rows, patch.columns, [&](int y, int x) {
+                const int column = (patch.left + x) * SAMPLE_STEP + (patch.top + y) % SAMPLE_STEP;
+                values[y][x] = reader.grey<decltype(sample)>(source.top + patch.top + y, column);
+            });
         });
         either(level.is_crowded(), [&](auto crowded) {
             sampled.count_rows(patch.rows, patch.columns, [&](int y) {

@@ -30,7 +30,9 @@ struct MostAndRest {
 
     __device__ static int second(int value) { return value ^ FULL; }
     template <class T> __device__ static T combine(T one, T other) { return T(max(one, other)); }
-    __device__ static int range(int most, int rest) { return max(most + rest - FULL, 0); }
+    __device__ static u16 range(u16 most, u16 rest) {
+        return most - (most < u16(~rest) ? most : u16(~rest));
+    }
 };
 
 template <class Fold, int Widest = COLUMNS> struct CellFolder {
@@ -157,11 +159,16 @@ struct Upsampled {
         if (strip.cell == 2) {
             by_rows<COLUMNS / 2>(count, (patch.columns + 1) / 2, [&](int y) {
                 return [=, to = wide + y * COLUMNS, from = cells(y)](int x) {
-                    const int at = patch.left / 2 + x, own = max(from[at], 0);
-                    const int before = max(from[at - 1], 0), after = max(from[at + 1], 0);
-                    to[2 * x] = 192 * own + 64 * (at > 0 ? before : own);
-                    to[2 * x + 1] = 192 * own + 64 * (at < last ? after : own);
+                    const int at = patch.left / 2 + x;
+                    const u32 own = 3 * max(from[at], 0);  // The margins may hold anything.
+                    to[2 * x] = 64 * (own + max(from[at - 1], 0));
+                    to[2 * x + 1] = 64 * (own + max(from[at + 1], 0));
                 };
+            });
+            each<1>(count, 1, [&](int y, int) {  // Beyond the frame, the nearest cell stands in.
+                const int end = 2 * last + 1 - patch.left;
+                if (patch.left == 0) wide[y * COLUMNS] = 256 * max(cells(y)[0], 0);
+                if (end < COLUMNS) wide[y * COLUMNS + end] = 256 * max(cells(y)[last], 0);
             });
             return count;
         }
@@ -182,6 +189,10 @@ struct Upsampled {
 
         __device__ int operator()(int x) const {
             return (256 * u32(upper[x]) + u32(upper[x + COLUMNS] - upper[x]) * share + 32768) >> 16;
+        }
+
+        __device__ int at_most(int x) const {
+            return (max(upper[x], upper[x + COLUMNS]) + 128) >> 8;
         }
     };
 

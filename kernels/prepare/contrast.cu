@@ -8,8 +8,8 @@ constexpr int RIM = 3;  // Of the widest filter.
 // marks. The first mean counts as no more than the pixel itself, or lines would widen.
 __device__ inline int sharpened(int own, int small, int large, int quarters) {
     constexpr int SCALE = 4 * 9 * 49;
-    const int detail = 49 * min(small, 9 * own) - 9 * large;
-    return min(int(u32(max(SCALE * own + quarters * detail, 0) + SCALE / 2) / SCALE), FULL);
+    const int detail = 49 * quarters * min(small, 9 * own) - 9 * quarters * large;
+    return min(int(u32(max(SCALE / 9 * (9 * own) + detail + SCALE / 2, 0)) / SCALE), FULL);
 }
 
 struct PatchFilter {
@@ -115,10 +115,13 @@ STAGE(stretch, FineStrip, const u8 *gamma_table, int local, int quiet) {
     __shared__ Upsampled peaks;
     __shared__ u16 steps[ROWS][COLUMNS];
     const int low = strip.low, high = strip.high;
-    auto step_of = [=](int contrast, int peak, int high) {
+    // Negative where all is background.
+    auto excess = [=](int peak, int high) {
+        return max(peak - low, 0) * 100 - (high - low) * quiet;
+    };
+    auto step_of = [=, last = low < high ? GAMMA_STEPS - 1 : 0](int contrast, int peak, int high) {
         const int span = max(max(peak, high) - low, 1);
-        const bool shows = (low < high) & (max(peak - low, 0) * 100 >= (high - low) * quiet);
-        return scaled(min(max(contrast - low, 0), span), GAMMA_STEPS - 1, span) & -shows;
+        return scaled(min(max(contrast - low, 0), span), last, span) & ~(excess(peak, high) >> 31);
     };
     auto lifted = [&](int y) {
         return [=, edges = strip.grid(EDGES).row(y)](int x) {
@@ -133,19 +136,33 @@ STAGE(stretch, FineStrip, const u8 *gamma_table, int local, int quiet) {
         const i64 first = strip.place(patch.top, patch.left), pitch = strip.pitch;
         either(strip.lift, [&](auto lifts) {
             either(local, [&](auto is_local) {
-                by_rows(patch.rows, patch.columns, [&](int y) {
+                auto row = [&](int y, auto is_guess) {
                     return [=, to = steps[y], contrasts = strip.contrast + first + y * pitch,
                             tops = lifts ? highs.row(y) : nullptr,
                             peak = is_local ? peaks.row(y) : Upsampled::Row{}](int x) {
                         const int top = lifts ? tops[x] : high;
-                        to[x] = step_of(contrasts[x], is_local ? peak(x) : top, top);
+                        to[x] = is_guess ? 0 : step_of(contrasts[x], is_local ? peak(x) : top, top);
+                        return is_local ? excess(peak.at_most(x), top) >= 0 : contrasts[x] > low;
                     };
-                });
+                };
+                by_rows_guessing(
+                    patch.rows, patch.columns, [&](int y) { return row(y, Known<true>{}); },
+                    [&](int y) { return row(y, Known<false>{}); });
             });
         });
         u8 *const levels = reinterpret_cast<u8 *>(strip.fine) + first;
-        each(patch.rows, patch.columns,
-             [&](int y, int x) { levels[y * pitch + x] = gamma_table[steps[y][x]]; });
+        by_rows_guessing(
+            patch.rows, patch.columns,
+            [&](int y) {
+                return [to = levels + y * pitch, from = steps[y], ground = gamma_table[0]](int x) {
+                    return to[x] = ground, from[x] != 0;
+                };
+            },
+            [&](int y) {
+                return [=, to = levels + y * pitch, from = steps[y]](int x) {
+                    to[x] = gamma_table[from[x]];
+                };
+            });
         if (strip.valid)
             each(patch.rows, patch.columns, [&](int y, int x) {
                 levels[y * pitch + x] &= -strip.valid[first + y * pitch + x];

@@ -41,7 +41,8 @@ STAGE(count_edges, FineStrip, Statistics *all_statistics) {
     __shared__ Counters<EDGE_BINS> marks, grain, narrow, wide;
     __shared__ CellFolder<MostAndRest, COLUMNS + 2> folder;
     __shared__ Held<u16, 1> mosts, rests;
-    __shared__ int bins[ROWS][COLUMNS];  // EDGE_BINS for a cell that does not count.
+    __shared__ int bins[ROWS][COLUMNS];   // EDGE_BINS for a cell that does not count.
+    __shared__ u16 spans[ROWS][COLUMNS];  // The two 8-bit ranges.
     marks.clear(), grain.clear(), narrow.clear(), wide.clear();
     const Grid all_edges = strip.grid(EDGES);
     const int cell = strip.cell, dark = level_at(strip, DARK);
@@ -92,9 +93,13 @@ STAGE(count_edges, FineStrip, Statistics *all_statistics) {
             mosts.at(y - up, x - back) = most;
             rests.at(y - up, x - back) = rest;
         });
+        each(rows, columns, [&](int y, int x) {
+            const u16 own = MostAndRest::range(mosts.at(y, x), rests.at(y, x));
+            const u16 near = MostAndRest::range(mosts.most(y, x), rests.most(y, x));
+            spans[y][x] = (own >> 8) | (near & 0xff00);
+        });
         each_where(rows, columns, is_mark, [&](int y, int x) {
-            narrow.count(bins[y][x], MostAndRest::range(mosts.at(y, x), rests.at(y, x)) >> 8);
-            wide.count(bins[y][x], MostAndRest::range(mosts.most(y, x), rests.most(y, x)) >> 8);
+            narrow.count(bins[y][x], spans[y][x] & 255), wide.count(bins[y][x], spans[y][x] >> 8);
         });
     });
     Statistics &statistics = all_statistics[strip.slot];
@@ -114,6 +119,13 @@ STAGE(mark_solids, FineStrip) {
         return int((cell != EMPTY) & (cell < light));
     };
     for_each_patch(work, strip.height, strip.width, [&](Patch patch) {
+        u8 *const marks = strip.solids + i64(patch.top) * strip.width + patch.left;
+        const int top = strip.in_cells(patch.top), left = strip.in_cells(patch.left);
+        auto is_dark = [&](int y, int x) { return background.row(top + y)[left + x] > dark; };
+        if (!any(strip.in_cells(patch.top + patch.rows - 1) - top + 1,
+                 strip.in_cells(patch.left + patch.columns - 1) - left + 1, is_dark))
+            return each(patch.rows, patch.columns,
+                        [&](int y, int x) { marks[i64(y) * strip.width + x] = NO_SOLID; });
         kinds.load(strip, patch, [&](int y) {
             return [=, at_rim = greatest_at(background, y, RIM, is_light)](int x) {
                 return (DOUBTFUL + at_rim(x)) & -(background.at(y, x) > dark);
@@ -121,7 +133,7 @@ STAGE(mark_solids, FineStrip) {
         });
         either(strip.valid, [&](auto gaps) {
             by_rows(patch.rows, patch.columns, [&](int y) {
-                return [=, to = strip.solids + i64(patch.top + y) * strip.width + patch.left,
+                return [=, to = marks + i64(y) * strip.width,
                         fine = strip.row(strip.fine, gaps, patch.top + y, patch.left, strip.turn()),
                         kind = kinds.row(y)](int x) {
                     const int own = fine(x), mark = own > black ? SURE : kind[x];

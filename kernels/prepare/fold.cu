@@ -27,18 +27,24 @@ STAGE(slide_median, FineStrip, int upright) {
                         const int cell = from.row(top + y)[left + x], at = first + y * PITCH + x;
                         levels[at] = max(cell, 0) >> 8, present[at] = cell != EMPTY;
                     });
-        each(rows, columns,
-             [&](int y, int x) { cells[y][x] = above[y][x] = 0, trial[y][x] = 128; });
-        each_in_turns(rows, columns, 2 * reach + 1, [&](int y, int x, int i) {
-            cells[y][x] += present[y * PITCH + i * step + x];
-        });
+        auto count = [&](auto &counts, auto is_counted) {
+            each(rows, columns, [&](int y, int x) { counts[y][x] = is_counted(y, x, 2 * reach); });
+            each_in_turns(rows, columns, strip.reach, [&](int y, int x, int turn) {
+                u8 sum = counts[y][x];
+                UNROLLED
+                for (int i = 0; i < 2 * GROUND_REACH; ++i)
+                    sum += is_counted(y, x, 2 * GROUND_REACH * turn + i);
+                counts[y][x] = sum;
+            });
+        };
+        each(rows, columns, [&](int y, int x) { trial[y][x] = 128; });
+        count(cells, [&](int y, int x, int i) { return present[y * PITCH + i * step + x]; });
         for (u8 bit = 128; bit; bit >>= 1) {
-            each_in_turns(rows, columns, 2 * reach + 1, [&](int y, int x, int i) {
-                above[y][x] += levels[y * PITCH + i * step + x] >= trial[y][x];
+            count(above, [&](int y, int x, int i) {
+                return levels[y * PITCH + i * step + x] >= trial[y][x];
             });
             each(rows, columns, [&](int y, int x) {
                 trial[y][x] += bit / 2 - (above[y][x] < u8(cells[y][x] - above[y][x]) ? bit : 0);
-                above[y][x] = 0;
             });
         }
         const Grid made = strip.grid(upright ? MEANS : SPARE).from(patch);

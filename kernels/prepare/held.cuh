@@ -47,7 +47,8 @@ template <class T, int Rim> struct Held {
     }
 
     // Combines all values within the rim's width of a place.
-    template <class Combine> __device__ int fold(int y, int x, int start, Combine combine) const {
+    template <class V, class Combine>
+    __device__ V fold(int y, int x, V start, Combine combine) const {
         UNROLLED
         for (int dy = -Rim; dy <= Rim; ++dy) {
             UNROLLED
@@ -60,7 +61,7 @@ template <class T, int Rim> struct Held {
     __device__ int least(int y, int x) const {
         return fold(y, x, EMPTY, [](u32 one, u32 other) { return min(one, other); });
     }
-    __device__ int most(int y, int x) const {
-        return fold(y, x, EMPTY, [](int one, int other) { return max(one, other); });
+    __device__ T most(int y, int x) const {
+        return fold(y, x, at(y, x), [](T one, T other) { return one < other ? other : one; });
     }
 };

@@ -47,6 +47,13 @@ __device__ inline void by_rows(int rows, int columns, Row row) {
     each<Widest>(rows, columns, [&](int y, int x) { row(y)(x); });
 }
 
+// As `by_rows`, for places that mostly get the same result. The host first calls `guess(y)(x)`,
+// which stores that result and returns whether it may be wrong, and skips blocks without a doubt.
+template <class Guess, class Row>
+__device__ inline void by_rows_guessing(int rows, int columns, Guess, Row row) {
+    by_rows(rows, columns, row);
+}
+
 // Calls `visit(y, x, turn)` for each place, with one turn after another.
 template <int Widest = COLUMNS, class Visit>
 __device__ inline void each_in_turns(int rows, int columns, int turns, Visit visit) {

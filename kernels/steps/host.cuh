@@ -15,7 +15,8 @@
 #define IN_ANY_ORDER _Pragma("GCC ivdep")
 #endif
 
-constexpr int ROWS = 16, COLUMNS = 512, SPAN = 1024, LINE_BYTES = 64;
+// Patches are long, since the processor fetches ahead only along a row.
+constexpr int ROWS = 8, COLUMNS = 1280, SPAN = 2560, LINE_BYTES = 64;
 
 // One thread's view of a strip. The turns of all its `share`s are numbered in one sequence.
 template <class Strip> struct Work {
@@ -86,15 +87,30 @@ template <class Run> inline void by_runs(int rows, int columns, const int *runs,
         }
 }
 
+template <class Guess, class Row>
+inline void by_rows_guessing(int rows, int columns, Guess guess, Row row) {
+    constexpr int BLOCK = 32;
+    const int whole = columns / BLOCK * BLOCK;
+    for (int y = 0; y < rows; ++y) {
+        alignas(64) u8 doubts[COLUMNS];
+        const auto is_doubtful = guess(y);
+        each(1, whole, [&](int, int x) { doubts[x] = -u8(is_doubtful(x)); });
+        int starts[COLUMNS / BLOCK], count = 0;
+        for (int x = 0; x < whole; x += BLOCK)
+            starts[count] = x, count += (top_bits(doubts + x) | top_bits(doubts + x + 16)) > 0;
+        const auto visit = row(y);
+        for (int i = 0; i < count; ++i)
+            each(1, BLOCK, [&, first = starts[i]](int, int x) { visit(first + x); });
+        for (int x = whole; x < columns; ++x) visit(x);
+    }
+}
+
 template <class Test, class Visit>
 inline void each_where(int rows, int columns, Test test, Visit visit) {
     for (int y = 0; y < rows; ++y) {
-        alignas(64) u8 passed[COLUMNS + 8];
-        each(1, columns, [&](int, int x) { passed[x] = test(y, x); });
-        store_word(passed + columns, 0);
-        for (int first = 0; first < columns; first += 8)
-            for (u64 word = load_word(passed + first); word; word &= word - 1)
-                visit(y, first + __builtin_ctzll(word) / 8);
+        alignas(64) u8 passed[COLUMNS + 64];
+        each(1, columns, [&](int, int x) { passed[x] = -u8(test(y, x)); });
+        for_each_flagged(passed, columns, [&](int x) { visit(y, x); });
     }
 }
 
@@ -146,11 +162,10 @@ template <class Whole> inline int quotient(Whole dividend, int divisor) {
     return int(double(std::make_signed_t<Whole>(dividend)) / divisor);
 }
 
-// A float's guess is off by one at most.
+// The guess is raised by more than its three roundings, so it is right or one too large.
 inline int scaled(int part, int scale, int whole) {
-    const int guess = int(float(part) * float(scale) / float(whole));
-    const int rest = int(u32(part) * scale - u32(guess) * whole);
-    return guess + (rest >= whole) - (rest < 0);
+    const int guess = int(float(part) * (float(scale) * (1 + 0x1p-21f)) / float(whole));
+    return guess + (int(u32(part) * scale - u32(guess) * whole) >> 31);
 }
 
 inline int top_bit(int value) { return (__builtin_bit_cast(int, float(value)) >> 23) - 127; }

@@ -4,36 +4,61 @@
 
 constexpr int SPAN = 512, BLOCK = 16;
 
-// Gives each pixel of a span its `outline_slope` plus 1, and adds those slopes into `totals`.
-// The kernel's form, a pixel at a time, takes over twice as long as these columns and then rows.
-static void slopes_of(View<const u8> classes, View<const u16> contrast, u8 bare, i64 y, i64 left,
-                      int length, int *__restrict plus_one, Slopes &totals) {
-    enum : u16 { BARE = 1, BY_BARE = 2, OBJECT = 4 };
-    u16 lows[SPAN + 2], highs[SPAN + 2], kinds[SPAN + 2];  // Of three rows, from `left - 1` on.
-    for (const int i : {0, length + 1}) lows[i] = FULL, highs[i] = kinds[i] = 0;
-    // Above and below the frame the nearest row stands in, which changes neither test nor range.
-    const u8 *up = classes.clamped(y - 1), *own = classes[y], *down = classes.clamped(y + 1);
-    const u16 *above = contrast.clamped(y - 1), *middle = contrast[y],
-              *below = contrast.clamped(y + 1);
-    auto gap = [](u8 kind) { return u16(-(kind == LEFT_OUT)); };
-    for (i64 x = max(left - 1, i64(0)); x < min(left + length + 1, contrast.width); ++x) {
-        const u16 a = above[x], b = middle[x], c = below[x];
-        const u16 no_a = gap(up[x]), no_b = gap(own[x]), no_c = gap(down[x]);
-        const i64 i = x - left + 1;
-        lows[i] = min(min(u16(a | no_a), u16(b | no_b)), u16(c | no_c));
-        highs[i] = max(max(u16(a & ~no_a), u16(b & ~no_b)), u16(c & ~no_c));
-        kinds[i] = (own[x] == bare ? BARE : OBJECT & ~no_b) |
-                   (((up[x] == bare) | (down[x] == bare)) ? BY_BARE : 0);
+// A span of a row: which of its pixels are on an outline, and their `outline_slope`s.
+struct Outlines {
+    alignas(64) u16 slopes[SPAN + BLOCK];
+    alignas(64) u8 flags[SPAN];
+    Slopes totals;
+
+    // The kernel's form, a pixel at a time, takes over twice as long as these columns and then
+    // rows.
+    template <bool HasGaps>
+    void find(View<const u8> classes, View<const u16> contrast, u8 bare, i64 y, i64 left,
+              int length) {
+        enum : u8 { BARE = 1, BY_BARE = 2, OBJECT = 4 };
+        // Of three rows, from `left - 1` on.
+        alignas(64) u16 lows[SPAN + 2], highs[SPAN + 2];
+        alignas(64) u8 kinds[SPAN + 2];
+        for (const int i : {0, length + 1}) lows[i] = FULL, highs[i] = kinds[i] = 0;
+        // Above and below the frame the nearest row stands in, which changes neither test nor
+        // range.
+        const u8 *up = classes.clamped(y - 1), *own = classes[y], *down = classes.clamped(y + 1);
+        const u16 *above = contrast.clamped(y - 1), *middle = contrast[y],
+                  *below = contrast.clamped(y + 1);
+        auto gap = [](u8 kind) { return u16(-(HasGaps && kind == LEFT_OUT)); };
+        for (i64 x = max(left - 1, i64(0)); x < min(left + length + 1, contrast.width); ++x) {
+            const u16 a = above[x], b = middle[x], c = below[x];
+            const u16 no_a = gap(up[x]), no_b = gap(own[x]), no_c = gap(down[x]);
+            const i64 i = x - left + 1;
+            lows[i] = min(min(u16(a | no_a), u16(b | no_b)), u16(c | no_c));
+            highs[i] = max(max(u16(a & ~no_a), u16(b & ~no_b)), u16(c & ~no_c));
+            kinds[i] = (own[x] == bare ? u8(BARE) : u8(OBJECT & ~no_b)) |
+                       (((up[x] == bare) | (down[x] == bare)) ? u8(BY_BARE) : u8(0));
+        }
+        for (int i = 0; i < length; ++i) {
+            const u8 is_outline = ((kinds[i] | kinds[i + 2]) & BARE) | (kinds[i + 1] & BY_BARE);
+            flags[i] = (is_outline != 0) & (kinds[i + 1] >= OBJECT);
+        }
+        u32 sum = 0, lower = 0, upper = 0;  // The squares' halves.
+        for (int i = 0; i < length; ++i) {
+            const u16 least = min(min(lows[i], lows[i + 1]), lows[i + 2]);
+            const u16 most = max(max(highs[i], highs[i + 1]), highs[i + 2]);
+            const u16 slope = slopes[i] = u16(most - least) * flags[i];
+            sum += slope, lower += u16(u32(slope) * slope), upper += u16(u32(slope) * slope >> 16);
+        }
+        totals.sum += sum, totals.squares += (u64(upper) << 16) + lower;
     }
-    for (int i = 0; i < length; ++i) {
-        const u16 low = min(min(lows[i], lows[i + 1]), lows[i + 2]);
-        const u16 high = max(max(highs[i], highs[i + 1]), highs[i + 2]);
-        const u16 is_outline = ((kinds[i] | kinds[i + 2]) & BARE) | (kinds[i + 1] & BY_BARE);
-        const u16 counts = (is_outline != 0) & (kinds[i + 1] >= OBJECT);
-        const u32 slope = u16((high - low) & -counts);
-        plus_one[i] = slope + counts, totals.sum += slope, totals.squares += slope * slope;
+
+    // The `STEEPEST` of up to BLOCK pixels. The fixed length spares a mispredicted branch.
+    int steepest(int first, u16 count) const {
+        static constexpr u16 PLACES[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+        u16 most = 0;
+#pragma GCC unroll 1
+        for (int i = 0; i < BLOCK; ++i)
+            most = max(most, u16(slopes[first + i] & -u16(PLACES[i] < count)));
+        return most + (most || std::memchr(flags + first, 1, count));
     }
-}
+};
 
 // `sums` gains each piece's `Sum`s, and `totals` the plane's `Slopes`. `contrast` may be None.
 static void weigh_objects(View<int> table, i64 top, View<const u8> classes,
@@ -41,25 +66,26 @@ static void weigh_objects(View<int> table, i64 top, View<const u8> classes,
                           View<u64> totals) {
     require((!contrast || contrast.fits(classes)) && sums.height == 2 && totals.height == 2);
     vectorised([&] {
-        Slopes all{};
-        int plus_one[SPAN + BLOCK] = {}, row = -1, left = 0, right = 0;
+        Outlines outlines{};
+        int row = -1, left = 0, right = 0;
+        bool has_gaps = false;
+        for (i64 y = 0; contrast && y < classes.height && !has_gaps; ++y)
+            has_gaps = std::memchr(classes[y], LEFT_OUT, classes.width);
         Runs(table, classes.height, classes.width, sums.width, top).walk(View<u8>{}, [&](Run run) {
             int most = sums[STEEPEST][run.label - 1];
             for (int x = run.left, count; contrast && x < run.right; x += count) {
                 if (run.row != row || x >= right) {
                     row = run.row, left = x, right = min(i64(x) + SPAN, contrast.width);
-                    slopes_of(classes, contrast, background, row, left, right - left, plus_one,
-                              all);
+                    has_gaps
+                        ? outlines.find<true>(classes, contrast, background, row, x, right - x)
+                        : outlines.find<false>(classes, contrast, background, row, x, right - x);
                 }
-                // Runs are short, and a block of fixed length spares each a mispredicted branch.
                 count = min(min(run.right, right) - x, BLOCK);
-#pragma GCC unroll 1
-                for (int i = 0; i < BLOCK; ++i)
-                    most = max(most, plus_one[x - left + i] & (i - count) >> 31);
+                most = max(most, outlines.steepest(x - left, count));
             }
             sums[AREA][run.label - 1] += run.right - run.left, sums[STEEPEST][run.label - 1] = most;
         });
-        totals.item(0) += all.sum, totals.item(1) += all.squares;
+        totals.item(0) += outlines.totals.sum, totals.item(1) += outlines.totals.squares;
     });
 }
 

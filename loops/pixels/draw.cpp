@@ -1,11 +1,21 @@
 // Each pixel's class, drawn as bytes or packed bits.
 #include "window.h"
 
-// From bytes of 0 or 1, with 7 more of room after them. The first pixel is the highest bit.
+// From bytes of 0 or 1, with 15 more of room after them. The first pixel is the highest bit.
 static void pack(u8 *__restrict bytes, int width, u8 *__restrict packed) {
-    std::memset(bytes + width, 0, 7);
-    for (int byte = 0; byte < (width + 7) / 8; ++byte)
-        packed[byte] = u8(load_word(bytes + 8 * byte) * 0x8040201008040201u >> 56);
+    alignas(64) u8 bits[Panel::WIDTH / 8];
+    for (int x = 0; x < width; ++x) bytes[x] = -bytes[x];
+    std::memset(bytes + width, 0, 15);
+#pragma GCC unroll 4
+    for (int i = 0; i < (width + 15) / 16; ++i) {
+        const u32 both = top_bits(bytes + 16 * i);
+        bits[2 * i] = u8(both), bits[2 * i + 1] = u8(both >> 8);
+    }
+    for (int i = 0; i < (width + 7) / 8; ++i) {
+        u8 byte = u8(bits[i] << 4 | bits[i] >> 4);
+        byte = (byte & 0x33) << 2 | (byte >> 2 & 0x33);
+        packed[i] = (byte & 0x55) << 1 | (byte >> 1 & 0x55);
+    }
 }
 
 static void store(u8 *bytes, Panel panel, bool packed, u8 *row) {
@@ -26,7 +36,7 @@ static void draw_classes(View<const u8> levels, View<const u8> valid, i64 top, i
     require(pairs.width == 2 && values.height == LEVELS && pairs.height < MAX_CLASSES);
     for_each_panel(top, rows, levels.width, [&](const Panel panel) {
         WindowMeans window_means(levels, valid, window);
-        u8 drawn[Panel::WIDTH + 7];
+        alignas(64) u8 drawn[Panel::WIDTH + 15];
         for (i64 y = panel.top; y < panel.bottom; ++y) {
             const u8 *__restrict own = levels[y] + panel.left;
             const u8 *__restrict means = window_means.row(y, panel);
@@ -52,7 +62,7 @@ static void recolour(View<const u8> classes, int count, View<const u8> values, b
     check_output(output, classes.height, classes.width, packed);
     require(values.height == LEVELS && count <= MAX_CLASSES);
     for_each_panel(0, classes.height, classes.width, [&](const Panel panel) {
-        u8 drawn[Panel::WIDTH + 7];
+        alignas(64) u8 drawn[Panel::WIDTH + 15];
         for (i64 y = panel.top; y < panel.bottom; ++y) {
             const u8 *__restrict own = classes[y] + panel.left;
             std::memset(drawn, values.item(LEFT_OUT), panel.width);

@@ -13,7 +13,7 @@ class WindowSums {
     void move_to(i64 y, Panel panel) {
         const int first = int(-min(i64(radius), panel.left));
         const int end = int(min(i64(panel.width + radius), plane.width - panel.left));
-        u16 *__restrict sums = columns + MOST_RADIUS;
+        u16 *__restrict sums = columns + MARGIN;
         if (y == panel.top) {
             std::fill(sums + first, sums + end, 0);
             for (i64 near = y - radius; near <= y + radius; ++near) {
@@ -30,12 +30,11 @@ class WindowSums {
     }
 
     u16 of_three(int x) const {
-        return columns[MOST_RADIUS + x - 1] + columns[MOST_RADIUS + x] +
-               columns[MOST_RADIUS + x + 1];
+        return columns[MARGIN + x - 1] + columns[MARGIN + x] + columns[MARGIN + x + 1];
     }
 
     const int *of_row(int width) {
-        const u16 *sums = columns + MOST_RADIUS;
+        const u16 *sums = columns + MARGIN;
         int total = 0;
         for (int x = -radius; x < radius; ++x) total += sums[x];
         for (int x = 0; x < width; total -= sums[x++ - radius])
@@ -44,9 +43,10 @@ class WindowSums {
     }
 
   private:
+    static constexpr int MARGIN = 32;  // A cache line, so that no store lies across two.
     View<const u8> plane;
     int radius;
-    u16 columns[Panel::WIDTH + 2 * MOST_RADIUS];
+    alignas(64) u16 columns[Panel::WIDTH + 2 * MARGIN];
     int totals[Panel::WIDTH];
 };
 
@@ -93,5 +93,5 @@ class WindowMeans {
     View<const u8> levels, valid;
     int window;
     WindowSums sums, counts;
-    u8 means[Panel::WIDTH];
+    alignas(64) u8 means[Panel::WIDTH];
 };

@@ -106,11 +106,19 @@ def test_masks_across_patches_and_threads(shape, window):
         check_masks(Plane(pixels, roi=roi), packed, window=window, search="exact")
 
 
+@pytest.mark.parametrize("shape", [(63, 200), (64, 64), (131, 65), (2100, 2051)])
+@pytest.mark.parametrize("steps", [(1, 1), (1, -1), (-1, 1), (-1, -3)])
+def test_masks_of_bytes_that_are_stored_by_columns(shape, steps):
+    pixels = pictures.noise(shape[::-1]).T[:: steps[0], :: steps[1]]
+    for _ in every_way("cpu"):
+        np.testing.assert_array_equal(run("cpu", pixels).labels, run("cpu", pixels.copy()).labels)
+
+
 @pytest.mark.parametrize("dtype", ["u2", "f4"])
-@pytest.mark.parametrize("other", [(63, 1023), (63, 1024), (63, 1025), (64, 1023)])
+@pytest.mark.parametrize("other", [(63, 2557), (63, 2558), (63, 2559), (64, 2557)])
 def test_a_neighbour_in_another_patch_supports_the_range(dtype, other):
-    pixels = np.full((70, 1100), 100, dtype)
-    pixels[64, 1024], pixels[other], pixels[0, 0], pixels[-1, -1] = 900, 800, 2000, 0
+    pixels = np.full((70, 2600), 100, dtype)
+    pixels[64, 2558], pixels[other], pixels[0, 0], pixels[-1, -1] = 900, 800, 2000, 0
     assert run("cpu", pixels).summary.range == (100, 800)
 
 
@@ -180,15 +188,15 @@ def test_preparation(device, plane, preparation):
 
 @pytest.mark.parametrize(
     ("shape", "cell"),
-    [((1, 5001), 2), ((5000, 3), 2), ((401, 2701), 2), ((150, 2300), 5), ((9, 2300), 1100)],
+    [((1, 5001), 2), ((5000, 3), 2), ((401, 2701), 2), ((150, 2700), 5), ((9, 5300), 2600)],
 )
 @pytest.mark.parametrize("kind", ["page", "mixed", "cells"])
 @pytest.mark.parametrize("has_gaps", [False, True])
 def test_preparation_across_patches_and_threads(device, shape, cell, kind, has_gaps):
     if device == "cuda" and min(shape) > 100:
         shape = 141, 601  # Its patches are smaller, and the emulator is slow.
-    page = np.tile(scenes.scan(512), (10, 10))[: shape[0], : shape[1]].copy()
-    page[20:100, 500:1100] = 10  # A solid, across the seams of patches.
+    page = np.tile(scenes.scan(512), (11, 11))[: shape[0], : shape[1]].copy()
+    page[20:100, 500:1400] = 10  # A solid, across the seams of patches.
     roi = pictures.noise(shape) > 2
     roi[60:, 300:400] = False
     options = Options(preset="cells" if kind == "cells" else "document")

@@ -93,13 +93,13 @@ class _Plane:
         top, bottom = max(start - 1, 0), min(stop + 1, len(self.classes))
         own, near = self.classes[start:stop], np.s_[top - first_row : bottom - first_row]
         classes, background = self.classes[top:bottom], self._background
-        runs = self.objects.add(object_bits(own, background))
+        runs = self.objects.add(is_object := object_bits(own, background))
         self._sums.append(sums := np.zeros((2, runs.pieces), np.int32))
         contrast = None if contrast is None else contrast[near]
         loops.weigh_objects(runs.table, top, classes, contrast, background, sums, self._slopes)
         if marks is not None:
             is_marked = bits_of(marks[start - first_row : stop - first_row])
-            runs = self._regions.add(is_marked & bits_of(own == background))
+            runs = self._regions.add(is_marked & ~is_object)  # What is left out has no mark.
             self._votes.append(votes := np.zeros(runs.pieces, np.int64))
             loops.vote_on_solids(runs.table, top, classes, marks[near], background, votes)
 
