@@ -46,12 +46,8 @@ __device__ inline void breed(const Objective &objective, const Search<T> &search
     const auto &optimiser = optimiser_of<T>(search.plan);
     // The host has no races, so it imitates them: interleaved groups take turns.
     const int groups = ON_CARD || optimiser.SYNCHRONOUS ? 1 : 3;
-    auto propose = [&](int breeder, auto *point) { optimiser.propose(search, breeder, point); };
-    auto accept = [&](int breeder, auto *point, double fitness) {
-        optimiser.accept(search, breeder, point, fitness);
-    };
     for (int group = 0; group < groups; ++group)
-        try_each(objective, search, first + group, end, stride * groups, propose, accept);
+        breed_each(objective, search, first + group, end, stride * groups);
 }
 
 // Sets leader() to the first of the fittest. The whole block calls this, after a barrier.

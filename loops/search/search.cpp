@@ -2,6 +2,22 @@
 #define CLASSES MAX_CLASSES
 #define VARIANT
 #include "../../kernels/search/exact.cu"
+#include "../../kernels/search/objective.cuh"
+
+#include "../spreading.h"
+
+// The loops over pairs vanish where there is only one.
+template <class T>
+void evaluate_all(const ThresholdObjective<T> &given, const double *points, int count,
+                  double *fitness) {
+    auto with = [&](int dimensions) {
+        ThresholdObjective<T> objective = given;
+        objective.dimensions = dimensions;
+        for (int i = 0; i < count; ++i) fitness[i] = objective(points + i64(i) * dimensions);
+    };
+    vectorised([&] { given.dimensions == 2 ? with(2) : with(given.dimensions); });
+}
+
 #include "../../kernels/search/heuristic.cu"
 #include "../../kernels/search/polish.cu"
 #include "../../kernels/search/solution.cu"
