@@ -4,6 +4,7 @@
 SUITES = {
     "jobs": "books, plates, volumes and slides, from start to exit, beside threaded scripts",
     "resident": "the whole call for an image already on the GPU, beside CuPy and cuCIM",
+    "arrays": "the whole call for a NumPy array on each device, beside OpenCV and scikit-image",
     "stages": "each stage by itself, on the GPU and with each of the CPU's instruction sets",
     "search": "every search beside the exact optimum, and that beside scikit-image",
     "folders": "the whole command on folders of files, beside a threaded OpenCV script",
