@@ -71,6 +71,8 @@ class Decoder(ABC):
     """Pages share their decoding, so several readers would each repeat it."""
     is_thread_safe = False
     """Several threads may read at once."""
+    reads_reduced = False
+    """`read_reduced` is much quicker than `read`."""
 
     def __init__(self, source: Source, max_pixels: int, part: Part = WHOLE) -> None:
         self.source = source
@@ -97,6 +99,10 @@ class Decoder(ABC):
     ) -> np.ndarray | Encoded:
         """Read a page, leaving undone as much of its decoding as these codecs can do later."""
         return self.read(index, allocate, keep_colour)
+
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        """Return a page in colour, perhaps reduced until its longer side is as short as `side`."""
+        return self.read(index, np.empty, True)
 
     def check_unchanged(self) -> None:
         """Raise if the file changed. This follows each read, so no mask mixes two versions."""

@@ -32,7 +32,7 @@ class ImageFile:
         self.software = decoder.software
         self.is_by_gpuseg = decoder.software.startswith(b"gpuseg ")
         self.is_sequential, self.is_thread_safe = decoder.is_sequential, decoder.is_thread_safe
-        self.version = decoder.source.version
+        self.version, self.reads_reduced = decoder.source.version, decoder.reads_reduced
 
     def read(
         self, index: int, allocate: Allocate = np.empty, *, keep_colour: bool = False
@@ -68,6 +68,10 @@ class ImageFile:
         """
         self._check_fits(index)
         return self._guarded(self._decoder.read_encoded, index, allocate, keep_colour, codecs)
+
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        """Read a page for a picture whose longer side is `side`. See `reads_reduced`."""
+        return self._guarded(self._decoder.read_reduced, index, side)
 
     def _check_fits(self, index: int) -> None:
         """Raise if a whole page exceeds memory. Only one readable in parts is not yet checked."""

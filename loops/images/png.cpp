@@ -1,4 +1,5 @@
-// Deflates a mask's rows for PNG, several times quicker than libdeflate and to about the same size.
+// Deflates rows for PNG: a mask's several times quicker than libdeflate, and to about the same
+// size.
 //
 // Less the row above it, a mask is nearly all zeros. So there is no search for matches: runs of
 // zero words repeat the last byte, and other words are spelt out in a Huffman code made for them.
@@ -10,7 +11,9 @@
 
 constexpr int END_OF_BLOCK = 256, SYMBOLS = 286, LONGEST_MATCH = 258, UP_FILTER = 2;
 constexpr int LONGEST_CODE = 12;  // Four of them fit the bit buffer.
-constexpr i64 BLOCK_BYTES = 256 << 10, HEADER_BYTES = 192;
+constexpr i64 BLOCK_BYTES = 256 << 10, HEADER_BYTES = 208;
+constexpr int SHORT_RUN = LONGEST_MATCH / 8;  // In words.
+constexpr int SAMPLED_WORDS = 7;              // A picture's code is made for one word in so many.
 
 struct Code {
     u32 bits, length;
@@ -38,24 +41,32 @@ static std::pair<int, Code> length_symbol(int length) {
             {(length - 3) & ((1u << extra) - 1), extra}};
 }
 
-// Calls `word` for each 8 bytes that are spelt out, `byte` for single ones, and `match` for runs.
-template <class Word, class Byte, class Match>
-static void parse(const u8 *bytes, i64 size, Word word, Byte byte, Match match) {
-    i64 at = 0;
-    while (at + 8 <= size) {
-        if (const u64 eight = load_word(bytes + at)) {
-            word(eight), at += 8;
-            continue;
-        }
-        const i64 start = at;
-        do at += 8;
-        while (at + 8 <= size && !load_word(bytes + at));
-        i64 run = at - start;
-        if (!start || bytes[start - 1]) byte(0), --run;
-        for (int length; run >= 3; run -= length) match(length = int(min(run, i64(LONGEST_MATCH))));
-        while (run--) byte(0);
+// Calls `put(symbol, extra bits)` for a run of zeros. A match repeats the byte before it.
+template <class Put> static void spell_zeros(i64 run, bool follows_zero, Put put) {
+    if (run && !follows_zero) put(0, Code{}), --run;
+    for (int length; run >= 3; run -= length) {
+        const auto [symbol, extra] = length_symbol(length = int(min(run, i64(LONGEST_MATCH))));
+        put(symbol, Code{extra.bits, extra.length + 1});  // With the distance's code.
     }
-    while (at < size) byte(bytes[at++]);
+    while (run--) put(0, Code{});
+}
+
+// Calls `word` for each 8 bytes that are `flagged`, and `put` for the rest. But the zero words
+// before each, if few or none, go to `short_run`, since a branch on them would be mispredicted.
+template <class Word, class ShortRun, class Put>
+static void parse(const u8 *bytes, i64 size, u8 *flagged, Word word, ShortRun short_run, Put put) {
+    int next = 0;
+    bool follows_zero = false;
+    for_each_flagged(flagged, int(size / 8), [&](int at) {
+        if (at - next <= SHORT_RUN)
+            short_run(at - next, follows_zero);
+        else
+            spell_zeros(8 * (at - next), follows_zero, put);
+        const u64 eight = load_word(bytes + 8 * at);
+        word(eight), next = at + 1, follows_zero = !(eight >> 56);
+    });
+    spell_zeros(8 * (size / 8 - next), follows_zero, put);
+    for (i64 at = size / 8 * 8; at < size; ++at) put(bytes[at], Code{});
 }
 
 // Canonical and bit-reversed, as deflate sends them. Rare symbols count as commoner until all fit.
@@ -104,23 +115,46 @@ static void put_header(BitWriter &out, const std::vector<Code> &codes, bool is_l
     }
 }
 
-static BitWriter deflate_block(const u8 *bytes, i64 size, bool is_last, BitWriter out) {
+// Returns a code for these bytes, of which `spelt` words are flagged.
+static std::vector<Code> codes_for(const u8 *bytes, i64 size, u8 *flagged, i64 spelt) {
     u32 counts[8][SYMBOLS] = {};  // A set for each byte of a word, or zeros would queue for one.
-    parse(
-        bytes, size,
-        [&](u64 eight) {
-            for (int i = 0; i < 8; ++i) ++counts[i][eight >> 8 * i & 255];
-        },
-        [&](u8 value) { ++counts[0][value]; },
-        [&](int length) { ++counts[0][length_symbol(length).first]; });
+    auto word = [&](u64 eight) {
+        for (int i = 0; i < 8; ++i) ++counts[i][eight >> 8 * i & 255];
+    };
+    if (8 * spelt > size - size / 4 && size > BLOCK_BYTES / 4) {  // A picture, and no mask.
+        for (i64 at = 0; at + 8 <= size; at += 8 * SAMPLED_WORDS) word(load_word(bytes + at));
+        for (u32 &count : counts[0]) ++count;
+    } else {
+        u32 runs[SHORT_RUN + 1][2] = {};
+        parse(
+            bytes, size, flagged, word, [&](int words, bool how) { ++runs[words][how]; },
+            [&](int symbol, Code) { ++counts[0][symbol]; });
+        for (int i = 0; i < 2 * (SHORT_RUN + 1); ++i)
+            spell_zeros(i / 2 * 8, i % 2,
+                        [&](int symbol, Code) { counts[0][symbol] += runs[i / 2][i % 2]; });
+    }
     for (int i = 1; i < 8; ++i)
         for (int value = 0; value < 256; ++value) counts[0][value] += counts[i][value];
     counts[0][END_OF_BLOCK] = 1;
-    const std::vector<Code> table = huffman_codes(counts[0]);
+    return huffman_codes(counts[0]);
+}
+
+static BitWriter deflate_block(const u8 *__restrict bytes, i64 size, u8 *__restrict flagged,
+                               bool is_last, BitWriter out) {
+    int spelt = 0;
+    for (i64 i = 0; i < size / 8; ++i) spelt += (flagged[i] = -(load_word(bytes + 8 * i) != 0)) & 1;
+    const std::vector<Code> table = codes_for(bytes, size, flagged, spelt);
     const Code *codes = table.data();
+    Code runs[SHORT_RUN + 1][2];
+    for (int i = 0; i < 2 * (SHORT_RUN + 1); ++i) {
+        BitWriter run{};
+        spell_zeros(i / 2 * 8, i % 2,
+                    [&](int symbol, Code extra) { run.put(codes[symbol]), run.put(extra); });
+        runs[i / 2][i % 2] = {u32(run.pending), run.count};
+    }
     put_header(out, table, is_last);
     parse(
-        bytes, size,
+        bytes, size, flagged,
         [&](u64 eight) {
 #pragma GCC unroll 8
             for (int i = 0; i < 8; ++i) {
@@ -128,11 +162,8 @@ static BitWriter deflate_block(const u8 *bytes, i64 size, bool is_last, BitWrite
                 if (i % 4 == 3) out.flush();
             }
         },
-        [&](u8 value) { out.put(codes[value]), out.flush(); },
-        [&](int length) {
-            const auto [symbol, extra] = length_symbol(length);
-            out.put(codes[symbol]), out.put(extra), out.put({0, 1}), out.flush();
-        });
+        [&](int words, bool how) { out.put(runs[words][how]), out.flush(); },
+        [&](int symbol, Code extra) { out.put(codes[symbol]), out.put(extra), out.flush(); });
     out.put(codes[END_OF_BLOCK]), out.flush();
     return out;
 }
@@ -149,34 +180,42 @@ static u32 adler32(u32 checksum, const u8 *bytes, i64 size) {
     return u32(high << 16 | low);
 }
 
-// Writes the zlib data of the scanlines, and returns its length.
-static i64 deflate_mask(View<const u8> rows, View<u8> deflated) {
+// Writes the next part of the scanlines' zlib data, and returns its length. `before` is the row
+// above these, or None at the top. `adler` carries the checksum from part to part.
+static i64 deflate_rows(View<const u8> rows, View<const u8> before, bool is_last, View<u32> adler,
+                        View<u8> deflated) {
+    require(adler.height == 1 && (!before || (before.height == 1 && before.width == rows.width)));
     const i64 line = rows.width + 1, at_once = max(BLOCK_BYTES / line, i64(1));
     const i64 blocks = (rows.height + at_once - 1) / at_once;
     require(blocks && deflated.stride == 1 && line < 1 << 30);
     require(deflated.height >= line * rows.height * LONGEST_CODE / 8 + blocks * HEADER_BYTES);
     std::vector<u8> lines(line * min(at_once, rows.height)), nothing(rows.width);
+    std::vector<u8> flagged(lines.size() / 8 + 64);
     BitWriter out{deflated[0]};
-    out.put({0x0178, 16}), out.flush();
-    u32 checksum = 1;
+    if (!before) out.put({0x0178, 16}), out.flush();
+    u32 checksum = before ? adler.item(0) : 1;
     vectorised([&] {
         for (i64 top = 0; top < rows.height; top += at_once) {
             const i64 bottom = min(top + at_once, rows.height), size = (bottom - top) * line;
             for (i64 y = top, width = rows.width; y < bottom; ++y) {
                 const u8 *__restrict own = rows[y];
-                const u8 *__restrict above = y ? rows[y - 1] : nothing.data();
+                const u8 *__restrict above = y ? rows[y - 1] : before ? before[0] : nothing.data();
                 u8 *__restrict to = &lines[(y - top) * line];
                 *to++ = UP_FILTER;
                 for (i64 x = 0; x < width; ++x) to[x] = own[x] - above[x];
             }
             checksum = adler32(checksum, lines.data(), size);
-            out = deflate_block(lines.data(), size, bottom == rows.height, out);
+            out = deflate_block(lines.data(), size, flagged.data(),
+                                is_last && bottom == rows.height, out);
         }
     });
+    adler.item(0) = checksum;
+    if (!is_last) out.put({0, 3});  // An empty stored block ends on a whole byte.
     out.put({0, -out.count % 8});
-    for (int shift = 24; shift >= 0; shift -= 8) out.put({checksum >> shift & 255, 8});
+    const u32 ending = is_last ? checksum : 0x0000ffff;
+    for (int shift = 24; shift >= 0; shift -= 8) out.put({ending >> shift & 255, 8});
     out.flush();
     return out.to - deflated[0];
 }
 
-EXPORT(deflate_mask, deflate_mask);
+EXPORT(deflate_rows, deflate_rows);

@@ -83,12 +83,18 @@ def test_the_library_takes_over_where_there_is_no_room(folder, monkeypatch):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (70, 1), (40, 259), (900, 700), (2, 300_000)])
-def test_zlib_inflates_a_deflated_mask(shape):
+@pytest.mark.parametrize("parts", [1, 3])
+def test_zlib_inflates_a_deflated_mask(shape, parts):
     skewed = np.random.default_rng(0).geometric(0.4, shape).astype("u1") - 1  # Long codes.
     sparse = noise(shape) * (noise(shape, seed=1) > 253)
     for rows in noise(shape), np.zeros(shape, "u1"), skewed.cumsum(0, "u1"), sparse:
-        room = np.empty(2 * (rows.size + len(rows)) + 200, "u1")
-        lines = zlib.decompress(room[: compiled.loops.deflate_mask(rows, room)])
+        room, adler = np.empty(2 * (rows.size + len(rows)) + 256, "u1"), np.empty(1, "u4")
+        data, step = b"", -(-len(rows) // parts)
+        for top in range(0, len(rows), step):
+            place = rows[top - 1 : top] if top else None, top + step >= len(rows), adler
+            size = compiled.loops.deflate_rows(rows[top : top + step], *place, room)
+            data += room[:size].tobytes()
+        lines = zlib.decompress(data)
         lines = np.frombuffer(lines, "u1").reshape(len(rows), -1)
         assert (lines[:, 0] == 2).all()
         np.testing.assert_array_equal(lines[:, 1:].cumsum(0, "u1"), rows)

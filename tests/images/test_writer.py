@@ -122,7 +122,6 @@ def test_tiff_after_other_bytes_in_a_file(mode, tmp_path):
 
 
 def test_a_huge_png_is_deflated_in_pieces(monkeypatch):
-    monkeypatch.setattr(write_png, "_ONE_PIECE_BYTES", 100)
     monkeypatch.setattr(write_png, "_STRIP_BYTES", 5000)
     array = noise((300, 301))
     data = by_gpuseg([array], "png")

@@ -162,7 +162,7 @@ def test_a_given_pixel_size_reaches_the_table_and_the_mask():
 def test_the_overlay_shows_a_split_and_the_report_a_count_and_sizes(device):
     save("a.png", PAIR)
     invoke("segment", "a.png", "--split", "--overlay", "--report", "r.html", "--device", device)
-    overlay = np.asarray(Image.open("a_seg_overlay.png"))
+    overlay = np.asarray(Image.open("a_seg_overlay.png").convert("RGB"))
     assert np.count_nonzero(overlay[20, 11:48, 1] == 0) == 1
     page = Path("r.html").read_text()
     assert ">2 objects<" in page

@@ -14,9 +14,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
+from scipy import ndimage
 
 from gpuseg.images.encoder import Mask
+from gpuseg.images.formats.jpeg import JpegDecoder
 from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.writer import MaskWriter
 from gpuseg.method.options import Options
@@ -41,6 +43,7 @@ from tests.systems import needs_dask, needs_posix, slashed
 pytestmark = pytest.mark.usefixtures("folder")
 
 RED = views.outline_colours(2)[0]
+CROSS = ndimage.generate_binary_structure(2, 1)
 BLANK = np.random.default_rng(0).normal(225, 4, (64, 64)).astype(np.uint8)
 
 
@@ -112,6 +115,18 @@ def test_colour_stays_colour(name):
     colour = np.dstack([TWO, TWO // 2, TWO // 4])
     segment(save(name, colour), "--overlay")
     assert rgb("x_seg_overlay.png")[9, 55] == pytest.approx([200, 100, 50], abs=3)
+
+
+@pytest.mark.parametrize("classes", [2, 16])
+@pytest.mark.parametrize("width", [1, 2, 4100])
+def test_a_palette_shows_what_rgb_does_to_within_one_grey(classes, width):
+    pixels = np.random.default_rng(0).integers(0, 256, (300, width), "u1")
+    mask = (np.add.outer(np.arange(300), np.arange(width)) // 9 % classes).astype("u1")
+    drawn = mask, Drawing.labels(classes), Options(classes=classes)
+    view = views.PageView(Plane(pixels), (0, 255), *drawn)
+    plain, indexed = views.Outlined(view)[:].reshape(300, width, 3), views.Outlined(view, True)
+    assert np.array_equal(line(plain), ndimage.grey_dilation(mask, footprint=CROSS) > mask)
+    assert np.abs(indexed.palette[indexed[:]].astype(int) - plain).max() == 1
 
 
 def test_holes_show_chequers_and_strokes_in_alpha_show():
@@ -296,6 +311,23 @@ def test_the_page_puts_doubtful_results_first():
     text = Path("run.html").read_text()
     assert "<span>decode</span>" in text
     assert not re.search('(src|(?<!<a )href)="(?!data:)', text)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize("colour", [False, True])
+@pytest.mark.parametrize("side", [300, 601, 2051])
+def test_a_jpegs_thumbnail_needs_no_whole_decoding(side, colour, orientation, device, monkeypatch):
+    grey = np.asarray(Image.fromarray(pictures.blobs((12, 16))).resize((side, side * 3 // 4)))
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
+    save("x.jpg", np.dstack([grey, grey // 2, 255 - grey]) if colour else grey, exif=exif)
+    with Image.open("x.jpg") as image:
+        ImageOps.exif_transpose(image).save("y.png")
+    read, whole = JpegDecoder.read, []
+    monkeypatch.setattr(JpegDecoder, "read", lambda *given: whole.append(1) or read(*given))
+    invoke("segment", "x.jpg", "y.png", "--report", "run.html", "--device", device)
+    assert len(whole) == (device == "cpu")
+    one, other = map(thumbnail, cards())
+    assert np.abs(one - other).mean() < 3
 
 
 def test_a_dim_thumbnail_is_brightened():

@@ -113,7 +113,8 @@ class Destination:
         if self._overlay and view:
             from gpuseg.reports.pictures.views import Outlined
 
-            self._overlays.put(place, Mask(Outlined(view), width, 24))
+            rows = Outlined(view, may_index=self._overlay.endswith(".png"))
+            self._overlays.put(place, Mask(rows, width, rows.bits, rows.palette))
 
     def complete(self) -> None:
         """Finish the outputs, and give them their names."""

@@ -1,13 +1,15 @@
 """What a worker makes of a page that it still holds: overlay, thumbnail and plot data."""
 
+from functools import partial
+
 import numpy as np
 
 from gpuseg.batch.file.destination import Destination
+from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.settings import Settings
 from gpuseg.compute.search import SUMS
 from gpuseg.compute.slots import TABLES
 from gpuseg.cpu.queue import HostQueue
-from gpuseg.images.reader import ImageFile
 from gpuseg.method.objects import ObjectTable
 from gpuseg.method.options import CRITERIA
 from gpuseg.method.planes import Outputs, Plane
@@ -25,20 +27,29 @@ class Pictures:
         self.thumbnails: list[previews.Thumbnail] = []
         self.plot: previews.PlotData | None = None
 
+    def needs_pixels(self, source: InputFile) -> bool:
+        """Tell whether the pictures need the page as it was segmented, and not a small copy."""
+        settings, options = self._settings, self._settings.options
+        is_picked = options.channel is not None or options.rules.takes_brightest_colour
+        is_confined = source.region or options.specimen
+        return bool(settings.overlay or is_picked or is_confined or not source.image.reads_reduced)
+
     def view(
         self,
         plane: Plane,
         outputs: Outputs,
         summary: Summary,
-        image: ImageFile,
+        source: InputFile,
         destination: Destination,
     ) -> PageView:
-        colours = None
-        if len(image.pages) == 1 and plane.pixels.ndim == 2 and image.pages[0].samples >= 3:
+        image, colours, reduced = source.image, None, None
+        if not self.needs_pixels(source):
+            reduced = partial(image.read_reduced, 0)
+        elif len(image.pages) == 1 and plane.pixels.ndim == 2 and image.pages[0].samples >= 3:
             colours = image.read(0, keep_colour=True)  # A JPEG was segmented by its luma alone.
         drawn = outputs.mask, destination.drawing, self._settings.options, destination.palette
         dropped = outputs.dropped if summary.dropped else None
-        return PageView(plane, summary.range, *drawn, colours, dropped, outputs.objects)
+        return PageView(plane, summary.range, *drawn, colours, dropped, outputs.objects, reduced)
 
     def keep(
         self, view: PageView, record: Record, details: Details | None, found: ObjectTable | None

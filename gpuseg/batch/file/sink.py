@@ -34,7 +34,8 @@ class FileSink(Sink):
         settings, options = source.settings, source.settings.options
         drawing = Drawing.labels(options.classes) if options.finds_objects else destination.drawing
         marks = bool(settings.thumbnails) and options.cleans_up and not options.volume
-        super().__init__(drawing, settings.keeps_labels, marks, needs_pixels=bool(pictures))
+        needs_pixels = bool(pictures and pictures.needs_pixels(source))
+        super().__init__(drawing, settings.keeps_labels, marks, needs_pixels)
         self.indices, self._source = indices, source
         self._destination, self._pictures = destination, pictures
 
@@ -47,9 +48,7 @@ class FileSink(Sink):
             shown = page.read(), outputs
             if is_middle and not result.outputs:  # Its memory is soon used again.
                 shown = copy.deepcopy(shown)
-            view = self._pictures.view(
-                *shown, result.summary, self._source.image, self._destination
-            )
+            view = self._pictures.view(*shown, result.summary, self._source, self._destination)
             self.view = view if is_middle else self.view
         self._destination.write(self.indices[number], outputs, view)
         self.encode_ms += (time.perf_counter() - started) * 1e3

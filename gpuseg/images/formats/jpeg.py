@@ -21,10 +21,20 @@ from gpuseg.method.planes import Encoded
 _SEGMENT_START = struct.Struct(">BBH")
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _HUFFMAN_SEQUENTIAL = (0xC0, 0xC1)
-_LOSSLESS = 0xC3
+_PROGRESSIVE, _LOSSLESS = 0xC2, 0xC3
 _START_OF_SCAN, _JFIF, _EXIF, _MULTI_PICTURE = 0xDA, 0xE0, 0xE1, 0xE2
 _PICTURE_COUNT = 0xB001
-_END_OF_IMAGE = b"\xff\xd9"
+_START_OF_IMAGE, _END_OF_IMAGE = b"\xff\xd8", b"\xff\xd9"
+_LEAST_FOR_NUMPY = 32 << 10  # It searches faster than `find`, but starts later.
+
+
+def _has_a_start(data: bytes | bytearray, offset: int) -> bool:
+    """Tell whether the marker that starts an image occurs from `offset` on."""
+    if len(data) < _LEAST_FOR_NUMPY:
+        return data.find(_START_OF_IMAGE, offset) >= 0
+    scan = np.frombuffer(data, np.uint8)[offset:]
+    pairs = (scan[shift:][: (len(scan) - shift) // 2 * 2].view("<u2") for shift in (0, 1))
+    return any((words == 0xD8FF).any() for words in pairs)
 
 
 class JpegDecoder(Decoder):
@@ -63,6 +73,8 @@ class JpegDecoder(Decoder):
             self.metadata = Metadata(resolution)
         dtype = UINT8 if self._bits <= 8 else UINT16
         samples = min(self._components, 3)
+        is_usual = self._bits == 8 and self._components < 4
+        self.reads_reduced = is_usual and self._process in (*_HUFFMAN_SEQUENTIAL, _PROGRESSIVE)
         self.pages = (self.admit(self._width, self._height, dtype, samples, self._orientation),)
 
     def _segments(self) -> Iterator[tuple[int, int, int]]:
@@ -88,9 +100,7 @@ class JpegDecoder(Decoder):
 
     def refuse_more_frames(self, data: bytes | bytearray) -> None:
         """Raise if another image follows. This takes all the `data`, as a JPEG states no length."""
-        scan = np.frombuffer(data, np.uint8)[self._scan_start :]
-        pairs = (scan[shift:][: (len(scan) - shift) // 2 * 2].view("<u2") for shift in (0, 1))
-        if any((words == 0xD8FF).any() for words in pairs):  # the marker that starts one
+        if _has_a_start(data, self._scan_start):
             from gpuseg.images.frames import split_frames
 
             frames = split_frames(io.BufferedReader(io.BytesIO(data)))
@@ -134,6 +144,18 @@ class JpegDecoder(Decoder):
             invert(pixels, maximum)  # Adobe's convention, which every viewer assumes
             pixels = cmyk_to_rgb(pixels, maximum)
         return upright(pixels, self._orientation)
+
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        from PIL import Image  # Its libjpeg can be asked to scale, and that of imagecodecs cannot.
+
+        longer, mode = max(self._width, self._height), "L" if self._components == 1 else "RGB"
+        scale = next((each for each in (8, 4, 2) if longer >= each * side), 1)
+        size = -(-self._width // scale), -(-self._height // scale)
+        try:
+            image = Image.frombytes(mode, size, self.source.read_all(), "jpeg", mode, "", scale, 0)
+        except ValueError:  # Pillow forgives less damage.
+            return super().read_reduced(index, side)
+        return upright(np.asarray(image), self._orientation)
 
     def _check_scan_is_whole(
         self, data: bytes | bytearray, space: str | None, pixels: np.ndarray

@@ -13,7 +13,7 @@ IMAGE_HEADER = struct.Struct(">IIBBBBB")
 GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
 
 
-def chunk(kind: bytes, data: bytes) -> bytes:
+def chunk(kind: bytes, data: bytes | memoryview) -> bytes:
     checksum = zlib.crc32(data, zlib.crc32(kind))
     return b"".join((CHUNK_START.pack(len(data), kind), data, checksum.to_bytes(4)))
 
