@@ -74,6 +74,8 @@ class Decoder(ABC):
     """Several threads may read at once."""
     is_light = False
     """It is thread-safe, and holds so little that one may be kept for each slice of a volume."""
+    reads_reduced = False
+    """`read_reduced` is much quicker than `read`."""
 
     def __init__(self, source: Source, max_pixels: int, part: Part = WHOLE) -> None:
         self.source = source
@@ -104,6 +106,10 @@ class Decoder(ABC):
     def is_compressed(self) -> bool:
         """Tell whether the pixels take more room than the file does."""
         return self.source.size < sum(page.nbytes for page in self.pages)
+
+    def read_reduced(self, index: int, side: int) -> np.ndarray:
+        """Return a page in colour, perhaps reduced until its longer side is as short as `side`."""
+        return self.read(index, np.empty, True)
 
     def check_unchanged(self) -> None:
         """Raise if the file changed. This follows each read, so no mask mixes two versions."""

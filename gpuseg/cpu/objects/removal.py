@@ -111,9 +111,7 @@ class _Plane:
         if marks is None:
             return objects, sums, slopes, None, None
         is_marked = bits_of(marks[near][: stop - top])
-        regions = self._regions.find(
-            start, is_marked & ~objects.bits
-        )  # What is left out has no mark.
+        regions = self._regions.find(start, is_marked & ~objects.bits)  # Gaps have no mark.
         votes = np.zeros(regions.runs.pieces, np.int64)
         loops.vote_on_solids(regions.runs.table, top, classes, marks[near], background, votes)
         return objects, sums, slopes, regions, votes
