@@ -71,7 +71,10 @@ class Geometry:
         if (unit := series.units[0]) and unit.casefold() not in _NO_CALIBRATION:
             x, y, z = map(convert_length, series.voxel_size, series.units, [unit] * 3)
             if x and y:
-                return PixelSize(x, y, z, UNITS.get(unit.casefold(), unit))
+                return PixelSize(x, y, z, UNITS.get(unit.casefold(), unit), series.corners)
+        x, y, z = series.voxel_size
+        if x and y and z and not any(series.units):
+            return PixelSize(x, y, z, "")
         found = image.pages[index].resolution or image.metadata.resolution
         if not (found and found.unit):
             return None

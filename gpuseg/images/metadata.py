@@ -9,10 +9,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gpuseg.method.values import Corners
 from gpuseg.system.limits import LIMITS
 
 TiffTag = tuple[int, int, tuple[Any, ...]]
 """A code, a field type and values."""
+Fields = tuple[tuple[str, Any], ...]
+"""Names with their values."""
 
 MICROMETRE = "\N{MICRO SIGN}m"
 DEFAULT_DPI = 300
@@ -123,6 +126,11 @@ class Series:
     channel_names: tuple[str, ...] = ()
     origin: tuple[tuple[str, str], ...] = ()
     """ImageJ's fields for where coordinates start, and which way Y runs."""
+    placement: Fields = ()
+    """NIfTI's fields for where the voxels lie. From DICOM, only the affine's rows, in mm."""
+    translation: Fields = ()
+    """OME-Zarr's place of the first voxel: by an axis's letter, in steps along that axis."""
+    corners: Corners = ()
 
     @property
     def page_count(self) -> int:
@@ -140,6 +148,9 @@ class Series:
         shape = tuple(size for axis, size in zip(self.axes, self.shape, strict=True) if axis != "C")
         names = self.channel_names[channel : channel + 1]
         return replace(self, axes=self.axes.replace("C", ""), shape=shape, channel_names=names)
+
+    def unplaced(self) -> "Series":
+        return replace(self, origin=(), placement=(), translation=(), corners=())
 
     def with_guessed_axes(self, guesses: str) -> "Series":
         """Name the unknown axes, fastest first, with those of `guesses` that the series lacks."""
@@ -170,13 +181,19 @@ def kind_for(all_series: Sequence[Series]) -> Literal["imagej", "ome", "array"]:
 
 
 class SlicePlace(NamedTuple):
-    """Where a DICOM slice belongs. It only orders slices, and is never written."""
+    """Where a DICOM slice belongs. Only its geometry is ever written."""
 
     group: tuple[Any, ...]
     """The same for the slices of one volume. Groups sort by their series' numbers."""
-    depth: float | None
-    """In mm, at right angles to the slice."""
+    kind: str
+    """Its image type and echo."""
+    spacing: tuple[float, float]
+    """Across and down, in mm; 0 if unknown."""
+    sides: tuple[float, ...]
+    """The directions of a row and of a column. Like `corner`, it is empty if either is unknown."""
+    corner: tuple[float, ...]
     number: int
+    uid: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -159,7 +159,7 @@ class _Slices(_Stack):
                     )
         self._list(headers)
         stored, channels = first.metadata, len(first.pages)
-        series = replace(stored.series[0], origin=()) if stored.series else Series()
+        series = stored.series[0].unplaced() if stored.series else Series()
         axes, shape = ("ZC", (len(headers), channels)) if channels > 1 else ("Z", (len(headers),))
         kind = stored.kind if stored.is_scientific_stack else "array"
         self.metadata = Metadata(
@@ -167,6 +167,8 @@ class _Slices(_Stack):
         )
 
     def _by_position(self, headers: dict[int, _Header]) -> None:
+        import hashlib
+
         from gpuseg.images.positions import arrange
         from gpuseg.images.scenes import described
 
@@ -176,18 +178,21 @@ class _Slices(_Stack):
                 with self._blaming(number):
                     raise InputError("it is no DICOM slice, as the others are; move it away")
             places.append(header.metadata.place)
-        stacks = arrange(places)
+
+        def checksum(at: int) -> bytes:
+            with self._blaming(numbers[at]), self._parts[numbers[at]]() as image:
+                return hashlib.blake2b(image.read(0).tobytes()).digest()
+
+        stacks, notes = arrange(places, lambda at: headers[numbers[at]].metadata.series[0], checksum)
         self._list({numbers[at]: headers[numbers[at]] for stack in stacks for at in stack.order})
-        self.warnings = [*self.warnings, *(stack.doubt for stack in stacks if stack.doubt)]
-        all_series, first = [], 0
+        self.warnings, first = [*self.warnings, *notes], 0
         for stack in stacks:
-            all_series.append(stack.laid_over(headers[numbers[stack.order[0]]].metadata.series[0]))
             span = slice(first, first + len(stack.order))
             first = span.stop
             # Each slice has a rescaling of its own, so their types may differ.
             dtype = np.result_type(*{page.dtype for page in self.pages[span]})
             self.pages[span] = [replace(page, dtype=dtype) for page in self.pages[span]]
-        self.metadata = replace(described(tuple(all_series)), place=places[0])
+        self.metadata = replace(described(tuple(own.series for own in stacks)), place=places[0])
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         pixels = super().read(index, allocate, keep_colour)

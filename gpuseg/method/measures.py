@@ -38,11 +38,21 @@ def measurements(
     for suffix, tables in found.values.items():
         columns |= {f"intensity_{name}{suffix}": own for name, own in _intensities(area, *tables)}
     if sides and unit:
-        sizes = {"area": area * math.prod(sides)}
-        sizes.update(_lengths(area, pairs, covariances, np.array(sides)))
+        voxels = area
+        if found.placed is not None:
+            voxels, covariances = _placed_moments(found.placed)
+        sizes = {"area": voxels * math.prod(sides)}
+        sizes.update(_lengths(voxels, pairs, covariances, np.array(sides)))
         columns["unit"] = np.full(len(area), unit)
         columns |= {f"{name}_calibrated": own for name, own in sizes.items()}
     return columns
+
+
+def _placed_moments(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each object's size in voxels of the usual depth, and its covariances."""
+    means = sums / sums[:, :1, :1]
+    matrices = means[:, 1:, 1:] - means[:, 1:, :1] * means[:, :1, 1:]
+    return sums[:, 0, 0], matrices[:, [0, 1, 2, 0, 1, 2], [0, 1, 2, 1, 2, 0]].T
 
 
 def _lengths(

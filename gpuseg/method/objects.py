@@ -66,6 +66,8 @@ class ObjectTable:
     filled: int
     shapes: np.ndarray | None
     values: dict[str, tuple[np.ndarray, np.ndarray]]  # Each channel's extremes and intensities.
+    placed: np.ndarray | None = None  # The table of `PlacedMoments`, where slices need that.
+    likely_step: float | None = None  # The z step in pixels, if splitting had to estimate it.
 
     @property
     def count(self) -> int:
@@ -75,7 +77,9 @@ class ObjectTable:
         assert self.shapes is not None
         rows = np.s_[first : first + count]
         values = {name: (one[rows], other[rows]) for name, (one, other) in self.values.items()}
-        return replace(self, extents=self.extents[rows], shapes=self.shapes[rows], values=values)
+        placed = None if self.placed is None else self.placed[rows]
+        extents, shapes = self.extents[rows], self.shapes[rows]
+        return replace(self, extents=extents, shapes=shapes, values=values, placed=placed)
 
 
 def unordered(keys: np.ndarray) -> np.ndarray:

@@ -97,11 +97,16 @@ class Pairs:
         return tuple(TwoNumbers().check(name, pair) for pair in pairs)
 
 
+Corners = tuple[tuple[float, ...], ...]
+"""Where each slice starts, in voxels along z, y and x. Empty for slices on a plain grid."""
+
+
 class PixelSize(NamedTuple):
     x: float
     y: float
     z: float | None
-    unit: str
+    unit: str  # Empty if only the proportions are known.
+    corners: Corners = ()
 
     def sides(self, is_volume: bool) -> tuple[float, ...] | None:
         """Return the sides along a page's or a volume's axes, or None if one is unknown."""
@@ -123,6 +128,7 @@ class Lengths:
     """A pixel's sides as text such as `0.2,0.2,1.5um`, or as numbers and then perhaps a unit."""
 
     def check(self, name: str, value: Any) -> PixelSize:
+        value = value[:4] if isinstance(value, PixelSize) else value
         text = ",".join(str(item) for item in _items(value) if item is not None)
         found = re.fullmatch(r"(.*?)[\s,]*([^\W\d]*)", text.strip().casefold(), re.DOTALL)
         assert found

@@ -276,11 +276,10 @@ async def _find_objects(
 
     started, found, encode = time.perf_counter(), [], partial(_encode, sink, scene, result)
     depth = scene.shape[-3] if options.volume else 1
-    sides = scene.pixel_size and scene.pixel_size.sides(options.volume)
     bodies = _by_page(result.outputs, 2 + options.volume) if result.outputs else [Outputs(spool)]
     for number, outputs in enumerate(bodies):
         pages = scene.pages[number * depth : (number + 1) * depth] if options.measure else ()
-        image = labelling.ClassImage(outputs, sink.drawing.values, pages, sides)
+        image = labelling.ClassImage(outputs, sink.drawing.values, pages, scene.pixel_size)
         if result.outputs:
             label = partial(labelling.label_objects, image, options)
         else:

@@ -37,6 +37,8 @@ from gpuseg.method.objects import (
 )
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import DeviceArray, Outputs, Plane
+from gpuseg.method.slices import PlacedMoments, SliceSums, likely_step, slice_sums
+from gpuseg.method.values import PixelSize
 from gpuseg.pipeline.scenes import ALL_ROWS, Page, read_each
 from gpuseg.pipeline.seams import Pieces, Seams, Tables
 from gpuseg.system import compiled
@@ -56,7 +58,7 @@ class ClassImage(NamedTuple):
     outputs: Outputs  # Its mask is changed in place, or else must take each changed slab back.
     values: Sequence[int]  # What the mask holds for each class.
     pages: Sequence[Page]  # What is measured, if anything is.
-    sides: Sequence[float] | None  # Of a pixel, along each axis.
+    pixel_size: PixelSize | None
 
     @property
     def classes(self) -> Any:
@@ -115,6 +117,9 @@ class _Slab:
         self.labeller.fill_tables()
         return table
 
+    def layers(self) -> Iterator[np.ndarray]:
+        return map(self.labeller.layer, range(self.span.stop - self.span.start))
+
     def pieces(self, count: int, tables: Tables) -> Pieces:
         first = self.labeller.layer(0) if self.span.start else None
         last = self.labeller.layer(-1) if self.span.stop < self._image.classes.shape[0] else None
@@ -152,6 +157,8 @@ class Labelling:
         self._whole = next(self._slabs()) if len(self._spans) == 1 else None
         self._least = options.least_voxels if len(shape) == 3 else 0
         self._unsummed: set[str] = set()  # The channels whose sums are left to the second pass.
+        self._likely_step: float | None = None
+        self._placed: PlacedMoments | None = None
 
     def run(self) -> ObjectTable:
         options = self._options
@@ -159,11 +166,17 @@ class Labelling:
         may_change = self._least or options.exclude_edges or options.split or self._keeps_labels
         self._first_pass(None if may_change else self._encode)
         too_small, tables = self._number_objects(), self._seams.tables
+        size = self._image.pixel_size
+        if size and size.corners and options.volume and options.measure:
+            self._placed = PlacedMoments(size.corners, len(tables[EXTENTS, ""]))
         removed = self._second_pass(self._encode if may_change else None)[list(self._image.values)]
         names = [name for kind, name in tables if kind == EXTREMES]
         values = {name: (tables[EXTREMES, name], tables[INTENSITIES, name]) for name in names}
         shapes = tables.get((SHAPES, ""))
-        return ObjectTable(tables[EXTENTS, ""], removed, too_small, filled, shapes, values)
+        placed = self._placed.table if self._placed else None
+        return ObjectTable(
+            tables[EXTENTS, ""], removed, too_small, filled, shapes, values, placed, self._likely_step
+        )
 
     def _slabs(self) -> Iterator[_Slab]:
         for index, span in enumerate(self._spans):
@@ -252,7 +265,13 @@ class Labelling:
 
     def _split(self, slab: _Slab) -> int:
         labeller, is_volume = slab.labeller, len(self._shape) > 2
-        weights = splitting.weights_for(self._image.sides)
+        size = self._image.pixel_size
+        sides = size and size.sides(is_volume)
+        if is_volume and not sides:
+            self._likely_step = likely_step(slab.layers(), *self._shape[1:])
+            y, x = (size.y, size.x) if size else (1, 1)
+            sides = self._likely_step * math.sqrt(y * x), y, x
+        weights = splitting.weights_for(sides)
         labeller.find_distances(weights)
         radius = splitting.radius_of(slab.extents_now())
         labeller.find_basins(splitting.blurs(radius, weights))
@@ -281,14 +300,21 @@ class Labelling:
                 tables[INTENSITIES, name] = INTENSITIES.table(len(extents))
         return too_small
 
+    @property
+    def _needs_labels(self) -> bool:
+        return bool(self._keeps_labels or self._unsummed or self._placed)
+
     def _second_pass(self, encode: Encode | None) -> np.ndarray:
         """Return how many pixels of each class were dropped."""
         removed, tables = np.zeros(MAX_CLASSES, np.int64), self._seams.tables
-        if not (encode or self._keeps_labels or self._unsummed) and self._numbers[1:].all():
+        if not (encode or self._needs_labels) and self._numbers[1:].all():
             return removed
         with closing(self._each(partial(self._finish, encode), bool(self._unsummed))) as finished:
-            for numbers, sums, lost, writes in finished:
+            for numbers, sums, slices, lost, writes in finished:
                 removed += lost
+                for own in slices:
+                    assert self._placed
+                    self._placed.add(*own)
                 for name, rows in sums.items():
                     INTENSITIES.move(rows, numbers[1:], tables[INTENSITIES, name])
                 for write in writes:
@@ -297,12 +323,14 @@ class Labelling:
 
     def _finish(
         self, encode: Encode | None, slab: _Slab
-    ) -> tuple[np.ndarray, dict[str, np.ndarray], Any, Writes]:
+    ) -> tuple[np.ndarray, dict[str, np.ndarray], list[SliceSums], Any, Writes]:
         labeller, options, tables = slab.labeller, self._options, self._seams.tables
         numbers = self._numbers[self._seams.strands[slab.index]]
         is_dropped, sums, lost, labels = np.append(False, numbers[1:] == 0), {}, 0, None
-        if not self._whole and (self._keeps_labels or self._unsummed or is_dropped.any()):
+        if not self._whole and (self._needs_labels or is_dropped.any()):
             slab.label()
+        layers = slab.layers() if self._placed else ()
+        slices = [slice_sums(runs, numbers, self._shape[1]) for runs in layers]
         for name in self._unsummed if numbers.any() else ():
             own = rulers(tables[EXTREMES, name].take(numbers[1:] - 1, axis=0))
             own[is_dropped[1:]] = 0
@@ -315,7 +343,7 @@ class Labelling:
             labels = np.empty(slab.classes().shape, np.int32) if held is None else held[slab.span]
             labeller.store(numbers.astype(np.int32), labels)
         writes = encode(slab.span.start, Outputs(slab.classes(), None, labels)) if encode else ()
-        return numbers, sums, lost, writes
+        return numbers, sums, slices, lost, writes
 
 
 def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = True) -> None:

@@ -19,7 +19,11 @@ if TYPE_CHECKING:
     from gpuseg.method.objects import ObjectTable
 
 ONE_SLICE = "the volume has only one slice: if its pages are slices, say so with --axes ZYX"
-NO_STEP = "the z step is unknown, so voxels count as cubes: give --pixel-size X,Y,Z"
+NO_STEP = "the z step is unknown, so sizes are in voxels only: give --pixel-size X,Y,Z"
+_LIKELY_STEP = (
+    "the z step is unknown, so --split took {:g} pixels, from the objects' shapes: "
+    "--pixel-size X,Y,Z sets it"
+)
 _ALPHA_IS_IMAGE = Note(Code.ALPHA_IS_IMAGE, "one colour, so alpha is the image")
 _NEGATIVE = Note(Code.NEGATIVE, "a negative, so its light marks became the ink")
 _NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
@@ -81,7 +85,9 @@ def completed(
         size = scene.pixel_size
         if scene.shape[-3] == 1:
             summary = noting(summary, Note(Code.VOLUME, ONE_SLICE))
-        elif not (size and size.z) and (options.split or (size and options.measure)):
+        elif steps := [each.likely_step for each in found if each.likely_step]:
+            summary = noting(summary, *(Note(Code.VOLUME, _LIKELY_STEP.format(s)) for s in steps))
+        elif size and not size.z and options.measure:
             summary = noting(summary, Note(Code.VOLUME, NO_STEP))
     return noting(summary, *dropped_notes(summary.dropped, options)) if summary.dropped else summary
 

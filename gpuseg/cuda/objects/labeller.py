@@ -117,8 +117,10 @@ class CudaLabeller:
     def layer(self, index: int) -> np.ndarray:
         layer = np.empty(self._given.shape[1:], np.int32).reshape(-1, self._shape[2])
         self._launch.fetch(self._labels + index % self._given.shape[0] * layer.nbytes, layer)
-        y, x = np.nonzero(np.diff(layer > 0, prepend=False, append=False))
-        return np.column_stack([y[::2], x[::2], x[1::2], layer[y[::2], x[::2]]]).astype(np.int32)
+        changes = np.diff(layer, prepend=0, append=0) != 0
+        y, starts = np.nonzero(changes[:, :-1] & (layer > 0))
+        ends = np.nonzero(changes[:, 1:] & (layer > 0))[1] + 1
+        return np.column_stack([y, starts, ends, layer[y, starts]]).astype(np.int32)
 
     def _gather(self, kind: Sums, queue: Any) -> np.ndarray:
         """Call `queue` with a zeroed table's address; return the array that `fill_tables` fills."""

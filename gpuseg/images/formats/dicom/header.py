@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options
 from gpuseg.errors import InputError
 from gpuseg.images.decoder import NoPicture, read_raw
 from gpuseg.images.formats.dicom import codecs
+from gpuseg.images.formats.dicom.mosaic import Mosaic
 from gpuseg.images.formats.dicom.skim import TAGS
 from gpuseg.images.metadata import PageInfo, Series, SlicePlace
 from gpuseg.images.scenes import calibration, check_page_count, length, rescaled_dtype
@@ -25,6 +26,13 @@ warnings.filterwarnings("ignore", module="pydicom")
 _PIXEL_KEYWORDS = "PixelData", "FloatPixelData", "DoubleFloatPixelData"
 _RAW_SYNTAXES = uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian
 _DEFERRED_BYTES = 1 << 16
+_KINDS_OF_FRAME = (
+    ("MREchoSequence", "EffectiveEchoTime"),
+    ("MRImageFrameTypeSequence", "FrameType"),
+    ("MRImageFrameTypeSequence", "ComplexImageComponent"),
+    ("CTImageFrameTypeSequence", "FrameType"),
+)
+_PICTURE_REGION = 1, 3, 3  # Of an ultrasound screen: two-dimensional, with both units cm.
 _INVERTED = "it is MONOCHROME1, so what is white in the mask is dark in a viewer: see --invert"
 
 
@@ -43,12 +51,16 @@ class Header:
         self._locate(source, count)
         frames = range(count if "PerFrameFunctionalGroupsSequence" in data else 1)
         self._rescalings = [self._rescaling(frame) for frame in frames]
+        self._padding: tuple[int, int] | None = None
         self.page = self._page()
-        measures = self._group("PixelMeasuresSequence", 0)
-        down, across = measures.get("PixelSpacing") or data.get("ImagerPixelSpacing") or (0, 0)
-        step = measures.get("SpacingBetweenSlices") or measures.get("SliceThickness")
-        self.series = Series(**calibration([across, down, step], "mm"))
+        self._shape = self.page.height, self.page.width
         self.places = [self._place(frame) for frame in range(count)]
+        self.series = [self._series(frame) for frame in frames]
+        self._mosaic = None
+        if count == 1 and "MOSAIC" in (data.get("ImageType") or ()):
+            self._mosaic = mosaic = Mosaic(source)
+            self.page = replace(self.page, width=mosaic.width, height=mosaic.height)
+            self.places = mosaic.places(self.places[0], self.series[0].voxel_size[2])
         interval = length(data.get("FrameTime"), 1e-3)
         axis = "T" if interval or "FrameTimeVector" in data else "Z"
         self.unplaced_axis: dict[str, Any] = {"axes": axis, "frame_interval": interval}
@@ -57,15 +69,11 @@ class Header:
         self._is_raw = self._syntax in _RAW_SYNTAXES and self._keyword == "PixelData"
         self._is_raw &= self.page.samples == 1 and data.BitsAllocated in (8, 16, 32)
         self._is_raw &= 0 < data.get("BitsStored", 0) <= data.BitsAllocated
-        is_placed = count == 1 and self.places[0].depth is not None
+        is_placed = len(self.places) == 1 and bool(self.places[0].corner)
         is_grouped = any(f"{own}FunctionalGroupsSequence" in data for own in ("Shared", "PerFrame"))
         self.is_plain_slice = self._is_raw and self.is_light and is_placed and not is_grouped
         if self.is_light:
             del self._data
-
-    def place_at(self, corner: Sequence[float], number: int) -> SlicePlace:
-        """Return the place of another slice, which is like this plain one in all else."""
-        return SlicePlace(self.places[0].group, float(self._normal @ corner), number)
 
     def _open(self, source: Source) -> None:
         data = pydicom.dcmread(source.stream(), _DEFERRED_BYTES, force=True, specific_tags=TAGS)
@@ -108,19 +116,45 @@ class Header:
         slope = fields.get("RescaleSlope") or self._data.get("DoseGridScaling") or 1
         return float(slope), float(fields.get("RescaleIntercept") or 0)
 
+    def _series(self, frame: int) -> Series:
+        measures = self._group("PixelMeasuresSequence", frame)
+        step = measures.get("SpacingBetweenSlices") or measures.get("SliceThickness")
+        return Series(**calibration([*self.places[frame].spacing, step], "mm"))
+
+    def _spacing(self, frame: int) -> tuple[float, float]:
+        """Return a pixel's width and height in the patient, in mm, or zeros if they are unknown."""
+        data, scale = self._data, 1.0
+        spacing = self._group("PixelMeasuresSequence", frame).get("PixelSpacing")
+        at_detector = data.get("ImagerPixelSpacing")
+        is_corrected = spacing and (spacing != at_detector or "PixelSpacingCalibrationType" in data)
+        if at_detector and not is_corrected:
+            spacing, scale = at_detector, 1 / _magnification(data)
+        if not spacing:
+            spacing, scale = _ultrasound_spacing(data), 10
+        down, across = (length(side, scale) or 0 for side in spacing)
+        return across, down
+
     def _place(self, frame: int) -> SlicePlace:
-        data, depth, facing = self._data, None, ()
+        data = self._data
         corner = self._group("PlanePositionSequence", frame).get("ImagePositionPatient")
         sides = self._group("PlaneOrientationSequence", frame).get("ImageOrientationPatient")
         is_alone = data.get("NumberOfFrames", 1) == 1
         offsets = None if is_alone else data.get("GridFrameOffsetVector")
         if corner and sides and (is_alone or offsets or "PerFrameFunctionalGroupsSequence" in data):
-            self._normal = normal = np.cross(*np.array(sides, float).reshape(2, 3))
-            depth = float(normal @ np.array(corner, float)) + (offsets[frame] if offsets else 0)
-            facing = tuple(normal.round(2).tolist())
+            corner, sides = tuple(map(float, corner)), tuple(map(float, sides))
+            if offsets:
+                way = np.cross(sides[:3], sides[3:]) * (offsets[frame] - offsets[0])
+                corner = tuple((corner + way).tolist())
+        else:
+            corner = sides = ()
         series = int(data.get("SeriesNumber") or 0), str(data.get("SeriesInstanceUID"))
-        group = *series, facing, data.Rows, data.Columns, data.get("SamplesPerPixel", 1)
-        return SlicePlace(group, depth, frame + int(data.get("InstanceNumber") or 0))
+        stack = str(self._group("FrameContentSequence", frame).get("StackID") or "").zfill(16)
+        group = *series, stack, data.Rows, data.Columns, data.get("SamplesPerPixel", 1)
+        kind = [data.get(keyword) for keyword in ("ImageType", "EchoNumbers", "EchoTime")]
+        kind += [self._group(name, frame).get(keyword) for name, keyword in _KINDS_OF_FRAME]
+        number, own = frame + int(data.get("InstanceNumber") or 0), data.get("SOPInstanceUID")
+        spacing = self._spacing(frame)
+        return SlicePlace(group, str(kind), spacing, sides, corner, number, str(own or ""))
 
     def _page(self) -> PageInfo:
         data, samples = self._data, int(self._data.get("SamplesPerPixel", 1))
@@ -139,7 +173,9 @@ class Header:
             dtype = rescaled_dtype(low, low + (1 << bits) - 1, self._rescalings)
         self._padding = self._padding_range() if samples == 1 else None
         no_data = None
-        if self._padding and len(set(self._rescalings)) == 1:
+        if self._padding and len(set(self._rescalings)) > 1:
+            dtype = np.result_type(dtype, np.float32)  # Its value differs by frame, so NaN marks it.
+        elif self._padding:
             value = self._true_values(np.array([[self._padding[0]]]), 0)
             no_data = value.astype(dtype)[0, 0]
         return PageInfo(data.Columns, data.Rows, dtype, samples, no_data=no_data)
@@ -168,17 +204,22 @@ class Header:
 
     def frame(self, source: Source, start: int, number: int, rows: range) -> np.ndarray:
         """Return a frame's rows in true values, from a file whose pixels begin at `start`."""
-        stored = (self._read if self._is_raw else self._decode)(source, start, number)
+        read = self._read if self._is_raw else self._decode
+        if self._mosaic:
+            stored = self._mosaic.tile(read(source, start, 0), number)
+        else:
+            stored = read(source, start, number)
         stored, dtype = stored[rows.start : rows.stop], self.page.dtype
-        if self.page.no_data is not None and self._padding:
-            low, high = self._padding
-            if low < high:
-                stored = np.where((low <= stored) & (stored <= high), np.int64(low), stored)
-        return self._true_values(stored, number, dtype).astype(dtype, copy=False)
+        values = self._true_values(stored, number, dtype).astype(dtype, copy=False)
+        if self._padding:
+            (low, high), mark = self._padding, self.page.no_data
+            if low < high or mark is None:
+                values[(low <= stored) & (stored <= high)] = np.nan if mark is None else mark
+        return values
 
     def _read(self, source: Source, start: int, number: int) -> np.ndarray:
         """Read plain grey samples. pydicom's checks would take longer than that does."""
-        shape, bits = (self.page.height, self.page.width), self._options["bits_allocated"]
+        shape, bits = self._shape, self._options["bits_allocated"]
         dtype = np.dtype(f"<{'i' if self._options['pixel_representation'] else 'u'}{bits // 8}")
         size = shape[0] * shape[1] * dtype.itemsize
         if (number + 1) * size > self.length:
@@ -203,3 +244,21 @@ class Header:
 
 def _colours(stored: np.ndarray, data: Any) -> np.ndarray:
     return apply_color_lut(stored, data)[..., :3]
+
+
+def _magnification(data: Any) -> float:
+    """Return how much larger a radiograph shows the patient, or 1 if it does not say."""
+    far, near = (length(data.get(f"DistanceSourceTo{end}")) for end in ("Detector", "Patient"))
+    stated = length(data.get("EstimatedRadiographicMagnificationFactor"))
+    return stated or (far / near if far and near and near < far else 1)
+
+
+def _ultrasound_spacing(data: Any) -> tuple[float, float]:
+    """Return a pixel's height and width in cm, if all pictures on the screen agree on them."""
+    fields = "RegionSpatialFormat", "PhysicalUnitsXDirection", "PhysicalUnitsYDirection"
+    found = {
+        (length(region.get("PhysicalDeltaY")) or 0, length(region.get("PhysicalDeltaX")) or 0)
+        for region in data.get("SequenceOfUltrasoundRegions") or ()
+        if tuple(map(region.get, fields)) == _PICTURE_REGION
+    }
+    return found.pop() if len(found) == 1 else (0, 0)

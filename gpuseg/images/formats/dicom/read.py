@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuseg.images.formats.dicom.header import Header
 from gpuseg.images.formats.dicom.skim import skim
-from gpuseg.images.metadata import Metadata, Series
+from gpuseg.images.metadata import Metadata, Series, SlicePlace
 from gpuseg.images.positions import arrange
 from gpuseg.images.scenes import Scene, SceneDecoder
 
@@ -20,7 +20,8 @@ class DicomDecoder(SceneDecoder):
     def find_scenes(self) -> list[Scene]:
         skimmed = skim(self.source.head)
         if skimmed and (header := _known.get(skimmed.likeness)):
-            start, places = skimmed.pixels_start, [header.place_at(skimmed.corner, skimmed.number)]
+            _, corner, number, uid, start = skimmed
+            places = [SlicePlace(*header.places[0][:4], corner, number, uid)]
             self.source.require(start + header.length)
         else:
             header = Header(self.source)
@@ -42,10 +43,10 @@ class DicomDecoder(SceneDecoder):
 
         if len(places) == 1:
             self.metadata = Metadata(place=places[0])
-            return [scene(header.series, [0])]
-        if places[0].depth is None:
-            series = replace(header.series, shape=(len(places),), **header.unplaced_axis)
+            return [scene(header.series[0], [0])]
+        if not places[0].corner:
+            series = replace(header.series[0], shape=(len(places),), **header.unplaced_axis)
             return [scene(series, list(range(len(places))))]
-        stacks = arrange(places)
-        self.warnings += [stack.doubt for stack in stacks if stack.doubt]
-        return [scene(stack.laid_over(header.series), stack.order) for stack in stacks]
+        stacks, notes = arrange(places, lambda at: header.series[at % len(header.series)], None)
+        self.warnings += notes
+        return [scene(stack.series, stack.order) for stack in stacks]

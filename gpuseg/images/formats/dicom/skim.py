@@ -9,7 +9,9 @@ from pydicom.filereader import data_element_generator
 
 _META_START, _META_GROUP, _PIXEL_GROUP = 132, 0x0002, 0x0028
 _KEYWORDS = """
-    TransferSyntaxUID SOPClassUID SeriesNumber SeriesInstanceUID InstanceNumber
+    TransferSyntaxUID SOPClassUID SOPInstanceUID SeriesNumber SeriesInstanceUID InstanceNumber
+    ImageType EchoNumbers EchoTime SequenceOfUltrasoundRegions
+    EstimatedRadiographicMagnificationFactor DistanceSourceToDetector DistanceSourceToPatient
     ImagePositionPatient ImageOrientationPatient SliceThickness SpacingBetweenSlices
     ImagerPixelSpacing FrameTime FrameTimeVector GridFrameOffsetVector DoseGridScaling
     TotalPixelMatrixColumns SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
@@ -22,16 +24,17 @@ TAGS: Any = [keyword_dict[keyword] for keyword in _KEYWORDS.split()] + [
     for tag, (*_, keyword) in DicomDictionary.items()
     if tag >> 16 == _PIXEL_GROUP and keyword not in _FOR_DISPLAY
 ]
-_SYNTAX, _NUMBER, _POSITION, _PIXELS = (
-    keyword_dict[keyword]
-    for keyword in ("TransferSyntaxUID", "InstanceNumber", "ImagePositionPatient", "PixelData")
+_SYNTAX, _PIXELS = keyword_dict["TransferSyntaxUID"], keyword_dict["PixelData"]
+_UID, _NUMBER, _POSITION = (
+    keyword_dict[keyword] for keyword in ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient")
 )
 
 
 class Skimmed(NamedTuple):
     likeness: tuple[object, ...]  # The stored values of all `TAGS` but those of the other fields.
-    corner: list[float]
+    corner: tuple[float, float, float]
     number: int
+    uid: str
     pixels_start: int
 
 
@@ -54,6 +57,8 @@ def skim(head: bytes) -> Skimmed | None:
         read(found[_SYNTAX].rstrip(b"\0") == uid.ImplicitVRLittleEndian.encode(), is_at_pixels)
         x, y, z = map(float, found.pop(_POSITION).split(b"\\"))
         number, start = int(found.pop(_NUMBER, None) or 0), found.pop(-1)
+        own = (found.pop(_UID, None) or b"").rstrip(b"\0 ").decode()
+        hash(likeness := tuple(found.items()))  # A sequence of no stated length cannot be a key.
     except Exception:  # Reading the header in full tells what is wrong, if anything is.
         return None
-    return Skimmed(tuple(found.items()), [x, y, z], number, start)
+    return Skimmed(likeness, (x, y, z), number, own, start)
