@@ -1,7 +1,6 @@
 """What this machine has of the things that gpuseg needs, and whether they work."""
 
 import importlib
-import os
 import platform
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -42,13 +41,7 @@ def _gpu_path(card: int) -> Iterator[Finding]:
     try:
         version = driver.version()
     except DeviceError as error:
-        remedy = (
-            "with an NVIDIA card, install its driver (Ubuntu: sudo ubuntu-drivers install; "
-            "Docker: docker run --gpus all) until nvidia-smi lists it"
-        )
-        if "CUDA_VISIBLE_DEVICES" in os.environ:
-            remedy = "unset CUDA_VISIBLE_DEVICES"
-        yield Finding("driver", "missing", str(error), remedy)
+        yield Finding("driver", "missing", str(error), remedies.driver_remedy())
         yield Finding("card", "missing", "none can be seen without a driver")
         return
     yield Finding("driver", "ok", f"runs CUDA {dotted(version)}")

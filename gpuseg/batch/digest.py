@@ -6,7 +6,7 @@ from dataclasses import astuple, fields
 from typing import TYPE_CHECKING
 
 from gpuseg.batch.settings import Settings
-from gpuseg.images.tag import SOFTWARE
+from gpuseg.images.tag import OBJECT_WORDS, SOFTWARE
 
 if TYPE_CHECKING:
     from gpuseg.images.reader import ImageFile
@@ -43,8 +43,16 @@ def mask_digest(settings: Settings, models: "dict[int, Model]") -> str:
 
 
 def mask_tag(settings: Settings, image: "ImageFile") -> str:
-    """Return the software tag of an input's mask, which names its options and the input."""
-    return f"{SOFTWARE} {zlib.crc32(settings.digest.encode(), image.fingerprint()):08x}"
+    """Return the software tag of an input's mask, which names its options and the input.
+
+    It also says how the objects are drawn, if the options have said which class they are.
+    """
+    tag = f"{SOFTWARE} {zlib.crc32(settings.digest.encode(), image.fingerprint()):08x}"
+    options = settings.options
+    if not (options.object or options.preset):
+        return tag
+    is_black = options.dark != options.invert and not options.draws_objects
+    return f"{tag} {OBJECT_WORDS['dark' if is_black else 'bright']}"
 
 
 def row_origin(settings: Settings, tag: str) -> str:

@@ -35,7 +35,8 @@ def _format_of(output: str) -> str | None:
         is_zarr = bool(picture_format(output)) or not os.listdir(output)
     if is_zarr:
         return output_format("zarr")
-    return None if os.path.isdir(output) else output_format(os.path.splitext(output)[1])
+    suffix = ".nii" if output.lower().endswith(".nii.gz") else os.path.splitext(output)[1]
+    return None if os.path.isdir(output) else output_format(suffix)
 
 
 def plan(found: Sequence[Input], output: str | None, settings: Settings) -> list[Task]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpuseg.errors import UsageError
-from gpuseg.images.formats import without_suffix
+from gpuseg.images.formats import suffix_for, without_suffix
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.method.notes import Note
 from gpuseg.method.options import Options, check_axes
@@ -80,7 +80,7 @@ class Settings:
             return f"--classes {self.options.classes}"
         if self.render != "grey":
             return f"--render {self.render}"
-        if self.format in ("pgm", "npy", "zarr"):
+        if self.format in ("pgm", "npy", "zarr", "nifti"):
             return self.format
         return "--bits 8" if self.bits == 8 else None
 
@@ -98,21 +98,16 @@ class Settings:
         """Tell whether pages may stay on the card, since the host will not need them again."""
         return not (self.makes_pictures or self.options.split or self.options.measures_channels)
 
-    @property
-    def tiff_compression(self) -> str | None:
-        """Return the TIFF compression, or None to leave it to the writer, which suits ImageJ.
-
-        The presets for pages default to deflate, since pages are wanted small.
-        """
-        return self.compression or ("deflate" if self.options.rules.reads_ink else None)
-
     def open(self, source: str | bytes, *, every_series: bool = False) -> "ImageFile":
         """Open an input with the series, level, axes and limits that the options give."""
         from gpuseg.images.decoder import Part
         from gpuseg.images.reader import open_image  # Loads NumPy.
 
         part = Part(None if every_series else self.series, self.level, self.options.dpi)
-        return open_image(source, max_pixels=self.max_pixels, axes=self.axes, part=part)
+        channel = self.options.channel
+        return open_image(
+            source, max_pixels=self.max_pixels, axes=self.axes, part=part, channel=channel
+        )
 
     def sources(self, tasks: "Iterable[Task]") -> list[str]:
         """Return the files that the results of these tasks are made of."""
@@ -148,9 +143,9 @@ class Task(NamedTuple):
         """Return the mask's path. If gpuseg names it, its format can hold that many pages."""
         if not self.chosen:
             return self.target
-        if pages > 1 and format not in ("npy", "pdf", "zarr"):
+        if pages > 1 and format not in ("npy", "pdf", "zarr", "nifti"):
             format = "tif"
-        return f"{self.target}.{'ome.zarr' if format == 'zarr' else format or 'png'}"
+        return f"{self.target}.{suffix_for(format or 'png')}"
 
     def possible_outputs(self, format: str | None) -> set[str]:
         return {self.output(format, 1), self.output(format, 2)}

@@ -11,6 +11,8 @@ from gpuseg.errors import InputError
 from gpuseg.images.formats import without_suffix
 from gpuseg.system.special import is_special
 
+_GAP = "a slice may be missing or doubled"
+
 
 def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
     """Make one input of each folder's files, unless the first is a volume by itself.
@@ -67,6 +69,16 @@ def _has_depth(path: str, settings: Settings) -> bool:
         return False  # It is reported when its turn comes.
 
 
+def refuse_gaps(paths: Sequence[str]) -> None:
+    """Raise if the slices' numbers do not rise in equal steps, since sizes would be wrong."""
+    for doubt in doubts_about_order(paths):
+        if doubt.endswith(_GAP):
+            raise InputError(
+                f"{doubt}, so sizes would be wrong; mend the folder, or renumber the files if "
+                "they are evenly spaced"
+            )
+
+
 def doubts_about_order(paths: Sequence[str]) -> list[str]:
     """Return a warning unless the names differ in just one number, which rises in equal steps."""
     names, keys = [*map(os.path.basename, paths)], [*map(_by_number, paths)]
@@ -79,7 +91,7 @@ def doubts_about_order(paths: Sequence[str]) -> list[str]:
     steps = [int(after) - int(before) for before, after in itertools.pairwise(changing[0])]
     usual = min(filter(None, steps))
     return [
-        f"{names[place + 1]} follows {names[place]}: a slice may be missing or doubled"
+        f"{names[place + 1]} follows {names[place]}: {_GAP}"
         for place, step in enumerate(steps)
         if step != usual
     ][:1]

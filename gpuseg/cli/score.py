@@ -23,8 +23,9 @@ _MOST_JOBS = 16  # Each holds two masks.
 @click.command(epilog=_EXAMPLES)
 @click.argument("predicted", type=click.Path(readable=False))
 @click.argument("truth", type=click.Path(readable=False))
-@click.option("--object", type=click.Choice(OBJECTS), default="bright", show_default=True,
-              help="Whether the object is white or black, in both masks. Ink is dark.")
+@click.option("--object", type=click.Choice(OBJECTS), default="bright",
+              help="Whether the object is white or black, in both masks. Ink is dark. "
+              "Default: as a mask's own tag says, or else bright.")
 @click.option("--truth-object", type=click.Choice(OBJECTS),
               help="The same for TRUTH alone, where it is drawn the other way round.")
 @click.option("--instances", is_flag=True,
@@ -85,9 +86,9 @@ def score(
     keep_freed_memory()
     table, failed = ScoreTable(instances), False
     doubted: dict[str, list[str]] = {}
-    measure = functools.partial(
-        matching.score_masks, dark=object == "dark", dark_truth=(truth_object or object) == "dark"
-    )
+    source = click.get_current_context().get_parameter_source("object")
+    given = None if source == click.core.ParameterSource.DEFAULT else object
+    measure = functools.partial(matching.score_masks, object=given, truth_object=truth_object)
     if instances:
         measure = functools.partial(matching.score_instances, as_volume=volume)
     show = functools.partial(click.echo, err=bool(report and is_special(report)))

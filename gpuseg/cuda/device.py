@@ -15,13 +15,13 @@ _LEAST_SHARED_BYTES = 16 << 10
 
 
 def limit_from_environment(name: str, default: int) -> int:
-    """Return `default` bytes, or fewer if the environment variable `name` says so."""
+    """Return `default` bytes, unless the environment variable `name` gives another number."""
     text = os.environ.get(name, "")
     if not text:
         return default
     if not (text.isascii() and text.isdigit() and int(text)):
         raise UsageError(f"{name} must be a positive number of bytes, not {text!r}")
-    return min(default, int(text))
+    return int(text)
 
 
 class Device:
@@ -39,10 +39,8 @@ class Device:
         self.name: str = card.name()
         self.multiprocessors: int = card.get_attribute(attribute.MULTIPROCESSOR_COUNT)
         self._card_shared_bytes = card.get_attribute(attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
-        self.shared_bytes = max(
-            _LEAST_SHARED_BYTES,
-            limit_from_environment("GPUSEG_SHARED_MEMORY", self._card_shared_bytes),
-        )
+        wanted = limit_from_environment("GPUSEG_SHARED_MEMORY", self._card_shared_bytes)
+        self.shared_bytes = max(_LEAST_SHARED_BYTES, min(wanted, self._card_shared_bytes))
         self._target = compiler.Target(driver.capability(index), driver.version())
         self._modules: dict[Unit, Any] = {}
         self._kernels: dict[tuple[Unit, str], Any] = {}

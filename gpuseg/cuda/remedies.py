@@ -1,6 +1,7 @@
 """What the GPU path lacks on this machine, and the command or wheel that would mend it."""
 
 import os
+import platform
 import shutil
 import sys
 
@@ -11,6 +12,17 @@ from gpuseg.system.interpreter import python
 CACHE = "set GPUSEG_CACHE to a writable folder"
 _NEWEST_CUDA, _LAST_OF_12 = 13990, 12090
 _OLDEST_CARD_OF_13 = 75
+
+
+def driver_remedy() -> str:
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return "unset CUDA_VISIBLE_DEVICES"
+    how = "Ubuntu: sudo ubuntu-drivers install; Docker: docker run --gpus all"
+    if os.name == "nt":
+        how = "from nvidia.com"
+    elif "microsoft" in platform.release().lower():
+        how = "in Windows, and none inside WSL; Docker: docker run --gpus all"
+    return f"with an NVIDIA card, install its driver ({how}) until nvidia-smi lists it"
 
 
 def pycuda_remedy() -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, AxesDoubt, Decoder, Wrapper
+from gpuseg.images.decoder import Allocate, Decoder, Wrapper
 from gpuseg.images.metadata import PageInfo, Series, plain_series
 from gpuseg.images.size_check import check_memory
 from gpuseg.method.planes import Encoded
@@ -15,17 +15,38 @@ from gpuseg.method.planes import Encoded
 _MOST_CHANNELS = 16
 
 
-def doubts_about_axes(decoder: Decoder) -> list[str]:
-    """Warn if an array seems to have its channels last, and so reads as many narrow pages."""
+def with_likely_axes(decoder: Decoder, channel: int | str | None) -> Decoder:
+    """Return an array that names no axes as its shape suggests, and say so.
+
+    A `channel` that is a number shows that its planes are channels, and a name that they are colours.
+    """
     series, page = decoder.metadata.series, decoder.pages[0]
-    if len(series) != 1 or not series[0].axes.endswith("Q") or page.samples > 1:
-        return []
-    *outer, count = series[0].shape
-    if page.width > _MOST_CHANNELS or min(count, page.height) < 4 * max(page.width, 4):
-        return []
-    axes = "Q" * len(outer) + "YXC"
-    text = f"it is read as pages only {page.width} wide: --axes {axes} takes those as channels"
-    return [AxesDoubt(text)]
+    if len(series) > 1 or page.is_vast or decoder.software.startswith(b"gpuseg "):
+        return decoder
+    outer = series[0].axes if series else "Q" * (len(decoder.pages) > 1)
+    if decoder.may_be_planes and not isinstance(channel, str):
+        axes = outer + ("QYX" if channel is None else "CYX")
+        note = f"its {page.samples} planes are taken one by one: --axes {outer}SYX blends them as colour"
+    elif series and outer.endswith("Q") and page.samples == 1 and _is_narrow(series[0], page):
+        is_few = page.width <= _MOST_CHANNELS or channel is not None
+        axes, taken = outer[:-1] + "YX" + "QC"[is_few], "channels" if is_few else "pages"
+        note = (
+            f"its last axis is taken as {page.width} {taken}: --axes {outer}YX reads pages that narrow"
+        )
+    else:
+        return decoder
+    if "C" in outer and "C" in axes[len(outer) :]:
+        return decoder
+    decoder = Rearranged(decoder, axes)
+    decoder.warnings = [*decoder.warnings, *[note] * (channel is None)]
+    return decoder
+
+
+def _is_narrow(series: Series, page: PageInfo) -> bool:
+    """Tell whether the array's last axis is far shorter than two that would make a picture."""
+    shorter, longer = sorted([series.shape[-1], page.height])
+    is_likely = page.width <= _MOST_CHANNELS or longer <= 2 * shorter
+    return is_likely and shorter >= 4 * max(page.width, 4)
 
 
 class _Array(NamedTuple):
@@ -49,7 +70,7 @@ class Rearranged(Wrapper):
     def __init__(self, stored: Decoder, axes: str) -> None:
         self._axes = axes
         self._held: tuple[tuple[object, ...], np.ndarray] | None = None
-        self.warnings = [each for each in stored.warnings if not isinstance(each, AxesDoubt)]
+        self.warnings = stored.warnings
         super().__init__(stored)
         self.is_sequential, self.is_thread_safe = True, False  # It holds the block last read.
 
@@ -64,6 +85,8 @@ class Rearranged(Wrapper):
             outer = [(axis, size) for axis, size in sizes if axis not in "YXS-"]
             axes, shape = "".join(axis for axis, _ in outer), tuple(size for _, size in outer)
             series = replace(stored, axes=axes, shape=shape)
+            if not array.keeps_pages or series.size("Z") != stored.size("Z"):
+                series = replace(series.unplaced(), origin=series.origin)
             if series.size("C") != stored.size("C"):
                 series = replace(series, channel_names=())
             for index in range(series.page_count):

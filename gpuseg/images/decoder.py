@@ -42,14 +42,6 @@ class Part(NamedTuple):
 WHOLE = Part()
 
 
-class AxesDoubt(str):
-    """A reader's warning that `--axes` settles."""
-
-
-class BlendDoubt(AxesDoubt):
-    """A reader's warning that `--channel` settles too."""
-
-
 class NoPicture(InputError):
     """A sound file of an image format that holds something else, such as a DICOM report."""
 
@@ -66,6 +58,8 @@ class Decoder(ABC):
     plane_axes = ""
     """How a plane is stored, if not as its pages are: "SYX" for colours one after another, "YXC"
     for channels that are pages but lie side by side, "YXS" for a last axis even of one sample."""
+    may_be_planes = False
+    """Its colours are stored as tifffile stores any three or four planes, unless told otherwise."""
     picks_series = picks_level = False
     """Whether `read_header` heeds those fields of `part`."""
     is_sequential = False

@@ -24,6 +24,7 @@ _METRES = {
     "in": 0.0254, "microns": 1e-6,
     "um": 1e-6, "\N{MICRO SIGN}m": 1e-6, "\N{GREEK SMALL LETTER MU}m": 1e-6, "micron": 1e-6,
 }  # fmt: skip
+_SECONDS = {None: 1, "s": 1, "sec": 1, "ms": 1e-3, "msec": 1e-3, "min": 60, "h": 3600, "hr": 3600}
 
 
 def convert_length(length: float | None, unit: str | None, wanted: str) -> float | None:
@@ -136,6 +137,11 @@ class Series:
     def page_count(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def seconds(self) -> float | None:
+        """Return the time between frames, if it is known."""
+        return (self.frame_interval or 0) * _SECONDS.get(self.time_unit, 0) or None
+
     def size(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
 
@@ -159,6 +165,13 @@ class Series:
             if guess not in axes:
                 axes = axes.replace("Q", guess, 1)
         return replace(self, axes=axes[::-1])
+
+    def with_known_axes(self) -> "Series":
+        """Return the series along T, Z and C alone, for formats that have no other axes."""
+        series = self.with_guessed_axes("ZTC")
+        if set(series.axes) <= set("TZC"):
+            return series
+        return replace(series, axes="T", shape=(series.page_count,), channel_names=())
 
 
 def plain_series(page_count: int) -> Series:

@@ -13,6 +13,7 @@ class OneSeries(Wrapper):
     def __init__(self, stored: Decoder, number: int) -> None:
         self._number = number
         self.warnings, self.plane_axes = stored.warnings, stored.plane_axes
+        self.may_be_planes = stored.may_be_planes
         super().__init__(stored)
 
     def read_header(self) -> None:

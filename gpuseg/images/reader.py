@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from gpuseg.errors import GpusegError, InputError
-from gpuseg.images.axes import Rearranged, doubts_about_axes
+from gpuseg.images.axes import Rearranged, with_likely_axes
 from gpuseg.images.decoder import WHOLE, Allocate, Decoder, Part, check_choice
 from gpuseg.images.formats import input_format, load
 from gpuseg.images.metadata import Metadata, PageInfo
@@ -123,10 +123,12 @@ def open_image(
     max_pixels: int = DEFAULT_MAX_PIXELS,
     axes: str | None = None,
     part: Part = WHOLE,
+    channel: int | str | None = None,
 ) -> ImageFile:
     """Read the header of a file, or of a file's bytes, and check each page against the limits.
 
-    `axes` names the file's axes, in place of what it says itself.
+    `axes` names the file's axes, in place of what it says itself. If neither does, the `channel` that
+    is wanted helps to tell them.
     """
     data, format_name = None, "image"
     try:
@@ -141,10 +143,9 @@ def open_image(
                 from gpuseg.images.one_series import OneSeries
 
                 decoder = OneSeries(decoder, part.series)
-            if axes:
-                return ImageFile(Rearranged(decoder, axes))
-            decoder.warnings = [*decoder.warnings, *doubts_about_axes(decoder)]
-            return ImageFile(decoder)
+            return ImageFile(
+                Rearranged(decoder, axes) if axes else with_likely_axes(decoder, channel)
+            )
         except BaseException:
             if data is not None:
                 data.close()

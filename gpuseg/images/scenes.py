@@ -108,7 +108,7 @@ def check_page_count(count: int) -> None:
         raise InputError(f"it claims {count} pages, and the limit is {_MOST_PAGES}")
 
 
-def calibration(sizes: Sequence[Any], unit: str, scale: float = 1) -> dict[str, Any]:
+def calibration(sizes: Sequence[Any], unit: str | None, scale: float = 1) -> dict[str, Any]:
     """Return the fields of a `Series` for steps along X, Y and Z, of which any may be missing."""
     steps = [length(size, scale) for size in sizes]
     return {"voxel_size": tuple(steps), "units": tuple(step and unit for step in steps)}

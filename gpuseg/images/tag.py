@@ -7,11 +7,14 @@ also finds it in a file that was cut short, and misses it in one that another pr
 import json
 import os
 import re
+import zlib
+from contextlib import suppress
 
 from gpuseg._version import VERSION
 from gpuseg.system.portable import open_descriptor, read_at
 
 SOFTWARE = f"gpuseg {VERSION}"
+OBJECT_WORDS = {"dark": "objects=black", "bright": "objects=white"}  # The last of a mask's tag.
 _HEAD_BYTES = 1024
 _PDF_TAIL_BYTES = 64 << 10
 # The first that fits wins. Only a plot is a PNG with alpha.
@@ -20,7 +23,8 @@ _KINDS = {
     rb"|<\?xml[^>]*>\s*<!DOCTYPE svg.*<dc:title>gpuseg "
     rb"|%PDF-1.4\n%\xac\xdc .*/Creator \(gpuseg ",
     "mask": rb"\x89PNG.{33}tEXtSoftware\0gpuseg |II[*+]\0.{12}gpuseg |P[45]\n# gpuseg "
-    rb"|\x93NUMPY[^#]*# gpuseg |%PDF.{,400}/Producer \(gpuseg",
+    rb"|\x93NUMPY[^#]*# gpuseg |%PDF.{,400}/Producer \(gpuseg"
+    rb"|.{344}n\+1\0{5}gpuseg |....n\+2\0.{536}gpuseg ",
 }
 
 
@@ -46,6 +50,9 @@ def _tagged_bytes(path: str | os.PathLike[str]) -> bytes:
             tail = read_at(fd, _PDF_TAIL_BYTES, max(0, os.fstat(fd).st_size - _PDF_TAIL_BYTES))
             is_added_to = re.search(rb"/Prev \d+(?!\d| \d+ R)", tail)  # As with a reader's notes.
             return b"" if is_added_to else head + tail
+        if head.startswith(b"\x1f\x8b"):
+            with suppress(zlib.error):
+                return zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, _HEAD_BYTES)
         if head.startswith(b"II") and b"gpuseg" not in head[16:22]:
             return head[:16] + _early_tiff_software(fd, head)
         return head

@@ -15,6 +15,7 @@ class Code(IntEnum):
     OUTPUT = auto()
     SLICE_ORDER = auto()
     VOLUME = auto()
+    SECTIONS = auto()
     NO_OUTLINE = auto()
     ALPHA_IS_IMAGE = auto()
     REMEDY = auto()
@@ -31,6 +32,9 @@ class Note(NamedTuple):
 
 
 Notes = tuple[Note, ...]
+SECTIONS = Note(
+    Code.SECTIONS, "these are sections, one in each slice of an object: --volume counts whole objects"
+)
 
 
 def in_order(*notes: Note) -> Notes:

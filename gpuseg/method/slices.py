@@ -7,9 +7,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from gpuseg.errors import InputError
 from gpuseg.method.values import Corners
 
 _AS_GOOD_AS_CUBES = 1.25
+_MOST_FILLED = 0.25  # Packed objects blur into each other along z, and so seem longer there.
 SliceSums = tuple[np.ndarray, np.ndarray]  # Objects from 0, and the moments of each.
 
 
@@ -49,6 +51,7 @@ def likely_step(slices: Iterable[np.ndarray], height: int, width: int) -> float:
     A line then meets as many of their surfaces in any direction, whether or not they touch.
     """
     met, steps, before = np.zeros(2), np.zeros(2), None  # Between slices, and within them.
+    area = 0
     for runs in slices:
         rows = runs[:, :1].astype(np.int64) % height
         edges = rows * width + runs[:, 1:3]
@@ -58,7 +61,12 @@ def likely_step(slices: Iterable[np.ndarray], height: int, width: int) -> float:
         if before is not None:
             met[0] += _differing(before, edges)
             steps[0] += 1
-        before = edges
+        before, area = edges, area + int((runs[:, 2] - runs[:, 1]).sum())
+    if steps[0] and area > _MOST_FILLED * (steps[0] + 1) * height * width:
+        raise InputError(
+            "splitting needs the z step, and the objects are too packed to show it: give "
+            "--pixel-size X,Y,Z (1,1,1 for cubes), or --no-split"
+        )
     step = met[0] * steps[1] / max(met[1] * steps[0], 1)
     return round(float(step), 1) if step > _AS_GOOD_AS_CUBES else 1.0
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from gpuseg.method.notes import Code, message
+from gpuseg.method.notes import SECTIONS, Code, message
 from gpuseg.method.presets import PAGE_PRESETS
 from gpuseg.reports.records import TIMED, Record, area_of
 
@@ -35,7 +35,8 @@ class Console:
         self._files: Counter[str] = Counter()
         self._stage_ms = dict.fromkeys(TIMED, 0.0)
         self._pages = self._pixels = self._listed = 0
-        self._objects: int | None = None
+        self._counts: Counter[str] = Counter()  # Of objects and of sections.
+        self._hints: dict[str, None] = {}  # Each is said once, at the end.
         self._device = ""
         self._unlisted = ""  # The first file that has no line, and where its mask went.
         self._bar: Any = None
@@ -78,7 +79,7 @@ class Console:
         for record in records:
             self._pages += record["slices"] or 1
             if record["objects"] is not None:
-                self._objects = (self._objects or 0) + record["objects"]
+                self._counts[_counted(record)] += record["objects"]
             self._pixels += area_of(record)
             for stage, ms in record["timings_ms"].items():
                 self._stage_ms[stage] += ms
@@ -86,7 +87,9 @@ class Console:
                 pores = _porosity(record) if self._has_pores else ""
                 self._list(record, _name(record, is_stack), _result([record]) + pores)
             for code, text in record["notes"] if self._verbosity >= 0 else ():
-                if code != Code.LEFT_OUT:  # That is part of the result.
+                if code == Code.SECTIONS:
+                    self._hints[text] = None
+                elif code != Code.LEFT_OUT:  # That is part of the result.
                     kind = code if code == Code.ONE_HUMP else text  # Its number differs by page.
                     warned.setdefault(kind, (text, []))[1].append(record)
         self._device = records[0]["device"]
@@ -123,6 +126,8 @@ class Console:
             return
         seconds = time.perf_counter() - self._started
         counts = ", ".join(f"{self._files[kind]} {kind}" for kind in ("done", "skipped", "failed"))
+        for hint in self._hints:
+            self._say(hint)
         if self._unlisted:
             self._say(f"not listed without -v: {self._unlisted} and any after it")
         self._say(f"device: {device}")
@@ -133,8 +138,8 @@ class Console:
         cells.insert(0, ("stage", "ms" if self._pages == 1 else "ms/page"))
         for row in 0, 1:
             self._say("  ".join(cell[row].rjust(max(map(len, cell))) for cell in cells))
-        if self._objects is not None:
-            counts = f"{objects_text(self._objects)}; {counts}"
+        for word, count in self._counts.items():
+            counts = f"{objects_text(count, word)}; {counts}"
         self._say(
             f"{counts} in {seconds:.2f} s; {self._pixels / 1e6 / seconds:,.1f} Mpx/s; "
             f"bottleneck: {self._bottleneck(jobs)}"
@@ -175,7 +180,7 @@ def _result(pages: Sequence[Record]) -> str:
     """Describe the result of one page, or of several, with each counted pixel weighing alike."""
     cut = [page for page in pages if page["thresholds"]]
     counted_objects = [page["objects"] for page in pages if page["objects"] is not None]
-    objects = [objects_text(sum(counted_objects))] if counted_objects else []
+    objects = [objects_text(sum(counted_objects), _counted(pages[0]))] if counted_objects else []
     if not cut:
         return "; ".join([*objects, "constant"])
     first = cut[0]
@@ -206,8 +211,12 @@ def _porosity(record: Record) -> str:
     return f"; porosity {record['fractions'][0]:.1%}" if record["thresholds"] else ""
 
 
-def objects_text(count: int) -> str:
-    return f"{count:,} object{'s' * (count != 1)}"
+def _counted(record: Record) -> str:
+    return "section" if SECTIONS in record["notes"] else "object"
+
+
+def objects_text(count: int, word: str = "object") -> str:
+    return f"{count:,} {word}{'s' * (count != 1)}"
 
 
 def thresholds_text(record: Record) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +12,20 @@ from gpuseg.batch.inputs import MASK_MARK, walk
 from gpuseg.batch.ownership import is_earlier_overlay
 from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.errors import InputError, UsageError
-from gpuseg.images.formats import IMAGE_SUFFIXES
+from gpuseg.images.formats import IMAGE_SUFFIXES, without_suffix
 from gpuseg.images.masks import white_pixels
 from gpuseg.images.reader import ImageFile, open_image
+from gpuseg.images.tag import OBJECT_WORDS
 from gpuseg.method.planes import Plane
 from gpuseg.reports.records import Record
 from gpuseg.scoring.dibco import Measures, compare
 from gpuseg.scoring.instances import Matches, labels_in, match_slices
 
 _TRUTH_MARK = "_gt"
+_SUFFIXES = IMAGE_SUFFIXES | {".nii", ".nii.gz"}
 _OWN_MARK, _NO_MARK, _OTHER_MARK = range(3)  # Of the names with one stem, the lowest is taken.
 _HALF_WRONG_PSNR = 3.01
+_OPPOSITE = 0.75  # The share of pixels that differ.
 _LARGEST_LIKELY_OBJECT = 0.75  # As a share of the page.
 _ONE_LABEL = "one side has a single label: if it is a mask, number it with --render objects"
 
@@ -59,10 +63,11 @@ def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]
     """Group images by stem. One with `own_mark` hides the others, such as its source image."""
     ranked: dict[str, dict[int, list[str]]] = {}
     for found in walk(folder, recursive):
-        path, (stem, suffix), rank = found.path, os.path.splitext(found.relative), _NO_MARK
+        path, stem, rank = found.path, without_suffix(found.relative), _NO_MARK
+        suffix = found.relative[len(stem) :]
         if found.refusal:
             raise InputError(f"{path} {found.refusal}")
-        if suffix.lower() not in IMAGE_SUFFIXES or found.passed_over or is_earlier_overlay(path):
+        if suffix.lower() not in _SUFFIXES or found.passed_over or is_earlier_overlay(path):
             continue
         for mark in MASK_MARK, _TRUTH_MARK:
             if stem.lower().endswith(mark):
@@ -75,29 +80,66 @@ def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]
     return {stem: paths[min(paths)] for stem, paths in ranked.items()}
 
 
-def score_masks(pair: Match, dark: bool, dark_truth: bool) -> list[Record]:
+def score_masks(pair: Match, object: str | None, truth_object: str | None) -> list[Record]:
     """Score two masks: return a record for each page, or one for a failure that names the file."""
 
     def measured() -> Iterator[tuple[str, Measures]]:
-        for found, wanted in _pages(pair, white_pixels):
-            for mask in [found] * dark + [wanted] * dark_truth:
-                np.logical_not(mask, out=mask)
-            measures = compare(found, wanted)
-            share = np.count_nonzero(wanted) / wanted.size
-            yield _mix_up(measures, share, dark, dark_truth), measures
+        with _both(pair) as images:
+            tags = [*map(_tagged_object, images)]
+            for found, wanted in _pages(pair, images, white_pixels):
+                dark = _polarities(pair, found, wanted, tags, object, truth_object)
+                for mask in compress((found, wanted), dark):
+                    np.logical_not(mask, out=mask)
+                measures = compare(found, wanted)
+                share = np.count_nonzero(wanted) / wanted.size
+                yield _mix_up(measures, share, *dark), measures
 
     return _records(pair, measured(), Measures._fields)
+
+
+def _tagged_object(image: ImageFile) -> str | None:
+    last = image.software.rpartition(b" ")[2] if image.is_by_gpuseg else b""
+    return next((side for side, word in OBJECT_WORDS.items() if word.encode() == last), None)
+
+
+def _polarities(
+    pair: Match,
+    found: np.ndarray,
+    wanted: np.ndarray,
+    tags: Sequence[str | None],
+    object: str | None,
+    truth_object: str | None,
+) -> tuple[bool, bool]:
+    """Tell of each mask whether its objects are black. Raise if one seems the other's negative."""
+    if truth_object:
+        return (object or tags[0]) == "dark", truth_object == "dark"
+    ours, theirs = (tag or object for tag in tags)
+    if "dark" in tags:  # Then the other mask may well be drawn alike.
+        ours, theirs = (
+            side or ("dark" if 2 * np.count_nonzero(mask) > mask.size else "bright")
+            for side, mask in ((ours, found), (theirs, wanted))
+        )
+    differing = np.count_nonzero(found != wanted) / found.size
+    for sides in [(object, object)] * bool(object) + [(ours, theirs)]:
+        dark, dark_truth = (side == "dark" for side in sides)
+        if (differing if dark == dark_truth else 1 - differing) < _OPPOSITE:
+            return dark, dark_truth
+    raise InputError(
+        f"{pair.predicted}: it is nearly the negative of {pair.truth}; say how each draws its "
+        "objects with both --object and --truth-object (bright or dark)"
+    )
 
 
 def score_instances(pair: Match, as_volume: bool) -> list[Record]:
     """Score two label images as `score_masks` does masks, but with one record for a volume."""
 
     def measured() -> Iterator[tuple[str, Matches]]:
-        pages = _pages(pair, lambda pixels: labels_in(np.atleast_3d(pixels)))
-        for slices in [pages] if as_volume else ([page] for page in pages):
-            matches = match_slices(slices)
-            fewer, more = sorted([matches.predicted_objects, matches.true_objects])
-            yield _ONE_LABEL if fewer == 1 and more > 2 else "", matches
+        with _both(pair) as images:
+            pages = _pages(pair, images, lambda pixels: labels_in(np.atleast_3d(pixels)))
+            for slices in [pages] if as_volume else ([page] for page in pages):
+                matches = match_slices(slices)
+                fewer, more = sorted([matches.predicted_objects, matches.true_objects])
+                yield _ONE_LABEL if fewer == 1 and more > 2 else "", matches
 
     return _records(pair, measured(), Matches._fields)
 
@@ -123,25 +165,30 @@ def _records(pair: Match, pages: Iterator[tuple[str, Any]], fields: Sequence[str
         return [record(0, str(error), None)]
 
 
+@contextmanager
+def _both(pair: Match) -> Iterator[tuple[ImageFile, ImageFile]]:
+    with _opened(str(pair.predicted)) as ours, _opened(str(pair.truth)) as theirs:
+        yield ours, theirs
+
+
 def _pages(
-    pair: Match, convert: Callable[[np.ndarray], np.ndarray]
+    pair: Match, images: Sequence[ImageFile], convert: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    predicted, truth = str(pair.predicted), str(pair.truth)
-    with _opened(predicted) as ours, _opened(truth) as theirs:
-        count = len(ours.pages)
-        if count != len(theirs.pages):
-            pages = "1 page" if count == 1 else f"{count} pages"
-            raise InputError(f"{predicted}: it has {pages}, but {truth} has {len(theirs.pages)}")
-        for index in range(count):
-            with _blaming(predicted):
-                found = convert(_read(ours, index))
-            with _blaming(truth):
-                wanted = convert(_read(theirs, index))
-            if found.shape != wanted.shape:
-                own, other = (f"{mask.shape[1]} x {mask.shape[0]}" for mask in (found, wanted))
-                which = "it" if count == 1 else f"page {index}"
-                raise InputError(f"{predicted}: {which} is {own} pixels, but {truth} is {other}")
-            yield found, wanted
+    predicted, truth, (ours, theirs) = str(pair.predicted), str(pair.truth), images
+    count = len(ours.pages)
+    if count != len(theirs.pages):
+        pages = "1 page" if count == 1 else f"{count} pages"
+        raise InputError(f"{predicted}: it has {pages}, but {truth} has {len(theirs.pages)}")
+    for index in range(count):
+        with _blaming(predicted):
+            found = convert(_read(ours, index))
+        with _blaming(truth):
+            wanted = convert(_read(theirs, index))
+        if found.shape != wanted.shape:
+            own, other = (f"{mask.shape[1]} x {mask.shape[0]}" for mask in (found, wanted))
+            which = "it" if count == 1 else f"page {index}"
+            raise InputError(f"{predicted}: {which} is {own} pixels, but {truth} is {other}")
+        yield found, wanted
 
 
 def _read(image: ImageFile, index: int) -> np.ndarray:

@@ -56,7 +56,8 @@ class Destination:
         self.name = task.output(settings.format, count)
         self._overlay = task.overlay(count) if settings.overlay else None
         self.names = [self.name, self._overlay] if self._overlay else [self.name]
-        suffix = os.path.splitext(self.name)[1][1:] if task.chosen else settings.format
+        is_tif = task.chosen and self.name.endswith(".tif")
+        suffix = "tif" if is_tif else settings.format
         self._format = suffix or ("png" if count == 1 else "tif")
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
         self._writing, self._starting = ExitStack(), threading.Lock()
@@ -183,7 +184,8 @@ class Destination:
             file = enter(atomic_folder(*self._guarded(self.name)))
         else:
             file = enter(atomic_write(*self._guarded(self.name)))
-        self._masks = self._writer(file, self._format, self._metadata, settings.tiff_compression)
+        compression = "none" if self.name.lower().endswith(".nii") else settings.compression
+        self._masks = self._writer(file, self._format, self._metadata, compression)
         if self._overlay:
             # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
             file = enter(atomic_write(*self._guarded(self._overlay)))

@@ -16,12 +16,12 @@ from gpuseg.batch.file.region import Region
 from gpuseg.batch.pipes import open_task
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import BlendDoubt, pixel_shape
+from gpuseg.images.decoder import pixel_shape
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
 from gpuseg.images.size_check import fits_memory
 from gpuseg.images.source import changed
-from gpuseg.method.notes import Code, Note
+from gpuseg.method.notes import SECTIONS, Code, Note
 from gpuseg.method.planes import Plane, channel_index
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, Page, Scene
 from gpuseg.system.special import is_special
@@ -33,6 +33,13 @@ if TYPE_CHECKING:
 _Read = TypeVar("_Read")
 _COPIES_OF_A_PAGE = 3  # The bound on memory for a page that is read whole.
 _LABELLED = "it is a label image, whose objects are all kept only by --threshold 0 --window 1"
+_NO_CHANNEL_AXIS = (
+    "--channel needs to know which axis holds the channels, and the file does not say: "
+    "name its axes with --axes, as in CYX or ZCYX"
+)
+_MAYBE_SECTIONS = Note(
+    Code.SECTIONS, "if its pages are slices, these are sections: --volume counts whole objects"
+)
 
 
 class InputFile:
@@ -66,6 +73,13 @@ class InputFile:
         if self.picks_pages and wanted is not None:
             channel = channel_index(wanted, 1 + max(page.channel or 0 for page in pages))
             indices = [index for index in indices if (pages[index].channel or 0) == channel]
+        elif isinstance(wanted, int) and pages[0].samples == 1 and not self.settings.axes:
+            if self.geometry.position(0, "Q") is not None:
+                raise InputError(_NO_CHANNEL_AXIS)
+        if self.task.slices and self.settings.options.measure and not self.image.metadata.place:
+            from gpuseg.batch.slices import refuse_gaps
+
+            refuse_gaps(self.task.slices)
         self.indices = indices
         self.decode_ms[indices[0]] = self.decode_ms.pop(0)
 
@@ -99,10 +113,9 @@ class InputFile:
         )
 
     def notes(self) -> list[Note]:
-        """Return the reader's doubts, but for those about blending, which `--channel` settles."""
+        """Return what there is to say of how the input was read."""
         image, options = self.image, self.settings.options
-        settled = () if options.channel is None else BlendDoubt
-        texts = [text for text in image.warnings if not isinstance(text, settled)]
+        texts = list(image.warnings)
         if image.is_by_gpuseg and image.pages[0].dtype.itemsize > 1 and not options.threshold:
             texts.append(_LABELLED)
         notes = [Note(Code.INPUT, text) for text in texts]
@@ -110,7 +123,17 @@ class InputFile:
             from gpuseg.batch.slices import doubts_about_order
 
             notes += [Note(Code.SLICE_ORDER, text) for text in doubts_about_order(self.task.slices)]
+        if options.counts_objects and not options.volume:
+            notes += self._sections_notes
         return notes
+
+    @functools.cached_property
+    def _sections_notes(self) -> list[Note]:
+        place, index = self.image.metadata.place, self.indices[0]
+        if self.geometry.position(index, "Z") is not None or (place and place.corner):
+            return [SECTIONS]
+        is_unnamed = self.geometry.position(index, "Q") is not None
+        return [_MAYBE_SECTIONS] * (is_unnamed and not self.settings.options.rules.reads_ink)
 
     def scene_indices(self) -> Sequence[Sequence[int]]:
         """Return the pages of each scene. Only here does `--volume` say what a scene is."""

@@ -70,8 +70,8 @@ FORMATS = (
     Format("CZI", rb"ZISRAWFILE", "czi", "czi.read:CziDecoder", library="czifile"),
     Format("LIF", rb"\x70\0\0\0....\x2a", "lif lof", "lif:LifDecoder", library="liffile"),
     _ND2,
-    Format("NIfTI", rb".{344}n[+i]1\0|....n[+i]2\0", "nii nii.gz", "nifti:NiftiDecoder",
-           library="nibabel"),
+    Format("NIfTI", rb".{344}n[+i]1\0|....n[+i]2\0", "nii nii.gz", "nifti.read:NiftiDecoder",
+           {"nifti": "nifti.write:NiftiEncoder"}, library="nibabel"),
     Format("MRC", rb".{208}MAP[ \0][\x44\x11]", "mrc mrcs ccp4 mrc.gz map.gz", "mrc:MrcDecoder",
            library="mrcfile"),
     Format("Zarr", b"", "zarr ome.zarr", "zarr.read:ZarrDecoder",
@@ -118,7 +118,9 @@ _BUILT_IN = [format for format in FORMATS if format.reader and not format.librar
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
 WRITERS = {name: writer for format in FORMATS for name, writer in format.writers.items()}
 OUTPUT_FORMATS = tuple(WRITERS)
-_WRITERS_LIBRARIES = {"pdf": "pypdf", "zarr": "zarr"}
+_WRITERS_LIBRARIES = {"pdf": "pypdf", "zarr": "zarr", "nifti": "nibabel"}
+_SUFFIXES = {"zarr": "ome.zarr", "nifti": "nii.gz"}  # Of the names that gpuseg chooses.
+_ALIASES = {"tiff": "tif", "nii": "nifti", "nii.gz": "nifti"}
 _PDF_LIBRARIES = ("pypdf", "pypdfium2")  # Who writes PDF mostly reads it too, and the reverse.
 TIFF_COMPRESSIONS = ("deflate", "group4", "none")
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for one in _BUILT_IN for suffix in one.suffixes.split())
@@ -164,12 +166,14 @@ def without_suffix(path: str) -> str:
     return shorter if inner and (inner + suffix)[1:].lower() in _BY_SUFFIX else stem
 
 
+def suffix_for(format: str) -> str:
+    return _SUFFIXES.get(format, format)
+
+
 def output_format(name_or_suffix: str) -> str | None:
     """Return the output format that a name or suffix means, or None if it is not an image's."""
     name = name_or_suffix.lower().removeprefix(".")
-    if name == "tiff":
-        return "tif"
-    if name in OUTPUT_FORMATS:
+    if (name := _ALIASES.get(name, name)) in OUTPUT_FORMATS:
         if lack := _lack_of(_WRITERS_LIBRARIES.get(name, ""), f"{name} output needs"):
             raise UsageError(lack)
         return name

@@ -14,6 +14,8 @@ from gpuseg.images.source import cut_off
 warnings.filterwarnings("ignore", module="mrcfile")
 
 _IMOD_STAMP, _IMOD_SIGNED = 1146047817, 1
+_FOUR_BITS = 101  # A mode: two values in a byte, the first in its low half.
+_SIGNED_VERSIONS = range(20140, 21000)  # Each is a year and a digit.
 
 
 class _Header(MrcInterpreter):
@@ -31,7 +33,9 @@ class MrcDecoder(SceneDecoder):
         header = _Header(self._file, permissive=True, header_only=True).header
         self._start, self._stored = header.nbytes + int(header.nsymbt), _stored_dtype(header)
         self._shape = width, height, count = int(header.nx), int(header.ny), int(header.nz)
-        self._end = self._start + width * height * count * self._stored.itemsize
+        self._is_packed = header.mode == _FOUR_BITS
+        self._row_items = (width + 1) // 2 if self._is_packed else width
+        self._end = self._start + self._row_items * height * count * self._stored.itemsize
         if min(self._shape) < 1 or header.nsymbt < 0:
             raise ValueError("its header gives no size")
         if not self.source.is_gzipped:
@@ -45,12 +49,14 @@ class MrcDecoder(SceneDecoder):
     def _read(self, place: tuple[int, ...], rows: range) -> np.ndarray:
         width, height, _ = self._shape
         section = int(np.ravel_multi_index(place, self._stack_shape))
-        pixels = np.empty((len(rows), width), self._stored)
+        pixels = np.empty((len(rows), self._row_items), self._stored)
         self._file.seek(self._start + (section * height + rows.start) * pixels[0].nbytes)
         if self._file.readinto(pixels.reshape(-1).view(np.uint8)) < pixels.nbytes:
             raise cut_off()
         if self._file.tell() == self._end:
             self._file.read(1)  # At its end, gzip checks its sum.
+        if self._is_packed:
+            return np.stack([pixels & 15, pixels >> 4], axis=-1).reshape(len(rows), -1)[:, :width]
         return pixels
 
     def close(self) -> None:
@@ -59,11 +65,18 @@ class MrcDecoder(SceneDecoder):
 
 
 def _stored_dtype(header: Any) -> np.dtype:
-    """Return the sample type. Bytes are signed, unless IMOD's flags or the maximum deny it."""
+    """Return the sample type. Bytes were unsigned before the standard of 2014."""
+    if header.mode == _FOUR_BITS:
+        return np.dtype(np.uint8)
     dtype = utils.data_dtype_from_header(header)
     stamp, flags = np.frombuffer(header.tobytes(), header.mode.dtype, 2, 152)
-    is_unsigned = not flags & _IMOD_SIGNED if stamp == _IMOD_STAMP else header.dmax > 127
-    return np.dtype(np.uint8) if dtype == np.int8 and is_unsigned else dtype
+    if stamp == _IMOD_STAMP:
+        is_signed = flags & _IMOD_SIGNED
+    elif header.dmin <= header.dmax and (header.dmin < 0 or header.dmax > 127):
+        is_signed = header.dmax <= 127
+    else:
+        is_signed = int(header.nversion) in _SIGNED_VERSIONS
+    return np.dtype(np.uint8) if dtype == np.int8 and not is_signed else dtype
 
 
 def _steps(header: Any) -> list[Any]:

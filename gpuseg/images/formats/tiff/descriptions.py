@@ -89,7 +89,7 @@ def describe_ome(
         plane = pages[first].height, pages[first].width
         physical: dict[str, Any] = {}
         for axis, size, unit in zip("XYZ", series.voxel_size, series.units, strict=True):
-            if size:
+            if size and unit:  # OME would take it for micrometres.
                 physical |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": unit}
         names = series.channel_names + ("",) * series.size("C")
         ome.addimage(

@@ -29,6 +29,7 @@ def has_tags(directory: Directory) -> bool:
     return (
         not directory.entries.keys().isdisjoint((*_SEM_TAGS, _NO_DATA))
         or directory.text(tags.DESCRIPTION)[:6] == b"Aperio"
+        or directory.text(tags.SOFTWARE)[:10] == b"Philips DP"
     )
 
 
@@ -49,6 +50,8 @@ def instrument_resolution(directory: Directory) -> Resolution | None:
     description = directory.text(tags.DESCRIPTION)
     if description.startswith(b"Aperio"):
         x = convert_length(_number(decode_text(description), r"\bMPP *="), "um", "cm")
+    elif b"DPScannedImage" in description:
+        y, x = _philips_spacing(description)
     elif text := _sem_text(directory):
         for pattern in _PIXEL_WIDTHS:
             if match := re.search(pattern, text):
@@ -57,6 +60,16 @@ def instrument_resolution(directory: Directory) -> Resolution | None:
     if not x:
         return None
     return stated_resolution(1 / x, 1 / (y or x), "cm", transposed=directory.orientation() > 4)
+
+
+def _philips_spacing(description: bytes) -> list[float | None]:
+    """Return a pixel's height and width in cm: the largest level's, or else the scanner's."""
+    text = decode_text(description).replace("&quot;", '"')
+    pattern = r'"DICOM_PIXEL_SPACING"[^>]*>\s*"([\d.eE+-]+)"\s*"([\d.eE+-]+)"'
+    found = re.search(pattern, text.partition('"PixelDataRepresentation"')[2])
+    if not (found := found or re.search(pattern, text)):
+        return [None, None]
+    return [convert_length(float(side), "mm", "cm") for side in found.groups()]
 
 
 def no_data_value(directory: Directory, dtype: np.dtype) -> np.generic | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, BlendDoubt, Decoder, check_choice, too_few_planes
+from gpuseg.images.decoder import Allocate, Decoder, check_choice, too_few_planes
 from gpuseg.images.formats.tiff import flavours, instruments, tags
 from gpuseg.images.formats.tiff.chain import Chain
 from gpuseg.images.formats.tiff.layout import LZW, RGB, Layout
@@ -86,7 +86,7 @@ class TiffDecoder(Decoder):
             self._pages = [plain[page] for page in self._pages]
         self.pages = self._pages
         self.metadata = Metadata(resolution, kind if series else None, series, geo_tags)
-        self._note_samples(series)
+        self._note_samples()
         self.is_light = self._weight <= _LIGHT_SEGMENTS and self._layout.is_raw
 
     def _add_alpha_for_masks(self) -> None:
@@ -270,21 +270,15 @@ class TiffDecoder(Decoder):
             for page, channel in zip(self._pages[start:], channels, strict=True)
         ]
 
-    def _note_samples(self, series: tuple[Series, ...]) -> None:
+    def _note_samples(self) -> None:
         layout = self._layout
         if layout.channels > 1 and not layout.is_planar:
             self.plane_axes = "YXC"
         elif layout.page_samples > 1 and layout.is_planar:
             self.plane_axes = "SYX"
-            if self._declared.may_be_slices and layout.photometric == RGB:
-                outer = len(series[0].shape) if series else int(len(self.pages) > 1)
-                axes = "T".rjust(outer, "Q") if outer else ""
-                doubt = BlendDoubt(
-                    f"its {layout.page_samples} planes are blended as colour, but tifffile saves "
-                    f"a stack of so few in the same way: --axes {axes}ZYX takes them as slices, "
-                    f"{axes}CYX as channels and {axes}SYX as colour"
-                )
-                self.warnings.append(doubt)
+            is_alike = len({(page.width, page.height, page.samples) for page in self.pages}) == 1
+            is_array = self._declared.may_be_slices and is_alike and not self.metadata.geo_tags
+            self.may_be_planes = is_array and layout.photometric == RGB
 
     def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         return self.read_rows(index, range(self.pages[index].height), allocate, keep_colour)

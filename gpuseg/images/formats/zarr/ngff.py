@@ -1,5 +1,6 @@
 """OME-Zarr's metadata: which arrays of a group are its images, and what their axes are."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,13 +10,14 @@ from gpuseg.errors import InputError
 from gpuseg.images.metadata import MICROMETRE, Series
 from gpuseg.images.scenes import length
 
-CREATOR_FIELDS = "name", "version", "digest"  # The words of the software tag.
+CREATOR_FIELDS = "name", "version", "digest", "objects"  # The words of the software tag.
 UNITS = {
     "angstrom": "Å", "picometer": "pm", "nanometer": "nm", "micrometer": MICROMETRE,
     "millimeter": "mm", "centimeter": "cm", "meter": "m", "inch": "in", "kilometer": "km",
 }  # fmt: skip
 _SECONDS = {"microsecond": 1e-6, "millisecond": 1e-3, "second": 1, "minute": 60, "hour": 3600}
 _NO_UNIT = "reference frame"  # As OME-XML calls it.
+_NEWEST_VERSION = [0, 6]
 _BY_TYPE = {"time": "T", "channel": "C"}
 
 
@@ -57,12 +59,14 @@ def multiscale_image(group: Any, level: int) -> Image:
     datasets = multiscale["datasets"]
     dataset = datasets[: level + 1][-1]
     array = member(group, dataset["path"])
-    # Before version 0.4 axes were bare names, and before 0.3 always these five.
-    axes = [a if isinstance(a, dict) else {"name": a} for a in multiscale.get("axes", "tczyx")]
+    axes = _axes(multiscale)
     if len(axes) != array.ndim:
         raise ValueError(f"it names {len(axes)} axes for an array of {array.ndim}")
-    letters, common = _letters(axes), _scales(multiscale, len(axes))
-    scales, full_size = (common * _scales(each, len(axes)) for each in (dataset, datasets[0]))
+    # Since version 0.6, those of the whole image lead out of its own coordinates.
+    letters, common = _letters(axes), [] if "coordinateSystems" in multiscale else [multiscale]
+    (scales, starts), (full_size, _) = (
+        _transformation([each, *common], len(axes)) for each in (dataset, datasets[0])
+    )
     steps = {
         letter: (length(scale), axis.get("unit"))
         for letter, scale, axis in zip(letters, scales, axes, strict=True)
@@ -80,6 +84,11 @@ def multiscale_image(group: Any, level: int) -> Image:
         frame_interval=length(interval, _SECONDS.get(time_unit or "", 0)),
         name=multiscale.get("name"),
         channel_names=tuple(str(channel.get("label") or "") for channel in channels),
+        translation=tuple(
+            (letter, start / abs(scale))
+            for letter, start, scale in zip(letters, starts.tolist(), scales.tolist(), strict=True)
+            if start and scale
+        ),
     )
     return Image(array, letters, series, len(datasets))
 
@@ -97,6 +106,9 @@ def bare_image(array: Any) -> Image:
 def _ome(group: Any) -> dict[str, Any]:
     """Return a group's OME fields, which version 0.5 moved down one level."""
     fields = dict(group.attrs)
+    version = str(fields.get("ome", {}).get("version", ""))[:20]
+    if [*map(int, re.findall(r"\d+", version)[:2])] > _NEWEST_VERSION:
+        raise InputError(f"OME-Zarr {version} is too new: save it in version 0.4, 0.5 or 0.6")
     return fields.get("ome", fields)
 
 
@@ -107,11 +119,28 @@ def _numbered(root: Any) -> Iterator[str]:
         number += 1
 
 
-def _scales(holder: dict[str, Any], count: int) -> np.ndarray:
-    scales = np.ones(count)
-    for change in holder.get("coordinateTransformations") or ():
-        scales *= change.get("scale", 1)
-    return scales
+def _axes(multiscale: dict[str, Any]) -> list[dict[str, Any]]:
+    if systems := multiscale.get("coordinateSystems"):  # Since version 0.6.
+        output = multiscale["datasets"][0]["coordinateTransformations"][-1].get("output")
+        name = output.get("name") if isinstance(output, dict) else output
+        return next((each for each in systems if each.get("name") == name), systems[0])["axes"]
+    # Before version 0.4 axes were bare names, and before 0.3 always these five.
+    return [a if isinstance(a, dict) else {"name": a} for a in multiscale.get("axes", "tczyx")]
+
+
+def _transformation(holders: list[dict[str, Any]], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the scale and the translation that these transformations come to, in their order."""
+    scales, starts = np.ones(count), np.zeros(count)
+    changes = [each for own in holders for each in own.get("coordinateTransformations") or ()]
+    for change in (part for each in changes for part in each.get("transformations", [each])):
+        if not ("scale" in change or "translation" in change or change["type"] == "identity"):
+            raise InputError(
+                f"its {str(change['type'])[:20]} transformation is not supported: save it in "
+                "OME-Zarr 0.4 or 0.5, with a scale and a translation"
+            )
+        scales, starts = (own * change.get("scale", 1) for own in (scales, starts))
+        starts += change.get("translation", 0)
+    return scales, starts
 
 
 def _letters(axes: list[dict[str, Any]]) -> str:

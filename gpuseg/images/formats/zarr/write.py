@@ -28,7 +28,6 @@ _CHUNK = 1024
 _LARGEST_TOP_LEVEL = 2048
 _COMPRESSOR = {"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 0}
 _UNIT_NAMES = {unit: name for name, unit in UNITS.items()}
-_SECONDS = {None: 1, "s": 1, "sec": 1, "ms": 1e-3, "msec": 1e-3, "min": 60, "h": 3600, "hr": 3600}
 _TYPES = {"T": "time", "C": "channel"}
 
 
@@ -121,15 +120,8 @@ def _series_of(metadata: Metadata, pages: Sequence[PageInfo]) -> list[Series]:
         if len({(page.width, page.height, page.resolution) for page in own}) > 1:
             all_series += [_calibrated(Series(), page, metadata) for page in own]
         else:
-            all_series.append(_calibrated(_with_known_axes(series), own[0], metadata))
+            all_series.append(_calibrated(series.with_known_axes(), own[0], metadata))
     return all_series
-
-
-def _with_known_axes(series: Series) -> Series:
-    series = series.with_guessed_axes("ZTC")
-    if set(series.axes) <= set("TZC"):
-        return series
-    return replace(series, axes="T", shape=(series.page_count,), channel_names=())
 
 
 def _calibrated(series: Series, page: PageInfo, metadata: Metadata) -> Series:
@@ -142,8 +134,8 @@ def _calibrated(series: Series, page: PageInfo, metadata: Metadata) -> Series:
 
 
 def _step(series: Series, axis: str) -> tuple[float, str | None]:
-    if axis == "T" and series.frame_interval and series.time_unit in _SECONDS:
-        return series.frame_interval * _SECONDS[series.time_unit], "second"
+    if axis == "T" and series.seconds:
+        return series.seconds, "second"
     if axis not in "XYZ" or not (size := series.voxel_size["XYZ".index(axis)]):
         return 1, None
     if (unit := series.units["XYZ".index(axis)]) in _UNIT_NAMES:
@@ -154,13 +146,15 @@ def _step(series: Series, axis: str) -> tuple[float, str | None]:
 
 def _description(series: Series, axes: list[str], levels: int, dtype: np.dtype) -> dict[str, Any]:
     steps = {axis: _step(series, axis) for axis in axes}
+    offsets = dict(series.translation)
+    start = [float(f"{offsets.get(axis, 0) * steps[axis][0]:.12g}") for axis in axes]
 
     def dataset(level: int) -> dict[str, Any]:
         scale = [float(steps[axis][0]) * (2**level if axis in "YX" else 1) for axis in axes]
-        return {
-            "path": str(level),
-            "coordinateTransformations": [{"type": "scale", "scale": scale}],
-        }
+        changes = [{"type": "scale", "scale": scale}]
+        if any(start):  # Every level's first pixel is that of the full size.
+            changes.append({"type": "translation", "translation": start})
+        return {"path": str(level), "coordinateTransformations": changes}
 
     multiscale = {
         "version": "0.4",
@@ -173,10 +167,13 @@ def _description(series: Series, axes: list[str], levels: int, dtype: np.dtype) 
         ],
         "datasets": [*map(dataset, range(levels))],
     }
+    fields: dict[str, Any] = {"multiscales": [multiscale]}
+    if dtype.itemsize > 1:
+        fields["image-label"] = {"version": "0.4"}
     if not series.channel_names:
-        return {"multiscales": [multiscale]}
+        return fields
     window = {"min": 0, "max": np.iinfo(dtype).max, "start": 0, "end": 255}
     channels = [
         {"label": name, "color": "FFFFFF", "window": window} for name in series.channel_names
     ]
-    return {"multiscales": [multiscale], "omero": {"channels": channels}}
+    return fields | {"omero": {"channels": channels}}

@@ -15,8 +15,12 @@ from gpuseg.images.scenes import Scene, SceneDecoder, calibration, length, resca
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL + 1)  # It has a handler of its own.
 warnings.filterwarnings("ignore", module="nibabel")
 
-# A file with no unit is in mm, as every viewer takes it.
-_UNITS = {1: "m", 3: MICROMETRE}
+_UNITS = {1: "m", 2: "mm", 3: MICROMETRE}
+_PLACEMENT = """
+    pixdim xyzt_units toffset qform_code quatern_b quatern_c quatern_d qoffset_x qoffset_y qoffset_z
+    sform_code srow_x srow_y srow_z
+"""
+_HEAD_BYTES = 640
 _SECONDS = {8: 1, 16: 1e-3, 24: 1e-6}
 
 
@@ -26,8 +30,8 @@ class NiftiDecoder(SceneDecoder):
     def find_scenes(self) -> list[Scene]:
         self._file = file = self.source.unzipped()
         self.is_sequential = self.source.is_gzipped
-        head = file.read(348)
-        if b"ni1\0" in head[344:] or head[4:8] == b"ni2\0":
+        head = file.read(_HEAD_BYTES)
+        if b"ni1\0" in head[344:348] or head[4:8] == b"ni2\0":
             raise InputError("a NIfTI header with a separate .img is not supported; save a .nii")
         file.seek(0)
         kind = nibabel.Nifti2Image if head[4:8] == b"n+2\0" else nibabel.Nifti1Image
@@ -38,10 +42,16 @@ class NiftiDecoder(SceneDecoder):
             self.source.require(voxels.offset + math.prod(voxels.shape) * voxels.dtype.itemsize)
         self._last = tuple(size - 1 for size in outer[::-1]), height
         units, steps = int(image.header["xyzt_units"]), image.header["pixdim"]
+        self.software = head[kind.header_class.single_vox_offset : voxels.offset].partition(b"\0")[0]
+        sizes, unit = [*steps[1:3], steps[3] if outer else 0], _UNITS.get(units & 7)
+        if not unit and len(set(steps[1:4])) == 1:  # A default, which says nothing.
+            sizes = [0, 0, 0]
+        placement = [(name, image.header[name].tolist()) for name in _PLACEMENT.split()]
         series = Series(
             "ZTCPP"[: len(outer)][::-1],
             tuple(outer[::-1]),
-            **calibration([*steps[1:3], steps[3] if outer else 0], _UNITS.get(units & 7, "mm")),
+            **calibration(sizes, unit),
+            placement=(*placement, ("dimensions", len(voxels.shape))),
             frame_interval=length(steps[4], _SECONDS.get(units & 56, 0)) if outer[1:] else None,
         )
         samples = len(voxels.dtype.names or "L")
