@@ -45,11 +45,11 @@ def mask_digest(settings: Settings, models: "dict[int, Model]") -> str:
 def mask_tag(settings: Settings, image: "ImageFile") -> str:
     """Return the software tag of an input's mask, which names its options and the input.
 
-    It also says how the objects are drawn, if the options have said which class they are.
+    It also says how the objects are drawn, unless that is left to the defaults.
     """
     tag = f"{SOFTWARE} {zlib.crc32(settings.digest.encode(), image.fingerprint()):08x}"
     options = settings.options
-    if not (options.object or options.preset):
+    if not (options.object or options.preset or options.invert):
         return tag
     is_black = options.dark != options.invert and not options.draws_objects
     return f"{tag} {OBJECT_WORDS['dark' if is_black else 'bright']}"

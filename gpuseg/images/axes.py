@@ -30,9 +30,7 @@ def with_likely_axes(decoder: Decoder, channel: int | str | None) -> Decoder:
     elif series and outer.endswith("Q") and page.samples == 1 and _is_narrow(series[0], page):
         is_few = page.width <= _MOST_CHANNELS or channel is not None
         axes, taken = outer[:-1] + "YX" + "QC"[is_few], "channels" if is_few else "pages"
-        note = (
-            f"its last axis is taken as {page.width} {taken}: --axes {outer}YX reads pages that narrow"
-        )
+        note = f"its last axis is taken as {page.width} {taken}: --axes {outer}YX reads pages that narrow"
     else:
         return decoder
     if "C" in outer and "C" in axes[len(outer) :]:

@@ -107,8 +107,12 @@ class PageInfo:
 
     @property
     def is_vast(self) -> bool:
-        """Tell whether to read the page by rows even if it fits, and to tile its mask's TIFF."""
+        """Tell whether to read the page by rows even if it fits."""
         return self.is_tiled and self.strip_rows > 0 and self.nbytes > LIMITS.vast_bytes
+
+    def has_tiled_mask(self, bits: int) -> bool:
+        """Tell whether to tile its mask's TIFF. Bio-Formats scrambles rows of no whole bytes."""
+        return self.is_vast and self.width * bits % 8 == 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,7 +59,9 @@ def arrange(
                 stacks.append(Stack([at for volume in volumes for at in volume], series))
                 notes += remarks
     if copies := len(places) - sum(len(stack.order) for stack in stacks):
-        notes.append(f"what is there twice counts once: {copies} of {len(places)} slices are left out")
+        notes.append(
+            f"what is there twice counts once: {copies} of {len(places)} slices are left out"
+        )
     return stacks, [*dict.fromkeys(notes)]
 
 
@@ -113,7 +115,9 @@ def _volumes(layers: list[list[int]], places: Sequence[SlicePlace]) -> list[list
     """Return the slices of each time point that has them all."""
     if len({len(layer) for layer in layers}) > 1 and min(map(len, layers)) > 1:
         # Only the instance numbers can tell which slices are the spare ones.
-        layers = [[*{places[at].number: at for at in layer[::-1]}.values()][::-1] for layer in layers]
+        layers = [
+            [*{places[at].number: at for at in layer[::-1]}.values()][::-1] for layer in layers
+        ]
         numbers = [[places[at].number for at in own] for own in zip(*layers, strict=False)]
         if len(numbers) < 2 or np.ptp(np.diff(numbers, axis=0), axis=1).any():
             raise InputError("some of its time points lack slices; copy or export it again")
@@ -175,4 +179,4 @@ def _placement(first: SlicePlace, stride: np.ndarray) -> Fields:
     _, down, across = _directions(first)
     columns = across * first.spacing[0], down * first.spacing[1], stride, first.corner
     rows = (np.column_stack(columns) * [[-1], [-1], [1]]).tolist()
-    return *((f"srow_{axis}", tuple(row)) for axis, row in zip("xyz", rows, strict=True)),
+    return (*((f"srow_{axis}", tuple(row)) for axis, row in zip("xyz", rows, strict=True)),)

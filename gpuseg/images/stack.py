@@ -183,7 +183,9 @@ class _Slices(_Stack):
             with self._blaming(numbers[at]), self._parts[numbers[at]]() as image:
                 return hashlib.blake2b(image.read(0).tobytes()).digest()
 
-        stacks, notes = arrange(places, lambda at: headers[numbers[at]].metadata.series[0], checksum)
+        stacks, notes = arrange(
+            places, lambda at: headers[numbers[at]].metadata.series[0], checksum
+        )
         self._list({numbers[at]: headers[numbers[at]] for stack in stacks for at in stack.order})
         self.warnings, first = [*self.warnings, *notes], 0
         for stack in stacks:

@@ -33,7 +33,8 @@ class Note(NamedTuple):
 
 Notes = tuple[Note, ...]
 SECTIONS = Note(
-    Code.SECTIONS, "these are sections, one in each slice of an object: --volume counts whole objects"
+    Code.SECTIONS,
+    "these are sections, one in each slice of an object: --volume counts whole objects",
 )
 
 

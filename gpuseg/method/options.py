@@ -137,6 +137,7 @@ class Options:
     draws_objects: bool = False  # The output is their labels.
     trace: bool = False  # Keeps the optimiser's progress for `Workspace.details`.
     alpha_colour: float | None = None  # That of all pixels, once alpha is found to be the image.
+    is_alpha_unused: bool = False  # It has been found to hide the whole picture.
     turns_negatives: bool | None = None  # Unless given: with a preset for pages and no `object`.
 
     def __post_init__(self) -> None:

@@ -130,6 +130,8 @@ class Plane:
 
     def for_options(self, options: Options) -> "Plane":
         """Return the plane or, once alpha is found to be the image, that as a viewer shows it."""
+        if options.is_alpha_unused:
+            return Plane(self.pixels, self.channel, None, self.roi)
         if (colour := options.alpha_colour) is None:
             return self
         is_dark = colour < white(self.pixels.dtype) / 2  # Dark on white, or else light on black.

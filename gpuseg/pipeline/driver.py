@@ -84,6 +84,8 @@ async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
     colour = summaries.one_colour(solution, answer.parameters, own)
     if parts.has_alpha and colour is not None:
         return await fit(pages, replace(options, alpha_colour=colour), device)
+    if parts.has_alpha and await inspection.is_hidden(pages, solution, own, device):
+        return await fit(pages, replace(options, is_alpha_unused=True), device)
     summary = summaries.of_answer(answer, solution, own, solution.pixels, pages[-1].area)
     if summary.status == "constant" and not (
         answer.parameters and answer.parameters.flat_value is None
@@ -229,6 +231,9 @@ async def _search(
         and (colour := summaries.one_colour(solution, answer.parameters, options)) is not None
     ):
         model = Model(replace(model.options, alpha_colour=colour))
+        return await _search(model, scene, outputs, sink, device, room)
+    if may_be_alpha and await inspection.is_hidden(scene.pages, solution, options, device):
+        model = Model(replace(model.options, is_alpha_unused=True))
         return await _search(model, scene, outputs, sink, device, room)
     return model.options, scene, answer, solution, parts
 

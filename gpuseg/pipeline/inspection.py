@@ -31,9 +31,16 @@ async def warnings(
     widest = pages[0] if len(pages) == 1 else max(pages, key=lambda page: page.dtype.char != "B")
     if is_suspect(solution, summary, options, widest.dtype):
         return await _look(pages, device, partial(_warning, pages, solution, summary, options))
-    if not solution.pixels:
-        return await _look(pages, device, partial(_transparency, pages, options))
     return ()
+
+
+async def is_hidden(
+    pages: Sequence[Page], solution: Solution, options: Options, device: Device
+) -> bool:
+    """Tell whether alpha leaves no pixel of a picture, as where a program left it unused at 0."""
+    if solution.pixels or options.ignore is not None:
+        return False
+    return await _look(pages, device, partial(_varies, pages, options))
 
 
 async def unmatched(
@@ -84,15 +91,13 @@ def _warning(
     return (Note(Code.REMEDY, text),) if text else ()
 
 
-def _transparency(pages: Sequence[Page], options: Options, workspace: Workspace) -> Notes:
-    """Return a warning if it is only alpha that leaves these pages with no pixel that counts."""
-    count = math.ceil(_PATCHES / len(pages))
+def _varies(pages: Sequence[Page], options: Options, workspace: Workspace) -> bool:
+    """Tell whether a page has more than one value, if its alpha is not heeded."""
     for plane in planes_of(pages, options):
-        if plane.alpha is None:
-            break
-        if np.isfinite(_sample(workspace, replace(plane, alpha=None), options, count, 0)).any():
-            return (advice.TRANSPARENT,)
-    return ()
+        values = _sample(workspace, replace(plane, alpha=None), options, _PATCHES, 0)
+        if len(np.unique(values[np.isfinite(values)])) > 1:
+            return True
+    return False
 
 
 def _nearest(

@@ -175,7 +175,14 @@ class Labelling:
         shapes = tables.get((SHAPES, ""))
         placed = self._placed.table if self._placed else None
         return ObjectTable(
-            tables[EXTENTS, ""], removed, too_small, filled, shapes, values, placed, self._likely_step
+            tables[EXTENTS, ""],
+            removed,
+            too_small,
+            filled,
+            shapes,
+            values,
+            placed,
+            self._likely_step,
         )
 
     def _slabs(self) -> Iterator[_Slab]:

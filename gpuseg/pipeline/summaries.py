@@ -25,6 +25,7 @@ _LIKELY_STEP = (
     "--pixel-size X,Y,Z sets it"
 )
 _ALPHA_IS_IMAGE = Note(Code.ALPHA_IS_IMAGE, "one colour, so alpha is the image")
+_ALPHA_IS_UNUSED = Note(Code.ALPHA_IS_IMAGE, "every pixel is transparent, so alpha is ignored")
 _NEGATIVE = Note(Code.NEGATIVE, "a negative, so its light marks became the ink")
 _NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
 _OF_THE_WHOLE = "min_size", "fill_holes", "split", "exclude_edges"  # Not of each slice.
@@ -48,6 +49,8 @@ def of_answer(
     parameters, lost, summary = answer.parameters, answer.lost, summarise(solution, options, area)
     if options.alpha_colour is not None and summary.status == "ok":
         summary = noting(summary, _ALPHA_IS_IMAGE)
+    if options.is_alpha_unused:
+        summary = noting(summary, _ALPHA_IS_UNUSED)
     if not (options.prepares or options.cleans_up):
         return summary
     changes: dict[str, Any] = {"preparation": preparation.describe(parameters, options, page_area)}

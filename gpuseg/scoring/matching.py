@@ -111,19 +111,17 @@ def _polarities(
     truth_object: str | None,
 ) -> tuple[bool, bool]:
     """Tell of each mask whether its objects are black. Raise if one seems the other's negative."""
-    if truth_object:
-        return (object or tags[0]) == "dark", truth_object == "dark"
-    ours, theirs = (tag or object for tag in tags)
-    if "dark" in tags:  # Then the other mask may well be drawn alike.
-        ours, theirs = (
-            side or ("dark" if 2 * np.count_nonzero(mask) > mask.size else "bright")
-            for side, mask in ((ours, found), (theirs, wanted))
-        )
+    plain, tagged = (object, truth_object or object), [tags[0], truth_object or tags[1]]
+    for at, mask in enumerate((found, wanted)):
+        # Beside black objects, a mask that is mostly white is drawn alike.
+        is_alike = tags[1 - at] == "dark" and 2 * np.count_nonzero(mask) > mask.size
+        tagged[at] = tagged[at] or object or ("dark" if is_alike else None)
     differing = np.count_nonzero(found != wanted) / found.size
-    for sides in [(object, object)] * bool(object) + [(ours, theirs)]:
-        dark, dark_truth = (side == "dark" for side in sides)
-        if (differing if dark == dark_truth else 1 - differing) < _OPPOSITE:
-            return dark, dark_truth
+    for ours, theirs in [plain, tagged] if object else [tagged, plain]:
+        dark = ours == "dark", theirs == "dark"
+        share = differing if dark[0] == dark[1] else 1 - differing
+        if share < _OPPOSITE or (object and truth_object):
+            return dark
     raise InputError(
         f"{pair.predicted}: it is nearly the negative of {pair.truth}; say how each draws its "
         "objects with both --object and --truth-object (bright or dark)"

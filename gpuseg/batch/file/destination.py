@@ -31,9 +31,6 @@ if TYPE_CHECKING:
 
 _PIPED_BYTES_IN_MEMORY = 16 << 20
 _TEXT_LOST = "its text layer is not carried over, so the new PDF cannot be searched"
-_ODD_TILES = (
-    "Bio-Formats misreads a 1-bit tiled TIFF of this width: for Fiji or QuPath, add --bits 8"
-)
 _NO_SIZE = f"it has no resolution, so its page is sized for {DEFAULT_DPI} dpi: give --dpi"
 
 
@@ -85,11 +82,8 @@ class Destination:
             raise OutputError(f"a PNG cannot hold its {count} pages; use .tif or .npy")
         warnings = self._losses() if self._format == "pdf" else []
         self.drawing, self.palette = rendering(
-            self._settings, self._format, self._metadata.is_scientific_stack
+            self._settings, self._format, self._metadata.is_scientific_stack, self.pages
         )
-        is_packed_tiff = self._format == "tif" and self.drawing.packed
-        if is_packed_tiff and any(page.is_vast and page.width % 8 for page in self.pages):
-            warnings.append(_ODD_TILES)
         self.notes = [Note(Code.OUTPUT, text) for text in warnings]
 
     def drawn(self, outputs: Outputs, solution: Solution) -> Outputs:

@@ -2,24 +2,28 @@
 
 import colorsys
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import OutputError
+from gpuseg.images.metadata import PageInfo
 from gpuseg.method.planes import LEFT_OUT, Drawing
 
 _GOLDEN_TURN = 0.381966  # Steps of this much of the colour wheel keep neighbouring classes apart.
 
 
 def rendering(
-    settings: Settings, format: str, scientific: bool
+    settings: Settings, format: str, scientific: bool, pages: Sequence[PageInfo]
 ) -> tuple[Drawing, np.ndarray | None]:
     """Return how the back end draws the classes, and the file's palette if it has one."""
     if scientific and settings.compression == "group4":
         raise OutputError("ImageJ and OME masks are 8-bit, which Group 4 cannot hold")
     packable = format in ("pbm", "pdf") or (format in ("png", "tif") and not scientific)
+    if format == "tif" and settings.bits != 1 and settings.compression != "group4":
+        packable &= all(page.has_tiled_mask(bits=1) for page in pages if page.is_vast)
     options = settings.options
     return _rendering(
         settings.render,

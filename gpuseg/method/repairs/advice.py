@@ -17,9 +17,6 @@ from gpuseg.method.planes import edge
 from gpuseg.method.repairs.signs import FEW, LEAST_SPIKE, OUTNUMBERED, Split, split
 from gpuseg.method.results import HUMP_SEPARABILITY, HUMP_SMALLER_SHARE, Solution, Summary
 
-TRANSPARENT = Note(
-    Code.REMEDY, "every pixel is transparent, but alpha may be unused: try --no-alpha"
-)
 # Each value of `ignore` that no pixel has, with the nearest that one has, if any, and its text.
 Unmatched = Mapping[float, tuple[float, str] | None]
 

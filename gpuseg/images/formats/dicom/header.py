@@ -174,7 +174,9 @@ class Header:
         self._padding = self._padding_range() if samples == 1 else None
         no_data = None
         if self._padding and len(set(self._rescalings)) > 1:
-            dtype = np.result_type(dtype, np.float32)  # Its value differs by frame, so NaN marks it.
+            dtype = np.result_type(
+                dtype, np.float32
+            )  # Its value differs by frame, so NaN marks it.
         elif self._padding:
             value = self._true_values(np.array([[self._padding[0]]]), 0)
             no_data = value.astype(dtype)[0, 0]

@@ -26,7 +26,8 @@ TAGS: Any = [keyword_dict[keyword] for keyword in _KEYWORDS.split()] + [
 ]
 _SYNTAX, _PIXELS = keyword_dict["TransferSyntaxUID"], keyword_dict["PixelData"]
 _UID, _NUMBER, _POSITION = (
-    keyword_dict[keyword] for keyword in ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient")
+    keyword_dict[keyword]
+    for keyword in ("SOPInstanceUID", "InstanceNumber", "ImagePositionPatient")
 )
 
 

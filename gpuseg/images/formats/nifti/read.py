@@ -42,7 +42,9 @@ class NiftiDecoder(SceneDecoder):
             self.source.require(voxels.offset + math.prod(voxels.shape) * voxels.dtype.itemsize)
         self._last = tuple(size - 1 for size in outer[::-1]), height
         units, steps = int(image.header["xyzt_units"]), image.header["pixdim"]
-        self.software = head[kind.header_class.single_vox_offset : voxels.offset].partition(b"\0")[0]
+        self.software = head[kind.header_class.single_vox_offset : voxels.offset].partition(b"\0")[
+            0
+        ]
         sizes, unit = [*steps[1:3], steps[3] if outer else 0], _UNITS.get(units & 7)
         if not unit and len(set(steps[1:4])) == 1:  # A default, which says nothing.
             sizes = [0, 0, 0]

@@ -48,9 +48,10 @@ def find_series(source: Source, first: Directory) -> list[Found]:
         flags["is_scanimage"] = False
     found = []
     with np.errstate(all="ignore"), tifffile.TiffFile(source.file(), name="x.tif", **flags) as tiff:
-        if tiff.series[0].kind in ("generic", "uniform") and not tiff.is_svs:
+        is_svs = tiff.pages.first.is_svs  # The file's own flag may want tiles too.
+        if tiff.series[0].kind in ("generic", "uniform") and not is_svs:
             return []
-        for one in tiff.series[: 1 if tiff.is_svs or tiff.is_lsm else None]:
+        for one in tiff.series[: 1 if is_svs or tiff.is_lsm else None]:
             if one.name not in _SIDE_PICTURES and not one.keyframe.is_reduced:
                 found += _positions(source, tiff, one)
     return found

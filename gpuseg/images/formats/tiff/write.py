@@ -58,7 +58,8 @@ class TiffEncoder(Encoder):
 
     def _segments(self, index: int, mask: Mask) -> Iterator[bytes | memoryview]:
         """Yield the page's strips or tiles as they are stored."""
-        compression, is_tiled = self._compression(index, mask), self.pages[index].is_vast
+        compression = self._compression(index, mask)
+        is_tiled = self.pages[index].has_tiled_mask(mask.bits)
         width = _TILE_SIDE if is_tiled else mask.width
         compress = partial(_compress, width=width, bits=mask.bits, compression=compression)
         if is_tiled:
@@ -89,7 +90,7 @@ class TiffEncoder(Encoder):
             tags.SOFTWARE: (ASCII, self.software + b"\0"),
             **self._resolution_fields(index),
         }
-        if self.pages[index].is_vast:
+        if self.pages[index].has_tiled_mask(mask.bits):
             fields[tags.TILE_WIDTH] = fields[tags.TILE_HEIGHT] = (LONG, [_TILE_SIDE])
             fields[tags.TILE_OFFSETS], fields[tags.TILE_BYTE_COUNTS] = (
                 (LONG8, offsets),
