@@ -18,7 +18,7 @@ _MOST_CHANNELS = 16
 def with_likely_axes(decoder: Decoder, channel: int | str | None) -> Decoder:
     """Return an array that names no axes as its shape suggests, and say so.
 
-    A `channel` that is a number shows that its planes are channels, and a name that they are colours.
+    A `channel` that is a number shows that its planes are channels, and a name means colours.
     """
     series, page = decoder.metadata.series, decoder.pages[0]
     if len(series) > 1 or page.is_vast or decoder.software.startswith(b"gpuseg "):
@@ -26,11 +26,11 @@ def with_likely_axes(decoder: Decoder, channel: int | str | None) -> Decoder:
     outer = series[0].axes if series else "Q" * (len(decoder.pages) > 1)
     if decoder.may_be_planes and not isinstance(channel, str):
         axes = outer + ("QYX" if channel is None else "CYX")
-        note = f"its {page.samples} planes are taken one by one: --axes {outer}SYX blends them as colour"
+        note = f"its {page.samples} planes are taken apart: --axes {outer}SYX reads them as colour"
     elif series and outer.endswith("Q") and page.samples == 1 and _is_narrow(series[0], page):
         is_few = page.width <= _MOST_CHANNELS or channel is not None
         axes, taken = outer[:-1] + "YX" + "QC"[is_few], "channels" if is_few else "pages"
-        note = f"its last axis is taken as {page.width} {taken}: --axes {outer}YX reads pages that narrow"
+        note = f"its last axis is taken as {page.width} {taken}: --axes {outer}YX makes it X"
     else:
         return decoder
     if "C" in outer and "C" in axes[len(outer) :]:

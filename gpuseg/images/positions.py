@@ -1,6 +1,7 @@
 """Sorts DICOM slices into volumes by their positions, which their names need not follow."""
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -107,7 +108,7 @@ def _layers(members: list[int], places: Sequence[SlicePlace]) -> list[list[int]]
     order = np.argsort(depths, kind="stable")
     ends = np.flatnonzero(np.diff(depths[order]) > _SAME_DEPTH * _pixel(first)) + 1
     indices, bounds = order.tolist(), [0, *ends.tolist(), len(members)]
-    spans = zip(bounds, bounds[1:], strict=False)
+    spans = itertools.pairwise(bounds)
     return [[members[at] for at in sorted(indices[start:end])] for start, end in spans]
 
 
@@ -159,8 +160,8 @@ def placed(series: Series, places: Sequence[SlicePlace]) -> tuple[Series, list[s
     remarks = []
     if is_uneven := np.ptp(steps) > slack:
         remarks.append(
-            f"its slices are {steps.min():.4g} to {steps.max():.4g} mm apart: each is measured with "
-            f"its own thickness, but the mask states one step, {step:.4g}"
+            f"its slices are {steps.min():.4g} to {steps.max():.4g} mm apart: each is measured "
+            f"with its own thickness, but the mask states one step, {step:.4g}"
         )
     else:
         step = float(steps.mean())

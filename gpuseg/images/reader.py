@@ -31,6 +31,7 @@ class ImageFile:
         self.metadata: Metadata = decoder.metadata
         self.warnings = decoder.warnings
         self.software = decoder.software
+        self.is_rearranged = isinstance(decoder, Rearranged)
         self.is_by_gpuseg = decoder.software.startswith(b"gpuseg ")
         self.is_sequential, self.is_thread_safe = decoder.is_sequential, decoder.is_thread_safe
         self.version, self.reads_reduced = decoder.source.version, decoder.reads_reduced
@@ -127,8 +128,8 @@ def open_image(
 ) -> ImageFile:
     """Read the header of a file, or of a file's bytes, and check each page against the limits.
 
-    `axes` names the file's axes, in place of what it says itself. If neither does, the `channel` that
-    is wanted helps to tell them.
+    `axes` names the file's axes, in place of what it says itself. If neither does, the `channel`
+    that is wanted helps to tell them.
     """
     data, format_name = None, "image"
     try:

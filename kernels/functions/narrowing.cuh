@@ -133,7 +133,8 @@ struct Narrowing {
         __syncthreads();
         plan.seed += round * ROUND_STRIDE;
         const WindowedObjective<Objective> windowed{variables, objective, window};
-        const auto population = run_in_block(windowed, plan, run, memory);
+        const auto population =
+            run_in_block(windowed, plan, run, memory, nullptr, 0, plan.generations);
         rank(population);
         if (threadIdx.x < Lanes::LANES) refine(windowed, population, refinements, round == 0);
         __syncthreads();

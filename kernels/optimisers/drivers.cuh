@@ -79,7 +79,8 @@ __device__ inline void advance_in_block(const Objective &objective, Plan plan, u
     }
 }
 
-// A whole run by one block of any whole number of warps, all of whose threads call this.
+// Generations `first` to `last` of a run, by one block of any whole number of warps, all of whose
+// threads call this. Only global memory lasts from one such stretch to the next.
 //
 // `memory` is Plan.memory_bytes() long and 16-byte aligned: shared if that fits, else global.
 // `run` picks the random numbers. `trace` is null, or gets the best fitness up to each of the
@@ -87,15 +88,15 @@ __device__ inline void advance_in_block(const Objective &objective, Plan plan, u
 // after rank(result), its leader().
 template <class Objective>
 __device__ inline auto run_in_block(const Objective &objective, Plan plan, u32 run, void *memory,
-                                    double *trace = nullptr) {
-    if (trace) {
+                                    double *trace, int first, int last) {
+    if (trace && first == 0) {
         for (int i = threadIdx.x; i <= plan.generations; i += blockDim.x) trace[i] = unfit();
         __syncthreads();
     }
-    advance_in_block(objective, plan, run, memory, trace, 0, plan.generations);
-    if (trace && threadIdx.x == 0) {
+    advance_in_block(objective, plan, run, memory, trace, first, last);
+    if (trace && last == plan.generations && threadIdx.x == 0) {
         volatile double *best = trace;  // Written by atomics, which pass L1 by.
         for (int i = 1; i <= plan.generations; ++i) best[i] = fmax(best[i - 1], best[i]);
     }
-    return population_after<typename Objective::Team>(plan.generations, objective, plan, memory);
+    return population_after<typename Objective::Team>(last, objective, plan, memory);
 }

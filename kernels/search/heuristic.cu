@@ -1,4 +1,4 @@
-// An optimiser's whole run over thresholds, a block for each slot. The card compiles it once for
+// An optimiser's run over thresholds, a block for each slot. The card compiles it once for
 // each optimiser (see trials.cuh) and each -DCLASSES=2..16.
 #include "../optimisers/drivers.cuh"
 #include "objective.cuh"
@@ -38,7 +38,7 @@ __device__ inline Found polish_pair(const Scorer &score, Candidate best, i64 eva
 }
 
 KERNEL(search, (LEVELS, 1), const Tables *all_tables, Found *all_found, Scratch scratch, Plan plan,
-       Criterion criterion, int polish, [[maybe_unused]] int classes) {
+       Criterion criterion, int polish, [[maybe_unused]] int classes, int first, int last) {
 #ifdef ON_HOST
     const Chains team{2 * (classes - 1)};
     void *memory = nullptr;
@@ -57,7 +57,8 @@ KERNEL(search, (LEVELS, 1), const Tables *all_tables, Found *all_found, Scratch 
     const ThresholdObjective<Chains> objective(team, scorer, occupied);
     if (scratch.populations) memory = scratch.populations + slot * scratch.population_bytes;
     double *scores = scratch.scores ? scratch.scores + slot * (plan.generations + 1) : nullptr;
-    const auto population = run_in_block(objective, plan, 0, memory, scores);
+    const auto population = run_in_block(objective, plan, 0, memory, scores, first, last);
+    if (last < plan.generations) return;
     rank(population);
 
     for (int i = threadIdx.x; i < plan.population; i += blockDim.x) {

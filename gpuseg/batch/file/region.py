@@ -10,7 +10,6 @@ import numpy as np
 
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError, UsageError
-from gpuseg.images.decoder import AxesDoubt
 from gpuseg.images.masks import white_pixels
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import open_image
@@ -23,7 +22,7 @@ class Region:
         try:
             opened = partial(open_image, settings.locate(path), max_pixels=settings.max_pixels)
             self._image = opened()
-            if settings.axes and any(isinstance(each, AxesDoubt) for each in self._image.warnings):
+            if settings.axes and self._image.is_rearranged:
                 self._image.close()
                 self._image = opened(axes=settings.axes)
             self._held = 0, self._read(0)

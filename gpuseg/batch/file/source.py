@@ -73,15 +73,18 @@ class InputFile:
         if self.picks_pages and wanted is not None:
             channel = channel_index(wanted, 1 + max(page.channel or 0 for page in pages))
             indices = [index for index in indices if (pages[index].channel or 0) == channel]
-        elif isinstance(wanted, int) and pages[0].samples == 1 and not self.settings.axes:
-            if self.geometry.position(0, "Q") is not None:
-                raise InputError(_NO_CHANNEL_AXIS)
+        elif isinstance(wanted, int) and self._lacks_channel_axis():
+            raise InputError(_NO_CHANNEL_AXIS)
         if self.task.slices and self.settings.options.measure and not self.image.metadata.place:
             from gpuseg.batch.slices import refuse_gaps
 
             refuse_gaps(self.task.slices)
         self.indices = indices
         self.decode_ms[indices[0]] = self.decode_ms.pop(0)
+
+    def _lacks_channel_axis(self) -> bool:
+        is_grey, is_named = self.image.pages[0].samples == 1, self.settings.axes
+        return is_grey and not is_named and self.geometry.position(0, "Q") is not None
 
     @functools.cached_property
     def geometry(self) -> "Geometry":

@@ -27,9 +27,10 @@ def unit(search: str, classes: int) -> Unit:
 
 
 POLISH = Unit("search/polish")
-_SEARCH_LAYOUT = f"PP{_SCRATCH.codes}{PLAN.codes}iii"
+_SEARCH_LAYOUT = f"PP{_SCRATCH.codes}{PLAN.codes}iiiii"
 _SEARCH_THREADS, _POLISH_THREADS = 256, 512
 _PARTICLES, _STEPS_PER_PAIR, _MOST_STEPS = 256, 16, 112
+_LAUNCH_STEPS = 1024  # A display's watchdog ends a launch that takes seconds.
 
 
 def _plan(options: Options) -> Plan:
@@ -46,12 +47,16 @@ def launches(queue: Queue, slots: Slots, used: int, options: Options) -> Iterato
     classes, criterion = options.classes, CRITERIA.index(options.criterion)
     plan, code = _plan(options), unit(options.search, classes)
     size = plan.memory_bytes(2 * (classes - 1), on_host=queue.is_host)
-    shared = size if size <= queue.most_shared else 0
+    shared = size if size <= queue.most_shared and plan.generations < _LAUNCH_STEPS else 0
     populations = 0 if shared else slots.scratch("populations", used * size)
     traced = _trace_memory(slots, plan, classes) if options.trace else (0, 0)
     memory, grid, polish = (slots.tables, slots.optimised), (1, used), bool(options.polish)
     values = *memory, populations, size, *traced, *plan.arguments(), criterion, polish, classes
-    yield queue.bound(code, "search", grid, _SEARCH_THREADS, _SEARCH_LAYOUT, *values, shared=shared)
+    for first in range(0, plan.generations + 1, _LAUNCH_STEPS):
+        own = *values, first, min(first + _LAUNCH_STEPS - 1, plan.generations)
+        yield queue.bound(
+            code, "search", grid, _SEARCH_THREADS, _SEARCH_LAYOUT, *own, shared=shared
+        )
     if polish and classes > 2:
         values = *memory, classes, criterion
         yield queue.bound(POLISH, "polish", grid, _POLISH_THREADS, "PPii", *values)
