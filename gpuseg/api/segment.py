@@ -15,8 +15,8 @@ from gpuseg.errors import InputError, UsageError
 from gpuseg.method.notes import message
 from gpuseg.method.options import DECLARED, Options, parse_device
 from gpuseg.method.planes import DeviceArray, Drawing, Plane
-from gpuseg.method.repairs.advice import unmatched_notes
 from gpuseg.method.results import Result, noting
+from gpuseg.method.unmatched import unmatched_notes
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.device import DirectDevice, Room
 from gpuseg.pipeline.scenes import HeldPage, Scene
@@ -51,6 +51,7 @@ def segment(
     roi: Any = None,
     ignore: float | Sequence[float] | None = None,
     alpha: bool = Options.alpha,
+    repair: bool = Options.repair,
     object: str | None = None,
     invert: bool = False,
     preset: str | None = None,
@@ -102,7 +103,7 @@ def segment(
     if options.volume or options.split:
         _check_shape(shape, axes, options, on_host=not is_on_gpu)
     scene = Scene([*map(HeldPage, planes)], shape, options.calibration)
-    if options.specimen:
+    if options.seeks_outline:
         if is_on_gpu:
             backend.wait()  # The array may still be written to.
         scene = _confined(scene, backend, options)

@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from gpuseg.pipeline.driver import Model
 
 _NOT_IN_A_MASK = "measure", "verify", "trace"
+_FITTED = "threshold", "range", "fills", "blank_class"
 
 
-def mask_digest(settings: Settings, models: "dict[int, Model]") -> str:
+def mask_digest(settings: Settings, models: "dict[int | str, Model]") -> str:
     """Digest all that decides a mask, apart from its input. No path, device or time is in it."""
     options = settings.options
     names = [each.name for each in fields(options) if each.name not in _NOT_IN_A_MASK]
@@ -23,15 +24,14 @@ def mask_digest(settings: Settings, models: "dict[int, Model]") -> str:
         [(name, getattr(options, name)) for name in names],
         [settings.axes, settings.series, settings.level, settings.share],
         [settings.render, settings.bits == 8, settings.compression],
-        # The other inputs of `--share all` count only through what they come to.
+        # The inputs that share thresholds count only through what they come to.
         [
             (
-                channel,
-                own.options.threshold,
-                own.options.range,
+                key if isinstance(key, int) else None,
+                [getattr(own.options, name) for name in _FITTED],
                 own.parameters and astuple(own.parameters),
             )
-            for channel, own in sorted(models.items())
+            for key, own in {id(own): (key, own) for key, own in sorted(models.items())}.values()
             if own.summary
         ],
     ]

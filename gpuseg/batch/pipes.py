@@ -64,7 +64,7 @@ def arrives_in_frames(task: Task, settings: Settings) -> bool:
     """Return whether masks can be passed on frame by frame, before standard input ends."""
     return (
         task.input == STDIO
-        and settings.share == "page"
+        and settings.share in ("auto", "page")
         and not settings.options.volume
         and settings.format in FRAME_FORMATS
         and is_special(task.target)

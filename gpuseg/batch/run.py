@@ -20,6 +20,7 @@ from gpuseg.batch.runners.choice import (
     start_workers,
 )
 from gpuseg.batch.settings import STDIO, Settings, Task
+from gpuseg.images.formats import is_dicom
 from gpuseg.method.effort import TOO_SMALL
 from gpuseg.reports.console import Console
 from gpuseg.system import collector, interrupts
@@ -59,10 +60,12 @@ def run_tasks(
     with ExitStack() as stack:
         settings = stack.enter_context(pipes.spool_region(settings))
         fitted = tasks if settings.share == "all" else ()
+        if settings.shares_along_z and len(tasks) > 1:
+            fitted = [task for task in tasks if is_dicom(task.input) and not task.passed_over]
         if part:
             tasks = _shard(tasks, *part)
         is_small = settings.device == "auto" and not scheduler
-        if is_small := is_small and weighing.is_small(fitted or tasks, settings):
+        if is_small := is_small and weighing.is_small(max(fitted, tasks, key=len), settings):
             settings = replace(settings, device="cpu")
         children = None
         if fitted:  # They get ready meanwhile.

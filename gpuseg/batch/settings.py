@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 STDIO = "-"
 OVERLAY_MARK = "_overlay"
-SHARES = ("page", "file", "all")
+SHARES = ("auto", "page", "file", "all")
 RENDERINGS = ("grey", "labels", "mean", "color", "objects")
 
 
@@ -31,7 +31,7 @@ class Settings:
     axes: str | None = None
     series: int | None = None
     level: int = 0
-    share: str = "page"
+    share: str = "auto"
     format: str | None = None
     bits: int | None = None
     render: str = "grey"
@@ -83,6 +83,15 @@ class Settings:
         if self.format in ("pgm", "npy", "zarr", "nifti"):
             return self.format
         return "--bits 8" if self.bits == 8 else None
+
+    @property
+    def shares_along_z(self) -> bool:
+        """Tell whether the slices of a Z axis or a DICOM series are to be fitted together."""
+        options = self.options
+        is_fitted = options.threshold is None or options.prepares
+        return (
+            self.share == "auto" and is_fitted and not (options.volume or options.rules.reads_ink)
+        )
 
     @property
     def makes_pictures(self) -> bool:

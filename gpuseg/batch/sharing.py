@@ -1,8 +1,9 @@
-"""`--share all`: fits one range and set of thresholds to all inputs, channel by channel."""
+"""Fits thresholds to several inputs: to all, channel by channel, or to each DICOM series."""
 
 import errno
 import functools
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -15,6 +16,7 @@ from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, job_count
 from gpuseg.batch.runners.pool import ThreadDevice
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import GpusegError, InputError
+from gpuseg.images.metadata import SlicePlace
 from gpuseg.method.planes import Plane, known_range
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.keeping import keep
@@ -26,7 +28,7 @@ _SHORTAGES = errno.EMFILE, errno.ENFILE, errno.ENOMEM
 
 
 def fit_all(tasks: Sequence[Task], settings: Settings) -> Models:
-    """Fit all inputs together. What is unreadable is left out, and reported in its turn."""
+    """Fit the inputs in groups. What is unreadable is left out, and reported in its turn."""
     # Each worker may hold a file that has left the cache, and another reader of one.
     region, jobs = Region.of(settings), descriptor_room(FILE_DESCRIPTORS, job_count(settings))
     readers = jobs // max(len(tasks), 1)
@@ -43,12 +45,25 @@ def fit_all(tasks: Sequence[Task], settings: Settings) -> Models:
         return own
 
     with ThreadDevice(settings, jobs) as device:
-        by_channel: dict[int, list[Page]] = {}
+        groups: dict[object, list[Page]] = {}
+        keys: dict[int | str, object] = {}
+        slices: list[tuple[SlicePlace, str, Page]] = []
         for number, task in enumerate(tasks):
             with suppress(Unreadable), _left_out():
                 for index, page in () if task.passed_over else opened(number).pages.items():
-                    own = by_channel.setdefault(opened(number).channel_of(index), [])
-                    own.append(_Listed(page, functools.partial(opened, number), index))
+                    listed = _Listed(page, functools.partial(opened, number), index)
+                    image = opened(number).source.image
+                    if settings.share == "all":
+                        channel = image.pages[index].channel or 0
+                        keys[channel] = channel
+                        groups.setdefault(channel, []).append(listed)
+                    elif len(image.pages) == 1 and (place := image.metadata.place) and place.corner:
+                        slices.append((place, task.input, listed))
+        seen = Counter[object]()
+        for place, path, page in sorted(slices, key=lambda own: (own[0].number, own[1])):
+            seen[place.group, place.kind, place.corner] += 1  # A place comes once at each time.
+            keys[path] = place.group, place.kind, seen[place.group, place.kind, place.corner]
+            groups.setdefault(keys[path], []).append(page)
         device.describe()
 
         async def fit(pages: Sequence[Page]) -> driver.Model:
@@ -57,23 +72,22 @@ def fit_all(tasks: Sequence[Task], settings: Settings) -> Models:
                 pages = await keep(pages, device, may_use_card=True)
             return await driver.fit(pages, options, device)
 
-        return {
-            channel: device.wait_for(functools.partial(fit, pages))
-            for channel, pages in by_channel.items()
+        models = {
+            group: device.wait_for(functools.partial(fit, pages))
+            for group, pages in groups.items()
+            if len(pages) > 1 or settings.share == "all"
         }
+        return {key: models[group] for key, group in keys.items() if group in models}
 
 
 class _Opened:
     """An input's pages. It is closed once nobody is reading it and it has left the cache."""
 
     def __init__(self, source: InputFile) -> None:
-        self._source = source
+        self.source = source
         weakref.finalize(self, source.close)
         source.select()
         self.pages = source.pages()
-
-    def channel_of(self, index: int) -> int:
-        return self._source.image.pages[index].channel or 0
 
 
 class _Listed(Page):
@@ -106,5 +120,5 @@ def _left_out() -> Iterator[None]:
         while cause.__cause__:
             cause = cause.__cause__
         if isinstance(cause, MemoryError) or getattr(cause, "errno", None) in _SHORTAGES:
-            raise GpusegError(f"--share all cannot do without an input: {error}") from error
+            raise GpusegError(f"shared thresholds cannot do without an input: {error}") from error
         raise Unreadable from error

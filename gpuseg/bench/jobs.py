@@ -51,7 +51,7 @@ _CHANNELS, _SPECKS = PLATE._replace(form=inputs.two_channels), PLATE._replace(pi
 _DICOM = Input(inputs.dicom, "core", 512, 512, 640)
 _SLIDE = _MOSAIC._replace(picture="tissue")
 _ZARR = Input(inputs.zarr_array, "nuclei", 25_000, 24_000)
-_PORES = _VOLUME | {"object": "dark", "measure": "t.csv"}
+_PORES = _VOLUME | {"object": "dark", "measure": "t.csv", "no-repair": True}  # As the peer.
 JOBS = [
     Job("book: 400 colour JPEGs", _BOOK),
     Job("book, --preset document", _BOOK, _DOCUMENT, "pages preset"),
@@ -163,6 +163,7 @@ def _check_beside_python(job: Job, source: Path, out: Path, device: str) -> None
     pixels = np.stack([*pages]) if is_shared else next(_pages(source, keep_colour=is_colour))
     axis = -1 if pixels.ndim > 2 + is_shared else None
     keywords.pop("channel", None)
+    keywords["repair"] = not keywords.pop("no-repair", False)
     labels = gpuseg.segment(pixels, device="cpu", channel_axis=axis, **keywords).labels
     mask = next(_pages(out / ("masks" if job.output == "-" else job.output)))
     expected = np.where(labels == 255, 0, labels).reshape(-1, *mask.shape)[0]

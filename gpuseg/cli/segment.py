@@ -86,9 +86,10 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @pixels("--level", type=click.IntRange(min=0), default=0, metavar="N",
         help="A slide's pyramid level. Default: 0, full size.")
 @pixels("--roi", type=click.Path(), metavar="MASK", help="Leave out pixels where MASK is black.")
-@pixels("--share", type=click.Choice(SHARES), default="page", show_default=True,
+@pixels("--share", type=click.Choice(SHARES), default="auto", show_default=True,
         metavar="|".join(SHARES),
-        help="Use one threshold for each page, each file (best for a stack) or all inputs.")
+        help="Use one threshold for each z-stack or DICOM series (auto), for each page, for each "
+        "file, or for all inputs.")
 @flags_of("prepare", prepare)
 @objects("--measure", type=click.Path(readable=False), metavar="FILE",
          help="Write each object's size, shape and brightness (with --channel, in every "

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuseg.compute.layouts import Layout, Unit, constants
 from gpuseg.compute.queue import LevelStrip, Queue
-from gpuseg.compute.slots import MEASURED_RANGE, RANGE, Slots
+from gpuseg.compute.slots import CUTS, MEASURED_RANGE, RANGE, Slots, packed_cuts
 from gpuseg.method.options import MAX_IGNORED, Options
 from gpuseg.method.planes import Plane, white
 from gpuseg.method.repairs.signs import SAMPLE_STEP
@@ -29,7 +29,7 @@ _BLOCKS_PER_MULTIPROCESSOR = 10
 
 @functools.cache
 def unit(dtype: np.dtype, ignored: int = 0) -> Unit:
-    checks = SOURCE.checks + _IGNORED.checks + RANGE.checks
+    checks = SOURCE.checks + _IGNORED.checks + RANGE.checks + CUTS.checks
     defines = f"SAMPLE={dtype.kind}{8 * dtype.itemsize}", f"IGNORED={ignored}"
     return Unit("pixels/levels", defines, checks + constants(SAMPLE_STEP=SAMPLE_STEP))
 
@@ -89,6 +89,7 @@ class Sources:
     ) -> None:
         self._launch = launcher(queue, planes, options)
         self._known = slots.histograms, *(known_range or MEASURED_RANGE)
+        self._cuts = packed_cuts(options, known_range)
 
     def find_range(self) -> None:
         self._launch("find_range", _LAYOUT, *self._known)
@@ -97,7 +98,10 @@ class Sources:
         self._launch("sample_levels", _LAYOUT, *self._known)
 
     def quantise(self) -> None:
-        self._launch("quantise", _LAYOUT, *self._known)
+        if self._cuts:
+            self._launch("quantise_at_cuts", _LAYOUT + CUTS.times(1), *self._known, self._cuts)
+        else:
+            self._launch("quantise", _LAYOUT, *self._known)
 
     def count_magnitudes(self, statistics: int) -> None:
         self._launch("count_magnitudes", "P", statistics)

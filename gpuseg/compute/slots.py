@@ -1,13 +1,16 @@
 """Device memory for the histograms, tables and answers of a batch."""
 
+import struct
 from typing import Any
 
 import numpy as np
 
 from gpuseg.compute.layouts import Layout
 from gpuseg.compute.queue import Queue
-from gpuseg.method.options import MAX_CLASSES
+from gpuseg.method.options import MAX_CLASSES, Options
+from gpuseg.method.planes import exact_cuts
 from gpuseg.method.results import FILLED
+from gpuseg.method.values import Pair
 
 HISTOGRAM = Layout(
     "Histogram", counts=f"{256 * 256}Q", lowest="Q", highest="Q", supported_low="Q",
@@ -23,6 +26,16 @@ SOLUTION = Layout(
 )  # fmt: skip
 RANGE = Layout("Range", low="d", high="d")
 MEASURED_RANGE = (0.0, 0.0)  # An empty range tells the kernels to use each slot's own.
+CUTS = Layout("Cuts", values=f"{16 * (MAX_CLASSES - 1)}s", count="i", has_window="i")
+
+
+def packed_cuts(options: Options, value_range: Pair | None) -> bytes:
+    """Return the thresholds that edges must move to, or no bytes if there are none."""
+    if not (values := exact_cuts(options, value_range)):
+        return b""
+    return CUTS.pack(struct.pack(f"{len(values)}d", *values), len(values), options.window > 1)
+
+
 SCAN_PARTS = 128  # The exact search for two classes leaves this many candidates for each slot.
 
 

@@ -49,6 +49,11 @@ class Geometry:
         axes = ("Z" if "Z" in self._series_of(index).axes else "Q" for index in indices)
         return list(dict.fromkeys(map(self._line, indices, axes)))
 
+    def z_stacks(self, indices: Sequence[int]) -> list[range]:
+        """Return these pages, together where the file says that they lie along Z."""
+        axis = "none" if self._image.has_guessed_axes else "Z"
+        return list(dict.fromkeys(self._line(index, axis) for index in indices))
+
     def series_number(self, index: int) -> int | None:
         """Return the number of the page's series, or None if the file has only one."""
         return self._number_of(index) if len(self._series) > 1 else None
@@ -121,5 +126,6 @@ def calibrate(image: ImageFile, size: PixelSize, for_imagej: bool) -> None:
         guessed = series[0].with_guessed_axes("ZT")
         is_one_size = len({(page.width, page.height) for page in image.pages}) == 1
         if is_one_size and "Q" not in guessed.axes:
+            image.has_guessed_axes = "Z" not in series[0].axes and not size.z
             kind, series = "imagej", [guessed]
     image.metadata = replace(metadata, kind=kind, series=tuple(series))

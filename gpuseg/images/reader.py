@@ -25,6 +25,8 @@ _SAMPLE_BYTES = 8 << 10  # Every file pays for its fingerprint.
 class ImageFile:
     """An open image, whose pages can be read in any order by one thread at a time."""
 
+    has_guessed_axes = False  # They were named only so that its mask can state a pixel size.
+
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
         self.pages: Sequence[PageInfo] = decoder.pages

@@ -18,7 +18,7 @@ class Code(IntEnum):
     SECTIONS = auto()
     NO_OUTLINE = auto()
     ALPHA_IS_IMAGE = auto()
-    REMEDY = auto()
+    REPAIR = auto()
     NEGATIVE = auto()
     DROPPED = auto()
     CONSTANT = auto()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from gpuseg.errors import UsageError
+from gpuseg.method.notes import Notes
 from gpuseg.method.presets import NO_PRESET, PRESETS, Rules
 from gpuseg.method.values import (
     Choice,
@@ -71,6 +72,8 @@ class Options:
         help="Leave out transparent pixels. Default: on.")
     specimen: bool = _option("pixels", Switch(), False,
         help="Leave out what surrounds the sample, such as air.")
+    repair: bool = _option("pixels", Switch(), True,
+        help="Allow for fills, extreme pixels, air and empty fields. Default: on.")
     range: Pair | None = _option("pixels", TwoNumbers(), metavar="LO,HI",
         help="The values to spread over 256 levels. Default: measured, or 0 to 255 for 8 bits.")
 
@@ -138,6 +141,10 @@ class Options:
     trace: bool = False  # Keeps the optimiser's progress for `Workspace.details`.
     alpha_colour: float | None = None  # That of all pixels, once alpha is found to be the image.
     is_alpha_unused: bool = False  # It has been found to hide the whole picture.
+    # What repairs have found: values to leave out, and the class of an image that is only noise.
+    fills: tuple[float, ...] = ()
+    blank_class: int | None = None
+    repair_notes: Notes = ()
     turns_negatives: bool | None = None  # Unless given: with a preset for pages and no `object`.
 
     def __post_init__(self) -> None:
@@ -157,6 +164,19 @@ class Options:
         """Tell whether the image is prepared, so that its levels are not the input's."""
         changes = self.flatten, self.sharpen, self.denoise, self.clip != "off", self.gamma != 1
         return bool(self.rules.module) or any(changes)
+
+    @functools.cached_property
+    def ignored(self) -> tuple[float, ...]:
+        return (*(self.ignore or ()), *self.fills)
+
+    @functools.cached_property
+    def may_repair(self) -> bool:
+        return self.repair and self.threshold is None and self.blank_class is None
+
+    @functools.cached_property
+    def seeks_outline(self) -> bool:
+        """Tell whether to look for a sample's outline: if asked to, or to find a porosity."""
+        return self.specimen or (self.may_repair and self.volume and self.dark and not self.preset)
 
     @functools.cached_property
     def cleans_up(self) -> bool:

@@ -141,7 +141,7 @@ class Plane:
         return (
             self.alpha is not None
             or self.roi is not None
-            or options.ignore is not None
+            or bool(options.ignored)
             or self.pixels.dtype.kind == "f"
         )
 
@@ -153,18 +153,19 @@ class Plane:
             and self.pixels.dtype.char == "B"
             and not options.prepares
             and not self.may_leave_out(options)
+            and not (options.range and exact_cuts(options, value_range))
         )
 
     def ignored_values(self, options: Options) -> tuple[float, ...]:
-        """Return `ignore` at the pixels' precision, so that 0.1 matches a float32 0.1."""
-        if options.ignore is None or self.pixels.dtype.kind != "f":
-            return options.ignore or ()
+        """Return `ignored` at the pixels' precision, so that 0.1 matches a float32 0.1."""
+        if not options.ignored or self.pixels.dtype.kind != "f":
+            return options.ignored
         with np.errstate(over="ignore"):
-            rounded = [self.pixels.dtype.type(value) for value in options.ignore]
+            rounded = [self.pixels.dtype.type(value) for value in options.ignored]
         # A blend of colours has more digits than they have, and a value that long means it.
         return tuple(
             value if self.blends and float(str(near)) != value else float(near)
-            for value, near in zip(options.ignore, rounded, strict=True)
+            for value, near in zip(options.ignored, rounded, strict=True)
         )
 
     def spell(self, grey: float) -> str:
@@ -262,12 +263,32 @@ def edge(value_range: Pair, level: Any) -> Any:
 
 def given_thresholds(options: Options, value_range: Pair | None) -> tuple[Pair, ...] | None:
     """Return the user's thresholds, ready to be turned into levels like any other value."""
-    if options.threshold is None or value_range != OWN_LEVELS:
+    if options.blank_class is not None:
+        cuts = (math.inf, math.inf), (-math.inf, -math.inf)
+        return tuple(cuts[number < options.blank_class] for number in range(options.classes - 1))
+    if options.threshold is None or value_range != OWN_LEVELS or exact_cuts(options, value_range):
         return options.threshold
     return tuple(
         (-math.inf, -math.inf) if min(grey, mean) < 0 else (math.floor(grey), math.floor(mean))
         for grey, mean in options.threshold
     )
+
+
+def exact_cuts(options: Options, value_range: Pair | None) -> list[float]:
+    """Return the user's thresholds in order, if edges must move for them to be met exactly."""
+    if options.threshold is None or options.prepares:
+        return []
+    if value_range == OWN_LEVELS and options.range is None:
+        return []
+    values = sorted({value for pair in options.threshold for value in pair})
+    if value_range and set(values) <= _edges(value_range, 255 + (options.window > 1)):
+        return []
+    return values
+
+
+@functools.lru_cache(maxsize=4)
+def _edges(value_range: Pair, count: int) -> set[float]:
+    return {edge(value_range, level) for level in range(count)}
 
 
 def constant_cut(options: Options, value_range: Pair | None) -> int:

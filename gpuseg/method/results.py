@@ -151,10 +151,13 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
     fractions, score, separability = _measure_classes(solution)
     value_range = (solution.low, solution.high)
     own_levels = value_range == OWN_LEVELS
-    status, notes = "ok", []
+    status, notes = "ok", [*options.repair_notes]
     thresholds: list[Threshold] = []
     if options.threshold is not None:
         thresholds = [Threshold(*map(_whole_as_int, pair)) for pair in options.threshold]
+    elif options.blank_class is not None:
+        status = "constant"
+        notes.append(Note(Code.CONSTANT, "only noise, so no threshold"))
     elif solution.levels < 2:
         status = "constant"
         text = "only one level, so no threshold" if solution.levels else "nothing to segment"

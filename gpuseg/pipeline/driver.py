@@ -16,9 +16,9 @@ from gpuseg.errors import DeviceMemoryError
 from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS, Drawing, NotDecoded, Outputs, Strip, known_range
 from gpuseg.method.preparation import Parameters
-from gpuseg.method.repairs.advice import Unmatched
 from gpuseg.method.results import Solution, Summary, noting
-from gpuseg.pipeline import inspection, summaries
+from gpuseg.method.unmatched import Unmatched
+from gpuseg.pipeline import inspection, repairing, summaries
 from gpuseg.pipeline.device import Call, Device, Room
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, HeldPage, Page, Scene, entries
 from gpuseg.pipeline.stages import Answer, Job
@@ -81,21 +81,33 @@ async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
 
     parts = Parts(pages, own := options.for_slices, device)
     solution = (answer := await parts.search(None)).solution(own)
-    colour = summaries.one_colour(solution, answer.parameters, own)
-    if parts.has_alpha and colour is not None:
-        return await fit(pages, replace(options, alpha_colour=colour), device)
-    if parts.has_alpha and await inspection.is_hidden(pages, solution, own, device):
-        return await fit(pages, replace(options, is_alpha_unused=True), device)
     summary = summaries.of_answer(answer, solution, own, solution.pixels, pages[-1].area)
-    if summary.status == "constant" and not (
-        answer.parameters and answer.parameters.flat_value is None
-    ):
-        return Model(replace(options, alpha_colour=None))  # Each scene says so itself.
-    notes = await inspection.warnings(pages, solution, summary, own, device)
+    if other := await _revised(pages, answer, solution, summary, options, parts.has_alpha, device):
+        return await fit(pages, other, device)
+    is_flat = not (answer.parameters and answer.parameters.flat_value is None)
+    if summary.status == "constant" and is_flat:  # Each scene says so itself.
+        return Model(replace(options, alpha_colour=None))
     low, high = summary.range
     given_range = options.range if parts.value_range == OWN_LEVELS or low == high else (low, high)
     given = replace(options, verify=False, threshold=summary.thresholds or None, range=given_range)
-    return Model(given, noting(summary, *notes), answer.parameters)
+    return Model(given, summary, answer.parameters)
+
+
+async def _revised(
+    pages: Sequence[Page],
+    answer: Answer,
+    solution: Solution,
+    summary: Summary,
+    options: Options,
+    has_alpha: bool,
+    device: Device,
+) -> Options | None:
+    """Return the options for another search, if this one's result is not what was wanted."""
+    if has_alpha and (
+        other := await repairing.by_alpha(pages, solution, answer.parameters, options, device)
+    ):
+        return other
+    return await repairing.revised(pages, solution, summary, options, device)
 
 
 def room_for(scene: Scene, sink: Sink, device: Device) -> Room:
@@ -128,13 +140,17 @@ async def apply(
     """
     scene = hold(scene, model.options, sink, room, device.codecs)
     outputs = _new_outputs(scene, model.options, sink, room)
-    options, scene, answer, solution, parts = await _search(
-        model, scene, outputs, sink, device, room
-    )
-    own, areas = options.for_slices, (scene.area, scene.pages[0].area)
-    result = SceneResult(
-        summaries.of_answer(answer, solution, own, *areas), solution, answer, outputs
-    )
+    while True:
+        scene, answer, parts, has_alpha = await _search(model, scene, outputs, sink, device, room)
+        solution = answer.solution(own := (options := model.options).for_slices)
+        summary = summaries.of_answer(answer, solution, own, scene.area, scene.pages[0].area)
+        if model.summary or model.is_plain:
+            break
+        other = await _revised(scene.pages, answer, solution, summary, options, has_alpha, device)
+        if not other:
+            break
+        model = Model(other)
+    result = SceneResult(summary, solution, answer, outputs)
     if model.summary and model.summary.status == "error":
         result.summary = model.summary
     if result.summary.status == "error":
@@ -148,9 +164,6 @@ async def apply(
     summary = summaries.completed(result.summary, solution, result.objects, scene, options)
     if model.summary:
         summary = summaries.within(summary, model.summary)
-    elif not model.is_plain:
-        doubts = await inspection.warnings(scene.pages, solution, summary, own, device)
-        summary = noting(summary, *doubts)
     if options.ignore and not model.is_plain:
         result.unmatched = await inspection.unmatched(scene.pages, solution, own, device)
     result.summary = noting(summary, *(scene.stored or scene).notes)
@@ -200,8 +213,11 @@ def _by_page(outputs: Outputs, axes: int = 2) -> list[Outputs]:
 
 async def _search(
     model: Model, scene: Scene, outputs: Outputs | None, sink: Sink, device: Device, room: Room
-) -> "tuple[Options, Scene, Answer, Solution, Parts | None]":
-    """Search and draw in one job if the scene fits. Or else search in parts, and return those."""
+) -> "tuple[Scene, Answer, Parts | None, bool]":
+    """Search and draw in one job if the scene fits, or else only search, in parts.
+
+    Return the scene as it is now held, the answer, any parts, and whether it has alpha.
+    """
     options, answer, parts = model.options.for_slices, None, None
     if outputs and scene.is_held:
         strips = [
@@ -223,19 +239,7 @@ async def _search(
 
         parts = Parts(scene.pages, options, device)
         answer = await parts.search(model.parameters)
-    solution = answer.solution(options)
-    has_alpha = parts.has_alpha if parts else strips[0].plane.alpha is not None
-    may_be_alpha = has_alpha and not (model.summary or model.is_plain)
-    if (
-        may_be_alpha
-        and (colour := summaries.one_colour(solution, answer.parameters, options)) is not None
-    ):
-        model = Model(replace(model.options, alpha_colour=colour))
-        return await _search(model, scene, outputs, sink, device, room)
-    if may_be_alpha and await inspection.is_hidden(scene.pages, solution, options, device):
-        model = Model(replace(model.options, is_alpha_unused=True))
-        return await _search(model, scene, outputs, sink, device, room)
-    return model.options, scene, answer, solution, parts
+    return scene, answer, parts, parts.has_alpha if parts else strips[0].plane.alpha is not None
 
 
 async def _finish_masks(

@@ -1,6 +1,8 @@
-"""`--specimen`: tells the sample from what surrounds it, by a threshold of its own."""
+"""Tells a sample from what surrounds it, by a threshold of its own.
 
-import sys
+`--specimen` asks for that. Unasked, it is done only for a porosity, and where air is beyond doubt.
+"""
+
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +12,8 @@ import numpy as np
 
 from gpuseg.backend import Backend, Workspace
 from gpuseg.compute.sums import Known
-from gpuseg.cpu.objects.outline import Outline, outline_of
+from gpuseg.cpu.objects.outline import Outline, holds_a_sample, outline_of, without_ring
+from gpuseg.cpu.objects.runs import Runs, runs_of
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import MAX_IGNORED, Options
 from gpuseg.method.planes import (
@@ -23,6 +26,7 @@ from gpuseg.method.planes import (
     edge,
     known_range,
 )
+from gpuseg.method.repairs.signs import main_solid
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.device import Device, DirectDevice, Room
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, HeldPage, Page, Scene, read_each
@@ -31,9 +35,10 @@ from gpuseg.system.coroutines import run_now
 NO_OUTLINE = Note(
     Code.NO_OUTLINE, "--specimen found nothing around the sample, so all of the image counts"
 )
+_AIR = Note(Code.REPAIR, "air surrounds the sample, so it is left out")
 _WINDOW = 5
 _SAMPLED_PIXELS, _FEWEST_SLICES, _MOST_SLICES = 1 << 23, 3, 32
-_CLEAR_RIM = 0.95
+_CLEAR_RIM, _AIRY_RIM = 0.95, 0.8
 
 
 def confined(pages: Sequence[Page], backend: Backend, options: Options) -> list[Page]:
@@ -51,7 +56,7 @@ class _Specimen:
     """What parts the sample from its surroundings in some pages. The first read finds it."""
 
     def __init__(self, backend: Backend, options: Options) -> None:
-        self.backend, self._options, self._lock = backend, options, threading.Lock()
+        self.backend, self.options, self._lock = backend, options, threading.Lock()
         self.pages: list[Page] = []
         self._surround: _Surround | None = None
 
@@ -59,9 +64,15 @@ class _Specimen:
         """Return the surroundings, or None if there are none. `plane` was read from `page`."""
         with self._lock:
             if self.pages:
-                sample = _sampled(self.pages)
-                planes = list(read_each(lambda own: plane if own is page else own.read(), sample))
-                self._surround, self.pages = _find_surround(device, planes, self._options), []
+                sample, options = _sampled(self.pages), self.options
+
+                def found(pages: Sequence[Page]) -> _Surround | None:
+                    planes = [*read_each(lambda own: plane if own is page else own.read(), pages)]
+                    return _find_surround(device, planes, options)
+
+                if options.specimen or found([sample[len(sample) // 2]]):
+                    self._surround = found(sample)
+                self.pages = []
         return self._surround
 
 
@@ -81,8 +92,9 @@ class _Confined(Page):
         plane = self._page.read(ALL_ROWS, allocate)
         with DirectDevice(self._specimen.backend) as device:
             if not (surround := self._specimen.surround(device, self._page, plane)):
-                self.notes = (NO_OUTLINE,)
+                self.notes = (NO_OUTLINE,) * self._specimen.options.specimen
                 return plane
+            self.notes = () if self._specimen.options.specimen else (_AIR,)
             self._outline = self._outline or surround.outline(device, plane)
             inside, roi = self._outline.draw(allocate(self.shape[:2], np.bool_)), plane.roi
             if roi is not None and not isinstance(roi, np.ndarray):  # Only a kernel can read it.
@@ -103,8 +115,9 @@ class _Surround(NamedTuple):
     options: Options
     solutions: Sequence[bytes]  # Window means keep noise out, and pixels' own values set the edge.
     side: int
+    has_holder: bool = False
 
-    def outline(self, device: Device, plane: Plane) -> Outline:
+    def solid(self, device: Device, plane: Plane) -> Runs:
         drawing = Drawing((1 - self.side, self.side), left_out=0)
         masks = np.empty((2, *plane.pixels.shape[:2]), np.uint8)
 
@@ -120,7 +133,11 @@ class _Surround(NamedTuple):
                 workspace.finish()
 
         device.run_here(draw)
-        return outline_of(np.bitwise_and(masks[0], masks[1], masks[0]))
+        return runs_of(np.bitwise_and(masks[0], masks[1], masks[0]))
+
+    def outline(self, device: Device, plane: Plane) -> Outline:
+        solid = self.solid(device, plane)
+        return outline_of(without_ring(solid) if self.has_holder else solid)
 
 
 def _sampled(pages: Sequence[Page]) -> list[Page]:
@@ -132,7 +149,7 @@ def _sampled(pages: Sequence[Page]) -> list[Page]:
 def _find_surround(device: Device, planes: Sequence[Plane], given: Options) -> _Surround | None:
     """Take as the sample the threshold's side that avoids the rim. Return None if neither does."""
     options = Options(search="exact", criterion="mean", window=_WINDOW, ignore=given.ignore)
-    found, classes = _classes(device, planes, options)
+    found, classes = _solid_classes(device, planes, options)
     if found.summary.status != "ok":
         return None
     rim, shares = _rim_shares(classes), found.summary.fractions
@@ -140,10 +157,15 @@ def _find_surround(device: Device, planes: Sequence[Plane], given: Options) -> _
     is_cornered = rim[1 - side] > max(2 * shares[1 - side], 1 / 3)
     if not (2 * rim[side] < shares[side] or is_cornered):
         return None
+    if not (
+        given.specimen or (side and rim[0] > _AIRY_RIM and 4 * rim[1] < shares[1] + is_cornered)
+    ):
+        return None
     # A scanner may pad its round field of view with one value, and the air lies within that.
     fill, ignored = _corner_value(device, planes[0], options), given.ignore or ()
     if fill is not None and len(ignored) < MAX_IGNORED:
-        inner, classes = _classes(device, planes, replace(options, ignore=(*ignored, fill)))
+        within = replace(options, ignore=(*ignored, fill))
+        inner, classes = _solid_classes(device, planes, within)
         if inner.summary.status == "ok" and _rim_shares(classes, _WINDOW)[1 - side] >= _CLEAR_RIM:
             found = inner
     solution = found.solution
@@ -151,11 +173,22 @@ def _find_surround(device: Device, planes: Sequence[Plane], given: Options) -> _
     upper_mean = (solution.grey - lower.grey) / max(solution.pixels - lower.pixels, 1)
     middle = edge(value_range, (lower.grey / max(lower.pixels, 1) + upper_mean) // 2)
     given_range = None if value_range == OWN_LEVELS else value_range
-    options, most = replace(options, range=given_range), sys.float_info.max
+    options, most = replace(options, range=given_range), edge(value_range, 255)
     cuts = (replace(options, threshold=(pair,)) for pair in ((most, middle), (middle, most)))
-    return _Surround(
-        options, [_classes(device, planes, cut)[0].answer.packed for cut in cuts], side
-    )
+    solutions = [_classes(device, planes[:1], cut)[0].answer.packed for cut in cuts]
+    surround = _Surround(options, solutions, side)
+    held = sum(holds_a_sample(surround.solid(device, plane)) for plane in planes)
+    return surround._replace(has_holder=2 * held >= len(planes))
+
+
+def _solid_classes(
+    device: Device, planes: Sequence[Plane], options: Options
+) -> tuple[driver.SceneResult, np.ndarray]:
+    """Part the main solid from what is darker, even if it has denser grains."""
+    found, classes = _classes(device, planes, options)
+    if value_range := main_solid(found.solution, replace(options, object="dark")):
+        return _classes(device, planes, replace(options, range=value_range))
+    return found, classes
 
 
 def _classes(

@@ -9,8 +9,6 @@ import numpy as np
 from gpuseg.method import preparation
 from gpuseg.method.notes import Code, Note, in_order
 from gpuseg.method.options import Options
-from gpuseg.method.planes import edge
-from gpuseg.method.preparation import Parameters
 from gpuseg.method.results import FILLED, Solution, Summary, dropped_notes, noting, summarise
 from gpuseg.pipeline.scenes import Scene
 from gpuseg.pipeline.stages import Answer
@@ -29,17 +27,6 @@ _ALPHA_IS_UNUSED = Note(Code.ALPHA_IS_IMAGE, "every pixel is transparent, so alp
 _NEGATIVE = Note(Code.NEGATIVE, "a negative, so its light marks became the ink")
 _NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
 _OF_THE_WHOLE = "min_size", "fill_holes", "split", "exclude_edges"  # Not of each slice.
-
-
-def one_colour(solution: Solution, parameters: Parameters | None, options: Options) -> float | None:
-    """Return the one value of all visible pixels, if alpha may draw the picture in its place."""
-    if solution.levels != 1 or options.channel is not None or options.ignore is not None:
-        return None
-    return (
-        parameters.flat_value
-        if parameters
-        else edge((solution.low, solution.high), solution.lowest)
-    )
 
 
 def of_answer(

@@ -12,6 +12,7 @@ from gpuseg.method.presets import PAGE_PRESETS
 from gpuseg.reports.records import TIMED, Record, area_of
 
 _LISTED = 20  # Beyond this many files, pages or lines, only -v lists each result.
+_OF_THE_RESULT = Code.LEFT_OUT, Code.REPAIR  # These are no warnings.
 _DEVICE_STAGES = TIMED[TIMED.index("upload") : TIMED.index("encode")]
 
 
@@ -89,7 +90,7 @@ class Console:
             for code, text in record["notes"] if self._verbosity >= 0 else ():
                 if code == Code.SECTIONS:
                     self._hints[text] = None
-                elif code != Code.LEFT_OUT:  # That is part of the result.
+                elif code not in _OF_THE_RESULT:
                     kind = code if code == Code.ONE_HUMP else text  # Its number differs by page.
                     warned.setdefault(kind, (text, []))[1].append(record)
         self._device = records[0]["device"]
@@ -199,6 +200,9 @@ def _result(pages: Sequence[Record]) -> str:
         )
         without = f" in the {len(cut)} that are not constant" if len(cut) < len(pages) else ""
         parts.append(f"class shares {shares}{without}")
+    parts += dict.fromkeys(
+        text for page in pages for code, text in page["notes"] if code == Code.REPAIR
+    )
     if left_out := sum(page["left_out"] for page in pages):
         area = sum(area_of(page) for page in pages)
         parts.append(f"{left_out:,} of {area:,} pixels left out")

@@ -33,6 +33,27 @@ struct Range {
     }
 };
 
+// The user's thresholds, rising. Each takes the place of the next edge, so it is met exactly.
+struct Cuts {
+    double values[2 * (MAX_CLASSES - 1)];
+    int count;
+    int has_window;  // A search then reports the range's top for "never", which must repeat.
+
+    __device__ int moving(Range range) const {
+        return count - (count && has_window && values[count - 1] == range.edge(LEVELS - 1));
+    }
+
+    // The level whose top is one of the values. Values that lie close take neighbouring edges.
+    __device__ int level(Range range, double value) const {
+        const int moved = moving(range);
+        for (int i = 0, level = -1; i < moved; ++i) {
+            level = min(max(range.level(values[i]), level + 1), LEVELS - 1 - (moved - i));
+            if (values[i] == value) return level;
+        }
+        return value < range.low ? -1 : range.level(value);
+    }
+};
+
 // The host passes an empty range when the measured one is to be used.
 __device__ inline Range settle_range(Range known, const Histogram &histogram) {
     if (known.low < known.high) return known;

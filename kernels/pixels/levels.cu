@@ -125,6 +125,33 @@ STAGE(quantise, Source, const __grid_constant__ Ignored ignored, Histogram *hist
     });
 }
 
+STAGE(quantise_at_cuts, Source, const __grid_constant__ Ignored ignored, Histogram *histograms,
+      Range known, const __grid_constant__ Cuts cuts) {
+    Histogram &histogram = histograms[work.strip().slot];
+    const LevelScale level(settle_range(known, histogram));
+    const int count = cuts.moving(level.range);
+    __shared__ int tops[2 * (MAX_CLASSES - 1)];
+    each(1, count, [&](int, int i) { tops[i] = cuts.level(level.range, cuts.values[i]); });
+    auto parted = [](int level, bool is_above, int top) {
+        return is_above ? max(level, top + 1) : min(level, top);
+    };
+    with_greys<LEVEL_ROWS>(work.strip(), [&](auto greys) {
+        auto choose = [&](auto store) {
+            if (count == 1 && !level.is_crowded())
+                return store([=, cut = cuts.values[0], top = tops[0]](double value) {
+                    return value == value ? parted(level(value, Known<false>{}), value > cut, top)
+                                          : 0;
+                });
+            store([&](double value) {
+                int own = level(value, Known<true>{});
+                for (int i = 0; i < count; ++i) own = parted(own, value > cuts.values[i], tops[i]);
+                return value == value ? own : 0;
+            });
+        };
+        set_bits(&histogram.matched, convert_pixels<u8>(work, ignored, greys, choose));
+    });
+}
+
 STAGE(refine, Source, const __grid_constant__ Ignored ignored, Histogram *histograms, Range known,
       Statistics *all_statistics, int dark) {
     const Source &source = work.strip();

@@ -11,6 +11,7 @@ enum Origin : int { GIVEN, EXACT, OPTIMISER };
 struct Request {
     Range known;
     double given[MAX_CLASSES - 1][2];
+    Cuts cuts;
     Origin source;
     int classes;
     int exact_parts;   // What the exact search left for each slot: 0 if it did not run.
@@ -71,9 +72,9 @@ KERNEL(conclude, (LEVELS), const Histogram *histograms, const Tables *all_tables
         if (j >= request.classes - 1) return;
         int pair = parting;  // Or -1, which every pixel is above.
         if (request.source == GIVEN) {
-            const double grey = request.given[j][0], mean = request.given[j][1];
-            const bool below_all = grey < range.low || mean < range.low;
-            pair = below_all ? -1 : range.level(grey) * LEVELS + range.level(mean);
+            const int grey = request.cuts.level(range, request.given[j][0]);
+            const int mean = request.cuts.level(range, request.given[j][1]);
+            pair = min(grey, mean) < 0 ? -1 : grey * LEVELS + mean;
         } else if (levels < request.classes) {
             pair = levels < 2 && lowest > request.constant_cut ? -1 : TOP * LEVELS + TOP;
         } else if (levels > 2) {

@@ -70,6 +70,7 @@ def verdicts(request, monkeypatch):
 
     monkeypatch.setattr(stages, "together", counting)
     monkeypatch.setattr(LIMITS, "kept_bytes", 0)  # Pages that are kept have been decoded.
+    monkeypatch.setattr(LIMITS, "spilled_share", 0)
     return counts
 
 

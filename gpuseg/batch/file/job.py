@@ -26,7 +26,7 @@ from gpuseg.pipeline.scenes import Scene
 from gpuseg.system.coroutines import Turn
 from gpuseg.system.privacy import Privacy
 
-Models = dict[int, Model]  # By channel.
+Models = dict[int | str, Model]  # By channel for `--share all`, or by a DICOM slice's path.
 
 
 @dataclass
@@ -36,7 +36,7 @@ class RunContext:
     settings: Settings
     device: Device
     budget: ByteBudget
-    models: Models  # With `--share all`.
+    models: Models
     readers: int = 1  # How often one file may be open.
     piped: bool = False
     privacy: Privacy = field(default_factory=Privacy)
@@ -79,22 +79,23 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
             await context.budget.take(cost)
             stack.callback(context.budget.release, cost)
 
-            models, is_shared = context.models, settings.share == "file" and len(scenes) > 1
-            if is_shared or not all(scene.is_read_whole for scene in scenes):
+            may_share = len(scenes) > 1 and settings.share != "all"
+            groups = source.groups() if may_share else ()
+            groups = groups if len(groups) < len(scenes) else ()
+            if groups or not all(scene.is_read_whole for scene in scenes):
                 from gpuseg.pipeline.keeping import keep
 
                 kept = await keep([*pages.values()], device, settings.keeps_on_card)
                 scenes = source.scenes(pages := dict(zip(pages, kept, strict=True)))
-            if is_shared:
-                models = {
-                    channel: await driver.fit([pages[at] for at in own], settings.options, device)
-                    for channel, own in source.by_channel().items()
-                }
+            fitted: dict[int, Model] = {}
+            for group in groups:
+                model = await driver.fit([pages[at] for at in group], settings.options, device)
+                fitted |= dict.fromkeys(group, model)
 
             context.unfinished.add(destination)
             stack.callback(context.unfinished.discard, destination)
             stack.enter_context(destination)
-            steps = _steps(source, scenes, models, results, device)
+            steps = _steps(source, scenes, fitted, context.models, results, device)
             await device.each(partial(_segment_scene, device, results), steps, at_once)
             return results.completed()
     except Exception as error:
@@ -108,14 +109,16 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
 def _steps(
     source: InputFile,
     scenes: Sequence[Scene],
+    fitted: dict[int, Model],
     models: Models,
     results: Results,
     device: Device,
 ) -> Iterator[_Step]:
     """Yield each scene with all that it needs. Those that must be read in order are read here."""
-    unfitted = Model(source.settings.options)
+    usual = models.get(source.task.input) or Model(source.settings.options)
     for indices, scene in zip(source.scene_indices(), scenes, strict=True):
-        model = models.get(source.image.pages[indices[0]].channel or 0, unfitted)
+        channel = source.image.pages[indices[0]].channel or 0
+        model = fitted.get(indices[0]) or models.get(channel, usual)
         sink = FileSink(source, indices, results.destination, results.pictures)
         room = driver.room_for(scene, sink, device)
         if scene.pages[0].is_sequential:

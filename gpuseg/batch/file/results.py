@@ -12,7 +12,7 @@ from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import GpusegError
 from gpuseg.method.notes import Code, Note, Notes, in_order
-from gpuseg.method.repairs.advice import Unmatched, unmatched_notes
+from gpuseg.method.unmatched import Unmatched, unmatched_notes
 from gpuseg.pipeline.driver import SceneResult
 from gpuseg.reports.records import Record, new_record, result_fields
 

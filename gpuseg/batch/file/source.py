@@ -148,20 +148,26 @@ class InputFile:
         """Return the selected pages by their index, each within its specimen if there is one."""
         settings = self.settings
         pages: dict[int, Page] = {at: FilePage(self, at) for at in self.indices}
-        if settings.options.specimen:
+        if settings.options.seeks_outline:
             from gpuseg.pipeline.specimen import confined
 
-            cpu, is_shared = backends.choose("cpu", 1), settings.share != "page"
-            for own in self.by_channel().values() if is_shared else self.scene_indices():
-                alike = confined([pages[at] for at in own], cpu, settings.options)
+            for own in self.groups():
+                alike = confined(
+                    [pages[at] for at in own], backends.choose("cpu", 1), settings.options
+                )
                 pages |= zip(own, alike, strict=True)
         return pages
 
-    def by_channel(self) -> dict[int, list[int]]:
-        found: dict[int, list[int]] = {}
-        for index in self.indices:
-            found.setdefault(self.image.pages[index].channel or 0, []).append(index)
-        return found
+    def groups(self) -> Sequence[Sequence[int]]:
+        """Return the pages that share each threshold. Only here does `--share` say which do."""
+        if self.settings.share in ("file", "all"):
+            by_channel: dict[int, list[int]] = {}
+            for index in self.indices:
+                by_channel.setdefault(self.image.pages[index].channel or 0, []).append(index)
+            return [*by_channel.values()]
+        if len(self.indices) > 1 and self.settings.shares_along_z:
+            return self.geometry.z_stacks(self.indices)
+        return self.scene_indices()
 
     def scenes(self, pages: dict[int, Page]) -> list[Scene]:
         return [self._scene(own, [pages[at] for at in own]) for own in self.scene_indices()]

@@ -6,7 +6,16 @@ from typing import Any
 
 from gpuseg.compute.layouts import Layout, Unit, constants
 from gpuseg.compute.queue import Launch, Queue
-from gpuseg.compute.slots import CUT, FOUND, MEASURED_RANGE, RANGE, SOLUTION, Slots
+from gpuseg.compute.slots import (
+    CUT,
+    CUTS,
+    FOUND,
+    MEASURED_RANGE,
+    RANGE,
+    SOLUTION,
+    Slots,
+    packed_cuts,
+)
 from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
 from gpuseg.method.planes import constant_cut, given_thresholds
 from gpuseg.method.repairs.signs import LEAST_SPIKE
@@ -15,8 +24,8 @@ from gpuseg.method.values import Pair
 
 _GIVEN, _EXACT, _OPTIMISER = range(3)
 _REQUEST = Layout(
-    "Request", known=RANGE.codes, given=f"{16 * (MAX_CLASSES - 1)}s", source="i", classes="i",
-    exact_parts="i", constant_cut="i", prepares="i", criterion="i",
+    "Request", known=RANGE.codes, given=f"{16 * (MAX_CLASSES - 1)}s", cuts=CUTS.times(1),
+    source="i", classes="i", exact_parts="i", constant_cut="i", prepares="i", criterion="i",
 )  # fmt: skip
 _BEFORE_CUTS = Solution._fields.index("cuts")
 _LAYOUT = f"6P{_REQUEST.codes}"
@@ -43,7 +52,8 @@ def conclude(
     inputs = slots.histograms, slots.tables, slots.exact, slots.optimised
     outputs = slots.solutions, slots.host_solutions_address
     flat_cut = constant_cut(options, value_range)
-    request = given, source, options.classes, exact_parts, flat_cut, options.prepares
+    cuts = packed_cuts(options, value_range)
+    request = given, cuts, source, options.classes, exact_parts, flat_cut, options.prepares
     criterion = CRITERIA.index(options.criterion)
     values = *inputs, *outputs, *(value_range or MEASURED_RANGE), *request, criterion
     return queue.bound(UNIT, "conclude", (1, used), 256, _LAYOUT, *values)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.cpu.objects.runs import Runs, object_bits
+from gpuseg.cpu.objects.runs import LABEL, ROW, Runs, labels_of, runs_of
 from gpuseg.method.splitting import DISTANCE_BITS, STEP
 from gpuseg.system.compiled import loops
 
 _LEAST_PART, _LEAST_SHARE = 16, 1e-4  # In pixels, and of the slice. Smaller ones are noise or dust.
+_HOLLOW = 0.9  # So much of the space within a ring is in one stretch to a row.
 _MOST_CELLS = 256  # Bays are found on a grid with no more to a side.
 _BALL = 0.4  # A ball of this many of the sample's radii rolls into a bay, but not into a pore,
 _DEPTH = 0.17  # and a bay has room of this radius.
@@ -31,24 +32,42 @@ class Outline(NamedTuple):
         return inside
 
 
-def outline_of(is_sample: np.ndarray) -> Outline:
-    (height, width), runs = is_sample.shape, _runs(is_sample)
+def outline_of(runs: Runs) -> Outline:
+    """Return the outline of a slice's solid parts."""
+    _, height, width = runs.shape
     cell, spans = -(-max(height, width) // _MOST_CELLS), np.zeros((height, 2), np.int32)
-    if not runs.pieces:
+    if not len(runs.table):
         return Outline(spans, None, cell)
     cells = np.zeros((2, -(-height // cell), -(-width // cell)), np.int32)
-    least = max(_LEAST_PART, _LEAST_SHARE * is_sample.size)
+    least = max(_LEAST_PART, _LEAST_SHARE * height * width)
     loops.find_hull(runs.table, runs.pieces, least, width, cell, spans, *cells)
     bays = _bays(*(cells > cell * cell // 2))
     return Outline(spans, None if bays is None else np.packbits(bays, axis=1), cell)
 
 
-def _runs(mask: np.ndarray) -> Runs:
-    return Runs.components(object_bits(mask.view(np.uint8), 0), (1, *mask.shape))
+def holds_a_sample(runs: Runs) -> bool:
+    """Tell whether a detached ring lies around the sample. A hollow sample has less inside."""
+    lengths, ring = runs.table[:, 2] - runs.table[:, 1], _ring(runs)
+    return bool(ring.any() and 4 * lengths[~ring].sum() > lengths[ring].sum())
 
 
-def _labels(mask: np.ndarray) -> np.ndarray:
-    return _runs(mask).draw(np.zeros(mask.shape, np.int32))
+def without_ring(runs: Runs) -> Runs:
+    return runs._replace(table=runs.table[~_ring(runs)])
+
+
+def _ring(runs: Runs) -> np.ndarray:
+    """Flag the runs of the tallest part, if that is a wall around one large space."""
+    rows, labels = runs.table[:, ROW], runs.table[:, LABEL]
+    if not len(rows):
+        return np.zeros(0, bool)
+    tops, bottoms = np.zeros((2, runs.pieces + 1), np.int32)
+    tops[labels[::-1]], bottoms[labels] = rows[::-1], rows
+    own = runs.table[is_own := labels == (bottoms - tops).argmax()]
+    gaps = np.where(own[1:, ROW] == own[:-1, ROW], own[1:, 1] - own[:-1, 2], 0)
+    widest = np.zeros(runs.shape[1], np.int32)
+    np.maximum.at(widest, own[1:, ROW], gaps)
+    is_hollow = widest.sum() > max(_HOLLOW * gaps.sum(), (own[:, 2] - own[:, 1]).sum())
+    return is_own & is_hollow
 
 
 def _bays(solid: np.ndarray, hull: np.ndarray) -> np.ndarray | None:
@@ -57,12 +76,12 @@ def _bays(solid: np.ndarray, hull: np.ndarray) -> np.ndarray | None:
     is_roomy = hull & (_room(solid) >= _DEPTH * unit)
     if not is_roomy.any():
         return None
-    centres = _labels(_room(np.pad(solid, margin)) >= _BALL * unit)
+    centres = labels_of(_room(np.pad(solid, margin)) >= _BALL * unit)
     swept = _room(centres == centres[0, 0]) < _BALL * unit
-    pockets = _labels(hull & swept[margin:-margin, margin:-margin])
+    pockets = labels_of(hull & swept[margin:-margin, margin:-margin])
     bays = np.isin(pockets, pockets[is_roomy]) & (pockets > 0)
     return bays if bays.any() else None
 
 
 def _room(solid: np.ndarray) -> np.ndarray:
-    return _runs(~solid).distances([STEP] * 3)[0]
+    return runs_of(~solid).distances([STEP] * 3)[0]

@@ -73,6 +73,15 @@ class Runs(NamedTuple):
         return counts
 
 
+def runs_of(mask: np.ndarray) -> Runs:
+    """Return the components of one slice's booleans."""
+    return Runs.components(object_bits(mask.view(np.uint8), 0), (1, *mask.shape))
+
+
+def labels_of(mask: np.ndarray) -> np.ndarray:
+    return runs_of(mask).draw(np.zeros(mask.shape, np.int32))
+
+
 def filled(
     loop: Callable[..., int], *given: Any, room: int, columns: int = 4, dtype: Any = np.int32
 ) -> np.ndarray:

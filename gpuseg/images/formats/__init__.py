@@ -210,6 +210,12 @@ def picture_format(path: str | os.PathLike[str]) -> Format | None:
     return None if format is _ZIP and not name.lower().endswith(".npz") else format
 
 
+def is_dicom(path: str) -> bool:
+    """Tell whether this is a DICOM file. One with another format's suffix is not opened."""
+    suffix = path.rpartition(".")[2].lower()
+    return _BY_SUFFIX.get(suffix, FORMATS[0]) is FORMATS[0] is picture_format(path)
+
+
 def starts_an_image(data: bytes) -> bool:
     """Tell whether `data`, after any padding, starts like an image in a built-in format."""
     data = data.lstrip(PADDING)

@@ -1,1 +1,1 @@
-"""Finds results that a fill or a few stray pixels have spoilt, and what would repair them."""
+"""Finds thresholds that a fill, stray pixels or noise has taken, and what repairs them."""

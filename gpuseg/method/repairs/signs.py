@@ -1,6 +1,6 @@
-"""Checks a histogram for hints that a fill or a few extreme pixels took the threshold.
+"""Checks a histogram for hints that its threshold is not the one that was wanted.
 
-This runs for every image, so it must be quick and seldom say yes. `advice` has the last word.
+This runs for every image, so it must be quick and seldom say yes. A sample has the last word.
 """
 
 from typing import NamedTuple
@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.method.options import Options
+from gpuseg.method.planes import edge
 from gpuseg.method.results import HUMP_SEPARABILITY, Solution, Summary
+from gpuseg.method.values import Pair
 
 # As in kernels/pixels/histogram.cuh and kernels/search/spike.cuh.
 SAMPLE_STEP = 16  # With preparation, the input's levels are counted on diagonals this far apart.
@@ -19,6 +21,8 @@ OUTNUMBERED = 4  # if it hides one of this many times as many.
 _DRAWN_LEVELS = 4  # 8-bit data with no more levels is a mask or a drawing.
 _CRUSHED_LEVELS = 32  # Deep data fills more, unless something far away stretches its range.
 _VERY_FEW = 0.001
+CLEAR_SEPARABILITY = 0.77  # Uneven light alone reaches 0.75.
+_SMOOTHED = 0.6  # A window takes noise's variance to a ninth, and leaves a picture's nearly whole.
 _LEVELS = np.arange(256.0)
 
 
@@ -59,9 +63,7 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
     if is_usual(solution, smallest_share):
         return False
     is_flat = solution.levels < (1 if options.prepares else 2)
-    if options.threshold is not None or is_flat or options.rules.expects_fills:
-        return False
-    if options.alpha_colour is not None:
+    if is_flat or options.rules.expects_fills or options.alpha_colour is not None:
         return False
     counts = np.frombuffer(solution.counts, np.int64)
     occupied, is_deep = np.count_nonzero(counts), dtype.char != "B"
@@ -75,6 +77,37 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
     if is_crushed and (occupied <= _CRUSHED_LEVELS or 0 < smallest_share < _VERY_FEW):
         return True
     return not options.prepares and smallest_share < FEW and _hides_a_class(solution, counts)
+
+
+def may_be_noise(solution: Solution, summary: Summary, options: Options) -> bool:
+    """Tell whether the histogram is one hump, which is too narrow in the window means."""
+    if summary.separability >= HUMP_SEPARABILITY or summary.status != "ok" or options.prepares:
+        return False
+    counts, pixels = np.frombuffer(solution.counts, np.int64), solution.pixels
+    of_means = solution.mean_squares / pixels - (solution.mean / pixels) ** 2
+    variance = counts @ (_LEVELS - solution.grey / pixels) ** 2 / pixels
+    if solution.levels <= 2 or (options.window > 1 and of_means > _SMOOTHED * variance):
+        return False
+    # Noise has tails, unlike a ramp, a dither or evenly spread random numbers.
+    return bool(counts[abs(_LEVELS - solution.grey / pixels) > 2 * variance**0.5].any())
+
+
+def main_solid(solution: Solution, options: Options) -> Pair | None:
+    """Return a range that ends just above the main solid, if denser grains took the threshold."""
+    if not options.dark or options.prepares or options.range or len(solution.cuts) > 1:
+        return None
+    (cut,), counts = solution.cuts, np.frombuffer(solution.counts, np.int64)
+    grains = solution.pixels - cut.pixels
+    if not 0 < 2 * grains < cut.pixels:
+        return None
+    between = (cut.grey / cut.pixels + (solution.grey - cut.grey) / grains) / 2
+    others = (between > _LEVELS) & (counts > 0)
+    found = split(_LEVELS[others], counts[others])
+    if found.separability < CLEAR_SEPARABILITY or found.upper_share * cut.pixels < grains:
+        return None
+    solid = others & (found.threshold < _LEVELS)
+    top = np.average(_LEVELS[solid], weights=counts[solid]) + found.contrast / 2
+    return solution.low, edge((solution.low, solution.high), float(top))
 
 
 def _is_lettering(counts: np.ndarray) -> bool:

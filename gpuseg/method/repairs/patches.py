@@ -1,33 +1,42 @@
-"""Judges a sample of a suspect image, and words a warning that ends with the option to try.
+"""Judges a sample of a suspect image: has a fill, or have a few extreme pixels, spoilt it?
 
 A *fill* is one repeated value that is no part of the picture: padding, an unscanned tile, a scale
 bar. The sample is of 3 x 3 patches, which show its edges, and noise, which a drawing lacks.
 """
 
 import functools
-import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import Options
 from gpuseg.method.planes import edge
-from gpuseg.method.repairs.signs import FEW, LEAST_SPIKE, OUTNUMBERED, Split, split
+from gpuseg.method.repairs.signs import (
+    CLEAR_SEPARABILITY,
+    FEW,
+    LEAST_SPIKE,
+    OUTNUMBERED,
+    Split,
+    split,
+)
 from gpuseg.method.results import HUMP_SEPARABILITY, HUMP_SMALLER_SHARE, Solution, Summary
+from gpuseg.method.values import Pair
 
-# Each value of `ignore` that no pixel has, with the nearest that one has, if any, and its text.
-Unmatched = Mapping[float, tuple[float, str] | None]
-
+COUNT = 8192
 _CENTRE, _SIDES = 4, [1, 3, 5, 7]
 _MOST_FILLS = 4
 _FEWEST_PATCHES = 32
 _STRAY_SHARE = 0.002  # So many values at either end are no part of the bulk.
 _CRUSHED, _CRUSHED_FINE = 32, 2048  # A range this many times the bulk's leaves it too few levels.
-_CLEAR_SEPARABILITY = 0.77  # Uneven light alone reaches 0.75.
 _FAINTEST = 5  # An edge of no more of the smallest steps between values is a terrace or texture.
 _FAR = 4  # In contrasts.
+
+
+class Finding(NamedTuple):
+    fills: Sequence[float] = ()  # By their edges and their effect. Their layout is yet to be seen.
+    is_clear: bool = False  # The other pixels fall into two classes.
+    bulk: Pair | None = None  # The range without the extreme pixels, if those took the threshold.
 
 
 class _Bulk(NamedTuple):
@@ -49,49 +58,38 @@ def patch_places(shape: tuple[int, ...], count: int, first: int) -> np.ndarray:
     return np.clip(centres[:, None] + around, 0, size - 1).astype(np.int32)
 
 
-def warning(
-    patches: np.ndarray,
-    solution: Solution,
-    summary: Summary,
-    options: Options,
-    spell: Callable[[float], str],
-) -> str:
-    """Return a warning, or "" if the sample looks sound. NaN in `patches` marks left-out pixels."""
+def judge(patches: np.ndarray, solution: Solution, summary: Summary, options: Options) -> Finding:
+    """Return what has spoilt the result, if anything. NaN in `patches` marks left-out pixels."""
     patches = np.asfortranarray(patches)
     patches = _only(np.isfinite(patches).all(axis=1), patches)
     if len(patches) < _FEWEST_PATCHES:
-        return ""
+        return Finding()
     values, counts = np.unique(patches.T, return_counts=True)
     faintest = _FAINTEST * np.diff(values).min(initial=np.inf)
     fills = _find_fills(patches, values, counts, faintest)
     is_fill = _is_any(patches, fills)
     if (rest := _picture(patches, is_fill)) is None:
-        return ""
+        return Finding()
     few = 0.0 if fills or options.prepares else min(*summary.fractions, FEW)
     low, high, means, found = _bulk(rest, few, faintest)
     is_lost = options.prepares or not _is_cut_alike(rest, means, found, summary)
+    sways = is_lost or _swells_a_class(patches, fills, summary)
+    likely = fills if fills and sways and _is_fill_likely(is_fill, fills, found, options) else []
+    finding = Finding(likely, _is_clear(found))
+    if options.range is not None or not (is_lost and finding.is_clear):
+        return finding
+    if fills and is_fill.mean() >= FEW:
+        return finding
 
-    ends = [end for end in summary.range if end not in fills and options.range is None]
-    reach = max([0.0, *(max(low - end, end - high) for end in ends)])
+    reach = max(0.0, *(max(low - end, end - high) for end in summary.range))
     is_outnumbered = found.smaller_share >= OUTNUMBERED * min(summary.fractions)
     crushing = _CRUSHED_FINE if options.prepares and not is_outnumbered else _CRUSHED
     is_crushed = summary.range != (0, 255) and reach > crushing * (high - low)
-    if fills and _is_fill_likely(is_fill, fills, found, options):
-        if not (is_lost or _swells_a_class(patches, fills, summary)):
-            return ""
-        remedy = " ".join(f"--ignore {spell(fill)}" for fill in fills)
-        if is_crushed or _has_strays(patches[~is_fill], low, high, found, options):
-            remedy += f" {_range_option(low, high)}"
-        named = " and ".join(map(spell, fills))
-        cause = "looks like a fill or a label, and sways the result"
-        return f"{'each of ' * (len(fills) > 1)}{named} {cause}: try {remedy}"
-    if fills or options.range is not None or not (is_lost and _is_clear(found)):
-        return ""
     # The skirts of bright spots lie near them, and are not many more pixels.
-    is_hidden = few and is_outnumbered and options.classes == 2 and _is_distinct(found, faintest)
-    if is_crushed or (is_hidden and _lies_far(solution, found)):
-        return f"a few extreme pixels take the threshold: try {_range_option(low, high)}"
-    return ""
+    is_hidden = is_outnumbered and options.classes == 2 and _is_distinct(found, faintest)
+    if is_crushed or (is_hidden and not options.prepares and _lies_far(solution, found)):
+        return finding._replace(bulk=(low, high))
+    return finding
 
 
 def _only(chosen: Any, patches: np.ndarray) -> np.ndarray:
@@ -187,7 +185,7 @@ def _stands_apart(value: float, patches: np.ndarray, is_spike: np.ndarray, faint
 
 def _is_clear(found: Split) -> bool:
     is_lopsided = found.smaller_share < HUMP_SMALLER_SHARE and found.separability > 0.5
-    return is_lopsided or found.separability > _CLEAR_SEPARABILITY
+    return is_lopsided or found.separability > CLEAR_SEPARABILITY
 
 
 def _is_distinct(found: Split, faintest: float) -> bool:
@@ -205,9 +203,9 @@ def _is_fill_likely(
     filled = is_fill[:, _CENTRE]
     if is_fill.all(axis=1).sum() < 0.93 * filled.sum():
         return False  # It lies in small pieces.
-    if found.separability >= HUMP_SEPARABILITY:
-        return True
     is_background = all((fill > found.threshold) == options.dark for fill in fills)
+    if is_background and found.separability >= HUMP_SEPARABILITY:
+        return True
     return (is_background or options.prepares) and bool(filled.mean() < 0.5)
 
 
@@ -228,53 +226,12 @@ def _swells_a_class(patches: np.ndarray, fills: list[float], summary: Summary) -
     return bool(((9 * filled > real) & (real < real.max())).any())
 
 
-def _has_strays(
-    values: np.ndarray, low: float, high: float, found: Split, options: Options
-) -> bool:
-    """Tell whether a fill's leftovers, such as lettering's soft edges, may sway the result next."""
-    beyond = (values - values.clip(low, high)) / found.contrast
-    rival = found.upper_share * (1 - found.upper_share)
-    return options.range is None and bool((beyond**2).mean() > rival / 4)
-
-
 def _lies_far(solution: Solution, found: Split) -> bool:
-    """Tell whether the smaller of two classes lies far from the bulk's own threshold."""
-    (cut,) = solution.cuts
-    upper = solution.pixels - cut.pixels, solution.grey - cut.grey
-    pixels, grey = min(upper, (cut.pixels, cut.grey))
-    distance = abs(edge((solution.low, solution.high), grey / pixels) - found.threshold)
-    return bool(distance > _FAR * found.contrast)
+    """Tell whether the bright class is small, and far above the bulk's own threshold.
 
-
-def _range_option(low: float, high: float) -> str:
-    """Return a rounded `--range` a little wider than the bulk. Adding 0 turns -0 into 0."""
-    margin = (high - low) / 8
-    digits = 1 - math.floor(math.log10(high - low))
-    start = max(low - margin, 0) if low >= 0 else low - margin
-    return f"--range {round(start, digits) + 0:.15g},{round(high + margin, digits) + 0:.15g}"
-
-
-def nearest(values: Collection[float], target: float) -> float | None:
-    """Return the value nearest `target`, or None if there are no values.
-
-    Each side's nearest is found by order, since from far away all differences round alike.
+    A small dark class is more likely a few words on stained paper.
     """
-    below = max((value for value in values if value < target), default=None)
-    above = min((value for value in values if value >= target), default=None)
-    if below is None or above is None:
-        return above if below is None else below
-    return below if target - below <= above - target else above
-
-
-def unmatched_notes(pages: Sequence[Unmatched]) -> list[Note]:
-    """Return a note for each value to ignore that none of these pages has."""
-    first, *others = pages or [{}]
-    notes = []
-    for value in first:
-        if all(value in page for page in others):
-            near = dict(each for page in (first, *others) if (each := page[value]))
-            note = f"no pixel has the value to ignore, {repr(value).removesuffix('.0')}"
-            if (best := nearest(near, value)) is not None:
-                note += f": the nearest is --ignore {near[best]}"
-            notes.append(Note(Code.UNMATCHED, note))
-    return notes
+    (cut,) = solution.cuts
+    pixels, grey = solution.pixels - cut.pixels, solution.grey - cut.grey
+    distance = edge((solution.low, solution.high), grey / max(pixels, 1)) - found.threshold
+    return bool(pixels < FEW * solution.pixels and distance > _FAR * found.contrast)

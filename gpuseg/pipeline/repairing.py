@@ -1,0 +1,164 @@
+"""Decides whether a search is to be made again with other options, and with which."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpuseg.backend import Workspace
+from gpuseg.method.notes import Code, Note
+from gpuseg.method.options import MAX_IGNORED, Options
+from gpuseg.method.planes import constant_cut, edge
+from gpuseg.method.preparation import Parameters
+from gpuseg.method.repairs import noise, patches, signs
+from gpuseg.method.results import Solution, Summary
+from gpuseg.pipeline import inspection
+from gpuseg.pipeline.device import Device
+from gpuseg.pipeline.scenes import Page, planes_of
+
+_Changes = dict[str, Any]
+_GRID = 384  # A fill's layout is judged on no more places to a side.
+_FRAYED = 4  # In such places: JPEG scatters a fill's value this far from its edge.
+_MOST_NOISY_PAGES = 16
+_MOST_THINNING = 16  # Where most pixels are left out, up to this many times as many are tried.
+
+
+async def revised(
+    pages: Sequence[Page],
+    solution: Solution,
+    summary: Summary,
+    options: Options,
+    device: Device,
+) -> Options | None:
+    """Return the options with a repair, or None if the result stands. Most need no look."""
+    if not options.may_repair:
+        return None
+    own, changes = options.for_slices, {}
+    widest = pages[0] if len(pages) == 1 else max(pages, key=lambda page: page.dtype.char != "B")
+    if signs.is_suspect(solution, summary, own, widest.dtype):
+        look = partial(_of_outliers, pages, solution, summary, own)
+        changes = await inspection.look(pages, device, look)
+    if not changes and (solid := signs.main_solid(solution, own)):
+        changes = _ranged(*solid, "dense grains", margin=0)
+    if not changes and signs.may_be_noise(solution, summary, own):
+        changes = await inspection.look(pages, device, partial(_of_noise, pages, solution, own))
+    if not changes:
+        return None
+    notes = (*options.repair_notes, *(Note(Code.REPAIR, text) for text in changes.pop("said")))
+    return replace(options, **changes, repair_notes=notes)
+
+
+async def by_alpha(
+    pages: Sequence[Page],
+    solution: Solution,
+    parameters: Parameters | None,
+    options: Options,
+    device: Device,
+) -> Options | None:
+    """Return other options if these pages' alpha is the image itself, or hides all of it."""
+    if options.ignore is not None:
+        return None
+    if solution.levels == 1 and options.channel is None:
+        only = edge((solution.low, solution.high), solution.lowest)
+        if (colour := parameters.flat_value if parameters else only) is not None:
+            return replace(options, alpha_colour=colour)
+    if not solution.pixels and await inspection.varies(pages, options, device):
+        return replace(options, is_alpha_unused=True)
+    return None
+
+
+def _of_outliers(
+    pages: Sequence[Page],
+    solution: Solution,
+    summary: Summary,
+    options: Options,
+    workspace: Workspace,
+) -> _Changes:
+    """Sample a suspect image. Leave out a fill, or else narrow the range to the bulk's."""
+    area = sum(page.area for page in pages)
+    density = patches.COUNT / max(solution.pixels, area / _MOST_THINNING, patches.COUNT)
+    parts, sampled, spellings, seen = [], [], {}, 0
+    for page, plane in planes_of(pages, options):
+        first, seen = math.ceil(seen * density), seen + plane.area
+        if count := math.ceil(seen * density) - first:
+            places = patches.patch_places(plane.pixels.shape, count, first)
+            parts.append(inspection.values_at(workspace, plane, options, places))
+            sampled.append(page)
+            spellings[plane.pixels.dtype, plane.blends] = plane.spell
+    if not parts:
+        return {}
+    with np.errstate(all="ignore"):  # Fills are often the largest floats that there are.
+        found = patches.judge(np.concatenate(parts), solution, summary, options)
+    if found.fills and len(options.ignored) + len(found.fills) <= MAX_IGNORED:
+        fullest = sampled[np.argmax([np.isin(part, found.fills).mean() for part in parts])]
+        if _lies_as_a_fill(
+            np.isin(_grid(fullest, options, workspace), found.fills), found.is_clear
+        ):
+            texts = [*map(spellings.popitem()[1] if len(spellings) == 1 else repr, found.fills)]
+            said = [f"{text} is a fill, so it is left out" for text in texts]
+            return {"fills": (*options.fills, *map(float, texts)), "said": said}
+    return _ranged(*found.bulk, "a few extreme pixels") if found.bulk else {}
+
+
+def _ranged(low: float, high: float, cause: str, margin: float = 1 / 8) -> _Changes:
+    """Narrow the range, to round numbers. Adding 0 turns -0 into 0."""
+    digits, spare = 1 - math.floor(math.log10(high - low)), margin * (high - low)
+    ends = max(low - spare, 0) if low >= -1 else low - spare, high + spare
+    low, high = (round(end, digits) + 0 for end in ends)
+    said = f"{cause} took the threshold, so the range is cut to {low:.15g},{high:.15g}"
+    return {"range": (low, high), "said": [said]}
+
+
+def _grid(page: Page, options: Options, workspace: Workspace) -> np.ndarray:
+    step = -(-max(page.shape[:2]) // _GRID)
+    rows, columns = (
+        np.arange(min(step, length) // 2, length, step, dtype=np.int32) for length in page.shape[:2]
+    )
+    places = np.stack(np.meshgrid(rows, columns, indexing="ij"), axis=-1)
+    return inspection.values_in(workspace, page, options, places)
+
+
+def _lies_as_a_fill(is_fill: np.ndarray, is_clear: bool) -> bool:
+    """Tell a fill from black type, which is in many pieces, and from the ground of cut-outs."""
+    from gpuseg.cpu.objects.runs import labels_of
+
+    if not is_fill.any():  # It is a line between the grid's own.
+        return is_clear
+    pieces = _largest(labels_of(is_fill), 4)
+    near = pieces
+    for _ in range(2 * _FRAYED):
+        near = near.T | np.pad(near.T[1:], ((0, 1), (0, 0))) | np.pad(near.T[:-1], ((1, 0), (0, 0)))
+    if pieces.sum() < 0.95 * is_fill.sum() or (is_fill & ~near).sum() > 0.002 * is_fill.sum():
+        return False
+    if _largest(labels_of(~is_fill), 2).sum() < 0.95 * (~is_fill).sum():
+        return False
+    rim = np.concatenate([is_fill[0], is_fill[-1], is_fill[:, 0], is_fill[:, -1]])
+    is_cut_out = rim.all() and is_fill.mean() > 0.5
+    return bool((is_clear or rim.any()) and not is_cut_out)
+
+
+def _largest(labels: np.ndarray, count: int) -> np.ndarray:
+    sizes = np.bincount(labels.ravel())[1:]
+    return np.isin(labels, 1 + np.argsort(-sizes, kind="stable")[:count])
+
+
+def _of_noise(
+    pages: Sequence[Page], solution: Solution, options: Options, workspace: Workspace
+) -> _Changes:
+    """Give an image that is only noise to the class that a constant one would have."""
+    some = [page for page in pages if page.shape == pages[0].shape]
+    some = some[:: -(-len(some) // _MOST_NOISY_PAGES)]
+    if (places := noise.tile_places(some[0].shape, len(some))) is None:
+        return {}
+    tiles = np.concatenate([inspection.values_in(workspace, own, options, places) for own in some])
+    value_range, counts = (solution.low, solution.high), np.frombuffer(solution.counts, np.int64)
+    levels = np.flatnonzero(counts.cumsum() >= 3)[0], np.flatnonzero(counts[::-1].cumsum() >= 3)[0]
+    ends = edge(value_range, 255 - levels[1]), edge(value_range, levels[0])
+    with np.errstate(all="ignore"):
+        if not noise.is_noise(tiles, *ends, solution.pixels, options.window):
+            return {}
+    is_top = solution.grey > constant_cut(options, value_range) * solution.pixels
+    return {"blank_class": (options.classes - 1) * is_top, "said": []}
