@@ -36,6 +36,7 @@ MAX_PARTICLES = 1024  # A population is run by one block of threads.
 MAX_STEPS = 100_000
 MAX_IGNORED = 16  # They travel in a launch's parameters.
 MAX_FLATTEN = 16_384
+_MOST_NARROWINGS = 3
 MAX_EDGE = 95  # Nearer to the mean, every object of a clean image could be dropped.
 
 
@@ -144,6 +145,7 @@ class Options:
     # What repairs have found: values to leave out, and the class of an image that is only noise.
     fills: tuple[float, ...] = ()
     blank_class: int | None = None
+    narrowings: int = 0  # How often `range` has been cut.
     repair_notes: Notes = ()
     turns_negatives: bool | None = None  # Unless given: with a preset for pages and no `object`.
 
@@ -172,6 +174,10 @@ class Options:
     @functools.cached_property
     def may_repair(self) -> bool:
         return self.repair and self.threshold is None and self.blank_class is None
+
+    @property
+    def may_narrow(self) -> bool:
+        return self.range is None or 0 < self.narrowings < _MOST_NARROWINGS
 
     @functools.cached_property
     def seeks_outline(self) -> bool:

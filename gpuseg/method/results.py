@@ -151,7 +151,7 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
     fractions, score, separability = _measure_classes(solution)
     value_range = (solution.low, solution.high)
     own_levels = value_range == OWN_LEVELS
-    status, notes = "ok", [*options.repair_notes]
+    status, notes = "ok", [*dict.fromkeys(options.repair_notes)]
     thresholds: list[Threshold] = []
     if options.threshold is not None:
         thresholds = [Threshold(*map(_whole_as_int, pair)) for pair in options.threshold]

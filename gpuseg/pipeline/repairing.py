@@ -13,15 +13,13 @@ from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import MAX_IGNORED, Options
 from gpuseg.method.planes import constant_cut, edge
 from gpuseg.method.preparation import Parameters
-from gpuseg.method.repairs import noise, patches, signs
+from gpuseg.method.repairs import layout, noise, patches, signs
 from gpuseg.method.results import Solution, Summary
 from gpuseg.pipeline import inspection
 from gpuseg.pipeline.device import Device
 from gpuseg.pipeline.scenes import Page, planes_of
 
 _Changes = dict[str, Any]
-_GRID = 384  # A fill's layout is judged on no more places to a side.
-_FRAYED = 4  # In such places: JPEG scatters a fill's value this far from its edge.
 _MOST_NOISY_PAGES = 16
 _MOST_THINNING = 16  # Where most pixels are left out, up to this many times as many are tried.
 
@@ -47,8 +45,9 @@ async def revised(
         changes = await inspection.look(pages, device, partial(_of_noise, pages, solution, own))
     if not changes:
         return None
-    notes = (*options.repair_notes, *(Note(Code.REPAIR, text) for text in changes.pop("said")))
-    return replace(options, **changes, repair_notes=notes)
+    said = (Note(Code.REPAIR, text) for text in changes.pop("said"))
+    notes, narrowings = (*options.repair_notes, *said), options.narrowings + ("range" in changes)
+    return replace(options, **changes, narrowings=narrowings, repair_notes=notes)
 
 
 async def by_alpha(
@@ -78,6 +77,8 @@ def _of_outliers(
     workspace: Workspace,
 ) -> _Changes:
     """Sample a suspect image. Leave out a fill, or else narrow the range to the bulk's."""
+    from gpuseg.cpu.objects.runs import labels_of  # A plain run starts sooner.
+
     area = sum(page.area for page in pages)
     density = patches.COUNT / max(solution.pixels, area / _MOST_THINNING, patches.COUNT)
     parts, sampled, spellings, seen = [], [], {}, 0
@@ -94,9 +95,12 @@ def _of_outliers(
         found = patches.judge(np.concatenate(parts), solution, summary, options)
     if found.fills and len(options.ignored) + len(found.fills) <= MAX_IGNORED:
         fullest = sampled[np.argmax([np.isin(part, found.fills).mean() for part in parts])]
-        if _lies_as_a_fill(
-            np.isin(_grid(fullest, options, workspace), found.fills), found.is_clear
-        ):
+        grid = inspection.values_in(workspace, fullest, options, layout.grid_places(fullest.shape))
+        may_be_ink = min(found.fills) <= summary.range[0] and (
+            options.dark
+            or (summary.range == (0, 255) and np.isin(grid, found.fills).mean() < signs.FEW)
+        )
+        if layout.lies_as_a_fill(np.isin(grid, found.fills), labels_of, found.is_clear, may_be_ink):
             texts = [*map(spellings.popitem()[1] if len(spellings) == 1 else repr, found.fills)]
             said = [f"{text} is a fill, so it is left out" for text in texts]
             return {"fills": (*options.fills, *map(float, texts)), "said": said}
@@ -108,41 +112,7 @@ def _ranged(low: float, high: float, cause: str, margin: float = 1 / 8) -> _Chan
     digits, spare = 1 - math.floor(math.log10(high - low)), margin * (high - low)
     ends = max(low - spare, 0) if low >= -1 else low - spare, high + spare
     low, high = (round(end, digits) + 0 for end in ends)
-    said = f"{cause} took the threshold, so the range is cut to {low:.15g},{high:.15g}"
-    return {"range": (low, high), "said": [said]}
-
-
-def _grid(page: Page, options: Options, workspace: Workspace) -> np.ndarray:
-    step = -(-max(page.shape[:2]) // _GRID)
-    rows, columns = (
-        np.arange(min(step, length) // 2, length, step, dtype=np.int32) for length in page.shape[:2]
-    )
-    places = np.stack(np.meshgrid(rows, columns, indexing="ij"), axis=-1)
-    return inspection.values_in(workspace, page, options, places)
-
-
-def _lies_as_a_fill(is_fill: np.ndarray, is_clear: bool) -> bool:
-    """Tell a fill from black type, which is in many pieces, and from the ground of cut-outs."""
-    from gpuseg.cpu.objects.runs import labels_of
-
-    if not is_fill.any():  # It is a line between the grid's own.
-        return is_clear
-    pieces = _largest(labels_of(is_fill), 4)
-    near = pieces
-    for _ in range(2 * _FRAYED):
-        near = near.T | np.pad(near.T[1:], ((0, 1), (0, 0))) | np.pad(near.T[:-1], ((1, 0), (0, 0)))
-    if pieces.sum() < 0.95 * is_fill.sum() or (is_fill & ~near).sum() > 0.002 * is_fill.sum():
-        return False
-    if _largest(labels_of(~is_fill), 2).sum() < 0.95 * (~is_fill).sum():
-        return False
-    rim = np.concatenate([is_fill[0], is_fill[-1], is_fill[:, 0], is_fill[:, -1]])
-    is_cut_out = rim.all() and is_fill.mean() > 0.5
-    return bool((is_clear or rim.any()) and not is_cut_out)
-
-
-def _largest(labels: np.ndarray, count: int) -> np.ndarray:
-    sizes = np.bincount(labels.ravel())[1:]
-    return np.isin(labels, 1 + np.argsort(-sizes, kind="stable")[:count])
+    return {"range": (low, high), "said": [f"{cause} took the threshold, so the range is cut"]}
 
 
 def _of_noise(

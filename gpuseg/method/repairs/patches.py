@@ -5,6 +5,7 @@ bar. The sample is of 3 x 3 patches, which show its edges, and noise, which a dr
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from gpuseg.method.repairs.signs import (
     LEAST_SPIKE,
     OUTNUMBERED,
     Split,
+    hides,
     split,
 )
 from gpuseg.method.results import HUMP_SEPARABILITY, HUMP_SMALLER_SHARE, Solution, Summary
@@ -76,18 +78,28 @@ def judge(patches: np.ndarray, solution: Solution, summary: Summary, options: Op
     sways = is_lost or _swells_a_class(patches, fills, summary)
     likely = fills if fills and sways and _is_fill_likely(is_fill, fills, found, options) else []
     finding = Finding(likely, _is_clear(found))
-    if options.range is not None or not (is_lost and finding.is_clear):
-        return finding
-    if fills and is_fill.mean() >= FEW:
+    if not options.may_narrow or not is_lost or is_fill.mean() >= FEW:
         return finding
 
     reach = max(0.0, *(max(low - end, end - high) for end in summary.range))
     is_outnumbered = found.smaller_share >= OUTNUMBERED * min(summary.fractions)
     crushing = _CRUSHED_FINE if options.prepares and not is_outnumbered else _CRUSHED
     is_crushed = summary.range != (0, 255) and reach > crushing * (high - low)
+    # What is far nearer to the bulk than to the extremes may be a few real objects.
+    near = math.sqrt(high - low) * math.sqrt(reach)
+    is_line = _has_a_line(patches, low - near, high + near)
+    if is_crushed and (finding.is_clear or found.separability > HUMP_SEPARABILITY or is_line):
+        kept = rest[(rest >= low - near) & (rest <= high + near)]
+        return finding._replace(bulk=(float(kept.min()), float(kept.max())))
     # The skirts of bright spots lie near them, and are not many more pixels.
-    is_hidden = is_outnumbered and options.classes == 2 and _is_distinct(found, faintest)
-    if is_crushed or (is_hidden and not options.prepares and _lies_far(solution, found)):
+    is_hidden = hides(found, min(summary.fractions)) and found.contrast > 2 * faintest
+    if (
+        is_hidden
+        and finding.is_clear
+        and options.classes == 2
+        and not options.prepares
+        and _lies_far(solution, found)
+    ):
         return finding._replace(bulk=(low, high))
     return finding
 
@@ -224,6 +236,14 @@ def _swells_a_class(patches: np.ndarray, fills: list[float], summary: Summary) -
     classes, is_fill = np.searchsorted(cuts, centres), _is_any(centres, fills)
     filled, real = (np.bincount(classes[part], None, len(cuts) + 1) for part in (is_fill, ~is_fill))
     return bool(((9 * filled > real) & (real < real.max())).any())
+
+
+def _has_a_line(patches: np.ndarray, low: float, high: float) -> bool:
+    """Tell whether the values beyond these lie in whole rows or columns, as a sensor's faults do."""
+    squares = ((patches < low) | (patches > high)).reshape(-1, 3, 3)
+    counts = squares.sum(axis=(1, 2))
+    is_line = (counts == 3) & (squares.all(axis=1).any(axis=1) | squares.all(axis=2).any(axis=1))
+    return bool(is_line.sum() > max(0.9 * np.count_nonzero(counts), 2))
 
 
 def _lies_far(solution: Solution, found: Split) -> bool:

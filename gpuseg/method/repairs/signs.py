@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuseg.method.options import Options
 from gpuseg.method.planes import edge
-from gpuseg.method.results import HUMP_SEPARABILITY, Solution, Summary
+from gpuseg.method.results import HUMP_SEPARABILITY, HUMP_SMALLER_SHARE, Solution, Summary
 from gpuseg.method.values import Pair
 
 # As in kernels/pixels/histogram.cuh and kernels/search/spike.cuh.
@@ -20,7 +20,8 @@ FEW = 0.02  # A class of a smaller share may be stray pixels,
 OUTNUMBERED = 4  # if it hides one of this many times as many.
 _DRAWN_LEVELS = 4  # 8-bit data with no more levels is a mask or a drawing.
 _CRUSHED_LEVELS = 32  # Deep data fills more, unless something far away stretches its range.
-_VERY_FEW = 0.001
+_VERY_FEW, _WIDE_GAP = 0.001, 32
+_FAR_OUTNUMBERED, _FAINT_SEPARABILITY = 10, 0.6  # No glow is so much larger than its source.
 CLEAR_SEPARABILITY = 0.77  # Uneven light alone reaches 0.75.
 _SMOOTHED = 0.6  # A window takes noise's variance to a ninth, and leaves a picture's nearly whole.
 _LEVELS = np.arange(256.0)
@@ -71,10 +72,12 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
         return False
     if solution.spike and not _is_lettering(counts):
         return True
-    if options.range is not None:
+    if not options.may_narrow:
         return False
     is_crushed = is_deep and 4 * counts.max() > counts.sum()
     if is_crushed and (occupied <= _CRUSHED_LEVELS or 0 < smallest_share < _VERY_FEW):
+        return True
+    if is_crushed and smallest_share < FEW and np.diff(np.flatnonzero(counts)).max() > _WIDE_GAP:
         return True
     return not options.prepares and smallest_share < FEW and _hides_a_class(solution, counts)
 
@@ -94,7 +97,7 @@ def may_be_noise(solution: Solution, summary: Summary, options: Options) -> bool
 
 def main_solid(solution: Solution, options: Options) -> Pair | None:
     """Return a range that ends just above the main solid, if denser grains took the threshold."""
-    if not options.dark or options.prepares or options.range or len(solution.cuts) > 1:
+    if not options.dark or options.prepares or not options.may_narrow or len(solution.cuts) > 1:
         return None
     (cut,), counts = solution.cuts, np.frombuffer(solution.counts, np.int64)
     grains = solution.pixels - cut.pixels
@@ -126,6 +129,12 @@ def _hides_a_class(solution: Solution, counts: np.ndarray) -> bool:
     else:
         few, others = solution.pixels - last.pixels, last.s >= _LEVELS
     others &= counts > 0
-    found = split(_LEVELS[others], counts[others])
-    is_hidden = found.smaller_share * solution.pixels >= OUTNUMBERED * few
-    return is_hidden and found.separability >= HUMP_SEPARABILITY
+    return hides(split(_LEVELS[others], counts[others]), few / solution.pixels)
+
+
+def hides(found: Split, share: float) -> bool:
+    """Tell whether this split of the other pixels finds far more than a class of this share has."""
+    if found.separability >= HUMP_SEPARABILITY:
+        return found.smaller_share >= OUTNUMBERED * share
+    is_lopsided = _FAR_OUTNUMBERED * share <= found.upper_share < HUMP_SMALLER_SHARE
+    return is_lopsided and found.separability > _FAINT_SEPARABILITY

@@ -1,0 +1,62 @@
+"""Tells a fill from black type, and from the ground of cut-out objects, by how it lies."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+_GRID = 384  # It is judged on no more places to a side.
+_FRAYED = 4  # In such places: JPEG scatters a fill's value this far from its edge.
+_MOST_PIECES, _MOST_PICTURES, _MOSTLY = 4, 2, 0.95
+_MOST_STRETCHES = 2.5  # In a row or a column, on average. Writing has far more.
+_SMALLEST_PICTURE = 0.1
+
+
+def grid_places(shape: tuple[int, ...]) -> np.ndarray:
+    step = -(-max(shape[:2]) // _GRID)
+    rows, columns = (
+        np.arange(min(step, length) // 2, length, step, dtype=np.int32) for length in shape[:2]
+    )
+    return np.stack(np.meshgrid(rows, columns, indexing="ij"), axis=-1)
+
+
+def lies_as_a_fill(
+    is_fill: np.ndarray,
+    labels_of: Callable[[np.ndarray], np.ndarray],
+    is_clear: bool,
+    may_be_ink: bool,
+) -> bool:
+    """Judge a grid's flags. With `is_clear`, the other pixels fall into two classes."""
+    if not is_fill.any():  # It is a line between the grid's own.
+        return is_clear
+    labels, filled = labels_of(is_fill), is_fill.sum()
+    if is_clear and not may_be_ink and _is_scale_bar(labels):
+        return True
+    near = pieces = _largest(labels, _MOST_PIECES)
+    for _ in range(2 * _FRAYED):
+        padded = np.pad(near.T, ((1, 1), (0, 0)))
+        near = padded[:-2] | padded[1:-1] | padded[2:]
+    if (is_fill & near).sum() < 0.998 * filled or pieces.sum() < _MOSTLY * filled:
+        return False
+    for lines in (near, near.T):
+        if np.diff(lines, prepend=0).clip(0).sum() > _MOST_STRETCHES * lines.any(axis=1).sum():
+            return False
+    picture = is_fill.size - filled
+    if _largest(labels_of(~is_fill), _MOST_PICTURES).sum() < _MOSTLY * picture:
+        return False
+    rim = np.concatenate([is_fill[0], is_fill[-1], is_fill[:, 0], is_fill[:, -1]])
+    if filled > picture:
+        return bool(is_clear and not rim.all() and picture > _SMALLEST_PICTURE * is_fill.size)
+    is_thick = 2 * pieces.sum() > near.sum()  # Unlike a stroke of a pen.
+    return bool((rim.any() and is_thick) or (is_clear and not may_be_ink))
+
+
+def _is_scale_bar(labels: np.ndarray) -> bool:
+    """Tell whether the largest piece is a level bar, and the others lie by it as a caption does."""
+    bar, whole = (np.ptp(np.nonzero(own), axis=1) + 1 for own in (_largest(labels, 1), labels))
+    is_bar = bar[1] >= 5 * bar[0] and _largest(labels, 1).sum() > _MOSTLY * bar.prod()
+    return bool(is_bar and (whole <= bar[1] * np.array([1.5, 3])).all())
+
+
+def _largest(labels: np.ndarray, count: int) -> np.ndarray:
+    sizes = np.bincount(labels.ravel())[1:]
+    return np.isin(labels, 1 + np.argsort(-sizes, kind="stable")[:count])
