@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from gpuseg.pipeline.driver import Model
 
 _NOT_IN_A_MASK = "measure", "verify", "trace"
-_FITTED = "threshold", "range", "fills", "blank_class"
+_FITTED = "threshold", "range", "fills"
 
 
 def mask_digest(settings: Settings, models: "dict[int | str, Model]") -> str:

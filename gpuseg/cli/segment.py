@@ -36,7 +36,7 @@ Examples:
   gpuseg segment scans -r -o masks --preset document --report run.html
   gpuseg segment book.pdf --preset document -o small.pdf
   gpuseg segment plate --preset nuclei --channel 0 --measure nuclei.csv
-  gpuseg segment slices --volume --specimen --object dark --measure pores.csv
+  gpuseg segment slices --volume --object dark --measure pores.csv
   gpuseg segment slide.svs --preset tissue --overlay
   gpuseg segment photo.png --classes 5 --search ga --no-polish --verify
   cat scan.png | gpuseg segment - > mask.png

@@ -142,9 +142,8 @@ class Options:
     trace: bool = False  # Keeps the optimiser's progress for `Workspace.details`.
     alpha_colour: float | None = None  # That of all pixels, once alpha is found to be the image.
     is_alpha_unused: bool = False  # It has been found to hide the whole picture.
-    # What repairs have found: values to leave out, and the class of an image that is only noise.
-    fills: tuple[float, ...] = ()
-    blank_class: int | None = None
+    fills: tuple[float, ...] = ()  # Values that a repair leaves out.
+    is_noise: bool = False  # A repair has put `threshold` beyond the noise.
     narrowings: int = 0  # How often `range` has been cut.
     repair_notes: Notes = ()
     turns_negatives: bool | None = None  # Unless given: with a preset for pages and no `object`.
@@ -173,7 +172,7 @@ class Options:
 
     @functools.cached_property
     def may_repair(self) -> bool:
-        return self.repair and self.threshold is None and self.blank_class is None
+        return self.repair and self.threshold is None
 
     @property
     def may_narrow(self) -> bool:

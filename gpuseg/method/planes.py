@@ -263,9 +263,6 @@ def edge(value_range: Pair, level: Any) -> Any:
 
 def given_thresholds(options: Options, value_range: Pair | None) -> tuple[Pair, ...] | None:
     """Return the user's thresholds, ready to be turned into levels like any other value."""
-    if options.blank_class is not None:
-        cuts = (math.inf, math.inf), (-math.inf, -math.inf)
-        return tuple(cuts[number < options.blank_class] for number in range(options.classes - 1))
     if options.threshold is None or value_range != OWN_LEVELS or exact_cuts(options, value_range):
         return options.threshold
     return tuple(

@@ -61,6 +61,7 @@ class Solution(NamedTuple):
         return self.pixels - self.class_pixels()[options.background_class]
 
 
+_BEYOND_NOISE = Note(Code.REPAIR, "the threshold fell within the noise, so it is moved beyond that")
 _MUCH_DROPPED = 0.25  # Bleed-through and specks are seldom more; lost words and cells may be.
 FILLED = MAX_CLASSES  # Where the pixels of filled holes are counted.
 
@@ -153,11 +154,12 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
     own_levels = value_range == OWN_LEVELS
     status, notes = "ok", [*dict.fromkeys(options.repair_notes)]
     thresholds: list[Threshold] = []
-    if options.threshold is not None:
-        thresholds = [Threshold(*map(_whole_as_int, pair)) for pair in options.threshold]
-    elif options.blank_class is not None:
+    if options.is_noise and max(fractions) == 1:
         status = "constant"
         notes.append(Note(Code.CONSTANT, "only noise, so no threshold"))
+    elif options.threshold is not None:
+        thresholds = [Threshold(*map(_whole_as_int, pair)) for pair in options.threshold]
+        notes += [_BEYOND_NOISE] * options.is_noise
     elif solution.levels < 2:
         status = "constant"
         text = "only one level, so no threshold" if solution.levels else "nothing to segment"

@@ -85,11 +85,14 @@ async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
     if other := await _revised(pages, answer, solution, summary, options, parts.has_alpha, device):
         return await fit(pages, other, device)
     is_flat = not (answer.parameters and answer.parameters.flat_value is None)
-    if summary.status == "constant" and is_flat:  # Each scene says so itself.
+    if (
+        summary.status == "constant" and is_flat and not options.is_noise
+    ):  # Each scene says so itself.
         return Model(replace(options, alpha_colour=None))
     low, high = summary.range
     given_range = options.range if parts.value_range == OWN_LEVELS or low == high else (low, high)
-    given = replace(options, verify=False, threshold=summary.thresholds or None, range=given_range)
+    threshold = summary.thresholds or options.threshold
+    given = replace(options, verify=False, threshold=threshold, range=given_range)
     return Model(given, summary, answer.parameters)
 
 

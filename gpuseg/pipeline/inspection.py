@@ -30,7 +30,9 @@ async def unmatched(
         for index, value in enumerate(options.ignore or ())
         if math.isfinite(value) and not solution.matched >> index & 1
     ]
-    return await look(pages, device, partial(_nearest, pages, lacking, options)) if lacking else {}
+    if not lacking:
+        return {}
+    return await look(pages, device, partial(_nearest, pages, lacking, replace(options, fills=())))
 
 
 async def look(

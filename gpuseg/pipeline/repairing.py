@@ -11,7 +11,7 @@ import numpy as np
 from gpuseg.backend import Workspace
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import MAX_IGNORED, Options
-from gpuseg.method.planes import constant_cut, edge
+from gpuseg.method.planes import edge
 from gpuseg.method.preparation import Parameters
 from gpuseg.method.repairs import layout, noise, patches, signs
 from gpuseg.method.results import Solution, Summary
@@ -118,17 +118,16 @@ def _ranged(low: float, high: float, cause: str, margin: float = 1 / 8) -> _Chan
 def _of_noise(
     pages: Sequence[Page], solution: Solution, options: Options, workspace: Workspace
 ) -> _Changes:
-    """Give an image that is only noise to the class that a constant one would have."""
+    """Move a threshold that has split noise beyond that, so that only specks are left, if any."""
     some = [page for page in pages if page.shape == pages[0].shape]
     some = some[:: -(-len(some) // _MOST_NOISY_PAGES)]
     if (places := noise.tile_places(some[0].shape, len(some))) is None:
         return {}
     tiles = np.concatenate([inspection.values_in(workspace, own, options, places) for own in some])
-    value_range, counts = (solution.low, solution.high), np.frombuffer(solution.counts, np.int64)
-    levels = np.flatnonzero(counts.cumsum() >= 3)[0], np.flatnonzero(counts[::-1].cumsum() >= 3)[0]
-    ends = edge(value_range, 255 - levels[1]), edge(value_range, levels[0])
     with np.errstate(all="ignore"):
-        if not noise.is_noise(tiles, *ends, solution.pixels, options.window):
+        if np.isnan(tiles).mean() > 0.9 or not noise.is_noise(
+            noise.without_specks(tiles), options.window
+        ):
             return {}
-    is_top = solution.grey > constant_cut(options, value_range) * solution.pixels
-    return {"blank_class": (options.classes - 1) * is_top, "said": []}
+    threshold = (noise.beyond_the_noise(solution, options),) * (options.classes - 1)
+    return {"threshold": threshold, "is_noise": True, "said": []}

@@ -35,7 +35,8 @@ def lies_as_a_fill(
     for _ in range(2 * _FRAYED):
         padded = np.pad(near.T, ((1, 1), (0, 0)))
         near = padded[:-2] | padded[1:-1] | padded[2:]
-    if (is_fill & near).sum() < 0.998 * filled or pieces.sum() < _MOSTLY * filled:
+    has_letters = may_be_ink and (is_fill & ~near).sum() > 0.002 * filled
+    if has_letters or pieces.sum() < _MOSTLY * filled:
         return False
     for lines in (near, near.T):
         if np.diff(lines, prepend=0).clip(0).sum() > _MOST_STRETCHES * lines.any(axis=1).sum():

@@ -2,11 +2,16 @@
 
 import numpy as np
 
+from gpuseg.method.options import Options
+from gpuseg.method.planes import constant_cut, edge
+from gpuseg.method.results import Solution
+from gpuseg.method.values import Pair
+
 _TILE, _MOST_TILES = 128, 16
 _FEWEST_PIXELS = 48
 _BLOCKS = 4, 8, 16, 32
 _FAINTEST = 0.25  # Of a pixel's noise. At the usual window, no threshold finds a fainter object.
-_TAIL = 3.0  # Noise reaches so many deviations further than normal noise would.
+_SPECK, _SPECK_DEVIATIONS, _MOST_SPECKS = 4, 9, 0.02
 
 
 def tile_places(shape: tuple[int, ...], pages: int) -> np.ndarray | None:
@@ -28,31 +33,72 @@ def tile_places(shape: tuple[int, ...], pages: int) -> np.ndarray | None:
     return corners[:, None, None] + np.indices((side, side), np.int32).transpose(1, 2, 0)
 
 
-def is_noise(tiles: np.ndarray, highest: float, lowest: float, pixels: int, window: int) -> bool:
-    """Tell whether nothing stands out of the noise, which may lie on a smooth shading.
-
-    The tiles may miss a small object, but the extremes of all the image's `pixels` would show it.
-    """
+def is_noise(tiles: np.ndarray, window: int) -> bool:
+    """Tell whether nothing stands out of the noise, which may lie on a smooth shading."""
     noise, of_pairs = (_peaks(tiles, block) for block in (1, 2))
     if min(noise.size, of_pairs.size) < _FEWEST_PIXELS**2 // 8:
-        return False
-    deviation, reach = np.nanstd(tiles), np.sqrt(2 * np.log(pixels)) + _TAIL
-    if max(highest - np.nanmean(tiles), np.nanmean(tiles) - lowest) > reach * deviation:
         return False
     allowed = _FAINTEST * min(3 / window, 1) * noise.std() / 1.25**0.5
     for block in _BLOCKS:
         if (peaks := _peaks(tiles, block)).size:
-            by_chance = 2 * of_pairs.std() / block * np.sqrt(2 * np.log(peaks.size + 1) + 2)
-            if abs(peaks).max() > by_chance + allowed:
+            deviation = 2 * of_pairs.std() / block  # That of noise alone.
+            if abs(peaks).max() > deviation * np.sqrt(2 * np.log(peaks.size + 1) + 2) + allowed:
+                return False
+            if peaks.var() > deviation**2 * (1 + 6 / peaks.size**0.5) + (allowed / 2) ** 2:
                 return False
     return True
 
 
-def _peaks(tiles: np.ndarray, block: int) -> np.ndarray:
-    """Return how far each block's mean lies above that of its four neighbours."""
+def without_specks(tiles: np.ndarray) -> np.ndarray:
+    """Level what stands so far out that a threshold beyond the noise keeps it, if it is rare."""
+    side = tiles.shape[1] // _SPECK * _SPECK
+    tiles, means = tiles[:, :side, :side], _means(tiles, _SPECK)
+    apart = abs(means - np.nanmedian(means))
+    is_speck = apart > _SPECK_DEVIATIONS * 1.48 * np.nanmedian(apart)
+    if is_speck.mean() > _MOST_SPECKS:
+        return tiles
+    for _ in range(4):
+        padded = np.pad(is_speck.swapaxes(1, 2), ((0, 0), (1, 1), (0, 0)))
+        is_speck = padded[:, :-2] | padded[:, 1:-1] | padded[:, 2:]
+    return np.where(is_speck.repeat(_SPECK, 1).repeat(_SPECK, 2), np.nanmedian(means), tiles)
+
+
+def spread(solution: Solution) -> tuple[float, float, float]:
+    """Return the mean level, and the deviations of the levels and of the window means."""
+    counts, pixels = np.frombuffer(solution.counts, np.int64), solution.pixels
+    variance = counts @ (np.arange(256) - solution.grey / pixels) ** 2 / pixels
+    of_means = max(solution.mean_squares / pixels - (solution.mean / pixels) ** 2, 0)
+    return solution.grey / pixels, float(variance) ** 0.5, of_means**0.5
+
+
+def beyond_the_noise(solution: Solution, options: Options) -> Pair:
+    """Return a threshold that leaves all of the noise to the background.
+
+    Unless the options say, specks are dark if the darkest pixels stand far out, or on white paper.
+    """
+    (mean, of_levels, of_means), value_range = spread(solution), (solution.low, solution.high)
+    reach = np.sqrt(2 * np.log(solution.pixels)) + 1  # In deviations, which chance seldom passes.
+    occupied = np.flatnonzero(np.frombuffer(solution.counts, np.int64))
+    below, above = mean - occupied[0], occupied[-1] - mean
+    has_dark_tail = options.object is None and below > max(above, reach * of_levels + 1)
+    has_bright_tail = options.object is None and above > reach * of_levels + 1
+    if has_dark_tail or (mean > constant_cut(options, value_range) and not has_bright_tail):
+        levels = mean, mean - reach * of_means - 1
+    else:
+        levels = mean + (reach + 1) * of_levels + 1, mean + reach * of_means + 1
+    grey, window_mean = edge(value_range, np.floor(levels)).tolist()
+    return grey, window_mean
+
+
+def _means(tiles: np.ndarray, block: int) -> np.ndarray:
     count = tiles.shape[1] // block
     whole = tiles[:, : count * block, : count * block]
-    means = whole.reshape(len(tiles), count, block, count, block).mean(axis=(2, 4))
+    return whole.reshape(len(tiles), count, block, count, block).mean(axis=(2, 4))
+
+
+def _peaks(tiles: np.ndarray, block: int) -> np.ndarray:
+    """Return how far each block's mean lies above that of its four neighbours."""
+    means = _means(tiles, block)
     around = means[:, 2:, 1:-1] + means[:, :-2, 1:-1] + means[:, 1:-1, 2:] + means[:, 1:-1, :-2]
     peaks = means[:, 1:-1, 1:-1] - around / 4
     return peaks[np.isfinite(peaks)]

@@ -239,8 +239,8 @@ def _swells_a_class(patches: np.ndarray, fills: list[float], summary: Summary) -
 
 
 def _has_a_line(patches: np.ndarray, low: float, high: float) -> bool:
-    """Tell whether the values beyond these lie in whole rows or columns, as a sensor's faults do."""
-    squares = ((patches < low) | (patches > high)).reshape(-1, 3, 3)
+    """Tell whether the values beyond these lie in rows or columns, as a sensor's faults do."""
+    squares: Any = ((patches < low) | (patches > high)).reshape(-1, 3, 3)
     counts = squares.sum(axis=(1, 2))
     is_line = (counts == 3) & (squares.all(axis=1).any(axis=1) | squares.all(axis=2).any(axis=1))
     return bool(is_line.sum() > max(0.9 * np.count_nonzero(counts), 2))

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuseg.method.options import Options
 from gpuseg.method.planes import edge
+from gpuseg.method.repairs.noise import spread
 from gpuseg.method.results import HUMP_SEPARABILITY, HUMP_SMALLER_SHARE, Solution, Summary
 from gpuseg.method.values import Pair
 
@@ -23,6 +24,7 @@ _CRUSHED_LEVELS = 32  # Deep data fills more, unless something far away stretche
 _VERY_FEW, _WIDE_GAP = 0.001, 32
 _FAR_OUTNUMBERED, _FAINT_SEPARABILITY = 10, 0.6  # No glow is so much larger than its source.
 CLEAR_SEPARABILITY = 0.77  # Uneven light alone reaches 0.75.
+_ROUNDING = 0.15  # What rounding may add to the variance of the window means.
 _SMOOTHED = 0.6  # A window takes noise's variance to a ninth, and leaves a picture's nearly whole.
 _LEVELS = np.arange(256.0)
 
@@ -86,13 +88,13 @@ def may_be_noise(solution: Solution, summary: Summary, options: Options) -> bool
     """Tell whether the histogram is one hump, which is too narrow in the window means."""
     if summary.separability >= HUMP_SEPARABILITY or summary.status != "ok" or options.prepares:
         return False
-    counts, pixels = np.frombuffer(solution.counts, np.int64), solution.pixels
-    of_means = solution.mean_squares / pixels - (solution.mean / pixels) ** 2
-    variance = counts @ (_LEVELS - solution.grey / pixels) ** 2 / pixels
-    if solution.levels <= 2 or (options.window > 1 and of_means > _SMOOTHED * variance):
+    if max(summary.fractions) > 1 - FEW:  # A few spots.
         return False
+    counts, (mean, of_levels, of_means) = np.frombuffer(solution.counts, np.int64), spread(solution)
+    is_smoothed = of_means**2 < _SMOOTHED * of_levels**2 + _ROUNDING or options.window == 1
     # Noise has tails, unlike a ramp, a dither or evenly spread random numbers.
-    return bool(counts[abs(_LEVELS - solution.grey / pixels) > 2 * variance**0.5].any())
+    has_tails = counts[abs(_LEVELS - mean) > 2 * of_levels].any()
+    return bool(is_smoothed and has_tails and solution.levels > 2)
 
 
 def main_solid(solution: Solution, options: Options) -> Pair | None:

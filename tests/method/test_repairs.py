@@ -1,12 +1,17 @@
-"""A fill or a few extreme pixels are named, with an option that mends the mask."""
+"""A fill, a few extreme pixels or noise is allowed for, and a right result is left alone."""
+
+import re
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageDraw, ImageFont
 
 import gpuseg
 from gpuseg.method.notes import message
 from gpuseg.pipeline import inspection
+from gpuseg.scoring.dibco import f_measure
+from gpuseg.system.limits import LIMITS
 from tests import pictures
 from tests.command import save, segment, white
 from tests.data import DATA, needs_data
@@ -41,12 +46,8 @@ def remedy(message):
     return note[note.index(" --") :].split()
 
 
-def keywords(flags):
-    """Flags as the keywords of the same names."""
-    values = {flag: [] for flag in flags[::2]}
-    for flag, text in zip(flags[::2], flags[1::2], strict=True):
-        values[flag] += map(float, text.split(","))
-    return {flag[2:]: tuple(numbers) for flag, numbers in values.items()}
+def is_repaired(message):
+    return "is a fill" in message or "took the threshold" in message
 
 
 def overlap(mask, outside):
@@ -75,15 +76,20 @@ SPOILT = [
 
 
 @pytest.mark.parametrize(("dtype", "ground", "contrast", "shape", "value"), SPOILT)
-def test_the_named_option_mends_the_mask(device, dtype, ground, contrast, shape, value):
+def test_a_spoilt_image_is_repaired(device, dtype, ground, contrast, shape, value):
     save("x.tif", filled(discs(dtype, ground, contrast), shape, value))
-    records = segment("x.tif", "-o", "before.npy", device=device)
-    assert overlap(white("before.npy"), SHAPES["pair"]) < 0.5
-    flags = remedy(records[0]["message"])
-    assert " ".join(flags) in records.stderr
-    again = segment("x.tif", "-o", "after.npy", *flags, device=device)
-    assert overlap(white("after.npy"), SHAPES[shape]) > 0.95
-    assert "warning" not in again.stderr
+    (plain,) = segment("x.tif", "-o", "plain.npy", "--no-repair", device=device)
+    assert overlap(white("plain.npy"), SHAPES["pair"]) < 0.5 and not is_repaired(plain["message"])
+    (record,) = records = segment("x.tif", "-o", "repaired.npy", device=device)
+    assert overlap(white("repaired.npy"), SHAPES[shape]) > 0.95
+    assert is_repaired(record["message"]) and "warning" not in records.stderr
+
+    flags = [f"--ignore={fill}" for fill in re.findall(r"(\S+) is a fill", record["message"])]
+    assert record["left_out"] == SHAPES[shape].sum() * len(flags)
+    flags += ["--range={},{}".format(*record["range"])] * (record["range"] != [0, 255])
+    pair = "--threshold={grey},{mean}".format(**record["thresholds"][0])
+    segment("x.tif", "-o", "again.npy", pair, *flags, device=device)
+    np.testing.assert_array_equal(np.load("again.npy"), np.load("repaired.npy"))
 
 
 @pytest.mark.parametrize("share", ["file", "all"])
@@ -92,12 +98,9 @@ def test_also_where_pages_share_a_threshold(device, share, case):
     dtype, ground, contrast, shape, value = case
     pages = [discs(dtype, ground, contrast, seed) for seed in range(3)]
     save("x.tif", np.stack([pages[0], *(filled(page, shape, value) for page in pages[1:])]))
-    records = segment("x.tif", "--share", share, "-o", "before.npy", device=device)
-    assert records.stderr.count("warning") == 1
-    flags = remedy(records[0]["message"])
-    again = segment("x.tif", "--share", share, "-o", "after.npy", *flags, device=device)
-    assert min(overlap(mask, SHAPES[shape]) for mask in white("after.npy")) > 0.95
-    assert "warning" not in again.stderr
+    records = segment("x.tif", "--share", share, "-o", "m.npy", device=device)
+    assert min(overlap(mask, SHAPES[shape]) for mask in white("m.npy")) > 0.95
+    assert all(map(is_repaired, records.values("message"))) and "warning" not in records.stderr
 
 
 @pytest.mark.parametrize("case", [SPOILT[index] for index in (1, 4, 7, 9, 12)], ids=str)
@@ -107,44 +110,97 @@ def test_also_with_a_preset(device, preset, case):
     if preset == "document":
         ground, contrast = abs(ground) + contrast, -contrast
     image = filled(discs(dtype, ground, contrast), shape, value)
-    flags = remedy(gpuseg.segment(image, preset=preset, device=device).message)
-    again = gpuseg.segment(
-        image, preset=preset, invert=contrast < 0, **keywords(flags), device=device
-    )
-    assert overlap(again.labels, SHAPES[shape]) > 0.7 and " --" not in again.message
+    result = gpuseg.segment(image, preset=preset, invert=contrast < 0, device=device)
+    assert overlap(result.labels, SHAPES[shape]) > 0.7 and is_repaired(result.message)
 
 
 @pytest.mark.parametrize("shape", ["pair", "line"])
 def test_also_with_preparation_that_does_not_clip(device, shape):
     image = filled(discs("u2", 300, 300), shape, 65535)
-    flags = remedy(gpuseg.segment(image, flatten=20, device=device).message)
-    labels = gpuseg.segment(image, flatten=20, **keywords(flags), device=device).labels
-    assert overlap(labels, SHAPES[shape]) > 0.9
+    assert overlap(gpuseg.segment(image, flatten=20, device=device).labels, SHAPES[shape]) > 0.9
 
 
 def test_two_fills_and_soft_lettering(device):
     image = filled(filled(discs("u2", 2000, 600), "tile", 0), "bar", 65535)
-    assert remedy(gpuseg.segment(image, device=device).message)[1::2] == ["0", "65535"]
+    labels = gpuseg.segment(image, device=device).labels
+    np.testing.assert_array_equal(labels == 255, SHAPES["tile"] | SHAPES["bar"])
     label = Image.new("L", (192, 192))
     ImageDraw.Draw(label).text((20, 130), "100 um", fill=255, font=ImageFont.load_default(24))
     ink = np.maximum(np.asarray(label) / 255, SHAPES["bar"])
     image = np.maximum(discs("u2", 300, 300), ink * 65535).astype("u2")
-    flags = remedy(gpuseg.segment(image, device=device).message)
-    assert overlap(gpuseg.segment(image, **keywords(flags), device=device).labels, ink > 0) > 0.9
+    assert overlap(gpuseg.segment(image, device=device).labels, ink > 0) > 0.9
 
 
 def test_hot_pixels_of_many_values(device):
     image = discs("u2", 300, 300)
     image[64, 30:60] = np.random.default_rng(0).integers(20000, 60000, 30)
-    flags = remedy(gpuseg.segment(image, device=device).message)
-    labels = gpuseg.segment(image, **keywords(flags), device=device).labels
-    assert overlap(labels, SHAPES["line"]) > 0.95
+    assert overlap(gpuseg.segment(image, device=device).labels, SHAPES["line"]) > 0.95
+
+
+def test_bright_debris_in_eight_bits(device):
+    is_speck = (Y - 64) ** 2 + (X - 64) ** 2 < 50
+    image = np.where(is_speck, 230 + X % 9, discs("u1", 20, 16)).astype("u1")
+    assert overlap(gpuseg.segment(image, repair=False, device=device).labels, is_speck) < 0.1
+    assert overlap(gpuseg.segment(image, device=device).labels, is_speck) > 0.9
 
 
 def test_a_fill_just_below_a_ground_that_has_no_tail(device):
     noise = np.random.default_rng(0).integers(0, 3, DISCS.shape)
     image = filled((20 + 14 * DISCS + noise).astype("u1"), "corners", 0)
-    assert remedy(gpuseg.segment(image, device=device).message) == ["--ignore", "0"]
+    assert gpuseg.segment(image, device=device).left_out == SHAPES["corners"].sum()
+
+
+def noise_of(kind, shape=(300, 260)):
+    random = np.random.default_rng(3)
+    shading = np.linspace(-12, 12, shape[1])
+    return {
+        "camera": lambda: random.normal(300, 20, shape).astype("u2"),
+        "shaded": lambda: (random.normal(300, 20, shape) + shading).astype("f4"),
+        "photons": lambda: random.poisson(2, shape).astype("u1"),
+        "paper": lambda: random.normal(220, 4, shape).astype("u1"),
+    }[kind]()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"object": "dark"}, {"window": 1}, {"classes": 3}], ids=str
+)
+@pytest.mark.parametrize("kind", ["camera", "shaded", "photons", "paper"])
+def test_an_empty_field_is_background(device, kind, options):
+    result = gpuseg.segment(noise_of(kind), device=device, **options)
+    is_white = "object" in options or kind == "paper"
+    assert (result.status, result.thresholds) == ("constant", ())
+    assert (result.labels == is_white * (options.get("classes", 2) - 1)).all()
+    assert gpuseg.segment(noise_of(kind), device=device, repair=False, **options).status == "ok"
+
+
+@pytest.mark.parametrize("contrast", [90, -90])
+def test_a_few_small_objects_are_not_lost_in_the_noise(device, contrast):
+    image, objects = noise_of("camera", (900, 900)), np.zeros((900, 900), bool)
+    objects[150:158, 150:158] = objects[700:708, 420:428] = True
+    image = (image + contrast * objects).astype("u2")
+    found = gpuseg.segment(image, device=device).labels == (contrast > 0)
+    assert (found & objects).sum() > 0.7 * (found | objects).sum()
+
+
+def test_a_picture_in_heavy_noise_is_no_empty_field(device):
+    image = 20 * np.tile(DISCS, (2, 2)) + np.random.default_rng(0).normal(0, 20, (384, 384))
+    result, plain = (gpuseg.segment(image, device=device, repair=own) for own in (True, False))
+    np.testing.assert_array_equal(result.labels, plain.labels)
+
+
+def test_an_empty_stack_and_a_vast_empty_page(device, monkeypatch):
+    save("x.tif", np.stack([noise_of("camera")] * 3))
+    records = segment("x.tif", "--share", "file", "-o", "m.npy", device=device)
+    assert records.values("status") == ["constant"] * 3 and not np.load("m.npy").any()
+    monkeypatch.setattr(LIMITS, "vast_bytes", 1000)
+    monkeypatch.setattr(LIMITS, "strip_bytes", 30_000)
+    for image, status in (
+        (noise_of("camera"), "constant"),
+        (filled(discs("u2", 2000, 600), "tile", 0), "ok"),
+    ):
+        tifffile.imwrite("vast.tif", image, tile=(32, 32))
+        assert segment("vast.tif", "-o", "v.npy", device=device)[0]["status"] == status
+        np.testing.assert_array_equal(white("v.npy"), gpuseg.segment(image).labels == 1)
 
 
 @pytest.mark.gpu
@@ -164,28 +220,27 @@ def test_both_back_ends_see_the_same_spikes():
 def test_a_large_fill_with_a_short_edge():
     image = np.tile(pictures.sample("camera.png")[:, :500] // 8 * 7, (4, 4))
     image[:, 1024:] = 255
-    assert remedy(gpuseg.segment(image, device="cpu").message) == ["--ignore", "255"]
+    assert gpuseg.segment(image, device="cpu").left_out == image[:, 1024:].size
 
 
 def test_a_fill_that_jpeg_has_frayed(device):
     image = np.tile(discs("u1", 110, 50), (3, 3))
     outside = np.add(*np.indices(image.shape)) < 400
-    (record,) = segment(save("x.jpg", image * ~outside, quality=90), device=device)
-    segment("x.jpg", "-o", "after.png", *remedy(record["message"]), device=device)
+    segment(save("x.jpg", image * ~outside, quality=90), "-o", "after.png", device=device)
     assert overlap(white("after.png")[-192:, -192:], SHAPES["pair"]) > 0.95
 
 
 def test_a_colour_file_that_the_card_decodes(device):
     save("x.png", np.dstack([filled(discs("u1", 110, 50, seed), "tile", 0) for seed in range(3)]))
-    assert remedy(segment("x.png", device=device)[0]["message"]) == ["--ignore", "0"]
+    assert segment("x.png", device=device)[0]["left_out"] == SHAPES["tile"].sum()
 
 
 @pytest.mark.parametrize("options", [{}, {"preset": "cells"}], ids=str)
-def test_the_same_in_strips_and_batches(device, options):
-    images = [filled(discs("u2", 2000, 600), shape, 0) for shape in ("tile", "pair", "corners")]
-    together = run_batch(device, images, ignore=(1, 2000), **options)
-    assert ["--ignore 0" in message(each.summary.notes) for each in together] == [True, False, True]
-    for image, found in zip(images, together, strict=True):
+def test_the_same_in_strips(device, options):
+    for shape in "tile", "pair", "corners":
+        image = filled(discs("u2", 2000, 600), shape, 0)
+        found = run(device, image, ignore=(1, 2000), **options)
+        assert ("0 is a fill" in message(found.summary.notes)) == (shape != "pair")
         for other, budget in ("cpu", None), (device, 50_000):
             alone = run(other, image, ignore=(1, 2000), budget=budget, **options)
             assert_same(found, alone)
@@ -205,6 +260,12 @@ def innocent_images():
     yield "saturated discs", np.where(DISCS, 255, 20 + 3 * noise).astype("u1")
     yield "noisy discs on black", (DISCS * (150 + 9 * noise)).astype("u1")
     yield "black on shaded paper", (~DISCS * (150 + X / 3 + 3 * noise)).astype("u1")
+    stained = 200 - 60 * DISCS + 3 * noise
+    yield "black type on stained paper", np.where(np.array(text) < 128, 0, stained).astype("u1")
+    stroke = (abs(Y - 90 - 8 * np.sin(X / 3)) < 2) & (X < 90)
+    yield "a black stroke on stained paper", np.where(stroke, 0, stained).astype("u1")
+    is_cut_out = np.hypot(Y - 10, X - 50) < 30
+    yield "one cut-out at the edge", (is_cut_out * (120 + 60 * DISCS + 3 * noise)).astype("u1")
     yield "a clipped ground", (DISCS * (60 + X / 2) + 4 * noise).clip(0).astype("u1")
     yield "a calm ground", (10.5 + 30 * DISCS + 0.25 * noise).astype("u1")
     yield "terraces", np.where(DISCS, 90 + 9 * noise, 247 + X // 64 * 4).astype("u1")
@@ -221,17 +282,19 @@ INNOCENT = dict(innocent_images())
 
 
 @pytest.mark.parametrize("name", INNOCENT)
-def test_no_nagging(device, name):
+def test_a_right_result_stands(device, name):
     result = gpuseg.segment(INNOCENT[name], device=device)
     assert result.message == ""
+    plain = gpuseg.segment(INNOCENT[name], repair=False, device=device)
+    np.testing.assert_array_equal(result.labels, plain.labels)
     if "spots" in name:
         assert 0 < result.fractions[1] < 0.005
 
 
 @pytest.mark.parametrize("options", [{}, {"preset": "cells"}, {"ignore": 60}], ids=str)
 def test_an_ordinary_image_gets_no_second_look(device, options, monkeypatch):
-    looks, look = [], inspection._look
-    monkeypatch.setattr(inspection, "_look", lambda *given: looks.append(1) or look(*given))
+    looks, look = [], inspection.look
+    monkeypatch.setattr(inspection, "look", lambda *given: looks.append(1) or look(*given))
     blobs = pictures.blobs((200, 200))
     clean = [np.tile(INNOCENT["rendered text"], (4, 5)), INNOCENT["a mask of u1"]]
     for image in blobs, blobs.astype("f4"), *([] if "ignore" in options else clean):
@@ -242,10 +305,19 @@ def test_an_ordinary_image_gets_no_second_look(device, options, monkeypatch):
 
 
 @needs_data("truth")
-def test_warnings_are_rare_on_real_images():
-    paths = sorted(DATA.glob("truth/*/images/*.png"))
-    warned = [path for path in paths if " --" in gpuseg.segment(pictures.read(path)).message]
-    assert paths and len(warned) <= 0.02 * len(paths)
+def test_repairs_only_help_on_real_images():
+    gains = {}
+    for path in sorted(DATA.glob("truth/*/images/*.png")):
+        image, is_page = pictures.read(path), "dibco" in str(path)
+        if (result := gpuseg.segment(image)).message:
+            truth = white(path.parent.with_name("masks") / path.name)
+            found = (
+                own.labels == 1 - is_page for own in (gpuseg.segment(image, repair=False), result)
+            )
+            before, after = (f_measure(own, truth) for own in found)
+            gains[path.stem] = after - before
+            assert after == before or (after > before and not is_page)
+    assert gains["nih3t3_09"] > 50
 
 
 @pytest.mark.parametrize(
@@ -263,7 +335,9 @@ def test_warnings_are_rare_on_real_images():
 def test_an_ignored_value_that_no_pixel_has(device, dtype, value, typed, colours):
     image = filled(discs(dtype, 60, 60), "tile", value)
     save("x.tif", np.dstack([image] * colours).squeeze())
-    (record,) = records = segment("x.tif", "--ignore", typed, "-o", "a.npy", device=device)
+    (record,) = records = segment(
+        "x.tif", "--ignore", typed, "--no-repair", "-o", "a.npy", device=device
+    )
     assert record["left_out"] == 0 and "warning: no pixel has the value" in records.stderr
     flags = remedy(record["message"].split("; ")[0])
     (record,) = records = segment("x.tif", *flags, "-o", "b.npy", device=device)
@@ -317,3 +391,31 @@ def test_one_number_is_a_threshold_for_both(device):
     flags = "--threshold=70", "--threshold=150,160", "--render=labels", "-o", "m.npy"
     segment(save("x.png", image), *flags, device=device)
     np.testing.assert_array_equal(np.load("m.npy"), three)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u2", "i4", "f4", "f8"])
+def test_a_given_threshold_is_met_exactly(device, dtype):
+    random = np.random.default_rng(0)
+    top = 255 if dtype == "u1" else 3000
+    image = random.uniform(-1000 * (dtype[0] != "u"), top, (70, 90)).astype(dtype)
+    image[5, 5] = np.iinfo(dtype).max if dtype[0] != "f" else 1e30
+    for value_range in None, (0, 100), (-1, 255), (60, 70000):
+        for cuts in [50], [50.5], [100], [-2000], [top + 9], [50, 51, 52.5], [-5000, -4000, 9000]:
+            given = {"threshold": [(cut, cut) for cut in cuts], "classes": len(cuts) + 1}
+            labels = gpuseg.segment(
+                image, window=1, range=value_range, device=device, **given
+            ).labels
+            np.testing.assert_array_equal(labels, sum(image > np.float64(cut) for cut in cuts))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"window": 1}, {"criterion": "mean", "classes": 4}], ids=str
+)
+def test_reported_thresholds_repeat_their_mask(device, options):
+    image = discs("f4", 0.3, 1) + np.random.default_rng(0).normal(0, 0.5, DISCS.shape)
+    image[9, 9] = 50
+    first = gpuseg.segment(image, device=device, **options)
+    for value_range in None, first.range:
+        given = {"threshold": first.thresholds, "range": value_range}
+        again = gpuseg.segment(image, device=device, **options, **given)
+        np.testing.assert_array_equal(again.labels, first.labels)
