@@ -77,7 +77,7 @@ SPOILT = [
 
 @pytest.mark.parametrize(("dtype", "ground", "contrast", "shape", "value"), SPOILT)
 def test_a_spoilt_image_is_repaired(device, dtype, ground, contrast, shape, value):
-    save("x.tif", filled(discs(dtype, ground, contrast), shape, value))
+    save("x.tif", image := filled(discs(dtype, ground, contrast), shape, value))
     (plain,) = segment("x.tif", "-o", "plain.npy", "--no-repair", device=device)
     assert overlap(white("plain.npy"), SHAPES["pair"]) < 0.5 and not is_repaired(plain["message"])
     (record,) = records = segment("x.tif", "-o", "repaired.npy", device=device)
@@ -85,7 +85,7 @@ def test_a_spoilt_image_is_repaired(device, dtype, ground, contrast, shape, valu
     assert is_repaired(record["message"]) and "warning" not in records.stderr
 
     flags = [f"--ignore={fill}" for fill in re.findall(r"(\S+) is a fill", record["message"])]
-    assert record["left_out"] == SHAPES[shape].sum() * len(flags)
+    assert record["left_out"] == (image == image.dtype.type(value)).sum() * len(flags)
     flags += ["--range={},{}".format(*record["range"])] * (record["range"] != [0, 255])
     pair = "--threshold={grey},{mean}".format(**record["thresholds"][0])
     segment("x.tif", "-o", "again.npy", pair, *flags, device=device)
