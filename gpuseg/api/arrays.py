@@ -111,8 +111,8 @@ def find_planes(
             f"shape {shape} looks like colour: pass channel_axis=-1 (or, for a stack that narrow, "
             "axes='ZYX')"
         )
-    elif options.by_saturation:
-        raise UsageError("saturation needs a colour image, with a channel_axis or S in axes")
+    elif options.mix:
+        raise UsageError(f"{options.mix} needs a colour image, with a channel_axis or S in axes")
     elif options.channel is not None:
         raise UsageError("channel needs a channel_axis, or C or S in axes")
     if len(shape) < 2 or 0 in array.shape:

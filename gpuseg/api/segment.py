@@ -65,6 +65,7 @@ def segment(
     min_edge: int | None = None,
     fill_holes: bool | None = None,
     split: bool | None = None,
+    diameter: str | float | Sequence[float | str] | None = None,
     exclude_edges: bool | None = None,
     measure: bool = False,
     volume: bool = False,

@@ -7,7 +7,7 @@ import click
 
 from gpuseg.cli.common import NumberOrWord, NumberPair
 from gpuseg.method.options import DECLARED, Options
-from gpuseg.method.values import Choice, Kind, Lengths, Pairs, Real, Reals, Switch, TwoNumbers
+from gpuseg.method.values import Choice, Diameters, Kind, Lengths, Pairs, Real, Reals, Switch, TwoNumbers
 
 
 def flags_of(section: str, option: Callable[..., Any]) -> Callable[[Any], Any]:
@@ -38,7 +38,7 @@ def _parsing(kind: Kind) -> dict[str, Any]:
         return {"type": click.Choice(kind.words)}
     if isinstance(kind, Pairs):
         return {"type": NumberPair(or_one=True), "multiple": True}
-    if isinstance(kind, Lengths):
+    if isinstance(kind, Lengths | Diameters):
         return {}
     if isinstance(kind, Reals):
         return {"type": float, "multiple": True}

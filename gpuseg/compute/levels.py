@@ -21,7 +21,8 @@ SOURCE = Layout(
     bytes="B",
 )  # fmt: skip
 _IGNORED = Layout("Ignored", values=f"{MAX_IGNORED}d")
-_LUMA, _BRIGHTEST, _SATURATION = -1, -2, -3  # In place of a channel.
+_LUMA, _BRIGHTEST = -1, -2  # These stand in place of a channel.
+_MIXES = {"saturation": -3, "hematoxylin": -4, "dab": -5}
 _LAYOUT = "P" + RANGE.codes
 _PIXELS_PER_BLOCK = 2048
 _BLOCKS_PER_MULTIPROCESSOR = 10
@@ -37,8 +38,8 @@ def unit(dtype: np.dtype, ignored: int = 0) -> Unit:
 def describe(plane: Plane, target: LevelStrip, options: Options) -> bytes:
     """Pack the kernel's `Source` for a plane on the device whose levels go to `target`."""
     pixels, roi = plane.pixels, plane.roi
-    mixed = _BRIGHTEST if options.rules.takes_brightest_colour else _LUMA
-    mixed = _SATURATION if options.by_saturation else mixed
+    mixed = _BRIGHTEST if options.rules.surveys else _LUMA
+    mixed = _MIXES[options.mix] if options.mix else mixed
     channel = mixed if plane.channel is None else plane.channel
     return SOURCE.pack(
         pixels.pointer,
@@ -102,9 +103,6 @@ class Sources:
             self._launch("quantise_at_cuts", _LAYOUT + CUTS.times(1), *self._known, self._cuts)
         else:
             self._launch("quantise", _LAYOUT, *self._known)
-
-    def count_magnitudes(self, statistics: int) -> None:
-        self._launch("count_magnitudes", "P", statistics)
 
     def refine(self, statistics: int, dark: bool) -> None:
         self._launch("refine", _LAYOUT + "Pi", *self._known, statistics, dark)

@@ -18,12 +18,9 @@ from gpuseg.method.preparation import (
     GAMMA_STEPS,
     GROUND_REACH,
     GROUND_SLACK,
-    MAGNITUDE_ONE,
-    MAGNITUDES,
     MOST_REACH,
     OCTAVES,
     RIDGE_BITS,
-    STRAIGHT,
     WIDE,
     Parameters,
     Statistics,
@@ -51,16 +48,15 @@ STATISTICS = Layout(
     light_squares="q", noise=f"{_RIDGE_BINS}q", ridges=f"{OCTAVES * 2 * _RIDGE_BINS}q",
     contrasts=f"{len(bin_floors(CONTRAST_BITS))}q", pixels="q",
     valleys=f"{OCTAVES * 2 * _RIDGE_BINS}q", dark_cells="q", edges=f"{3 * EDGE_BINS}q",
-    grain=f"{EDGE_BINS}q", magnitudes=f"{MAGNITUDES}q", limit="d",
+    grain=f"{EDGE_BINS}q",
 )  # fmt: skip
 _RECORD = np.dtype(list(STATISTICS.fields.items()))
 _CHECKS = _FINE_STRIP.checks + STATISTICS.checks + constants(WIDE=WIDE, GAMMA_STEPS=GAMMA_STEPS)
 _CHECKS += constants(EDGE_SHIFT=EDGE_SHIFT, FAINTEST_EDGE=FAINTEST_EDGE)
-_CHECKS += constants(MAGNITUDE_ONE=MAGNITUDE_ONE, STRAIGHT=STRAIGHT, MOST_REACH=MOST_REACH)
+_CHECKS += constants(MOST_REACH=MOST_REACH)
 _GRID_MARGIN = 2 * MOST_REACH
 _MEANS, _BACKGROUND, _PEAKS, _SPARE = range(4)
 _RANGES, _EDGES = _MEANS, _SPARE
-_ROUGHNESS, _STEPS, _OPENED_ROUGHNESS, _GREATEST_STEPS = range(_SPARE, _SPARE + 4)
 _LEAST, _GREATEST, _OPENING, _PAGE_OPENING = range(4)
 _SLIDE = Layout("Slide", kind="i", source="i", target="i", radii="i")
 _CHECKS += constants(GROUND_REACH=GROUND_REACH, GRID_MARGIN=_GRID_MARGIN)
@@ -69,12 +65,10 @@ _CHECKS += constants(RANGES=_RANGES, EDGES=_EDGES)
 _OWN_CHECKS = {
     "slide": _SLIDE.checks
     + constants(LEAST=_LEAST, GREATEST=_GREATEST, OPENING=_OPENING, PAGE_OPENING=_PAGE_OPENING),
-    "field": constants(ROUGHNESS=_ROUGHNESS, STEPS=_STEPS, OPENED_ROUGHNESS=_OPENED_ROUGHNESS)
-    + constants(GREATEST_STEPS=_GREATEST_STEPS),
 }
-UNITS = DESPECKLE, GATHER, SLIDE, FOLD, BACKGROUND, FIELD, CONTRAST, EDGES = [
+UNITS = DESPECKLE, GATHER, SLIDE, FOLD, BACKGROUND, CONTRAST, EDGES = [
     Unit(f"prepare/{stem}", checks=_CHECKS + _OWN_CHECKS.get(stem, ""))
-    for stem in ("despeckle", "gather", "slide", "fold", "background", "field", "contrast", "edges")
+    for stem in ("despeckle", "gather", "slide", "fold", "background", "contrast", "edges")
 ]
 
 
@@ -93,7 +87,7 @@ def unpack_statistics(slots: np.ndarray) -> list[Statistics]:
     """Return each slot's statistics, whose histograms are views of these bytes."""
     found = []
     for slot in slots.view(_RECORD):
-        low, high, from_full, *rest, _ = slot.item()
+        low, high, from_full, *rest = slot.item()
         flat = Statistics((low, high), FULL - from_full, *rest)
         ridges, valleys = (each.reshape(OCTAVES, 2, -1) for each in (flat.ridges, flat.valleys))
         found.append(flat._replace(ridges=ridges, valleys=valleys, edges=flat.edges.reshape(3, -1)))
@@ -118,11 +112,6 @@ class Preparer:
             self._queue.put(table, int(self._table))
             self._table_sent = table
 
-    def limit_ranges(self, limits: Sequence[float]) -> None:
-        cleared = np.zeros(self._slots, _RECORD)
-        cleared["limit"] = limits
-        self._queue.put(cleared.view(np.uint8), self.statistics)
-
     def take(self, layouts: Sequence[LevelStrip]) -> list[LevelStrip]:
         """Replace the strips. Return the layouts, with `levels` where the fine levels are to go."""
         self.strips = [
@@ -130,22 +119,24 @@ class Preparer:
         ]
         self._is_flat = False
         # Until they are despeckled, they wait in the contrasts' room.
-        speckled = self._options.rules.despeckles
+        speckled = self._options.rules.surveys
         return [s.layout._replace(levels=s.contrast) if speckled else s.layout for s in self.strips]
 
     def accept(self, layouts: Sequence[LevelStrip]) -> None:
         """Adopt these layouts, which now hold fine levels, and despeckle them if the rules say."""
         for strip, layout in zip(self.strips, layouts, strict=True):
             strip.layout = layout
-        if self._options.rules.despeckles:
+        if self._options.rules.surveys:
             self._launcher(())(DESPECKLE, "despeckle")
 
     def gather_statistics(self) -> None:
         launch, options = self._launcher(()), self._options
         launch(GATHER, "sum_pixels", "P", self.statistics)
+        if options.rules.surveys:  # Its size comes from trials.
+            return
         launch(GATHER, "halve_blocks")
-        rules = highest_ground(options), options.rules.reads_ink, options.rules.follows_field
-        launch(GATHER, "count_ridges", "Piii", self.statistics, *rules)
+        rules = highest_ground(options), options.rules.reads_ink
+        launch(GATHER, "count_ridges", "Pii", self.statistics, *rules)
 
     def read_statistics(self) -> list[Statistics]:
         """Wait, and return each slot's statistics, which stay valid until the next call."""
@@ -162,7 +153,7 @@ class Preparer:
         if options.local_contrast:
             self._find_peaks(self._launcher(by_slot, lambda r: r.cell > 0 and not r.spotless))
         launch = self._launcher(by_slot)
-        launch(CONTRAST, "find_contrasts", "i", options.dark)
+        launch(CONTRAST, "find_contrasts", "i", options.divides)
         if counts:
             launch(CONTRAST, "count_contrasts", "P", self.statistics)
         if options.rules.reads_ink:
@@ -193,24 +184,14 @@ class Preparer:
         launch(FOLD, "fold_pixels")
 
     def _find_background(self, launch: Launch) -> None:
-        opening = _PAGE_OPENING if self._options.dark else _OPENING
+        opening = _PAGE_OPENING if self._options.divides else _OPENING
         launch(BACKGROUND, "cell_means")
         self._slide(launch, (opening, _MEANS, _BACKGROUND, 1), (opening, _MEANS, _PEAKS, WIDE))
-        if not self._options.rules.follows_field:
-            launch(BACKGROUND, "settle_background", "i", self._options.dark)
-            return
-        launch(FIELD, "find_roughness")
-        roughness = _OPENING, _ROUGHNESS, _OPENED_ROUGHNESS, 2
-        self._slide(launch, roughness, (_GREATEST, _STEPS, _GREATEST_STEPS, WIDE))
-        launch(FIELD, "settle_field")
+        launch(BACKGROUND, "settle_background", "i", self._options.divides)
 
     def _find_peaks(self, launch: Launch) -> None:
-        if self._options.rules.follows_field:
-            launch(FIELD, "find_haze", "i", 0)
         for number in range(2):
             launch(BACKGROUND, "find_peaks", "i", number)
-        if self._options.rules.follows_field:
-            launch(FIELD, "find_haze", "i", 1)
 
     def _slide(
         self, launch: Launch, first: Sequence[int], second: Sequence[int] = (0,) * 4
@@ -228,10 +209,10 @@ class Preparer:
             -(-strip.layout.width // parameters.cell),
             -(-strip.layout.height // parameters.cell),
         )
-        grids = 1 + (_GREATEST_STEPS if options.rules.follows_field else _SPARE)
+        grids = 1 + _SPARE
         strip.grids = take(4 * (grids * across * down + 2 * _GRID_MARGIN)) + 4 * _GRID_MARGIN
         if not self._queue.is_host:  # Two slides at once, each with two overhanging grids.
-            overhangs = [radii * parameters.reach * options.dark for radii in (1, WIDE)]
+            overhangs = [radii * parameters.reach * options.divides for radii in (1, WIDE)]
             sizes = [(across + 2 * min(o, across)) * (down + 2 * min(o, down)) for o in overhangs]
             strip.scratch = take(4 * 2 * sum(sizes))
 

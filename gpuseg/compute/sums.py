@@ -20,7 +20,6 @@ class Known(NamedTuple):
     """What a job needs of the passes before it."""
 
     extremes: bytes | None  # None will do if the range is given.
-    limit: float
     solution: bytes = b""
 
 
@@ -31,7 +30,6 @@ class Sums:
     MOST_BYTES: ClassVar[int] = HISTOGRAM.size + STATISTICS.size + 128
     histogram: np.ndarray
     statistics: np.ndarray
-    limit: float = 0.0
 
     @staticmethod
     def empty(options: Options, allocate: Callable[..., Any]) -> "Sums":
@@ -48,12 +46,8 @@ class Sums:
         _add(self.statistics, other.statistics, _GREATEST)
         self.histogram[_MATCHED] = matched
 
-    def limit_range(self, limit: float) -> None:
-        """Cut the range at this magnitude, and clear the statistics."""
-        self.statistics[:], self.limit = 0, limit
-
     def known(self) -> Known:
-        return Known(self.histogram[_EXTREMES].tobytes(), self.limit)
+        return Known(self.histogram[_EXTREMES].tobytes())
 
     def gathered(self) -> Statistics:
         return unpack_statistics(self.statistics.copy())[0]

@@ -78,8 +78,6 @@ class Workspace(ABC):
         if known.extremes:
             lowest = slots.histograms + HISTOGRAM.offsets["lowest"]
             put(np.frombuffer(known.extremes, np.uint8), lowest)
-        if known.limit:
-            self._preparer.limit_ranges([known.limit])
         if known.solution:
             slots.host_solutions[: SOLUTION.size] = known.solution
             put(np.frombuffer(known.solution, np.uint8), slots.solutions)
@@ -108,17 +106,6 @@ class Workspace(ABC):
         self._sources.sample_levels()
         self._preparer.gather_statistics()
         self._mark("prepare")
-
-    def count_magnitudes(self, strips: Sequence[Strip], by_slot: Sequence[Parameters] = ()) -> None:
-        """Count the values by magnitude, into the slots' statistics."""
-        self._take(strips)
-        self._sources.count_magnitudes(self._preparer.statistics)
-        self._mark("prepare")
-
-    def limit_ranges(self, limits: Sequence[float]) -> None:
-        """Cut each slot's range at this magnitude, and clear its statistics."""
-        self._preparer.limit_ranges(limits)
-        self._is_refined = False
 
     def flatten(self, strips: Sequence[Strip], by_slot: Sequence[Parameters]) -> None:
         """Find the contrasts by each slot's parameters, and add them into the slots' statistics."""

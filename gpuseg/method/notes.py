@@ -20,6 +20,7 @@ class Code(IntEnum):
     ALPHA_IS_IMAGE = auto()
     REPAIR = auto()
     NEGATIVE = auto()
+    TWO_SIZES = auto()
     DROPPED = auto()
     CONSTANT = auto()
     ONE_HUMP = auto()

@@ -12,6 +12,8 @@ from gpuseg.method.notes import Notes
 from gpuseg.method.presets import NO_PRESET, PRESETS, Rules
 from gpuseg.method.values import (
     Choice,
+    Diameter,
+    Diameters,
     Kind,
     Lengths,
     Pair,
@@ -29,7 +31,9 @@ SEARCHES = (*OPTIMISERS, "exact")
 CRITERIA = ("robust", "trace", "mean")
 OBJECTS = ("bright", "dark")
 COLOURS = ("red", "green", "blue")
-CHANNEL_NAMES = (*COLOURS, "saturation")
+STAINS = ("hematoxylin", "dab")
+MIXES = ("saturation", *STAINS)  # Each is made of all three colours.
+CHANNEL_NAMES = (*COLOURS, *MIXES)
 MAX_WINDOW = 31
 MAX_CLASSES = 16
 MAX_PARTICLES = 1024  # A population is run by one block of threads.
@@ -59,14 +63,15 @@ class Options:
 
     # fmt: off
     preset: str | None = _option("common", Choice(tuple(PRESETS)), metavar="NAME",
-        help="document, print, cells, nuclei or tissue.")
+        help="document, print, cells, nuclei, particles or tissue.")
     classes: int = _option("common", Whole(2, MAX_CLASSES), 2, metavar="K",
         help="Shades in the mask, from 2 to 16.")
     invert: bool = _option("common", Switch(), False, help="Swap black and white.")
 
     channel: int | str | None = _option("pixels", Whole(0, 2**16, CHANNEL_NAMES),
         metavar="N|NAME",
-        help="Segment only this channel: a number from 0, red, green, blue or saturation.")
+        help="Segment only this channel: a number from 0, red, green, blue, saturation, "
+        "hematoxylin or dab.")
     ignore: tuple[float, ...] | None = _option("pixels", Reals(MAX_IGNORED), metavar="VALUE",
         help="Leave out pixels of this value. May be repeated.")
     alpha: bool = _option("pixels", Switch(), True,
@@ -101,6 +106,8 @@ class Options:
 
     split: bool = _option("objects", Switch(), plain=False,
         help="Split roundish objects that touch.")
+    diameter: Diameter | None = _option("objects", Diameters(), metavar="D|MIN,MAX[UNIT]",
+        help="The objects' size, as in 30 or 8,20um. A pair drops all others. Default: measured.")
     exclude_edges: bool = _option("objects", Switch(), plain=False,
         help="Drop objects that touch the image's edge.")
     volume: bool = _option("objects", Switch(), False,
@@ -134,7 +141,8 @@ class Options:
         "Repeat for more classes.")
 
     object: str | None = _option("output", Choice(OBJECTS), metavar="|".join(OBJECTS),
-        help="Whether objects are bright or dark. Default: bright; document and print find it out.")
+        help="Whether objects are bright or dark. Default: bright; document, print, nuclei "
+        "and particles find it out.")
 
     # fmt: on
     measure: bool = False
@@ -143,6 +151,7 @@ class Options:
     alpha_colour: float | None = None  # That of all pixels, once alpha is found to be the image.
     is_alpha_unused: bool = False  # It has been found to hide the whole picture.
     fills: tuple[float, ...] = ()  # Values that a repair leaves out.
+    stain: str | None = None  # One of `STAINS`, if a survey has found that it shows the objects.
     is_noise: bool = False  # A repair has put `threshold` beyond the noise.
     narrowings: int = 0  # How often `range` has been cut.
     repair_notes: Notes = ()
@@ -157,6 +166,8 @@ class Options:
         self._set("sharpen", self.sharpen_quarters / 4)
         self._check_search()
         self._check_levels()
+        if self.diameter and not (self.rules.surveys or self.split or self.sorts_by_size):
+            raise UsageError("one diameter needs split, or the preset cells, nuclei or particles")
         if self.pixel_size and self.dpi:
             raise UsageError("pixel_size and dpi both set the calibration: give one")
 
@@ -195,7 +206,11 @@ class Options:
     def finds_objects(self) -> bool:
         """Tell whether objects must be labelled once the classes are drawn."""
         cleans_volume = self.volume and (self.fill_holes or self.least_voxels)
-        return bool(self.counts_objects or self.exclude_edges or cleans_volume)
+        return bool(self.counts_objects or self.exclude_edges or self.sorts_by_size or cleans_volume)
+
+    @property
+    def sorts_by_size(self) -> bool:
+        return bool(self.diameter and len(self.diameter.lengths) == 2)
 
     @property
     def least_voxels(self) -> int:
@@ -219,6 +234,7 @@ class Options:
     def _without_objects(self) -> "Options":
         objects = "volume", "split", "exclude_edges", "measure", "draws_objects", "fill_holes"
         changes: dict[str, Any] = dict.fromkeys(objects, False)
+        changes["diameter"] = None
         return replace(self, min_size="auto" if self.min_size == "auto" else 0, **changes)
 
     @property
@@ -231,8 +247,21 @@ class Options:
 
     @functools.cached_property
     def rules(self) -> Rules:
-        preset = PRESETS[self.preset] if self.preset else NO_PRESET
-        return (self.dark and preset.dark_rules) or preset.rules
+        return (PRESETS[self.preset] if self.preset else NO_PRESET).rules
+
+    @functools.cached_property
+    def stained(self) -> "Options":
+        return replace(self, stain=STAINS[0])
+
+    @property
+    def mix(self) -> str | None:
+        """Return which of `MIXES` gives the grey values, if one does."""
+        return str(self.channel) if self.channel in MIXES else self.stain
+
+    @property
+    def divides(self) -> bool:
+        """Tell whether contrasts are shares of the paper's brightness, and not differences."""
+        return self.dark and not self.rules.surveys
 
     @property
     def by_saturation(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.method.options import COLOURS, Options
+from gpuseg.method.options import COLOURS, STAINS, Options
 from gpuseg.method.values import Pair
 
 LEFT_OUT = 255
@@ -130,6 +130,8 @@ class Plane:
 
     def for_options(self, options: Options) -> "Plane":
         """Return the plane or, once alpha is found to be the image, that as a viewer shows it."""
+        if options.mix in STAINS and self.blends and self.pixels.dtype.char not in "BH":
+            raise InputError(f"{options.mix} needs unsigned 8 or 16 bits, not {self.pixels.dtype}")
         if options.is_alpha_unused:
             return Plane(self.pixels, self.channel, None, self.roi)
         if (colour := options.alpha_colour) is None:
@@ -227,7 +229,7 @@ class Drawing:
 
 
 def channel_index(channel: int | str, channels: int) -> int | None:
-    """Return the index of the channel that the user means, or None for saturation, a blend."""
+    """Return the index of the channel that the user means, or None for one of `MIXES`."""
     if isinstance(channel, str):
         if channels < 3:
             raise InputError(f"there is no {channel} channel, since the image is not in colour")

@@ -22,8 +22,6 @@ WIDE = 6  # A second background has this many times the radius.
 GAMMA_STEPS = 4096
 EDGE_SHIFT, EDGE_BINS = 7, 512
 FAINTEST_EDGE = 20 << EDGE_SHIFT  # 4% of the paper's brightness; what is fainter is never lifted.
-MAGNITUDES, MAGNITUDE_ONE = 256, 64  # Values are counted by octave, and 1 is in this bin.
-STRAIGHT = 8  # In a field of cells, a ridge is at most this many times its fall along its length.
 
 GATHERED_ROWS = 2**OCTAVES  # Strips start on a block, and a ridge looks two blocks away.
 
@@ -77,7 +75,6 @@ class Statistics(NamedTuple):
     # in each cell and in the 3 x 3 around it. Under `FAINTEST_EDGE` the sums stay 0.
     edges: np.ndarray
     grain: np.ndarray  # Likewise counted: the edges of the paper just beside strong ink.
-    magnitudes: np.ndarray  # For cells only, and only if asked for.
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,9 +94,9 @@ class Parameters:
     speck: int  # The automatic minimum size.
     low: int = 0  # The contrasts that are stretched over all levels; equal for a blank image.
     high: int = FULL
-    noise: int = 0  # Its standard deviation; for cells only.
-    # The rest are for pages only.
+    rival: float = 0.0  # As in `Survey`.
     negative: bool = False  # Its fine levels are turned once more.
+    # The rest are for pages only.
     mixed: bool = False  # It has light and dark marks, and is folded so that all are dark.
     spotless: bool = False  # It gets no sharpening and no local contrast.
     bitonal: bool = False
@@ -183,14 +180,15 @@ def noise_of(statistics: Statistics, share: float = 0.5, deviations: float = 0.6
 
 
 def draft(
-    statistics: Statistics, options: Options, integers: bool, wider: float = 1, spots: bool = False
+    statistics: Statistics, options: Options, integers: bool, wider: float = 1, objects: tuple[float, int] | None = None
 ) -> Parameters:
     """Work out all parameters but the stretch, for an image of `integers` or of floats.
 
-    An automatic radius is `wider` times the usual one. With `spots`, bright objects may be tiny.
+    An automatic radius is `wider` times the usual one. The `objects`' size and contrast may be given.
     """
     low, high = statistics.range
-    size, contrast = _objects(statistics.ridges, unit_of(statistics, integers), options.dark, spots)
+    unit = unit_of(statistics, integers)
+    size, contrast = objects or _objects(statistics.ridges, unit, options.dark)
 
     noise = noise_of(statistics)
     blur = 0
@@ -199,7 +197,7 @@ def draft(
 
     cell = reach = 0
     if options.flatten:
-        automatic = (_INK if options.dark else _BRIGHT).radius_per_size * size * wider
+        automatic = (_INK if options.divides else _BRIGHT).radius_per_size * size * wider
         radius = automatic if isinstance(options.flatten, str) else options.flatten
         cell = max(2, round(min(_CELL_PER_SIZE * size, radius / 3)), math.ceil(radius / MOST_REACH))
         reach = max(1, round(radius / cell))
@@ -230,14 +228,14 @@ def median_ridges(ridges: np.ndarray) -> np.ndarray:
     return bin_floors(RIDGE_BITS)[(2 * running >= running[:, -1:]).argmax(axis=1)]
 
 
-def _objects(ridges: np.ndarray, unit: int, dark: bool, spots: bool) -> tuple[float, int]:
+def _objects(ridges: np.ndarray, unit: int, dark: bool) -> tuple[float, int]:
     """Estimate the objects' size and contrast from the scale with the most ridge energy."""
     floors = bin_floors(RIDGE_BITS)
     blocks, typical = ridges.sum(axis=(1, 2))[:, None], median_ridges(ridges)[:, None]
     quietest = np.minimum.accumulate(typical)
     stands_out = floors > np.maximum(_ABOVE_SHADING * typical, 2 * unit)
     standing = ridges[:, 0] * (stands_out & (blocks >= _FEWEST_BLOCKS))
-    if not (dark or spots):
+    if not dark:
         standing[0] = 0  # At this scale there are hot pixels and texture, but never a nucleus.
     likely, sure = standing * (floors > _LIKELY * quietest), standing * (floors > _SURE * quietest)
     many = likely.sum(axis=1, keepdims=True) > 8 + blocks * _CHANCE
@@ -259,7 +257,7 @@ def with_stretch(parameters: Parameters, statistics: Statistics, options: Option
         typical = parameters.typical
         if options.dark and options.flatten:
             typical = min(typical * FULL // parameters.paper, FULL)
-        low, high = _background_and_objects(contrasts, typical, options.dark)
+        low, high = background_and_objects(contrasts, typical, options.dark)
     elif isinstance(options.clip, tuple):
         shares = sorted(1 - part / 100 if options.dark else part / 100 for part in options.clip)
         low, high = (_quantile(contrasts, share, CONTRAST_BITS) for share in shares)
@@ -269,7 +267,7 @@ def with_stretch(parameters: Parameters, statistics: Statistics, options: Option
     return replace(parameters, low=low, high=high)
 
 
-def _background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tuple[int, int]:
+def background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tuple[int, int]:
     """Return the median contrasts of background and objects, or (0, 0) if there are no objects.
 
     A 1D Otsu split tells them apart, whatever share of the image each covers. The typical
@@ -301,7 +299,7 @@ def quiet_percent(options: Options) -> int:
 def gamma_table(options: Options) -> np.ndarray:
     """Return the table that gives a level for each stretched contrast."""
     return _gamma_table(
-        options.gamma, options.dark, options.rules.steep_ramp and options.clip == "auto"
+        options.gamma, options.dark, options.rules.surveys and options.clip == "auto"
     )
 
 

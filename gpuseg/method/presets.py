@@ -11,13 +11,11 @@ class Rules(NamedTuple):
     module: str = ""  # Of gpuseg/method, which works out the parameters. It always prepares.
     # For pages.
     reads_ink: bool = False  # Edges are measured, solids filled in, and negatives turned.
-    # For fields of cells.
-    takes_brightest_colour: bool = False
-    despeckles: bool = False
-    follows_field: bool = False  # The background allows for haze and for colonies.
-    limits_extremes: bool = False
-    steep_ramp: bool = False
-    drops_split_specks: bool = False
+    # For cells and particles.
+    surveys: bool = False  # Trials find the size. Specks go first, and the brightest colour counts.
+    finds_stain: bool = False  # Haematoxylin is taken from what looks like H&E.
+    voters: int = 0  # So many objects of one size spare the survey a closer look.
+    widest: float = 0.0  # The background passes under objects this many diameters wide.
     # For tissue.
     saturation_range: Pair | None = None  # For 8 bits.
     speck_share: float = 0.0  # The automatic minimum size, as a share of the page.
@@ -27,7 +25,6 @@ class Rules(NamedTuple):
 class Preset(NamedTuple):
     options: dict[str, Any]
     rules: Rules
-    dark_rules: Rules | None = None  # With dark objects, where those differ.
     in_volumes: dict[str, Any] | None = None
 
 
@@ -40,18 +37,15 @@ _ADAPTIVE = {
     "min_size": "auto",
 }
 _PAGE = {**_ADAPTIVE, "object": "dark", "min_edge": 95}
-_CELLS = {**_ADAPTIVE, "object": "bright", "gamma": 0.75}
+_CELLS = {**_ADAPTIVE, "sharpen": 0.0, "gamma": 0.75}
+_COUNTED = {**_CELLS, "gamma": 0.9, "fill_holes": True, "split": True}
+# Local contrast would lift the glow above and below each object, which joins them along z.
+_IN_VOLUMES = {"local_contrast": False, "gamma": 1.8}
 
-_FOR_PAGES, _FOR_DARK_CELLS = Rules("pages", reads_ink=True), Rules("preparation")
-_FOR_CELLS = Rules(
-    "cells",
-    takes_brightest_colour=True,
-    despeckles=True,
-    follows_field=True,
-    limits_extremes=True,
-    steep_ramp=True,
-    drops_split_specks=True,
-)
+_FOR_PAGES = Rules("pages", reads_ink=True)
+_FOR_CELLS = Rules("cells", surveys=True, voters=6, widest=4)
+_FOR_NUCLEI = _FOR_CELLS._replace(finds_stain=True, voters=20, widest=2)
+_FOR_PARTICLES = _FOR_CELLS._replace(voters=20, widest=4)
 # Glass lies below this range, and all but the palest stain above, so that the threshold falls
 # between those two and not between pale and dense tissue. Specks are a share of the slide's area,
 # so that every level of a pyramid keeps the same pieces.
@@ -60,15 +54,10 @@ _FOR_TISSUE = Rules(saturation_range=(10.0, 34.0), speck_share=1e-4, expects_fil
 NO_PRESET = Preset({}, Rules())
 PRESETS = {
     "document": Preset({**_PAGE, "gamma": 1.15}, _FOR_PAGES),
-    "cells": Preset(_CELLS, _FOR_CELLS, _FOR_DARK_CELLS),
+    "cells": Preset({**_CELLS, "object": "bright"}, _FOR_CELLS),
     "print": Preset({**_PAGE, "gamma": 1.0}, _FOR_PAGES),
-    "nuclei": Preset(
-        {**_CELLS, "gamma": 0.9, "fill_holes": True, "split": True},
-        _FOR_CELLS,
-        _FOR_DARK_CELLS,
-        # Local contrast would lift the glow above and below each nucleus, which joins them along z.
-        in_volumes={"local_contrast": False, "gamma": 1.8},
-    ),
+    "nuclei": Preset(_COUNTED, _FOR_NUCLEI, _IN_VOLUMES),
+    "particles": Preset(_COUNTED, _FOR_PARTICLES, _IN_VOLUMES),
     "tissue": Preset(
         {"channel": "saturation", "min_size": "auto", "fill_holes": True}, _FOR_TISSUE
     ),

@@ -41,6 +41,10 @@ def radius_of(regions: np.ndarray) -> int:
     return int(regions[order[running.searchsorted(running[-1] // 2)], PEAK])
 
 
+def in_map_units(pixels: float) -> int:
+    return min(round(pixels * STEP), FARTHEST) << DISTANCE_BITS
+
+
 def blurs(radius: int, weights: Weights) -> list[tuple[int, int]]:
     """Return the axis and half-width of each box blur that smooths the distance map."""
     reach = max(_BLUR * (radius >> DISTANCE_BITS), STEP)  # Less would leave a rim's steps as peaks.

@@ -5,7 +5,7 @@ import operator
 import re
 from typing import Any, NamedTuple
 
-from gpuseg.errors import UsageError
+from gpuseg.errors import InputError, UsageError
 
 Pair = tuple[float, float]
 
@@ -122,6 +122,8 @@ UNITS = {unit: unit for unit in ("m", "cm", "mm", "um", "nm", "pm", "inch", NO_U
     "in": "inch",
     "": NO_UNIT,
 }
+_METRES = {"m": 1, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "nm": 1e-9, "pm": 1e-12}
+_METRES |= {"Å": 1e-10, "inch": 0.0254}
 
 
 class Lengths:
@@ -129,23 +131,66 @@ class Lengths:
 
     def check(self, name: str, value: Any) -> PixelSize:
         value = value[:4] if isinstance(value, PixelSize) else value
-        text = ",".join(str(item) for item in _items(value) if item is not None)
-        found = re.fullmatch(r"(.*?)[\s,]*([^\W\d]*)", text.strip().casefold(), re.DOTALL)
-        assert found
-        try:
-            sides = [float(part) for part in found[1].split(",")]
-        except ValueError:
-            sides = []
-        if not (0 < len(sides) <= 3 and all(1e-30 < side < 1e30 for side in sides)):
+        sides, unit = _lengths(name, value)
+        if not 0 < len(sides) <= 3:
             raise UsageError(
                 f"{name} takes X,Y or X,Y,Z above 0, with decimal points and one unit at the end, "
                 f"as in 0.2,0.2,1.5um; not {value!r}"
             )
-        if found[2] not in UNITS:
-            raise UsageError(f"{name} takes m, cm, mm, um, nm, pm, Å or inch, not {found[2]!r}")
         y = sides[1] if len(sides) > 1 else sides[0]
         z = sides[2] if len(sides) > 2 else None
-        return PixelSize(sides[0], y, z, UNITS[found[2]])
+        return PixelSize(sides[0], y, z, unit)
+
+
+class Diameter(NamedTuple):
+    lengths: tuple[float, ...]  # One, or the least and the greatest.
+    unit: str  # Empty for pixels.
+
+    def __str__(self) -> str:
+        return f"{' to '.join(f'{each:g}' for each in self.lengths)} {self.unit or 'pixels'}"
+
+    def in_pixels(self, size: PixelSize | None) -> list[float]:
+        """Return the lengths in the shorter side of a pixel, of which `size` tells."""
+        if not self.unit:
+            return [*self.lengths]
+        if size is None or size.unit not in _METRES:
+            raise InputError(f"a diameter in {self.unit} needs the size of a pixel: give --pixel-size")
+        side = min(size.x, size.y) * _METRES[size.unit] / _METRES[self.unit]
+        return [each / side for each in self.lengths]
+
+    def typical(self, size: PixelSize | None) -> float:
+        lengths = self.in_pixels(size)
+        return math.sqrt(lengths[0] * lengths[-1])
+
+
+class Diameters:
+    """One diameter, or the least and the greatest, written like `Lengths`. No unit means pixels."""
+
+    def check(self, name: str, value: Any) -> Diameter:
+        value = (*value.lengths, value.unit) if isinstance(value, Diameter) else value
+        lengths, unit = _lengths(name, value)
+        if not 0 < len(lengths) <= 2 or (len(lengths) == 2 and lengths[0] >= lengths[1]):
+            raise UsageError(
+                f"{name} takes D or MIN,MAX above 0, with decimal points and any unit at the end, "
+                f"as in 8,20.5um; not {value!r}"
+            )
+        return Diameter(tuple(lengths), "" if unit == NO_UNIT else unit)
+
+
+def _lengths(name: str, value: Any) -> tuple[list[float], str]:
+    """Return the numbers, or none unless all are above 0, and the unit that follows them."""
+    text = ",".join(str(item) for item in _items(value) if item is not None)
+    found = re.fullmatch(r"(.*?)[\s,]*([^\W\d]*)", text.strip().casefold(), re.DOTALL)
+    assert found
+    try:
+        lengths = [float(part) for part in found[1].split(",")]
+    except ValueError:
+        return [], ""
+    if not all(1e-30 < each < 1e30 for each in lengths):
+        return [], ""
+    if found[2] not in UNITS:
+        raise UsageError(f"{name} takes m, cm, mm, um, nm, pm, Å or inch, not {found[2]!r}")
+    return lengths, UNITS[found[2]]
 
 
 def _is_many(value: Any) -> bool:
@@ -157,4 +202,4 @@ def _items(value: Any) -> list[Any]:
     return list(value) if _is_many(value) else [value]
 
 
-Kind = Switch | Choice | Whole | Real | Reals | TwoNumbers | Pairs | Lengths
+Kind = Switch | Choice | Whole | Real | Reals | TwoNumbers | Pairs | Lengths | Diameters

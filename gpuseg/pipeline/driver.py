@@ -17,7 +17,9 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS, Drawing, NotDecoded, Outputs, Strip, known_range
 from gpuseg.method.preparation import Parameters
 from gpuseg.method.results import Solution, Summary, noting
+from gpuseg.method.survey import Survey
 from gpuseg.method.unmatched import Unmatched
+from gpuseg.method.values import PixelSize
 from gpuseg.pipeline import inspection, repairing, summaries
 from gpuseg.pipeline.device import Call, Device, Room
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, HeldPage, Page, Scene, entries
@@ -40,6 +42,7 @@ class Model:
     summary: Summary | None = None
     parameters: Parameters | None = None
     is_plain: bool = False  # Its thresholds are only a means, so they are taken as they come.
+    survey: Survey | None = None
 
 
 @dataclass(slots=True)
@@ -75,15 +78,17 @@ class Sink:
         """Take the next rows of the mask of a page that goes by rows, to keep."""
 
 
-async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
+async def fit(pages: Sequence[Page], options: Options, device: Device, size: PixelSize | None = None) -> Model:
     """Find the range, the parameters and the thresholds that all these pages are to share."""
     from gpuseg.pipeline.parts import Parts
 
+    model = await _surveyed(Model(options), pages, size, device)
+    options = model.options
     parts = Parts(pages, own := options.for_slices, device)
-    solution = (answer := await parts.search(None)).solution(own)
+    solution = (answer := await parts.search(None, model.survey)).solution(own)
     summary = summaries.of_answer(answer, solution, own, solution.pixels, pages[-1].area)
     if other := await _revised(pages, answer, solution, summary, options, parts.has_alpha, device):
-        return await fit(pages, other, device)
+        return await fit(pages, other, device, size)
     is_flat = not (answer.parameters and answer.parameters.flat_value is None)
     if (
         summary.status == "constant" and is_flat and not options.is_noise
@@ -93,7 +98,20 @@ async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
     given_range = options.range if parts.value_range == OWN_LEVELS or low == high else (low, high)
     threshold = summary.thresholds or options.threshold
     given = replace(options, verify=False, threshold=threshold, range=given_range)
-    return Model(given, summary, answer.parameters)
+    return Model(given, summary, answer.parameters, survey=model.survey)
+
+
+async def _surveyed(
+    model: Model, pages: Sequence[Page], size: PixelSize | None, device: Device
+) -> Model:
+    """Return the model with a survey of the pages' objects, if it needs one."""
+    if model.survey or not (options := model.options).rules.surveys:
+        return model
+    from gpuseg.pipeline.surveying import surveyed
+
+    diameter = options.diameter.typical(size) if options.diameter else 0.0
+    options, survey = await surveyed(pages, options, diameter, device)
+    return replace(model, options=options, survey=survey)
 
 
 async def _revised(
@@ -126,7 +144,8 @@ def hold(scene: Scene, options: Options, sink: Sink, room: Room, codecs: frozens
     """Return the scene with its pages in memory, unless it is too large for that."""
     if scene.is_held or not scene.is_read_whole:
         return scene
-    codecs, held = NO_CODECS if sink.needs_pixels or options.measure else codecs, []
+    is_looked_at = sink.needs_pixels or options.measure or options.rules.surveys
+    codecs, held = NO_CODECS if is_looked_at else codecs, []
     for page in scene.pages:
         plane = page.read(ALL_ROWS, room.allocate, codecs)
         others = page.channels(plane, ALL_ROWS, room.allocate) if options.measures_channels else ()
@@ -144,6 +163,7 @@ async def apply(
     scene = hold(scene, model.options, sink, room, device.codecs)
     outputs = _new_outputs(scene, model.options, sink, room)
     while True:
+        model = await _surveyed(model, scene.pages, scene.pixel_size, device)
         scene, answer, parts, has_alpha = await _search(model, scene, outputs, sink, device, room)
         solution = answer.solution(own := (options := model.options).for_slices)
         summary = summaries.of_answer(answer, solution, own, scene.area, scene.pages[0].area)
@@ -228,7 +248,7 @@ async def _search(
             for page, own in zip(scene.pages, _by_page(outputs), strict=True)
         ]
         value_range = known_range(options, strips[0].plane.pixels.dtype)
-        job = Job(strips, options, value_range, sink.drawing, model.parameters)
+        job = Job(strips, options, value_range, sink.drawing, model.parameters, model.survey)
         try:
             answer = await device.run(job, room)
         except (NotDecoded, DeviceMemoryError):
@@ -241,7 +261,7 @@ async def _search(
         from gpuseg.pipeline.parts import Parts
 
         parts = Parts(scene.pages, options, device)
-        answer = await parts.search(model.parameters)
+        answer = await parts.search(model.parameters, model.survey)
     return scene, answer, parts, parts.has_alpha if parts else strips[0].plane.alpha is not None
 
 
@@ -289,9 +309,10 @@ async def _find_objects(
     started, found, encode = time.perf_counter(), [], partial(_encode, sink, scene, result)
     depth = scene.shape[-3] if options.volume else 1
     bodies = _by_page(result.outputs, 2 + options.volume) if result.outputs else [Outputs(spool)]
+    radius = result.answer.parameters.size if options.rules.surveys and result.answer.parameters else 0.0
     for number, outputs in enumerate(bodies):
         pages = scene.pages[number * depth : (number + 1) * depth] if options.measure else ()
-        image = labelling.ClassImage(outputs, sink.drawing.values, pages, scene.pixel_size)
+        image = labelling.ClassImage(outputs, sink.drawing.values, pages, scene.pixel_size, radius)
         if result.outputs:
             label = partial(labelling.label_objects, image, options)
         else:

@@ -59,6 +59,7 @@ class ClassImage(NamedTuple):
     values: Sequence[int]  # What the mask holds for each class.
     pages: Sequence[Page]  # What is measured, if anything is.
     pixel_size: PixelSize | None
+    radius: float = 0.0  # Of the objects, in pixels, if a survey has found it.
 
     @property
     def classes(self) -> Any:
@@ -155,7 +156,8 @@ class Labelling:
         step = shape[0] if options.split else max(most // math.prod(shape[1:]), 1)
         self._spans = [slice(at, min(at + step, shape[0])) for at in range(0, shape[0], step)]
         self._whole = next(self._slabs()) if len(self._spans) == 1 else None
-        self._least = options.least_voxels if len(shape) == 3 else 0
+        # Clean-up has dropped a page's small objects, but splitting makes new ones.
+        self._least = options.least_voxels if len(shape) == 3 or options.split else 0
         self._unsummed: set[str] = set()  # The channels whose sums are left to the second pass.
         self._likely_step: float | None = None
         self._placed: PlacedMoments | None = None
@@ -163,7 +165,8 @@ class Labelling:
     def run(self) -> ObjectTable:
         options = self._options
         filled = self._fill_holes() if len(self._shape) == 3 and options.fill_holes else 0
-        may_change = self._least or options.exclude_edges or options.split or self._keeps_labels
+        drops = self._least or options.exclude_edges or options.sorts_by_size
+        may_change = drops or options.split or self._keeps_labels
         self._first_pass(None if may_change else self._encode)
         too_small, tables = self._number_objects(), self._seams.tables
         size = self._image.pixel_size
@@ -271,31 +274,48 @@ class Labelling:
         return slab.pieces(count, tables), writes
 
     def _split(self, slab: _Slab) -> int:
-        labeller, is_volume = slab.labeller, len(self._shape) > 2
+        labeller, is_volume, options = slab.labeller, len(self._shape) > 2, self._options
         size = self._image.pixel_size
-        sides = size and size.sides(is_volume)
-        if is_volume and not sides:
+        if is_volume and not (size and size.z):
             self._likely_step = likely_step(slab.layers(), *self._shape[1:])
-            y, x = (size.y, size.x) if size else (1, 1)
-            sides = self._likely_step * math.sqrt(y * x), y, x
-        weights = splitting.weights_for(sides)
+        weights = splitting.weights_for(self._sides())
+        known = options.diameter.typical(size) / 2 if options.diameter else self._image.radius
+        given = splitting.in_map_units(known * min(weights[1:]) / splitting.STEP)
         labeller.find_distances(weights)
-        radius = splitting.radius_of(slab.extents_now())
+        radius = given or splitting.radius_of(slab.extents_now())
         labeller.find_basins(splitting.blurs(radius, weights))
         basins, saddles = slab.extents_now(), labeller.saddles()
-        radius = splitting.radius_of(basins)  # A clump is thicker than its parts.
+        radius = given or splitting.radius_of(basins)  # A clump is thicker than its parts.
         objects = splitting.merge(basins, saddles, radius, weights, is_volume)
         labeller.renumber(objects)
-        if self._options.rules.drops_split_specks and self._options.min_size == "auto":
+        if options.rules.surveys and options.min_size == "auto" and not options.sorts_by_size:
             self._least = splitting.speck_area(radius, weights, is_volume)
         return int(objects.max())
+
+    def _sides(self) -> tuple[float, ...]:
+        """Return a pixel's or a voxel's sides, as far as they are known or likely."""
+        size, is_volume = self._image.pixel_size, len(self._shape) > 2
+        y, x = (size.y, size.x) if size else (1.0, 1.0)
+        z = (size and size.z) or (self._likely_step or 1) * math.sqrt(y * x)
+        return (z, y, x) if is_volume else (y, x)
+
+    def _has_other_size(self, areas: np.ndarray) -> Any:
+        """Tell of each object whether its equivalent diameter is outside a pair that was given."""
+        if not (self._options.diameter and self._options.sorts_by_size):
+            return False
+        least, most = self._options.diameter.in_pixels(self._image.pixel_size)
+        sides = self._sides()
+        each = math.prod(sides) / min(sides[-2:]) ** len(sides) * 2 * len(sides) / math.pi
+        diameters = (areas * each) ** (1 / len(sides))
+        return (diameters < least) | (diameters > most)
 
     def _number_objects(self) -> int:
         """Leave a row in the tables for each object. Return the area of the too small ones."""
         components, tables = self._seams.join(), self._seams.tables
         extents = tables[EXTENTS, ""]
         is_small = extents[:, AREA] < self._least
-        kept = ~is_small & ~((extents[:, ON_FRAME] > 0) & bool(self._options.exclude_edges))
+        is_cut = (extents[:, ON_FRAME] > 0) & bool(self._options.exclude_edges)
+        kept = ~(is_small | is_cut | self._has_other_size(extents[:, AREA]))
         too_small, numbers = int(extents[is_small, AREA].sum()), np.append(0, kept.cumsum() * kept)
         self._seams.renumber(numbers)
         self._numbers = numbers[components]

@@ -21,6 +21,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Outputs, Strip, known_range
 from gpuseg.method.preparation import Parameters
 from gpuseg.method.results import FILLED
+from gpuseg.method.survey import Survey
 from gpuseg.method.values import Pair
 from gpuseg.pipeline import stages
 from gpuseg.pipeline.cutting import Part, each_part
@@ -103,17 +104,15 @@ class Parts:
         self.has_alpha = True  # Whether all pages have.
         self._timings, self._adding = Counter[str](), threading.Lock()
 
-    async def search(self, parameters: Parameters | None) -> Answer:
+    async def search(self, parameters: Parameters | None, survey: Survey | None = None) -> Answer:
         """Run every stage up to the search. Any `parameters` that are not given are found."""
         options, self._sums = self._options, Sums.zeros(self._options)
         self._budget: int = await self._device.run(Call(attrgetter("budget")))
         order = stages.passes(
-            options, self.value_range, self._dtypes, [parameters] if parameters else ()
+            options, self.value_range, self._dtypes, [parameters] if parameters else (), [survey]
         )
         step = next(order)
         while True:
-            if step.limits:
-                self._sums.limit_range(*step.limits)
             self._request = _Request(options, self.value_range, self._sums.known(), step)
             await self._each(self._add_part)
             if step.stage is Workspace.count:

@@ -1,8 +1,7 @@
 """The stages in order: find the range, prepare, count, search and draw."""
 
-import math
 from collections.abc import Callable, Collection, Generator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import DeviceArray, Drawing, Encoded, NotDecoded, Plane, Strip
 from gpuseg.method.preparation import GATHERED_ROWS, Parameters, Statistics
 from gpuseg.method.results import Details, Solution
+from gpuseg.method.survey import Survey
 from gpuseg.method.values import Pair
 from gpuseg.pipeline.device import Steps, Work
 
@@ -32,7 +32,6 @@ class Pass:
     halo: int = 1
     unit: int = 1
     by_slot: Sequence[Parameters] = ()  # One for each slot, if the options prepare.
-    limits: Sequence[float] = ()  # If there are any, the slots' ranges are first cut at these.
 
 
 _FIND_RANGE = Pass(Workspace.find_range)
@@ -44,12 +43,13 @@ def passes(
     value_range: Pair | None,
     dtypes: Collection[np.dtype],
     given: Sequence[Parameters],
+    surveys: Sequence[Survey | None],
 ) -> _Passes:
     """Yield the passes up to `count`. After one that `gathers`, send each slot's statistics."""
     if value_range is None:
         yield _FIND_RANGE
     if options.prepares and not given:
-        given = yield from _find_parameters(options, value_range, dtypes)
+        given = yield from _find_parameters(options, dtypes, surveys)
     yield _with_margins(Workspace.count, options, given)
 
 
@@ -59,23 +59,19 @@ def gathers(step: Pass) -> bool:
 
 
 def _find_parameters(
-    options: Options, value_range: Pair | None, dtypes: Collection[np.dtype]
+    options: Options, dtypes: Collection[np.dtype], surveys: Sequence[Survey | None]
 ) -> _Passes:
     # Despeckling needs one more row of halo.
     gathering = Pass(
-        Workspace.gather_statistics, 2 * GATHERED_ROWS + options.rules.despeckles, GATHERED_ROWS
+        Workspace.gather_statistics, 2 * GATHERED_ROWS + options.rules.surveys, GATHERED_ROWS
     )
     gathered = yield gathering
     integers = all(dtype.kind != "f" for dtype in dtypes)
-    fits_fine_levels = integers and all(dtype.itemsize <= 2 for dtype in dtypes)
-    if options.rules.limits_extremes and value_range is None and not fits_fine_levels:
-        suspects = [*map(cells.may_have_extremes, gathered)]
-        if any(suspects):  # Extreme values may have left the others too few levels.
-            pairs = zip(suspects, (yield Pass(Workspace.count_magnitudes)), strict=True)
-            limits = [cells.value_limit(own.magnitudes) if so else math.inf for so, own in pairs]
-            gathered = yield replace(gathering, limits=limits)
     rules = _RULES.get(options.rules.module, preparation)
-    drafts = [rules.draft(found, options, integers) for found in gathered]
+    drafts = [
+        rules.draft(found, options, integers, *[survey] * options.rules.surveys)
+        for found, survey in zip(gathered, surveys, strict=True)
+    ]
     if options.clip == "off":
         return drafts
     flattened = yield _with_margins(Workspace.flatten, options, drafts)
@@ -111,6 +107,7 @@ class Job(Work[Answer]):
     value_range: Pair | None
     drawing: Drawing
     parameters: Parameters | None = None  # Found on the way, unless it is given.
+    survey: Survey | None = None  # The rules for cells need it for that.
     area: int = field(init=False)
     footprint: int = field(init=False)
 
@@ -156,13 +153,12 @@ def together(workspace: Workspace, jobs: Sequence[Job]) -> Steps[list[Answer | N
             strip.slot = slot
             strips.append(strip)
     options, dtypes = first.options, (strips[0].plane.pixels.dtype,)
-    order = passes(options, first.value_range, dtypes, given if len(given) == len(jobs) else ())
+    given = given if len(given) == len(jobs) else []
+    order = passes(options, first.value_range, dtypes, given, [job.survey for job in jobs])
     with workspace:
         workspace.begin(options, first.value_range, len(jobs))
         step = next(order)
         while step.stage is not Workspace.count:
-            if step.limits:
-                workspace.limit_ranges(step.limits)
             step.stage(workspace, strips, step.by_slot)
             if gathers(step):
                 yield

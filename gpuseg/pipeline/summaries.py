@@ -1,6 +1,6 @@
 """From what the device found to what is said of a scene: its shares, preparation and notes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,9 @@ _LIKELY_STEP = (
 _ALPHA_IS_IMAGE = Note(Code.ALPHA_IS_IMAGE, "one colour, so alpha is the image")
 _ALPHA_IS_UNUSED = Note(Code.ALPHA_IS_IMAGE, "every pixel is transparent, so alpha is ignored")
 _NEGATIVE = Note(Code.NEGATIVE, "a negative, so its light marks became the ink")
+_DARK = Note(Code.NEGATIVE, "the objects are dark, and are drawn white")
+_STAINED = Note(Code.NEGATIVE, "it looks like H&E, so its haematoxylin was taken")
+_TWO_SIZES = "objects are taken to be {:.0f} pixels wide, but {:.0f} is nearly as likely: --diameter sets it"
 _NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
 _OF_THE_WHOLE = "min_size", "fill_holes", "split", "exclude_edges"  # Not of each slice.
 
@@ -46,8 +49,8 @@ def of_answer(
         if summary.status == "constant" and parameters.flat_value is None and solution.pixels:
             others = (note for note in summary.notes if note.code != Code.CONSTANT)
             changes["notes"] = in_order(_NOTHING_STANDS_OUT, *others)
-        elif summary.status == "ok" and parameters.negative:
-            changes["notes"] = in_order(_NEGATIVE, *summary.notes)
+        elif summary.status == "ok":
+            changes["notes"] = in_order(*_findings(parameters, options), *summary.notes)
     if lost is not None and lost.any():
         counts = np.array(solution.class_pixels())
         solids, holes = lost[options.background_class], lost[FILLED]
@@ -59,6 +62,15 @@ def of_answer(
         counts[options.hole_class] += holes
         changes["fractions"] = tuple((counts / solution.pixels).tolist())
     return replace(summary, **changes)
+
+
+def _findings(parameters: preparation.Parameters, options: Options) -> Iterator[Note]:
+    if options.stain:
+        yield _STAINED
+    elif parameters.negative:
+        yield _DARK if options.rules.surveys else _NEGATIVE
+    if parameters.rival:
+        yield Note(Code.TWO_SIZES, _TWO_SIZES.format(2 * parameters.size, parameters.rival))
 
 
 def completed(

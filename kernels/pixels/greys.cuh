@@ -57,6 +57,10 @@ __device__ inline void read_samples(const Source &source, int channel, Patch pat
         };
         if (!MayMix || channel >= 0)
             each_pixel(step, [=](const Sample *pixel) { return Grey(pixel[channel * next]); });
+        else if (channel <= HEMATOXYLIN)
+            each_pixel(step, [=](const Sample *pixel) {
+                return stained<Grey>(channel, pixel[0], pixel[2 * next]);
+            });
         else
             channel == LUMA ? mix(LUMA) : channel == BRIGHTEST ? mix(BRIGHTEST) : mix(SATURATION);
     };

@@ -157,7 +157,7 @@ STAGE(refine, Source, const __grid_constant__ Ignored ignored, Histogram *histog
     const Source &source = work.strip();
     Histogram &histogram = histograms[source.slot];
     Statistics &statistics = all_statistics[source.slot];
-    const FineScale convert(known, histogram, statistics.limit, dark);
+    const FineScale convert(known, histogram, dark);
     if (work.is_first()) statistics.low = convert.range.low, statistics.high = convert.range.high;
 #ifndef ON_HOST
     if (is_plain(source)) return convert_plain<u16>(source, ignored.values[0], histogram, convert);

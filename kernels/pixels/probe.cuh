@@ -30,25 +30,6 @@ STAGE(sample_levels, Source, const __grid_constant__ Ignored ignored, Histogram 
     sampled.add_to(histogram.sampled);
 }
 
-// A histogram of the values' binary exponents.
-STAGE(count_magnitudes, Source, const __grid_constant__ Ignored ignored, Statistics *statistics) {
-    const Source &source = work.strip();
-    __shared__ Counters<MAGNITUDES> magnitudes;
-    magnitudes.clear();
-    Reader reader(source, ignored);
-    for_each_patch(work, source.rows, source.width, [&](Patch patch) {
-        magnitudes.count_rows(patch.rows, patch.columns, [&](int y) {
-            return [&, y](int x) {
-                const double value = reader.grey(source.top + patch.top + y, patch.left + x);
-                const int exponent = int(ordered(fabs(value)) >> 52 & 2047) - 1023;
-                const int bin = min(max(exponent + MAGNITUDE_ONE, 0), MAGNITUDES - 1);
-                return value == value ? bin : MAGNITUDES;
-            };
-        });
-    });
-    magnitudes.add_to(statistics[source.slot].magnitudes);
-}
-
 // `places` holds a row and a column for each value.
 STAGE(values_at, Source, const __grid_constant__ Ignored ignored, const int *places, double *values,
       int count) {

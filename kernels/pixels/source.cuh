@@ -34,10 +34,37 @@ template <class T> constexpr bool IS_NARROW_INTEGER = sizeof(T) <= 4;
 template <> constexpr bool IS_NARROW_INTEGER<f16> = false;
 template <> constexpr bool IS_NARROW_INTEGER<f32> = false;
 
-enum Mix { LUMA = -1, BRIGHTEST = -2, SATURATION = -3 };
+// In 4096ths of an octave, for light of 16 bits. A thirtieth of white is added, since black would
+// have no bound. A parabola bends each octave's straight line to within 0.01 of the logarithm.
+__device__ inline int optical_density(int light) {
+    constexpr int ADDED = 2056, OF_WHITE = 65706;
+    const int octave = top_bit(light + ADDED), part = ((light + ADDED) << 12 >> octave) - 4096;
+    return max(OF_WHITE - (octave << 12) - part - ((part * (4096 - part) >> 12) * 1420 >> 12), 0);
+}
+
+// Solves two densities for haematoxylin and DAB, by the colours that Ruifrok and Johnston (2001)
+// give. Eosin takes green alone, so it adds to neither. FULL stands for a decimal density of 2.
+__device__ inline int stain_amount(bool is_dab, int red, int blue) {
+    const int amount = (is_dab ? -417 : 1121) * red + (is_dab ? 934 : -388) * blue;
+    return min(max(amount, 0) >> 8, FULL);
+}
+
+enum Mix { LUMA = -1, BRIGHTEST = -2, SATURATION = -3, HEMATOXYLIN = -4, DAB = -5 };
+
+// Only unsigned samples of 8 or 16 bits have a known white; the host refuses all others.
+template <class Grey, class Sample> __device__ inline Grey stained(int mix, Sample red, Sample blue) {
+    if constexpr (IS_NARROW_INTEGER<Sample> && sizeof(Sample) <= 2) {
+        constexpr int UP = sizeof(Sample) == 1 ? 257 : 1;
+        auto density = [](Sample value) { return optical_density(value * UP & FULL); };
+        return stain_amount(mix == DAB, density(red), density(blue)) >> (UP > 1 ? 8 : 0);
+    } else {
+        return 0;
+    }
+}
 
 template <class Grey, class Sample>
 __device__ inline Grey mixed(int mix, Sample red, Sample green, Sample blue) {
+    if (mix <= HEMATOXYLIN) return stained<Grey>(mix, red, blue);
     if (mix == LUMA) {
         if constexpr (!IS_NARROW_INTEGER<Sample>)
             return 0.299 * double(red) + 0.587 * double(green) + 0.114 * double(blue);
@@ -168,11 +195,10 @@ struct FineScale {
     double scale;
     int turn;
 
-    __device__ FineScale(Range known, const Histogram &histogram, double limit, bool dark)
+    __device__ FineScale(Range known, const Histogram &histogram, bool dark)
         : range(settle_range(known, histogram)), turn(dark ? FULL : 0) {
         const bool is_own = known.low == -1 && known.high == 255;
         if (is_own || (dark && !(known.low < known.high) && range.low > 0)) range.low = 0;
-        if (limit != 0) range = {fmax(range.low, -limit), fmin(range.high, limit)};
         scale = range.high > range.low ? FULL / (range.high - range.low) : 0.0;
     }
 

@@ -99,16 +99,13 @@ STAGE(halve_blocks, FineStrip) {
 }
 
 // A ridge is how far a block exceeds both blocks two steps away, across or down, whichever is more.
-// Strokes and nuclei have one; a step, such as a scanner's border, has none. Nor, `without_lines`,
-// has a band that runs straight on, as a camera's saturated columns do. A valley is a ridge of the
-// negative.
-STAGE(count_ridges, FineStrip, Statistics *statistics, int highest_ground, int with_valleys,
-      int without_lines) {
+// Strokes and nuclei have one; a step, such as a scanner's border, has none. A valley is a
+// ridge of the negative.
+STAGE(count_ridges, FineStrip, Statistics *statistics, int highest_ground, int with_valleys) {
     const FineStrip strip = work.strip();
     constexpr int BINS = OCTAVES * 2 * RIDGE_BINS;
     __shared__ Counters<BINS> counters[2];
     counters[0].clear(), counters[1].clear();
-    const int leeway = without_lines ? 0 : FULL;
     for (int octave = 0; octave < OCTAVES; ++octave) {
         const Grid grid = octave_of(strip, octave);
         const int first = max(strip.top >> (octave + 1), 2);
@@ -122,8 +119,7 @@ STAGE(count_ridges, FineStrip, Statistics *statistics, int highest_ground, int w
                         const int own = row[x] ^ turn, up = above[x] ^ turn, down = below[x] ^ turn;
                         const int left = row[x - 2] ^ turn, right = row[x + 2] ^ turn;
                         const int ground = min(max(up, down), max(left, right));
-                        const int fall = own - max(min(up, down), min(left, right));
-                        const int ridge = min(own - ground, STRAIGHT * max(fall, leeway));
+                        const int ridge = own - ground;
                         const int bin = (2 * octave + (ridge <= 0)) * RIDGE_BINS +
                                         bin_of(abs(ridge) & FULL, RIDGE_BITS);
                         const int unfit =

@@ -10,8 +10,6 @@ struct Statistics {
     u64 noise[RIDGE_BINS], ridges[OCTAVES * 2 * RIDGE_BINS], contrasts[CONTRAST_BINS];
     u64 pixels, valleys[OCTAVES * 2 * RIDGE_BINS], dark_cells;
     u64 edges[3 * EDGE_BINS], grain[EDGE_BINS];
-    u64 magnitudes[MAGNITUDES];
-    double limit;  // The range is cut at this magnitude, unless it is 0.
 };
 
 // Exact below 2 ** (bits + 1), and then like a small float.

@@ -30,7 +30,7 @@ class Pictures:
     def needs_pixels(self, source: InputFile) -> bool:
         """Tell whether the pictures need the page as it was segmented, and not a small copy."""
         settings, options = self._settings, self._settings.options
-        is_picked = options.channel is not None or options.rules.takes_brightest_colour
+        is_picked = options.channel is not None or options.rules.surveys
         is_confined = source.region or options.seeks_outline
         return bool(settings.overlay or is_picked or is_confined or not source.image.reads_reduced)
 

@@ -225,7 +225,7 @@ class FilePage(Page):
     ) -> Plane:
         source, info, options = self._source, self._info, self._source.settings.options
         wanted = None if source.picks_pages else options.channel
-        keep_colour = wanted is not None or options.rules.takes_brightest_colour
+        keep_colour = wanted is not None or options.rules.surveys
         codecs = codecs if info.no_data is None else NO_CODECS
         plane = _as_plane(pixels := self._pixels(self._index, rows, allocate, keep_colour, codecs))
         samples = pixels.shape[2] if pixels.ndim == 3 else 1

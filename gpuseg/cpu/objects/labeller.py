@@ -54,6 +54,12 @@ class CpuLabeller:
             loops.add_intensities(*each, rulers, sums)
         return sums
 
+    def trial_sums(self, depths: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """Return each label's sum of depths, that of its outline's slopes, and the outline's size."""
+        labels, sums = np.zeros(depths.shape, np.int32), np.zeros((self._runs.pieces, 3))
+        loops.add_trial_sums(self._runs.table, self._runs.draw(labels), depths, slopes, sums)
+        return sums
+
     def fill_tables(self) -> None:
         """Do nothing, since the CPU fills each table at once."""
 

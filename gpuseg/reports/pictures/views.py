@@ -45,7 +45,7 @@ class PageView:
     ) -> None:
         self._plane, self._range, self._read_reduced = plane, value_range, read_reduced
         self._pixels = plane.pixels if colours is None else colours
-        if options.by_saturation:  # Its range is not that of the colours.
+        if options.mix:  # Its range is not that of the colours.
             is_bytes = self._pixels.dtype == np.uint8
             self._range = 0.0, 255.0 if is_bytes else float(np.nanmax(self._pixels[::8, ::8]))
         self._mask, self._palette, self._dropped = mask, palette, dropped
