@@ -12,7 +12,7 @@ from gpuseg import backend as backends
 from gpuseg.api.arrays import find_planes
 from gpuseg.cuda import driver as cuda_driver
 from gpuseg.errors import InputError, UsageError
-from gpuseg.method.notes import message
+from gpuseg.method.notes import SECTIONS, message
 from gpuseg.method.options import DECLARED, Options, parse_device
 from gpuseg.method.planes import DeviceArray, Drawing, Plane
 from gpuseg.method.repairs.advice import unmatched_notes
@@ -113,6 +113,8 @@ def segment(
     labels, objects, summary = result.outputs.mask, result.outputs.objects, result.summary
     if result.unmatched:
         summary = noting(summary, *unmatched_notes([result.unmatched]))
+    if options.counts_objects and not options.volume and "Z" in (axes or "").upper():
+        summary = noting(summary, *[SECTIONS] * (len(planes) > 1))
     if summary.status == "error":
         raise InputError(message(summary.notes))
     if has_spare_axis:

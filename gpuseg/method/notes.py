@@ -16,6 +16,7 @@ class Code(IntEnum):
     SLICE_ORDER = auto()
     VOLUME = auto()
     SECTIONS = auto()
+    HINT = auto()  # Only for the console, since it may not apply.
     NO_OUTLINE = auto()
     ALPHA_IS_IMAGE = auto()
     REMEDY = auto()
@@ -44,4 +45,4 @@ def in_order(*notes: Note) -> Notes:
 
 
 def message(notes: Iterable[Note]) -> str:
-    return "; ".join([note.text for note in notes])
+    return "; ".join([note.text for note in notes if note.code != Code.HINT])

@@ -87,7 +87,7 @@ class Console:
                 pores = _porosity(record) if self._has_pores else ""
                 self._list(record, _name(record, is_stack), _result([record]) + pores)
             for code, text in record["notes"] if self._verbosity >= 0 else ():
-                if code == Code.SECTIONS:
+                if code in (Code.SECTIONS, Code.HINT):
                     self._hints[text] = None
                 elif code != Code.LEFT_OUT:  # That is part of the result.
                     kind = code if code == Code.ONE_HUMP else text  # Its number differs by page.

@@ -6,7 +6,7 @@ from gpuseg.reports.records import Record
 # One hump of noise, cut in two, reaches 0.64; below this, even that is not met.
 _LOW_SEPARABILITY = 0.6
 _NOTABLY_DROPPED = 0.1  # Worth a look well before it is worth a warning.
-_HARMLESS = Code.LEFT_OUT, Code.ALPHA_IS_IMAGE, Code.SECTIONS
+_HARMLESS = Code.LEFT_OUT, Code.ALPHA_IS_IMAGE, Code.SECTIONS, Code.HINT
 
 
 def doubt(record: Record) -> str:

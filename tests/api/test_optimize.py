@@ -172,6 +172,8 @@ def test_runs_that_do_not_fit_together_take_turns(monkeypatch):
         assert np.array_equal(one.history, other.history)
     with pytest.raises(UsageError, match=r"a population of 400 .* GPU memory"):
         optimize(**call, population=400)
+    monkeypatch.setattr("pycuda.driver.mem_get_info", lambda: (0, 0))  # As on unified memory.
+    assert optimize(**call).runs
 
 
 @pytest.mark.gpu

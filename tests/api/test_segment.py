@@ -64,7 +64,7 @@ def test_channels(device):
     assert (
         gpuseg.segment(TWO[..., None], device=device, channel_axis=-1).labels == TWO_LABELS
     ).all()
-    transparent = gpuseg.segment(colour, device=device, channel_axis=0)
+    transparent = gpuseg.segment(0 * colour, device=device, channel_axis=0)
     assert transparent.status == "constant" and (transparent.labels == 255).all()
 
 

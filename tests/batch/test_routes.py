@@ -41,7 +41,10 @@ CASES = {
     "given": (CELLS, {"threshold": 900, "invert": True}),
     "prepared": (CELLS, {"flatten": 9, "gamma": 0.8, "min_size": 12, "fill_holes": True}),
     "measured": (CELLS, {"measure": True, "exclude_edges": True}),
-    "nuclei": (CELLS, {"preset": "nuclei", "measure": True}),
+    "nuclei": (
+        lit(blobs(CELLS.shape, share=0.15, blur=2.5)),
+        {"preset": "nuclei", "measure": True},
+    ),
     "dropped": (CELLS, {"min_size": 100_000}),
     "unmatched": (PADDED, {"ignore": 7}),
     "left out": (PADDED, {"ignore": 0}),

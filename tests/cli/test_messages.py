@@ -1,10 +1,13 @@
 """What the commands say to a person: results, warnings, hints and completions."""
 
+import os
+
 import numpy as np
 import pytest
 from click.shell_completion import ShellComplete
 
 from gpuseg.cli.commands import cli
+from gpuseg.cuda.remedies import driver_remedy
 from tests.command import invoke, save, segment
 from tests.pictures import TWO
 
@@ -84,6 +87,15 @@ def test_score_suggests_the_options_for_masks_drawn_another_way(mask, truth, opt
         ink = np.zeros((16, 16), bool)
         ink[2:6, 2 + shift : 6 + shift] = True
         save(name, (ink == (colour == "white")).astype(np.uint8) * 255)
-    assert invoke("score", "m.png", "t.png").stderr.endswith(f"should it be {options}?\n")
+    said = invoke("score", "m.png", "t.png", code=int(mask != truth)).stderr
+    assert (f"should it be {options}?" if mask == truth else "--truth-object") in said
     mended = invoke("score", "m.png", "t.png", *options.split())
     assert mended.stderr == "" and mended.stdout.splitlines()[1].split()[0] == "75.00"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has advice of its own")
+@pytest.mark.parametrize("release", ["6.8.0-generic", "5.15.167.4-microsoft-standard-WSL2"])
+def test_no_linux_driver_is_advised_under_wsl(release, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr("platform.release", lambda: release)
+    assert ("ubuntu-drivers" in driver_remedy()) == ("WSL" not in release)

@@ -43,14 +43,7 @@ def by_rows(monkeypatch):
 
 
 def results(records):
-    """Less what is said of the mask's file."""
-    said = [
-        [part for part in each["message"].split("; ") if "Bio-F" not in part] for each in records
-    ]
-    return [
-        {**each, "timings_ms": None, "output": None, "digest": None, "message": "; ".join(parts)}
-        for each, parts in zip(records, said, strict=True)
-    ]
+    return [{**each, "timings_ms": None, "output": None, "digest": None} for each in records]
 
 
 def compare(by_rows, source, options, device="cpu", suffix="tif"):
@@ -86,11 +79,11 @@ def compare(by_rows, source, options, device="cpu", suffix="tif"):
 def test_a_tiled_tiff(by_rows, pixels, options, device):
     compare(by_rows, save("a.tif", pixels, **TILED), options, device)
     with tifffile.TiffFile("rows.tif") as rows, tifffile.TiffFile("whole.tif") as whole:
-        assert rows.pages[0].is_tiled and not whole.pages[0].is_tiled
-        assert np.array_equal(rows.asarray(), whole.asarray())
+        assert rows.pages[0].is_tiled == ("group4" not in options) and not whole.pages[0].is_tiled
+        assert np.array_equal(rows.asarray().astype(whole.pages[0].dtype), whole.asarray())
 
 
-@pytest.mark.parametrize("suffix", ["png", "pbm", "npy", "pdf", "ome.zarr"])
+@pytest.mark.parametrize("suffix", ["png", "pbm", "npy", "pdf", "ome.zarr", "nii.gz"])
 def test_every_output(by_rows, suffix):
     compare(by_rows, writing.ome_zarr("a.zarr", CELLS, "yx", chunks=(50, 70)), "", suffix=suffix)
 
@@ -155,9 +148,14 @@ def test_memory_stays_below_the_size_of_the_image():
     assert int(status.split("VmHWM:")[1].split()[0]) * 1024 < 0.85 * side**2
 
 
-@pytest.mark.parametrize(("width", "bits"), [(211, 1), (211, 8), (208, 1)])
-def test_a_mask_that_bio_formats_would_scramble_is_warned_of(by_rows, width, bits):
-    tifffile.imwrite("a.tif", GREY[:, :width], **TILED)
+@pytest.mark.parametrize(
+    ("width", "options", "layout"),
+    [(208, [], (1, True)), (211, [], (8, True)), (211, ["--bits", 1], (1, False))],
+)
+def test_no_mask_has_tiles_that_bio_formats_would_scramble(by_rows, width, options, layout):
+    segment(save("a.tif", GREY[:, :width], **TILED), "-o", "whole.tif")
     by_rows()
-    records = segment("a.tif", "-o", "mask.tif", "--bits", bits)
-    assert ("add --bits 8" in records.stderr) == ((width, bits) == (211, 1))
+    segment("a.tif", "-o", "mask.tif", *options)
+    with tifffile.TiffFile("mask.tif") as mask:
+        assert (mask.pages[0].bitspersample, mask.pages[0].is_tiled) == layout
+        assert np.array_equal(mask.asarray() > 0, tifffile.imread("whole.tif"))

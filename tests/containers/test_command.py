@@ -181,7 +181,7 @@ def test_dicom_slices_are_ordered_by_position_and_name_no_patient():
 
 @pytest.mark.parametrize(
     ("depths", "volumes", "warning"),
-    [([0, 2, 6, 8], 1, "may be missing"), ([0, 2, 2], 1, "same position"), ([0, 2, 0, 2], 2, "")],
+    [([0, 2, 6, 8], 1, "own thickness"), ([0, 2, 2], 1, "counts once"), ([0, 2, 0, 2], 2, "")],
 )
 def test_dicom_positions_that_are_not_evenly_spaced(depths, volumes, warning):
     slices(depths)

@@ -90,6 +90,7 @@ def dicom(path, pixels, depth=0.0, series=1, bits=12, colour="MONOCHROME2", **fi
 def nifti(path, pixels, rescaling=None):
     nibabel = pytest.importorskip("nibabel")
     image = nibabel.Nifti1Image(pixels.T, np.diag([0.25, 0.5, 2, 1]))
+    image.header.set_xyzt_units("mm")
     image.header["descrip"] = PATIENT
     if rescaling:
         image.header.set_slope_inter(*rescaling)

@@ -1,4 +1,4 @@
-"""`--axes`, and the warnings that name it."""
+"""`--axes`, and the axes that are taken without it."""
 
 import re
 from pathlib import Path
@@ -29,17 +29,17 @@ def as_tifffile_saves(stack, **options):
 
 @pytest.mark.parametrize("shape", [(3, 30, 40), (4, 30, 40), (2, 3, 30, 40)])
 @pytest.mark.parametrize("options", [{}, {"compression": "zlib"}, {"metadata": None}])
-def test_a_few_slices_are_warned_of_and_the_named_option_mends_it(shape, options):
+def test_a_few_slices_get_a_mask_each(shape, options):
     bright = noise(shape, bool)
     Path("a.tif").write_bytes(as_tifffile_saves(bright * np.uint16(900) + 100, **options))
-    records = segment("a.tif")
+    records = segment("a.tif", "--window", 1)
+    assert_same(tifffile.imread("a_seg.tif"), bright)
+    assert segment("a.tif", "--volume")[0]["slices"] == shape[-3]
+    segment("a.tif", "--channel", 2, "--window", 1, "-o", "one.npy")
+    assert_same(np.load("one.npy") > 0, bright[..., 2, :, :])
     axes = re.search(r"--axes (\w+)", records[0]["message"])[1]
-    assert f"--axes {axes}" in records.stderr
-    records = segment("a.tif", "--axes", axes.lower(), "--window", 1)
-    assert set(records.values("message")) == {""}
-    with tifffile.TiffFile("a_seg.tif") as tiff:
-        assert tiff.series[0].axes == axes
-        assert_same(tiff.asarray(), bright)
+    for colour in ["--axes", axes.lower()], ["--channel", "saturation"]:
+        assert len(segment("a.tif", *colour, "--no-alpha")) == np.prod(shape[:-3])
 
 
 def test_a_region_saved_in_the_same_way_is_read_in_the_same_way():
@@ -64,12 +64,33 @@ def test_colour_that_is_declared_or_usual_is_not_warned_of():
 
 @pytest.mark.parametrize("encode", [npy, by_tifffile])
 @pytest.mark.parametrize("count", [2, 5])
-def test_channels_last_are_warned_of_and_mended(encode, count):
+def test_a_short_last_axis_holds_channels(encode, count):
     array = noise((30, 40, count), "u2")
-    assert "--axes YXC" in header(encode(array)).warnings[0]
-    read, image = pages(encode(array), "YXC")
+    read, image = pages(encode(array), None)
     assert_same(read, np.moveaxis(array, -1, 0))
     assert [page.channel for page in image.pages] == list(range(count))
+    assert_same(pages(encode(array), re.search(r"--axes (\w+)", image.warnings[0])[1])[0], array)
+
+
+@pytest.mark.parametrize(
+    ("shape", "page"),
+    [((100, 120, 20), (100, 120)), ((2, 40, 50, 6), (40, 50)), ((900, 100, 20), (100, 20))],
+)
+def test_other_arrays_with_a_short_last_axis(shape, page):
+    assert pages(npy(noise(shape)), None)[0].shape[1:] == page
+
+
+def test_the_mask_of_narrow_pages_is_read_as_it_was_written():
+    segment(save("a.npy", noise((30, 40, 5))), "--axes", "ZYX", "-o", "m.npy")
+    assert len(header("m.npy").pages) == 30
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.tif"])
+@pytest.mark.parametrize("channel", [0, 1])
+def test_a_channel_of_unnamed_axes_is_refused(name, channel):
+    save(name, noise((2, 30, 40)))
+    assert "--axes" in segment(name, "--channel", channel, code=1)[0]["message"]
+    assert segment(name, "--channel", channel, "--axes", "CYX").values("channel") == [channel]
 
 
 @seeded(80)

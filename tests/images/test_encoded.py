@@ -29,7 +29,9 @@ FOR_THE_LIBRARY = {
     "float predictor": lzw_tiff(GREY.astype("f4"), predictor=True),
     "32 bits of no stated format": lzw_tiff(GREY.astype("u4")),
     "float16": lzw_tiff(GREY.astype("f2")),
-    "planar RGB": lzw_tiff(np.moveaxis(COLOUR, 2, 0), photometric="rgb", planarconfig=2),
+    "planar RGB": lzw_tiff(
+        np.moveaxis(COLOUR, 2, 0), photometric="rgb", planarconfig=2, metadata={"axes": "SYX"}
+    ),
     "premultiplied": lzw_tiff(scene((20, 30, 4)), photometric="rgb", extrasamples=[1]),
     "turned": lzw_tiff(GREY, extratags=[(274, "H", 1, 6)]),
 }

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 
+from tests import pictures
 from tests.command import save, segment
 from tests.images.pictures import assert_same, by_tifffile, header, noise, read_one
 
@@ -63,12 +64,22 @@ def test_default_masks_open_as_the_right_pictures():
     assert shown[2][1] == "0.25 nm 0.5 nm 0.5 \N{MICRO SIGN}m 3.0 0.0 -2.0"
 
 
+@needs_imagej
+def test_the_masks_of_the_page_presets_open():
+    save("a.png", pictures.blobs((90, 101)))
+    names = [f"{preset}.tif" for preset in ("document", "print")]
+    for name in names:
+        segment("a.png", "--preset", Path(name).stem, "-o", name)
+    for name, (values, _) in zip(names, open_in_imagej(*names), strict=True):
+        assert_same(values[0, 0, 0] > 0, tifffile.imread(name))
+
+
 @pytest.mark.parametrize(
     ("options", "bits", "compression"),
     [
         ([], 1, "NONE"),
         (["--preset", "cells"], 1, "NONE"),
-        (["--preset", "document"], 1, "ADOBE_DEFLATE"),
+        (["--preset", "document"], 1, "NONE"),
         (["--compression", "deflate"], 1, "ADOBE_DEFLATE"),
         (["--bits", 8], 8, "ADOBE_DEFLATE"),
     ],

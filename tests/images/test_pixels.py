@@ -58,6 +58,7 @@ def test_tiff(size, dtype, samples, planar, compression, pieces, predictor, bigt
     if samples > 1:
         options["planarconfig"] = "separate" if planar else "contig"
         stored = np.moveaxis(picture, -1, 0) if planar else picture
+        options["metadata"] = {"axes": "SYX" if planar else "YXS"}
     if samples % 2 == 0:
         options["extrasamples"] = ["unassalpha"]
     if predictor and compression in ("lzw", "zlib") and dtype not in ("u8", "i8"):

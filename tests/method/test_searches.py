@@ -150,3 +150,16 @@ def test_two_classes_end_on_the_optimum(device):
         found = [each.summary for each in run_batch(device, images, seed=seed)]
         assert [each.thresholds for each in found] == optimal
         assert max(each.evaluations for each in found) <= 16384
+
+
+@pytest.mark.parametrize("search", ["pso", "cga"])
+def test_a_long_search_in_several_launches_ends_as_in_one(device, search, monkeypatch):
+    def searched(seed):
+        options = {"search": search, "steps": 9, "particles": 16, "polish": False, "seed": seed}
+        found = gpuseg.segment(PHOTOGRAPHS[1], classes=CLASSES, device=device, **options)
+        return found.thresholds, found.evaluations
+
+    whole = searched(0)
+    monkeypatch.setattr("gpuseg.compute.search.heuristic._LAUNCH_STEPS", 4)
+    assert searched(1) != whole  # Other options also make the launches anew.
+    assert searched(0) == whole

@@ -297,9 +297,13 @@ def test_one_page_with_the_ignored_value_is_enough(device, share):
 def test_alpha_that_is_zero_everywhere(device, colours):
     image = np.dstack([*[discs("u1", 20, 120)] * colours, 0 * DISCS.astype("u1")])
     (record,) = segment(save("x.png", image), "-o", "before.png", device=device)
-    assert "alpha" in record["message"] and not white("before.png").any()
-    again = segment("x.png", "-o", "after.png", *remedy(record["message"]), device=device)
-    assert overlap(white("after.png"), SHAPES["pair"]) > 0.95 and "warning" not in again.stderr
+    assert "alpha" in record["message"] and overlap(white("before.png"), SHAPES["pair"]) > 0.95
+    pages = save("x.tif", np.stack([image[..., [0, 0, 0, -1]]] * 2), photometric="rgb")
+    segment(pages, "--share", "file", "-o", "shared.tif", device=device)
+    assert overlap(white("shared.tif")[1], SHAPES["pair"]) > 0.95
+    image[..., :-1] = 255
+    segment(save("blank.png", image), device=device)
+    assert not white("blank_seg.png").any()
     nowhere = gpuseg.segment(Image.open("x.png"), roi=0 * DISCS, device=device)
     assert "alpha" not in nowhere.message
 

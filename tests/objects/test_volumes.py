@@ -1,5 +1,6 @@
 """`--volume`: a file's slices or a folder's files as one body."""
 
+import re
 from pathlib import Path
 from unittest import mock
 
@@ -159,7 +160,7 @@ def test_a_semicolon_in_a_name_does_not_cut_a_warning():
 def test_an_unknown_z_step_and_a_lone_slice_are_warned_of():
     save("a.tif", IMAGE)
     save("b.tif", IMAGE[0])
-    assert NO_STEP in segment("a.tif", "--volume", "--split").stderr
+    assert NO_STEP in segment("a.tif", "--volume", "--measure=t.csv", "--pixel-size=1,1um").stderr
     assert ONE_SLICE in segment("b.tif", "--volume").stderr
 
 
@@ -205,3 +206,49 @@ def test_measuring_whole_numbers_labels_and_reads_each_slice_once(device, dtype,
     assert sum(call.args[1][0] for call in label.call_args_list) == passes * len(IMAGE)
     keywords = {"volume": True, "measure": True, "device": "cpu"}
     assert_columns(table("t.csv"), gpuseg.segment(IMAGE.astype(dtype), **keywords).measurements)
+
+
+def touching_balls(step):
+    """Four pairs, which touch along z and along x."""
+    z, y, x = np.indices((60 // step, 70, 110)) * np.array([step, 1, 1])[:, None, None, None]
+    centres = [(depth, 18, across) for depth in (20, 37) for across in (20, 60)]
+    centres += [(30, 50, across) for across in (20, 37, 70, 87)]
+    inside = [(z - c) ** 2 + (y - b) ** 2 + (x - a) ** 2 < 100 for c, b, a in centres]
+    return np.any(inside, axis=0).astype(np.uint8) * 200
+
+
+@pytest.mark.parametrize("step", [1, 2, 3])
+def test_splitting_estimates_an_unknown_z_step(step, device):
+    (record,) = segment(save("a.tif", touching_balls(step)), "--volume", "--split", device=device)
+    taken = float(re.search(r"took ([\d.]+) pixels", record["message"])[1])
+    assert (record["objects"], taken) == (8, pytest.approx(step, rel=0.15))
+
+
+def test_packed_objects_are_not_split_without_a_z_step():
+    save("a.tif", touching_balls(1)[10:48, 8:28, 10:30])
+    assert "--pixel-size" in segment("a.tif", "--volume", "--split", code=1).stderr
+    assert segment("a.tif", "--volume", "--split", "--pixel-size", "1,1,1")[0]["objects"] == 2
+
+
+@pytest.mark.parametrize(
+    ("axes", "word", "points"), [("ZYX", "section", 1), ("QYX", "object", 1), ("TYX", "object", 0)]
+)
+def test_objects_in_slices_are_called_sections(axes, word, points):
+    save("a.tif", IMAGE, metadata={"axes": axes})
+    records = segment("a.tif", "--measure", "t.csv")
+    assert f"{sum(records.values('objects'))} {word}s; 1 done" in records.stderr
+    assert records.stderr.count("--volume") == points
+    result = gpuseg.segment(IMAGE, axes=axes, measure=True, device="cpu")
+    assert (
+        ("sections" in result.message) == ("sections" in records[0]["message"]) == (axes == "ZYX")
+    )
+    assert "section" not in segment("a.tif", "--measure", "t.csv", "--volume").stderr
+
+
+@pytest.mark.parametrize("names", [["s1", "s2", "s4"], ["s1", "s2", "s02", "s3"]])
+def test_slices_with_a_gap_in_their_numbers_are_not_measured(names):
+    paths = [
+        save(f"in/{name}.tif", page).as_posix() for name, page in zip(names, IMAGE, strict=False)
+    ]
+    assert "renumber" in segment("in", "--volume", "--measure", "t.csv", code=1).stderr
+    assert tree() == [*sorted(paths), "t.csv"] and not table("t.csv")

@@ -113,13 +113,37 @@ def test_folders_match_by_stem_and_give_a_mean():
     mean = result.stdout.splitlines()[-1]
     assert mean.split()[:5] == ["87.50", "87.50", "87.50", "80.00", "15.05"]
     assert mean.endswith("mean of 2; PSNR of the 1 finite")
-    assert [record["f_measure"] for record in score("p", "t", "-r")[0]] == [75, 100, 0]
+    records, _ = score("p", "t", "-r", "--object=bright", "--truth-object=bright")
+    assert [record["f_measure"] for record in records] == [75, 100, 0]
 
 
 def test_scores_what_segment_wrote():
     save("d/x.png", pictures.TWO), mask("t/x.png", pictures.TWO_LABELS)
     segment("d", "--overlay")
     assert [record["f_measure"] for record in score("d_seg", "t")[0]] == [100]
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "pbm", "npy", "nii.gz"])
+@pytest.mark.parametrize("is_truth_white", [False, True])
+@pytest.mark.parametrize(
+    ("is_dark", "options"),
+    [(True, "--object dark"), (True, "--object dark --invert"), (False, "--invert")],
+)
+def test_a_mask_s_tag_says_how_its_objects_are_drawn(suffix, is_truth_white, is_dark, options):
+    segment(mask("x.png", FOUND ^ is_dark), *options.split(), "--window", 1, "-o", f"m.{suffix}")
+    mask("t.png", is_truth_white == TRUTH)
+    is_told = is_truth_white or options != "--object dark --invert"
+    given = [] if is_told else ["--truth-object", "dark"]
+    assert score(f"m.{suffix}", "t.png", *given)[0][0]["f_measure"] == 75
+    if is_told:
+        assert score("t.png", f"m.{suffix}")[0][0]["f_measure"] == 75
+
+
+@pytest.mark.parametrize("given", [[], ["--object", "dark"]])
+def test_untagged_masks_of_opposite_polarity_are_refused(given):
+    paths = mask("m.png", ~FOUND), mask("t.png", TRUTH)
+    assert "--truth-object" in score(*paths, *given, code=1)[1].stderr
+    assert score(*paths, "--object", "dark", "--truth-object", "bright")[0][0]["f_measure"] == 75
 
 
 def test_stacks_go_page_by_page():

@@ -178,7 +178,7 @@ class Destination:
             file = enter(atomic_folder(*self._guarded(self.name)))
         else:
             file = enter(atomic_write(*self._guarded(self.name)))
-        compression = "none" if self.name.lower().endswith(".nii") else settings.compression
+        compression = "deflate" if self.name.lower().endswith(".nii.gz") else settings.compression
         self._masks = self._writer(file, self._format, self._metadata, compression)
         if self._overlay:
             # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.

@@ -38,7 +38,7 @@ _NO_CHANNEL_AXIS = (
     "name its axes with --axes, as in CYX or ZCYX"
 )
 _MAYBE_SECTIONS = Note(
-    Code.SECTIONS, "if its pages are slices, these are sections: --volume counts whole objects"
+    Code.HINT, "if its pages are slices, these are sections: --volume counts whole objects"
 )
 
 

@@ -23,7 +23,7 @@ _LARGE_UNITS = "m", "cm", "mm", "inch", "in"
 
 
 class NiftiEncoder(Encoder):
-    """Gzips the file, unless `compression` is "none"."""
+    """Gzips the file, if `compression` is "deflate"."""
 
     def __init__(
         self, file: BinaryIO, metadata: Metadata, pages: Sequence[PageInfo], compression: str | None
@@ -33,7 +33,7 @@ class NiftiEncoder(Encoder):
         stored = [series.axes.index(axis) for axis in _AXES if axis in series.axes]
         self._order = np.arange(len(pages)).reshape(series.shape).transpose(stored).ravel().tolist()
         self._written, self._early = 0, SpooledPages()
-        self._gzip = None if compression == "none" else zlib.compressobj(1, wbits=_GZIP)
+        self._gzip = zlib.compressobj(1, wbits=_GZIP) if compression == "deflate" else None
 
     def write(self, index: int, mask: Mask) -> None:
         if index == 0:
