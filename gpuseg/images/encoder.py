@@ -44,6 +44,14 @@ class Mask:
         step = self.rows_per_strip(nbytes)
         return (self.rows[top : top + step] for top in range(0, self.height, step))
 
+    def as_bytes(self, nbytes: int) -> Iterator[memoryview]:
+        """Yield the rows in strips, in which a mask of 1 bit has become 0 and 255."""
+        for strip in self.strips(nbytes):
+            if self.bits == 1:
+                strip = np.unpackbits(strip, axis=1, count=self.width)
+                strip *= 255
+            yield strip.reshape(-1).data
+
     def rows_per_strip(self, nbytes: int) -> int:
         return max(1, min(self.height, nbytes // self.rows.shape[1]))
 

@@ -14,7 +14,7 @@ from gpuseg.images.source import Source, cut_off
 
 # A header's claim is never allocated at once: memory is taken only as bytes arrive.
 _PIECE_BYTES, _LARGE_BYTES = 16 << 20, 1 << 16
-_BYTES_THAT_TELL_A_FORMAT = 256
+_BYTES_THAT_TELL_A_FORMAT = 348
 _JPEG, _BMP = b"\xff\xd8", b"BM"
 
 

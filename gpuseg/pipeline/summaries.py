@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 ONE_SLICE = "the volume has only one slice: if its pages are slices, say so with --axes ZYX"
 NO_STEP = "the z step is unknown, so sizes are in voxels only: give --pixel-size X,Y,Z"
 _LIKELY_STEP = (
-    "the z step is unknown, so --split took {:g} pixels, from the objects' shapes: "
+    "the z step is unknown, so --split took {:g} times a pixel's side, from the objects' shapes: "
     "--pixel-size X,Y,Z sets it"
 )
 _ALPHA_IS_IMAGE = Note(Code.ALPHA_IS_IMAGE, "one colour, so alpha is the image")

@@ -220,7 +220,7 @@ def touching_balls(step):
 @pytest.mark.parametrize("step", [1, 2, 3])
 def test_splitting_estimates_an_unknown_z_step(step, device):
     (record,) = segment(save("a.tif", touching_balls(step)), "--volume", "--split", device=device)
-    taken = float(re.search(r"took ([\d.]+) pixels", record["message"])[1])
+    taken = float(re.search(r"took ([\d.]+) times", record["message"])[1])
     assert (record["objects"], taken) == (8, pytest.approx(step, rel=0.15))
 
 

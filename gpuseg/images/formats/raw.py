@@ -50,9 +50,5 @@ class NpyEncoder(Encoder):
 
 
 def _write_bytes(file: BinaryIO, mask: Mask) -> None:
-    """Write a mask's rows as bytes. A 1-bit mask becomes 0 and 255."""
-    for strip in mask.strips(_STRIP_BYTES):
-        if mask.bits == 1:
-            strip = np.unpackbits(strip, axis=1, count=mask.width)
-            strip *= 255
-        file.write(strip.reshape(-1).data)
+    for data in mask.as_bytes(_STRIP_BYTES):
+        file.write(data)

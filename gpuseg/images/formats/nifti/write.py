@@ -46,8 +46,8 @@ class NiftiEncoder(Encoder):
             self._put_page(replace(mask, rows=self._early.get(self._order[self._written])))
 
     def _put_page(self, mask: Mask) -> None:
-        for strip in mask.strips(_STRIP_BYTES):
-            self._put(strip.reshape(-1).data)
+        for data in mask.as_bytes(_STRIP_BYTES):
+            self._put(data)
         self._written += 1
 
     def _put(self, data: bytes | memoryview) -> None:
