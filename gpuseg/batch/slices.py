@@ -11,8 +11,6 @@ from gpuseg.errors import InputError
 from gpuseg.images.formats import without_suffix
 from gpuseg.system.special import is_special
 
-_GAP = "a slice may be missing or doubled"
-
 
 def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
     """Make one input of each folder's files, unless the first is a volume by itself.
@@ -69,18 +67,11 @@ def _has_depth(path: str, settings: Settings) -> bool:
         return False  # It is reported when its turn comes.
 
 
-def refuse_gaps(paths: Sequence[str]) -> None:
-    """Raise if the slices' numbers do not rise in equal steps, since sizes would be wrong."""
-    for doubt in doubts_about_order(paths):
-        if doubt.endswith(_GAP):
-            raise InputError(
-                f"{doubt}, so sizes would be wrong; mend the folder, or renumber the files if "
-                "they are evenly spaced"
-            )
+def doubts_about_order(paths: Sequence[str], is_measured: bool) -> list[str]:
+    """Return a warning unless the names differ in just one number, which rises in equal steps.
 
-
-def doubts_about_order(paths: Sequence[str]) -> list[str]:
-    """Return a warning unless the names differ in just one number, which rises in equal steps."""
+    Unequal steps are refused if the volume `is_measured`.
+    """
     names, keys = [*map(os.path.basename, paths)], [*map(_by_number, paths)]
     for name, key in zip(names, keys, strict=True):
         if key[::2] != keys[0][::2]:
@@ -90,8 +81,14 @@ def doubts_about_order(paths: Sequence[str]) -> list[str]:
         return [f"{names[0]} to {names[-1]} do not differ in just one number: check their order"]
     steps = [int(after) - int(before) for before, after in itertools.pairwise(changing[0])]
     usual = min(filter(None, steps))
-    return [
-        f"{names[place + 1]} follows {names[place]}: {_GAP}"
+    gaps = [
+        f"{names[place + 1]} follows {names[place]}: a slice may be missing or doubled"
         for place, step in enumerate(steps)
         if step != usual
-    ][:1]
+    ]
+    if gaps and is_measured:
+        raise InputError(
+            f"{gaps[0]}, so sizes would be wrong; mend the folder, or renumber the files if they "
+            "are evenly spaced"
+        )
+    return gaps[:1]

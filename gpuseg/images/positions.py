@@ -50,7 +50,8 @@ def arrange(
         for layers in _by_kind(members, places):
             volumes = []
             for volume in _volumes(layers, places):
-                rivals = seen[tuple((places[at].corner, places[at].sides) for at in volume)]
+                first = places[volume[0]]
+                rivals = seen[first.kind, first.sides, *(places[at].corner for at in volume)]
                 if not (checksum and any(_is_copy(volume, each, checksum) for each in rivals)):
                     rivals.append(volume)
                     volumes.append(volume)

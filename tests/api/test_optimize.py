@@ -1,6 +1,8 @@
 """`gpuseg.optimize()` on the built-in problems."""
 
 import math
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -172,7 +174,8 @@ def test_runs_that_do_not_fit_together_take_turns(monkeypatch):
         assert np.array_equal(one.history, other.history)
     with pytest.raises(UsageError, match=r"a population of 400 .* GPU memory"):
         optimize(**call, population=400)
-    monkeypatch.setattr("pycuda.driver.mem_get_info", lambda: (0, 0))  # As on unified memory.
+    unified = vars(sys.modules["pycuda.driver"]) | {"mem_get_info": lambda: (0, 0)}
+    monkeypatch.setattr("gpuseg.cuda.functions.optimize.cuda", SimpleNamespace(**unified))
     assert optimize(**call).runs
 
 

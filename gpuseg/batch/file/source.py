@@ -50,6 +50,7 @@ class InputFile:
         self.task, self.settings, self.region = task, settings, region
         self.image = image = open_task(task, settings)
         self.indices = [0]  # Of the pages to segment, once they are selected.
+        self._doubts: list[str] = []  # About the order of its slices.
         self._open_seconds, self._read_seconds = time.perf_counter() - started, 0.0
         self.decode_ms = defaultdict(float, {0: self._open_seconds * 1e3})  # By page.
         self._opened, self._idle = [image], SimpleQueue[ImageFile]()
@@ -75,10 +76,10 @@ class InputFile:
             indices = [index for index in indices if (pages[index].channel or 0) == channel]
         elif isinstance(wanted, int) and self._lacks_channel_axis():
             raise InputError(_NO_CHANNEL_AXIS)
-        if self.task.slices and self.settings.options.measure and not self.image.metadata.place:
-            from gpuseg.batch.slices import refuse_gaps
+        if self.task.slices and not self.image.metadata.place:
+            from gpuseg.batch.slices import doubts_about_order
 
-            refuse_gaps(self.task.slices)
+            self._doubts = doubts_about_order(self.task.slices, self.settings.options.measure)
         self.indices = indices
         self.decode_ms[indices[0]] = self.decode_ms.pop(0)
 
@@ -122,10 +123,7 @@ class InputFile:
         if image.is_by_gpuseg and image.pages[0].dtype.itemsize > 1 and not options.threshold:
             texts.append(_LABELLED)
         notes = [Note(Code.INPUT, text) for text in texts]
-        if self.task.slices and not image.metadata.place:
-            from gpuseg.batch.slices import doubts_about_order
-
-            notes += [Note(Code.SLICE_ORDER, text) for text in doubts_about_order(self.task.slices)]
+        notes += [Note(Code.SLICE_ORDER, text) for text in self._doubts]
         if options.counts_objects and not options.volume:
             notes += self._sections_notes
         return notes
