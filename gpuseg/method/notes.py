@@ -19,7 +19,7 @@ class Code(IntEnum):
     HINT = auto()  # Only for the console, since it may not apply.
     NO_OUTLINE = auto()
     ALPHA_IS_IMAGE = auto()
-    REMEDY = auto()
+    REPAIR = auto()
     NEGATIVE = auto()
     DROPPED = auto()
     CONSTANT = auto()
