@@ -141,7 +141,14 @@ IN_A_LONG_SPLIT = """if True:
 def test_ctrl_c_while_a_volume_is_split_is_no_crash():
     """As with a large volume, the worker is given up, and its loop returns while Python exits."""
     volume = save("v.tif", pictures.blobs((40, 200, 200)))
-    arguments = "segment", volume, "--volume", "--preset=nuclei", "--device=cpu"
+    arguments = (
+        "segment",
+        volume,
+        "--volume",
+        "--preset=nuclei",
+        "--pixel-size=1,1,1",
+        "--device=cpu",
+    )
     command = [sys.executable, "-c", IN_A_LONG_SPLIT, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=120)
     assert (done.returncode, done.stderr) == (130, "gpuseg: interrupted\n")

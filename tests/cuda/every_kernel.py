@@ -42,6 +42,7 @@ def decoders():
 
 def objects():
     asked = {"split": True, "measure": True, "exclude_edges": True, "fill_holes": True, "steps": 1}
+    asked["pixel_size"] = "1,1,1"
     for shape in (45, 70), (5, 19, 37):
         image = scenes.lit(scenes.blobs(shape))
         found, expected = (
