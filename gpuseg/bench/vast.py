@@ -80,7 +80,8 @@ def _check_beside_a_whole_read(source: Path, device: str) -> float:
     with tifffile.TiffFile(mask) as file:
         check(file.pages[0].is_tiled, "the mask is not tiled")
         check(
-            np.array_equal(file.asarray(), whole), "by rows, the mask is not that of a whole read"
+            np.array_equal(file.asarray() != 0, whole),
+            "by rows, the mask is not that of a whole read",
         )
     return record["fractions"][0]
 

@@ -1,22 +1,20 @@
 """A closer look at the pixels, taken only once the search has left a doubt."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from gpuseg.backend import Workspace
 from gpuseg.method.options import Options
-from gpuseg.method.planes import Plane
 from gpuseg.method.repairs import patches
 from gpuseg.method.results import Solution
 from gpuseg.method.unmatched import Unmatched, nearest
 from gpuseg.pipeline.device import Call, Device
-from gpuseg.pipeline.scenes import HeldPage, Page, Unreadable, planes_of, strips_of
+from gpuseg.pipeline.scenes import HeldPage, Page, planes_of
 
 _Found = TypeVar("_Found")
 
@@ -53,9 +51,10 @@ async def varies(pages: Sequence[Page], options: Options, device: Device) -> boo
 
 
 def _varies(pages: Sequence[Page], options: Options, workspace: Workspace) -> bool:
-    for _, plane in planes_of(pages, options):
+    for *_, plane in planes_of(pages, options):
         places = patches.patch_places(plane.pixels.shape, patches.COUNT, 0)
-        values = values_at(workspace, replace(plane, alpha=None), options, places)
+        with workspace:
+            values = workspace.values_at(replace(plane, alpha=None), options, places)
         if len(np.unique(values[np.isfinite(values)])) > 1:
             return True
     return False
@@ -65,7 +64,7 @@ def _nearest(
     pages: Sequence[Page], lacking: Sequence[float], options: Options, workspace: Workspace
 ) -> Unmatched:
     near: dict[float, dict[float, str]] = {value: {} for value in lacking}
-    for _, plane in planes_of(pages, options):
+    for *_, plane in planes_of(pages, options):
         for value, found in near.items():
             with workspace:
                 around = filter(math.isfinite, workspace.values_around(plane, options, value))
@@ -74,20 +73,22 @@ def _nearest(
     return {value: None if at is None else (at, near[value][at]) for value, at in best.items()}
 
 
-def values_at(
-    workspace: Workspace, plane: Plane, options: Options, places: np.ndarray
-) -> np.ndarray:
-    with workspace:
-        return workspace.values_at(plane, options, places)
+class Sample(NamedTuple):
+    values: list[np.ndarray]  # For each page, with NaN for what is left out or cannot be read.
+    spell: Callable[[float], str]
 
 
-def values_in(workspace: Workspace, page: Page, options: Options, places: np.ndarray) -> np.ndarray:
-    """Return a page's greys at `[..., (row, column)]`, with NaN for all that cannot be read."""
-    values = np.full(places.shape[:-1], np.nan)
-    with suppress(Unreadable):
-        for rows, _ in strips_of(page):
-            if (inside := (places[..., 0] >= rows.start) & (places[..., 0] < rows.stop)).any():
-                own = places[inside] - np.array([rows.start, 0], np.int32)
-                plane = page.read(rows).for_options(options)
-                values[inside] = values_at(workspace, plane, options, own)
-    return values
+def sample(workspace: Workspace, wanted: Mapping[Page, np.ndarray], options: Options) -> Sample:
+    """Read each page's greys at its places, which are `[..., (row, column)]`."""
+    values = {page: np.full(places.shape[:-1], np.nan) for page, places in wanted.items()}
+    spellings = {}
+    for page, top, plane in planes_of([*wanted], options):
+        places, inside = wanted[page], cast(Any, ...)
+        if page.by_rows:
+            inside = (places[..., 0] >= top) & (places[..., 0] < top + plane.pixels.shape[0])
+            places = places[inside] - np.array([top, 0], np.int32)
+        if places.size:
+            with workspace:
+                values[page][inside] = workspace.values_at(plane, options, places)
+        spellings[plane.pixels.dtype, plane.blends] = plane.spell
+    return Sample([*values.values()], spellings.popitem()[1] if len(spellings) == 1 else repr)

@@ -17,7 +17,7 @@ from gpuseg.method.repairs import layout, noise, patches, signs
 from gpuseg.method.results import Solution, Summary
 from gpuseg.pipeline import inspection
 from gpuseg.pipeline.device import Device
-from gpuseg.pipeline.scenes import Page, planes_of
+from gpuseg.pipeline.scenes import Page
 
 _Changes = dict[str, Any]
 _MOST_NOISY_PAGES = 16
@@ -64,7 +64,7 @@ async def by_alpha(
         only = edge((solution.low, solution.high), solution.lowest)
         if (colour := parameters.flat_value if parameters else only) is not None:
             return replace(options, alpha_colour=colour)
-    if not solution.pixels and await inspection.varies(pages, options, device):
+    if options.repair and not solution.pixels and await inspection.varies(pages, options, device):
         return replace(options, is_alpha_unused=True)
     return None
 
@@ -81,27 +81,23 @@ def _of_outliers(
 
     area = sum(page.area for page in pages)
     density = patches.COUNT / max(solution.pixels, area / _MOST_THINNING, patches.COUNT)
-    parts, sampled, spellings, seen = [], [], {}, 0
-    for page, plane in planes_of(pages, options):
-        first, seen = math.ceil(seen * density), seen + plane.area
-        if count := math.ceil(seen * density) - first:
-            places = patches.patch_places(plane.pixels.shape, count, first)
-            parts.append(inspection.values_at(workspace, plane, options, places))
-            sampled.append(page)
-            spellings[plane.pixels.dtype, plane.blends] = plane.spell
-    if not parts:
-        return {}
+    ends = np.ceil(np.cumsum([0, *(page.area for page in pages)]) * density).astype(int).tolist()
+    wanted = {
+        page: patches.patch_places(page.shape, end - first, first)
+        for page, first, end in zip(pages, ends, ends[1:], strict=False)
+        if end > first
+    }
+    parts, spell = inspection.sample(workspace, wanted, options)
     with np.errstate(all="ignore"):  # Fills are often the largest floats that there are.
         found = patches.judge(np.concatenate(parts), solution, summary, options)
     if found.fills and len(options.ignored) + len(found.fills) <= MAX_IGNORED:
-        fullest = sampled[np.argmax([np.isin(part, found.fills).mean() for part in parts])]
-        grid = inspection.values_in(workspace, fullest, options, layout.grid_places(fullest.shape))
-        may_be_ink = min(found.fills) <= summary.range[0] and (
-            options.dark
-            or (summary.range == (0, 255) and np.isin(grid, found.fills).mean() < signs.FEW)
-        )
-        if layout.lies_as_a_fill(np.isin(grid, found.fills), labels_of, found.is_clear, may_be_ink):
-            texts = [*map(spellings.popitem()[1] if len(spellings) == 1 else repr, found.fills)]
+        page = [*wanted][np.argmax([np.isin(part, found.fills).mean() for part in parts])]
+        (grid,), _ = inspection.sample(workspace, {page: layout.grid_places(page.shape)}, options)
+        is_fill = np.isin(grid, found.fills)
+        is_few_bytes = summary.range == (0, 255) and is_fill.mean() < signs.FEW
+        may_be_ink = min(found.fills) <= summary.range[0] and bool(options.dark or is_few_bytes)
+        if layout.lies_as_a_fill(is_fill, labels_of, found.is_clear, may_be_ink):
+            texts = [*map(spell, found.fills)]
             said = [f"{text} is a fill, so it is left out" for text in texts]
             return {"fills": (*options.fills, *map(float, texts)), "said": said}
     return _ranged(*found.bulk, "a few extreme pixels") if found.bulk else {}
@@ -123,7 +119,7 @@ def _of_noise(
     some = some[:: -(-len(some) // _MOST_NOISY_PAGES)]
     if (places := noise.tile_places(some[0].shape, len(some))) is None:
         return {}
-    tiles = np.concatenate([inspection.values_in(workspace, own, options, places) for own in some])
+    tiles = np.concatenate(inspection.sample(workspace, dict.fromkeys(some, places), options)[0])
     with np.errstate(all="ignore"):
         if np.isnan(tiles).mean() > 0.9 or not noise.is_noise(
             noise.without_specks(tiles), options.window

@@ -159,13 +159,13 @@ def spans(height: int, rows_that_fit: int, halo: int, unit: int) -> Iterator[tup
     return ((slice(row, min(row + step, height)), halo) for row in range(0, height, step))
 
 
-def planes_of(pages: Sequence[Page], options: Options) -> Iterator[tuple[Page, Plane]]:
-    """Yield all that can be read of the pages, each whole or as its strips, with its page."""
+def planes_of(pages: Sequence[Page], options: Options) -> Iterator[tuple[Page, int, Plane]]:
+    """Yield all that can be read of the pages, whole or in strips, with its page and first row."""
 
-    def read(page: Page) -> Iterator[tuple[Page, Plane]]:
+    def read(page: Page) -> Iterator[tuple[Page, int, Plane]]:
         with suppress(Unreadable):
             for rows, _ in strips_of(page):
-                yield page, page.read(rows).for_options(options)
+                yield page, rows.start, page.read(rows).for_options(options)
 
     for planes in read_each(lambda page: read(page) if page.by_rows else [*read(page)], pages):
         yield from planes

@@ -82,4 +82,4 @@ def test_a_closer_look_takes_slices_that_are_partly_encoded(device):
         picture[:, :32] = 0
         save(f"d/{number}.jpg", picture, progressive=number == 0, quality=100)
     (record,) = segment("d", "--volume", device=device)
-    assert "--ignore 0" in record["message"]
+    assert "0 is a fill" in record["message"]

@@ -49,7 +49,14 @@ CASES = {
     "unmatched": (PADDED, {"ignore": 7}),
     "left out": (PADDED, {"ignore": 0}),
     "fill": (PADDED, {}),
-    "one hump": (NOISE, {}),
+    "noise": (NOISE, {}),
+    "hot pixels": (
+        np.where(
+            (np.arange(80) // 2 == 9) & STROKES[:, :1] & (np.arange(72)[:, None] < 3), 65535, CELLS
+        ).astype("u2"),
+        {},
+    ),
+    "one hump": (NOISE + np.arange(80, dtype=np.uint8) // 20 % 2 * 14, {}),
     "blank": (0 * NOISE, {}),
     "blank, prepared": (NOISE // 8 + 200, {"preset": "document"}),
     "negative": (NEGATIVE, {"preset": "document"}),
@@ -227,7 +234,9 @@ def test_a_pipe(device, name):
         ("dropped", "clean-up removed"),
         ("unmatched", "no pixel has the value"),
         ("left out", "pixels left out"),
-        ("fill", "looks like a fill"),
+        ("fill", "0 is a fill"),
+        ("noise", "only noise"),
+        ("hot pixels", "extreme pixels"),
         ("one hump", "no two classes"),
         ("blank", "only one level"),
         ("blank, prepared", "nothing stands out"),

@@ -158,6 +158,8 @@ def test_porosity_of_a_padded_slice(segment):
 def test_a_blank_page_is_flagged(segment, window):
     save("x.png", noisy(np.full((300, 300), 225.5), 4).astype(np.uint8))
     records = segment("x.png", "--window", window)
+    assert records[0]["status"] == "constant" and "warning: only noise" in records.stderr
+    records = segment("x.png", "--window", window, "--no-repair")
     assert "no two classes" in records[0]["message"] and "warning" in records.stderr
 
 

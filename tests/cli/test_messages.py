@@ -34,7 +34,7 @@ def test_channels_are_summed_apart_and_a_repeated_warning_comes_once():
     stack = np.zeros((3, 2, 8, 8), np.uint8)
     stack[0, 0, :2], stack[1, 0, :4], stack[0, 1, :6] = 200, 100, 50
     save("s.tif", stack, imagej=True, metadata={"axes": "ZCYX"})
-    *pages, first, second, warning = lines(segment("s.tif"))
+    *pages, first, second, warning = lines(segment("s.tif", "--share=page"))
     assert len(pages) == 6 and pages[3] == "s.tif page 3 (channel 1) -> s_seg.tif: constant"
     assert "channel 0" in first and "thresholds differ" in first and "62.50% 37.50%" in first
     assert "channel 1" in second and "25.00% 75.00% in the 1 that" in second

@@ -104,11 +104,11 @@ def test_a_region_and_declared_gaps(by_rows):
     compare(by_rows, "a.tif", "--roi roi.png")
 
 
-def test_a_fill_is_still_warned_of(by_rows):
+def test_a_fill_is_still_left_out(by_rows):
     pixels = CELLS + 5000
     pixels[:, :70] = 0
     by_rows()
-    assert "--ignore 0" in segment(save("a.tif", pixels, **TILED))[0]["message"]
+    assert "0 is a fill" in segment(save("a.tif", pixels, **TILED))[0]["message"]
 
 
 @pytest.mark.parametrize("name", ["a.npy", "a.tif"])

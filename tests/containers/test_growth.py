@@ -26,7 +26,8 @@ def _small_limits(monkeypatch):
 
 
 def measure(path, is_volume):
-    segment(path, "--channel", 0, "--measure", "t.csv", *["--volume"] * is_volume, "-o", "a.tif")
+    whole = "--volume" if is_volume else "--share=page"
+    segment(path, "--channel", 0, "--measure", "t.csv", whole, "-o", "a.tif")
     keywords = {"channel": 0, "measure": True, "device": "cpu", "volume": is_volume}
     scenes = [PIXELS] if is_volume else PIXELS.swapaxes(0, 1)
     axes = "CZYX" if is_volume else "CYX"

@@ -93,7 +93,11 @@ def test_one_kind_of_output_does_not_replace_another():
 
 @pytest.mark.parametrize(
     "options",
-    ["--preset nuclei --channel 1", "--volume --pixel-size 1,1,2um --classes 3", "--channel 0"],
+    [
+        "--preset nuclei --channel 1 --share page",
+        "--volume --pixel-size 1,1,2um --classes 3",
+        "--channel 0",
+    ],
 )
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_every_column_is_known_as_gpusegs(options, suffix):

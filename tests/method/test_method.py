@@ -134,7 +134,7 @@ def test_window_1_on_dibco(device, year, published):
 def test_the_swarm_finds_the_optimum_of_public_images():
     hits = []
     for path in sorted(DATA.glob("truth/*/images/*")):
-        exact = run("cpu", pictures.read(path), search="exact")
+        exact = run("cpu", pictures.read(path), search="exact", repair=False)
         for seed in range(5):
             options = Options(seed=seed)
             found = summarise(solve(exact.histogram, options), options, 0)

@@ -61,7 +61,7 @@ def test_each_optimiser_beats_random_search(device, search, topology):
 def test_a_very_dark_image_gets_a_valid_partition(device, search):
     dark = np.minimum(np.random.default_rng(0).geometric(0.8, (64, 64)) - 1, 3).astype(np.uint8)
     dark[5, 5], dark[20, 9], dark[40, 50], dark[63, 0] = 4, 5, 6, 255
-    options = {"device": device, "search": search, "classes": CLASSES}
+    options = {"device": device, "search": search, "classes": CLASSES, "repair": False}
     for effort in {}, {"particles": 1, "steps": 0}, {"particles": 9, "steps": 30}:
         for polish in False, True:
             found = gpuseg.segment(dark, polish=polish, **options, **effort)

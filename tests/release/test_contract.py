@@ -13,6 +13,7 @@ from tests.release import observe
 from tests.systems import needs_posix
 
 pytestmark = pytest.mark.usefixtures("folder")
+NEW_DEFAULTS = {"segment --share": "auto"}  # Each has its upgrade step in the changelog.
 CONTRACTS = {
     path.parent.name: json.loads(path.read_text())
     for path in sorted(Path(__file__).parent.glob("*/contract.json"))
@@ -28,7 +29,8 @@ def test_flags(released):
     now = observe.flags()
     for name, flag in released["flags"].items():
         assert set(flag["choices"]) <= set(now[name]["choices"]), name
-        assert {**now[name], "choices": flag["choices"]} == flag, name
+        default = NEW_DEFAULTS.get(name, flag["default"])
+        assert {**now[name], "choices": flag["choices"]} == {**flag, "default": default}, name
 
 
 def test_signatures(released):

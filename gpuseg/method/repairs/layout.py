@@ -26,8 +26,8 @@ def lies_as_a_fill(
     may_be_ink: bool,
 ) -> bool:
     """Judge a grid's flags. With `is_clear`, the other pixels fall into two classes."""
-    if not is_fill.any():  # It is a line between the grid's own.
-        return is_clear
+    if not is_fill.any() or is_fill.all():  # One or the other is a line between the grid's own.
+        return is_clear and not may_be_ink
     labels, filled = labels_of(is_fill), is_fill.sum()
     if is_clear and not may_be_ink and _is_scale_bar(labels):
         return True
@@ -46,7 +46,9 @@ def lies_as_a_fill(
         return False
     rim = np.concatenate([is_fill[0], is_fill[-1], is_fill[:, 0], is_fill[:, -1]])
     if filled > picture:
-        return bool(is_clear and not rim.all() and picture > _SMALLEST_PICTURE * is_fill.size)
+        is_framed = picture > _MOSTLY * (np.ptp(np.nonzero(~is_fill), axis=1) + 1).prod()
+        is_large = not rim.all() and picture > _SMALLEST_PICTURE * is_fill.size
+        return bool(is_clear and (is_framed or is_large))
     is_thick = 2 * pieces.sum() > near.sum()  # Unlike a stroke of a pen.
     return bool((rim.any() and is_thick) or (is_clear and not may_be_ink))
 
