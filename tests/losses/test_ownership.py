@@ -93,7 +93,11 @@ def test_one_kind_of_output_does_not_replace_another():
 
 @pytest.mark.parametrize(
     "options",
-    ["--preset nuclei --channel 1", "--volume --pixel-size 1,1,2um --classes 3", "--channel 0"],
+    [
+        "--preset nuclei --channel 1 --share page",
+        "--volume --pixel-size 1,1,2um --classes 3",
+        "--channel 0",
+    ],
 )
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_every_column_is_known_as_gpusegs(options, suffix):
@@ -144,7 +148,7 @@ def test_nothing_is_lost_within_a_zarr():
 
 
 @pytest.mark.parametrize(
-    "name", ["m.mrc", "m.nii.gz", "m.NII", "m.geojson", "m.h5", "m.nrrd", "m.czi", "m.csv", "m.zip"]
+    "name", ["m.mrc", "m.mrc.gz", "m.geojson", "m.h5", "m.nrrd", "m.czi", "m.csv", "m.zip"]
 )
 def test_the_name_of_a_file_does_not_become_a_folder(name):
     save("a.png", TWO)
