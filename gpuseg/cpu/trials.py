@@ -55,7 +55,7 @@ class Field:
             noise, slopes[place] = self._noise / 2**trial.halvings, own_slopes
             loops.try_diameter(greys, trial.sign, trial.diameter, noise, mask[place], depths[place])
         if not mask.any():
-            return Found(*np.empty((len(Found._fields), 0)))
+            return Found.joined([])
 
         labeller, whole = _split(mask)
         area = labeller.extents(whole)[:, AREA].astype(float)

@@ -3,30 +3,33 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from gpuseg.method import preparation
 from gpuseg.method.options import Options
-from gpuseg.method.preparation import FULL, Parameters, Statistics
+from gpuseg.method.preparation import CONTRAST_BITS, FULL, Parameters, Statistics
 from gpuseg.method.survey import Survey
 
 # The radii of blur, each with the diameter from which an object is blurred so for its texture's
 # sake, and the contrast over noise under which any is. Spots are too small for either.
 _BLURS = (3, 56, 4), (1, 24, 40)
 _LARGEST_SPOT = 6
-
-# A dim object is stretched to its own peak as far down as this share of the objects' contrast,
-_DIMMEST = 0.5
-_CLUTTER = 25  # or this many times the background's own contrast,
-_MOST = 1.5  # up to this many times the contrast of the objects that voted.
-_WIDER = 0.67
+_LEAST=0
+_CLUTTER = 25  # An object's peak counts as at least this many times the background's own contrast.
 
 
 def draft(statistics: Statistics, options: Options, integers: bool, survey: Survey) -> Parameters:
     low, high = statistics.range
-    typical = 0
-    if survey.diameter and high > low:
-        typical = math.ceil(min(survey.depth / (high - low), 1) * FULL) or FULL
-    objects = max(survey.diameter / 2, 2.0), typical
-    parameters = preparation.draft(statistics, options, integers, options.rules.widest / 3, objects)
+
+    def fine(depth: float) -> int:
+        """Return a depth in fine levels: 0 without objects, and FULL if it is not known."""
+        if not (survey.diameter and high > low):
+            return 0
+        return math.ceil(min(depth / (high - low), 1) * FULL) or FULL
+
+    size, typical = max(survey.diameter / 2, 2.0), fine(survey.depth)
+    wider = options.rules.widest / preparation.BRIGHT.radius_per_size
+    parameters = preparation.draft(statistics, options, integers, wider, (size, typical))
     # Whole numbers hide a noise of up to a third of their step.
     noise = max(preparation.noise_of(statistics), preparation.unit_of(statistics, integers) / 3)
     blurs = [r for r, least, ratio in _BLURS if survey.diameter >= least or typical < ratio * noise]
@@ -34,6 +37,7 @@ def draft(statistics: Statistics, options: Options, integers: bool, survey: Surv
         parameters,
         blur=max(blurs, default=0) * (options.denoise and survey.diameter > _LARGEST_SPOT),
         negative=(survey.sign < 0) != options.dark,
+        faintest=fine(survey.faintest),
         rival=survey.rival,
     )
 
@@ -41,9 +45,14 @@ def draft(statistics: Statistics, options: Options, integers: bool, survey: Surv
 def with_stretch(parameters: Parameters, statistics: Statistics, options: Options) -> Parameters:
     if options.clip != "auto":
         return preparation.with_stretch(parameters, statistics, options)
-    typical = parameters.typical
-    clutter, contrast = preparation.background_and_objects(statistics.contrasts, typical, False)
-    if not (contrast and options.local_contrast):
+    # Roots, and a cap, keep a few brilliant objects from leaving the others in the background.
+    roots = np.sqrt(np.minimum(preparation.bin_floors(CONTRAST_BITS), 2 * parameters.typical))
+    clutter, contrast = preparation.class_medians(statistics.contrasts, roots, _LEAST * (parameters.faintest % FULL))
+    if not (parameters.typical and contrast):
+        return replace(parameters, low=0, high=0)
+    if not options.local_contrast:
         return replace(parameters, low=0 if parameters.cell else clutter, high=contrast)
-    floor = max(_DIMMEST * contrast, min(_CLUTTER * clutter, _MOST * min(typical, contrast)))
-    return replace(parameters, low=0, high=min(math.ceil(floor), FULL))
+    typical = parameters.typical if parameters.typical < FULL else contrast
+    usual, cluttered = options.rules.floors
+    floor = min(usual * contrast, parameters.faintest), min(_CLUTTER * clutter, cluttered * typical)
+    return replace(parameters, low=0, high=min(math.ceil(max(floor)), FULL))

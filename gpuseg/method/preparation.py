@@ -53,7 +53,7 @@ class _Side(NamedTuple):
     least_object: float  # In typical contrasts: a fainter pixel is no typical object.
 
 
-_INK, _BRIGHT = _Side(1.25, 2.0, 0.85), _Side(0.5, 3.0, 0.7)
+_INK, BRIGHT = _Side(1.25, 2.0, 0.85), _Side(0.5, 3.0, 0.7)
 
 
 class Statistics(NamedTuple):
@@ -94,7 +94,8 @@ class Parameters:
     speck: int  # The automatic minimum size.
     low: int = 0  # The contrasts that are stretched over all levels; equal for a blank image.
     high: int = FULL
-    rival: float = 0.0  # As in `Survey`.
+    faintest: int = 0  # These two are as in `Survey`, the first in fine levels.
+    rival: float = 0.0
     negative: bool = False  # Its fine levels are turned once more.
     # The rest are for pages only.
     mixed: bool = False  # It has light and dark marks, and is folded so that all are dark.
@@ -197,7 +198,7 @@ def draft(
 
     cell = reach = 0
     if options.flatten:
-        automatic = (_INK if options.divides else _BRIGHT).radius_per_size * size * wider
+        automatic = (_INK if options.divides else BRIGHT).radius_per_size * size * wider
         radius = automatic if isinstance(options.flatten, str) else options.flatten
         cell = max(2, round(min(_CELL_PER_SIZE * size, radius / 3)), math.ceil(radius / MOST_REACH))
         reach = max(1, round(radius / cell))
@@ -245,7 +246,7 @@ def _objects(ridges: np.ndarray, unit: int, dark: bool) -> tuple[float, int]:
     cap = _quantile(shares.sum(axis=0), _DEBRIS_CAP, RIDGE_BITS)
     energies = shares * np.minimum(floors, cap) ** 2
     octaves = np.arange(OCTAVES)
-    energy = energies.sum(axis=1) / 2.0 ** ((_INK if dark else _BRIGHT).size_bias * octaves)
+    energy = energies.sum(axis=1) / 2.0 ** ((_INK if dark else BRIGHT).size_bias * octaves)
     peak = np.maximum(energy - energy.max() / 2, 0)
     size = 2.0 ** (1 + (peak * octaves).sum() / peak.sum())
     return float(size), _quantile(energies[energy.argmax()], 0.5, RIDGE_BITS)
@@ -257,7 +258,7 @@ def with_stretch(parameters: Parameters, statistics: Statistics, options: Option
         typical = parameters.typical
         if options.dark and options.flatten:
             typical = min(typical * FULL // parameters.paper, FULL)
-        low, high = background_and_objects(contrasts, typical, options.dark)
+        low, high = _background_and_objects(contrasts, typical, options.dark)
     elif isinstance(options.clip, tuple):
         shares = sorted(1 - part / 100 if options.dark else part / 100 for part in options.clip)
         low, high = (_quantile(contrasts, share, CONTRAST_BITS) for share in shares)
@@ -267,24 +268,28 @@ def with_stretch(parameters: Parameters, statistics: Statistics, options: Option
     return replace(parameters, low=low, high=high)
 
 
-def background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tuple[int, int]:
+def _background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tuple[int, int]:
     """Return the median contrasts of background and objects, or (0, 0) if there are no objects.
 
     A 1D Otsu split tells them apart, whatever share of the image each covers. The typical
     contrast keeps it off noise and debris.
     """
-    floors, total = bin_floors(CONTRAST_BITS), max(counts.sum(), 1)
-    share = counts.cumsum() / total
+    floors = bin_floors(CONTRAST_BITS)
     capped = floors if dark else np.minimum(floors, _BRIGHTEST_OBJECT * typical)
-    moment = (counts * capped).cumsum() / total
-    between = (moment - share * moment[-1]) ** 2 / np.maximum(share * (1 - share), 1e-15)
     deepest = _quantile(counts, 1, CONTRAST_BITS)
-    least = (_INK if dark else _BRIGHT).least_object * min(typical, deepest)
+    least = (_INK if dark else BRIGHT).least_object * min(typical, deepest)
+    low, high = class_medians(counts, capped, least)
+    return (low, high) if typical and high > (FAINTEST_INK if dark else 0) else (0, 0)
+
+
+def class_medians(counts: np.ndarray, values: np.ndarray, least: float = 0) -> tuple[int, int]:
+    """Split contrasts by 1D Otsu on their bins' `values`, but not under `least`, and give medians."""
+    floors, total = bin_floors(CONTRAST_BITS), max(counts.sum(), 1)
+    share, moment = counts.cumsum() / total, (counts * values).cumsum() / total
+    between = (moment - share * moment[-1]) ** 2 / np.maximum(share * (1 - share), 1e-15)
     is_object = floors > max(floors[between.argmax()], least)
-    high = _quantile(counts * is_object, 0.5, CONTRAST_BITS)
-    if typical == 0 or high <= (FAINTEST_INK if dark else 0):
-        return 0, 0
-    return _quantile(counts * ~is_object, 0.5, CONTRAST_BITS), high
+    low, high = (_quantile(counts * own, 0.5, CONTRAST_BITS) for own in (~is_object, is_object))
+    return low, high
 
 
 def quiet_percent(options: Options) -> int:

@@ -13,9 +13,13 @@ class Rules(NamedTuple):
     reads_ink: bool = False  # Edges are measured, solids filled in, and negatives turned.
     # For cells and particles.
     surveys: bool = False  # Trials find the size. Specks go first, and the brightest colour counts.
-    finds_stain: bool = False  # Haematoxylin is taken from what looks like H&E.
+    seeks_nuclei: bool = False  # They are the haematoxylin of H&E, and are never a crowd of grains.
+    sharpest: float = 1.5  # An outline's vote grows up to this many times the usual sharpness.
     voters: int = 0  # So many objects of one size spare the survey a closer look.
     widest: float = 0.0  # The background passes under objects this many diameters wide.
+    # A dim object is stretched to its own peak as far down as this many times the objects'
+    # contrast or, in a cluttered image, as this many times that of the objects that voted.
+    floors: Pair = (0.7, 2.0)
     # For tissue.
     saturation_range: Pair | None = None  # For 8 bits.
     speck_share: float = 0.0  # The automatic minimum size, as a share of the page.
@@ -37,15 +41,15 @@ _ADAPTIVE = {
     "min_size": "auto",
 }
 _PAGE = {**_ADAPTIVE, "object": "dark", "min_edge": 95}
-_CELLS = {**_ADAPTIVE, "sharpen": 0.0, "gamma": 0.75}
+_CELLS = {**_ADAPTIVE, "sharpen": 0.0, "gamma": 0.6}
 _COUNTED = {**_CELLS, "gamma": 0.9, "fill_holes": True, "split": True}
 # Local contrast would lift the glow above and below each object, which joins them along z.
 _IN_VOLUMES = {"local_contrast": False, "gamma": 1.8}
 
 _FOR_PAGES = Rules("pages", reads_ink=True)
-_FOR_CELLS = Rules("cells", surveys=True, voters=6, widest=4)
-_FOR_NUCLEI = _FOR_CELLS._replace(finds_stain=True, voters=20, widest=2)
-_FOR_PARTICLES = _FOR_CELLS._replace(voters=20, widest=4)
+_FOR_CELLS = Rules("cells", surveys=True, voters=6, widest=3.3, floors=(1.3, 0.6))
+_FOR_NUCLEI = Rules("cells", surveys=True, seeks_nuclei=True, voters=20, widest=2)
+_FOR_PARTICLES = Rules("cells", surveys=True, sharpest=1.5, voters=20, widest=4)
 # Glass lies below this range, and all but the palest stain above, so that the threshold falls
 # between those two and not between pale and dense tissue. Specks are a share of the slide's area,
 # so that every level of a pyramid keeps the same pieces.

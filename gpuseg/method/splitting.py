@@ -19,9 +19,10 @@ BYTES_PER_PIXEL = 16  # Classes, labels, basins and distances, with little to sp
 # In radii.
 _BLUR = 0.2
 _DIP = 0.04  # Two peaks with a shallower saddle are one object's.
+_DIP_IN_STACKS = 0.025  # Between nuclei in a stack, whose blur along z fills in their waists.
+_THINNEST = 0.25  # What has no peak this high is no object of that radius.
 # In discs or balls of that radius.
 _LEAST_PART = 0.22
-_SPECK = 0.11
 
 Weights = tuple[int, int, int]
 
@@ -62,31 +63,32 @@ def _round_area(radius: int, weights: Weights, is_volume: bool) -> float:
     return math.pi * y * x * (max(4 / 3 * z, 1) if is_volume else 1)
 
 
-def speck_area(radius: int, weights: Weights, is_volume: bool) -> int:
-    """Return the area below which an object is too small to be a nucleus."""
-    return round(_SPECK * _round_area(radius, weights, is_volume))
+def are_thin(objects: np.ndarray, basins: np.ndarray, radius: int) -> np.ndarray:
+    """Tell of each object that `merge` gave whether it is too thin to be one of this radius."""
+    return np.bincount(objects[1:], basins[:, PEAK] >= _THINNEST * radius)[1:] == 0
 
 
 def merge(
-    basins: np.ndarray, saddles: np.ndarray, radius: int, weights: Weights, is_volume: bool
+    basins: np.ndarray, saddles: np.ndarray, radius: int, weights: Weights, is_volume: bool, is_blurred: bool = False
 ) -> np.ndarray:
     """Merge basins into objects, and return each basin's object, after a 0 for the background.
 
     In rounds, each region may join the one across its highest saddle: first those that barely
-    rise above it, and then the small ones.
+    rise above it, and then the small ones. A volume from a microscope `is_blurred`.
     """
     areas, peaks = (np.append(0, basins[:, column].astype(np.int64)) for column in (AREA, PEAK))
     pairs, heights = saddles.astype(np.int64).T
     order = np.lexsort((pairs, heights))  # A saddle's place in it settles all ties.
     ends, heights = np.stack(np.divmod(pairs[order], 1 << 32)), heights[order]
     objects, least = np.arange(len(areas)), _LEAST_PART * _round_area(radius, weights, is_volume)
+    dip = radius * (_DIP_IN_STACKS if is_volume and is_blurred else _DIP)
     for by_size in False, True:
         while len(heights):
             highest = np.full(len(areas), -1)
             np.maximum.at(highest, ends.ravel(), np.tile(np.arange(len(heights)), 2))
             own = np.flatnonzero(highest >= 0)
             saddle = highest[own]
-            joins = areas[own] < least if by_size else peaks[own] - heights[saddle] <= _DIP * radius
+            joins = areas[own] < least if by_size else peaks[own] - heights[saddle] <= dip
             if not joins.any():
                 break
             numbers = numbered(smallest_joined(len(areas), *ends[:, saddle[joins]]))

@@ -10,19 +10,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuseg.method.presets import Rules
+
 TRIED = 10.0, 14.0  # The diameters that are tried on each halving of the image, in its own pixels,
 SMALLEST = 7.0, 5.0  # and those that only the image itself gets.
 
-_ROUND = 0.9  # An object votes only if it fills more of the ellipse with the same moments.
+_ROUND = 0.85  # An object votes only if it fills more of the ellipse with the same moments.
 _CUT = 0.5  # Its vote counts this much for each side of the window that it touches.
 _FAINTEST = 30  # Its depth times its diameter must be this many times the noise.
 _FLATTEST = 1.15  # Outlines must be this many times steeper than the image mostly is.
+_USUAL, _SHARPEST, _P1, _P2, _BIAS = 0, 1.5, 1, 2, .5
+_FAINT_SHARE = 0.1  # So many of the voters may be fainter than the faintest that is allowed for.
 _POOL = 0.3  # Votes count for sizes within about this many octaves.
 _SIZES = np.arange(0, 13, 1 / 8)  # Sizes are the diameters' binary logarithms.
 _APART = 1.25  # Sizes that are more octaves apart are rivals.
 _CLOSE = 0.2  # A rival with this share of the top score gets a closer look,
 _DOUBT = 0.7  # and one with this share a warning.
 _NEIGHBOURS = 0.75  # The closer look takes in trials within so many octaves.
+
+# Round objects may be only the grains of a texture, if under this share of their trials' objects
+# are this round, and their outlines are under so many times as steep as the image mostly is.
+_GRAINS_SHARE, _GRAINS_FIT, _GRAINS_EDGE = 0.6, 0.93, 5.5
+_GIANTS_ABOVE = 0.3, 2.2  # Between so many octaves larger, trials may then find a few objects
+_GIANT_DEPTH, _GIANT_AREA = 2, 3  # with so many times the median depth and area of a crowd
+_CROWD = 20  # of at least so many, and with half of all its energy.
 
 
 class Survey(NamedTuple):
@@ -31,6 +42,7 @@ class Survey(NamedTuple):
     diameter: float = 0.0  # In pixels; 0 if nothing stands out.
     sign: int = 1  # -1 for objects that are darker than their background.
     depth: float = 0.0  # How far a typical object stands out, in the input's units; 0 if unknown.
+    faintest: float = 0.0  # The same for the faintest objects that are round and of this size.
     rival: float = 0.0  # Another diameter that is nearly as likely, if there is one.
 
 
@@ -58,9 +70,14 @@ class Found(NamedTuple):
     usual: np.ndarray  # and the window's median slope.
     noise: np.ndarray
 
+    @property
+    def size(self) -> np.ndarray:
+        return np.log2(self.area * (4 / math.pi)) / 2
+
     @staticmethod
     def joined(parts: Sequence["Found"]) -> "Found":
-        return Found(*map(np.concatenate, zip(*parts, strict=True)))
+        none = np.empty((len(Found._fields), 0))
+        return Found(*map(np.concatenate, zip(none, *parts, strict=True)))
 
 
 class Candidate(NamedTuple):
@@ -68,7 +85,9 @@ class Candidate(NamedTuple):
     size: float
     sign: int
     depth: float
+    faintest: float
     voters: float  # About how many objects have decided it.
+    may_be_grains: bool = False
 
 
 def ladder(side: int, signs: Collection[int], diameter: float = 0.0) -> list[Trial]:
@@ -85,13 +104,13 @@ def worth_a_look(trials: Sequence[Trial], ranked: Sequence[Candidate]) -> list[T
     return [
         own
         for own in trials
-        if not close or any(own.sign == each.sign and _is_near(own, each.size) for each in close)
+        if not close or any(_bears_on(own, each) for each in close)
     ]
 
 
 def is_settled(ranked: Sequence[Candidate], voters: int) -> bool:
     """Tell whether so many objects have voted for one candidate that no other is close."""
-    if not ranked or ranked[0].voters < voters:
+    if not ranked or ranked[0].voters < voters or ranked[0].may_be_grains:
         return False
     return len(ranked) == 1 or ranked[1].score < _CLOSE * ranked[0].score
 
@@ -105,40 +124,85 @@ def verdict(ranked: Sequence[Candidate]) -> Survey:
         for own in others
         if own.score > _DOUBT * best.score and abs(own.size - best.size) > _APART
     ]
-    return Survey(round(2**best.size, 1), best.sign, best.depth, round(rivals[0]) if rivals else 0)
+    rival = round(rivals[0]) if rivals else 0
+    return Survey(round(2**best.size, 1), best.sign, best.depth, best.faintest, rival)
 
 
-def candidates(found: Found) -> list[Candidate]:
+def candidates(found: Found, rules: Rules) -> list[Candidate]:
     """Count the votes. Return the best size of each polarity and its rival, the likeliest first."""
-    size = np.log2(found.area * (4 / math.pi)) / 2
+    size = found.size
     shape = ((found.fit - _ROUND) / (1 - _ROUND)).clip(0, 1) * _CUT**found.sides
     shape *= (1 - abs(size - found.tried)).clip(0) * (found.depth * 2**size > _FAINTEST * found.noise)
-    votes = shape * found.area * found.weight * found.edge**2 / 2 ** (found.tried / 2)
+    say = shape * found.area * found.weight * (found.edge > 0)
+    if not say.any():
+        return []
+    sharp = np.minimum(found.edge, rules.sharpest * _quantile(found.edge, say * found.edge))
+    votes = say * sharp**2 / 2 ** (found.tried / 2)
     ranked = []
     for sign in 1, -1:
-        own = np.flatnonzero((found.sign == sign) & (votes > 0))
-        if not len(own):
+        if not len(own := np.flatnonzero((found.sign == sign) & (votes > 0))):
             continue
         pooled = np.exp(-0.5 * ((_SIZES[:, None] - size[own]) / _POOL) ** 2) * votes[own]
         tally = pooled.sum(axis=1)
-        is_peak = (tally >= np.roll(tally, 1)) & (tally >= np.roll(tally, -1))
-        top = tally.argmax()
+        is_peak, top = (tally >= np.roll(tally, 1)) & (tally >= np.roll(tally, -1)), tally.argmax()
         for peak in {top, (tally * is_peak * (abs(_SIZES - _SIZES[top]) > _APART)).argmax() or top}:
             shares = pooled[peak] / tally[peak]
             if (shares * found.edge[own] / found.usual[own]).sum() < _FLATTEST:
                 continue
-            order = found.depth[own].argsort()
-            running = (shares / found.edge[own])[order].cumsum()
-            depth = found.depth[own[order[running.searchsorted(running[-1] / 2)]]]
-            mean, voters = (shares * size[own]).sum(), 1 / (shares**2).sum()
-            ranked.append(Candidate(float(tally[peak]), float(mean), sign, float(depth), voters))
-    return sorted(ranked, reverse=True)
+            depth = _quantile(found.depth[own], shares / sharp[own])
+            faintest = _quantile(found.depth[own], shares / sharp[own] ** 2, _FAINT_SHARE)
+            mean, voters = float((shares * size[own]).sum()), 1 / (shares**2).sum()
+            ranked.append(Candidate(float(tally[peak]), mean, sign, depth, faintest, voters))
+    ranked.sort(reverse=True)
+    if ranked and rules.seeks_nuclei and _may_be_grains(found, ranked[0]):
+        ranked[0] = ranked[0]._replace(may_be_grains=True)
+    return ranked
+
+
+def with_giants(ranked: list[Candidate], found: Found) -> list[Candidate]:
+    """Put a few large, brilliant objects of any shape in place of a best candidate that is grains.
+
+    Chromosomes in a grainy cytoplasm are such.
+    """
+    if not (ranked and (best := ranked[0]).may_be_grains):
+        return ranked
+    for tried in np.unique(found.tried)[::-1]:
+        own = (found.tried == tried) & (found.sign == best.sign)
+        if own.sum() < _CROWD or not _GIANTS_ABOVE[0] < tried - best.size < _GIANTS_ABOVE[1]:
+            continue
+        area, depth = found.area[own], found.depth[own]
+        giant = (depth > _GIANT_DEPTH * np.median(depth)) & (area > _GIANT_AREA * np.median(area))
+        energy = area * depth**2
+        if giant.sum() < 2 or 2 * energy[giant].sum() < energy.sum():
+            continue
+        size, typical = (_quantile(each[giant], energy[giant]) for each in (found.size[own], depth))
+        if size - best.size > _GIANTS_ABOVE[0] and abs(size - tried) < 1:
+            return [Candidate(best.score, size, best.sign, typical, typical, giant.sum())]
+    return ranked
 
 
 def looks_stained(colours: np.ndarray) -> bool:
     """Tell whether these 8-bit pixels have the light pink or purple of haematoxylin and eosin."""
     red, green, blue = colours[..., :3].mean(axis=(0, 1))
     return bool(min(red, blue) > max(80, green + 5))
+
+
+def _may_be_grains(found: Found, best: Candidate) -> bool:
+    own = (abs(found.tried - best.size) < 0.5) & (found.sign == best.sign) & (found.sides == 0)
+    area, mass = found.area[own], (found.area * found.depth)[own]
+    is_ragged = mass[found.fit[own] > _GRAINS_FIT].sum() < _GRAINS_SHARE * mass.sum()
+    return bool(is_ragged and (area * (found.edge / found.usual)[own]).sum() < _GRAINS_EDGE * area.sum())
+
+
+def _bears_on(trial: Trial, candidate: Candidate) -> bool:
+    may_find_giants = candidate.may_be_grains and 0 < trial.size - candidate.size < _GIANTS_ABOVE[1]
+    return trial.sign == candidate.sign and (may_find_giants or _is_near(trial, candidate.size))
+
+
+def _quantile(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> float:
+    order = values.argsort(kind="stable")
+    running = weights[order].cumsum()
+    return float(values[order[running.searchsorted(running[-1] * share)]])
 
 
 def _is_near(trial: Trial, size: float) -> bool:

@@ -158,6 +158,7 @@ class Labelling:
         self._whole = next(self._slabs()) if len(self._spans) == 1 else None
         # Clean-up has dropped a page's small objects, but splitting makes new ones.
         self._least = options.least_voxels if len(shape) == 3 or options.split else 0
+        self._thin: Any = False  # Whether each object is too thin, once they are split.
         self._unsummed: set[str] = set()  # The channels whose sums are left to the second pass.
         self._likely_step: float | None = None
         self._placed: PlacedMoments | None = None
@@ -286,10 +287,10 @@ class Labelling:
         labeller.find_basins(splitting.blurs(radius, weights))
         basins, saddles = slab.extents_now(), labeller.saddles()
         radius = given or splitting.radius_of(basins)  # A clump is thicker than its parts.
-        objects = splitting.merge(basins, saddles, radius, weights, is_volume)
-        labeller.renumber(objects)
+        objects = splitting.merge(basins, saddles, radius, weights, is_volume, options.rules.surveys)
         if options.rules.surveys and options.min_size == "auto" and not options.sorts_by_size:
-            self._least = splitting.speck_area(radius, weights, is_volume)
+            self._thin = splitting.are_thin(objects, basins, radius)
+        labeller.renumber(objects)
         return int(objects.max())
 
     def _sides(self) -> tuple[float, ...]:
@@ -313,7 +314,7 @@ class Labelling:
         """Leave a row in the tables for each object. Return the area of the too small ones."""
         components, tables = self._seams.join(), self._seams.tables
         extents = tables[EXTENTS, ""]
-        is_small = extents[:, AREA] < self._least
+        is_small = (extents[:, AREA] < self._least) | self._thin
         is_cut = (extents[:, ON_FRAME] > 0) & bool(self._options.exclude_edges)
         kept = ~(is_small | is_cut | self._has_other_size(extents[:, AREA]))
         too_small, numbers = int(extents[is_small, AREA].sum()), np.append(0, kept.cumsum() * kept)

@@ -42,7 +42,7 @@ async def surveyed(
             break
     if diameter:
         sign = found.sign if found.diameter else _signs(own)[0]
-        return own, Survey(diameter, sign, found.depth)
+        return own, Survey(diameter, sign, found.depth, found.faintest)
     return own, found
 
 
@@ -81,7 +81,7 @@ def _on_host(plane: Plane, workspace: Workspace) -> Plane:
 
 
 def _are_stained(planes: Sequence[Plane], options: Options) -> bool:
-    if not options.rules.finds_stain or options.channel is not None or options.object == "bright":
+    if not options.rules.seeks_nuclei or options.channel is not None or options.object == "bright":
         return False
     return any(
         plane.blends
@@ -107,16 +107,14 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
     fields = [Field(own, step / unit) for own in greys]
     ranked: list[survey.Candidate] = []
     for side in _GLANCE, _LOOK:
-        found = [
-            field.objects(trials, side)
-            for field in fields
-            if (trials := survey.worth_a_look(survey.ladder(field.side, _signs(options), diameter), ranked))
-        ]
-        ranked = survey.candidates(Found.joined(found)) if found else []
+        ladders = (survey.ladder(field.side, _signs(options), diameter) for field in fields)
+        chosen = zip(fields, [survey.worth_a_look(own, ranked) for own in ladders], strict=True)
+        found = Found.joined([field.objects(trials, side) for field, trials in chosen if trials])
+        ranked = survey.candidates(found, options.rules)
         if survey.is_settled(ranked, options.rules.voters):
             break
-    best = survey.verdict(ranked)
-    return best._replace(depth=best.depth * unit)
+    best = survey.verdict(survey.with_giants(ranked, found))
+    return best._replace(depth=best.depth * unit, faintest=best.faintest * unit)
 
 
 def _greys(plane: Plane, options: Options) -> np.ndarray | None:

@@ -89,6 +89,7 @@ struct Tile {
 constexpr int BINS = 64;
 
 // Returns the median heights of the two classes that Otsu's rule makes of the heights' roots.
+// The second is infinite if no height is above the noise.
 static std::pair<float, float> class_medians(Tile &heights, float noise) {
     float top = 1e-20f;
     for (int y = 0; y < heights.height; y += 2)
@@ -115,8 +116,13 @@ static std::pair<float, float> class_medians(Tile &heights, float noise) {
         while (bin < BINS - 1 && (rank -= counts[bin]) > 0) ++bin;
         return height_of(bin);
     };
-    return {ranked(lower / 2), best > 0 ? ranked((lower + total) / 2) : 0};
+    return {ranked(lower / 2), best > 0 ? ranked((lower + total) / 2) : INFINITY};
 }
+
+// A pixel is object above half its local peak. That is at least DIMMEST times the objects' contrast,
+// and CLUTTER times the background's, up to MOST times the objects'.
+constexpr float DIMMEST = 0.1f, CLUTTER = 25, MOST = 2.5f;
+constexpr float CLEAR = 19;  // Over the diameter, this is six times the share of noise that blur leaves.
 
 // Segments a picture as if its objects had this diameter, and were bright once times `sign`. Each
 // object pixel gets a 1 in `mask`, and each pixel its height above the background in `depths`.
@@ -145,14 +151,14 @@ static void try_diameter(View<const float> greys, float sign, float diameter, fl
             for (int x = 0; x < width; ++x) coarse[x] -= under[x];
             for (int x = 0; x < width; ++x) depth[x] = grey[x] - under[x];
         });
-        const auto [clutter, contrast] = class_medians(smooth, 6 * noise / (0.32f * diameter));
-        const float floor = max(contrast / 2, min(25 * clutter, 1.5f * contrast));
-        const float cut = contrast > 0 ? 0.42f : INFINITY;
+        const auto [clutter, contrast] = class_medians(smooth, CLEAR * noise / diameter);
+        const float over_clutter = min(CLUTTER * clutter, MOST * contrast);
+        const float floor = max(max(DIMMEST * contrast, over_clutter), 2 * CLEAR * noise / diameter);
         smooth.slide(int(0.4f * diameter + 0.5f), spare, most);
         each([&](int y) {
             const float *const peak = smooth.row(y), *const depth = depths[y];
             u8 *const to = mask[y];
-            for (int x = 0; x < width; ++x) to[x] = depth[x] > cut * max(peak[x], floor);
+            for (int x = 0; x < width; ++x) to[x] = 2 * depth[x] > max(peak[x], floor);
         });
     });
 }
