@@ -54,6 +54,7 @@ def segment(
     object: str | None = None,
     invert: bool = False,
     preset: str | None = None,
+    scale: int | str | None = None,
     flatten: int | str | None = None,
     sharpen: float | None = None,
     denoise: bool | None = None,

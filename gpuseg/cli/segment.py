@@ -182,6 +182,9 @@ def _settings(given: dict[str, Any]) -> Settings:
         "draws_objects": given["render"] == "objects",
     }
     options = _fill(Options, given | implied)
+    is_book = format == "pdf" and options.rules.reads_ink and options.may_enlarge
+    if is_book and given["scale"] is None:
+        options = dataclasses.replace(options, scale="auto")
     return _fill(
         Settings, given | {"options": options, "format": format, "measures_as_csv": in_csv}
     )

@@ -7,7 +7,7 @@ from operator import attrgetter
 import numpy as np
 
 from gpuseg.compute.layouts import Layout, Unit, constants
-from gpuseg.compute.queue import Launch, LevelStrip, Queue
+from gpuseg.compute.queue import Launch, LevelStrip, Queue, aligned
 from gpuseg.method.options import Options
 from gpuseg.method.preparation import (
     CONTRAST_BITS,
@@ -28,22 +28,26 @@ from gpuseg.method.preparation import (
     Parameters,
     Statistics,
     bin_floors,
-    gamma_table,
+    gamma_tables,
     highest_ground,
     quiet_percent,
 )
 
 _NUMBERS = (
-    *("cell", "reach", "blur", "darkest_paper", "typical", "low", "high"),
+    *("cell", "reach", "darkest_paper", "typical", "low", "high"),
     *("paper", "strong_edge", "ink_edge", "lift"),
 )
-_FROM_PARAMETERS = dict.fromkeys(_NUMBERS, "i") | {"quarters": "B"}
-_FROM_PARAMETERS |= dict.fromkeys(("negative", "mixed", "spotless"), "?")
+_FROM_PARAMETERS = dict.fromkeys(_NUMBERS, "i") | {"blur": "B", "quarters": "B"}
+_FROM_PARAMETERS |= dict.fromkeys(("negative", "mixed", "spotless", "bold"), "?")
 _numbers_of, _NO_PARAMETERS = attrgetter(*_FROM_PARAMETERS), (0,) * len(_FROM_PARAMETERS)
 _PIXELS_PER_BLOCK = 2048
 _FINE_STRIP = Layout(
     "FineStrip", fine="P", valid="P", contrast="P", solids="P", grids="P", scratch="P", pitch="i",
-    width="i", height="i", top="i", rows="i", slot="i", **_FROM_PARAMETERS,
+    width="i", height="i", top="i", rows="i", slot="i", **_FROM_PARAMETERS, _="2x",
+)  # fmt: skip
+_ENLARGEMENT = Layout(
+    "Enlargement", fine="P", valid="P", large_fine="P", large_valid="P", pitch="i", large_pitch="i",
+    width="i", height="i",
 )  # fmt: skip
 _RIDGE_BINS = len(bin_floors(RIDGE_BITS))
 STATISTICS = Layout(
@@ -76,6 +80,7 @@ UNITS = DESPECKLE, GATHER, SLIDE, FOLD, BACKGROUND, FIELD, CONTRAST, EDGES = [
     Unit(f"prepare/{stem}", checks=_CHECKS + _OWN_CHECKS.get(stem, ""))
     for stem in ("despeckle", "gather", "slide", "fold", "background", "field", "contrast", "edges")
 ]
+ENLARGE = Unit("prepare/enlarge", checks=_ENLARGEMENT.checks)  # Few runs need it loaded.
 
 
 @dataclass(slots=True)
@@ -104,7 +109,7 @@ class Preparer:
     def __init__(self, queue: Queue) -> None:
         queue.load(UNITS)
         self._queue, self._capacity = queue, 0
-        self._table = queue.allocate(GAMMA_STEPS)
+        self._table = queue.allocate(2 * GAMMA_STEPS)
         self._table_sent: object = None
         self.strips: list[FineStrip] = []
 
@@ -114,7 +119,7 @@ class Preparer:
             self._host = self._queue.allocate_shared(capacity * STATISTICS.size)
             self._memory, self._capacity = self._queue.allocate(self._host.nbytes), capacity
         self.statistics = self._queue.clear(int(self._memory), slots * STATISTICS.size)
-        if self._table_sent is not (table := gamma_table(options)):
+        if self._table_sent is not (table := gamma_tables(options)):
             self._queue.put(table, int(self._table))
             self._table_sent = table
 
@@ -151,6 +156,20 @@ class Preparer:
         """Wait, and return each slot's statistics, which stay valid until the next call."""
         host = self._host[: self._slots * STATISTICS.size]
         return unpack_statistics(self._queue.fetch(self.statistics, host))
+
+    def enlarge(self, scale: int) -> list[LevelStrip]:
+        """Replace the strips with some that are `scale` times as large, and return their layouts."""
+        take, layouts, described = self._queue.arena.take, [], []
+        for small in (strip.layout for strip in self.strips):
+            width, height, top, rows = (scale * length for length in small[4:8])
+            pitch = aligned(width, self._queue.row_alignment)
+            planes = take(2 * pitch * height), small.valid and take(pitch * height)
+            layouts.append(LevelStrip(*planes, 0, pitch, width, height, top, rows, small.slot))
+            sizes = small.pitch, pitch, small.width, small.height
+            described.append(_ENLARGEMENT.pack(small.levels, small.valid, *planes, *sizes))
+        self._queue.over(layouts, described, _PIXELS_PER_BLOCK)(ENLARGE, "enlarge", "i", scale)
+        self.take(layouts)
+        return layouts
 
     def flatten(self, by_slot: Sequence[Parameters], counts: bool) -> None:
         options, self._is_flat = self._options, True

@@ -122,7 +122,7 @@ class Workspace(ABC):
 
     def flatten(self, strips: Sequence[Strip], by_slot: Sequence[Parameters]) -> None:
         """Find the contrasts by each slot's parameters, and add them into the slots' statistics."""
-        self._refine(strips)
+        self._enlarge(strips)
         self._preparer.flatten(by_slot, counts=True)
         self._mark("prepare")
 
@@ -156,6 +156,8 @@ class Workspace(ABC):
         Without a `drawing`, write what the host needs to clean up a strip itself.
         """
         held, classes = self._levels_of(strips, by_slot), Drawing.labels(self._options.classes)
+        if self._scale > 1:
+            strips = [strip.enlarged(self._scale) for strip in strips]
         if drawing and self._options.cleans_up:
             drawn = [each._replace(labels=self._room_for_classes(each)) for each in held]
             self._draw(drawn, classes)
@@ -242,7 +244,7 @@ class Workspace(ABC):
         if self._given is not None:
             self._mark("")  # Time spent waiting for the host to bring strips belongs to no stage.
         self.queue.recycle()
-        self._given, self._is_refined, self._has_levels = strips, False, False
+        self._given, self._is_refined, self._has_levels, self._scale = strips, False, False, 1
         options, take = self._options, self._arena.take
         self._planes = self._bring(
             [strip.plane for strip in strips], [strip.slot for strip in strips]
@@ -277,13 +279,20 @@ class Workspace(ABC):
             self._preparer.accept(self._strips)
             self._is_refined = True
 
+    def _enlarge(self, strips: Sequence[Strip]) -> None:
+        """Make the fine levels at the mask's size. Only the first statistics need the input's."""
+        self._refine(strips)
+        if self._scale != self._options.factor:
+            self._scale = self._options.factor
+            self._strips = self._preparer.enlarge(self._scale)
+
     def _levels_of(
         self, strips: Sequence[Strip], by_slot: Sequence[Parameters]
     ) -> list[LevelStrip]:
         self._take(strips)
         if self._sources and not self._has_levels:
             if by_slot:
-                self._refine(strips)
+                self._enlarge(strips)
                 self._preparer.stretch(by_slot)
             else:
                 self._sources.quantise()

@@ -108,7 +108,7 @@ class CudaWorkspace(Workspace):
         options, whole = self._options, []
         for index, (strip, held) in enumerate(zip(strips, drawn, strict=True)):
             parameters = by_slot[strip.slot] if by_slot else None
-            limits = least_size(parameters, options, strip.plane.area), sure_slope(parameters)
+            limits = least_size(parameters, options, held.width * held.rows), sure_slope(parameters)
             contrast = self._preparer.strips[index].contrast if options.min_edge else 0
             solids = self._preparer.strips[index].solids if parameters else 0
             outputs = [self._room(output, strip) for output in strip.outputs[:2]]

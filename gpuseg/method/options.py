@@ -35,7 +35,9 @@ MAX_PARTICLES = 1024  # A population is run by one block of threads.
 MAX_STEPS = 100_000
 MAX_IGNORED = 16  # They travel in a launch's parameters.
 MAX_FLATTEN = 16_384
+MAX_SCALE = 8
 MAX_EDGE = 95  # Nearer to the mean, every object of a clean image could be dropped.
+_LARGEST_DOUBLED = 6_000_000  # A4 at 250 dpi. A finer scan has pixels enough for its letters.
 
 
 class Declared(NamedTuple):
@@ -74,6 +76,10 @@ class Options:
     range: Pair | None = _option("pixels", TwoNumbers(), metavar="LO,HI",
         help="The values to spread over 256 levels. Default: measured, or 0 to 255 for 8 bits.")
 
+    scale: int | str = _option("prepare", Whole(1, MAX_SCALE, ("auto",)), plain=1,
+        metavar="N|auto",
+        help="Enlarge a page N times, up to 8; auto doubles one with thin strokes. Default: auto "
+        "for a PDF with document or print, else 1.")
     flatten: int | str = _option("prepare", Whole(0, MAX_FLATTEN, ("auto",)), plain=0,
         is_flag=False, flag_value="auto", metavar="RADIUS|auto",
         help="Even out the background. Objects must be narrower than twice RADIUS. 0 is off.")
@@ -148,6 +154,7 @@ class Options:
         self._set("sharpen", self.sharpen_quarters / 4)
         self._check_search()
         self._check_levels()
+        self._check_scale()
         if self.pixel_size and self.dpi:
             raise UsageError("pixel_size and dpi both set the calibration: give one")
 
@@ -155,7 +162,25 @@ class Options:
     def prepares(self) -> bool:
         """Tell whether the image is prepared, so that its levels are not the input's."""
         changes = self.flatten, self.sharpen, self.denoise, self.clip != "off", self.gamma != 1
-        return bool(self.rules.module) or any(changes)
+        return bool(self.rules.module) or any(changes) or self.scale != 1
+
+    @functools.cached_property
+    def factor(self) -> int:
+        """Return how many times the image is enlarged. With `auto`, the driver may yet double it."""
+        return 1 if isinstance(self.scale, str) else self.scale
+
+    @functools.cached_property
+    def doubled(self) -> "Options":
+        return replace(self, scale=2)
+
+    def may_double(self, area: int) -> bool:
+        """Tell whether a page of this area is doubled if its strokes are thin."""
+        return self.scale == "auto" and area <= _LARGEST_DOUBLED
+
+    @property
+    def may_enlarge(self) -> bool:
+        """Tell whether nothing is asked for that is measured in the input's own pixels."""
+        return not (self.volume or self.finds_objects)
 
     @functools.cached_property
     def cleans_up(self) -> bool:
@@ -284,6 +309,15 @@ class Options:
         needs_parameters = self.min_edge or (self.min_size == "auto" and not self.rules.speck_share)
         if needs_parameters and not self.prepares:
             raise UsageError("min_edge and an automatic min_size need flatten or a preset")
+
+    def _check_scale(self) -> None:
+        if self.scale == "auto" and not self.rules.reads_ink:
+            raise UsageError("scale auto goes by a page's strokes: give preset document or print")
+        if self.scale != 1 and not self.may_enlarge:
+            raise UsageError(
+                "scale is for pages, and does not go with volume, or with measuring, splitting, "
+                "numbering or excluding objects"
+            )
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)

@@ -33,6 +33,7 @@ _MIXED = 0.5  # A negative whose mean lies further up its range may have dark ma
 # Paper is spotless if its median ridge is under this share of the ink's. That is in blocks of 8,
 # where the scanner's noise has averaged out and stains have not.
 _MOTTLE, _MOTTLE_OCTAVE = 0.02, 2
+_THIN = 2.5
 _THINNEST = 2  # The least size that the statistics can show.
 _FILTERS = "sharpen", "local_contrast", "clip"  # Whoever changes one of these gets all as given.
 
@@ -57,6 +58,8 @@ def draft(statistics: Statistics, options: Options, integers: bool) -> Parameter
     if options.flatten in ("auto", 0) and _is_bitonal(statistics):
         unfiltered = replace(parameters, blur=0, quarters=0, cell=0, reach=0, speck=0, sure_slope=0)
         return replace(unfiltered, bitonal=True, low=statistics.lowest, high=statistics.highest)
+    is_thin = parameters.size < _THIN * options.factor
+    parameters = replace(parameters, thin=is_thin and parameters.typical > 0 and not parameters.blur)
     if negative and parameters.cell and _is_mixed(statistics):
         parameters = replace(parameters, mixed=True, paper=FULL)
     elif (
@@ -64,7 +67,7 @@ def draft(statistics: Statistics, options: Options, integers: bool) -> Parameter
         and not parameters.blur
         and _is_spotless(statistics, parameters)
     ):
-        parameters = replace(parameters, spotless=True, quarters=0)
+        parameters = replace(parameters, spotless=True, quarters=0, bold=is_thin and options.factor > 1)
     darkest = np.interp(parameters.typical / parameters.paper, _CONTRASTS, _DARKEST_PAPERS)
     return replace(
         parameters,

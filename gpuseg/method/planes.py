@@ -192,6 +192,11 @@ class Strip:
     outputs: Outputs  # Of the whole plane,
     row: int = 0  # in which its own rows start here.
 
+    def enlarged(self, scale: int) -> "Strip":
+        """Return the strip with its rows counted as in outputs that are `scale` times as large."""
+        top, rows, row = scale * self.top, scale * self.rows, scale * self.row
+        return Strip(self.plane, top, rows, self.slot, self.outputs, row)
+
 
 @dataclass(frozen=True)
 class Drawing:

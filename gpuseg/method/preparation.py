@@ -45,6 +45,7 @@ _SPECK = 0.25  # The automatic minimum size, in squared object sizes.
 # Between these shares of its peak, a cell goes from black to white. So neither the noise below nor
 # the texture above has a say in the threshold, and the outline lies at about a third of the peak.
 _FOOT, _SHOULDER = 0.125, 0.7
+_BOLD_GAMMAS = 1.6, 2.1
 
 
 class _Side(NamedTuple):
@@ -95,6 +96,7 @@ class Parameters:
     quarters: int  # Of sharpening.
     darkest_paper: int
     speck: int  # The automatic minimum size.
+    scale: int = 1  # The mask has this many pixels along each of the input's.
     low: int = 0  # The contrasts that are stretched over all levels; equal for a blank image.
     high: int = FULL
     noise: int = 0  # Its standard deviation; for cells only.
@@ -102,6 +104,8 @@ class Parameters:
     negative: bool = False  # Its fine levels are turned once more.
     mixed: bool = False  # It has light and dark marks, and is folded so that all are dark.
     spotless: bool = False  # It gets no sharpening and no local contrast.
+    bold: bool = False  # It gets the second of `gamma_tables`.
+    thin: bool = False  # Enlarging it would make it more legible.
     bitonal: bool = False
     has_solids: bool = False
     ink_edge: int = FULL  # Near a higher edge the stretch is no longer than that edge,
@@ -123,7 +127,7 @@ class Parameters:
 def least_size(parameters: Parameters | None, options: Options, area: int) -> int:
     """Return the fewest pixels that an object needs to be kept, on a page of this `area`."""
     if options.min_size != "auto":
-        return options.min_size
+        return min(options.min_size * options.factor**2, 2**31 - 1)
     share = options.rules.speck_share
     return parameters.speck if parameters and not share else round(share * area)
 
@@ -137,12 +141,15 @@ def describe(parameters: Parameters | None, options: Options, area: int) -> dict
     described = options.preparation
     if parameters:
         described.update(
+            scale=parameters.scale,
             object_size=round(parameters.size, 2),
             flatten_radius=parameters.cell * parameters.reach,
             blur_radius=parameters.blur,
         )
         if parameters.spotless:
             described.update(sharpen=0.0, local_contrast=False)
+        if parameters.bold:
+            described.update(gamma=bold_gamma(options))
     described["min_size_pixels"] = least_size(parameters, options, area)
     return described
 
@@ -188,19 +195,21 @@ def draft(
     """Work out all parameters but the stretch, for an image of `integers` or of floats.
 
     An automatic radius is `wider` times the usual one. With `spots`, bright objects may be tiny.
+    The statistics are the input's, but lengths come out in the mask's pixels.
     """
     low, high = statistics.range
     size, contrast = _objects(statistics.ridges, unit_of(statistics, integers), options.dark, spots)
+    size *= options.factor
 
     noise = noise_of(statistics)
     blur = 0
     if options.denoise and contrast < _CLEAN_SNR * noise:
-        blur = 1 if contrast >= _NOISY_SNR * noise else 3
+        blur = 1 if contrast >= _NOISY_SNR * noise and options.factor == 1 else 3
 
     cell = reach = 0
     if options.flatten:
         automatic = (_INK if options.dark else _BRIGHT).radius_per_size * size * wider
-        radius = automatic if isinstance(options.flatten, str) else options.flatten
+        radius = automatic if isinstance(options.flatten, str) else options.flatten * options.factor
         cell = max(2, round(min(_CELL_PER_SIZE * size, radius / 3)), math.ceil(radius / MOST_REACH))
         reach = max(1, round(radius / cell))
 
@@ -221,6 +230,7 @@ def draft(
         quarters=options.sharpen_quarters,
         darkest_paper=max(paper * _DARKEST_PAPER // 100, 1),
         speck=round(_SPECK * size**2),
+        scale=options.factor,
     )
 
 
@@ -298,16 +308,20 @@ def quiet_percent(options: Options) -> int:
     return 40 if options.clip == "auto" else 0
 
 
-def gamma_table(options: Options) -> np.ndarray:
-    """Return the table that gives a level for each stretched contrast."""
-    return _gamma_table(
-        options.gamma, options.dark, options.rules.steep_ramp and options.clip == "auto"
-    )
+def bold_gamma(options: Options) -> float:
+    """Return the gamma that keeps the pale parts of thin strokes, which enlarging makes paler."""
+    return _BOLD_GAMMAS[options.factor > 1]
+
+
+def gamma_tables(options: Options) -> np.ndarray:
+    """Return the tables that give a level for each stretched contrast: the usual, and the bold."""
+    steep = options.rules.steep_ramp and options.clip == "auto"
+    return _gamma_tables((options.gamma, bold_gamma(options)), options.dark, steep)
 
 
 @functools.cache
-def _gamma_table(gamma: float, dark: bool, steep: bool) -> np.ndarray:
+def _gamma_tables(gammas: Pair, dark: bool, steep: bool) -> np.ndarray:
     ramp = np.linspace(0, 1, GAMMA_STEPS)
     if steep:
         ramp = ((ramp - _FOOT) / (_SHOULDER - _FOOT)).clip(0, 1)
-    return np.rint(255 * (1 - ramp if dark else ramp) ** gamma).astype(np.uint8)
+    return np.rint([255 * (1 - ramp if dark else ramp) ** g for g in gammas]).astype(np.uint8)

@@ -21,7 +21,7 @@ from gpuseg.method.results import Solution, Summary, noting
 from gpuseg.pipeline import inspection, summaries
 from gpuseg.pipeline.device import Call, Device, Room
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, HeldPage, Page, Scene, entries
-from gpuseg.pipeline.stages import Answer, Job
+from gpuseg.pipeline.stages import Answer, Job, Thin
 from gpuseg.system.coroutines import Turn, wait_for
 
 if TYPE_CHECKING:
@@ -53,6 +53,10 @@ class SceneResult:
     objects: "Sequence[ObjectTable]" = ()  # A table for each page or volume, if they are found.
     unmatched: Unmatched | None = None  # With `Options.ignore`. Another scene may yet match.
 
+    @property
+    def scale(self) -> int:
+        return self.answer.parameters.scale if self.answer.parameters else 1
+
 
 @dataclass
 class Sink:
@@ -80,7 +84,10 @@ async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
     from gpuseg.pipeline.parts import Parts
 
     parts = Parts(pages, own := options.for_slices, device)
-    solution = (answer := await parts.search(None)).solution(own)
+    try:
+        solution = (answer := await parts.search(None)).solution(own)
+    except Thin:
+        return await fit(pages, options.doubled, device)
     colour = summaries.one_colour(solution, answer.parameters, own)
     if parts.has_alpha and colour is not None:
         return await fit(pages, replace(options, alpha_colour=colour), device)
@@ -93,7 +100,7 @@ async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
     low, high = summary.range
     given_range = options.range if parts.value_range == OWN_LEVELS or low == high else (low, high)
     given = replace(options, verify=False, threshold=summary.thresholds or None, range=given_range)
-    return Model(given, noting(summary, *notes), answer.parameters)
+    return Model(replace(given, scale=own.factor), noting(summary, *notes), answer.parameters)
 
 
 def room_for(scene: Scene, sink: Sink, device: Device) -> Room:
@@ -126,9 +133,12 @@ async def apply(
     """
     scene = hold(scene, model.options, sink, room, device.codecs)
     outputs = _new_outputs(scene, model.options, sink, room)
-    options, scene, answer, solution, parts = await _search(
-        model, scene, outputs, sink, device, room
-    )
+    try:
+        options, scene, answer, solution, parts = await _search(
+            model, scene, outputs, sink, device, room
+        )
+    except Thin:
+        return await apply(replace(model, options=model.options.doubled), scene, sink, device, room, turn)
     own, areas = options.for_slices, (scene.area, scene.pages[0].area)
     result = SceneResult(
         summaries.of_answer(answer, solution, own, *areas), solution, answer, outputs
@@ -179,7 +189,7 @@ def _new_outputs(scene: Scene, options: Options, sink: Sink, room: Room) -> Outp
     is_one_page = len(scene.shape) == 2
     if not (scene.is_held or (is_one_page and options.looks_at_objects)):
         return None
-    outer, (height, width) = scene.shape[:-2], scene.shape[-2:]
+    outer, (height, width) = scene.shape[:-2], (options.factor * n for n in scene.shape[-2:])
     return Outputs(
         room.allocate(outer + sink.drawing.shape(height, width), np.uint8),
         room.allocate((*outer, height, -(-width // 8)), np.uint8) if sink.marks_dropped else None,

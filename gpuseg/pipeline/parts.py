@@ -112,6 +112,8 @@ class Parts:
         )
         step = next(order)
         while True:
+            if stages.is_thin(step, 0, options, max(page.area for page in self._pages)):
+                raise stages.Thin
             if step.limits:
                 self._sums.limit_range(*step.limits)
             self._request = _Request(options, self.value_range, self._sums.known(), step)
@@ -156,7 +158,7 @@ class Parts:
                 if self._outputs:
                     strip.outputs = self._outputs[number]
                 else:
-                    shape = self._drawing.shape(strip.rows, strip.plane.pixels.shape[1])
+                    shape = self._drawing.shape(*self._enlarged(strip.rows, strip))
                     strip.outputs, strip.row = Outputs(part.room.allocate(shape, "u1")), 0
             await self._within_budget(list(strips.values()), partial(self._draw, part.room, turn))
             writes = [] if self._outputs else [self._take(*own) for own in strips.items()]
@@ -165,7 +167,8 @@ class Parts:
                 write()
 
     async def _draw(self, room: Room, turn: Turn, strips: Sequence[Strip]) -> None:
-        if self._options.cleans_up and strips[0].rows < strips[0].outputs.mask.shape[0]:
+        rows = strips[0].rows * self._options.factor
+        if self._options.cleans_up and rows < strips[0].outputs.mask.shape[0]:
             timings, lost = await self._clean_strip(strips[0], turn)
         else:
             timings, lost = await self._device.run(
@@ -180,10 +183,10 @@ class Parts:
         from gpuseg.cpu.objects.removal import ObjectRemover
 
         options, parameters = self._options, self._answer.parameters
-        shape = strip.plane.pixels.shape[:2]
+        shape = self._enlarged(strip.plane.pixels.shape[0], strip)
         with self._device.room() as room:
             own = Outputs(
-                room.allocate((strip.rows, shape[1]), "u1"),
+                room.allocate(self._enlarged(strip.rows, strip), "u1"),
                 contrasts=room.allocate(shape, "u2") if options.min_edge else None,
                 solids=room.allocate(shape, "u1") if parameters and parameters.has_solids else None,
             )
@@ -192,12 +195,16 @@ class Parts:
             await wait_for(turn)
             if strip.row == 0:
                 self._remover = ObjectRemover(options, strip.outputs, self._store)
-            self._remover.add(strip, own)
+            self._remover.add(strip := strip.enlarged(options.factor), own)
         if strip.row + strip.rows < strip.outputs.mask.shape[0]:
             return timings, 0
         return timings, self._remover.finish(
             self._answer.solution(options), parameters, self._drawing
         )
+
+    def _enlarged(self, rows: int, strip: Strip) -> tuple[int, int]:
+        """Return the shape that so many of a strip's rows have in the outputs."""
+        return rows * self._options.factor, strip.plane.pixels.shape[1] * self._options.factor
 
     def _store(self, output: Any, rows: np.ndarray) -> None:
         if isinstance(output, np.ndarray):

@@ -35,6 +35,10 @@ class Pass:
     limits: Sequence[float] = ()  # If there are any, the slots' ranges are first cut at these.
 
 
+class Thin(Exception):
+    """`--scale auto` has found thin strokes, so the work must start again with `Options.doubled`."""
+
+
 _FIND_RANGE = Pass(Workspace.find_range)
 _Passes = Generator[Pass, list[Statistics], Any]
 
@@ -56,6 +60,11 @@ def passes(
 def gathers(step: Pass) -> bool:
     """Tell whether the host needs this pass's statistics, and so must wait for the device."""
     return step.stage is not Workspace.find_range and step.stage is not Workspace.count
+
+
+def is_thin(step: Pass, slot: int, options: Options, page_area: int) -> bool:
+    """Tell whether a slot's pages are to be doubled, as far as is known before this pass."""
+    return options.may_double(page_area) and bool(step.by_slot) and step.by_slot[slot].thin
 
 
 def _find_parameters(
@@ -86,7 +95,10 @@ def _with_margins(stage: Any, options: Options, settled: Sequence[Parameters]) -
     halo = max(options.window // 2, 2)  # The clean-up looks two rows up.
     if not settled:
         return Pass(stage, halo)
-    return Pass(stage, halo + settled[0].halo, settled[0].cell or 1, settled)
+    halo += settled[0].halo
+    if options.factor > 1:  # Strips are cut before they are enlarged.
+        halo = halo // options.factor + 2
+    return Pass(stage, halo, settled[0].cell or 1, settled)
 
 
 class Answer(NamedTuple):
@@ -111,12 +123,14 @@ class Job(Work[Answer]):
     value_range: Pair | None
     drawing: Drawing
     parameters: Parameters | None = None  # Found on the way, unless it is given.
+    page_area: int = field(init=False)
     area: int = field(init=False)
     footprint: int = field(init=False)
 
     def __post_init__(self) -> None:
         first = self.strips[0].plane
-        self.area = first.area * len(self.strips)
+        self.page_area = first.area
+        self.area = self.page_area * len(self.strips) * self.options.factor**2
         self.footprint = footprint(first, self.options, self.value_range) * len(self.strips)
 
     def can_join(self, other: "Job") -> bool:
@@ -129,7 +143,7 @@ class Job(Work[Answer]):
 
     def steps(self, workspace: Workspace) -> Steps[Answer]:
         (answer,) = yield from together(workspace, [self])
-        if isinstance(answer, NotDecoded):
+        if isinstance(answer, Exception):
             raise answer
         return answer
 
@@ -139,6 +153,8 @@ def footprint(plane: Plane, options: Options, value_range: Pair | None) -> int:
     pixels = plane.pixels
     as_levels = plane.holds_levels(options, value_range)
     each = _PREPARING_BYTES * options.prepares + _REMOVAL_BYTES * options.cleans_up
+    if options.factor > 1:
+        each = (each + 4) * options.factor**2 + 2
     if isinstance(pixels, DeviceArray):  # It needs no copy.
         return plane.area * (each + (0 if as_levels and pixels.strides[1] == 1 else 3))
     each += pixels.dtype.itemsize * (pixels.shape[2] if pixels.ndim == 3 else 1)
@@ -146,7 +162,7 @@ def footprint(plane: Plane, options: Options, value_range: Pair | None) -> int:
     return plane.area * (each + (1 if as_levels else 4)) + scratch
 
 
-def together(workspace: Workspace, jobs: Sequence[Job]) -> Steps[list[Answer | NotDecoded]]:
+def together(workspace: Workspace, jobs: Sequence[Job]) -> Steps[list[Answer | Exception]]:
     """Run jobs that can join, each in a slot of its own. They share each stage's time by area."""
     first, strips, given = jobs[0], [], [job.parameters for job in jobs if job.parameters]
     if first.footprint > workspace.budget:
@@ -159,22 +175,26 @@ def together(workspace: Workspace, jobs: Sequence[Job]) -> Steps[list[Answer | N
     order = passes(options, first.value_range, dtypes, given if len(given) == len(jobs) else ())
     with workspace:
         workspace.begin(options, first.value_range, len(jobs))
-        step = next(order)
-        while step.stage is not Workspace.count:
+        step, thin = next(order), [False] * len(jobs)
+        while step.stage is not Workspace.count and not all(thin):
             if step.limits:
                 workspace.limit_ranges(step.limits)
             step.stage(workspace, strips, step.by_slot)
             if gathers(step):
                 yield
             step = order.send(workspace.statistics() if gathers(step) else [])
-        workspace.count(strips, step.by_slot)
-        workspace.search()
-        workspace.draw(strips, step.by_slot, first.drawing)
+            thin = [is_thin(step, slot, options, job.page_area) for slot, job in enumerate(jobs)]
+        if not all(thin):
+            workspace.count(strips, step.by_slot)
+            workspace.search()
+            workspace.draw(strips, step.by_slot, first.drawing)
         yield
         timings, refused = workspace.finish()
+        if all(thin):
+            return [NotDecoded() if slot in refused else Thin() for slot in range(len(jobs))]
         solutions, lost = workspace.packed_solutions(), workspace.lost()
         details = [*map(workspace.details, range(len(jobs)))] if options.trace else None
-    answers: list[Answer | NotDecoded] = []
+    answers: list[Answer | Exception] = []
     by_area = {(whole_area := sum([job.area for job in jobs])): timings}
     for slot, job in enumerate(jobs):
         if (own := by_area.get(job.area)) is None:
@@ -182,7 +202,6 @@ def together(workspace: Workspace, jobs: Sequence[Job]) -> Steps[list[Answer | N
             own = by_area[job.area] = {stage: ms * share for stage, ms in timings.items()}
         parameters = step.by_slot[slot] if step.by_slot else None
         found = solutions[slot], parameters, lost[slot] if lost else None, own
-        answers.append(
-            NotDecoded() if slot in refused else Answer(*found, details[slot] if details else None)
-        )
+        answer = Thin() if thin[slot] else Answer(*found, details[slot] if details else None)
+        answers.append(NotDecoded() if slot in refused else answer)
     return answers

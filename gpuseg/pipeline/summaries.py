@@ -41,6 +41,7 @@ def of_answer(
     answer: Answer, solution: Solution, options: Options, area: int, page_area: int
 ) -> Summary:
     """Sum up an answer for `area` pixels, with what preparation found and clean-up dropped."""
+    area, page_area = area * options.factor**2, page_area * options.factor**2
     parameters, lost, summary = answer.parameters, answer.lost, summarise(solution, options, area)
     if options.alpha_colour is not None and summary.status == "ok":
         summary = noting(summary, _ALPHA_IS_IMAGE)

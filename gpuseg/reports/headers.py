@@ -18,7 +18,7 @@ _HEADERS = {
         r"|(timings|decode|upload|prepare|histogram|search|label|download|encode|total)_ms"
         r"|object|flatten|sharpen|denoise|clip|local_contrast|gamma|min_size|min_edge|object_size"
         r"|flatten_radius|blur_radius|min_size_pixels|fill_holes|split|exclude_edges"
-        r"|dropped|objects|slices|series|channel_name|digest",
+        r"|dropped|objects|slices|series|channel_name|scale|digest",
     ),
     "table": (
         "input page channel object",

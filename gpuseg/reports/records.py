@@ -28,7 +28,7 @@ TIMED = (
 # These go last, so that the others keep their places.
 _LATER_COLUMNS = (
     *("fill_holes", "split", "exclude_edges", "objects", "slices"),
-    *("series", "channel_name"),
+    *("series", "channel_name", "scale"),
 )
 _DTYPE_KINDS = {"u": "uint", "i": "int", "f": "float"}
 

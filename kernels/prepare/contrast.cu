@@ -109,8 +109,9 @@ STAGE(count_contrasts, FineStrip, Statistics *statistics) {
 // `low` gives the table's first level; `high`, or with `local` a higher peak, its last. Where the
 // peak is under `quiet` per cent of the stretch, all is background. Beside a page's faint ink,
 // `high` is lower. The levels take the room of the fine levels.
-STAGE(stretch, FineStrip, const u8 *gamma_table, int local, int quiet) {
+STAGE(stretch, FineStrip, const u8 *gamma_tables, int local, int quiet) {
     const FineStrip strip = work.strip();
+    const u8 *const gamma_table = gamma_tables + GAMMA_STEPS * strip.bold;
     __shared__ Spread highs;
     __shared__ Upsampled peaks;
     __shared__ u16 steps[ROWS][COLUMNS];

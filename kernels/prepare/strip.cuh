@@ -45,10 +45,10 @@ struct FineStrip {
     int *scratch;  // For the card's slides.
     int pitch, width, height, top, rows, slot;
     // From the parameters.
-    int cell, reach, blur, darkest_paper, typical, low, high;
+    int cell, reach, darkest_paper, typical, low, high;
     int paper, strong_edge, ink_edge, lift;
-    u8 quarters;
-    bool negative, mixed, spotless;
+    u8 blur, quarters;
+    bool negative, mixed, spotless, bold;
 
     __device__ i64 place(int y, int x) const { return i64(y) * pitch + x; }
     __device__ bool owns(int y) const { return u32(y - top) < u32(rows); }
