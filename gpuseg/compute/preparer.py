@@ -37,13 +37,13 @@ _NUMBERS = (
     *("cell", "reach", "darkest_paper", "typical", "low", "high"),
     *("paper", "strong_edge", "ink_edge", "lift"),
 )
-_FROM_PARAMETERS = dict.fromkeys(_NUMBERS, "i") | {"blur": "B", "quarters": "B"}
+_FROM_PARAMETERS = dict.fromkeys(_NUMBERS, "i") | dict.fromkeys(("blur", "quarters", "rim"), "B")
 _FROM_PARAMETERS |= dict.fromkeys(("negative", "mixed", "spotless", "bold"), "?")
 _numbers_of, _NO_PARAMETERS = attrgetter(*_FROM_PARAMETERS), (0,) * len(_FROM_PARAMETERS)
 _PIXELS_PER_BLOCK = 2048
 _FINE_STRIP = Layout(
     "FineStrip", fine="P", valid="P", contrast="P", solids="P", grids="P", scratch="P", pitch="i",
-    width="i", height="i", top="i", rows="i", slot="i", **_FROM_PARAMETERS, _="2x",
+    width="i", height="i", top="i", rows="i", slot="i", **_FROM_PARAMETERS, _="x",
 )  # fmt: skip
 _ENLARGEMENT = Layout(
     "Enlargement", fine="P", valid="P", large_fine="P", large_valid="P", pitch="i", large_pitch="i",
@@ -216,7 +216,9 @@ class Preparer:
         launch(BACKGROUND, "cell_means")
         self._slide(launch, (opening, _MEANS, _BACKGROUND, 1), (opening, _MEANS, _PEAKS, WIDE))
         if not self._options.rules.follows_field:
-            launch(BACKGROUND, "settle_background", "i", self._options.dark)
+            if is_page := self._options.dark and self._options.rules.reads_ink:
+                launch(BACKGROUND, "find_texture")
+            launch(BACKGROUND, "settle_background", "ii", self._options.dark, is_page)
             return
         launch(FIELD, "find_roughness")
         roughness = _OPENING, _ROUGHNESS, _OPENED_ROUGHNESS, 2

@@ -15,24 +15,16 @@ _LEVELS = np.arange(4, 61) / 50
 _LAST_PARTING = int(_LEVELS.searchsorted(0.84))
 _WINDOW = 0.08  # Marks are counted this far to each side of a level, or a third of the level.
 _STRONG = 0.7  # Counts are in shares of the marks above this.
+_RISE = 3  # A hump has this many times the marks of the hollow below it.
 _FEW = 0.002  # A level with so few more marks is just as empty.
 _BLURRED = 0.84  # Of the strong ink's sharpness. Red ink has 0.9 and more, a ghost 0.6 to 0.85.
 _SHARP = 0.72  # What makes this share of its rise within one cell is sharp, whatever else is.
 _MOST_GHOST = 2  # Times the strong marks. More are no ghost of them, but the page's own text.
 _IN_GRAIN = 0.6  # A quantile of the grain that lies just beyond its commonest edge.
-_STEEPEST = 1.7  # Times the typical contrast: a black logo's edge is not that of the text below it.
 
 _BOUNDS = np.arange(EDGE_BINS + 1) << EDGE_SHIFT
 _CENTRES = _BOUNDS[:-1] + 2.0 ** (EDGE_SHIFT - 1)
 _REACHES = np.minimum(_WINDOW, _LEVELS / 3)
-
-
-class Caution(NamedTuple):
-    """The evidence that a preset needs before it takes faint marks for ink."""
-
-    rise: float  # A hump has this many times the marks of the hollow below it.
-    clutter: float  # Sharp marks are ink down to where they become this many.
-    margin: float  # The clean-up spares an object with this many times the least edge of ink.
 
 
 class Ink(NamedTuple):
@@ -42,13 +34,11 @@ class Ink(NamedTuple):
 
 
 class _Marks:
-    def __init__(self, statistics: Statistics, contrast: int) -> None:
+    def __init__(self, statistics: Statistics) -> None:
         edges = statistics.edges
         # Cubes give the ink the weight, even where the paper's marks are a thousand times more.
         weight = (edges[0] * _CENTRES**3).cumsum()
-        self.typical = min(
-            float(_CENTRES[weight.searchsorted(weight[-1] / 2)]), _STEEPEST * contrast
-        )
+        self.typical = float(_CENTRES[weight.searchsorted(weight[-1] / 2)])
         self._running = np.zeros((3, EDGE_BINS + 1))
         edges.cumsum(axis=1, out=self._running[:, 1:])
         around = self._below(_LEVELS + _REACHES) - self._below(_LEVELS - _REACHES)
@@ -76,39 +66,19 @@ def _grain_edge(counts: np.ndarray) -> int:
     return int(_BOUNDS[1 + running.searchsorted(_IN_GRAIN * running[-1])])
 
 
-def find_ink(statistics: Statistics, contrast: int, caution: Caution) -> Ink:
-    """Find how steep a mark's edge must be to count as ink, given the typical ink's `contrast`."""
-    marks = _Marks(statistics, contrast)
+def find_ink(statistics: Statistics) -> Ink:
+    """Find how steep a mark's edge must be to count as ink."""
+    marks = _Marks(statistics)
     counts, first = marks.counts, marks.first
-
-    def rises(level: int, end: int | None = None) -> bool:
-        return max(counts[level:end]) >= caution.rise * counts[level] + 4 * _FEW
-
-    hollows = [
-        level
-        for level in range(_LAST_PARTING - 1, first - 1, -1)
-        if counts[level] <= min(counts[max(level - 1, first) : level + 2]) and rises(level)
-    ]
-    parting = hollows[0] if hollows else min(range(first, _LAST_PARTING), key=counts.__getitem__)
-    for level in hollows[1:]:
-        if rises(level, parting):
-            # Another hump: a second ink, or the other side's text.
-            top = max(range(level, parting), key=counts.__getitem__)
-            stands_apart = _LEVELS[top] < _STRONG and counts[top] >= caution.rise * counts[parting]
-            if stands_apart and marks.are_ghosts(level, parting):
+    parting = min(range(first, _LAST_PARTING), key=counts.__getitem__)
+    for level in range(parting - 1, first - 1, -1):
+        is_hollow = counts[level] <= min(counts[max(level - 1, first) : level + 2])
+        if is_hollow and max(counts[level:parting]) >= _RISE * counts[level] + 4 * _FEW:
+            if marks.are_ghosts(level, parting):  # The hump is the other side's text.
                 break
             parting = level
-        elif counts[level] <= counts[parting]:
-            parting = level
     stands_out = _LEVELS[parting] < _STRONG or max(counts[parting:]) >= 2 * counts[parting] + _FEW
-
-    def lowest(most: float) -> int:
-        level = parting
-        while level > first and counts[level - 1] <= most:
-            level -= 1
-        return level
-
-    least = lowest(counts[parting] + _FEW)
-    if (lower := lowest(caution.clutter)) < least and not marks.are_ghosts(lower, least):
-        least = lower
+    least = parting
+    while least > first and counts[least - 1] <= counts[parting] + _FEW:
+        least -= 1
     return Ink(marks.typical, float(_LEVELS[least]), bool(stands_out))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpuseg.method import preparation
-from gpuseg.method.marks import Caution, find_ink
+from gpuseg.method.marks import find_ink
 from gpuseg.method.options import Options
 from gpuseg.method.preparation import (
     EDGE_SHIFT,
@@ -18,13 +18,6 @@ from gpuseg.method.preparation import (
 )
 from gpuseg.method.presets import PRESETS
 
-_CAUTION = {
-    "document": Caution(rise=3, clutter=0, margin=1.15),
-    "print": Caution(rise=1.5, clutter=0.03, margin=1),
-}
-# Print has fewer stains to level, and more bold type to keep.
-_WIDER = {"document": 1, "print": 1.5}
-
 # A negative's valleys have this many times its ridges' energy; a positive's have 0.8 at most.
 _NEGATIVE = 1.2
 _LIGHTEST_NEGATIVE = 0.65  # Its mean over its brightest pixel; pale fibres in paper are no text.
@@ -33,7 +26,8 @@ _MIXED = 0.5  # A negative whose mean lies further up its range may have dark ma
 # Paper is spotless if its median ridge is under this share of the ink's. That is in blocks of 8,
 # where the scanner's noise has averaged out and stains have not.
 _MOTTLE, _MOTTLE_OCTAVE = 0.02, 2
-_THIN = 2.5
+_THIN = 2.5  # A page of a smaller size is worth doubling.
+_NARROWER = 0.75  # For an enlarged page's radius, since the statistics overrate the thinnest strokes.
 _THINNEST = 2  # The least size that the statistics can show.
 _FILTERS = "sharpen", "local_contrast", "clip"  # Whoever changes one of these gets all as given.
 
@@ -45,7 +39,7 @@ _CONTRASTS, _DARKEST_PAPERS = (0.1, 0.45), (0.55, 0.25)
 _DEEPEST_STAIN, _STEEPEST_STAIN, _STRAY_CELLS = FULL // 4, FULL * 45 // 100, 8
 
 _LIFT = 1.2  # A faint mark is stretched as if its edge were this much steeper, so as not to swell.
-_LARGEST_SPECK = 4  # Pixels. Under a large headline, the object size says little about a dot's.
+_MARGIN = 1.15  # The clean-up spares an object with this many times the least edge of ink.
 
 
 def draft(statistics: Statistics, options: Options, integers: bool) -> Parameters:
@@ -53,26 +47,20 @@ def draft(statistics: Statistics, options: Options, integers: bool) -> Parameter
     negative = bool(options.turns_negatives) and _is_negative(statistics)
     if negative:
         statistics = _turned(statistics)
-    wider = _WIDER[str(options.preset)]
+    wider = _NARROWER if options.factor > 1 else 1
     parameters = replace(preparation.draft(statistics, options, integers, wider), negative=negative)
     if options.flatten in ("auto", 0) and _is_bitonal(statistics):
         unfiltered = replace(parameters, blur=0, quarters=0, cell=0, reach=0, speck=0, sure_slope=0)
         return replace(unfiltered, bitonal=True, low=statistics.lowest, high=statistics.highest)
-    is_thin = parameters.size < _THIN * options.factor
-    parameters = replace(parameters, thin=is_thin and parameters.typical > 0 and not parameters.blur)
     if negative and parameters.cell and _is_mixed(statistics):
         parameters = replace(parameters, mixed=True, paper=FULL)
-    elif (
-        _has_preset_filters(options)
-        and not parameters.blur
-        and _is_spotless(statistics, parameters)
-    ):
-        parameters = replace(parameters, spotless=True, quarters=0, bold=is_thin and options.factor > 1)
+    elif _is_as_preset(options, *_FILTERS) and not parameters.blur:
+        parameters = _with_fitting_filters(parameters, statistics, options)
     darkest = np.interp(parameters.typical / parameters.paper, _CONTRASTS, _DARKEST_PAPERS)
     return replace(
         parameters,
         darkest_paper=max(int(parameters.paper * darkest), 1),
-        speck=min(parameters.speck, _LARGEST_SPECK),
+        thin=parameters.size < _THIN and parameters.typical > 0 and not parameters.blur,
     )
 
 
@@ -125,19 +113,26 @@ def _is_bitonal(statistics: Statistics) -> bool:
     return between == statistics.light_squares and (white - black) * FULL > white * FAINTEST_INK
 
 
-def _has_preset_filters(options: Options) -> bool:
+def _is_as_preset(options: Options, *names: str) -> bool:
     preset = PRESETS[str(options.preset)].options
-    return all(getattr(options, name) == preset[name] for name in _FILTERS)
+    return all(getattr(options, name) == preset[name] for name in names)
 
 
-def _is_spotless(statistics: Statistics, parameters: Parameters) -> bool:
-    """Tell whether the page has neither stains nor very thin strokes, and so needs no filters.
+def _with_fitting_filters(
+    parameters: Parameters, statistics: Statistics, options: Options
+) -> Parameters:
+    """Leave out the preset's filters where they do harm, and draw clean enlarged type boldly.
 
     Sharpening and local contrast part ink from stains, and keep the thinnest strokes apart.
     On other pages they only fray the outlines, and a full stop is read as a comma.
     """
     mottle = preparation.median_ridges(statistics.ridges)[_MOTTLE_OCTAVE]
-    return parameters.size > _THINNEST and bool(mottle < _MOTTLE * parameters.typical)
+    is_spotless = bool(mottle < _MOTTLE * parameters.typical)
+    if parameters.scale > 1:
+        return replace(parameters, quarters=0, bold=is_spotless and _is_as_preset(options, "gamma"))
+    if is_spotless and parameters.size > _THINNEST:
+        return replace(parameters, quarters=0, spotless=True)
+    return parameters
 
 
 def with_stretch(parameters: Parameters, statistics: Statistics, options: Options) -> Parameters:
@@ -150,8 +145,7 @@ def with_stretch(parameters: Parameters, statistics: Statistics, options: Option
     parameters = replace(parameters, has_solids=options.dark and statistics.dark_cells > 0)
     if options.clip != "auto":
         return parameters
-    caution = _CAUTION[str(options.preset)]
-    ink = find_ink(statistics, parameters.high, caution)
+    ink = find_ink(statistics)
     if not ink.stands_out and _is_only_stained(parameters, statistics):
         return replace(parameters, low=0, high=0, has_solids=False)
     return replace(
@@ -159,7 +153,7 @@ def with_stretch(parameters: Parameters, statistics: Statistics, options: Option
         ink_edge=int(ink.least * ink.typical),
         lift=min(round(256 * _LIFT * (parameters.high - parameters.low) / ink.typical), FULL // 2),
         # The clean-up's slopes span 2 pixels, and an edge a whole cell.
-        sure_slope=min(int(caution.margin * ink.least * ink.typical * 2 / parameters.cell), FULL),
+        sure_slope=min(int(_MARGIN * ink.least * ink.typical * 2 / parameters.cell), FULL),
     )
 
 

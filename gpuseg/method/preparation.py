@@ -45,7 +45,7 @@ _SPECK = 0.25  # The automatic minimum size, in squared object sizes.
 # Between these shares of its peak, a cell goes from black to white. So neither the noise below nor
 # the texture above has a say in the threshold, and the outline lies at about a third of the peak.
 _FOOT, _SHOULDER = 0.125, 0.7
-_BOLD_GAMMAS = 1.6, 2.1
+_BOLD_GAMMA = 2.1  # It keeps the pale parts of thin strokes, which enlarging makes paler.
 
 
 class _Side(NamedTuple):
@@ -105,7 +105,7 @@ class Parameters:
     mixed: bool = False  # It has light and dark marks, and is folded so that all are dark.
     spotless: bool = False  # It gets no sharpening and no local contrast.
     bold: bool = False  # It gets the second of `gamma_tables`.
-    thin: bool = False  # Enlarging it would make it more legible.
+    thin: bool = False  # `--scale auto` is to double it.
     bitonal: bool = False
     has_solids: bool = False
     ink_edge: int = FULL  # Near a higher edge the stretch is no longer than that edge,
@@ -118,10 +118,15 @@ class Parameters:
         return min(self.typical * FULL // self.paper, FULL // 2)
 
     @property
+    def rim(self) -> int:
+        """Return within how many cells a solid gives way to paper. Enlarging softens that step."""
+        return max(2, -(-4 * self.scale // max(self.cell, 2)))
+
+    @property
     def halo(self) -> int:
         """Return how many rows away a pixel can still affect a prepared pixel."""
         radii = 2 * WIDE + 3 + (2 * GROUND_REACH + GROUND_SLACK) * self.mixed
-        return (radii * self.reach + 5) * self.cell + 4
+        return (radii * self.reach + 3 + self.rim) * self.cell + 4
 
 
 def least_size(parameters: Parameters | None, options: Options, area: int) -> int:
@@ -147,9 +152,11 @@ def describe(parameters: Parameters | None, options: Options, area: int) -> dict
             blur_radius=parameters.blur,
         )
         if parameters.spotless:
-            described.update(sharpen=0.0, local_contrast=False)
+            described.update(local_contrast=False)
+        if not (parameters.quarters or parameters.blur or parameters.bitonal):
+            described.update(sharpen=0.0)
         if parameters.bold:
-            described.update(gamma=bold_gamma(options))
+            described.update(gamma=_BOLD_GAMMA)
     described["min_size_pixels"] = least_size(parameters, options, area)
     return described
 
@@ -308,15 +315,10 @@ def quiet_percent(options: Options) -> int:
     return 40 if options.clip == "auto" else 0
 
 
-def bold_gamma(options: Options) -> float:
-    """Return the gamma that keeps the pale parts of thin strokes, which enlarging makes paler."""
-    return _BOLD_GAMMAS[options.factor > 1]
-
-
 def gamma_tables(options: Options) -> np.ndarray:
     """Return the tables that give a level for each stretched contrast: the usual, and the bold."""
     steep = options.rules.steep_ramp and options.clip == "auto"
-    return _gamma_tables((options.gamma, bold_gamma(options)), options.dark, steep)
+    return _gamma_tables((options.gamma, _BOLD_GAMMA), options.dark, steep)
 
 
 @functools.cache

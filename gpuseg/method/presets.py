@@ -37,10 +37,9 @@ _ADAPTIVE = {
     "denoise": True,
     "clip": "auto",
     "local_contrast": True,
-    "min_size": "auto",
 }
-_PAGE = {**_ADAPTIVE, "object": "dark", "min_edge": 95}
-_CELLS = {**_ADAPTIVE, "object": "bright", "gamma": 0.75}
+_PAGE = {**_ADAPTIVE, "object": "dark", "gamma": 1.15, "min_edge": 95}
+_CELLS = {**_ADAPTIVE, "object": "bright", "gamma": 0.75, "min_size": "auto"}
 
 _FOR_PAGES, _FOR_DARK_CELLS = Rules("pages", reads_ink=True), Rules("preparation")
 _FOR_CELLS = Rules(
@@ -59,9 +58,9 @@ _FOR_TISSUE = Rules(saturation_range=(10.0, 34.0), speck_share=1e-4, expects_fil
 
 NO_PRESET = Preset({}, Rules())
 PRESETS = {
-    "document": Preset({**_PAGE, "gamma": 1.15}, _FOR_PAGES),
+    "document": Preset(_PAGE, _FOR_PAGES),
     "cells": Preset(_CELLS, _FOR_CELLS, _FOR_DARK_CELLS),
-    "print": Preset({**_PAGE, "gamma": 1.0}, _FOR_PAGES),
+    "print": Preset(_PAGE, _FOR_PAGES),
     "nuclei": Preset(
         {**_CELLS, "gamma": 0.9, "fill_holes": True, "split": True},
         _FOR_CELLS,

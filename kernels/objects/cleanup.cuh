@@ -34,10 +34,11 @@ __device__ inline bool is_removed(u32 area, u32 steepest, u32 least_size, int ne
 __device__ inline u8 covered_mark(int found) { return found == LEFT_OUT ? LEFT_OUT : NO_SOLID; }
 
 // The outline of a region of marks votes on whether it is a solid: a black border runs along the
-// frame, and a shadow or a stain fades out or has writing on it.
+// frame, and a shadow or a stain fades out or has writing on it. Light letters outvote the frame.
 template <class Around> __device__ inline int solid_vote(Around around) {
-    constexpr int SURE_VOTE = 1, DOUBTFUL_VOTE = -2, FRAME_VOTE = -8;
+    constexpr int SURE_VOTE = 1, DOUBTFUL_VOTE = -2, FRAME_VOTE = -8, LETTER_VOTE = 128;
     return is_beside(around, LEFT_OUT)    ? FRAME_VOTE
+           : around(0, 0) == LETTERED     ? LETTER_VOTE
            : !is_beside(around, NO_SOLID) ? 0
            : around(0, 0) == SURE         ? SURE_VOTE
                                           : DOUBTFUL_VOTE;

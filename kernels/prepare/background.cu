@@ -4,6 +4,8 @@
 #include "held.cuh"
 
 constexpr int SOLID_INK = 40;  // Per cent darker than the wide opening: solid ink, not a stain.
+constexpr int SHADE = 60;      // Per cent of the typical paper's brightness.
+constexpr int TEXTURE_REACH = 5, TEXTURES = 5;
 
 STAGE(cell_means, FineStrip) {
     const FineStrip strip = work.strip();
@@ -18,9 +20,51 @@ STAGE(cell_means, FineStrip) {
     });
 }
 
+// How far the calmest 3 x 3 cells within reach stand out from the narrow opening. Writing has calm
+// paper beside it, but the table under a page has none. It goes to SPARE, and only in the shade.
+STAGE(find_texture, FineStrip) {
+    const FineStrip strip = work.strip();
+    constexpr int REACH = TEXTURE_REACH, WIDEST = COLUMNS + 2 * REACH;
+    __shared__ Held<u16, REACH + 1> excesses;  // One more than the excess, or 0 for an EMPTY cell.
+    __shared__ u16 mosts[ROWS + 2 * REACH][WIDEST], leasts[ROWS][WIDEST];
+    const Grid means = strip.grid(MEANS), grounds = strip.grid(BACKGROUND);
+    const int shade = level_at(strip, SHADE);
+    for_each_patch(work, means.height, means.width, [&](Patch patch) {
+        const Grid own = grounds.from(patch), textures = strip.grid(SPARE).from(patch);
+        if (!any(patch.rows, patch.columns, [&](int y, int x) { return own.at(y, x) > shade; }))
+            return;
+        auto excess = [&](int y) {
+            return [mean = means.row(y), ground = grounds.row(y)](int x) {
+                return min(max(mean[x] - ground[x], 0) + 1, FULL) & -(mean[x] != EMPTY);
+            };
+        };
+        excesses.load(patch, means.height, means.width, excess, Mirrored{});
+        auto least = [](auto value) {
+            u16 found = FULL;
+            UNROLLED
+            for (int i = 0; i <= 2 * REACH; ++i) found = min(found, value(i));
+            return found;
+        };
+        each<WIDEST>(patch.rows + 2 * REACH, patch.columns + 2 * REACH, [&](int y, int x) {
+            u16 most = 0;
+            UNROLLED
+            for (int i = 0; i < 9; ++i)
+                most = max(most, excesses.at(y - REACH + i / 3 - 1, x - REACH + i % 3 - 1));
+            mosts[y][x] = most - 1;
+        });
+        each<WIDEST>(patch.rows, patch.columns + 2 * REACH, [&](int y, int x) {
+            leasts[y][x] = least([&](int i) { return mosts[y + i][x]; });
+        });
+        each(patch.rows, patch.columns, [&](int y, int x) {
+            textures.at(y, x) = least([&](int i) { return leasts[y][x + i]; });
+        });
+    });
+}
+
 // The grids of background and peaks come in with a narrow and a wide opening. The wide one stands
 // in where the narrow one has swallowed a solid object. The peaks go out as the cells' contrasts.
-STAGE(settle_background, FineStrip, int dark) {
+// On a page, the background in the shade takes in its texture.
+STAGE(settle_background, FineStrip, int dark, int is_page) {
     const FineStrip strip = work.strip();
     const int typical = strip.typical ? strip.typical : FULL;
     for_each_patch(work, strip.grid(0).height, strip.grid(0).width, [&](Patch patch) {
@@ -32,6 +76,15 @@ STAGE(settle_background, FineStrip, int dark) {
             const int limit = dark ? (FULL - wide) * SOLID_INK : typical * SOLID_BRIGHT;
             nears.at(y, x) = (near - wide) * 100 > limit ? wide : near;
         });
+        const Grid textures = strip.grid(SPARE).from(patch);
+        auto is_shaded = [&, shade = level_at(strip, SHADE)](int y, int x) {
+            return (nears.at(y, x) > shade) & (means.at(y, x) != EMPTY);
+        };
+        if (is_page && any(patch.rows, patch.columns, is_shaded))
+            each(patch.rows, patch.columns, [&](int y, int x) {
+                const int texture = textures.at(y, x) & -is_shaded(y, x);
+                nears.at(y, x) = min(nears.at(y, x) + TEXTURES * texture, FULL);
+            });
         auto is_border = [&](int y, int x) { return FULL - nears.at(y, x) < strip.darkest_paper; };
         either(dark && any(patch.rows, patch.columns, is_border), [&](auto has_border) {
             each(patch.rows, patch.columns, [&](int y, int x) {

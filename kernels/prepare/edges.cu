@@ -3,11 +3,7 @@
 #include "held.cuh"
 
 constexpr int DARK = 50, BLACK = 20, LIGHT = 70;  // In per cent of the typical paper's brightness.
-constexpr int RIM = 2;                            // In cells.
-
-__device__ inline int level_at(const FineStrip &strip, int percent) {
-    return FULL - strip.paper * percent / 100;
-}
+constexpr int LINE_RADII = 15, BEHIND_RADII = 4, FEWEST_STROKES = 3;
 
 // Along a row: the greatest `value` of the four cells this far up, down, left and right, or 0.
 template <class Value>
@@ -108,8 +104,56 @@ STAGE(count_edges, FineStrip, Statistics *all_statistics) {
     add_to(&statistics.dark_cells, dark_cells);
 }
 
+// A line of pixels across or down the page, which is searched for light letters on a dark ground.
+struct Line {
+    const FineStrip &strip;
+    int y, x;
+    bool is_upright;
+
+    // What is left out, or beyond the frame, is neither dark nor light.
+    __device__ int at(int along) const {
+        const int row = y + along * is_upright, column = x + along * !is_upright;
+        const i64 place = strip.place(row, column);
+        const bool counts = u32(row) < u32(strip.height) && u32(column) < u32(strip.width) &&
+                            (!strip.valid || strip.valid[place]);
+        return counts ? strip.fine[place] ^ strip.turn() : level_at(strip, (DARK + LIGHT) / 2);
+    }
+
+    // The light strokes that it crosses, or -1 unless most of it is dark.
+    __device__ int strokes() const {
+        const int reach = LINE_RADII * strip.reach * strip.cell, step = strip.cell / 2;
+        const int dark = level_at(strip, DARK), light = level_at(strip, LIGHT);
+        int found = 0, not_dark = 0;
+        bool was_dark = false;
+        for (int along = -reach; along <= reach; along += step) {
+            const int level = at(along);
+            if (level <= dark && (not_dark += step) > reach) return -1;
+            found += was_dark && level < light;
+            was_dark = level > dark || (was_dark && level >= light);
+        }
+        return found;
+    }
+};
+
+// Whether a line of light letters runs just beside a pixel. Behind it the ground must still be
+// dark, which it is not behind the teeth of a torn edge.
+__device__ inline bool is_by_letters(const FineStrip &strip, int y, int x) {
+    for (int side = 0; side < 4; ++side) {
+        const bool is_upright = side & 1;
+        auto line = [&](int cells) {
+            const int away = (side & 2 ? cells : -cells) * strip.cell;
+            return Line{strip, y + away * !is_upright, x + away * is_upright, is_upright};
+        };
+        const Line near = line(strip.rim + 1);
+        if (near.at(0) < level_at(strip, LIGHT) && near.strokes() >= FEWEST_STROKES &&
+            line(strip.rim + 1 + BEHIND_RADII * strip.reach).strokes() >= 0)
+            return true;
+    }
+    return false;
+}
+
 // Dark pixels that flattening takes for paper. They are SURE to be ink if they are black, or if
-// light paper begins abruptly beside them.
+// light paper begins abruptly beside them. Those by a banner's letters are LETTERED.
 STAGE(mark_solids, FineStrip) {
     const FineStrip strip = work.strip();
     __shared__ Spread kinds;
@@ -127,7 +171,7 @@ STAGE(mark_solids, FineStrip) {
             return each(patch.rows, patch.columns,
                         [&](int y, int x) { marks[i64(y) * strip.width + x] = NO_SOLID; });
         kinds.load(strip, patch, [&](int y) {
-            return [=, at_rim = greatest_at(background, y, RIM, is_light)](int x) {
+            return [=, at_rim = greatest_at(background, y, strip.rim, is_light)](int x) {
                 return (DOUBTFUL + at_rim(x)) & -(background.at(y, x) > dark);
             };
         });
@@ -141,5 +185,12 @@ STAGE(mark_solids, FineStrip) {
                 };
             });
         });
+        auto mark = [&](int y, int x) -> u8 & { return marks[i64(y) * strip.width + x]; };
+        each_where(
+            patch.rows, patch.columns,
+            [&](int y, int x) { return (kinds.row(y)[x] == SURE) & (mark(y, x) == SURE); },
+            [&](int y, int x) {
+                if (is_by_letters(strip, patch.top + y, patch.left + x)) mark(y, x) = LETTERED;
+            });
     });
 }

@@ -13,4 +13,4 @@ constexpr int MOST_REACH = 8, GROUND_REACH = 3;
 constexpr int SOLID_BRIGHT =
     150;  // Per cent of the typical contrast above the wide opening: a colony.
 
-enum SolidMark { NO_SOLID, DOUBTFUL, SURE };
+enum SolidMark { NO_SOLID, DOUBTFUL, SURE, LETTERED };

@@ -47,7 +47,7 @@ struct FineStrip {
     // From the parameters.
     int cell, reach, darkest_paper, typical, low, high;
     int paper, strong_edge, ink_edge, lift;
-    u8 blur, quarters;
+    u8 blur, quarters, rim;
     bool negative, mixed, spotless, bold;
 
     __device__ i64 place(int y, int x) const { return i64(y) * pitch + x; }
@@ -75,6 +75,11 @@ struct FineStrip {
     }
 };
 static_assert(sizeof(Batch<FineStrip>) <= 4000, "before CUDA 12.1, all arguments must fit in 4 KB");
+
+// The fine level that has so many per cent of the typical paper's brightness.
+__device__ inline int level_at(const FineStrip &strip, int percent) {
+    return FULL - strip.paper * percent / 100;
+}
 
 // The excess over the background as a share of the paper's brightness. Below the darkest paper the
 // divisor grows again, or the noise in a black border would be ink.
