@@ -6,16 +6,17 @@ from dataclasses import astuple, fields
 from typing import TYPE_CHECKING
 
 from gpuseg.batch.settings import Settings
-from gpuseg.images.tag import SOFTWARE
+from gpuseg.images.tag import OBJECT_WORDS, SOFTWARE
 
 if TYPE_CHECKING:
     from gpuseg.images.reader import ImageFile
     from gpuseg.pipeline.driver import Model
 
 _NOT_IN_A_MASK = "measure", "verify", "trace"
+_FITTED = "threshold", "range", "fills", "blank_class"
 
 
-def mask_digest(settings: Settings, models: "dict[int, Model]") -> str:
+def mask_digest(settings: Settings, models: "dict[int | str, Model]") -> str:
     """Digest all that decides a mask, apart from its input. No path, device or time is in it."""
     options = settings.options
     names = [each.name for each in fields(options) if each.name not in _NOT_IN_A_MASK]
@@ -23,15 +24,14 @@ def mask_digest(settings: Settings, models: "dict[int, Model]") -> str:
         [(name, getattr(options, name)) for name in names],
         [settings.axes, settings.series, settings.level, settings.share],
         [settings.render, settings.bits == 8, settings.compression],
-        # The other inputs of `--share all` count only through what they come to.
+        # The inputs that share thresholds count only through what they come to.
         [
             (
-                channel,
-                own.options.threshold,
-                own.options.range,
+                key if isinstance(key, int) else None,
+                [getattr(own.options, name) for name in _FITTED],
                 own.parameters and astuple(own.parameters),
             )
-            for channel, own in sorted(models.items())
+            for key, own in {id(own): (key, own) for key, own in sorted(models.items())}.values()
             if own.summary
         ],
     ]
@@ -43,8 +43,16 @@ def mask_digest(settings: Settings, models: "dict[int, Model]") -> str:
 
 
 def mask_tag(settings: Settings, image: "ImageFile") -> str:
-    """Return the software tag of an input's mask, which names its options and the input."""
-    return f"{SOFTWARE} {zlib.crc32(settings.digest.encode(), image.fingerprint()):08x}"
+    """Return the software tag of an input's mask, which names its options and the input.
+
+    It also says how the objects are drawn, unless that is left to the defaults.
+    """
+    tag = f"{SOFTWARE} {zlib.crc32(settings.digest.encode(), image.fingerprint()):08x}"
+    options = settings.options
+    if not (options.object or options.preset or options.invert):
+        return tag
+    is_black = options.dark != options.invert and not options.draws_objects
+    return f"{tag} {OBJECT_WORDS['dark' if is_black else 'bright']}"
 
 
 def row_origin(settings: Settings, tag: str) -> str:

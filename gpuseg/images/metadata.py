@@ -9,10 +9,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gpuseg.method.values import Corners
 from gpuseg.system.limits import LIMITS
 
 TiffTag = tuple[int, int, tuple[Any, ...]]
 """A code, a field type and values."""
+Fields = tuple[tuple[str, Any], ...]
+"""Names with their values."""
 
 MICROMETRE = "\N{MICRO SIGN}m"
 DEFAULT_DPI = 300
@@ -21,6 +24,7 @@ _METRES = {
     "in": 0.0254, "microns": 1e-6,
     "um": 1e-6, "\N{MICRO SIGN}m": 1e-6, "\N{GREEK SMALL LETTER MU}m": 1e-6, "micron": 1e-6,
 }  # fmt: skip
+_SECONDS = {None: 1, "s": 1, "sec": 1, "ms": 1e-3, "msec": 1e-3, "min": 60, "h": 3600, "hr": 3600}
 
 
 def convert_length(length: float | None, unit: str | None, wanted: str) -> float | None:
@@ -103,8 +107,12 @@ class PageInfo:
 
     @property
     def is_vast(self) -> bool:
-        """Tell whether to read the page by rows even if it fits, and to tile its mask's TIFF."""
+        """Tell whether to read the page by rows even if it fits."""
         return self.is_tiled and self.strip_rows > 0 and self.nbytes > LIMITS.vast_bytes
+
+    def has_tiled_mask(self, bits: int) -> bool:
+        """Tell whether to tile its mask's TIFF. Bio-Formats scrambles rows of no whole bytes."""
+        return self.is_vast and self.width * bits % 8 == 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,10 +131,20 @@ class Series:
     channel_names: tuple[str, ...] = ()
     origin: tuple[tuple[str, str], ...] = ()
     """ImageJ's fields for where coordinates start, and which way Y runs."""
+    placement: Fields = ()
+    """NIfTI's fields for where the voxels lie. From DICOM, only the affine's rows, in mm."""
+    translation: Fields = ()
+    """OME-Zarr's place of the first voxel: by an axis's letter, in steps along that axis."""
+    corners: Corners = ()
 
     @property
     def page_count(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def seconds(self) -> float | None:
+        """Return the time between frames, if it is known."""
+        return (self.frame_interval or 0) * _SECONDS.get(self.time_unit, 0) or None
 
     def size(self, axis: str) -> int:
         return self.shape[self.axes.index(axis)] if axis in self.axes else 1
@@ -141,6 +159,9 @@ class Series:
         names = self.channel_names[channel : channel + 1]
         return replace(self, axes=self.axes.replace("C", ""), shape=shape, channel_names=names)
 
+    def unplaced(self) -> "Series":
+        return replace(self, origin=(), placement=(), translation=(), corners=())
+
     def with_guessed_axes(self, guesses: str) -> "Series":
         """Name the unknown axes, fastest first, with those of `guesses` that the series lacks."""
         axes = self.axes[::-1]
@@ -148,6 +169,13 @@ class Series:
             if guess not in axes:
                 axes = axes.replace("Q", guess, 1)
         return replace(self, axes=axes[::-1])
+
+    def with_known_axes(self) -> "Series":
+        """Return the series along T, Z and C alone, for formats that have no other axes."""
+        series = self.with_guessed_axes("ZTC")
+        if set(series.axes) <= set("TZC"):
+            return series
+        return replace(series, axes="T", shape=(series.page_count,), channel_names=())
 
 
 def plain_series(page_count: int) -> Series:
@@ -170,13 +198,19 @@ def kind_for(all_series: Sequence[Series]) -> Literal["imagej", "ome", "array"]:
 
 
 class SlicePlace(NamedTuple):
-    """Where a DICOM slice belongs. It only orders slices, and is never written."""
+    """Where a DICOM slice belongs. Only its geometry is ever written."""
 
     group: tuple[Any, ...]
     """The same for the slices of one volume. Groups sort by their series' numbers."""
-    depth: float | None
-    """In mm, at right angles to the slice."""
+    kind: str
+    """Its image type and echo."""
+    spacing: tuple[float, float]
+    """Across and down, in mm; 0 if unknown."""
+    sides: tuple[float, ...]
+    """The directions of a row and of a column. Like `corner`, it is empty if either is unknown."""
+    corner: tuple[float, ...]
     number: int
+    uid: str
 
 
 @dataclass(frozen=True, slots=True)

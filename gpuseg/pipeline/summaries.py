@@ -9,8 +9,6 @@ import numpy as np
 from gpuseg.method import preparation
 from gpuseg.method.notes import Code, Note, in_order
 from gpuseg.method.options import Options
-from gpuseg.method.planes import edge
-from gpuseg.method.preparation import Parameters
 from gpuseg.method.results import FILLED, Solution, Summary, dropped_notes, noting, summarise
 from gpuseg.pipeline.scenes import Scene
 from gpuseg.pipeline.stages import Answer
@@ -19,22 +17,16 @@ if TYPE_CHECKING:
     from gpuseg.method.objects import ObjectTable
 
 ONE_SLICE = "the volume has only one slice: if its pages are slices, say so with --axes ZYX"
-NO_STEP = "the z step is unknown, so voxels count as cubes: give --pixel-size X,Y,Z"
+NO_STEP = "the z step is unknown, so sizes are in voxels only: give --pixel-size X,Y,Z"
+_LIKELY_STEP = (
+    "the z step is unknown, so --split took {:g} pixels, from the objects' shapes: "
+    "--pixel-size X,Y,Z sets it"
+)
 _ALPHA_IS_IMAGE = Note(Code.ALPHA_IS_IMAGE, "one colour, so alpha is the image")
+_ALPHA_IS_UNUSED = Note(Code.ALPHA_IS_IMAGE, "every pixel is transparent, so alpha is ignored")
 _NEGATIVE = Note(Code.NEGATIVE, "a negative, so its light marks became the ink")
 _NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
 _OF_THE_WHOLE = "min_size", "fill_holes", "split", "exclude_edges"  # Not of each slice.
-
-
-def one_colour(solution: Solution, parameters: Parameters | None, options: Options) -> float | None:
-    """Return the one value of all visible pixels, if alpha may draw the picture in its place."""
-    if solution.levels != 1 or options.channel is not None or options.ignore is not None:
-        return None
-    return (
-        parameters.flat_value
-        if parameters
-        else edge((solution.low, solution.high), solution.lowest)
-    )
 
 
 def of_answer(
@@ -45,6 +37,8 @@ def of_answer(
     parameters, lost, summary = answer.parameters, answer.lost, summarise(solution, options, area)
     if options.alpha_colour is not None and summary.status == "ok":
         summary = noting(summary, _ALPHA_IS_IMAGE)
+    if options.is_alpha_unused:
+        summary = noting(summary, _ALPHA_IS_UNUSED)
     if not (options.prepares or options.cleans_up):
         return summary
     changes: dict[str, Any] = {"preparation": preparation.describe(parameters, options, page_area)}
@@ -82,7 +76,9 @@ def completed(
         size = scene.pixel_size
         if scene.shape[-3] == 1:
             summary = noting(summary, Note(Code.VOLUME, ONE_SLICE))
-        elif not (size and size.z) and (options.split or (size and options.measure)):
+        elif steps := [each.likely_step for each in found if each.likely_step]:
+            summary = noting(summary, *(Note(Code.VOLUME, _LIKELY_STEP.format(s)) for s in steps))
+        elif size and not size.z and options.measure:
             summary = noting(summary, Note(Code.VOLUME, NO_STEP))
     return noting(summary, *dropped_notes(summary.dropped, options)) if summary.dropped else summary
 

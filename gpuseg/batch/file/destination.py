@@ -31,9 +31,6 @@ if TYPE_CHECKING:
 
 _PIPED_BYTES_IN_MEMORY = 16 << 20
 _TEXT_LOST = "its text layer is not carried over, so the new PDF cannot be searched"
-_ODD_TILES = (
-    "Bio-Formats misreads a 1-bit tiled TIFF of this width: for Fiji or QuPath, add --bits 8"
-)
 _NO_SIZE = f"it has no resolution, so its page is sized for {DEFAULT_DPI} dpi: give --dpi"
 
 
@@ -56,7 +53,8 @@ class Destination:
         self.name = task.output(settings.format, count)
         self._overlay = task.overlay(count) if settings.overlay else None
         self.names = [self.name, self._overlay] if self._overlay else [self.name]
-        suffix = os.path.splitext(self.name)[1][1:] if task.chosen else settings.format
+        is_tif = task.chosen and self.name.endswith(".tif")
+        suffix = "tif" if is_tif else settings.format
         self._format = suffix or ("png" if count == 1 else "tif")
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
         self._writing, self._starting = ExitStack(), threading.Lock()
@@ -84,11 +82,8 @@ class Destination:
             raise OutputError(f"a PNG cannot hold its {count} pages; use .tif or .npy")
         warnings = self._losses() if self._format == "pdf" else []
         self.drawing, self.palette = rendering(
-            self._settings, self._format, self._metadata.is_scientific_stack
+            self._settings, self._format, self._metadata.is_scientific_stack, self.pages
         )
-        is_packed_tiff = self._format == "tif" and self.drawing.packed
-        if is_packed_tiff and any(page.is_vast and page.width % 8 for page in self.pages):
-            warnings.append(_ODD_TILES)
         self.notes = [Note(Code.OUTPUT, text) for text in warnings]
 
     def drawn(self, outputs: Outputs, solution: Solution) -> Outputs:
@@ -183,7 +178,8 @@ class Destination:
             file = enter(atomic_folder(*self._guarded(self.name)))
         else:
             file = enter(atomic_write(*self._guarded(self.name)))
-        self._masks = self._writer(file, self._format, self._metadata, settings.tiff_compression)
+        compression = "none" if self.name.lower().endswith(".nii") else settings.compression
+        self._masks = self._writer(file, self._format, self._metadata, compression)
         if self._overlay:
             # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
             file = enter(atomic_write(*self._guarded(self._overlay)))
