@@ -74,15 +74,18 @@ def run_batch(device, pictures, drawing=None, budget=None, **keywords):
             jobs = {}
             for own, answer in answers.items():
                 try:
-                    jobs[own] = own.send(answer)
+                    jobs[own] = (own.throw if isinstance(answer, stages.Thin) else own.send)(answer)
                 except StopIteration as end:
                     runs[own] = end.value
             found = jobs and run_now(stages.together(watched.workspace, list(jobs.values())))
             answers = {}
             for slot, (own, answer) in enumerate(zip(jobs, found, strict=True)):
-                if isinstance(answer, Exception):
+                if isinstance(answer, stages.Thin):
+                    answers[own] = answer
+                elif isinstance(answer, Exception):
                     raise answer
-                answers[own] = answer._replace(details=watched.details(slot))
+                else:
+                    answers[own] = answer._replace(details=watched.details(slot))
     return [
         Staged(
             (details := result.answer.details).histogram,

@@ -1,7 +1,7 @@
 """How good the masks are: mean F-measure against ground truth, beside the classical methods."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ from gpuseg.bench.samples import (
     score,
     with_noise,
 )
-from gpuseg.method.presets import PAGE_PRESETS
 
+_DOCUMENT = "gpuseg --preset document"
 _NOISE_SDS = (0, 15, 30)
 _NEEDS_TRUTH = "F-measures need truth/SET/images/ and truth/SET/masks/ in --data or $GPUSEG_DATA"
 
@@ -38,26 +38,23 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         yield cells.table(fields, settings.device)
     yield from instances.tables(settings)
     try:
-        yield reading.table(for_pages, settings)
+        enlarged = by_gpuseg(settings.device, "document", dark=True, scale="auto")
+        yield reading.table({f"{_DOCUMENT} --scale auto": enlarged, **for_pages}, settings)
     except Skipped as reason:
         missing.append(str(reason))
     if missing:
         raise Skipped("; ".join(missing))
 
 
-def _presets(names: Sequence[str], device: str, dark: bool) -> dict[str, Method]:
-    return {f"gpuseg --preset {name}": by_gpuseg(device, name, dark) for name in names}
-
-
 def _for_pages(device: str) -> dict[str, Method]:
-    methods = _presets(PAGE_PRESETS, device, dark=True)
+    methods = {_DOCUMENT: by_gpuseg(device, "document", dark=True)}
     return methods | {name: peer for name, peer in _peers(dark=True).items() if name == "Sauvola"}
 
 
 def _tables(preset: str, sets: dict[str, list[Sample]], device: str) -> Iterator[Table]:
     dark = preset == "document"
     ours, peers = f"gpuseg --preset {preset}", _peers(dark)
-    methods = _presets(PAGE_PRESETS if dark else [preset], device, dark)
+    methods = {ours: by_gpuseg(device, preset, dark)}
     methods |= {"gpuseg": by_gpuseg(device, None, dark), **peers}
     count = sum(map(len, sets.values()))
     clean: Scores = {}

@@ -1,4 +1,4 @@
-"""How many of a page's words Tesseract finds after each binarisation, and after none."""
+"""How many of real receipts' words Tesseract finds after each binarisation, and after none."""
 
 import contextlib
 import hashlib
@@ -13,12 +13,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from gpuseg.bench import printed
 from gpuseg.bench.harness import BenchSettings, Skipped, Table
 from gpuseg.bench.samples import Method
 from gpuseg.cuda import cache
 
-_NUMBERS = range(24, 36)  # The pages before these were looked at while the presets were made.
+_BLIND_STEP = 3  # Every third receipt had no part in making the rules.
 _UNTOUCHED = "no binarisation"
 
 
@@ -43,10 +42,10 @@ class _Tesseract:
         )
         return done.stdout.decode()
 
-    def words(self, pixels: np.ndarray, dpi: int) -> list[str]:
+    def words(self, pixels: np.ndarray) -> list[str]:
         file = io.BytesIO()
         Image.fromarray(pixels).save(file, "PPM")
-        arguments = "-", "-", "--psm", "6", "--dpi", str(dpi)
+        arguments = "-", "-", "--psm", "6"
         key = repr((self.version, arguments)).encode() + file.getvalue()
         kept = self._cache / hashlib.sha256(key).hexdigest()
         with contextlib.suppress(OSError):
@@ -59,29 +58,29 @@ class _Tesseract:
 
 
 def table(methods: Mapping[str, Method], settings: BenchSettings) -> Table:
-    """Tabulate the words read, with exact spelling and punctuation, in each method's ink."""
-    tesseract = _Tesseract()
-    if missing := printed.missing_fonts():
-        raise Skipped(
-            f"making pages needs the font {missing[0]}: apt install fonts-dejavu fonts-liberation"
-        )
-    numbers = _NUMBERS[:1] if settings.quick else _NUMBERS
+    """Tabulate the words read in each method's ink, with their punctuation but in either case."""
+    paths = sorted(settings.data.glob("receipts/images/*")) if settings.data else []
+    if not paths:
+        raise Skipped("reading needs receipts/images/ and receipts/words/ in --data")
+    tesseract, paths = _Tesseract(), paths[:1] if settings.quick else paths
     found: dict[str, Counter[str]] = {name: Counter() for name in (*methods, _UNTOUCHED)}
     known: Counter[str] = Counter()
-    for page in printed.pages(numbers):
-        known[page.kind] += len(page.words)
-        for name, by_kind in found.items():
-            shown = page.pixels
-            if name != _UNTOUCHED:
-                shown = np.where(methods[name](shown), 0, 255).astype(np.uint8)
-            read = Counter(tesseract.words(shown, page.dpi))
-            by_kind[page.kind] += (read & Counter(page.words)).total()
+    for number, path in enumerate(paths, 1):
+        text = (path.parent.with_name("words") / f"{path.stem}.txt").read_text("utf-8")
+        words, part = Counter(text.upper().split()), "tuning" if number % _BLIND_STEP else "blind"
+        known[part] += words.total()
+        with Image.open(path) as image:
+            grey = np.asarray(image.convert("L"))
+        for name, by_part in found.items():
+            shown = grey if name == _UNTOUCHED else np.where(methods[name](grey), 0, 255)
+            read = Counter(map(str.upper, tesseract.words(shown.astype(np.uint8))))
+            by_part[part] += (read & words).total()
     result = Table(
         f"Per cent of {known.total()} words that {tesseract.version} finds "
-        f"on {len(numbers) * len(known)} generated pages",
+        f"on {len(paths)} receipts",
         ["method", *known, "all"],
     )
-    for name, by_kind in found.items():
-        shares = [*(by_kind[kind] / known[kind] for kind in known), by_kind.total() / known.total()]
+    for name, by_part in found.items():
+        shares = [*(by_part[part] / known[part] for part in known), by_part.total() / known.total()]
         result.rows.append([name, *(f"{100 * share:.1f}" for share in shares)])
     return result

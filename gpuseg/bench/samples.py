@@ -3,8 +3,9 @@
 import statistics
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -26,9 +27,10 @@ class Sample(NamedTuple):
     objects: np.ndarray
 
 
-def by_gpuseg(device: str, preset: str | None, dark: bool) -> Method:
+def by_gpuseg(device: str, preset: str | None, dark: bool, **options: Any) -> Method:
     object_class = 0 if dark else 1
-    return lambda image: gpuseg.segment(image, device=device, preset=preset).labels == object_class
+    segment = partial(gpuseg.segment, device=device, preset=preset, **options)
+    return lambda image: segment(image).labels == object_class
 
 
 def load_sets(settings: BenchSettings, *, of_pages: bool) -> dict[str, list[Sample]]:

@@ -25,7 +25,7 @@ from gpuseg.system.special import is_null_device, is_special, same_path
 _EXAMPLES = """\b
 Presets:
   document  any scanned page, as black ink on white
-  print     modern print, forms and receipts; keeps more faint marks
+  print     the same as document
   cells     bright cells on a dark ground
   nuclei    like cells, and splits those that touch
   tissue    the stained tissue on a slide

@@ -158,7 +158,7 @@ class Preparer:
         return unpack_statistics(self._queue.fetch(self.statistics, host))
 
     def enlarge(self, scale: int) -> list[LevelStrip]:
-        """Replace the strips with some that are `scale` times as large, and return their layouts."""
+        """Make the strips `scale` times as large, and return their new layouts."""
         take, layouts, described = self._queue.arena.take, [], []
         for small in (strip.layout for strip in self.strips):
             width, height, top, rows = (scale * length for length in small[4:8])

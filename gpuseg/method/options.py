@@ -174,7 +174,7 @@ class Options:
 
     @functools.cached_property
     def factor(self) -> int:
-        """Return how many times the image is enlarged. With `auto`, the driver may yet double it."""
+        """Return how many times the image is enlarged. With `auto`, it may yet be doubled."""
         return 1 if isinstance(self.scale, str) else self.scale
 
     @functools.cached_property

@@ -36,7 +36,7 @@ class Pass:
 
 
 class Thin(Exception):
-    """`--scale auto` has found thin strokes, so the work must start again with `Options.doubled`."""
+    """`--scale auto` has found thin strokes, so the work starts again with `Options.doubled`."""
 
 
 _FIND_RANGE = Pass(Workspace.find_range)

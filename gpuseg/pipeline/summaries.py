@@ -44,6 +44,7 @@ def of_answer(
     changes: dict[str, Any] = {"preparation": preparation.describe(parameters, options, page_area)}
     if parameters:
         changes["range"] = parameters.range
+        changes["left_out"] = summary.left_out // options.factor**2
         if summary.status == "constant" and parameters.flat_value is None and solution.pixels:
             others = (note for note in summary.notes if note.code != Code.CONSTANT)
             changes["notes"] = in_order(_NOTHING_STANDS_OUT, *others)

@@ -1,16 +1,13 @@
-"""The parts of the quality suite that need no ground truth of their own."""
+"""The parts of the quality suite for blank paper and for words."""
 
 import shutil
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw, ImageFont
 
-from gpuseg.bench import blank, printed, reading
+from gpuseg.bench import blank, reading
 from gpuseg.bench.harness import BenchSettings
-
-needs_fonts = pytest.mark.skipif(
-    bool(printed.missing_fonts()), reason="needs DejaVu and Liberation"
-)
 
 
 def test_blank_squares_keep_clear_of_ink_and_of_each_other():
@@ -24,26 +21,22 @@ def test_blank_squares_keep_clear_of_ink_and_of_each_other():
     assert not list(blank.tables(methods, [(image, ~ink)]))
 
 
-@needs_fonts
-def test_pages_are_seeded():
-    first, again = (list(printed.pages(range(1))) for _ in range(2))
-    assert [page.kind for page in first] == list(printed.KINDS)
-    for one, other in zip(first, again, strict=True):
-        assert one.words == other.words and np.array_equal(one.pixels, other.pixels)
-
-
-@needs_fonts
 @pytest.mark.skipif(not shutil.which("tesseract"), reason="needs Tesseract")
 def test_words_are_counted_and_readings_are_kept(tmp_path, monkeypatch):
     monkeypatch.setenv("GPUSEG_CACHE", str(tmp_path))
-    monkeypatch.setattr(printed, "KINDS", {"clean": printed.KINDS["clean"]})
+    for folder in "images", "words":
+        (tmp_path / "receipts" / folder).mkdir(parents=True)
+    receipt = Image.new("L", (500, 80), 240)
+    ImageDraw.Draw(receipt).text((20, 20), "Total cash 12.50", 20, ImageFont.load_default(36))
+    receipt.save(tmp_path / "receipts/images/1.png")
+    (tmp_path / "receipts/words/1.txt").write_text("TOTAL CASH 12.50 CHANGE")
 
     def shares():
-        table = reading.table({"erased": lambda page: page < 0}, BenchSettings(quick=True))
+        table = reading.table({"erased": lambda page: page < 0}, BenchSettings(data=tmp_path))
         return [float(row[-1]) for row in table.rows]
 
     erased, untouched = shares()
-    assert erased == 0 and untouched > 95
+    assert erased == 0 and untouched == 75
     for kept in (tmp_path / "tesseract").iterdir():
         kept.write_text("")
     assert shares() == [0, 0]

@@ -112,7 +112,8 @@ def test_the_removal(shape, seed, strip, keywords):
     classes = count - 1 - classes if keywords["object"] == "dark" else classes
     classes[random.random(shape) < random.choice([0, 0.03])] = LEFT_OUT
     contrast = (65535 * random.random(shape) ** 8).astype(np.uint16)
-    marks = (blobs(shape, seed + 1, 0.4, 3) > 0) * np.where(random.random(shape) < 0.1, 1, 2)
+    kinds = random.choice([1, 2, 3], shape, p=[0.1, 0.899, 0.001])
+    marks = (blobs(shape, seed + 1, 0.4, 3) > 0) * kinds * (classes != LEFT_OUT)  # As in a page.
     check_removal(
         classes, contrast, marks.astype(np.uint8) if seed % 3 else None, strip, **keywords
     )

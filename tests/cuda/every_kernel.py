@@ -84,6 +84,7 @@ def main():
     mixed[137:139] = 5  # A dark line among the light ones.
     spotless = np.where(np.arange(150)[:, None] % 40 < 7, 40, 220 + page % 2).astype(np.uint8)
     check([spotless, mixed, Plane(mixed, roi=page != 212)], preset="document", steps=1)
+    check([page[:50], Plane(page, roi=page != 212)], preset="document", scale=2, steps=1)
     check([pictures.blobs((60, 135))], preset="cells", flatten=100, steps=1)
     padded = np.pad(pictures.blobs((50, 45)) // 2 + 100, ((0, 21), (0, 0)))
     check([filtered(padded)], ignore=(1, 130), steps=1)

@@ -150,7 +150,11 @@ def _background(means, parameters, options):
     near, wide = (opening(means, times * reach, options.dark) for times in (1, 6))
     is_solid = (near - wide) * 100 > ((FULL - wide) * 40 if options.dark else contrast * 150)
     if not options.rules.follows_field:
-        return np.where(is_solid, wide, near)
+        ground = np.where(is_solid, wide, near)
+        if not (options.dark and options.rules.reads_ink):
+            return ground
+        is_shaded = (ground > FULL - parameters.paper * 60 // 100) & np.isfinite(means)
+        return np.where(is_shaded, (ground + 5 * _texture(means - near)).clip(0, FULL), ground)
 
     def spread(grid):
         return greatest(grid, 1) - least(grid, 1) + 0 * grid
@@ -159,6 +163,12 @@ def _background(means, parameters, options):
     sunk = np.maximum(near - 10 * (roughness - contrast * 6 // 100).clip(0), wide)
     is_colony = is_solid & (2 * greatest(spread(near), 6 * reach) > near - wide)
     return np.where(is_colony, wide, sunk)
+
+
+def _texture(excess):
+    """The least within 5 cells of the greatest within 1, on a grid that is mirrored once."""
+    rows, columns = ((n - 1 - abs(n - 1 - abs(np.arange(-6, n + 6)))).clip(0) for n in excess.shape)
+    return least(greatest(excess.clip(0, FULL - 1)[np.ix_(rows, columns)], 1), 5)[6:-6, 6:-6]
 
 
 def _contrast_over(values, background, parameters, options):
@@ -208,7 +218,27 @@ def _solids(fine, background, parameters):
     dark, black, light = (FULL - parameters.paper * percent // 100 for percent in (50, 20, 70))
     at_rim = nearest(beside(background < light, 2), parameters.cell, fine.shape)
     is_dark = (fine > dark) & nearest(background > dark, parameters.cell, fine.shape)
-    return is_dark * np.where(at_rim | (fine > black), 2, 1)
+    marks = is_dark * np.where(at_rim | (fine > black), 2, 1)
+    for y, x in np.argwhere(is_dark & at_rim):
+        for plane, row, column in (fine, y, x), (fine.T, x, y):
+            if any(_is_by_letters(plane, row, column, side, parameters) for side in (-1, 1)):
+                marks[y, x] = 3
+    return marks
+
+
+def _is_by_letters(fine, y, x, side, parameters):
+    dark, light = (FULL - parameters.paper * percent // 100 for percent in (50, 70))
+    radius, step = parameters.reach * parameters.cell, parameters.cell // 2
+    near = y + side * 3 * parameters.cell
+    rows = near, near + side * 4 * radius
+    if not (all(0 <= row < len(fine) for row in rows) and fine[near, x] < light):
+        return False
+    places = np.arange(x - 15 * radius, x + 15 * radius + 1, step)
+    letters, behind = (fine[row, places[(places >= 0) & (places < fine.shape[1])]] for row in rows)
+    if any(step * (len(places) - (own > dark).sum()) > 15 * radius for own in (letters, behind)):
+        return False
+    is_light = letters[(letters > dark) | (letters < light)] < light
+    return (is_light[1:] & ~is_light[:-1]).sum() >= 3
 
 
 def prepared(fine, parameters, options):
@@ -240,5 +270,8 @@ def prepared(fine, parameters, options):
     steps *= (low < high) & (
         (peak - low).clip(0) * 100 >= (high - low) * preparation.quiet_percent(options)
     )
-    levels = preparation.gamma_table(options)[steps.clip(0, 4095).astype(int)] * np.isfinite(fine)
+    levels = preparation.gamma_tables(options)[
+        int(parameters.bold), steps.clip(0, 4095).astype(int)
+    ]
+    levels = levels * np.isfinite(fine)
     return levels, solids, found | {"contrasts": binned(contrast, preparation.CONTRAST_BITS)}

@@ -24,6 +24,7 @@ SETTINGS = [
     {"flatten": 1, "local_contrast": True, "sharpen": 4},
     {"gamma": 0.5, "denoise": True},
     {"min_size": 30},
+    {"scale": 2},
     {"preset": "cells", "flatten": 0, "fill_holes": True},
 ]
 

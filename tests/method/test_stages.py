@@ -16,6 +16,7 @@ from gpuseg.method.planes import OWN_LEVELS, Drawing, Outputs, Plane, Strip, kno
 from gpuseg.method.preparation import FULL, Parameters
 from tests import pictures, reference
 from tests.method import prepared
+from tests.method.test_pages import banner, on_a_table
 from tests.stages import every_way, run
 
 DTYPES = ["u1", "i1", "u2", "i2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
@@ -173,7 +174,7 @@ def preparations(draw):
     )
     if options.rules.reads_ink:
         return options, replace(
-            parameters, negative=draw(either), mixed=draw(either), spotless=draw(either)
+            parameters, **{name: draw(either) for name in ("negative", "mixed", "spotless", "bold")}
         )
     return options, parameters if options.rules.follows_field or draw(either) else replace(
         parameters, cell=0
@@ -203,6 +204,14 @@ def test_preparation_across_patches_and_threads(device, shape, cell, kind, has_g
     parameters = replace(PARAMETERS if kind == "cells" else PAGE, cell=cell, mixed=kind == "mixed")
     plane = Plane(255 - page if kind == "cells" else page, roi=roi if has_gaps else None)
     check_preparation(device, plane, options, parameters)
+
+
+@pytest.mark.parametrize("cell", [2, 5])
+def test_preparation_of_banners_and_textures(device, cell):
+    for image in banner()[0][:160], banner()[0][:160].T, on_a_table()[0][:200]:
+        for roi in None, pictures.noise(image.shape) > 2:
+            parameters = replace(PAGE, cell=cell, reach=2)
+            check_preparation(device, Plane(image, roi=roi), Options(preset="print"), parameters)
 
 
 @pytest.mark.parametrize("row", [0, 9, 10, 254, 258, 279])

@@ -6,7 +6,7 @@ from skimage import measure, segmentation
 
 from gpuseg.method import splitting
 
-LEFT_OUT, DOUBTFUL, SURE = 255, 1, 2
+LEFT_OUT, DOUBTFUL, SURE, LETTERED = 255, 1, 2, 3
 
 
 def _beside(plane, value):
@@ -37,9 +37,9 @@ def dropped(classes, background, least_size, contrast=None, least_edge=0, sure_s
 
 def solids(classes, background, marks):
     marks = np.where(classes == LEFT_OUT, LEFT_OUT, marks * (classes == background))
-    regions = measure.label(np.isin(marks, [DOUBTFUL, SURE]))
-    kinds = [_beside(marks, LEFT_OUT), ~_beside(marks, 0), marks == SURE]
-    return (regions > 0) & (_totals(regions, np.select(kinds, [-8, 0, 1], -2)) >= 24)
+    regions = measure.label(np.isin(marks, [DOUBTFUL, SURE, LETTERED]))
+    kinds = [_beside(marks, LEFT_OUT), marks == LETTERED, ~_beside(marks, 0), marks == SURE]
+    return (regions > 0) & (_totals(regions, np.select(kinds, [-8, 128, 0, 1], -2)) >= 24)
 
 
 def holes(classes, background):

@@ -33,7 +33,8 @@ def admit(
 def _bytes_of(scene: Scene, source: InputFile, channels: int, device: str) -> int:
     settings, options, page = source.settings, source.settings.options, scene.pages[0]
     pixel_bytes = page.nbytes // page.area * channels
-    outputs = scene.area * (1 + _LABEL_BYTES * settings.keeps_labels)
+    area = scene.area * (2 if options.may_double(page.area) else options.factor) ** 2
+    outputs = area * (1 + _LABEL_BYTES * settings.keeps_labels)
     splitting = 0
     if options.split:
         from gpuseg.method.splitting import BYTES_PER_PIXEL
@@ -43,13 +44,13 @@ def _bytes_of(scene: Scene, source: InputFile, channels: int, device: str) -> in
         check_splittable(scene.shape, held)
         splitting = scene.area * (BYTES_PER_PIXEL + held * options.volume)
     if page.by_rows:
-        classes = (outputs + scene.area // 8) * options.looks_at_objects
+        classes = (outputs + area // 8) * options.looks_at_objects
         check_memory(classes, _CLASSES_TOO_LARGE)
         return 2 * LIMITS.parts_bytes + classes + splitting
-    check_memory(page.nbytes, NEEDED_WHOLE)
+    check_memory(max(page.nbytes, page.area * options.factor**2), NEEDED_WHOLE)
     if not scene.is_read_whole:
         slab = max(LIMITS.ahead_bytes, page.area * _LABELLING_BYTES)
         return LIMITS.parts_bytes + max(slab, splitting)
-    scratch = scene.area * (_PREPARING_BYTES if options.prepares else _CPU_BYTES)
+    scratch = area * (_PREPARING_BYTES if options.prepares else _CPU_BYTES)
     scratch = max(min(scratch, LIMITS.host_job_bytes // 4), splitting)
     return scene.area * pixel_bytes + outputs + (0 if device == "cuda" else scratch)

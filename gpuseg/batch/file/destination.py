@@ -10,13 +10,14 @@ from typing import IO, TYPE_CHECKING, Any, BinaryIO, Self
 import numpy as np
 
 from gpuseg.batch.digest import mask_tag
+from gpuseg.batch.file import enlarging
 from gpuseg.batch.file.ordering import InOrder
 from gpuseg.batch.file.rendering import rendering
 from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.ownership import objection, zarr_objection
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Mask
-from gpuseg.images.metadata import DEFAULT_DPI, Metadata
+from gpuseg.images.metadata import DEFAULT_DPI, Metadata, PageInfo
 from gpuseg.images.writer import MaskWriter
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.planes import Outputs
@@ -85,6 +86,20 @@ class Destination:
             self._settings, self._format, self._metadata.is_scientific_stack, self.pages
         )
         self.notes = [Note(Code.OUTPUT, text) for text in warnings]
+        self._mask_pages, self._mask_metadata = list(self.pages), self._metadata
+        if (options := self._settings.options).scale != 1:
+            enlarging.check(self._metadata, self._format, count, options)
+            for index in self._places:
+                self.enlarge(index, options.factor)
+
+    def enlarge(self, index: int, scale: int) -> None:
+        """Say how many times the mask of the input's page `index` is enlarged, before it comes."""
+        place, metadata = self._places[index], self._metadata
+        self._mask_pages[place] = enlarging.enlarged_page(
+            self.pages[place], scale, metadata, self._format
+        )
+        may_differ = self._settings.options.scale == "auto" and len(self.pages) > 1
+        self._mask_metadata = enlarging.enlarged_metadata(metadata, None if may_differ else scale)
 
     def drawn(self, outputs: Outputs, solution: Solution) -> Outputs:
         """Return the outputs, with a mask of class numbers redrawn as the file stores it."""
@@ -123,7 +138,8 @@ class Destination:
         return write
 
     def _mask(self, place: int, rows: Any) -> Mask:
-        return Mask(rows, self.pages[place].width, 1 if self.drawing.packed else 8, self.palette)
+        width = self._mask_pages[place].width
+        return Mask(rows, width, 1 if self.drawing.packed else 8, self.palette)
 
     def complete(self) -> None:
         """Finish the outputs, and give them their names."""
@@ -137,7 +153,7 @@ class Destination:
         self._start()
         if self._streamed is None:
             place = self._places[index]
-            shape = self.pages[place].height, rows.shape[1]
+            shape = self._mask_pages[place].height, rows.shape[1]
             self._streamed = StreamedRows(
                 shape, lambda own: self._masks.put(place, self._mask(place, own))
             )
@@ -179,23 +195,30 @@ class Destination:
         else:
             file = enter(atomic_write(*self._guarded(self.name)))
         compression = "none" if self.name.lower().endswith(".nii") else settings.compression
-        self._masks = self._writer(file, self._format, self._metadata, compression)
+        self._masks = self._writer(
+            file, self._format, self._mask_metadata, self._mask_pages, compression
+        )
         if self._overlay:
             # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
             file = enter(atomic_write(*self._guarded(self._overlay)))
             format = os.path.splitext(self._overlay)[1][1:]
             metadata = Metadata(self._metadata.resolution)
-            self._overlays = self._writer(file, format, metadata, None)
+            self._overlays = self._writer(file, format, metadata, self.pages, None)
 
     def _guarded(self, name: str) -> tuple[str, Gates]:
         path = self._settings.locate(name)
         return path, self._privacy.gates(self._settings.sources([self._task]), path)
 
     def _writer(
-        self, file: BinaryIO | str, format: str, metadata: Metadata, compression: str | None
+        self,
+        file: BinaryIO | str,
+        format: str,
+        metadata: Metadata,
+        pages: list[PageInfo],
+        compression: str | None,
     ) -> InOrder:
         enter = self._writing.enter_context
         writer = MaskWriter(
-            file, format, metadata, self.pages, compression=compression, software=self.tag
+            file, format, metadata, pages, compression=compression, software=self.tag
         )
         return enter(closing(InOrder(enter(writer), format, len(self.pages))))

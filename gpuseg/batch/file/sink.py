@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuseg.batch.file.destination import Destination
+from gpuseg.batch.file.enlarging import at_input_size
 from gpuseg.batch.file.source import InputFile
 from gpuseg.method.planes import Drawing, Outputs
 from gpuseg.pipeline.driver import SceneResult, Sink, Write
@@ -44,9 +45,14 @@ class FileSink(Sink):
         started, settings, view = time.perf_counter(), self._source.settings, None
         if settings.options.finds_objects:
             outputs = self._destination.drawn(outputs, result.solution)
+        if result.scale > 1:
+            self._destination.enlarge(self.indices[number], result.scale)
         is_middle = number == len(self.indices) // 2
         if self._pictures and (is_middle or settings.overlay):
             shown = page.read(), outputs
+            if result.scale > 1:
+                packed = self.drawing.packed
+                shown = shown[0], at_input_size(outputs, result.scale, page.shape[1], packed)
             if is_middle and not result.outputs:  # Its memory is soon used again.
                 shown = copy.deepcopy(shown)
             view = self._pictures.view(*shown, result.summary, self._source, self._destination)

@@ -31,7 +31,7 @@ def find_skip(source: InputFile, outputs: Destination, origin: str) -> Skip | No
     changed = _last_change(task, settings)
 
     def fault_of(image: ImageFile, path: str) -> str:
-        if _sizes(image.pages) != _sizes(pages):
+        if _sizes(image.pages, settings) != _sizes(pages, settings):
             return "of another size"
         return "older" if last_written(path) < changed else ""
 
@@ -54,8 +54,10 @@ def find_skip(source: InputFile, outputs: Destination, origin: str) -> Skip | No
     return Skip(_OUTPUT_EXISTS, is_current=True)
 
 
-def _sizes(pages: Sequence[PageInfo]) -> list[tuple[int, int]]:
-    return [(page.width, page.height) for page in pages]
+def _sizes(pages: Sequence[PageInfo], settings: Settings) -> list[object]:
+    """Return each page's size or, since `--scale` leaves only that alone, its shape."""
+    is_scaled = settings.options.scale != 1
+    return [p.width / p.height if is_scaled else (p.width, p.height) for p in pages]
 
 
 def _last_change(task: Task, settings: Settings) -> float:
