@@ -3,7 +3,6 @@
 import statistics
 import zlib
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,8 +28,8 @@ class Sample(NamedTuple):
 
 def by_gpuseg(device: str, preset: str | None, dark: bool, **options: Any) -> Method:
     object_class = 0 if dark else 1
-    segment = partial(gpuseg.segment, device=device, preset=preset, **options)
-    return lambda image: segment(image).labels == object_class
+    options |= {"device": device, "preset": preset}
+    return lambda image: gpuseg.segment(image, **options).labels == object_class
 
 
 def load_sets(settings: BenchSettings, *, of_pages: bool) -> dict[str, list[Sample]]:
