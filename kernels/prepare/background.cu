@@ -24,41 +24,52 @@ STAGE(cell_means, FineStrip) {
 // paper beside it, but the table under a page has none. It goes to SPARE, and only in the shade.
 STAGE(find_texture, FineStrip) {
     const FineStrip strip = work.strip();
-    constexpr int REACH = TEXTURE_REACH, WIDEST = COLUMNS + 2 * REACH;
-    __shared__ Held<u16, REACH + 1> excesses;  // One more than the excess, or 0 for an EMPTY cell.
-    __shared__ u16 mosts[ROWS + 2 * REACH][WIDEST], leasts[ROWS][WIDEST];
+    // Patches are nearly square, since most are passed over and the rest have a wide rim.
+    constexpr int REACH = TEXTURE_REACH, RIM = REACH + 1, TALL = 32, WIDEST = 128;
+    constexpr int BROAD = WIDEST - 2 * RIM;
+    using Cells = u16[TALL + 2 * RIM][WIDEST];
+    __shared__ Cells one, other, mosts;
     const Grid means = strip.grid(MEANS), grounds = strip.grid(BACKGROUND);
     const int shade = level_at(strip, SHADE);
-    for_each_patch(work, means.height, means.width, [&](Patch patch) {
+    auto visit = [&](Patch patch) {
         const Grid own = grounds.from(patch), textures = strip.grid(SPARE).from(patch);
-        if (!any(patch.rows, patch.columns, [&](int y, int x) { return own.at(y, x) > shade; }))
+        if (!any<WIDEST>(patch.rows, patch.columns,
+                         [&](int y, int x) { return own.at(y, x) > shade; }))
             return;
-        auto excess = [&](int y) {
-            return [mean = means.row(y), ground = grounds.row(y)](int x) {
-                return min(max(mean[x] - ground[x], 0) + 1, FULL) & -(mean[x] != EMPTY);
+        // One more than each cell's excess, or 0 if it is EMPTY or beyond the frame.
+        const int rows = patch.rows + 2 * RIM, columns = patch.columns + 2 * RIM;
+        by_rows<WIDEST>(rows, columns, [&](int y) {
+            const int wanted = patch.top - RIM + y, row = min(max(wanted, 0), means.height - 1);
+            return [&, y, mean = means.row(row), ground = grounds.row(row),
+                    width = u32(means.width * (row == wanted))](int x) {
+                const int at = patch.left - RIM + x;
+                const int counts = -((u32(at) < width) & (mean[at] != EMPTY));
+                one[y][x] =
+                    min(max((mean[at] & counts) - (ground[at] & counts), 0) + 1, FULL) & counts;
             };
-        };
-        excesses.load(patch, means.height, means.width, excess, Mirrored{});
+        });
+        each<WIDEST>(rows - 2, columns, [&](int y, int x) {
+            other[y][x] = max(max(one[y][x], one[y + 1][x]), one[y + 2][x]);
+        });
+        // Where there is no cell, this is FULL, which loses every minimum.
+        each<WIDEST>(rows - 2, columns - 2, [&](int y, int x) {
+            const u16 most = max(max(other[y][x], other[y][x + 1]), other[y][x + 2]);
+            mosts[y][x] = u16(most - 1) | -u16(one[y + 1][x + 1] == 0);
+        });
         auto least = [](auto value) {
             u16 found = FULL;
             UNROLLED
             for (int i = 0; i <= 2 * REACH; ++i) found = min(found, value(i));
             return found;
         };
-        each<WIDEST>(patch.rows + 2 * REACH, patch.columns + 2 * REACH, [&](int y, int x) {
-            u16 most = 0;
-            UNROLLED
-            for (int i = 0; i < 9; ++i)
-                most = max(most, excesses.at(y - REACH + i / 3 - 1, x - REACH + i % 3 - 1));
-            mosts[y][x] = most - 1;
+        each<WIDEST>(patch.rows, columns - 2, [&](int y, int x) {
+            other[y][x] = least([&](int i) { return mosts[y + i][x]; });
         });
-        each<WIDEST>(patch.rows, patch.columns + 2 * REACH, [&](int y, int x) {
-            leasts[y][x] = least([&](int i) { return mosts[y + i][x]; });
+        each<WIDEST>(patch.rows, patch.columns, [&](int y, int x) {
+            textures.at(y, x) = least([&](int i) { return other[y][x + i]; });
         });
-        each(patch.rows, patch.columns, [&](int y, int x) {
-            textures.at(y, x) = least([&](int i) { return leasts[y][x + i]; });
-        });
-    });
+    };
+    for_each_patch(work, means.height, means.width, visit, TALL, BROAD);
 }
 
 // The grids of background and peaks come in with a narrow and a wide opening. The wide one stands

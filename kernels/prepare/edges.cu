@@ -120,8 +120,8 @@ struct Line {
     }
 
     // The light strokes that it crosses, or -1 unless most of it is dark.
-    __device__ int strokes() const {
-        const int reach = LINE_RADII * strip.reach * strip.cell, step = strip.cell / 2;
+    __device__ int strokes(int step) const {
+        const int reach = LINE_RADII * strip.reach * strip.cell;
         const int dark = level_at(strip, DARK), light = level_at(strip, LIGHT);
         int found = 0, not_dark = 0;
         bool was_dark = false;
@@ -138,6 +138,7 @@ struct Line {
 // Whether a line of light letters runs just beside a pixel. Behind it the ground must still be
 // dark, which it is not behind the teeth of a torn edge.
 __device__ inline bool is_by_letters(const FineStrip &strip, int y, int x) {
+    const int radius = strip.reach * strip.cell;
     for (int side = 0; side < 4; ++side) {
         const bool is_upright = side & 1;
         auto line = [&](int cells) {
@@ -145,8 +146,9 @@ __device__ inline bool is_by_letters(const FineStrip &strip, int y, int x) {
             return Line{strip, y + away * !is_upright, x + away * is_upright, is_upright};
         };
         const Line near = line(strip.rim + 1);
-        if (near.at(0) < level_at(strip, LIGHT) && near.strokes() >= FEWEST_STROKES &&
-            line(strip.rim + 1 + BEHIND_RADII * strip.reach).strokes() >= 0)
+        if (near.at(0) < level_at(strip, LIGHT) &&
+            line(strip.rim + 1 + BEHIND_RADII * strip.reach).strokes(radius) >= 0 &&
+            near.strokes(strip.cell / 2) >= FEWEST_STROKES)
             return true;
     }
     return false;
@@ -172,7 +174,8 @@ STAGE(mark_solids, FineStrip) {
                         [&](int y, int x) { marks[i64(y) * strip.width + x] = NO_SOLID; });
         kinds.load(strip, patch, [&](int y) {
             return [=, at_rim = greatest_at(background, y, strip.rim, is_light)](int x) {
-                return (DOUBTFUL + at_rim(x)) & -(background.at(y, x) > dark);
+                return (DOUBTFUL + (LETTERED - DOUBTFUL) * at_rim(x)) &
+                       -(background.at(y, x) > dark);
             };
         });
         either(strip.valid, [&](auto gaps) {
@@ -180,17 +183,19 @@ STAGE(mark_solids, FineStrip) {
                 return [=, to = marks + i64(y) * strip.width,
                         fine = strip.row(strip.fine, gaps, patch.top + y, patch.left, strip.turn()),
                         kind = kinds.row(y)](int x) {
-                    const int own = fine(x), mark = own > black ? SURE : kind[x];
+                    const int own = fine(x), mark = max(kind[x], SURE * (own > black));
                     to[x] = (own > dark) & (kind[x] != NO_SOLID) ? mark : NO_SOLID;
                 };
             });
         });
-        auto mark = [&](int y, int x) -> u8 & { return marks[i64(y) * strip.width + x]; };
+        // So far, all of a rim is LETTERED.
+        auto mark = [=, width = i64(strip.width)](int y, int x) -> u8 & {
+            return marks[y * width + x];
+        };
         each_where(
-            patch.rows, patch.columns,
-            [&](int y, int x) { return (kinds.row(y)[x] == SURE) & (mark(y, x) == SURE); },
+            patch.rows, patch.columns, [=](int y, int x) { return mark(y, x) == LETTERED; },
             [&](int y, int x) {
-                if (is_by_letters(strip, patch.top + y, patch.left + x)) mark(y, x) = LETTERED;
+                if (!is_by_letters(strip, patch.top + y, patch.left + x)) mark(y, x) = SURE;
             });
     });
 }

@@ -166,9 +166,7 @@ def _background(means, parameters, options):
 
 
 def _texture(excess):
-    """The least within 5 cells of the greatest within 1, on a grid that is mirrored once."""
-    rows, columns = ((n - 1 - abs(n - 1 - abs(np.arange(-6, n + 6)))).clip(0) for n in excess.shape)
-    return least(greatest(excess.clip(0, FULL - 1)[np.ix_(rows, columns)], 1), 5)[6:-6, 6:-6]
+    return least(greatest(excess.clip(0, FULL - 1), 1) + 0 * excess, 5)
 
 
 def _contrast_over(values, background, parameters, options):
@@ -233,10 +231,11 @@ def _is_by_letters(fine, y, x, side, parameters):
     rows = near, near + side * 4 * radius
     if not (all(0 <= row < len(fine) for row in rows) and fine[near, x] < light):
         return False
-    places = np.arange(x - 15 * radius, x + 15 * radius + 1, step)
-    letters, behind = (fine[row, places[(places >= 0) & (places < fine.shape[1])]] for row in rows)
-    if any(step * (len(places) - (own > dark).sum()) > 15 * radius for own in (letters, behind)):
-        return False
+    for row, stride in (rows[1], radius), (near, step):
+        places = np.arange(x - 15 * radius, x + 15 * radius + 1, stride)
+        letters = fine[row, places[(places >= 0) & (places < fine.shape[1])]]
+        if stride * (len(places) - (letters > dark).sum()) > 15 * radius:
+            return False
     is_light = letters[(letters > dark) | (letters < light)] < light
     return (is_light[1:] & ~is_light[:-1]).sum() >= 3
 
