@@ -77,7 +77,7 @@ SPOILT = [
 
 @pytest.mark.parametrize(("dtype", "ground", "contrast", "shape", "value"), SPOILT)
 def test_a_spoilt_image_is_repaired(device, dtype, ground, contrast, shape, value):
-    save("x.tif", filled(discs(dtype, ground, contrast), shape, value))
+    save("x.tif", image := filled(discs(dtype, ground, contrast), shape, value))
     (plain,) = segment("x.tif", "-o", "plain.npy", "--no-repair", device=device)
     assert overlap(white("plain.npy"), SHAPES["pair"]) < 0.5 and not is_repaired(plain["message"])
     (record,) = records = segment("x.tif", "-o", "repaired.npy", device=device)
@@ -85,7 +85,7 @@ def test_a_spoilt_image_is_repaired(device, dtype, ground, contrast, shape, valu
     assert is_repaired(record["message"]) and "warning" not in records.stderr
 
     flags = [f"--ignore={fill}" for fill in re.findall(r"(\S+) is a fill", record["message"])]
-    assert record["left_out"] == SHAPES[shape].sum() * len(flags)
+    assert record["left_out"] == (image == image.dtype.type(value)).sum() * len(flags)
     flags += ["--range={},{}".format(*record["range"])] * (record["range"] != [0, 255])
     pair = "--threshold={grey},{mean}".format(**record["thresholds"][0])
     segment("x.tif", "-o", "again.npy", pair, *flags, device=device)
@@ -371,9 +371,13 @@ def test_one_page_with_the_ignored_value_is_enough(device, share):
 def test_alpha_that_is_zero_everywhere(device, colours):
     image = np.dstack([*[discs("u1", 20, 120)] * colours, 0 * DISCS.astype("u1")])
     (record,) = segment(save("x.png", image), "-o", "before.png", device=device)
-    assert "alpha" in record["message"] and not white("before.png").any()
-    again = segment("x.png", "-o", "after.png", *remedy(record["message"]), device=device)
-    assert overlap(white("after.png"), SHAPES["pair"]) > 0.95 and "warning" not in again.stderr
+    assert "alpha" in record["message"] and overlap(white("before.png"), SHAPES["pair"]) > 0.95
+    pages = save("x.tif", np.stack([image[..., [0, 0, 0, -1]]] * 2), photometric="rgb")
+    segment(pages, "--share", "file", "-o", "shared.tif", device=device)
+    assert overlap(white("shared.tif")[1], SHAPES["pair"]) > 0.95
+    image[..., :-1] = 255
+    segment(save("blank.png", image), device=device)
+    assert not white("blank_seg.png").any()
     nowhere = gpuseg.segment(Image.open("x.png"), roi=0 * DISCS, device=device)
     assert "alpha" not in nowhere.message
 

@@ -194,7 +194,7 @@ class Destination:
             file = enter(atomic_folder(*self._guarded(self.name)))
         else:
             file = enter(atomic_write(*self._guarded(self.name)))
-        compression = "none" if self.name.lower().endswith(".nii") else settings.compression
+        compression = "deflate" if self.name.lower().endswith(".nii.gz") else settings.compression
         self._masks = self._writer(
             file, self._format, self._mask_metadata, self._mask_pages, compression
         )
