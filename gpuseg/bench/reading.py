@@ -59,10 +59,11 @@ class _Tesseract:
 
 def table(methods: Mapping[str, Method], settings: BenchSettings) -> Table:
     """Tabulate the words read in each method's ink, with their punctuation but in either case."""
+    tesseract = _Tesseract()
     paths = sorted(settings.data.glob("receipts/images/*")) if settings.data else []
     if not paths:
         raise Skipped("reading needs receipts/images/ and receipts/words/ in --data")
-    tesseract, paths = _Tesseract(), paths[:1] if settings.quick else paths
+    paths = paths[:1] if settings.quick else paths
     found: dict[str, Counter[str]] = {name: Counter() for name in (*methods, _UNTOUCHED)}
     known: Counter[str] = Counter()
     for number, path in enumerate(paths, 1):

@@ -232,7 +232,7 @@ def test_real_scans(name):
         subprocess.run(["pdfimages", "-png", source, "stored"], check=True)
         stored = Image.open("stored-000.png").convert("RGB" if page.ndim == 3 else "L")
         assert np.array_equal(page, stored)
-    segment(source, "--preset", "document", "-o", "small.pdf")
+    segment(source, "--preset", "document", "-o", "small.pdf", "--scale=1")
     segment(source, "--preset", "document", "-o", "mask.png")
     subprocess.run(["qpdf", "--check", "small.pdf"], check=True, capture_output=True)
     assert np.array_equal(
