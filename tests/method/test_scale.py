@@ -162,3 +162,15 @@ def test_a_vast_page_is_enlarged_strip_by_strip(folder, monkeypatch):
     command.segment("x.tif", "--scale=3", "-o", "m.tif")
     expected = gpuseg.segment(image, device="cpu", scale=3).labels
     np.testing.assert_array_equal(tifffile.imread("m.tif") > 0, expected)
+
+
+def test_a_run_of_many_files_doubles_some_and_not_others(device, folder):
+    images = [thin_type()[:96, :96], large_type()[:96, :96]]
+    (folder / "in").mkdir()
+    for number in range(18):
+        Image.fromarray(images[number % 2]).save(f"in/{number}.png")
+    command.segment("in", "-o", "out", "--preset=print", "--scale=auto", "--jobs=2", device=device)
+    expected = [gpuseg.segment(image, device="cpu", **AUTO).labels for image in images]
+    assert [len(labels) for labels in expected] == [192, 96]
+    for number in range(18):
+        np.testing.assert_array_equal(command.white(f"out/{number}.png"), expected[number % 2])
