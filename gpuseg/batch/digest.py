@@ -35,6 +35,8 @@ def mask_digest(settings: Settings, models: "dict[int, Model]") -> str:
             if own.summary
         ],
     ]
+    if settings.keeps_pages:
+        parts.append([settings.keep_pictures])
     if settings.roi is not None:
         from gpuseg.batch.file.region import Region
 

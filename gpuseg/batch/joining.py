@@ -41,7 +41,7 @@ def as_pages(found: Sequence[Input], output: str) -> list[Input]:
 @contextmanager
 def joined_pdf(name: str, settings: Settings, gates: Gates, record: Take) -> Iterator[Take]:
     """Write the book only if it is whole, or goes to a pipe. Then hand the results to `record`."""
-    from gpuseg.images.formats.pdf.write import Book
+    from gpuseg.images.formats.pdf.book import Book
 
     book, results = Book(SOFTWARE), list[FileResult]()
 
@@ -71,6 +71,7 @@ def joined_pdf(name: str, settings: Settings, gates: Gates, record: Take) -> Ite
         results = [_unwritten(each, name, settings) for each in results]
         raise
     finally:
+        book.close()
         for finished in results:
             record(finished)
 

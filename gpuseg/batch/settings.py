@@ -37,6 +37,7 @@ class Settings:
     render: str = "grey"
     compression: str | None = None
     measures_as_csv: bool = False
+    keep_pictures: bool = True
     overlay: bool = False
     plot: str | None = None
     thumbnails: int = 0  # How many files share an HTML report, if there is one.
@@ -89,6 +90,16 @@ class Settings:
         return bool(self.overlay or self.plot or self.thumbnails)
 
     @property
+    def keeps_pages(self) -> bool:
+        """Tell whether only scans are made bitonal, and all else goes into the PDF as it came.
+
+        A page that is kept would show what a region leaves out, and would not be inverted.
+        """
+        options = self.options
+        is_plain = not (self.roi or self.axes or options.volume or options.invert)
+        return self.format == "pdf" and options.rules.reads_ink and is_plain
+
+    @property
     def keeps_labels(self) -> bool:
         """Tell whether each pixel's object number is needed, for the mask or for a picture."""
         return self.options.draws_objects or (self.makes_pictures and self.options.counts_objects)
@@ -111,7 +122,8 @@ class Settings:
         from gpuseg.images.decoder import Part
         from gpuseg.images.reader import open_image  # Loads NumPy.
 
-        part = Part(None if every_series else self.series, self.level, self.options.dpi)
+        series = None if every_series else self.series
+        part = Part(series, self.level, self.options.dpi, self.keeps_pages)
         return open_image(source, max_pixels=self.max_pixels, axes=self.axes, part=part)
 
     def sources(self, tasks: "Iterable[Task]") -> list[str]:

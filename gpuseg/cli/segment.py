@@ -107,6 +107,8 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
         help="Bits per pixel of a two-class mask. Default: 1.")
 @output("--compression", type=click.Choice(TIFF_COMPRESSIONS), metavar="NAME",
         help=f"For TIFF: {', '.join(TIFF_COMPRESSIONS)}. ImageJ needs none for a 1-bit mask.")
+@output("--keep-pictures/--no-keep-pictures", default=True,
+        help="In a PDF of pages, leave plates and photographs as they are. Default: on.")
 @flags_of("output", output)
 @output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
 @pictures("--overlay", is_flag=True,

@@ -37,6 +37,17 @@ class Part(NamedTuple):
     level: int = 0
     dpi: float | None = None
     """For pages that are drawn, not stored."""
+    scans_only: bool = False
+    """A PDF's pages are wanted as their scans alone, for masks that will replace those."""
+
+
+class Jpeg(NamedTuple):
+    """A page that is stored as a grey or RGB JPEG of 8 bits."""
+
+    data: bytes | bytearray
+    size: tuple[int, int]  # As stored.
+    samples: int
+    orientation: int
 
 
 WHOLE = Part()
@@ -100,6 +111,10 @@ class Decoder(ABC):
     ) -> np.ndarray | Encoded:
         """Read a page, leaving undone as much of its decoding as these codecs can do later."""
         return self.read(index, allocate, keep_colour)
+
+    def as_jpeg(self, index: int) -> Jpeg | None:
+        """Return the page's stored bytes, if they are a JPEG that any viewer can show."""
+        return None
 
     def is_compressed(self) -> bool:
         """Tell whether the pixels take more room than the file does."""

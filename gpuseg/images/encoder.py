@@ -1,12 +1,13 @@
 """A mask, and what the writer of each format provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from gpuseg.images.decoder import Jpeg
 from gpuseg.images.metadata import Metadata, PageInfo, Resolution
 from gpuseg.images.tag import SOFTWARE
 
@@ -48,6 +49,10 @@ class Mask:
         return max(1, min(self.height, nbytes // self.rows.shape[1]))
 
 
+class Kept(Exception):
+    """A page is to stay as it is. The text says why."""
+
+
 class Encoder(ABC):
     """Writes the pages of one file, in order."""
 
@@ -69,6 +74,10 @@ class Encoder(ABC):
     @abstractmethod
     def write(self, index: int, mask: Mask) -> None:
         """Write one page's mask, and keep no reference to `mask.rows`."""
+
+    def keep(self, index: int, picture: Jpeg | np.ndarray | None) -> Callable[[], None]:
+        """Return a call that writes a page as it came, in its turn. Only a PDF can do so."""
+        raise NotImplementedError
 
     def finish(self) -> None:  # noqa: B027 (only some formats end with something)
         """Write what follows the last page."""

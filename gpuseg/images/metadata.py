@@ -93,6 +93,8 @@ class PageInfo:
     bar_rows: int = 0
     """The rows at the bottom that are declared to be an instrument's data bar."""
     paper: Paper | None = None
+    kept: str = ""
+    """Why this page of a PDF has no scan that a mask could replace."""
     strip_rows: int = field(default=0, compare=False)
     """How many rows are decoded together, if the page can be read in parts."""
     is_tiled: bool = field(default=False, compare=False)
@@ -193,6 +195,8 @@ class Metadata:
     place: SlicePlace | None = None
     has_text: bool = False
     """A PDF has text that can be searched, which no mask keeps."""
+    original: Any = None
+    """The open PDF, if masks are to replace the scans within it."""
 
     @property
     def is_scientific_stack(self) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuseg.errors import GpusegError, InputError
 from gpuseg.images.axes import Rearranged, doubts_about_axes
-from gpuseg.images.decoder import WHOLE, Allocate, Decoder, Part, check_choice
+from gpuseg.images.decoder import WHOLE, Allocate, Decoder, Jpeg, Part, check_choice
 from gpuseg.images.formats import input_format, load
 from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS, NEEDED_WHOLE, NO_PIXEL_LIMIT, check_memory
@@ -73,6 +73,9 @@ class ImageFile:
         """
         self._check_fits(index)
         return self._guarded(self._decoder.read_encoded, index, allocate, keep_colour, codecs)
+
+    def as_jpeg(self, index: int) -> Jpeg | None:
+        return self._guarded(self._decoder.as_jpeg, index)
 
     def _check_fits(self, index: int) -> None:
         """Raise if a whole page exceeds memory. Only one readable in parts is not yet checked."""

@@ -14,6 +14,8 @@ from gpuseg.system.portable import open_descriptor, read_at
 SOFTWARE = f"gpuseg {VERSION}"
 _HEAD_BYTES = 1024
 _PDF_TAIL_BYTES = 64 << 10
+# A comment, since that is the one thing that no program keeps when it saves a PDF again.
+_PDF_TAG = re.compile(rb"\n%(gpuseg [^\n]*)\nstartxref\n\d+\n%%EOF\n\Z")
 # The first that fits wins. Only a plot is a PNG with alpha.
 _KINDS = {
     "plot": rb"\x89PNG.{21}\x06.{11}tEXtSoftware\0gpuseg |\xff\xd8.*\xff\xfe..gpuseg "
@@ -35,7 +37,14 @@ def picture_kind(path: str | os.PathLike[str]) -> str:
         return "mask" if _is_own_zarr(path) else ""
     if b"gpuseg" not in data:
         return ""
+    if data.startswith(b"%PDF") and pdf_tag(data[-_HEAD_BYTES:]):
+        return "mask"
     return next((kind for kind, start in _KINDS.items() if re.match(start, data, re.DOTALL)), "")
+
+
+def pdf_tag(end: bytes) -> bytes:
+    """Return the tag in the last bytes of a PDF, or b"" if there is none."""
+    return found[1] if (found := _PDF_TAG.search(end)) else b""
 
 
 def _tagged_bytes(path: str | os.PathLike[str]) -> bytes:

@@ -1,8 +1,8 @@
 """Writing masks in any output format."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 from gpuseg.errors import UsageError
 from gpuseg.images.encoder import Encoder, Mask
@@ -62,6 +62,17 @@ class MaskWriter:
         with output_errors("the mask"):
             self._encoder.write(self._written, mask)
         self._written += 1
+
+    def kept(self, index: int, picture: Any) -> Callable[[], None]:
+        """Return a call that writes the next page as it came. See `Encoder.keep`."""
+        add = self._encoder.keep(index, picture)
+
+        def write() -> None:
+            with output_errors("the mask"):
+                add()
+            self._written += 1
+
+        return write
 
     def close(self) -> None:
         """Complete and flush the file, which stays open."""

@@ -10,6 +10,8 @@ class Code(IntEnum):
 
     CAUSE = auto()  # Of a failure or a skip.
     ROUTINE = auto()  # The cause of a skip that is no news to the user.
+    KEPT = auto()  # Why a page is copied as it is.
+    DAMAGED = auto()  # The same, where that makes the run fail.
     UNMATCHED = auto()
     INPUT = auto()
     OUTPUT = auto()

@@ -5,9 +5,10 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
-from gpuseg.method.notes import Code, message
+from gpuseg.method.notes import Code, Note, message
 from gpuseg.method.presets import PAGE_PRESETS
 from gpuseg.reports.records import TIMED, Record, area_of
 
@@ -63,13 +64,30 @@ class Console:
             if self._lists_results or (self._verbosity == 0 and reason.code != Code.ROUTINE):
                 self._say(f"{first['input']}: skipped, {reason.text}")
         else:
-            self._files["done"] += 1
-            self._add_pages(records)
+            kept = [record for record in records if record["status"] == "kept"]
+            is_damaged = any(record["notes"][0].code == Code.DAMAGED for record in kept)
+            self._files["failed" if is_damaged else "done"] += 1
+            if len(kept) < len(records):
+                self._add_pages(
+                    [each for each in records if each["status"] != "kept"], len(records)
+                )
+            self._name_kept(kept, len(records) > 1)
         if self._bar is not None:
             self._bar.update()
 
-    def _add_pages(self, records: Sequence[Record]) -> None:
-        is_stack = len(records) > 1
+    def _name_kept(self, records: Sequence[Record], is_stack: bool) -> None:
+        """Name the pages that are kept for each reason, by the numbers that a viewer gives them."""
+        pages: dict[Note, list[int]] = {}
+        for record in records:
+            pages.setdefault(record["notes"][0], []).append(record["page"] + 1)
+        for (code, text), numbers in pages.items():
+            if self._verbosity >= 0 or code == Code.DAMAGED:
+                where = f"page{'s' * (len(numbers) > 1)} {_spans(numbers)}: "
+                is_numbered = is_stack or code == Code.DAMAGED
+                self._say(f"gpuseg: {_source(records[0])}: {where * is_numbered}{text}")
+
+    def _add_pages(self, records: Sequence[Record], count: int) -> None:
+        is_stack = count > 1
         lists_file = self._lists_results and (self._verbosity > 0 or self._listed < _LISTED)
         lists_pages = lists_file and (self._verbosity > 0 or len(records) <= _LISTED)
         warned: dict[
@@ -93,19 +111,19 @@ class Console:
         if not lists_file:
             self._unlisted = self._unlisted or _route(records[0], _name(records[0], False))
         elif is_stack and not records[0]["slices"]:
-            self._list_channels(records)
+            self._list_channels(records, "all " * (len(records) == count))
         for warning, pages in warned.values():
             more = f" and {len(pages) - 1} more" if len(pages) > 1 else ""
             self._say(f"gpuseg: {_name(pages[0], is_stack)}{more}: warning: {warning}")
 
-    def _list_channels(self, records: Sequence[Record]) -> None:
+    def _list_channels(self, records: Sequence[Record], whole: str) -> None:
         channels: dict[int | None, list[Record]] = {}
         for record in records:
             channels.setdefault(record["channel"], []).append(record)
         for channel, pages in channels.items():
             if len(pages) > 1:
                 which = "" if channel is None else f" of channel {channel}"
-                name = f"{_source(pages[0])}, all {len(pages)} pages{which}"
+                name = f"{_source(pages[0])}, {whole}{len(pages)} pages{which}"
                 self._list(pages[0], name, _result(pages))
 
     def _list(self, record: Record, name: str, result: str) -> None:
@@ -151,6 +169,12 @@ class Console:
             print(one_line(line), file=sys.stderr)
         else:
             self._bar.write(one_line(line), file=sys.stderr)
+
+
+def _spans(numbers: Sequence[int]) -> str:
+    """Return rising numbers as in "1-3, 7"."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda at: at[1] - at[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def _source(record: Record) -> str:

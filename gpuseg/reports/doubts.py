@@ -33,6 +33,8 @@ def rank(record: Record) -> tuple[int, float]:
         return 0, 0.0
     if record["status"] == "skipped":
         return 4, 0.0
+    if record["status"] == "kept":
+        return (0 if record["notes"][0].code == Code.DAMAGED else 2), 0.0
     if record["status"] == "constant":  # Blank pages can be many, and one is like another.
         return 2, 0.0
     if record["dropped"] >= _NOTABLY_DROPPED:

@@ -1,9 +1,11 @@
 """Where one file's masks go: whether they may, in which format, and the writers that take them."""
 
+import math
 import os
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, BinaryIO, Self
 
@@ -30,11 +32,12 @@ if TYPE_CHECKING:
     from gpuseg.reports.pictures.views import PageView
 
 _PIPED_BYTES_IN_MEMORY = 16 << 20
+_SCREEN_DPI, _LONGEST_PAGE_INCHES = 96, 17
 _TEXT_LOST = "its text layer is not carried over, so the new PDF cannot be searched"
 _ODD_TILES = (
     "Bio-Formats misreads a 1-bit tiled TIFF of this width: for Fiji or QuPath, add --bits 8"
 )
-_NO_SIZE = f"it has no resolution, so its page is sized for {DEFAULT_DPI} dpi: give --dpi"
+_NO_SIZE = f"it has no likely resolution, so its page is sized for {DEFAULT_DPI} dpi: give --dpi"
 
 
 class Destination:
@@ -58,6 +61,8 @@ class Destination:
         self.names = [self.name, self._overlay] if self._overlay else [self.name]
         suffix = os.path.splitext(self.name)[1][1:] if task.chosen else settings.format
         self._format = suffix or ("png" if count == 1 else "tif")
+        if self._format == "pdf" and not settings.options.calibration:
+            self._drop_unlikely_resolutions()
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
         self._writing, self._starting = ExitStack(), threading.Lock()
 
@@ -118,13 +123,22 @@ class Destination:
 
             outlined = Mask(Outlined(view), self.pages[place].width, 24)
             puts.append(self._overlays.encode(place, outlined))
+        return partial(self._put, puts)
 
-        def write() -> None:
-            self._check_wanted()
-            for put in puts:
-                put()
+    def keep(self, index: int, picture: Any) -> Callable[[], None]:
+        """Return a call that adds a page as it came: as this `picture`, unless it is a PDF's."""
+        self._start()
+        place = self._places[index]
+        puts, page = [self._masks.keep(place, picture)], self.pages[place]
+        if self._overlay:  # It has no outline, so its overlay is blank.
+            blank = np.full((page.height, 3 * page.width), 255, np.uint8)
+            puts.append(self._overlays.encode(place, Mask(blank, page.width, 24)))
+        return partial(self._put, puts)
 
-        return write
+    def _put(self, puts: list[Callable[[], None]]) -> None:
+        self._check_wanted()
+        for put in puts:
+            put()
 
     def _mask(self, place: int, rows: Any) -> Mask:
         return Mask(rows, self.pages[place].width, 1 if self.drawing.packed else 8, self.palette)
@@ -163,7 +177,17 @@ class Destination:
     def _losses(self) -> list[str]:
         found = (page.resolution or self._metadata.resolution for page in self.pages)
         is_sized = all(resolution and resolution.unit for resolution in found)
-        return [_TEXT_LOST] * self._metadata.has_text + [_NO_SIZE] * (not is_sized)
+        loses_text = self._metadata.has_text and not self._metadata.original
+        return [_TEXT_LOST] * loses_text + [_NO_SIZE] * (not is_sized)
+
+    def _drop_unlikely_resolutions(self) -> None:
+        """Disbelieve a screen's resolution, which cameras state, if it makes a poster of a page."""
+        for place, page in enumerate(self.pages):
+            stated = page.resolution or self._metadata.resolution
+            dpi = max(stated.per_metre()) * 0.0254 if stated and stated.unit else math.inf
+            is_poster = max(page.width, page.height) > _LONGEST_PAGE_INCHES * dpi
+            if stated and round(dpi) <= _SCREEN_DPI and is_poster and not page.paper:
+                self.pages[place] = replace(page, resolution=replace(stated, unit=None))
 
     def _start(self) -> None:
         """Create the outputs, unless that has been done."""

@@ -22,7 +22,7 @@ class Pictures:
 
     def __init__(self, settings: Settings, pages: int) -> None:
         self._settings, self._pages = settings, pages
-        self.thumbnails: list[previews.Thumbnail] = []
+        self.thumbnails: list[previews.Thumbnail | None] = []
         self.plot: previews.PlotData | None = None
 
     def view(

@@ -18,12 +18,13 @@ from gpuseg.batch.runners.buffers import ByteBudget
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import DeviceError, DeviceMemoryError, InputError
 from gpuseg.images.decoder import NoPicture
+from gpuseg.images.encoder import Kept
 from gpuseg.method.notes import Code, Note, message
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.device import Device, Room
 from gpuseg.pipeline.driver import Model
 from gpuseg.pipeline.scenes import Scene
-from gpuseg.system.coroutines import Turn
+from gpuseg.system.coroutines import Turn, wait_for
 from gpuseg.system.privacy import Privacy
 
 Models = dict[int, Model]  # By channel.
@@ -95,7 +96,8 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
             stack.callback(context.unfinished.discard, destination)
             stack.enter_context(destination)
             steps = _steps(source, scenes, models, results, device)
-            await device.each(partial(_segment_scene, device, results), steps, at_once)
+            work = _segment_or_keep if settings.keeps_pages else _segment_scene
+            await device.each(partial(work, device, results), steps, at_once)
             return results.completed()
     except Exception as error:
         if isinstance(error, DeviceError) and not isinstance(error, DeviceMemoryError):
@@ -121,6 +123,37 @@ def _steps(
         if scene.pages[0].is_sequential:
             scene = driver.hold(scene, model.options, sink, room, device.codecs)
         yield _Step(model, scene, sink, room)
+
+
+async def _segment_or_keep(device: Device, results: Results, own: _Step, turn: Turn) -> None:
+    """Segment a page for a PDF, unless it is digital, a picture or damaged, or would grow."""
+    from gpuseg.batch.file.plates import Plate, unless_picture
+
+    source, index, picture = results.source, own.sink.indices[0], None
+    assert source
+    try:
+        with ExitStack() as stack:
+            stack.enter_context(own.room)
+            if reason := source.image.pages[index].kept:
+                raise Kept(reason)
+            scene = own.scene
+            if source.settings.keep_pictures:
+                hold = partial(driver.hold, scene, own.model.options, own.sink, own.room)
+                scene = unless_picture(source, index, scene, hold)
+            stack.pop_all()
+        return await _segment_scene(device, results, own._replace(scene=scene), turn)
+    except Kept as kept:
+        note = Note(Code.KEPT, f"kept as it is, since {kept}")
+        picture = kept.picture if isinstance(kept, Plate) else None
+    except InputError as error:
+        if not source.image.metadata.original:
+            vars(error).setdefault("page", index)
+            raise
+        note = Note(Code.DAMAGED, f"kept as it is: {error}")
+    write = results.destination.keep(index, picture)
+    await wait_for(turn)
+    write()
+    results.add_kept(index, note)
 
 
 async def _segment_scene(device: Device, results: Results, own: _Step, turn: Turn) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,6 +34,16 @@ class InOrder:
     def encode(self, place: int, mask: Mask) -> Callable[[], None]:
         """Do what need not wait for the page's turn, and return a call that puts it."""
         return partial(self.put, place, self._writer.encoded(place, mask))
+
+    def keep(self, place: int, picture: Any) -> Callable[[], None]:
+        """Return a call that puts a page as it came, once all earlier ones have been put."""
+        write = self._writer.kept(place, picture)
+
+        def put() -> None:
+            write()
+            self._next += 1
+
+        return put
 
     def put(self, place: int, mask: Mask) -> None:
         if place != self._next:

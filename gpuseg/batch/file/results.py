@@ -69,6 +69,13 @@ class Results:
         if self.pictures and sink.view:
             self.pictures.keep(sink.view, record, result.answer.details, found)
 
+    def add_kept(self, index: int, reason: Note) -> None:
+        assert self.source
+        notes = in_order(reason, *self.source.notes(), *self.destination.notes)
+        self._records.append(self._record(index, "kept", notes))
+        if self.pictures:
+            self.pictures.thumbnails.append(None)
+
     def completed(self) -> FileResult:
         """Complete the records and then, since nothing else can now fail, the outputs."""
         if self._unmatched and (notes := unmatched_notes(self._unmatched)):
@@ -82,7 +89,8 @@ class Results:
         started, timings = time.perf_counter(), self._records[-1]["timings_ms"]
         self.destination.complete()
         ms = (time.perf_counter() - started) * 1e3
-        timings.update({stage: round(timings[stage] + ms, 4) for stage in ("encode", "total")})
+        if timings:
+            timings.update({stage: round(timings[stage] + ms, 4) for stage in ("encode", "total")})
         spool = self.destination.spool
         return FileResult(self._records, spool, "", self.pictures, self._rows, self.origin)
 
@@ -94,7 +102,9 @@ class Results:
 
         self._output, page = None, getattr(error, "page", None)
         is_of_several = self.source and (len(self.source.indices) > 1 or self._task.slices)
-        where = f"page {page}: " if page is not None and is_of_several else ""
+        where = ""
+        if self.source and page is not None and is_of_several:
+            where = f"page {page + bool(self.source.image.pages[page].paper)}: "  # As in a viewer.
         blank = self.blank("error", Note(Code.CAUSE, where + _cause(error)))
         return blank._replace(traceback="".join(traceback.format_exception(error)))
 

@@ -31,7 +31,9 @@ def find_skip(source: InputFile, outputs: Destination, origin: str) -> Skip | No
     changed = _last_change(task, settings)
 
     def fault_of(image: ImageFile, path: str) -> str:
-        if _sizes(image.pages) != _sizes(pages):
+        # A page that is replaced within its PDF may be read back cropped, or drawn.
+        is_replaced = source.image.metadata.original and len(image.pages) == len(pages)
+        if not is_replaced and _sizes(image.pages) != _sizes(pages):
             return "of another size"
         return "older" if last_written(path) < changed else ""
 

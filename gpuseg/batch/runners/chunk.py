@@ -49,7 +49,7 @@ class Chunk:
                     results.extend(every_result(runner))
             finally:
                 self._is_over = True
-                if any(done.records[0]["status"] in ("ok", "constant") for done in results):
+                if any(done.records[0]["status"] in ("ok", "constant", "kept") for done in results):
                     self._keep_copy(results)
         if len(results) < len(self.tasks) and not self.stopping.is_set():
             raise Reschedule  # It was this worker that lost touch.

@@ -118,8 +118,8 @@ _BUILT_IN = [format for format in FORMATS if format.reader and not format.librar
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
 WRITERS = {name: writer for format in FORMATS for name, writer in format.writers.items()}
 OUTPUT_FORMATS = tuple(WRITERS)
-_WRITERS_LIBRARIES = {"pdf": "pypdf", "zarr": "zarr"}
-_PDF_LIBRARIES = ("pypdf", "pypdfium2")  # Who writes PDF mostly reads it too, and the reverse.
+_WRITERS_LIBRARIES = {"pdf": "pikepdf", "zarr": "zarr"}
+_PDF_LIBRARIES = ("pikepdf", "pypdfium2")  # Who writes PDF mostly reads it too, and the reverse.
 TIFF_COMPRESSIONS = ("deflate", "group4", "none")
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for one in _BUILT_IN for suffix in one.suffixes.split())
 # Whoever gives `-o` one of these suffixes, or any picture's, wants a file and not a folder.
@@ -148,7 +148,8 @@ def load(name: str) -> Any:
 
 @functools.cache
 def _lack_of(library: str, subject: str) -> str:
-    if not library or find_spec(library):
+    needed = to_install(library).split()
+    if not (library := next((each for each in needed if not find_spec(each)), "")):
         return ""
     return f"{subject} {library}: {python()} -m pip install {to_install(library)}"
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.colour import cmyk_to_rgb, invert
-from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, more_images, pixel_shape
+from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, Jpeg, more_images, pixel_shape
 from gpuseg.images.exif import EXIF_PREFIX, read_exif, upright
 from gpuseg.images.formats.tiff.tags import RESOLUTION_UNITS, Directory
 from gpuseg.images.metadata import Metadata, stated_resolution
@@ -110,6 +110,12 @@ class JpegDecoder(Decoder):
             self._read_checked()
         scan = read_scan(self.source, self._segments(), self._orientation, has_previews, allocate)
         return scan or self.read(index, allocate, keep_colour)
+
+    def as_jpeg(self, index: int) -> Jpeg | None:
+        if self._bits != 8 or self._components == 4 or self._process > 0xC2:  # 0xC2 is progressive.
+            return None
+        size = self._width, self._height
+        return Jpeg(self.source.read_all(), size, self._components, self._orientation)
 
     def _read_checked(self) -> bytes | bytearray:
         data = self.source.read_all()

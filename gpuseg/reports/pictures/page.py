@@ -57,7 +57,7 @@ class Page:
         self._card_bytes = 0
 
     def entries(
-        self, records: Sequence[Record], thumbnails: Sequence[Thumbnail] | None
+        self, records: Sequence[Record], thumbnails: Sequence[Thumbnail | None] | None
     ) -> Iterator[Record]:
         """Yield the entries for one file's records, with thumbnails if it was segmented."""
         numbered = len(records) > 1 or records[0]["page"] > 0
@@ -104,7 +104,7 @@ class Page:
         status = entry["status"]
         self._files += entry["place"] == 0
         self._counts["failed" if status == "error" else entry["section"]] += 1
-        if status in ("error", "skipped"):
+        if status in ("error", "skipped", "kept"):
             return
         self._stage_ms.update(entry.get("timings_ms"))
         if "objects" in entry:

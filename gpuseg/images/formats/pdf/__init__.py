@@ -1,1 +1,1 @@
-"""PDF: read through pypdfium2, and written through pypdf."""
+"""PDF: its structure is read and changed through pikepdf, and drawn through pypdfium2."""

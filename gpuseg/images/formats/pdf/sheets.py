@@ -1,0 +1,132 @@
+"""Writes a new PDF of one image to a page, as the pages come. qpdf would hold them all in memory."""
+
+from typing import IO, NamedTuple
+
+import imagecodecs
+import numpy as np
+
+from gpuseg.images.decoder import Jpeg
+from gpuseg.images.formats.group4 import encode_group4
+from gpuseg.images.metadata import Paper
+
+# In points. Poppler resamples an image whose edge lies exactly on that of a screen pixel.
+_INSET = 1e-4
+_INFO, _CATALOGUE, _PAGES = 1, 2, 3
+# For each EXIF orientation, the matrix that puts a stored image upright in the unit square.
+_TURNS = (
+    *(b"", b"-1 0 0 1 1 0", b"-1 0 0 -1 1 1", b"1 0 0 -1 0 1"),
+    *(b"0 -1 -1 0 1 1", b"0 -1 1 0 0 1", b"0 1 1 0 0 0", b"0 1 -1 0 1 0"),
+)
+_JFIF, _ADOBE, _START_OF_SCAN, _COMMENT = 0xE0, 0xEE, 0xDA, 0xFE
+
+
+class Coded(NamedTuple):
+    """An image as a PDF stores it."""
+
+    fields: bytes
+    data: bytes | bytearray
+    orientation: int = 1
+
+
+def coded_mask(rows: np.ndarray, width: int) -> Coded:
+    coding = b"/CCITTFaxDecode/DecodeParms<</K -1/Columns %d/Rows %d>>" % (width, len(rows))
+    return Coded(_fields(width, len(rows), 1, 1, coding), encode_group4(rows, width))
+
+
+def coded_picture(picture: Jpeg | np.ndarray) -> Coded:
+    """Store a JPEG as it is, and 8-bit grey or RGB pixels without loss."""
+    if isinstance(picture, Jpeg):
+        fields = _fields(*picture.size, picture.samples, 8, b"/DCTDecode")
+        return Coded(fields, _bare_jpeg(picture.data), picture.orientation)
+    height, width, samples = (pixels := np.atleast_3d(picture)).shape
+    steps = np.diff(pixels, axis=1, prepend=np.uint8(0))
+    coding = b"/FlateDecode/DecodeParms<</Predictor 2/Colors %d/Columns %d>>" % (samples, width)
+    data = imagecodecs.deflate_encode(np.ascontiguousarray(steps))
+    return Coded(_fields(width, height, samples, 8, coding), data)
+
+
+def _fields(width: int, height: int, samples: int, bits: int, coding: bytes) -> bytes:
+    return (
+        b"/Type/XObject/Subtype/Image/Width %d/Height %d/ColorSpace/Device%b/BitsPerComponent %d"
+        b"/Filter%b" % (width, height, b"Gray" if samples == 1 else b"RGB", bits, coding)
+    )
+
+
+def _bare_jpeg(data: bytes | bytearray) -> bytes:
+    """Drop what a camera adds, such as its place and its previews, which no viewer would show."""
+    kept, at = [data[:2]], 2
+    while (marker := data[(at := data.index(0xFF, at)) + 1]) != _START_OF_SCAN:
+        if marker in (0, 1, 0xFF) or 0xD0 <= marker <= 0xD8:  # Padding.
+            at += 1
+            continue
+        end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
+        if marker < _JFIF or marker in (_JFIF, _ADOBE):
+            kept.append(data[at:end])
+        at = end
+    return b"".join([*kept, memoryview(data)[at : data.index(b"\xff\xd9", at) + 2]])
+
+
+def ending(software: bytes, start: int) -> bytes:
+    """Return the last lines of a PDF whose table of objects is at `start`, with gpuseg's tag."""
+    return b"%%%b\nstartxref\n%d\n%%%%EOF\n" % (software, start)
+
+
+class Sheets:
+    """A PDF that is being written to `file`, which may be a pipe."""
+
+    def __init__(self, file: IO[bytes], software: bytes) -> None:
+        self._file, self._software, self._size = file, software, 0
+        self._starts, self._pages = [0] * _PAGES, list[int]()
+        self._write(b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n")
+        self._add(b"<</Producer (%b)>>" % software, number=_INFO)
+        self._add(b"<</Type/Catalog/Pages %d 0 R>>" % _PAGES, number=_CATALOGUE)
+
+    def add_image(self, image: Coded) -> int:
+        """Write an image, and return its object's number."""
+        return self._add_stream(image.fields, image.data)
+
+    def add_page(self, image: Coded, paper: Paper) -> None:
+        width, height = paper.image_width - 3 * _INSET, paper.image_height - 3 * _INSET
+        left = paper.left + _INSET
+        bottom = paper.height - paper.top - paper.image_height + _INSET / 2
+        drawing = b"%.5f 0 0 %.5f %.5f %.5f cm " % (width, height, left, bottom)
+        if turn := _TURNS[image.orientation - 1]:
+            drawing += turn + b" cm "
+        numbers = self.add_image(image), self._add_stream(b"", drawing + b"/Mask Do")
+        page = (
+            b"<</Type/Page/Parent %d 0 R/MediaBox[0 0 %.6f %.6f]"
+            b"/Resources<</XObject<</Mask %d 0 R>>>>/Contents %d 0 R>>"
+        )
+        self._pages.append(self._add(page % (_PAGES, *map(_not_above, paper[:2]), *numbers)))
+
+    def finish(self) -> None:
+        pages = b" ".join(b"%d 0 R" % number for number in self._pages)
+        self._add(b"<</Type/Pages/Count %d/Kids[%b]>>" % (len(self._pages), pages), number=_PAGES)
+        start, count = self._size, len(self._starts) + 1
+        self._write(
+            b"xref\n0 %d\n0000000000 65535 f \n" % count,
+            b"".join(b"%010d 00000 n \n" % each for each in self._starts),
+            b"trailer\n<</Size %d/Root %d 0 R/Info %d 0 R>>\n" % (count, _CATALOGUE, _INFO),
+            ending(self._software, start),
+        )
+
+    def _add_stream(self, fields: bytes, data: bytes | bytearray) -> int:
+        return self._add(b"<<%b/Length %d>>\nstream\n" % (fields, len(data)), data, b"\nendstream")
+
+    def _add(self, *pieces: bytes | bytearray, number: int = 0) -> int:
+        if not number:
+            self._starts.append(0)
+            number = len(self._starts)
+        self._starts[number - 1] = self._size
+        self._write(b"%d 0 obj\n" % number, *pieces, b"\nendobj\n")
+        return number
+
+    def _write(self, *pieces: bytes | bytearray) -> None:
+        for piece in pieces:
+            self._file.write(piece)
+            self._size += len(piece)
+
+
+def _not_above(points: float) -> float:
+    """Round or shorten a page's side, since one a hair too long is drawn with one more pixel."""
+    return round(points) if abs(points - round(points)) < _INSET / 10 else points - _INSET
