@@ -121,7 +121,8 @@ class Destination:
         if self._overlay and view:
             from gpuseg.reports.pictures.views import Outlined
 
-            outlined = Mask(Outlined(view), self.pages[place].width, 24)
+            rows = Outlined(view, may_index=self._overlay.endswith(".png"))
+            outlined = Mask(rows, self.pages[place].width, rows.bits, rows.palette)
             puts.append(self._overlays.encode(place, outlined))
         return partial(self._put, puts)
 
