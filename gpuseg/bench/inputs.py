@@ -77,6 +77,23 @@ def folder(kind: Input, scratch: Path, data: Path | None) -> Path:
     return processes.linked_folder(scratch / "distinct", kind.suffix, DISTINCT, kind.length, write)
 
 
+def scanned_pdf(kind: Input, scratch: Path, data: Path | None) -> Path:
+    """Write a folder of JPEGs, and a PDF in which each is a page."""
+    from gpuseg.images.decoder import Jpeg
+    from gpuseg.images.formats.pdf.sheets import Sheets, coded_picture
+    from gpuseg.images.metadata import DEFAULT_DPI, Paper
+
+    sides = kind.width, kind.height
+    width, height = (72 * side / DEFAULT_DPI for side in sides)
+    with open(path := scratch / "book.pdf", "wb") as file:
+        sheets = Sheets(file, b"scanner")
+        for page in sorted(folder(kind, scratch, data).iterdir()):
+            image = coded_picture(Jpeg(page.read_bytes(), sides, 3, 1))
+            sheets.add_page(image, Paper(width, height, 0, 0, width, height))
+        sheets.finish()
+    return path
+
+
 def two_channels(kind: Input, scratch: Path, data: Path | None) -> Path:
     def write(path: Path, number: int) -> None:
         both = np.stack([picture(kind, data, number + channel) for channel in (0, 1)])

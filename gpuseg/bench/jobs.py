@@ -28,7 +28,7 @@ _CT = Input(folder, "core", 1040, 1000, 960)
 _MOSAIC = Input(inputs.tiled, "nuclei", 38_000, 35_500)
 PLATE = Input(folder, "nuclei", 2048, 2048, 384)
 _DOCUMENT, _VOLUME = {"preset": "document"}, {"volume": True}
-_OUTPUTS = {"pages": "masks", "frames": "-", "chunks": "mask.zarr"}
+_OUTPUTS = {"pages": "masks", "frames": "-", "chunks": "mask.zarr", "book": "small.pdf"}
 _OF_FILES = "share", "report", "overlay", "measure"  # These are not passed on to `segment()`.
 
 
@@ -51,6 +51,8 @@ _CHANNELS, _SPECKS = PLATE._replace(form=inputs.two_channels), PLATE._replace(pi
 _DICOM = Input(inputs.dicom, "core", 512, 512, 640)
 _SLIDE = _MOSAIC._replace(picture="tissue")
 _ZARR = Input(inputs.zarr_array, "nuclei", 25_000, 24_000)
+_LEAVES = _BOOK._replace(length=300, saving=(*_JPEG, ("dpi", (300, 300))))
+_PDF = _LEAVES._replace(form=inputs.scanned_pdf)
 _PORES = _VOLUME | {"object": "dark", "measure": "t.csv"}
 JOBS = [
     Job("book: 400 colour JPEGs", _BOOK),
@@ -58,6 +60,8 @@ JOBS = [
     Job("book, on 4 cores", _BOOK, cores=4),
     Job("book, with an HTML report", _BOOK, _DOCUMENT | {"report": "run.html"}, "pages html"),
     Job("book, four classes", _BOOK, {"classes": 4}),
+    Job("PDF of 300 JPEG pages, to PDF", _PDF, _DOCUMENT, "book", needs="pypdf"),
+    Job("those pages as files, to PDF", _LEAVES, _DOCUMENT, "book", needs="pypdf"),
     Job("200 phone photos, document", _PHOTOS, _DOCUMENT, "pages preset"),
     Job("100 masters, document", _MASTERS, _DOCUMENT, "pages preset"),
     Job("plate: 384 plain 16-bit TIFFs", PLATE),

@@ -4,11 +4,13 @@ python -m gpuseg.bench.peers NAME SOURCE TARGET THREADS [VARIANT]
 """
 
 import functools
+import io
 import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -30,9 +32,8 @@ def pages(source: str, target: str, each: Map, variant: str = "") -> None:
             image: Any = tifffile.imread(path, key=0, maxworkers=1)
         else:
             image = cv2.imread(path, cv2.IMREAD_ANYDEPTH if variant == "table" else 0)
-        if variant in ("preset", "html"):  # It levels the background in the way that OpenCV offers.
-            mean = cv2.ADAPTIVE_THRESH_MEAN_C
-            mask = cv2.adaptiveThreshold(image, 255, mean, cv2.THRESH_BINARY, 51, 15)
+        if variant in ("preset", "html"):
+            mask = _adaptive(image)
         else:
             mask = cv2.threshold(image, 0, 255, _OTSU)[1].astype(np.uint8, copy=False)
         cv2.imwrite(f"{stem}.png", mask, _ONE_BIT)
@@ -42,6 +43,11 @@ def pages(source: str, target: str, each: Map, variant: str = "") -> None:
     if text := "".join(each(convert, sorted(os.listdir(source)))):
         with open(os.path.join(target, variant), "w") as file:
             file.write(text)
+
+
+def _adaptive(image: Any) -> Any:
+    """Level the background in the way that OpenCV offers."""
+    return cv2.adaptiveThreshold(image, 255, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY, 51, 15)
 
 
 def _overlay(image: Any, mask: Any, stem: str) -> str:
@@ -68,6 +74,31 @@ def _table(image: Any, mask: Any, stem: str) -> str:
 
 
 _EXTRAS = {"overlay": _overlay, "html": _thumbnails, "table": _table}
+
+
+def book(source: str, target: str, each: Map) -> None:
+    """Make a Group 4 PDF of the JPEGs in a PDF or a folder, with a process for each core."""
+    import pypdf
+
+    jpegs: Iterable[bytes]
+    if os.path.isdir(source):
+        jpegs = (path.read_bytes() for path in sorted(Path(source).iterdir()))
+    else:
+        held: Any = (page["/Resources"] for page in pypdf.PdfReader(source).pages)
+        jpegs = (image.get_data() for own in held for image in own["/XObject"].values())
+    writer = pypdf.PdfWriter()
+    for page in each(_bitonal_page, jpegs):
+        writer.add_page(pypdf.PdfReader(io.BytesIO(page)).pages[0])
+    writer.write(target)
+
+
+def _bitonal_page(jpeg: bytes) -> bytes:
+    from PIL import Image
+
+    mask = _adaptive(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE))
+    image = Image.fromarray(mask).convert("1", dither=Image.Dither.NONE)
+    image.save(page := io.BytesIO(), "pdf", resolution=300)
+    return page.getvalue()
 
 
 def volume(source: str, target: str, each: Map, variant: str = "") -> None:
@@ -176,7 +207,7 @@ def main(name: str, source: str, target: str, threads: str, *variant: str) -> No
         yield from (future.result() for future in waiting)
 
     cv2.setNumThreads(1)
-    with ThreadPoolExecutor(int(threads)) as pool:
+    with (ProcessPoolExecutor if name == "book" else ThreadPoolExecutor)(int(threads)) as pool:
         globals()[name](source, target, each, *variant)
 
 

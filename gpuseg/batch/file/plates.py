@@ -8,6 +8,9 @@ from PIL import Image
 from gpuseg.batch.file.source import InputFile
 from gpuseg.images.decoder import Jpeg
 from gpuseg.images.encoder import Kept
+from gpuseg.images.formats.jpeg import JpegDecoder
+from gpuseg.images.size_check import NO_PIXEL_LIMIT
+from gpuseg.images.source import Source
 from gpuseg.method.pictures import SIDE, is_picture
 from gpuseg.pipeline.scenes import NO_CODECS, Scene
 
@@ -57,13 +60,5 @@ def _reduced(image: Image.Image) -> np.ndarray:
 
 
 def _reduced_jpeg(jpeg: Jpeg) -> np.ndarray:
-    """Have libjpeg scale the picture, which spares it most of the work."""
-    mode = "L" if jpeg.samples == 1 else "RGB"
-    scale = next((each for each in (8, 4, 2) if max(jpeg.size) >= each * SIDE * 3 // 4), 1)
-    width, height = (-(-side // scale) for side in jpeg.size)
-    try:
-        return _reduced(
-            Image.frombytes(mode, (width, height), jpeg.data, "jpeg", mode, "", scale, 0)
-        )
-    except ValueError:  # The decoder will say what is wrong with it.
-        return np.zeros((1, 1), np.uint8)
+    decoder = JpegDecoder(Source(bytes(jpeg.data)), NO_PIXEL_LIMIT)
+    return decoder.read_reduced(0, SIDE * 3 // 4)

@@ -122,7 +122,7 @@ class JpegDecoder(Decoder):
         return scan or self.read(index, allocate, keep_colour)
 
     def as_jpeg(self, index: int) -> Jpeg | None:
-        if self._bits != 8 or self._components == 4 or self._process > 0xC2:  # 0xC2 is progressive.
+        if not self.reads_reduced:
             return None
         size = self._width, self._height
         return Jpeg(self.source.read_all(), size, self._components, self._orientation)
@@ -152,10 +152,14 @@ class JpegDecoder(Decoder):
         return upright(pixels, self._orientation)
 
     def read_reduced(self, index: int, side: int) -> np.ndarray:
-        from PIL import Image  # Its libjpeg can be asked to scale, and that of imagecodecs cannot.
+        from gpuseg.images.formats.jpeg_scan import block_means
 
         longer, mode = max(self._width, self._height), "L" if self._components == 1 else "RGB"
         scale = next((each for each in (8, 4, 2) if longer >= each * side), 1)
+        if scale == 8 and (means := block_means(self.source, self._segments())) is not None:
+            return upright(means, self._orientation)
+        from PIL import Image  # Its libjpeg can be asked to scale, and that of imagecodecs cannot.
+
         size = -(-self._width // scale), -(-self._height // scale)
         try:
             image = Image.frombytes(mode, size, self.source.read_all(), "jpeg", mode, "", scale, 0)

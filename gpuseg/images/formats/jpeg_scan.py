@@ -10,7 +10,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from gpuseg.images.decoder import UINT8, Allocate
+from gpuseg.images.decoder import UINT8, Allocate, pixel_shape
 from gpuseg.images.plans import MOST_BLANK_BITS, SCAN_OFFSET, SHORT_CODE_BITS, JpegPlan
 from gpuseg.images.source import Source
 from gpuseg.method.planes import Encoded
@@ -58,6 +58,25 @@ def read_scan(
     return Encoded("jpeg", data, shape, UINT8, plan)
 
 
+def block_means(source: Source, segments: Iterable[tuple[int, int, int]]) -> np.ndarray | None:
+    """Return the mean colour of each block of 8 x 8 pixels, or None if the file is unusual."""
+    from gpuseg.system.compiled import loops
+
+    try:
+        definitions, quanta, plan = _Header(source, segments).parse(1)
+        _need(plan.mcu_blocks == plan.luma_across * plan.luma_down + plan.components - 1)
+    except _Unusual:
+        return None
+    scan = np.frombuffer(source.read_all(), np.uint8)[-plan.scan_bytes :]
+    tables = np.array(definitions, "S272")[:, None].view(np.uint8)
+    firsts = np.array([int.from_bytes(own[: len(own) // 64]) for own in quanta], np.int32)
+    across, down = plan.luma_across, plan.luma_down
+    shape = plan.mcus // plan.mcus_across * down, plan.mcus_across * across
+    means = np.empty(pixel_shape(*shape, plan.components), np.uint8)
+    is_whole = loops.jpeg_means(scan, tables, firsts, across, down, plan.interval_mcus, means)
+    return means[: -(-plan.height // 8), : -(-plan.width // 8)] if is_whole else None
+
+
 class _Header:
     def __init__(self, source: Source, segments: Iterable[tuple[int, int, int]]) -> None:
         self._source = source
@@ -87,6 +106,13 @@ class _Header:
 
     def describe_scan(self, orientation: int) -> tuple[bytes, JpegPlan]:
         """Return the tables of `Upload` in kernels/pixels/jpeg/scan.cuh, and the scan's plan."""
+        definitions, quanta, plan = self.parse(orientation)
+        tables = [_huffman_table(each, is_ac=i % 2 == 1) for i, each in enumerate(definitions)]
+        blank = _blank_mcu(definitions, plan.phases, plan.phase_components)
+        return b"".join([_zigzag_table(quanta[0]), blank, *tables]), plan
+
+    def parse(self, orientation: int) -> tuple[tuple[bytes, ...], list[bytes], JpegPlan]:
+        """Return each component's two Huffman definitions and its quanta, and the scan's plan."""
         frame = self._frame
         names, samplings, quanta = frame[6::3], frame[7::3], frame[8::3]
         count = len(names)
@@ -101,13 +127,12 @@ class _Header:
         numbers = [number for choice in choices for number in (choice >> 4, 0x10 | choice & 15)]
         _need(max(choices) < 0x40 and all(number in self._huffman for number in numbers))
         definitions = tuple(self._huffman[number] for number in numbers)
-        tables = [_huffman_table(each, is_ac=i % 2 == 1) for i, each in enumerate(definitions)]
+        _need(all(map(_is_valid, definitions, [False, True] * count)))
 
         start = self._end + len(header)
         shares_tables = definitions == definitions[:2] * count
         plan = self._plan(self._source.size - start, samplings, shares_tables, orientation)
-        blank = _blank_mcu(definitions, plan.phases, plan.phase_components)
-        return b"".join([_zigzag_table(self._quanta[quanta[0]]), blank, *tables]), plan
+        return definitions, [self._quanta[number] for number in quanta], plan
 
     def _plan(self, size: int, samplings: bytes, shares_tables: bool, orientation: int) -> JpegPlan:
         height, width = struct.unpack_from(">HH", self._frame, 1)
@@ -198,13 +223,21 @@ def _blank_mcu(definitions: tuple[bytes, ...], phases: int, phase_components: in
     return struct.pack(layout, windows.tobytes(), np.array(states, "u2").tobytes(), len(bits))
 
 
+def _code_ends(definition: bytes) -> list[int]:
+    """Return for each length one more than its last code."""
+    return list(accumulate(definition[:16], lambda end, count: 2 * end + count))
+
+
+@functools.lru_cache(32)
+def _is_valid(definition: bytes, is_ac: bool) -> bool:
+    """Tell whether no code is all ones, and no DC value has over 15 bits."""
+    return _code_ends(definition)[-1] < 1 << 16 and (is_ac or max(definition[16:], default=0) < 16)
+
+
 @functools.lru_cache(32)
 def _huffman_table(definition: bytes, *, is_ac: bool) -> bytes:
     """Pack `HuffmanTable` of kernels/pixels/jpeg/scan.cuh from 16 code counts and their symbols."""
-    counts = list(definition[:16])
-    # For each length, one more than its last code. No code may be all ones.
-    ends = list(accumulate(counts, lambda end, count: 2 * end + count))
-    _need(ends[-1] < 1 << 16 and (is_ac or max(definition[16:], default=0) < 16))
+    counts, ends = list(definition[:16]), _code_ends(definition)
     lengths = np.repeat(np.arange(1, 17), counts)
     zeros, value_bits = np.divmod(np.frombuffer(definition, np.uint8)[16:].astype(int), 16)
     advances = np.where((value_bits == 0) & (zeros < 15), 64, zeros + 1) if is_ac else 1
