@@ -53,7 +53,7 @@ def joined_pdf(name: str, settings: Settings, gates: Gates, record: Take) -> Ite
 
     try:
         yield add
-        if not len(book):
+        if not book:
             raise OutputError(f"no page was made, so {name} is not written")
         if failures := sum(each.records[0]["status"] == "error" for each in results):
             lack = f"it lacks the {failures} input{'s' * (failures > 1)} that failed"

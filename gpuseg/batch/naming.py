@@ -13,7 +13,7 @@ from gpuseg.batch.guards import (
 )
 from gpuseg.batch.inputs import MASK_MARK, Input
 from gpuseg.batch.places import Places, actual_output
-from gpuseg.batch.settings import STDIO, Settings, Task
+from gpuseg.batch.settings import PAGE_MARK, STDIO, Settings, Task
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import output_format, picture_format, without_suffix
 from gpuseg.system.portable import SEPARATORS
@@ -125,7 +125,19 @@ def _choose_names(
             kept.update(yielding or indices)
             for index in yielding or indices:
                 tasks[index] = task_for(found[index], keep_suffix=True)
+    _check_pages_are_free(tasks, settings, places)
     return tasks
+
+
+def _check_pages_are_free(tasks: Sequence[Task], settings: Settings, places: Places) -> None:
+    """Raise if an input's mask is named like that of a PDF's page."""
+    books = {places.key(own.target): own for own in tasks if own.page_outputs(settings.format, 2)}
+    for task in tasks if books else ():
+        stem, _, number = task.target.rpartition(PAGE_MARK)
+        if number.isdigit() and (book := books.get(places.key(stem))):
+            raise UsageError(
+                f"{task.input} and a page of {book.input} could get the same output: rename one"
+            )
 
 
 def _is_original(path: str) -> bool:

@@ -48,6 +48,7 @@ def run_tasks(
     )
     if is_joined := joins(tasks, settings):
         pipe = tasks[0].target  # Masks come back in their turn, just as for a pipe.
+        settings = replace(settings, is_joined=not is_special(pipe))
     in_frames = len(tasks) == 1 and not part and pipes.arrives_in_frames(tasks[0], settings)
     if any(task.input == STDIO for task in tasks[:1]):
         start_device(settings)  # There is much to do before the runner starts.

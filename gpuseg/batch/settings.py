@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gpuseg.images.reader import ImageFile
     from gpuseg.reports.ledger import Recorded
 
+PAGE_MARK = "_page"
 STDIO = "-"
 OVERLAY_MARK = "_overlay"
 SHARES = ("page", "file", "all")
@@ -38,6 +39,7 @@ class Settings:
     compression: str | None = None
     measures_as_csv: bool = False
     keep_pictures: bool = True
+    is_joined: bool = False  # The masks come back to the run, for a PDF that is written at its end.
     overlay: bool = False
     plot: str | None = None
     thumbnails: int = 0  # How many files share an HTML report, if there is one.
@@ -136,6 +138,10 @@ class Settings:
         return os.path.join(self.base, path) if self.base else path
 
 
+def is_pdf(path: str) -> bool:
+    return path.lower().endswith(".pdf")
+
+
 class Task(NamedTuple):
     """One input and where its mask goes."""
 
@@ -160,9 +166,18 @@ class Task(NamedTuple):
         """Return the mask's path. If gpuseg names it, its format can hold that many pages."""
         if not self.chosen:
             return self.target
+        if names := self.page_outputs(format, pages):
+            return names[0]
         if pages > 1 and format not in ("npy", "pdf", "zarr"):
             format = "tif"
         return f"{self.target}.{'ome.zarr' if format == 'zarr' else format or 'png'}"
+
+    def page_outputs(self, format: str | None, pages: int) -> list[str]:
+        """Return the path of each page's mask, if they get one each, as a PDF's do in PNG."""
+        if not (self.chosen and format == "png" and pages > 1 and is_pdf(self.input)):
+            return []
+        digits = max(3, len(str(pages)))
+        return [f"{self.target}{PAGE_MARK}{page + 1:0{digits}}.png" for page in range(pages)]
 
     def possible_outputs(self, format: str | None) -> set[str]:
         return {self.output(format, 1), self.output(format, 2)}

@@ -12,6 +12,7 @@ import tifffile
 from PIL import Image
 
 from gpuseg.bench import processes, scenes
+from gpuseg.method.pictures import SIDE, is_picture
 from gpuseg.system.parallel import in_parallel
 
 DISTINCT = 16  # Pictures, each with noise of its own.
@@ -77,8 +78,22 @@ def folder(kind: Input, scratch: Path, data: Path | None) -> Path:
     return processes.linked_folder(scratch / "distinct", kind.suffix, DISTINCT, kind.length, write)
 
 
+def leaves(kind: Input, scratch: Path, data: Path | None) -> Path:
+    """Write a folder of pages of text. A plate would only be copied, and so spare gpuseg work."""
+
+    def text(number: int) -> Image.Image | None:
+        page = Image.fromarray(picture(kind, data, number))
+        return None if is_picture(np.asarray(page.reduce(-(-kind.height // SIDE)))) else page
+
+    def write(path: Path, number: int) -> None:
+        pages[number % len(pages)].save(path, **dict(kind.saving))
+
+    pages = [*filter(None, in_parallel(text, range(DISTINCT)))]
+    return processes.linked_folder(scratch / "distinct", kind.suffix, DISTINCT, kind.length, write)
+
+
 def scanned_pdf(kind: Input, scratch: Path, data: Path | None) -> Path:
-    """Write a folder of JPEGs, and a PDF in which each is a page."""
+    """Write a PDF with a JPEG on each page."""
     from gpuseg.images.decoder import Jpeg
     from gpuseg.images.formats.pdf.sheets import Sheets, coded_picture
     from gpuseg.images.metadata import DEFAULT_DPI, Paper
@@ -87,7 +102,7 @@ def scanned_pdf(kind: Input, scratch: Path, data: Path | None) -> Path:
     width, height = (72 * side / DEFAULT_DPI for side in sides)
     with open(path := scratch / "book.pdf", "wb") as file:
         sheets = Sheets(file, b"scanner")
-        for page in sorted(folder(kind, scratch, data).iterdir()):
+        for page in sorted(leaves(kind, scratch, data).iterdir()):
             image = coded_picture(Jpeg(page.read_bytes(), sides, 3, 1))
             sheets.add_page(image, Paper(width, height, 0, 0, width, height))
         sheets.finish()

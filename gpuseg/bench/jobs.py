@@ -51,7 +51,7 @@ _CHANNELS, _SPECKS = PLATE._replace(form=inputs.two_channels), PLATE._replace(pi
 _DICOM = Input(inputs.dicom, "core", 512, 512, 640)
 _SLIDE = _MOSAIC._replace(picture="tissue")
 _ZARR = Input(inputs.zarr_array, "nuclei", 25_000, 24_000)
-_LEAVES = _BOOK._replace(length=300, saving=(*_JPEG, ("dpi", (300, 300))))
+_LEAVES = Input(inputs.leaves, "colour", 2480, 3508, 300, "jpg", (*_JPEG, ("dpi", (300, 300))))
 _PDF = _LEAVES._replace(form=inputs.scanned_pdf)
 _PORES = _VOLUME | {"object": "dark", "measure": "t.csv"}
 JOBS = [

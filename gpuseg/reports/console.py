@@ -188,7 +188,8 @@ def _route(record: Record, name: str) -> str:
 def _name(record: Record, is_stack: bool) -> str:
     name, slices = _source(record), record["slices"]
     if is_stack or record["page"]:
-        name += f"{' from' if slices else ''} page {record['page']}"
+        is_in_pdf = any(str(record[end]).lower().endswith(".pdf") for end in ("input", "output"))
+        name += f"{' from' if slices else ''} page {record['page'] + is_in_pdf}"  # As in a viewer.
         axes = [axis for axis in ("series", "channel") if record[axis] is not None]
         if within := ", ".join(f"{axis} {record[axis]}" for axis in axes):
             name += f" ({within})"

@@ -11,6 +11,7 @@ from gpuseg.system.limits import LIMITS
 # For each pixel: the CPU's levels and validity, or its planes of preparation; labels, as they are
 # numbered and as they are stored; and a slab that is being labelled.
 _CPU_BYTES, _PREPARING_BYTES, _LABEL_BYTES, _LABELLING_BYTES = 3, 10, 8, 20
+_PAGES_PER_WORKER = 3
 _CLASSES_TOO_LARGE = "clean-up and objects hold a byte for each pixel, so try --level"
 
 
@@ -24,6 +25,14 @@ def admit(
     each = max(_bytes_of(scene, source, channels, device.name) for scene in kinds)
     if len(scenes) == 1 or not all(scene.is_read_whole for scene in kinds):
         return 1, each
+    if source.image.pages[0].paper:
+        # A PDF is a whole batch in one file. A page that only waits needs no working memory.
+        running = max(1, min(len(scenes), device.workers, limit // each))
+        waiting = max(_bytes_of(scene, source, channels, "cuda") for scene in kinds)
+        at_once = running
+        if running == device.workers:
+            at_once = max(running, min(len(scenes), _PAGES_PER_WORKER * running, limit // waiting))
+        return at_once, running * each + (at_once - running) * waiting
     largest = max(len(scene.pages) * scene.pages[0].nbytes for scene in kinds)
     fitting = min(LIMITS.ahead_bytes // largest, limit // each)
     at_once = max(1, min(len(scenes), device.workers + 2, fitting))

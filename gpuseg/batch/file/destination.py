@@ -18,7 +18,7 @@ from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.ownership import objection, zarr_objection
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Mask
-from gpuseg.images.metadata import DEFAULT_DPI, Metadata
+from gpuseg.images.metadata import DEFAULT_DPI, Metadata, PageInfo
 from gpuseg.images.writer import MaskWriter
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.planes import Outputs
@@ -58,7 +58,8 @@ class Destination:
         count = len(image.pages)
         self.name = task.output(settings.format, count)
         self._overlay = task.overlay(count) if settings.overlay else None
-        self.names = [self.name, self._overlay] if self._overlay else [self.name]
+        self._page_names = task.page_outputs(settings.format, count)
+        self.names = (self._page_names or [self.name]) + ([self._overlay] if self._overlay else [])
         suffix = os.path.splitext(self.name)[1][1:] if task.chosen else settings.format
         self._format = suffix or ("png" if count == 1 else "tif")
         if self._format == "pdf" and not settings.options.calibration:
@@ -73,6 +74,15 @@ class Destination:
         if kind:
             self.abandon()
 
+    def name_of(self, index: int) -> str:
+        """Return the path of the file that has the mask of the input's page `index`."""
+        return self._page_names[index] if self._page_names else self.name
+
+    def contents(self) -> dict[str, list[PageInfo]]:
+        """Return the pages of each output, by its name."""
+        alone = {name: [page] for name, page in zip(self._page_names, self.pages, strict=False)}
+        return dict.fromkeys(self.names, self.pages) | alone
+
     def claim(self) -> None:
         """Raise unless the outputs may be written, and settle how classes are drawn."""
         is_passed_on = self.is_piped or (not self._task.chosen and is_special(self.name))
@@ -85,7 +95,7 @@ class Destination:
             if fault:
                 raise OutputError(f"{name} {fault}")
         count = len(self.pages)
-        if count > 1 and self._format == "png" and not is_special(self.name):
+        if count > 1 and self._format == "png" and not (is_special(self.name) or self._page_names):
             raise OutputError(f"a PNG cannot hold its {count} pages; use .tif or .npy")
         warnings = self._losses() if self._format == "pdf" else []
         self.drawing, self.palette = rendering(
@@ -199,6 +209,23 @@ class Destination:
                 self._is_started = True
 
     def _create(self) -> None:
+        self._masks = self._page_files() if self._page_names else self._mask_file()
+        if self._overlay:
+            # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
+            file = self._writing.enter_context(atomic_write(*self._guarded(self._overlay)))
+            format = os.path.splitext(self._overlay)[1][1:]
+            metadata = Metadata(self._metadata.resolution)
+            self._overlays = self._writer(file, format, metadata, None)
+
+    def _page_files(self) -> InOrder:
+        from gpuseg.batch.file.page_files import PageFiles
+
+        def create(place: int) -> Any:
+            return atomic_write(*self._guarded(self._page_names[place]))
+
+        return self._in_order(PageFiles(create, self.pages, self.tag), "png")
+
+    def _mask_file(self) -> InOrder:
         settings, enter = self._settings, self._writing.enter_context
         file: BinaryIO | str
         if self.is_piped:
@@ -207,13 +234,7 @@ class Destination:
             file = enter(atomic_folder(*self._guarded(self.name)))
         else:
             file = enter(atomic_write(*self._guarded(self.name)))
-        self._masks = self._writer(file, self._format, self._metadata, settings.tiff_compression)
-        if self._overlay:
-            # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
-            file = enter(atomic_write(*self._guarded(self._overlay)))
-            format = os.path.splitext(self._overlay)[1][1:]
-            metadata = Metadata(self._metadata.resolution)
-            self._overlays = self._writer(file, format, metadata, None)
+        return self._writer(file, self._format, self._metadata, settings.tiff_compression)
 
     def _guarded(self, name: str) -> tuple[str, Gates]:
         path = self._settings.locate(name)
@@ -222,8 +243,11 @@ class Destination:
     def _writer(
         self, file: BinaryIO | str, format: str, metadata: Metadata, compression: str | None
     ) -> InOrder:
-        enter = self._writing.enter_context
         writer = MaskWriter(
             file, format, metadata, self.pages, compression=compression, software=self.tag
         )
+        return self._in_order(writer, format)
+
+    def _in_order(self, writer: Any, format: str) -> InOrder:
+        enter = self._writing.enter_context
         return enter(closing(InOrder(enter(writer), format, len(self.pages))))

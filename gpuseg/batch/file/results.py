@@ -116,7 +116,8 @@ class Results:
     def _record(self, index: int, status: str, notes: Notes) -> Record:
         task, source, settings = self._task, self.source, self._settings
         info, page = source and source.image.pages[index], task.first_page + index
-        record = new_record(task.input, page, self._output, status, notes, info, settings.options)
+        output = self._output and self.destination.name_of(index)
+        record = new_record(task.input, page, output, status, notes, info, settings.options)
         if source and source.image.metadata.series:
             record["series"] = source.geometry.series_number(index)
             names = source.geometry.channel_names(index)

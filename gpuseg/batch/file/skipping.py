@@ -22,15 +22,17 @@ class Skip(NamedTuple):
 
 def find_skip(source: InputFile, outputs: Destination, origin: str) -> Skip | None:
     """Return why the input can be skipped, or None if it must be segmented."""
-    task, settings, names, pages = source.task, source.settings, outputs.names, outputs.pages
+    task, settings, names = source.task, source.settings, outputs.names
     if not settings.skip_existing or outputs.is_piped or settings.plot:
         return None
     path = settings.locate(names[0])
     if not (mask := whole_image(path)):
         return None
     changed = _last_change(task, settings)
+    contents = {settings.locate(name): pages for name, pages in outputs.contents().items()}
 
     def fault_of(image: ImageFile, path: str) -> str:
+        pages = contents[path]
         # A page that is replaced within its PDF may be read back cropped, or drawn.
         is_replaced = source.image.metadata.original and len(image.pages) == len(pages)
         if not is_replaced and _sizes(image.pages) != _sizes(pages):
@@ -47,8 +49,8 @@ def find_skip(source: InputFile, outputs: Destination, origin: str) -> Skip | No
         elif settings.options.measure:
             reason = Note(Code.CAUSE, f"gpuseg did not write {names[0]}, so it is not measured")
         return Skip(reason, is_current=False)
-    tag, overlays = outputs.tag.encode(), map(settings.locate, names[1:])
-    if not is_current(mask, path) or not all(is_current(whole_image(at), at) for at in overlays):
+    tag, others = outputs.tag.encode(), map(settings.locate, names[1:])
+    if not is_current(mask, path) or not all(is_current(whole_image(at), at) for at in others):
         return None
     if task.recorded and (task.recorded.origin != origin or task.recorded.time_ns < changed):
         return None

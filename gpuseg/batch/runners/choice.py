@@ -49,7 +49,7 @@ def every_result(runner: Runner) -> Iterator[FileResult]:
 def start_workers(tasks: Iterable[Task], settings: Settings, *, piped: bool) -> "list[Child]":
     """Start worker processes if the run suits them, and then the device."""
     jobs, children = job_count(settings), []
-    if isinstance(tasks, Sequence) and len(tasks) > 1 and not piped:
+    if isinstance(tasks, Sequence) and len(tasks) > 1 and (settings.is_joined or not piped):
         from gpuseg.batch.runners.processes.children import start_children, suits_processes
 
         if suits_processes(tasks, settings, jobs):

@@ -20,7 +20,7 @@ from gpuseg.method.planes import Encoded
 
 _SEGMENT_START = struct.Struct(">BBH")
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_HUFFMAN_SEQUENTIAL = (0xC0, 0xC1)
+HUFFMAN_SEQUENTIAL = (0xC0, 0xC1)
 _PROGRESSIVE, _LOSSLESS = 0xC2, 0xC3
 _START_OF_SCAN, _JFIF, _EXIF, _MULTI_PICTURE = 0xDA, 0xE0, 0xE1, 0xE2
 _PICTURE_COUNT = 0xB001
@@ -74,7 +74,7 @@ class JpegDecoder(Decoder):
         dtype = UINT8 if self._bits <= 8 else UINT16
         samples = min(self._components, 3)
         is_usual = self._bits == 8 and self._components < 4
-        self.reads_reduced = is_usual and self._process in (*_HUFFMAN_SEQUENTIAL, _PROGRESSIVE)
+        self.reads_reduced = is_usual and self._process in (*HUFFMAN_SEQUENTIAL, _PROGRESSIVE)
         self.pages = (self.admit(self._width, self._height, dtype, samples, self._orientation),)
 
     def _segments(self) -> Iterator[tuple[int, int, int]]:
@@ -143,7 +143,7 @@ class JpegDecoder(Decoder):
             samples, space = (3, "RGB") if keep_colour else (1, "GRAYSCALE")
         pixels = allocate(pixel_shape(self._height, self._width, samples), self.pages[0].dtype)
         imagecodecs.jpeg8_decode(data, outcolorspace=space, out=pixels)
-        if pixels.item(-1) == 1 << self._bits - 1 and self._process in _HUFFMAN_SEQUENTIAL:
+        if pixels.item(-1) == 1 << self._bits - 1 and self._process in HUFFMAN_SEQUENTIAL:
             self._check_scan_is_whole(data, space, pixels)
         if samples == 4:
             maximum = (1 << self._bits) - 1

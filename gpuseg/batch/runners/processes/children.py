@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from gpuseg.batch.runners.processes.fork_server import ForkServer
-from gpuseg.batch.settings import Settings, Task
+from gpuseg.batch.settings import Settings, Task, is_pdf
 from gpuseg.images.formats import modules_for
 from gpuseg.system.limits import LIMITS
 from gpuseg.system.machine import descriptor_room
@@ -34,6 +34,8 @@ def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> boo
         return False
     if settings.options.volume:  # Labelling one needs the GPU in the same process.
         return False
+    if settings.is_joined and any(is_pdf(task.input) for task in tasks):
+        return False  # A whole document would come back through memory.
     paths = (settings.roi or "", *(task.input for task in tasks))
     own_descriptors = "/dev/fd/", "/dev/std", "/proc/self/"
     return not any(path.startswith(own_descriptors) for path in paths) and not any(
@@ -75,6 +77,7 @@ def start_children(count: int, first: Task, settings: Settings) -> list[Child]:
     modules += ["gpuseg.cpu.workspace"] * on_cpu
     modules += ["gpuseg.cpu.objects.removal"] * (on_cpu and settings.options.cleans_up)
     modules += ["gpuseg.compute.preparer"] * (on_cpu and settings.options.prepares)
+    modules += ["gpuseg.batch.file.plates"] * settings.keeps_pages
     if settings.options.finds_objects:
         modules += _FOR_OBJECTS + ["gpuseg.cpu.objects.labeller"] * on_cpu
     children: list[Child] = []

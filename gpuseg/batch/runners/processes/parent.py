@@ -23,6 +23,7 @@ from gpuseg.reports.records import failed_file
 from gpuseg.system import interrupts
 
 _MOST_GIVEN = 96  # To one worker; fewer towards the end, so that all finish together.
+_MOST_PAGES_GIVEN = 4
 _STARTS_TRIED = 3  # For each worker, while none succeeds.
 
 
@@ -112,13 +113,16 @@ class ProcessRunner:
     def _supply_and_flush(self) -> None:
         left = len(self._tasks) - self._given
         least = 3 if len(self._tasks) >= 8 * self.jobs else 1
-        wanted = max(least, min(_MOST_GIVEN, left // (4 * self.jobs)))
+        most, ahead = _MOST_GIVEN, RESULTS_AHEAD
+        if self._settings.is_joined:  # Each result holds its mask.
+            most, ahead = _MOST_PAGES_GIVEN, 4 * _MOST_PAGES_GIVEN * self.jobs
+        wanted = max(least, min(most, left // (4 * self.jobs)))
         for link in self._links:
             if link.suspects is not None and not link.tasks:
                 link.give(link.suspects[:1])
                 link.suspects = link.suspects[1:] if link.tasks else None
             if left and link.suspects is None and len(link.tasks) <= wanted * 3 // 4:
-                last = min(len(self._tasks), self._turn + RESULTS_AHEAD)
+                last = min(len(self._tasks), self._turn + ahead)
                 numbers = range(self._given, min(self._given + wanted - len(link.tasks), last))
                 self._given += len(numbers)
                 link.give([(number, self._tasks[number]) for number in numbers])

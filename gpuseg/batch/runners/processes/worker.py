@@ -1,6 +1,7 @@
 """A worker process: one thread that decodes and encodes, and has the GPU's owner do the rest."""
 
 import functools
+import io
 import logging
 import mmap
 import os
@@ -175,8 +176,13 @@ class Worker:
         self._open -= 1
         if error := future.exception():
             self._error = error
-        else:
-            self._parent.done(number, future.result())
+            return
+        finished = future.result()
+        if mask := finished.mask:  # A temporary file cannot be sent.
+            with mask:
+                mask.seek(0)
+                finished = finished._replace(mask=io.BytesIO(mask.read()))
+        self._parent.done(number, finished)
 
     # The messages of `ToWorker`.
 
@@ -184,7 +190,9 @@ class Worker:
         buffers = SharedPool(self._memory, budget // 2, self._parent.forget)
         self._device = _Device(settings.device, buffers, self._work.append, self._parent)
         self._budget = _Budget(budget, self._parent)
-        self._context = RunContext(settings, self._device, self._budget, models)
+        self._context = RunContext(
+            settings, self._device, self._budget, models, piped=settings.is_joined
+        )
         self._parent.ready()
         self._channel.flush()
 

@@ -1,90 +1,56 @@
-"""Joins PDFs, and saves a document. Their streams stay on disk until they are written."""
+"""Joins the PDFs of several inputs. Their pages wait on disk, and new ones need no library."""
 
 import io
 import shutil
-import tempfile
-import warnings
 from typing import IO, Any
 
-import pikepdf
-
-from gpuseg.images.formats.pdf.sheets import ending
+from gpuseg.images.formats.pdf.sheets import Sheets, is_of_sheets
 from gpuseg.system.atomic import output_errors
+from gpuseg.system.special import spool
 
-_END_BYTES = 64
-_BUFFER_BYTES = 1024
-
-
-def save(pdf: Any, file: IO[bytes], software: bytes, version: str = "") -> None:
-    """Write what the document still refers to, with gpuseg's tag, and the same bytes each time."""
-    with tempfile.TemporaryFile() as whole, warnings.catch_warnings():
-        warnings.simplefilter("ignore", pikepdf.PageCopyWarning)  # Of faults that the input has.
-        pdf.save(
-            whole,
-            min_version=version,
-            fix_metadata_version=False,
-            stream_decode_level=pikepdf.StreamDecodeLevel.none,
-            deterministic_id=True,
-        )
-        start = whole.seek(-_END_BYTES, io.SEEK_END)
-        before, _, after = whole.read().rpartition(b"startxref")
-        whole.truncate(start + len(before))
-        whole.seek(0)
-        shutil.copyfileobj(whole, file, 1 << 20)
-        file.write(ending(software, int(after.split()[0])))
+_PIECE_BYTES, _BUFFER_BYTES = 1 << 20, 1024
 
 
 class Book:
-    """The first PDF that is added, with the pages, bookmarks, forms and files of the others."""
+    """A row of parts, each of which is a document or a run of new pages."""
 
     def __init__(self, software: str) -> None:
-        self._software, self._parts, self._pages = software.encode(), list[Any](), 0
-        self._store = tempfile.TemporaryFile()  # noqa: SIM115
+        self._software, self._store = software.encode(), spool()
+        self._starts: list[int] = []
+        self._sheets: Sheets | None = None  # The last part, if it takes more pages.
 
-    def __len__(self) -> int:
-        return self._pages
+    def __bool__(self) -> bool:
+        return bool(self._starts)
 
     def add_pages_of(self, file: IO[bytes]) -> None:
-        start = self._store.seek(0, io.SEEK_END)
-        file.seek(0)
         with output_errors("a temporary file"):
-            shutil.copyfileobj(file, self._store, 1 << 20)
-        window = _Window(self._store, start, self._store.tell() - start)
-        self._parts.append(part := pikepdf.open(io.BufferedReader(window, _BUFFER_BYTES)))
-        if self._pages:
-            self._append(self._parts[0], part)
-        self._pages += len(part.pages)
+            if not is_of_sheets(file):
+                self._starts.append(self._end_part())
+                file.seek(0)
+                shutil.copyfileobj(file, self._store, _PIECE_BYTES)
+                return
+            if not self._sheets:
+                self._starts.append(self._end_part())
+                self._sheets = Sheets(self._store, self._software)
+            self._sheets.add_pages_of(file)
 
-    def _append(self, book: Any, part: Any) -> None:
-        if part.Root.keys() == {"/Type", "/Pages"} and "/Annots" not in part.pages[0].obj:
-            for page in part.pages:
-                book.pages.append(page)
-        else:
-            for page in part.pages:  # The numbers of its tags would mean those of the first.
-                page.obj.pop("/StructParents", None)
-            book.add_pages_from(part)
-            for name, attached in part.attachments.items():
-                while name in book.attachments:
-                    name += "_"
-                copy = book.copy_foreign(part.make_indirect(attached.obj))
-                book.attachments[name] = pikepdf.AttachedFileSpec(book, b"")
-                book.attachments[name].obj.update(copy)
-        if "/PageLabels" in book.Root or "/PageLabels" in part.Root:
-            self._add_labels(book, part)
-
-    def _add_labels(self, book: Any, part: Any) -> None:
-        """Carry over the pages' own numbers. Pages without any are numbered by their place."""
-        plain = pikepdf.Dictionary(S=pikepdf.Name.D)
-        if "/PageLabels" not in book.Root:
-            book.Root.PageLabels = book.make_indirect({"/Nums": [0, plain.copy()]})
-        labels, plain.St = pikepdf.NumberTree(book.Root.PageLabels), self._pages + 1
-        labels[self._pages] = plain
-        if "/PageLabels" in part.Root:
-            for first, label in pikepdf.NumberTree(part.Root.PageLabels).items():
-                labels[self._pages + first] = book.copy_foreign(part.make_indirect(label))
+    def _end_part(self) -> int:
+        if self._sheets:
+            self._sheets.finish()
+        self._sheets = None
+        return self._store.tell()
 
     def save(self, file: IO[bytes]) -> None:
-        save(self._parts[0], file, self._software, max(each.pdf_version for each in self._parts))
+        is_plain = self._sheets and len(self._starts) == 1
+        spans = zip(self._starts, [*self._starts[1:], self._end_part()], strict=True)
+        if is_plain:
+            self._store.seek(0)
+            shutil.copyfileobj(self._store, file, _PIECE_BYTES)
+            return
+        from gpuseg.images.formats.pdf.documents import join
+
+        windows = (_Window(self._store, start, end - start) for start, end in spans)
+        join([io.BufferedReader(own, _BUFFER_BYTES) for own in windows], file, self._software)
 
     def close(self) -> None:
         self._store.close()

@@ -9,7 +9,7 @@ from pikepdf import Matrix
 
 from gpuseg.images.encoder import Kept, Mask
 from gpuseg.images.exif import upright
-from gpuseg.images.formats.pdf.book import save
+from gpuseg.images.formats.pdf.documents import save
 from gpuseg.images.formats.pdf.layout import Placed
 from gpuseg.images.formats.pdf.scans import DIGITAL, Scan
 from gpuseg.images.formats.pdf.sheets import Coded, coded_mask

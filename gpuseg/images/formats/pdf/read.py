@@ -62,6 +62,7 @@ class PdfDecoder(Decoder):
             raise ValueError("it has no page")
         self._scans = scans = [None if each.fault else find_scan(each) for each in layouts]
         self._is_stored: list[bool] = []
+        self._looked_at: dict[int, Decoder] = {}  # These pages are read next.
         reasons = reasons_to_keep(scans, layouts) if self.part.scans_only else [""] * len(scans)
         self.pages = [*map(self._describe, scans, layouts, reasons)]
         original = Original(pdf, scans, self.check_unchanged) if self.part.scans_only else None
@@ -109,8 +110,10 @@ class PdfDecoder(Decoder):
         return replace(page, resolution=resolution, paper=paper)
 
     def as_jpeg(self, index: int) -> Jpeg | None:
-        decoder = self._decoder(index)
-        return decoder.as_jpeg(0) if decoder else None
+        if not (decoder := self._decoder(index)):
+            return None
+        self._looked_at[index] = decoder
+        return decoder.as_jpeg(0)
 
     def _decoder(self, index: int) -> Decoder | None:
         if not (self._is_stored[index] and (scan := self._scans[index])):
@@ -148,7 +151,7 @@ class PdfDecoder(Decoder):
         self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
     ) -> Any:
         """Return the one image of a page's scan, upright."""
-        if decoder := self._decoder(index):
+        if decoder := self._looked_at.pop(index, None) or self._decoder(index):
             try:
                 return decoder.read_encoded(0, allocate, keep_colour, codecs)
             except InputError as error:

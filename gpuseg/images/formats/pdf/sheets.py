@@ -1,5 +1,6 @@
 """Writes a new PDF of one image to a page, as the pages come. qpdf would hold them all in memory."""
 
+import re
 from typing import IO, NamedTuple
 
 import imagecodecs
@@ -12,6 +13,8 @@ from gpuseg.images.metadata import Paper
 # In points. Poppler resamples an image whose edge lies exactly on that of a screen pixel.
 _INSET = 1e-4
 _INFO, _CATALOGUE, _PAGES = 1, 2, 3
+_HEADER = b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n"
+_STREAM = re.compile(rb"<<(.*)/Length (\d+)>>\n")
 # For each EXIF orientation, the matrix that puts a stored image upright in the unit square.
 _TURNS = (
     *(b"", b"-1 0 0 1 1 0", b"-1 0 0 -1 1 1", b"1 0 0 -1 0 1"),
@@ -71,13 +74,20 @@ def ending(software: bytes, start: int) -> bytes:
     return b"%%%b\nstartxref\n%d\n%%%%EOF\n" % (software, start)
 
 
+def is_of_sheets(file: IO[bytes]) -> bool:
+    """Tell whether one of gpuseg's PDFs was written by `Sheets`, and not by qpdf."""
+    start = _HEADER + b"1 0 obj\n<</Producer"
+    file.seek(0)
+    return file.read(len(start)) == start
+
+
 class Sheets:
     """A PDF that is being written to `file`, which may be a pipe."""
 
     def __init__(self, file: IO[bytes], software: bytes) -> None:
         self._file, self._software, self._size = file, software, 0
         self._starts, self._pages = [0] * _PAGES, list[int]()
-        self._write(b"%PDF-1.4\n%\xe2\xe3\xcf\xd3\n")
+        self._write(_HEADER)
         self._add(b"<</Producer (%b)>>" % software, number=_INFO)
         self._add(b"<</Type/Catalog/Pages %d 0 R>>" % _PAGES, number=_CATALOGUE)
 
@@ -93,11 +103,23 @@ class Sheets:
         if turn := _TURNS[image.orientation - 1]:
             drawing += turn + b" cm "
         numbers = self.add_image(image), self._add_stream(b"", drawing + b"/Mask Do")
-        page = (
-            b"<</Type/Page/Parent %d 0 R/MediaBox[0 0 %.6f %.6f]"
-            b"/Resources<</XObject<</Mask %d 0 R>>>>/Contents %d 0 R>>"
-        )
-        self._pages.append(self._add(page % (_PAGES, *map(_not_above, paper[:2]), *numbers)))
+        start = b"<</Type/Page/Parent %d 0 R/MediaBox[0 0 %.6f %.6f]"
+        self._end_page(start % (_PAGES, *map(_not_above, paper[:2])), *numbers)
+
+    def add_pages_of(self, file: IO[bytes]) -> None:
+        """Copy the pages of a PDF that this class wrote."""
+        file.seek(0)
+        numbers = []
+        for line in file:
+            if stream := _STREAM.fullmatch(line):
+                file.readline()
+                numbers.append(self._add_stream(stream[1], file.read(int(stream[2]))))
+            elif line.startswith(b"<</Type/Page/"):
+                self._end_page(line.partition(b"/Resources")[0], *numbers[-2:])
+
+    def _end_page(self, start: bytes, *numbers: int) -> None:
+        end = b"/Resources<</XObject<</Mask %d 0 R>>>>/Contents %d 0 R>>" % numbers
+        self._pages.append(self._add(start, end))
 
     def finish(self) -> None:
         pages = b" ".join(b"%d 0 R" % number for number in self._pages)

@@ -11,7 +11,7 @@ import pikepdf
 from gpuseg.errors import InputError
 from gpuseg.images.decoder import UINT8, Decoder
 from gpuseg.images.formats import load
-from gpuseg.images.formats.jpeg import _HUFFMAN_SEQUENTIAL, JpegDecoder
+from gpuseg.images.formats.jpeg import HUFFMAN_SEQUENTIAL, JpegDecoder
 from gpuseg.images.formats.pdf.layout import size_of
 from gpuseg.images.source import Source
 
@@ -33,7 +33,7 @@ class EmbeddedJpeg(JpegDecoder):
     @property
     def notices_a_cut(self) -> bool:
         """Tell whether `read` raises if the scan ends before the picture does."""
-        return self._process in _HUFFMAN_SEQUENTIAL
+        return self._process in HUFFMAN_SEQUENTIAL
 
     def turn(self, orientation: int) -> None:
         """Take the page's orientation, since viewers ignore that of a JPEG within a PDF."""
@@ -59,11 +59,11 @@ class Streams:
             is_changed |= b"ColorTransform" in image.stream_dict.unparse(resolved=True)
             if is_changed or samples not in (1, 3) or _space(image) in _ONE_SAMPLE:
                 return None
-        if filters == [_JPEG]:
+        if _codec(filters) == _JPEG:
             jpeg = self._jpeg(image)
             jpeg.turn(orientation)
             return jpeg if (own := jpeg.as_jpeg(0)) and own.size == size else None
-        if filters != [_JPEG_2000] or orientation != 1:
+        if _codec(filters) != _JPEG_2000 or orientation != 1:
             return None
         decoder = self._jpeg_2000(image)
         found = [(page.width, page.height, page.samples, page.dtype) for page in decoder.pages]
@@ -76,9 +76,9 @@ class Streams:
             bits = int(image.get("/BitsPerComponent", 1)) * max(_samples(image), 1)
             is_predicted = b"/Predictor" in image.stream_dict.unparse(resolved=True)
         needed = found = height * -(-width * bits // 8)
-        if filters == [_JPEG]:
+        if _codec(filters) == _JPEG:
             self._jpeg(image).read(0, np.empty, False)
-        elif filters == [_JPEG_2000]:
+        elif _codec(filters) == _JPEG_2000:
             self._jpeg_2000(image)
         elif filters == ["/FlateDecode"]:
             found, has_end = _inflated_size(self._raw(image))
@@ -102,17 +102,25 @@ class Streams:
         with self._lock:
             return bytes(image.read_raw_bytes())
 
+    def _coded(self, image: Any) -> bytes:
+        """Return the bytes for an image's codec, with any plain filters before that undone."""
+        with self._lock:
+            wrapping = _filters(image)[:-1]
+        if not wrapping:
+            return self._raw(image)
+        return _decoded(self._raw(image), wrapping)
+
     def _jpeg_2000(self, image: Any) -> Decoder:
         try:
             decoder: Decoder = load("jpeg2000:Jpeg2000Decoder")(
-                Source(self._raw(image)), self._max_pixels
+                Source(self._coded(image)), self._max_pixels
             )
         except InputError:
             raise ValueError("its JPEG 2000 is incomplete") from None
         return decoder
 
     def _jpeg(self, image: Any) -> EmbeddedJpeg:
-        data = self._raw(image)
+        data = self._coded(image)
         try:
             jpeg = EmbeddedJpeg(Source(data), self._max_pixels)
         except InputError as error:
@@ -123,13 +131,22 @@ class Streams:
             jpeg.source = Source(data := data + _END_OF_JPEG)
         if _has_hole(data, jpeg.scan_start):
             # Blank paper can be coded as zeros too, and only qpdf passes on libjpeg's warnings.
-            with pikepdf.new() as pdf:
-                try:
-                    trial = pikepdf.Stream(pdf, data, Filter=pikepdf.Name(_JPEG))
-                    trial.get_stream_buffer(pikepdf.StreamDecodeLevel.all)
-                except (pikepdf.PdfError, pikepdf.DataDecodingError, RuntimeError):
-                    raise ValueError("a part of its JPEG is lost") from None
+            _decoded(data, [_JPEG])
         return jpeg
+
+
+def _decoded(data: bytes, filters: list[str]) -> bytes:
+    with pikepdf.new() as pdf:
+        try:
+            stream = pikepdf.Stream(pdf, data, Filter=[*map(pikepdf.Name, filters)])
+            return bytes(stream.read_bytes(pikepdf.StreamDecodeLevel.all))
+        except (pikepdf.PdfError, pikepdf.DataDecodingError, RuntimeError):
+            raise ValueError("a part of its image is lost") from None
+
+
+def _codec(filters: list[str]) -> str:
+    """Return the last filter, if only plain ones come before it."""
+    return filters[-1] if filters and _PLAIN_FILTERS.issuperset(filters[:-1]) else ""
 
 
 def _filters(image: Any) -> list[str]:
