@@ -70,7 +70,8 @@ class _Opened:
         self._source = source
         weakref.finalize(self, source.close)
         source.select()
-        self.pages = source.pages()
+        infos = source.image.pages
+        self.pages = {at: page for at, page in source.pages().items() if not infos[at].kept}
 
     def channel_of(self, index: int) -> int:
         return self._source.image.pages[index].channel or 0

@@ -232,7 +232,7 @@ def test_one_install_command_covers_reading_and_writing_pdf(monkeypatch):
     monkeypatch.setattr(formats, "find_spec", lambda name: None)
     monkeypatch.setattr(formats, "_lack_of", formats._lack_of.__wrapped__)
     said = invoke("segment", "book.pdf", "-o", "small.pdf", code=2).stderr
-    assert said.endswith(f"{python()} -m pip install pypdf pypdfium2\n")
+    assert said.endswith(f"{python()} -m pip install pikepdf pypdfium2\n")
 
 
 def test_a_png_imports_no_adapter_and_no_library_of_one():
@@ -243,7 +243,7 @@ def test_a_png_imports_no_adapter_and_no_library_of_one():
     arguments = ["segment", SAMPLES / "text.png", "-o", "m.png", "--device", "cpu"]
     command = [sys.executable, "-c", script, *arguments]
     loaded = subprocess.check_output(command, env=environment(), text=True).split()
-    libraries = {format.library for format in formats.FORMATS} | {"pypdf", "tifffile", "dask"}
+    libraries = {format.library for format in formats.FORMATS} | {"pikepdf", "tifffile", "dask"}
     assert not libraries & set(loaded)
     own = {name.removeprefix("gpuseg.images.") for name in loaded}
     assert not own & {"scenes", "positions", "geometry", "one_series", "stack"}

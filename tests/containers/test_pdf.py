@@ -17,6 +17,7 @@ from tests.containers.writing import blobs, read
 from tests.data import DATA, needs_data
 
 pypdf = pytest.importorskip("pypdf")
+pytest.importorskip("pikepdf")
 pytest.importorskip("pypdfium2")
 pytestmark = pytest.mark.usefixtures("folder")
 needs_tools = pytest.mark.skipif(
@@ -89,23 +90,27 @@ def test_a_scan_comes_upright_at_its_own_resolution(matrix, size, shown, rotatio
 
 
 @pytest.mark.parametrize(
-    ("drawing", "is_scan"),
+    ("drawing", "own_dpi"),
     [
-        (f"q {FILLING} Q {TEXT.format(mode=3)}", True),
-        (f"{TEXT.format(mode=0)} {FILLING}", True),
-        (f"1 g -9 -9 200 200 re f 0 0 72 108 re W n {FILLING}", True),
-        (f"q {FILLING} Q {TEXT.format(mode=0)}", False),
-        (f"q {FILLING} Q 9 9 20 20 re f", False),
-        (f"q {FILLING} Q 9 0 0 9 0 0 cm /Scan Do", False),
-        ("20 0 0 30 0 0 cm /Scan Do", False),
-        ("", False),
+        (f"q {FILLING} Q {TEXT.format(mode=3)}", None),
+        (f"{TEXT.format(mode=0)} {FILLING}", None),
+        (f"1 g -9 -9 200 200 re f 0 0 72 108 re W n {FILLING}", None),
+        (f"q {FILLING} Q {TEXT.format(mode=0)}", 100),
+        (f"q {FILLING} Q 9 9 20 20 re f", 100),
+        (f"q {FILLING} Q 18 0 0 27 0 0 cm /Scan Do", 400),
+        ("20 0 0 30 0 0 cm /Scan Do", 300),
+        ("", 300),
     ],
     ids=["ocr", "ocr beneath", "paper", "stamp", "redacted", "two images", "figure", "empty"],
 )
-def test_any_other_page_is_drawn(drawing, is_scan):
-    for dpi, shape in (None, (450, 300)), (144, (216, 144)):
+def test_any_other_page_is_drawn(drawing, own_dpi):
+    """One with a scan is drawn at its finest image's resolution."""
+    for dpi in None, 144:
         (page,), _ = read(pdf(drawing), dpi=dpi)
-        assert np.array_equal(page, SCAN) if is_scan else page.shape == shape
+        if own_dpi:
+            assert page.shape == (1.5 * (dpi or own_dpi), dpi or own_dpi)
+        else:
+            assert np.array_equal(page, SCAN)
 
 
 def test_colour_stencils_inverted_values_and_forms():
@@ -113,8 +118,10 @@ def test_colour_stencils_inverted_values_and_forms():
     assert np.array_equal(read(pdf(pixels=colour))[0][0], colour)
     stencil = "/ImageMask true", np.packbits(SCAN > 99, axis=1).tobytes()
     assert np.array_equal(read(pdf(stored=stencil))[0][0], (SCAN > 99) * 255)
-    over_text = pdf(f"{TEXT.format(mode=0)} {FILLING}", stored=stencil)
-    assert read(over_text)[0][0].shape == (450, 300)
+    over_text = pdf(
+        f"{TEXT.format(mode=0)} {FILLING}", stored=("/ImageMask true", b"\xff" * 13 * 150)
+    )
+    assert read(over_text)[0][0].min() < 128  # The text shows through.
     inverted = "/ColorSpace /DeviceGray /BitsPerComponent 8 /Decode [1 0]", SCAN.tobytes()
     assert np.array_equal(read(pdf(stored=inverted))[0][0], 255 - SCAN)
     in_form = pdf("2 0 0 2 0 0 cm /Form Do", form="36 0 0 54 0 0 cm /Scan Do")
@@ -229,11 +236,11 @@ def test_real_scans(name):
     if name == "rotated_skew":
         assert np.mean((drawn(source, 300)[0] > 127) == (page > 127)) > 0.98
     else:
-        subprocess.run(["pdfimages", "-png", source, "stored"], check=True)
-        stored = Image.open("stored-000.png").convert("RGB" if page.ndim == 3 else "L")
-        assert np.array_equal(page, stored)
-    segment(source, "--preset", "document", "-o", "small.pdf")
-    segment(source, "--preset", "document", "-o", "mask.png")
+        subprocess.run(["pdfimages", "-png", "-j", source, "stored"], check=True)
+        (stored := Image.open(*Path().glob("stored-000.*"))).draft("L", None)
+        assert np.array_equal(page, stored.convert("L"))
+    segment(source, "-o", "small.pdf")
+    segment(source, "-o", "mask.png")
     subprocess.run(["qpdf", "--check", "small.pdf"], check=True, capture_output=True)
     assert np.array_equal(
         drawn("small.pdf", image.pages[0].resolution.x)[0], white("mask.png") * 255
@@ -242,7 +249,8 @@ def test_real_scans(name):
 
 @needs_data("containers")
 @pytest.mark.parametrize(("name", "shrinks"), [("c02-22", True), ("rotated_skew", False)])
-def test_a_colour_scan_shrinks_but_one_in_jbig2_grows(name, shrinks):
+def test_a_colour_scan_shrinks_and_one_in_jbig2_is_kept(name, shrinks):
     source = DATA / f"containers/pdf/{name}.pdf"
-    segment(source, "--preset", "document", "-o", "small.pdf")
-    assert (Path("small.pdf").stat().st_size < source.stat().st_size) == shrinks
+    (record,) = segment(source, "--preset", "document", "-o", "small.pdf")
+    assert record["status"] == ("ok" if shrinks else "kept")
+    assert Path("small.pdf").stat().st_size <= source.stat().st_size / (3 if shrinks else 1)

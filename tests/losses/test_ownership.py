@@ -36,7 +36,7 @@ OUTPUTS = [
 @pytest.mark.parametrize(("command", "name"), OUTPUTS)
 def test_an_output_replaces_only_an_empty_file_or_its_like(command, name):
     if "--plot" in command or name.endswith("pdf"):
-        pytest.importorskip("matplotlib" if "--plot" in command else "pypdf")
+        pytest.importorskip("matplotlib" if "--plot" in command else "pikepdf")
     save("a.png", TWO), save("b.png", TWO)
     words = command.format(name).split()
     Path(name).write_text("what gpuseg 0.1.0 made of my samples\n")
@@ -212,7 +212,7 @@ def test_a_mask_that_was_retouched_is_the_users():
 
 @pytest.mark.parametrize("page", ["more.png", "scans/more.png"])
 def test_a_book_that_is_named_as_an_input_is_not_overwritten(page):
-    pytest.importorskip("pypdf")
+    pytest.importorskip("pikepdf")
     plate(2), save(page, TWO)
     run("plate", "-o", "book.pdf")
     before = contents()

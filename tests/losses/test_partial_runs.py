@@ -104,7 +104,7 @@ def test_scores_outlast_a_mistake():
     [("05.png", b"\x89PNG\r\n\x1a\n"), ("05.heic", b"\0\0\0\x18ftypheic"), ("05.heic", b"")],
 )
 def test_a_book_that_lacks_a_page_is_not_written(name, data):
-    pytest.importorskip("pypdf")
+    pytest.importorskip("pikepdf")
     plate(3)
     outputs = "-o", "book.pdf", "--report", "r.csv", "--measure", "t.csv"
     run("plate", *outputs)
@@ -119,7 +119,7 @@ def test_a_book_that_lacks_a_page_is_not_written(name, data):
 
 @needs_posix("signals")
 def test_the_records_of_an_interrupted_book_tell_the_truth():
-    pytest.importorskip("pypdf")
+    pytest.importorskip("pikepdf")
     first = plate(1)[0]
     command = first, "-o", "book.pdf", "--report", "r.csv", "--device=cpu", "--jobs=2"
     with stalled(*command) as child:

@@ -48,7 +48,7 @@ def modes(folder="out"):
     ],
 )
 def test_outputs_are_as_private_as_their_inputs_also_over_earlier_ones(umask, command):
-    for library in "matplotlib", "zarr", "pypdf":
+    for library in "matplotlib", "zarr", "pikepdf":
         pytest.importorskip(library)
     save("a.png", TWO), save("b.png", TWO)
     for allowed in 0o644, 0o640, 0o600:

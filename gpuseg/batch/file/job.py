@@ -141,7 +141,8 @@ async def _segment_or_keep(device: Device, results: Results, own: _Step, turn: T
                 hold = partial(driver.hold, scene, own.model.options, own.sink, own.room)
                 scene = unless_picture(source, index, scene, hold)
             stack.pop_all()
-        return await _segment_scene(device, results, own._replace(scene=scene), turn)
+        await _segment_scene(device, results, own._replace(scene=scene), turn)
+        return
     except Kept as kept:
         note = Note(Code.KEPT, f"kept as it is, since {kept}")
         picture = kept.picture if isinstance(kept, Plate) else None

@@ -132,9 +132,11 @@ class InputFile:
         return pages
 
     def by_channel(self) -> dict[int, list[int]]:
+        """Return the pages that may share thresholds. Those that are only copied do not."""
         found: dict[int, list[int]] = {}
         for index in self.indices:
-            found.setdefault(self.image.pages[index].channel or 0, []).append(index)
+            if not (page := self.image.pages[index]).kept:
+                found.setdefault(page.channel or 0, []).append(index)
         return found
 
     def scenes(self, pages: dict[int, Page]) -> list[Scene]:

@@ -40,7 +40,8 @@ def join(parts: Sequence[IO[bytes]], file: IO[bytes], software: bytes) -> None:
         if "/PageLabels" in book.Root or "/PageLabels" in part.Root:
             _add_labels(book, part)
         for page in part.pages:  # The numbers of its tags would mean those of the first.
-            page.obj.pop("/StructParents", None)
+            if "/StructParents" in page:
+                del page.StructParents
         book.add_pages_from(part)
         for name, attached in part.attachments.items():
             while name in book.attachments:

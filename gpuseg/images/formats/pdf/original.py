@@ -67,7 +67,7 @@ class Original:
 
 
 def _replace(scan: Scan, mask: Any) -> None:
-    """Turn the scan's images into forms that draw the mask, so that nothing refers to old pixels."""
+    """Turn the scan's images into forms that draw the mask, so that no old pixels are left."""
     first, (left, top, right, bottom) = scan.parts[0], scan.shown
     if scan.is_one_image:
         mask.stream_dict.update({k: first.image[k] for k in _CARRIED_OVER if k in first.image})

@@ -1,4 +1,4 @@
-"""Writes a new PDF of one image to a page, as the pages come. qpdf would hold them all in memory."""
+"""Writes a new PDF of one image to a page, as the pages come. qpdf would hold them all."""
 
 import re
 from typing import IO, NamedTuple
