@@ -84,6 +84,8 @@ async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
     colour = summaries.one_colour(solution, answer.parameters, own)
     if parts.has_alpha and colour is not None:
         return await fit(pages, replace(options, alpha_colour=colour), device)
+    if parts.has_alpha and await inspection.is_hidden(pages, solution, own, device):
+        return await fit(pages, replace(options, is_alpha_unused=True), device)
     summary = summaries.of_answer(answer, solution, own, solution.pixels, pages[-1].area)
     if summary.status == "constant" and not (
         answer.parameters and answer.parameters.flat_value is None
@@ -230,6 +232,9 @@ async def _search(
     ):
         model = Model(replace(model.options, alpha_colour=colour))
         return await _search(model, scene, outputs, sink, device, room)
+    if may_be_alpha and await inspection.is_hidden(scene.pages, solution, options, device):
+        model = Model(replace(model.options, is_alpha_unused=True))
+        return await _search(model, scene, outputs, sink, device, room)
     return model.options, scene, answer, solution, parts
 
 
@@ -276,11 +281,10 @@ async def _find_objects(
 
     started, found, encode = time.perf_counter(), [], partial(_encode, sink, scene, result)
     depth = scene.shape[-3] if options.volume else 1
-    sides = scene.pixel_size and scene.pixel_size.sides(options.volume)
     bodies = _by_page(result.outputs, 2 + options.volume) if result.outputs else [Outputs(spool)]
     for number, outputs in enumerate(bodies):
         pages = scene.pages[number * depth : (number + 1) * depth] if options.measure else ()
-        image = labelling.ClassImage(outputs, sink.drawing.values, pages, sides)
+        image = labelling.ClassImage(outputs, sink.drawing.values, pages, scene.pixel_size)
         if result.outputs:
             label = partial(labelling.label_objects, image, options)
         else:

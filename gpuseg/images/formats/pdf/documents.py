@@ -16,6 +16,7 @@ _END_BYTES = 64
 
 def save(pdf: Any, file: IO[bytes], software: bytes, version: str = "") -> None:
     """Write what the document still refers to, with gpuseg's tag, and the same bytes each time."""
+    has_id = "/ID" in pdf.trailer
     with tempfile.TemporaryFile() as whole, warnings.catch_warnings():
         warnings.simplefilter("ignore", pikepdf.PageCopyWarning)  # Of faults that the input has.
         pdf.save(
@@ -23,7 +24,8 @@ def save(pdf: Any, file: IO[bytes], software: bytes, version: str = "") -> None:
             min_version=version,
             fix_metadata_version=False,
             stream_decode_level=pikepdf.StreamDecodeLevel.none,
-            deterministic_id=True,
+            static_id=has_id,  # Its first half stays. Digesting the file for the second is slow.
+            deterministic_id=not has_id,
         )
         start = whole.seek(-_END_BYTES, io.SEEK_END)
         before, _, after = whole.read().rpartition(b"startxref")

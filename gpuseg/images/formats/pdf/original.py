@@ -1,6 +1,7 @@
 """Replaces the scans within a PDF, and leaves all else in it as it is."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpuseg.images.formats.pdf.documents import save
 from gpuseg.images.formats.pdf.layout import Placed
 from gpuseg.images.formats.pdf.scans import DIGITAL, Scan
 from gpuseg.images.formats.pdf.sheets import Coded, coded_mask
+from gpuseg.images.source import Source
 
 _CARRIED_OVER = "/OC", "/StructParent", "/Metadata"
 _UNDOING = {6: 8, 8: 6}  # Each other orientation undoes itself.
@@ -26,10 +28,10 @@ def is_signed(pdf: Any) -> bool:
 
 
 class Original:
-    def __init__(
-        self, pdf: Any, scans: Sequence[Scan | None], check_unchanged: Callable[[], None]
-    ) -> None:
-        self._pdf, self._check_unchanged = pdf, check_unchanged
+    """An open document, whose scans are replaced when it is saved."""
+
+    def __init__(self, pdf: Any, scans: Sequence[Scan | None], source: Source) -> None:
+        self._pdf, self._source = pdf, source
         self._scans = {index: scan for index, scan in enumerate(scans) if scan}
         self._masks: dict[int, int] = {}  # For a page, its mask's object on the shelf.
 
@@ -62,8 +64,11 @@ class Original:
                     _replace(scan, done.setdefault(first.image.objgen, mask))
                 if scan.is_one_image:
                     first.holder[first.name] = mask
+            if "/ID" not in self._pdf.trailer:
+                start = b"%d%b" % (self._source.size, self._source.head)
+                self._pdf.trailer.ID = [hashlib.sha256(start).digest()[:16]] * 2
             save(self._pdf, file, software)
-        self._check_unchanged()
+        self._source.check_unchanged()
 
 
 def _replace(scan: Scan, mask: Any) -> None:

@@ -65,7 +65,7 @@ class PdfDecoder(Decoder):
         self._looked_at: dict[int, Decoder] = {}  # These pages are read next.
         reasons = reasons_to_keep(scans, layouts) if self.part.scans_only else [""] * len(scans)
         self.pages = [*map(self._describe, scans, layouts, reasons)]
-        original = Original(pdf, scans, self.check_unchanged) if self.part.scans_only else None
+        original = Original(pdf, scans, self.source) if self.part.scans_only else None
         self.metadata = Metadata(has_text=any(each.has_text for each in layouts), original=original)
 
     def _open(self) -> Any:
