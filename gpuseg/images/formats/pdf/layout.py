@@ -1,11 +1,15 @@
 """Where a PDF page draws its images, and what it paints between them. No image is read for this."""
 
 import math
+import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pikepdf
 from pikepdf import Matrix
+
+# Viewers forgive operands that are left over.
+warnings.filterwarnings("ignore", "Unexpected end of stream", module="pikepdf")
 
 _SLACK = 0.25  # Points.
 _DEEPEST_FORM = 14  # PDFium lists no deeper objects.
