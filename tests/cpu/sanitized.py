@@ -15,6 +15,7 @@ TESTS = "tests/cpu", "tests/method/test_stages.py"
 TESTS += "tests/objects/test_measuring.py", "tests/objects/test_splitting.py"
 TESTS += "tests/reports/test_tables.py", "tests/scoring/test_score.py"
 TESTS += "tests/release/test_seeded.py", "tests/method/test_classes.py"
+TESTS += "tests/images/test_compiled_codecs.py", "tests/method/test_plates.py"
 
 
 def main(arguments):
