@@ -229,7 +229,7 @@ class Destination:
             file = enter(atomic_folder(*self._guarded(self.name)))
         else:
             file = enter(atomic_write(*self._guarded(self.name)))
-        compression = "none" if self.name.lower().endswith(".nii") else settings.compression
+        compression = "deflate" if self.name.lower().endswith(".nii.gz") else settings.compression
         return self._writer(file, self._format, self._metadata, compression)
 
     def _guarded(self, name: str) -> tuple[str, Gates]:
