@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gpuseg.images.reader import ImageFile
     from gpuseg.reports.ledger import Recorded
 
+PAGE_MARK = "_page"
 STDIO = "-"
 OVERLAY_MARK = "_overlay"
 SHARES = ("auto", "page", "file", "all")
@@ -37,6 +38,8 @@ class Settings:
     render: str = "grey"
     compression: str | None = None
     measures_as_csv: bool = False
+    keep_pictures: bool = True
+    is_joined: bool = False  # The masks come back to the run, for a PDF that is written at its end.
     overlay: bool = False
     plot: str | None = None
     thumbnails: int = 0  # How many files share an HTML report, if there is one.
@@ -98,6 +101,16 @@ class Settings:
         return bool(self.overlay or self.plot or self.thumbnails)
 
     @property
+    def keeps_pages(self) -> bool:
+        """Tell whether only scans are made bitonal, and all else goes into the PDF as it came.
+
+        A page that is kept would show what a region leaves out, and would not be inverted.
+        """
+        options = self.options
+        is_plain = not (self.roi or self.axes or options.volume or options.invert)
+        return self.format == "pdf" and options.rules.reads_ink and is_plain
+
+    @property
     def keeps_labels(self) -> bool:
         """Tell whether each pixel's object number is needed, for the mask or for a picture."""
         return self.options.draws_objects or (self.makes_pictures and self.options.counts_objects)
@@ -112,7 +125,8 @@ class Settings:
         from gpuseg.images.decoder import Part
         from gpuseg.images.reader import open_image  # Loads NumPy.
 
-        part = Part(None if every_series else self.series, self.level, self.options.dpi)
+        series = None if every_series else self.series
+        part = Part(series, self.level, self.options.dpi, self.keeps_pages)
         channel = self.options.channel
         return open_image(
             source, max_pixels=self.max_pixels, axes=self.axes, part=part, channel=channel
@@ -126,6 +140,10 @@ class Settings:
 
     def locate(self, path: str) -> str:
         return os.path.join(self.base, path) if self.base else path
+
+
+def is_pdf(path: str) -> bool:
+    return path.lower().endswith(".pdf")
 
 
 class Task(NamedTuple):
@@ -152,9 +170,18 @@ class Task(NamedTuple):
         """Return the mask's path. If gpuseg names it, its format can hold that many pages."""
         if not self.chosen:
             return self.target
+        if names := self.page_outputs(format, pages):
+            return names[0]
         if pages > 1 and format not in ("npy", "pdf", "zarr", "nifti"):
             format = "tif"
         return f"{self.target}.{suffix_for(format or 'png')}"
+
+    def page_outputs(self, format: str | None, pages: int) -> list[str]:
+        """Return the path of each page's mask, if they get one each, as a PDF's do in PNG."""
+        if not (self.chosen and format == "png" and pages > 1 and is_pdf(self.input)):
+            return []
+        digits = max(3, len(str(pages)))
+        return [f"{self.target}{PAGE_MARK}{page + 1:0{digits}}.png" for page in range(pages)]
 
     def possible_outputs(self, format: str | None) -> set[str]:
         return {self.output(format, 1), self.output(format, 2)}

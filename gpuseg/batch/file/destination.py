@@ -1,9 +1,11 @@
 """Where one file's masks go: whether they may, in which format, and the writers that take them."""
 
+import math
 import os
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, BinaryIO, Self
 
@@ -16,7 +18,7 @@ from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.ownership import objection, zarr_objection
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Mask
-from gpuseg.images.metadata import DEFAULT_DPI, Metadata
+from gpuseg.images.metadata import DEFAULT_DPI, Metadata, PageInfo
 from gpuseg.images.writer import MaskWriter
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.planes import Outputs
@@ -30,8 +32,9 @@ if TYPE_CHECKING:
     from gpuseg.reports.pictures.views import PageView
 
 _PIPED_BYTES_IN_MEMORY = 16 << 20
+_SCREEN_DPI, _LONGEST_PAGE_INCHES = 96, 17
 _TEXT_LOST = "its text layer is not carried over, so the new PDF cannot be searched"
-_NO_SIZE = f"it has no resolution, so its page is sized for {DEFAULT_DPI} dpi: give --dpi"
+_NO_SIZE = f"it has no likely resolution, so its page is sized for {DEFAULT_DPI} dpi: give --dpi"
 
 
 class Destination:
@@ -52,10 +55,13 @@ class Destination:
         count = len(image.pages)
         self.name = task.output(settings.format, count)
         self._overlay = task.overlay(count) if settings.overlay else None
-        self.names = [self.name, self._overlay] if self._overlay else [self.name]
+        self._page_names = task.page_outputs(settings.format, count)
+        self.names = (self._page_names or [self.name]) + ([self._overlay] if self._overlay else [])
         is_tif = task.chosen and self.name.endswith(".tif")
         suffix = "tif" if is_tif else settings.format
         self._format = suffix or ("png" if count == 1 else "tif")
+        if self._format == "pdf" and not settings.options.calibration:
+            self._drop_unlikely_resolutions()
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
         self._writing, self._starting = ExitStack(), threading.Lock()
 
@@ -65,6 +71,15 @@ class Destination:
     def __exit__(self, kind: object, *exception: object) -> None:
         if kind:
             self.abandon()
+
+    def name_of(self, index: int) -> str:
+        """Return the path of the file that has the mask of the input's page `index`."""
+        return self._page_names[index] if self._page_names else self.name
+
+    def contents(self) -> dict[str, list[PageInfo]]:
+        """Return the pages of each output, by its name."""
+        alone = {name: [page] for name, page in zip(self._page_names, self.pages, strict=False)}
+        return dict.fromkeys(self.names, self.pages) | alone
 
     def claim(self) -> None:
         """Raise unless the outputs may be written, and settle how classes are drawn."""
@@ -78,7 +93,7 @@ class Destination:
             if fault:
                 raise OutputError(f"{name} {fault}")
         count = len(self.pages)
-        if count > 1 and self._format == "png" and not is_special(self.name):
+        if count > 1 and self._format == "png" and not (is_special(self.name) or self._page_names):
             raise OutputError(f"a PNG cannot hold its {count} pages; use .tif or .npy")
         warnings = self._losses() if self._format == "pdf" else []
         self.drawing, self.palette = rendering(
@@ -114,13 +129,22 @@ class Destination:
             rows = Outlined(view, may_index=self._overlay.endswith(".png"))
             outlined = Mask(rows, self.pages[place].width, rows.bits, rows.palette)
             puts.append(self._overlays.encode(place, outlined))
+        return partial(self._put, puts)
 
-        def write() -> None:
-            self._check_wanted()
-            for put in puts:
-                put()
+    def keep(self, index: int, picture: Any) -> Callable[[], None]:
+        """Return a call that adds a page as it came: as this `picture`, unless it is a PDF's."""
+        self._start()
+        place = self._places[index]
+        puts, page = [self._masks.keep(place, picture)], self.pages[place]
+        if self._overlay:  # It has no outline, so its overlay is blank.
+            blank = np.full((page.height, 3 * page.width), 255, np.uint8)
+            puts.append(self._overlays.encode(place, Mask(blank, page.width, 24)))
+        return partial(self._put, puts)
 
-        return write
+    def _put(self, puts: list[Callable[[], None]]) -> None:
+        self._check_wanted()
+        for put in puts:
+            put()
 
     def _mask(self, place: int, rows: Any) -> Mask:
         return Mask(rows, self.pages[place].width, 1 if self.drawing.packed else 8, self.palette)
@@ -159,7 +183,17 @@ class Destination:
     def _losses(self) -> list[str]:
         found = (page.resolution or self._metadata.resolution for page in self.pages)
         is_sized = all(resolution and resolution.unit for resolution in found)
-        return [_TEXT_LOST] * self._metadata.has_text + [_NO_SIZE] * (not is_sized)
+        loses_text = self._metadata.has_text and not self._metadata.original
+        return [_TEXT_LOST] * loses_text + [_NO_SIZE] * (not is_sized)
+
+    def _drop_unlikely_resolutions(self) -> None:
+        """Disbelieve a screen's resolution, which cameras state, if it makes a poster of a page."""
+        for place, page in enumerate(self.pages):
+            stated = page.resolution or self._metadata.resolution
+            dpi = max(stated.per_metre()) * 0.0254 if stated and stated.unit else math.inf
+            is_poster = max(page.width, page.height) > _LONGEST_PAGE_INCHES * dpi
+            if stated and round(dpi) <= _SCREEN_DPI and is_poster and not page.paper:
+                self.pages[place] = replace(page, resolution=replace(stated, unit=None))
 
     def _start(self) -> None:
         """Create the outputs, unless that has been done."""
@@ -170,6 +204,23 @@ class Destination:
                 self._is_started = True
 
     def _create(self) -> None:
+        self._masks = self._page_files() if self._page_names else self._mask_file()
+        if self._overlay:
+            # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
+            file = self._writing.enter_context(atomic_write(*self._guarded(self._overlay)))
+            format = os.path.splitext(self._overlay)[1][1:]
+            metadata = Metadata(self._metadata.resolution)
+            self._overlays = self._writer(file, format, metadata, None)
+
+    def _page_files(self) -> InOrder:
+        from gpuseg.batch.file.page_files import PageFiles
+
+        def create(place: int) -> Any:
+            return atomic_write(*self._guarded(self._page_names[place]))
+
+        return self._in_order(PageFiles(create, self.pages, self.tag), "png")
+
+    def _mask_file(self) -> InOrder:
         settings, enter = self._settings, self._writing.enter_context
         file: BinaryIO | str
         if self.is_piped:
@@ -179,13 +230,7 @@ class Destination:
         else:
             file = enter(atomic_write(*self._guarded(self.name)))
         compression = "deflate" if self.name.lower().endswith(".nii.gz") else settings.compression
-        self._masks = self._writer(file, self._format, self._metadata, compression)
-        if self._overlay:
-            # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
-            file = enter(atomic_write(*self._guarded(self._overlay)))
-            format = os.path.splitext(self._overlay)[1][1:]
-            metadata = Metadata(self._metadata.resolution)
-            self._overlays = self._writer(file, format, metadata, None)
+        return self._writer(file, self._format, self._metadata, compression)
 
     def _guarded(self, name: str) -> tuple[str, Gates]:
         path = self._settings.locate(name)
@@ -194,8 +239,11 @@ class Destination:
     def _writer(
         self, file: BinaryIO | str, format: str, metadata: Metadata, compression: str | None
     ) -> InOrder:
-        enter = self._writing.enter_context
         writer = MaskWriter(
             file, format, metadata, self.pages, compression=compression, software=self.tag
         )
+        return self._in_order(writer, format)
+
+    def _in_order(self, writer: Any, format: str) -> InOrder:
+        enter = self._writing.enter_context
         return enter(closing(InOrder(enter(writer), format, len(self.pages))))
