@@ -161,7 +161,8 @@ class InputFile:
         if self.settings.share in ("file", "all"):
             by_channel: dict[int, list[int]] = {}
             for index in self.indices:
-                by_channel.setdefault(self.image.pages[index].channel or 0, []).append(index)
+                if not (page := self.image.pages[index]).kept:
+                    by_channel.setdefault(page.channel or 0, []).append(index)
             return [*by_channel.values()]
         if len(self.indices) > 1 and self.settings.shares_along_z:
             return self.geometry.z_stacks(self.indices)
