@@ -10,6 +10,7 @@ import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 from gpuseg.bench import scenes
 from tests.command import contents, invoke, process, save, segment, tree, white
@@ -98,7 +99,13 @@ def codings(path):
 def looks_alike(before, after="small.pdf"):
     said("qpdf", "--check", after)
     pairs = zip(drawn(before, 300, "-cropbox"), drawn(after, 300, "-cropbox"), strict=True)
-    return all(np.mean((old > 128) == (new > 128)) > 0.96 for old, new in pairs)
+    return all(_has_the_same_ink(old <= 128, new <= 128) for old, new in pairs)
+
+
+def _has_the_same_ink(old, new):
+    """An enlarged mask's strokes are bolder, so ink may be added right beside the scan's."""
+    beside = ndimage.binary_dilation(old, np.ones((3, 3)))
+    return np.mean(old & ~new | new & ~beside) < 0.02
 
 
 def finished(name, title):

@@ -174,3 +174,10 @@ def test_a_run_of_many_files_doubles_some_and_not_others(device, folder):
     assert [len(labels) for labels in expected] == [192, 96]
     for number in range(18):
         np.testing.assert_array_equal(command.white(f"out/{number}.png"), expected[number % 2])
+
+
+def test_the_pages_of_a_pdf_are_enlarged_into_files_of_their_own(folder):
+    first, second = Image.fromarray(thin_type()), Image.fromarray(large_type())
+    first.save("x.pdf", save_all=True, append_images=[second], quality=95)
+    command.segment("x.pdf", "--preset=document", "--scale=auto", "--format=png", "-o", "out")
+    assert [command.white(path).shape for path in sorted(folder.glob("out/*"))] == [(400, 400)] * 2
