@@ -296,7 +296,9 @@ async def _find_objects(
             label = partial(labelling.label_objects, image, options)
         else:
             label = partial(labelling.label_in_slabs, image, options, sink.keeps_labels, encode)
-        found.append(await device.run(Call(label)) if scene.is_held else device.run_here(label))
+        # Only splitting is worth the wait for the one thread that feeds the GPU.
+        is_sent = scene.is_held and options.split
+        found.append(await device.run(Call(label)) if is_sent else device.run_here(label))
     timings = result.answer.timings
     ms = timings["label"] + (time.perf_counter() - started) * 1e3
     result.answer = result.answer._replace(timings={**timings, "label": ms})
