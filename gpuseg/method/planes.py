@@ -168,10 +168,17 @@ class Plane:
             for value, near in zip(options.ignored, rounded, strict=True)
         )
 
-    def spell(self, grey: float) -> str:
-        """Return the shortest text that matches this grey value when given to `ignore`."""
-        is_rounded = self.pixels.dtype.kind == "f" and not self.blends
-        return str(self.pixels.dtype.type(grey + 0) if is_rounded else grey + 0).removesuffix(".0")
+    @property
+    def grey_type(self) -> Any:
+        """Return the type that has just the precision of the grey values."""
+        return (
+            self.pixels.dtype.type if self.pixels.dtype.kind == "f" and not self.blends else float
+        )
+
+
+def spell(grey: float, grey_type: Any) -> str:
+    """Return the shortest text that matches this grey value when given to `ignore`."""
+    return str(grey_type(grey + 0)).removesuffix(".0")
 
 
 class Outputs(NamedTuple):

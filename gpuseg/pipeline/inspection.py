@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuseg.backend import Workspace
 from gpuseg.method.options import Options
+from gpuseg.method.planes import spell
 from gpuseg.method.repairs import patches
 from gpuseg.method.results import Solution
 from gpuseg.method.unmatched import Unmatched, nearest
@@ -68,20 +69,24 @@ def _nearest(
         for value, found in near.items():
             with workspace:
                 around = filter(math.isfinite, workspace.values_around(plane, options, value))
-            found.update({each: plane.spell(each) for each in around})
+            found.update({each: spell(each, plane.grey_type) for each in around})
     best = {value: nearest(found, value) for value, found in near.items()}
     return {value: None if at is None else (at, near[value][at]) for value, at in best.items()}
 
 
 class Sample(NamedTuple):
     values: list[np.ndarray]  # For each page, with NaN for what is left out or cannot be read.
-    spell: Callable[[float], str]
+    grey_type: Any
 
 
-def sample(workspace: Workspace, wanted: Mapping[Page, np.ndarray], options: Options) -> Sample:
+async def sample(wanted: Mapping[Page, np.ndarray], options: Options, device: Device) -> Sample:
     """Read each page's greys at its places, which are `[..., (row, column)]`."""
+    return await look([*wanted], device, partial(_sample, wanted, options))
+
+
+def _sample(wanted: Mapping[Page, np.ndarray], options: Options, workspace: Workspace) -> Sample:
     values = {page: np.full(places.shape[:-1], np.nan) for page, places in wanted.items()}
-    spellings = {}
+    types = set()
     for page, top, plane in planes_of([*wanted], options):
         places, inside = wanted[page], cast(Any, ...)
         if page.by_rows:
@@ -90,5 +95,5 @@ def sample(workspace: Workspace, wanted: Mapping[Page, np.ndarray], options: Opt
         if places.size:
             with workspace:
                 values[page][inside] = workspace.values_at(plane, options, places)
-        spellings[plane.pixels.dtype, plane.blends] = plane.spell
-    return Sample([*values.values()], spellings.popitem()[1] if len(spellings) == 1 else repr)
+        types.add(plane.grey_type)
+    return Sample([*values.values()], types.pop() if len(types) == 1 else float)

@@ -3,15 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpuseg.backend import Workspace
 from gpuseg.method.notes import Code, Note
 from gpuseg.method.options import MAX_IGNORED, Options
-from gpuseg.method.planes import edge
+from gpuseg.method.planes import edge, spell
 from gpuseg.method.preparation import Parameters
 from gpuseg.method.repairs import layout, noise, patches, signs
 from gpuseg.method.results import Solution, Summary
@@ -37,12 +35,11 @@ async def revised(
     own, changes = options.for_slices, {}
     widest = pages[0] if len(pages) == 1 else max(pages, key=lambda page: page.dtype.char != "B")
     if signs.is_suspect(solution, summary, own, widest.dtype):
-        look = partial(_of_outliers, pages, solution, summary, own)
-        changes = await inspection.look(pages, device, look)
+        changes = await _of_outliers(pages, solution, summary, own, device)
     if not changes and (solid := signs.main_solid(solution, own)):
         changes = _ranged(*solid, "dense grains", margin=0)
     if not changes and signs.may_be_noise(solution, summary, own):
-        changes = await inspection.look(pages, device, partial(_of_noise, pages, solution, own))
+        changes = await _of_noise(pages, solution, own, device)
     if not changes:
         return None
     said = (Note(Code.REPAIR, text) for text in changes.pop("said"))
@@ -69,12 +66,12 @@ async def by_alpha(
     return None
 
 
-def _of_outliers(
+async def _of_outliers(
     pages: Sequence[Page],
     solution: Solution,
     summary: Summary,
     options: Options,
-    workspace: Workspace,
+    device: Device,
 ) -> _Changes:
     """Sample a suspect image. Leave out a fill, or else narrow the range to the bulk's."""
     from gpuseg.cpu.objects.runs import labels_of  # A plain run starts sooner.
@@ -87,17 +84,19 @@ def _of_outliers(
         for page, first, end in zip(pages, ends, ends[1:], strict=False)
         if end > first
     }
-    parts, spell = inspection.sample(workspace, wanted, options)
+    parts, grey_type = await inspection.sample(wanted, options, device)
     with np.errstate(all="ignore"):  # Fills are often the largest floats that there are.
         found = patches.judge(np.concatenate(parts), solution, summary, options)
     if found.fills and len(options.ignored) + len(found.fills) <= MAX_IGNORED:
         page = [*wanted][np.argmax([np.isin(part, found.fills).mean() for part in parts])]
-        (grid,), _ = inspection.sample(workspace, {page: layout.grid_places(page.shape)}, options)
+        (grid,), _ = await inspection.sample(
+            {page: layout.grid_places(page.shape)}, options, device
+        )
         is_fill = np.isin(grid, found.fills)
         is_few_bytes = summary.range == (0, 255) and is_fill.mean() < signs.FEW
         may_be_ink = min(found.fills) <= summary.range[0] and bool(options.dark or is_few_bytes)
         if layout.lies_as_a_fill(is_fill, labels_of, found.is_clear, may_be_ink):
-            texts = [*map(spell, found.fills)]
+            texts = [spell(fill, grey_type) for fill in found.fills]
             said = [f"{text} is a fill, so it is left out" for text in texts]
             return {"fills": (*options.fills, *map(float, texts)), "said": said}
     return _ranged(*found.bulk, "a few extreme pixels") if found.bulk else {}
@@ -111,15 +110,17 @@ def _ranged(low: float, high: float, cause: str, margin: float = 1 / 8) -> _Chan
     return {"range": (low, high), "said": [f"{cause} took the threshold, so the range is cut"]}
 
 
-def _of_noise(
-    pages: Sequence[Page], solution: Solution, options: Options, workspace: Workspace
+async def _of_noise(
+    pages: Sequence[Page], solution: Solution, options: Options, device: Device
 ) -> _Changes:
     """Move a threshold that has split noise beyond that, so that only specks are left, if any."""
     some = [page for page in pages if page.shape == pages[0].shape]
     some = some[:: -(-len(some) // _MOST_NOISY_PAGES)]
     if (places := noise.tile_places(some[0].shape, len(some))) is None:
         return {}
-    tiles = np.concatenate(inspection.sample(workspace, dict.fromkeys(some, places), options)[0])
+    tiles = np.concatenate(
+        (await inspection.sample(dict.fromkeys(some, places), options, device))[0]
+    )
     with np.errstate(all="ignore"):
         if np.isnan(tiles).mean() > 0.9 or not noise.is_noise(
             noise.without_specks(tiles), options.window

@@ -24,6 +24,7 @@ _CRUSHED_LEVELS = 32  # Deep data fills more, unless something far away stretche
 _VERY_FEW, _WIDE_GAP = 0.001, 32
 _FAR_OUTNUMBERED, _FAINT_SEPARABILITY = 10, 0.6  # No glow is so much larger than its source.
 CLEAR_SEPARABILITY = 0.77  # Uneven light alone reaches 0.75.
+_WHITE, _FEW_OF_A_LEVEL = 224, 0.003
 _ROUNDING = 0.15  # What rounding may add to the variance of the window means.
 _SMOOTHED = 0.6  # A window takes noise's variance to a ninth, and leaves a picture's nearly whole.
 _LEVELS = np.arange(256.0)
@@ -72,7 +73,9 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
     occupied, is_deep = np.count_nonzero(counts), dtype.char != "B"
     if not is_deep and occupied <= _DRAWN_LEVELS:
         return False
-    if solution.spike and not _is_lettering(counts):
+    # Beside white paper, a white fill is only more paper.
+    is_paper = options.rules.reads_ink and not is_deep and _is_on_white(counts)
+    if solution.spike and not (is_paper or _is_lettering(counts)):
         return True
     if not options.may_narrow:
         return False
@@ -113,6 +116,12 @@ def main_solid(solution: Solution, options: Options) -> Pair | None:
     solid = others & (found.threshold < _LEVELS)
     top = np.average(_LEVELS[solid], weights=counts[solid]) + found.contrast / 2
     return solution.low, edge((solution.low, solution.high), float(top))
+
+
+def _is_on_white(counts: np.ndarray) -> bool:
+    """Tell whether most pixels below pure white are nearly so, and no darker level is common."""
+    is_white = 2 * counts[_WHITE:-1].sum() > counts[:-1].sum()
+    return bool(is_white and _FEW_OF_A_LEVEL * counts.sum() > counts[: _WHITE // 2].max())
 
 
 def _is_lettering(counts: np.ndarray) -> bool:
