@@ -7,7 +7,7 @@ from operator import attrgetter
 import numpy as np
 
 from gpuseg.compute.layouts import Layout, Unit, constants
-from gpuseg.compute.queue import Launch, LevelStrip, Queue
+from gpuseg.compute.queue import Launch, LevelStrip, Queue, aligned
 from gpuseg.method.options import Options
 from gpuseg.method.preparation import (
     CONTRAST_BITS,
@@ -25,22 +25,26 @@ from gpuseg.method.preparation import (
     Parameters,
     Statistics,
     bin_floors,
-    gamma_table,
+    gamma_tables,
     highest_ground,
     quiet_percent,
 )
 
 _NUMBERS = (
-    *("cell", "reach", "blur", "darkest_paper", "typical", "low", "high"),
+    *("cell", "reach", "darkest_paper", "typical", "low", "high"),
     *("paper", "strong_edge", "ink_edge", "lift"),
 )
-_FROM_PARAMETERS = dict.fromkeys(_NUMBERS, "i") | {"quarters": "B"}
-_FROM_PARAMETERS |= dict.fromkeys(("negative", "mixed", "spotless"), "?")
+_FROM_PARAMETERS = dict.fromkeys(_NUMBERS, "i") | dict.fromkeys(("blur", "quarters", "rim"), "B")
+_FROM_PARAMETERS |= dict.fromkeys(("negative", "mixed", "spotless", "bold"), "?")
 _numbers_of, _NO_PARAMETERS = attrgetter(*_FROM_PARAMETERS), (0,) * len(_FROM_PARAMETERS)
 _PIXELS_PER_BLOCK = 2048
 _FINE_STRIP = Layout(
     "FineStrip", fine="P", valid="P", contrast="P", solids="P", grids="P", scratch="P", pitch="i",
-    width="i", height="i", top="i", rows="i", slot="i", **_FROM_PARAMETERS,
+    width="i", height="i", top="i", rows="i", slot="i", **_FROM_PARAMETERS, _="x",
+)  # fmt: skip
+_ENLARGEMENT = Layout(
+    "Enlargement", fine="P", valid="P", large_fine="P", large_valid="P", pitch="i", large_pitch="i",
+    width="i", height="i",
 )  # fmt: skip
 _RIDGE_BINS = len(bin_floors(RIDGE_BITS))
 STATISTICS = Layout(
@@ -70,6 +74,7 @@ UNITS = DESPECKLE, GATHER, SLIDE, FOLD, BACKGROUND, CONTRAST, EDGES = [
     Unit(f"prepare/{stem}", checks=_CHECKS + _OWN_CHECKS.get(stem, ""))
     for stem in ("despeckle", "gather", "slide", "fold", "background", "contrast", "edges")
 ]
+ENLARGE = Unit("prepare/enlarge", checks=_ENLARGEMENT.checks)  # Few runs need it loaded.
 
 
 @dataclass(slots=True)
@@ -98,7 +103,7 @@ class Preparer:
     def __init__(self, queue: Queue) -> None:
         queue.load(UNITS)
         self._queue, self._capacity = queue, 0
-        self._table = queue.allocate(GAMMA_STEPS)
+        self._table = queue.allocate(2 * GAMMA_STEPS)
         self._table_sent: object = None
         self.strips: list[FineStrip] = []
 
@@ -108,7 +113,7 @@ class Preparer:
             self._host = self._queue.allocate_shared(capacity * STATISTICS.size)
             self._memory, self._capacity = self._queue.allocate(self._host.nbytes), capacity
         self.statistics = self._queue.clear(int(self._memory), slots * STATISTICS.size)
-        if self._table_sent is not (table := gamma_table(options)):
+        if self._table_sent is not (table := gamma_tables(options)):
             self._queue.put(table, int(self._table))
             self._table_sent = table
 
@@ -142,6 +147,20 @@ class Preparer:
         """Wait, and return each slot's statistics, which stay valid until the next call."""
         host = self._host[: self._slots * STATISTICS.size]
         return unpack_statistics(self._queue.fetch(self.statistics, host))
+
+    def enlarge(self, scale: int) -> list[LevelStrip]:
+        """Make the strips `scale` times as large, and return their new layouts."""
+        take, layouts, described = self._queue.arena.take, [], []
+        for small in (strip.layout for strip in self.strips):
+            width, height, top, rows = (scale * length for length in small[4:8])
+            pitch = aligned(width, self._queue.row_alignment)
+            planes = take(2 * pitch * height), small.valid and take(pitch * height)
+            layouts.append(LevelStrip(*planes, 0, pitch, width, height, top, rows, small.slot))
+            sizes = small.pitch, pitch, small.width, small.height
+            described.append(_ENLARGEMENT.pack(small.levels, small.valid, *planes, *sizes))
+        self._queue.over(layouts, described, _PIXELS_PER_BLOCK)(ENLARGE, "enlarge", "i", scale)
+        self.take(layouts)
+        return layouts
 
     def flatten(self, by_slot: Sequence[Parameters], counts: bool) -> None:
         options, self._is_flat = self._options, True
@@ -187,7 +206,9 @@ class Preparer:
         opening = _PAGE_OPENING if self._options.divides else _OPENING
         launch(BACKGROUND, "cell_means")
         self._slide(launch, (opening, _MEANS, _BACKGROUND, 1), (opening, _MEANS, _PEAKS, WIDE))
-        launch(BACKGROUND, "settle_background", "i", self._options.divides)
+        if is_page := self._options.dark and self._options.rules.reads_ink:
+            launch(BACKGROUND, "find_texture")
+        launch(BACKGROUND, "settle_background", "ii", self._options.divides, is_page)
 
     def _find_peaks(self, launch: Launch) -> None:
         for number in range(2):

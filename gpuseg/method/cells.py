@@ -14,7 +14,6 @@ from gpuseg.method.survey import Survey
 # sake, and the contrast over noise under which any is. Spots are too small for either.
 _BLURS = (3, 56, 4), (1, 24, 40)
 _LARGEST_SPOT = 6
-_LEAST=0
 _CLUTTER = 25  # An object's peak counts as at least this many times the background's own contrast.
 
 
@@ -38,6 +37,7 @@ def draft(statistics: Statistics, options: Options, integers: bool, survey: Surv
         blur=max(blurs, default=0) * (options.denoise and survey.diameter > _LARGEST_SPOT),
         negative=(survey.sign < 0) != options.dark,
         faintest=fine(survey.faintest),
+        least=fine(survey.depth) // 2 * survey.outshines,
         rival=survey.rival,
     )
 
@@ -47,7 +47,7 @@ def with_stretch(parameters: Parameters, statistics: Statistics, options: Option
         return preparation.with_stretch(parameters, statistics, options)
     # Roots, and a cap, keep a few brilliant objects from leaving the others in the background.
     roots = np.sqrt(np.minimum(preparation.bin_floors(CONTRAST_BITS), 2 * parameters.typical))
-    clutter, contrast = preparation.class_medians(statistics.contrasts, roots, _LEAST * (parameters.faintest % FULL))
+    clutter, contrast = preparation.class_medians(statistics.contrasts, roots, parameters.least)
     if not (parameters.typical and contrast):
         return replace(parameters, low=0, high=0)
     if not options.local_contrast:

@@ -170,10 +170,17 @@ class Plane:
             for value, near in zip(options.ignored, rounded, strict=True)
         )
 
-    def spell(self, grey: float) -> str:
-        """Return the shortest text that matches this grey value when given to `ignore`."""
-        is_rounded = self.pixels.dtype.kind == "f" and not self.blends
-        return str(self.pixels.dtype.type(grey + 0) if is_rounded else grey + 0).removesuffix(".0")
+    @property
+    def grey_type(self) -> Any:
+        """Return the type that has just the precision of the grey values."""
+        return (
+            self.pixels.dtype.type if self.pixels.dtype.kind == "f" and not self.blends else float
+        )
+
+
+def spell(grey: float, grey_type: Any) -> str:
+    """Return the shortest text that matches this grey value when given to `ignore`."""
+    return str(grey_type(grey + 0)).removesuffix(".0")
 
 
 class Outputs(NamedTuple):
@@ -196,6 +203,11 @@ class Strip:
     slot: int  # Strips of one slot add into one range and one histogram.
     outputs: Outputs  # Of the whole plane,
     row: int = 0  # in which its own rows start here.
+
+    def enlarged(self, scale: int) -> "Strip":
+        """Return the strip with its rows counted as in outputs that are `scale` times as large."""
+        top, rows, row = scale * self.top, scale * self.rows, scale * self.row
+        return Strip(self.plane, top, rows, self.slot, self.outputs, row)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ class Rules(NamedTuple):
     # For cells and particles.
     surveys: bool = False  # Trials find the size. Specks go first, and the brightest colour counts.
     seeks_nuclei: bool = False  # They are the haematoxylin of H&E, and are never a crowd of grains.
-    sharpest: float = 1.5  # An outline's vote grows up to this many times the usual sharpness.
+    seeks_foci: bool = False  # Bright spots within larger objects win over those.
     voters: int = 0  # So many objects of one size spare the survey a closer look.
     widest: float = 0.0  # The background passes under objects this many diameters wide.
     # A dim object is stretched to its own peak as far down as this many times the objects'
@@ -38,10 +38,9 @@ _ADAPTIVE = {
     "denoise": True,
     "clip": "auto",
     "local_contrast": True,
-    "min_size": "auto",
 }
-_PAGE = {**_ADAPTIVE, "object": "dark", "min_edge": 95}
-_CELLS = {**_ADAPTIVE, "sharpen": 0.0, "gamma": 0.6}
+_PAGE = {**_ADAPTIVE, "object": "dark", "gamma": 1.15, "min_edge": 95}
+_CELLS = {**_ADAPTIVE, "sharpen": 0.0, "gamma": 0.6, "min_size": "auto"}
 _COUNTED = {**_CELLS, "gamma": 0.9, "fill_holes": True, "split": True}
 # Local contrast would lift the glow above and below each object, which joins them along z.
 _IN_VOLUMES = {"local_contrast": False, "gamma": 1.8}
@@ -49,7 +48,7 @@ _IN_VOLUMES = {"local_contrast": False, "gamma": 1.8}
 _FOR_PAGES = Rules("pages", reads_ink=True)
 _FOR_CELLS = Rules("cells", surveys=True, voters=6, widest=3.3, floors=(1.3, 0.6))
 _FOR_NUCLEI = Rules("cells", surveys=True, seeks_nuclei=True, voters=20, widest=2)
-_FOR_PARTICLES = Rules("cells", surveys=True, sharpest=1.5, voters=20, widest=4)
+_FOR_PARTICLES = Rules("cells", surveys=True, seeks_foci=True, voters=20, widest=4)
 # Glass lies below this range, and all but the palest stain above, so that the threshold falls
 # between those two and not between pale and dense tissue. Specks are a share of the slide's area,
 # so that every level of a pyramid keeps the same pieces.
@@ -57,9 +56,9 @@ _FOR_TISSUE = Rules(saturation_range=(10.0, 34.0), speck_share=1e-4, expects_fil
 
 NO_PRESET = Preset({}, Rules())
 PRESETS = {
-    "document": Preset({**_PAGE, "gamma": 1.15}, _FOR_PAGES),
+    "document": Preset(_PAGE, _FOR_PAGES),
     "cells": Preset({**_CELLS, "object": "bright"}, _FOR_CELLS),
-    "print": Preset({**_PAGE, "gamma": 1.0}, _FOR_PAGES),
+    "print": Preset(_PAGE, _FOR_PAGES),
     "nuclei": Preset(_COUNTED, _FOR_NUCLEI, _IN_VOLUMES),
     "particles": Preset(_COUNTED, _FOR_PARTICLES, _IN_VOLUMES),
     "tissue": Preset(

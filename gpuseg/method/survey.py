@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.method.presets import Rules
 
 TRIED = 10.0, 14.0  # The diameters that are tried on each halving of the image, in its own pixels,
 SMALLEST = 7.0, 5.0  # and those that only the image itself gets.
@@ -21,6 +20,7 @@ _FAINTEST = 30  # Its depth times its diameter must be this many times the noise
 _FLATTEST = 1.15  # Outlines must be this many times steeper than the image mostly is.
 _USUAL, _SHARPEST, _P1, _P2, _BIAS = 0, 1.5, 1, 2, .5
 _FAINT_SHARE = 0.1  # So many of the voters may be fainter than the faintest that is allowed for.
+_SHARPEST = 1.5  # A vote grows with the outline's slope, up to this many times the voters' median.
 _POOL = 0.3  # Votes count for sizes within about this many octaves.
 _SIZES = np.arange(0, 13, 1 / 8)  # Sizes are the diameters' binary logarithms.
 _APART = 1.25  # Sizes that are more octaves apart are rivals.
@@ -31,9 +31,10 @@ _NEIGHBOURS = 0.75  # The closer look takes in trials within so many octaves.
 # Round objects may be only the grains of a texture, if under this share of their trials' objects
 # are this round, and their outlines are under so many times as steep as the image mostly is.
 _GRAINS_SHARE, _GRAINS_FIT, _GRAINS_EDGE = 0.6, 0.93, 5.5
-_GIANTS_ABOVE = 0.3, 2.2  # Between so many octaves larger, trials may then find a few objects
-_GIANT_DEPTH, _GIANT_AREA = 2, 3  # with so many times the median depth and area of a crowd
-_CROWD = 20  # of at least so many, and with half of all its energy.
+_GIANTS_ABOVE = -0.3, 2.4  # Between so many octaves larger, trials may then find a few objects
+_GIANT_AREA, _CROWD = 3, 20  # with so many times the median area of so many, and half their energy.
+_OUTSHINE = 2  # Giants and foci are this many times as deep as the objects that they win over.
+_FOCI = 10  # It takes so many.
 
 
 class Survey(NamedTuple):
@@ -44,6 +45,7 @@ class Survey(NamedTuple):
     depth: float = 0.0  # How far a typical object stands out, in the input's units; 0 if unknown.
     faintest: float = 0.0  # The same for the faintest objects that are round and of this size.
     rival: float = 0.0  # Another diameter that is nearly as likely, if there is one.
+    outshines: bool = False  # The objects lie among others that are under half as bright.
 
 
 class Trial(NamedTuple):
@@ -87,7 +89,7 @@ class Candidate(NamedTuple):
     depth: float
     faintest: float
     voters: float  # About how many objects have decided it.
-    may_be_grains: bool = False
+    outshines: bool = False
 
 
 def ladder(side: int, signs: Collection[int], diameter: float = 0.0) -> list[Trial]:
@@ -104,13 +106,13 @@ def worth_a_look(trials: Sequence[Trial], ranked: Sequence[Candidate]) -> list[T
     return [
         own
         for own in trials
-        if not close or any(_bears_on(own, each) for each in close)
+        if not close or any(own.sign == each.sign and _is_near(own, each.size) for each in close)
     ]
 
 
 def is_settled(ranked: Sequence[Candidate], voters: int) -> bool:
     """Tell whether so many objects have voted for one candidate that no other is close."""
-    if not ranked or ranked[0].voters < voters or ranked[0].may_be_grains:
+    if not ranked or ranked[0].voters < voters:
         return False
     return len(ranked) == 1 or ranked[1].score < _CLOSE * ranked[0].score
 
@@ -125,10 +127,10 @@ def verdict(ranked: Sequence[Candidate]) -> Survey:
         if own.score > _DOUBT * best.score and abs(own.size - best.size) > _APART
     ]
     rival = round(rivals[0]) if rivals else 0
-    return Survey(round(2**best.size, 1), best.sign, best.depth, best.faintest, rival)
+    return Survey(round(2**best.size, 1), best.sign, best.depth, best.faintest, rival, best.outshines)
 
 
-def candidates(found: Found, rules: Rules) -> list[Candidate]:
+def candidates(found: Found) -> list[Candidate]:
     """Count the votes. Return the best size of each polarity and its rival, the likeliest first."""
     size = found.size
     shape = ((found.fit - _ROUND) / (1 - _ROUND)).clip(0, 1) * _CUT**found.sides
@@ -136,7 +138,7 @@ def candidates(found: Found, rules: Rules) -> list[Candidate]:
     say = shape * found.area * found.weight * (found.edge > 0)
     if not say.any():
         return []
-    sharp = np.minimum(found.edge, rules.sharpest * _quantile(found.edge, say * found.edge))
+    sharp = np.minimum(found.edge, _SHARPEST * _quantile(found.edge, say * found.edge))
     votes = say * sharp**2 / 2 ** (found.tried / 2)
     ranked = []
     for sign in 1, -1:
@@ -153,31 +155,41 @@ def candidates(found: Found, rules: Rules) -> list[Candidate]:
             faintest = _quantile(found.depth[own], shares / sharp[own] ** 2, _FAINT_SHARE)
             mean, voters = float((shares * size[own]).sum()), 1 / (shares**2).sum()
             ranked.append(Candidate(float(tally[peak]), mean, sign, depth, faintest, voters))
-    ranked.sort(reverse=True)
-    if ranked and rules.seeks_nuclei and _may_be_grains(found, ranked[0]):
-        ranked[0] = ranked[0]._replace(may_be_grains=True)
+    return sorted(ranked, reverse=True)
+
+
+def with_foci(ranked: list[Candidate]) -> list[Candidate]:
+    """Put many small objects first if they are far brighter than the larger ones that have won."""
+    for own in ranked[1:]:
+        best = ranked[0]
+        is_within = own.sign == best.sign and own.size < best.size and own.depth > _OUTSHINE * best.depth
+        if is_within and own.voters >= _FOCI and own.score >= _CLOSE / 2 * best.score:
+            return [own._replace(outshines=True)]
     return ranked
 
 
-def with_giants(ranked: list[Candidate], found: Found) -> list[Candidate]:
-    """Put a few large, brilliant objects of any shape in place of a best candidate that is grains.
+def for_giants(trials: Sequence[Trial], best: Candidate) -> list[Trial]:
+    least, most = (best.size + octaves for octaves in _GIANTS_ABOVE)
+    return [own for own in trials if own.sign == best.sign and least < own.size < most]
 
-    Chromosomes in a grainy cytoplasm are such.
+
+def with_giants(ranked: list[Candidate], found: Found) -> list[Candidate]:
+    """Put a few large, brilliant objects of any shape in place of the grains that have won.
+
+    Chromosomes in a grainy cytoplasm are such. `found` is from the trials `for_giants`.
     """
-    if not (ranked and (best := ranked[0]).may_be_grains):
-        return ranked
+    best = ranked[0]
     for tried in np.unique(found.tried)[::-1]:
-        own = (found.tried == tried) & (found.sign == best.sign)
-        if own.sum() < _CROWD or not _GIANTS_ABOVE[0] < tried - best.size < _GIANTS_ABOVE[1]:
+        if (own := found.tried == tried).sum() < _CROWD:
             continue
         area, depth = found.area[own], found.depth[own]
-        giant = (depth > _GIANT_DEPTH * np.median(depth)) & (area > _GIANT_AREA * np.median(area))
+        giant = (depth > _OUTSHINE * np.median(depth)) & (area > _GIANT_AREA * np.median(area))
         energy = area * depth**2
         if giant.sum() < 2 or 2 * energy[giant].sum() < energy.sum():
             continue
         size, typical = (_quantile(each[giant], energy[giant]) for each in (found.size[own], depth))
         if size - best.size > _GIANTS_ABOVE[0] and abs(size - tried) < 1:
-            return [Candidate(best.score, size, best.sign, typical, typical, giant.sum())]
+            return [Candidate(best.score, size, best.sign, typical, typical, giant.sum(), True)]
     return ranked
 
 
@@ -187,16 +199,12 @@ def looks_stained(colours: np.ndarray) -> bool:
     return bool(min(red, blue) > max(80, green + 5))
 
 
-def _may_be_grains(found: Found, best: Candidate) -> bool:
+def may_be_grains(found: Found, best: Candidate) -> bool:
+    """Tell whether the round objects that have won may be only the grains of a texture."""
     own = (abs(found.tried - best.size) < 0.5) & (found.sign == best.sign) & (found.sides == 0)
     area, mass = found.area[own], (found.area * found.depth)[own]
     is_ragged = mass[found.fit[own] > _GRAINS_FIT].sum() < _GRAINS_SHARE * mass.sum()
     return bool(is_ragged and (area * (found.edge / found.usual)[own]).sum() < _GRAINS_EDGE * area.sum())
-
-
-def _bears_on(trial: Trial, candidate: Candidate) -> bool:
-    may_find_giants = candidate.may_be_grains and 0 < trial.size - candidate.size < _GIANTS_ABOVE[1]
-    return trial.sign == candidate.sign and (may_find_giants or _is_near(trial, candidate.size))
 
 
 def _quantile(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> float:

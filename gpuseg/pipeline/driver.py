@@ -23,7 +23,7 @@ from gpuseg.method.values import PixelSize
 from gpuseg.pipeline import inspection, repairing, summaries
 from gpuseg.pipeline.device import Call, Device, Room
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, HeldPage, Page, Scene, entries
-from gpuseg.pipeline.stages import Answer, Job
+from gpuseg.pipeline.stages import Answer, Job, Thin
 from gpuseg.system.coroutines import Turn, wait_for
 
 if TYPE_CHECKING:
@@ -56,6 +56,10 @@ class SceneResult:
     objects: "Sequence[ObjectTable]" = ()  # A table for each page or volume, if they are found.
     unmatched: Unmatched | None = None  # With `Options.ignore`. Another scene may yet match.
 
+    @property
+    def scale(self) -> int:
+        return self.answer.parameters.scale if self.answer.parameters else 1
+
 
 @dataclass
 class Sink:
@@ -85,7 +89,10 @@ async def fit(pages: Sequence[Page], options: Options, device: Device, size: Pix
     model = await _surveyed(Model(options), pages, size, device)
     options = model.options
     parts = Parts(pages, own := options.for_slices, device)
-    solution = (answer := await parts.search(None, model.survey)).solution(own)
+    try:
+        solution = (answer := await parts.search(None, model.survey)).solution(own)
+    except Thin:
+        return await fit(pages, options.doubled, device)
     summary = summaries.of_answer(answer, solution, own, solution.pixels, pages[-1].area)
     if other := await _revised(pages, answer, solution, summary, options, parts.has_alpha, device):
         return await fit(pages, other, device, size)
@@ -98,7 +105,7 @@ async def fit(pages: Sequence[Page], options: Options, device: Device, size: Pix
     given_range = options.range if parts.value_range == OWN_LEVELS or low == high else (low, high)
     threshold = summary.thresholds or options.threshold
     given = replace(options, verify=False, threshold=threshold, range=given_range)
-    return Model(given, summary, answer.parameters, survey=model.survey)
+    return Model(replace(given, scale=own.factor), summary, answer.parameters, survey=model.survey)
 
 
 async def _surveyed(
@@ -164,7 +171,13 @@ async def apply(
     outputs = _new_outputs(scene, model.options, sink, room)
     while True:
         model = await _surveyed(model, scene.pages, scene.pixel_size, device)
-        scene, answer, parts, has_alpha = await _search(model, scene, outputs, sink, device, room)
+        try:
+            found = await _search(model, scene, outputs, sink, device, room)
+        except Thin:
+            model = replace(model, options=model.options.doubled)
+            outputs = _new_outputs(scene, model.options, sink, room)
+            continue
+        scene, answer, parts, has_alpha = found
         solution = answer.solution(own := (options := model.options).for_slices)
         summary = summaries.of_answer(answer, solution, own, scene.area, scene.pages[0].area)
         if model.summary or model.is_plain:
@@ -217,7 +230,7 @@ def _new_outputs(scene: Scene, options: Options, sink: Sink, room: Room) -> Outp
     is_one_page = len(scene.shape) == 2
     if not (scene.is_held or (is_one_page and options.looks_at_objects)):
         return None
-    outer, (height, width) = scene.shape[:-2], scene.shape[-2:]
+    outer, (height, width) = scene.shape[:-2], (options.factor * n for n in scene.shape[-2:])
     return Outputs(
         room.allocate(outer + sink.drawing.shape(height, width), np.uint8),
         room.allocate((*outer, height, -(-width // 8)), np.uint8) if sink.marks_dropped else None,
@@ -317,7 +330,9 @@ async def _find_objects(
             label = partial(labelling.label_objects, image, options)
         else:
             label = partial(labelling.label_in_slabs, image, options, sink.keeps_labels, encode)
-        found.append(await device.run(Call(label)) if scene.is_held else device.run_here(label))
+        # Only splitting is worth the wait for the one thread that feeds the GPU.
+        is_sent = scene.is_held and options.split
+        found.append(await device.run(Call(label)) if is_sent else device.run_here(label))
     timings = result.answer.timings
     ms = timings["label"] + (time.perf_counter() - started) * 1e3
     result.answer = result.answer._replace(timings={**timings, "label": ms})

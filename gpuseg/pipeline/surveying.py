@@ -1,6 +1,6 @@
 """Takes a bounded sample of some pages, and has the trials of gpuseg/method/survey.py made on it."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from gpuseg.cpu.trials import Field
 from gpuseg.method import survey
 from gpuseg.method.options import STAINS, Options
 from gpuseg.method.planes import DeviceArray, Plane
-from gpuseg.method.survey import Found, Survey
+from gpuseg.method.survey import Found, Survey, Trial
 from gpuseg.pipeline.device import Call, Device
 from gpuseg.pipeline.scenes import ALL_ROWS, Page, Unreadable
 
@@ -42,7 +42,7 @@ async def surveyed(
             break
     if diameter:
         sign = found.sign if found.diameter else _signs(own)[0]
-        return own, Survey(diameter, sign, found.depth, found.faintest)
+        return own, found._replace(diameter=diameter, sign=sign, rival=0)
     return own, found
 
 
@@ -105,15 +105,22 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
     if any(own.dtype.kind == "f" for own in greys):
         greys, unit = _in_singles(greys)
     fields = [Field(own, step / unit) for own in greys]
+
+    def tried(choose: Callable[[list[Trial], Any], list[Trial]], by: Any, side: int) -> Found:
+        ladders = (survey.ladder(field.side, _signs(options), diameter) for field in fields)
+        chosen = zip(fields, [choose(trials, by) for trials in ladders], strict=True)
+        return Found.joined([field.objects(trials, side) for field, trials in chosen if trials])
+
     ranked: list[survey.Candidate] = []
     for side in _GLANCE, _LOOK:
-        ladders = (survey.ladder(field.side, _signs(options), diameter) for field in fields)
-        chosen = zip(fields, [survey.worth_a_look(own, ranked) for own in ladders], strict=True)
-        found = Found.joined([field.objects(trials, side) for field, trials in chosen if trials])
-        ranked = survey.candidates(found, options.rules)
+        ranked = survey.candidates(found := tried(survey.worth_a_look, ranked, side))
         if survey.is_settled(ranked, options.rules.voters):
             break
-    best = survey.verdict(survey.with_giants(ranked, found))
+    if options.rules.seeks_foci:
+        ranked = survey.with_foci(ranked)
+    if options.rules.seeks_nuclei and ranked and survey.may_be_grains(found, ranked[0]):
+        ranked = survey.with_giants(ranked, tried(survey.for_giants, ranked[0], _LOOK))
+    best = survey.verdict(ranked)
     return best._replace(depth=best.depth * unit, faintest=best.faintest * unit)
 
 

@@ -4,6 +4,8 @@
 #include "held.cuh"
 
 constexpr int SOLID_INK = 40;  // Per cent darker than the wide opening: solid ink, not a stain.
+constexpr int SHADE = 60;      // Per cent of the typical paper's brightness.
+constexpr int TEXTURE_REACH = 5, TEXTURES = 5;
 
 STAGE(cell_means, FineStrip) {
     const FineStrip strip = work.strip();
@@ -18,9 +20,62 @@ STAGE(cell_means, FineStrip) {
     });
 }
 
+// How far the calmest 3 x 3 cells within reach stand out from the narrow opening. Writing has calm
+// paper beside it, but the table under a page has none. It goes to SPARE, and only in the shade.
+STAGE(find_texture, FineStrip) {
+    const FineStrip strip = work.strip();
+    // Patches are nearly square, since most are passed over and the rest have a wide rim.
+    constexpr int REACH = TEXTURE_REACH, RIM = REACH + 1, TALL = 32, WIDEST = 128;
+    constexpr int BROAD = WIDEST - 2 * RIM;
+    using Cells = u16[TALL + 2 * RIM][WIDEST];
+    __shared__ Cells one, other, mosts;
+    const Grid means = strip.grid(MEANS), grounds = strip.grid(BACKGROUND);
+    const int shade = level_at(strip, SHADE);
+    auto visit = [&](Patch patch) {
+        const Grid own = grounds.from(patch), textures = strip.grid(SPARE).from(patch);
+        if (!any<WIDEST>(patch.rows, patch.columns,
+                         [&](int y, int x) { return own.at(y, x) > shade; }))
+            return;
+        // One more than each cell's excess, or 0 if it is EMPTY or beyond the frame.
+        const int rows = patch.rows + 2 * RIM, columns = patch.columns + 2 * RIM;
+        by_rows<WIDEST>(rows, columns, [&](int y) {
+            const int wanted = patch.top - RIM + y, row = min(max(wanted, 0), means.height - 1);
+            return [&, y, mean = means.row(row), ground = grounds.row(row),
+                    width = u32(means.width * (row == wanted))](int x) {
+                const int at = patch.left - RIM + x;
+                const int counts = -((u32(at) < width) & (mean[at] != EMPTY));
+                one[y][x] =
+                    min(max((mean[at] & counts) - (ground[at] & counts), 0) + 1, FULL) & counts;
+            };
+        });
+        each<WIDEST>(rows - 2, columns, [&](int y, int x) {
+            other[y][x] = max(max(one[y][x], one[y + 1][x]), one[y + 2][x]);
+        });
+        // Where there is no cell, this is FULL, which loses every minimum.
+        each<WIDEST>(rows - 2, columns - 2, [&](int y, int x) {
+            const u16 most = max(max(other[y][x], other[y][x + 1]), other[y][x + 2]);
+            mosts[y][x] = u16(most - 1) | -u16(one[y + 1][x + 1] == 0);
+        });
+        auto least = [](auto value) {
+            u16 found = FULL;
+            UNROLLED
+            for (int i = 0; i <= 2 * REACH; ++i) found = min(found, value(i));
+            return found;
+        };
+        each<WIDEST>(patch.rows, columns - 2, [&](int y, int x) {
+            other[y][x] = least([&](int i) { return mosts[y + i][x]; });
+        });
+        each<WIDEST>(patch.rows, patch.columns, [&](int y, int x) {
+            textures.at(y, x) = least([&](int i) { return other[y][x + i]; });
+        });
+    };
+    for_each_patch(work, means.height, means.width, visit, TALL, BROAD);
+}
+
 // The grids of background and peaks come in with a narrow and a wide opening. The wide one stands
 // in where the narrow one has swallowed a solid object. The peaks go out as the cells' contrasts.
-STAGE(settle_background, FineStrip, int dark) {
+// On a page, the background in the shade takes in its texture.
+STAGE(settle_background, FineStrip, int dark, int is_page) {
     const FineStrip strip = work.strip();
     const int typical = strip.typical ? strip.typical : FULL;
     for_each_patch(work, strip.grid(0).height, strip.grid(0).width, [&](Patch patch) {
@@ -32,6 +87,15 @@ STAGE(settle_background, FineStrip, int dark) {
             const int limit = dark ? (FULL - wide) * SOLID_INK : typical * SOLID_BRIGHT;
             nears.at(y, x) = (near - wide) * 100 > limit ? wide : near;
         });
+        const Grid textures = strip.grid(SPARE).from(patch);
+        auto is_shaded = [&, shade = level_at(strip, SHADE)](int y, int x) {
+            return (nears.at(y, x) > shade) & (means.at(y, x) != EMPTY);
+        };
+        if (is_page && any(patch.rows, patch.columns, is_shaded))
+            each(patch.rows, patch.columns, [&](int y, int x) {
+                const int texture = textures.at(y, x) & -is_shaded(y, x);
+                nears.at(y, x) = min(nears.at(y, x) + TEXTURES * texture, FULL);
+            });
         auto is_border = [&](int y, int x) { return FULL - nears.at(y, x) < strip.darkest_paper; };
         either(dark && any(patch.rows, patch.columns, is_border), [&](auto has_border) {
             each(patch.rows, patch.columns, [&](int y, int x) {
