@@ -118,6 +118,8 @@ def run_tasks(
         has_pores = settings.options.volume and settings.options.object == "dark"
         console = Console(files, verbosity, started, has_pores=has_pores)
         stack.callback(console.close)
+        if settings.options.diameter:  # So that 1,5um cannot pass for 1.5.
+            console.announce(f"diameter: {settings.options.diameter}")
         for finished in runner if may_stall else every_result(runner):
             if finished.mask and sink:
                 _pass_on(finished.mask, sink)

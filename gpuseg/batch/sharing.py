@@ -18,6 +18,7 @@ from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import GpusegError, InputError
 from gpuseg.images.metadata import SlicePlace
 from gpuseg.method.planes import Plane, known_range
+from gpuseg.method.values import PixelSize
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.keeping import keep
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, Page, Unreadable
@@ -47,12 +48,15 @@ def fit_all(tasks: Sequence[Task], settings: Settings) -> Models:
     with ThreadDevice(settings, jobs) as device:
         groups: dict[object, list[Page]] = {}
         keys: dict[int | str, object] = {}
+        sizes: dict[Page, PixelSize | None] = {}  # A diameter with a unit needs them.
         slices: list[tuple[SlicePlace, str, Page]] = []
         for number, task in enumerate(tasks):
             with suppress(Unreadable), _left_out():
                 for index, page in () if task.passed_over else opened(number).pages.items():
                     listed = _Listed(page, functools.partial(opened, number), index)
                     image = opened(number).source.image
+                    if settings.options.diameter:
+                        sizes[listed] = opened(number).source.geometry.pixel_size(index)
                     if settings.share == "all":
                         channel = image.pages[index].channel or 0
                         keys[channel] = channel
@@ -67,10 +71,10 @@ def fit_all(tasks: Sequence[Task], settings: Settings) -> Models:
         device.describe()
 
         async def fit(pages: Sequence[Page]) -> driver.Model:
-            options = settings.options
+            options, size = settings.options, sizes.get(pages[0])
             if options.prepares or not known_range(options, pages[0].dtype):  # It takes passes.
                 pages = await keep(pages, device, may_use_card=True)
-            return await driver.fit(pages, options, device)
+            return await driver.fit(pages, options, device, size)
 
         models = {
             group: device.wait_for(functools.partial(fit, pages))

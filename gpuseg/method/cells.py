@@ -14,7 +14,11 @@ from gpuseg.method.survey import Survey
 # sake, and the contrast over noise under which any is. Spots are too small for either.
 _BLURS = (3, 56, 4), (1, 24, 40)
 _LARGEST_SPOT = 6
-_CLUTTER = 25  # An object's peak counts as at least this many times the background's own contrast.
+
+# An object is stretched to its own peak, but that counts as at least this many times the objects'
+# median contrast, unless fainter ones have voted, and this many times the background's.
+_USUAL_PEAK, _CLUTTER = 1.2, 25
+_OF_FAINTEST = 0.6  # The objects' median contrast is at least this share of the faintest voters'.
 
 
 def draft(statistics: Statistics, options: Options, integers: bool, survey: Survey) -> Parameters:
@@ -50,9 +54,11 @@ def with_stretch(parameters: Parameters, statistics: Statistics, options: Option
     clutter, contrast = preparation.class_medians(statistics.contrasts, roots, parameters.least)
     if not (parameters.typical and contrast):
         return replace(parameters, low=0, high=0)
+    # Where objects are very few, the split may fall within the noise.
+    contrast = max(contrast, int(_OF_FAINTEST * (parameters.faintest % FULL)))
     if not options.local_contrast:
         return replace(parameters, low=0 if parameters.cell else clutter, high=contrast)
     typical = parameters.typical if parameters.typical < FULL else contrast
-    usual, cluttered = options.rules.floors
-    floor = min(usual * contrast, parameters.faintest), min(_CLUTTER * clutter, cluttered * typical)
-    return replace(parameters, low=0, high=min(math.ceil(max(floor)), FULL))
+    cluttered = min(_CLUTTER * clutter, options.rules.in_clutter * typical)
+    floor = max(min(_USUAL_PEAK * contrast, parameters.faintest), cluttered)
+    return replace(parameters, low=0, high=min(math.ceil(floor), FULL))

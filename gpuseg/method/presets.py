@@ -17,9 +17,7 @@ class Rules(NamedTuple):
     seeks_foci: bool = False  # Bright spots within larger objects win over those.
     voters: int = 0  # So many objects of one size spare the survey a closer look.
     widest: float = 0.0  # The background passes under objects this many diameters wide.
-    # A dim object is stretched to its own peak as far down as this many times the objects'
-    # contrast or, in a cluttered image, as this many times that of the objects that voted.
-    floors: Pair = (0.7, 2.0)
+    in_clutter: float = 2.0  # There, a peak counts as at least so many times a typical object's.
     # For tissue.
     saturation_range: Pair | None = None  # For 8 bits.
     speck_share: float = 0.0  # The automatic minimum size, as a share of the page.
@@ -46,7 +44,7 @@ _COUNTED = {**_CELLS, "gamma": 0.9, "fill_holes": True, "split": True}
 _IN_VOLUMES = {"local_contrast": False, "gamma": 1.8}
 
 _FOR_PAGES = Rules("pages", reads_ink=True)
-_FOR_CELLS = Rules("cells", surveys=True, voters=6, widest=3.3, floors=(1.3, 0.6))
+_FOR_CELLS = Rules("cells", surveys=True, voters=6, widest=3.3, in_clutter=0.6)
 _FOR_NUCLEI = Rules("cells", surveys=True, seeks_nuclei=True, voters=20, widest=2)
 _FOR_PARTICLES = Rules("cells", surveys=True, seeks_foci=True, voters=20, widest=4)
 # Glass lies below this range, and all but the palest stain above, so that the threshold falls

@@ -19,7 +19,7 @@ from gpuseg.pipeline.scenes import ALL_ROWS, Page, Unreadable
 
 _BLOCK = 4096  # A larger page is cut into blocks of at most this side.
 _SAMPLED = 8  # So many blocks or pages are tried together. More follow only if those are empty.
-_GLANCE, _LOOK = 96, 256  # The windows' sides: for all trials, and then for those that matter.
+_GLANCE, _LOOK = 96, 384  # The windows' sides: for all trials, and then for those that matter.
 _FARTHEST = 1e6  # Floats are cut off at this many times their spread, so that squares stay finite.
 
 _Block = tuple[Page, slice, slice]

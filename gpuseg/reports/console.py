@@ -134,6 +134,10 @@ class Console:
         self._listed += 1
         self._say(f"{_route(record, name)}: {result}")
 
+    def announce(self, line: str) -> None:
+        if self._verbosity >= 0:
+            self._say(line)
+
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()

@@ -90,7 +90,7 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
                 scenes = source.scenes(pages := dict(zip(pages, kept, strict=True)))
             fitted: dict[int, Model] = {}
             for group in groups:
-                own, size = [pages[at] for at in group], source.pixel_size(group[0])
+                own, size = [pages[at] for at in group], source.geometry.pixel_size(group[0])
                 model = await driver.fit(own, settings.options, device, size)
                 fitted |= dict.fromkeys(group, model)
 

@@ -178,7 +178,7 @@ class InputFile:
         ):
             raise InputError("its pages differ in size or type, so they are no volume")
         shape = (len(pages), *first.shape[:2]) if options.volume else first.shape[:2]
-        needs_size = options.finds_objects or options.volume
+        needs_size = options.finds_objects or options.volume or options.diameter
         return Scene(pages, shape, self.geometry.pixel_size(indices[0]) if needs_size else None)
 
     def read(self, read: Callable[[ImageFile], _Read]) -> _Read:
