@@ -68,7 +68,7 @@ def grey_values(plane, options):
         grey = pixels.astype(np.float64)
         if plane.channel is not None:
             grey = grey[..., plane.channel]
-        elif grey.ndim == 3 and (options.by_saturation or options.rules.takes_brightest_colour):
+        elif grey.ndim == 3 and (options.by_saturation or options.rules.surveys):
             grey = (np.ptp if options.by_saturation else np.max)(grey[..., :3], axis=2)
         elif grey.ndim == 3 and (pixels.dtype.kind == "f" or pixels.itemsize == 8):
             grey = 0.299 * grey[..., 0] + 0.587 * grey[..., 1] + 0.114 * grey[..., 2]

@@ -7,7 +7,17 @@ import click
 
 from gpuseg.cli.common import NumberOrWord, NumberPair
 from gpuseg.method.options import DECLARED, Options
-from gpuseg.method.values import Choice, Diameters, Kind, Lengths, Pairs, Real, Reals, Switch, TwoNumbers
+from gpuseg.method.values import (
+    Choice,
+    Diameters,
+    Kind,
+    Lengths,
+    Pairs,
+    Real,
+    Reals,
+    Switch,
+    TwoNumbers,
+)
 
 
 def flags_of(section: str, option: Callable[..., Any]) -> Callable[[Any], Any]:

@@ -12,7 +12,10 @@ from gpuseg.method.objects import AREA, ON_FRAME, Place
 from gpuseg.method.survey import TRIED, Found, Trial
 from gpuseg.system.compiled import loops
 
-_OVERVIEW, _MAP = 512, 48  # The longest sides of the halvings that are kept, and that place windows.
+_OVERVIEW, _MAP = (
+    512,
+    48,
+)  # The longest sides of the halvings that are kept, and that place windows.
 _WEIGHTS = splitting.weights_for(None)
 _RADIUS = splitting.in_map_units(sum(TRIED) / len(TRIED) / 2)
 
@@ -36,7 +39,7 @@ class Field:
         chequer = abs(own[1:, 1:] - own[1:, :-1] - own[:-1, 1:] + own[:-1, :-1])
         self._noise = max(_ranked(chequer, 0.9) / 3.29, step / 3, 1e-12)
 
-    def objects(self, trials: Sequence[Trial], side: int) -> Found:
+    def objects(self, trials: Sequence[Trial], side: int, splits: bool) -> Found:
         """Make these trials, one below the other, on windows of at most this side."""
 
         @functools.cache
@@ -57,7 +60,7 @@ class Field:
         if not mask.any():
             return Found.joined([])
 
-        labeller, whole = _split(mask)
+        labeller, whole = _labelled(mask, splits)
         area = labeller.extents(whole)[:, AREA].astype(float)
         _, y, x, _, yy, xx, _, yx, *_, top, left, _, bottom, right = labeller.shapes(whole).T
         y, x, yy, xx, yx = (sums / area for sums in (y, x, yy, xx, yx))
@@ -83,7 +86,9 @@ class Field:
 
     def _halvings_to(self, longest: int) -> int:
         """Return how many halvings make the picture so short, or else leave it a pixel wide."""
-        return min(((max(self._greys.shape) - 1) // longest).bit_length(), self.side.bit_length() - 1, 7)
+        return min(
+            ((max(self._greys.shape) - 1) // longest).bit_length(), self.side.bit_length() - 1, 7
+        )
 
     def _window(self, halvings: int, side: int) -> tuple[np.ndarray, float]:
         """Return the busiest window of a halving, and how many times as busy the whole is."""
@@ -97,7 +102,10 @@ class Field:
         within += sums[:-down, :-across]
         corner = divmod(int(within.argmax()), within.shape[1])
         first = self._first if halvings >= self._first else 0
-        starts = (min(at << self._map_halvings, n - own) for at, n, own in zip(corner, shape, lengths, strict=True))
+        starts = (
+            min(at << self._map_halvings, n - own)
+            for at, n, own in zip(corner, shape, lengths, strict=True)
+        )
         rows, columns = (
             slice(start >> first, (start + length) >> first)
             for start, length in zip(starts, lengths, strict=True)
@@ -106,12 +114,14 @@ class Field:
         return _shrunk(greys, halvings - first), float(sums[-1, -1] / max(within[corner], 1e-9))
 
 
-def _split(mask: np.ndarray) -> tuple[CpuLabeller, Place]:
-    """Fill the holes of a mask's objects and split them, as for objects of the tried diameters."""
+def _labelled(mask: np.ndarray, splits: bool) -> tuple[CpuLabeller, Place]:
+    """Fill the holes of a mask's objects and perhaps split them, as for objects of the tried diameters."""
     labeller, whole = CpuLabeller(), Place(0, 0, 0, len(mask))
     labeller.label(mask, 0, gaps=True)
     labeller.paint(np.append(False, labeller.extents(whole)[:, ON_FRAME] == 0), 1)
     labeller.label(mask, 0)
+    if not splits:
+        return labeller, whole
     labeller.find_distances(_WEIGHTS)
     labeller.find_basins(splitting.blurs(_RADIUS, _WEIGHTS))
     basins = labeller.extents(whole)

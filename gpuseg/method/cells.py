@@ -18,7 +18,7 @@ _LARGEST_SPOT = 6
 # An object is stretched to its own peak, but that counts as at least this many times the objects'
 # median contrast, unless fainter ones have voted, and this many times the background's.
 _USUAL_PEAK, _CLUTTER = 1.2, 25
-_OF_FAINTEST = 0.6  # The objects' median contrast is at least this share of the faintest voters'.
+_OF_FAINTEST = 0.5  # The objects' median contrast is at least this share of the faintest voters'.
 
 
 def draft(statistics: Statistics, options: Options, integers: bool, survey: Survey) -> Parameters:

@@ -231,7 +231,9 @@ class Options:
     def finds_objects(self) -> bool:
         """Tell whether objects must be labelled once the classes are drawn."""
         cleans_volume = self.volume and (self.fill_holes or self.least_voxels)
-        return bool(self.counts_objects or self.exclude_edges or self.sorts_by_size or cleans_volume)
+        return bool(
+            self.counts_objects or self.exclude_edges or self.sorts_by_size or cleans_volume
+        )
 
     @property
     def sorts_by_size(self) -> bool:

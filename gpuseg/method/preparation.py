@@ -196,7 +196,11 @@ def noise_of(statistics: Statistics, share: float = 0.5, deviations: float = 0.6
 
 
 def draft(
-    statistics: Statistics, options: Options, integers: bool, wider: float = 1, objects: tuple[float, int] | None = None
+    statistics: Statistics,
+    options: Options,
+    integers: bool,
+    wider: float = 1,
+    objects: tuple[float, int] | None = None,
 ) -> Parameters:
     """Work out all parameters but the stretch, for an image of `integers` or of floats.
 

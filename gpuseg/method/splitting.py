@@ -69,7 +69,12 @@ def are_thin(objects: np.ndarray, basins: np.ndarray, radius: int) -> np.ndarray
 
 
 def merge(
-    basins: np.ndarray, saddles: np.ndarray, radius: int, weights: Weights, is_volume: bool, is_blurred: bool = False
+    basins: np.ndarray,
+    saddles: np.ndarray,
+    radius: int,
+    weights: Weights,
+    is_volume: bool,
+    is_blurred: bool = False,
 ) -> np.ndarray:
     """Merge basins into objects, and return each basin's object, after a 0 for the background.
 

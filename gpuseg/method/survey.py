@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-
 TRIED = 10.0, 14.0  # The diameters that are tried on each halving of the image, in its own pixels,
 SMALLEST = 7.0, 5.0  # and those that only the image itself gets.
+FIRST = 5.0, 10.0  # These alone show in which octave to look.
 
 _ROUND = 0.85  # An object votes only if it fills more of the ellipse with the same moments.
 _CUT = 0.5  # Its vote counts this much for each side of the window that it touches.
 _FAINTEST = 30  # Its depth times its diameter must be this many times the noise.
 _FLATTEST = 1.15  # Outlines must be this many times steeper than the image mostly is.
-_USUAL, _SHARPEST, _P1, _P2, _BIAS = 0, 1.5, 1, 2, .5
+_USUAL, _SHARPEST, _P1, _P2, _BIAS = 0, 1.5, 1, 2, 0.5
 _FAINT_SHARE = 0.1  # So many of the voters may be fainter than the faintest that is allowed for.
 _SHARPEST = 1.5  # A vote grows with the outline's slope, up to this many times the voters' median.
 _POOL = 0.3  # Votes count for sizes within about this many octaves.
@@ -100,14 +100,10 @@ def ladder(side: int, signs: Collection[int], diameter: float = 0.0) -> list[Tri
     return [own for own in trials if not diameter or _is_near(own, math.log2(diameter))]
 
 
-def worth_a_look(trials: Sequence[Trial], ranked: Sequence[Candidate]) -> list[Trial]:
-    """Return the trials that could decide between the best candidates, or all if there are none."""
-    close = [each for each in ranked if each.score >= _CLOSE * ranked[0].score]
-    return [
-        own
-        for own in trials
-        if not close or any(own.sign == each.sign and _is_near(own, each.size) for each in close)
-    ]
+def is_worth_a_look(ranked: Sequence[Candidate], trial: Trial) -> bool:
+    """Tell whether a trial could decide between the best candidates. With none, any could."""
+    close = [own for own in ranked if own.score >= _CLOSE * ranked[0].score]
+    return not close or any(trial.sign == own.sign and _is_near(trial, own.size) for own in close)
 
 
 def is_settled(ranked: Sequence[Candidate], voters: int) -> bool:
@@ -127,14 +123,18 @@ def verdict(ranked: Sequence[Candidate]) -> Survey:
         if own.score > _DOUBT * best.score and abs(own.size - best.size) > _APART
     ]
     rival = round(rivals[0]) if rivals else 0
-    return Survey(round(2**best.size, 1), best.sign, best.depth, best.faintest, rival, best.outshines)
+    return Survey(
+        round(2**best.size, 1), best.sign, best.depth, best.faintest, rival, best.outshines
+    )
 
 
 def candidates(found: Found) -> list[Candidate]:
     """Count the votes. Return the best size of each polarity and its rival, the likeliest first."""
     size = found.size
     shape = ((found.fit - _ROUND) / (1 - _ROUND)).clip(0, 1) * _CUT**found.sides
-    shape *= (1 - abs(size - found.tried)).clip(0) * (found.depth * 2**size > _FAINTEST * found.noise)
+    shape *= (1 - abs(size - found.tried)).clip(0) * (
+        found.depth * 2**size > _FAINTEST * found.noise
+    )
     say = shape * found.area * found.weight * (found.edge > 0)
     if not say.any():
         return []
@@ -162,21 +162,22 @@ def with_foci(ranked: list[Candidate]) -> list[Candidate]:
     """Put many small objects first if they are far brighter than the larger ones that have won."""
     for own in ranked[1:]:
         best = ranked[0]
-        is_within = own.sign == best.sign and own.size < best.size and own.depth > _OUTSHINE * best.depth
+        is_within = (
+            own.sign == best.sign and own.size < best.size and own.depth > _OUTSHINE * best.depth
+        )
         if is_within and own.voters >= _FOCI and own.score >= _CLOSE / 2 * best.score:
             return [own._replace(outshines=True)]
     return ranked
 
 
-def for_giants(trials: Sequence[Trial], best: Candidate) -> list[Trial]:
-    least, most = (best.size + octaves for octaves in _GIANTS_ABOVE)
-    return [own for own in trials if own.sign == best.sign and least < own.size < most]
+def may_find_giants(best: Candidate, trial: Trial) -> bool:
+    return trial.sign == best.sign and _GIANTS_ABOVE[0] < trial.size - best.size < _GIANTS_ABOVE[1]
 
 
 def with_giants(ranked: list[Candidate], found: Found) -> list[Candidate]:
     """Put a few large, brilliant objects of any shape in place of the grains that have won.
 
-    Chromosomes in a grainy cytoplasm are such. `found` is from the trials `for_giants`.
+    Chromosomes in a grainy cytoplasm are such. `found` is from the trials that `may_find_giants`.
     """
     best = ranked[0]
     for tried in np.unique(found.tried)[::-1]:
@@ -204,7 +205,9 @@ def may_be_grains(found: Found, best: Candidate) -> bool:
     own = (abs(found.tried - best.size) < 0.5) & (found.sign == best.sign) & (found.sides == 0)
     area, mass = found.area[own], (found.area * found.depth)[own]
     is_ragged = mass[found.fit[own] > _GRAINS_FIT].sum() < _GRAINS_SHARE * mass.sum()
-    return bool(is_ragged and (area * (found.edge / found.usual)[own]).sum() < _GRAINS_EDGE * area.sum())
+    return bool(
+        is_ragged and (area * (found.edge / found.usual)[own]).sum() < _GRAINS_EDGE * area.sum()
+    )
 
 
 def _quantile(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> float:

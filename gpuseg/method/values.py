@@ -154,7 +154,9 @@ class Diameter(NamedTuple):
         if not self.unit:
             return [*self.lengths]
         if size is None or size.unit not in _METRES:
-            raise InputError(f"a diameter in {self.unit} needs the size of a pixel: give --pixel-size")
+            raise InputError(
+                f"a diameter in {self.unit} needs the size of a pixel: give --pixel-size"
+            )
         side = min(size.x, size.y) * _METRES[size.unit] / _METRES[self.unit]
         return [each / side for each in self.lengths]
 

@@ -82,7 +82,9 @@ class Sink:
         """Take the next rows of the mask of a page that goes by rows, to keep."""
 
 
-async def fit(pages: Sequence[Page], options: Options, device: Device, size: PixelSize | None = None) -> Model:
+async def fit(
+    pages: Sequence[Page], options: Options, device: Device, size: PixelSize | None = None
+) -> Model:
     """Find the range, the parameters and the thresholds that all these pages are to share."""
     from gpuseg.pipeline.parts import Parts
 
@@ -322,7 +324,9 @@ async def _find_objects(
     started, found, encode = time.perf_counter(), [], partial(_encode, sink, scene, result)
     depth = scene.shape[-3] if options.volume else 1
     bodies = _by_page(result.outputs, 2 + options.volume) if result.outputs else [Outputs(spool)]
-    radius = result.answer.parameters.size if options.rules.surveys and result.answer.parameters else 0.0
+    radius = (
+        result.answer.parameters.size if options.rules.surveys and result.answer.parameters else 0.0
+    )
     for number, outputs in enumerate(bodies):
         pages = scene.pages[number * depth : (number + 1) * depth] if options.measure else ()
         image = labelling.ClassImage(outputs, sink.drawing.values, pages, scene.pixel_size, radius)

@@ -287,7 +287,9 @@ class Labelling:
         labeller.find_basins(splitting.blurs(radius, weights))
         basins, saddles = slab.extents_now(), labeller.saddles()
         radius = given or splitting.radius_of(basins)  # A clump is thicker than its parts.
-        objects = splitting.merge(basins, saddles, radius, weights, is_volume, options.rules.surveys)
+        objects = splitting.merge(
+            basins, saddles, radius, weights, is_volume, options.rules.surveys
+        )
         if options.rules.surveys and options.min_size == "auto" and not options.sorts_by_size:
             self._thin = splitting.are_thin(objects, basins, radius)
         labeller.renumber(objects)

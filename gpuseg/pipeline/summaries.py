@@ -27,7 +27,9 @@ _ALPHA_IS_UNUSED = Note(Code.ALPHA_IS_IMAGE, "every pixel is transparent, so alp
 _NEGATIVE = Note(Code.NEGATIVE, "a negative, so its light marks became the ink")
 _DARK = Note(Code.NEGATIVE, "the objects are dark, and are drawn white")
 _STAINED = Note(Code.NEGATIVE, "it looks like H&E, so its haematoxylin was taken")
-_TWO_SIZES = "objects are taken to be {:.0f} pixels wide, but {:.0f} is nearly as likely: --diameter sets it"
+_TWO_SIZES = (
+    "objects are taken to be {:.0f} pixels wide, but {:.0f} is nearly as likely: --diameter sets it"
+)
 _NOTHING_STANDS_OUT = Note(Code.CONSTANT, "nothing stands out, so no threshold")
 _OF_THE_WHOLE = "min_size", "fill_holes", "split", "exclude_edges"  # Not of each slice.
 

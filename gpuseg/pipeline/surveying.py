@@ -19,7 +19,7 @@ from gpuseg.pipeline.scenes import ALL_ROWS, Page, Unreadable
 
 _BLOCK = 4096  # A larger page is cut into blocks of at most this side.
 _SAMPLED = 8  # So many blocks or pages are tried together. More follow only if those are empty.
-_GLANCE, _LOOK = 96, 384  # The windows' sides: for all trials, and then for those that matter.
+_GLANCE, _LOOK = 96, 288  # The windows' sides: for all trials, and then for those that matter.
 _FARTHEST = 1e6  # Floats are cut off at this many times their spread, so that squares stay finite.
 
 _Block = tuple[Page, slice, slice]
@@ -35,7 +35,10 @@ async def surveyed(
     blocks, found, own = [*_blocks(pages)], Survey(), options
     samples = -(-len(blocks) // _SAMPLED)
     for first in range(samples):
-        planes = [plane async for plane in _read(blocks[(first + samples // 2) % samples :: samples], device)]
+        planes = [
+            plane
+            async for plane in _read(blocks[(first + samples // 2) % samples :: samples], device)
+        ]
         own = options.stained if _are_stained(planes, options) else options
         found = _survey([plane.for_options(own) for plane in planes], own, diameter)
         if found.diameter:
@@ -98,7 +101,11 @@ def _signs(options: Options) -> tuple[int, ...]:
 
 
 def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Survey:
-    greys = [own for plane in planes if min(plane.pixels.shape[:2]) > 1 and (own := _greys(plane, options)) is not None]
+    greys = [
+        own
+        for plane in planes
+        if min(plane.pixels.shape[:2]) > 1 and (own := _greys(plane, options)) is not None
+    ]
     if not greys:
         return Survey()
     unit, step = 1.0, float(all(plane.pixels.dtype.kind != "f" for plane in planes))
@@ -106,20 +113,25 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
         greys, unit = _in_singles(greys)
     fields = [Field(own, step / unit) for own in greys]
 
-    def tried(choose: Callable[[list[Trial], Any], list[Trial]], by: Any, side: int) -> Found:
-        ladders = (survey.ladder(field.side, _signs(options), diameter) for field in fields)
-        chosen = zip(fields, [choose(trials, by) for trials in ladders], strict=True)
-        return Found.joined([field.objects(trials, side) for field, trials in chosen if trials])
+    rules, signs = options.rules, _signs(options)
 
-    ranked: list[survey.Candidate] = []
-    for side in _GLANCE, _LOOK:
-        ranked = survey.candidates(found := tried(survey.worth_a_look, ranked, side))
-        if survey.is_settled(ranked, options.rules.voters):
-            break
-    if options.rules.seeks_foci:
+    def tried(choose: Callable[[Trial], bool], side: int, splits: bool = True) -> Found:
+        ladders = ([*filter(choose, survey.ladder(own.side, signs, diameter))] for own in fields)
+        pairs = zip(fields, ladders, strict=True)
+        return Found.joined([own.objects(trials, side, splits) for own, trials in pairs if trials])
+
+    is_thorough = bool(rules.seeks_particles or diameter)
+    found = tried(
+        lambda trial: is_thorough or trial.diameter in survey.FIRST, _GLANCE, rules.counts
+    )
+    if not survey.is_settled(ranked := survey.candidates(found), rules.voters):
+        ranked = survey.candidates(found := tried(partial(survey.is_worth_a_look, ranked), _LOOK))
+    if rules.seeks_particles:
         ranked = survey.with_foci(ranked)
-    if options.rules.seeks_nuclei and ranked and survey.may_be_grains(found, ranked[0]):
-        ranked = survey.with_giants(ranked, tried(survey.for_giants, ranked[0], _LOOK))
+    if rules.seeks_nuclei and ranked and survey.may_be_grains(found, ranked[0]):
+        ranked = survey.with_giants(
+            ranked, tried(partial(survey.may_find_giants, ranked[0]), _LOOK)
+        )
     best = survey.verdict(ranked)
     return best._replace(depth=best.depth * unit, faintest=best.faintest * unit)
 
@@ -137,7 +149,9 @@ def _greys(plane: Plane, options: Options) -> np.ndarray | None:
 
 def _in_singles(greys: Sequence[np.ndarray]) -> tuple[list[np.ndarray], float]:
     """Return the greys as 32-bit floats around 0, and what one of their units stands for."""
-    some = np.concatenate([own[:: -(-len(own) // 64), :: -(-own.shape[1] // 64)].ravel() for own in greys])
+    some = np.concatenate(
+        [own[:: -(-len(own) // 64), :: -(-own.shape[1] // 64)].ravel() for own in greys]
+    )
     middle = np.sort(some)[len(some) // 2]
     with np.errstate(over="ignore"):
         apart = np.sort(abs(some[some != middle] / 2 - middle / 2))

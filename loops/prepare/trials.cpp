@@ -11,19 +11,23 @@ template <class Grey> static void shrink(View<const Grey> greys, int factor, Vie
     using Sum = std::conditional_t<std::is_integral_v<Grey>, int, float>;
     const i64 width = means.width * factor;
     std::vector<Sum> columns(2 * width);
-    vectorised([&, width, factor, first = columns.data()] {
+    vectorised([=, first = columns.data()] {
         for (i64 y = 0; y < means.height; ++y) {
             Sum *sums = first;
-            std::fill_n(sums, width, 0);
-            for (int dy = 0; dy < factor; ++dy)
-                for (i64 x = 0; x < width; ++x) sums[x] += greys[y * factor + dy][x];
+            const Grey *const top = greys[y * factor];
+            for (i64 x = 0; x < width; ++x) sums[x] = top[x];
+            for (int dy = 1; dy < factor; ++dy) {
+                const Grey *const row = greys[y * factor + dy];
+                for (i64 x = 0; x < width; ++x) sums[x] += row[x];
+            }
             i64 count = width;
             for (int rest = factor; rest > 1; rest /= 2) {  // The factor is a power of 2.
                 const Sum *const pairs = sums;
                 sums += count, count /= 2;
                 for (i64 x = 0; x < count; ++x) sums[x] = pairs[2 * x] + pairs[2 * x + 1];
             }
-            for (i64 x = 0; x < count; ++x) means[y][x] = sums[x] * (1.0f / factor / factor);
+            float *const to = means[y], share = 1.0f / factor / factor;
+            for (i64 x = 0; x < count; ++x) to[x] = sums[x] * share;
         }
     });
 }

@@ -89,9 +89,8 @@ def fine_levels(grey, value_range, options):
     low, high = value_range
     scale = FULL / (high - low) if high > low else 0
     fine = np.floor((grey - low) * scale + 0.5).clip(0, FULL)
-    if options.dark:
-        return FULL - fine
-    if not options.rules.despeckles:
+    fine = FULL - fine if options.dark else fine
+    if not options.rules.surveys:
         return fine
     ranked = np.sort(np.delete(filled(fine, 1, "reflect"), 4, axis=2))
     low, high = ranked[..., 2], ranked[..., 5]
@@ -123,8 +122,6 @@ def _ridges(blocks, options):
     pairs = np.stack([upright, np.stack([blocks[2:-2, :-4], blocks[2:-2, 4:]])])
     ground = pairs.max(axis=1).min(axis=0)
     ridge = centre - ground
-    if options.rules.follows_field:
-        ridge = np.minimum(ridge, 8 * (centre - pairs.min(axis=1).max(axis=0)).clip(0))
     ridge = ridge[ground <= preparation.highest_ground(options)]
     return np.array(
         [binned(abs(ridge[side]), preparation.RIDGE_BITS) for side in (ridge > 0, ridge <= 0)]

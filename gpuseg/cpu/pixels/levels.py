@@ -22,6 +22,8 @@ def grey_values(plane: Plane, options: Options, valid: np.ndarray | None = None)
     grey = np.empty((height, width), np.uint16 if is_short else np.float64)
     marks = 0 if valid is None else valid.ctypes.data
     target = LevelStrip(grey.ctypes.data, marks, 0, width, width, height, 0, height, 0)
-    held = plane.holding(addressed(pixels), addressed(plane.roi) if marks and plane.roi is not None else None)
+    held = plane.holding(
+        addressed(pixels), addressed(plane.roi) if marks and plane.roi is not None else None
+    )
     levels.launcher(HostQueue(), [(held, target)], options)("store_greys")
     return grey
