@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuseg.cpu.objects.labeller import CpuLabeller
 from gpuseg.method import splitting
-from gpuseg.method.objects import AREA, ON_FRAME, Place
+from gpuseg.method.objects import AREA, ON_FRAME, Place, ellipse_fits
 from gpuseg.method.survey import TRIED, Found, Trial
 from gpuseg.system.compiled import loops
 
@@ -29,12 +29,8 @@ class Field:
         self._first = self._halvings_to(_OVERVIEW)
         self._overview = _shrunk(greys, self._first) if self._first else greys
         self._map_halvings = max(self._halvings_to(_MAP), self._first)
-        around = np.pad(_shrunk(self._overview, self._map_halvings - self._first), 1, "edge")
-        ring = around[:-2, 1:-1] + around[2:, 1:-1] + (around[1:-1, :-2] + around[1:-1, 2:])
-        busy = abs(4 * around[1:-1, 1:-1] - ring)
-        busy = np.sqrt((busy - _ranked(busy, 0.1) * 4).clip(0), dtype=np.float64) + 1e-9
-        self._busy = np.zeros((len(busy) + 1, busy.shape[1] + 1))
-        self._busy[1:, 1:] = busy.cumsum(axis=0).cumsum(axis=1)
+        busy = _curvature(_shrunk(self._overview, self._map_halvings - self._first))
+        self._aim(np.sqrt((busy - _ranked(busy, 0.1) * 4).clip(0), dtype=np.float64))
         own = self._window(0, 96)[0]
         chequer = abs(own[1:, 1:] - own[1:, :-1] - own[:-1, 1:] + own[:-1, :-1])
         self._noise = max(_ranked(chequer, 0.9) / 3.29, step / 3, 1e-12)
@@ -62,10 +58,8 @@ class Field:
 
         labeller, whole = _labelled(mask, splits)
         area = labeller.extents(whole)[:, AREA].astype(float)
-        _, y, x, _, yy, xx, _, yx, *_, top, left, _, bottom, right = labeller.shapes(whole).T
-        y, x, yy, xx, yx = (sums / area for sums in (y, x, yy, xx, yx))
-        ellipse = (yy - y * y + 1 / 12) * (xx - x * x + 1 / 12) - (yx - y * x) ** 2
-        own = tops.searchsorted(y, "right") - 1
+        *_, top, left, _, bottom, right = (shapes := labeller.shapes(whole)).T
+        own = tops.searchsorted(bottom.astype(int), "right") - 1
         sides = (~top == tops[own]) * 1 + (bottom == (tops + heights - 1)[own])
         sides += (~left == 0) * 1 + (right == widths[own] - 1)
         depth, slope, outline = labeller.trial_sums(depths, slopes).T
@@ -76,13 +70,22 @@ class Field:
             sign=sign,
             area=area * 4**halvings,
             weight=weight,
-            fit=area / (4 * math.pi * np.sqrt(ellipse)),
+            fit=ellipse_fits(area, shapes),
             sides=sides,
             depth=depth / area,
             edge=slope / outline.clip(1) * diameter,
             usual=usual * diameter,
             noise=np.full(len(area), self._noise),
         )
+
+    def aim_at_spots(self) -> None:
+        """Put the windows where small things stand out most, since a few leave no other trace."""
+        busy, self._map_halvings = _curvature(_shrunk(self._overview, 0)), self._first
+        self._aim(np.square(np.square(np.square(busy / max(busy.max(), 1e-9), dtype=np.float64))))
+
+    def _aim(self, busy: np.ndarray) -> None:
+        self._busy = np.zeros((len(busy) + 1, busy.shape[1] + 1))
+        self._busy[1:, 1:] = (busy + 1e-9).cumsum(axis=0).cumsum(axis=1)
 
     def _halvings_to(self, longest: int) -> int:
         """Return how many halvings make the picture so short, or else leave it a pixel wide."""
@@ -127,6 +130,12 @@ def _labelled(mask: np.ndarray, splits: bool) -> tuple[CpuLabeller, Place]:
     basins = labeller.extents(whole)
     labeller.renumber(splitting.merge(basins, labeller.saddles(), _RADIUS, _WEIGHTS, False))
     return labeller, whole
+
+
+def _curvature(greys: np.ndarray) -> np.ndarray:
+    around = np.pad(greys, 1, "edge")
+    ring = around[:-2, 1:-1] + around[2:, 1:-1] + (around[1:-1, :-2] + around[1:-1, 2:])
+    return abs(4 * greys - ring)
 
 
 def _shrunk(greys: np.ndarray, halvings: int) -> np.ndarray:

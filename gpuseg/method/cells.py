@@ -12,12 +12,16 @@ from gpuseg.method.survey import Survey
 
 # The radii of blur, each with the diameter from which an object is blurred so for its texture's
 # sake, and the contrast over noise under which any is. Spots are too small for either.
-_BLURS = (3, 56, 4), (1, 24, 40)
+_BLURS = (3, 56, 6), (1, 24, 40)
 _LARGEST_SPOT = 6
 
 # An object is stretched to its own peak, but that counts as at least this many times the objects'
 # median contrast, unless fainter ones have voted, and this many times the background's.
 _USUAL_PEAK, _CLUTTER = 1.2, 25
+# The stretch is this many times as long as the noise that the blur leaves, if a typical object is
+# so deep, and never shorter than this many, or noise would outvote a few faint objects.
+_CLEAR, _SHORTEST = 16, 10
+_LOWEST_CELL = 5  # In standard deviations of a cell's mean, under the true background.
 _OF_FAINTEST = 0.5  # The objects' median contrast is at least this share of the faintest voters'.
 
 
@@ -36,9 +40,11 @@ def draft(statistics: Statistics, options: Options, integers: bool, survey: Surv
     # Whole numbers hide a noise of up to a third of their step.
     noise = max(preparation.noise_of(statistics), preparation.unit_of(statistics, integers) / 3)
     blurs = [r for r, least, ratio in _BLURS if survey.diameter >= least or typical < ratio * noise]
+    blur = max(blurs, default=0) * (options.denoise and survey.diameter > _LARGEST_SPOT)
     return replace(
         parameters,
-        blur=max(blurs, default=0) * (options.denoise and survey.diameter > _LARGEST_SPOT),
+        blur=blur,
+        noise=round(noise),
         negative=(survey.sign < 0) != options.dark,
         faintest=fine(survey.faintest),
         least=fine(survey.depth) // 2 * survey.outshines,
@@ -60,5 +66,9 @@ def with_stretch(parameters: Parameters, statistics: Statistics, options: Option
         return replace(parameters, low=0 if parameters.cell else clutter, high=contrast)
     typical = parameters.typical if parameters.typical < FULL else contrast
     cluttered = min(_CLUTTER * clutter, options.rules.in_clutter * typical)
-    floor = max(min(_USUAL_PEAK * contrast, parameters.faintest), cluttered)
-    return replace(parameters, low=0, high=min(math.ceil(floor), FULL))
+    # The background lies under the true one by the noise of the cells' means, but by no more.
+    low = min(clutter, _LOWEST_CELL * parameters.noise // parameters.cell)
+    left = parameters.noise / (2 * parameters.blur + 1)
+    clear = max(min(_CLEAR * left, typical), _SHORTEST * left)
+    floor = max(min(_USUAL_PEAK * contrast, parameters.faintest), cluttered, low + clear)
+    return replace(parameters, low=low, high=min(math.ceil(floor), FULL))

@@ -82,6 +82,13 @@ class ObjectTable:
         return replace(self, extents=extents, shapes=shapes, values=values, placed=placed)
 
 
+def ellipse_fits(areas: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """Return each area over that of the ellipse with its moments: 1 for an ellipse, or else less."""
+    y, x, yy, xx, yx = (shapes[:, column] / areas for column in (1, 2, 4, 5, 7))
+    spread = (yy - y * y + 1 / 12) * (xx - x * x + 1 / 12) - (yx - y * x) ** 2
+    return areas / (4 * np.pi * np.sqrt(spread.clip(1 / 144)))
+
+
 def unordered(keys: np.ndarray) -> np.ndarray:
     flips = ~(keys.view(np.int64) >> 63) | -(1 << 63)  # The sign alone where it is set, or all.
     return (keys.view(np.int64) ^ flips).view(np.float64)

@@ -97,6 +97,7 @@ class Parameters:
     low: int = 0  # The contrasts that are stretched over all levels; equal for a blank image.
     high: int = FULL
     faintest: int = 0  # For cells: the contrast of the faintest objects that a survey has found,
+    noise: int = 0  # the noise's standard deviation,
     least: int = 0  # that up to which all is clutter,
     rival: float = 0.0  # and any other diameter that is nearly as likely.
     negative: bool = False  # Its fine levels are turned once more.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuseg.method.objects import AREA, PEAK, numbered, smallest_joined
+from gpuseg.method.objects import AREA, PEAK, ellipse_fits, numbered, smallest_joined
 
 STEP = 16  # Distances are in sixteenths of a pixel's shortest side,
 FARTHEST = 65535  # up to this many,
@@ -20,6 +20,7 @@ BYTES_PER_PIXEL = 16  # Classes, labels, basins and distances, with little to sp
 _BLUR = 0.2
 _DIP = 0.04  # Two peaks with a shallower saddle are one object's.
 _DIP_IN_STACKS = 0.025  # Between nuclei in a stack, whose blur along z fills in their waists.
+_SMALLEST_DISC, _DISC_FIT = 0.2, 0.98  # A particle may be so small if it fills its ellipse so well.
 _THINNEST = 0.25  # What has no peak this high is no object of that radius.
 # In discs or balls of that radius.
 _LEAST_PART = 0.22
@@ -65,7 +66,14 @@ def _round_area(radius: int, weights: Weights, is_volume: bool) -> float:
 
 def are_thin(objects: np.ndarray, basins: np.ndarray, radius: int) -> np.ndarray:
     """Tell of each object that `merge` gave whether it is too thin to be one of this radius."""
-    return np.bincount(objects[1:], basins[:, PEAK] >= _THINNEST * radius)[1:] == 0
+    least = _THINNEST * min(radius, 2 * radius_of(basins))  # All may be far longer than thick.
+    return np.bincount(objects[1:], basins[:, PEAK] >= least)[1:] == 0
+
+
+def are_small_discs(areas: np.ndarray, shapes: np.ndarray, radius: float) -> np.ndarray:
+    """Tell which objects of a page are so round that they count beside those of this radius."""
+    least = math.pi * max(_SMALLEST_DISC * radius, 2.5) ** 2
+    return (ellipse_fits(areas, shapes) > _DISC_FIT) & (areas > least)
 
 
 def merge(

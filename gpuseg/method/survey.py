@@ -15,10 +15,11 @@ SMALLEST = 7.0, 5.0  # and those that only the image itself gets.
 FIRST = 5.0, 10.0  # These alone show in which octave to look.
 
 _ROUND = 0.85  # An object votes only if it fills more of the ellipse with the same moments.
+_ANY_SHAPE = 1e-4  # The others have so much say, which decides only where nothing is round.
 _CUT = 0.5  # Its vote counts this much for each side of the window that it touches.
-_FAINTEST = 30  # Its depth times its diameter must be this many times the noise.
-_FLATTEST = 1.15  # Outlines must be this many times steeper than the image mostly is.
-_USUAL, _SHARPEST, _P1, _P2, _BIAS = 0, 1.5, 1, 2, 0.5
+_FAINTEST = 20  # Its depth times its diameter must be this many times the noise.
+_FLATTEST = 1.5  # Outlines must be this many times steeper than the image mostly is,
+_STEEP, _SYMMETRIC = 2.2, 0.5  # and this many if the other polarity has this share of the score.
 _FAINT_SHARE = 0.1  # So many of the voters may be fainter than the faintest that is allowed for.
 _SHARPEST = 1.5  # A vote grows with the outline's slope, up to this many times the voters' median.
 _POOL = 0.3  # Votes count for sizes within about this many octaves.
@@ -89,6 +90,7 @@ class Candidate(NamedTuple):
     depth: float
     faintest: float
     voters: float  # About how many objects have decided it.
+    steepness: float = 0.0  # Of their outlines, over the image's usual slope.
     outshines: bool = False
 
 
@@ -97,13 +99,13 @@ def ladder(side: int, signs: Collection[int], diameter: float = 0.0) -> list[Tri
     rungs = [(0, each) for each in SMALLEST]
     rungs += [(halvings, each) for halvings in range(side.bit_length()) for each in TRIED]
     trials = [Trial(*rung, sign) for rung in rungs for sign in signs if rung[1] < side >> rung[0]]
-    return [own for own in trials if not diameter or _is_near(own, math.log2(diameter))]
+    return [own for own in trials if not diameter or is_near(own, math.log2(diameter))]
 
 
 def is_worth_a_look(ranked: Sequence[Candidate], trial: Trial) -> bool:
     """Tell whether a trial could decide between the best candidates. With none, any could."""
     close = [own for own in ranked if own.score >= _CLOSE * ranked[0].score]
-    return not close or any(trial.sign == own.sign and _is_near(trial, own.size) for own in close)
+    return not close or any(trial.sign == own.sign and is_near(trial, own.size) for own in close)
 
 
 def is_settled(ranked: Sequence[Candidate], voters: int) -> bool:
@@ -128,13 +130,12 @@ def verdict(ranked: Sequence[Candidate]) -> Survey:
     )
 
 
-def candidates(found: Found) -> list[Candidate]:
+def candidates(found: Found, flattest: float = _FLATTEST) -> list[Candidate]:
     """Count the votes. Return the best size of each polarity and its rival, the likeliest first."""
-    size = found.size
-    shape = ((found.fit - _ROUND) / (1 - _ROUND)).clip(0, 1) * _CUT**found.sides
-    shape *= (1 - abs(size - found.tried)).clip(0) * (
-        found.depth * 2**size > _FAINTEST * found.noise
-    )
+    size = np.minimum(found.size, found.tried + 1)
+    shape = ((found.fit - _ROUND) / (1 - _ROUND)).clip(0, 1) * (1 - abs(size - found.tried)).clip(0)
+    shape = (shape + _ANY_SHAPE) * _CUT**found.sides
+    shape *= found.depth * 2**size > _FAINTEST * found.noise
     say = shape * found.area * found.weight * (found.edge > 0)
     if not say.any():
         return []
@@ -149,13 +150,23 @@ def candidates(found: Found) -> list[Candidate]:
         is_peak, top = (tally >= np.roll(tally, 1)) & (tally >= np.roll(tally, -1)), tally.argmax()
         for peak in {top, (tally * is_peak * (abs(_SIZES - _SIZES[top]) > _APART)).argmax() or top}:
             shares = pooled[peak] / tally[peak]
-            if (shares * found.edge[own] / found.usual[own]).sum() < _FLATTEST:
+            if (steepness := (shares * found.edge[own] / found.usual[own]).sum()) < flattest:
                 continue
             depth = _quantile(found.depth[own], shares / sharp[own])
             faintest = _quantile(found.depth[own], shares / sharp[own] ** 2, _FAINT_SHARE)
             mean, voters = float((shares * size[own]).sum()), 1 / (shares**2).sum()
-            ranked.append(Candidate(float(tally[peak]), mean, sign, depth, faintest, voters))
+            ranked.append(Candidate(float(tally[peak]), mean, sign, depth, faintest, voters, steepness))
     return sorted(ranked, reverse=True)
+
+
+def may_be_noise(best: Candidate) -> bool:
+    return best.steepness < _STEEP
+
+
+def is_noise(best: Candidate, found: Found) -> bool:
+    """Tell whether there are as many pits as bumps, given trials near `best` of both polarities."""
+    scores = [max([own.score for own in candidates(found, 0) if own.sign == sign], default=0) for sign in (best.sign, -best.sign)]
+    return scores[1] > _SYMMETRIC * scores[0]
 
 
 def with_foci(ranked: list[Candidate]) -> list[Candidate]:
@@ -190,7 +201,7 @@ def with_giants(ranked: list[Candidate], found: Found) -> list[Candidate]:
             continue
         size, typical = (_quantile(each[giant], energy[giant]) for each in (found.size[own], depth))
         if size - best.size > _GIANTS_ABOVE[0] and abs(size - tried) < 1:
-            return [Candidate(best.score, size, best.sign, typical, typical, giant.sum(), True)]
+            return [Candidate(best.score, size, best.sign, typical, typical, giant.sum(), outshines=True)]
     return ranked
 
 
@@ -216,5 +227,5 @@ def _quantile(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> fl
     return float(values[order[running.searchsorted(running[-1] * share)]])
 
 
-def _is_near(trial: Trial, size: float) -> bool:
+def is_near(trial: Trial, size: float) -> bool:
     return abs(trial.size - size) < _NEIGHBOURS

@@ -256,7 +256,7 @@ class Labelling:
             count = self._split(slab)
         tables: Tables = {(EXTENTS, ""): labeller.extents(slab.place)}
         channels = slab.channels() if options.measure else {}
-        if channels:
+        if channels or (options.rules.seeks_particles and np.any(self._thin)):
             tables[SHAPES, ""] = labeller.shapes(slab.place)
         for name, planes in channels.items():
             tables[EXTREMES, name] = labeller.extremes(planes, options)
@@ -316,6 +316,8 @@ class Labelling:
         """Leave a row in the tables for each object. Return the area of the too small ones."""
         components, tables = self._seams.join(), self._seams.tables
         extents = tables[EXTENTS, ""]
+        if self._options.rules.seeks_particles and len(self._shape) == 2 and np.any(self._thin):
+            self._thin &= ~splitting.are_small_discs(extents[:, AREA], tables[SHAPES, ""], self._image.radius)
         is_small = (extents[:, AREA] < self._least) | self._thin
         is_cut = (extents[:, ON_FRAME] > 0) & bool(self._options.exclude_edges)
         kept = ~(is_small | is_cut | self._has_other_size(extents[:, AREA]))

@@ -127,7 +127,7 @@ class _Surround(NamedTuple):
                 workspace.begin(options, known_range(options, plane.pixels.dtype), 1)
                 for solution, mask in zip(self.solutions, masks, strict=True):
                     strips[0].outputs = Outputs(mask)
-                    workspace.resume(Known(None, 0, solution))
+                    workspace.resume(Known(None, solution))
                     workspace.draw(strips, (), drawing)
                     workspace.wait()
                 workspace.finish()

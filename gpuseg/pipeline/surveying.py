@@ -113,9 +113,9 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
         greys, unit = _in_singles(greys)
     fields = [Field(own, step / unit) for own in greys]
 
-    rules, signs = options.rules, _signs(options)
+    rules = options.rules
 
-    def tried(choose: Callable[[Trial], bool], side: int, splits: bool = True) -> Found:
+    def tried(choose: Callable[[Trial], bool], side: int, splits: bool = True, signs: Sequence[int] = _signs(options)) -> Found:
         ladders = ([*filter(choose, survey.ladder(own.side, signs, diameter))] for own in fields)
         pairs = zip(fields, ladders, strict=True)
         return Found.joined([own.objects(trials, side, splits) for own, trials in pairs if trials])
@@ -126,6 +126,13 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
     )
     if not survey.is_settled(ranked := survey.candidates(found), rules.voters):
         ranked = survey.candidates(found := tried(partial(survey.is_worth_a_look, ranked), _LOOK))
+    if not ranked:
+        for field in fields:
+            field.aim_at_spots()
+        ranked = survey.candidates(found := tried(lambda trial: trial.halvings < 2, _GLANCE))
+    if ranked and survey.may_be_noise(ranked[0]):
+        near = tried(partial(survey.is_near, size=ranked[0].size), _LOOK, signs=(1, -1))
+        ranked = [] if survey.is_noise(ranked[0], near) else ranked
     if rules.seeks_particles:
         ranked = survey.with_foci(ranked)
     if rules.seeks_nuclei and ranked and survey.may_be_grains(found, ranked[0]):

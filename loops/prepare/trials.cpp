@@ -152,8 +152,8 @@ static void try_diameter(View<const float> greys, float sign, float diameter, fl
         each([&](int y) {
             float *const coarse = smooth.row(y), *const depth = depths[y];
             const float *const under = ground.row(y), *const grey = own.row(y);
-            for (int x = 0; x < width; ++x) coarse[x] -= under[x];
             for (int x = 0; x < width; ++x) depth[x] = grey[x] - under[x];
+            for (int x = 0; x < width; ++x) coarse[x] -= under[x];
         });
         const auto [clutter, contrast] = class_medians(smooth, CLEAR * noise / diameter);
         const float over_clutter = min(CLUTTER * clutter, MOST * contrast);
