@@ -31,6 +31,7 @@ class Ink(NamedTuple):
     typical: float  # The edge of most ink,
     least: float  # and the share of that above which a mark is ink.
     stands_out: bool  # False if the marks only thin out, with no hump.
+    usual: float  # The share that the page's commonest marks have.
 
 
 class _Marks:
@@ -81,4 +82,5 @@ def find_ink(statistics: Statistics) -> Ink:
     least = parting
     while least > first and counts[least - 1] <= counts[parting] + _FEW:
         least -= 1
-    return Ink(marks.typical, float(_LEVELS[least]), bool(stands_out))
+    usual = _grain_edge(statistics.edges[0]) / marks.typical
+    return Ink(marks.typical, float(_LEVELS[least]), bool(stands_out), usual)

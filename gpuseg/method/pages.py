@@ -39,6 +39,7 @@ _CONTRASTS, _DARKEST_PAPERS = (0.1, 0.45), (0.55, 0.25)
 # A page on which no ink stands out is blank if its typical mark is fainter than the first of these,
 # and hardly a cell has a higher edge than the second.
 _DEEPEST_STAIN, _STEEPEST_STAIN, _STRAY_CELLS = FULL // 4, FULL * 45 // 100, 8
+_FADED_TEXT = 0.42  # Unlike stains, it has edges far steeper than the page's commonest.
 
 _LIFT = 1.2  # A faint mark is stretched as if its edge were this much steeper, so as not to swell.
 _MARGIN = 1.15  # The clean-up spares an object with this many times the least edge of ink.
@@ -149,7 +150,9 @@ def with_stretch(parameters: Parameters, statistics: Statistics, options: Option
         return parameters
     ink = find_ink(statistics)
     if not ink.stands_out and _is_only_stained(parameters, statistics):
-        return replace(parameters, low=0, high=0, has_solids=False)
+        if ink.usual > _FADED_TEXT:
+            return replace(parameters, low=0, high=0, has_solids=False)
+        ink = ink._replace(least=ink.usual / 2)
     return replace(
         parameters,
         ink_edge=int(ink.least * ink.typical),

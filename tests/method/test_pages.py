@@ -9,6 +9,7 @@ import gpuseg
 from gpuseg.method.planes import Plane
 from gpuseg.system.limits import LIMITS
 from tests import command, pictures
+from tests.data import DATA, needs_data
 from tests.method.test_preparation import f_measure, grainy, page
 from tests.stages import assert_same, run, run_batch
 
@@ -274,3 +275,14 @@ def test_shared_pages_follow_the_same_rules(device, folder, kind):
     np.testing.assert_array_equal(command.white("x_seg.tif"), [alone.labels] * 2)
     assert records[1]["preparation"]["flatten_radius"] == alone.preparation["flatten_radius"]
     assert ("negative" in (records[1]["message"] or "")) == (kind in (1, 3))
+
+
+@needs_data("pages")
+@needs_data("truth")
+@pytest.mark.parametrize("scale", [1, 2, "auto"])
+def test_faded_text_is_no_blank_page(scale):
+    dark = pictures.read(DATA / "truth/dibco2011/images/DIBCO2011_H06.png")[:700, :1000]
+    faded = 235 + (ndimage.gaussian_filter(dark.astype(float), 1.2) - np.median(dark)) * 0.3
+    for image in pictures.read(DATA / "pages/lighttext.jpg"), faded.round().astype(np.uint8):
+        result = gpuseg.segment(image, preset="document", scale=scale)
+        assert result.fractions[0] > 0.02 and result.dropped < 0.1
