@@ -137,6 +137,12 @@ def test_hot_pixels_of_many_values(device):
     assert overlap(gpuseg.segment(image, device=device).labels, SHAPES["line"]) > 0.95
 
 
+def test_hot_pixels_take_no_class_of_several(device):
+    image = filled(discs("u2", 300, 300) + np.uint16(300) * (DISCS & (X > 96)), "pair", 65535)
+    labels = gpuseg.segment(image, classes=3, window=1, device=device).labels
+    assert (labels == DISCS * (1 + (X > 96))).mean() > 0.99
+
+
 def test_bright_debris_in_eight_bits(device):
     is_speck = (Y - 64) ** 2 + (X - 64) ** 2 < 50
     image = np.where(is_speck, 230 + X % 9, discs("u1", 20, 16)).astype("u1")

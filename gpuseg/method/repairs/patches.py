@@ -75,6 +75,7 @@ def judge(patches: np.ndarray, solution: Solution, summary: Summary, options: Op
     few = 0.0 if fills or options.prepares else min(*summary.fractions, FEW)
     low, high, means, found = _bulk(rest, few, faintest)
     is_lost = options.prepares or not _is_cut_alike(rest, means, found, summary)
+    is_lost = is_lost or (options.classes > 2 and min(summary.fractions) < FEW and not fills)
     sways = is_lost or _swells_a_class(patches, fills, summary)
     likely = fills if fills and sways and _is_fill_likely(is_fill, fills, found, options) else []
     finding = Finding(likely, _is_clear(found))

@@ -25,6 +25,7 @@ _VERY_FEW, _WIDE_GAP = 0.001, 32
 _FAR_OUTNUMBERED, _FAINT_SEPARABILITY = 10, 0.6  # No glow is so much larger than its source.
 CLEAR_SEPARABILITY = 0.77  # Uneven light alone reaches 0.75.
 _WHITE, _FEW_OF_A_LEVEL = 224, 0.003
+_FEWEST_PIXELS = 4096  # A smaller image shows too little, and is often a drawing.
 _ROUNDING = 0.15  # What rounding may add to the variance of the window means.
 _SMOOTHED = 0.6  # A window takes noise's variance to a ninth, and leaves a picture's nearly whole.
 _LEVELS = np.arange(256.0)
@@ -67,7 +68,12 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
     if is_usual(solution, smallest_share):
         return False
     is_flat = solution.levels < (1 if options.prepares else 2)
-    if is_flat or options.rules.expects_fills or options.alpha_colour is not None:
+    if (
+        is_flat
+        or solution.pixels < _FEWEST_PIXELS
+        or options.rules.expects_fills
+        or options.alpha_colour is not None
+    ):
         return False
     counts = np.frombuffer(solution.counts, np.int64)
     occupied, is_deep = np.count_nonzero(counts), dtype.char != "B"
