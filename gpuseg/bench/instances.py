@@ -1,7 +1,9 @@
 """How well nuclei are told apart: F1 at an IoU of 0.5, beside scikit-image's watershed recipe."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ import gpuseg
 from gpuseg.bench.harness import BenchSettings, Table, optional
 from gpuseg.bench.samples import means
 from gpuseg.images.reader import open_image
+from gpuseg.method.survey import looks_stained
 from gpuseg.scoring.instances import match_objects
 
 _VOXEL = 2.0, 1.0, 1.0  # The stacks declare none; their z steps are about two pixels.
@@ -31,7 +34,7 @@ def tables(settings: BenchSettings) -> Iterator[Table]:
             stacks[f"{name} {path.stem}"] = [path]
         else:
             fields.setdefault(name, []).append(path)
-    for subject, sets in ("images of nuclei", fields), ("stacks of nuclei", stacks):
+    for subject, sets in ("images of nuclei or particles", fields), ("stacks of nuclei", stacks):
         if sets:
             yield _table(subject, sets, _methods(settings.device, sets is stacks), settings.quick)
 
@@ -39,13 +42,15 @@ def tables(settings: BenchSettings) -> Iterator[Table]:
 def _methods(device: str, volume: bool) -> dict[str, Labelling]:
     sides = _VOXEL[-2 - volume :]
 
-    def ours(preset: str) -> Labelling:
-        options = {"preset": preset, "volume": volume, "pixel_size": sides[::-1]}
-        return lambda image: gpuseg.segment(image, device=device, measure=True, **options).objects  # type: ignore[arg-type]
+    def ours(preset: str, image: np.ndarray) -> Any:
+        axes = "ZYX" if volume else "YXS"[: image.ndim]
+        options: dict[str, Any] = {"volume": volume, "pixel_size": sides[::-1], "axes": axes}
+        return gpuseg.segment(image, device=device, preset=preset, measure=True, **options).objects
 
-    methods = {f"gpuseg --preset {preset}": ours(preset) for preset in ("nuclei", "cells")}
+    presets = "nuclei", "particles", "cells"
+    methods: dict[str, Labelling] = {f"gpuseg --preset {own}": partial(ours, own) for own in presets}
     if peer := optional("gpuseg.bench.watershed"):
-        methods["watershed recipe"] = lambda image: peer.watershed(image, sides)
+        methods["watershed recipe"] = lambda image: peer.watershed(_grey(image, volume), sides)
     return methods
 
 
@@ -65,14 +70,21 @@ def _table(
 
 
 def _pairs(truths: Sequence[Path], quick: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    part = np.s_[..., :_QUICK_SIDE, :_QUICK_SIDE] if quick else np.s_[...]
     for truth in truths:
+        labels = _pixels(truth)
+        part = np.s_[(*[slice(None)] * (labels.ndim - 2), *[slice(_QUICK_SIDE if quick else None)] * 2)]
         for image in truth.parent.parent.glob(f"images/{truth.stem}.*"):
-            yield _grey(image)[part], _grey(truth)[part]
+            yield _pixels(image)[part], labels[part]
 
 
-def _grey(path: Path) -> np.ndarray:
+def _pixels(path: Path) -> np.ndarray:
     with open_image(path) as image:
         pages = [image.read(index) for index in range(len(image.pages))]
-    greys = [page[..., :3].max(axis=2) if page.ndim == 3 else page for page in pages]
-    return np.stack(greys) if len(greys) > 1 else greys[0]
+    return np.stack(pages) if len(pages) > 1 else pages[0]
+
+
+def _grey(image: np.ndarray, volume: bool) -> np.ndarray:
+    """Return the brightest colour for the peer, or the darkness of H&E."""
+    if volume or image.ndim == 2:
+        return image
+    return 255 - image[..., 0] if looks_stained(image) else image[..., :3].max(axis=2)

@@ -118,7 +118,7 @@ class Field:
 
 
 def _labelled(mask: np.ndarray, splits: bool) -> tuple[CpuLabeller, Place]:
-    """Fill the holes of a mask's objects and perhaps split them, as for objects of the tried diameters."""
+    """Fill the holes of a mask's objects, and perhaps split them as for the tried diameters."""
     labeller, whole = CpuLabeller(), Place(0, 0, 0, len(mask))
     labeller.label(mask, 0, gaps=True)
     labeller.paint(np.append(False, labeller.extents(whole)[:, ON_FRAME] == 0), 1)

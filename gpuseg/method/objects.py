@@ -83,7 +83,7 @@ class ObjectTable:
 
 
 def ellipse_fits(areas: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    """Return each area over that of the ellipse with its moments: 1 for an ellipse, or else less."""
+    """Return each area over that of the ellipse with its moments. Only an ellipse reaches 1."""
     y, x, yy, xx, yx = (shapes[:, column] / areas for column in (1, 2, 4, 5, 7))
     spread = (yy - y * y + 1 / 12) * (xx - x * x + 1 / 12) - (yx - y * x) ** 2
     return areas / (4 * np.pi * np.sqrt(spread.clip(1 / 144)))

@@ -306,7 +306,7 @@ def _background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tup
 
 
 def class_medians(counts: np.ndarray, values: np.ndarray, least: float = 0) -> tuple[int, int]:
-    """Split contrasts by 1D Otsu on their bins' `values`, but not under `least`, and give medians."""
+    """Split contrasts by Otsu on their bins' `values`, not under `least`, and return medians."""
     floors, total = bin_floors(CONTRAST_BITS), max(counts.sum(), 1)
     share, moment = counts.cumsum() / total, (counts * values).cumsum() / total
     between = (moment - share * moment[-1]) ** 2 / np.maximum(share * (1 - share), 1e-15)

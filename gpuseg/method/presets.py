@@ -40,7 +40,7 @@ _ADAPTIVE = {
 }
 _PAGE = {**_ADAPTIVE, "object": "dark", "gamma": 1.15, "min_edge": 95}
 _CELLS = {**_ADAPTIVE, "sharpen": 0.0, "gamma": 0.6, "min_size": "auto"}
-_COUNTED = {**_CELLS, "gamma": 0.9, "fill_holes": True, "split": True}
+_COUNTED = {**_CELLS, "gamma": 0.85, "fill_holes": True, "split": True}
 # Local contrast would lift the glow above and below each object, which joins them along z.
 _IN_VOLUMES = {"local_contrast": False, "gamma": 1.8}
 

@@ -1,4 +1,4 @@
-"""Takes a bounded sample of some pages, and has the trials of gpuseg/method/survey.py made on it."""
+"""Takes a bounded sample of some pages, and has the trials of method/survey.py made on it."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress

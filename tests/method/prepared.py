@@ -114,6 +114,8 @@ def gather_statistics(fine, options):
         blocks = np.floor(np.where(np.isnan(corners).any(axis=0), mean, median))
         ridges.append(_ridges(blocks, options))
         valleys.append(_ridges(FULL - blocks, options) * options.rules.reads_ink)
+    if options.rules.surveys:
+        return found
     return found | {"ridges": np.array(ridges), "valleys": np.array(valleys)}
 
 
@@ -144,22 +146,13 @@ def _folded(fine, parameters):
 
 def _background(means, parameters, options):
     reach, contrast = parameters.reach, parameters.typical or FULL
-    near, wide = (opening(means, times * reach, options.dark) for times in (1, 6))
-    is_solid = (near - wide) * 100 > ((FULL - wide) * 40 if options.dark else contrast * 150)
-    if not options.rules.follows_field:
-        ground = np.where(is_solid, wide, near)
-        if not (options.dark and options.rules.reads_ink):
-            return ground
-        is_shaded = (ground > FULL - parameters.paper * 60 // 100) & np.isfinite(means)
-        return np.where(is_shaded, (ground + 5 * _texture(means - near)).clip(0, FULL), ground)
-
-    def spread(grid):
-        return greatest(grid, 1) - least(grid, 1) + 0 * grid
-
-    roughness = np.nan_to_num(opening(spread(means - near), 2 * reach))
-    sunk = np.maximum(near - 10 * (roughness - contrast * 6 // 100).clip(0), wide)
-    is_colony = is_solid & (2 * greatest(spread(near), 6 * reach) > near - wide)
-    return np.where(is_colony, wide, sunk)
+    near, wide = (opening(means, times * reach, options.divides) for times in (1, 6))
+    is_solid = (near - wide) * 100 > ((FULL - wide) * 40 if options.divides else contrast * 150)
+    ground = np.where(is_solid, wide, near)
+    if not (options.dark and options.rules.reads_ink):
+        return ground
+    is_shaded = (ground > FULL - parameters.paper * 60 // 100) & np.isfinite(means)
+    return np.where(is_shaded, (ground + 5 * _texture(means - near)).clip(0, FULL), ground)
 
 
 def _texture(excess):
@@ -169,7 +162,7 @@ def _texture(excess):
 def _contrast_over(values, background, parameters, options):
     excess, paper = (values - background).clip(0), (FULL - background).clip(1)
     divisor = np.maximum(paper, parameters.darkest_paper**2 // paper)
-    return excess * FULL // divisor if options.dark else excess
+    return excess * FULL // divisor if options.divides else excess
 
 
 def _filtered(fine, parameters):
@@ -180,12 +173,8 @@ def _filtered(fine, parameters):
     return ((1764 * fine + parameters.quarters * detail + 882) // 1764).clip(0, FULL)
 
 
-def _peaks(contrasts, parameters, options):
-    peaks = (filled(greatest(contrasts, 1), 1, "edge").sum(axis=2) * 5 // 36).clip(0, FULL)
-    if not options.rules.follows_field:
-        return peaks
-    haze = 12 * greatest(least(contrasts, 2), 2)
-    return np.fmax(peaks, haze.clip(0, min(parameters.typical * 125 // 100, FULL)))
+def _peaks(contrasts):
+    return (filled(greatest(contrasts, 1), 1, "edge").sum(axis=2) * 5 // 36).clip(0, FULL)
 
 
 def _edges(fine, contrast, background, parameters):
@@ -251,9 +240,7 @@ def prepared(fine, parameters, options):
             contrast, upsampled(background, cell, fine.shape), parameters, options
         )
         if options.local_contrast and not parameters.spotless:
-            peaks = _peaks(
-                _contrast_over(means, background, parameters, options), parameters, options
-            )
+            peaks = _peaks(_contrast_over(means, background, parameters, options))
             peak = upsampled(peaks, cell, fine.shape)
         if options.rules.reads_ink:
             edges, found = _edges(fine, contrast, background, parameters)

@@ -155,6 +155,7 @@ PAGE = replace(PARAMETERS, has_solids=True, ink_edge=3000, lift=300)
 PRESETS = [
     {"preset": "document"},
     {"preset": "cells"},
+    {"preset": "nuclei", "object": "dark"},
     {"flatten": 9, "local_contrast": True, "gamma": 2},
     {"flatten": 9, "object": "dark"},
 ]
@@ -176,9 +177,8 @@ def preparations(draw):
         return options, replace(
             parameters, **{name: draw(either) for name in ("negative", "mixed", "spotless", "bold")}
         )
-    return options, parameters if options.rules.follows_field or draw(either) else replace(
-        parameters, cell=0
-    )
+    parameters = replace(parameters, negative=options.rules.surveys and draw(either))
+    return options, parameters if draw(st.integers(0, 3)) else replace(parameters, cell=0)
 
 
 @settings(max_examples=120)

@@ -55,7 +55,7 @@ class CpuLabeller:
         return sums
 
     def trial_sums(self, depths: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        """Return each label's sum of depths, that of its outline's slopes, and the outline's size."""
+        """Return for each label its summed depths, and its outline's summed slopes and length."""
         labels, sums = np.zeros(depths.shape, np.int32), np.zeros((self._runs.pieces, 3))
         loops.add_trial_sums(self._runs.table, self._runs.draw(labels), depths, slopes, sums)
         return sums
