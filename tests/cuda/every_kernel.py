@@ -68,6 +68,8 @@ def main():
     greys = [pictures.blobs(shape) for shape in [(1, 1), (19, 37), (12, 48)]]
     planes = [*greys, *(Plane(grey, roi=grey != 60) for grey in greys[1:]), pictures.noise((9, 32))]
     check(planes, steps=2)
+    for cuts in [(90.5, 90.5)], [(70, 75), (70.1, 300)]:
+        check([grey.astype("u2") for grey in greys], threshold=cuts, classes=len(cuts) + 1)
     check(planes, window=31, search="exact", drawing=Drawing((0, 1), 0, packed=True))
     check([grey.astype(np.float32) for grey in greys], steps=1)
     check([pictures.noise((7, 9, 3))], threshold=(99, 99))
