@@ -48,7 +48,9 @@ def _methods(device: str, volume: bool) -> dict[str, Labelling]:
         return gpuseg.segment(image, device=device, preset=preset, measure=True, **options).objects
 
     presets = "nuclei", "particles", "cells"
-    methods: dict[str, Labelling] = {f"gpuseg --preset {own}": partial(ours, own) for own in presets}
+    methods: dict[str, Labelling] = {
+        f"gpuseg --preset {own}": partial(ours, own) for own in presets
+    }
     if peer := optional("gpuseg.bench.watershed"):
         methods["watershed recipe"] = lambda image: peer.watershed(_grey(image, volume), sides)
     return methods
@@ -72,7 +74,9 @@ def _table(
 def _pairs(truths: Sequence[Path], quick: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for truth in truths:
         labels = _pixels(truth)
-        part = np.s_[(*[slice(None)] * (labels.ndim - 2), *[slice(_QUICK_SIDE if quick else None)] * 2)]
+        part = np.s_[
+            (*[slice(None)] * (labels.ndim - 2), *[slice(_QUICK_SIDE if quick else None)] * 2)
+        ]
         for image in truth.parent.parent.glob(f"images/{truth.stem}.*"):
             yield _pixels(image)[part], labels[part]
 

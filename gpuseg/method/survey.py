@@ -155,7 +155,9 @@ def candidates(found: Found, flattest: float = _FLATTEST) -> list[Candidate]:
             depth = _quantile(found.depth[own], shares / sharp[own])
             faintest = _quantile(found.depth[own], shares / sharp[own] ** 2, _FAINT_SHARE)
             mean, voters = float((shares * size[own]).sum()), 1 / (shares**2).sum()
-            ranked.append(Candidate(float(tally[peak]), mean, sign, depth, faintest, voters, steepness))
+            ranked.append(
+                Candidate(float(tally[peak]), mean, sign, depth, faintest, voters, steepness)
+            )
     return sorted(ranked, reverse=True)
 
 
@@ -165,7 +167,10 @@ def may_be_noise(best: Candidate) -> bool:
 
 def is_noise(best: Candidate, found: Found) -> bool:
     """Tell whether there are as many pits as bumps, given trials near `best` of both polarities."""
-    scores = [max([own.score for own in candidates(found, 0) if own.sign == sign], default=0) for sign in (best.sign, -best.sign)]
+    scores = [
+        max([own.score for own in candidates(found, 0) if own.sign == sign], default=0)
+        for sign in (best.sign, -best.sign)
+    ]
     return scores[1] > _SYMMETRIC * scores[0]
 
 
@@ -201,7 +206,11 @@ def with_giants(ranked: list[Candidate], found: Found) -> list[Candidate]:
             continue
         size, typical = (_quantile(each[giant], energy[giant]) for each in (found.size[own], depth))
         if size - best.size > _GIANTS_ABOVE[0] and abs(size - tried) < 1:
-            return [Candidate(best.score, size, best.sign, typical, typical, giant.sum(), outshines=True)]
+            return [
+                Candidate(
+                    best.score, size, best.sign, typical, typical, giant.sum(), outshines=True
+                )
+            ]
     return ranked
 
 

@@ -317,7 +317,9 @@ class Labelling:
         components, tables = self._seams.join(), self._seams.tables
         extents = tables[EXTENTS, ""]
         if self._options.rules.seeks_particles and len(self._shape) == 2 and np.any(self._thin):
-            self._thin &= ~splitting.are_small_discs(extents[:, AREA], tables[SHAPES, ""], self._image.radius)
+            self._thin &= ~splitting.are_small_discs(
+                extents[:, AREA], tables[SHAPES, ""], self._image.radius
+            )
         is_small = (extents[:, AREA] < self._least) | self._thin
         is_cut = (extents[:, ON_FRAME] > 0) & bool(self._options.exclude_edges)
         kept = ~(is_small | is_cut | self._has_other_size(extents[:, AREA]))

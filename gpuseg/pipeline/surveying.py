@@ -115,7 +115,12 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
 
     rules = options.rules
 
-    def tried(choose: Callable[[Trial], bool], side: int, splits: bool = True, signs: Sequence[int] = _signs(options)) -> Found:
+    def tried(
+        choose: Callable[[Trial], bool],
+        side: int,
+        splits: bool = True,
+        signs: Sequence[int] = _signs(options),
+    ) -> Found:
         ladders = ([*filter(choose, survey.ladder(own.side, signs, diameter))] for own in fields)
         pairs = zip(fields, ladders, strict=True)
         return Found.joined([own.objects(trials, side, splits) for own, trials in pairs if trials])
