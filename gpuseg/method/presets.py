@@ -39,7 +39,7 @@ _ADAPTIVE = {
     "local_contrast": True,
 }
 _PAGE = {**_ADAPTIVE, "object": "dark", "gamma": 1.15, "min_edge": 95}
-_CELLS = {**_ADAPTIVE, "sharpen": 0.0, "gamma": 0.6, "min_size": "auto"}
+_CELLS = {**_ADAPTIVE, "sharpen": 0.0, "gamma": 0.66, "min_size": "auto"}
 _COUNTED = {**_CELLS, "gamma": 0.85, "fill_holes": True, "split": True}
 # Local contrast would lift the glow above and below each object, which joins them along z.
 _IN_VOLUMES = {"local_contrast": False, "gamma": 1.8}

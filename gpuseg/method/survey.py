@@ -18,7 +18,7 @@ _ROUND = 0.85  # An object votes only if it fills more of the ellipse with the s
 _ANY_SHAPE = 1e-4  # The others have so much say, which decides only where nothing is round.
 _CUT = 0.5  # Its vote counts this much for each side of the window that it touches.
 _FAINTEST = 20  # Its depth times its diameter must be this many times the noise.
-_FLATTEST = 1.5  # Outlines must be this many times steeper than the image mostly is,
+_FLATTEST = 1.3  # Outlines must be this many times steeper than the image mostly is,
 _STEEP, _SYMMETRIC = 2.2, 0.6  # and this many if the other polarity has this share of the score.
 _FAINT_SHARE = 0.1  # So many of the voters may be fainter than the faintest that is allowed for.
 _SHARPEST = 1.5  # A vote grows with the outline's slope, up to this many times the voters' median.
@@ -32,6 +32,7 @@ _NEIGHBOURS = 0.75  # The closer look takes in trials within so many octaves.
 # Round objects may be only the grains of a texture, if under this share of their trials' objects
 # are this round, and their outlines are under so many times as steep as the image mostly is.
 _GRAINS_SHARE, _GRAINS_FIT, _GRAINS_EDGE = 0.6, 0.93, 5.5
+_GRAINS_LEAD = 1.2  # The voters' own are then this many times steeper, being parts of giants.
 _GIANTS_ABOVE = -0.3, 2.4  # Between so many octaves larger, trials may then find a few objects
 _GIANT_AREA, _CROWD = 3, 20  # with so many times the median area of so many, and half their energy.
 _OUTSHINE = 2  # Giants and foci are this many times as deep as the objects that they win over.
@@ -202,7 +203,7 @@ def with_giants(ranked: list[Candidate], found: Found) -> list[Candidate]:
         area, depth = found.area[own], found.depth[own]
         giant = (depth > _OUTSHINE * np.median(depth)) & (area > _GIANT_AREA * np.median(area))
         energy = area * depth**2
-        if giant.sum() < 2 or 2 * energy[giant].sum() < energy.sum():
+        if not 2 <= giant.sum() <= 2 * len(area) / _CROWD or 2 * energy[giant].sum() < energy.sum():
             continue
         size, typical = (_quantile(each[giant], energy[giant]) for each in (found.size[own], depth))
         if size - best.size > _GIANTS_ABOVE[0] and abs(size - tried) < 1:
@@ -224,10 +225,10 @@ def may_be_grains(found: Found, best: Candidate) -> bool:
     """Tell whether the round objects that have won may be only the grains of a texture."""
     own = (abs(found.tried - best.size) < 0.5) & (found.sign == best.sign) & (found.sides == 0)
     area, mass = found.area[own], (found.area * found.depth)[own]
-    is_ragged = mass[found.fit[own] > _GRAINS_FIT].sum() < _GRAINS_SHARE * mass.sum()
-    return bool(
-        is_ragged and (area * (found.edge / found.usual)[own]).sum() < _GRAINS_EDGE * area.sum()
-    )
+    if mass[found.fit[own] > _GRAINS_FIT].sum() >= _GRAINS_SHARE * mass.sum():
+        return False
+    steepness = np.average((found.edge / found.usual)[own], weights=area)
+    return bool(steepness < min(_GRAINS_EDGE, best.steepness / _GRAINS_LEAD))
 
 
 def _quantile(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> float:

@@ -242,7 +242,7 @@ def test_the_command_records_what_it_used_and_repeats_it(device, folder):
     arguments = "x.tif", "--preset=cells", "--min-size=12", "--share=file"
     records = command.segment(*arguments, device=device)
     used = records[0]["preparation"]
-    assert (records[0]["preset"], used["gamma"], used["min_size_pixels"]) == ("cells", 0.6, 12)
+    assert (records[0]["preset"], used["gamma"], used["min_size_pixels"]) == ("cells", 0.66, 12)
     assert used["flatten"] == "auto" and used["flatten_radius"] > 6
     masks = command.white("x_seg.tif")
     np.testing.assert_array_equal(

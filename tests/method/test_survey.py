@@ -69,10 +69,19 @@ def test_one_large_textured_nucleus():
 
 
 def test_chromosomes_in_a_grainy_cytoplasm():
-    bars = ellipses(2, 170, 26, 12)
-    ragged = ndimage.gaussian_filter(bars + 0.2 * texture(bars.shape, 3) > 0.75, 1.5, output=float)
-    grains = np.exp(0.35 * texture(bars.shape, 2.5))
-    assert count(grainy(40 * grains + 170 * ragged * (bars > 0.01), 2)) == 4
+    bars = ellipses(2, 170, 20, 13)
+    ragged = ndimage.gaussian_filter(bars + 0.3 * texture(bars.shape, 3) > 0.75, 1.5, output=float)
+    ragged *= ndimage.gaussian_filter(bars, 4) > 0.1
+    result = found(grainy(40 * np.exp(0.3 * texture(bars.shape, 2.5)) + 170 * ragged, 2))
+    assert ndimage.label(result.labels)[1] == 4 and f_measure(result.labels == 1, ragged > 0.5) > 85
+
+
+def test_a_bright_fibre_does_not_outshine_the_nuclei():
+    shape = ellipses(12, 34, 12)
+    y, x = np.indices(shape.shape)
+    fibre = np.exp(-(((y - 150 - x / 4) / 22) ** 4))
+    for own in shape + 3 * fibre, (shape + 3 * fibre)[3:, 3:]:
+        assert count(lit(own)) > 110
 
 
 def test_slender_nuclei_stay_whole():
@@ -132,7 +141,7 @@ def test_foci_are_particles_and_what_they_lie_in_are_nuclei():
 
 
 def test_two_sizes_that_are_as_likely_get_a_warning():
-    image = lit(np.hstack([ellipses(2, 128, 32), ellipses(12, 22, 4)[:256, :256]]))
+    image = lit(np.hstack([ellipses(2, 128, 16), ellipses(16, 16, 4)]))
     assert "--diameter" in found(image).message
     assert not found(image, diameter=8).message
 
@@ -212,9 +221,8 @@ def test_no_part_of_a_split_object_is_under_the_least_size(device):
 def test_pages_that_share_a_threshold_share_the_size_and_polarity(folder):
     large, small = lit(1 - ellipses(3, 60, 15)), lit(ellipses(9, 20, 4), 100)
     Image.fromarray(large).save("a.png"), Image.fromarray(small).save("b.png")
-    options = "--preset=nuclei", "--share=all", "--report=report.jsonl"
-    command.segment("a.png", "b.png", *options, device="cpu")
-    one, other = (row["preparation"] for row in command.json_lines("report.jsonl"))
+    records = command.segment("a.png", "b.png", "--preset=nuclei", "--share=all")
+    one, other = records.values("preparation")
     assert one == other and one["object_size"] == pytest.approx(15, rel=0.15)
 
 
