@@ -7,6 +7,7 @@ from gpuseg._version import VERSION as __version__
 from gpuseg.errors import DeviceError, GpusegError, InputError, UsageError
 
 if TYPE_CHECKING:
+    from gpuseg.api.compare import compare
     from gpuseg.api.optimize import optimize
     from gpuseg.api.segment import segment
     from gpuseg.method.results import Result, Threshold
@@ -21,12 +22,14 @@ __all__ = [
     "Threshold",
     "UsageError",
     "__version__",
+    "compare",
     "optimize",
     "segment",
 ]
 
 # Loaded on first use, so that `gpuseg --help` does not wait for NumPy.
 _LAZY = {
+    "compare": "gpuseg.api.compare",
     "optimize": "gpuseg.api.optimize",
     "Optimum": "gpuseg.optimisation.result",
     "segment": "gpuseg.api.segment",

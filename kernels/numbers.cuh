@@ -8,7 +8,7 @@ using u64 = unsigned long long;
 using i64 = long long;
 
 constexpr int LEVELS = 256;
-constexpr int MAX_CLASSES = 16;
+constexpr int MAX_CLASSES = 32;
 constexpr int LEFT_OUT = 255;  // In place of a class.
 
 #ifdef __CUDA_ARCH__

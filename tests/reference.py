@@ -1,5 +1,6 @@
 """The definitions in docs/method.md, written plainly and apart from the product's code."""
 
+import math
 from fractions import Fraction
 from itertools import combinations_with_replacement, product
 
@@ -117,6 +118,33 @@ def chain_score(cells, pairs, criterion):
         term = {"robust": abs(a * b) + a * a / 16, "trace": a * a + b * b, "mean": b * b}
         result += Fraction(count, total) * term[criterion]
     return result
+
+
+def entropy_score(cells, pairs, criterion):
+    """The score of a chain by an entropy criterion, or -infinity if a class is empty."""
+    parts = [[] for _ in range(len(pairs) + 1)]
+    for cell in cells:
+        parts[sum(cell[0] > s or cell[1] > t for s, t in pairs)].append(cell)
+    if not all(parts):
+        return -math.inf
+
+    def pixels(part):
+        return sum(count for _, _, count in part)
+
+    def cross_entropy(part, axis):
+        mean = sum((cell[axis] + 1) * cell[2] for cell in part) / pixels(part)
+        terms = ((cell[axis] + 1) * cell[2] * math.log((cell[axis] + 1) / mean) for cell in part)
+        return math.fsum(terms) / pixels(cells)
+
+    if criterion == "cross-entropy":
+        left = sum(cross_entropy(part, axis) for part in parts for axis in (0, 1))
+        return cross_entropy(cells, 0) + cross_entropy(cells, 1) - left
+    shares = [np.array([count for _, _, count in part]) / pixels(part) for part in parts]
+    if criterion == "kapur":
+        return -sum(math.fsum(own * np.log(own)) for own in shares)
+    q = float(criterion.partition(":")[2] or 0.8)
+    entropies = [(1 - math.fsum(own**q)) / (q - 1) for own in shares]
+    return (math.prod(1 + (1 - q) * own for own in entropies) - 1) / (1 - q)
 
 
 def best_chain(counts, classes, criterion):

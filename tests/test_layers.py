@@ -14,6 +14,7 @@ LAYERS = [
     {"scoring"},
     {"batch"},
     {"api"},
+    {"comparison"},
     {"pipeline"},
     {"backend"},
     {"cpu", "cuda"},

@@ -40,6 +40,7 @@ def segment(
     seed: int = Options.seed,
     particles: int | None = None,
     steps: int | None = None,
+    evaluations: int | None = None,
     topology: str = Options.topology,
     polish: bool = Options.polish,
     verify: bool = Options.verify,

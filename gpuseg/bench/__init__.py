@@ -7,6 +7,7 @@ SUITES = {
     "arrays": "the whole call for a NumPy array on each device, beside OpenCV and scikit-image",
     "stages": "each stage by itself, on the GPU and with each of the CPU's instruction sets",
     "search": "every search beside the exact optimum, and that beside scikit-image",
+    "paper": "the whole of `gpuseg compare`, beside a pool of processes that run mealpy",
     "folders": "the whole command on folders of files, beside a threaded OpenCV script",
     "decoding": "JPEG and LZW on the GPU, kernel by kernel, beside libjpeg-turbo and libtiff",
     "objects": "counting and measuring, beside cuCIM and a scikit-image script, and its memory",

@@ -11,6 +11,7 @@ from gpuseg.bench.harness import BenchSettings, check, optional
 _SAMPLES = Path(__file__).resolve().parents[2] / "sample_images"  # Only a checkout has them.
 _DARKENING = 8
 _FEWEST_LEVELS = 8
+_STANDARD = "camera astronaut moon immunohistochemistry brick grass gravel coffee"
 
 
 def _grey(path: Path) -> np.ndarray:
@@ -28,6 +29,17 @@ def camera() -> tuple[str, np.ndarray]:
     if data := optional("skimage.data"):
         return "the camera photograph", data.camera()
     return "a generated scan", scenes.scan(512)
+
+
+def standard(quick: bool) -> tuple[str, list[np.ndarray]]:
+    """Return a description and eight pictures of about 512 x 512, or two small ones."""
+    if data := optional("skimage.data"):
+        pictures = (Image.fromarray(getattr(data, name)()) for name in _STANDARD.split())
+        kind, images = "photographs", [np.asarray(each.convert("L")) for each in pictures]
+    else:
+        kind, images = "generated scans", [scenes.scan(512, seed) for seed in range(8)]
+    images = [image[::8, ::8] for image in images[:2]] if quick else images
+    return f"{len(images)} {kind}", images
 
 
 def collection(settings: BenchSettings, every: int = 1) -> tuple[str, list[np.ndarray]]:

@@ -8,17 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpuseg
+from gpuseg import comparison
+from gpuseg.api.compare import planned, sources_of
 from gpuseg.bench import photographs
 from gpuseg.bench.harness import BenchSettings, Table, check, median_ms, optional, ratio
-from gpuseg.method.options import MAX_CLASSES
+from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.results import TIE
 from gpuseg.optimisation.registry import OPTIMISERS
+from gpuseg.reports.comparison import by_problem, tables
 
 _COMPARED_CLASSES = 5
 _CLASSES = range(2, 9)
 _TWO_CLASS_SEEDS = 5
 _CPU_SHARE = 12  # Without a GPU, only one image in this many: the exact search takes seconds.
-_TIMED_IMAGES = 3
+_ABOVE = "an optimiser scored above the exact search"
 
 
 class Run(NamedTuple):
@@ -35,7 +38,7 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         _compile(settings.backend, classes)
     yield _exact_beside_multi_otsu(gpu, settings.quick)
     yield _default_search(gpu, classes, *photographs.collection(settings, 1 if gpu else _CPU_SHARE))
-    yield _all_searches(gpu, *photographs.collection(settings, 3 if gpu else _CPU_SHARE))
+    yield _all_searches(settings)
 
 
 def _compile(backend: Any, all_classes: Sequence[int]) -> None:
@@ -45,7 +48,6 @@ def _compile(backend: Any, all_classes: Sequence[int]) -> None:
 
     units = {exact.UNIT, heuristic.POLISH, draw.unit(3, two_values=False)}
     units |= {heuristic.unit("pso", classes) for classes in all_classes}
-    units |= {heuristic.unit(name, _COMPARED_CLASSES) for name in OPTIMISERS}
     units |= {histogram.unit(1), draw.unit(1, two_values=True), draw.unit(1, two_values=False)}
     with backend.device:
         backend.device.load(list(units))
@@ -60,7 +62,7 @@ def _runs(device: str, images: Sequence[np.ndarray], **options: Any) -> list[Run
 
 def _gaps(runs: Sequence[Run], optima: Sequence[Run]) -> list[float]:
     gaps = [1 - found.score / best.score for found, best in zip(runs, optima, strict=True)]
-    check(min(gaps) >= -MAX_CLASSES * TIE, "an optimiser scored above the exact search")
+    check(min(gaps) >= -MAX_CLASSES * TIE, _ABOVE)
     return [max(gap, 0.0) for gap in gaps]
 
 
@@ -138,36 +140,15 @@ def _default_search(
     return table
 
 
-def _all_searches(gpu: str | None, source: str, images: list[np.ndarray]) -> Table:
-    device = gpu or "cpu"
-    # Both devices are timed on the same few images, from the middle of the collection.
-    few = slice(len(images) // 2, len(images) // 2 + _TIMED_IMAGES)
-    table = Table(
-        f"{_COMPARED_CLASSES} classes on {source}; the search stage is timed on {len(images[few])}",
-        [
-            *("search", "exact hits", "median gap", "worst gap"),
-            *("unpolished hits", "median gap", "worst gap"),
-            *("evaluations", "GPU ms", "CPU ms"),
-        ],
-    )
-    searches: dict[str, dict[str, Any]] = {"exact": {"search": "exact"}}
-    for name, optimiser in OPTIMISERS.items():
-        searches[name] = {"search": name}
-        for topology in optimiser.topologies[1:]:
-            searches[f"{name}, {topology}"] = {"search": name, "topology": topology}
-
-    optima = _runs(device, images, classes=_COMPARED_CLASSES, search="exact")
-    for name, options in searches.items():
-        options["classes"] = _COMPARED_CLASSES
-        runs, unpolished = optima, [None] * 3
-        if name != "exact":
-            runs = _runs(device, images, **options)
-            unpolished = _quality(_runs(device, images, polish=False, **options), optima)
-        on_cpu = _runs("cpu", images[few], **options) if gpu else runs[few]
-        if name == "exact" or OPTIMISERS[options["search"]].synchronous:
-            same = [own[:3] == other[:3] for own, other in zip(runs[few], on_cpu, strict=True)]
-            check(all(same), f"the GPU and the CPU differ for {name}")
-        evaluations = f"{statistics.median_low(each.evaluations for each in runs):,}"
-        times = _search_ms(runs[few]) if gpu else None, _search_ms(on_cpu)
-        table.rows.append([name, *_quality(runs, optima), *unpolished, evaluations, *times])
-    return table
+def _all_searches(settings: BenchSettings) -> Table:
+    """Rank the searches as `gpuseg compare` does, on the 2D problem that `segment` solves."""
+    source, images = photographs.standard(settings.quick)
+    shared = {"criterion": Options.criterion, "window": Options.window}
+    shared |= {"evaluations": comparison.EVALUATIONS, "particles": comparison.PARTICLES}
+    runs = 2 if settings.quick else comparison.RUNS
+    study = planned(_COMPARED_CLASSES, OPTIMISERS, runs, history=False, **shared)
+    study.run(sources_of(images), settings.devices[0], lambda share: None)
+    check(all(run["score"] <= run["optimum"] * (1 + 1e-12) for run in study.records), _ABOVE)
+    *_, ranks = tables(by_problem(study.records), "", study.core_ms)
+    ranks.title = f"{_COMPARED_CLASSES} classes on {source}, without the polish. {ranks.title}"
+    return ranks

@@ -12,7 +12,7 @@ from gpuseg.errors import GpusegError
 from gpuseg.system.portable import is_closed_pipe
 
 PIPE_CLOSED = 141  # As a shell reports a program that SIGPIPE ended.
-COMMANDS = ("segment", "score", "optimize", "bench", "doctor")
+COMMANDS = ("segment", "score", "compare", "optimize", "bench", "doctor")
 _NAMES_WIDTH = 23  # In the help, a longer option gets a line of its own.
 
 
@@ -99,6 +99,14 @@ def device_option(option: Callable[..., Any], help: str = "auto, cpu, cuda or cu
         shell_complete=completing("auto", "cpu", "cuda"),
         help=help,
     )
+
+
+class ChoiceWithValue(click.Choice[str]):
+    """A choice that may be followed by a colon and a value, which the command checks."""
+
+    def convert(self, value: Any, parameter: Any, context: Any) -> str:
+        word, colon, rest = value.partition(":")
+        return super().convert(word, parameter, context) + colon + rest
 
 
 class NumberPair(click.ParamType):

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from gpuseg.cli.common import NumberOrWord, NumberPair
+from gpuseg.cli.common import ChoiceWithValue, NumberOrWord, NumberPair
+from gpuseg.method.criteria import Criteria
 from gpuseg.method.options import DECLARED, Options
 from gpuseg.method.values import Choice, Kind, Lengths, Pairs, Real, Reals, Switch, TwoNumbers
 
@@ -34,6 +35,8 @@ def flags_of(section: str, option: Callable[..., Any]) -> Callable[[Any], Any]:
 
 
 def _parsing(kind: Kind) -> dict[str, Any]:
+    if isinstance(kind, Criteria):
+        return {"type": ChoiceWithValue(kind.words)}
     if isinstance(kind, Choice):
         return {"type": click.Choice(kind.words)}
     if isinstance(kind, Pairs):

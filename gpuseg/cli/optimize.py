@@ -1,6 +1,5 @@
 """`gpuseg optimize`."""
 
-import os
 from typing import Any
 
 import click
@@ -77,34 +76,20 @@ def optimize(
     if polish is False and polish_share:
         raise UsageError("--polish-share contradicts --no-polish")
 
-    from tqdm import tqdm
-
     from gpuseg.api import optimize as optimize_api
-    from gpuseg.batch.guards import check_output
-    from gpuseg.reports import files, optimum
+    from gpuseg.cli.experiments import check_outputs, progress_bar
+    from gpuseg.reports import optimum
     from gpuseg.reports.pictures import convergence
     from gpuseg.system.privacy import Privacy
 
-    # A mistake in these must not wait until the search is over.
-    if report is not None:
-        files.report_format(report)
-    if plot is not None:
-        files.plot_format(plot, convergence.FORMATS)
     inputs = [options["shift"], function]
-    for what, path in (optimum.REPORT, report), ("plot", plot):
-        if path is None:
-            continue
-        if not os.path.isdir(folder := os.path.dirname(path) or "."):
-            raise UsageError(f"{path} cannot be written: there is no folder {folder}")
-        check_output(path, what, inputs, force)
-
-    shown = "{l_bar}{bar}| {elapsed}<{remaining}"
-    with tqdm(total=1, bar_format=shown, delay=2, leave=False, disable=quiet or None) as bar:
+    check_outputs(report, optimum.REPORT, plot, inputs, force)
+    with progress_bar(quiet) as progress:
         found = optimize_api.optimize(
             function,
             polish=bool(polish) if polish_share is None else polish_share,
             history=plot is not None,
-            progress=lambda share: bar.update(share - bar.n),
+            progress=progress,
             **options,
         )
     if verbosity >= 0:

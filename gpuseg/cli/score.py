@@ -14,6 +14,7 @@ _EXAMPLES = """\b
 Examples:
   gpuseg score cells_seg.png cells_gt.png
   gpuseg score scans_seg truth --object dark --report scores.csv
+  gpuseg score photo_seg.png photo.png
   gpuseg score nuclei_seg nuclei_gt --instances
 """
 _MOST_JOBS = 16  # Each holds two masks.
@@ -28,6 +29,8 @@ _MOST_JOBS = 16  # Each holds two masks.
               "Default: as a mask's own tag says, or else bright.")
 @click.option("--truth-object", type=click.Choice(OBJECTS),
               help="The same for TRUTH alone, where it is drawn the other way round.")
+@click.option("--source", is_flag=True,
+              help="TRUTH is the picture that was segmented, even if it looks like a mask.")
 @click.option("--instances", is_flag=True,
               help="Compare label images, object by object: F1 at an IoU of 0.5, and DSB score.")
 @click.option("--volume", is_flag=True, help="With --instances, a file's pages are one volume.")
@@ -41,6 +44,7 @@ def score(
     truth: str,
     object: str,
     truth_object: str | None,
+    source: bool,
     instances: bool,
     volume: bool,
     recursive: bool,
@@ -48,10 +52,11 @@ def score(
     force: bool,
     quiet: bool,
 ) -> None:
-    """Compare masks with ground truth.
+    """Compare masks with ground truth, or with their sources.
 
     PREDICTED and TRUTH are two masks, or two folders whose files are matched by stem, less any
-    _seg or _gt at its end. Prints F-measure, precision, recall, IoU, PSNR and DRD.
+    _seg or _gt at its end. Prints F-measure, precision, recall, IoU, PSNR and DRD. If TRUTH is a
+    picture and no mask, it prints the PSNR and SSIM that the classes' means have against that.
     """
     from concurrent.futures import ThreadPoolExecutor
 
@@ -72,6 +77,8 @@ def score(
         raise UsageError("score reads files or folders, not standard input")
     if volume and not instances:
         raise UsageError("--volume needs --instances")
+    if instances and source:
+        raise UsageError("--instances takes label images, and no --source")
     if instances and "dark" in (object, truth_object):
         raise UsageError("--instances takes label images, in which 0 is always the background")
     pairs = matching.match(predicted, truth, recursive)
@@ -84,11 +91,13 @@ def score(
         ledger = Ledger(report, "report of scores", inputs, Privacy().gates(masks, report))
 
     keep_freed_memory()
-    table, failed = ScoreTable(instances), False
+    tables, failed = [ScoreTable(instances), ScoreTable(of_sources=True)], False
     doubted: dict[str, list[str]] = {}
-    source = click.get_current_context().get_parameter_source("object")
-    given = None if source == click.core.ParameterSource.DEFAULT else object
-    measure = functools.partial(matching.score_masks, object=given, truth_object=truth_object)
+    origin = click.get_current_context().get_parameter_source("object")
+    given = None if origin == click.core.ParameterSource.DEFAULT else object
+    measure = functools.partial(
+        matching.score_masks, object=given, truth_object=truth_object, is_source=source
+    )
     if instances:
         measure = functools.partial(matching.score_instances, as_volume=volume)
     show = functools.partial(click.echo, err=bool(report and is_special(report)))
@@ -105,11 +114,12 @@ def score(
                 failed = True
                 click.echo(f"gpuseg: {one_line(records[0]['message'])}", err=True)
             elif not quiet:
-                show("\n".join(table.rows(records)))
                 for record in records:
+                    table = tables[not instances and record["f_measure"] is None]
+                    show("\n".join(table.rows(record, len(records) > 1)))
                     if record["message"]:
                         doubted.setdefault(record["message"], []).append(record["predicted"])
-    for row in table.mean():
+    for row in (row for table in tables for row in table.mean()):
         show(row)
     for warning, names in doubted.items():
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""

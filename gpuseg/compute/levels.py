@@ -87,7 +87,7 @@ class Sources:
         slots: Slots,
         known_range: Pair | None,
     ) -> None:
-        self._launch = launcher(queue, planes, options)
+        self._queue, self._launch = queue, launcher(queue, planes, options)
         self._known = slots.histograms, *(known_range or MEASURED_RANGE)
         self._cuts = packed_cuts(options, known_range)
 
@@ -99,7 +99,8 @@ class Sources:
 
     def quantise(self) -> None:
         if self._cuts:
-            self._launch("quantise_at_cuts", _LAYOUT + CUTS.times(1), *self._known, self._cuts)
+            cuts = self._queue.put(np.frombuffer(self._cuts, np.uint8))
+            self._launch("quantise_at_cuts", _LAYOUT + "P", *self._known, cuts)
         else:
             self._launch("quantise", _LAYOUT, *self._known)
 

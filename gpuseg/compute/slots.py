@@ -16,7 +16,7 @@ HISTOGRAM = Layout(
     "Histogram", counts=f"{256 * 256}Q", lowest="Q", highest="Q", supported_low="Q",
     supported_high="Q", sampled="256Q", matched="I", _="4x",
 )  # fmt: skip
-TABLES = Layout("Tables", quadrant=f"{256 * 256 * 4}q")
+TABLES = Layout("Tables", quadrant=f"{256 * 256 * 4}q", unit="d", power="d", _="16x")
 FOUND = Layout("Found", score="d", evaluations="q", pairs=f"{MAX_CLASSES}i")
 CUT = Layout("Cut", pixels="q", grey="q", mean="q", s="i", t="i")
 SOLUTION = Layout(

@@ -31,6 +31,10 @@ class CpuWorkspace(Workspace):
 
         return CpuLabeller()
 
+    def levels(self) -> np.ndarray:
+        """Return a copy of the levels of the last job's first strip."""
+        return self._window(self._strips[0])[0].copy()
+
     def _bring(self, planes: list[Plane], slots: Sequence[int]) -> list[Plane]:
         self._mark("")
         planes = [

@@ -5,6 +5,7 @@ import numpy as np
 from gpuseg.errors import InputError
 
 _NEAR_WHITE = 240
+_SAMPLED_ROWS, _FEWEST_STEPS = 256, 64
 _LEFT_OUT = 255  # As `--render labels` writes it.
 
 
@@ -33,6 +34,21 @@ def white_pixels(pixels: np.ndarray) -> np.ndarray:
     if low > 0:
         raise InputError("it is not a mask: it has more than two values, and none is 0")
     return pixels > 0
+
+
+def is_picture(pixels: np.ndarray) -> bool:
+    """Tell whether a page has a picture's texture. Labels are flat, and a soft mask nearly so."""
+    rows = pixels[:: -(-len(pixels) // _SAMPLED_ROWS)]
+    values = np.nan_to_num(_one_value_each(rows) if rows.ndim == 3 else rows)
+    low, high = float(values.min()), float(values.max())
+    between = (values > low) & (values < high)
+    beside = between[:, 1:] & between[:, :-1]
+    steps = np.count_nonzero(beside & (values[:, 1:] != values[:, :-1]))
+    if steps < max(_FEWEST_STEPS, np.count_nonzero(beside) / 8):
+        return False
+    shades = (values / 2 - low / 2) / (high / 2 - low / 2)
+    is_soft = 2 * np.count_nonzero(shades >= _NEAR_WHITE / 255) > np.count_nonzero(shades > 0.5)
+    return not is_soft or bool(np.mean(abs(shades - 0.5) < 0.25) > 0.1)
 
 
 def _one_value_each(pixels: np.ndarray) -> np.ndarray:

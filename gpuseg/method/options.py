@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from gpuseg.errors import UsageError
+from gpuseg.method.criteria import CRITERIA, VARIANCES, Criteria
 from gpuseg.method.notes import Notes
 from gpuseg.method.presets import NO_PRESET, PRESETS, Rules
 from gpuseg.method.values import (
@@ -26,14 +27,14 @@ from gpuseg.method.values import (
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES, Plan
 
 SEARCHES = (*OPTIMISERS, "exact")
-CRITERIA = ("robust", "trace", "mean")
 OBJECTS = ("bright", "dark")
 COLOURS = ("red", "green", "blue")
 CHANNEL_NAMES = (*COLOURS, "saturation")
 MAX_WINDOW = 31
-MAX_CLASSES = 16
+MAX_CLASSES = 32
 MAX_PARTICLES = 1024  # A population is run by one block of threads.
 MAX_STEPS = 100_000
+_PARTICLES, _STEPS_PER_PAIR, _MOST_STEPS = 256, 16, 112  # By default.
 MAX_IGNORED = 16  # They travel in a launch's parameters.
 MAX_FLATTEN = 16_384
 _MOST_NARROWINGS = 3
@@ -61,7 +62,7 @@ class Options:
     preset: str | None = _option("common", Choice(tuple(PRESETS)), metavar="NAME",
         help="document, print, cells, nuclei or tissue.")
     classes: int = _option("common", Whole(2, MAX_CLASSES), 2, metavar="K",
-        help="Shades in the mask, from 2 to 16.")
+        help="Shades in the mask, from 2 to 32.")
     invert: bool = _option("common", Switch(), False, help="Swap black and white.")
 
     channel: int | str | None = _option("pixels", Whole(0, 2**16, CHANNEL_NAMES),
@@ -113,8 +114,9 @@ class Options:
 
     window: int = _option("method", Whole(1, MAX_WINDOW), 3, metavar="K",
         help="Judge each pixel with the mean of K x K pixels: odd, 1 (ordinary Otsu) to 31.")
-    criterion: str = _option("method", Choice(CRITERIA), "robust", metavar="NAME",
-        help="The score to maximise: robust, trace (the textbook's) or mean (for heavy noise).")
+    criterion: str = _option("method", Criteria(CRITERIA), "robust", metavar="NAME",
+        help="The score to maximise: robust, trace (the textbook's), mean (for heavy noise), "
+        "kapur, cross-entropy or tsallis[:Q].")
     search: str = _option("method", Choice(SEARCHES), "pso", metavar="NAME",
         help=f"exact, or an optimiser: {', '.join(OPTIMISERS)}.")
     seed: int = _option("method", Whole(0, 2**64 - 1), 0, metavar="N",
@@ -124,6 +126,8 @@ class Options:
         help="The optimiser's population, up to 1024. Default: 256.")
     steps: int | None = _option("method", Whole(0, MAX_STEPS), metavar="N",
         help="How many generations it runs. Default: by search and classes.")
+    evaluations: int | None = _option("method", Whole(1, MAX_STEPS * MAX_PARTICLES), metavar="N",
+        help="In place of --steps: the same budget for any optimiser, before the polish.")
     topology: str = _option("method", Choice(TOPOLOGIES), TOPOLOGIES[0], metavar="NAME",
         help=f"A swarm's neighbourhood: {', '.join(TOPOLOGIES)}.")
     polish: bool = _option("method", Switch(), True, help="End with a local search. Default: on.")
@@ -165,6 +169,22 @@ class Options:
         """Tell whether the image is prepared, so that its levels are not the input's."""
         changes = self.flatten, self.sharpen, self.denoise, self.clip != "off", self.gamma != 1
         return bool(self.rules.module) or any(changes)
+
+    @property
+    def is_entropic(self) -> bool:
+        return self.criterion not in VARIANCES
+
+    @property
+    def plan(self) -> Plan:
+        """Return the optimiser's plan. By default, every optimiser gets the same evaluations."""
+        optimiser, steps, budget = OPTIMISERS[self.search], self.steps, self.evaluations
+        population = self.particles or min(_PARTICLES, budget or _PARTICLES)
+        if budget:
+            steps = (budget - population) // optimiser.breeders(population)
+        elif steps is None:
+            steps = min(_STEPS_PER_PAIR * (self.classes - 1), _MOST_STEPS)
+            steps *= optimiser.cells_per_child
+        return Plan(optimiser, population, steps, self.seed, self.topology)
 
     @functools.cached_property
     def ignored(self) -> tuple[float, ...]:
@@ -288,6 +308,10 @@ class Options:
             if self.search == "exact":
                 raise UsageError(f"topology cannot be {topology!r}: the exact search has no swarm")
             Plan(OPTIMISERS[self.search], 1, 0, topology=topology)  # It refuses what does not suit.
+        if self.evaluations and self.steps is not None:
+            raise UsageError("evaluations and steps both set the budget: give one")
+        if self.evaluations and self.search != "exact":
+            self._check_budget(self.plan)
         if self.threshold is None:
             return
         if (count := len(self.threshold)) != self.classes - 1:
@@ -298,6 +322,14 @@ class Options:
                 raise UsageError(
                     f"thresholds must not decrease, but {next_s:g},{next_t:g} follows {s:g},{t:g}"
                 )
+
+    def _check_budget(self, plan: Plan) -> None:
+        if not 0 <= plan.generations <= MAX_STEPS:
+            most = plan.population + MAX_STEPS * plan.breeders
+            raise UsageError(
+                f"{self.search} with {plan.population} particles takes from {plan.population} to "
+                f"{most} evaluations, not {self.evaluations}"
+            )
 
     def _check_levels(self) -> None:
         low, high = self.range or (0, 1)

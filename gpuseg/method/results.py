@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from gpuseg.method.criteria import gap_of, score_of
 from gpuseg.method.notes import Code, Note, Notes, in_order
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import OWN_LEVELS, edge
@@ -42,9 +43,9 @@ class Solution(NamedTuple):
     levels: int  # How many distinct levels there are,
     lowest: int  # and the first of them.
     evaluations: int
-    optimum: float  # The exact search's score times pixels**3; negative if it did not run.
+    optimum: float  # The exact search's sum of terms, for `score_of`; negative if it did not run.
     score: float  # That of the cuts, likewise,
-    between: float  # and the variance of the window means between their classes.
+    between: float  # and the variance of the window means between their classes, times pixels**3.
     spike: int  # Whether one of the counts towers over its neighbours.
     matched: int  # Bit i is set if a pixel has ignored value i.
     counts: bytes  # An int64 for each level of the input; with preparation, of a sample of it.
@@ -149,7 +150,7 @@ def noting(summary: Summary, *notes: Note) -> Summary:
 
 def summarise(solution: Solution, options: Options, area: int) -> Summary:
     """Put a solution for `area` pixels, those left out included, into the input's units."""
-    fractions, score, separability = _measure_classes(solution)
+    fractions, score, separability = _measure_classes(solution, options)
     value_range = (solution.low, solution.high)
     own_levels = value_range == OWN_LEVELS
     status, notes = "ok", [*dict.fromkeys(options.repair_notes)]
@@ -181,12 +182,14 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
     if solution.pixels < area:
         notes += left_out_notes(area - solution.pixels, area)
     shown_range = (0, 255) if own_levels and options.range is None else value_range
-    gap = _gap(solution, options, score) if options.verify and status == "ok" else None
+    gap = _gap(solution, options) if options.verify and status == "ok" else None
     found = tuple(thresholds), score, separability, fractions, shown_range, solution.evaluations
     return Summary(status, tuple(notes), *found, gap, None, area - solution.pixels)
 
 
-def _measure_classes(solution: Solution) -> tuple[tuple[float, ...], float, float]:
+def _measure_classes(
+    solution: Solution, options: Options
+) -> tuple[tuple[float, ...], float, float]:
     """Return the fractions, the score and the separability."""
     if not solution.pixels:
         return (0.0,) * (len(solution.cuts) + 1), 0.0, 0.0
@@ -194,17 +197,24 @@ def _measure_classes(solution: Solution) -> tuple[tuple[float, ...], float, floa
     fractions = tuple([pixels / total for pixels in solution.class_pixels()])
     variance = solution.mean_squares * solution.pixels - solution.mean**2
     separability = min(1.0, solution.between / total / variance) if variance else 0.0
-    return fractions, solution.score / total**3, separability
+    score = score_of(solution.score, solution.pixels, options.criterion, options.window)
+    return fractions, score, separability
 
 
-def _gap(solution: Solution, options: Options, score: float) -> float | None:
+def _gap(solution: Solution, options: Options) -> float | None:
     if solution.levels < options.classes:
         return None
     # Two levels are split between them whatever the search.
-    if solution.optimum <= 0 or (solution.levels == 2 and options.threshold is None):
+    if solution.levels == 2 and options.threshold is None:
         return 0.0
-    gap = 1 - score / (solution.optimum / float(solution.pixels) ** 3)
-    return gap if gap > options.classes * TIE else 0.0
+    return gap_to(solution.optimum, solution.score, solution.pixels, options)
+
+
+def gap_to(optimum: float, found: float, pixels: int, options: Options) -> float:
+    """Return the gap between two sums of terms, which is 0 if only rounding parts them."""
+    if optimum <= 0 or 1 - found / optimum <= options.classes * TIE:
+        return 0.0
+    return gap_of(found, optimum, pixels, options.criterion)
 
 
 def _whole_as_int(value: float) -> float:

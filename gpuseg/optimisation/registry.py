@@ -51,6 +51,7 @@ OPTIMISERS = {
         Optimiser("ga-binary", 64, genetic=True, ranked=True),
         Optimiser("ssga", 128, genetic=True, cells_per_child=4),
         Optimiser("cfo", 256, own_arrays=2, ranked=True, most_individuals=4096),
+        Optimiser("de", 64),
     )
 }
 

@@ -28,7 +28,12 @@ _HEADERS = {
     ),
     "report of scores": (
         "predicted truth page status message",
-        "f_measure|precision|recall|iou|psnr|drd|drd_8x8|f1_50|dsb_score|(predicted|true)_objects",
+        "f_measure|precision|recall|iou|psnr|drd|drd_8x8|f1_50|dsb_score|(predicted|true)_objects"
+        "|ssim",
+    ),
+    "report of compared runs": (
+        "input classes criterion search seed thresholds score optimum gap evaluations",
+        "psnr|ssim|ms|status|message|history",
     ),
     "report of runs": (
         "problem run search population seed device best violation evaluations",

@@ -19,29 +19,29 @@ _INSTANCE_HEADINGS = {
     "predicted_objects": "found",
     "true_objects": "true",
 }
+_SOURCE_HEADINGS = {"psnr": "PSNR", "ssim": "SSIM"}
 
 
 class ScoreTable:
     """The table of scores. Rows come one by one, so the names, of unknown width, stand last."""
 
-    def __init__(self, of_instances: bool = False) -> None:
+    def __init__(self, of_instances: bool = False, of_sources: bool = False) -> None:
         self._headings = _INSTANCE_HEADINGS if of_instances else _HEADINGS
+        if of_sources:
+            self._headings = _SOURCE_HEADINGS
         self._pages = 0
         self._finite: dict[str, list[float]] = {name: [] for name in self._headings}
 
-    def rows(self, records: Sequence[Record]) -> Iterator[str]:
-        """Yield a line for each page of one pair of masks, after the headings at first."""
+    def rows(self, record: Record, has_pages: bool) -> Iterator[str]:
+        """Yield a page's line, after the headings at first."""
         if not self._pages:
             yield _row(list(self._headings.values()), "mask")
-        for record in records:
-            self._pages += 1
-            for name, values in self._finite.items():
-                if record[name] is not None:
-                    values.append(record[name])
-            page = f" page {record['page']}" if len(records) > 1 else ""
-            yield _row(
-                [_number(record[name]) for name in self._headings], record["predicted"] + page
-            )
+        self._pages += 1
+        for name, values in self._finite.items():
+            if record[name] is not None:
+                values.append(record[name])
+        cells = [_number(name, record[name]) for name in self._headings]
+        yield _row(cells, record["predicted"] + f" page {record['page']}" * has_pages)
 
     def mean(self) -> Iterator[str]:
         if self._pages < 2:
@@ -51,10 +51,12 @@ class ScoreTable:
         for name, values in self._finite.items():
             if 0 < len(values) < self._pages:
                 label += f"; {self._headings[name]} of the {len(values)} finite"
-        yield _row(list(map(_number, means)), label)
+        yield _row(list(map(_number, self._headings, means)), label)
 
 
-def _number(value: float | None) -> str:
+def _number(name: str, value: float | None) -> str:
+    if name == "ssim":
+        return "-" if value is None else f"{value:.4f}"
     return "inf" if value is None else str(value) if type(value) is int else f"{value:.2f}"
 
 

@@ -10,16 +10,18 @@ import numpy as np
 
 from gpuseg.batch.inputs import MASK_MARK, walk
 from gpuseg.batch.ownership import is_earlier_overlay
+from gpuseg.comparison.pictures import Picture, plane_of
 from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES, without_suffix
-from gpuseg.images.masks import white_pixels
+from gpuseg.images.masks import is_picture, white_pixels
 from gpuseg.images.reader import ImageFile, open_image
 from gpuseg.images.tag import OBJECT_WORDS
 from gpuseg.method.planes import Plane
 from gpuseg.reports.records import Record
 from gpuseg.scoring.dibco import Measures, compare
 from gpuseg.scoring.instances import Matches, labels_in, match_slices
+from gpuseg.scoring.source import against_source
 
 _TRUTH_MARK = "_gt"
 _SUFFIXES = IMAGE_SUFFIXES | {".nii", ".nii.gz"}
@@ -80,13 +82,28 @@ def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]
     return {stem: paths[min(paths)] for stem, paths in ranked.items()}
 
 
-def score_masks(pair: Match, object: str | None, truth_object: str | None) -> list[Record]:
-    """Score two masks: return a record for each page, or one for a failure that names the file."""
+def score_masks(
+    pair: Match, object: str | None, truth_object: str | None, is_source: bool = False
+) -> list[Record]:
+    """Score a mask against the truth, or against its source if that is a picture.
 
-    def measured() -> Iterator[tuple[str, Measures]]:
+    Return a record for each page, or one for a failure that names the file.
+    """
+
+    def measured() -> Iterator[tuple[str, Any]]:
         with _both(pair) as images:
             tags = [*map(_tagged_object, images)]
-            for found, wanted in _pages(pair, images, white_pixels):
+            for found, wanted in _pages(pair, images, np.asarray):
+                if is_source or is_picture(wanted):
+                    with _blaming(str(pair.truth)):
+                        levels = Picture(plane_of(wanted), window=1).levels
+                    with _blaming(str(pair.predicted)):
+                        yield "", against_source(found, levels)
+                    continue
+                with _blaming(str(pair.predicted)):
+                    found = _as_mask(found)
+                with _blaming(str(pair.truth)):
+                    wanted = white_pixels(wanted)
                 dark = _polarities(pair, found, wanted, tags, object, truth_object)
                 for mask in compress((found, wanted), dark):
                     np.logical_not(mask, out=mask)
@@ -94,7 +111,15 @@ def score_masks(pair: Match, object: str | None, truth_object: str | None) -> li
                 share = np.count_nonzero(wanted) / wanted.size
                 yield _mix_up(measures, share, *dark), measures
 
-    return _records(pair, measured(), Measures._fields)
+    return _records(pair, measured(), (*Measures._fields, "ssim"))
+
+
+def _as_mask(pixels: np.ndarray) -> np.ndarray:
+    mask = white_pixels(pixels)
+    may_be_chances = pixels.dtype.kind == "f" and np.nanmax(pixels, initial=0) <= 1
+    if not may_be_chances and is_picture(pixels):
+        raise InputError("it is a picture, not a mask: give the result first, and then its source")
+    return mask
 
 
 def _tagged_object(image: ImageFile) -> str | None:
@@ -152,7 +177,8 @@ def _records(pair: Match, pages: Iterator[tuple[str, Any]], fields: Sequence[str
             "page": page,
             "status": "ok" if measures else "error",
             "message": message,
-            **(measures._asdict() if measures else dict.fromkeys(fields)),
+            **dict.fromkeys(fields),
+            **(measures._asdict() if measures else {}),
         }
 
     try:
@@ -182,7 +208,7 @@ def _pages(
             found = convert(_read(ours, index))
         with _blaming(truth):
             wanted = convert(_read(theirs, index))
-        if found.shape != wanted.shape:
+        if found.shape[:2] != wanted.shape[:2]:
             own, other = (f"{mask.shape[1]} x {mask.shape[0]}" for mask in (found, wanted))
             which = "it" if count == 1 else f"page {index}"
             raise InputError(f"{predicted}: {which} is {own} pixels, but {truth} is {other}")

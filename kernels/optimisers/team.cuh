@@ -5,14 +5,14 @@
 constexpr int MOST_DIMENSIONS = 1000;
 
 // `Lanes` is 1 (up to 32 dimensions on the card) or WARP. With one lane, point[d] is gene d. With a
-// warp, point[k] is gene k * WARP + lane. On the host, `Dimensions` is MOST_DIMENSIONS.
+// warp, point[k] is gene k * WARP + lane.
+//
+// The host is told the dimensions at run time, and so is the card with -DANY_DIMENSIONS, which
+// compiles sooner and runs more slowly. `Dimensions` is then their limit, and there is one lane.
 template <class Gene, int Dimensions, int Lanes> struct Team {
     using Real = Gene;  // double or float
     static constexpr int LANES = Lanes, GENES = (Dimensions + LANES - 1) / LANES;  // In each lane.
-    static_assert((GENES <= 32 || !ON_CARD) && (LANES == 1 || LANES == WARP));
     using Point = Real[GENES];
-
-    FIXED(dimensions, Dimensions);
 
     __device__ static int lane() { return threadIdx.x % LANES; }
     __device__ static int gene(int k) { return k * LANES + lane(); }
@@ -36,23 +36,26 @@ template <class Gene, int Dimensions, int Lanes> struct Team {
     //   each_gene(load, visit)  calls visit(k, load(k)), but may load before earlier visits
     //   total(term, count)      the sum of term(k) over the team's first `count` genes
     //   Flags                   a bool for each of this lane's genes
-#ifdef ON_HOST
-    template <class Visit> void each_gene(Visit visit) const {
+#if defined(ON_HOST) || defined(ANY_DIMENSIONS)
+    static_assert(LANES == 1);
+    int dimensions;
+
+    template <class Visit> __device__ void each_gene(Visit visit) const {
         for (int k = 0, end = dimensions; k < end; ++k) visit(k);
     }
 
-    template <class Load, class Visit> void each_gene(Load load, Visit visit) const {
+    template <class Load, class Visit> __device__ void each_gene(Load load, Visit visit) const {
         each_gene([&](int k) { visit(k, load(k)); });
     }
 
-    template <class Term> static Real total(Term term, int count) {
+    template <class Term> __device__ static Real total(Term term, int count) {
         Point terms;
         for (int k = 0; k < count; ++k) terms[k] = term(k);
         return pairwise_sum(terms, count);
     }
 
     // In NumPy's order, so a built-in function has the bits of the same one written in NumPy.
-    static Real pairwise_sum(const Real *terms, int count) {
+    __device__ static Real pairwise_sum(const Real *terms, int count) {
         if (const int half = count / 16 * 8; count > 128)
             return pairwise_sum(terms, half) + pairwise_sum(terms + half, count - half);
         Real parts[8] = {};
@@ -66,10 +69,13 @@ template <class Gene, int Dimensions, int Lanes> struct Team {
 
     struct Flags {
         int flags[GENES];
-        void set(int k, bool value) { flags[k] = value; }
-        bool operator[](int k) const { return flags[k]; }
+        __device__ void set(int k, bool value) { flags[k] = value; }
+        __device__ bool operator[](int k) const { return flags[k]; }
     };
 #else
+    static_assert(GENES <= 32 && (LANES == 1 || LANES == WARP));
+    static constexpr int dimensions = Dimensions;
+
     __device__ static bool holds(int k) {
         return (k + 1) * LANES <= Dimensions || (k < GENES && gene(k) < Dimensions);
     }

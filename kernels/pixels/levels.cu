@@ -126,7 +126,8 @@ STAGE(quantise, Source, const __grid_constant__ Ignored ignored, Histogram *hist
 }
 
 STAGE(quantise_at_cuts, Source, const __grid_constant__ Ignored ignored, Histogram *histograms,
-      Range known, const __grid_constant__ Cuts cuts) {
+      Range known, const Cuts *given) {
+    const Cuts &cuts = *given;  // Too large for a parameter, beside the batch.
     Histogram &histogram = histograms[work.strip().slot];
     const LevelScale level(settle_range(known, histogram));
     const int count = cuts.moving(level.range);

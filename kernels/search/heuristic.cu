@@ -1,5 +1,6 @@
 // An optimiser's run over thresholds, a block for each slot. The card compiles it once for
-// each optimiser (see trials.cuh) and each -DCLASSES=2..16.
+// each optimiser (see trials.cuh) and each -DCLASSES=2..16. All larger numbers share one more,
+// with -DANY_DIMENSIONS.
 #include "../optimisers/drivers.cuh"
 #include "objective.cuh"
 
@@ -18,7 +19,7 @@ struct Scratch {
 
 // For two classes the peak is a long, nearly flat ridge. So scan the best pair's row, its column
 // and the patch around it, until it stays put. More classes are left to polish.cu.
-__device__ inline Found polish_pair(const Scorer &score, Candidate best, i64 evaluations) {
+__device__ inline Candidate polish_pair(const Scorer &score, Candidate best, i64 &evaluations) {
     for (int before = -1, round = 0; round < PAIR_ROUNDS && best.number != before; ++round) {
         before = best.number;
         const int s = before / LEVELS, t = before % LEVELS;
@@ -34,16 +35,19 @@ __device__ inline Found polish_pair(const Scorer &score, Candidate best, i64 eva
         best = block_best(best);
         evaluations += 2 * LEVELS + PATCH * PATCH;
     }
-    return {best.score, evaluations, {best.number}};
+    return best;
 }
 
 KERNEL(search, (LEVELS, 1), const Tables *all_tables, Found *all_found, Scratch scratch, Plan plan,
        Criterion criterion, int polish, [[maybe_unused]] int classes, int first, int last) {
-#ifdef ON_HOST
+#if defined(ON_HOST) || defined(ANY_DIMENSIONS)
     const Chains team{2 * (classes - 1)};
-    void *memory = nullptr;
 #else
     const Chains team{};
+#endif
+#ifdef ON_HOST
+    void *memory = nullptr;
+#else
     extern __shared__ uint4 shared[];
     void *memory = shared;
 #endif
@@ -78,10 +82,12 @@ KERNEL(search, (LEVELS, 1), const Tables *all_tables, Found *all_found, Scratch 
 
     Found &found = all_found[slot];
     const double score = population.fitness(population.leader());
-    const i64 evaluations = plan.population + i64(plan.generations) * plan.breeders;
+    i64 evaluations = plan.population + i64(plan.generations) * plan.breeders;
     if (pairs == 1 && polish) {
-        const Found polished = polish_pair(scorer, {score, best[0]}, evaluations);
-        if (threadIdx.x == 0) found = polished;
+        const Candidate polished = polish_pair(scorer, {score, best[0]}, evaluations);
+        if (threadIdx.x) return;
+        found.score = polished.score, found.pairs[0] = polished.number;
+        found.evaluations = evaluations;
         return;
     }
     for (int j = threadIdx.x / ABREAST; j < pairs; j += blockDim.x / ABREAST)

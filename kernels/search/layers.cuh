@@ -1,4 +1,4 @@
-// How the card fills a Programme. The host's way is in loops/search/exact.cpp.
+// How the card fills a Programme. The host's way is in loops/search/exact.h.
 #pragma once
 #include "programme.cuh"
 
@@ -56,9 +56,11 @@ struct Record {
 // Each group of inner states meets the states from its own first one on, in slices. A slice takes
 // every n-th of them, so the first slices already find nearly the best sums, and from then on
 // hardly a band needs its division.
-template <Criterion criterion> __device__ inline void add_layer(Programme &programme, int layer) {
+template <Criterion criterion>
+__device__ inline void add_layer(const Tables &tables, Programme &programme, int layer) {
     const int count = programme.count, groups = (count + GROUP - 1) / GROUP;
     double *sums = programme.above[layer];
+    [[maybe_unused]] const Scorer scorer(tables, criterion);
 
     // Group g has groups - g slices. The blocks share that triangle evenly, slice by slice.
     for (int slice = 0, group = blockIdx.x;; group += gridDim.x) {
@@ -86,6 +88,15 @@ template <Criterion criterion> __device__ inline void add_layer(Programme &progr
 #pragma unroll 4
         for (int i = 0; i < GROUP; ++i) {
             const Outer outer = outers[i];
+#ifdef ENTROPY
+#pragma unroll
+            for (int k = 0; k < PER_THREAD; ++k) {
+                const Moments band = outer.moments - records[k].moments;
+                if (band.pixels > 0 && ((places[i] - records[k].place) & NO_BORROW) == NO_BORROW)
+                    records[k].set(
+                        fmax(records[k].best, scorer.term(criterion, band) + outer.above));
+            }
+#else
             double pixels[PER_THREAD], spreads[PER_THREAD];
             bool promising[PER_THREAD], any = false;
 #pragma unroll
@@ -103,6 +114,7 @@ template <Criterion criterion> __device__ inline void add_layer(Programme &progr
             for (int k = 0; k < PER_THREAD; ++k)
                 if (promising[k])
                     records[k].set(fmax(records[k].best, spreads[k] / pixels[k] + outer.above));
+#endif
         }
 
         // Sums are never negative, so their bits are in order, and above those of -infinity.
@@ -114,8 +126,10 @@ template <Criterion criterion> __device__ inline void add_layer(Programme &progr
     }
 }
 
-KERNEL(add_class, (THREADS, 6), Programme *programmes, int layer, Criterion criterion) {
+KERNEL(add_class, (THREADS, 6), const Tables *tables, Programme *programmes, int layer,
+       Criterion criterion) {
     Programme &programme = programmes[blockIdx.y];
-    with_criterion(criterion,
-                   [&](auto known) { add_layer<decltype(known)::VALUE>(programme, layer); });
+    with_criterion(criterion, [&](auto known) {
+        add_layer<decltype(known)::VALUE>(tables[blockIdx.y], programme, layer);
+    });
 }

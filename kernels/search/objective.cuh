@@ -7,6 +7,28 @@
 #include "occupied.cuh"
 #include "score.cuh"
 
+// A step of an insertion sort without branches, which keeps the values in registers.
+__device__ inline void insert_after(int *sorted, int count, int value) {
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+        const int lower = min(sorted[i], value);
+        value = max(sorted[i], value);
+        sorted[i] = lower;
+    }
+    sorted[count] = value;
+}
+
+// From the top class down, as the dynamic programme adds them.
+__device__ inline double score_chain(const Scorer &scorer, const int *chain, int pairs) {
+    Moments cuts[MAX_CLASSES - 1];  // All loaded first, since no load moves ahead of a division.
+#pragma unroll
+    for (int j = 0; j < pairs; ++j) cuts[j] = scorer.moments(chain[j]);
+    double sum = scorer.term(scorer.whole() - cuts[pairs - 1]);
+#pragma unroll
+    for (int j = pairs - 1; j > 0; --j) sum += scorer.term(cuts[j] - cuts[j - 1]);
+    return sum + scorer.term(cuts[0]);
+}
+
 template <class T> struct ThresholdObjective : T {
     Scorer scorer;
     const Occupied &occupied;
@@ -55,36 +77,15 @@ template <class T> struct ThresholdObjective : T {
 #pragma unroll
         for (int axis = 0; axis < 2; ++axis)
 #pragma unroll
-            for (int j = 0; j < pairs(); ++j) {
-                // An insertion sort without branches, which keeps the ranks in registers.
-                int rank = point[axis * pairs() + j] * occupied.count[axis];
-#pragma unroll
-                for (int i = 0; i < j; ++i) {
-                    const int lower = min(ranks[axis][i], rank);
-                    rank = max(ranks[axis][i], rank);
-                    ranks[axis][i] = lower;
-                }
-                ranks[axis][j] = rank;
-            }
+            for (int j = 0; j < pairs(); ++j)
+                insert_after(ranks[axis], j, point[axis * pairs() + j] * occupied.count[axis]);
 #pragma unroll
         for (int j = 0; j < pairs(); ++j) chain[j] = occupied.pair(ranks[0][j], ranks[1][j]);
-    }
-
-    // From the top class down, as the dynamic programme adds them.
-    __device__ double score(const int *chain) const {
-        Moments
-            cuts[MAX_CLASSES - 1];  // All loaded first, since no load moves ahead of a division.
-#pragma unroll
-        for (int j = 0; j < pairs(); ++j) cuts[j] = scorer.moments(chain[j]);
-        double sum = scorer.term(scorer.whole() - cuts[pairs() - 1]);
-#pragma unroll
-        for (int j = pairs() - 1; j > 0; --j) sum += scorer.term(cuts[j] - cuts[j - 1]);
-        return sum + scorer.term(cuts[0]);
     }
 
     __device__ double operator()(const double *point) const {
         int chain[MAX_CLASSES - 1];
         decode(point, chain);
-        return score(chain);
+        return score_chain(scorer, chain, pairs());
     }
 };

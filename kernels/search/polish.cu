@@ -53,8 +53,7 @@ __device__ inline void fill(Layers &layers, const Scorer &scorer, int pairs) {
                 for (int outer = part; outer < CHOICES; outer += PARTS) {
                     const Moments band = layers.moments[~j & 1][outer] - moments;
                     if (band.pixels > 0 && encloses(layers.pairs[j + 1][outer], pair))
-                        best = max(best, spread(criterion, band) / band.pixels +
-                                             layers.above[j + 1][outer]);
+                        best = max(best, scorer.term(criterion, band) + layers.above[j + 1][outer]);
                 }
             }
             for (int distance = 1; distance < PARTS; distance *= 2)

@@ -5,8 +5,6 @@
 #include "criteria.cuh"
 #include "tables.cuh"
 
-constexpr double INVALID = -1.0;  // The score of a chain that leaves a class empty.
-
 // What a search leaves for kernels/search/solution.cu.
 struct Found {
     double score;
@@ -14,6 +12,9 @@ struct Found {
     int pairs[MAX_CLASSES];
 };
 
+#ifdef ENTROPY
+#include "entropy.cuh"
+#else
 struct Scorer {
     const Tables &tables;
     Criterion criterion;
@@ -36,9 +37,14 @@ struct Scorer {
                 mean * all_pixels - all_mean * pixels};
     }
 
+    // For a class that has pixels.
+    __device__ double term(Criterion kind, const Moments &part) const {
+        return spread(kind, part) / part.pixels;
+    }
+
     // An empty class spoils any sum that it is part of.
     __device__ double term(const Moments &part) const {
-        return part.pixels > 0 ? spread(criterion, part) / part.pixels : -INFINITY;
+        return part.pixels > 0 ? term(criterion, part) : -INFINITY;
     }
 
     // The two classes' centred sums differ only in sign.
@@ -48,3 +54,4 @@ struct Scorer {
         return both / (all_pixels - low.pixels) + both / low.pixels;
     }
 };
+#endif

@@ -1,5 +1,5 @@
 // Builds the tables in two launches, along m and then along g. A warp takes one line of 256 cells;
-// blockIdx.y is the slot. The host's way is in loops/search/search.cpp.
+// blockIdx.y is the slot. The host's way is in loops/search/variances.cpp.
 #include "../pixels/histogram.cuh"
 #include "tables.cuh"
 

@@ -18,6 +18,7 @@ struct alignas(32) Sums {
 
 struct Tables {
     Sums quadrant[LEVELS][LEVELS];  // [s][t]: over g <= s and m <= t.
+    double unit, power;             // Only in those of weights.cu.
 
     __device__ const Sums &whole() const { return quadrant[LEVELS - 1][LEVELS - 1]; }
     __device__ i64 pixels(int s, int t) const { return s < 0 || t < 0 ? 0 : quadrant[s][t].pixels; }

@@ -8,15 +8,15 @@ from gpuseg.bench import search
 from gpuseg.bench.harness import BenchSettings
 from gpuseg.compute.search import exact
 from gpuseg.errors import GpusegError
-from gpuseg.method.options import SEARCHES
+from gpuseg.optimisation.registry import OPTIMISERS
 
 QUICK = BenchSettings(device="cpu", quick=True)
 
 
-def test_every_search_gets_a_row():
+def test_every_optimiser_gets_a_row():
     tables = list(search.run(QUICK))
     assert all(table.rows and table.markdown() for table in tables)
-    assert set(SEARCHES) <= {row[0] for row in tables[-1].rows}
+    assert set(OPTIMISERS) == {row[0] for row in tables[-1].rows}
 
 
 def test_a_wrong_optimum_is_noticed(monkeypatch):

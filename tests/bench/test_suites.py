@@ -24,6 +24,7 @@ def no_data_sets(monkeypatch):
         ("scale", "| uint16"),
         ("vast", "| Dask"),
         ("search", "| pso"),
+        ("paper", "| gpuseg, CPU"),
         ("stages", "| slide_median"),
     ],
 )

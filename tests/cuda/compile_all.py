@@ -14,6 +14,7 @@ import gpuseg.cuda
 from gpuseg.compute.layouts import Unit
 from gpuseg.cuda import compiler, compilers
 from gpuseg.errors import DeviceError
+from gpuseg.method.options import Options
 from gpuseg.optimisation import FUNCTIONS
 from gpuseg.optimisation.registry import OPTIMISERS
 from gpuseg.optimisation.request import budget_for
@@ -29,7 +30,7 @@ def every_unit():
             yield from (value for value in names.values() if isinstance(value, Unit))
 
     from gpuseg.compute import levels
-    from gpuseg.compute.search import heuristic
+    from gpuseg.compute.search import exact, heuristic, runs, tables
     from gpuseg.cuda.functions import optimize
     from gpuseg.cuda.objects import labeller
     from gpuseg.cuda.pixels import draw, histogram
@@ -38,9 +39,11 @@ def every_unit():
         yield from (histogram.unit(window), draw.unit(window, True), draw.unit(window, False))
     yield from map(levels.unit, map(np.dtype, ("u1", "i4", "f2", "f4", "f8")), (1, 16, 0, 0, 0))
     yield from map(labeller.intensities_unit, map(np.dtype, ("u2", "f4")))
-    yield heuristic.unit("pso", 16)
+    yield from (heuristic.unit("pso", classes) for classes in (16, 32))
+    for unit in exact.UNIT, heuristic.POLISH, heuristic.unit("pso", 2), runs.unit("de"):
+        yield tables.variant(unit, Options(criterion="kapur"))
     for function, name in zip(itertools.cycle(FUNCTIONS), OPTIMISERS):
-        yield heuristic.unit(name, 2)
+        yield from (heuristic.unit(name, 2), runs.unit(name))
         yield optimize.unit(budget_for("sphere", dim=5, search=name))
         yield optimize.unit(budget_for(function, dim=40, search=name, precision="float32"))
     for precision in "float32", "float64":

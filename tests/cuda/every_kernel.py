@@ -53,6 +53,20 @@ def objects():
         np.testing.assert_equal(found.measurements, expected.measurements)
 
 
+def research():
+    grey = pictures.blobs((19, 37))
+    check([grey], criterion="kapur", verify=True, steps=1)
+    check([grey // 16], criterion="tsallis", classes=4, verify=True, steps=1)
+    check([grey], classes=32, particles=40, steps=1)
+    check([grey.astype(np.float32) / 7], threshold=(9.1, 11.3))
+    for asked in {"search": "de"}, {"search": "pso", "window": 3, "criterion": "cross-entropy"}:
+        found, expected = (
+            gpuseg.compare([grey // 8] * 2, classes=3, runs=2, evaluations=90, device=on, **asked)
+            for on in ("cuda", "cpu")
+        )
+        assert [run | {"ms": 0} for run in found] == [run | {"ms": 0} for run in expected]
+
+
 def wide_planes():
     """The kernels' inner paths check no bounds, and narrow planes never reach them."""
     for radius in test_wide_planes.PAGE_RADII:
@@ -64,6 +78,7 @@ def wide_planes():
 def main():
     decoders()
     objects()
+    research()
     wide_planes()
     greys = [pictures.blobs(shape) for shape in [(1, 1), (19, 37), (12, 48)]]
     planes = [*greys, *(Plane(grey, roi=grey != 60) for grey in greys[1:]), pictures.noise((9, 32))]

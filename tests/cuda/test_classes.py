@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpuseg import backend
-from gpuseg.method.options import CRITERIA
+from gpuseg.method.criteria import CRITERIA
 from gpuseg.method.planes import Drawing
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES
 from tests import pictures

@@ -7,7 +7,7 @@ from gpuseg.cuda import compiler, compilers
 from gpuseg.errors import DeviceError
 
 pytestmark = pytest.mark.gpu
-FIELDS = {"score": "d", "evaluations": "q", "pairs": "16i"}
+FIELDS = {"score": "d", "evaluations": "q", "pairs": "32i"}
 
 
 def build(checks):
@@ -16,13 +16,13 @@ def build(checks):
 
 
 def test_a_true_copy_compiles():
-    assert build(Layout("Found", **FIELDS).checks + constants(MAX_CLASSES=16))
+    assert build(Layout("Found", **FIELDS).checks + constants(MAX_CLASSES=32))
 
 
 @pytest.mark.parametrize(
     "checks",
     [
-        Layout("Found", evaluations="q", score="d", pairs="16i").checks,
+        Layout("Found", evaluations="q", score="d", pairs="32i").checks,
         Layout("Found", score="d", evaluations="q").checks,
         Layout("Found", **FIELDS | {"score": "f"}).checks,
         constants(MAX_CLASSES=15),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpuseg import backend
-from gpuseg.method.options import CRITERIA
+from gpuseg.method.criteria import CRITERIA
 from gpuseg.method.planes import Drawing, Plane
 from tests import pictures
 from tests.data import DATA, needs_data

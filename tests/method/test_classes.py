@@ -9,7 +9,8 @@ import pytest
 import gpuseg
 from gpuseg import backend
 from gpuseg.compute.search import exact
-from gpuseg.method.options import CRITERIA, Options
+from gpuseg.method.criteria import VARIANCES
+from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS, Drawing, Plane
 from gpuseg.method.results import summarise
 from tests import pictures, reference
@@ -48,7 +49,7 @@ def small_histogram(seed, largest):
     return counts
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("criterion", VARIANCES)
 @pytest.mark.parametrize("classes", [2, 3, 4, 5])
 def test_exact_search_equals_brute_force(device, classes, criterion):
     for seed, largest in enumerate([1, 1, 50, 50]):
@@ -90,7 +91,7 @@ def test_window_1_is_as_good_as_multi_otsu(device, name, classes):
     assert found.separability == pytest.approx(float(own) / image.var())
 
 
-@pytest.mark.parametrize("classes", [4, 16])
+@pytest.mark.parametrize("classes", [4, 16, 32])
 def test_the_partition_that_is_scored_is_the_one_written(device, classes):
     image = pictures.blobs((40, 53))
     found = gpuseg.segment(image, device=device, classes=classes)
@@ -163,8 +164,8 @@ def test_a_16_bit_ramp(device, classes):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"classes": 1}, "from 2 to 16"),
-        ({"classes": 17}, "from 2 to 16"),
+        ({"classes": 1}, "from 2 to 32"),
+        ({"classes": 33}, "from 2 to 32"),
         ({"classes": 3, "threshold": (5, 5)}, "take 2 threshold pairs, not 1"),
         ({"classes": 3, "threshold": [(5, 9), (6, 8)]}, "6,8 follows 5,9"),
         ({"topology": "star"}, "topology must be one of"),

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from skimage.filters import threshold_otsu
 
 import gpuseg
-from gpuseg.method.options import CRITERIA, Options
+from gpuseg.method.criteria import VARIANCES
+from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
 from gpuseg.method.results import summarise
 from gpuseg.system.limits import LIMITS
@@ -65,7 +66,7 @@ def test_strips_change_nothing(device, shape, seed, window, dtype, masked, budge
         assert_same(run(device, plane, window=window, budget=budget), whole)
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("criterion", VARIANCES)
 @settings(max_examples=12)
 @given(seed=seeds, spread=st.sampled_from([3, 6, 256]))
 def test_exact_equals_brute_force(device, criterion, seed, spread):
@@ -108,7 +109,7 @@ def test_separability_is_a_share_of_the_variance_of_the_means():
     assert result.separability == pytest.approx(by_class[result.labels].var() / means.var())
 
 
-@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("criterion", VARIANCES)
 def test_window_1_is_ordinary_otsu(device, criterion):
     for image in map(pictures.sample, pictures.SAMPLE_NAMES):
         labels = gpuseg.segment(image, device=device, window=1, criterion=criterion).labels

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from skimage import metrics
 
 from gpuseg.scoring import dibco
 from gpuseg.system.limits import LIMITS
@@ -171,6 +172,30 @@ def test_each_bad_pair_gets_a_line_and_the_rest_are_scored():
         "gpuseg: p/h.png: it is not a mask: it has more than two values, and none is 0",
     ]
     assert [record["f_measure"] for record in records] == [None] * 6 + [75, None]
+
+
+@pytest.mark.parametrize("render", ["grey", "labels", "mean", "color"])
+@pytest.mark.parametrize("name", pictures.SAMPLE_NAMES)
+def test_a_result_against_its_source_gets_psnr_and_ssim(name, render):
+    source = save("x.png", image := pictures.sample(name))
+    segment(source, "--classes", 5, "--render", "mean", "-o", "mean.png")
+    segment(source, "--classes", 5, "--render", render, "-o", "m.png")
+    (record,), result = score("m.png", source)
+    pair = image, pictures.read("mean.png")
+    expected = metrics.peak_signal_noise_ratio(*pair), metrics.structural_similarity(*pair)
+    assert (record["psnr"], record["ssim"]) == pytest.approx(expected)
+    assert record["f_measure"] is None and "SSIM" in result.stdout
+
+
+def test_a_picture_is_never_scored_as_a_mask():
+    segment(save("x.png", pictures.sample("camera.png")), "-o", "m.png")
+    assert "the result first" in score("x.png", "m.png", code=1)[1].stderr
+    assert "no result" in score("x.png", "x.png", code=1)[1].stderr
+
+
+def test_a_source_that_looks_like_a_mask_can_be_named():
+    (record,), _ = score(mask("m.png", TRUTH), save("soft.png", SOFT), "--source")
+    assert record["psnr"] > 40 and record["f_measure"] is None
 
 
 def test_wrong_usage():

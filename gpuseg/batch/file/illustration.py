@@ -7,11 +7,11 @@ import numpy as np
 from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.settings import Settings
-from gpuseg.compute.search import SUMS
-from gpuseg.compute.slots import TABLES
+from gpuseg.compute.search.tables import sum_terms, tabulated
 from gpuseg.cpu.queue import HostQueue
+from gpuseg.method.criteria import score_of
 from gpuseg.method.objects import ObjectTable
-from gpuseg.method.options import CRITERIA
+from gpuseg.method.options import Options
 from gpuseg.method.planes import Outputs, Plane
 from gpuseg.method.results import Details, Summary
 from gpuseg.reports.pictures import previews
@@ -60,12 +60,12 @@ class Pictures:
             sizes = previews.size_counts(found) if found and record["objects"] else ()
             self.thumbnails.append(previews.thumbnail(view, side)._replace(sizes=sizes))
         if settings.plot and details and self.plot is None:
-            surface = score_surface(details, record["criterion"]) if record["thresholds"] else None
+            surface = score_surface(details, settings.options) if record["thresholds"] else None
             picture, mask = view.reduced(previews.PLOT_SIDE)
             self.plot = previews.PlotData(record, self._pages, picture, mask, details, surface)
 
 
-def score_surface(details: Details, criterion: str) -> np.ndarray:
+def score_surface(details: Details, options: Options) -> np.ndarray:
     """Return the score at each threshold [s, t], or NaN where a class is empty.
 
     With more than two classes it is the best that moving one pair there gives, the others held.
@@ -73,18 +73,15 @@ def score_surface(details: Details, criterion: str) -> np.ndarray:
     surface = np.full((256, 256), np.nan)
     if not details.solution.pixels:
         return surface
-    queue, kind = HostQueue(), CRITERIA.index(criterion)
-    counts, tables = details.histogram.astype(np.int64), queue.arena.take(TABLES.size)
-    queue(SUMS, "sum_tables", (1, 1), 1, "PP", queue.put(counts), tables)
+    slots = tabulated(queue := HostQueue(), [details.histogram], options)
     found = [(max(cut.s, 0), max(cut.t, 0)) for cut in details.solution.cuts]
     chain = np.array([256 * s + t for s, t in found], np.int32)
     corners = [(0, 0), *found, (255, 255)]
     for moved in range(len(found)):
         (low_s, low_t), (high_s, high_t) = corners[moved], corners[moved + 2]
         s, t = np.mgrid[low_s : high_s + 1, low_t : high_t + 1]
-        chains, scores = np.tile(chain, (s.size, 1)), np.empty(s.shape)
+        chains = np.tile(chain, (s.size, 1))
         chains[:, moved] = (256 * s + t).ravel()
-        memory = tables, chains.ctypes.data, scores.ctypes.data
-        queue(SUMS, "score_chains", (1, 1), 1, "PPPiii", *memory, kind, len(found), s.size)
+        scores = sum_terms(queue, slots, chains, options).reshape(s.shape)
         surface[s, t] = np.fmax(surface[s, t], np.where(scores < 0, np.nan, scores))
-    return surface / float(details.solution.pixels) ** 3
+    return score_of(surface, details.solution.pixels, options.criterion, options.window)

@@ -8,8 +8,10 @@ from contextlib import contextmanager
 
 from gpuseg.compute.layouts import Layout, Unit
 from gpuseg.compute.queue import Launch, Queue
+from gpuseg.compute.search.tables import scored, variant
 from gpuseg.compute.slots import FOUND, SCAN_PARTS, TABLES, Slots
-from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
+from gpuseg.method.criteria import number_of
+from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.system.compiled import loops
 
 _PROGRAMME = Layout(
@@ -26,36 +28,40 @@ _SLOW_TERMS = 20_000_000
 
 
 def launches(queue: Queue, slots: Slots, used: int, options: Options) -> Iterator[Launch]:
-    bound = functools.partial(queue.bound, UNIT)
-    criterion, pairs = CRITERIA.index(options.criterion), options.classes - 1
+    unit, all_tables = variant(UNIT, options), scored(slots, options)
+    bound = functools.partial(queue.bound, unit)
+    criterion, pairs = number_of(options.criterion), options.classes - 1
     if pairs == 1:
         grid = SCAN_PARTS, used
-        yield bound("scan", grid, _PER_LEVEL, "PPi", slots.tables, slots.exact, criterion)
+        yield bound("scan", grid, _PER_LEVEL, "PPi", all_tables, slots.exact, criterion)
         return
 
     at_once = 1 if queue.is_host else min(slots.capacity, _SLOTS_AT_ONCE)
     programmes = slots.scratch("programmes", at_once * _PROGRAMME.size)
     for first in range(0, used, at_once):
         count = min(at_once, used - first)
-        tables, found = slots.tables + first * TABLES.size, slots.exact + first * FOUND.size
+        tables, found = all_tables + first * TABLES.size, slots.exact + first * FOUND.size
         rows, memory = (256, count), (tables, programmes)
         if queue.is_host:
-            yield functools.partial(_fill_on_host, *memory, pairs, criterion)
+            yield functools.partial(_fill_on_host, unit, *memory, pairs, criterion)
         else:
             yield bound("count_states", rows, _PER_LEVEL, "PP", *memory)
             yield bound("list_states", rows, _PER_LEVEL, "PPii", *memory, pairs, criterion)
             grid = queue.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR, count
             for layer in range(1, pairs):
-                yield bound("add_class", grid, _LAYER, "Pii", programmes, layer, criterion)
+                yield bound("add_class", grid, _LAYER, "PPii", *memory, layer, criterion)
         yield bound("read_chain", (1, count), _TRACE, "PPPii", *memory, found, pairs, criterion)
 
 
-def _fill_on_host(tables: int, programme: int, layers: int, criterion: int) -> None:
-    count = loops.list_states(tables, programme, layers, criterion)
+def _fill_on_host(unit: Unit, tables: int, programme: int, layers: int, criterion: int) -> None:
+    list_states, fill_layers = (
+        getattr(loops, " ".join([name, *unit.macros])) for name in ("list_states", "fill_layers")
+    )
+    count = list_states(tables, programme, layers, criterion)
     with _progress(count * (count + 1) // 2) as advance:
         for stop in range(count, 0, -_STATES_AT_ONCE):
             start = max(0, stop - _STATES_AT_ONCE)
-            loops.fill_layers(programme, layers, criterion, start, stop)
+            fill_layers(tables, programme, layers, criterion, start, stop)
             advance((stop - start) * (2 * count - start - stop + 1) // 2)
 
 

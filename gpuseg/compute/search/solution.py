@@ -2,10 +2,12 @@
 
 import functools
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 from gpuseg.compute.layouts import Layout, Unit, constants
 from gpuseg.compute.queue import Launch, Queue
+from gpuseg.compute.search.tables import WEIGHTS, scored
 from gpuseg.compute.slots import (
     CUT,
     CUTS,
@@ -16,7 +18,8 @@ from gpuseg.compute.slots import (
     Slots,
     packed_cuts,
 )
-from gpuseg.method.options import CRITERIA, MAX_CLASSES, Options
+from gpuseg.method.criteria import CRITERIA, number_of
+from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import constant_cut, given_thresholds
 from gpuseg.method.repairs.signs import LEAST_SPIKE
 from gpuseg.method.results import Cut, Solution
@@ -34,18 +37,18 @@ UNIT = Unit(
     checks="".join(each.checks for each in (_REQUEST, FOUND, CUT, SOLUTION))
     + constants(GIVEN=_GIVEN, EXACT=_EXACT, OPTIMISER=_OPTIMISER, CRITERIA=len(CRITERIA))
     + constants(LEAST_SPIKE=LEAST_SPIKE)
-    + constants(**{name.upper(): index for index, name in enumerate(CRITERIA)}),
+    + constants(**{name.upper().replace("-", "_"): index for index, name in enumerate(CRITERIA)}),
 )
 
 
-def conclude(
+def launches(
     queue: Queue,
     slots: Slots,
     used: int,
     options: Options,
     value_range: Pair | None,
     exact_parts: int,
-) -> Launch:
+) -> Iterator[Launch]:
     source, given = _EXACT if options.search == "exact" else _OPTIMISER, b""
     if pairs := given_thresholds(options, value_range):
         source, given = _GIVEN, b"".join([struct.pack("dd", *pair) for pair in pairs])
@@ -54,9 +57,12 @@ def conclude(
     flat_cut = constant_cut(options, value_range)
     cuts = packed_cuts(options, value_range)
     request = given, cuts, source, options.classes, exact_parts, flat_cut, options.prepares
-    criterion = CRITERIA.index(options.criterion)
+    criterion = number_of(options.criterion)
     values = *inputs, *outputs, *(value_range or MEASURED_RANGE), *request, criterion
-    return queue.bound(UNIT, "conclude", (1, used), 256, _LAYOUT, *values)
+    yield queue.bound(UNIT, "conclude", (1, used), 256, _LAYOUT, *values)
+    if options.is_entropic:
+        rescored = scored(slots, options), *outputs, options.classes, criterion
+        yield queue.bound(WEIGHTS, "rescore", (1, used), 32, "PPPii", *rescored)
 
 
 def unpack(answers: Any, classes: int) -> list[Solution]:

@@ -1,14 +1,17 @@
-"""The convergence plot of `gpuseg optimize`."""
+"""The convergence plots of `gpuseg optimize` and `gpuseg compare`."""
 
 import numpy as np
 
 from gpuseg.optimisation.result import Optimum
+from gpuseg.reports.comparison import Problems
 from gpuseg.reports.pictures.figures import save_figure
 from gpuseg.system.privacy import Gates
 
 FORMATS = ("png", "svg", "pdf")
 _MOST_POINTS = 1000
 _MOST_RUNS = 50
+MOST_PANELS = 100
+_MEAN_POINTS = 200
 
 
 def draw(found: Optimum, path: str, gates: Gates) -> None:
@@ -36,3 +39,34 @@ def draw(found: Optimum, path: str, gates: Gates) -> None:
     axes.grid(alpha=0.3)
     axes.legend()
     save_figure(figure, path, gates)
+
+
+def draw_means(problems: Problems, budget: int, path: str, gates: Gates) -> None:
+    """Plot each search's mean best score so far, in a panel for each image and class count."""
+    from matplotlib.figure import Figure
+
+    inputs, counts = ([*dict.fromkeys(own)] for own in zip(*problems, strict=True))
+    names = [*dict.fromkeys(name for own in problems.values() for name in own)]
+    figure = Figure(figsize=(3.8 * len(counts) + 1.5, 2.9 * len(inputs)), layout="constrained")
+    ticks, lines = np.linspace(1, budget, _MEAN_POINTS), {}
+    for (name, classes), searches in problems.items():
+        place = inputs.index(name) * len(counts) + counts.index(classes) + 1
+        axes = figure.add_subplot(len(inputs), len(counts), place)
+        for search, runs in searches.items():
+            if search != "exact":
+                curve = np.mean([_best_at(ticks, run["history"]) for run in runs], axis=0)
+                (lines[search],) = axes.plot(ticks, curve, color=f"C{names.index(search)}")
+        lines["optimum"] = axes.axhline(runs[0]["optimum"], color="black", ls=":", linewidth=1)
+        axes.set_title(f"{name}, {classes} classes", fontsize=10, parse_math=False)
+        axes.set(xlabel="evaluations", ylabel=f"mean best score ({runs[0]['criterion']})")
+        axes.ticklabel_format(useOffset=False)
+        axes.grid(alpha=0.3)
+    legend = figure.legend(lines.values(), [*lines], loc="outside right upper")
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    save_figure(figure, path, gates)
+
+
+def _best_at(ticks: np.ndarray, history: list[list[float]]) -> np.ndarray:
+    spent, bests = np.transpose(history)
+    return np.append(np.nan, bests)[spent.searchsorted(ticks, "right")]

@@ -1,7 +1,6 @@
 // How the host fills the exact search's Programme: from the last state back, so that a band's term
 // is worked out once for all the layers.
-#include "../spreading.h"
-
+#pragma once
 #include "../../kernels/search/occupied.cuh"
 #include "../../kernels/search/programme.cuh"
 
@@ -21,7 +20,8 @@ static int list_states(const Tables *tables, Programme *programme, int layers,
 
 // Raises `above[:][inner]` by the bands from that state to those from `first` to `end`.
 template <Criterion Kind>
-static void reach_out(Programme &programme, int layers, i64 inner, i64 first, i64 end) {
+static void reach_out(const Scorer scorer, Programme &programme, int layers, i64 inner, i64 first,
+                      i64 end) {
     const States &states = programme.states;
     const Moments own = states[inner].moments;
     const i64 own_t = states.pairs[inner] % LEVELS;
@@ -33,7 +33,7 @@ static void reach_out(Programme &programme, int layers, i64 inner, i64 first, i6
         // A later state has no smaller s, so it encloses an earlier one unless its t is smaller.
         for (int i = 0; i < count; ++i) {
             const Moments band = Moments{pixels[i], a[i], b[i]} - own;
-            const double term = spread(Kind, band) / band.pixels;
+            const double term = scorer.term(Kind, band);
             terms[i] = term + ((pairs[i] & (LEVELS - 1)) >= own_t ? 0.0 : -INFINITY);
         }
         // `max` passes over a NaN on its right.
@@ -56,12 +56,13 @@ static void reach_out(Programme &programme, int layers, i64 inner, i64 first, i6
 }
 
 // Settles the states from `start` to `stop`, when all beyond them are settled.
-static void fill_layers(Programme *programme, int layers, Criterion criterion, i64 start,
-                        i64 stop) {
+static void fill_layers(const Tables *tables, Programme *programme, int layers, Criterion criterion,
+                        i64 start, i64 stop) {
+    const Scorer scorer(*tables, criterion);
     const i64 count = programme->count;
     auto reach = [&](i64 inner, i64 first, i64 end) {
         with_criterion(criterion, [&](auto known) {
-            reach_out<decltype(known)::VALUE>(*programme, layers, inner, first, end);
+            reach_out<decltype(known)::VALUE>(scorer, *programme, layers, inner, first, end);
         });
     };
     // The states beyond `stop` are settled, so threads can share them. The rest go in order.
@@ -74,5 +75,5 @@ static void fill_layers(Programme *programme, int layers, Criterion criterion, i
     });
 }
 
-EXPORT(list_states, list_states);
-EXPORT(fill_layers, fill_layers);
+static const bool exports_the_programme = export_loop<list_states>("list_states" VARIANT) &&
+                                          export_loop<fill_layers>("fill_layers" VARIANT);

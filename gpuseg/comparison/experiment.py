@@ -1,0 +1,102 @@
+"""Runs every search on a batch of pictures."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuseg.comparison.own import OwnSearch, Run
+from gpuseg.comparison.pictures import Picture
+from gpuseg.compute.layouts import Unit
+from gpuseg.compute.queue import Queue
+from gpuseg.compute.search import exact, runs, solution, tables
+from gpuseg.compute.slots import SCAN_PARTS, SOLUTION
+from gpuseg.cpu.queue import HostQueue
+from gpuseg.errors import UsageError
+from gpuseg.method.options import Options
+from gpuseg.method.planes import OWN_LEVELS
+from gpuseg.optimisation.registry import OPTIMISERS
+from gpuseg.system.parallel import in_parallel
+
+Search = str | OwnSearch
+
+
+class Optimum(NamedTuple):
+    total: float  # The sum of its terms.
+    run: Run
+
+
+def units(searches: Sequence[Search], options: Options) -> list[Unit]:
+    """List all that the card must compile."""
+    named = [runs.unit(each) for each in searches if isinstance(each, str) and each in OPTIMISERS]
+    found = [tables.variant(unit, options) for unit in (exact.UNIT, *named)]
+    return found + [tables.WEIGHTS] * options.is_entropic
+
+
+class Experiment:
+    """Some pictures, whose tables lie on a device."""
+
+    def __init__(self, queue: Queue, pictures: Sequence[Picture], options: Options) -> None:
+        self._queue, self._pictures = queue, pictures
+        self._slots = tables.tabulated(queue, [each.histogram for each in pictures], options)
+        self._bounds = np.array([each.bounds for each in pictures])
+
+    def optima(self, options: Options) -> list[Optimum]:
+        """Run the exact search on each picture."""
+        options, used = replace(options, search="exact"), len(self._pictures)
+        where, parts = (self._queue, self._slots, used), SCAN_PARTS if options.classes == 2 else 1
+        launches = [
+            *exact.launches(*where, options),
+            *solution.launches(*where, options, OWN_LEVELS, parts),
+        ]
+        self._queue.wait()
+        started = time.perf_counter()
+        for launch in launches:
+            launch()
+        self._queue.wait()
+        ms, found = (time.perf_counter() - started) * 1e3 / used, []
+        answers = self._slots.host_solutions[: used * SOLUTION.size]
+        for own in solution.unpack(answers, options.classes):
+            chain = np.array([256 * cut.s + cut.t for cut in own.cuts])
+            run = Run(chain, np.array([own.evaluations]), np.array([own.score]), ms)
+            found.append(Optimum(own.optimum, run))
+        return found
+
+    def optimised(self, settings: Sequence[Options], count: int) -> Iterator[list[list[Run]]]:
+        """Yield for each of the settings `count` runs on each picture.
+
+        The card takes all pictures in one launch, and the host gives each to a thread.
+        """
+        queue, used = self._queue, len(self._pictures)
+        step, each = (1, in_parallel) if queue.is_host else (used, map)
+
+        def run(task: tuple[Options, int]) -> list[list[Run]]:
+            options, first = task
+            bounds, plan = self._bounds[first : first + step], options.plan
+            found = runs.run(queue, self._slots, first, bounds, options, count)
+            spent = plan.population + plan.breeders * np.arange(plan.generations + 1)
+            return [
+                [Run(chain, spent, trace, found.ms) for chain, trace in zip(*own, strict=True)]
+                for own in zip(found.chains, found.traces, strict=True)
+            ]
+
+        tasks = [(options, first) for options in settings for first in range(0, used, step)]
+        by_picture: list[list[Run]] = []
+        for part in each(run, tasks):  # type: ignore[operator]
+            if len(by_picture := by_picture + part) == used:
+                yield by_picture
+                by_picture = []
+
+
+def own_runs(search: OwnSearch, picture: Picture, options: Options, count: int) -> list[Run | str]:
+    """Run a user's optimiser on the host. In place of a run that fails stands the reason."""
+    slots = tables.tabulated(HostQueue(), [picture.histogram], options)
+    found: list[Run | str] = []
+    for seed in range(options.seed, options.seed + count):
+        try:
+            found.append(search.run(picture, slots, options, seed))
+        except UsageError as error:
+            found.append(str(error))
+    return found
