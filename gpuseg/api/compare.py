@@ -65,7 +65,7 @@ def planned(classes: Any, search: Any, runs: int, history: bool, **shared: Any) 
     options = Options(search="exact", **shared)
     runs = int(Whole(1, _MOST_RUNS).check("runs", runs))
     DECLARED["seed"].kind.check("the last run's seed", options.seed + runs - 1)
-    counts = [DECLARED["classes"].kind.check("classes", each) for each in _listed(classes)]
+    counts: list[Any] = [DECLARED["classes"].kind.check("classes", each) for each in _listed(classes)]
     searches: dict[str, Search] = {}
     for each in map(_search_of, _listed(comparison.SEARCHES if search is None else search)):
         name = each if isinstance(each, str) else each.name
@@ -74,7 +74,7 @@ def planned(classes: Any, search: Any, runs: int, history: bool, **shared: Any) 
         searches[name] = each
     if not (counts and searches):
         raise UsageError("there must be at least one number of classes, and one search")
-    return Study(options, [*dict.fromkeys(counts)], searches, runs, history)  # type: ignore[arg-type]
+    return Study(options, [*dict.fromkeys(counts)], searches, runs, history)
 
 
 def sources_of(images: Any) -> list[Source]:
@@ -112,7 +112,7 @@ def _plane(image: Any) -> Plane:
             if (pages := len(opened.pages)) != 1:
                 raise InputError(f"it has {pages} pages or channels, and compare takes only one")
             return plane_of(opened.read(0))
-    shape = getattr(image, "shape", ())
+    shape: Any = getattr(image, "shape", ())
     axis = -1 if len(shape) == 3 and shape[-1] in (3, 4) else None
     planes, _, _ = find_planes(image, None, axis, None, Options())
     if len(planes) != 1 or not isinstance(planes[0].pixels, np.ndarray):

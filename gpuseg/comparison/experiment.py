@@ -84,7 +84,7 @@ class Experiment:
 
         tasks = [(options, first) for options in settings for first in range(0, used, step)]
         by_picture: list[list[Run]] = []
-        for part in each(run, tasks):  # type: ignore[operator]
+        for part in each(run, tasks):
             if len(by_picture := by_picture + part) == used:
                 yield by_picture
                 by_picture = []

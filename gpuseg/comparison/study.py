@@ -152,9 +152,9 @@ class Study:
             tasks += [(pictures[at], distinct[i : i + step]) for i in range(0, len(distinct), step)]
         measures = (own for part in in_parallel(_fidelities, tasks) for own in part)
         measured = {}
-        for key, (thresholds, inverse) in places.items():
+        for key, (thresholds, order) in places.items():
             rows = [*zip(thresholds, islice(measures, len(thresholds)), strict=True)]
-            measured[key] = dict(zip(chains[key], map(rows.__getitem__, inverse), strict=True))
+            measured[key] = dict(zip(chains[key], map(rows.__getitem__, order), strict=True))
             self._advance(len(self.searches))
         return measured
 

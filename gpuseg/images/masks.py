@@ -47,8 +47,11 @@ def is_picture(pixels: np.ndarray) -> bool:
     if steps < max(_FEWEST_STEPS, np.count_nonzero(beside) / 8):
         return False
     shades = (values / 2 - low / 2) / (high / 2 - low / 2)
-    is_soft = 2 * np.count_nonzero(shades >= _NEAR_WHITE / 255) > np.count_nonzero(shades > 0.5)
-    return not is_soft or bool(np.mean(abs(shades - 0.5) < 0.25) > 0.1)
+    # A soft mask's shades crowd at both ends. Thin strokes may not, but then the ground is pure.
+    light, dark = shades[shades > 0.5], shades[shades <= 0.5]
+    is_light_crowded = np.mean(light >= _NEAR_WHITE / 255) > 0.5
+    is_dark_crowded = np.mean(dark <= 1 - _NEAR_WHITE / 255) > 0.5 or np.mean(light == 1) > 0.5
+    return not (is_light_crowded and is_dark_crowded and np.mean(abs(shades - 0.5) < 0.25) < 0.1)
 
 
 def _one_value_each(pixels: np.ndarray) -> np.ndarray:

@@ -30,7 +30,9 @@ def from_script(path: str, **given: Any) -> Problem:
     defined = definitions(path)
     if not callable(defined.get("objective")):
         raise UsageError(f"{path} must define objective(x), from shape (n, dim) to (n,)")
-    found = {name: defined.get(name) if value is None else value for name, value in given.items()}
+    found: dict[str, Any] = {
+        name: defined.get(name) if value is None else value for name, value in given.items()
+    }
     if found["bounds"] is None:
         raise UsageError(f"{path} needs a line such as bounds = [(-5, 5), (0, 1)]")
     found["function"] = defined["objective"]
