@@ -41,7 +41,7 @@ def as_pages(found: Sequence[Input], output: str) -> list[Input]:
 @contextmanager
 def joined_pdf(name: str, settings: Settings, gates: Gates, record: Take) -> Iterator[Take]:
     """Write the book only if it is whole, or goes to a pipe. Then hand the results to `record`."""
-    from gpuseg.images.formats.pdf.write import Book
+    from gpuseg.images.formats.pdf.book import Book
 
     book, results = Book(SOFTWARE), list[FileResult]()
 
@@ -53,7 +53,7 @@ def joined_pdf(name: str, settings: Settings, gates: Gates, record: Take) -> Ite
 
     try:
         yield add
-        if not len(book):
+        if not book:
             raise OutputError(f"no page was made, so {name} is not written")
         if failures := sum(each.records[0]["status"] == "error" for each in results):
             lack = f"it lacks the {failures} input{'s' * (failures > 1)} that failed"
@@ -71,6 +71,7 @@ def joined_pdf(name: str, settings: Settings, gates: Gates, record: Take) -> Ite
         results = [_unwritten(each, name, settings) for each in results]
         raise
     finally:
+        book.close()
         for finished in results:
             record(finished)
 

@@ -87,7 +87,8 @@ class _Opened:
         self.source = source
         weakref.finalize(self, source.close)
         source.select()
-        self.pages = source.pages()
+        infos = source.image.pages
+        self.pages = {at: page for at, page in source.pages().items() if not infos[at].kept}
 
 
 class _Listed(Page):

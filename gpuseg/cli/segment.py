@@ -25,7 +25,7 @@ from gpuseg.system.special import is_null_device, is_special, same_path
 _EXAMPLES = """\b
 Presets:
   document  any scanned page, as black ink on white
-  print     modern print, forms and receipts; keeps more faint marks
+  print     the same as document
   cells     bright cells on a dark ground
   nuclei    like cells, and splits those that touch
   tissue    the stained tissue on a slide
@@ -108,6 +108,8 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
         help="Bits per pixel of a two-class mask. Default: 1.")
 @output("--compression", type=click.Choice(TIFF_COMPRESSIONS), metavar="NAME",
         help=f"For TIFF: {', '.join(TIFF_COMPRESSIONS)}. ImageJ needs none for a 1-bit mask.")
+@output("--keep-pictures/--no-keep-pictures", default=True,
+        help="In a PDF of pages, leave plates and photographs as they are. Default: on.")
 @flags_of("output", output)
 @output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
 @pictures("--overlay", is_flag=True,
@@ -183,6 +185,9 @@ def _settings(given: dict[str, Any]) -> Settings:
         "draws_objects": given["render"] == "objects",
     }
     options = _fill(Options, given | implied)
+    is_book = format == "pdf" and options.rules.reads_ink and options.may_enlarge
+    if is_book and given["scale"] is None:
+        options = dataclasses.replace(options, scale="auto")
     return _fill(
         Settings, given | {"options": options, "format": format, "measures_as_csv": in_csv}
     )

@@ -60,11 +60,9 @@ class Study:
 
     def run(self, sources: Sequence[Source], device: str, progress: Callable[[float], Any]) -> None:
         """Do all runs, and tell `progress` the share that is done."""
-        evaluations = (
-            len(sources) * len(self._settings) * self.runs * (self.options.evaluations or 0)
-        )
-        is_small = evaluations * _EVALUATION_SECONDS < GPU_START_SECONDS * compiled.threads
-        is_small &= device == "auto" and self.options.window == 1
+        each = sum(options.plan.evaluations for options in self._settings.values())
+        seconds = len(sources) * self.runs * each * _EVALUATION_SECONDS / compiled.threads
+        is_small = device == "auto" and self.options.window == 1 and seconds < GPU_START_SECONDS
         backend = backends.choose("cpu" if is_small else device, Options.window)
         self.device = TOO_SMALL if is_small else backend.description
         self._progress, self._done, self._said = progress, 0.0, set[str]()

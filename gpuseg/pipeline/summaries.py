@@ -33,6 +33,7 @@ def of_answer(
     answer: Answer, solution: Solution, options: Options, area: int, page_area: int
 ) -> Summary:
     """Sum up an answer for `area` pixels, with what preparation found and clean-up dropped."""
+    area, page_area = area * options.factor**2, page_area * options.factor**2
     parameters, lost, summary = answer.parameters, answer.lost, summarise(solution, options, area)
     if options.alpha_colour is not None and summary.status == "ok":
         summary = noting(summary, _ALPHA_IS_IMAGE)
@@ -43,6 +44,7 @@ def of_answer(
     changes: dict[str, Any] = {"preparation": preparation.describe(parameters, options, page_area)}
     if parameters:
         changes["range"] = parameters.range
+        changes["left_out"] = summary.left_out // options.factor**2
         if summary.status == "constant" and parameters.flat_value is None and solution.pixels:
             others = (note for note in summary.notes if note.code != Code.CONSTANT)
             changes["notes"] = in_order(_NOTHING_STANDS_OUT, *others)

@@ -32,7 +32,8 @@ def unit(search: str, classes: int) -> Unit:
     return Unit("search/heuristic", (*OPTIMISERS[search].macros, *shape), _CHECKS)
 
 
-POLISH = Unit("search/polish")
+POLISH = Unit("search/polish", checks=constants(CLASSES=_MOST_UNROLLED))
+LONG_POLISH = Unit("search/polish", (f"CLASSES={MAX_CLASSES}",))
 _SEARCH_LAYOUT = f"PP{_SCRATCH.codes}{PLAN.codes}iiiii"
 _SEARCH_THREADS, _POLISH_THREADS = 256, 512
 LAUNCH_STEPS = 1024  # A display's watchdog ends a launch that takes seconds.
@@ -55,9 +56,8 @@ def launches(queue: Queue, slots: Slots, used: int, options: Options) -> Iterato
         )
     if polish and classes > 2:
         values = *memory, classes, criterion
-        yield queue.bound(
-            variant(POLISH, options), "polish", grid, _POLISH_THREADS, "PPii", *values
-        )
+        code = variant(POLISH if classes <= _MOST_UNROLLED else LONG_POLISH, options)
+        yield queue.bound(code, "polish", grid, _POLISH_THREADS, "PPii", *values)
 
 
 def _trace_memory(slots: Slots, plan: Plan, classes: int) -> tuple[int, int]:

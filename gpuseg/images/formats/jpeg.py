@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.colour import cmyk_to_rgb, invert
-from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, more_images, pixel_shape
+from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, Jpeg, more_images, pixel_shape
 from gpuseg.images.exif import EXIF_PREFIX, read_exif, upright
 from gpuseg.images.formats.tiff.tags import RESOLUTION_UNITS, Directory
 from gpuseg.images.metadata import Metadata, stated_resolution
@@ -20,7 +20,7 @@ from gpuseg.method.planes import Encoded
 
 _SEGMENT_START = struct.Struct(">BBH")
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_HUFFMAN_SEQUENTIAL = (0xC0, 0xC1)
+HUFFMAN_SEQUENTIAL = (0xC0, 0xC1)
 _PROGRESSIVE, _LOSSLESS = 0xC2, 0xC3
 _START_OF_SCAN, _JFIF, _EXIF, _MULTI_PICTURE = 0xDA, 0xE0, 0xE1, 0xE2
 _PICTURE_COUNT = 0xB001
@@ -74,7 +74,7 @@ class JpegDecoder(Decoder):
         dtype = UINT8 if self._bits <= 8 else UINT16
         samples = min(self._components, 3)
         is_usual = self._bits == 8 and self._components < 4
-        self.reads_reduced = is_usual and self._process in (*_HUFFMAN_SEQUENTIAL, _PROGRESSIVE)
+        self.reads_reduced = is_usual and self._process in (*HUFFMAN_SEQUENTIAL, _PROGRESSIVE)
         self.pages = (self.admit(self._width, self._height, dtype, samples, self._orientation),)
 
     def _segments(self) -> Iterator[tuple[int, int, int]]:
@@ -121,6 +121,12 @@ class JpegDecoder(Decoder):
         scan = read_scan(self.source, self._segments(), self._orientation, has_previews, allocate)
         return scan or self.read(index, allocate, keep_colour)
 
+    def as_jpeg(self, index: int) -> Jpeg | None:
+        if not self.reads_reduced:
+            return None
+        size = self._width, self._height
+        return Jpeg(self.source.read_all(), size, self._components, self._orientation)
+
     def _read_checked(self) -> bytes | bytearray:
         data = self.source.read_all()
         if not data.endswith(_END_OF_IMAGE) and data.find(_END_OF_IMAGE, self._scan_start) < 0:
@@ -137,7 +143,7 @@ class JpegDecoder(Decoder):
             samples, space = (3, "RGB") if keep_colour else (1, "GRAYSCALE")
         pixels = allocate(pixel_shape(self._height, self._width, samples), self.pages[0].dtype)
         imagecodecs.jpeg8_decode(data, outcolorspace=space, out=pixels)
-        if pixels.item(-1) == 1 << self._bits - 1 and self._process in _HUFFMAN_SEQUENTIAL:
+        if pixels.item(-1) == 1 << self._bits - 1 and self._process in HUFFMAN_SEQUENTIAL:
             self._check_scan_is_whole(data, space, pixels)
         if samples == 4:
             maximum = (1 << self._bits) - 1
@@ -146,10 +152,14 @@ class JpegDecoder(Decoder):
         return upright(pixels, self._orientation)
 
     def read_reduced(self, index: int, side: int) -> np.ndarray:
-        from PIL import Image  # Its libjpeg can be asked to scale, and that of imagecodecs cannot.
+        from gpuseg.images.formats.jpeg_scan import block_means
 
         longer, mode = max(self._width, self._height), "L" if self._components == 1 else "RGB"
         scale = next((each for each in (8, 4, 2) if longer >= each * side), 1)
+        if scale == 8 and (means := block_means(self.source, self._segments())) is not None:
+            return upright(means, self._orientation)
+        from PIL import Image  # Its libjpeg can be asked to scale, and that of imagecodecs cannot.
+
         size = -(-self._width // scale), -(-self._height // scale)
         try:
             image = Image.frombytes(mode, size, self.source.read_all(), "jpeg", mode, "", scale, 0)
