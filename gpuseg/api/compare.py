@@ -65,7 +65,9 @@ def planned(classes: Any, search: Any, runs: int, history: bool, **shared: Any) 
     options = Options(search="exact", **shared)
     runs = int(Whole(1, _MOST_RUNS).check("runs", runs))
     DECLARED["seed"].kind.check("the last run's seed", options.seed + runs - 1)
-    counts: list[Any] = [DECLARED["classes"].kind.check("classes", each) for each in _listed(classes)]
+    counts: list[Any] = [
+        DECLARED["classes"].kind.check("classes", each) for each in _listed(classes)
+    ]
     searches: dict[str, Search] = {}
     for each in map(_search_of, _listed(comparison.SEARCHES if search is None else search)):
         name = each if isinstance(each, str) else each.name

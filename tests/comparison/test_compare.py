@@ -90,7 +90,11 @@ def test_a_seed_repeats_its_run_whatever_is_launched_with_it(device, monkeypatch
     ],
 )
 def test_both_devices_give_the_same_records(options):
-    found, expected = (compare(device=on, evaluations=130, **options) for on in ("cuda", "cpu"))
+    images = [image[::3, ::3] for image in SMALL]
+    found, expected = (
+        compare(images, device=on, evaluations=130, **options) for on in ("cuda", "cpu")
+    )
+    assert all(run["status"] == "ok" for run in found)
     assert timeless(found) == timeless(expected)
 
 

@@ -104,6 +104,13 @@ def test_the_partition_that_is_scored_is_the_one_written(device, classes):
     assert found.score == pytest.approx(float(score), rel=1e-12)
 
 
+def test_the_most_thresholds_are_met_exactly(device):
+    image = pictures.noise((40, 53)) * np.float32(1.37)
+    cuts = np.linspace(5, 340, 31)
+    found = gpuseg.segment(image, device=device, classes=32, window=1, threshold=cuts.tolist())
+    np.testing.assert_array_equal(found.labels, cuts.searchsorted(image))
+
+
 def test_drawings(device):
     plane = Plane(STEPS + np.arange(6, dtype=np.uint8)[:, None], roi=np.ones(STEPS.shape, bool))
     plane.roi[:, 0] = False

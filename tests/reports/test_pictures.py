@@ -117,7 +117,7 @@ def test_colour_stays_colour(name):
     assert rgb("x_seg_overlay.png")[9, 55] == pytest.approx([200, 100, 50], abs=3)
 
 
-@pytest.mark.parametrize("classes", [2, 16])
+@pytest.mark.parametrize("classes", [2, 16, 32])
 @pytest.mark.parametrize("width", [1, 2, 4100])
 def test_a_palette_shows_what_rgb_does_to_within_one_grey(classes, width):
     pixels = np.random.default_rng(0).integers(0, 256, (300, width), "u1")
