@@ -82,6 +82,9 @@ class Experiment:
                 for own in zip(found.chains, found.traces, strict=True)
             ]
 
+        if not queue.is_host:  # A kernel's first launch loads it, which is not to be timed.
+            for options in {options.search: options for options in settings}.values():
+                run((replace(options, evaluations=options.particles), 0))
         tasks = [(options, first) for options in settings for first in range(0, used, step)]
         by_picture: list[list[Run]] = []
         for part in each(run, tasks):
