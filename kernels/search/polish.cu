@@ -5,6 +5,10 @@
 #include "chain.cuh"
 #include "occupied.cuh"
 
+#ifndef CLASSES  // The most that it has room for. Shared memory is taken from the cache.
+#define CLASSES 16
+#endif
+
 constexpr int CHOICES = 128;
 constexpr int PARTS = ON_CARD ? 4 : 1;  // Threads that share an inner choice.
 constexpr int THREADS = CHOICES * PARTS;
@@ -33,8 +37,8 @@ __device__ inline int offer(Move move, const int *corners, int classes, int own,
 }
 
 struct Layers {
-    u16 pairs[MAX_CLASSES - 1][CHOICES];
-    double above[MAX_CLASSES - 1][CHOICES];
+    u16 pairs[CLASSES - 1][CHOICES];
+    double above[CLASSES - 1][CHOICES];
     Moments moments[2][CHOICES];  // Of the layer being filled, and of the one above it.
 };
 
@@ -53,8 +57,7 @@ __device__ inline void fill(Layers &layers, const Scorer &scorer, int pairs) {
                 for (int outer = part; outer < CHOICES; outer += PARTS) {
                     const Moments band = layers.moments[~j & 1][outer] - moments;
                     if (band.pixels > 0 && encloses(layers.pairs[j + 1][outer], pair))
-                        best = max(best, spread(criterion, band) / band.pixels +
-                                             layers.above[j + 1][outer]);
+                        best = max(best, scorer.term(criterion, band) + layers.above[j + 1][outer]);
                 }
             }
             for (int distance = 1; distance < PARTS; distance *= 2)

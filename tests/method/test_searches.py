@@ -160,6 +160,6 @@ def test_a_long_search_in_several_launches_ends_as_in_one(device, search, monkey
         return found.thresholds, found.evaluations
 
     whole = searched(0)
-    monkeypatch.setattr("gpuseg.compute.search.heuristic._LAUNCH_STEPS", 4)
+    monkeypatch.setattr("gpuseg.compute.search.heuristic.LAUNCH_STEPS", 4)
     assert searched(1) != whole  # Other options also make the launches anew.
     assert searched(0) == whole
