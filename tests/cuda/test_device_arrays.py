@@ -153,7 +153,8 @@ def test_threads_and_forks_end_quietly():
     script = """
 import os, sys, threading, numpy, gpuseg
 image = numpy.arange(4096).reshape(64, 64)
-thread = threading.Thread(target=lambda: print(gpuseg.segment(image).device, flush=True))
+on_gpu = lambda: print(gpuseg.segment(image, device="cuda").device, flush=True)
+thread = threading.Thread(target=on_gpu)
 thread.start()
 thread.join()
 if not os.fork():
@@ -172,12 +173,12 @@ def test_a_last_axis_of_one():
 
 
 @pytest.mark.parametrize("options", [{}, {"ignore": [7, -1e9]}, {"preset": "cells"}], ids=str)
-def test_warnings_need_no_copy_on_the_host(options):
+def test_repairs_need_no_copy_on_the_host(options):
     image = pictures.blobs((150, 140)).astype("i2") + 1000
     image[:50, :60] = -3024
     array = OnDevice(image, lambda a: a.T[::-1])
     message = gpuseg.segment(array, **options).message
-    assert "--ignore -3024" in message
+    assert "-3024 is a fill" in message
     assert message == gpuseg.segment(array.host, device="cpu", **options).message
 
 

@@ -119,7 +119,6 @@ class mem_alloc:
     guards = {}  # noqa: RUF012
 
     def __init__(self, size):
-        self._address = None
         _need_context()
         if not 0 < size <= mem_get_info()[0]:
             raise MemoryError("cuMemAlloc failed: out of memory")
@@ -128,16 +127,21 @@ class mem_alloc:
         self._address = self._bytes.ctypes.data + skip
         _allocated[self._address] = size
         self.guards[self._address] = self._bytes[skip + size :]
+        # Like PyCUDA's, it is freed only once it is gone for good, which `__del__` cannot tell.
+        self._token = np.empty(0)
+        self._release = weakref.finalize(self._token, self._forget, self._address)
+        self._release.atexit = False
 
     def __int__(self):
         return self._address
 
-    def free(self, allocated=_allocated):
-        allocated.pop(self._address, None)
-        self.guards.pop(self._address, None)
-        self._address = None
+    @classmethod
+    def _forget(cls, address):
+        del _allocated[address], cls.guards[address]
 
-    __del__ = free
+    def free(self):
+        self._release()
+        self._address = None
 
 
 pagelocked_empty = np.empty
