@@ -6,9 +6,10 @@ import numpy as np
 
 from gpuseg.api import pillow
 from gpuseg.errors import InputError, UsageError
-from gpuseg.method.options import Options, check_axes
+from gpuseg.method.options import CHANNEL_NAMES, Options, check_axes
 from gpuseg.method.planes import Array, DeviceArray, Plane, channel_index
-from gpuseg.pipeline.scenes import entries
+from gpuseg.method.values import Whole
+from gpuseg.pipeline.scenes import HeldPage, entries
 
 _BYTE = np.dtype(np.uint8)
 
@@ -78,6 +79,8 @@ def find_planes(
     source: Any, axes: str | None, channel_axis: int | None, roi: Any, options: Options
 ) -> tuple[list[Plane], tuple[int, ...], bool]:
     """Return the planes, their shape together, and whether a last axis of 1 was set aside."""
+    if isinstance(options.channel, str):  # An array has no names of its own.
+        Whole(0, 0, CHANNEL_NAMES).check("channel", options.channel)
     is_picture = not hasattr(source, "shape") and pillow.holds_images(source)
     if axes is not None and (is_picture or channel_axis is not None):
         raise UsageError("axes is for an array, in place of channel_axis")
@@ -168,3 +171,15 @@ def _as_roi(source: Any, shape: tuple[int, ...], image: Array) -> Array:
     if roi.dtype.itemsize != 1 or isinstance(image, np.ndarray):
         raise UsageError("a roi on the GPU must be bool or uint8, and its image on the GPU too")
     return roi
+
+
+def label_pages(name: str, source: Any, shape: tuple[int, ...]) -> list[HeldPage]:
+    """Return a label image's page for each page of an image. A lone one serves them all."""
+    if source is None:
+        return []
+    labels = _host_array(source)
+    labels = labels[..., 0] if labels.shape == (*shape, 1) else labels
+    if labels.shape not in (shape, shape[-2:]):
+        raise UsageError(f"{name} has shape {labels.shape}, but the image has {shape}")
+    pages = entries(np.broadcast_to(labels, shape), len(shape) - 2)
+    return [HeldPage(Plane(page)) for page in pages]

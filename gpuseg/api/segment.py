@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuseg import backend as backends
-from gpuseg.api.arrays import find_planes
+from gpuseg.api.arrays import find_planes, label_pages
 from gpuseg.cuda import driver as cuda_driver
 from gpuseg.errors import InputError, UsageError
 from gpuseg.method.notes import SECTIONS, message
@@ -25,7 +25,7 @@ from gpuseg.system.coroutines import run_now
 if TYPE_CHECKING:
     from gpuseg.method.objects import ObjectTable
 
-_KEYWORDS = *DECLARED, "measure"
+_KEYWORDS = *DECLARED, "measure", "pore_sizes", "has_objects", "has_parents"
 _option_values = operator.itemgetter(*_KEYWORDS)
 
 
@@ -67,6 +67,11 @@ def segment(
     split: bool | None = None,
     exclude_edges: bool | None = None,
     measure: bool = False,
+    shapes: bool = False,
+    ring: int | None = None,
+    objects: Any = None,
+    within: Any = None,
+    pore_sizes: bool = False,
     volume: bool = False,
     specimen: bool = False,
     pixel_size: str | float | Sequence[float | str] | None = None,
@@ -82,7 +87,7 @@ def segment(
 
     The result's `labels` are uint8: the classes from 0 for the darkest, and 255 for pixels that
     are left out. With `split` or `measure`, its `objects` number each object from 1, and `measure`
-    gives `measurements`, a column of them for each name.
+    gives `measurements`, a column of them for each name. `objects` and `within` take label images.
 
     Raises `UsageError` for wrong options, `InputError` for an array that is no image
     or has too few levels for the classes, and `DeviceError` if the device is unavailable. Safe to
@@ -93,20 +98,26 @@ def segment(
     ([[0, 0, 1, 1]], (0.5, 0.5))
     """
     started = time.perf_counter()
+    has_objects, has_parents = objects is not None, within is not None
     model, sink = _request(*_option_values(locals()))
     options = model.options
     planes, shape, has_spare_axis = find_planes(array, axes, channel_axis, roi, options)
     if is_on_gpu := isinstance(planes[0].pixels, DeviceArray):
         device = _device_holding(planes[0], device)
+        if has_objects or ring:
+            raise UsageError("objects and ring are measured on the host: copy the array there")
     is_small = device == "auto" and backends.is_small(shape, options)
     backend: Any = backends.choose("cpu" if is_small else device, options.window)
-    if options.volume or options.split:
+    if options.volume or options.split or options.pore_sizes:
         _check_shape(shape, axes, options, on_host=not is_on_gpu)
     scene = Scene([*map(HeldPage, planes)], shape, options.calibration)
     if options.seeks_outline:
         if is_on_gpu:
             backend.wait()  # The array may still be written to.
         scene = _confined(scene, backend, options)
+    if has_objects or has_parents:
+        scene.objects = label_pages("objects", objects, shape)
+        scene.parents = label_pages("within", within, shape)
     with DirectDevice(backend) as direct:
         room = Room(backend.new_labels if is_on_gpu else backend.new_host_labels)
         result = run_now(driver.apply(model, scene, sink, direct, room))
@@ -121,11 +132,18 @@ def segment(
     if has_spare_axis:
         labels, objects = _with_spare_axis(labels), _with_spare_axis(objects)
     columns = _columns(result.objects, scene, options) if options.measure else None
+    pores = (
+        _joined([own.pore_sizes for own in result.objects], scene, options)
+        if options.pore_sizes
+        else None
+    )
     timings = result.answer.timings
     timings["total"] = (time.perf_counter() - started) * 1e3
     # A frozen class's `__init__` would take a twentieth of a small call's time.
     fields = vars(found := Result.__new__(Result))
-    fields.update(vars(summary), labels=labels, objects=objects, measurements=columns)
+    fields.update(
+        vars(summary), labels=labels, objects=objects, measurements=columns, pore_sizes=pores
+    )
     fields.update(message=message(fields.pop("notes")), device=backend.name, timings=timings)
     return found
 
@@ -136,10 +154,11 @@ def _check_shape(shape: tuple[int, ...], axes: str | None, options: Options, on_
         raise UsageError("volume needs a Z axis, after any others that count pages, as in TZYX")
     if options.volume and options.calibration and not options.calibration.z:
         raise UsageError("a volume's pixel_size needs X, Y and Z")
-    if options.split:
+    if options.split or options.pore_sizes:
         from gpuseg.pipeline.labelling import check_splittable
 
-        check_splittable(shape[-2 - options.volume :], on_host=on_host)
+        option = "--split" if options.split else "--pore-sizes"
+        check_splittable(shape[-2 - options.volume :], 0, on_host or options.pore_sizes, option)
 
 
 def _confined(scene: Scene, backend: backends.Backend, options: Options) -> Scene:
@@ -152,16 +171,21 @@ def _confined(scene: Scene, backend: backends.Backend, options: Options) -> Scen
 
 
 def _columns(found: "Sequence[ObjectTable]", scene: Scene, options: Options) -> dict[str, Any]:
-    """Return the measurements. Those of several pages or volumes start with a `page` column."""
     from gpuseg.method.measures import measurements
 
     size = scene.pixel_size
     calibration = (size.sides(options.volume), size.unit) if size else ()
-    tables = [measurements(each, options.volume, *calibration) for each in found]
+    return _joined(
+        [measurements(each, options.volume, *calibration) for each in found], scene, options
+    )
+
+
+def _joined(tables: Sequence[Any], scene: Scene, options: Options) -> dict[str, Any]:
+    """Return one table. That of several pages or volumes starts with a `page` column."""
     if len(scene.shape) == 2 + options.volume:
         return tables[0]
     firsts = np.arange(0, len(scene.pages), len(scene.pages) // len(tables))
-    pages = {"page": firsts.repeat([len(table["object"]) for table in tables])}
+    pages = {"page": firsts.repeat([len(next(iter(table.values()))) for table in tables])}
     return pages | {name: np.concatenate([own[name] for own in tables]) for name in tables[0]}
 
 

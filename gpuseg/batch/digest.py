@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from gpuseg.images.reader import ImageFile
     from gpuseg.pipeline.driver import Model
 
-_NOT_IN_A_MASK = "measure", "verify", "trace"
+_OF_THE_ROWS = "measure", "verify", "shapes", "ring", "has_parents", "pore_sizes"
+_NOT_IN_A_MASK = *_OF_THE_ROWS, "trace"
 _FITTED = "threshold", "range", "fills"
 
 
@@ -22,7 +23,7 @@ def mask_digest(settings: Settings, models: "dict[int | str, Model]") -> str:
     names = [each.name for each in fields(options) if each.name not in _NOT_IN_A_MASK]
     parts = [
         [(name, getattr(options, name)) for name in names],
-        [settings.axes, settings.series, settings.level, settings.share],
+        [settings.axes, settings.series, settings.level, settings.share, settings.channels],
         [settings.render, settings.bits == 8, settings.compression],
         # The inputs that share thresholds count only through what they come to.
         [
@@ -36,18 +37,22 @@ def mask_digest(settings: Settings, models: "dict[int | str, Model]") -> str:
         ],
     ]
     if settings.roi is not None:
-        from gpuseg.batch.file.region import Region
+        from gpuseg.batch.file.companion import Companion, as_usage
 
-        parts.append([Region(settings, settings.roi).checksum()])
+        if region := Companion.shared_roi(settings):
+            with as_usage():
+                parts.append([region.checksum()])
     return _digest(parts)
 
 
-def mask_tag(settings: Settings, image: "ImageFile") -> str:
+def mask_tag(settings: Settings, image: "ImageFile", paired: list[int]) -> str:
     """Return the software tag of an input's mask, which names its options and the input.
 
-    It also says how the objects are drawn, unless that is left to the defaults.
+    `paired` has the checksums of its own region and objects. The tag also says how the objects are
+    drawn, unless that is left to the defaults.
     """
-    tag = f"{SOFTWARE} {zlib.crc32(settings.digest.encode(), image.fingerprint()):08x}"
+    parts = ",".join([settings.digest, *map(str, paired)]).encode()
+    tag = f"{SOFTWARE} {zlib.crc32(parts, image.fingerprint()):08x}"
     options = settings.options
     if not (options.object or options.preset or options.invert):
         return tag
@@ -55,9 +60,9 @@ def mask_tag(settings: Settings, image: "ImageFile") -> str:
     return f"{tag} {OBJECT_WORDS['dark' if is_black else 'bright']}"
 
 
-def row_origin(settings: Settings, tag: str) -> str:
+def row_origin(settings: Settings, tag: str, paired: list[int]) -> str:
     """Digest what decides the records and rows that go with a mask."""
-    return _digest([tag, settings.options.measure, settings.options.verify])
+    return _digest([tag, *paired, *(getattr(settings.options, name) for name in _OF_THE_ROWS)])
 
 
 def _digest(parts: object) -> str:

@@ -17,3 +17,4 @@ class FileResult(NamedTuple):
     pictures: "Pictures | None" = None
     rows: "Sequence[Rows]" = ()
     origin: str = ""  # What made its records and rows, if it has a current mask.
+    pores: "Sequence[Rows]" = ()

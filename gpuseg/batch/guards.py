@@ -75,7 +75,7 @@ def _possible_overlays(task: Task) -> set[str]:
 def _input_paths(tasks: Sequence[Task], settings: Settings) -> Iterator[str]:
     # A wildcard takes in the masks beside their inputs too, and those are there to be replaced.
     spared = (task for task in tasks if not (task.passed_over and _is_replaceable(task)))
-    inputs = (path for task in spared for path in task.files)
+    inputs = (path for task in spared for path in task.sources)
     paths = settings.roi, settings.files_from, *inputs
     return (STDIN_PATH if path == STDIO else path for path in paths if path)
 

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from gpuseg.batch.settings import STDIO
+from gpuseg.batch.settings import STDIO, Grid, Paired
 from gpuseg.errors import UsageError
-from gpuseg.images.formats import IMAGE_SUFFIXES, picture_format
+from gpuseg.images.formats import IMAGE_SUFFIXES, is_folder, picture_format
 from gpuseg.method.notes import Code, Note
 from gpuseg.system.portable import SEPARATORS, decode_listed_path, is_hidden
 
@@ -27,6 +27,8 @@ class Input(NamedTuple):
     refusal: str = ""
     passed_over: Note | None = None  # Why it is skipped.
     slices: tuple[str, ...] = ()  # The files of a volume, whose `path` is then their folder.
+    grid: Grid | None = None
+    paired: Paired = ()
 
     @property
     def is_routine_skip(self) -> bool:
@@ -42,7 +44,7 @@ def find_inputs(
     """
     for paths, mirrored in (arguments, False), (listed, True):
         for path in paths:
-            if path != STDIO and os.path.isdir(path) and not picture_format(path):
+            if path != STDIO and is_folder(path):
                 prefix = _mirror(path) if mirrored else ""
                 yield from _pictures(walk(path, recursive, prefix=prefix, avoided=output))
             elif path == STDIO:

@@ -81,6 +81,8 @@ def _task(found: Input, target: str, *, chosen: bool) -> Task:
         passed_over=found.passed_over,
         slices=found.slices,
         is_found=bool(found.folder),
+        grid=found.grid,
+        paired=found.paired,
     )
 
 

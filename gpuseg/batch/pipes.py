@@ -42,11 +42,14 @@ def _open(task: Task, settings: Settings) -> "ImageFile":
         return task.content.open(settings.open)
     if task.version and task.version != _version(task, settings):
         raise changed()
-    if task.slices:
+    if task.slices or task.grid:
+        from gpuseg.images.metadata import Series
         from gpuseg.images.stack import open_slices
 
         opened = partial(settings.open, every_series=True)
-        return open_slices([*map(settings.locate, task.slices)], opened, settings.series)
+        grid = task.grid
+        along = grid and Series(grid.axes, grid.shape, channel_names=grid.channel_names)
+        return open_slices([*map(settings.locate, task.files)], opened, settings.series, along)
     return settings.open(
         settings.locate(task.input) if task.content is None else b"".join(task.content)
     )

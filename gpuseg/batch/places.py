@@ -26,8 +26,8 @@ def actual_output(task: Task, settings: Settings) -> str:
 
 
 def page_count(task: Task, settings: Settings) -> int:
-    if task.slices:
-        return len(task.slices)
+    if task.slices or task.grid:
+        return len(task.files)
     if not is_special(task.input):
         try:
             with settings.open(task.input) as image:

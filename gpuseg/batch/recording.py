@@ -8,9 +8,10 @@ from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.reports import records
 from gpuseg.reports.files import SEGMENT_FORMATS, report_format
+from gpuseg.reports.headers import PORES
 from gpuseg.reports.ledger import UNRECORDED, Ledger
 from gpuseg.reports.rows import Rows, encode_records
-from gpuseg.reports.tables import FIRST_COLUMNS
+from gpuseg.reports.tables import FIRST_COLUMNS, PORE_COLUMNS
 from gpuseg.system.privacy import Privacy
 
 
@@ -21,13 +22,14 @@ class Recorder:
         self,
         report: str | None,
         table: str | None,
+        pores: str | None,
         tasks: Sequence[Task],
         files: int | None,
         settings: Settings,
         stack: ExitStack,
     ) -> None:
         self._settings, self._page = settings, None
-        self._report = self._table = None
+        self._report = self._table = self._pores = None
         inputs, privacy = [task.input for task in tasks], Privacy()
         sources = settings.sources(tasks)
         if report:
@@ -42,7 +44,10 @@ class Recorder:
             self._table = Ledger(
                 table, "table", inputs, privacy.gates(sources, table), FIRST_COLUMNS
             )
-        self._ledgers = [stack.enter_context(each) for each in (self._report, self._table) if each]
+        if pores:
+            self._pores = Ledger(pores, PORES, inputs, privacy.gates(sources, pores), PORE_COLUMNS)
+        ledgers = self._report, self._table, self._pores
+        self._ledgers = [stack.enter_context(each) for each in ledgers if each]
 
     def with_earlier_rows(self, task: Task) -> Task:
         """Attach a task's earlier rows. It may be skipped only if each file has current ones."""
@@ -61,6 +66,8 @@ class Recorder:
         input, status = finished.records[0]["input"], finished.records[0]["status"]
         if self._table:
             self._table.add(input, status, finished.rows, finished.origin)
+        if self._pores:
+            self._pores.add(input, status, finished.pores, finished.origin)
         if self._report:
             rows = self._report_rows(finished, self._report.is_csv)
             self._report.add(input, status, [rows], finished.origin)

@@ -38,6 +38,7 @@ def run_tasks(
     *,
     report: str | None,
     table: str | None,
+    pores: str | None,
     part: tuple[int, int] | None,
     scheduler: str | None,
     verbosity: int,
@@ -59,9 +60,11 @@ def run_tasks(
     plotted, recorder = None, None
     with ExitStack() as stack:
         settings = stack.enter_context(pipes.spool_region(settings))
-        fitted = tasks if settings.share == "all" else ()
+        fitted = tasks if settings.share == "all" and not settings.objects else ()
         if settings.shares_along_z and len(tasks) > 1:
             fitted = [task for task in tasks if is_dicom(task.input) and not task.passed_over]
+        if settings.objects and settings.device == "auto":  # There is nothing for a GPU to do.
+            settings = replace(settings, device="cpu")
         if part:
             tasks = _shard(tasks, *part)
         is_small = settings.device == "auto" and not scheduler
@@ -75,14 +78,16 @@ def run_tasks(
         if report and report.lower().endswith(".html"):
             settings = replace(settings, thumbnails=max(1, len(tasks)))
         digest = mask_digest(settings, models)
-        settings = replace(settings, digest=digest, is_recorded=bool(report or table))
+        settings = replace(settings, digest=digest, is_recorded=bool(report or table or pores))
         if table and not is_special(table):
             settings = replace(settings, seals_rows=True)
+        if pores and not is_special(pores):
+            settings = replace(settings, seals_pores=True)
         if settings.is_recorded:
             from gpuseg.batch.recording import Recorder
 
             # Before any mask is written, so that a killed run is known to have had these files.
-            recorder = Recorder(report, table, tasks, files, settings, stack)
+            recorder = Recorder(report, table, pores, tasks, files, settings, stack)
             if settings.skip_existing and not pipe:
                 tasks = [*map(recorder.with_earlier_rows, tasks)]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpuseg.errors import UsageError
-from gpuseg.images.formats import suffix_for, without_suffix
+from gpuseg.images.formats import is_folder, suffix_for, without_suffix
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.method.notes import Note
 from gpuseg.method.options import Options, check_axes
@@ -27,6 +27,9 @@ class Settings:
     options: Options = field(default_factory=Options)
     device: str = "auto"
     roi: str | None = None
+    objects: str | None = None
+    within: str | None = None
+    channels: tuple[str, ...] = ()
     files_from: str | None = None  # Like `roi`, an input that no output may replace.
     axes: str | None = None
     series: int | None = None
@@ -37,6 +40,7 @@ class Settings:
     render: str = "grey"
     compression: str | None = None
     measures_as_csv: bool = False
+    pores_as_csv: bool = False
     overlay: bool = False
     plot: str | None = None
     thumbnails: int = 0  # How many files share an HTML report, if there is one.
@@ -46,7 +50,8 @@ class Settings:
     max_pixels: int = DEFAULT_MAX_PIXELS
     digest: str = ""  # Of what decides the masks, once the run knows that.
     is_recorded: bool = False  # Whether the run has a report or a table.
-    seals_rows: bool = False  # Those of a table that goes to a file get a digest.
+    seals_rows: bool = False  # Those of a table that goes to a file get a digest,
+    seals_pores: bool = False  # and so do pore sizes.
     base: str = ""  # What relative paths start from, where that is not the working directory.
 
     def __post_init__(self) -> None:
@@ -70,6 +75,15 @@ class Settings:
                 "--render objects draws numbers of 16 or 32 bits, so --invert and --bits do not "
                 "apply; --object dark numbers the dark side"
             )
+        if self.format == "geojson" and (
+            self.options.invert or self.bits or self.render not in ("grey", "objects")
+        ):
+            raise UsageError(
+                "geojson outlines the objects, so --invert, --bits and --render do not apply; "
+                "--object dark outlines the dark side"
+            )
+        if self.objects and (self.plot or self.render == "mean"):
+            raise UsageError("--objects makes no histogram, which --plot and --render mean need")
         if self.options.volume and self.plot:
             raise UsageError("--plot charts one page's search, so it does not go with --volume")
 
@@ -88,7 +102,7 @@ class Settings:
     def shares_along_z(self) -> bool:
         """Tell whether the slices of a Z axis or a DICOM series are to be fitted together."""
         options = self.options
-        is_fitted = options.threshold is None or options.prepares
+        is_fitted = (options.threshold is None or options.prepares) and not options.has_objects
         return (
             self.share == "auto" and is_fitted and not (options.volume or options.rules.reads_ink)
         )
@@ -105,7 +119,14 @@ class Settings:
     @property
     def keeps_on_card(self) -> bool:
         """Tell whether pages may stay on the card, since the host will not need them again."""
-        return not (self.makes_pictures or self.options.split or self.options.measures_channels)
+        options = self.options
+        is_measured = options.measures_channels or options.has_objects
+        return not (self.makes_pictures or options.split or is_measured)
+
+    @property
+    def shared_roi(self) -> str | None:
+        """Return the `--roi` of all inputs, unless each has its own in a folder."""
+        return None if self.roi is None or is_folder(self.locate(self.roi)) else self.roi
 
     def open(self, source: str | bytes, *, every_series: bool = False) -> "ImageFile":
         """Open an input with the series, level, axes and limits that the options give."""
@@ -120,12 +141,25 @@ class Settings:
 
     def sources(self, tasks: "Iterable[Task]") -> list[str]:
         """Return the files that the results of these tasks are made of."""
-        paths = [path for task in tasks if not task.passed_over for path in task.files]
-        paths += [self.roi] if self.roi else []
+        paths = [path for task in tasks if not task.passed_over for path in task.sources]
+        paths += [roi] if (roi := self.shared_roi) else []
         return [*map(self.locate, paths)] if self.base else paths
 
     def locate(self, path: str) -> str:
         return os.path.join(self.base, path) if self.base else path
+
+
+class Grid(NamedTuple):
+    """Files that are one image, and the axes along which they lie, slowest first."""
+
+    paths: tuple[str, ...]
+    axes: str
+    shape: tuple[int, ...]
+    channel_names: tuple[str, ...] = ()
+    shared_name: str = ""  # What the channels' names have in common.
+
+
+Paired = tuple[tuple[str, tuple[str, ...]], ...]  # Options, each with its files for one input.
 
 
 class Task(NamedTuple):
@@ -143,16 +177,23 @@ class Task(NamedTuple):
     slices: tuple[str, ...] = ()  # The files of a volume, whose `input` is then their folder.
     is_found: bool = False  # In a folder, and not named by the user.
     recorded: "Recorded | None" = None  # Its earlier rows, if it may be skipped only with those.
+    grid: Grid | None = None  # With one, `slices` are only the first line of files along Z.
+    paired: Paired = ()
 
     @property
     def files(self) -> tuple[str, ...]:
-        return self.slices or (self.input,)
+        return self.grid.paths if self.grid else self.slices or (self.input,)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """Return its files, and those that are paired with it."""
+        return (*self.files, *(path for _, paths in self.paired for path in paths))
 
     def output(self, format: str | None, pages: int) -> str:
         """Return the mask's path. If gpuseg names it, its format can hold that many pages."""
         if not self.chosen:
             return self.target
-        if pages > 1 and format not in ("npy", "pdf", "zarr", "nifti"):
+        if pages > 1 and format not in ("npy", "pdf", "zarr", "nifti", "geojson"):
             format = "tif"
         return f"{self.target}.{suffix_for(format or 'png')}"
 

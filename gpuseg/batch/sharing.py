@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
+from gpuseg.batch.file.companion import Companion
 from gpuseg.batch.file.job import Models
-from gpuseg.batch.file.region import Region
 from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, job_count
 from gpuseg.batch.runners.pool import ThreadDevice
@@ -30,7 +30,10 @@ _SHORTAGES = errno.EMFILE, errno.ENFILE, errno.ENOMEM
 def fit_all(tasks: Sequence[Task], settings: Settings) -> Models:
     """Fit the inputs in groups. What is unreadable is left out, and reported in its turn."""
     # Each worker may hold a file that has left the cache, and another reader of one.
-    region, jobs = Region.of(settings), descriptor_room(FILE_DESCRIPTORS, job_count(settings))
+    region, jobs = (
+        Companion.shared_roi(settings),
+        descriptor_room(FILE_DESCRIPTORS, job_count(settings)),
+    )
     readers = jobs // max(len(tasks), 1)
 
     light: dict[int, _Opened] = {}

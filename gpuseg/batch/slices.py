@@ -1,14 +1,16 @@
 """`--volume` for a file to each slice: which files belong together, and in which order."""
 
 import itertools
+import math
 import os
 from collections.abc import Iterator, Sequence
 
+from gpuseg.batch.grids import by_numbers
 from gpuseg.batch.inputs import Input, by_number, series_of
 from gpuseg.batch.ownership import is_own_picture
-from gpuseg.batch.settings import Settings
+from gpuseg.batch.settings import Grid, Settings
 from gpuseg.errors import InputError
-from gpuseg.images.formats import without_suffix
+from gpuseg.images.formats import is_dicom, without_suffix
 from gpuseg.system.special import is_special
 
 
@@ -42,7 +44,24 @@ def as_volumes(found: Sequence[Input], settings: Settings) -> Iterator[Input]:
         folder, relative = (os.path.dirname(path) for path in group[0][:2])
         name = relative or os.path.basename(os.path.abspath(folder))
         top = group[0].folder if relative else ""
-        yield Input(folder or os.curdir, name, top, refusal, slices=tuple(paths))
+        volume = Input(folder or os.curdir, name, top, refusal, slices=tuple(paths))
+        yield _with_other_axes(volume, {each.path: each.grid for each in group})
+
+
+def _with_other_axes(volume: Input, channels: dict[str, Grid | None]) -> Input:
+    """Lay out a volume's files by the numbers in their names, and by each slice's `channels`."""
+    try:
+        grid = None if is_dicom(volume.slices[0]) else by_numbers(volume.slices)
+    except InputError as error:
+        return volume._replace(refusal=volume.refusal or str(error))
+    if grids := [own for path in volume.slices if (own := channels[path])]:
+        axes, shape = (grid.axes, grid.shape) if grid else ("Z", (len(grids),))
+        paths = tuple(path for own in grids for path in own.paths)
+        grid = Grid(paths, f"{axes}C", shape + grids[0].shape, grids[0].channel_names)
+    if not grid:
+        return volume
+    step = math.prod(grid.shape[(z := grid.axes.index("Z")) + 1 :])
+    return volume._replace(grid=grid, slices=grid.paths[::step][: grid.shape[z]])
 
 
 def _fault(found: Input) -> str:

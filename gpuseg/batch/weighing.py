@@ -16,7 +16,7 @@ _PIXELS_PER_BYTE = {".jpg": 12, ".jpeg": 12, ".png": 3}
 
 def is_small(tasks: Sequence[Task], settings: Settings) -> bool:
     """Tell whether the CPU would finish sooner than a GPU. A pipe or a Zarr may be any size."""
-    paths = [path for task in tasks if not task.passed_over for path in task.slices or [task.input]]
+    paths = [path for task in tasks if not task.passed_over for path in task.files]
     sample = paths[:: len(paths) // _SAMPLED_FILES + 1]
     if any(is_special(path) or os.path.isdir(path) for path in sample):
         return False

@@ -5,9 +5,19 @@ from typing import Any
 
 import click
 
-from gpuseg.cli.common import NumberOrWord, NumberPair
+from gpuseg.cli.common import NumberOrWord, NumberPair, completing
 from gpuseg.method.options import DECLARED, Options
-from gpuseg.method.values import Choice, Kind, Lengths, Pairs, Real, Reals, Switch, TwoNumbers
+from gpuseg.method.values import (
+    Choice,
+    Kind,
+    Lengths,
+    Pairs,
+    Real,
+    Reals,
+    Switch,
+    TwoNumbers,
+    WholeOrName,
+)
 
 
 def flags_of(section: str, option: Callable[..., Any]) -> Callable[[Any], Any]:
@@ -33,6 +43,10 @@ def flags_of(section: str, option: Callable[..., Any]) -> Callable[[Any], Any]:
     return decorate
 
 
+def _number_or_name(text: str) -> int | str:
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
 def _parsing(kind: Kind) -> dict[str, Any]:
     if isinstance(kind, Choice):
         return {"type": click.Choice(kind.words)}
@@ -40,6 +54,8 @@ def _parsing(kind: Kind) -> dict[str, Any]:
         return {"type": NumberPair(or_one=True), "multiple": True}
     if isinstance(kind, Lengths):
         return {}
+    if isinstance(kind, WholeOrName):
+        return {"type": _number_or_name, "shell_complete": completing(*kind.words)}
     if isinstance(kind, Reals):
         return {"type": float, "multiple": True}
     number: Any = float if isinstance(kind, Real) else int

@@ -36,8 +36,9 @@ Examples:
   gpuseg segment scans -r -o masks --preset document --report run.html
   gpuseg segment book.pdf --preset document -o small.pdf
   gpuseg segment plate --preset nuclei --channel 0 --measure nuclei.csv
-  gpuseg segment slices --volume --object dark --measure pores.csv
-  gpuseg segment slide.svs --preset tissue --overlay
+  gpuseg segment plate --channels w1,w2 --objects masks --measure cells.csv
+  gpuseg segment slices --volume --object dark --pore-sizes pores.csv
+  gpuseg segment slide.svs --preset tissue -o tissue.geojson
   gpuseg segment photo.png --classes 5 --search ga --no-polish --verify
   cat scan.png | gpuseg segment - > mask.png
 """
@@ -66,6 +67,13 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
     return index, count
 
 
+def _channels(context: Any, parameter: Any, value: str | None) -> tuple[str, ...]:
+    words = () if value is None else tuple(word.strip() for word in value.split(","))
+    if value is not None and (len(set(words)) < max(len(words), 2) or "" in words):
+        raise click.BadParameter(f"{value!r} is not two or more different words, as in w1,w2")
+    return words
+
+
 # fmt: off
 @click.command(cls=SectionedCommand, epilog=_EXAMPLES)
 @click.argument("inputs", nargs=-1, type=click.Path(readable=False), metavar="INPUT...")
@@ -85,7 +93,10 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
         help="Only this scene or position, from 0. Default: all.")
 @pixels("--level", type=click.IntRange(min=0), default=0, metavar="N",
         help="A slide's pyramid level. Default: 0, full size.")
-@pixels("--roi", type=click.Path(), metavar="MASK", help="Leave out pixels where MASK is black.")
+@pixels("--roi", type=click.Path(), metavar="MASK",
+        help="Leave out pixels where MASK is black. A folder has one for each input.")
+@pixels("--channels", callback=_channels, metavar="A,B,...",
+        help="Take files whose names differ only by these words as the channels of one image.")
 @pixels("--share", type=click.Choice(SHARES), default="auto", show_default=True,
         metavar="|".join(SHARES),
         help="Use one threshold for each z-stack or DICOM series (auto), for each page, for each "
@@ -94,6 +105,12 @@ def _shard(context: Any, parameter: Any, value: str | None) -> tuple[int, int] |
 @objects("--measure", type=click.Path(readable=False), metavar="FILE",
          help="Write each object's size, shape and brightness (with --channel, in every "
          "channel): .csv, .jsonl, .json, or - for standard output.")
+@objects("--objects", type=click.Path(), metavar="LABELS",
+         help="Take the objects from this label image or folder, and find no threshold.")
+@objects("--within", type=click.Path(), metavar="LABELS",
+         help="Also give each object's parent in this label image or folder.")
+@objects("--pore-sizes", type=click.Path(readable=False), metavar="FILE",
+         help="Write the share of the objects' pixels that has each local thickness.")
 @flags_of("objects", objects)
 @flags_of("method", method)
 @output("--format", metavar="NAME",
@@ -138,6 +155,8 @@ def segment(**given: Any) -> None:
     tasks = _tasks(given, settings)
     _check_masks(given, settings, tasks)
     _check_side_outputs(given, settings, tasks)
+    if (size := settings.options.pixel_size) and verbosity >= 0:
+        click.echo(f"pixel size: {size.text}", err=True)
 
     from gpuseg.batch.run import run_tasks
 
@@ -146,6 +165,7 @@ def segment(**given: Any) -> None:
         settings,
         report=given["report"],
         table=given["measure"],
+        pores=given["pore_sizes"],
         part=given["shard"],
         scheduler=given["scheduler"],
         verbosity=verbosity,
@@ -171,21 +191,34 @@ def _settings(given: dict[str, Any]) -> Settings:
     pairs = given["threshold"]
     if pairs and click.get_current_context().get_parameter_source("classes") == _DEFAULTED:
         given = {**given, "classes": len(pairs) + 1}
-    table, in_csv = given["measure"], False
-    if table:
-        from gpuseg.reports.files import report_format
-
-        in_csv = report_format(table, option="--measure") == "csv"
     implied = {
         "threshold": pairs or None,
         "trace": bool(given["plot"]),
-        "measure": bool(table),
+        "measure": bool(given["measure"]),
+        "pore_sizes": bool(given["pore_sizes"]),
+        "has_objects": given["objects"] is not None,
+        "has_parents": given["within"] is not None,
         "draws_objects": given["render"] == "objects",
     }
     options = _fill(Options, given | implied)
-    return _fill(
-        Settings, given | {"options": options, "format": format, "measures_as_csv": in_csv}
-    )
+    # A mask alone would not tell such objects apart, or give them their numbers.
+    is_numbered = options.split or options.has_objects or options.may_take_labels or options.volume
+    if format == "geojson" and is_numbered:
+        options = _fill(Options, given | implied | {"draws_objects": True})
+    formats = {
+        "format": format,
+        "measures_as_csv": _is_csv(given["measure"], "--measure"),
+        "pores_as_csv": _is_csv(given["pore_sizes"], "--pore-sizes"),
+    }
+    return _fill(Settings, given | formats | {"options": options})
+
+
+def _is_csv(table: str | None, option: str) -> bool:
+    if not table:
+        return False
+    from gpuseg.reports.files import report_format
+
+    return report_format(table, option=option) == "csv"
 
 
 def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
@@ -194,7 +227,8 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
     arguments, listing = given["inputs"], given["files_from"]
     if not arguments and listing is None:
         raise click.UsageError("give an INPUT: a file, a folder, or - for standard input")
-    if "" in (given["output"], given["report"], given["measure"], settings.plot, *arguments):
+    named = "output", "report", "measure", "pore_sizes", "plot", "objects", "within"
+    if "" in (*map(given.get, named), *arguments):
         raise UsageError("a path is empty")
     if STDIO in arguments:
         if len(arguments) > 1 or listing is not None:
@@ -207,10 +241,18 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
     if arguments and not found:
         hint = "" if given["recursive"] else "; -r looks in subfolders"
         raise UsageError(f"no images were found in {', '.join(arguments)}{hint}")
+    if settings.channels:
+        from gpuseg.batch.grids import as_channels
+
+        found = as_channels(found, settings.channels)
     if settings.options.volume:
         from gpuseg.batch.slices import as_volumes
 
         found = list(as_volumes(found, settings))
+    if settings.roi or settings.objects or settings.within:
+        from gpuseg.batch.pairing import with_companions
+
+        found = list(with_companions(found, settings, given["recursive"]))
     return naming.plan(found, given["output"], settings)
 
 
@@ -245,6 +287,7 @@ def _check_masks(given: dict[str, Any], settings: Settings, tasks: list[Task]) -
 def _check_side_outputs(given: dict[str, Any], settings: Settings, tasks: list[Task]) -> None:
     """Refuse a report, a table or a plot that cannot be written, before any work is done."""
     from gpuseg.batch import guards
+    from gpuseg.reports.headers import PORES
 
     target, report = tasks[0].target if tasks else None, given["report"]
     if report is not None:
@@ -252,12 +295,16 @@ def _check_side_outputs(given: dict[str, Any], settings: Settings, tasks: list[T
 
         report_format(report, SEGMENT_FORMATS)
         guards.check_side_output(report, "report", tasks, settings)
-    if table := given["measure"]:
-        for what, other in ("mask", target), ("report", report):
+    taken = {"mask": target, "report": report}
+    for kind, table in ("table", given["measure"]), (PORES, given["pore_sizes"]):
+        if not table:
+            continue
+        for what, other in taken.items():
             if other and same_path(other, table) and not is_null_device(table):
                 where = "standard output" if table == STDIO else table
-                raise UsageError(f"the {what} and the table cannot both go to {where}")
-        guards.check_side_output(table, "table", tasks, settings)
+                raise UsageError(f"the {what} and the {kind} cannot both go to {where}")
+        guards.check_side_output(table, kind, tasks, settings)
+        taken[kind] = table
     if settings.plot:
         from gpuseg.reports.files import plot_format
 

@@ -22,6 +22,9 @@ class Labeller(Protocol):
         The labels may be kept in `room`, which spares `store` a copy into it.
         """
 
+    def runs(self) -> Any:
+        """Return all runs, as `layer` does. Rows are counted on through the slices."""
+
     def layer(self, index: int) -> Any:
         """Return the runs at this index of the first axis: int32 row, start, end and label."""
 

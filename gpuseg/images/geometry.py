@@ -71,6 +71,9 @@ class Geometry:
         names, count = self._series_of(index).channel_names, len(self.channels(index))
         return names if len(names) == count else ("",) * count
 
+    def channel_name(self, index: int) -> str:
+        return self.channel_names(index)[self.channels(index).index(index)]
+
     def pixel_size(self, index: int) -> PixelSize | None:
         series, image = self._series_of(index), self._image
         if (unit := series.units[0]) and unit.casefold() not in _NO_CALIBRATION:

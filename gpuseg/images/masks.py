@@ -1,4 +1,4 @@
-"""Reading a mask, however it was stored, as black and white."""
+"""Reading a mask, however it was stored, as black and white or as labels."""
 
 import numpy as np
 
@@ -46,3 +46,22 @@ def _one_value_each(pixels: np.ndarray) -> np.ndarray:
     if not has_alpha or (alpha := pixels[..., -1]).min() == alpha.max():
         return values
     return alpha if values.min() == values.max() else np.where(alpha > 0, values, 0)
+
+
+def labels_in(pixels: np.ndarray) -> np.ndarray:
+    """Return unsigned labels from the last axis's samples. Each colour but black is an object."""
+    colours = pixels[..., :3] if pixels.shape[-1] > 2 else pixels[..., :1]
+    if colours.shape[-1] == 3 and pixels.dtype == np.uint8:
+        return colours @ np.array([1 << 16, 1 << 8, 1], np.uint32)
+    values = colours[..., 0]
+    if colours.shape[-1] == 1 and values.dtype.kind == "u" and values.itemsize <= 4:
+        return values
+    is_whole = values.dtype.kind != "f" or (values == np.rint(values)).all()
+    if not (
+        is_whole
+        and values.min() >= 0
+        and values.max() < 2**32
+        and (colours == colours[..., :1]).all()
+    ):
+        raise InputError("it is not a label image: those hold whole numbers from 0")
+    return values.astype(np.uint32)

@@ -97,6 +97,8 @@ class PageInfo:
     bar_rows: int = 0
     """The rows at the bottom that are declared to be an instrument's data bar."""
     paper: Paper | None = None
+    full_size: tuple[int, int] | None = None
+    """The width and height of its pyramid's first level, where outlines are to be given in that."""
     strip_rows: int = field(default=0, compare=False)
     """How many rows are decoded together, if the page can be read in parts."""
     is_tiled: bool = field(default=False, compare=False)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.decoder import Allocate, Decoder, NoPicture
-from gpuseg.images.metadata import Metadata, PageInfo, Series
+from gpuseg.images.metadata import Metadata, PageInfo, Series, plain_series
 from gpuseg.images.reader import ImageFile
 from gpuseg.images.source import Source, changed
 from gpuseg.method.planes import Encoded
@@ -35,14 +35,17 @@ def open_stack(parts: Sequence[Callable[[], ImageFile]]) -> ImageFile:
 
 
 def open_slices(
-    paths: Sequence[str], opened: Callable[[str], ImageFile], series: int | None = None
+    paths: Sequence[str],
+    opened: Callable[[str], ImageFile],
+    series: int | None = None,
+    along: Series | None = None,
 ) -> ImageFile:
-    """Open files of one size and type as a volume. Each holds the channels of one slice.
+    """Open files of one size as one image. They lie `along` these axes, or else along Z.
 
     DICOM slices are sorted by position, into as many series as they are of.
     """
     names = [os.path.basename(path) for path in paths]
-    stack: Decoder = _Slices([partial(opened, path) for path in paths], names)
+    stack: Decoder = _Slices([partial(opened, path) for path in paths], names, along)
     if series is not None:
         from gpuseg.images.one_series import OneSeries
 
@@ -137,34 +140,56 @@ class _Stack(Decoder):
 
 
 class _Slices(_Stack):
+    def __init__(
+        self, parts: Sequence[Callable[[], ImageFile]], names: Sequence[str], along: Series | None
+    ) -> None:
+        self._along = along
+        super().__init__(parts, names)
+
     def read_header(self) -> None:
         headers = {}
         for number in range(len(self._parts)):
-            with suppress(NoPicture):  # Such as the DICOMDIR that lists the others.
+            # Such as the DICOMDIR that lists the others.
+            with suppress(*[NoPicture] * (not self._along)):
                 headers[number] = self._header(number)
         if not headers:
             raise NoPicture("none of its files has a picture")
-        if any(header.metadata.place for header in headers.values()):
+        if not self._along and any(header.metadata.place for header in headers.values()):
             self._by_position(headers)
         else:
             self._by_name(headers)
 
     def _by_name(self, headers: dict[int, _Header]) -> None:
         (leader, first), *others = headers.items()
+        along = self._along or Series("Z", (len(headers),))
+        described = partial(_described, with_type="Z" in along.axes)
         for number, header in others:
-            if header.pages != first.pages and (own := _described(header)) != _described(first):
+            if header.pages != first.pages and (own := described(header)) != described(first):
                 with self._blaming(number):
                     raise InputError(
-                        f"it has {own}, but {self._names[leader]} has {_described(first)}"
+                        f"it has {own}, but {self._names[leader]} has {described(first)}"
                     )
         self._list(headers)
-        stored, channels = first.metadata, len(first.pages)
+        stored, count = first.metadata, len(first.pages)
         series = stored.series[0].unplaced() if stored.series else Series()
-        axes, shape = ("ZC", (len(headers), channels)) if channels > 1 else ("Z", (len(headers),))
+        inner = series if series.page_count == count else plain_series(count)
+        inner = Series("C", (count,)) if "Z" in along.axes else inner
+        lengths = [*zip(along.axes + inner.axes, along.shape + inner.shape, strict=True)]
+        lengths = [(axis, length) for axis, length in lengths if length > 1 or axis in along.axes]
+        if sum(axis == "C" for axis, _ in lengths) > 1:
+            raise InputError("its files are taken as channels, but each has channels of its own")
+        order = sorted(range(len(lengths)), key=lambda at: "QTZC".index(lengths[at][0]))
+        indices = np.arange(len(self.pages)).reshape([own for _, own in lengths]).transpose(order)
+        axes, names = "".join(lengths[at][0] for at in order), along.channel_names
+        names = names if "C" in along.axes else series.channel_names
+        series = replace(series, axes=axes, shape=indices.shape, channel_names=names)
+        self._places = [self._places[at] for at in indices.flat]
+        self.pages = [
+            replace(self.pages[at], channel=series.channel_of(index))
+            for index, at in enumerate(indices.flat)
+        ]
         kind = stored.kind if stored.is_scientific_stack else "array"
-        self.metadata = Metadata(
-            stored.resolution, kind, (replace(series, axes=axes, shape=shape),)
-        )
+        self.metadata = Metadata(stored.resolution, kind, (series,))
 
     def _by_position(self, headers: dict[int, _Header]) -> None:
         import hashlib
@@ -208,6 +233,7 @@ class _Slices(_Stack):
         return super().read_encoded(index, allocate, keep_colour, codecs)
 
 
-def _described(header: _Header) -> str:
+def _described(header: _Header, with_type: bool) -> str:
     page, count = header.pages[0], len(header.pages)
-    return f"{count} page{'s' * (count > 1)} of {page.width} x {page.height} {page.dtype}"
+    size = f"{count} page{'s' * (count > 1)} of {page.width} x {page.height}"
+    return f"{size} {page.dtype}" if with_type else size

@@ -15,6 +15,7 @@ from gpuseg.system.portable import open_descriptor, read_at
 
 SOFTWARE = f"gpuseg {VERSION}"
 OBJECT_WORDS = {"dark": "objects=black", "bright": "objects=white"}  # The last of a mask's tag.
+GEOJSON_END = b"\n]}\n"
 _HEAD_BYTES = 1024
 _PDF_TAIL_BYTES = 64 << 10
 # The first that fits wins. Only a plot is a PNG with alpha.
@@ -24,6 +25,7 @@ _KINDS = {
     rb"|%PDF-1.4\n%\xac\xdc .*/Creator \(gpuseg ",
     "mask": rb"\x89PNG.{33}tEXtSoftware\0gpuseg |II[*+]\0.{12}gpuseg |P[45]\n# gpuseg "
     rb"|\x93NUMPY[^#]*# gpuseg |%PDF.{,400}/Producer \(gpuseg"
+    rb'|\{"type":"FeatureCollection","software":"gpuseg '
     rb"|.{344}n\+1\0{5}gpuseg |....n\+2\0.{536}gpuseg ",
 }
 
@@ -40,6 +42,19 @@ def picture_kind(path: str | os.PathLike[str]) -> str:
     if b"gpuseg" not in data:
         return ""
     return next((kind for kind, start in _KINDS.items() if re.match(start, data, re.DOTALL)), "")
+
+
+def geojson_start(tag: bytes) -> bytes:
+    return b'{"type":"FeatureCollection","software":"%s","features":[' % tag
+
+
+def is_whole_geojson(path: str, tag: bytes) -> bool:
+    """Tell whether a regular file has this tag, and was written to its end."""
+    with suppress(OSError), open(path, "rb") as file:
+        if file.read(_HEAD_BYTES).startswith(geojson_start(tag)):
+            file.seek(-len(GEOJSON_END), os.SEEK_END)
+            return file.read() == GEOJSON_END
+    return False
 
 
 def _tagged_bytes(path: str | os.PathLike[str]) -> bytes:

@@ -1,7 +1,8 @@
 """Turns objects' sums into the columns of `--measure`, which mean what scikit-image's do."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,13 @@ def measurements(
     is_volume: bool,
     sides: Sequence[float] | None = None,
     unit: str | None = None,
+    *,
+    place: Mapping[str, Any] | None = None,
 ) -> Columns:
-    """Return the table's columns, adding calibrated sizes if given a pixel's `sides` and `unit`."""
+    """Return the table's columns, adding calibrated sizes if given a pixel's `sides` and `unit`.
+
+    `place` has cells that are the same for every object.
+    """
     assert found.shapes is not None
     axes = range(0 if is_volume else 1, 3)
     area = found.extents[:, AREA].astype(np.int64)
@@ -27,7 +33,7 @@ def measurements(
     loops.find_moments(area, found.shapes, boxes, centroid, covariances)
     pairs = found.shapes[:, NEIGHBOURS].view(np.int64).T
     columns = {
-        "object": np.arange(1, len(area) + 1),
+        "object": np.arange(1, len(area) + 1) if found.names is None else found.names,
         "area": area,
         **{f"centroid_{'zyx'[axis]}": centroid[axis] for axis in axes},
         **{f"bbox_min_{'zyx'[axis]}": boxes[axis] for axis in axes},
@@ -36,7 +42,7 @@ def measurements(
         "touches_edge": found.extents[:, ON_FRAME] > 0,
     }
     for suffix, tables in found.values.items():
-        columns |= {f"intensity_{name}{suffix}": own for name, own in _intensities(area, *tables)}
+        columns |= {f"intensity_{name}{suffix}": own for name, own in intensities(area, *tables)}
     if sides and unit:
         voxels = area
         if found.placed is not None:
@@ -45,7 +51,24 @@ def measurements(
         sizes.update(_lengths(voxels, pairs, covariances, np.array(sides)))
         columns["unit"] = np.full(len(area), unit)
         columns |= {f"{name}_calibrated": own for name, own in sizes.items()}
+    columns |= {name: np.broadcast_to(value, len(area)) for name, value in (place or {}).items()}
+    if is_volume:
+        columns["volume"] = area.copy()
+        if sides and unit:
+            columns["volume_calibrated"] = columns["area_calibrated"].copy()
+            columns["volume_unit"] = np.full(len(area), f"{unit}^3")
+    columns |= found.columns
+    if "solidity" in columns:
+        columns["orientation"] = _orientations(covariances)
+        columns["circularity"] = 4 * math.pi * area / columns["perimeter"] ** 2
     return columns
+
+
+def _orientations(covariances: np.ndarray) -> np.ndarray:
+    """Return the angle from the y axis to each long axis. A round object's is a diagonal."""
+    _, yy, xx, _, yx, _ = covariances
+    apart, yx = (np.where(abs(own) > 1e-13 * (yy + xx), own, 0) for own in (yy - xx, yx))
+    return np.where(apart, np.arctan2(2 * yx, apart) / 2, np.where(yx > 0, 1, -1) * math.pi / 4)
 
 
 def _placed_moments(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +105,7 @@ def _lengths(
     yield "eccentricity", np.sqrt(np.minimum(2 * apart / np.where(major == 0, 1, major), 1))
 
 
-def _intensities(
+def intensities(
     area: np.ndarray, extremes: np.ndarray, sums: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
     ruler = rulers(extremes)

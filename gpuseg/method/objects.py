@@ -4,9 +4,9 @@ A *slab* is some rows of a page or some slices of a volume, and a *piece* is a c
 slab. A table has a uint64 row for each label from 1, as in kernels/objects/formulas.cuh.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,8 @@ SHAPES = Sums(11, 6)  # The moments and the bounding box.
 NEIGHBOURS = np.s_[9:11]  # On a page, the pairs of its pixels that share a side, and a corner.
 
 EXTREMES = Sums(0, 2)  # The lowest value, negated, and the highest, as ordered integers.
-INTENSITIES = Sums(4, 0)  # Values on their object's ruler and their squares, each in two limbs.
+# Values on their object's ruler and their squares, each in two limbs; and how many are NaN.
+INTENSITIES = Sums(5, 0)
 SHORT_RULER = -(2.0**15), 2.0**35  # It holds all values of 16 bits, signed or not.
 
 
@@ -68,6 +69,10 @@ class ObjectTable:
     values: dict[str, tuple[np.ndarray, np.ndarray]]  # Each channel's extremes and intensities.
     placed: np.ndarray | None = None  # The table of `PlacedMoments`, where slices need that.
     likely_step: float | None = None  # The z step in pixels, if splitting had to estimate it.
+    runs: np.ndarray | None = None  # All of the objects' runs, until they have been related.
+    names: np.ndarray | None = None  # The objects' own numbers, where a label image gave them.
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # What was found from the runs.
+    pore_sizes: dict[str, np.ndarray] | None = None
 
     @property
     def count(self) -> int:
@@ -79,7 +84,27 @@ class ObjectTable:
         values = {name: (one[rows], other[rows]) for name, (one, other) in self.values.items()}
         placed = None if self.placed is None else self.placed[rows]
         extents, shapes = self.extents[rows], self.shapes[rows]
-        return replace(self, extents=extents, shapes=shapes, values=values, placed=placed)
+        names = np.arange(len(extents)) + first + 1 if self.names is None else self.names[rows]
+        columns = {name: own[rows] for name, own in self.columns.items()}
+        changes: dict[str, Any] = {"placed": placed, "names": names, "columns": columns}
+        return replace(self, extents=extents, shapes=shapes, values=values, **changes)
+
+
+def filled(
+    loop: Callable[..., int], *given: Any, room: int, columns: int = 4, dtype: Any = np.int32
+) -> np.ndarray:
+    """Return the table that `loop` fills, running it again if it needs more than `room` rows."""
+    if (needed := loop(*given, table := np.empty((room, columns), dtype))) > room:
+        loop(*given, table := np.empty((needed, columns), dtype))
+    table.resize((needed, columns), refcheck=False)
+    return table
+
+
+def label_runs(labels: np.ndarray, top: int = 0) -> np.ndarray:
+    """Return the int32 row, start, end and label of each run in rows that start at `top`."""
+    table = filled(loops.find_label_runs, np.ascontiguousarray(labels), room=labels.size // 16)
+    table[:, 0] += top
+    return table
 
 
 def unordered(keys: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ from gpuseg.method.values import (
     Switch,
     TwoNumbers,
     Whole,
+    WholeOrName,
 )
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES, Plan
 
@@ -36,7 +37,12 @@ MAX_PARTICLES = 1024  # A population is run by one block of threads.
 MAX_STEPS = 100_000
 MAX_IGNORED = 16  # They travel in a launch's parameters.
 MAX_FLATTEN = 16_384
+MAX_RING = 255
 _MOST_NARROWINGS = 3
+_CUTTING = (
+    *("preset", "threshold", "range", "ignore", "specimen", "verify", "split"),
+    *("flatten", "sharpen", "denoise", "min_edge", "fill_holes"),
+)
 MAX_EDGE = 95  # Nearer to the mean, every object of a clean image could be dropped.
 
 
@@ -64,9 +70,10 @@ class Options:
         help="Shades in the mask, from 2 to 16.")
     invert: bool = _option("common", Switch(), False, help="Swap black and white.")
 
-    channel: int | str | None = _option("pixels", Whole(0, 2**16, CHANNEL_NAMES),
+    channel: int | str | None = _option("pixels", WholeOrName(0, 2**16, CHANNEL_NAMES),
         metavar="N|NAME",
-        help="Segment only this channel: a number from 0, red, green, blue or saturation.")
+        help="Segment only this channel: a number from 0, a name that the file gives, "
+        "red, green, blue or saturation.")
     ignore: tuple[float, ...] | None = _option("pixels", Reals(MAX_IGNORED), metavar="VALUE",
         help="Leave out pixels of this value. May be repeated.")
     alpha: bool = _option("pixels", Switch(), True,
@@ -102,7 +109,11 @@ class Options:
     split: bool = _option("objects", Switch(), plain=False,
         help="Split roundish objects that touch.")
     exclude_edges: bool = _option("objects", Switch(), plain=False,
-        help="Drop objects that touch the image's edge.")
+        help="Drop objects that touch the image's edge, or what is left out.")
+    shapes: bool = _option("objects", Switch(), False,
+        help="Also measure solidity, longest diameter, orientation and circularity.")
+    ring: int | None = _option("objects", Whole(1, MAX_RING), metavar="N",
+        help="Also measure the background within N pixels of each object.")
     volume: bool = _option("objects", Switch(), False,
         help="Take a stack, or a folder of slices, as one 3D image. With --object dark, print "
         "its porosity.")
@@ -138,6 +149,9 @@ class Options:
 
     # fmt: on
     measure: bool = False
+    pore_sizes: bool = False
+    has_objects: bool = False  # A label image gives them,
+    has_parents: bool = False  # or what they lie within.
     draws_objects: bool = False  # The output is their labels.
     trace: bool = False  # Keeps the optimiser's progress for `Workspace.details`.
     alpha_colour: float | None = None  # That of all pixels, once alpha is found to be the image.
@@ -153,10 +167,12 @@ class Options:
         for name, declared in DECLARED.items():
             if (value := getattr(self, name)) is not None or getattr(Options, name) is not None:
                 self._set(name, declared.kind.check(name, value))
-        self._set("measure", Switch().check("measure", self.measure))
+        for name in "measure", "pore_sizes":
+            self._set(name, Switch().check(name, getattr(self, name)))
         self._set("sharpen", self.sharpen_quarters / 4)
         self._check_search()
         self._check_levels()
+        self._check_objects()
         if self.pixel_size and self.dpi:
             raise UsageError("pixel_size and dpi both set the calibration: give one")
 
@@ -189,13 +205,31 @@ class Options:
 
     @functools.cached_property
     def counts_objects(self) -> bool:
-        return bool(self.split or self.measure or self.draws_objects)
+        return bool(self.split or self.measure or self.draws_objects or self.has_objects)
 
     @functools.cached_property
     def finds_objects(self) -> bool:
         """Tell whether objects must be labelled once the classes are drawn."""
         cleans_volume = self.volume and (self.fill_holes or self.least_voxels)
-        return bool(self.counts_objects or self.exclude_edges or cleans_volume)
+        return bool(self.counts_objects or self.exclude_edges or cleans_volume or self.pore_sizes)
+
+    @property
+    def needs_runs(self) -> bool:
+        """Tell whether the host is to measure more, from the runs of the finished objects."""
+        return bool(self.shapes or self.ring or self.has_parents or self.pore_sizes)
+
+    @functools.cached_property
+    def cutting_option(self) -> str | None:
+        """Name an option, if any is given, that means nothing without a threshold."""
+        given = {name: getattr(self, name) for name in _CUTTING}
+        given |= {"classes": self.classes > 2, "clip": self.clip != "off", "gamma": self.gamma != 1}
+        return next((name for name, value in given.items() if value), None)
+
+    @functools.cached_property
+    def may_take_labels(self) -> bool:
+        """Tell whether an input that is a label image is to keep its own objects."""
+        may_stay = self.repair and not (self.cutting_option or self.dark or self.trace)
+        return may_stay and self.counts_objects
 
     @property
     def least_voxels(self) -> int:
@@ -218,7 +252,8 @@ class Options:
     @functools.cached_property
     def _without_objects(self) -> "Options":
         objects = "volume", "split", "exclude_edges", "measure", "draws_objects", "fill_holes"
-        changes: dict[str, Any] = dict.fromkeys(objects, False)
+        changes: dict[str, Any] = dict.fromkeys((*objects, "pore_sizes", "has_parents"), False)
+        changes["ring"] = None
         return replace(self, min_size="auto" if self.min_size == "auto" else 0, **changes)
 
     @property
@@ -310,6 +345,19 @@ class Options:
         needs_parameters = self.min_edge or (self.min_size == "auto" and not self.rules.speck_share)
         if needs_parameters and not self.prepares:
             raise UsageError("min_edge and an automatic min_size need flatten or a preset")
+
+    def _check_objects(self) -> None:
+        for name, value in {
+            "shapes": self.shapes,
+            "ring": self.ring,
+            "within": self.has_parents,
+        }.items():
+            if value and not self.measure:
+                raise UsageError(f"{name} adds columns to the table, so it needs measure")
+        if self.shapes and self.volume:
+            raise UsageError("shapes measures flat objects, so it does not go with volume")
+        if self.has_objects and (name := self.cutting_option):
+            raise UsageError(f"objects takes labels as they are, so it does not go with {name}")
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)

@@ -2,13 +2,14 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.method.options import COLOURS, Options
+from gpuseg.method.options import CHANNEL_NAMES, COLOURS, Options
 from gpuseg.method.values import Pair
 
 LEFT_OUT = 255
@@ -229,12 +230,20 @@ class Drawing:
 def channel_index(channel: int | str, channels: int) -> int | None:
     """Return the index of the channel that the user means, or None for saturation, a blend."""
     if isinstance(channel, str):
+        if channel not in CHANNEL_NAMES:
+            raise unknown_channel(channel, ())
         if channels < 3:
             raise InputError(f"there is no {channel} channel, since the image is not in colour")
         return COLOURS.index(channel) if channel in COLOURS else None
     if channel >= channels:
         raise InputError(f"there is no channel {channel}: the image has {channels}, counted from 0")
     return channel
+
+
+def unknown_channel(wanted: str, names: Sequence[str]) -> InputError:
+    """Return the error for a name that an image, whose channels have these `names`, lacks."""
+    known = ", ".join(dict.fromkeys(names or CHANNEL_NAMES))
+    return InputError(f"there is no channel named {wanted}: give a number, or one of {known}")
 
 
 def white(dtype: np.dtype) -> float:

@@ -50,6 +50,13 @@ class Solution(NamedTuple):
     counts: bytes  # An int64 for each level of the input; with preparation, of a sample of it.
     cuts: tuple[Cut, ...]  # One fewer than the classes.
 
+    @staticmethod
+    def empty() -> "Solution":
+        """Return the solution for two classes where no pixel was counted."""
+        return Solution(
+            *OWN_LEVELS, 0, 0, 0, 0, 0, 0, 0, -1, 0, 0, 0, 0, b"", (Cut(0, 0, 0, 0, 0),)
+        )
+
     def class_pixels(self) -> list[int]:
         counts, below = [], 0
         for cut in self.cuts:
@@ -127,6 +134,7 @@ class Result:
     timings: Mapping[str, float]
     objects: Any = None
     measurements: Mapping[str, Any] | None = None
+    pore_sizes: Mapping[str, Any] | None = None
 
 
 def dropped_notes(dropped: float, options: Options) -> Notes:

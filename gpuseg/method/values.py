@@ -44,6 +44,13 @@ class Whole(NamedTuple):
         return value
 
 
+class WholeOrName(Whole):
+    """A number, or any text. Its `words` are the names that need no file to give them."""
+
+    def check(self, name: str, value: Any) -> int | str:
+        return value if isinstance(value, str) and value else super().check(name, value)
+
+
 class Real(NamedTuple):
     bounds: Pair | None = None
 
@@ -107,6 +114,12 @@ class PixelSize(NamedTuple):
     z: float | None
     unit: str  # Empty if only the proportions are known.
     corners: Corners = ()
+
+    @property
+    def text(self) -> str:
+        """Spell the sides out, so that a decimal comma shows as the two numbers that it made."""
+        sides = zip("xyz", self[:3], strict=True)
+        return ", ".join(f"{axis} = {side:g} {self.unit}" for axis, side in sides if side)
 
     def sides(self, is_volume: bool) -> tuple[float, ...] | None:
         """Return the sides along a page's or a volume's axes, or None if one is unknown."""

@@ -16,7 +16,7 @@ from gpuseg.errors import DeviceMemoryError
 from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS, Drawing, NotDecoded, Outputs, Strip, known_range
 from gpuseg.method.preparation import Parameters
-from gpuseg.method.results import Solution, Summary, noting
+from gpuseg.method.results import STAGES, Solution, Summary, noting, summarise
 from gpuseg.method.unmatched import Unmatched
 from gpuseg.pipeline import inspection, repairing, summaries
 from gpuseg.pipeline.device import Call, Device, Room
@@ -26,6 +26,7 @@ from gpuseg.system.coroutines import Turn, wait_for
 
 if TYPE_CHECKING:
     from gpuseg.method.objects import ObjectTable
+    from gpuseg.pipeline.given import Labels
     from gpuseg.pipeline.parts import Parts
 
 Write = Callable[[], None]
@@ -131,7 +132,7 @@ def hold(scene: Scene, options: Options, sink: Sink, room: Room, codecs: frozens
         plane = page.read(ALL_ROWS, room.allocate, codecs)
         others = page.channels(plane, ALL_ROWS, room.allocate) if options.measures_channels else ()
         held.append(HeldPage(plane, others))
-    return Scene(held, scene.shape, scene.pixel_size, scene)
+    return Scene(held, scene.shape, scene.pixel_size, scene, scene.objects, scene.parents)
 
 
 async def apply(
@@ -143,6 +144,14 @@ async def apply(
     """
     scene = hold(scene, model.options, sink, room, device.codecs)
     outputs = _new_outputs(scene, model.options, sink, room)
+    if scene.objects or model.options.may_take_labels:
+        from gpuseg.pipeline import given
+
+        if bodies := given.labels_of(scene, model.options):
+            if not outputs:
+                await wait_for(turn)
+            result = _take_labels(bodies, scene, model.options, outputs, sink)
+            return await _written(result, scene, sink, turn)
     while True:
         scene, answer, parts, has_alpha = await _search(model, scene, outputs, sink, device, room)
         solution = answer.solution(own := (options := model.options).for_slices)
@@ -170,11 +179,32 @@ async def apply(
     if options.ignore and not model.is_plain:
         result.unmatched = await inspection.unmatched(scene.pages, solution, own, device)
     result.summary = noting(summary, *(scene.stored or scene).notes)
-    if outputs and sink.writes:
-        writes = _encode(sink, scene, result, 0, outputs)
+    return await _written(result, scene, sink, turn)
+
+
+async def _written(result: SceneResult, scene: Scene, sink: Sink, turn: Turn) -> SceneResult:
+    if result.outputs and sink.writes:
+        writes = _encode(sink, scene, result, 0, result.outputs)
         await wait_for(turn)
         for write in writes:
             write()
+    return result
+
+
+def _take_labels(
+    bodies: "Sequence[Labels]", scene: Scene, options: Options, outputs: Outputs | None, sink: Sink
+) -> SceneResult:
+    """Measure and draw the objects that label images give."""
+    from gpuseg.pipeline import given
+
+    started, solution = time.perf_counter(), Solution.empty()
+    answer = Answer(b"", None, None, dict.fromkeys(STAGES, 0.0), None)
+    result = SceneResult(summarise(solution, options, 0), solution, answer, outputs)
+    held = _by_page(outputs, 2 + options.volume) if outputs else None
+    encode = partial(_encode, sink, scene, result)
+    drawing = given.Painter(sink.drawing.values, sink.keeps_labels, encode)
+    result.objects, result.summary = given.measured(bodies, scene, options, held, drawing)
+    answer.timings["label"] = (time.perf_counter() - started) * 1e3
     return result
 
 
@@ -287,16 +317,22 @@ async def _find_objects(
     from gpuseg.pipeline import labelling
 
     started, found, encode = time.perf_counter(), [], partial(_encode, sink, scene, result)
-    depth = scene.shape[-3] if options.volume else 1
+    depth, values = scene.shape[-3] if options.volume else 1, sink.drawing.values
     bodies = _by_page(result.outputs, 2 + options.volume) if result.outputs else [Outputs(spool)]
     for number, outputs in enumerate(bodies):
-        pages = scene.pages[number * depth : (number + 1) * depth] if options.measure else ()
-        image = labelling.ClassImage(outputs, sink.drawing.values, pages, scene.pixel_size)
+        own = np.s_[number * depth : (number + 1) * depth]
+        pages, leaves_out = scene.pages[own] if options.measure else (), result.summary.left_out > 0
+        image = labelling.ClassImage(outputs, values, pages, scene.pixel_size, leaves_out)
         if result.outputs:
             label = partial(labelling.label_objects, image, options)
         else:
             label = partial(labelling.label_in_slabs, image, options, sink.keeps_labels, encode)
-        found.append(await device.run(Call(label)) if scene.is_held else device.run_here(label))
+        table = await device.run(Call(label)) if scene.is_held else device.run_here(label)
+        if options.needs_runs:
+            from gpuseg.pipeline.relating import related
+
+            table = related(table, scene, own, outputs.mask, values, options)
+        found.append(table)
     timings = result.answer.timings
     ms = timings["label"] + (time.perf_counter() - started) * 1e3
     result.answer = result.answer._replace(timings={**timings, "label": ms})

@@ -17,6 +17,8 @@ import numpy as np
 from gpuseg.backend import Workspace
 from gpuseg.compute.labeller import Labeller
 from gpuseg.cpu.objects.labeller import CpuLabeller
+from gpuseg.cpu.objects.relations import beside, mark_cut
+from gpuseg.cpu.objects.runs import ROW, Runs
 from gpuseg.errors import InputError
 from gpuseg.method import splitting
 from gpuseg.method.objects import (
@@ -59,6 +61,7 @@ class ClassImage(NamedTuple):
     values: Sequence[int]  # What the mask holds for each class.
     pages: Sequence[Page]  # What is measured, if anything is.
     pixel_size: PixelSize | None
+    leaves_out: bool
 
     @property
     def classes(self) -> Any:
@@ -143,6 +146,7 @@ class Labelling:
         self._shape = shape = image.classes.shape
         if options.split:
             check_splittable(shape, on_host=not isinstance(image.classes, DeviceArray))
+        self._workspace = workspace
         self._labeller = labeller = _labeller_for(workspace, image.classes, options)
         self._is_on_host = isinstance(labeller, CpuLabeller)
         most = min(labeller.slab_pixels, MOST_SLAB_PIXELS)
@@ -159,6 +163,7 @@ class Labelling:
         self._unsummed: set[str] = set()  # The channels whose sums are left to the second pass.
         self._likely_step: float | None = None
         self._placed: PlacedMoments | None = None
+        self._runs: list[np.ndarray] = []
 
     def run(self) -> ObjectTable:
         options = self._options
@@ -183,6 +188,7 @@ class Labelling:
             values,
             placed,
             self._likely_step,
+            np.concatenate(self._runs) if options.needs_runs else None,
         )
 
     def _slabs(self) -> Iterator[_Slab]:
@@ -257,6 +263,8 @@ class Labelling:
         for name, planes in channels.items():
             tables[EXTREMES, name] = labeller.extremes(planes, options)
         labeller.fill_tables()
+        if self._image.leaves_out and count and (options.measure or options.exclude_edges):
+            self._mark_cut(slab, tables[EXTENTS, ""])
         for name, planes in channels.items():
             if self._whole:
                 own = rulers(tables[EXTREMES, name])
@@ -269,6 +277,17 @@ class Labelling:
         labeller.fill_tables()
         writes = encode(slab.span.start, Outputs(slab.classes())) if encode else ()
         return slab.pieces(count, tables), writes
+
+    def _mark_cut(self, slab: _Slab, extents: np.ndarray) -> None:
+        def on_host(classes: Any) -> np.ndarray:
+            if isinstance(classes, np.ndarray):
+                return classes
+            return self._workspace.queue.fetch(classes.pointer, np.empty(classes.shape, np.uint8))
+
+        around = [
+            own if own is None else on_host(own) for own in beside(self._image.classes, slab.span)
+        ]
+        mark_cut(slab.labeller.runs(), 0, on_host(slab.classes()), around, extents)
 
     def _split(self, slab: _Slab) -> int:
         labeller, is_volume = slab.labeller, len(self._shape) > 2
@@ -309,7 +328,9 @@ class Labelling:
 
     @property
     def _needs_labels(self) -> bool:
-        return bool(self._keeps_labels or self._unsummed or self._placed)
+        return bool(
+            self._keeps_labels or self._unsummed or self._placed or self._options.needs_runs
+        )
 
     def _second_pass(self, encode: Encode | None) -> np.ndarray:
         """Return how many pixels of each class were dropped."""
@@ -317,8 +338,9 @@ class Labelling:
         if not (encode or self._needs_labels) and self._numbers[1:].all():
             return removed
         with closing(self._each(partial(self._finish, encode), bool(self._unsummed))) as finished:
-            for numbers, sums, slices, lost, writes in finished:
+            for numbers, sums, slices, runs, lost, writes in finished:
                 removed += lost
+                self._runs += runs
                 for own in slices:
                     assert self._placed
                     self._placed.add(*own)
@@ -330,7 +352,7 @@ class Labelling:
 
     def _finish(
         self, encode: Encode | None, slab: _Slab
-    ) -> tuple[np.ndarray, dict[str, np.ndarray], list[SliceSums], Any, Writes]:
+    ) -> tuple[np.ndarray, dict[str, np.ndarray], list[SliceSums], Any, Any, Writes]:
         labeller, options, tables = slab.labeller, self._options, self._seams.tables
         numbers = self._numbers[self._seams.strands[slab.index]]
         is_dropped, sums, lost, labels = np.append(False, numbers[1:] == 0), {}, 0, None
@@ -338,6 +360,7 @@ class Labelling:
             slab.label()
         layers = slab.layers() if self._placed else ()
         slices = [slice_sums(runs, numbers, self._shape[1]) for runs in layers]
+        kept = [self._kept_runs(slab, numbers)] if options.needs_runs else []
         for name in self._unsummed if numbers.any() else ():
             own = rulers(tables[EXTREMES, name].take(numbers[1:] - 1, axis=0))
             own[is_dropped[1:]] = 0
@@ -350,11 +373,18 @@ class Labelling:
             labels = np.empty(slab.classes().shape, np.int32) if held is None else held[slab.span]
             labeller.store(numbers.astype(np.int32), labels)
         writes = encode(slab.span.start, Outputs(slab.classes(), None, labels)) if encode else ()
-        return numbers, sums, slices, lost, writes
+        return numbers, sums, slices, kept, lost, writes
+
+    def _kept_runs(self, slab: _Slab, numbers: np.ndarray) -> np.ndarray:
+        table = Runs(slab.labeller.runs().copy(), 0, ()).renumbered(numbers).table
+        table[:, ROW] += slab.span.start * math.prod(self._shape[1:-1])
+        return table
 
 
-def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = True) -> None:
-    """Raise if the image is too large to split whole, with `held_bytes` more for each pixel."""
+def check_splittable(
+    shape: Sequence[int], held_bytes: int = 0, on_host: bool = True, option: str = "--split"
+) -> None:
+    """Raise if the image is too large for a distance map, with `held_bytes` more for each pixel."""
     most, cause = MOST_SLAB_PIXELS, "its limit"
     if on_host and math.prod(shape) > _ALWAYS_SPLITS:
         memory = available_memory()
@@ -362,9 +392,10 @@ def check_splittable(shape: Sequence[int], held_bytes: int = 0, on_host: bool = 
             most, cause = fitting, f"the {memory / 1e9:.1f} GB of free memory"
     if math.prod(shape) > most:
         whole, parts = ("volume", "slices") if len(shape) == 3 else ("page", "rows")
+        remedy = "crop or bin it" + ", or count with --no-split" * (option == "--split")
         raise InputError(
-            f"--split needs the whole {whole} at once, but only {most // math.prod(shape[1:]):,} "
-            f"of its {shape[0]:,} {parts} fit {cause}: crop or bin it, or count with --no-split"
+            f"{option} needs the whole {whole} at once, but only {most // math.prod(shape[1:]):,} "
+            f"of its {shape[0]:,} {parts} fit {cause}: {remedy}"
         )
 
 

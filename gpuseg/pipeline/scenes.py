@@ -96,6 +96,8 @@ class Scene:
     shape: tuple[int, ...]  # Of its mask. The pages lie along all axes but the last two.
     pixel_size: PixelSize | None = None
     stored: "Scene | None" = None  # What it was read from, if its pages are held.
+    objects: Sequence[Page] = ()  # For each page, the label image that gives its objects,
+    parents: Sequence[Page] = ()  # and the one that they lie within.
     area: int = field(init=False)
     is_held: bool = field(init=False)
 

@@ -71,13 +71,19 @@ def completed(
     """Add what was done to whole objects, and any doubts about a volume."""
     if options.finds_objects or options.volume:
         summary = _with_objects(summary, solution, found, options)
+    return with_doubts(summary, found, scene, options)
+
+
+def with_doubts(
+    summary: Summary, found: "Sequence[ObjectTable]", scene: Scene, options: Options
+) -> Summary:
     if options.volume:
         size = scene.pixel_size
         if scene.shape[-3] == 1:
             summary = noting(summary, Note(Code.VOLUME, ONE_SLICE))
         elif steps := [each.likely_step for each in found if each.likely_step]:
             summary = noting(summary, *(Note(Code.VOLUME, _LIKELY_STEP.format(s)) for s in steps))
-        elif size and not size.z and options.measure:
+        elif size and not size.z and (options.measure or options.pore_sizes):
             summary = noting(summary, Note(Code.VOLUME, NO_STEP))
     return noting(summary, *dropped_notes(summary.dropped, options)) if summary.dropped else summary
 

@@ -183,7 +183,8 @@ def _result(pages: Sequence[Record]) -> str:
     counted_objects = [page["objects"] for page in pages if page["objects"] is not None]
     objects = [objects_text(sum(counted_objects), _counted(pages[0]))] if counted_objects else []
     if not cut:
-        return "; ".join([*objects, "constant"])
+        repairs = (text for code, text in pages[0]["notes"] if code == Code.REPAIR)
+        return "; ".join([*objects, *(repairs if pages[0]["status"] == "ok" else ["constant"])])
     first = cut[0]
     if all(page["thresholds"] == first["thresholds"] for page in cut):
         pairs = (f"grey {pair['grey']}, mean {pair['mean']}" for pair in first["thresholds"])

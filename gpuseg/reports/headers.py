@@ -5,6 +5,7 @@ import json
 import os
 import re
 
+PORES = "table of pore sizes"
 _LONGEST_HEADER = 1 << 22
 _PAGE_START = re.compile(rb'<!doctype html>\n<html [^\n]*<meta name="generator" content="gpuseg ')
 _SIZE = "area|equivalent_diameter|perimeter|axis_major_length|axis_minor_length|eccentricity"
@@ -24,8 +25,10 @@ _HEADERS = {
         "input page channel object",
         rf"({_SIZE})(_calibrated)?|(centroid|bbox_min|bbox_max)_[zyx]|touches_edge|unit"
         r"|(intensity_(mean|sum|min|max|std)|channel_name)(_\d+)?|series|series_name|frame|slice"
-        r"|digest",
+        r"|(volume|feret_diameter_max)(_calibrated)?|volume_unit|solidity|orientation|circularity"
+        r"|parent|ring_area|ring_mean(_\d+)?|digest",
     ),
+    PORES: ("input diameter share unit", "page|channel|digest"),
     "report of scores": (
         "predicted truth page status message",
         "f_measure|precision|recall|iou|psnr|drd|drd_8x8|f1_50|dsb_score|(predicted|true)_objects",

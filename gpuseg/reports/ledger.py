@@ -63,7 +63,8 @@ class Ledger:
         format = report_format(path, SEGMENT_FORMATS)
         self.is_csv, self._is_special = format == "csv", is_special(path)
         self._wrapping = JsonArray() if format == "json" else wrapping
-        self._is_sealed = kind in ("report", "table") and not self._is_special
+        self._is_table = kind.startswith("table")
+        self._is_sealed = (kind == "report" or self._is_table) and not self._is_special
         self._stack, self._folder = ExitStack(), ""
         self._is_occupied = False  # A file that is not empty has the name.
         self._was_killed = False  # The last run that wrote it did not end in order,
@@ -85,7 +86,7 @@ class Ledger:
 
     def recorded(self, input: str, outputs: Iterable[str]) -> Recorded | None:
         """Look up the rows that a skipped input would keep. Return None if it needs none."""
-        if self._kind != "table" and not self._has_earlier_report:
+        if not self._is_table and not self._has_earlier_report:
             return None
         blocks = self._earlier.get(_key(input), [])
         if not (blocks and blocks[0].digest):
@@ -115,7 +116,7 @@ class Ledger:
         """Create the file that the rows go to, unless that is done."""
         if self._draft is None:
             draft = os.path.join(self._folder, f"{len(self._leftovers):06}")
-            what = "the table" if self._kind == "table" else "the report"
+            what = "the table" if self._is_table else "the report"
             self._draft = GrowingFile(self._path if self._is_direct else draft, what, self._gates)
         return self._draft
 
@@ -131,7 +132,7 @@ class Ledger:
             self._current.discard(input)
         if not parts or (status == "skipped" and origin and input in self._current):
             return
-        draft, needs_seals = self.start(), self._is_sealed and self._kind != "table"
+        draft, needs_seals = self.start(), self._is_sealed and not self._is_table
         for rows in seals.sealed(parts, origin, is_table=False) if needs_seals else parts:
             draft.add(rows)
         if is_result and not self._is_direct:
@@ -174,7 +175,7 @@ class Ledger:
     def _is_whole(self, block: Block) -> bool:
         if not self._is_sealed:
             return block.is_result
-        return block.is_whole(self._usual_columns, self._kind == "table")
+        return block.is_whole(self._usual_columns, self._is_table)
 
     def _unwrapped(self, wrapping: Wrapping) -> str:
         copy = os.path.join(self._folder, "earlier")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 FIRST_COLUMNS = "input", "page", "channel", "object"
+PORE_COLUMNS = "input", "diameter", "share", "unit", "page"
 _LONGEST = 24  # A number's letters, as in loops/reports/rows.cpp.
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.errors import InputError
+from gpuseg.images.masks import labels_in
 
 _TWENTIETHS = np.arange(10, 20)  # The IoUs 0.5 to 0.95. Above a half, a match is unique.
 
@@ -49,22 +49,3 @@ def _overlaps(predicted: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.
     keys = ours[starts[:-1]].astype(np.uint64) << np.uint64(32) | theirs[starts[:-1]]
     pairs, rows = np.unique(keys[keys > 0], return_inverse=True)
     return pairs, np.bincount(rows, np.diff(starts)[keys > 0])
-
-
-def labels_in(pixels: np.ndarray) -> np.ndarray:
-    """Return unsigned labels from the last axis's samples. Each colour but black is an object."""
-    colours = pixels[..., :3] if pixels.shape[-1] > 2 else pixels[..., :1]
-    if colours.shape[-1] == 3 and pixels.dtype == np.uint8:
-        return colours @ np.array([1 << 16, 1 << 8, 1], np.uint32)
-    values = colours[..., 0]
-    if colours.shape[-1] == 1 and values.dtype.kind == "u" and values.itemsize <= 4:
-        return values
-    is_whole = values.dtype.kind != "f" or (values == np.rint(values)).all()
-    if not (
-        is_whole
-        and values.min() >= 0
-        and values.max() < 2**32
-        and (colours == colours[..., :1]).all()
-    ):
-        raise InputError("it is not a label image: those hold whole numbers from 0")
-    return values.astype(np.uint32)

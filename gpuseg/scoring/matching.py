@@ -8,22 +8,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuseg.batch.inputs import MASK_MARK, walk
-from gpuseg.batch.ownership import is_earlier_overlay
+from gpuseg.batch.inputs import MASK_MARK
+from gpuseg.batch.pairing import TRUTH_MARK, by_stem
 from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.errors import InputError, UsageError
-from gpuseg.images.formats import IMAGE_SUFFIXES, without_suffix
-from gpuseg.images.masks import white_pixels
+from gpuseg.images.masks import labels_in, white_pixels
 from gpuseg.images.reader import ImageFile, open_image
 from gpuseg.images.tag import OBJECT_WORDS
 from gpuseg.method.planes import Plane
 from gpuseg.reports.records import Record
 from gpuseg.scoring.dibco import Measures, compare
-from gpuseg.scoring.instances import Matches, labels_in, match_slices
+from gpuseg.scoring.instances import Matches, match_slices
 
-_TRUTH_MARK = "_gt"
-_SUFFIXES = IMAGE_SUFFIXES | {".nii", ".nii.gz"}
-_OWN_MARK, _NO_MARK, _OTHER_MARK = range(3)  # Of the names with one stem, the lowest is taken.
 _HALF_WRONG_PSNR = 3.01
 _OPPOSITE = 0.75  # The share of pixels that differ.
 _LARGEST_LIKELY_OBJECT = 0.75  # As a share of the page.
@@ -43,8 +39,8 @@ def match(predicted: str, truth: str, recursive: bool) -> list[Match]:
         raise UsageError(f"give two masks or two folders: {other} {fault}")
     if not os.path.isdir(predicted):
         return [Match(predicted, truth)]
-    masks = _by_stem(predicted, MASK_MARK, recursive)
-    truths = _by_stem(truth, _TRUTH_MARK, recursive)
+    masks = by_stem(predicted, [MASK_MARK], recursive)
+    truths = by_stem(truth, [TRUTH_MARK], recursive)
     matches = []
     for stem in sorted(masks.keys() | truths.keys()):
         ours, theirs = masks.get(stem, []), truths.get(stem, [])
@@ -57,27 +53,6 @@ def match(predicted: str, truth: str, recursive: bool) -> list[Match]:
             refusal = f"{' and '.join(rivals)} have the same stem; keep one"
         matches.append(Match(ours[0] if ours else None, theirs[0] if theirs else None, refusal))
     return matches
-
-
-def _by_stem(folder: str, own_mark: str, recursive: bool) -> dict[str, list[str]]:
-    """Group images by stem. One with `own_mark` hides the others, such as its source image."""
-    ranked: dict[str, dict[int, list[str]]] = {}
-    for found in walk(folder, recursive):
-        path, stem, rank = found.path, without_suffix(found.relative), _NO_MARK
-        suffix = found.relative[len(stem) :]
-        if found.refusal:
-            raise InputError(f"{path} {found.refusal}")
-        if suffix.lower() not in _SUFFIXES or found.passed_over or is_earlier_overlay(path):
-            continue
-        for mark in MASK_MARK, _TRUTH_MARK:
-            if stem.lower().endswith(mark):
-                stem = stem[: -len(mark)]
-                rank = _OWN_MARK if mark == own_mark or rank == _OWN_MARK else _OTHER_MARK
-        ranked.setdefault(os.path.normcase(stem), {}).setdefault(rank, []).append(path)
-    if not ranked:
-        hint = "" if recursive else "; -r looks in subfolders"
-        raise UsageError(f"no images were found in {folder}{hint}")
-    return {stem: paths[min(paths)] for stem, paths in ranked.items()}
 
 
 def score_masks(pair: Match, object: str | None, truth_object: str | None) -> list[Record]:

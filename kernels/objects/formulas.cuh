@@ -73,14 +73,16 @@ struct Shape : Sums<11, 6> {
 
 struct Extremes : Sums<0, 2> {
     __device__ void add(double value) {
-        take(0, value == value ? ordered(-value) : ~0ull);
-        take(1, value == value ? ordered(value) : ~0ull);
+        if (value == value) take(0, ordered(-value)), take(1, ordered(value));
     }
 };
 
-struct Intensity : Sums<4, 0> {
+struct Intensity : Sums<5, 0> {
+    enum { MISSING = 4 };  // The pixels that are NaN.
+
     // `ruler` is the object's lowest value, and the factor that spreads its values over two limbs.
     __device__ void add(double value, const double *ruler) {
+        if (value != value) return take(MISSING, 1);
         if (ruler[1] == 0) return;
         const double above = (value - ruler[0]) * ruler[1];
         const u64 parts[] = {u64(i64(above)), u64(i64(above * above * 0x1p-52))};

@@ -87,7 +87,7 @@ static void find_intensities(View<const i64> areas, View<const double> rulers, V
             sums.width == Intensity::FIELDS && columns.height == 3 && columns.width == count);
     for (i64 object = 0; object < count; ++object) {
         const u64 *limbs = sums[object];
-        const double area = areas.item(object), limb = 1 << LIMB_BITS;
+        const double area = areas.item(object) - limbs[Intensity::MISSING], limb = 1 << LIMB_BITS;
         const double factor = rulers[object][1] ? rulers[object][1] : NAN;
         const double above = i64(limbs[0]) + i64(limbs[1]) * limb, mean = above / area;
         const double variance = (i64(limbs[2]) + i64(limbs[3]) * limb) * limb * limb / area;

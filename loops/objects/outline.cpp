@@ -1,18 +1,5 @@
 // A specimen's convex hull in one slice; see gpuseg/cpu/objects/outline.py.
-#include "runs.h"
-
-struct Corner {
-    i64 row, gap;
-};
-
-// Adds a row's gap from the frame, and drops the corners that this leaves within the hull.
-static void extend(std::vector<Corner> &side, Corner next) {
-    for (i64 n; (n = side.size()) > 1; side.pop_back()) {
-        const Corner a = side[n - 2], b = side[n - 1];
-        if ((b.gap - a.gap) * (next.row - b.row) < (next.gap - b.gap) * (b.row - a.row)) break;
-    }
-    side.push_back(next);
-}
+#include "hull.h"
 
 // Rounds inwards: a pixel of air within the outline would count as a pore of its own.
 template <class Visit> static void for_each_gap(const std::vector<Corner> &side, Visit visit) {

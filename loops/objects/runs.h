@@ -79,4 +79,37 @@ struct Runs {
                     visit(*run, *other++);
             }
     }
+
+    // Returns each run's piece, from 1 in raster order. A piece is runs of one label that touch.
+    std::vector<int> pieces(int height, bool corners) const {
+        std::vector<int> links(count);
+        for (int index = 0; index < count; ++index) links[index] = index;
+        auto root_of = [&](i64 index) {
+            while (links[index] != index) index = links[index] = links[links[index]];
+            return int(index);
+        };
+        for_each_contact(height, corners, [&](const Run &run, const Run &other) {
+            if (run.label != other.label) return;
+            const int one = root_of(&run - first), another = root_of(&other - first);
+            links[max(one, another)] = min(one, another);
+        });
+        for (int index = 0, total = 0; index < count; ++index)
+            links[index] = links[index] == index ? ++total : links[links[index]];
+        return links;
+    }
 };
+
+// Indices in the order of their groups, and where each group starts among them.
+struct Groups {
+    std::vector<i64> order, starts;
+};
+
+// Sorts `count` indices into `groups`, which `group_of` numbers from 1.
+template <class GroupOf> Groups grouped(i64 count, i64 groups, GroupOf group_of) {
+    Groups found{std::vector<i64>(count), std::vector<i64>(groups + 2)};
+    for (i64 index = 0; index < count; ++index) ++found.starts[group_of(index) + 1];
+    for (i64 group = 1; group <= groups; ++group) found.starts[group + 1] += found.starts[group];
+    for (i64 index = 0; index < count; ++index)
+        found.order[found.starts[group_of(index)]++] = index;
+    return found;
+}

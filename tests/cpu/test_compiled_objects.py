@@ -14,8 +14,8 @@ import gpuseg
 from gpuseg.bench import scenes
 from gpuseg.cpu.objects import components, removal
 from gpuseg.cpu.objects.labeller import CpuLabeller
-from gpuseg.cpu.objects.runs import Runs, filled
-from gpuseg.method.objects import Place, rulers
+from gpuseg.cpu.objects.runs import Runs
+from gpuseg.method.objects import Place, filled, rulers
 from gpuseg.method.options import Options
 from gpuseg.method.planes import LEFT_OUT, Drawing, Outputs, Plane
 from gpuseg.method.results import FILLED

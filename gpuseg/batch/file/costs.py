@@ -35,12 +35,12 @@ def _bytes_of(scene: Scene, source: InputFile, channels: int, device: str) -> in
     pixel_bytes = page.nbytes // page.area * channels
     outputs = scene.area * (1 + _LABEL_BYTES * settings.keeps_labels)
     splitting = 0
-    if options.split:
+    if options.split or options.pore_sizes:
         from gpuseg.method.splitting import BYTES_PER_PIXEL
         from gpuseg.pipeline.labelling import check_splittable
 
         held = pixel_bytes if options.measure or not options.volume else 0
-        check_splittable(scene.shape, held)
+        check_splittable(scene.shape, held, option="--split" if options.split else "--pore-sizes")
         splitting = scene.area * (BYTES_PER_PIXEL + held * options.volume)
     if page.by_rows:
         classes = (outputs + scene.area // 8) * options.looks_at_objects

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, BinaryIO, Self
 
@@ -14,6 +15,7 @@ from gpuseg.batch.file.ordering import InOrder
 from gpuseg.batch.file.rendering import rendering
 from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.ownership import objection, zarr_objection
+from gpuseg.batch.pipes import open_task
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Mask
 from gpuseg.images.metadata import DEFAULT_DPI, Metadata
@@ -43,8 +45,14 @@ class Destination:
     def __init__(self, source: InputFile, privacy: Privacy, *, piped: bool) -> None:
         task, settings, image = source.task, source.settings, source.image
         self._task, self._settings, self.is_piped = task, settings, piped
-        self._privacy, self.tag = privacy, mask_tag(settings, image)
+        self._privacy = privacy
+        self.tag = mask_tag(settings, image, source.checksums("roi", "objects"))
         self.pages = [image.pages[index] for index in source.indices]
+        if settings.format == "geojson" and settings.level:
+            with open_task(task, replace(settings, level=0)) as full:
+                sizes = [(full.pages[at].width, full.pages[at].height) for at in source.indices]
+            pairs = zip(self.pages, sizes, strict=True)
+            self.pages = [replace(page, full_size=size) for page, size in pairs]
         self._places = {index: place for place, index in enumerate(source.indices)}
         self._metadata = image.metadata
         if source.picks_pages:

@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from gpuseg.batch.file import costs
+from gpuseg.batch.file.companion import Companion
 from gpuseg.batch.file.destination import Destination
-from gpuseg.batch.file.region import Region
 from gpuseg.batch.file.results import Results
 from gpuseg.batch.file.sink import FileSink
 from gpuseg.batch.file.skipping import find_skip
@@ -43,7 +43,7 @@ class RunContext:
     unfinished: set[Destination] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.region = Region.of(self.settings)
+        self.region = Companion.shared_roi(self.settings)
 
     def abandon(self) -> None:
         """Remove what was written of the files that are under way."""
@@ -79,7 +79,7 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
             await context.budget.take(cost)
             stack.callback(context.budget.release, cost)
 
-            may_share = len(scenes) > 1 and settings.share != "all"
+            may_share = len(scenes) > 1 and settings.share != "all" and not scenes[0].objects
             groups = source.groups() if may_share else ()
             groups = groups if len(groups) < len(scenes) else ()
             if groups or not all(scene.is_read_whole for scene in scenes):

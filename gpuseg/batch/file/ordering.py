@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gpuseg.system.spooled import SpooledPages
 
 _MOST_SHORT_LABELS = 65535
-_DEEP_FORMATS = "tif", "npy", "zarr", "nifti"
+_DEEP_FORMATS = "tif", "npy", "zarr", "nifti", "geojson"
 
 
 class InOrder:

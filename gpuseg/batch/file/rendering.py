@@ -25,6 +25,9 @@ def rendering(
     if format == "tif" and settings.bits != 1 and settings.compression != "group4":
         packable &= all(page.has_tiled_mask(bits=1) for page in pages if page.is_vast)
     options = settings.options
+    if format == "geojson" and not options.draws_objects:
+        values = tuple(int(each != options.background_class) for each in range(options.classes))
+        return Drawing(values, 0, packed=options.classes == 2), None
     return _rendering(
         settings.render,
         options.classes,

@@ -34,13 +34,14 @@ class Results:
         self._task, self._settings = task, settings
         self._records: list[Record] = []
         self._rows: list[Rows] = []
+        self._pores: list[Rows] = []
         self._unmatched: list[Unmatched] = []
 
     def aim(self, destination: Destination) -> Destination:
         """Note where the masks go, and return that."""
         settings, self.destination, self._output = self._settings, destination, destination.name
-        if settings.is_recorded:
-            self.origin = row_origin(settings, destination.tag)
+        if settings.is_recorded and self.source:
+            self.origin = row_origin(settings, destination.tag, self.source.checksums("within"))
         if settings.makes_pictures and self.source:
             from gpuseg.batch.file.illustration import Pictures
 
@@ -56,6 +57,8 @@ class Results:
         timings = {"decode": decode_ms, **result.answer.timings, "encode": sink.encode_ms}
         self._records.append(record := self._record(index, summary.status, notes))
         record.update(result_fields(summary, timings, device))
+        if not (summary.thresholds or summary.status != "ok"):  # Its objects were given.
+            record.update(dict.fromkeys(["search", "score", "separability", "evaluations"]))
         if options.volume:
             record["slices"] = len(sink.indices)
         if result.unmatched is not None:
@@ -66,6 +69,10 @@ class Results:
             from gpuseg.batch.file.tabulation import rows_of
 
             self._rows += rows_of(found, record, source.geometry, index, self._settings)
+        if found and found.pore_sizes:
+            from gpuseg.batch.file.tabulation import pore_rows
+
+            self._pores.append(pore_rows(found.pore_sizes, record, self._settings))
         if self.pictures and sink.view:
             self.pictures.keep(sink.view, record, result.answer.details, found)
 
@@ -74,17 +81,23 @@ class Results:
         if self._unmatched and (notes := unmatched_notes(self._unmatched)):
             for record in self._records:
                 record["notes"] = in_order(*notes, *record["notes"])
-        if self._rows and self._settings.seals_rows:
-            from gpuseg.reports.seals import sealed
-
-            for place, rows in enumerate(sealed(self._rows, self.origin, is_table=True)):
-                self._rows[place] = rows
+        self._seal(self._rows if self._settings.seals_rows else [])
+        self._seal(self._pores if self._settings.seals_pores else [])
         started, timings = time.perf_counter(), self._records[-1]["timings_ms"]
         self.destination.complete()
         ms = (time.perf_counter() - started) * 1e3
         timings.update({stage: round(timings[stage] + ms, 4) for stage in ("encode", "total")})
         spool = self.destination.spool
-        return FileResult(self._records, spool, "", self.pictures, self._rows, self.origin)
+        return FileResult(
+            self._records, spool, "", self.pictures, self._rows, self.origin, self._pores
+        )
+
+    def _seal(self, parts: "list[Rows]") -> None:
+        if parts:
+            from gpuseg.reports.seals import sealed
+
+            for place, rows in enumerate(sealed(parts, self.origin, is_table=True)):
+                parts[place] = rows
 
     def skipped(self, skip: Skip) -> FileResult:
         return self.blank("skipped", skip.reason)._replace(origin=self.origin * skip.is_current)
@@ -109,8 +122,7 @@ class Results:
         record = new_record(task.input, page, self._output, status, notes, info, settings.options)
         if source and source.image.metadata.series:
             record["series"] = source.geometry.series_number(index)
-            names = source.geometry.channel_names(index)
-            record["channel_name"] = names[source.geometry.channels(index).index(index)] or None
+            record["channel_name"] = source.geometry.channel_name(index) or None
         if source and settings.series is not None:
             record["series"] = settings.series
         return record

@@ -8,6 +8,7 @@ from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile, whole_image
+from gpuseg.images.tag import is_whole_geojson
 from gpuseg.method.notes import Code, Note
 from gpuseg.system.atomic import discard_leftover
 from gpuseg.system.special import is_special, last_written
@@ -26,9 +27,7 @@ def find_skip(source: InputFile, outputs: Destination, origin: str) -> Skip | No
     if not settings.skip_existing or outputs.is_piped or settings.plot:
         return None
     path = settings.locate(names[0])
-    if not (mask := whole_image(path)):
-        return None
-    changed = _last_change(task, settings)
+    tag, changed = outputs.tag.encode(), _last_change(task, settings)
 
     def fault_of(image: ImageFile, path: str) -> str:
         if _sizes(image.pages) != _sizes(pages):
@@ -38,15 +37,21 @@ def find_skip(source: InputFile, outputs: Destination, origin: str) -> Skip | No
     def is_current(image: ImageFile | None, path: str) -> bool:
         return bool(image and image.software == tag and not fault_of(image, path))
 
-    if not mask.is_by_gpuseg:
+    if settings.format == "geojson":
+        if not is_whole_geojson(path, tag) or last_written(path) < changed:
+            return None
+    elif not (mask := whole_image(path)):
+        return None
+    elif not mask.is_by_gpuseg:
         reason = _OUTPUT_EXISTS
         if fault := fault_of(mask, path):
             reason = Note(Code.CAUSE, f"{names[0]} is {fault}, but gpuseg did not write it")
         elif settings.options.measure:
             reason = Note(Code.CAUSE, f"gpuseg did not write {names[0]}, so it is not measured")
         return Skip(reason, is_current=False)
-    tag, overlays = outputs.tag.encode(), map(settings.locate, names[1:])
-    if not is_current(mask, path) or not all(is_current(whole_image(at), at) for at in overlays):
+    elif not is_current(mask, path):
+        return None
+    if not all(is_current(whole_image(at), at) for at in map(settings.locate, names[1:])):
         return None
     if task.recorded and (task.recorded.origin != origin or task.recorded.time_ns < changed):
         return None

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from gpuseg import backend as backends
-from gpuseg.batch.file.region import Region
+from gpuseg.batch.file.companion import Companion
 from gpuseg.batch.pipes import open_task
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import InputError
@@ -22,7 +22,8 @@ from gpuseg.images.reader import ImageFile
 from gpuseg.images.size_check import fits_memory
 from gpuseg.images.source import changed
 from gpuseg.method.notes import SECTIONS, Code, Note
-from gpuseg.method.planes import Plane, channel_index
+from gpuseg.method.options import CHANNEL_NAMES
+from gpuseg.method.planes import Plane, channel_index, unknown_channel
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, Page, Scene
 from gpuseg.system.special import is_special
 
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 _Read = TypeVar("_Read")
 _COPIES_OF_A_PAGE = 3  # The bound on memory for a page that is read whole.
-_LABELLED = "it is a label image, whose objects are all kept only by --threshold 0 --window 1"
+_LABELLED = "it is a label image, whose objects keep their numbers only with --objects"
 _NO_CHANNEL_AXIS = (
     "--channel needs to know which axis holds the channels, and the file does not say: "
     "name its axes with --axes, as in CYX or ZCYX"
@@ -45,9 +46,12 @@ _MAYBE_SECTIONS = Note(
 class InputFile:
     """Threads may share one. It opens the file up to `readers` times, to read side by side."""
 
-    def __init__(self, task: Task, settings: Settings, region: Region | None, readers: int) -> None:
+    def __init__(
+        self, task: Task, settings: Settings, region: Companion | None, readers: int
+    ) -> None:
         started = time.perf_counter()
-        self.task, self.settings, self.region = task, settings, region
+        self.task, self.settings, self._shared_roi = task, settings, region
+        self._paired: dict[str, Companion] = {}
         self.image = image = open_task(task, settings)
         self.indices = [0]  # Of the pages to segment, once they are selected.
         self._doubts: list[str] = []  # About the order of its slices.
@@ -57,21 +61,35 @@ class InputFile:
         self._idle.put(image)
         self._readers, self._lock = readers, threading.Lock()
         # Whether `--channel` picks pages of this stack, and not part of a colour.
-        self.picks_pages = isinstance(settings.options.channel, int) and (
-            image.pages[0].channel is not None
-            or any(series.size("C") > 1 for series in image.metadata.series)
+        wanted, all_series = settings.options.channel, image.metadata.series
+        self._names = [name for series in all_series for name in series.channel_names if name]
+        self._name = _best_name(wanted, self._names) if isinstance(wanted, str) else None
+        self.picks_pages = self._name is not None or (
+            isinstance(wanted, int)
+            and (image.pages[0].channel is not None or any(own.size("C") > 1 for own in all_series))
         )
 
     def close(self) -> None:
         vars(self).pop("tile_rows", None)
-        for image in self._opened:
+        for image in [*self._opened, *self._paired.values()]:
             image.close()
 
     def select(self) -> None:
         """Settle which pages are segmented."""
         pages, wanted = self.image.pages, self.settings.options.channel
         indices = list(range(len(pages)))
-        if self.picks_pages and wanted is not None:
+        if self._name is not None:
+            indices = [
+                index for index in indices if self.geometry.channel_name(index) == self._name
+            ]
+            if (
+                len({self.geometry.channels(index) for index in indices}) != len(indices)
+                or not indices
+            ):
+                raise InputError(f"no one channel is named {self._name}: give its number")
+        elif isinstance(wanted, str) and wanted not in CHANNEL_NAMES:
+            raise unknown_channel(wanted, self._names)
+        elif self.picks_pages and wanted is not None:
             channel = channel_index(wanted, 1 + max(page.channel or 0 for page in pages))
             indices = [index for index in indices if (pages[index].channel or 0) == channel]
         elif isinstance(wanted, int) and self._lacks_channel_axis():
@@ -79,7 +97,12 @@ class InputFile:
         if self.task.slices and not self.image.metadata.place:
             from gpuseg.batch.slices import doubts_about_order
 
-            self._doubts = doubts_about_order(self.task.slices, self.settings.options.measure)
+            options = self.settings.options
+            self._doubts = doubts_about_order(
+                self.task.slices, options.measure or options.pore_sizes
+            )
+        for option, paths in self.task.paired:
+            self._paired[option] = Companion(self.settings, option, paths)
         self.indices = indices
         self.decode_ms[indices[0]] = self.decode_ms.pop(0)
 
@@ -99,10 +122,32 @@ class InputFile:
 
         return TileRows(self.read, self.image.pages, len(self.geometry.channels(self.indices[0])))
 
+    @property
+    def region(self) -> Companion | None:
+        return self._paired.get("roi", self._shared_roi)
+
     @functools.cached_property
     def region_pages(self) -> list[int]:
         assert self.region
         return self.region.match(self.image.pages)
+
+    def checksums(self, *options: str) -> list[int]:
+        """Return a checksum of each file that is paired with this one for one of these options."""
+        return [own.checksum() for option, own in self._paired.items() if option in options]
+
+    @functools.cached_property
+    def _label_pages(self) -> dict[str, list[Page]]:
+        paired = {name: own for name, own in self._paired.items() if name != "roi"}
+        return {name: own.pages_for(self.image.pages) for name, own in paired.items()}
+
+    @property
+    def _is_own_labels(self) -> bool:
+        return self.image.is_by_gpuseg and self.image.pages[0].dtype.itemsize > 1
+
+    @property
+    def _keeps_own_labels(self) -> bool:
+        options = self.settings.options
+        return self._is_own_labels and options.may_take_labels and not options.has_objects
 
     @functools.cached_property
     def is_sequential(self) -> bool:
@@ -120,7 +165,9 @@ class InputFile:
         """Return what there is to say of how the input was read."""
         image, options = self.image, self.settings.options
         texts = list(image.warnings)
-        if image.is_by_gpuseg and image.pages[0].dtype.itemsize > 1 and not options.threshold:
+        if self._is_own_labels and not (
+            options.threshold or options.has_objects or self._keeps_own_labels
+        ):
             texts.append(_LABELLED)
         notes = [Note(Code.INPUT, text) for text in texts]
         notes += [Note(Code.SLICE_ORDER, text) for text in self._doubts]
@@ -178,7 +225,16 @@ class InputFile:
             raise InputError("its pages differ in size or type, so they are no volume")
         shape = (len(pages), *first.shape[:2]) if options.volume else first.shape[:2]
         needs_size = options.finds_objects or options.volume
-        return Scene(pages, shape, self.geometry.pixel_size(indices[0]) if needs_size else None)
+        scene = Scene(pages, shape, self.geometry.pixel_size(indices[0]) if needs_size else None)
+        if self._keeps_own_labels:
+            scene.objects = [FilePage(self, at) for at in indices]
+        if self._paired:
+            labels = {name: [own[at] for at in indices] for name, own in self._label_pages.items()}
+            scene.objects, scene.parents = (
+                labels.get("objects", scene.objects),
+                labels.get("within", ()),
+            )
+        return scene
 
     def read(self, read: Callable[[ImageFile], _Read]) -> _Read:
         """Call `read` with an image that no other thread is using."""
@@ -277,6 +333,12 @@ def goes_by_rows(page: PageInfo, settings: Settings) -> bool:
     if settings.makes_pictures or settings.options.specimen or settings.options.volume:
         return False
     return page.is_vast or not fits_memory(_COPIES_OF_A_PAGE * page.nbytes)
+
+
+def _best_name(wanted: str, names: Sequence[str]) -> str | None:
+    """Return the name that is spelt as wanted, or else one that differs only by case."""
+    alike = (name for name in names if name.casefold() == wanted.casefold())
+    return wanted if wanted in names else next(alike, None)
 
 
 def _as_plane(pixels: Any) -> Plane:

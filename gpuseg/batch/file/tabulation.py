@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuseg.batch.settings import Settings
 from gpuseg.images.geometry import Geometry
-from gpuseg.method.measures import measurements
+from gpuseg.method.measures import Columns, measurements
 from gpuseg.method.objects import ObjectTable
 from gpuseg.reports.records import Record
 from gpuseg.reports.rows import Rows
@@ -26,10 +26,8 @@ def rows_of(
     calibration = (size.sides(options.volume), size.unit) if size else ()
 
     def part(first: int) -> Rows:
-        columns = measurements(found.part(first, _ROWS_AT_ONCE), options.volume, *calibration)
-        columns["object"] += first
-        count = len(columns["object"])
-        columns |= {name: np.broadcast_to(value, count) for name, value in place.items()}
+        own = found.part(first, _ROWS_AT_ONCE)
+        columns = measurements(own, options.volume, *calibration, place=place)
         return encode(source, columns, settings.measures_as_csv)
 
     if found.count <= _ROWS_AT_ONCE:
@@ -37,6 +35,12 @@ def rows_of(
     from gpuseg.system.parallel import in_parallel
 
     return in_parallel(part, range(0, found.count, _ROWS_AT_ONCE))
+
+
+def pore_rows(sizes: Columns, record: Record, settings: Settings) -> Rows:
+    place = {name: record[name] for name in ("page", "channel") if record[name] is not None}
+    cells = {name: np.full(len(sizes["share"]), value) for name, value in place.items()}
+    return encode({"input": record["input"]}, sizes | cells, settings.pores_as_csv)
 
 
 def _place(record: Record, geometry: Geometry, index: int, settings: Settings) -> dict[str, Any]:

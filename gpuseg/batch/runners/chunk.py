@@ -5,6 +5,7 @@ import os
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import starmap
 from typing import TYPE_CHECKING
 
 from gpuseg.batch.file.job import Models
@@ -70,7 +71,7 @@ class Chunk:
 
     def _keep_copy(self, results: list[FileResult]) -> None:
         gates = Privacy().gates(self.settings.sources(self.tasks), self._copy)
-        kept = [(done.records, done.rows, done.origin) for done in results]
+        kept = [(done.records, done.rows, done.origin, done.pores) for done in results]
         with suppress(OutputError), atomic_write(self._copy, gates) as file:
             file.write(json.dumps(kept).encode())
 
@@ -78,11 +79,16 @@ class Chunk:
         """Read the results from the copy beside the masks. Return None if it is not there yet."""
         with suppress(OSError, ValueError), open(self._copy, "rb") as file:
             kept = json.load(file)
-            for record in (record for records, _, _ in kept for record in records):
+            for record in (record for records, *_ in kept for record in records):
                 record["notes"] = tuple(Note(Code(code), text) for code, text in record["notes"])
             return [
-                FileResult(records, rows=[Rows(*each) for each in rows], origin=origin)
-                for records, rows, origin in kept
+                FileResult(
+                    records,
+                    rows=[*starmap(Rows, rows)],
+                    origin=origin,
+                    pores=[*starmap(Rows, pores)],
+                )
+                for records, rows, origin, pores in kept
             ]
         return None
 

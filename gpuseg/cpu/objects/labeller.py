@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuseg.cpu.objects.runs import LABEL, Runs, filled, object_bits, rows_of
+from gpuseg.cpu.objects.runs import LABEL, Runs, object_bits, rows_of
 from gpuseg.cpu.pixels.levels import grey_values
-from gpuseg.method.objects import EXTREMES, INTENSITIES, SHAPES, Place
+from gpuseg.method.objects import EXTREMES, INTENSITIES, Place, filled
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import Plane
 from gpuseg.method.splitting import saddle_room
@@ -28,6 +28,9 @@ class CpuLabeller:
         self._runs = Runs.components(bits, (1, *classes.shape)[-3:], corners=not gaps)
         return self._runs.pieces
 
+    def runs(self) -> np.ndarray:
+        return self._runs.table
+
     def layer(self, index: int) -> np.ndarray:
         rows = math.prod(self._classes.shape[1:-1])
         return self._runs.within(index % len(self._classes) * rows, rows)
@@ -36,9 +39,7 @@ class CpuLabeller:
         return self._runs.extents(place, self._distance_map)
 
     def shapes(self, place: Place) -> np.ndarray:
-        sums = SHAPES.table(self._runs.pieces)
-        loops.add_shapes(self._runs.table, *self._runs.shape[1:], *place, sums)
-        return sums
+        return self._runs.shapes(place)
 
     def extremes(self, planes: Sequence[Plane], options: Options) -> np.ndarray:
         sums = EXTREMES.table(self._runs.pieces)
@@ -91,10 +92,7 @@ class CpuLabeller:
         return filled(loops.find_saddles, runs, *terrain, room=room, columns=2, dtype=np.uint64)
 
     def renumber(self, numbers: np.ndarray) -> None:
-        self._distance_map, table = None, self._runs.table
-        table[:, LABEL] = labels = numbers[table[:, LABEL]]
-        table = table if labels.all() else table[labels > 0]
-        self._runs = Runs(table, int(numbers.max()), self._runs.shape)
+        self._distance_map, self._runs = None, self._runs.renumbered(numbers)
 
     def store(self, numbers: np.ndarray, target: np.ndarray) -> None:
         self.renumber(numbers)

@@ -1,12 +1,12 @@
 """The CPU holds labels as runs, so that its work grows with the objects and not the background."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuseg.method.objects import EXTENTS, Place
+from gpuseg.method.objects import EXTENTS, SHAPES, Place
 from gpuseg.system.compiled import loops
 
 ROW, LABEL = 0, 3
@@ -47,6 +47,16 @@ class Runs(NamedTuple):
         loops.add_extents(self.table, *self.shape[1:], *place, rows, sums)
         return sums
 
+    def shapes(self, place: Place) -> np.ndarray:
+        loops.add_shapes(self.table, *self.shape[1:], *place, sums := SHAPES.table(self.pieces))
+        return sums
+
+    def renumbered(self, numbers: np.ndarray) -> "Runs":
+        """Give each label its number, in place, and drop the runs whose number is 0."""
+        self.table[:, LABEL] = labels = numbers[self.table[:, LABEL]]
+        table = self.table if labels.all() else self.table[labels > 0]
+        return Runs(table, int(numbers.max()), self.shape)
+
     def distances(self, weights: Sequence[int]) -> np.ndarray:
         """Return the exact distances from the background, for steps of these lengths."""
         distance_map = np.zeros(self.shape, np.uint32)
@@ -80,16 +90,6 @@ def runs_of(mask: np.ndarray) -> Runs:
 
 def labels_of(mask: np.ndarray) -> np.ndarray:
     return runs_of(mask).draw(np.zeros(mask.shape, np.int32))
-
-
-def filled(
-    loop: Callable[..., int], *given: Any, room: int, columns: int = 4, dtype: Any = np.int32
-) -> np.ndarray:
-    """Return the table that `loop` fills, running it again if it needs more than `room` rows."""
-    if (needed := loop(*given, table := np.empty((room, columns), dtype))) > room:
-        loop(*given, table := np.empty((needed, columns), dtype))
-    table.resize((needed, columns), refcheck=False)
-    return table
 
 
 def rows_of(block: np.ndarray) -> np.ndarray:

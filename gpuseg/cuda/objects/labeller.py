@@ -22,6 +22,7 @@ from gpuseg.method.objects import (
     SHAPES,
     Place,
     Sums,
+    label_runs,
 )
 from gpuseg.method.options import MAX_CLASSES, Options
 from gpuseg.method.planes import Array, DeviceArray, Plane
@@ -116,11 +117,12 @@ class CudaLabeller:
 
     def layer(self, index: int) -> np.ndarray:
         layer = np.empty(self._given.shape[1:], np.int32).reshape(-1, self._shape[2])
-        self._launch.fetch(self._labels + index % self._given.shape[0] * layer.nbytes, layer)
-        changes = np.diff(layer, prepend=0, append=0) != 0
-        y, starts = np.nonzero(changes[:, :-1] & (layer > 0))
-        ends = np.nonzero(changes[:, 1:] & (layer > 0))[1] + 1
-        return np.column_stack([y, starts, ends, layer[y, starts]]).astype(np.int32)
+        start = self._labels + index % self._given.shape[0] * layer.nbytes
+        return label_runs(self._launch.fetch(start, layer))
+
+    def runs(self) -> np.ndarray:
+        rows = np.empty((self._size // self._shape[2], self._shape[2]), np.int32)
+        return label_runs(self._launch.fetch(self._labels, rows))
 
     def _gather(self, kind: Sums, queue: Any) -> np.ndarray:
         """Call `queue` with a zeroed table's address; return the array that `fill_tables` fills."""

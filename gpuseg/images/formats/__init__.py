@@ -117,6 +117,7 @@ FORMATS = (
 _BUILT_IN = [format for format in FORMATS if format.reader and not format.library]
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
 WRITERS = {name: writer for format in FORMATS for name, writer in format.writers.items()}
+WRITERS["geojson"] = "geojson:GeoJsonEncoder"  # It is no picture, so it is never an input.
 OUTPUT_FORMATS = tuple(WRITERS)
 _WRITERS_LIBRARIES = {"pdf": "pypdf", "zarr": "zarr", "nifti": "nibabel"}
 _SUFFIXES = {"zarr": "ome.zarr", "nifti": "nii.gz"}  # Of the names that gpuseg chooses.
@@ -126,7 +127,7 @@ TIFF_COMPRESSIONS = ("deflate", "group4", "none")
 IMAGE_SUFFIXES = frozenset(f".{suffix}" for one in _BUILT_IN for suffix in one.suffixes.split())
 # Whoever gives `-o` one of these suffixes, or any picture's, wants a file and not a folder.
 _NOT_WRITTEN = {
-    *_BY_SUFFIX, "csv", "geojson", "gz", "hdr", "html", "img", "json", "jsonl", "lsm", "map", "mat",
+    *_BY_SUFFIX, "csv", "gz", "hdr", "html", "img", "json", "jsonl", "lsm", "map", "mat",
     "ndpi", "rec", "roi", "shp", "stk", "stl", "svs", "tsv", "txt", "vtk", "xlsx", "xml", "zip",
 }  # fmt: skip
 PADDING, PADDED_BYTES = b"\0 \t\r\n", 4096
@@ -208,6 +209,11 @@ def picture_format(path: str | os.PathLike[str]) -> Format | None:
             head = file.read(_MAGIC_BYTES)
     format = _identify(head, name)
     return None if format is _ZIP and not name.lower().endswith(".npz") else format
+
+
+def is_folder(path: str) -> bool:
+    """Tell whether this is a folder of files, and not one picture such as a Zarr."""
+    return os.path.isdir(path) and not picture_format(path)
 
 
 def is_dicom(path: str) -> bool:
