@@ -25,7 +25,7 @@ from gpuseg.system.special import is_null_device, is_special, same_path
 _EXAMPLES = """\b
 Presets:
   document  any scanned page, as black ink on white
-  print     modern print, forms and receipts; keeps more faint marks
+  print     the same as document
   cells     bright cells on a dark ground
   nuclei    like cells, and splits those that touch
   tissue    the stained tissue on a slide
@@ -125,6 +125,8 @@ def _channels(context: Any, parameter: Any, value: str | None) -> tuple[str, ...
         help="Bits per pixel of a two-class mask. Default: 1.")
 @output("--compression", type=click.Choice(TIFF_COMPRESSIONS), metavar="NAME",
         help=f"For TIFF: {', '.join(TIFF_COMPRESSIONS)}. ImageJ needs none for a 1-bit mask.")
+@output("--keep-pictures/--no-keep-pictures", default=True,
+        help="In a PDF of pages, leave plates and photographs as they are. Default: on.")
 @flags_of("output", output)
 @output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
 @pictures("--overlay", is_flag=True,
@@ -201,10 +203,13 @@ def _settings(given: dict[str, Any]) -> Settings:
         "draws_objects": given["render"] == "objects",
     }
     options = _fill(Options, given | implied)
+    is_book = format == "pdf" and options.rules.reads_ink and options.may_enlarge
+    if is_book and given["scale"] is None:
+        options = dataclasses.replace(options, scale="auto")
     # A mask alone would not tell such objects apart, or give them their numbers.
     is_numbered = options.split or options.has_objects or options.may_take_labels or options.volume
     if format == "geojson" and is_numbered:
-        options = _fill(Options, given | implied | {"draws_objects": True})
+        options = dataclasses.replace(options, draws_objects=True)
     formats = {
         "format": format,
         "measures_as_csv": _is_csv(given["measure"], "--measure"),

@@ -99,6 +99,8 @@ class PageInfo:
     paper: Paper | None = None
     full_size: tuple[int, int] | None = None
     """The width and height of its pyramid's first level, where outlines are to be given in that."""
+    kept: str = ""
+    """Why this page of a PDF has no scan that a mask could replace."""
     strip_rows: int = field(default=0, compare=False)
     """How many rows are decoded together, if the page can be read in parts."""
     is_tiled: bool = field(default=False, compare=False)
@@ -229,6 +231,8 @@ class Metadata:
     place: SlicePlace | None = None
     has_text: bool = False
     """A PDF has text that can be searched, which no mask keeps."""
+    original: Any = None
+    """The open PDF, if masks are to replace the scans within it."""
 
     @property
     def is_scientific_stack(self) -> bool:

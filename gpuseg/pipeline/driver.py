@@ -21,7 +21,7 @@ from gpuseg.method.unmatched import Unmatched
 from gpuseg.pipeline import inspection, repairing, summaries
 from gpuseg.pipeline.device import Call, Device, Room
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, HeldPage, Page, Scene, entries
-from gpuseg.pipeline.stages import Answer, Job
+from gpuseg.pipeline.stages import Answer, Job, Thin
 from gpuseg.system.coroutines import Turn, wait_for
 
 if TYPE_CHECKING:
@@ -54,6 +54,10 @@ class SceneResult:
     objects: "Sequence[ObjectTable]" = ()  # A table for each page or volume, if they are found.
     unmatched: Unmatched | None = None  # With `Options.ignore`. Another scene may yet match.
 
+    @property
+    def scale(self) -> int:
+        return self.answer.parameters.scale if self.answer.parameters else 1
+
 
 @dataclass
 class Sink:
@@ -81,7 +85,10 @@ async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
     from gpuseg.pipeline.parts import Parts
 
     parts = Parts(pages, own := options.for_slices, device)
-    solution = (answer := await parts.search(None)).solution(own)
+    try:
+        solution = (answer := await parts.search(None)).solution(own)
+    except Thin:
+        return await fit(pages, options.doubled, device)
     summary = summaries.of_answer(answer, solution, own, solution.pixels, pages[-1].area)
     if other := await _revised(pages, answer, solution, summary, options, parts.has_alpha, device):
         return await fit(pages, other, device)
@@ -94,7 +101,7 @@ async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
     given_range = options.range if parts.value_range == OWN_LEVELS or low == high else (low, high)
     threshold = summary.thresholds or options.threshold
     given = replace(options, verify=False, threshold=threshold, range=given_range)
-    return Model(given, summary, answer.parameters)
+    return Model(replace(given, scale=own.factor), summary, answer.parameters)
 
 
 async def _revised(
@@ -153,7 +160,13 @@ async def apply(
             result = _take_labels(bodies, scene, model.options, outputs, sink)
             return await _written(result, scene, sink, turn)
     while True:
-        scene, answer, parts, has_alpha = await _search(model, scene, outputs, sink, device, room)
+        try:
+            found = await _search(model, scene, outputs, sink, device, room)
+        except Thin:
+            model = replace(model, options=model.options.doubled)
+            outputs = _new_outputs(scene, model.options, sink, room)
+            continue
+        scene, answer, parts, has_alpha = found
         solution = answer.solution(own := (options := model.options).for_slices)
         summary = summaries.of_answer(answer, solution, own, scene.area, scene.pages[0].area)
         if model.summary or model.is_plain:
@@ -227,7 +240,7 @@ def _new_outputs(scene: Scene, options: Options, sink: Sink, room: Room) -> Outp
     is_one_page = len(scene.shape) == 2
     if not (scene.is_held or (is_one_page and options.looks_at_objects)):
         return None
-    outer, (height, width) = scene.shape[:-2], scene.shape[-2:]
+    outer, (height, width) = scene.shape[:-2], (options.factor * n for n in scene.shape[-2:])
     return Outputs(
         room.allocate(outer + sink.drawing.shape(height, width), np.uint8),
         room.allocate((*outer, height, -(-width // 8)), np.uint8) if sink.marks_dropped else None,
@@ -327,7 +340,9 @@ async def _find_objects(
             label = partial(labelling.label_objects, image, options)
         else:
             label = partial(labelling.label_in_slabs, image, options, sink.keeps_labels, encode)
-        table = await device.run(Call(label)) if scene.is_held else device.run_here(label)
+        # Only splitting is worth the wait for the one thread that feeds the GPU.
+        is_sent = scene.is_held and options.split
+        table = await device.run(Call(label)) if is_sent else device.run_here(label)
         if options.needs_runs:
             from gpuseg.pipeline.relating import related
 
