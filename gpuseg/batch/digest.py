@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _OF_THE_ROWS = "measure", "verify", "shapes", "ring", "has_parents", "pore_sizes"
 _NOT_IN_A_MASK = *_OF_THE_ROWS, "trace"
-_FITTED = "threshold", "range", "fills"
+_FITTED = "threshold", "range", "fills", "glass"
 
 
 def mask_digest(settings: Settings, models: "dict[int | str, Model]") -> str:

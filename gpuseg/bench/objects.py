@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 
 import gpuseg
-from gpuseg.bench import jobs, processes, scenes
+from gpuseg.bench import answers, jobs, processes, scenes
 from gpuseg.bench.harness import BenchSettings, Table, check, median_ms, optional, ratio
 from gpuseg.system.machine import usable_cores
 
@@ -35,6 +35,9 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         with cp.cuda.Device(settings.backend.index):
             yield _resident(cp, 512 if settings.quick else 8192)
     with tempfile.TemporaryDirectory(dir=settings.scratch) as scratch:
+        yield from answers.table(Path(scratch), settings)
+        if settings.only:
+            return
         yield _plate(Path(scratch), settings)
         columns = ["input", "device", "Mpx", "objects", "seconds", "memory MB"]
         title = "--measure without --split; memory is the peak beyond that for a tiny input"

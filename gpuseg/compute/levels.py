@@ -16,9 +16,9 @@ from gpuseg.method.values import Pair
 
 SOURCE = Layout(
     "Source", pixels="P", roi="P", levels="P", valid="P", row_stride="q", column_stride="q",
-    channel_stride="q", roi_row_stride="q", roi_column_stride="q", white="d", width="i",
-    height="i", pitch="i", top="i", rows="i", slot="i", channel="i", alpha="h", kind="c",
-    bytes="B",
+    channel_stride="q", roi_row_stride="q", roi_column_stride="i", glass="4s", white="d",
+    width="i", height="i", pitch="i", top="i", rows="i", slot="i", channel="i", alpha="h",
+    kind="c", bytes="B",
 )  # fmt: skip
 _IGNORED = Layout("Ignored", values=f"{MAX_IGNORED}d")
 _LUMA, _BRIGHTEST, _SATURATION = -1, -2, -3  # In place of a channel.
@@ -47,6 +47,7 @@ def describe(plane: Plane, target: LevelStrip, options: Options) -> bytes:
         target.valid,
         *(*pixels.strides, 0)[:3],
         *((0, 0) if roi is None else roi.strides),
+        bytes(options.glass or ()),
         white(pixels.dtype) if plane.inverted else 0.0,
         target.width,
         target.height,

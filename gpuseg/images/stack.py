@@ -174,8 +174,8 @@ class _Slices(_Stack):
         series = stored.series[0].unplaced() if stored.series else Series()
         inner = series if series.page_count == count else plain_series(count)
         inner = Series("C", (count,)) if "Z" in along.axes else inner
-        lengths = [*zip(along.axes + inner.axes, along.shape + inner.shape, strict=True)]
-        lengths = [(axis, length) for axis, length in lengths if length > 1 or axis in along.axes]
+        lengths = [*zip(along.axes, along.shape, strict=True)]
+        lengths += [own for own in zip(inner.axes, inner.shape, strict=True) if own[1] > 1]
         if sum(axis == "C" for axis, _ in lengths) > 1:
             raise InputError("its files are taken as channels, but each has channels of its own")
         order = sorted(range(len(lengths)), key=lambda at: "QTZC".index(lengths[at][0]))

@@ -161,6 +161,7 @@ class Options:
     draws_objects: bool = False  # The output is their labels.
     trace: bool = False  # Keeps the optimiser's progress for `Workspace.details`.
     alpha_colour: float | None = None  # That of all pixels, once alpha is found to be the image.
+    glass: tuple[int, ...] | None = None  # A slide's `Glass`, once it is found.
     is_alpha_unused: bool = False  # It has been found to hide the whole picture.
     fills: tuple[float, ...] = ()  # Values that a repair leaves out.
     is_noise: bool = False  # A repair has put `threshold` beyond the noise.
@@ -297,6 +298,14 @@ class Options:
     @property
     def by_saturation(self) -> bool:
         return self.channel == "saturation"
+
+    @functools.cached_property
+    def tissue_range(self) -> Pair | None:
+        """Return the range of the tissue's score, if that stands for the grey values."""
+        return self.rules.tissue_range if self.channel == "saturation" else None
+
+    def largest_hole(self, area: int) -> int:
+        return round(self.rules.hole_share * area)
 
     @property
     def dark(self) -> bool:

@@ -259,9 +259,7 @@ def known_range(options: Options, dtype: np.dtype) -> Pair | None:
     """Return the range that is cut into levels, or None if it has to be measured."""
     if options.range is not None:
         return options.range
-    if dtype.char != "B":
-        return None
-    return (options.by_saturation and options.rules.saturation_range) or OWN_LEVELS
+    return options.tissue_range or (OWN_LEVELS if dtype.char == "B" else None)
 
 
 def threshold_range(options: Options, value_range: Pair | None) -> Pair | None:
@@ -306,4 +304,5 @@ def constant_cut(options: Options, value_range: Pair | None) -> int:
     """Return the level above which an image of only one level goes to the top class."""
     if options.dark:
         return -1
-    return 127 if options.object is None and value_range == OWN_LEVELS else 255
+    is_known = (options.object is None and value_range == OWN_LEVELS) or options.tissue_range
+    return 127 if is_known else 255

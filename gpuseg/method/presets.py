@@ -19,7 +19,8 @@ class Rules(NamedTuple):
     steep_ramp: bool = False
     drops_split_specks: bool = False
     # For tissue.
-    saturation_range: Pair | None = None  # For 8 bits.
+    tissue_range: Pair | None = None  # With one, saturation is judged against the glass.
+    hole_share: float = 1.0  # The largest hole that is filled, as a share of the page.
     speck_share: float = 0.0  # The automatic minimum size, as a share of the page.
     expects_fills: bool = False  # Glass is meant to be flat, so it gets no warning.
 
@@ -54,7 +55,9 @@ _FOR_CELLS = Rules(
 # Glass lies below this range, and all but the palest stain above, so that the threshold falls
 # between those two and not between pale and dense tissue. Specks are a share of the slide's area,
 # so that every level of a pyramid keeps the same pieces.
-_FOR_TISSUE = Rules(saturation_range=(10.0, 34.0), speck_share=1e-4, expects_fills=True)
+_FOR_TISSUE = Rules(
+    tissue_range=(14.0, 30.0), hole_share=0.015, speck_share=1e-4, expects_fills=True
+)
 
 NO_PRESET = Preset({}, Rules())
 PRESETS = {

@@ -84,6 +84,8 @@ async def fit(pages: Sequence[Page], options: Options, device: Device) -> Model:
     """Find the range, the parameters and the thresholds that all these pages are to share."""
     from gpuseg.pipeline.parts import Parts
 
+    if options.tissue_range and not options.glass:
+        options = await inspection.with_glass(pages, options, device)
     parts = Parts(pages, own := options.for_slices, device)
     try:
         solution = (answer := await parts.search(None)).solution(own)
@@ -134,7 +136,8 @@ def hold(scene: Scene, options: Options, sink: Sink, room: Room, codecs: frozens
     """Return the scene with its pages in memory, unless it is too large for that."""
     if scene.is_held or not scene.is_read_whole:
         return scene
-    codecs, held = NO_CODECS if sink.needs_pixels or options.measure else codecs, []
+    is_looked_at = sink.needs_pixels or options.measure or options.tissue_range
+    codecs, held = NO_CODECS if is_looked_at else codecs, []
     for page in scene.pages:
         plane = page.read(ALL_ROWS, room.allocate, codecs)
         others = page.channels(plane, ALL_ROWS, room.allocate) if options.measures_channels else ()
@@ -159,6 +162,9 @@ async def apply(
                 await wait_for(turn)
             result = _take_labels(bodies, scene, model.options, outputs, sink)
             return await _written(result, scene, sink, turn)
+    if model.options.tissue_range and not model.options.glass:
+        options = await inspection.with_glass(scene.pages, model.options, device)
+        model = replace(model, options=options)
     while True:
         try:
             found = await _search(model, scene, outputs, sink, device, room)

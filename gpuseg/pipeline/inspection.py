@@ -1,7 +1,8 @@
-"""A closer look at the pixels, taken only once the search has left a doubt."""
+"""A closer look at the pixels, for a slide's glass, or once the search has left a doubt."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
@@ -10,13 +11,15 @@ import numpy as np
 
 from gpuseg.backend import Workspace
 from gpuseg.method.options import Options
+from gpuseg.method.planes import Plane
 from gpuseg.method.repairs import patches
 from gpuseg.method.results import Solution
 from gpuseg.method.unmatched import Unmatched, nearest
 from gpuseg.pipeline.device import Call, Device
-from gpuseg.pipeline.scenes import HeldPage, Page, planes_of
+from gpuseg.pipeline.scenes import HeldPage, Page, Unreadable, planes_of
 
 _Found = TypeVar("_Found")
+_MOST_SLIDES = 16
 
 
 async def unmatched(
@@ -43,6 +46,35 @@ async def look(
     from gpuseg.cpu.workspace import CpuWorkspace
 
     return call(CpuWorkspace())
+
+
+async def with_glass(pages: Sequence[Page], options: Options, device: Device) -> Options:
+    """Return the options with the colour of these slides' glass."""
+    found = await look(pages, device, partial(_glass, pages, options))
+    return replace(options, glass=found)
+
+
+def _glass(pages: Sequence[Page], options: Options, workspace: Workspace) -> tuple[int, ...]:
+    from gpuseg.method import glass
+
+    some, colours = pages[:: -(-len(pages) // _MOST_SLIDES)], [np.empty((0, 3))]
+
+    def add(plane: Plane, places: np.ndarray) -> None:
+        planes = (replace(plane.for_options(options), channel=colour) for colour in range(3))
+        with workspace:
+            values = [workspace.values_at(own, options, places) for own in planes]
+        colours.append(np.stack(values, axis=-1).reshape(-1, 3))
+
+    for page in some:
+        places = glass.places(page.shape, len(some))
+        with suppress(Unreadable):
+            if not page.by_rows:
+                add(page.read(), places)
+            for row in places if page.by_rows else ():
+                add(
+                    page.read(slice(top := int(row[0, 0]), top + 1)), row - np.array([top, 0], "i4")
+                )
+    return glass.glass_among(np.concatenate(colours), pages[0].dtype)
 
 
 async def varies(pages: Sequence[Page], options: Options, device: Device) -> bool:

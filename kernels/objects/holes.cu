@@ -2,11 +2,12 @@
 // stays so, and lets the outside through as background does.
 #include "painter.cuh"
 
-// The components' one sum is 1 for those that reach the frame.
+// The components' one sum is their area, until that is over `largest`, or they reach the frame.
 struct Gaps {
     Components plane;
     u8 *mask;
     int slot;
+    u32 largest;
 };
 
 __device__ inline bool is_gap(const Components &plane, int y, int x) {
@@ -38,11 +39,24 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     });
 }
 
+// Only where large holes stay open.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    weigh_gaps(const __grid_constant__ Batch<Gaps> batch) {
+    const Gaps &gaps = batch.strips[blockIdx.y];
+    const Components &plane = gaps.plane;
+    for_each_run(plane.height, plane.width, [&](int y, int x) {
+        const Run run = Run::among(__ballot_sync(ALL_LANES, is_gap(plane, y, x)));
+        if (!run.from_here || run.before) return;
+        u32 &area = plane.sum(0, plane.root(y * plane.width + x));
+        if (area <= gaps.largest) atomicAdd(&area, u32(run.from_here));
+    });
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS)
     open_gaps(const __grid_constant__ Batch<Gaps> batch) {
     const Components &plane = batch.strips[blockIdx.y].plane;
     auto open = [&](int y, int x) {
-        if (is_gap(plane, y, x)) atomicMax(&plane.sum(0, plane.root(y * plane.width + x)), 1u);
+        if (is_gap(plane, y, x)) atomicMax(&plane.sum(0, plane.root(y * plane.width + x)), ~0u);
     };
     for_each_place(2, plane.width, [&](int side, int x) { open(side * (plane.height - 1), x); });
     for_each_place(2, plane.height, [&](int side, int y) { open(y, side * (plane.width - 1)); });
@@ -57,7 +71,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     painter.begin(drawing, solutions[gaps.slot]);
     for_each_run(plane.height, plane.width, [&](int y, int x) {
         int label = plane.class_at(y, x);
-        if (label == plane.background && !plane.sum(0, plane.root(y * plane.width + x))) {
+        if (label == plane.background &&
+            plane.sum(0, plane.root(y * plane.width + x)) <= gaps.largest) {
             painter.lost.count(FILLED);
             label = hole_class;
         }

@@ -6,6 +6,7 @@
 #include "../prepare/strip.cuh"
 #include "formulas.cuh"
 #include "histogram.cuh"
+#include "tissue.cuh"
 
 struct f16 {
     u16 bits;
@@ -59,7 +60,9 @@ struct Source {
     const u8 *pixels, *roi;
     u8 *levels;  // Or fine levels. Like `valid`, it has `pitch` pixels to a row.
     u8 *valid;   // Null if nothing can be left out.
-    i64 row_stride, column_stride, channel_stride, roi_row_stride, roi_column_stride;
+    i64 row_stride, column_stride, channel_stride, roi_row_stride;
+    int roi_column_stride;
+    Glass glass;   // With one, the mix is a `TissueScore`.
     double white;  // Values are taken from this, unless it is 0.
     int width, height, pitch, top, rows, slot;
     int channel;  // Or how to mix the first three.
@@ -90,6 +93,8 @@ struct Source {
     // Of one channel, or of a mix.
     template <class Sample> __device__ double value(const u8 *pixel, int channel) const {
         auto at = [&](int index) { return sample<Sample>(pixel, index); };
+        if (channel < 0 && glass.bits)
+            return TissueScore(glass).of<double>(float(at(0)), float(at(1)), float(at(2)));
         return channel >= 0 ? double(at(channel)) : mixed<double>(channel, at(0), at(1), at(2));
     }
 };
@@ -130,7 +135,7 @@ struct Reader {
         const bool counts =
             fabs(value) < INFINITY && !bits &&
             (source.alpha < 0 || double(source.sample<Sample>(pixel, source.alpha)) != 0) &&
-            (!source.roi || source.roi[y * source.roi_row_stride + x * source.roi_column_stride]);
+            (!source.roi || source.roi[y * source.roi_row_stride + i64(x) * source.roi_column_stride]);
         return counts ? value : NAN;
     }
 };

@@ -39,6 +39,62 @@ def test_bare_glass_is_blank(device):
     assert result.status == "constant" and not result.labels.any()
 
 
+def tissue_of(device, *layers, dtype="u1", white=255):
+    """Returns the mask of discs, given as radius and colour, and each pixel's radius."""
+    radii = np.hypot(*(np.indices((200, 240)) - 100))
+    pixels = np.zeros((*radii.shape, 3))
+    for radius, colour in layers:
+        pixels[radii < radius] = colour
+    pixels = (pixels + np.random.default_rng(0).integers(-1, 2, pixels.shape)).clip(0, 255)
+    pixels = (pixels * white / 255).astype(dtype)
+    return gpuseg.segment(pixels, channel_axis=-1, preset="tissue", device=device).labels, radii
+
+
+@pytest.mark.parametrize(
+    ("glass", "stain"),
+    [
+        ((236, 226, 198), DENSE),
+        ((236, 226, 198), (228, 194, 186)),
+        ((255, 255, 255), (232, 230, 244)),
+        ((225, 238, 238), PALE),
+        (GLASS, (212, 212, 226)),
+        (GLASS, (200, 215, 232)),
+        (GLASS, (150, 100, 60)),
+        (GLASS, (185, 183, 186)),
+    ],
+)
+@pytest.mark.parametrize("radius", [40, 120])
+def test_tissue_is_what_differs_from_the_glass(glass, stain, radius, device):
+    mask, radii = tissue_of(device, (999, glass), (radius, stain))
+    assert mask[radii < radius].all() and not mask[radii > radius + 2].any()
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("u2", 4095), ("u2", 65535), ("f4", 1), ("f8", 255)])
+def test_glass_is_found_at_any_depth_and_beside_padding(dtype, white, device):
+    layers = (999, (255,) * 3), (90, (236, 226, 198)), (40, DENSE)
+    mask, radii = tissue_of(device, *layers, dtype=dtype, white=white)
+    assert mask[radii < 40].all() and not mask[radii > 42].any()
+
+
+@pytest.mark.parametrize("stain", [DENSE, PALE])
+def test_a_tile_may_be_all_tissue(stain, device):
+    assert tissue_of(device, (999, stain), (30, (100, 60, 150)))[0].all()
+
+
+@pytest.mark.parametrize(
+    "pen", [(45, 160, 135), (60, 120, 200), (30, 40, 190), (200, 20, 20), (50,) * 3]
+)
+def test_pen_is_no_tissue(pen, device):
+    mask, radii = tissue_of(device, (999, GLASS), (90, pen), (84, GLASS), (40, DENSE))
+    assert mask[radii < 40].all() and not mask[radii > 42].any()
+
+
+@pytest.mark.parametrize(("hole", "is_filled"), [(15, True), (18, False), (60, False)])
+def test_only_small_holes_are_filled(hole, is_filled, device):
+    mask, radii = tissue_of(device, (999, GLASS), (90, DENSE), (hole, GLASS))
+    assert (mask[radii < hole - 2] == is_filled).all()
+
+
 @pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "u4", "i8", "f2", "f4"])
 @pytest.mark.parametrize("samples", [3, 4])
 def test_saturation_is_the_largest_colour_less_the_smallest(dtype, samples, device):

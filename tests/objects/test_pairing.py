@@ -27,7 +27,7 @@ def column(path, name):
 
 
 @pytest.fixture
-def plate():
+def plate(folder):
     for number, well in enumerate(["A01", "B02"], 1):
         save(f"plate/{well}_w1.tif", FIELD)
         save(f"plate/{well}_w2.tif", np.full(FIELD.shape, 1000 * number, np.uint16))

@@ -15,7 +15,7 @@ from gpuseg.cpu.objects.components import Components, Found
 from gpuseg.cpu.objects.runs import bits_of, object_bits
 from gpuseg.cpu.pixels.draw import redraw
 from gpuseg.cpu.strips import each, strips
-from gpuseg.method.objects import ON_FRAME, Place
+from gpuseg.method.objects import AREA, ON_FRAME, Place
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Outputs, Strip
 from gpuseg.method.preparation import Parameters, least_size, sure_slope
@@ -137,17 +137,17 @@ def _fill_holes(classes: np.ndarray, options: Options) -> int:
 
     A pixel that is left out stays so, and lets the outside through as background does.
     """
-    gaps, on_frame = Components(classes.shape, corners=False), []
+    gaps, sizes = Components(classes.shape, corners=False), []
 
     def find(span: tuple[int, int]) -> tuple[Found, np.ndarray]:
         rows = classes[max(span[0] - 1, 0) : span[1]]
         found = gaps.find(span[0], object_bits(rows, options.background_class, gaps=True))
-        return found, found.runs.extents(Place(0, 0, 0, len(classes)))[:, ON_FRAME] > 0
+        extents = found.runs.extents(Place(0, 0, 0, len(classes)))
+        return found, np.where(extents[:, ON_FRAME], np.inf, extents[:, AREA])
 
-    for found, is_on_frame in each(find, strips(0, *classes.shape)):
+    for found, own in each(find, strips(0, *classes.shape)):
         gaps.add(found)
-        on_frame.append(is_on_frame)
+        sizes.append(own)
     root = gaps.join()
-    is_hole = np.ones(len(root), bool)
-    is_hole[root[np.concatenate(on_frame)]] = False
+    is_hole = np.bincount(root, np.concatenate(sizes)) <= options.largest_hole(classes.size)
     return int(gaps.paint(classes, is_hole[root], options.hole_class).sum())

@@ -21,7 +21,7 @@ _DRAWING = Layout(
     "Drawing", values=f"{MAX_CLASSES}s", classes="i", left_out="i", packed="i", mean="i"
 )
 UNIT = Unit("objects/removal", checks=_SLOPES.checks + _OBJECTS.checks + _DRAWING.checks)
-_GAPS = Layout("Gaps", plane=COMPONENTS.times(1), mask="P", slot="i", _="4x")
+_GAPS = Layout("Gaps", plane=COMPONENTS.times(1), mask="P", slot="i", largest="I")
 HOLES_UNIT = Unit("objects/holes", checks=_GAPS.checks + _DRAWING.checks)
 
 
@@ -73,7 +73,14 @@ def remove_objects(
     # The clean-up leaves classes in place, and its links' room is free again.
     on_each(UNIT, "draw_kept", layout, *shown(Drawing.labels(options.classes)), options.min_edge)
     pairs = zip(found, planes, strict=True)
-    on_each = launch.over(strips, [_GAPS.pack(own, p.mask, p.strip.slot) for own, p in pairs])
-    for name in "start_gaps", "join_gaps", "open_gaps":
+    described = [
+        _GAPS.pack(own, p.mask, p.strip.slot, options.largest_hole(p.strip.width * p.strip.rows))
+        for own, p in pairs
+    ]
+    on_each, weighing = (
+        launch.over(strips, described),
+        ["weigh_gaps"] * (options.rules.hole_share < 1),
+    )
+    for name in "start_gaps", "join_gaps", *weighing, "open_gaps":
         on_each(HOLES_UNIT, name)
     on_each(HOLES_UNIT, "draw_filled", layout, *shown(drawing), options.hole_class)

@@ -1,0 +1,57 @@
+"""The colour of a slide's bare glass, against which `--preset tissue` judges each pixel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_ROWS, _COLUMNS, _FEWEST_ROWS = 64, 256, 3
+_PIXELS_PER_ROW_LESS = 1 << 21  # A vast slide is decoded a strip at a time, so it gives few rows.
+_DEPTHS = 1, 8, 10, 12, 14, 16, 32
+# On a scale to 255.
+_USUAL, _DARKEST, _PADDING = 240, 150, 253
+_GREY, _TINTED, _YELLOWED = 6, 16, 70  # How far apart the colours of glass may be.
+_ALIKE = 15
+_LEAST_SHARE = 0.01
+
+
+class Glass(NamedTuple):
+    """Its colour on a scale to 255, in an image whose white is `2 ** bits - 1`."""
+
+    red: int
+    green: int
+    blue: int
+    bits: int
+
+
+def places(shape: tuple[int, ...], pages: int) -> np.ndarray:
+    """Return the rows and columns at which to look for glass in each of so many pages."""
+    rows = max(_ROWS // (pages + shape[0] * shape[1] // _PIXELS_PER_ROW_LESS), _FEWEST_ROWS)
+    columns = _ROWS * _COLUMNS // (rows * pages)
+    # The first and last rows lie near the frame, where tissue seldom reaches.
+    y = np.linspace(0.03, 0.97, rows) * shape[0]
+    x = (np.arange(columns) + 0.5) / columns * shape[1]
+    return np.stack(np.meshgrid(y, x, indexing="ij"), axis=-1).astype(np.int32)
+
+
+def glass_among(colours: np.ndarray, dtype: np.dtype) -> Glass:
+    """Return the bright, plain colour among these, or a usual one if all are tissue or pen."""
+    colours = colours[np.isfinite(colours).all(axis=1)]
+    top = np.quantile(colours, 0.99) if len(colours) else 0
+    fitting = (bits for bits in _DEPTHS if top <= 1.5 * (2**bits - 1))
+    bits = 8 if dtype.char == "B" else next(fitting, _DEPTHS[-1])
+    colours = colours * (255 / (2**bits - 1))
+    red, green, blue = colours.T
+    least, spread = colours.min(axis=1), np.ptp(colours, axis=1)
+    # Age yellows glass. The brown of DAB is redder than that.
+    is_yellowed = (spread < _YELLOWED) & (np.abs(red - green) <= 0.6 * (green - blue))
+    may_be = (least > _DARKEST) & ((spread <= _TINTED) | is_yellowed)
+    # A scanner pads with pure white, which must not pass for glass beside real glass.
+    is_sure = may_be & ((spread <= _GREY) | is_yellowed) & (least < _PADDING)
+    if is_sure.sum() > may_be.sum() / 10:
+        may_be &= least < _PADDING
+    if may_be.sum() <= _LEAST_SHARE * len(colours):
+        return Glass(_USUAL, _USUAL, _USUAL, bits)
+    sums = (colours := colours[may_be]).sum(axis=1)
+    alike = colours[np.abs(sums - np.quantile(sums, 0.9, method="lower")) <= _ALIKE]
+    found = np.median(alike, axis=0).round().clip(max=255).astype(int).tolist()
+    return Glass(found[0], found[1], found[2], bits)
