@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from gpuseg.batch.inputs import MASK_MARK, Input, walk
+from gpuseg.batch.inputs import MASK_MARK, Input, identity, walk
 from gpuseg.batch.ownership import is_earlier_overlay
 from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.formats import IMAGE_SUFFIXES, is_folder, without_suffix
+from gpuseg.method.notes import Code, Note
 
 TRUTH_MARK = "_gt"
 _MARKS = MASK_MARK, TRUTH_MARK, "_cp_masks"  # The last is Cellpose's.
@@ -49,12 +50,29 @@ def with_companions(found: Sequence[Input], settings: Settings, recursive: bool)
             continue
         if is_folder(path):
             stems = by_stem(path, _MARKS, recursive)
-            found = [_paired(each, option, path, stems) for each in found]
+            found = _apart([_paired(each, option, path, stems) for each in found], option)
         elif option != "roi":  # That one is read once for all inputs.
             if not os.path.exists(path):
                 raise UsageError(f"--{option} {path}: there is no such file or folder")
             found = [each._replace(paired=(*each.paired, (option, (path,)))) for each in found]
     return found
+
+
+def _apart(found: Sequence[Input], option: str) -> list[Input]:
+    """Skip the companions that lie among their images, and let no image there pass for its own."""
+    given = [dict(each.paired).get(option, ()) for each in found]
+    places = [{*map(identity, paths)} for paths in given]
+    own = [identity(each.path) for each in found]
+    taken = {at for place, others in zip(own, places, strict=True) for at in others - {place}}
+    if taken.isdisjoint(own):
+        return list(found)
+    skip, refusal = Note(Code.ROUTINE, f"it is for --{option}"), f"it has no file for --{option}"
+    return [
+        each._replace(passed_over=skip) if place in taken
+        else each._replace(refusal=refusal) if place in others
+        else each
+        for each, place, others in zip(found, own, places, strict=True)
+    ]  # fmt: skip
 
 
 def _paired(found: Input, option: str, folder: str, stems: dict[str, list[str]]) -> Input:

@@ -111,6 +111,15 @@ def test_each_input_has_its_own_region():
     assert column("t.csv", "touches_edge") == ["False", "False", "True"]
 
 
+def test_labels_may_lie_beside_their_images():
+    save("in/a.tif", FIELD), save("in/a_cp_masks.png", LABELS), save("in/b.tif", FIELD)
+    records = segment("in", "--objects", "in", "--measure", "t.csv", code=1)
+    assert records.values("status") == ["ok", "skipped", "error"]
+    assert column("t.csv", "intensity_mean") == ["200.0"] * 3
+    save("labels/a.png", LABELS)
+    assert segment("labels", "--objects", "labels").values("objects") == [3]
+
+
 def test_a_channel_is_found_by_the_files_name():
     pixels = np.stack([FIELD[::-1], FIELD])
     names = {"axes": "CYX", "Channel": {"Name": ["GFP", "DAPI"]}}

@@ -33,7 +33,9 @@ if TYPE_CHECKING:
 
 _Read = TypeVar("_Read")
 _COPIES_OF_A_PAGE = 3  # The bound on memory for a page that is read whole.
-_LABELLED = "it is a label image, whose objects keep their numbers only with --objects"
+_LABELLED = (
+    "it is a label image, whose objects are all kept by --objects or --threshold 0 --window 1"
+)
 _NO_CHANNEL_AXIS = (
     "--channel needs to know which axis holds the channels, and the file does not say: "
     "name its axes with --axes, as in CYX or ZCYX"
