@@ -387,8 +387,8 @@ class Options:
                 raise UsageError(f"{name} adds columns to the table, so it needs measure")
         if self.shapes and self.volume:
             raise UsageError("shapes measures flat objects, so it does not go with volume")
-        if self.has_objects and (name := self.cutting_option):
-            raise UsageError(f"objects takes labels as they are, so it does not go with {name}")
+        if self.has_objects and (other := self.cutting_option):
+            raise UsageError(f"objects takes labels as they are, so it does not go with {other}")
 
     def _check_scale(self) -> None:
         if self.scale == "auto" and not self.rules.reads_ink:

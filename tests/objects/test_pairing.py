@@ -203,3 +203,22 @@ def test_outlines_of_a_stack_name_their_planes():
     segment("a.tif", "-o", "a.geojson")
     features = json.loads(Path("a.geojson").read_text())["features"]
     assert [own["geometry"]["plane"]["t"] for own in features] == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "options", [("--preset", "tissue"), ("--objects", "labels.tif", "--channel", 1)]
+)
+def test_strips_of_a_vast_slide_change_nothing(options, device, monkeypatch):
+    labels = np.tile(LABELS, (8, 2))
+    pixels = np.where(labels[..., None], (190, 70, 140), (236, 226, 198))
+    pixels += np.random.default_rng(0).integers(-2, 3, pixels.shape)
+    save("slide.tif", pixels.astype(np.uint8), tile=(16, 16), compression="zlib")
+    save("labels.tif", labels), save("roi.png", np.indices(labels.shape).sum(axis=0) > 60)
+    given = "slide.tif", *options, "--roi", "roi.png", "--ring", 3, "--shapes"
+    for name in "whole", "strips":
+        segment(*given, "-o", f"{name}.geojson", "--measure", f"{name}.csv", device=device)
+        for limit in "vast_bytes", "strip_bytes", "kept_bytes", "labelled_pixels":
+            monkeypatch.setattr(LIMITS, limit, 4000)
+    for suffix in "csv", "geojson":
+        assert Path(f"whole.{suffix}").read_bytes() == Path(f"strips.{suffix}").read_bytes()
+    assert len(rows("whole.csv")) > 2

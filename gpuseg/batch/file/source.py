@@ -73,8 +73,10 @@ class InputFile:
 
     def close(self) -> None:
         vars(self).pop("tile_rows", None)
-        for image in [*self._opened, *self._paired.values()]:
+        for image in self._opened:
             image.close()
+        for companion in self._paired.values():
+            companion.close()
 
     def select(self) -> None:
         """Settle which pages are segmented."""

@@ -68,8 +68,8 @@ def parents(runs: Runs, others: np.ndarray) -> np.ndarray:
 
 def thicknesses(runs: Runs, sides: Sequence[float] | None) -> np.ndarray:
     """Count the objects' pixels by the radius of their local thickness, in shortest sides."""
-    weights = weights_for(sides)
-    weights = [weight // math.gcd(*weights) for weight in weights]
+    steps = weights_for(sides)
+    weights = [step // math.gcd(*steps) for step in steps]
     distances = rows_of(runs.distances(weights))
     farthest = int(distances.max()) >> DISTANCE_BITS
     if farthest == FARTHEST:  # Nothing bounds the objects.
