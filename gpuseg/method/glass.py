@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_ROWS, _COLUMNS, _FEWEST_ROWS = 64, 256, 3
+_ROWS, _COLUMNS, _FEWEST_ROWS = 32, 64, 3
 _PIXELS_PER_ROW_LESS = 1 << 21  # A vast slide is decoded a strip at a time, so it gives few rows.
 _DEPTHS = 1, 8, 10, 12, 14, 16, 32
 # On a scale to 255.
@@ -36,12 +36,13 @@ def places(shape: tuple[int, ...], pages: int) -> np.ndarray:
 def glass_among(colours: np.ndarray, dtype: np.dtype) -> Glass:
     """Return the bright, plain colour among these, or a usual one if all are tissue or pen."""
     colours = colours[np.isfinite(colours).all(axis=1)]
-    top = np.quantile(colours, 0.99) if len(colours) else 0
+    top = np.quantile(colours, 0.99) if len(colours) and dtype.char != "B" else 0
     fitting = (bits for bits in _DEPTHS if top <= 1.5 * (2**bits - 1))
     bits = 8 if dtype.char == "B" else next(fitting, _DEPTHS[-1])
     colours = colours * (255 / (2**bits - 1))
     red, green, blue = colours.T
-    least, spread = colours.min(axis=1), np.ptp(colours, axis=1)
+    least = np.minimum(np.minimum(red, green), blue)
+    spread = np.maximum(np.maximum(red, green), blue) - least
     # Age yellows glass. The brown of DAB is redder than that.
     is_yellowed = (spread < _YELLOWED) & (np.abs(red - green) <= 0.6 * (green - blue))
     may_be = (least > _DARKEST) & ((spread <= _TINTED) | is_yellowed)
@@ -52,6 +53,6 @@ def glass_among(colours: np.ndarray, dtype: np.dtype) -> Glass:
     if may_be.sum() <= _LEAST_SHARE * len(colours):
         return Glass(_USUAL, _USUAL, _USUAL, bits)
     sums = (colours := colours[may_be]).sum(axis=1)
-    alike = colours[np.abs(sums - np.quantile(sums, 0.9, method="lower")) <= _ALIKE]
-    found = np.median(alike, axis=0).round().clip(max=255).astype(int).tolist()
+    alike = colours[np.abs(sums - np.sort(sums)[len(sums) * 9 // 10]) <= _ALIKE]
+    found = np.sort(alike, axis=0)[len(alike) // 2].round().clip(max=255).astype(int).tolist()
     return Glass(found[0], found[1], found[2], bits)

@@ -136,7 +136,8 @@ def hold(scene: Scene, options: Options, sink: Sink, room: Room, codecs: frozens
     """Return the scene with its pages in memory, unless it is too large for that."""
     if scene.is_held or not scene.is_read_whole:
         return scene
-    is_looked_at = sink.needs_pixels or options.measure or options.tissue_range
+    is_counted = options.measure or options.has_objects or options.may_take_labels
+    is_looked_at = sink.needs_pixels or is_counted or options.tissue_range
     codecs, held = NO_CODECS if is_looked_at else codecs, []
     for page in scene.pages:
         plane = page.read(ALL_ROWS, room.allocate, codecs)

@@ -57,7 +57,7 @@ __device__ inline void read_samples(const Source &source, int channel, Patch pat
         };
         if (MayMix && channel < 0 && source.glass.bits)
             return each_pixel(step, [=, score = TissueScore(source.glass)](const Sample *pixel) {
-                return score.of<Grey>(float(pixel[0]), float(pixel[next]), float(pixel[2 * next]));
+                return score.of<Grey>(pixel[0], pixel[next], pixel[2 * next]);
             });
         if (!MayMix || channel >= 0)
             each_pixel(step, [=](const Sample *pixel) { return Grey(pixel[channel * next]); });

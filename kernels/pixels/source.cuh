@@ -94,7 +94,7 @@ struct Source {
     template <class Sample> __device__ double value(const u8 *pixel, int channel) const {
         auto at = [&](int index) { return sample<Sample>(pixel, index); };
         if (channel < 0 && glass.bits)
-            return TissueScore(glass).of<double>(float(at(0)), float(at(1)), float(at(2)));
+            return TissueScore(glass).of<double>(at(0), at(1), at(2));
         return channel >= 0 ? double(at(channel)) : mixed<double>(channel, at(0), at(1), at(2));
     }
 };

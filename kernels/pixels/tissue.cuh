@@ -7,36 +7,51 @@ struct Glass {
     u8 colour[3], bits;
 };
 
+// All is worked out in bytes, of which the host's vectors hold most.
 struct TissueScore {
-    float gains[3];  // They put the glass at 255.
+    Glass glass;
+    float gains[3];     // They put the glass at 255,
+    u16 byte_gains[3];  // and so do these, in 256ths.
 
-    __device__ explicit TissueScore(Glass glass) {
-        for (int i = 0; i < 3; ++i)
+    __device__ explicit TissueScore(Glass glass) : glass(glass) {
+        for (int i = 0; i < 3; ++i) {
             gains[i] = 255.0f * 255.0f / (float(glass.colour[i]) * float((1ull << glass.bits) - 1));
+            byte_gains[i] = u16((255 * 256 - 1) / glass.colour[i] + 1);
+        }
     }
 
-    __device__ short beside_glass(int colour, float value) const {
-        const float share = value * gains[colour], lit = share > 0 ? share : 0;
-        return short(int(lit < 255 ? lit : 255));
+    __device__ static u8 more(u8 one, u8 other) { return one > other ? one : other; }
+    __device__ static u8 less(u8 one, u8 other) { return one < other ? one : other; }
+    __device__ static u8 over(u8 one, u8 other) { return u8(more(one, other) - other); }
+    __device__ static u8 plus(u8 one, u8 other) { return u8(one + less(other, u8(~one))); }
+
+    __device__ u8 beside_glass(int colour, u8 value) const {
+        return u8(u16(less(value, glass.colour[colour]) * byte_gains[colour]) >> 8);
+    }
+
+    template <class Sample> __device__ u8 beside_glass(int colour, Sample value) const {
+        const float share = float(value) * gains[colour], lit = share > 0 ? share : 0;
+        return u8(int(lit < 255 ? lit : 255));
     }
 
     // From 0 for glass and for pen, to 255.
-    template <class Grey> __device__ Grey of(float red, float green, float blue) const {
-        const short r = beside_glass(0, red), g = beside_glass(1, green), b = beside_glass(2, blue);
-        auto more = [](short one, short other) { return one > other ? one : other; };
-        auto less = [](short one, short other) { return one < other ? one : other; };
-        const short most = more(more(r, g), b), colour = most - less(less(r, g), b);
-        const short dark = 255 - most, cool = g - r, warm = r - g, bluish = b - g;
+    template <class Grey, class Sample>
+    __device__ Grey of(Sample red, Sample green, Sample blue) const {
+        const u8 r = beside_glass(0, red), g = beside_glass(1, green), b = beside_glass(2, blue);
+        const u8 most = more(more(r, g), b), colour = u8(most - less(less(r, g), b));
+        const u8 dark = u8(~most), cool = over(g, r), warm = over(r, g), bluish = over(b, g);
         // Darkness backs up a faint colour. Alone it counts only beyond a cover slip's shade.
-        const short score = colour + less(dark >> 1, colour) + 2 * more(dark - 30, 0);
+        const u8 deep = over(dark, 30);
+        const u8 score = plus(plus(colour, less(dark >> 1, colour)), plus(deep, deep));
         // Haematoxylin and eosin take up green most, and DAB takes up blue more than green.
-        const bool is_green = (cool > 8) & (bluish < cool >> 1);
-        const bool is_blue = ((cool > 25) & (bluish < short(2 * cool))) | (less(bluish, b - r) > 120);
-        const bool is_red = (warm > 45) & (r > 150) & (short(5 * more(bluish, -bluish)) < warm);
+        const u8 half_blue = bluish >> 1, off_red = less(bluish | over(g, b), 51);
+        const bool is_green = (cool > 8) & (bluish < u8(cool >> 1));
+        const bool is_blue = ((cool > 25) & (half_blue < cool)) | (over(b, more(r, g)) > 120);
+        const bool is_red = (warm > 45) & (r > 150) & (u8(5 * off_red) < warm);
         const bool is_black = (most < 150) & (colour < 25);
-        const Grey found = (is_green | is_blue | is_red | is_black) ? short(0) : less(score, 255);
-        if constexpr (sizeof(Grey) > 2) {
-            const float sum = red + green + blue;
+        const Grey found = (is_green | is_blue | is_red | is_black) ? u8(0) : score;
+        if constexpr (sizeof(Grey) > 2 && sizeof(Sample) > 1) {
+            const float sum = float(red) + float(green) + float(blue);
             return sum - sum == 0 ? found : Grey(NAN);
         } else {
             return found;
