@@ -113,6 +113,12 @@ STAGE(quantise, Source, const __grid_constant__ Ignored ignored, Histogram *hist
         auto choose = [&](auto store) {
             if (sizeof *greys == 2 && low == -1 && span == LEVELS)
                 return store([](auto value) { return min(int(value), LEVELS - 1); });
+            if (sizeof *greys == 2 && is_whole && low >= 0 && LEVELS % int(span) == 0)
+                return store([low = u16(low), span = u16(span),
+                              step = u16(LEVELS / int(span))](auto value) {
+                    const u16 above = u16(value) > low ? u16(u16(value) - low) : u16(0);
+                    return u16(u16((above < span ? above : span) * step) - (above > 0));
+                });
             if (sizeof *greys < 8 && is_whole)  // So small that floats truncate as integers do.
                 return store([low = float(low), span = float(span)](float value) {
                     return int(min(max(0.0f, ((value - low) * LEVELS - 1) / span), LEVELS - 1.0f));
