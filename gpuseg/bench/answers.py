@@ -34,7 +34,7 @@ def _foci(side: int, seed: int) -> np.ndarray:
 
 def _rock(side: int, seed: int) -> np.ndarray:
     """Return a volume of balls that overlap, with pores between them."""
-    side, random = side // 6, np.random.default_rng(seed)
+    side, random = side // 7, np.random.default_rng(seed)
     z, y, x = np.ogrid[-12:13, -12:13, -12:13]
     solid = np.zeros((side + 50,) * 3, bool)
     for corner in random.integers(0, side + 25, ((side + 25) ** 3 // 4000, 3)):

@@ -71,9 +71,8 @@ def _glass(pages: Sequence[Page], options: Options, workspace: Workspace) -> tup
             if not page.by_rows:
                 add(page.read(), places)
             for row in places if page.by_rows else ():
-                add(
-                    page.read(slice(top := int(row[0, 0]), top + 1)), row - np.array([top, 0], "i4")
-                )
+                top = int(row[0, 0]) // page.strip_rows * page.strip_rows
+                add(page.read(slice(top, top + page.strip_rows)), row - np.array([top, 0], "i4"))
     return glass.glass_among(np.concatenate(colours), pages[0].dtype)
 
 

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 
 from gpuseg.system.limits import LIMITS
-from tests.command import invoke, save, segment, tree
+from tests.command import invoke, save, segment, tree, white
 
 pytestmark = pytest.mark.usefixtures("folder")
 LABELS = np.zeros((24, 40), np.uint16)
@@ -216,9 +216,11 @@ def test_strips_of_a_vast_slide_change_nothing(options, device, monkeypatch):
     save("labels.tif", labels), save("roi.png", np.indices(labels.shape).sum(axis=0) > 60)
     given = "slide.tif", *options, "--roi", "roi.png", "--ring", 3, "--shapes"
     for name in "whole", "strips":
+        segment(*given[:-3], "-o", f"{name}.png", device=device)
         segment(*given, "-o", f"{name}.geojson", "--measure", f"{name}.csv", device=device)
         for limit in "vast_bytes", "strip_bytes", "kept_bytes", "labelled_pixels":
             monkeypatch.setattr(LIMITS, limit, 4000)
+    np.testing.assert_array_equal(white("whole.png"), white("strips.png"))
     for suffix in "csv", "geojson":
         assert Path(f"whole.{suffix}").read_bytes() == Path(f"strips.{suffix}").read_bytes()
     assert len(rows("whole.csv")) > 2

@@ -20,10 +20,11 @@ from gpuseg.errors import DeviceError, DeviceMemoryError, InputError
 from gpuseg.images.decoder import NoPicture
 from gpuseg.images.encoder import Kept
 from gpuseg.method.notes import Code, Note, message
+from gpuseg.method.options import Options
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.device import Device, Room
 from gpuseg.pipeline.driver import Model
-from gpuseg.pipeline.scenes import Scene
+from gpuseg.pipeline.scenes import Page, Scene
 from gpuseg.system.coroutines import Turn, wait_for
 from gpuseg.system.privacy import Privacy
 
@@ -83,12 +84,14 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
             may_share = len(scenes) > 1 and settings.share != "all" and not scenes[0].objects
             groups = source.groups() if may_share else ()
             groups = groups if len(groups) < len(scenes) else ()
+            fitted: dict[int, Model] = {}
+            if settings.options.tissue_range and not context.models:
+                fitted = await _score_slide(pages, settings.options, device)
             if groups or not all(scene.is_read_whole for scene in scenes):
                 from gpuseg.pipeline.keeping import keep
 
                 kept = await keep([*pages.values()], device, settings.keeps_on_card)
                 scenes = source.scenes(pages := dict(zip(pages, kept, strict=True)))
-            fitted: dict[int, Model] = {}
             for group in groups:
                 model = await driver.fit([pages[at] for at in group], settings.options, device)
                 fitted |= dict.fromkeys(group, model)
@@ -106,6 +109,20 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
         if isinstance(error, NoPicture) and task.is_found and not results.source:
             return results.blank("skipped", Note(Code.CAUSE, str(error)))
         return results.failed(error)
+
+
+async def _score_slide(
+    pages: dict[int, Page], options: Options, device: Device
+) -> dict[int, Model]:
+    """Put a vast slide's score in the place of its page, and return a model with its glass."""
+    from gpuseg.pipeline import inspection, slides
+
+    if not slides.is_worth_scoring([*pages.values()], options, device.name):
+        return {}
+    ((index, page),) = pages.items()
+    options = await inspection.with_glass([page], options, device)
+    pages[index] = slides.ScoredPage(page, options)
+    return {index: Model(options)}
 
 
 def _steps(
