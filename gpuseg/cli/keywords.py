@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from gpuseg.cli.common import NumberOrWord, NumberPair, completing
+from gpuseg.cli.common import ChoiceWithValue, NumberOrWord, NumberPair, completing
+from gpuseg.method.criteria import Criteria
 from gpuseg.method.options import DECLARED, Options
 from gpuseg.method.values import (
     Choice,
@@ -48,6 +49,8 @@ def _number_or_name(text: str) -> int | str:
 
 
 def _parsing(kind: Kind) -> dict[str, Any]:
+    if isinstance(kind, Criteria):
+        return {"type": ChoiceWithValue(kind.words)}
     if isinstance(kind, Choice):
         return {"type": click.Choice(kind.words)}
     if isinstance(kind, Pairs):
