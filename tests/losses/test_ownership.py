@@ -148,7 +148,7 @@ def test_nothing_is_lost_within_a_zarr():
 
 
 @pytest.mark.parametrize(
-    "name", ["m.mrc", "m.mrc.gz", "m.geojson", "m.h5", "m.nrrd", "m.czi", "m.csv", "m.zip"]
+    "name", ["m.mrc", "m.mrc.gz", "m.shp", "m.h5", "m.nrrd", "m.czi", "m.csv", "m.zip"]
 )
 def test_the_name_of_a_file_does_not_become_a_folder(name):
     save("a.png", TWO)

@@ -231,3 +231,26 @@ def test_outlines_hold_just_their_objects(seed, folder, device):
     np.testing.assert_array_equal(painted(folder / "a.geojson", mask.shape), measure.label(mask))
     segment("a.png", "--objects", "labels.tif", "--format", "geojson", device=device)
     np.testing.assert_array_equal(painted(folder / "a_seg.geojson", mask.shape), labels)
+
+
+@pytest.mark.parametrize("value", [0, 1])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (6, 7)])
+def test_an_empty_or_a_full_image_has_all_columns(shape, value, folder, device):
+    save("a.png", np.full(shape, value, np.uint8))
+    options = (
+        "--within",
+        "a.png",
+        "--ring",
+        2,
+        "--shapes",
+        "--pore-sizes",
+        "p.csv",
+        "-o",
+        "a.geojson",
+    )
+    for source in ("--threshold", 0), ("--objects", "a.png"):
+        segment("a.png", *source, *options, "--measure", "t.csv", device=device)
+        header, *rows = (folder / "t.csv").read_text().splitlines()
+        assert "parent,ring_area,ring_mean,solidity" in header and len(rows) == value
+        assert (folder / "p.csv").read_text().splitlines() == ["input,diameter,share,unit,page"]
+        assert (painted(folder / "a.geojson", shape) == value).all()
