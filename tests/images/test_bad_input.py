@@ -294,7 +294,12 @@ def test_output_formats():
             output_format(name)
     with pytest.raises(UsageError, match="does not write bmp"):
         output_format(".bmp")
-    assert {f".{name}" for name in OUTPUT_FORMATS} - IMAGE_SUFFIXES == {".pdf", ".zarr", ".nifti"}
+    assert {f".{name}" for name in OUTPUT_FORMATS} - IMAGE_SUFFIXES == {
+        ".pdf",
+        ".zarr",
+        ".nifti",
+        ".geojson",
+    }
 
 
 def test_libraries_load_only_when_needed_and_stay_quiet(tmp_path):

@@ -39,7 +39,7 @@ from tests.systems import IS_WINDOWS
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-FILE_FORMATS = [name for name in OUTPUT_FORMATS if name != "zarr"]
+FILE_FORMATS = [name for name in OUTPUT_FORMATS if name not in ("zarr", "geojson")]
 BILEVEL = [noise((13, 21), bool, seed) for seed in range(3)]
 PAGE = PageInfo(21, 13, np.dtype("u1"))
 
