@@ -70,5 +70,8 @@ def properties(labels, image, spacing=None):
 
 def assert_columns(found, expected):
     for name, values in expected.items():
+        if name == "volume_unit":
+            assert list(found[name]) == list(values)
+            continue
         own = np.asarray(found[name], float)
         np.testing.assert_allclose(own, np.asarray(values, float), 1e-9, 1e-5, err_msg=name)

@@ -112,7 +112,7 @@ class Page:
         self._settings = self._settings or {
             name: entry[name] for name in _SETTINGS if name in entry
         }
-        if status == "ok" and "separability" in entry:
+        if status == "ok" and entry.get("separability") is not None:
             self._separabilities[min(_BINS - 1, int(entry["separability"] * _BINS))] += 1
 
     def _parts(self, notice: str) -> Iterator[str]:
