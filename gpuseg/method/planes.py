@@ -2,13 +2,14 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.method.options import COLOURS, STAINS, Options
+from gpuseg.method.options import CHANNEL_NAMES, COLOURS, STAINS, Options
 from gpuseg.method.values import Pair
 
 LEFT_OUT = 255
@@ -243,12 +244,20 @@ class Drawing:
 def channel_index(channel: int | str, channels: int) -> int | None:
     """Return the index of the channel that the user means, or None for one of `MIXES`."""
     if isinstance(channel, str):
+        if channel not in CHANNEL_NAMES:
+            raise unknown_channel(channel, ())
         if channels < 3:
             raise InputError(f"there is no {channel} channel, since the image is not in colour")
         return COLOURS.index(channel) if channel in COLOURS else None
     if channel >= channels:
         raise InputError(f"there is no channel {channel}: the image has {channels}, counted from 0")
     return channel
+
+
+def unknown_channel(wanted: str, names: Sequence[str]) -> InputError:
+    """Return the error for a name that an image, whose channels have these `names`, lacks."""
+    known = ", ".join(dict.fromkeys(names or CHANNEL_NAMES))
+    return InputError(f"there is no channel named {wanted}: give a number, or one of {known}")
 
 
 def white(dtype: np.dtype) -> float:
@@ -259,9 +268,7 @@ def known_range(options: Options, dtype: np.dtype) -> Pair | None:
     """Return the range that is cut into levels, or None if it has to be measured."""
     if options.range is not None:
         return options.range
-    if dtype.char != "B":
-        return None
-    return (options.by_saturation and options.rules.saturation_range) or OWN_LEVELS
+    return options.tissue_range or (OWN_LEVELS if dtype.char == "B" else None)
 
 
 def threshold_range(options: Options, value_range: Pair | None) -> Pair | None:
@@ -306,4 +313,5 @@ def constant_cut(options: Options, value_range: Pair | None) -> int:
     """Return the level above which an image of only one level goes to the top class."""
     if options.dark:
         return -1
-    return 127 if options.object is None and value_range == OWN_LEVELS else 255
+    is_known = (options.object is None and value_range == OWN_LEVELS) or options.tissue_range
+    return 127 if is_known else 255

@@ -20,7 +20,8 @@ class Rules(NamedTuple):
     widest: float = 0.0  # The background passes under objects this many diameters wide.
     in_clutter: float = 2.0  # There, a peak counts as at least so many times a typical object's.
     # For tissue.
-    saturation_range: Pair | None = None  # For 8 bits.
+    tissue_range: Pair | None = None  # With one, saturation is judged against the glass.
+    hole_share: float = 1.0  # The largest hole that is filled, as a share of the page.
     speck_share: float = 0.0  # The automatic minimum size, as a share of the page.
     expects_fills: bool = False  # Glass is meant to be flat, so it gets no warning.
 
@@ -53,7 +54,9 @@ _FOR_PARTICLES = Rules(
 # Glass lies below this range, and all but the palest stain above, so that the threshold falls
 # between those two and not between pale and dense tissue. Specks are a share of the slide's area,
 # so that every level of a pyramid keeps the same pieces.
-_FOR_TISSUE = Rules(saturation_range=(10.0, 34.0), speck_share=1e-4, expects_fills=True)
+_FOR_TISSUE = Rules(
+    tissue_range=(14.0, 30.0), hole_share=0.015, speck_share=1e-4, expects_fills=True
+)
 
 NO_PRESET = Preset({}, Rules())
 PRESETS = {

@@ -19,7 +19,7 @@ def doubt(record: Record) -> str:
         return "clean-up removed much: see that nothing magenta is wanted"
     if record["gap"]:
         return f"the search missed the optimum by {record['gap']:.2g}"
-    if record["separability"] < _LOW_SEPARABILITY:
+    if record["thresholds"] and record["separability"] < _LOW_SEPARABILITY:
         return "the classes overlap"
     return ""
 
@@ -39,4 +39,4 @@ def rank(record: Record) -> tuple[int, float]:
         return 2, 0.0
     if record["dropped"] >= _NOTABLY_DROPPED:
         return 1, -record["dropped"]
-    return 1 if doubt(record) else 3, record["separability"]
+    return 1 if doubt(record) else 3, record["separability"] or 0

@@ -138,7 +138,7 @@ def test_a_core_gets_one_line_with_its_porosity(device):
     [
         (["s1", "s2", "s4"], "s4.tif follows s2.tif"),
         (["s1", "s2", "preview"], "named unalike"),
-        (["z1c1", "z1c2", "z2c1"], "just one number"),
+        (["s1n5", "s2n6", "s3n7"], "just one number"),
     ],
 )
 def test_doubtful_names_are_warned_of(names, warning):
