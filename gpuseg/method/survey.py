@@ -131,8 +131,11 @@ def verdict(ranked: Sequence[Candidate]) -> Survey:
     )
 
 
-def candidates(found: Found, flattest: float = _FLATTEST) -> list[Candidate]:
-    """Count the votes. Return the best size of each polarity and its rival, the likeliest first."""
+def candidates(found: Found, by_area: bool = False, flattest: float = _FLATTEST) -> list[Candidate]:
+    """Count the votes. Return the best size of each polarity and its rival, the likeliest first.
+
+    With `by_area`, the greater area sets how sharp an outline need be, however dim that area is.
+    """
     size = np.minimum(found.size, found.tried + 1)
     shape = ((found.fit - _ROUND) / (1 - _ROUND)).clip(0, 1) * (1 - abs(size - found.tried)).clip(0)
     shape = (shape + _ANY_SHAPE) * _CUT**found.sides
@@ -140,7 +143,9 @@ def candidates(found: Found, flattest: float = _FLATTEST) -> list[Candidate]:
     say = shape * found.area * found.weight * (found.edge > 0)
     if not say.any():
         return []
-    sharp = np.minimum(found.edge, _SHARPEST * _quantile(found.edge, say * found.edge))
+    sharp = np.minimum(
+        found.edge, _SHARPEST * _quantile(found.edge, say if by_area else say * found.edge)
+    )
     votes = say * sharp**2 / 2 ** (found.tried / 2)
     ranked = []
     for sign in 1, -1:
@@ -169,7 +174,7 @@ def may_be_noise(best: Candidate) -> bool:
 def is_noise(best: Candidate, found: Found) -> bool:
     """Tell whether there are as many pits as bumps, given trials near `best` of both polarities."""
     scores = [
-        max([own.score for own in candidates(found, 0) if own.sign == sign], default=0)
+        max([own.score for own in candidates(found, flattest=0) if own.sign == sign], default=0)
         for sign in (best.sign, -best.sign)
     ]
     return scores[1] > _SYMMETRIC * scores[0]

@@ -114,6 +114,7 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
     fields = [Field(own, step / unit) for own in greys]
 
     rules = options.rules
+    count = partial(survey.candidates, by_area=not rules.counts)
 
     def tried(
         choose: Callable[[Trial], bool],
@@ -129,12 +130,12 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
     found = tried(
         lambda trial: is_thorough or trial.diameter in survey.FIRST, _GLANCE, rules.counts
     )
-    if not survey.is_settled(ranked := survey.candidates(found), rules.voters):
-        ranked = survey.candidates(found := tried(partial(survey.is_worth_a_look, ranked), _LOOK))
+    if not survey.is_settled(ranked := count(found), rules.voters):
+        ranked = count(found := tried(partial(survey.is_worth_a_look, ranked), _LOOK))
     if not ranked:
         for field in fields:
             field.aim_at_spots()
-        ranked = survey.candidates(found := tried(lambda trial: trial.halvings < 2, _GLANCE))
+        ranked = count(found := tried(lambda trial: trial.halvings < 2, _GLANCE))
     if ranked and survey.may_be_noise(ranked[0]):
         near = tried(partial(survey.is_near, size=ranked[0].size), _LOOK, signs=(1, -1))
         ranked = [] if survey.is_noise(ranked[0], near) else ranked
