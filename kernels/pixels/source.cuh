@@ -53,7 +53,8 @@ __device__ inline int stain_amount(bool is_dab, int red, int blue) {
 enum Mix { LUMA = -1, BRIGHTEST = -2, SATURATION = -3, HEMATOXYLIN = -4, DAB = -5 };
 
 // Only unsigned samples of 8 or 16 bits have a known white; the host refuses all others.
-template <class Grey, class Sample> __device__ inline Grey stained(int mix, Sample red, Sample blue) {
+template <class Grey, class Sample>
+__device__ inline Grey stained(int mix, Sample red, Sample blue) {
     if constexpr (IS_NARROW_INTEGER<Sample> && sizeof(Sample) <= 2) {
         constexpr int UP = sizeof(Sample) == 1 ? 257 : 1;
         auto density = [](Sample value) { return optical_density(value * UP & FULL); };

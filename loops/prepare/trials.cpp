@@ -123,10 +123,11 @@ static std::pair<float, float> class_medians(Tile &heights, float noise) {
     return {ranked(lower / 2), best > 0 ? ranked((lower + total) / 2) : INFINITY};
 }
 
-// A pixel is object above half its local peak. That is at least DIMMEST times the objects' contrast,
-// and CLUTTER times the background's, up to MOST times the objects'.
+// A pixel is object above half its local peak. That is at least DIMMEST times the objects'
+// contrast, and CLUTTER times the background's, up to MOST times the objects'.
 constexpr float DIMMEST = 0.1f, CLUTTER = 25, MOST = 2.5f;
-constexpr float CLEAR = 19;  // Over the diameter, this is six times the share of noise that blur leaves.
+constexpr float CLEAR =
+    19;  // Over the diameter, this is six times the share of noise that blur leaves.
 
 // Segments a picture as if its objects had this diameter, and were bright once times `sign`. Each
 // object pixel gets a 1 in `mask`, and each pixel its height above the background in `depths`.
@@ -157,7 +158,8 @@ static void try_diameter(View<const float> greys, float sign, float diameter, fl
         });
         const auto [clutter, contrast] = class_medians(smooth, CLEAR * noise / diameter);
         const float over_clutter = min(CLUTTER * clutter, MOST * contrast);
-        const float floor = max(max(DIMMEST * contrast, over_clutter), 2 * CLEAR * noise / diameter);
+        const float floor =
+            max(max(DIMMEST * contrast, over_clutter), 2 * CLEAR * noise / diameter);
         smooth.slide(int(0.4f * diameter + 0.5f), spare, most);
         each([&](int y) {
             const float *const peak = smooth.row(y), *const depth = depths[y];
@@ -199,7 +201,8 @@ static void add_trial_sums(View<int> table, View<const int> labels, View<const f
                            View<const float> slopes, View<double> sums) {
     require(labels.fits(depths) && labels.fits(slopes) && sums.width == 3);
     Runs(table, labels.height, labels.width, sums.height).walk(labels, [&](Run run) {
-        const int *const above = labels.clamped(run.row - 1), *const below = labels.clamped(run.row + 1);
+        const int *const above = labels.clamped(run.row - 1), *const below =
+                                                                  labels.clamped(run.row + 1);
         const int *const own = labels[run.row];
         float depth = 0, slope = 0, outline = 0;
         for (int x = run.left; x < run.right; ++x) {
