@@ -168,6 +168,7 @@ def _check_beside_python(job: Job, source: Path, out: Path, device: str) -> None
     axis = -1 if pixels.ndim > 2 + is_shared else None
     keywords.pop("channel", None)
     keywords["repair"] = not keywords.pop("no-repair", False)
+    keywords |= {"scale": "auto"} if job.output.endswith(".pdf") else {}
     labels = gpuseg.segment(pixels, device="cpu", channel_axis=axis, **keywords).labels
     mask = next(_pages(out / ("masks" if job.output == "-" else job.output)))
     expected = np.where(labels == 255, 0, labels).reshape(-1, *mask.shape)[0]

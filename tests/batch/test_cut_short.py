@@ -148,6 +148,7 @@ def test_ctrl_c_while_a_volume_is_split_is_no_crash():
         "--preset=nuclei",
         "--pixel-size=1,1,1",
         "--device=cpu",
+        "--quiet",
     )
     command = [sys.executable, "-c", IN_A_LONG_SPLIT, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=120)

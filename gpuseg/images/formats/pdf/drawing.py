@@ -37,6 +37,7 @@ class Renderer:
             image.set_matrix(pypdfium2.PdfMatrix(part.size[0], 0, 0, part.size[1], 0, 0))
             with closing(image.get_bitmap(render=True, scale_to_original=False)) as bitmap:
                 pixels = bitmap.to_numpy().copy()
+                bitmap.warn_on_close = False  # Its pixels have been copied.
             if not (pixels.any() or image.get_metadata().bits_per_pixel):
                 raise ValueError("its image cannot be decoded")
             return pixels
