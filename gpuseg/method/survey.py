@@ -38,6 +38,11 @@ _GIANT_AREA, _CROWD = 3, 20  # with so many times the median area of so many, an
 _OUTSHINE = 2  # Giants and foci are this many times as deep as the objects that they win over.
 _FOCI = 10  # It takes so many.
 
+# With fewer voters, the trials are made again without what has this share of their depth. What is
+# then found wins with so many times the voters and this share of the area, if it is no speckle.
+_DEBRIS, _MOST_OF, _OUTNUMBER, _OF_THEIR_AREA = 8, 0.7, 2, 0.3
+_CLEAR, _LEAST_SIZE = 6, 3
+
 
 class Survey(NamedTuple):
     """What the trials have found of an image."""
@@ -217,6 +222,33 @@ def with_giants(ranked: list[Candidate], found: Found) -> list[Candidate]:
                     best.score, size, best.sign, typical, typical, giant.sum(), outshines=True
                 )
             ]
+    return ranked
+
+
+def may_be_debris(best: Candidate) -> bool:
+    return best.voters < _DEBRIS and not best.outshines
+
+
+def without(best: Candidate, greys: np.ndarray) -> np.ndarray:
+    """Return the greys with the background in the place of what is about as deep as `best`."""
+    ground, block = np.median(greys[::7, ::7]), max(round(2**best.size / 6), 2)
+    level = ground + best.sign * _MOST_OF * best.depth
+    is_deep = greys > level if best.sign > 0 else greys < level
+    for _ in range(2):  # Each turn widens it by a block or two along one axis.
+        blocks = np.logical_or.reduceat(is_deep, range(0, len(is_deep), block))
+        padded = np.pad(blocks, ((1, 1), (0, 0)))
+        is_deep = (padded[:-2] | blocks | padded[2:]).repeat(block, axis=0)[: len(is_deep)].T
+    return np.where(is_deep, ground.astype(greys.dtype), greys)
+
+
+def with_crowd(ranked: list[Candidate], others: Sequence[Candidate]) -> list[Candidate]:
+    """Put many clear objects in place of a few brilliant ones, such as beads, that lie apart."""
+    few = ranked[0]
+    for own in others[:1]:
+        is_clear = own.sign == few.sign and own.steepness > _CLEAR and own.size > _LEAST_SIZE
+        share = own.voters / few.voters * 4 ** (own.size - few.size)
+        if is_clear and own.voters > _OUTNUMBER * few.voters and share > _OF_THEIR_AREA:
+            return [own]
     return ranked
 
 

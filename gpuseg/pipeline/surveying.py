@@ -111,9 +111,18 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
     unit, step = 1.0, float(all(plane.pixels.dtype.kind != "f" for plane in planes))
     if any(own.dtype.kind == "f" for own in greys):
         greys, unit = _in_singles(greys)
-    fields = [Field(own, step / unit) for own in greys]
+    ranked = _ranked(greys, step / unit, options, diameter)
+    if ranked and not diameter and survey.may_be_debris(ranked[0]):
+        others = [survey.without(ranked[0], own) for own in greys]
+        ranked = survey.with_crowd(ranked, _ranked(others, step / unit, options, diameter))
+    best = survey.verdict(ranked)
+    return best._replace(depth=best.depth * unit, faintest=best.faintest * unit)
 
-    rules = options.rules
+
+def _ranked(
+    greys: Sequence[np.ndarray], step: float, options: Options, diameter: float
+) -> list[survey.Candidate]:
+    fields, rules = [Field(own, step) for own in greys], options.rules
     count = partial(survey.candidates, by_area=not rules.counts)
 
     def tried(
@@ -145,8 +154,7 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
         ranked = survey.with_giants(
             ranked, tried(partial(survey.may_find_giants, ranked[0]), _LOOK)
         )
-    best = survey.verdict(ranked)
-    return best._replace(depth=best.depth * unit, faintest=best.faintest * unit)
+    return ranked
 
 
 def _greys(plane: Plane, options: Options) -> np.ndarray | None:

@@ -248,3 +248,14 @@ def test_what_is_left_out_has_no_vote(device):
     roi = np.indices(image.shape)[1] >= 180
     summary = run(device, Plane(image, roi=roi), preset="cells").summary
     assert summary.preparation["object_size"] == pytest.approx(6, rel=0.15)
+
+
+@pytest.mark.parametrize(("size", "gain"), [(3, 2), (3, 8), (5, 4), (2, 20)])
+def test_a_few_beads_do_not_outvote_many_nuclei(size, gain):
+    y, x = np.indices((600, 600))
+    nuclei = (np.hypot(y % 50 - 25, x % 50 - 25) < 11) & (x > 200)
+    beads = np.hypot(y % 300 - 150, x - 100) < 11 * size
+    image = ndimage.gaussian_filter(300.0 + 600 * (nuclei + gain * beads), 1.2)
+    image = np.random.default_rng(0).poisson(image).astype(np.uint16)
+    objects = gpuseg.segment(image, preset="nuclei", measure=True, device="cpu").objects
+    assert len(np.unique(objects[25::50, 225::50])) == 12 * 8
