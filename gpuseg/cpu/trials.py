@@ -12,10 +12,8 @@ from gpuseg.method.objects import AREA, ON_FRAME, Place, ellipse_fits
 from gpuseg.method.survey import TRIED, Found, Trial
 from gpuseg.system.compiled import loops
 
-_OVERVIEW, _MAP = (
-    512,
-    48,
-)  # The longest sides of the halvings that are kept, and that place windows.
+_OVERVIEW, _MAP = 512, 48  # The longest sides of the halvings that are kept, and place windows.
+_FACING_ROWS = 32
 _WEIGHTS = splitting.weights_for(None)
 _RADIUS = splitting.in_map_units(sum(TRIED) / len(TRIED) / 2)
 
@@ -25,7 +23,7 @@ class Field:
 
     def __init__(self, greys: np.ndarray, step: float) -> None:
         """Take greys of a type that the loops know, and the least difference between two."""
-        self._greys, self.side = greys, min(greys.shape)
+        self._greys, self.side = (greys := _facing_one_way(greys)), min(greys.shape)
         self._first = self._halvings_to(_OVERVIEW)
         self._overview = _shrunk(greys, self._first) if self._first else greys
         self._map_halvings = max(self._halvings_to(_MAP), self._first)
@@ -140,8 +138,19 @@ def _curvature(greys: np.ndarray) -> np.ndarray:
 
 def _shrunk(greys: np.ndarray, halvings: int) -> np.ndarray:
     means = np.empty([length >> halvings for length in greys.shape], np.float32)
-    loops.shrink(greys, 1 << halvings, means)
-    return means
+    down, across = (1 if stride > 0 else -1 for stride in greys.strides)
+    whole = greys[: len(means) << halvings, : means.shape[1] << halvings]
+    loops.shrink(whole[::down, ::across], 1 << halvings, means)
+    return np.ascontiguousarray(means[::down, ::across])
+
+
+def _facing_one_way(greys: np.ndarray) -> np.ndarray:
+    """Return a view that is the same for a picture and its mirror images, so the votes are too."""
+    rows = np.arange(0, len(greys) // 2, len(greys) // _FACING_ROWS + 1)
+    top, bottom = greys[rows].sum(axis=0, dtype=float), greys[~rows].sum(axis=0, dtype=float)
+    columns, half = top + bottom, len(top) // 2
+    across = 1 if columns[:half].sum() >= columns[::-1][:half].sum() else -1
+    return greys[:: 1 if top.sum() >= bottom.sum() else -1, ::across]
 
 
 def _ranked(values: np.ndarray, share: float) -> float:
