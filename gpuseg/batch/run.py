@@ -122,7 +122,7 @@ def run_tasks(
             sink = stack.enter_context(_sink(pipe))
         has_pores = settings.options.volume and settings.options.object == "dark"
         console = Console(files, verbosity, started, has_pores=has_pores)
-        stack.callback(console.close)
+        stack.push(console.close)
         if settings.options.diameter:  # So that 1,5um cannot pass for 1.5.
             console.announce(f"diameter: {settings.options.diameter}")
         for finished in runner if may_stall else every_result(runner):

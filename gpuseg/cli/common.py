@@ -76,6 +76,26 @@ class SectionedCommand(click.Command):
                 formatter.write_dl(rows, col_max=_NAMES_WIDTH)
 
 
+def short_help(option: Callable[..., Any], *names: str) -> Any:
+    """Return a decorator that adds `-h`, which shows only these options and the epilog."""
+
+    def show(context: click.Context, parameter: Any, is_given: bool) -> None:
+        if not is_given or context.resilient_parsing:
+            return
+        command, formatter = context.command, context.make_formatter()
+        by_name = {each.name: each for each in command.params}
+        command.format_usage(context, formatter)
+        with formatter.section("Common options (--help lists all)"):
+            rows = (by_name[name].get_help_record(context) for name in names)
+            formatter.write_dl([row for row in rows if row], col_max=_NAMES_WIDTH)
+        command.format_epilog(context, formatter)
+        click.echo(formatter.getvalue().rstrip())
+        context.exit()
+
+    keywords = {"is_flag": True, "is_eager": True, "expose_value": False, "callback": show}
+    return option("-h", help="Show the common options, on one screen.", **keywords)
+
+
 def section(heading: str) -> Callable[..., Any]:
     """Return a decorator like `click.option`, for options listed under `heading`."""
 

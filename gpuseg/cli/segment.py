@@ -14,6 +14,7 @@ from gpuseg.cli.common import (
     device_option,
     section,
     set_verbosity,
+    short_help,
 )
 from gpuseg.cli.keywords import flags_of
 from gpuseg.errors import UsageError
@@ -87,6 +88,8 @@ def _channels(context: Any, parameter: Any, value: str | None) -> tuple[str, ...
 @device_option(common)
 @common("-q", "--quiet", is_flag=True, help="Print errors only.")
 @common("-v", "--verbose", is_flag=True, help="Print every result, and tracebacks.")
+@short_help(common, "output", "recursive", "preset", "classes", "object", "channel", "volume",
+            "measure", "overlay", "report")
 @flags_of("pixels", pixels)
 @pixels("--axes", type=str.upper, metavar="ZYX",
         help="Name the file's axes in order: T, Z, C (channel), Y, X, S (colour).")

@@ -1,5 +1,6 @@
 """What a run says on standard error: results, warnings, progress and the closing summary."""
 
+import math
 import operator
 import sys
 import time
@@ -13,6 +14,7 @@ from gpuseg.method.presets import PAGE_PRESETS
 from gpuseg.reports.records import TIMED, Record, area_of
 
 _LISTED = 20  # Beyond this many files, pages or lines, only -v lists each result.
+_MOST_DIGITS = 9
 _OF_THE_RESULT = Code.LEFT_OUT, Code.REPAIR  # These are no warnings.
 _DEVICE_STAGES = TIMED[TIMED.index("upload") : TIMED.index("encode")]
 
@@ -39,6 +41,8 @@ class Console:
         self._pages = self._pixels = self._listed = 0
         self._counts: Counter[str] = Counter()  # Of objects and of sections.
         self._hints: dict[str, None] = {}  # Each is said once, at the end.
+        self._warnings: list[str] = []  # They come last, to be seen, unless a pipe may never end.
+        self._warn = self._say if files is None else self._warnings.append
         self._device = ""
         self._unlisted = ""  # The first file that has no line, and where its mask went.
         self._bar: Any = None
@@ -118,7 +122,7 @@ class Console:
             self._list_channels(records, "all " * (len(records) == count))
         for warning, pages in warned.values():
             more = f" and {len(pages) - 1} more" if len(pages) > 1 else ""
-            self._say(f"gpuseg: {_name(pages[0], is_stack)}{more}: warning: {warning}")
+            self._warn(f"gpuseg: {_name(pages[0], is_stack)}{more}: warning: {warning}")
 
     def _list_channels(self, records: Sequence[Record], whole: str) -> None:
         channels: dict[int | None, list[Record]] = {}
@@ -138,21 +142,27 @@ class Console:
         if self._verbosity >= 0:
             self._say(line)
 
-    def close(self) -> None:
+    def close(self, failure: object, *_: object) -> None:
+        """End the progress bar. A run that has failed gets no summary, but its warnings."""
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+        for warning in self._warnings if failure else ():
+            self._say(warning)
 
     def summarise(self, device: str, jobs: int) -> None:
-        self.close()
-        if self._verbosity < 0:
-            return
+        if self._verbosity >= 0:
+            self._say_totals(device, jobs)
+        for warning in self._warnings:
+            self._say(warning)
+
+    def _say_totals(self, device: str, jobs: int) -> None:
         seconds = time.perf_counter() - self._started
         counts = ", ".join(f"{self._files[kind]} {kind}" for kind in ("done", "skipped", "failed"))
         for hint in self._hints:
             self._say(hint)
         if self._unlisted:
-            self._say(f"not listed without -v: {self._unlisted} and any after it")
+            self._say(f"{self._unlisted}, and so on (-v lists every result)")
         self._say(f"device: {device}")
         if not self._pages:
             self._say(f"{counts} in {seconds:.2f} s")
@@ -216,7 +226,7 @@ def _result(pages: Sequence[Record]) -> str:
         return "; ".join([*objects, *(repairs if pages[0]["status"] == "ok" else ["constant"])])
     first = cut[0]
     if all(page["thresholds"] == first["thresholds"] for page in cut):
-        pairs = (f"grey {pair['grey']}, mean {pair['mean']}" for pair in first["thresholds"])
+        pairs = (f"grey {grey}, mean {mean}" for grey, mean in _rounded(first))
         parts = ["threshold " + "; ".join(pairs)]
     else:
         is_book = first["preset"] in PAGE_PRESETS  # Its pages are best left their own.
@@ -253,10 +263,24 @@ def objects_text(count: int, word: str = "object") -> str:
     return f"{count:,} {word}{'s' * (count != 1)}"
 
 
+def _rounded(record: Record) -> list[tuple[str, ...]]:
+    """Spell each pair with just the digits that tell levels apart, or as the user gave it."""
+    low, high = record["range"]
+    is_found = record["search"] and 0 < high - low < math.inf
+    decimals = max(0, 3 - math.floor(math.log10(high - low))) if is_found else None
+
+    def spelt(value: float) -> str:
+        if decimals is None or decimals > _MOST_DIGITS or abs(value) > 10**_MOST_DIGITS:
+            return f"{value:.{_MOST_DIGITS}g}"
+        return f"{round(value, decimals) + 0:.15g}"
+
+    return [(spelt(pair["grey"]), spelt(pair["mean"])) for pair in record["thresholds"]]
+
+
 def thresholds_text(record: Record) -> str:
     """Return the thresholds as text, rounded for reading. The record has them in full."""
-    pairs = record["thresholds"]
-    greys, means = (" ".join(f"{pair[axis]:.6g}" for pair in pairs) for axis in ("grey", "mean"))
+    pairs = _rounded(record)
+    greys, means = map(" ".join, zip(*pairs, strict=True))
     return f"{'threshold' if len(pairs) == 1 else 'thresholds'} grey {greys}, mean {means}"
 
 

@@ -9,7 +9,7 @@ from click.shell_completion import ShellComplete
 from gpuseg.cli.commands import cli
 from gpuseg.cuda.remedies import driver_remedy
 from tests.command import invoke, save, segment
-from tests.pictures import TWO
+from tests.pictures import TWO, blobs
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -34,7 +34,8 @@ def test_channels_are_summed_apart_and_a_repeated_warning_comes_once():
     stack = np.zeros((3, 2, 8, 8), np.uint8)
     stack[0, 0, :2], stack[1, 0, :4], stack[0, 1, :6] = 200, 100, 50
     save("s.tif", stack, imagej=True, metadata={"axes": "ZCYX"})
-    *pages, first, second, warning = lines(segment("s.tif", "--share=page"))
+    *pages, first, second = lines(records := segment("s.tif", "--share=page"))
+    (warning,) = (line for line in records.stderr.splitlines() if "warning" in line)
     assert len(pages) == 6 and pages[3] == "s.tif page 3 (channel 1) -> s_seg.tif: constant"
     assert "channel 0" in first and "thresholds differ" in first and "62.50% 37.50%" in first
     assert "channel 1" in second and "25.00% 75.00% in the 1 that" in second
@@ -44,9 +45,7 @@ def test_channels_are_summed_apart_and_a_repeated_warning_comes_once():
 def test_a_long_run_says_where_its_masks_went():
     for number in range(21):
         save(f"d/{number:02}.png", TWO)
-    assert lines(segment("d")) == [
-        "not listed without -v: d/00.png -> d_seg/00.png and any after it"
-    ]
+    assert lines(segment("d")) == ["d/00.png -> d_seg/00.png, and so on (-v lists every result)"]
     assert len(lines(segment("d", "-v"))) == 21
     assert segment("d", "-q").stderr == ""
 
@@ -99,3 +98,20 @@ def test_no_linux_driver_is_advised_under_wsl(release, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr("platform.release", lambda: release)
     assert ("ubuntu-drivers" in driver_remedy()) == ("WSL" not in release)
+
+
+def test_warnings_come_last_and_thresholds_are_rounded():
+    save("d/a.png", np.zeros((8, 8), np.uint8))
+    save("d/b.tif", blobs((40, 50)).astype(np.uint16) * 37)
+    records = segment("d")
+    *_, closing, warning = records.stderr.splitlines()
+    assert "2 done" in closing and warning.startswith("gpuseg: d/a.png: warning")
+    exact = records[1]["thresholds"][0]["grey"]
+    assert exact % 1 and f"threshold grey {round(exact)}, " in records.stderr
+    assert "grey 50.125, " in segment("d/b.tif", "--threshold=50.125").stderr
+
+
+def test_the_short_help_is_one_screen():
+    short, whole = (invoke("segment", flag).stdout for flag in ("-h", "--help"))
+    assert len(short.splitlines()) <= 40 and "--preset" in short and "Examples" in short
+    assert "--topology" in whole and "--topology" not in short
