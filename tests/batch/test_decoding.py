@@ -87,9 +87,11 @@ def test_sound_unusual_and_damaged_files(verdicts, options):
         assert found.values(field) == expected.values(field)
     assert tree("gpu") == tree("cpu")
     assert all(Path("cpu", n).read_bytes() == Path("gpu", n).read_bytes() for n in tree("cpu"))
-    takes_luma = "--preset=cells" not in options  # That needs the colours, which a library decodes.
-    assert (verdicts["jpeg", False], verdicts["jpeg", True]) == ((1, 4) if takes_luma else (0, 0))
     assert "several images" in found[-1]["message"]
+    if "--preset=cells" in options:  # Its trials need the pixels on the host.
+        assert not verdicts.total()
+        return
+    assert (verdicts["jpeg", False], verdicts["jpeg", True]) == (1, 4)
     assert verdicts["lzw", False] >= 8
     assert verdicts["lzw", True] or options  # Sharing reads every page, and fails first.
 
