@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.batch.spool import FRAME_STARTS, Spool
@@ -19,6 +19,7 @@ from gpuseg.system.special import is_special, spool
 if TYPE_CHECKING:
     from gpuseg.images.reader import ImageFile
 
+_LARGE_READ = 1 << 18  # More than any reader's own buffer.
 FRAME_FORMATS = (None, "png", "pbm", "pgm")  # Images in these can simply follow each other.
 
 
@@ -120,7 +121,16 @@ def spool_region(settings: Settings) -> Iterator[Settings]:
 def _standard_input() -> io.BufferedReader:
     widen_pipe(sys.stdin.fileno())
     # A reader of its own: a thread that waits in sys.stdin would abort the interpreter's exit.
-    return open(sys.stdin.fileno(), "rb", closefd=False)
+    return io.BufferedReader(_Pipe(sys.stdin.fileno(), "rb", closefd=False))
+
+
+class _Pipe(io.FileIO):
+    def readinto(self, room: Any) -> int | None:
+        """Fill a large room in one call. Its reader asks for so much only if it needs all of it."""
+        from gpuseg.system.compiled import loops
+
+        is_large = len(room) > _LARGE_READ and sys.platform != "win32"
+        return (is_large and loops.read_fully(self.fileno(), room)) or super().readinto(room)
 
 
 def _spooled(task: Task, pipe: io.BufferedReader) -> Task:

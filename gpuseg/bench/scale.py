@@ -3,6 +3,7 @@
 import math
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,8 @@ def run(settings: BenchSettings) -> Iterator[Table]:
         "One uncompressed TIFF to a PNG mask; memory is the peak beyond that for a tiny image",
         ["device", "type", "Mpx", "seconds", "ns/pixel", "decoded MB", "memory MB", "limit MB"],
     )
+    if settings.device == "auto" and settings.on_gpu:  # That would leave small images to the CPU.
+        settings = replace(settings, device="cuda")
     sizes = (1, 4) if settings.quick else (40, 400)
     cases = [(dtype, megapixels) for dtype in ("uint8", "uint16") for megapixels in sizes]
     if settings.on_gpu and not settings.quick and available_memory() > 16e9:

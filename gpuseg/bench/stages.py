@@ -14,12 +14,15 @@ from gpuseg.bench.harness import BenchSettings, Table, check, ratio
 from gpuseg.compute.queue import Launch
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Drawing, Outputs, Plane, Strip, known_range
+from gpuseg.method.survey import Survey
 from gpuseg.pipeline.stages import Job
 from gpuseg.system import compiled
 from gpuseg.system.coroutines import run_now
 
 _REPEATS = 5
 _GPU_TIMES = 4  # The card gets this many times the side, so that its launches weigh little.
+
+_NUCLEI = Survey(diameter=24, depth=600, faintest=400)  # As `scenes.nuclei` draws them.
 
 
 def pictures(side: int) -> Iterator[tuple[str, np.ndarray, Options]]:
@@ -87,7 +90,8 @@ def _timed(device: str, pixels: np.ndarray, options: Options) -> tuple[dict[str,
         for _ in range(_REPEATS):
             runs.append(defaultdict(float))
             strip = Strip(Plane(pixels), 0, len(mask), 0, Outputs(mask))
-            job = Job([strip], options, known_range(options, pixels.dtype), Drawing.labels(2))
+            value_range = known_range(options, pixels.dtype)
+            job = Job([strip], options, value_range, Drawing.labels(2), survey=_NUCLEI)
             timings = run_now(job.steps(workspace)).timings
             runs[-1] |= {name: timings[name] / 1e3 for name in ("histogram", "search", "label")}
     workspace.trim()

@@ -305,6 +305,7 @@ class Workspace(ABC):
 
     def _alone(self, plane: Plane) -> Plane:
         """Bring one plane to the device in place of all that was there, and return it."""
+        self._slots = self._slots or Slots(self.queue, 1)  # A decoder needs one for its verdict.
         self.queue.recycle()
         return self._bring([plane], [0])[0]
 

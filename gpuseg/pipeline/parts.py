@@ -245,7 +245,7 @@ class Parts:
         if self._footprint(strips) <= budget:
             yield strips
             return
-        step = self._request.step
+        step, budget = self._request.step, budget * 2 // 3  # Clean-up holds whole planes besides.
         for strip in strips:
             fitting = budget * strip.plane.pixels.shape[0] // max(self._footprint([strip]), 1)
             for rows, halo in spans(strip.rows, fitting, step.halo, step.unit):

@@ -13,7 +13,7 @@ _OTHER_DESCRIPTORS = 128  # For imports, the report and the GPU's driver.
 _WORKER_BYTES = 48 << 20  # A Python process with NumPy and the codecs, before any image.
 _WORKER_ADDRESSES = 160 << 20  # A thread's stack and heap, and as much again for its images.
 _OWN_ADDRESSES = 256 << 20
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 # By version: the limit, the usage, and the part of the usage that the kernel can reclaim.
 _CGROUP_FILES = {
@@ -41,6 +41,7 @@ def keep_freed_memory() -> None:
     if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
         set_option(_M_MMAP_THRESHOLD, 32 << 20)  # The most that it allows.
         set_option(_M_TRIM_THRESHOLD, 128 << 20)
+        set_option(_M_ARENA_MAX, 3)  # Or each thread would keep as much.
 
 
 def worker_room() -> int:

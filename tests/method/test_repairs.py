@@ -1,5 +1,6 @@
 """A fill, a few extreme pixels or noise is allowed for, and a right result is left alone."""
 
+import io
 import re
 
 import numpy as np
@@ -8,12 +9,16 @@ import tifffile
 from PIL import Image, ImageDraw, ImageFont
 
 import gpuseg
+from gpuseg import backend
 from gpuseg.method.notes import message
+from gpuseg.method.options import Options
 from gpuseg.pipeline import inspection
+from gpuseg.pipeline.device import DirectDevice
 from gpuseg.scoring.dibco import f_measure
 from gpuseg.system.limits import LIMITS
 from tests import pictures
 from tests.command import save, segment, white
+from tests.compressed import plane_of
 from tests.data import DATA, needs_data
 from tests.stages import assert_same, run, run_batch
 
@@ -429,3 +434,15 @@ def test_reported_thresholds_repeat_their_mask(device, options):
         given = {"threshold": first.thresholds, "range": value_range}
         again = gpuseg.segment(image, device=device, **options, **given)
         np.testing.assert_array_equal(again.labels, first.labels)
+
+
+@pytest.mark.gpu
+def test_a_workspace_that_has_had_no_job_can_look_at_an_encoded_page():
+    image = discs("u1", 60, 90)
+    Image.fromarray(image).save(file := io.BytesIO(), "png")
+    card = backend.choose("cuda", 3)
+    with DirectDevice(card) as device, device.workspace:
+        device.workspace._slots = None
+        places = np.array([[5, 7], [16, 16]], np.int32)
+        found = device.workspace.values_at(plane_of(file.getvalue()), Options(), places)
+    assert found.tolist() == [image[5, 7], image[16, 16]]

@@ -16,6 +16,8 @@ from gpuseg.system.machine import descriptor_room
 _SHARED_BYTES = 1 << 38  # Address space for a worker's buffers; only pages in use take memory.
 _FOR_OBJECTS = [
     "gpuseg.batch.file.tabulation",
+    "gpuseg.cpu.objects.labeller",
+    "gpuseg.cpu.workspace",
     "gpuseg.images.geometry",
     "gpuseg.pipeline.labelling",
 ]
@@ -78,8 +80,8 @@ def start_children(count: int, first: Task, settings: Settings) -> list[Child]:
     modules += ["gpuseg.cpu.objects.removal"] * (on_cpu and settings.options.cleans_up)
     modules += ["gpuseg.compute.preparer"] * (on_cpu and settings.options.prepares)
     modules += ["gpuseg.batch.file.plates"] * settings.keeps_pages
-    if settings.options.finds_objects:
-        modules += _FOR_OBJECTS + ["gpuseg.cpu.objects.labeller"] * on_cpu
+    modules += ["gpuseg.pipeline.surveying"] * settings.options.rules.surveys
+    modules += _FOR_OBJECTS * settings.options.finds_objects
     children: list[Child] = []
     with suppress(OSError):
         # Only a Dask worker has a base, and each of its chunks is a run.
