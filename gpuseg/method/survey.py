@@ -233,12 +233,14 @@ def without(best: Candidate, greys: np.ndarray) -> np.ndarray:
     """Return the greys with the background in the place of what is about as deep as `best`."""
     ground, block = np.median(greys[::7, ::7]), max(round(2**best.size / 6), 2)
     level = ground + best.sign * _MOST_OF * best.depth
-    is_deep = greys > level if best.sign > 0 else greys < level
-    for _ in range(2):  # Each turn widens it by a block or two along one axis.
-        blocks = np.logical_or.reduceat(is_deep, range(0, len(is_deep), block))
-        padded = np.pad(blocks, ((1, 1), (0, 0)))
-        is_deep = (padded[:-2] | blocks | padded[2:]).repeat(block, axis=0)[: len(is_deep)].T
-    return np.where(is_deep, ground.astype(greys.dtype), greys)
+    height, width = greys.shape
+    is_deep = greys[::block, ::block] > level if best.sign > 0 else greys[::block, ::block] < level
+    for _ in range(2):  # Each turn widens it along one axis, by more than the sample can miss.
+        padded = np.pad(is_deep, ((1, 2), (0, 0)))
+        is_deep = (padded[:-3] | is_deep | padded[2:-1] | padded[3:]).T
+    others = greys.copy()
+    others[is_deep.repeat(block, axis=1)[:, :width].repeat(block, axis=0)[:height]] = ground
+    return others
 
 
 def with_crowd(ranked: list[Candidate], others: Sequence[Candidate]) -> list[Candidate]:
