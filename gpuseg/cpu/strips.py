@@ -8,6 +8,7 @@ from gpuseg.system.limits import LIMITS
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _FEWEST_FOR_THREADS = 4
+_MOST_AT_ONCE = 8  # Each holds the runs of its strip.
 
 
 def strips(top: int, rows: int, width: int, at_least: int = 1) -> Iterator[tuple[int, int]]:
@@ -23,4 +24,4 @@ def each(call: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_
         return map(call, items)
     from gpuseg.system.parallel import in_parallel
 
-    return in_parallel(call, items)
+    return in_parallel(call, items, _MOST_AT_ONCE)
