@@ -139,7 +139,7 @@ class Result:
 
 
 def dropped_notes(dropped: float, options: Options) -> Notes:
-    if dropped < _MUCH_DROPPED:
+    if dropped < _MUCH_DROPPED or options.rules.speck_share:  # On bare glass, all is specks.
         return ()
     limits = {"--min-edge 0": options.min_edge, "--min-size 0": options.min_size}
     remedy = " ".join(flag for flag, limit in limits.items() if limit)

@@ -37,6 +37,7 @@ _GIANTS_ABOVE = -0.3, 2.4  # Between so many octaves larger, trials may then fin
 _GIANT_AREA, _CROWD = 3, 20  # with so many times the median area of so many, and half their energy.
 _OUTSHINE = 2  # Giants and foci are this many times as deep as the objects that they win over.
 _FOCI = 10  # It takes so many.
+PART_OCTAVES = 3  # Foci are at least so much smaller than what they lie in.
 
 # With fewer voters, the trials are made again without what has this share of their depth. What is
 # then found wins with so many times the voters and this share of the area, if it is no speckle.
@@ -222,6 +223,16 @@ def with_giants(ranked: list[Candidate], found: Found) -> list[Candidate]:
                     best.score, size, best.sign, typical, typical, giant.sum(), outshines=True
                 )
             ]
+    return ranked
+
+
+def with_parts(ranked: list[Candidate], smaller: Sequence[Candidate]) -> list[Candidate]:
+    """Put far smaller objects first if they are many and clear, and stand out further."""
+    best = ranked[0]
+    for own in smaller[:1]:
+        is_clear = own.sign == best.sign and own.steepness > _CLEAR and own.voters >= _FOCI
+        if is_clear and own.depth > best.depth:
+            return [own._replace(outshines=True)]
     return ranked
 
 

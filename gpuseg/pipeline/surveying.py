@@ -1,5 +1,6 @@
 """Takes a bounded sample of some pages, and has the trials of method/survey.py made on it."""
 
+import math
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -112,6 +113,10 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
     if any(own.dtype.kind == "f" for own in greys):
         greys, unit = _in_singles(greys)
     ranked = _ranked(greys, step / unit, options, diameter)
+    if ranked and not diameter and options.has_parents and options.rules.seeks_particles:
+        # The parents often glow in their foci's channel too.
+        largest = ranked[0].size - survey.PART_OCTAVES
+        ranked = survey.with_parts(ranked, _ranked(greys, step / unit, options, 0, largest))
     if ranked and not diameter and survey.may_be_debris(ranked[0]):
         others = [survey.without(ranked[0], own) for own in greys]
         ranked = survey.with_crowd(ranked, _ranked(others, step / unit, options, diameter))
@@ -120,7 +125,11 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
 
 
 def _ranked(
-    greys: Sequence[np.ndarray], step: float, options: Options, diameter: float
+    greys: Sequence[np.ndarray],
+    step: float,
+    options: Options,
+    diameter: float,
+    largest: float = math.inf,
 ) -> list[survey.Candidate]:
     fields, rules = [Field(own, step) for own in greys], options.rules
     count = partial(survey.candidates, by_area=not rules.counts)
@@ -131,7 +140,10 @@ def _ranked(
         splits: bool = True,
         signs: Sequence[int] = _signs(options),
     ) -> Found:
-        ladders = ([*filter(choose, survey.ladder(own.side, signs, diameter))] for own in fields)
+        ladders = (
+            [t for t in survey.ladder(own.side, signs, diameter) if t.size < largest and choose(t)]
+            for own in fields
+        )
         pairs = zip(fields, ladders, strict=True)
         return Found.joined([own.objects(trials, side, splits) for own, trials in pairs if trials])
 

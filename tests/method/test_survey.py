@@ -259,3 +259,13 @@ def test_a_few_beads_do_not_outvote_many_nuclei(size, gain):
     image = np.random.default_rng(0).poisson(image).astype(np.uint16)
     objects = gpuseg.segment(image, preset="nuclei", measure=True, device="cpu").objects
     assert len(np.unique(objects[25::50, 225::50])) == 12 * 8
+
+
+def test_foci_are_sought_within_parents_that_glow_too():
+    y, x = np.indices((450, 450))
+    is_parent = np.hypot(y % 150 - 75, x % 150 - 75) < 60
+    parents = is_parent * (1 + y // 150 * 3 + x // 150)
+    foci = (np.hypot(y % 30 - 15, x % 30 - 15) < 3) & (np.hypot(y % 150 - 75, x % 150 - 75) < 50)
+    image = lit(ndimage.gaussian_filter(is_parent + 1.6 * foci, 1))
+    table = found(image, preset="particles", within=parents, measure=True).measurements
+    assert np.bincount(table["parent"]).tolist() == [0, *[9] * 9]
