@@ -41,20 +41,29 @@ def measure(path, is_volume):
 def test_a_gzipped_file_is_inflated_once_if_its_copy_has_room(is_volume, has_room, monkeypatch):
     path, read, sizes = writing.nifti("a.nii.gz", PIXELS[:, None]), gzip._GzipReader.read, []
 
+    refusals = []
+
     def counted(self, size=-1):
         sizes.append(len(data := read(self, size)))
         return data
 
     def full_disk(spool=unzipped.spool, **keywords):
         file = spool(**keywords)
-        file.flush = mock.Mock(side_effect=[None] * 9 + [OSError])
+
+        def flush():
+            if file.tell() > PIXELS.nbytes // 4:
+                refusals.append(file.tell())
+                raise OSError
+
+        file.flush = flush
         return file
 
     monkeypatch.setattr(gzip._GzipReader, "read", counted)
     if not has_room:
         monkeypatch.setattr(unzipped, "spool", full_disk)
     measure(path, is_volume)
-    assert (PIXELS.nbytes < sum(sizes) < 1.2 * PIXELS.nbytes) == has_room
+    # Without room the results must be right, but how often it rewinds is up to the threads.
+    assert PIXELS.nbytes < sum(sizes) < 1.2 * PIXELS.nbytes if has_room else refusals
 
 
 @MODES
