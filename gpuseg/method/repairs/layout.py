@@ -31,10 +31,8 @@ def lies_as_a_fill(
     labels, filled = labels_of(is_fill), is_fill.sum()
     if is_clear and not may_be_ink and _is_scale_bar(labels):
         return True
-    near = pieces = _largest(labels, _MOST_PIECES)
-    for _ in range(2 * _FRAYED):
-        padded = np.pad(near.T, ((1, 1), (0, 0)))
-        near = padded[:-2] | padded[1:-1] | padded[2:]
+    pieces = _largest(labels, _MOST_PIECES)
+    near = widened(pieces, _FRAYED)
     has_letters = may_be_ink and (is_fill & ~near).sum() > 0.002 * filled
     if has_letters or pieces.sum() < _MOSTLY * filled:
         return False
@@ -51,6 +49,14 @@ def lies_as_a_fill(
         return bool(is_clear and (is_framed or is_large))
     is_thick = 2 * pieces.sum() > near.sum()  # Unlike a stroke of a pen.
     return bool((rim.any() and is_thick) or (is_clear and not may_be_ink))
+
+
+def widened(flags: np.ndarray, reach: int) -> np.ndarray:
+    """Flag all that lies within `reach` places of a flag, along the last two axes."""
+    for _ in range(2 * reach):
+        padded = np.pad(flags.swapaxes(-2, -1), [*[(0, 0)] * (flags.ndim - 1), (1, 1)])
+        flags = padded[..., :-2] | padded[..., 1:-1] | padded[..., 2:]
+    return flags
 
 
 def _is_scale_bar(labels: np.ndarray) -> bool:

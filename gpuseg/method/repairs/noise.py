@@ -4,6 +4,7 @@ import numpy as np
 
 from gpuseg.method.options import Options
 from gpuseg.method.planes import constant_cut, edge
+from gpuseg.method.repairs.layout import widened
 from gpuseg.method.results import Solution
 from gpuseg.method.values import Pair
 
@@ -57,9 +58,7 @@ def without_specks(tiles: np.ndarray) -> np.ndarray:
     is_speck = apart > _SPECK_DEVIATIONS * 1.48 * np.nanmedian(apart)
     if is_speck.mean() > _MOST_SPECKS:
         return tiles
-    for _ in range(4):
-        padded = np.pad(is_speck.swapaxes(1, 2), ((0, 0), (1, 1), (0, 0)))
-        is_speck = padded[:, :-2] | padded[:, 1:-1] | padded[:, 2:]
+    is_speck = widened(is_speck, 2)
     return np.where(is_speck.repeat(_SPECK, 1).repeat(_SPECK, 2), np.nanmedian(means), tiles)
 
 
