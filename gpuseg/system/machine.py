@@ -14,6 +14,7 @@ _WORKER_BYTES = 48 << 20  # A Python process with NumPy and the codecs, before a
 _WORKER_ADDRESSES = 160 << 20  # A thread's stack and heap, and as much again for its images.
 _OWN_ADDRESSES = 256 << 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_MFD_CLOEXEC = 1
 
 # By version: the limit, the usage, and the part of the usage that the kernel can reclaim.
 _CGROUP_FILES = {
@@ -42,6 +43,17 @@ def keep_freed_memory() -> None:
         set_option(_M_MMAP_THRESHOLD, 32 << 20)  # The most that it allows.
         set_option(_M_TRIM_THRESHOLD, 128 << 20)
         set_option(_M_ARENA_MAX, 3)  # Or each thread would keep as much.
+
+
+def memory_file() -> int:
+    """Return the descriptor of a new file that lies in memory, on Linux."""
+    import ctypes
+
+    # Conda's builds of Python lack `os.memfd_create`.
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"gpuseg", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def worker_room() -> int:

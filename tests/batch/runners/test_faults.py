@@ -117,6 +117,14 @@ def test_dead_workers_leave_no_memory_behind(device, monkeypatch):
         assert mapped() <= before + 2
 
 
+def test_workers_start_in_a_python_that_lacks_memfd_create(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    tasks = [Task(f"d/{name}", name, False) for name in many_files()]
+    with local_runner(tasks, Settings(device="cpu", jobs=2), {}) as runner:
+        assert "memfd:gpuseg" in Path("/proc/self/maps").read_text()
+        assert {each.records[0]["status"] for each in runner} == {"ok"}
+
+
 def test_a_worker_within_a_stack_ends_with_its_run(monkeypatch):
     start_workers_with(
         monkeypatch,

@@ -11,7 +11,7 @@ from gpuseg.batch.runners.processes.fork_server import ForkServer
 from gpuseg.batch.settings import Settings, Task, is_pdf
 from gpuseg.images.formats import modules_for
 from gpuseg.system.limits import LIMITS
-from gpuseg.system.machine import descriptor_room
+from gpuseg.system.machine import descriptor_room, memory_file
 
 _SHARED_BYTES = 1 << 38  # Address space for a worker's buffers; only pages in use take memory.
 _FOR_OBJECTS = [
@@ -52,7 +52,7 @@ class Child:
         self.fork_server = fork_server
         self.status: int | None = None
         with ExitStack() as theirs:
-            theirs.callback(os.close, memory := os.memfd_create("gpuseg"))
+            theirs.callback(os.close, memory := memory_file())
             os.ftruncate(memory, _SHARED_BYTES)
             self.memory = mmap.mmap(memory, 0)
             self.socket, messages = socket.socketpair()
