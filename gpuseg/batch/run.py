@@ -134,9 +134,11 @@ def run_tasks(
                 plotted = finished.pictures.plot
         interrupts.check()
     if settings.plot and plotted:
+        collector.pause()  # For matplotlib's import.
         from gpuseg.reports.pictures.plot import write_plot
 
         write_plot(settings.plot, plotted, Privacy().gates(settings.sources(tasks), settings.plot))
+        collector.resume()
     console.summarise(TOO_SMALL if is_small else runner.describe_device(), runner.jobs)
     return console.failures
 

@@ -14,7 +14,9 @@ _SOFTWARE_KEYS = {"png": "Software", "pdf": "Creator", "svg": "Creator"}
 def save_figure(figure: Any, path: str, gates: Gates) -> None:
     format = plot_format(path)
     key = _SOFTWARE_KEYS.get(format)
-    tag = {"metadata": {key: SOFTWARE}} if key else {"pil_kwargs": {"comment": SOFTWARE}}
+    tag: Any = {"metadata": {key: SOFTWARE}} if key else {"pil_kwargs": {"comment": SOFTWARE}}
+    if format == "png":
+        tag["pil_kwargs"] = {"compress_level": 2}
     with warnings.catch_warnings(), atomic_write(path, gates) as file:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # In a file's name.
         figure.savefig(file, format=format, dpi=120, **tag)

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.colors import LogNorm, PowerNorm
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from gpuseg.method.notes import message
 from gpuseg.reports.console import one_line, shortened, thresholds_text
@@ -16,7 +16,9 @@ from gpuseg.system.privacy import Gates
 
 _RED, _BLUE, _GREY = "#e0193c", "#2563ad", "#555555"
 _LEVELS = (-0.5, 255.5, -0.5, 255.5)
-_WIDTH_INCHES, _CHART_INCHES = 13.0, 4.1
+# In inches. The panels have fixed places, since a layout engine would draw the figure twice more.
+_WIDTH, _PICTURE_WIDTH, _PICTURE_LEFTS, _PICTURE_BOTTOM = 13.0, 6.2, (0.15, 6.65), 4.15
+_CHART_SIDE, _CHART_LEFTS, _CHART_BOTTOM = 2.95, (0.7, 5.1, 9.85), 0.6
 _MOST_RINGS = 300  # More would hide the surface.
 _RINGS = {"s": 16, "c": "white", "edgecolors": "black", "linewidths": 0.5}
 _DOTS = {"s": 2.5, "c": "black", "alpha": 0.5, "linewidths": 0}
@@ -24,18 +26,20 @@ _LEGEND: dict[str, Any] = {"fontsize": 9, "loc": "lower right", "framealpha": 0.
 
 
 def write_plot(path: str, data: PlotData, gates: Gates) -> None:
-    save_figure(draw(data), path, gates)
+    with rc_context({"axes.titley": 1}):  # Or each title's place is worked out from all the ticks.
+        save_figure(draw(data), path, gates)
 
 
 def draw(data: PlotData) -> Figure:
     record = data.record
     aspect = record["height"] / record["width"]
-    picture_inches = min(5.0, max(1.2, _WIDTH_INCHES / 2 * aspect)) + 0.4
-    layout = ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.08)
-    figure = Figure((_WIDTH_INCHES, picture_inches + _CHART_INCHES + 0.5), layout=layout)
-    rows = figure.add_gridspec(2, 1, height_ratios=[picture_inches, _CHART_INCHES])
-    above, below = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
-    figure.suptitle(_heading(data), parse_math=False, fontsize=12)
+    picture_height, heading = min(5.0, max(1.2, _PICTURE_WIDTH * aspect)), _heading(data)
+    height = _PICTURE_BOTTOM + picture_height + 0.7 + 0.2 * heading.count("\n")
+    figure = Figure((_WIDTH, height))
+    figure.suptitle(heading, y=1 - 0.08 / height, parse_math=False, fontsize=12)
+
+    def panel(*inches: float) -> Any:
+        return figure.add_axes(tuple(np.divide(inches, (_WIDTH, height) * 2)))
 
     shares = ", ".join(f"{share:.1%}" for share in record["fractions"])
     classes = len(record["fractions"])
@@ -44,14 +48,13 @@ def draw(data: PlotData) -> Figure:
         f"Result: class shares {shares}" if classes <= 5 else f"Result: {classes} classes",
     )
     pictures = data.picture, data.mask
-    for axes, pixels, title in zip(above.subplots(1, 2), pictures, titles, strict=True):
+    for left, pixels, title in zip(_PICTURE_LEFTS, pictures, titles, strict=True):
+        axes = panel(left, _PICTURE_BOTTOM, _PICTURE_WIDTH, picture_height)
         axes.imshow(pixels, aspect="equal" if 0.02 < aspect < 50 else "auto")
         axes.set(title=title, xticks=[], yticks=[])
-
-    histogram, surface, convergence = below.subplots(1, 3)
-    _draw_histogram(histogram, data)
-    _draw_surface(surface, data)
-    _draw_convergence(convergence, data)
+    charts = _draw_histogram, _draw_surface, _draw_convergence
+    for left, chart in zip(_CHART_LEFTS, charts, strict=True):
+        chart(panel(left, _CHART_BOTTOM, _CHART_SIDE, _CHART_SIDE), data)
     return figure
 
 
@@ -136,7 +139,6 @@ def _draw_convergence(axes: Any, data: PlotData) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=6))
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.grid(alpha=0.25)
-    axes.set_box_aspect(1)
     axes.legend(**_LEGEND)
 
 
@@ -159,7 +161,9 @@ def _why_no_curve(data: PlotData) -> str:
 
 def _show_levels(axes: Any, values: np.ndarray, unit: str, **style: Any) -> None:
     shown = axes.imshow(values.T, origin="lower", extent=_LEVELS, interpolation="nearest", **style)
-    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.04, 1)))
+    # Powers of ten would be set by matplotlib's formula parser, which is slow to start.
+    bar = axes.figure.colorbar(shown, cax=axes.inset_axes((1.03, 0, 0.04, 1)), format="{x:g}")
+    bar.minorlocator = NullLocator()
     bar.ax.set_xlabel(unit, loc="left", fontsize=9, labelpad=18)
 
 
@@ -172,6 +176,6 @@ def _zoom(axes: Any, data: PlotData) -> None:
 
 
 def _explain(axes: Any, title: str, text: str) -> None:
-    axes.set(title=title, xticks=[], yticks=[], facecolor="#f5f5f5", box_aspect=1)
+    axes.set(title=title, xticks=[], yticks=[], facecolor="#f5f5f5")
     axes.spines[:].set_visible(False)
     axes.text(0.5, 0.5, text, ha="center", va="center", color=_GREY, transform=axes.transAxes)
