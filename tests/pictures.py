@@ -8,7 +8,7 @@ from tests.data import SAMPLES
 # Black left and white right, whichever way it is stored.
 TWO = np.repeat(np.array([[50, 200]], np.uint8), 32, axis=1).repeat(64, axis=0)
 TWO_LABELS = (TWO > 100).astype(np.uint8)
-SAMPLE_NAMES = sorted(path.name for path in SAMPLES.glob("*.png"))
+SAMPLE_NAMES = sorted(path.name for path in SAMPLES.rglob("*.png"))
 
 
 def read(path):
@@ -17,7 +17,7 @@ def read(path):
 
 
 def sample(name):
-    return read(SAMPLES / name)
+    return read(next(SAMPLES.rglob(name)))
 
 
 def noise(shape, seed=0):

@@ -44,7 +44,7 @@ def standard(quick: bool) -> tuple[str, list[np.ndarray]]:
 
 def collection(settings: BenchSettings, every: int = 1) -> tuple[str, list[np.ndarray]]:
     """Return a description, and one in `every` of the pictures plus dark copies of every fourth."""
-    paths = sorted(_SAMPLES.glob("*.png"))
+    paths = sorted(_SAMPLES.rglob("*.png"), key=lambda path: path.name)
     if settings.data is not None:
         public = sorted(settings.data.glob("**/images/*"))
         check(public, f"there are no SET/images/ folders in {settings.data}")

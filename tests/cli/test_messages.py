@@ -9,6 +9,7 @@ from click.shell_completion import ShellComplete
 from gpuseg.cli.commands import cli
 from gpuseg.cuda.remedies import driver_remedy
 from tests.command import invoke, save, segment
+from tests.data import SAMPLES
 from tests.pictures import TWO, blobs
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -115,3 +116,8 @@ def test_the_short_help_is_one_screen():
     short, whole = (invoke("segment", flag).stdout for flag in ("-h", "--help"))
     assert len(short.splitlines()) <= 40 and "--preset" in short and "Examples" in short
     assert "--topology" in whole and "--topology" not in short
+
+
+def test_the_samples_of_make_run_get_no_warning():
+    assert "warning" not in segment(SAMPLES, "-o", "masks").stderr
+    assert "no two classes stand out" in segment(SAMPLES / "hard", "-o", "masks").stderr

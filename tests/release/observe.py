@@ -189,7 +189,8 @@ def table_columns():
 def masks(options, device="cpu"):
     """By output name: the pixels' digest, the thresholds and the class shares."""
     shutil.rmtree("masks", ignore_errors=True)
-    records = segment(SAMPLES, "-o", "masks", "--format=npy", *options.split(), device=device)
+    inputs = SAMPLES, SAMPLES / "hard"
+    records = segment(*inputs, "-o", "masks", "--format=npy", *options.split(), device=device)
     return {
         record["output"]: [
             hashlib.sha256(np.load(record["output"])).hexdigest()[:16],
