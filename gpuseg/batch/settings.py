@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpuseg.errors import UsageError
@@ -10,6 +10,7 @@ from gpuseg.images.formats import is_folder, suffix_for, without_suffix
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
 from gpuseg.method.notes import Note
 from gpuseg.method.options import Options, check_axes
+from gpuseg.system.structs import frozen
 
 if TYPE_CHECKING:
     from gpuseg.batch.spool import Spool
@@ -23,8 +24,10 @@ SHARES = ("auto", "page", "file", "all")
 RENDERINGS = ("grey", "labels", "mean", "color", "objects")
 
 
-@dataclass(frozen=True)
+@frozen()
 class Settings:
+    """The options, and all else that a run's workers must know."""
+
     options: Options = field(default_factory=Options)
     device: str = "auto"
     roi: str | None = None

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -10,9 +9,10 @@ import numpy as np
 from gpuseg.images.decoder import Jpeg
 from gpuseg.images.metadata import Metadata, PageInfo, Resolution
 from gpuseg.images.tag import SOFTWARE
+from gpuseg.system.structs import struct
 
 
-@dataclass
+@struct()
 class Mask:
     """One page of output."""
 

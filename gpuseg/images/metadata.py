@@ -4,13 +4,14 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from gpuseg.method.values import Corners
 from gpuseg.system.limits import LIMITS
+from gpuseg.system.structs import frozen
 
 TiffTag = tuple[int, int, tuple[Any, ...]]
 """A code, a field type and values."""
@@ -38,7 +39,7 @@ def convert_length(length: float | None, unit: str | None, wanted: str) -> float
     return float(f"{abs(length) * _METRES[unit] / _METRES[wanted]:.12g}")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Resolution:
     """Pixels per `unit` along the upright image's axes. With no unit only the ratio counts."""
 
@@ -79,7 +80,7 @@ class Paper(NamedTuple):
     image_height: float
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class PageInfo:
     """One 2D plane, upright."""
 
@@ -119,7 +120,7 @@ class PageInfo:
         return self.is_vast and self.width * bits % 8 == 0
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Series:
     """A run of pages that form one n-dimensional image."""
 
@@ -217,7 +218,7 @@ class SlicePlace(NamedTuple):
     uid: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Metadata:
     """What carries over from an image to its mask."""
 

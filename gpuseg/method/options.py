@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import re
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from typing import Any, NamedTuple
 
 from gpuseg.errors import UsageError
@@ -28,6 +28,7 @@ from gpuseg.method.values import (
     WholeOrName,
 )
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES, Plan
+from gpuseg.system.structs import frozen
 
 SEARCHES = (*OPTIMISERS, "exact")
 OBJECTS = ("bright", "dark")
@@ -66,7 +67,7 @@ def _option(section: str, kind: Kind, default: Any = None, plain: Any = None, **
     return field(default=default, metadata={"declared": Declared(kind, section, plain, flag)})
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Options:
     """The settings of a run. Each `_option` is also a flag and a `segment()` keyword."""
 

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from gpuseg.errors import InputError
 from gpuseg.method.options import CHANNEL_NAMES, COLOURS, STAINS, Options
 from gpuseg.method.values import Pair
+from gpuseg.system.structs import frozen, struct
 
 LEFT_OUT = 255
 # Over this range the edge above level i is i itself, so 8-bit values are their own levels.
@@ -70,7 +70,7 @@ class NotDecoded(Exception):
     """A workspace has refused an encoded plane, so its reader must decode it."""
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class Encoded:
     """Pixels of this `shape` and `dtype`, left encoded because a workspace decodes them sooner."""
 
@@ -90,7 +90,7 @@ class Encoded:
         return self.data.nbytes + (sum(self.plan.scratch[:-1]) if self.plan else 0)
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class Plane:
     """One 2D picture, and how to get a grey value from each of its pixels."""
 
@@ -194,7 +194,7 @@ class Outputs(NamedTuple):
     solids: Any = None
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class Strip:
     """Full-width rows of a plane. Those before `top` and after the next `rows` are its halo."""
 
@@ -211,7 +211,7 @@ class Strip:
         return Strip(self.plane, top, rows, self.slot, self.outputs, row)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Drawing:
     """How labels are stored: a byte each, or packed eight to a byte, first pixel highest."""
 

@@ -6,13 +6,14 @@ is how far it stands out from its background.
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.method.options import Options
 from gpuseg.method.values import Pair
+from gpuseg.system.structs import frozen
 
 # As in kernels/prepare/formulas.cuh.
 FULL = 65535
@@ -78,7 +79,7 @@ class Statistics(NamedTuple):
     grain: np.ndarray  # Likewise counted: the edges of the paper just beside strong ink.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen(slots=True)
 class Parameters:
     """The numbers that the options come to for one image."""
 

@@ -1,14 +1,14 @@
 """The registry of optimisers, and the plan of one run. Free of NumPy, so `--help` is quick."""
 
 import math
-from dataclasses import dataclass
 
 from gpuseg.errors import UsageError
+from gpuseg.system.structs import frozen
 
 TOPOLOGIES = ("von-neumann", "ring", "global")  # As in kernels/optimisers/population.cuh.
 
 
-@dataclass(frozen=True)
+@frozen()
 class Optimiser:
     """An optimiser. The name `ga-binary` means `GaBinary`, in kernels/optimisers/ga_binary.cuh."""
 
@@ -56,7 +56,7 @@ OPTIMISERS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen()
 class Plan:
     """One run: the start, which is generation 0, and `generations` more."""
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -11,6 +10,7 @@ from gpuseg.backend import Backend, Workspace
 from gpuseg.errors import DeviceMemoryError
 from gpuseg.method.planes import DeviceArray
 from gpuseg.system.coroutines import InTurn, run_now
+from gpuseg.system.structs import struct
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -26,7 +26,7 @@ class Work(ABC, Generic[_Result]):
     def steps(self, workspace: Workspace) -> Steps[_Result]: ...
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class Call(Work[_Result]):
     function: Callable[[Workspace], _Result]
 

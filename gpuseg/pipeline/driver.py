@@ -6,7 +6,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -25,6 +25,7 @@ from gpuseg.pipeline.device import Call, Device, Room
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, HeldPage, Page, Scene, entries
 from gpuseg.pipeline.stages import Answer, Job, Thin
 from gpuseg.system.coroutines import Turn, wait_for
+from gpuseg.system.structs import struct
 
 if TYPE_CHECKING:
     from gpuseg.method.objects import ObjectTable
@@ -35,7 +36,7 @@ Write = Callable[[], None]
 _ALIGNMENT = 64
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class Model:
     """How scenes are to be cut. One that is not fitted lets each scene find its own thresholds."""
 
@@ -46,7 +47,7 @@ class Model:
     survey: Survey | None = None
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class SceneResult:
     """All that was found of a scene. A sink sees it before its summary is complete."""
 
@@ -62,7 +63,7 @@ class SceneResult:
         return self.answer.parameters.scale if self.answer.parameters else 1
 
 
-@dataclass
+@struct()
 class Sink:
     """Where a scene's masks go. This one only leaves them in the result."""
 

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
 from gpuseg.method.values import PixelSize
 from gpuseg.system.limits import LIMITS
+from gpuseg.system.structs import struct
 
 _MAX_SIDE = 2**30  # Kernels count rows and columns in 32 bits.
 _ROWS_PER_HALO, _MOST_STRIP_GROWTH = 16, 4  # A wide halo makes strips taller, since it is rework.
@@ -88,7 +89,7 @@ class HeldPage(Page):
         return [channel.rows(rows) for channel in self._channels]
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class Scene:
     """Pages of one size and type that give one result: a page, a volume or a caller's array."""
 

@@ -1,7 +1,7 @@
 """The stages in order: find the range, prepare, count, search and draw."""
 
 from collections.abc import Callable, Collection, Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from gpuseg.method.results import Details, Solution
 from gpuseg.method.survey import Survey
 from gpuseg.method.values import Pair
 from gpuseg.pipeline.device import Steps, Work
+from gpuseg.system.structs import struct
 
 # Fine levels, contrasts, the ridges' pyramid, and grids of a quarter of the pixels at worst.
 _PREPARING_BYTES = 18
@@ -24,7 +25,7 @@ _RULES: dict[str, Any] = {"pages": pages, "cells": cells}
 _REMOVAL_BYTES = 13  # Classes, and each pixel's link, area and slope.
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class Pass:
     """One pass over the pixels. Its strips need `halo` rows around them, and start on a `unit`."""
 
@@ -110,7 +111,7 @@ class Answer(NamedTuple):
         return unpack(self.packed, options.classes)[0]
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class Job(Work[Answer]):
     """Whole planes of one type that share their thresholds, and go through all stages at once."""
 

@@ -25,7 +25,10 @@ def encode_records(records: Sequence[Record], as_csv: bool) -> Rows:
     """Turn records into rows of text. For CSV, they must be flat and have the same fields."""
     if not as_csv:
         return Rows((), "".join([to_json(worded(record)) + "\n" for record in records]))
-    cells = [[as_text(name, value) for name, value in record.items()] for record in records]
+    cells = [
+        [as_text(name, value) if type(value) is str else value for name, value in record.items()]
+        for record in records
+    ]
     return Rows(list(records[0]), readable(csv_lines(cells)))
 
 

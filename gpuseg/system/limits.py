@@ -1,11 +1,11 @@
 """The sizes at which work is cut into parts. None of them changes a mask."""
 
-from dataclasses import dataclass
+from gpuseg.system.structs import struct
 
 _MIB = 1 << 20
 
 
-@dataclass(slots=True)
+@struct(slots=True)
 class Limits:
     """Sizes in bytes of decoded pixels, unless the name says otherwise. Tests make them small."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import NamedTuple
 
@@ -27,11 +27,12 @@ from gpuseg.pipeline.driver import Model
 from gpuseg.pipeline.scenes import Page, Scene
 from gpuseg.system.coroutines import Turn, wait_for
 from gpuseg.system.privacy import Privacy
+from gpuseg.system.structs import struct
 
 Models = dict[int | str, Model]  # By channel for `--share all`, or by a DICOM slice's path.
 
 
-@dataclass
+@struct()
 class RunContext:
     """What all files of a run share."""
 
