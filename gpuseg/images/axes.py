@@ -2,15 +2,14 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, Decoder, Wrapper
+from gpuseg.images.decoder import Decoder, Request
 from gpuseg.images.metadata import PageInfo, Series, plain_series
 from gpuseg.images.size_check import check_memory
-from gpuseg.method.planes import Encoded
 
 _MOST_CHANNELS = 16
 
@@ -64,13 +63,17 @@ class _Array(NamedTuple):
         return self.letters.endswith("YXS")
 
 
-class Rearranged(Wrapper):
+class Rearranged(Decoder):
+    """Shows the pages of another decoder along other axes."""
+
+    is_sequential = True  # It holds the block last read.
+
     def __init__(self, stored: Decoder, axes: str) -> None:
-        self._axes = axes
+        self.stored, self._axes = stored, axes
+        self.format_name, self.software = stored.format_name, stored.software
+        self.warnings, self.is_light = stored.warnings, stored.is_light
         self._held: tuple[tuple[object, ...], np.ndarray] | None = None
-        self.warnings = stored.warnings
-        super().__init__(stored)
-        self.is_sequential, self.is_thread_safe = True, False  # It holds the block last read.
+        super().__init__(stored.source, stored.max_pixels)
 
     def read_header(self) -> None:
         metadata, count = self.stored.metadata, len(self.stored.pages)
@@ -143,10 +146,10 @@ class Rearranged(Wrapper):
         """Return the lengths of the axes that count stored pages, yet lie within a new page."""
         return [array.shape[a] for a in range(array.outer) if array.letters[a] in "YXS"]
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+    def read(self, index: int, request: Request) -> Any:
         array, place = self._places[index]
         if array.keeps_pages:
-            return self.stored.read(array.first + place, allocate, keep_colour)
+            return self.stored.read(array.first + place, request)
         sizes = zip(array.letters, array.shape, strict=True)
         lengths = [1 if letter in "YXS" else size for letter, size in sizes]
         key = tuple(
@@ -159,7 +162,8 @@ class Rearranged(Wrapper):
         kept = [letter for letter in array.letters if letter in "YXS"]
         view = block[(..., *key[array.outer :])]
         view = view.transpose([kept.index(letter) for letter in "YXS" if letter in kept])
-        pixels = allocate(view.shape if view.shape[2:] != (1,) else view.shape[:2], view.dtype)
+        shape = view.shape if view.shape[2:] != (1,) else view.shape[:2]
+        pixels = request.allocate(shape, view.dtype)
         pixels.reshape(view.shape)[...] = view
         return pixels
 
@@ -171,27 +175,17 @@ class Rearranged(Wrapper):
             indices = np.asarray(np.arange(math.prod(outer)).reshape(outer)[key])
             block = np.empty((*indices.shape, *array.shape[-3:]), array.page.dtype)
             for place, index in np.ndenumerate(indices):
-                pixels = self.stored.read(array.first + int(index), np.empty, True)
+                pixels = self.stored.read(array.first + int(index), Request(keep_colour=True))
                 block[place] = np.atleast_3d(pixels)
             self._held = (array.first, key), block
         return self._held[1]
 
-    def read_rows(
-        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
-    ) -> np.ndarray:
-        array, place = self._places[index]
-        if array.keeps_pages:
-            return self.stored.read_rows(array.first + place, rows, allocate, keep_colour)
-        return super().read_rows(index, rows, allocate, keep_colour)
+    def is_compressed(self) -> bool:
+        return self.stored.is_compressed()
 
-    def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
-    ) -> np.ndarray | Encoded:
-        array, place = self._places[index]
-        if array.keeps_pages:
-            return self.stored.read_encoded(array.first + place, allocate, keep_colour, codecs)
-        return self.read(index, allocate, keep_colour)
+    def check_unchanged(self) -> None:
+        self.stored.check_unchanged()
 
     def close(self) -> None:
         self._held = None
-        super().close()
+        self.stored.close()

@@ -4,17 +4,17 @@ import functools
 import logging
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.formats import PADDED_BYTES, starts_an_image
-from gpuseg.images.metadata import NO_METADATA, Metadata, PageInfo
+from gpuseg.images.metadata import NO_METADATA, Metadata, PageInfo, page_starts
 from gpuseg.images.size_check import check_size
 from gpuseg.images.source import Source
-from gpuseg.method.planes import Encoded
 
 Allocate = Callable[[tuple[int, ...], np.dtype], np.ndarray]
 
@@ -24,6 +24,8 @@ FLOAT32: np.dtype = np.dtype(np.float32)
 
 _STRIP_BYTES = 4 << 20
 _STRIPS_HELD = 4  # Of a page that goes through by rows.
+_MOST_KNOWN = 16
+_known: dict[Hashable, dict[str, Any]] = {}  # What decoders made of the latest headers.
 
 # With no handler, these libraries' remarks on harmless oddities would go to standard error.
 for _library in ("imagecodecs", "tifffile", "PIL"):
@@ -39,6 +41,17 @@ class Part(NamedTuple):
     """For pages that are drawn, not stored."""
     scans_only: bool = False
     """A PDF's pages are wanted as their scans alone, for masks that will replace those."""
+
+
+class Request(NamedTuple):
+    """What is wanted of a page."""
+
+    allocate: Allocate = np.empty
+    keep_colour: bool = False
+    codecs: frozenset[str] = frozenset()
+    """What these can decode later may be left encoded."""
+    rows: slice = slice(None)
+    """Only a page that has `strip_rows` is asked for fewer than all."""
 
 
 class Jpeg(NamedTuple):
@@ -93,20 +106,8 @@ class Decoder(ABC):
         """Set `pages`, each made by `admit`, and whatever metadata the file has."""
 
     @abstractmethod
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        """Decode a page, and return it upright."""
-
-    def read_rows(
-        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
-    ) -> np.ndarray:
-        """Return some rows of the upright page. By default the whole page is decoded for them."""
-        return self.read(index, allocate, keep_colour)[rows.start : rows.stop]
-
-    def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
-    ) -> np.ndarray | Encoded:
-        """Read a page, leaving undone as much of its decoding as these codecs can do later."""
-        return self.read(index, allocate, keep_colour)
+    def read(self, index: int, request: Request) -> Any:
+        """Return a page's upright pixels, or an `Encoded` if the request allows one."""
 
     def as_jpeg(self, index: int) -> Jpeg | None:
         """Return the page's stored bytes, if they are a JPEG that any viewer can show."""
@@ -118,7 +119,7 @@ class Decoder(ABC):
 
     def read_reduced(self, index: int, side: int) -> np.ndarray:
         """Return a page in colour, perhaps reduced until its longer side is as short as `side`."""
-        return self.read(index, np.empty, True)
+        return self.read(index, Request(keep_colour=True))
 
     def check_unchanged(self) -> None:
         """Raise if the file changed. This follows each read, so no mask mixes two versions."""
@@ -126,6 +127,31 @@ class Decoder(ABC):
 
     def close(self) -> None:
         self.source.close()
+
+    def recall(self, likeness: Hashable) -> bool:
+        """Take over what was made of a header of this likeness, and tell whether there is one.
+
+        The slices of a volume are alike, and reading a header takes longer than their pixels do.
+        """
+        if known := _known.get((type(self), self.max_pixels, self.part, likeness)):
+            vars(self).update(known, source=self.source)
+        return bool(known)
+
+    def remember(self, likeness: Hashable) -> None:
+        """Keep the attributes for `recall`. None of them may read the file later."""
+        if len(_known) >= _MOST_KNOWN:
+            _known.clear()
+        _known[type(self), self.max_pixels, self.part, likeness] = vars(self) | {"source": None}
+
+    def pick_series(self) -> slice:
+        """Keep only the series that `part` asks for, and return which of the pages it had."""
+        number, all_series, span = self.part.series, self.metadata.series, slice(None)
+        check_choice("series", number or 0, len(all_series) or 1)
+        if number is not None and len(all_series) > 1:
+            span = slice(*page_starts(all_series)[number : number + 2])
+            self.pages = self.pages[span]
+            self.metadata = replace(self.metadata, series=(all_series[number],))
+        return span
 
     def refuse_more_images(self, end: int) -> None:
         """Raise if another image starts at `end`. Other bytes are ignored, as in viewers."""
@@ -149,26 +175,6 @@ class Decoder(ABC):
         held = min(_STRIPS_HELD * strip_rows or height, height)
         check_size(width, height, width * held * samples * dtype.itemsize, self.max_pixels)
         return PageInfo(width, height, dtype, samples, strip_rows=strip_rows, is_tiled=is_tiled)
-
-
-class Wrapper(Decoder):
-    """Shows the pages of another decoder in a different way."""
-
-    def __init__(self, stored: Decoder) -> None:
-        self.stored = stored
-        self.format_name, self.software = stored.format_name, stored.software
-        self.is_sequential, self.is_thread_safe = stored.is_sequential, stored.is_thread_safe
-        self.is_light = stored.is_light
-        super().__init__(stored.source, stored.max_pixels)
-
-    def is_compressed(self) -> bool:
-        return self.stored.is_compressed()
-
-    def check_unchanged(self) -> None:
-        self.stored.check_unchanged()
-
-    def close(self) -> None:
-        self.stored.close()
 
 
 def check_choice(what: str, number: int, count: int) -> None:

@@ -115,6 +115,9 @@ class PageInfo:
         """Tell whether to read the page by rows even if it fits."""
         return self.is_tiled and self.strip_rows > 0 and self.nbytes > LIMITS.vast_bytes
 
+    def in_channel(self, channel: int | None) -> "PageInfo":
+        return self if channel == self.channel else replace(self, channel=channel)
+
     def has_tiled_mask(self, bits: int) -> bool:
         """Tell whether to tile its mask's TIFF. Bio-Formats scrambles rows of no whole bytes."""
         return self.is_vast and self.width * bits % 8 == 0
@@ -158,6 +161,11 @@ class Series:
         if self.size("C") == 1:
             return None
         return page // math.prod(self.shape[self.axes.index("C") + 1 :]) % self.size("C")
+
+    def with_channels(self, pages: Sequence[PageInfo]) -> list[PageInfo]:
+        """Return the series' pages, each with its place on the channel axis."""
+        channels = map(self.channel_of, range(len(pages)))
+        return [*map(PageInfo.in_channel, pages, channels)]
 
     def single_channel(self, channel: int) -> "Series":
         shape = tuple(size for axis, size in zip(self.axes, self.shape, strict=True) if axis != "C")

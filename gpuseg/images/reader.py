@@ -4,13 +4,13 @@ import functools
 import os
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from gpuseg.errors import GpusegError, InputError
 from gpuseg.images.axes import Rearranged, with_likely_axes
-from gpuseg.images.decoder import WHOLE, Allocate, Decoder, Jpeg, Part, check_choice
+from gpuseg.images.decoder import WHOLE, Allocate, Decoder, Jpeg, Part, Request, check_choice
 from gpuseg.images.formats import input_format, load
 from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS, NEEDED_WHOLE, NO_PIXEL_LIMIT, check_memory
@@ -51,8 +51,7 @@ class ImageFile:
         array, a view of it, or another array; it is the caller's to change. A colour JPEG gives
         its stored luma unless `keep_colour`.
         """
-        self._check_fits(index)
-        return self._guarded(self._decoder.read, index, allocate, keep_colour)
+        return self.fetch(index, Request(allocate, keep_colour))
 
     def read_rows(
         self, index: int, rows: range, allocate: Allocate = np.empty, *, keep_colour: bool = False
@@ -60,7 +59,10 @@ class ImageFile:
         """Read a run of the page's rows, as `read` does a page. See `PageInfo.strip_rows`."""
         if rows.step != 1 or not 0 <= rows.start < rows.stop <= self.pages[index].height:
             raise ValueError(f"{rows} is not a run of the page's rows")
-        return self._guarded(self._decoder.read_rows, index, rows, allocate, keep_colour)
+        span = slice(rows.start, rows.stop)
+        if not self.pages[index].strip_rows:
+            return self.read(index, allocate, keep_colour=keep_colour)[span]
+        return self.fetch(index, Request(allocate, keep_colour, rows=span))
 
     def read_encoded(
         self,
@@ -74,8 +76,13 @@ class ImageFile:
 
         `allocate` may be asked for more or fewer bytes than the pixels take.
         """
-        self._check_fits(index)
-        return self._guarded(self._decoder.read_encoded, index, allocate, keep_colour, codecs)
+        return self.fetch(index, Request(allocate, keep_colour, codecs))
+
+    def fetch(self, index: int, request: Request) -> Any:
+        """Read what is requested. `read`, `read_rows` and `read_encoded` all come here."""
+        if self.pages[index].strip_rows and request.rows.stop is None:
+            check_memory(self.pages[index].nbytes, NEEDED_WHOLE)  # Only its strips were admitted.
+        return self._guarded(self._decoder.read, index, request)
 
     def as_jpeg(self, index: int) -> Jpeg | None:
         return self._guarded(self._decoder.as_jpeg, index)
@@ -83,11 +90,6 @@ class ImageFile:
     def read_reduced(self, index: int, side: int) -> np.ndarray:
         """Read a page for a picture whose longer side is `side`. See `reads_reduced`."""
         return self._guarded(self._decoder.read_reduced, index, side)
-
-    def _check_fits(self, index: int) -> None:
-        """Raise if a whole page exceeds memory. Only one readable in parts is not yet checked."""
-        if self.pages[index].strip_rows:
-            check_memory(self.pages[index].nbytes, NEEDED_WHOLE)
 
     def fingerprint(self) -> int:
         """Return a checksum of the file's size, start and middle, which tells pictures apart."""
@@ -144,11 +146,9 @@ def open_image(
             format_name = decoder_class.format_name
             if not decoder_class.picks_level:
                 check_choice("level", part.level, 1)
+            if not decoder_class.picks_series:
+                check_choice("series", part.series or 0, 1)
             decoder = decoder_class(data, max_pixels, part)
-            if part.series is not None and not decoder.picks_series:
-                from gpuseg.images.one_series import OneSeries
-
-                decoder = OneSeries(decoder, part.series)
             return ImageFile(
                 Rearranged(decoder, axes) if axes else with_likely_axes(decoder, channel)
             )

@@ -3,27 +3,28 @@
 import bisect
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, Decoder, check_choice, pixel_shape, working_dtype
+from gpuseg.images.decoder import Decoder, Request, check_choice, pixel_shape, working_dtype
 from gpuseg.images.metadata import Metadata, PageInfo, Series, kind_for, page_starts
 
 _MOST_PAGES = 1 << 22  # A header of a few bytes can claim any number.
 _PAGE_AXES = "TZCQ"
-_LARGEST_COPY = 32 << 20
+
+Place = tuple[int, ...]  # Along the axes of a scene's series.
 
 
 class Scene(NamedTuple):
     series: Series
     """Axes other than T, Z, C and Q, such as stage positions, cut it into several series."""
     page: PageInfo
-    read: Callable[[tuple[int, ...], range], np.ndarray]
-    """Some rows of the page at this place along the axes of `series`."""
+    stored: Any = None
+    """Whatever `read_page` needs to find its pixels."""
     levels: int = 1
     """If `--level` is past the last, the scene stands at that, and is refused only if chosen."""
 
@@ -41,6 +42,10 @@ class SceneDecoder(Decoder):
     @abstractmethod
     def find_scenes(self) -> Sequence[Scene]:
         """List the file's scenes, without reading any pixels."""
+
+    @abstractmethod
+    def read_page(self, stored: Any, place: Place, rows: range, room: np.ndarray) -> np.ndarray:
+        """Return rows of the page at this place: `room`, filled, or an array to copy into it."""
 
     def read_header(self) -> None:
         self.warnings: list[str] = []
@@ -67,31 +72,21 @@ class SceneDecoder(Decoder):
             raise InputError(f"its values are {page.dtype}; save them as integers or floats")
         page = replace(page, dtype=working_dtype(page.dtype))
         self.admit(page.width, page.height, page.dtype, page.samples, strip_rows=page.strip_rows)
-        if series.size("C") == 1:
-            return [page] * series.page_count
-        channels = [replace(page, channel=channel) for channel in range(series.size("C"))]
-        return [channels[series.channel_of(index) or 0] for index in range(series.page_count)]
+        return series.with_channels([page] * series.page_count)
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        return self.read_rows(index, range(self.pages[index].height), allocate, keep_colour)
-
-    def read_rows(
-        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
-    ) -> np.ndarray:
+    def read(self, index: int, request: Request) -> np.ndarray:
         number, page = bisect.bisect(self._firsts, index) - 1, self.pages[index]
         scene, fixed = self._cuts[number]
         lengths = [1 if axis in fixed else size for axis, size in enumerate(scene.series.shape)]
-        free = np.unravel_index(index - self._firsts[number], lengths)
-        stored = scene.read(tuple(fixed.get(axis, int(at)) for axis, at in enumerate(free)), rows)
-        stored = stored.reshape(pixel_shape(len(rows), page.width, page.samples))
-        is_ready = stored.dtype == page.dtype and stored.flags.writeable
-        if is_ready and stored.nbytes > _LARGEST_COPY and stored.flags.c_contiguous:
-            return stored
-        pixels = allocate(stored.shape, page.dtype)
-        pixels[...] = stored
-        if stored.dtype == bool:
-            pixels *= 255
-        return pixels
+        free = np.unravel_index(index - self._firsts[number], lengths) if lengths else ()
+        place = tuple(fixed.get(axis, int(at)) for axis, at in enumerate(free))
+        rows = range(page.height)[request.rows]
+        room = request.allocate(pixel_shape(len(rows), page.width, page.samples), page.dtype)
+        if (pixels := self.read_page(scene.stored, place, rows, room)) is not room:
+            room[...] = pixels.reshape(room.shape)
+        if scene.page.dtype == bool:
+            room *= 255
+        return room
 
 
 def described(all_series: tuple[Series, ...]) -> Metadata:

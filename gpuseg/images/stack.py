@@ -6,18 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, Decoder, NoPicture
+from gpuseg.images.decoder import WHOLE, Decoder, NoPicture, Part, Request
 from gpuseg.images.metadata import Metadata, PageInfo, Series, plain_series
 from gpuseg.images.reader import ImageFile
 from gpuseg.images.source import Source, changed
-from gpuseg.method.planes import Encoded
-
-_Read = TypeVar("_Read")
 
 
 class _Header(NamedTuple):
@@ -45,23 +42,25 @@ def open_slices(
     DICOM slices are sorted by position, into as many series as they are of.
     """
     names = [os.path.basename(path) for path in paths]
-    stack: Decoder = _Slices([partial(opened, path) for path in paths], names, along)
-    if series is not None:
-        from gpuseg.images.one_series import OneSeries
-
-        stack = OneSeries(stack, series)
-    return ImageFile(stack)
+    parts = [partial(opened, path) for path in paths]
+    return ImageFile(_Slices(parts, names, along, Part(series)))
 
 
 class _Stack(Decoder):
     format_name = "stack"
     is_thread_safe = True
 
-    def __init__(self, parts: Sequence[Callable[[], ImageFile]], names: Sequence[str] = ()) -> None:
-        self._parts, self._names = parts, names
+    def __init__(
+        self,
+        parts: Sequence[Callable[[], ImageFile]],
+        names: Sequence[str] = (),
+        along: Series | None = None,
+        part: Part = WHOLE,
+    ) -> None:
+        self._parts, self._names, self._along = parts, names, along
         self._held: dict[int, tuple[int, ImageFile]] = {}  # By thread.
         self._kept: dict[int, ImageFile] = {}  # By part.
-        super().__init__(Source(b""), 0)
+        super().__init__(Source(b""), 0, part)
 
     def read_header(self) -> None:
         self._list({number: self._header(number) for number in range(len(self._parts))})
@@ -81,8 +80,9 @@ class _Stack(Decoder):
         self.warnings = list(dict.fromkeys(warnings))
         for number, header in headers.items():
             for index, page in enumerate(header.pages):
-                resolution = page.resolution or header.metadata.resolution
-                self.pages.append(replace(page, resolution=resolution))
+                if header.metadata.resolution and not page.resolution:
+                    page = replace(page, resolution=header.metadata.resolution)
+                self.pages.append(page)
                 self._places.append((number, index, page.nbytes))
 
     @contextmanager
@@ -94,14 +94,13 @@ class _Stack(Decoder):
                 raise
             raise type(error)(f"{self._names[number]}: {error}") from error
 
-    def _reading(self, read: Callable[..., _Read], index: int, *given: Any, **named: Any) -> _Read:
-        """Call a method of `ImageFile` for the part that has this page."""
+    def read(self, index: int, request: Request) -> Any:
         number, own, nbytes = self._places[index]
         try:
             image = self._kept.get(number) or self._opened(number)
             if own >= len(image.pages) or image.pages[own].nbytes != nbytes:
                 raise changed()
-            return read(image, own, *given, **named)
+            return image.fetch(own, request)
         except InputError:
             with self._blaming(number):  # Only now, as it would slow every read.
                 raise
@@ -113,20 +112,6 @@ class _Stack(Decoder):
         if thread not in self._held:
             self._held[thread] = number, self._parts[number]()
         return self._held[thread][1]
-
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        return self._reading(ImageFile.read, index, allocate, keep_colour=keep_colour)
-
-    def read_rows(
-        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
-    ) -> np.ndarray:
-        return self._reading(ImageFile.read_rows, index, rows, allocate, keep_colour=keep_colour)
-
-    def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
-    ) -> np.ndarray | Encoded:
-        read = ImageFile.read_encoded
-        return self._reading(read, index, allocate, keep_colour=keep_colour, codecs=codecs)
 
     def is_compressed(self) -> bool:
         return self._is_compressed
@@ -140,12 +125,6 @@ class _Stack(Decoder):
 
 
 class _Slices(_Stack):
-    def __init__(
-        self, parts: Sequence[Callable[[], ImageFile]], names: Sequence[str], along: Series | None
-    ) -> None:
-        self._along = along
-        super().__init__(parts, names)
-
     def read_header(self) -> None:
         headers = {}
         for number in range(len(self._parts)):
@@ -158,6 +137,7 @@ class _Slices(_Stack):
             self._by_position(headers)
         else:
             self._by_name(headers)
+        self._places = self._places[self.pick_series()]
 
     def _by_name(self, headers: dict[int, _Header]) -> None:
         (leader, first), *others = headers.items()
@@ -184,10 +164,7 @@ class _Slices(_Stack):
         names = names if "C" in along.axes else series.channel_names
         series = replace(series, axes=axes, shape=indices.shape, channel_names=names)
         self._places = [self._places[at] for at in indices.flat]
-        self.pages = [
-            replace(self.pages[at], channel=series.channel_of(index))
-            for index, at in enumerate(indices.flat)
-        ]
+        self.pages = series.with_channels([self.pages[at] for at in indices.flat])
         kind = stored.kind if stored.is_scientific_stack else "array"
         self.metadata = Metadata(stored.resolution, kind, (series,))
 
@@ -217,20 +194,14 @@ class _Slices(_Stack):
             span = slice(first, first + len(stack.order))
             first = span.stop
             # Each slice has a rescaling of its own, so their types may differ.
-            dtype = np.result_type(*{page.dtype for page in self.pages[span]})
-            self.pages[span] = [replace(page, dtype=dtype) for page in self.pages[span]]
+            if len(dtypes := {page.dtype for page in self.pages[span]}) > 1:
+                dtype = np.result_type(*dtypes)
+                self.pages[span] = [replace(page, dtype=dtype) for page in self.pages[span]]
         self.metadata = replace(described(tuple(own.series for own in stacks)), place=places[0])
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        pixels = super().read(index, allocate, keep_colour)
+    def read(self, index: int, request: Request) -> Any:
+        pixels = super().read(index, request)
         return pixels.astype(self.pages[index].dtype, copy=False) if self.metadata.place else pixels
-
-    def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
-    ) -> np.ndarray | Encoded:
-        if self.metadata.place:
-            return self.read(index, allocate, keep_colour)
-        return super().read_encoded(index, allocate, keep_colour, codecs)
 
 
 def _described(header: _Header, with_type: bool) -> str:

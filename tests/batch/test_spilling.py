@@ -20,13 +20,14 @@ STACK = np.stack([pictures.blobs((96, 80), seed) for seed in range(5)]).astype(n
 @pytest.fixture
 def decoded(monkeypatch):
     """How many rows each read has decoded."""
-    counts, real = [], TiffDecoder.read_rows
+    counts, real = [], TiffDecoder.read
 
-    def read_rows(self, index, rows, *others):
+    def read(self, index, request):
+        rows = range(self.pages[index].height)[request.rows]
         counts.append(len(rows) * self.source.path.endswith("a.tif"))
-        return real(self, index, rows, *others)
+        return real(self, index, request)
 
-    monkeypatch.setattr(TiffDecoder, "read_rows", read_rows)
+    monkeypatch.setattr(TiffDecoder, "read", read)
     return counts
 
 

@@ -1,7 +1,9 @@
 """Each adapter gives the pixels, axes and scale that its library does."""
 
 import os
+import struct
 import warnings
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -59,16 +61,43 @@ def test_a_czi_mosaic_is_as_zeiss_composes_it_and_clear_where_it_has_no_tile(cor
         assert same(image.read_rows(0, range(7, 39)), page[7:39])
 
 
+@pytest.mark.parametrize("samples", [1, 3])
+@pytest.mark.parametrize(
+    ("compression", "codec", "rows"),
+    [(2, "lzw", 40), (3, "ljpeg", 40), (4, "jpegxr", 40), (4, "jpegxr", 39), (7, "chunked", 40)],
+)
+def test_czi_codecs_that_its_library_does_not_write(compression, codec, rows, samples):
+    if not (encode := getattr(imagecodecs, f"{codec}_encode", None)):
+        pytest.skip("this imagecodecs lacks the codec")
+    pixels = np.moveaxis(blobs(samples, 40, 56) // 100, 0, -1).copy()
+    stored = pixels[..., ::-1].copy()
+    data = bytearray(writing.czi(Path("a.czi"), [(stored, 0, {}, (0, 0))]).read_bytes())
+    if codec == "ljpeg":
+        coded = imagecodecs.jpeg8_encode(pixels, lossless=True, bitspersample=16)
+    elif codec == "chunked":
+        coded = encode(stored.tobytes(), itemsize=2)
+    else:
+        coded = encode(stored.tobytes() if codec == "lzw" else pixels[:rows].squeeze())
+    start, segment = data.index(stored.tobytes()), data.index(b"ZISRAWSUBBLOCK") + 32
+    data[start : start + len(coded)] = coded
+    struct.pack_into("<q", data, segment + 8, len(coded))
+    for entry in segment + 16, data.index(b"ZISRAWDIRECTORY") + 160:
+        struct.pack_into("<i", data, entry + 18, compression)
+    Path("a.czi").write_bytes(data)
+    assert same(read("a.czi")[0][0][:rows], pixels[:rows])
+
+
 def test_a_czi_level_has_its_own_scale(monkeypatch):
     """No library writes a pyramid, so a second tile is presented as one."""
     writing.czi("a.czi", [(STACK[0, 0], 0, {}, (0, 0)), (STACK[0, 0, ::2, ::2], 0, {}, (0, 0))])
     from gpuseg.images.formats.czi import read as module
 
-    def as_pyramid(file, listed=module.list_subblocks):
-        full, small = sorted(listed(file), key=lambda block: -block.size["X"])
-        return [full, small._replace(size=full.size)]
+    def as_pyramid(file, listed=module.read_directory):
+        xml, blocks = listed(file)
+        full, small = sorted(blocks, key=lambda block: -block.size["X"])
+        return xml, [full, small._replace(size=full.size)]
 
-    monkeypatch.setattr(module, "list_subblocks", as_pyramid)
+    monkeypatch.setattr(module, "read_directory", as_pyramid)
     assert same(read("a.czi")[0], STACK[0, 0])
     pages, image = read("a.czi", level=1)
     assert same(pages, STACK[0, 0, ::2, ::2])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 
 from gpuseg.errors import InputError
 from gpuseg.images.reader import open_image
@@ -30,7 +31,7 @@ def series(**last):
 def test_alike_slices_are_parsed_once_and_keep_their_own_places(monkeypatch):
     pydicom, paths, parsed = pytest.importorskip("pydicom"), series(), []
     real = pydicom.dcmread
-    monkeypatch.setattr("gpuseg.images.formats.dicom.read._known", {})
+    monkeypatch.setattr("gpuseg.images.decoder._known", {})
     monkeypatch.setattr(pydicom, "dcmread", lambda *a, **k: parsed.append(1) or real(*a, **k))
     with open_slices(paths, open_image) as image:
         assert np.array_equal([image.read(at) for at in range(3)], SLICES[::-1])
@@ -73,3 +74,15 @@ def test_a_slice_that_is_rewritten_between_passes_is_refused(rows):
         os.utime(save(paths[1], SLICES[0, :rows]), (0, 0))
         with pytest.raises(InputError, match=r"1\.tif: the file changed"):
             image.read(1)
+
+
+def test_alike_tiffs_share_a_header_but_not_their_pixels_scale_or_faults():
+    for number, dpi in enumerate([300, 300, 600]):
+        tifffile.imwrite(f"{number}.tif", SLICES[number], resolution=(dpi, dpi))
+    for number, dpi in enumerate([300, 300, 600]):
+        (page,), image = writing.read(f"{number}.tif")
+        Path("0.tif").unlink(missing_ok=True)
+        assert np.array_equal(page, SLICES[number]) and image.metadata.resolution.x == dpi
+    Path("cut.tif").write_bytes(Path("1.tif").read_bytes()[:-1])
+    with pytest.raises(InputError, match="truncated"):
+        open_image("cut.tif")

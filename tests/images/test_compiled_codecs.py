@@ -54,7 +54,7 @@ def jpeg(mode="RGB", **keywords):
 
 def means(data):
     decoder = JpegDecoder(Source(data), 1 << 20)
-    return block_means(decoder.source, decoder._segments())
+    return block_means(decoder.source, decoder.segments)
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB"])

@@ -67,7 +67,7 @@ FORMATS = (
            library="pypdfium2"),
     Format("AVIF", rb"....ftyp(?:avi[fs]|mif1.{4,20}avif)", "avif", "avif:AvifDecoder",
            lossy=True),
-    Format("CZI", rb"ZISRAWFILE", "czi", "czi.read:CziDecoder", library="czifile"),
+    Format("CZI", rb"ZISRAWFILE", "czi", "czi.read:CziDecoder"),
     Format("LIF", rb"\x70\0\0\0....\x2a", "lif lof", "lif:LifDecoder", library="liffile"),
     _ND2,
     Format("NIfTI", rb".{344}n[+i]1\0|....n[+i]2\0", "nii nii.gz", "nifti.read:NiftiDecoder",

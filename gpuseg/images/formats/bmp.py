@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.colour import apply_palette, palette_table, row_strips
-from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, pixel_shape
+from gpuseg.images.decoder import UINT8, UINT16, Decoder, Request, pixel_shape
 from gpuseg.images.metadata import Metadata, metric_resolution
 
 _INFO_HEADER = struct.Struct("<IiiHHIIiiI4x")
@@ -79,8 +79,8 @@ class BmpDecoder(Decoder):
             raise ValueError("its bit fields are empty")
         return masks if masks[-1] else masks[:3]
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        page = self.pages[0]
+    def read(self, index: int, request: Request) -> np.ndarray:
+        page, allocate = self.pages[0], request.allocate
         if self._coding in (_RLE8, _RLE4):
             return apply_palette(self._run_length_indices(), self._table, allocate)
         pixels = allocate(pixel_shape(page.height, page.width, page.samples), page.dtype)

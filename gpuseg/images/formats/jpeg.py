@@ -11,7 +11,16 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.colour import cmyk_to_rgb, invert
-from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, Jpeg, more_images, pixel_shape
+from gpuseg.images.decoder import (
+    UINT8,
+    UINT16,
+    Allocate,
+    Decoder,
+    Jpeg,
+    Request,
+    more_images,
+    pixel_shape,
+)
 from gpuseg.images.exif import EXIF_PREFIX, read_exif, upright
 from gpuseg.images.formats.tiff.tags import RESOLUTION_UNITS, Directory
 from gpuseg.images.metadata import Metadata, stated_resolution
@@ -44,7 +53,8 @@ class JpegDecoder(Decoder):
     def read_header(self) -> None:
         read = self.source.read
         frame = jfif = exif = b""
-        for marker, offset, length in self._segments():
+        self.segments = [*self._find_segments()]
+        for marker, offset, length in self.segments:
             if marker in _FRAME_MARKERS:
                 self._process, frame = marker, read(offset, 6)
             elif marker == _JFIF and length >= 12 and read(offset, 5) == b"JFIF\0":
@@ -77,7 +87,7 @@ class JpegDecoder(Decoder):
         self.reads_reduced = is_usual and self._process in (*HUFFMAN_SEQUENTIAL, _PROGRESSIVE)
         self.pages = (self.admit(self._width, self._height, dtype, samples, self._orientation),)
 
-    def _segments(self) -> Iterator[tuple[int, int, int]]:
+    def _find_segments(self) -> Iterator[tuple[int, int, int]]:
         """Yield each marker before the first scan, with its data's offset and length."""
         offset = 2
         while True:
@@ -107,19 +117,18 @@ class JpegDecoder(Decoder):
             if len(list(islice(frames, 2))) > 1:
                 raise more_images()
 
-    def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
-    ) -> np.ndarray | Encoded:
-        if "jpeg" not in codecs or (keep_colour and self._components > 1):
-            return self.read(index, allocate, keep_colour)
+    def read(self, index: int, request: Request) -> np.ndarray | Encoded:
+        allocate, keep_colour = request.allocate, request.keep_colour and self._components > 1
+        if keep_colour or "jpeg" not in request.codecs:
+            return self._read_pixels(allocate, keep_colour)
         from gpuseg.images.formats.jpeg_scan import read_scan
 
         # The kernels refuse a file with a second picture, unless that is known to be a preview.
         has_previews = self._pictures != 1
         if has_previews:
             self._read_checked()
-        scan = read_scan(self.source, self._segments(), self._orientation, has_previews, allocate)
-        return scan or self.read(index, allocate, keep_colour)
+        scan = read_scan(self.source, self.segments, self._orientation, has_previews, allocate)
+        return scan or self._read_pixels(allocate, keep_colour)
 
     def as_jpeg(self, index: int) -> Jpeg | None:
         if not self.reads_reduced:
@@ -134,7 +143,7 @@ class JpegDecoder(Decoder):
         self.refuse_more_frames(data)
         return data
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+    def _read_pixels(self, allocate: Allocate, keep_colour: bool) -> np.ndarray:
         data = self._read_checked()
         samples, space = self._components, None
         if samples == 4:
@@ -156,7 +165,7 @@ class JpegDecoder(Decoder):
 
         longer, mode = max(self._width, self._height), "L" if self._components == 1 else "RGB"
         scale = next((each for each in (8, 4, 2) if longer >= each * side), 1)
-        if scale == 8 and (means := block_means(self.source, self._segments())) is not None:
+        if scale == 8 and (means := block_means(self.source, self.segments)) is not None:
             return upright(means, self._orientation)
         from PIL import Image  # Its libjpeg can be asked to scale, and that of imagecodecs cannot.
 

@@ -8,7 +8,7 @@ import imagecodecs
 import numpy as np
 
 from gpuseg.images.colour import cmyk_to_rgb, stretch_to_8_bits
-from gpuseg.images.decoder import Allocate, Decoder, more_images
+from gpuseg.images.decoder import Decoder, Request, more_images
 from gpuseg.images.exif import read_exif, upright
 from gpuseg.images.metadata import Metadata, Series, metric_resolution
 from gpuseg.images.size_check import check_memory
@@ -94,7 +94,7 @@ class Jpeg2000Decoder(Decoder):
                 yield kind, data, stop - data
             offset = stop
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+    def read(self, index: int, request: Request) -> np.ndarray:
         data = self.source.read_all()
         if _CODESTREAM_END + _CODESTREAM_START in data:
             raise more_images()

@@ -23,6 +23,9 @@ _SPARE_BYTES = 32
 # The place of each coefficient, as the scan goes to and fro along the diagonals.
 _ZIGZAG = sorted(range(64), key=lambda i: (d := i // 8 + i % 8, i // 8 if d % 2 else i % 8))
 
+Segments = Iterable[tuple[int, int, int]]  # Each marker, with its data's offset and length.
+_Coding = tuple[tuple[int, bytes], ...]  # The markers that bear on the pixels, with their data.
+
 
 class _Unusual(Exception):
     pass
@@ -35,17 +38,16 @@ def _need(condition: object) -> None:
 
 def read_scan(
     source: Source,
-    segments: Iterable[tuple[int, int, int]],
+    segments: Segments,
     orientation: int,
     has_previews: bool,
     allocate: Allocate,
 ) -> Encoded | None:
-    """Read a JPEG's scan for the kernels to decode, or return None if the file is unusual.
-
-    `segments` gives the marker, and the data's offset and length, of each one before the scan.
-    """
+    """Read a JPEG's scan for the kernels to decode, or return None if the file is unusual."""
     try:
-        tables, plan = _Header(source, segments).describe_scan(orientation)
+        header, size = _coding(source, segments)
+        tables, plan = _describe_scan(header, orientation)
+        plan = _with_size(plan, size)
     except _Unusual:
         return None
     data = allocate((SCAN_OFFSET + plan.scan_bytes + _SPARE_BYTES,), UINT8)
@@ -58,12 +60,14 @@ def read_scan(
     return Encoded("jpeg", data, shape, UINT8, plan)
 
 
-def block_means(source: Source, segments: Iterable[tuple[int, int, int]]) -> np.ndarray | None:
+def block_means(source: Source, segments: Segments) -> np.ndarray | None:
     """Return the mean colour of each block of 8 x 8 pixels, or None if the file is unusual."""
     from gpuseg.system.compiled import loops
 
     try:
-        definitions, quanta, plan = _Header(source, segments).parse(1)
+        header, size = _coding(source, segments)
+        definitions, quanta, plan = _parse(header, 1)
+        plan = _with_size(plan, size)
         _need(plan.mcu_blocks == plan.luma_across * plan.luma_down + plan.components - 1)
     except _Unusual:
         return None
@@ -77,97 +81,99 @@ def block_means(source: Source, segments: Iterable[tuple[int, int, int]]) -> np.
     return means[: -(-plan.height // 8), : -(-plan.width // 8)] if is_whole else None
 
 
-class _Header:
-    def __init__(self, source: Source, segments: Iterable[tuple[int, int, int]]) -> None:
-        self._source = source
-        self._frame, self._interval, self._is_ycbcr = b"", 0, True
-        self._quanta: dict[int, bytes] = {}
-        self._huffman: dict[int, bytes] = {}
-        self._end = 2
-        for marker, offset, length in segments:
-            _need(offset == self._end + 4)
-            self._end = offset + length
-            if marker == _ADOBE or not (0xE0 <= marker <= 0xEF or marker == _COMMENT):
-                self._note(marker, source.read(offset, length))
+def _coding(source: Source, segments: Segments) -> tuple[_Coding, int]:
+    """Return the segments that say how the scan is coded, its own header last, and its size."""
+    found, end = [], 2
+    for marker, offset, length in segments:
+        _need(offset == end + 4)
+        end = offset + length
+        if marker == _ADOBE or not (0xE0 <= marker <= 0xEF or marker == _COMMENT):
+            found.append((marker, source.read(offset, length)))
+    start = source.read_up_to(end, 4)
+    _need(start[:3] == b"\xff\xda\0" and start[3:] in (b"\x08", b"\x0c"))
+    header = source.read_up_to(end + 4, start[3] - 2)
+    return (*found, (start[1], header)), source.size - end - 4 - len(header)
 
-    def _note(self, marker: int, data: bytes) -> None:
+
+def _with_size(plan: JpegPlan, size: int) -> JpegPlan:
+    _need(0 < size <= _MOST_SCAN_BYTES)
+    _need(2 * plan.mcus * plan.mcu_blocks <= 8 * size)  # Each block has at least two codes.
+    return JpegPlan(size, *plan[1:])
+
+
+@functools.lru_cache(16)
+def _describe_scan(coding: _Coding, orientation: int) -> tuple[bytes, JpegPlan]:
+    """Return the tables of `Upload` in kernels/pixels/jpeg/scan.cuh, and the scan's plan."""
+    definitions, quanta, plan = _parse(coding, orientation)
+    tables = [_huffman_table(each, is_ac=i % 2 == 1) for i, each in enumerate(definitions)]
+    blank = _blank_mcu(definitions, plan.phases, plan.phase_components)
+    return b"".join([_zigzag_table(quanta[0]), blank, *tables]), plan
+
+
+def _parse(coding: _Coding, orientation: int) -> tuple[tuple[bytes, ...], list[bytes], JpegPlan]:
+    """Return each component's two Huffman definitions and its quanta, and a plan with no size."""
+    frame, interval, is_ycbcr, header = b"", 0, True, coding[-1][1]
+    quanta, huffman = dict[int, bytes](), dict[int, bytes]()
+    for marker, data in coding[:-1]:
         if marker == _HUFFMAN:
-            self._huffman.update(_huffman_definitions(data))
+            huffman.update(_huffman_definitions(data))
         elif marker == _QUANTA:
-            self._quanta.update(_quantum_definitions(data))
+            quanta.update(_quantum_definitions(data))
         elif marker == _INTERVAL:
             _need(len(data) == 2)
-            self._interval = int.from_bytes(data)
+            interval = int.from_bytes(data)
         elif marker == _ADOBE:
-            self._is_ycbcr &= data[11:12] == b"\1" or not data.startswith(b"Adobe")
+            is_ycbcr &= data[11:12] == b"\1" or not data.startswith(b"Adobe")
         else:
-            _need(marker in _FRAMES and not self._frame and len(data) in (9, 15))
-            self._frame = data
+            _need(marker in _FRAMES and not frame and len(data) in (9, 15))
+            frame = data
+    names, count = frame[6::3], len(frame[6::3])
+    _need(count and frame[0] == 8 and frame[5] == count == len(set(names)))
+    _need(count == 1 or (is_ycbcr and names != b"RGB"))
+    _need(all(number in quanta for number in frame[8::3]))
 
-    def describe_scan(self, orientation: int) -> tuple[bytes, JpegPlan]:
-        """Return the tables of `Upload` in kernels/pixels/jpeg/scan.cuh, and the scan's plan."""
-        definitions, quanta, plan = self.parse(orientation)
-        tables = [_huffman_table(each, is_ac=i % 2 == 1) for i, each in enumerate(definitions)]
-        blank = _blank_mcu(definitions, plan.phases, plan.phase_components)
-        return b"".join([_zigzag_table(quanta[0]), blank, *tables]), plan
+    _need(header[:1] + header[1:-3:2] == frame[5:6] + names and header[-3:] == b"\0\x3f\0")
+    choices = header[2:-3:2]
+    numbers = [number for choice in choices for number in (choice >> 4, 0x10 | choice & 15)]
+    _need(len(choices) == count and all(number in huffman for number in numbers))
+    definitions = tuple(huffman[number] for number in numbers)
+    _need(max(choices) < 0x40 and all(map(_is_valid, definitions, [False, True] * count)))
+    plan = _plan(frame, interval, definitions == definitions[:2] * count, orientation)
+    return definitions, [quanta[number] for number in frame[8::3]], plan
 
-    def parse(self, orientation: int) -> tuple[tuple[bytes, ...], list[bytes], JpegPlan]:
-        """Return each component's two Huffman definitions and its quanta, and the scan's plan."""
-        frame = self._frame
-        names, samplings, quanta = frame[6::3], frame[7::3], frame[8::3]
-        count = len(names)
-        _need(count and frame[0] == 8 and frame[5] == count == len(set(names)))
-        _need(count == 1 or (self._is_ycbcr and names != b"RGB"))
-        _need(all(number in self._quanta for number in quanta))
 
-        header = self._source.read_up_to(self._end, 8 + 2 * count)
-        _need(header[:5] == bytes([0xFF, 0xDA, 0, 6 + 2 * count, count]))
-        _need(header[5:-3:2] == names and header[5 + 2 * count :] == b"\0\x3f\0")
-        choices = header[6:-3:2]
-        numbers = [number for choice in choices for number in (choice >> 4, 0x10 | choice & 15)]
-        _need(max(choices) < 0x40 and all(number in self._huffman for number in numbers))
-        definitions = tuple(self._huffman[number] for number in numbers)
-        _need(all(map(_is_valid, definitions, [False, True] * count)))
-
-        start = self._end + len(header)
-        shares_tables = definitions == definitions[:2] * count
-        plan = self._plan(self._source.size - start, samplings, shares_tables, orientation)
-        return definitions, [self._quanta[number] for number in quanta], plan
-
-    def _plan(self, size: int, samplings: bytes, shares_tables: bool, orientation: int) -> JpegPlan:
-        height, width = struct.unpack_from(">HH", self._frame, 1)
-        _need(0 < size <= _MOST_SCAN_BYTES and max(width, height) <= _LONGEST_SIDE)
-        _need(0 < width * height <= _MOST_PIXELS)
-        factors = [divmod(sampling, 16) for sampling in samplings]
-        across, down = factors[0]
-        for x, y in factors:  # The luma must have the full resolution.
-            _need(1 <= x <= 4 and 1 <= y <= 4 and across % x == 0 and down % y == 0)
-        if len(factors) == 1:
-            factors = [(across := 1, down := 1)]  # A lone component is not interleaved.
-        owners = [component for component, (x, y) in enumerate(factors) for _ in range(x * y)]
-        _need(len(owners) <= _MOST_MCU_BLOCKS)
-        mcus_across = -(-width // (8 * across))
-        mcus = mcus_across * -(-height // (8 * down))
-        _need(2 * mcus * len(owners) <= 8 * size)  # Each block has at least two codes.
-        interval = min(self._interval or mcus, mcus)
-        return JpegPlan(
-            scan_bytes=size,
-            mcus=mcus,
-            interval_mcus=interval,
-            intervals=-(-mcus // interval),
-            phase_components=sum(owner << 2 * phase for phase, owner in enumerate(owners)),
-            pitch=-(-(height if orientation > 4 else width) // 16) * 16,
-            width=width,
-            height=height,
-            mcus_across=mcus_across,
-            luma_across=across,
-            luma_down=down,
-            mcu_blocks=len(owners),
-            # With one pair of tables nothing in the bits tells the phase, and nothing needs it.
-            phases=1 if shares_tables else len(owners),
-            components=len(factors),
-            orientation=orientation,
-        )
+def _plan(frame: bytes, interval: int, shares_tables: bool, orientation: int) -> JpegPlan:
+    height, width = struct.unpack_from(">HH", frame, 1)
+    _need(max(width, height) <= _LONGEST_SIDE and 0 < width * height <= _MOST_PIXELS)
+    factors = [divmod(sampling, 16) for sampling in frame[7::3]]
+    across, down = factors[0]
+    for x, y in factors:  # The luma must have the full resolution.
+        _need(1 <= x <= 4 and 1 <= y <= 4 and across % x == 0 and down % y == 0)
+    if len(factors) == 1:
+        factors = [(across := 1, down := 1)]  # A lone component is not interleaved.
+    owners = [component for component, (x, y) in enumerate(factors) for _ in range(x * y)]
+    _need(len(owners) <= _MOST_MCU_BLOCKS)
+    mcus_across = -(-width // (8 * across))
+    mcus = mcus_across * -(-height // (8 * down))
+    interval = min(interval or mcus, mcus)
+    return JpegPlan(
+        scan_bytes=0,
+        mcus=mcus,
+        interval_mcus=interval,
+        intervals=-(-mcus // interval),
+        phase_components=sum(owner << 2 * phase for phase, owner in enumerate(owners)),
+        pitch=-(-(height if orientation > 4 else width) // 16) * 16,
+        width=width,
+        height=height,
+        mcus_across=mcus_across,
+        luma_across=across,
+        luma_down=down,
+        mcu_blocks=len(owners),
+        # With one pair of tables nothing in the bits tells the phase, and nothing needs it.
+        phases=1 if shares_tables else len(owners),
+        components=len(factors),
+        orientation=orientation,
+    )
 
 
 def _huffman_definitions(data: bytes) -> Iterator[tuple[int, bytes]]:

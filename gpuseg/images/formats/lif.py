@@ -1,14 +1,13 @@
 """Leica LIF, through liffile."""
 
 import logging
-from functools import partial
 from typing import Any
 
 import liffile
 import numpy as np
 
 from gpuseg.images.metadata import MICROMETRE, PageInfo, Series
-from gpuseg.images.scenes import Scene, SceneDecoder, calibration, length
+from gpuseg.images.scenes import Place, Scene, SceneDecoder, calibration, length
 from gpuseg.images.source import cut_off
 
 logging.getLogger("liffile").addHandler(logging.NullHandler())
@@ -52,7 +51,11 @@ class LifDecoder(SceneDecoder):
             channel_names=names,
         )
         page = PageInfo(frame[across], frame[down], image.dtype, frame.get("S", 1))
-        return Scene(series, page, partial(_read, image, tuple(outer)))
+        return Scene(series, page, (image, tuple(outer)))
+
+    def read_page(self, stored: Any, place: Place, rows: range, room: np.ndarray) -> np.ndarray:
+        image, axes = stored
+        return image.frame(**dict(zip(axes, place, strict=True)))
 
 
 def _memory_block(image: Any) -> Any:
@@ -65,7 +68,3 @@ def _memory_block(image: Any) -> Any:
 def _step(image: Any, axis: str) -> float | None:
     coordinates = image.coords.get(axis, ())
     return np.ptp(coordinates) / (len(coordinates) - 1) if len(coordinates) > 1 else None
-
-
-def _read(image: Any, axes: tuple[str, ...], place: tuple[int, ...], rows: range) -> np.ndarray:
-    return image.frame(**dict(zip(axes, place, strict=True)))[rows.start : rows.stop]

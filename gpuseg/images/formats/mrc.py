@@ -8,7 +8,7 @@ from mrcfile import utils
 from mrcfile.mrcinterpreter import MrcInterpreter
 
 from gpuseg.images.metadata import PageInfo, Series
-from gpuseg.images.scenes import Scene, SceneDecoder, calibration
+from gpuseg.images.scenes import Place, Scene, SceneDecoder, calibration
 from gpuseg.images.source import cut_off
 
 warnings.filterwarnings("ignore", module="mrcfile")
@@ -32,11 +32,11 @@ class MrcDecoder(SceneDecoder):
         # Permissive, since older programs wrote no signature.
         header = _Header(self._file, permissive=True, header_only=True).header
         self._start, self._stored = header.nbytes + int(header.nsymbt), _stored_dtype(header)
-        self._shape = width, height, count = int(header.nx), int(header.ny), int(header.nz)
+        width, height, count = int(header.nx), int(header.ny), int(header.nz)
         self._is_packed = header.mode == _FOUR_BITS
         self._row_items = (width + 1) // 2 if self._is_packed else width
         self._end = self._start + self._row_items * height * count * self._stored.itemsize
-        if min(self._shape) < 1 or header.nsymbt < 0:
+        if min(width, height, count) < 1 or header.nsymbt < 0:
             raise ValueError("its header gives no size")
         if not self.source.is_gzipped:
             self.source.require(self._end)
@@ -44,19 +44,22 @@ class MrcDecoder(SceneDecoder):
         if utils.spacegroup_is_volume_stack(header.ispg):
             axes, self._stack_shape = "TZ", utils.data_shape_from_header(header)[:2]
         series = Series(axes, self._stack_shape, **calibration(_steps(header), "Å"))
-        return [Scene(series, PageInfo(width, height, self._stored), self._read)]
+        return [Scene(series, PageInfo(width, height, self._stored))]
 
-    def _read(self, place: tuple[int, ...], rows: range) -> np.ndarray:
-        width, height, _ = self._shape
-        section = int(np.ravel_multi_index(place, self._stack_shape))
-        pixels = np.empty((len(rows), self._row_items), self._stored)
-        self._file.seek(self._start + (section * height + rows.start) * pixels[0].nbytes)
+    def read_page(self, stored: Any, place: Place, rows: range, room: np.ndarray) -> np.ndarray:
+        section, shape = (
+            int(np.ravel_multi_index(place, self._stack_shape)),
+            (len(rows), self._row_items),
+        )
+        is_ready = (room.shape, room.dtype) == (shape, self._stored) and not self._is_packed
+        pixels = room if is_ready else np.empty(shape, self._stored)
+        self._file.seek(self._start + section * pixels.nbytes)
         if self._file.readinto(pixels.reshape(-1).view(np.uint8)) < pixels.nbytes:
             raise cut_off()
         if self._file.tell() == self._end:
             self._file.read(1)  # At its end, gzip checks its sum.
         if self._is_packed:
-            return np.stack([pixels & 15, pixels >> 4], axis=-1).reshape(len(rows), -1)[:, :width]
+            return np.dstack([pixels & 15, pixels >> 4]).reshape(len(rows), -1)[:, : room.shape[1]]
         return pixels
 
     def close(self) -> None:

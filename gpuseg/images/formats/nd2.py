@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuseg.images.decoder import too_few_planes
 from gpuseg.images.metadata import MICROMETRE, PageInfo, Series
-from gpuseg.images.scenes import Scene, SceneDecoder, calibration, length
+from gpuseg.images.scenes import Place, Scene, SceneDecoder, calibration, length
 
 
 class Nd2Decoder(SceneDecoder):
@@ -33,21 +33,18 @@ class Nd2Decoder(SceneDecoder):
             frame_interval=_interval(file.experiment),
             channel_names=tuple(each.channel.name for each in channels),
         )
-        self._page = PageInfo(
-            attributes.widthPx, attributes.heightPx, file.dtype, sizes.get("S", 1)
-        )
-        return [Scene(series, self._page, self._read)]
+        page = PageInfo(attributes.widthPx, attributes.heightPx, file.dtype, sizes.get("S", 1))
+        return [Scene(series, page, page)]
 
-    def _read(self, place: tuple[int, ...], rows: range) -> np.ndarray:
-        """Read rows of one channel. Its frame holds all channels, so is kept for the next."""
-        page, loops = self._page, tuple(self._loops.values())
+    def read_page(self, stored: Any, place: Place, rows: range, room: np.ndarray) -> np.ndarray:
+        """Read one channel. Its frame holds all channels, so is kept for the next."""
+        page, loops = stored, tuple(self._loops.values())
         number = int(np.ravel_multi_index(place[:-1], loops)) if loops else 0
         if not self._held or self._held[0] != number:
             self._held = None
             frame = self._file.read_frame(number)
             self._held = number, frame.reshape(-1, page.height, page.width, page.samples)
-        # Colours are stored as blue, green and red.
-        return self._held[1][place[-1], rows.start : rows.stop, :, ::-1].copy()
+        return self._held[1][place[-1], ..., ::-1]  # Colours are stored as blue, green and red.
 
     def close(self) -> None:
         self._held = None

@@ -10,8 +10,8 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.decoder import (
-    Allocate,
     Decoder,
+    Request,
     pixel_shape,
     read_interleaved,
     read_raw,
@@ -60,20 +60,14 @@ class NpyDecoder(Decoder):
             self.metadata = Metadata(None, "array", (series,))
         self._cached: dict[int, np.ndarray] = {}
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        return self.read_rows(index, range(self._shape[0]), allocate, keep_colour)
-
-    def read_rows(
-        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
-    ) -> np.ndarray:
+    def read(self, index: int, request: Request) -> np.ndarray:
         if self._is_fortran:
-            pixels = self._read_fortran_plane(index)[rows.start : rows.stop]
+            pixels = self._read_fortran_plane(index)
         else:
             height, *row = self._shape
-            start = (index * height + rows.start) * math.prod(row) * self._stored.itemsize
-            pixels = read_raw(
-                self.source, self._start + start, (len(rows), *row), self._stored, allocate
-            )
+            rows, row_bytes = range(height)[request.rows], math.prod(row) * self._stored.itemsize
+            start = self._start + (index * height + rows.start) * row_bytes
+            pixels = read_raw(self.source, start, (len(rows), *row), self._stored, request.allocate)
         if self._stored.kind == "b":
             np.minimum(pixels, 1, out=pixels)
             pixels *= 255

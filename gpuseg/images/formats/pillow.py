@@ -5,7 +5,7 @@ from PIL import Image
 from PIL.ImageFile import ImageFile
 
 from gpuseg.images.colour import row_strips
-from gpuseg.images.decoder import UINT8, Allocate, Decoder, pixel_shape
+from gpuseg.images.decoder import UINT8, Allocate, Decoder, Request, pixel_shape
 from gpuseg.images.exif import read_exif, upright
 from gpuseg.images.metadata import Metadata
 
@@ -33,8 +33,8 @@ class PillowDecoder(Decoder):
         page = self.admit(*image.size, self.dtype, samples, self._orientation)
         self.pages = (page,) * getattr(image, "n_frames", 1)
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        return upright(self.read_frame(index, allocate), self._orientation)
+    def read(self, index: int, request: Request) -> np.ndarray:
+        return upright(self.read_frame(index, request.allocate), self._orientation)
 
     def read_frame(self, index: int, allocate: Allocate) -> np.ndarray:
         """Decode a frame as it is stored, going on from the last one if that came before it."""

@@ -1,1 +1,1 @@
-"""Zeiss CZI, through czifile."""
+"""Zeiss CZI."""

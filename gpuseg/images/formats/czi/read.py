@@ -2,21 +2,19 @@
 
 import itertools
 import math
-import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-import czifile
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.formats.czi.subblocks import Subblock, list_subblocks
+from gpuseg.images.formats.czi.subblocks import Subblock, read_directory, read_subblock
 from gpuseg.images.metadata import MICROMETRE, PageInfo, Series
-from gpuseg.images.scenes import Scene, SceneDecoder, calibration, check_page_count, length
+from gpuseg.images.scenes import Place, Scene, SceneDecoder, calibration, check_page_count, length
+from gpuseg.images.source import Source
 from gpuseg.method.planes import white
 from gpuseg.system.parallel import in_parallel
 
@@ -26,17 +24,13 @@ _DIMENSIONS = "Metadata/Information/Image/Dimensions/"
 
 class CziDecoder(SceneDecoder):
     format_name = "CZI"
-    picks_level = True
+    picks_level = is_thread_safe = True
 
     def find_scenes(self) -> list[Scene]:
-        file = czifile.CziFile(self.source.stream())
-        header = file.header
-        self.source.require(max(header.directory_position, header.metadata_position) + 32)
-        if header.update_pending or not header.directory_position:
-            raise InputError("the CZI was never finished; open and save it in ZEN")
-        self._xml = ElementTree.fromstring(file.metadata() or "<none/>")
+        xml, blocks = read_directory(self.source)
+        self._xml = ElementTree.fromstring(xml.rstrip(b"\0") or b"<none/>")
         by_scene = defaultdict[int, list[Subblock]](list)
-        for block in list_subblocks(file):
+        for block in blocks:
             self.source.require(block.offset + 1)
             by_scene[block.scene].append(block)
         return [self._scene(number, by_scene[number]) for number in sorted(by_scene)]
@@ -64,7 +58,11 @@ class CziDecoder(SceneDecoder):
             name=None if scene is None else scene.get("Name"),
             channel_names=tuple(names[at] for at in present if 0 <= at < len(names)),
         )
-        return Scene(series, mosaic.page, mosaic.read, len(levels))
+        return Scene(series, mosaic.page, mosaic, len(levels))
+
+    def read_page(self, stored: Any, place: Place, rows: range, room: np.ndarray) -> np.ndarray:
+        stored.draw(self.source, place, rows, np.atleast_3d(room))
+        return room
 
 
 def _levels(blocks: Iterable[Subblock]) -> list[list[Subblock]]:
@@ -134,31 +132,33 @@ class _Mosaic:
                 return False
         return True
 
-    def _shows(self, block: Subblock, rows: range) -> bool:
-        top, bottom, left, right = self._box(block)
-        return max(top, rows.start) < min(bottom, rows.stop) and max(left, 0) < min(
-            right, self.page.width
-        )
-
-    def read(self, place: tuple[int, ...], rows: range) -> np.ndarray:
-        page = self.page
+    def draw(self, source: Source, place: Place, rows: range, pixels: np.ndarray) -> None:
+        """Fill `pixels` with these rows of a plane."""
         key = {axis: self.places[axis][at] for axis, at in zip(self.places, place, strict=True)}
-        pixels = np.zeros((len(rows), page.width, page.samples), page.dtype)
-        blocks = [own for own in self.planes.get(tuple(key.values()), ()) if self._shows(own, rows)]
-        decode: Any = in_parallel if len(blocks) > 1 else map
-        tiles = decode(operator.call, (partial(own.decode, own.fetch()) for own in blocks))
-        for block, whole in zip(blocks, tiles, strict=True):
+
+        def cut(block: Subblock) -> tuple[np.ndarray, np.ndarray]:
+            """Return the part of a tile that is shown, and its area in `pixels`."""
             box = self._box(block)
             top, bottom = max(box.top, rows.start), min(box.bottom, rows.stop)
-            left, right = max(box.left, 0), min(box.right, page.width)
+            left, right = max(box.left, 0), min(box.right, self.page.width)
             within = {axis: key[axis] - block.start[axis] for axis in key} | {
                 "Y": slice(top - box.top, bottom - box.top),
                 "X": slice(left - box.left, right - box.left),
             }
-            tile = whole[tuple(within[axis] for axis in block.stored)]
+            tile = read_subblock(source, block)[tuple(within[axis] for axis in block.stored)]
             if [axis for axis in block.stored if axis in "YX"] == ["X", "Y"]:
                 tile = tile.swapaxes(0, 1)
-            area = pixels[top - rows.start :, left:][: tile.shape[0], : tile.shape[1]]
+            return tile, pixels[top - rows.start :, left:][: tile.shape[0], : tile.shape[1]]
+
+        if self.page.samples > self._colours:
+            pixels[...] = 0
+        blocks = self.planes.get(tuple(key.values()), [])
+        blocks = [own for own in blocks if self._is_in(own, rows)]
+        each: Any = in_parallel if len(blocks) > 1 else map
+        for tile, area in each(cut, blocks):
             area[..., : self._colours] = tile[..., : self._colours]
-            area[..., self._colours :] = white(page.dtype)
-        return pixels
+            area[..., self._colours :] = white(self.page.dtype)
+
+    def _is_in(self, block: Subblock, rows: range) -> bool:
+        top, bottom, left, right = self._box(block)
+        return top < rows.stop and bottom > rows.start and left < self.page.width and right > 0

@@ -1,24 +1,35 @@
-"""A CZI's subblocks in one form, from either generation of czifile.
+"""A CZI's segments: its XML, its directory, and the subblocks that hold its pixels.
 
-Python 3.11 gets only czifile 2019, which has other names, and predates Zstandard in CZI.
+czifile takes longer to import than a mosaic takes to read, and lacks Zstandard on Python 3.11.
 """
 
-import logging
-import warnings
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+import math
+import struct
+from typing import NamedTuple
 
-import czifile
 import imagecodecs
 import numpy as np
 
 from gpuseg.errors import InputError
+from gpuseg.images.size_check import check_memory
+from gpuseg.images.source import Source
 
-logging.getLogger("czifile").addHandler(logging.NullHandler())
-warnings.filterwarnings("ignore", module="czifile")
-
-_RAW, _JPEG, _JPEG_XR, _ZSTD, _ZSTD_WITH_HEADER = 0, 1, 4, 5, 6
+_SEGMENT_BYTES = 32  # Each starts with its name and sizes.
+_FILE_HEADER = struct.Struct("<48xiqqi")
+_ENTRY, _DIMENSION = struct.Struct("<2siqii6xi"), struct.Struct("<4sii4xi")
+_SUBBLOCK, _LEAST_SUBBLOCK_HEADER, _XML_START, _ENTRIES_START = (
+    struct.Struct("<i4xq"),
+    256,
+    256,
+    128,
+)
+_PIXEL_TYPES = {
+    0: ("u1", 1), 1: ("<u2", 1), 2: ("<f4", 1), 3: ("u1", 3), 4: ("<u2", 3), 8: ("<f4", 3),
+    9: ("u1", 4), 10: ("<c8", 1), 11: ("<c8", 3), 12: ("<i4", 1), 13: ("<i8", 1),
+}  # fmt: skip
+_RAW, _LZW, _ZSTD, _ZSTD_WITH_HEADER, _CHUNKED = 0, 2, 5, 6, 7
+_PICTURE_CODECS = {1: "jpeg8_decode", 3: "jpeg_decode", 4: "jpegxr_decode"}
+_SEVERAL_FILES = "a CZI in several files is not supported; save it as one in ZEN"
 
 
 class Subblock(NamedTuple):
@@ -30,66 +41,98 @@ class Subblock(NamedTuple):
     dtype: np.dtype
     samples: int
     offset: int
-    fetch: Callable[[], Any]  # Only this uses the file.
-    decode: Callable[[Any], np.ndarray]  # Gives the axes of `stored`, and then the samples.
+    compression: int
 
 
-def list_subblocks(file: Any) -> list[Subblock]:
-    if file.header.file_part or any(entry.file_part for entry in file.subblock_directory):
-        raise InputError("a CZI in several files is not supported; save it as one in ZEN")
-    convert = _old_subblock if czifile.__version__ < "2026" else partial(_subblock, file)
-    return [*map(convert, file.subblock_directory)]
+def read_directory(source: Source) -> tuple[bytes, list[Subblock]]:
+    """Return the file's XML and its subblocks."""
+    header = source.read(_SEGMENT_BYTES, _FILE_HEADER.size)
+    part, directory, metadata, is_unfinished = _FILE_HEADER.unpack(header)
+    source.require(max(directory, metadata) + _SEGMENT_BYTES)
+    if is_unfinished or not directory:
+        raise InputError("the CZI was never finished; open and save it in ZEN")
+    if part:
+        raise InputError(_SEVERAL_FILES)
+    xml = _segment(source, metadata, b"ZISRAWMETADATA") if metadata else b""
+    xml = xml[_XML_START:][: int.from_bytes(xml[:4], "little")]
+    return xml, _subblocks(_segment(source, directory, b"ZISRAWDIRECTORY"))
 
 
-def _subblock(file: Any, entry: Any) -> Subblock:
-    return Subblock(
-        max(entry.scene_index, 0),
-        entry.mosaic_index,
-        *_by_axis(entry, entry.dims[:-1]),
-        entry.dtype,
-        entry.shape[-1],
-        entry.file_position,
-        lambda: entry.read_segment_data(file).data(),
-        np.asarray,
-    )
+def _segment(source: Source, offset: int, name: bytes) -> bytes:
+    found, allotted, used = struct.unpack("<16sQQ", source.read(offset, _SEGMENT_BYTES))
+    if found.rstrip(b"\0") != name:
+        raise ValueError(f"its {name.decode()} segment is missing")
+    return source.read(offset + _SEGMENT_BYTES, used or allotted)
 
 
-def _old_subblock(entry: Any) -> Subblock:
-    start, size, stored = _by_axis(entry, entry.axes[:-1])
-    scene, _, _ = (axes.pop("S", 0) for axes in (start, size, stored))
-    dtype, samples = np.dtype(entry.dtype).base, entry.shape[-1]
-    return Subblock(
-        scene,
-        entry.mosaic_index or 0,
-        start,
-        size,
-        stored,
-        dtype,
-        samples,
-        entry.file_position,
-        lambda: entry.data_segment().data(raw=True),
-        partial(_old_pixels, entry.compression, dtype, (*stored.values(), samples)),
-    )
+def _subblocks(directory: bytes) -> list[Subblock]:
+    blocks, at = [], _ENTRIES_START
+    for _ in range(int.from_bytes(directory[:4], "little")):
+        schema, pixel_type, offset, part, compression, count = _ENTRY.unpack_from(directory, at)
+        if part:
+            raise InputError(_SEVERAL_FILES)
+        if schema != b"DV" or pixel_type not in _PIXEL_TYPES or count < 2:
+            raise ValueError("its directory has an entry of an unknown kind")
+        dimensions = directory[
+            at + _ENTRY.size : (at := at + _ENTRY.size + count * _DIMENSION.size)
+        ]
+        start, size, stored = {}, {}, {}
+        for name, first, length, kept in [*_DIMENSION.iter_unpack(dimensions)][::-1]:
+            start[axis := name[:1].decode()] = first
+            if axis not in "SM":
+                size[axis], stored[axis] = length, kept or length
+        scene, tile, (dtype, samples) = (
+            start.pop("S", 0),
+            start.pop("M", 0),
+            _PIXEL_TYPES[pixel_type],
+        )
+        blocks.append(
+            Subblock(
+                scene, tile, start, size, stored, np.dtype(dtype), samples, offset, compression
+            )
+        )
+    return blocks
 
 
-def _by_axis(entry: Any, axes: Any) -> tuple[dict[str, int], dict[str, int], dict[str, int]]:
-    rows = entry.start, entry.shape, entry.stored_shape
-    start, size, stored = (dict(zip(axes, row, strict=False)) for row in rows)
-    return start, size, stored
+def read_subblock(source: Source, block: Subblock) -> np.ndarray:
+    """Return the pixels along the axes of `stored`, and then the samples, as grey or RGB."""
+    header = source.read(block.offset, _SEGMENT_BYTES + _SUBBLOCK.size + _ENTRY.size)
+    if not header.startswith(b"ZISRAWSUBBLOCK"):
+        raise ValueError("a subblock is missing")
+    xml_bytes, data_bytes = _SUBBLOCK.unpack_from(header, _SEGMENT_BYTES)
+    count = _ENTRY.unpack(header[-_ENTRY.size :])[-1]
+    before = max(_LEAST_SUBBLOCK_HEADER, _SUBBLOCK.size + _ENTRY.size + count * _DIMENSION.size)
+    data = source.read(block.offset + _SEGMENT_BYTES + before + xml_bytes, data_bytes)
+    shape = [*block.stored.values(), block.samples]
+    check_memory(size := math.prod(shape) * block.dtype.itemsize)
+    compression = _RAW if len(data) == size else block.compression  # Writers store what grows.
+    if compression in _PICTURE_CODECS:
+        pixels = np.atleast_3d(getattr(imagecodecs, _PICTURE_CODECS[compression])(data))
+        # A pyramid's last tiles may be a row or a column short of what the directory says.
+        short = [
+            (0, int(block.stored[a] > own)) for a, own in zip("YX", pixels.shape, strict=False)
+        ]
+        return (np.pad(pixels, [*short, (0, 0)], "edge") if np.any(short) else pixels).reshape(
+            shape
+        )
+    expanded = _expanded(data, compression, size, block.dtype.itemsize)
+    pixels = expanded.view(block.dtype).reshape(shape)
+    return pixels[..., 2::-1] if block.samples > 1 else pixels  # Blue comes first.
 
 
-def _old_pixels(compression: int, dtype: np.dtype, shape: tuple[int, ...], data: Any) -> np.ndarray:
-    count = int(np.prod(shape))
-    if compression in (_JPEG, _JPEG_XR) and len(data) != count * dtype.itemsize:
-        decode = imagecodecs.jpeg8_decode if compression == _JPEG else imagecodecs.jpegxr_decode
-        return decode(data).reshape(shape)
-    if compression in (_ZSTD, _ZSTD_WITH_HEADER):
+def _expanded(data: bytes, compression: int, size: int, itemsize: int) -> np.ndarray:
+    """Return the `size` bytes that these stand for."""
+    if compression == _LZW:
+        data = imagecodecs.lzw_decode(data, out=size)
+    elif compression == _CHUNKED:
+        data = imagecodecs.chunked_decode(data, itemsize=itemsize, samples=1, out=size)
+    elif compression in (_ZSTD, _ZSTD_WITH_HEADER):
         header = data[: data[0]] if compression == _ZSTD_WITH_HEADER else b""
-        data = imagecodecs.zstd_decode(data[len(header) :], out=count * dtype.itemsize)
+        data = imagecodecs.zstd_decode(memoryview(data)[len(header) :], out=size)
         if header[1:] == b"\1\1":  # All low bytes come first, and then all high ones.
-            lows, highs = np.frombuffer(data, np.uint8).reshape(2, -1)
-            data = (np.left_shift(highs, 8, dtype=np.uint16) | lows).astype("<u2", copy=False)
-    elif compression not in (_RAW, _JPEG, _JPEG_XR):
-        raise InputError(f"CZI compression {compression} needs czifile 2026, and so Python 3.12")
-    pixels = np.frombuffer(data, dtype, count).reshape(shape)
-    return pixels[..., 2::-1] if shape[-1] > 1 else pixels  # Blue comes first.
+            lows, highs = np.frombuffer(data, np.uint8, size).reshape(2, -1)
+            words = np.multiply(highs, np.uint16(256))
+            return np.add(words, lows, out=words).view(np.uint8)
+    elif compression != _RAW:
+        raise InputError(f"CZI compression {compression} is not supported; export it from ZEN")
+    return np.frombuffer(data, np.uint8, size)

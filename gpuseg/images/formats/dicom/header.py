@@ -11,7 +11,7 @@ from pydicom import uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options, get_decoder
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import NoPicture, read_raw
+from gpuseg.images.decoder import NoPicture
 from gpuseg.images.formats.dicom import codecs
 from gpuseg.images.formats.dicom.mosaic import Mosaic
 from gpuseg.images.formats.dicom.skim import TAGS
@@ -174,9 +174,8 @@ class Header:
         self._padding = self._padding_range() if samples == 1 else None
         no_data = None
         if self._padding and len(set(self._rescalings)) > 1:
-            dtype = np.result_type(
-                dtype, np.float32
-            )  # Its value differs by frame, so NaN marks it.
+            # Its value differs by frame, so NaN marks it.
+            dtype = np.result_type(dtype, np.float32)
         elif self._padding:
             value = self._true_values(np.array([[self._padding[0]]]), 0)
             no_data = value.astype(dtype)[0, 0]
@@ -192,41 +191,49 @@ class Header:
             ends = ends.astype(np.int16)
         return int(ends.min()), int(ends.max())
 
-    def _true_values(self, stored: np.ndarray, frame: int, dtype: Any = None) -> np.ndarray:
+    def _true_values(self, stored: np.ndarray, frame: int, out: Any = None) -> np.ndarray:
+        """Return the values that stored ones stand for. Whole numbers may be put in `out`."""
         if self._look_up:
             return self._look_up(stored, self._data)
         slope, intercept = self._rescalings[frame % len(self._rescalings)]
         if (slope, intercept) == (1, 0):
             return stored
-        if dtype is None or dtype.kind == "f":
+        if out is None or out.dtype.kind == "f":
             return stored * slope + intercept
         # Overflow on the way does no harm, since the type holds every result.
-        factor, offset = np.array([slope, intercept]).astype(np.int64).astype(dtype)
-        return np.multiply(stored, factor, dtype=dtype, casting="unsafe") + offset
+        factor, offset = np.array([slope, intercept]).astype(np.int64).astype(out.dtype)
+        scaled = (
+            stored if slope == 1 else np.multiply(stored, factor, dtype=out.dtype, casting="unsafe")
+        )
+        return np.add(scaled, offset, out=out, dtype=out.dtype, casting="unsafe")
 
-    def frame(self, source: Source, start: int, number: int, rows: range) -> np.ndarray:
-        """Return a frame's rows in true values, from a file whose pixels begin at `start`."""
-        read = self._read if self._is_raw else self._decode
+    def frame(self, source: Source, start: int, number: int, room: np.ndarray) -> np.ndarray:
+        """Return a frame's true values, perhaps in `room`. The file's pixels begin at `start`."""
+        own = 0 if self._mosaic else number
+        stored = (
+            self._read(source, start, own, room)
+            if self._is_raw
+            else self._decode(source, start, own)
+        )
         if self._mosaic:
-            stored = self._mosaic.tile(read(source, start, 0), number)
-        else:
-            stored = read(source, start, number)
-        stored, dtype = stored[rows.start : rows.stop], self.page.dtype
-        values = self._true_values(stored, number, dtype).astype(dtype, copy=False)
-        if self._padding:
-            (low, high), mark = self._padding, self.page.no_data
-            if low < high or mark is None:
-                values[(low <= stored) & (stored <= high)] = np.nan if mark is None else mark
-        return values
+            stored = self._mosaic.tile(stored, number)
+        (low, high), mark = self._padding or (0, 0), self.page.no_data
+        if not self._padding or (low == high and mark is not None):
+            return self._true_values(stored, number, room)
+        is_padding = (low <= stored) & (stored <= high)
+        room[...] = self._true_values(stored, number, room)
+        room[is_padding] = np.nan if mark is None else mark
+        return room
 
-    def _read(self, source: Source, start: int, number: int) -> np.ndarray:
+    def _read(self, source: Source, start: int, number: int, room: np.ndarray) -> np.ndarray:
         """Read plain grey samples. pydicom's checks would take longer than that does."""
         shape, bits = self._shape, self._options["bits_allocated"]
         dtype = np.dtype(f"<{'i' if self._options['pixel_representation'] else 'u'}{bits // 8}")
         size = shape[0] * shape[1] * dtype.itemsize
         if (number + 1) * size > self.length:
             raise ValueError("it has fewer pixels than its header says")
-        pixels = read_raw(source, start + number * size, shape, dtype, np.empty)
+        pixels = room if (room.shape, room.dtype) == (shape, dtype) else np.empty(shape, dtype)
+        source.read_into(start + number * size, pixels)
         if unused := bits - self._options["bits_stored"]:
             pixels <<= unused
             pixels >>= unused

@@ -3,7 +3,14 @@
 import numpy as np
 
 from gpuseg.images.colour import row_strips, stretch_to_8_bits
-from gpuseg.images.decoder import UINT8, Allocate, Decoder, pixel_shape, read_raw, working_dtype
+from gpuseg.images.decoder import (
+    UINT8,
+    Decoder,
+    Request,
+    pixel_shape,
+    read_raw,
+    working_dtype,
+)
 from gpuseg.images.formats.netpbm.syntax import (
     MAGICS,
     Header,
@@ -40,8 +47,8 @@ class NetpbmDecoder(Decoder):
         self.pages = pages
         self.software = self._frames[0][0].comment
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        header, start = self._frames[index]
+    def read(self, index: int, request: Request) -> np.ndarray:
+        (header, start), allocate = self._frames[index], request.allocate
         shape = pixel_shape(header.height, header.width, header.samples)
         if header.magic == b"P4":
             pixels = allocate(shape, UINT8)

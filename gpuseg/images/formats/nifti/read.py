@@ -3,6 +3,7 @@
 import logging
 import math
 import warnings
+from typing import Any
 
 import nibabel
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from gpuseg.errors import InputError
 from gpuseg.images.metadata import MICROMETRE, PageInfo, Series
-from gpuseg.images.scenes import Scene, SceneDecoder, calibration, length, rescaled_dtype
+from gpuseg.images.scenes import Place, Scene, SceneDecoder, calibration, length, rescaled_dtype
 
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL + 1)  # It has a handler of its own.
 warnings.filterwarnings("ignore", module="nibabel")
@@ -40,11 +41,9 @@ class NiftiDecoder(SceneDecoder):
         width, height, *outer = voxels.shape
         if not self.source.is_gzipped:
             self.source.require(voxels.offset + math.prod(voxels.shape) * voxels.dtype.itemsize)
-        self._last = tuple(size - 1 for size in outer[::-1]), height
         units, steps = int(image.header["xyzt_units"]), image.header["pixdim"]
-        self.software = head[kind.header_class.single_vox_offset : voxels.offset].partition(b"\0")[
-            0
-        ]
+        tag = head[kind.header_class.single_vox_offset : voxels.offset]
+        self.software = tag.partition(b"\0")[0]
         sizes, unit = [*steps[1:3], steps[3] if outer else 0], _UNITS.get(units & 7)
         if not unit and len(set(steps[1:4])) == 1:  # A default, which says nothing.
             sizes = [0, 0, 0]
@@ -57,7 +56,7 @@ class NiftiDecoder(SceneDecoder):
             frame_interval=length(steps[4], _SECONDS.get(units & 56, 0)) if outer[1:] else None,
         )
         samples = len(voxels.dtype.names or "L")
-        return [Scene(series, PageInfo(width, height, self._dtype(), samples), self._read)]
+        return [Scene(series, PageInfo(width, height, self._dtype(), samples))]
 
     def close(self) -> None:
         self._file.close()
@@ -71,8 +70,8 @@ class NiftiDecoder(SceneDecoder):
             return stored
         return rescaled_dtype(np.iinfo(stored).min, np.iinfo(stored).max, [rescaling])
 
-    def _read(self, place: tuple[int, ...], rows: range) -> np.ndarray:
-        pixels = self._voxels[(slice(None), slice(rows.start, rows.stop), *place[::-1])].T
-        if (place, rows.stop) == self._last:
+    def read_page(self, stored: Any, place: Place, rows: range, room: np.ndarray) -> np.ndarray:
+        pixels = self._voxels[:, :, *place[::-1]].T
+        if tuple(at + 1 for at in place[::-1]) == self._voxels.shape[2:]:
             self._file.read(1)  # At its end, gzip checks its sum.
         return structured_to_unstructured(pixels) if pixels.dtype.names else pixels

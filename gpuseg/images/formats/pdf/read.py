@@ -11,7 +11,7 @@ import numpy as np
 import pikepdf
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import UINT8, Allocate, Decoder, Jpeg
+from gpuseg.images.decoder import UINT8, Allocate, Decoder, Jpeg, Request
 from gpuseg.images.exif import upright
 from gpuseg.images.formats.pdf.layout import Box, Layout, Placed, hidden_layers, lay_out
 from gpuseg.images.formats.pdf.original import Original, is_signed
@@ -36,7 +36,6 @@ _SIGNED = (
 _REPAIRED = "the PDF is damaged and was read as far as possible: see that no page is blank"
 _END_BYTES = 4096
 _MOST_DPI = 1200  # Of a drawn page, where one small image may be very fine.
-_NO_CODECS = frozenset[str]()
 
 
 class PdfDecoder(Decoder):
@@ -126,43 +125,31 @@ class PdfDecoder(Decoder):
     def _orientation(self, scan: Scan) -> int:
         return 1 if scan.is_askew and not self.part.scans_only else scan.orientation
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        pixels = self.read_encoded(index, allocate, keep_colour, _NO_CODECS)
-        assert isinstance(pixels, np.ndarray)
-        return pixels
-
-    def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
-    ) -> np.ndarray | Encoded:
+    def read(self, index: int, request: Request) -> np.ndarray | Encoded:
         scan, info, layout = self._scans[index], self.pages[index], self._layouts[index]
         if layout.fault:
             raise ValueError(layout.fault)
         if not (scan and self._is_stored[index]):
-            return self._drawn(index, allocate)
-        part, is_whole = scan.parts[0], self.part.scans_only
-        if scan.is_askew and not is_whole:
-            return _as_it_lies(self._stored(index, np.empty, keep_colour, _NO_CODECS), scan, info)
-        if is_whole or info.width * info.height == math.prod(part.size):
-            return self._stored(index, allocate, keep_colour, codecs)
+            return self._drawn(index, request.allocate)
+        is_cropped = info.width * info.height != math.prod(scan.parts[0].size)
+        if self.part.scans_only or not (scan.is_askew or is_cropped):
+            return self._stored(index, scan, request)
         # The whole image may not fit in what `allocate` has for the part that is shown.
-        return self._stored(index, np.empty, keep_colour, _NO_CODECS)[_crop(scan)]
+        whole = self._stored(index, scan, Request(keep_colour=request.keep_colour))
+        return _as_it_lies(whole, scan, info) if scan.is_askew else whole[_crop(scan)]
 
-    def _stored(
-        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
-    ) -> Any:
+    def _stored(self, index: int, scan: Scan, request: Request) -> Any:
         """Return the one image of a page's scan, upright."""
         if decoder := self._looked_at.pop(index, None) or self._decoder(index):
             try:
-                return decoder.read_encoded(0, allocate, keep_colour, codecs)
+                return decoder.read(0, request)
             except InputError as error:
                 raise ValueError("its image is incomplete") from error
         from gpuseg.images.formats.pdf.drawing import on_white
 
-        scan = self._scans[index]
-        assert scan
         self._check_whole(scan.parts)
         stored = self._renderer.stored(index, scan.parts[0])
-        return upright(on_white(stored, allocate), self._orientation(scan))
+        return upright(on_white(stored, request.allocate), self._orientation(scan))
 
     def _drawn(self, index: int, allocate: Allocate) -> np.ndarray:
         from gpuseg.images.formats.pdf.drawing import on_white

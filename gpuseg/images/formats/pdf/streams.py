@@ -9,7 +9,7 @@ import numpy as np
 import pikepdf
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import UINT8, Decoder
+from gpuseg.images.decoder import UINT8, Decoder, Request
 from gpuseg.images.formats import load
 from gpuseg.images.formats.jpeg import HUFFMAN_SEQUENTIAL, JpegDecoder
 from gpuseg.images.formats.pdf.layout import size_of
@@ -77,7 +77,7 @@ class Streams:
             is_predicted = b"/Predictor" in image.stream_dict.unparse(resolved=True)
         needed = found = height * -(-width * bits // 8)
         if _codec(filters) == _JPEG:
-            self._jpeg(image).read(0, np.empty, False)
+            self._jpeg(image).read(0, Request())
         elif _codec(filters) == _JPEG_2000:
             self._jpeg_2000(image)
         elif filters == ["/FlateDecode"]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.colour import apply_palette, palette_table
-from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, pixel_shape
+from gpuseg.images.decoder import UINT8, UINT16, Allocate, Decoder, Request, pixel_shape
 from gpuseg.images.exif import read_exif, upright
 from gpuseg.images.formats.png.animation import Animation
 from gpuseg.images.formats.png.chunks import (
@@ -124,7 +124,19 @@ class PngDecoder(Decoder):
         table = palette_table(colours[: 1 << self._depth], chunks.get(b"tRNS", b""))
         return table[np.arange(256) // (255 // ((1 << self._depth) - 1))]
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
+    def read(self, index: int, request: Request) -> np.ndarray | Encoded:
+        width, height, dtype = self._width, self._height, self._dtype
+        is_for_kernel = "png" in request.codecs and self._depth >= 8
+        if not (is_for_kernel and (deflated := self._plain_data())):
+            return self._read_pixels(index, request.allocate)
+        shape = pixel_shape(height, width, self._samples)
+        scanlines = request.allocate((height, 1 + width * self._samples * dtype.itemsize), UINT8)
+        if inflate(deflated, scanlines):
+            return Encoded("png", scanlines, shape, dtype)
+        room = np.ndarray(shape, dtype, scanlines)  # `allocate` is called only once.
+        return self._read_pixels(index, lambda *_: room)
+
+    def _read_pixels(self, index: int, allocate: Allocate) -> np.ndarray:
         if self._animation:
             return upright(self._animation.frame(index), self._orientation)
         if (bits := self._bits()) is not None:
@@ -135,42 +147,27 @@ class PngDecoder(Decoder):
         self.refuse_more_images(png_end(data) + self.source.size - len(data))
         return upright(self._decode(data, self._width, self._height, allocate), self._orientation)
 
-    def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
-    ) -> np.ndarray | Encoded:
-        width, height, dtype = self._width, self._height, self._dtype
-        start = png_start(width, height, self._depth, self._colour_type)
-        is_for_kernel = "png" in codecs and self._depth >= 8 and self._is_plain()
-        deflated = compressed_data(self.source, start) if is_for_kernel else None
-        if deflated is None:
-            return self.read(index, allocate, keep_colour)
-        shape = pixel_shape(height, width, self._samples)
-        scanlines = allocate((height, 1 + width * self._samples * dtype.itemsize), UINT8)
-        if inflate(deflated, scanlines):
-            return Encoded("png", scanlines, shape, dtype)
-        room = np.ndarray(shape, dtype, scanlines)  # `allocate` is called only once.
-        return self.read(index, lambda *_: room, keep_colour)
-
     def _bits(self) -> np.ndarray | None:
         """Return the rows of a plain 1-bit image, which libpng is slow to turn into bytes."""
-        if self._depth > 1 or not self._is_plain():
+        if self._depth > 1 or not (deflated := self._plain_data()):
             return None
-        start = png_start(self._width, self._height, 1, GREY)
         scanlines = np.empty((self._height, 1 + -(-self._width // 8)), UINT8)
-        deflated = compressed_data(self.source, start)
-        if deflated is None or not inflate(deflated, scanlines):
+        if not inflate(deflated, scanlines):
             return None
         loops.unfilter(scanlines, 1, bits := np.empty_like(scanlines[:, 1:]))
         return bits
 
-    def _is_plain(self) -> bool:
-        return (
+    def _plain_data(self) -> memoryview | None:
+        """Return the deflated scanlines, if undoing their filters is all else that they need."""
+        is_plain = (
             self._table is None
             and not (self._interlace or self._animation or self._colour_key)
             and self._orientation == 1
             and max(self._width, self._height) <= _LONGEST_FILTERED_SIDE
             and max(self.pages[0].nbytes, self.source.size) <= _MOST_FILTERED_BYTES
         )
+        start = self._start(self._width, self._height)
+        return compressed_data(self.source, start) if is_plain else None
 
     def _start(self, width: int, height: int) -> bytes:
         """Build a header that calls a palette grey: libpng expands even a grey palette to RGB."""

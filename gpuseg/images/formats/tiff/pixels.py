@@ -38,16 +38,14 @@ class TiffPlanes:
         self, layout: Layout, channel: int, layer: int, rows: range, allocate: Allocate
     ) -> np.ndarray:
         """Read a plane's rows. `layer` counts the directory's depth, or the raw planes after it."""
-        stored, height = rows, layout.height
         if layout.orientation > 4:
-            stored = range(height)  # each upright row crosses every stored one
+            rows = range(layout.height)  # Such a page has no strips, so it is wanted whole.
         elif layout.orientation > 2:
-            stored = range(height - rows.stop, height - rows.start)
+            rows = range(layout.height - rows.stop, layout.height - rows.start)
         read = self._read_raw if layout.is_raw else self._read_segments
         is_converted = layout.photometric in (PALETTE, CMYK) or layout.values is not None
-        samples = read(layout, channel, layer, stored, np.empty if is_converted else allocate)
-        pixels = upright(_as_shown(layout, samples, allocate), layout.orientation)
-        return pixels[rows.start : rows.stop] if layout.orientation > 4 else pixels
+        samples = read(layout, channel, layer, rows, np.empty if is_converted else allocate)
+        return upright(_as_shown(layout, samples, allocate), layout.orientation)
 
     def _read_raw(
         self, layout: Layout, first: int, layer: int, rows: range, allocate: Allocate

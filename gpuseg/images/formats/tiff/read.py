@@ -1,12 +1,13 @@
 """TIFF: which planes of which directories are the file's pages."""
 
+import functools
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import Allocate, Decoder, check_choice, too_few_planes
+from gpuseg.images.decoder import Allocate, Decoder, Request, check_choice, too_few_planes
 from gpuseg.images.formats.tiff import flavours, instruments, tags
 from gpuseg.images.formats.tiff.chain import Chain
 from gpuseg.images.formats.tiff.layout import LZW, RGB, Layout
@@ -16,8 +17,8 @@ from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.metadata import (
     Metadata,
     PageInfo,
+    Resolution,
     Series,
-    TiffTag,
     kind_for,
     page_starts,
     plain_series,
@@ -43,74 +44,70 @@ class _Plane(NamedTuple):
     meaning: _Meaning
     channel: int
     layer: int
+    resolution: Resolution | None
     layout: Layout | None = None
 
 
 class TiffDecoder(Decoder):
     format_name = "TIFF"
-    picks_level = is_thread_safe = True
+    picks_series = picks_level = is_thread_safe = True
+    _end: int  # Of the pixels so far.
+    _layout: Layout  # The latest.
 
     def read_header(self) -> None:
-        self._chain = Chain(self.source)
-        first = self._chain.first
+        self._chain = chain = Chain(self.source)
+        first = chain.first
+        is_alone = self.source.path and not (first.next_offset or self.part.level)
+        likeness = is_alone and first.value(tags.COMPRESSION, 1) == 1 and first.likeness()
+        if likeness and self.recall(likeness):
+            chain.check_end(self._end)
+            return
         description = first.text(tags.DESCRIPTION)
         self.software = first.text(tags.SOFTWARE)
         self._declared = declared = declared_stack(first, description)
-        self._reader = TiffPlanes(self.source)
         self._planes: list[_Plane] = []
-        self._pages: list[PageInfo] = []
+        self.pages: list[PageInfo] = []
         self._end = self._weight = 0
         self._is_wanted = not self.part.level  # Whether the pages being added are those to read.
         self.warnings: list[str] = []
 
         series: tuple[Series, ...] = ()
-        if declared.kind is None and flavours.is_flavoured(first, description):
-            for _ in self._chain.full_pictures(find_levels=False):
+        if is_flavoured := declared.kind is None and flavours.is_flavoured(first, description):
+            for _ in chain.full_pictures(find_levels=False):
                 pass  # tifffile would pass over a broken chain
             series = self._add_flavoured(first)
-        if not self._pages:
+        if not self.pages:
             series = self._add_listed(first, description)
-        kind = declared.kind or kind_for(series)
-        self._chain.check_end(self._end)
-        geo_tags = instruments.geo_tags(first)
+        chain.check_end(self._end)
+        kind = (declared.kind or kind_for(series)) if series else None
+        self.metadata = Metadata(None, kind, series, instruments.geo_tags(first))
+        self._planes = self._planes[self.pick_series()]
         if self.part.level:
-            series, geo_tags = self._descend(series, geo_tags)
-        if self._chain.masks:
-            self._add_alpha_for_masks()
-
-        resolution, *others = {page.resolution for page in self._pages}
-        if others:
-            resolution = None
-        elif resolution:
-            plain = {page: replace(page, resolution=None) for page in set(self._pages)}
-            self._pages = [plain[page] for page in self._pages]
-        self.pages = self._pages
-        self.metadata = Metadata(resolution, kind if series else None, series, geo_tags)
+            self._descend()
+        self._complete_pages()
         self._note_samples()
         self.is_light = self._weight <= _LIGHT_SEGMENTS and self._layout.is_raw
+        # Those others are described from beyond the directory, or consult it as they are read.
+        is_plain = not (is_flavoured or kind == "ome") and self._layout.photometric <= RGB
+        if likeness and is_plain and self.is_light:
+            self.remember(likeness)
 
-    def _add_alpha_for_masks(self) -> None:
-        for index, plane in enumerate(self._planes):
+    def _complete_pages(self) -> None:
+        """Add alpha for masks, and the resolution: to the metadata, if all pages have the same."""
+        resolution, *others = {plane.resolution for plane in self._planes}
+        if resolution and not others:
+            self.metadata = replace(self.metadata, resolution=resolution)
+        for index, (plane, page) in enumerate(zip(self._planes, self.pages, strict=True)):
             if plane.directory_offset in self._chain.masks:
-                page = self._pages[index]
-                self._pages[index] = replace(page, samples=page.samples + page.samples % 2)
+                page = replace(page, samples=page.samples + page.samples % 2)
+            self.pages[index] = replace(page, resolution=plane.resolution) if others else page
 
-    def _descend(
-        self, all_series: tuple[Series, ...], geo_tags: tuple[TiffTag, ...]
-    ) -> tuple[tuple[Series, ...], tuple[TiffTag, ...]]:
+    def _descend(self) -> None:
         """Put the wanted level in each page's place, and scale the series and map tags to it."""
         from gpuseg.images.formats.tiff import levels
 
         self._is_wanted, shrinkings = True, []
-        firsts = page_starts(all_series)
-        chosen = range(len(self._pages))
-        if self.part.series is not None and len(all_series) > 1:  # The others may have no pyramid.
-            check_choice("series", self.part.series, len(all_series))
-            chosen = range(*firsts[self.part.series : self.part.series + 2])
-        for index, (plane, full) in enumerate(zip(self._planes, self._pages, strict=True)):
-            if index not in chosen:
-                shrinkings.append((1.0, 1.0))
-                continue
+        for index, (plane, full) in enumerate(zip(self._planes, self.pages, strict=True)):
             directory = Directory(self.source, plane.directory_offset)
             others = self._chain.reduced.get(directory.offset, [])
             copies = levels.smaller_copies(self.source, directory, others)
@@ -120,14 +117,18 @@ class TiffDecoder(Decoder):
                 self._chain.masks[copy.offset] = mask
             _, page = self._lay_out(copy, meaning)
             shrinkings.append(by := (full.width / page.width, full.height / page.height))
-            self._planes[index] = _Plane(copy.offset, meaning, plane.channel, plane.layer)
-            resolution = levels.scaled_resolution(full.resolution, by)
-            self._pages[index] = replace(
-                page, channel=full.channel, resolution=resolution, no_data=full.no_data
+            resolution = levels.scaled_resolution(plane.resolution, by)
+            self._planes[index] = _Plane(
+                copy.offset, meaning, plane.channel, plane.layer, resolution
             )
-        by_series = (shrinkings[first] for first in firsts[:-1])
-        scaled = tuple(map(levels.scaled_series, all_series, by_series))
-        return scaled, levels.scaled_geo_tags(geo_tags, shrinkings[chosen[0]])
+            self.pages[index] = replace(page, channel=full.channel, no_data=full.no_data)
+        all_series, geo_tags = self.metadata.series, self.metadata.geo_tags
+        by_series = (shrinkings[first] for first in page_starts(all_series)[:-1])
+        self.metadata = replace(
+            self.metadata,
+            series=tuple(map(levels.scaled_series, all_series, by_series)),
+            geo_tags=levels.scaled_geo_tags(geo_tags, shrinkings[0]),
+        )
 
     def _add_listed(self, first: Directory, description: bytes) -> tuple[Series, ...]:
         """Add the pages in the order of their directories, unless the description gives another."""
@@ -137,7 +138,7 @@ class TiffDecoder(Decoder):
         for directory in self._chain.full_pictures(find_levels=not is_stack):
             is_alone = directory is first and not first.next_offset
             self._add_pages(directory, meaning, declared.run if is_alone else 1)
-        if not self._pages:
+        if not self.pages:
             if (
                 first.next_offset
                 or tags.WIDTH not in first.entries
@@ -148,7 +149,7 @@ class TiffDecoder(Decoder):
         if declared.kind == "ome":
             return self._arrange_ome(first, description)
 
-        series, count, samples = declared.series, len(self._pages), self._layout.channels
+        series, count, samples = declared.series, len(self.pages), self._layout.channels
         if series is None:
             if samples == 1 or count % samples:
                 return ()
@@ -162,7 +163,7 @@ class TiffDecoder(Decoder):
                 return self._add_flavoured(first) if declared.series and series.shape else ()
             series = replace(series, axes="Z", shape=(count,))  # as ImageJ opens it
         if declared.series and (samples > 1 or "C" in series.axes):
-            self._set_channels(0, [series.channel_of(index) for index in range(count)])
+            self.pages = series.with_channels(self.pages)
         return (series,) if series.shape or declared.kind == "imagej" else ()
 
     def _arrange_ome(self, first: Directory, description: bytes) -> tuple[Series, ...]:
@@ -174,8 +175,7 @@ class TiffDecoder(Decoder):
             self.source.path, description, numbers, len(self._chain.numbers), has_samples
         )
         self._planes = [self._planes[index] for index, _ in found.pages]
-        self._pages = [self._pages[index] for index, _ in found.pages]
-        self._set_channels(0, [channel for _, channel in found.pages])
+        self.pages = [self.pages[index].in_channel(channel) for index, channel in found.pages]
         self.warnings += found.warnings
         return found.series
 
@@ -189,10 +189,10 @@ class TiffDecoder(Decoder):
             self.warnings.append("its maker's tags are damaged, so its axes and scale are unknown")
             return ()
         if found:
-            self._pages, self._planes = [], []
+            self.pages, self._planes = [], []
         all_series = []
         for series, directories, has_channels, is_measured, reduced in found:
-            start = len(self._pages)
+            start = len(self.pages)
             for directory in directories:
                 if self.part.level:
                     offsets = reduced.get(directory.offset, ())
@@ -200,12 +200,12 @@ class TiffDecoder(Decoder):
                     self._chain.reduced[directory.offset] = copies
                 meaning = _Meaning(is_measured, has_channels, directory.corrected)
                 self._add_pages(directory, meaning, series.page_count // len(directories))
-            count = len(self._pages) - start
+            count = len(self.pages) - start
             series = _with_samples(series, self._layout.channels)
             if series.page_count != count:
                 series = replace(series, axes="Q", shape=(count,))
             elif "C" in series.axes:
-                self._set_channels(start, [series.channel_of(index) for index in range(count)])
+                self.pages[start:] = series.with_channels(self.pages[start:])
             all_series.append(series)
         return () if all_series == [Series()] else tuple(all_series)
 
@@ -250,24 +250,14 @@ class TiffDecoder(Decoder):
                 page, no_data=shown_no_data(layout), bar_rows=instruments.data_bar_rows(directory)
             )
             resolution = instruments.instrument_resolution(directory) or resolution
-        if resolution:
-            page = replace(page, resolution=resolution)
-        pages = [page]
-        if layout.channels > 1:
-            pages = [replace(page, channel=channel) for channel in range(layout.channels)]
-        self._pages += pages * layers
+        pages = [*map(page.in_channel, range(layout.channels))] if layout.channels > 1 else [page]
+        self.pages += pages * layers
         self._weight += _SEGMENTS_PER_LAYOUT + len(layout.offsets)
         kept = layout if self._weight <= _KEPT_SEGMENTS else None
         self._planes += [
-            _Plane(directory.offset, meaning, channel, layer, kept)
+            _Plane(directory.offset, meaning, channel, layer, resolution, kept)
             for layer in range(layers)
             for channel in range(layout.channels)
-        ]
-
-    def _set_channels(self, start: int, channels: list[int | None]) -> None:
-        self._pages[start:] = [
-            page if page.channel == channel else replace(page, channel=channel)
-            for page, channel in zip(self._pages[start:], channels, strict=True)
         ]
 
     def _note_samples(self) -> None:
@@ -280,37 +270,24 @@ class TiffDecoder(Decoder):
             is_array = self._declared.may_be_slices and is_alike and not self.metadata.geo_tags
             self.may_be_planes = is_array and layout.photometric == RGB
 
-    def read(self, index: int, allocate: Allocate, keep_colour: bool) -> np.ndarray:
-        return self.read_rows(index, range(self.pages[index].height), allocate, keep_colour)
+    @functools.cached_property
+    def _reader(self) -> TiffPlanes:
+        return TiffPlanes(self.source)
 
-    def read_rows(
-        self, index: int, rows: range, allocate: Allocate, keep_colour: bool
-    ) -> np.ndarray:
-        plane = self._planes[index]
-        layout = self._layout_of(plane)
-        if mask := self._chain.masks.get(plane.directory_offset):
-            pixels = self._reader.read(layout, plane.channel, plane.layer, rows, np.empty)
+    def read(self, index: int, request: Request) -> np.ndarray | Encoded:
+        offset, meaning, channel, layer, _, layout = self._planes[index]
+        if (layout := layout or self._layout).directory.offset != offset:
+            layout, _ = self._lay_out(Directory(self.source, offset), meaning)
+        rows, allocate = range(self.pages[index].height)[request.rows], request.allocate
+        if mask := self._chain.masks.get(offset):
+            pixels = self._reader.read(layout, channel, layer, rows, np.empty)
             return self._with_mask(np.atleast_3d(pixels), mask, layout.orientation, rows, allocate)
-        return self._reader.read(layout, plane.channel, plane.layer, rows, allocate)
-
-    def read_encoded(
-        self, index: int, allocate: Allocate, keep_colour: bool, codecs: frozenset[str]
-    ) -> np.ndarray | Encoded:
-        plane = self._planes[index]
-        layout = self._layout_of(plane)
-        is_for_kernel = "lzw" in codecs and layout.compression == LZW
-        if is_for_kernel and plane.directory_offset not in self._chain.masks:
+        if layout.compression == LZW and "lzw" in request.codecs:
             from gpuseg.images.formats.tiff.lzw import read_segments
 
-            if segments := read_segments(self.source, layout, plane.channel, allocate):
+            if segments := read_segments(self.source, layout, channel, allocate):
                 return segments
-        return self.read(index, allocate, keep_colour)
-
-    def _layout_of(self, plane: _Plane) -> Layout:
-        layout = plane.layout or self._layout
-        if layout.directory.offset != plane.directory_offset:
-            layout, _ = self._lay_out(Directory(self.source, plane.directory_offset), plane.meaning)
-        return layout
+        return self._reader.read(layout, channel, layer, rows, allocate)
 
     def _with_mask(
         self, pixels: np.ndarray, mask: Directory, orientation: int, rows: range, allocate: Allocate

@@ -5,6 +5,8 @@ chain of directories with a log line, which would turn a truncated stack into a 
 """
 
 import struct
+from collections.abc import Hashable
+from itertools import starmap
 from typing import Any, Literal
 
 from gpuseg.errors import InputError
@@ -33,6 +35,7 @@ T6_OPTIONS = 293
 RESOLUTION_UNIT = 296
 PAGE_NUMBER = 297
 SOFTWARE = 305
+DATE_TIME = 306
 PREDICTOR = 317
 COLOUR_MAP = 320
 TILE_WIDTH = 322
@@ -60,6 +63,7 @@ FIELD_TYPES = {
 }  # fmt: skip
 
 RESOLUTION_UNITS: dict[int, Literal["inch", "cm"]] = {2: "inch", 3: "cm"}
+_MOST_COMPARED_BYTES = 1 << 16
 
 
 class Dialect:
@@ -70,6 +74,10 @@ class Dialect:
         self.count = struct.Struct(order + ("Q" if big else "H"))
         self.entry = struct.Struct(order + ("HHQ8s" if big else "HHI4s"))
         self.offset = struct.Struct(order + ("Q" if big else "I"))
+        self.unpack_one = {
+            field_type: struct.Struct(order + FIELD_TYPES[field_type][0]).unpack_from
+            for field_type in (SHORT, LONG)
+        }
 
 
 DIALECTS = {
@@ -117,30 +125,40 @@ class Directory:
     def text(self, code: int) -> bytes:
         return self._data(code).rstrip(b"\0") if code in self.entries else b""
 
+    def _spans(self) -> dict[int, tuple[int, int]]:
+        """Return the offset and size of each value that is too long to lie in its entry."""
+        return {
+            code: (self.dialect.offset.unpack(inline)[0], size)
+            for code, field_type, count, inline in self.entries.values()
+            if (size := count * FIELD_TYPES[field_type][1]) > len(inline)
+        }
+
     def end(self) -> int:
         """Return the offset after the directory and all its values."""
-        ends = [self._table_end]
-        for _, field_type, count, inline in self.entries.values():
-            if (size := count * FIELD_TYPES[field_type][1]) > len(inline):
-                ends.append(self.dialect.offset.unpack(inline)[0] + size)
-        return max(ends)
+        return max([self._table_end, *map(sum, self._spans().values())])
+
+    def likeness(self) -> Hashable:
+        """Return all that the directory says but its date, or None if that is long."""
+        spans = [span for code, span in self._spans().items() if code != DATE_TIME]
+        if sum(size for _, size in spans) > _MOST_COMPARED_BYTES:
+            return None
+        values = starmap(self._source.read_up_to, spans)
+        return self.dialect, self.offset, self._source.size, *self.entries.values(), *values
 
     def values(self, code: int) -> tuple[Any, ...]:
-        if code in self.corrected:
-            return self.corrected[code]
-        if code not in self.entries:
-            return ()
-        _, field_type, count, _ = self.entries[code]
+        if code in self.corrected or code not in self.entries:
+            return self.corrected.get(code, ())
+        _, field_type, count, inline = self.entries[code]
+        if count == 1 and (unpack := self.dialect.unpack_one.get(field_type)):  # As most are.
+            return unpack(inline)
         order, letter, data = self.dialect.order, FIELD_TYPES[field_type][0], self._data(code)
         if field_type in (RATIONAL, SIGNED_RATIONAL):
             fractions = struct.iter_unpack(order + letter * 2, data)
-            return tuple(above / below if below else 0.0 for above, below in fractions)
+            return tuple([above / below if below else 0.0 for above, below in fractions])
         return struct.unpack(f"{order}{count}{letter}", data)
 
     def value(self, code: int, default: Any = 0) -> Any:
-        if code not in self.entries and code not in self.corrected:
-            return default
-        values = self.values(code)
+        values = (code in self.entries or self.corrected) and self.values(code)
         return values[0] if values else default
 
     def orientation(self) -> int:

@@ -18,7 +18,8 @@ from gpuseg.system.parallel import in_parallel
 _USUAL_CODECS = "blosc", "gzip", "zlib", "zstd"
 
 
-def read_block(root: Path, array: Any, spans: list[slice]) -> np.ndarray:
+def read_block(root: Path, array: Any, spans: list[slice], block: np.ndarray) -> None:
+    """Fill `block` with the part of the array that these spans give."""
     bounds = [range(length)[span] for span, length in zip(spans, array.shape, strict=True)]
     touched = [
         range(own.start // step, -(-own.stop // step))
@@ -30,18 +31,24 @@ def read_block(root: Path, array: Any, spans: list[slice]) -> np.ndarray:
     }
     codecs = [getattr(own, "codec_id", None) or own.to_dict()["name"] for own in array.compressors]
     if not (array.shards or array.filters) and codecs in ([], *([own] for own in _USUAL_CODECS)):
-        return _from_chunks(root, array, bounds, names, "".join(codecs))
+        _from_chunks(root, array, bounds, names, "".join(codecs), block)
+        return
     truncation.check(root, array, names.values())
     try:
-        return array[tuple(spans)]
+        block[...] = array[tuple(spans)]
     except Exception:
         sync(_other_reads())
         raise
 
 
 def _from_chunks(
-    root: Path, array: Any, bounds: list[range], names: dict[tuple[int, ...], str], codec: str
-) -> np.ndarray:
+    root: Path,
+    array: Any,
+    bounds: list[range],
+    names: dict[tuple[int, ...], str],
+    codec: str,
+    block: np.ndarray,
+) -> None:
     stored, shape = array.dtype, array.chunks
     order: Any = "C"
     if array.serializer is None:
@@ -49,7 +56,6 @@ def _from_chunks(
     elif endian := array.serializer.to_dict().get("configuration", {}).get("endian"):
         stored = stored.newbyteorder(endian)
     decode = numcodecs.get_codec({"id": codec}).decode if codec else bytes
-    block, fill = np.empty([*map(len, bounds)], array.dtype), array.fill_value or 0
 
     def place(at: tuple[int, ...]) -> None:
         within, target = [], []
@@ -60,7 +66,7 @@ def _from_chunks(
         try:
             data = (root / names[at]).read_bytes()
         except (FileNotFoundError, NotADirectoryError):  # It holds only the fill value.
-            block[*target] = fill
+            block[*target] = array.fill_value or 0
             return
         if codec == "blosc":
             truncation.require(names[at], len(data), truncation.blosc_bytes(data))
@@ -68,7 +74,6 @@ def _from_chunks(
 
     for _ in (in_parallel if len(names) > 1 else map)(place, names):
         pass
-    return block
 
 
 async def _other_reads() -> None:

@@ -4,7 +4,6 @@ import math
 import os
 import warnings
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from gpuseg.errors import InputError
 from gpuseg.images.formats.zarr import ngff
 from gpuseg.images.formats.zarr.chunks import read_block
 from gpuseg.images.metadata import PageInfo
-from gpuseg.images.scenes import Scene, SceneDecoder
+from gpuseg.images.scenes import Place, Scene, SceneDecoder
 from gpuseg.images.size_check import check_memory
 from gpuseg.images.source import changed
 from gpuseg.system.limits import LIMITS
@@ -66,22 +65,15 @@ class ZarrDecoder(SceneDecoder):
         _check_work(array, math.prod(shape))
         page = PageInfo(size["X"], size["Y"], array.dtype, size.get("S", 1))
         page = replace(page, strip_rows=array.chunks[letters.index("Y")], is_tiled=True)
-        read = partial(self._read, image, outer, page)
-        return Scene(replace(series, axes=axes, shape=shape), page, read, levels)
+        return Scene(replace(series, axes=axes, shape=shape), page, (array, letters, outer), levels)
 
-    def _read(
-        self,
-        image: ngff.Image,
-        outer: list[int],
-        page: PageInfo,
-        place: tuple[int, ...],
-        rows: range,
-    ) -> np.ndarray:
+    def read_page(self, stored: Any, place: Place, rows: range, room: np.ndarray) -> np.ndarray:
         """Read a page's rows. A chunk may span many pages, so keep as many of those as fit."""
-        array, letters = image[:2]
+        array, letters, outer = stored
         spans = [slice(rows.start, rows.stop) if axis == "Y" else slice(None) for axis in letters]
         within: list[int | slice] = [slice(None)] * array.ndim
-        room = LIMITS.block_bytes // page.nbytes if len(rows) == page.height else 0
+        is_whole = len(rows) == array.shape[letters.index("Y")]
+        spare = LIMITS.block_bytes // room.nbytes if is_whole else 0
         places = dict(zip(outer[::-1], place[::-1], strict=True))
         channel = places.pop(channels := letters.find("C"), None)
         (before, other), self._last = self._last, ((id(array), places), channel)
@@ -93,21 +85,22 @@ class ZarrDecoder(SceneDecoder):
             order = outer[::-1]
         for axis in order:
             at, depth = place[outer.index(axis)], depths[axis]
-            count = max(1, min(depth, room))
-            room //= count
+            count = max(1, min(depth, spare))
+            spare //= count
             within[axis] = offset = at % depth % count
             first, chunk_end = at - offset, at - at % depth + depth
             spans[axis] = slice(first, min(first + count, chunk_end))
-        key, held = (id(array), spans), self._held
-        if held and held[0] != key:
-            held = self._held = None  # Frees it before the next is read.
-        block = held[1] if held else read_block(Path(self.source.path), array, spans)
         kept = [letter for letter in letters if letter in "YXS"]
-        pixels = block[tuple(within)].transpose([kept.index(a) for a in "YXS" if a in kept])
-        if pixels.size == block.size:
-            return pixels
-        self._held = key, block
-        return pixels.copy()
+        key, root = (id(array), spans), Path(self.source.path)
+        shape = [len(range(size)[span]) for size, span in zip(array.shape, spans, strict=True)]
+        if math.prod(shape) == room.size and kept == [*"YXS"[: len(kept)]]:
+            read_block(root, array, spans, room.reshape(shape))
+            return room
+        if not self._held or self._held[0] != key:
+            self._held = None  # Frees it before the next is read.
+            read_block(root, array, spans, block := np.empty(shape, array.dtype))
+            self._held = key, block
+        return self._held[1][tuple(within)].transpose([kept.index(a) for a in "YXS" if a in kept])
 
     def check_unchanged(self) -> None:
         if _version(self.source.path) != self._version:
