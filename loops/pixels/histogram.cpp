@@ -3,9 +3,11 @@
 
 constexpr int CELLS = LEVELS * LEVELS;
 constexpr int PANELS_BEFORE_OVERFLOW = (1ll << 32) / (Panel::WIDTH * Panel::HEIGHT) - 1;
-constexpr int BLOCK = 16, MERGED = 32;
-constexpr i64 FEW_PIXELS =
-    PIXELS_PER_THREAD / 2;  // One thread counts these straight into the totals.
+constexpr int BLOCK = 16;
+constexpr i64 FEW_PIXELS = 1 << 17;  // One thread counts these straight into the totals.
+// Noise fills a few columns of many rows, which would all fall in the same sets of the cache. So a
+// thread's own counters have each row turned this many cells further than the one before.
+constexpr int TURN = 16;
 
 // Neighbours often share a cell, and would wait for each other on one counter. So each cell has
 // two, and a block that is all one cell, as prepared ground is, is counted at once.
@@ -13,7 +15,8 @@ template <int Lanes, class Counter>
 static void count_row(const u8 *__restrict levels, const u8 *__restrict means,
                       const u8 *__restrict valid, int width, Counter *__restrict counters) {
     alignas(64) u16 cells[Panel::WIDTH];
-    for (int x = 0; x < width; ++x) cells[x] = u16(levels[x] << 8 | means[x]);
+    for (int x = 0; x < width; ++x)
+        cells[x] = u16(levels[x] << 8 | u8(means[x] + (Lanes - 1) * TURN * levels[x]));
     int x = 0;
     for (; !valid && x + BLOCK <= width; x += BLOCK)
         if (std::memcmp(cells + x, cells + x + 1, (BLOCK - 1) * sizeof *cells) == 0)
@@ -42,13 +45,14 @@ static void count_pairs(View<const u8> levels, View<const u8> valid, i64 top, i6
         std::vector<u32> counters(2 * CELLS);
         auto merge = [&] {
             const std::lock_guard<std::mutex> lock(merging);
-            for (int first = 0; first < CELLS; first += MERGED) {
+            for (int first = 0; first < CELLS; first += TURN) {
+                const int g = first / LEVELS;
                 const u32 *__restrict pairs = &counters[2 * first];
-                i64 *__restrict totals = histogram[0] + first;
+                i64 *__restrict totals = histogram[g] + u8(first - TURN * g);
                 u32 seen = 0;  // Most cells are empty, and the totals lie in another core's cache.
-                for (int i = 0; i < 2 * MERGED; ++i) seen |= pairs[i];
+                for (int i = 0; i < 2 * TURN; ++i) seen |= pairs[i];
                 if (!seen) continue;
-                for (int i = 0; i < MERGED; ++i) totals[i] += i64(pairs[2 * i]) + pairs[2 * i + 1];
+                for (int i = 0; i < TURN; ++i) totals[i] += i64(pairs[2 * i]) + pairs[2 * i + 1];
             }
         };
         int done = 0;
