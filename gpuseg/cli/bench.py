@@ -7,26 +7,25 @@ from typing import Any
 import click
 
 from gpuseg.bench import SUITES
-from gpuseg.cli.common import device_option
+from gpuseg.cli.common import SectionedCommand, device_option, section
 
 _SUITE_LIST = "\b\nSuites:\n" + "\n".join(f"  {name:<14}{text}" for name, text in SUITES.items())
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
+option = section("Options")
 
-@click.command(epilog=_SUITE_LIST, short_help="Time gpuseg beside the peers that are installed.")
+
+# fmt: off
+@click.command(cls=SectionedCommand, epilog=_SUITE_LIST,
+               short_help="Time gpuseg beside the peers that are installed.")
 @click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)), metavar="[SUITE]...")
-@device_option(click.option)
-@click.option("--quick", is_flag=True, help="Small inputs, to see that the suites run.")
-@click.option(
-    "--files", type=click.IntRange(min=1), metavar="N", help="Files in each folder. Default: 2048."
-)
-@click.option(
-    "--data", type=_FOLDER, envvar="GPUSEG_DATA", help="Public data sets, or $GPUSEG_DATA."
-)
-@click.option("--scratch", type=_FOLDER, help="Where to put generated files.")
-@click.option(
-    "--only", multiple=True, metavar="TEXT", help="Time only the jobs with this in their names."
-)
+@device_option(option)
+@option("--quick", is_flag=True, help="Small inputs, to see that the suites run.")
+@option("--files", type=click.IntRange(min=1), metavar="N",
+        help="Files in each folder, in place of a job's own number.")
+@option("--data", type=_FOLDER, envvar="GPUSEG_DATA", help="Public data sets, or $GPUSEG_DATA.")
+@option("--scratch", type=_FOLDER, help="Where to put generated files.")
+@option("--only", multiple=True, metavar="TEXT", help="Time only the jobs with this in a name.")
 def bench(suites: tuple[str, ...], **given: Any) -> None:
     """Check results, then time gpuseg beside the peers that are installed.
 
@@ -43,3 +42,4 @@ def bench(suites: tuple[str, ...], **given: Any) -> None:
                 click.echo(table.markdown())
         except Skipped as reason:
             click.echo(f"Suite {suite} skipped: {reason}\n")
+# fmt: on

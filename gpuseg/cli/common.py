@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import reduce
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +14,7 @@ from gpuseg.system.portable import is_closed_pipe
 
 PIPE_CLOSED = 141  # As a shell reports a program that SIGPIPE ended.
 COMMANDS = ("segment", "score", "compare", "optimize", "bench", "doctor")
+PATH = click.Path(readable=False)  # A file that cannot be read fails alone, when its turn comes.
 _NAMES_WIDTH = 23  # In the help, a longer option gets a line of its own.
 
 
@@ -58,8 +60,9 @@ class SectionOption(click.Option):
         if (record := super().get_help_record(context)) is None:
             return None
         names = f"--[no-]{self.opts[0][2:]}" if self.secondary_opts else record[0]
-        default = self.get_help_extra(context).get("default")
-        return names, f"{self.help} Default: {default}." if default else self.help or ""
+        default = self.show_default or (not self.is_bool_flag and self.get_default(context))
+        is_shown = isinstance(default, str) or type(default) in (int, float)
+        return names, f"{self.help} Default: {default}." if is_shown else self.help or ""
 
 
 class SectionedCommand(click.Command):
@@ -79,8 +82,8 @@ class SectionedCommand(click.Command):
 def short_help(option: Callable[..., Any], *names: str) -> Any:
     """Return a decorator that adds `-h`, which shows only these options and the epilog."""
 
-    def show(context: click.Context, parameter: Any, is_given: bool) -> None:
-        if not is_given or context.resilient_parsing:
+    def show(context: click.Context, parameter: Any, is_wanted: bool) -> None:
+        if not is_wanted or context.resilient_parsing:
             return
         command, formatter = context.command, context.make_formatter()
         by_name = {each.name: each for each in command.params}
@@ -105,6 +108,23 @@ def section(heading: str) -> Callable[..., Any]:
     return option
 
 
+def stacked(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Return one decorator that does what these do when they stand above each other."""
+    return lambda command: reduce(lambda own, add: add(own), reversed(decorators), command)
+
+
+def report_options(option: Callable[..., Any], subject: str, plot: str = "") -> Any:
+    """Return a decorator for `--report`, `--force` and `-q`, and `--plot` if it is described."""
+    report = f"A record for each {subject}: .json, .jsonl, .csv, or - for standard output."
+    chart = option("--plot", type=PATH, metavar="FILE", help=f"{plot}, as .png, .svg or .pdf.")
+    return stacked(
+        option("--report", type=PATH, metavar="FILE", help=report),
+        *[chart] * bool(plot),
+        option("--force", is_flag=True, help="Replace files that gpuseg did not write."),
+        option("-q", "--quiet", is_flag=True, help="Print errors only."),
+    )
+
+
 def completing(*words: str) -> Callable[..., list[str]]:
     """Return a shell completer for an option that takes these words, among other values."""
     return lambda context, parameter, start: [word for word in words if word.startswith(start)]
@@ -114,7 +134,6 @@ def device_option(option: Callable[..., Any], help: str = "auto, cpu, cuda or cu
     return option(
         "--device",
         default="auto",
-        show_default=True,
         metavar="NAME",
         shell_complete=completing("auto", "cpu", "cuda"),
         help=help,
@@ -129,44 +148,10 @@ class ChoiceWithValue(click.Choice[str]):
         return super().convert(word, parameter, context) + colon + rest
 
 
-class NumberPair(click.ParamType):
-    name = "pair"
-
-    def __init__(self, or_one: bool = False) -> None:
-        self._or_one = or_one  # One number then stands for both.
-
-    def convert(self, value: Any, parameter: Any, context: Any) -> tuple[float, float]:
-        try:
-            parts = value.split(",")
-            first, second = map(float, parts * 2 if self._or_one and len(parts) == 1 else parts)
-        except ValueError:
-            wanted = "one number, or two" if self._or_one else "two numbers"
-            self.fail(f"{value!r} is not {wanted} with a comma between them")
-        return first, second
-
-
-class NumberOrWord(click.ParamType):
-    name = "value"
-
-    def __init__(self, number: Any, *words: str) -> None:
-        self._number, self._words = click.types.convert_type(number), words
-
-    def shell_complete(self, context: Any, parameter: Any, start: str) -> Any:
-        return click.Choice(self._words).shell_complete(context, parameter, start)
-
-    def convert(self, value: Any, parameter: Any, context: Any) -> Any:
-        if value in self._words:
-            return value
-        try:
-            return self._number.convert(value, parameter, context)
-        except click.BadParameter:
-            number = (
-                "two numbers with a comma between them"
-                if isinstance(self._number, NumberPair)
-                else "a whole number"
-            )
-            hint = "; put INPUT before this option" if os.path.exists(value) else ""
-            self.fail(f"{value!r} is not {', '.join(self._words)} or {number}{hint}")
+def is_given(name: str) -> bool:
+    """Tell whether the user gave the running command this option, even with its default value."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source != click.core.ParameterSource.DEFAULT
 
 
 def set_verbosity(quiet: bool, verbose: bool) -> int:

@@ -4,12 +4,12 @@ import sys
 
 import click
 
-from gpuseg.cli.common import device_option
+from gpuseg.cli.common import SectionedCommand, device_option, section
 from gpuseg.errors import DeviceError
 
 
-@click.command()
-@device_option(click.option, "With cuda or cuda:N, exit with 3 unless that GPU works.")
+@click.command(cls=SectionedCommand)
+@device_option(section("Options"), "With cuda or cuda:N, exit with 3 unless that GPU works.")
 def doctor(device: str) -> None:
     """Say what was found, test it, and name what would mend the rest."""
     from gpuseg.diagnosis import examine

@@ -5,7 +5,15 @@ from typing import Any
 import click
 
 from gpuseg import optimisation
-from gpuseg.cli.common import SectionedCommand, device_option, section, set_verbosity
+from gpuseg.cli.common import (
+    PATH,
+    SectionedCommand,
+    device_option,
+    report_options,
+    section,
+    set_verbosity,
+    short_help,
+)
 from gpuseg.errors import GpusegError, UsageError
 from gpuseg.optimisation.registry import OPTIMISERS, TOPOLOGIES
 
@@ -34,12 +42,12 @@ output = section("Output")
 @common("--dim", type=int, metavar="D",
         help=f"Variables, up to {optimisation.MAX_DIMENSIONS}. Default: the problem's own, or "
              f"{optimisation.DEFAULT_DIMENSIONS}.")
-@common("--shift", type=click.Path(readable=False), metavar="FILE",
+@common("--shift", type=PATH, metavar="FILE",
         help="Where a built-in function's optimum lies. Default: a fixed random point.")
-@common("--runs", type=int, default=1, show_default=True, metavar="N",
-        help="Independent runs; they share the GPU.")
-@common("--seed", type=int, default=0, show_default=True, metavar="N", help="Picks the runs.")
+@common("--runs", default=1, metavar="N", help="Independent runs; they share the GPU.")
+@common("--seed", default=0, metavar="N", help="Picks the runs.")
 @device_option(common)
+@short_help(common, "dim", "runs", "search", "evaluations", "polish", "report", "plot")
 @budget("--search", type=click.Choice(list(OPTIMISERS)), metavar="NAME",
         help=f"{', '.join(OPTIMISERS)}. Default: pso, or cga with integers or constraints.")
 @budget("--topology", type=click.Choice(TOPOLOGIES), metavar="NAME",
@@ -52,13 +60,8 @@ output = section("Output")
 @budget("--polish-share", type=float, metavar="SHARE",
         help=f"Its part of the budget; 1 is polish alone. Default: {optimisation.POLISH_SHARE}.")
 @budget("--precision", type=click.Choice(optimisation.PRECISIONS), default="float64",
-        show_default=True, help="Of the variables and the function.")
-@output("--report", type=click.Path(readable=False), metavar="FILE",
-        help="A record for each run: .json, .jsonl, .csv, or - for standard output.")
-@output("--plot", type=click.Path(readable=False), metavar="FILE",
-        help="The convergence, as .png, .svg or .pdf.")
-@output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
-@output("-q", "--quiet", is_flag=True, help="Print errors only.")
+        help="Of the variables and the function.")
+@report_options(output, "run", plot="The convergence")
 @output("-v", "--verbose", is_flag=True, help="Print every run, and the compiler's whole message.")
 def optimize(
     function: str,
@@ -77,13 +80,11 @@ def optimize(
         raise UsageError("--polish-share contradicts --no-polish")
 
     from gpuseg.api import optimize as optimize_api
-    from gpuseg.cli.experiments import check_outputs, progress_bar
+    from gpuseg.cli.experiments import Outputs, progress_bar
     from gpuseg.reports import optimum
     from gpuseg.reports.pictures import convergence
-    from gpuseg.system.privacy import Privacy
 
-    inputs = [options["shift"], function]
-    check_outputs(report, optimum.REPORT, plot, inputs, force)
+    outputs = Outputs(report, optimum.REPORT, plot, [options["shift"], function], force)
     with progress_bar(quiet) as progress:
         found = optimize_api.optimize(
             function,
@@ -94,10 +95,8 @@ def optimize(
         )
     if verbosity >= 0:
         click.echo(optimum.summary(found, every_run=verbose), err=True)
-    if report is not None:
-        optimum.write_report(found, report, Privacy().gates(inputs, report))
-    if plot is not None:
-        convergence.draw(found, plot, Privacy().gates(inputs, plot))
+    outputs.report(optimum.records(found), optimum.flatten)
+    outputs.plot(lambda: convergence.draw(found))
     if found.violation:
         raise GpusegError("no run found a feasible point; try more --evaluations or --runs")
 # fmt: on

@@ -7,11 +7,14 @@ from typing import Any
 
 import click
 
+from gpuseg.batch import guards, inputs, naming, ownership
 from gpuseg.batch.settings import RENDERINGS, SHARES, STDIO, Settings, Task
 from gpuseg.cli.common import (
+    PATH,
     SectionedCommand,
     completing,
     device_option,
+    is_given,
     section,
     set_verbosity,
     short_help,
@@ -20,6 +23,8 @@ from gpuseg.cli.keywords import flags_of
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import OUTPUT_FORMATS, TIFF_COMPRESSIONS, output_format
 from gpuseg.method.options import Options, parse_device
+from gpuseg.reports.files import SEGMENT_FORMATS, plot_format, report_format
+from gpuseg.reports.headers import PORES
 from gpuseg.system.portable import is_terminal
 from gpuseg.system.special import is_null_device, is_special, same_path
 
@@ -44,8 +49,6 @@ Examples:
   gpuseg segment photo.png --classes 5 --search ga --no-polish --verify
   cat scan.png | gpuseg segment - > mask.png
 """
-
-_DEFAULTED = click.core.ParameterSource.DEFAULT
 
 common = section("Common options")
 pixels = section("Which pixels count")
@@ -78,12 +81,12 @@ def _channels(context: Any, parameter: Any, value: str | None) -> tuple[str, ...
 
 # fmt: off
 @click.command(cls=SectionedCommand, epilog=_EXAMPLES)
-@click.argument("inputs", nargs=-1, type=click.Path(readable=False), metavar="INPUT...")
-@common("-o", "--output", type=click.Path(readable=False), metavar="OUT",
+@click.argument("inputs", nargs=-1, type=PATH, metavar="INPUT...")
+@common("-o", "--output", type=PATH, metavar="OUT",
         help="A file, a folder, or - for standard output. Default: beside the input.")
 @common("-r", "--recursive", is_flag=True, help="Include subfolders.")
 @flags_of("common", common)
-@common("--report", type=click.Path(readable=False), metavar="FILE",
+@common("--report", type=PATH, metavar="FILE",
         help="Each image's results: .json, .jsonl, .csv, .html, or - for standard output.")
 @device_option(common)
 @common("-q", "--quiet", is_flag=True, help="Print errors only.")
@@ -96,24 +99,24 @@ def _channels(context: Any, parameter: Any, value: str | None) -> tuple[str, ...
 @pixels("--series", type=click.IntRange(min=0), metavar="N",
         help="Only this scene or position, from 0. Default: all.")
 @pixels("--level", type=click.IntRange(min=0), default=0, metavar="N",
-        help="A slide's pyramid level. Default: 0, full size.")
+        help="A slide's pyramid level, where 0 is full size.")
 @pixels("--roi", type=click.Path(), metavar="MASK",
         help="Leave out pixels where MASK is black. A folder has one for each input.")
 @pixels("--channels", callback=_channels, metavar="A,B,...",
         help="Take files whose names differ only by these words as the channels of one image.")
-@pixels("--share", type=click.Choice(SHARES), default="auto", show_default=True,
+@pixels("--share", type=click.Choice(SHARES), default="auto",
         metavar="|".join(SHARES),
         help="Use one threshold for each z-stack or DICOM series (auto), for each page, for each "
         "file, or for all inputs.")
 @flags_of("prepare", prepare)
-@objects("--measure", type=click.Path(readable=False), metavar="FILE",
+@objects("--measure", type=PATH, metavar="FILE",
          help="Write each object's size, shape and brightness (with --channel, in every "
          "channel): .csv, .jsonl, .json, or - for standard output.")
 @objects("--objects", type=click.Path(), metavar="LABELS",
          help="Take the objects from this label image or folder, and find no threshold.")
 @objects("--within", type=click.Path(), metavar="LABELS",
          help="Also give each object's parent in this label image or folder.")
-@objects("--pore-sizes", type=click.Path(readable=False), metavar="FILE",
+@objects("--pore-sizes", type=PATH, metavar="FILE",
          help="Write the share of the objects' pixels that has each local thickness.")
 @flags_of("objects", objects)
 @flags_of("method", method)
@@ -121,7 +124,7 @@ def _channels(context: Any, parameter: Any, value: str | None) -> tuple[str, ...
         shell_complete=completing(*OUTPUT_FORMATS),
         help=f"{', '.join(OUTPUT_FORMATS)}. Default: the suffix of OUT, else png, or tif for "
         "several pages.")
-@output("--render", type=click.Choice(RENDERINGS), default="grey", show_default=True,
+@output("--render", type=click.Choice(RENDERINGS), default="grey",
         metavar="NAME",
         help="What to draw: grey, color, mean (of each class), labels (class numbers) or objects "
         "(object numbers).")
@@ -135,16 +138,16 @@ def _channels(context: Any, parameter: Any, value: str | None) -> tuple[str, ...
 @output("--force", is_flag=True, help="Replace files that gpuseg did not write.")
 @pictures("--overlay", is_flag=True,
           help="Draw each outline on its input, as MASK_overlay.png.")
-@pictures("--plot", type=click.Path(readable=False), metavar="FILE",
+@pictures("--plot", type=PATH, metavar="FILE",
           help="Chart one input's histogram, scores and search: .png, .jpg, .pdf or .svg.")
-@batch("--files-from", type=click.Path(readable=False), metavar="LIST",
+@batch("--files-from", type=PATH, metavar="LIST",
        help="Read input paths, one to a line, from a file or -.")
 @batch("-0", "--null", is_flag=True, help="The paths in LIST end in NUL bytes.")
 @batch("--skip-existing", is_flag=True, help="Skip inputs whose mask is up to date.")
 @batch("--jobs", type=click.IntRange(1, 1024), metavar="N",
        help="How many workers, up to 1024. Default: one per core.")
 @batch("--max-pixels", type=click.IntRange(min=1), default=Settings.max_pixels, metavar="N",
-       help="Refuse larger pages. Default: 2^33.")
+       show_default="2^33", help="Refuse larger pages.")
 @batch("--shard", callback=_shard, metavar="I/N",
        help="Divide the files into N parts, and do only part I.")
 @batch("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
@@ -186,16 +189,14 @@ def _fill(kind: Any, given: dict[str, Any]) -> Any:
 
 
 def _settings(given: dict[str, Any]) -> Settings:
-    from gpuseg.batch.naming import named_format
-
     format = given["format"] and output_format(given["format"])
     if given["format"] is not None and not format:
         raise UsageError(f"--format must be one of {', '.join(OUTPUT_FORMATS)}")
-    if given["compression"] and not format and not named_format(given["output"], None):
+    if given["compression"] and not format and not naming.named_format(given["output"], None):
         format = "tif"
-    format = named_format(given["output"], format)
+    format = naming.named_format(given["output"], format)
     pairs = given["threshold"]
-    if pairs and click.get_current_context().get_parameter_source("classes") == _DEFAULTED:
+    if pairs and not is_given("classes"):
         given = {**given, "classes": len(pairs) + 1}
     implied = {
         "threshold": pairs or None,
@@ -223,16 +224,10 @@ def _settings(given: dict[str, Any]) -> Settings:
 
 
 def _is_csv(table: str | None, option: str) -> bool:
-    if not table:
-        return False
-    from gpuseg.reports.files import report_format
-
-    return report_format(table, option=option) == "csv"
+    return report_format(table, option=option) == "csv" if table else False
 
 
 def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
-    from gpuseg.batch import inputs, naming, ownership
-
     arguments, listing = given["inputs"], given["files_from"]
     if not arguments and listing is None:
         raise click.UsageError("give an INPUT: a file, a folder, or - for standard input")
@@ -271,8 +266,6 @@ def _count_inputs(tasks: list[Task]) -> int:
 
 def _check_masks(given: dict[str, Any], settings: Settings, tasks: list[Task]) -> None:
     """Refuse what cannot work with the place that the masks go to."""
-    from gpuseg.batch import guards, naming
-
     target = tasks[0].target if tasks else None
     if target == STDIO and given["report"] == STDIO:
         raise UsageError("the mask and the report cannot both go to standard output")
@@ -295,13 +288,8 @@ def _check_masks(given: dict[str, Any], settings: Settings, tasks: list[Task]) -
 
 def _check_side_outputs(given: dict[str, Any], settings: Settings, tasks: list[Task]) -> None:
     """Refuse a report, a table or a plot that cannot be written, before any work is done."""
-    from gpuseg.batch import guards
-    from gpuseg.reports.headers import PORES
-
     target, report = tasks[0].target if tasks else None, given["report"]
     if report is not None:
-        from gpuseg.reports.files import SEGMENT_FORMATS, report_format
-
         report_format(report, SEGMENT_FORMATS)
         guards.check_side_output(report, "report", tasks, settings)
     taken = {"mask": target, "report": report}
@@ -315,8 +303,6 @@ def _check_side_outputs(given: dict[str, Any], settings: Settings, tasks: list[T
         guards.check_side_output(table, kind, tasks, settings)
         taken[kind] = table
     if settings.plot:
-        from gpuseg.reports.files import plot_format
-
         plot_format(settings.plot)
         if (count := _count_inputs(tasks)) != 1:
             raise UsageError(f"--plot takes one input, not {count}; --report run.html shows many")

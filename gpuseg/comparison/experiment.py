@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,19 +12,12 @@ from gpuseg.compute.layouts import Unit
 from gpuseg.compute.queue import Queue
 from gpuseg.compute.search import exact, runs, solution, tables
 from gpuseg.compute.slots import SCAN_PARTS, SOLUTION
-from gpuseg.cpu.queue import HostQueue
-from gpuseg.errors import UsageError
 from gpuseg.method.options import Options
 from gpuseg.method.planes import OWN_LEVELS
 from gpuseg.optimisation.registry import OPTIMISERS
 from gpuseg.system.parallel import in_parallel
 
 Search = str | OwnSearch
-
-
-class Optimum(NamedTuple):
-    total: float  # The sum of its terms.
-    run: Run
 
 
 def units(searches: Sequence[Search], options: Options) -> list[Unit]:
@@ -43,8 +35,8 @@ class Experiment:
         self._slots = tables.tabulated(queue, [each.histogram for each in pictures], options)
         self._bounds = np.array([each.bounds for each in pictures])
 
-    def optima(self, options: Options) -> list[Optimum]:
-        """Run the exact search on each picture."""
+    def optima(self, options: Options) -> list[tuple[float, Run]]:
+        """Run the exact search on each picture, and return the best sum of terms with the run."""
         options, used = replace(options, search="exact"), len(self._pictures)
         where, parts = (self._queue, self._slots, used), SCAN_PARTS if options.classes == 2 else 1
         launches = [
@@ -61,7 +53,7 @@ class Experiment:
         for own in solution.unpack(answers, options.classes):
             chain = np.array([256 * cut.s + cut.t for cut in own.cuts])
             run = Run(chain, np.array([own.evaluations]), np.array([own.score]), ms)
-            found.append(Optimum(own.optimum, run))
+            found.append((own.optimum, run))
         return found
 
     def optimised(self, settings: Sequence[Options], count: int) -> Iterator[list[list[Run]]]:
@@ -91,15 +83,3 @@ class Experiment:
             if len(by_picture := by_picture + part) == used:
                 yield by_picture
                 by_picture = []
-
-
-def own_runs(search: OwnSearch, picture: Picture, options: Options, count: int) -> list[Run | str]:
-    """Run a user's optimiser on the host. In place of a run that fails stands the reason."""
-    slots = tables.tabulated(HostQueue(), [picture.histogram], options)
-    found: list[Run | str] = []
-    for seed in range(options.seed, options.seed + count):
-        try:
-            found.append(search.run(picture, slots, options, seed))
-        except UsageError as error:
-            found.append(str(error))
-    return found

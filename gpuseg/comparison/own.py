@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuseg.comparison.pictures import Picture
 from gpuseg.compute.search.runs import gene_count
-from gpuseg.compute.search.tables import sum_terms
+from gpuseg.compute.search.tables import sum_terms, tabulated
 from gpuseg.compute.slots import Slots
 from gpuseg.cpu.queue import HostQueue
 from gpuseg.errors import UsageError
@@ -49,14 +49,22 @@ class OwnSearch(NamedTuple):
             raise UsageError(f"{path} must define search(objective, bounds, evaluations, seed)")
         return OwnSearch(path, path, function)
 
-    def run(self, picture: Picture, slots: Slots, options: Options, seed: int) -> Run:
-        """Return the best point that it tried within the budget, or raise a `UsageError`."""
-        objective, started = _Objective(picture, slots, options), time.perf_counter()
+    def runs(self, picture: Picture, options: Options, count: int) -> list[Run | str]:
+        """Run it on the host with `count` seeds. In place of a run that fails stands the reason."""
+        slots = tabulated(HostQueue(), [picture.histogram], options)
+        seeds = range(options.seed, options.seed + count)
+        return [self._run(_Objective(picture, slots, options), seed) for seed in seeds]
+
+    def _run(self, objective: "_Objective", seed: int) -> Run | str:
         bounds = [(float(low), float(high)) for low, high in objective.bounds.T]
-        with suppress(_Spent):
-            blaming(self.path, self.function, objective, bounds, options.evaluations, seed)
+        started = time.perf_counter()
+        try:
+            with suppress(_Spent):
+                blaming(self.path, self.function, objective, bounds, objective.budget, seed)
+        except UsageError as error:
+            return str(error)
         if not objective.spent:
-            raise UsageError(f"{self.name} never called the objective")
+            return f"{self.name} never called the objective"
         ms = (time.perf_counter() - started) * 1e3
         return Run(objective.best, np.array(objective.spent), np.array(objective.sums), ms)
 
@@ -66,7 +74,8 @@ class _Objective:
 
     def __init__(self, picture: Picture, slots: Slots, options: Options) -> None:
         self._picture, self._slots, self._options = picture, slots, options
-        self._queue, self._left = HostQueue(), options.evaluations or 0
+        self._queue = HostQueue()
+        self.budget = self._left = options.evaluations or 0
         by_axis = picture.bounds.reshape(2, 2).repeat(options.classes - 1, axis=1)
         self.bounds = by_axis[:, : gene_count(options)]
         self.best: Any = None
@@ -97,5 +106,5 @@ class _Objective:
         leader, best = sums.argmax(), self.sums[-1] if self.sums else None
         if best is None or sums[leader] > best:
             self.best, best = chains[leader], sums[leader]
-        self.spent.append((self._options.evaluations or 0) - self._left)
+        self.spent.append(self.budget - self._left)
         self.sums.append(best)

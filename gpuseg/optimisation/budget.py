@@ -6,15 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuseg.errors import UsageError
-from gpuseg.optimisation import MIXED_EVALUATIONS
 from gpuseg.optimisation.problem import Problem
-from gpuseg.optimisation.registry import Optimiser, Plan
+from gpuseg.optimisation.registry import Plan
 
-EVALUATIONS_PER_DIMENSION = 5000
-MIXED_POPULATION = 128
-ROUND_GENERATIONS = 12  # And 3 more for each variable.
-REFINEMENTS_PER_DIMENSION = 8
-MAX_GENERATIONS = 1 << 30
 _POLISH_TICKS = 256
 
 
@@ -88,50 +82,3 @@ class Answer(NamedTuple):
     value: float
     violation: float
     trace: np.ndarray  # The best fitness up to each tick.
-
-
-def default_evaluations(problem: Problem) -> int:
-    plain = EVALUATIONS_PER_DIMENSION * problem.dimensions
-    return max(plain, MIXED_EVALUATIONS) if problem.mixed else plain
-
-
-def make_budget(
-    problem: Problem,
-    optimiser: Optimiser,
-    *,
-    population: int | None,
-    evaluations: int,
-    polish_share: float,
-    topology: str | None,
-    seed: int,
-    runs: int,
-    precision: str,
-    traced: bool,
-) -> Budget:
-    budget = evaluations - problem.constrained
-    for_search = max(budget - int(budget * polish_share), 1)
-    narrowing = optimiser.genetic and problem.mixed and polish_share < 1
-    if population is None or polish_share == 1:
-        population = min(MIXED_POPULATION if narrowing else optimiser.population, for_search)
-    if population > min(for_search, budget):
-        after = f", of which polish leaves {for_search}" if polish_share else ""
-        raise UsageError(
-            f"a population of {population} needs more than {evaluations} evaluations{after}"
-        )
-
-    breeders = optimiser.breeders(population)
-    generations = (for_search - population) // breeders
-    rounds = refinements = 0
-    if narrowing:
-        wanted = (ROUND_GENERATIONS + 3 * problem.dimensions) * optimiser.cells_per_child
-        generations = min(generations, wanted)
-        spent = population + generations * breeders
-        refinements = min(REFINEMENTS_PER_DIMENSION * problem.dimensions, for_search - spent)
-        rounds = for_search // (spent + refinements)
-    if max(generations, rounds) > MAX_GENERATIONS:
-        raise UsageError(f"{evaluations} evaluations are too many for {population} individuals")
-
-    plan = Plan(optimiser, population, generations, seed, topology)
-    left = budget - (plan.evaluations + refinements) * max(rounds, 1)
-    polish = left if polish_share else 0
-    return Budget(problem, plan, runs, np.dtype(precision), rounds, refinements, polish, traced)

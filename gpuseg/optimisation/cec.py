@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from gpuseg.errors import UsageError
-from gpuseg.optimisation.problem import Problem
+from gpuseg.optimisation import DEFAULT_DIMENSIONS, MAX_DIMENSIONS
+from gpuseg.optimisation.problem import Problem, whole_number
 
 _SHIFT_SEED = 2008
 _DECIMAL_COMMA = re.compile(r'(?<![^\s;"])[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?![^\s;"])')
@@ -17,7 +18,8 @@ _CELL_END = re.compile(r"[,;]\t?|\t")
 _HALF_WIDTHS = {"rastrigin": 5, "griewank": 600, "ackley": 32}  # The others have 100.
 
 
-def problem(name: str, dimensions: int, shift: Any) -> Problem:
+def problem(name: str, dim: int | None, shift: Any) -> Problem:
+    dimensions = whole_number("dim", DEFAULT_DIMENSIONS if dim is None else dim, 1, MAX_DIMENSIONS)
     if name == "rosenbrock" and dimensions < 2:
         raise UsageError("rosenbrock needs at least 2 dimensions")
     high = np.full(dimensions, float(_HALF_WIDTHS.get(name, 100)))

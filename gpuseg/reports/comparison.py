@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
 from operator import itemgetter
 from statistics import fmean
 from typing import Any
@@ -10,12 +9,9 @@ from typing import Any
 import numpy as np
 
 from gpuseg.reports.console import one_line
-from gpuseg.reports.ledger import Ledger
 from gpuseg.reports.markdown import Table
 from gpuseg.reports.ranks import friedman_test, rank_sum_test
 from gpuseg.reports.records import Record
-from gpuseg.reports.rows import encode_records
-from gpuseg.system.privacy import Gates
 
 REPORT = "report of compared runs"
 _SIGNIFICANT = 0.05
@@ -102,16 +98,7 @@ def _text(name: str) -> str:
     return one_line(name).replace("|", "\\|")
 
 
-def write_report(records: Sequence[Record], path: str, gates: Gates) -> None:
-    inputs = [*dict.fromkeys(record["input"] for record in records)]
-    with Ledger(path, REPORT, inputs, gates) as ledger:
-        for name, group in groupby(records, itemgetter("input")):
-            runs = [_flatten(run) if ledger.is_csv else run for run in group]
-            status = "error" if all(run["message"] for run in runs) else "ok"
-            ledger.add(name, status, [encode_records(runs, ledger.is_csv)])
-
-
-def _flatten(record: Record) -> Record:
+def flatten(record: Record) -> Record:
     """Drop the history, and put the thresholds in one cell, as in `46 100` or `46,47 100,98`."""
     each = record["thresholds"] or ()
     words = [",".join(map(str, own)) if isinstance(own, list) else str(own) for own in each]

@@ -17,7 +17,8 @@ from gpuseg.reports import seals
 from gpuseg.reports.console import one_line
 from gpuseg.reports.files import SEGMENT_FORMATS, GrowingFile, JsonArray, report_format
 from gpuseg.reports.headers import header_kind
-from gpuseg.reports.rows import Rows, all_columns, csv_lines, readable
+from gpuseg.reports.records import Record
+from gpuseg.reports.rows import Rows, all_columns, csv_lines, encode_records, readable
 from gpuseg.reports.stored import Block, find_blocks
 from gpuseg.system.atomic import atomic_write, output_errors, work_folder
 from gpuseg.system.interrupts import Interrupted
@@ -137,6 +138,11 @@ class Ledger:
             draft.add(rows)
         if is_result and not self._is_direct:
             self._renewed[input] = _shared(tuple(rows.columns))
+
+    def add_records(self, input: str, records: Sequence[Record]) -> None:
+        """Add the records of one input, which has failed if they all have."""
+        status = "error" if all(own.get("status") == "error" for own in records) else "ok"
+        self.add(input, status, [encode_records(records, self.is_csv)])
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Complete the file, however the run has ended. A second call does nothing."""

@@ -5,21 +5,12 @@ import statistics
 from typing import Any
 
 from gpuseg.optimisation.result import Optimum, Run
-from gpuseg.reports.ledger import Ledger
-from gpuseg.reports.rows import encode_records
-from gpuseg.system.privacy import Gates
 
 REPORT = "report of runs"
 _MOST_VARIABLES_SHOWN = 12
 
 
-def write_report(found: Optimum, path: str, gates: Gates) -> None:
-    with Ledger(path, REPORT, [found.problem], gates) as ledger:
-        runs = [*map(_flatten, _records(found))] if ledger.is_csv else _records(found)
-        ledger.add(found.problem, "ok", [encode_records(runs, ledger.is_csv)])
-
-
-def _records(found: Optimum) -> list[dict[str, Any]]:
+def records(found: Optimum) -> list[dict[str, Any]]:
     return [
         {
             "problem": found.problem,
@@ -37,7 +28,7 @@ def _records(found: Optimum) -> list[dict[str, Any]]:
     ]
 
 
-def _flatten(record: dict[str, Any]) -> dict[str, Any]:
+def flatten(record: dict[str, Any]) -> dict[str, Any]:
     row = {name: value for name, value in record.items() if name != "x"}
     return row | {f"x_{index}": value for index, value in enumerate(record["x"])}
 

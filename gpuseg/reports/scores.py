@@ -1,6 +1,7 @@
-"""The table that `gpuseg score` prints."""
+"""What `gpuseg score` prints."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 
 from gpuseg.reports.console import one_line
 from gpuseg.reports.records import Record
@@ -12,53 +13,59 @@ _HEADINGS = {
     "iou": "IoU",
     "psnr": "PSNR",
     "drd": "DRD",
-}
-_INSTANCE_HEADINGS = {
+    "ssim": "SSIM",
     "f1_50": "F1 at 0.5",
     "dsb_score": "DSB score",
     "predicted_objects": "found",
     "true_objects": "true",
 }
-_SOURCE_HEADINGS = {"psnr": "PSNR", "ssim": "SSIM"}
+_OF_MASKS, _OF_SOURCES, _OF_INSTANCES = (*_HEADINGS,)[:6], ("psnr", "ssim"), (*_HEADINGS,)[7:]
 
 
-class ScoreTable:
-    """The table of scores. Rows come one by one, so the names, of unknown width, stand last."""
+class ScoreTables:
+    """A table for each kind of score. Rows come one by one, so the names stand last."""
 
-    def __init__(self, of_instances: bool = False, of_sources: bool = False) -> None:
-        self._headings = _INSTANCE_HEADINGS if of_instances else _HEADINGS
-        if of_sources:
-            self._headings = _SOURCE_HEADINGS
-        self._pages = 0
-        self._finite: dict[str, list[float]] = {name: [] for name in self._headings}
+    def __init__(self, show: Callable[[str], object], quiet: bool) -> None:
+        self._show, self._quiet, self.has_failures = show, quiet, False
+        self._tables: dict[Sequence[str], list[Record]] = {}  # By their fields.
+        self._warned: dict[str, list[str]] = {}
 
-    def rows(self, record: Record, has_pages: bool) -> Iterator[str]:
-        """Yield a page's line, after the headings at first."""
-        if not self._pages:
-            yield _row(list(self._headings.values()), "mask")
-        self._pages += 1
-        for name, values in self._finite.items():
-            if record[name] is not None:
-                values.append(record[name])
-        cells = [_number(name, record[name]) for name in self._headings]
-        yield _row(cells, record["predicted"] + f" page {record['page']}" * has_pages)
-
-    def mean(self) -> Iterator[str]:
-        if self._pages < 2:
+    def add(self, records: Sequence[Record]) -> None:
+        """Print one pair's rows, or its failure."""
+        if records[0]["status"] == "error":
+            self.has_failures = True
+            print(f"gpuseg: {one_line(records[0]['message'])}", file=sys.stderr)
             return
-        means = [sum(values) / len(values) if values else None for values in self._finite.values()]
-        label = f"mean of {self._pages}"
-        for name, values in self._finite.items():
-            if 0 < len(values) < self._pages:
-                label += f"; {self._headings[name]} of the {len(values)} finite"
-        yield _row(list(map(_number, self._headings, means)), label)
+        for record in () if self._quiet else records:
+            fields = _OF_SOURCES if record.get("f_measure") is None else _OF_MASKS
+            if (fields := _OF_INSTANCES if "f1_50" in record else fields) not in self._tables:
+                self._row(map(_HEADINGS.__getitem__, fields), "mask")
+            self._tables.setdefault(fields, []).append(record)
+            name = record["predicted"] + f" page {record['page']}" * (len(records) > 1)
+            self._row((_number(field, record[field]) for field in fields), name)
+            if record["message"]:
+                self._warned.setdefault(record["message"], []).append(record["predicted"])
+
+    def summarise(self) -> None:
+        """Print each table's means, and then the warnings."""
+        for fields, records in self._tables.items():
+            cells, label = [], f"mean of {len(records)}"
+            for field in fields:
+                finite = [record[field] for record in records if record[field] is not None]
+                cells.append(_number(field, sum(finite) / len(finite) if finite else None))
+                if 0 < len(finite) < len(records):
+                    label += f"; {_HEADINGS[field]} of the {len(finite)} finite"
+            if len(records) > 1:
+                self._row(cells, label)
+        for warning, names in self._warned.items():
+            more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+            print(f"gpuseg: {one_line(names[0])}{more}: warning: {warning}", file=sys.stderr)
+
+    def _row(self, cells: Iterable[str], name: str) -> None:
+        self._show(" ".join(cell.rjust(9) for cell in cells) + "  " + one_line(name))
 
 
-def _number(name: str, value: float | None) -> str:
-    if name == "ssim":
+def _number(field: str, value: float | None) -> str:
+    if field == "ssim":
         return "-" if value is None else f"{value:.4f}"
     return "inf" if value is None else str(value) if type(value) is int else f"{value:.2f}"
-
-
-def _row(cells: Sequence[str], name: str) -> str:
-    return " ".join(cell.rjust(9) for cell in cells) + "  " + one_line(name)

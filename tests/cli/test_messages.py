@@ -7,6 +7,7 @@ import pytest
 from click.shell_completion import ShellComplete
 
 from gpuseg.cli.commands import cli
+from gpuseg.cli.common import COMMANDS
 from gpuseg.cuda.remedies import driver_remedy
 from tests.command import invoke, save, segment
 from tests.data import SAMPLES
@@ -116,6 +117,14 @@ def test_the_short_help_is_one_screen():
     short, whole = (invoke("segment", flag).stdout for flag in ("-h", "--help"))
     assert len(short.splitlines()) <= 40 and "--preset" in short and "Examples" in short
     assert "--topology" in whole and "--topology" not in short
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help_on_one_screen_and_all_of_it_too(command):
+    short, whole = (invoke(command, flag).stdout for flag in ("-h", "--help"))
+    assert len(short.splitlines()) <= 40 and max(map(len, short.splitlines())) <= 80
+    options = [own for own in cli.get_command(None, command).params if own.opts[0][0] == "-"]
+    assert all(own.opts[0].lstrip("-") in whole for own in options)
 
 
 def test_the_samples_of_make_run_get_no_warning():

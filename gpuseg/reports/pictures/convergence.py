@@ -1,11 +1,11 @@
 """The convergence plots of `gpuseg optimize` and `gpuseg compare`."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuseg.optimisation.result import Optimum
 from gpuseg.reports.comparison import Problems
-from gpuseg.reports.pictures.figures import save_figure
-from gpuseg.system.privacy import Gates
 
 FORMATS = ("png", "svg", "pdf")
 _MOST_POINTS = 1000
@@ -14,8 +14,8 @@ MOST_PANELS = 100
 _MEAN_POINTS = 200
 
 
-def draw(found: Optimum, path: str, gates: Gates) -> None:
-    """Plot each run's best value so far, and their median, and save the figure."""
+def draw(found: Optimum) -> Any:
+    """Plot each run's best value so far, and their median."""
     from matplotlib.figure import Figure
 
     histories = [run.history for run in found.runs if run.history is not None]
@@ -38,10 +38,10 @@ def draw(found: Optimum, path: str, gates: Gates) -> None:
     axes.set_title(f"{found.search} on {found.problem}, {len(found.x)} variables", parse_math=False)
     axes.grid(alpha=0.3)
     axes.legend()
-    save_figure(figure, path, gates)
+    return figure
 
 
-def draw_means(problems: Problems, budget: int, path: str, gates: Gates) -> None:
+def draw_means(problems: Problems, budget: int) -> Any:
     """Plot each search's mean best score so far, in a panel for each image and class count."""
     from matplotlib.figure import Figure
 
@@ -64,7 +64,7 @@ def draw_means(problems: Problems, budget: int, path: str, gates: Gates) -> None
     legend = figure.legend(lines.values(), [*lines], loc="outside right upper")
     for text in legend.get_texts():
         text.set_parse_math(False)
-    save_figure(figure, path, gates)
+    return figure
 
 
 def _best_at(ticks: np.ndarray, history: list[list[float]]) -> np.ndarray:
