@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 from gpuseg.compute.workspace import Workspace
 from gpuseg.errors import DeviceError
+from gpuseg.method.checks import parse_device
 from gpuseg.method.effort import GPU_START_SECONDS, spared_seconds
-from gpuseg.method.options import Options, parse_device
+from gpuseg.method.options import Options
 from gpuseg.method.planes import CODECS
 from gpuseg.system import compiled
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuseg.api import pillow
 from gpuseg.errors import InputError, UsageError
-from gpuseg.method.options import CHANNEL_NAMES, MIXES, Options, check_axes
+from gpuseg.method.checks import check_axes
+from gpuseg.method.options import CHANNEL_NAMES, MIXES, Options
 from gpuseg.method.planes import Array, DeviceArray, Plane, channel_index
 from gpuseg.method.values import Whole
 from gpuseg.pipeline.scenes import HeldPage, entries

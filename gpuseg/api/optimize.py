@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuseg.errors import DeviceError, InputError, UsageError
-from gpuseg.method.options import parse_device
+from gpuseg.method.checks import parse_device
 from gpuseg.method.values import Switch
 from gpuseg.optimisation.budget import Answer, Budget
 from gpuseg.optimisation.problem import LARGEST, Function

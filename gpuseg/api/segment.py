@@ -12,8 +12,9 @@ from gpuseg import backend as backends
 from gpuseg.api.arrays import find_planes, label_pages
 from gpuseg.cuda import driver as cuda_driver
 from gpuseg.errors import InputError, UsageError
+from gpuseg.method.checks import parse_device
 from gpuseg.method.notes import SECTIONS, message
-from gpuseg.method.options import DECLARED, Options, parse_device
+from gpuseg.method.options import DECLARED, Options
 from gpuseg.method.planes import DeviceArray, Drawing, Plane
 from gpuseg.method.results import Result, noting
 from gpuseg.method.unmatched import unmatched_notes

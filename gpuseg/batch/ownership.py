@@ -12,7 +12,7 @@ from gpuseg.images.tag import picture_kind
 from gpuseg.method.notes import Code, Note
 from gpuseg.reports.console import one_line
 from gpuseg.reports.headers import header_kind
-from gpuseg.system.special import is_regular_file, is_special
+from gpuseg.system.special import is_special
 
 # What a picture may be, from the most likely input to the least.
 _FOREIGN, _MASK, _NAMED_AS_MASK, _BOOK, _ILLUSTRATION = range(5)
@@ -56,7 +56,7 @@ def zarr_objection(path: str, force: bool) -> str:
 
 def _is_blank(path: str) -> bool:
     """Return whether a file is empty, or has only the zeros that a power cut leaves."""
-    if not is_regular_file(path):
+    if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
         return not any(data.strip(b"\0") for data in iter(lambda: file.read(1 << 16), b""))

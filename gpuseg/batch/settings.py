@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import is_folder, suffix_for, without_suffix
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS
+from gpuseg.method.checks import check_axes
 from gpuseg.method.notes import Note
-from gpuseg.method.options import Options, check_axes
+from gpuseg.method.options import Options
 from gpuseg.system.structs import frozen
 
 if TYPE_CHECKING:

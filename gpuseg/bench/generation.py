@@ -10,7 +10,7 @@ import numpy as np
 from gpuseg.api.optimize import optimize
 from gpuseg.bench.harness import BenchSettings, Table, check, optional, ratio
 from gpuseg.bench.optimising import Call, warm_up
-from gpuseg.method.options import parse_device
+from gpuseg.method.checks import parse_device
 from gpuseg.optimisation import cec
 
 _SIZES = (1024, 100), (16384, 100), (4096, 1000)

@@ -71,6 +71,7 @@ JOBS = [
     Job("plate, LZW", PLATE._replace(saving=(("compression", "tiff_lzw"),))),
     Job("plate, two channels", _CHANNELS, {"channel": 0}, "pages channel"),
     Job("plate, table of small nuclei", _SPECKS, {"measure": "t.csv"}, "pages table"),
+    Job("2,048 grey PNGs", _PAGE._replace(width=2048, height=2048, length=2048)),
     Job("96 such TIFFs", PLATE._replace(length=96)),
     Job("20,000 small tiles", Input(folder, "tissue", 240, 240, 20_000, "jpg", _JPEG)),
     Job("pipe of 1,000 frames", Input(inputs.frames, "scan", 1920, 1080, 1000), {}, "frames"),

@@ -14,12 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
 import gpuseg
 from gpuseg.bench.harness import Skipped, check
-from gpuseg.images.reader import open_image
 from gpuseg.system.machine import usable_cores
 
 # Its own peak, which unlike wait4's does not start from that of the process that spawned it.
@@ -89,23 +85,6 @@ def seconds(
 def segment_command(source: object, target: object, device: str, preset: str | None) -> list[Any]:
     options = ["--preset", preset] if preset else []
     return ["-m", "gpuseg", "segment", source, "-o", target, "--device", device, *options]
-
-
-def expected_mask(source: Path, target: Path, device: str, preset: str | None) -> bytes:
-    """Return the first file's mask, checked against the CPU's. This also compiles the kernels."""
-    first = min(source.iterdir())
-    seconds(segment_command(first, target, device, preset), target)
-    (mask,) = target.iterdir()
-    with open_image(first) as image:
-        labels = gpuseg.segment(image.read(0), device="cpu", preset=preset).labels
-    check((np.asarray(Image.open(mask)) == labels).all(), "the mask differs from the CPU's")
-    return mask.read_bytes()
-
-
-def check_masks(target: Path, files: int, distinct: int, expected: bytes) -> None:
-    check(len(os.listdir(target)) == files, "some masks are missing")
-    last_link = (files - 1) // distinct * distinct
-    check((target / f"{last_link:05}.png").read_bytes() == expected, "a mask in the folder differs")
 
 
 def with_peak_memory(

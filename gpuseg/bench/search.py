@@ -1,9 +1,11 @@
 """How near each search comes to the exact optimum, and what it costs."""
 
+import operator
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -22,13 +24,6 @@ _CLASSES = range(2, 9)
 _TWO_CLASS_SEEDS = 5
 _CPU_SHARE = 12  # Without a GPU, only one image in this many: the exact search takes seconds.
 _ABOVE = "an optimiser scored above the exact search"
-
-
-class Run(NamedTuple):
-    thresholds: tuple[gpuseg.Threshold, ...]
-    score: float
-    evaluations: int
-    search_ms: float
 
 
 def run(settings: BenchSettings) -> Iterator[Table]:
@@ -53,28 +48,11 @@ def _compile(backend: Any, all_classes: Sequence[int]) -> None:
         backend.device.load(list(units))
 
 
-def _runs(device: str, images: Sequence[np.ndarray], **options: Any) -> list[Run]:
-    warm_up = np.arange(64, dtype=np.uint8).reshape(8, 8)
-    gpuseg.segment(warm_up, device=device, **options)
+def _searched(device: str, images: Sequence[np.ndarray], **options: Any) -> list[tuple[Any, ...]]:
+    """Return each image's thresholds, score, evaluations and milliseconds in the search."""
+    gpuseg.segment(np.arange(64, dtype=np.uint8).reshape(8, 8), device=device, **options)  # Warm.
     results = (gpuseg.segment(image, device=device, **options) for image in images)
-    return [Run(r.thresholds, r.score, r.evaluations, r.timings["search"]) for r in results]
-
-
-def _gaps(runs: Sequence[Run], optima: Sequence[Run]) -> list[float]:
-    gaps = [1 - found.score / best.score for found, best in zip(runs, optima, strict=True)]
-    check(min(gaps) >= -MAX_CLASSES * TIE, _ABOVE)
-    return [max(gap, 0.0) for gap in gaps]
-
-
-def _quality(runs: Sequence[Run], optima: Sequence[Run]) -> list[Any]:
-    """Return the share of exact hits, the median gap and the worst gap."""
-    gaps = _gaps(runs, optima)
-    hits = [found.thresholds == best.thresholds for found, best in zip(runs, optima, strict=True)]
-    return [f"{statistics.mean(hits):.1%}", statistics.median(gaps), max(gaps)]
-
-
-def _search_ms(runs: Sequence[Run]) -> float:
-    return statistics.median(each.search_ms for each in runs)
+    return [(own.thresholds, own.score, own.evaluations, own.timings["search"]) for own in results]
 
 
 def _exact_beside_multi_otsu(gpu: str | None, quick: bool) -> Table:
@@ -103,17 +81,13 @@ def _exact_beside_multi_otsu(gpu: str | None, quick: bool) -> Table:
             check(on_cpu.score >= theirs.score * (1 - 1e-12), "threshold_multiotsu scores higher")
         times = {"cpu": on_cpu.timings["total"]}
         if gpu:
-            times["cuda"] = _checked_ms(gpu, image, options, on_cpu)
+            found = (call := partial(gpuseg.segment, image, device=gpu, **options))()
+            check(found.thresholds == on_cpu.thresholds, f"the thresholds differ for {options}")
+            check(np.array_equal(found.labels, on_cpu.labels), f"the masks differ for {options}")
+            times["cuda"] = median_ms(call, 0.1)
         for device, ms in times.items():
             table.rows.append([search, 1 if window == 1 else 2, device, ms, ratio(peer_ms, ms)])
     return table
-
-
-def _checked_ms(gpu: str, image: np.ndarray, options: dict[str, Any], on_cpu: Any) -> float:
-    found = gpuseg.segment(image, device=gpu, **options)
-    same = found.thresholds == on_cpu.thresholds and np.array_equal(found.labels, on_cpu.labels)
-    check(same, f"the GPU and the CPU differ for {options}")
-    return median_ms(lambda: gpuseg.segment(image, device=gpu, **options), 0.1)
 
 
 def _default_search(
@@ -129,14 +103,15 @@ def _default_search(
     )
     for classes in all_classes:
         seeds = range(_TWO_CLASS_SEEDS if classes == 2 else 1)
-        optima = _runs(device, images, classes=classes, search="exact") * len(seeds)
-        runs = [
-            each for seed in seeds for each in _runs(device, images, classes=classes, seed=seed)
-        ]
-        row = [classes, len(runs), *_quality(runs, optima), max(r.evaluations for r in runs)]
-        for timed in runs, optima:
-            row += [_search_ms(timed), max(each.search_ms for each in timed)]
-        table.rows.append(row)
+        exact = _searched(device, images, classes=classes, search="exact") * len(seeds)
+        runs = [own for at in seeds for own in _searched(device, images, classes=classes, seed=at)]
+        found, scores, evaluations, ms = zip(*runs, strict=True)
+        best, optima, _, exact_ms = zip(*exact, strict=True)
+        gaps = 1 - np.divide(scores, optima)
+        check(gaps.min() >= -MAX_CLASSES * TIE, _ABOVE)
+        hits, gaps = f"{statistics.mean(map(operator.eq, found, best)):.1%}", gaps.clip(0)
+        row = [classes, len(runs), hits, np.median(gaps), gaps.max(), max(evaluations)]
+        table.rows.append([*row, np.median(ms), max(ms), np.median(exact_ms), max(exact_ms)])
     return table
 
 

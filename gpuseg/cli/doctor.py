@@ -13,7 +13,7 @@ from gpuseg.errors import DeviceError
 def doctor(device: str) -> None:
     """Say what was found, test it, and name what would mend the rest."""
     from gpuseg.diagnosis import examine
-    from gpuseg.method.options import parse_device
+    from gpuseg.method.checks import parse_device
 
     kind, card = parse_device(device)
     findings = []

@@ -22,7 +22,8 @@ from gpuseg.cli.common import (
 from gpuseg.cli.keywords import flags_of
 from gpuseg.errors import UsageError
 from gpuseg.images.formats import OUTPUT_FORMATS, TIFF_COMPRESSIONS, output_format
-from gpuseg.method.options import Options, parse_device
+from gpuseg.method.checks import parse_device
+from gpuseg.method.options import Options
 from gpuseg.reports.files import SEGMENT_FORMATS, plot_format, report_format
 from gpuseg.reports.headers import PORES
 from gpuseg.system.portable import is_terminal

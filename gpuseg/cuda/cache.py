@@ -5,6 +5,9 @@ import hashlib
 import os
 from pathlib import Path
 
+from gpuseg.errors import OutputError
+from gpuseg.system.atomic import atomic_write
+
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -35,12 +38,6 @@ def load(name: str) -> bytes | None:
 
 
 def store(name: str, content: bytes) -> None:
-    """Add an entry if the folder allows. It is renamed into place, so nobody sees half of it."""
-    partial = folder() / f".{name}.{os.urandom(8).hex()}"
-    try:
-        folder().mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(hashlib.sha256(content).digest() + content)
-        partial.replace(folder() / name)
-    except OSError:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+    """Add an entry if the folder allows."""
+    with contextlib.suppress(OutputError), atomic_write(folder() / name) as file:
+        file.write(hashlib.sha256(content).digest() + content)

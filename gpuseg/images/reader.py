@@ -16,7 +16,6 @@ from gpuseg.images.metadata import Metadata, PageInfo
 from gpuseg.images.size_check import DEFAULT_MAX_PIXELS, NEEDED_WHOLE, NO_PIXEL_LIMIT, check_memory
 from gpuseg.images.source import Source, cut_off
 from gpuseg.method.planes import CODECS, Encoded
-from gpuseg.system.special import is_regular_file
 
 _Page = TypeVar("_Page")
 _SAMPLE_BYTES = 8 << 10  # Every file pays for its fingerprint.
@@ -167,7 +166,7 @@ def whole_image(path: str | os.PathLike[str]) -> ImageFile | None:
 
     No pixel is decoded, so a JPEG that is cut short passes.
     """
-    if not (is_regular_file(path) or os.path.isdir(path)):
+    if not (os.path.isfile(path) or os.path.isdir(path)):
         return None
     try:
         with open_image(path, max_pixels=NO_PIXEL_LIMIT) as image:

@@ -1,13 +1,10 @@
 """The settings that decide a mask's pixels, checked once. Free of NumPy, so `--help` is quick."""
 
 import functools
-import itertools
-import math
-import re
 from dataclasses import field, fields, replace
 from typing import Any, NamedTuple
 
-from gpuseg.errors import UsageError
+from gpuseg.method.checks import MAX_STEPS, check_together
 from gpuseg.method.criteria import CRITERIA, VARIANCES, Criteria
 from gpuseg.method.notes import Notes
 from gpuseg.method.presets import NO_PRESET, PRESETS, Rules
@@ -39,7 +36,6 @@ CHANNEL_NAMES = (*COLOURS, *MIXES)
 MAX_WINDOW = 31
 MAX_CLASSES = 32
 MAX_PARTICLES = 1024  # A population is run by one block of threads.
-MAX_STEPS = 100_000
 _PARTICLES, _STEPS_PER_PAIR, _MOST_STEPS = 256, 16, 112  # By default.
 MAX_IGNORED = 16  # They travel in a launch's parameters.
 MAX_FLATTEN = 16_384
@@ -190,14 +186,7 @@ class Options:
         for name in "measure", "pore_sizes":
             self._set(name, Switch().check(name, getattr(self, name)))
         self._set("sharpen", self.sharpen_quarters / 4)
-        self._check_search()
-        self._check_levels()
-        self._check_objects()
-        self._check_scale()
-        if self.diameter and not (self.rules.surveys or self.split or self.sorts_by_size):
-            raise UsageError("one diameter needs split, or the preset cells, nuclei or particles")
-        if self.pixel_size and self.dpi:
-            raise UsageError("pixel_size and dpi both set the calibration: give one")
+        check_together(self)
 
     @functools.cached_property
     def prepares(self) -> bool:
@@ -379,9 +368,9 @@ class Options:
         return {"object": self.object or OBJECTS[0], **given, **dict.fromkeys(measured)}
 
     def _apply_preset(self) -> None:
-        chosen = NO_PRESET
         if self.preset is not None:
-            chosen = PRESETS[Choice(tuple(PRESETS)).check("preset", self.preset)]
+            DECLARED["preset"].kind.check("preset", self.preset)
+        chosen = PRESETS[self.preset] if self.preset else NO_PRESET
         preset = chosen.options
         if Switch().check("volume", self.volume):
             preset = preset | (chosen.in_volumes or {})
@@ -395,67 +384,6 @@ class Options:
             if getattr(self, name) is None:
                 self._set(name, value)
 
-    def _check_search(self) -> None:
-        if self.window % 2 == 0:
-            raise UsageError(f"window must be odd, not {self.window}")
-        if (topology := self.topology) != Options.topology:
-            if self.search == "exact":
-                raise UsageError(f"topology cannot be {topology!r}: the exact search has no swarm")
-            Plan(OPTIMISERS[self.search], 1, 0, topology=topology)  # It refuses what does not suit.
-        if self.evaluations and self.steps is not None:
-            raise UsageError("evaluations and steps both set the budget: give one")
-        if self.evaluations and self.search != "exact":
-            self._check_budget(self.plan)
-        if self.threshold is None:
-            return
-        if (count := len(self.threshold)) != self.classes - 1:
-            wanted = f"{self.classes - 1} threshold pair{'s' * (self.classes > 2)}"
-            raise UsageError(f"{self.classes} classes take {wanted}, not {count}")
-        for (s, t), (next_s, next_t) in itertools.pairwise(self.threshold):
-            if next_s < s or next_t < t:
-                raise UsageError(
-                    f"thresholds must not decrease, but {next_s:g},{next_t:g} follows {s:g},{t:g}"
-                )
-
-    def _check_budget(self, plan: Plan) -> None:
-        if not 0 <= plan.generations <= MAX_STEPS:
-            most = plan.population + MAX_STEPS * plan.breeders
-            raise UsageError(
-                f"{self.search} with {plan.population} particles takes from {plan.population} to "
-                f"{most} evaluations, not {self.evaluations}"
-            )
-
-    def _check_levels(self) -> None:
-        low, high = self.range or (0, 1)
-        if not 0 < high - low < math.inf:
-            raise UsageError(f"range must run from low to high, not from {low:g} to {high:g}")
-        if isinstance(self.clip, tuple) and not 0 <= self.clip[0] < self.clip[1] <= 100:
-            raise UsageError("clip takes a lower and a higher percentile, from 0 to 100")
-        if self.local_contrast and not self.flatten:
-            raise UsageError("local_contrast needs flatten")
-        needs_parameters = self.min_edge or (self.min_size == "auto" and not self.rules.speck_share)
-        if needs_parameters and not self.prepares:
-            raise UsageError("min_edge and an automatic min_size need flatten or a preset")
-
-    def _check_objects(self) -> None:
-        added = {"shapes": self.shapes, "ring": self.ring, "within": self.has_parents}
-        for name, value in added.items():
-            if value and not self.measure:
-                raise UsageError(f"{name} adds columns to the table, so it needs measure")
-        if self.shapes and self.volume:
-            raise UsageError("shapes measures flat objects, so it does not go with volume")
-        if self.has_objects and (other := self.cutting_option):
-            raise UsageError(f"objects takes labels as they are, so it does not go with {other}")
-
-    def _check_scale(self) -> None:
-        if self.scale == "auto" and not self.rules.reads_ink:
-            raise UsageError("scale auto goes by a page's strokes: give preset document or print")
-        if self.scale != 1 and not self.may_enlarge:
-            raise UsageError(
-                "scale is for pages, and does not go with volume, or with measuring, splitting, "
-                "numbering or excluding objects"
-            )
-
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
 
@@ -464,22 +392,3 @@ DECLARED: dict[str, Declared] = {
     each.name: each.metadata["declared"] for each in fields(Options) if each.metadata
 }
 _PLAIN = {name: each.plain for name, each in DECLARED.items() if each.plain is not None}
-
-
-def check_axes(axes: str, name: str) -> None:
-    if not re.fullmatch(r"(?=.*Y)(?=.*X)(?!.*([^Q]).*\1)[TZCYXSQ]+", axes):
-        raise UsageError(
-            f"{name} takes Y, X and any of T, Z, C (channels), S (colours) and Q (other), "
-            "each once but for Q, as in ZYX or YXC"
-        )
-
-
-def parse_device(device: str) -> tuple[str, int]:
-    """Split a device's name into `auto`, `cpu` or `cuda`, and the card's index."""
-    name = str(device)  # It may be a `torch.device`.
-    if name in ("auto", "cpu", "cuda"):
-        return name, 0
-    kind, _, index = name.partition(":")
-    if kind != "cuda" or not (index.isascii() and index.isdigit()):
-        raise UsageError(f"device must be auto, cpu, cuda or cuda:N, not {device!r}")
-    return kind, int(index)

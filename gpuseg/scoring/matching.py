@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from functools import partial
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from gpuseg.comparison.pictures import Picture, plane_of
 from gpuseg.cpu.pixels.decode import decoded
 from gpuseg.errors import InputError, UsageError
 from gpuseg.images.masks import is_picture, labels_in, white_pixels
-from gpuseg.images.reader import ImageFile, open_image
+from gpuseg.images.reader import open_image
 from gpuseg.images.tag import OBJECT_WORDS
 from gpuseg.method.planes import Plane
 from gpuseg.reports.records import Record
@@ -22,6 +22,7 @@ from gpuseg.scoring.dibco import Measures, compare
 from gpuseg.scoring.instances import Matches, match_slices
 from gpuseg.scoring.source import against_source
 
+_CODECS = frozenset(["png"])
 _HALF_WRONG_PSNR = 3.01
 _OPPOSITE = 0.75  # The share of pixels that differ.
 _LARGEST_LIKELY_OBJECT = 0.75  # As a share of the page.
@@ -66,19 +67,14 @@ def score_masks(
     """
 
     def measured() -> Iterator[tuple[str, Any]]:
-        with _both(pair) as images:
-            tags = [*map(_tagged_object, images)]
-            for found, wanted in _pages(pair, images, np.asarray):
+        with _Side(pair.predicted) as ours, _Side(pair.truth) as theirs:
+            tags = ours.tagged_object, theirs.tagged_object
+            for found, wanted in _pages(ours, theirs, np.asarray):
                 if is_source or is_picture(wanted):
-                    with _blaming(str(pair.truth)):
-                        levels = Picture(plane_of(wanted), window=1).levels
-                    with _blaming(str(pair.predicted)):
-                        yield "", against_source(found, levels)
+                    levels = theirs.blamed(Picture, plane_of(wanted), 1).levels
+                    yield "", ours.blamed(against_source, found, levels)
                     continue
-                with _blaming(str(pair.predicted)):
-                    found = _as_mask(found)
-                with _blaming(str(pair.truth)):
-                    wanted = white_pixels(wanted)
+                found, wanted = ours.blamed(_as_mask, found), theirs.blamed(white_pixels, wanted)
                 dark = _polarities(pair, found, wanted, tags, object, truth_object)
                 for mask in compress((found, wanted), dark):
                     np.logical_not(mask, out=mask)
@@ -95,11 +91,6 @@ def _as_mask(pixels: np.ndarray) -> np.ndarray:
     if not may_be_chances and is_picture(pixels):
         raise InputError("it is a picture, not a mask: give the result first, and then its source")
     return mask
-
-
-def _tagged_object(image: ImageFile) -> str | None:
-    last = image.software.rpartition(b" ")[2] if image.is_by_gpuseg else b""
-    return next((side for side, word in OBJECT_WORDS.items() if word.encode() == last), None)
 
 
 def _polarities(
@@ -132,8 +123,8 @@ def score_instances(pair: Match, as_volume: bool) -> list[Record]:
     """Score two label images as `score_masks` does masks, but with one record for a volume."""
 
     def measured() -> Iterator[tuple[str, Matches]]:
-        with _both(pair) as images:
-            pages = _pages(pair, images, lambda pixels: labels_in(np.atleast_3d(pixels)))
+        with _Side(pair.predicted) as ours, _Side(pair.truth) as theirs:
+            pages = _pages(ours, theirs, lambda pixels: labels_in(np.atleast_3d(pixels)))
             for slices in [pages] if as_volume else ([page] for page in pages):
                 matches = match_slices(slices)
                 fewer, more = sorted([matches.predicted_objects, matches.true_objects])
@@ -164,40 +155,46 @@ def _records(pair: Match, pages: Iterator[tuple[str, Any]], fields: Sequence[str
         return [record(0, str(error), None)]
 
 
-@contextmanager
-def _both(pair: Match) -> Iterator[tuple[ImageFile, ImageFile]]:
-    with _opened(str(pair.predicted)) as ours, _opened(str(pair.truth)) as theirs:
-        yield ours, theirs
+class _Side:
+    """One file of a pair. Its errors name it."""
+
+    def __init__(self, path: str | None) -> None:
+        self.path = path
+        self._image = image = self.blamed(open_image, path)
+        self.pages, word = len(image.pages), image.software.rpartition(b" ")[2]
+        sides = {own.encode(): side for side, own in OBJECT_WORDS.items()}
+        self.tagged_object = sides.get(word) if image.is_by_gpuseg else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._image.close()
+
+    def blamed(self, call: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return call(*arguments)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from error
+
+    def read(self, index: int, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        plane = Plane(self.blamed(partial(self._image.read_encoded, codecs=_CODECS), index))
+        return self.blamed(lambda: convert(np.asarray(decoded(plane).pixels)))
 
 
 def _pages(
-    pair: Match, images: Sequence[ImageFile], convert: Callable[[np.ndarray], np.ndarray]
+    ours: _Side, theirs: _Side, convert: Callable[[np.ndarray], np.ndarray]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    predicted, truth, (ours, theirs) = str(pair.predicted), str(pair.truth), images
-    count = len(ours.pages)
-    if count != len(theirs.pages):
+    if (count := ours.pages) != theirs.pages:
         pages = "1 page" if count == 1 else f"{count} pages"
-        raise InputError(f"{predicted}: it has {pages}, but {truth} has {len(theirs.pages)}")
+        raise InputError(f"{ours.path}: it has {pages}, but {theirs.path} has {theirs.pages}")
     for index in range(count):
-        with _blaming(predicted):
-            found = convert(_read(ours, index))
-        with _blaming(truth):
-            wanted = convert(_read(theirs, index))
+        found, wanted = ours.read(index, convert), theirs.read(index, convert)
         if found.shape[:2] != wanted.shape[:2]:
             own, other = (f"{mask.shape[1]} x {mask.shape[0]}" for mask in (found, wanted))
             which = "it" if count == 1 else f"page {index}"
-            raise InputError(f"{predicted}: {which} is {own} pixels, but {truth} is {other}")
+            raise InputError(f"{ours.path}: {which} is {own} pixels, but {theirs.path} is {other}")
         yield found, wanted
-
-
-def _read(image: ImageFile, index: int) -> np.ndarray:
-    plane: Any = Plane(image.read_encoded(index, codecs=frozenset(["png"])))
-    return decoded(plane).pixels
-
-
-def _opened(path: str) -> ImageFile:
-    with _blaming(path):
-        return open_image(path)
 
 
 def _mix_up(measures: Measures, true_share: float, dark: bool, dark_truth: bool) -> str:
@@ -213,11 +210,3 @@ def _mix_up(measures: Measures, true_share: float, dark: bool, dark_truth: bool)
     cause = "most pixels differ" if opposed else "the object fills most of the truth"
     options = f"--object {ours}" + ("" if ours == theirs else f" --truth-object {theirs}")
     return f"{cause}; should it be {options}?"
-
-
-@contextmanager
-def _blaming(path: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error

@@ -104,7 +104,6 @@ else:
     import threading
     import time
     from collections import defaultdict
-    from contextlib import suppress
 
     from gpuseg.system.text import decode_text
 

@@ -1,7 +1,6 @@
 """Pipes and devices, which can be read only once."""
 
 import os
-import stat
 from typing import IO, Any, BinaryIO
 
 
@@ -19,14 +18,6 @@ def is_null_device(path: str) -> bool:
 def same_path(one: str, other: str) -> bool:
     """Tell whether both paths are spellings of one name, which need not exist yet."""
     return os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other))
-
-
-def is_regular_file(path: str | os.PathLike[str]) -> bool:
-    """Tell whether a path is a regular file. Peeking at a pipe would block or use up its bytes."""
-    try:
-        return stat.S_ISREG(os.stat(path).st_mode)
-    except (OSError, ValueError):
-        return False
 
 
 def spool(pipe: IO[bytes] | None = None, *, in_memory: int = 0) -> BinaryIO:

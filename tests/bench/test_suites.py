@@ -18,8 +18,7 @@ def no_data_sets(monkeypatch):
     ("suite", "row"),
     [
         ("jobs", "| plate, LZW"),
-        ("folders", "| one PNG"),
-        ("folders", "| label images"),
+        ("scoring", "| label images"),
         ("objects", "| ten times that"),
         ("scale", "| uint16"),
         ("vast", "| Dask"),
@@ -31,7 +30,8 @@ def no_data_sets(monkeypatch):
 def test_a_suite_prints_its_table(suite, row):
     if IS_WINDOWS and suite not in ("search", "stages"):
         pytest.skip("it pins processes to cores, or reads their peak memory, as only Linux can")
-    assert row in invoke("bench", suite, "--quick", "--device", "cpu").stdout
+    tables = invoke("bench", suite, "--quick", "--device", "cpu").stdout
+    assert row in tables and (suite != "jobs" or "| one PNG" in tables)
 
 
 def test_a_stopped_suite_still_gives_the_rows_that_it_has():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol, Self, cast
 from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.budgets import STREAMS, job_count
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.method.options import parse_device
+from gpuseg.method.checks import parse_device
 
 if TYPE_CHECKING:
     from gpuseg.batch.file.job import Models

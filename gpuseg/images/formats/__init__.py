@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from gpuseg.errors import InputError, UsageError
 from gpuseg.system.interpreter import python
-from gpuseg.system.special import is_regular_file
 
 
 class Format(NamedTuple):
@@ -205,7 +204,7 @@ def input_format(head: bytes, path: str = "") -> Format:
 def picture_format(path: str | os.PathLike[str]) -> Format | None:
     """Return the format, readable or not, of a regular file or folder that seems a picture."""
     head, name = b"", os.fspath(path)
-    if is_regular_file(name):
+    if os.path.isfile(name):
         with suppress(OSError), open(name, "rb", buffering=0) as file:
             head = file.read(_MAGIC_BYTES)
     format = _identify(head, name)

@@ -19,7 +19,6 @@ from gpuseg.images.formats.tiff import tags
 from gpuseg.images.formats.tiff.stacks import positive_number
 from gpuseg.images.metadata import MICROMETRE, Series
 from gpuseg.images.source import Source
-from gpuseg.system.special import is_regular_file
 from gpuseg.system.text import decode_text
 
 
@@ -111,7 +110,7 @@ def arrange_ome(
 def _sibling_model(path: str, name: str) -> _Model | None:
     """Read the named file's XML, but only from the same folder, whatever the name may say."""
     sibling = os.path.join(os.path.dirname(path), os.path.basename(name.replace("\\", "/")))
-    if not (path and is_regular_file(sibling)):
+    if not (path and os.path.isfile(sibling)):
         return None
     status = os.stat(sibling)
     return _read_model(sibling, status.st_ino, status.st_mtime_ns)
