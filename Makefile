@@ -39,7 +39,7 @@ test-emulated: $(READY)
 test-asan: $(READY)
 	$(PYTHON) -m tests.cpu.sanitized $(PYTEST_FLAGS)
 
-# Tests the Windows wheel in Windows Python. Needs wine and micromamba; see docs/windows.md.
+# Tests the Windows wheel in Windows Python. Needs wine and micromamba; see docs/install.md.
 test-windows: wheel-win_amd64
 	$(PYTHON) -m tests.wine dist/*-win_amd64.whl $(PYTEST_FLAGS)
 

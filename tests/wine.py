@@ -78,7 +78,7 @@ def wine(site, *command):
 
 def main(wheel, *arguments):
     if missing := [name for name in ("wine", "micromamba") if not shutil.which(name)]:
-        sys.exit(f"Not on PATH: {', '.join(missing)}. See docs/windows.md.")
+        sys.exit(f"Not on PATH: {', '.join(missing)}. See docs/install.md.")
     install_python(requirements())
     python = PYTHON / "python.exe", "-m"
     # The tests import the gpuseg that lies beside them, so a copy of them joins the wheel's.

@@ -5,7 +5,7 @@
 //   locate_blocks             notes where each luma block starts, and sums the DC differences
 //   transform                 decodes each block and takes its inverse DCT
 //
-// In each grid, y counts the images. docs/decoding.md has the reasoning.
+// In each grid, y counts the images. Each header has its own step's reasoning.
 #include "jpeg/locate.cuh"
 #include "jpeg/synchronise.cuh"
 #include "jpeg/transform.cuh"

@@ -41,7 +41,7 @@ def random_search_gap(evaluations):
     return np.exp(np.log(gaps).mean())
 
 
-# Central Force Optimization is only a little better than chance; docs/searches.md says so.
+# Central Force Optimization is only a little better than chance; docs/method.md says so.
 @pytest.mark.parametrize(
     ("search", "topology"),
     [(name, None) for name in OPTIMISERS if name != "cfo"] + [("pso", t) for t in TOPOLOGIES[1:]],

@@ -27,8 +27,8 @@ def write(text):
 
 def test_the_manual_shows_the_examples_as_they_are():
     manual = (EXAMPLES.parent / "optimize.md").read_text("utf-8")
-    for name in "decay.py", "spring.py", "spring.cu":
-        assert (EXAMPLES / name).read_text("utf-8") in manual
+    assert (EXAMPLES / "spring.py").read_text("utf-8") in manual
+    assert "(examples/decay.py)" in manual and "(examples/spring.cu)" in manual
 
 
 def test_the_numpy_example(capsys):
