@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from gpuseg.batch.settings import STDIO, Grid, Paired
@@ -84,7 +85,7 @@ def _pictures(entries: Iterable[Input]) -> Iterator[Input]:
     """Yield the entries that look like pictures, whether or not gpuseg can read them."""
     for found in entries:
         path = found.path
-        has_suffix = os.path.splitext(path)[1].lower() in IMAGE_SUFFIXES
+        has_suffix = path[path.rfind(".") :].lower() in IMAGE_SUFFIXES
         if found.refusal or has_suffix or ((format := picture_format(path)) and not format.refusal):
             yield found
         elif format:
@@ -104,8 +105,9 @@ def walk(
         except OSError as error:
             yield Input(folder, prefix, top, f"cannot be read: {str(error.strerror).lower()}")
             return
-        for entry in (entry for entry in entries if not is_hidden(entry)):
-            path, relative = entry.path, os.path.join(prefix, entry.name)
+        start = os.path.join(prefix, "")
+        for entry in filterfalse(is_hidden, entries):
+            path, relative = entry.path, start + entry.name
             if os.path.isfile(path) if entry.is_symlink() else entry.is_file():
                 yield Input(path, relative, top)
             elif not os.path.isdir(path):

@@ -96,10 +96,12 @@ def _choose_names(
         above, name = os.path.split(os.path.abspath(tidy) if dots else tidy)
         return os.path.join(above, name + MASK_MARK)  # Nothing lies beside a drive or a share.
 
+    within_output = os.path.join(output or "", "")
+
     def task_for(each: Input, keep_suffix: bool) -> Task:
         mark = ""
         if output is not None:
-            target = os.path.join(output, each.relative)
+            target = within_output + each.relative
         elif each.folder:
             target = os.path.join(
                 folder_beside(each.folder), each.path[len(each.folder) :].lstrip(SEPARATORS)

@@ -104,7 +104,7 @@ def without_earlier_outputs(found: Sequence[Input]) -> list[Input]:
             unexpected.append(each.path)
     if unexpected:
         more = f" and {len(unexpected) - 1} more" if len(unexpected) > 1 else ""
-        message = "gpuseg: %s%s: left out, as gpuseg's own output among other pictures"
+        message = "%s%s: left out, as gpuseg's own output among other pictures"
         logging.getLogger("gpuseg").warning(message, one_line(unexpected[0]), more)
     return kept
 

@@ -16,8 +16,8 @@ class Places:
         self._real_folder = functools.cache(os.path.realpath)
 
     def key(self, path: str) -> str:
-        folder, name = os.path.split(path)
-        key = self._real_folder(folder) + os.sep + name
+        name = os.path.basename(path)
+        key = self._real_folder(path.removesuffix(name)) + os.sep + name
         return key.casefold() if IS_CASE_BLIND else key
 
 

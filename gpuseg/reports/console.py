@@ -87,18 +87,17 @@ class Console:
         for record in records:
             pages.setdefault(record["notes"][0], []).append(record["page"] + 1)
         for (code, text), numbers in pages.items():
-            if self._verbosity >= 0 or code == Code.DAMAGED:
-                where = f"page{'s' * (len(numbers) > 1)} {_spans(numbers)}: "
-                is_numbered = is_stack or code == Code.DAMAGED
-                self._say(f"gpuseg: {_source(records[0])}: {where * is_numbered}{text}")
+            where = f"page{'s' * (len(numbers) > 1)} {_spans(numbers)}: "
+            if code == Code.DAMAGED:
+                self._say(f"gpuseg: {_source(records[0])}: {where}{text}")
+            else:  # Only errors and warnings start with the program's name.
+                self.announce(f"{_source(records[0])}: {where * is_stack}{text}")
 
     def _add_pages(self, records: Sequence[Record], count: int) -> None:
         is_stack = count > 1
         lists_file = self._lists_results and (self._verbosity > 0 or self._listed < _LISTED)
         lists_pages = lists_file and (self._verbosity > 0 or len(records) <= _LISTED)
-        warned: dict[
-            str | Code, tuple[str, list[Record]]
-        ] = {}  # Each is worded as for its first page.
+        warned: dict[str | Code, tuple[str, list[Record]]] = {}  # Worded as for the first page.
         for record in records:
             self._pages += record["slices"] or 1
             if record["objects"] is not None:

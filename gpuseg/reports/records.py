@@ -25,6 +25,8 @@ TIMED = (
     "encode",
     "total",
 )
+_TIME_COLUMNS = [f"{stage}_ms" for stage in TIMED]
+_COMPOUND = {"notes", "range", "thresholds", "fractions", "preparation", "timings_ms"}
 # These go last, so that the others keep their places.
 _LATER_COLUMNS = (
     *("fill_holes", "split", "exclude_edges", "objects", "slices"),
@@ -117,7 +119,9 @@ def flatten(record: Record, classes: int) -> Record:
     """Return the record as one row of a table, with the same columns whatever its status."""
     row: Record = {}
     for name, value in record.items():
-        if name == "notes":
+        if name not in _COMPOUND:
+            row[name] = value
+        elif name == "notes":
             row["message"] = message(value)
         elif name == "range":
             row["range_low"], row["range_high"] = value or (None, None)
@@ -129,10 +133,8 @@ def flatten(record: Record, classes: int) -> Record:
             row.update({f"fraction_{k}": value[k] if value else None for k in range(classes)})
         elif name == "preparation":
             row.update(value or {})
-        elif name == "timings_ms":
-            row.update({f"{stage}_ms": value.get(stage) for stage in TIMED})
         else:
-            row[name] = value
+            row.update(zip(_TIME_COLUMNS, map(value.get, TIMED), strict=True))
     for name in _LATER_COLUMNS:
         if name in row:
             row[name] = row.pop(name)

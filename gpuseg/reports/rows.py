@@ -13,7 +13,7 @@ DIGEST = "digest"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _PATH_COLUMNS = ("input", "output", "predicted", "truth")
 
-to_json = json.JSONEncoder(allow_nan=False).encode
+to_json = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 
 
 class Rows(NamedTuple):

@@ -1,16 +1,9 @@
 // A steady-state genetic algorithm. Parents come from anywhere, but each breeder has four cells
 // of its own to hold the losers' tournament in, so that no two children claim the same cell.
 #pragma once
-#include "genetics.cuh"
+#include "ga.cuh"
 
-struct Ssga : OptimiserDefaults {
-    template <class S, class Real>
-    __device__ static void propose(const S &search, int breeder, Real *child) {
-        const Random random = search.random(breeder);
-        mate(search, random, tournament(search, random, MOTHER_SLOT),
-             tournament(search, random, FATHER_SLOT), child);
-    }
-
+struct Ssga : Ga {
     template <class S, class Real>
     __device__ static void accept(const S &search, int breeder, const Real *child, double fitness) {
         const int breeders = search.plan.breeders;

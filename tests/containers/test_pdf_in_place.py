@@ -1,6 +1,7 @@
 """From PDF to PDF under a page preset, only the scans change. Poppler and qpdf are the judges."""
 
 import io
+import re
 import subprocess
 import zlib
 from base64 import a85encode
@@ -215,6 +216,7 @@ def test_digital_pages_and_pictures_are_kept_and_named(book, device):
     assert records.values("status") == ["kept", "kept", "ok", "kept"]
     assert "pages 1-2: kept as it is, since it is no scan" in records.stderr
     assert "page 4: kept as it is, since it is a picture" in records.stderr
+    assert not re.search("^gpuseg: .*kept as it is", records.stderr, re.MULTILINE)  # As errors do.
     same = [*map(np.array_equal, drawn("a.pdf", 150), drawn("small.pdf", 150))]
     assert same == [True, True, False, True]
     assert shrink("a.pdf", "--no-keep-pictures")[3]["status"] != "kept"
