@@ -15,6 +15,9 @@ from gpuseg.method.planes import DeviceArray
 from gpuseg.system.compiled import loops
 
 _CACHE_LINE = 64
+# These keep the GIL, unlike ctypes' own. Handing it over takes longer than a slot's memory does.
+_BYTES_FUNCTION = ctypes.PYFUNCTYPE(*[ctypes.c_size_t] * 4)
+_memset, _memmove = (ctypes.cast(own, _BYTES_FUNCTION) for own in (ctypes.memset, ctypes.memmove))
 
 
 class HostMemory:
@@ -63,13 +66,13 @@ class HostQueue(Queue):
         return np.empty(size, np.uint8)
 
     def clear(self, pointer: int, size: int) -> int:
-        return ctypes.memset(pointer, 0, size)
+        return _memset(pointer, 0, size)
 
     def upload(self, pointer: int, array: np.ndarray) -> None:
-        ctypes.memmove(pointer, array.ctypes.data, array.nbytes)
+        _memmove(pointer, array.ctypes.data, array.nbytes)
 
     def download(self, pointer: int, array: np.ndarray) -> None:
-        ctypes.memmove(array.ctypes.data, pointer, array.nbytes)
+        _memmove(array.ctypes.data, pointer, array.nbytes)
 
     def wait(self) -> None:
         """Return at once, since the host does each thing when it is asked."""

@@ -28,6 +28,7 @@ class Device:
     """A card. `with device:` makes its context current and turns PyCUDA's errors into gpuseg's."""
 
     def __init__(self, index: int) -> None:
+        driver.await_start(index)
         try:
             cuda.init()
             card = self._card = cuda.Device(index)

@@ -12,6 +12,7 @@ from gpuseg.errors import DeviceError, InputError
 _LIBRARY = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 _POINTER_DEVICE_ORDINAL = 9
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_starting: dict[int, threading.Thread] = {}
 
 
 @functools.cache
@@ -79,8 +80,7 @@ def check_available(index: int) -> None:
         raise DeviceError(f"PyCUDA does not load ({error})") from None
 
 
-@functools.cache
-def start_early(index: int) -> threading.Thread | None:
+def start_early(index: int) -> None:
     """Make the card's context in the background, while the caller imports and decodes."""
 
     def make_context() -> None:
@@ -90,11 +90,15 @@ def start_early(index: int) -> threading.Thread | None:
                 card = _read("cuDeviceGet", index)
                 _library().cuDevicePrimaryCtxRetain(ctypes.byref(context), card)
 
-    if importlib.util.find_spec("pycuda") is None:
-        return None
-    thread = threading.Thread(target=make_context, name="gpuseg-cuda-start")
-    thread.start()
-    return thread
+    if index not in _starting and importlib.util.find_spec("pycuda"):
+        _starting[index] = threading.Thread(target=make_context, name="gpuseg-cuda-start")
+        _starting[index].start()
+
+
+def await_start(index: int) -> None:
+    """Wait for any context that `start_early` is making. PyCUDA would wait with the GIL."""
+    if thread := _starting.get(index):
+        thread.join()
 
 
 def card_holding(pointer: int) -> int:

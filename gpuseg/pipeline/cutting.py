@@ -1,10 +1,11 @@
 """Cuts pages into the parts of one pass: slabs of whole pages, and strips of vast ones."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from gpuseg.compute.sums import Sums
-from gpuseg.method.planes import Outputs, Strip
+from gpuseg.method.planes import Drawing, Outputs, Strip
 from gpuseg.pipeline.device import Device, Room
 from gpuseg.pipeline.scenes import Page, Unreadable, strips_of
 from gpuseg.system.coroutines import InTurn
@@ -13,6 +14,7 @@ from gpuseg.system.machine import available_memory
 
 _MOST_SLAB_PAGES, _SLABS_PER_WORKER = 256, 8
 _MEMORY_SHARES = 16
+_ON_CARD = 32  # A slab there may be so many times as large.
 _BYTES_PER_WORKER, _FEWEST_USEFUL = 120_000, 6
 
 
@@ -41,22 +43,35 @@ class Part:
 
 
 async def each_part(
-    call: InTurn[Part], pages: Sequence[Page], device: Device, halo: int = 0, unit: int = 1
+    call: InTurn[Part],
+    pages: Sequence[Page],
+    device: Device,
+    halo: int = 0,
+    unit: int = 1,
+    drawing: Drawing | None = None,
 ) -> None:
-    """Run a call for each part, side by side. Strips have `halo` rows, and start on a `unit`."""
+    """Run a call for each part, side by side. Strips have `halo` rows, and start on a `unit`.
+
+    A part has room for its sums or, with a `drawing`, for its masks.
+    """
+
+    def mask_bytes(page: Page) -> int:
+        return math.prod(drawing.shape(*page.shape[:2])) if drawing and not page.by_rows else 0
+
     most_bytes = LIMITS.slab_bytes
     if device.name != "cpu":  # Page-locking a large buffer takes time.
-        most_bytes = LIMITS.strip_bytes if pages[0].is_on_card else most_bytes // 4
+        most_bytes //= 4
     shared_out = sum(page.nbytes for page in pages) // (_SLABS_PER_WORKER * device.workers)
     slab_bytes = min(most_bytes, max(most_bytes // 4, shared_out))
+    if pages[0].is_on_card:  # Only their masks need room, and Python is quicker on long runs.
+        slab_bytes = most_bytes * min(pages[0].nbytes // max(mask_bytes(pages[0]), 1), _ON_CARD)
 
     def parts() -> Iterator[Part]:
         first = 0
         while first < len(pages):
             page, own = pages[first], pages[first : first + _slab_length(pages, first, slab_bytes)]
             pixels = 0 if page.by_rows or page.is_on_card else page.nbytes + page.shape[0]
-            masks = 0 if page.by_rows else len(own) * page.area
-            others = (len(own) - 1) * pixels + max(masks, Sums.MOST_BYTES)
+            others = (len(own) - 1) * pixels + max(len(own) * mask_bytes(page), Sums.MOST_BYTES)
             for rows, own_halo in strips_of(page, halo, unit):
                 part = Part(first, own, device.room(pixels, others), rows, own_halo)
                 if any(each.is_sequential for each in own):
@@ -64,7 +79,7 @@ async def each_part(
                 yield part
             first += len(own)
 
-    largest = max(_bytes_under_way(page, slab_bytes) for page in pages)
+    largest = max(_bytes_under_way(page, min(slab_bytes, most_bytes)) for page in pages)
     room = min(LIMITS.parts_bytes, available_memory() // _MEMORY_SHARES)
     most = min(room // largest, device.workers + 1)
     if not (pages[0].is_compressed or pages[0].by_rows):  # More would only fight over the GIL.

@@ -4,12 +4,12 @@ A part is a slab of whole pages, or a strip of one. Each pass adds up its parts'
 they may run side by side, and how the pages are cut changes no result.
 """
 
-import threading
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -102,7 +102,9 @@ class Parts:
         known = {known_range(options, dtype) for dtype in self._dtypes}
         self.value_range = known.pop() if len(known) == 1 else None
         self.has_alpha = True  # Whether all pages have.
-        self._timings, self._adding = Counter[str](), threading.Lock()
+        # Each part's, and each thread's. Workers that shared a total would queue for its lock.
+        self._timings: list[dict[str, float]] = []
+        self._thread_sums = defaultdict[int, Sums](partial(Sums.zeros, options))
 
     async def search(self, parameters: Parameters | None, survey: Survey | None = None) -> Answer:
         """Run every stage up to the search. Any `parameters` that are not given are found."""
@@ -117,13 +119,21 @@ class Parts:
                 raise stages.Thin
             self._request = _Request(options, self.value_range, self._sums.known(), step)
             await self._each(self._add_part)
+            while self._thread_sums:
+                self._sums.add(self._thread_sums.popitem()[1])
             if step.stage is Workspace.count:
                 break
             step = order.send([self._sums.gathered()] if stages.gathers(step) else [])
         self._answer = await self._device.run(_Search(self._request, self._sums))
         self._request.known = self._request.known._replace(solution=self._answer.packed)
-        self._timings.update(self._answer.timings)
-        return self._answer._replace(timings=dict(self._timings))
+        self._timings.append(self._answer.timings)
+        return self._timed_answer()
+
+    def _timed_answer(self) -> Answer:
+        total = Counter[str]()
+        for timings in self._timings:
+            total.update(timings)
+        return self._answer._replace(timings=dict(total))
 
     async def _add_part(self, part: Part, turn: Turn) -> None:
         with part.room:
@@ -132,10 +142,8 @@ class Parts:
                 await self._within_budget(strips, partial(self._add, part.room, sums))
 
     async def _add(self, room: Room, sums: Sums, strips: Sequence[Strip]) -> None:
-        timings = await self._device.run(_Sum(self._request, strips, sums), room)
-        with self._adding:
-            self._sums.add(sums)
-            self._timings.update(timings)
+        self._timings.append(await self._device.run(_Sum(self._request, strips, sums), room))
+        self._thread_sums[get_ident()].add(sums)
 
     async def draw(
         self,
@@ -145,10 +153,10 @@ class Parts:
     ) -> Answer:
         """Draw the pages into `outputs`, or else `take` each, and call what that gives in turn."""
         self._drawing, self._outputs, self._take = drawing, outputs, take
-        self._lost = np.zeros(FILLED + 1, np.int64)
-        await self._each(self._draw_part)
-        lost = self._lost if self._options.cleans_up else None
-        return self._answer._replace(lost=lost, timings=dict(self._timings))
+        self._lost = [np.zeros(FILLED + 1, np.int64)]
+        await self._each(self._draw_part, drawing)
+        lost = sum(self._lost) if self._options.cleans_up else None
+        return self._timed_answer()._replace(lost=lost)
 
     async def _draw_part(self, part: Part, turn: Turn) -> None:
         with part.room:
@@ -173,9 +181,8 @@ class Parts:
             timings, lost = await self._device.run(
                 _Draw(self._request, strips, self._drawing), room
             )
-        with self._adding:
-            self._lost += lost
-            self._timings.update(timings)
+        self._lost.append(lost)
+        self._timings.append(timings)
 
     async def _clean_strip(self, strip: Strip, turn: Turn) -> tuple[dict[str, float], Any]:
         """Draw a strip's classes, and hand them to the host, since objects cross strips."""
@@ -211,9 +218,9 @@ class Parts:
         else:
             self._device.run_here(lambda workspace: workspace.store(output, rows))
 
-    async def _each(self, call: InTurn[Part]) -> None:
+    async def _each(self, call: InTurn[Part], drawing: Drawing | None = None) -> None:
         step = self._request.step
-        await each_part(call, self._pages, self._device, step.halo, step.unit)
+        await each_part(call, self._pages, self._device, step.halo, step.unit, drawing)
 
     def _read(self, part: Part) -> dict[int, Strip]:
         for strip in (strips := part.read()).values():

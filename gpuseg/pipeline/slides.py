@@ -35,7 +35,7 @@ class ScoredPage(Page):
     ) -> Plane:
         plane = self._page.read(rows, allocate)
         scores = allocate(plane.pixels.shape[:2], np.uint8)
-        for top in range(0, len(scores), step := max(LIMITS.cached_pixels // self.shape[1], 1)):
+        for top in range(0, len(scores), step := max(LIMITS.looped_pixels // self.shape[1], 1)):
             own = slice(top, top + step)
             scores[own] = grey_values(plane.rows(own), self._options)
         return Plane(scores, roi=plane.roi)

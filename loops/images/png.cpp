@@ -35,8 +35,7 @@ struct BitWriter {
 // A match's symbol, and the extra bits that say which of its lengths it has.
 static std::pair<int, Code> length_symbol(int length) {
     if (length == LONGEST_MATCH) return {SYMBOLS - 1, {}};
-    u32 extra = 0;
-    while ((length - 3) >> extra >= 8) ++extra;
+    const u32 extra = 29 - __builtin_clz((length - 3) | 4);
     return {257 + 4 * int(extra) + ((length - 3) >> extra),
             {(length - 3) & ((1u << extra) - 1), extra}};
 }
@@ -69,19 +68,19 @@ static void parse(const u8 *bytes, i64 size, u8 *flagged, Word word, ShortRun sh
     for (i64 at = size / 8 * 8; at < size; ++at) put(bytes[at], Code{});
 }
 
-// Spells bytes that are not differences, whose runs may be of any value.
-template <class Put> static void parse_runs(const u8 *bytes, i64 size, Put put) {
-    for (i64 at = 0; at < size;) {
-        const i64 start = at++;
-        u64 changed = 0;
-        while (at + 8 <= size && !(changed = load_word(bytes + at) ^ load_word(bytes + at - 1)))
-            at += 8;
-        if (changed)
-            at += __builtin_ctzll(changed) / 8;
-        else
-            while (at < size && bytes[at] == bytes[start]) ++at;
-        spell_run(at - start, false, put, bytes[start]);
+// Returns where each run of one value starts, and then `size`.
+static std::vector<int> run_starts(const u8 *bytes, int size) {
+    constexpr int CHUNK = 4096;
+    std::vector<int> starts{0};
+    u8 changes[CHUNK + 64];
+    for (int first = 1; first < size; first += CHUNK) {
+        const int count = min(CHUNK, size - first);
+        const u8 *own = bytes + first;
+        for (int i = 0; i < count; ++i) changes[i] = -(own[i] != own[i - 1]);
+        for_each_flagged(changes, count, [&](int i) { starts.push_back(first + i); });
     }
+    starts.push_back(size);
+    return starts;
 }
 
 // Canonical and bit-reversed, as deflate sends them. Rare symbols count as commoner until all fit.
@@ -246,14 +245,19 @@ static i64 deflate_classes(View<const u8> bytes, View<u8> deflated) {
     u32 checksum = 1, counts[SYMBOLS] = {};
     vectorised([&] {
         checksum = adler32(checksum, bytes[0], size);
-        parse_runs(bytes[0], size, [&](int symbol, Code) { ++counts[symbol]; });
+        const std::vector<int> starts = run_starts(bytes[0], int(size));
+        auto parse_runs = [&](auto put) {
+            for (u64 i = 1; i < starts.size(); ++i)
+                spell_run(starts[i] - starts[i - 1], false, put, bytes.item(starts[i - 1]));
+        };
+        parse_runs([&](int symbol, Code) { ++counts[symbol]; });
         counts[END_OF_BLOCK] = 1;
         const std::vector<Code> codes = huffman_codes(counts);
         put_header(out, codes, true);
         auto put = [&](int symbol, Code extra) {
             out.put(codes[symbol]), out.put(extra), out.flush();
         };
-        parse_runs(bytes[0], size, put), put(END_OF_BLOCK, {});
+        parse_runs(put), put(END_OF_BLOCK, {});
     });
     return end_with(out, checksum) - deflated[0];
 }

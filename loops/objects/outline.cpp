@@ -15,9 +15,29 @@ static void add_to_cells(int *cells, int cell, int left, int right) {
         cells[at] += min(right, (at + 1) * cell) - left;
 }
 
+// Tells whether some cell of the hull may be `depth` of the hull's radii from all solid ones. A
+// cell counts if it has over `half` pixels. Distances are a king's moves, which are quick to find.
+static bool may_have_room(View<int> solid, View<int> hull, int half, double depth) {
+    const i64 pitch = solid.width + 2;
+    std::vector<int> moves(pitch * (solid.height + 2), 1 << 20);
+    i64 area = 0, farthest = 0;
+    for (const int way : {1, -1})
+        for (i64 row = 0; row < solid.height; ++row)
+            for (i64 column = 0; column < solid.width; ++column) {
+                const i64 y = way > 0 ? row : solid.height - 1 - row;
+                const i64 x = way > 0 ? column : solid.width - 1 - column;
+                int *own = &moves[(y + 1) * pitch + x + 1], *before = own - way * pitch;
+                const int near = min(min(before[-1], before[0]), min(before[1], own[-way]));
+                *own = min(*own, near + 1) * (solid[y][x] <= half);
+                if (way < 0 && hull[y][x] > half) ++area, farthest = max(farthest, i64(*own));
+            }
+    return 6.3 * farthest * farthest >= depth * depth * area;  // Just over twice pi.
+}
+
 // Gives each row's zeroed `spans` the hull of the pieces that have `least` pixels. `solid` and
-// `hull` gain the pixels of those and of that, in squares with sides of `cell`.
-static void find_hull(View<int> table, int pieces, double least, int width, int cell,
+// `hull` gain the pixels of those and of that, in squares with sides of `cell`. Returns false if
+// there is no room for a bay of this `depth`.
+static bool find_hull(View<int> table, int pieces, double least, int width, int cell, double depth,
                       View<int> spans, View<int> solid, View<int> hull) {
     require(spans.width == 2 && cell > 0 && solid.fits(hull));
     require(solid.height * cell >= spans.height && solid.width * cell >= width);
@@ -37,6 +57,7 @@ static void find_hull(View<int> table, int pieces, double least, int width, int 
     for_each_gap(right, [&](i64 y, i64 gap) {
         add_to_cells(hull[y / cell], cell, spans[y][0], spans[y][1] = int(width - gap));
     });
+    return may_have_room(solid, hull, cell * cell / 2, depth);
 }
 
 static void draw_spans(View<const int> spans, View<u8> inside) {

@@ -4,6 +4,7 @@
 #include "../spreading.h"
 
 constexpr int MOST_RADIUS = 15;
+constexpr int MOST_SHORT_RADIUS = 7;  // Up to here, a window's sum fits 16 bits.
 
 // Sums over the window. Those of each column move down a row at a time.
 class WindowSums {
@@ -35,6 +36,14 @@ class WindowSums {
 
     const int *of_row(int width) {
         const u16 *sums = columns + MARGIN;
+        if (radius <= MOST_SHORT_RADIUS) {  // Vectors add so few columns sooner than a running sum.
+            alignas(64) u16 narrow[Panel::WIDTH];
+            for (int x = 0; x < width; ++x) narrow[x] = sums[x];
+            for (int near = 1; near <= radius; ++near)
+                for (int x = 0; x < width; ++x) narrow[x] += sums[x - near] + sums[x + near];
+            for (int x = 0; x < width; ++x) totals[x] = narrow[x];
+            return totals;
+        }
         int total = 0;
         for (int x = -radius; x < radius; ++x) total += sums[x];
         for (int x = 0; x < width; total -= sums[x++ - radius])

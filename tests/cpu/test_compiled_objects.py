@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 from scipy.optimize import linprog
 from skimage import measure
 
@@ -281,7 +282,7 @@ def test_a_hull_holds_just_the_pixels_between_those_of_the_sample(height, width,
     is_sample[seed % height, seed % width] = True
     runs = Runs.components(np.packbits(is_sample, axis=1, bitorder="little"), (1, height, width))
     spans, cells = np.zeros((height, 2), "i4"), np.zeros((2, 40, 40), "i4")
-    loops.find_hull(runs.table, runs.pieces, 1, width, cell, spans, *cells)
+    loops.find_hull(runs.table, runs.pieces, 1, width, cell, 0.1, spans, *cells)
     loops.draw_spans(spans, inside := np.empty((height, width), bool))
     assert cells.sum(axis=(1, 2)).tolist() == [is_sample.sum(), inside.sum()]
     ys, xs = np.nonzero(is_sample)
@@ -289,3 +290,15 @@ def test_a_hull_holds_just_the_pixels_between_those_of_the_sample(height, width,
     left, right = (linprog(x, A_eq=[ys, ys * 0 + 1], b_eq=[row, 1]).fun for x in (xs, -xs))
     columns = np.arange(width)
     assert np.array_equal(inside[row], (columns > left - 1e-6) & (columns < 1e-6 - right))
+
+
+@given(st.integers(8, 60), st.integers(0, 999), st.floats(0.05, 0.6))
+def test_a_hull_with_room_for_a_bay_is_never_passed_over(side, seed, depth):
+    solid = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(side, side)), 2) > 0
+    solid[0, 0] = True
+    runs = Runs.components(np.packbits(solid, axis=1, bitorder="little"), (1, side, side))
+    spans, cells = np.zeros((side, 2), "i4"), np.zeros((2, side, side), "i4")
+    may_have = loops.find_hull(runs.table, runs.pieces, 1, side, 1, depth, spans, *cells)
+    room = ndimage.distance_transform_edt(~solid)[cells[1] > 0].max()
+    room /= depth * np.sqrt(cells[1].sum() / np.pi)
+    assert may_have if room >= 1 else not may_have or room > 0.7

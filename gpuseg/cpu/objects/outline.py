@@ -40,8 +40,8 @@ def outline_of(runs: Runs) -> Outline:
         return Outline(spans, None, cell)
     cells = np.zeros((2, -(-height // cell), -(-width // cell)), np.int32)
     least = max(_LEAST_PART, _LEAST_SHARE * height * width)
-    loops.find_hull(runs.table, runs.pieces, least, width, cell, spans, *cells)
-    bays = _bays(*(cells > cell * cell // 2))
+    has_room = loops.find_hull(runs.table, runs.pieces, least, width, cell, _DEPTH, spans, *cells)
+    bays = _bays(*(cells > cell * cell // 2)) if has_room else None
     return Outline(spans, None if bays is None else np.packbits(bays, axis=1), cell)
 
 

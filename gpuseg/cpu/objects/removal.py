@@ -41,13 +41,18 @@ class ObjectRemover:
         stop, self._has_solids = strip.row + strip.rows, drawn.solids is not None
         if strip.row == 0:
             whole = drawn.mask if stop == height else np.empty((height, width), np.uint8)
-            self._plane = _Plane(whole, self._options.background_class)
+            self._plane, self._weighed = _Plane(whole, self._options.background_class), 0
         if (classes := self._plane.classes) is not drawn.mask:  # Fresh memory is slow to touch.
             target, spans = classes[strip.row : stop], strips(0, strip.rows, width)
             list(each(lambda own: np.copyto(target[own], drawn.mask[own]), starmap(slice, spans)))
-        # An outline needs the row below, so a strip's last row waits for the next strip.
-        first, end = max(strip.row - 1, 0), stop - (stop < height)
-        self._plane.add(first, end, drawn.contrasts, drawn.solids, strip.row - strip.top)
+        # Only the classes outlast their strip. If nothing else is needed, all cores take them last.
+        if stop == height or self._has_solids or drawn.contrasts is not None:
+            first, self._weighed = (
+                self._weighed,
+                stop - (stop < height),
+            )  # Outlines look a row down.
+            halo_row = strip.row - strip.top
+            self._plane.add(first, self._weighed, drawn.contrasts, drawn.solids, halo_row)
 
     def finish(
         self, solution: Solution, parameters: Parameters | None, drawing: Drawing

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -30,6 +31,7 @@ _HEADER_BYTES = 16
 _CLASSIC_LIMIT = 2**32 - 1
 _STRIP_BYTES = 1 << 20
 _TILE_SIDE = 1024
+_RUN_BYTES = 512  # Of each row: a thread takes tiles that are this wide together.
 _GROUP4_STRIP_BYTES = 8 << 20  # one strip for any ordinary page, as PDF tools want
 _SPOOL_BYTES_IN_MEMORY = 8 << 20
 _COMPRESSION_CODES = {"none": 1, "group4": 4, "deflate": 8}
@@ -63,7 +65,8 @@ class TiffEncoder(Encoder):
         width = _TILE_SIDE if is_tiled else mask.width
         compress = partial(_compress, width=width, bits=mask.bits, compression=compression)
         if is_tiled:
-            return in_parallel(lambda part: compress(_as_tile(part, mask.bits)), _tiles(mask))
+            runs = in_parallel(lambda run: [*map(compress, _tiles(run, mask.bits))], _runs(mask))
+            return chain.from_iterable(runs)
         size = _strip_bytes(compression)
         is_slow = compression != "none" and mask.rows.nbytes > 2 * size
         return (in_parallel if is_slow else map)(compress, mask.strips(size))
@@ -178,19 +181,20 @@ def _strip_bytes(compression: str) -> int:
     return _GROUP4_STRIP_BYTES if compression == "group4" else _STRIP_BYTES
 
 
-def _tiles(mask: Mask) -> Iterator[np.ndarray]:
-    tile_bytes = _TILE_SIDE * mask.bits // 8
+def _runs(mask: Mask) -> Iterator[np.ndarray]:
+    """Yield the mask in pieces that are a tile high, and one tile or a few wide."""
+    step = max(_TILE_SIDE * mask.bits // 8, _RUN_BYTES)
     for strip in mask.strips(_TILE_SIDE * mask.rows.shape[1]):
-        for left in range(0, strip.shape[1], tile_bytes):
-            yield strip[:, left : left + tile_bytes]
+        for left in range(0, strip.shape[1], step):
+            yield strip[:, left : left + step]
 
 
-def _as_tile(part: np.ndarray, bits: int) -> np.ndarray:
-    if part.shape == (shape := (_TILE_SIDE, _TILE_SIDE * bits // 8)):
-        return np.ascontiguousarray(part)
-    tile = np.zeros(shape, np.uint8)
-    tile[: len(part), : part.shape[1]] = part
-    return tile
+def _tiles(run: np.ndarray, bits: int) -> np.ndarray:
+    """Return a run's tiles, padded with zeros, as one array."""
+    width = _TILE_SIDE * bits // 8
+    if any(missing := (_TILE_SIDE - len(run), -run.shape[1] % width)):
+        run = np.pad(run, [(0, count) for count in missing])
+    return np.ascontiguousarray(run.reshape(_TILE_SIDE, -1, width).swapaxes(0, 1))
 
 
 def _compress(rows: np.ndarray, width: int, bits: int, compression: str) -> bytes | memoryview:
