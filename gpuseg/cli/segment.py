@@ -44,7 +44,7 @@ Examples:
   gpuseg segment scans -r -o masks --preset document --report run.html
   gpuseg segment book.pdf --preset document -o small.pdf
   gpuseg segment plate --preset nuclei --channel 0 --measure nuclei.csv
-  gpuseg segment plate --channels w1,w2 --objects masks --measure cells.csv
+  gpuseg segment plate --channel 0 --objects masks --measure cells.csv
   gpuseg segment slices --volume --object dark --pore-sizes pores.csv
   gpuseg segment slide.svs --preset tissue -o tissue.geojson
   gpuseg segment photo.png --classes 5 --search ga --no-polish --verify

@@ -27,9 +27,7 @@ _MIXED = 0.5  # A negative whose mean lies further up its range may have dark ma
 # where the scanner's noise has averaged out and stains have not.
 _MOTTLE, _MOTTLE_OCTAVE = 0.02, 2
 _THIN = 2.5  # A page of a smaller size is worth doubling.
-_NARROWER = (
-    0.75  # For an enlarged page's radius, since the statistics overrate the thinnest strokes.
-)
+_NARROWER = 0.75  # For an enlarged page's radius, since the statistics overrate thin strokes.
 _THINNEST = 2  # The least size that the statistics can show.
 _FILTERS = "sharpen", "local_contrast", "clip"  # Whoever changes one of these gets all as given.
 

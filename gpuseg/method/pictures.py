@@ -5,10 +5,10 @@ import numpy as np
 from gpuseg.system.compiled import loops
 
 SIDE = 512  # A page is judged at about this size.
-_BLOCKS, _WINDOW = 32, 11  # Along a side.
+_BLOCKS, _WINDOW = 32, 11  # Along a side. The window is about a ninth of the page.
 _LEAST_SIDE = 4 * _BLOCKS
-_ROUGH, _ROUGH_SHARE = 0.08, 0.25
-_OFF_COLOUR, _OFF_COLOUR_SHARE = 0.2, 0.1
+_ROUGH, _ROUGH_SHARE = 0.08, 0.25  # The share is that of the roughest window,
+_OFF_COLOUR, _OFF_COLOUR_SHARE = 0.2, 0.1  # and this is that of the page.
 
 
 def is_picture(small: np.ndarray) -> bool:

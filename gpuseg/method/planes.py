@@ -247,7 +247,7 @@ def channel_index(channel: int | str, channels: int) -> int | None:
         if channel not in CHANNEL_NAMES:
             raise unknown_channel(channel, ())
         if channels < 3:
-            raise InputError(f"there is no {channel} channel, since the image is not in colour")
+            raise InputError(f"the image is not in colour, so it has no {channel}")
         return COLOURS.index(channel) if channel in COLOURS else None
     if channel >= channels:
         raise InputError(f"there is no channel {channel}: the image has {channels}, counted from 0")

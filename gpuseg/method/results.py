@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpuseg.method.criteria import gap_of, score_of
 from gpuseg.method.notes import Code, Note, Notes, in_order
@@ -57,6 +60,10 @@ class Solution(NamedTuple):
         return Solution(
             *OWN_LEVELS, 0, 0, 0, 0, 0, 0, 0, -1, 0, 0, 0, 0, b"", (Cut(0, 0, 0, 0, 0),)
         )
+
+    @property
+    def level_counts(self) -> np.ndarray:
+        return np.frombuffer(self.counts, np.int64)
 
     def class_pixels(self) -> list[int]:
         counts, below = [], 0
@@ -139,6 +146,7 @@ class Result:
 
 
 def dropped_notes(dropped: float, options: Options) -> Notes:
+    """Return a warning if clean-up removed a suspiciously large share of the objects."""
     if dropped < _MUCH_DROPPED or options.rules.speck_share:  # On bare glass, all is specks.
         return ()
     limits = {"--min-edge 0": options.min_edge, "--min-size 0": options.min_size}
@@ -178,17 +186,13 @@ def summarise(solution: Solution, options: Options, area: int) -> Summary:
         text = f"only {solution.levels} distinct levels, too few for {options.classes} classes"
         notes.append(Note(Code.CAUSE, text))
     else:
-        for cut in solution.cuts:
-            grey, mean = cut.s, cut.t
-            if not own_levels:
-                grey, mean = edge(value_range, grey), edge(value_range, mean)
-            thresholds.append(Threshold(grey, mean))
+        value = int if own_levels else partial(edge, value_range)
+        thresholds = [Threshold(value(cut.s), value(cut.t)) for cut in solution.cuts]
         one_hump = separability < HUMP_SEPARABILITY and min(fractions) > HUMP_SMALLER_SHARE
         if one_hump and options.classes == 2 and solution.levels > 2:
             text = f"no two classes stand out (separability {separability:.2f})"
             notes.append(Note(Code.ONE_HUMP, f"{text}: the mask may only split noise"))
-    if solution.pixels < area:
-        notes += left_out_notes(area - solution.pixels, area)
+    notes += left_out_notes(area - solution.pixels, area)
     shown_range = (0, 255) if own_levels and options.range is None else value_range
     gap = _gap(solution, options) if options.verify and status == "ok" else None
     found = tuple(thresholds), score, separability, fractions, shown_range, solution.evaluations
@@ -201,10 +205,9 @@ def _measure_classes(
     """Return the fractions, the score and the separability."""
     if not solution.pixels:
         return (0.0,) * (len(solution.cuts) + 1), 0.0, 0.0
-    total = float(solution.pixels)
-    fractions = tuple([pixels / total for pixels in solution.class_pixels()])
+    fractions = tuple([pixels / solution.pixels for pixels in solution.class_pixels()])
     variance = solution.mean_squares * solution.pixels - solution.mean**2
-    separability = min(1.0, solution.between / total / variance) if variance else 0.0
+    separability = min(1.0, solution.between / solution.pixels / variance) if variance else 0.0
     score = score_of(solution.score, solution.pixels, options.criterion, options.window)
     return fractions, score, separability
 

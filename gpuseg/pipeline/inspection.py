@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,18 +14,20 @@ from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane, spell
 from gpuseg.method.repairs import patches
 from gpuseg.method.results import Solution
-from gpuseg.method.unmatched import Unmatched, nearest
+from gpuseg.method.unmatched import Unmatched
 from gpuseg.pipeline.device import Call, Device
 from gpuseg.pipeline.scenes import HeldPage, Page, Unreadable, planes_of
 
 _Found = TypeVar("_Found")
+# Each page's greys, with NaN for what is left out or cannot be read, and their `Plane.grey_type`.
+Sample = tuple[list[np.ndarray], Any]
 _MOST_SLIDES = 16
 
 
 async def unmatched(
     pages: Sequence[Page], solution: Solution, options: Options, device: Device
 ) -> Unmatched:
-    """Return the values to ignore that no pixel has, each with the nearest that one has."""
+    """Return the values to ignore that no pixel has, each with those around it that one has."""
     lacking = [
         value
         for index, value in enumerate(options.ignore or ())
@@ -33,7 +35,19 @@ async def unmatched(
     ]
     if not lacking:
         return {}
-    return await look(pages, device, partial(_nearest, pages, lacking, replace(options, fills=())))
+    return await look(pages, device, partial(_around, pages, lacking, replace(options, fills=())))
+
+
+def _around(
+    pages: Sequence[Page], lacking: Sequence[float], options: Options, workspace: Workspace
+) -> Unmatched:
+    near: dict[float, dict[float, str]] = {value: {} for value in lacking}
+    for *_, plane in planes_of(pages, options):
+        for value, found in near.items():
+            with workspace:
+                around = filter(math.isfinite, workspace.values_around(plane, options, value))
+            found.update({each: spell(each, plane.grey_type) for each in around})
+    return near
 
 
 async def look(
@@ -70,7 +84,8 @@ def _glass(pages: Sequence[Page], options: Options, workspace: Workspace) -> tup
         with suppress(Unreadable):
             if not page.by_rows:
                 add(page.read(), places)
-            for row in places if page.by_rows else ():
+                continue
+            for row in places:  # Only the strips that hold a row of places are decoded.
                 top = int(row[0, 0]) // page.strip_rows * page.strip_rows
                 add(page.read(slice(top, top + page.strip_rows)), row - np.array([top, 0], "i4"))
     return glass.glass_among(np.concatenate(colours), pages[0].dtype)
@@ -78,35 +93,13 @@ def _glass(pages: Sequence[Page], options: Options, workspace: Workspace) -> tup
 
 async def varies(pages: Sequence[Page], options: Options, device: Device) -> bool:
     """Tell whether a page has more than one value, if its alpha is not heeded."""
-    return await look(pages, device, partial(_varies, pages, options))
-
-
-def _varies(pages: Sequence[Page], options: Options, workspace: Workspace) -> bool:
-    for *_, plane in planes_of(pages, options):
-        places = patches.patch_places(plane.pixels.shape, patches.COUNT, 0)
-        with workspace:
-            values = workspace.values_at(replace(plane, alpha=None), options, places)
+    options = replace(options, is_alpha_unused=True)
+    for page in pages:
+        places = patches.patch_places(page.shape, patches.COUNT, 0)
+        (values,), _ = await sample({page: places}, options, device)
         if len(np.unique(values[np.isfinite(values)])) > 1:
             return True
     return False
-
-
-def _nearest(
-    pages: Sequence[Page], lacking: Sequence[float], options: Options, workspace: Workspace
-) -> Unmatched:
-    near: dict[float, dict[float, str]] = {value: {} for value in lacking}
-    for *_, plane in planes_of(pages, options):
-        for value, found in near.items():
-            with workspace:
-                around = filter(math.isfinite, workspace.values_around(plane, options, value))
-            found.update({each: spell(each, plane.grey_type) for each in around})
-    best = {value: nearest(found, value) for value, found in near.items()}
-    return {value: None if at is None else (at, near[value][at]) for value, at in best.items()}
-
-
-class Sample(NamedTuple):
-    values: list[np.ndarray]  # For each page, with NaN for what is left out or cannot be read.
-    grey_type: Any
 
 
 async def sample(wanted: Mapping[Page, np.ndarray], options: Options, device: Device) -> Sample:
@@ -126,4 +119,4 @@ def _sample(wanted: Mapping[Page, np.ndarray], options: Options, workspace: Work
             with workspace:
                 values[page][inside] = workspace.values_at(plane, options, places)
         types.add(plane.grey_type)
-    return Sample([*values.values()], types.pop() if len(types) == 1 else float)
+    return [*values.values()], types.pop() if len(types) == 1 else float

@@ -17,7 +17,7 @@ from gpuseg.pipeline import inspection
 from gpuseg.pipeline.device import Device
 from gpuseg.pipeline.scenes import Page
 
-_Changes = dict[str, Any]
+_Changes = dict[str, Any]  # Of fields of the options.
 _MOST_NOISY_PAGES = 16
 _MOST_THINNING = 16  # Where most pixels are left out, up to this many times as many are tried.
 
@@ -33,18 +33,13 @@ async def revised(
     if not options.may_repair:
         return None
     own, changes = options.for_slices, {}
-    widest = pages[0] if len(pages) == 1 else max(pages, key=lambda page: page.dtype.char != "B")
-    if signs.is_suspect(solution, summary, own, widest.dtype):
+    if signs.is_suspect(solution, summary, own, any(page.dtype.char != "B" for page in pages)):
         changes = await _of_outliers(pages, solution, summary, own, device)
     if not changes and (solid := signs.main_solid(solution, own)):
-        changes = _ranged(*solid, "dense grains", margin=0)
+        changes = _ranged(own, *solid, "dense grains", margin=0)
     if not changes and signs.may_be_noise(solution, summary, own):
         changes = await _of_noise(pages, solution, own, device)
-    if not changes:
-        return None
-    said = (Note(Code.REPAIR, text) for text in changes.pop("said"))
-    notes, narrowings = (*options.repair_notes, *said), options.narrowings + ("range" in changes)
-    return replace(options, **changes, narrowings=narrowings, repair_notes=notes)
+    return replace(options, **changes) if changes else None
 
 
 async def by_alpha(
@@ -97,17 +92,22 @@ async def _of_outliers(
         may_be_ink = min(found.fills) <= summary.range[0] and bool(options.dark or is_few_bytes)
         if layout.lies_as_a_fill(is_fill, labels_of, found.is_clear, may_be_ink):
             texts = [spell(fill, grey_type) for fill in found.fills]
-            said = [f"{text} is a fill, so it is left out" for text in texts]
-            return {"fills": (*options.fills, *map(float, texts)), "said": said}
-    return _ranged(*found.bulk, "a few extreme pixels") if found.bulk else {}
+            said = _saying(options, *(f"{text} is a fill, so it is left out" for text in texts))
+            return {"fills": (*options.fills, *map(float, texts)), **said}
+    return _ranged(options, *found.bulk, "a few extreme pixels", margin=1 / 8) if found.bulk else {}
 
 
-def _ranged(low: float, high: float, cause: str, margin: float = 1 / 8) -> _Changes:
+def _saying(options: Options, *texts: str) -> _Changes:
+    return {"repair_notes": (*options.repair_notes, *(Note(Code.REPAIR, text) for text in texts))}
+
+
+def _ranged(options: Options, low: float, high: float, cause: str, margin: float) -> _Changes:
     """Narrow the range, to round numbers. Adding 0 turns -0 into 0."""
     digits, spare = 1 - math.floor(math.log10(high - low)), margin * (high - low)
     ends = max(low - spare, 0) if low >= -1 else low - spare, high + spare
     low, high = (round(end, digits) + 0 for end in ends)
-    return {"range": (low, high), "said": [f"{cause} took the threshold, so the range is cut"]}
+    said = _saying(options, f"{cause} took the threshold, so the range is cut")
+    return {"range": (low, high), "narrowings": options.narrowings + 1, **said}
 
 
 async def _of_noise(
@@ -118,13 +118,9 @@ async def _of_noise(
     some = some[:: -(-len(some) // _MOST_NOISY_PAGES)]
     if (places := noise.tile_places(some[0].shape, len(some))) is None:
         return {}
-    tiles = np.concatenate(
-        (await inspection.sample(dict.fromkeys(some, places), options, device))[0]
-    )
+    parts, _ = await inspection.sample(dict.fromkeys(some, places), options, device)
     with np.errstate(all="ignore"):
-        if np.isnan(tiles).mean() > 0.9 or not noise.is_noise(
-            noise.without_specks(tiles), options.window
-        ):
+        if not noise.is_noise(np.concatenate(parts), options.window):
             return {}
     threshold = (noise.beyond_the_noise(solution, options),) * (options.classes - 1)
-    return {"threshold": threshold, "is_noise": True, "said": []}
+    return {"threshold": threshold, "is_noise": True}

@@ -6,12 +6,14 @@ import numpy as np
 
 _GRID = 384  # It is judged on no more places to a side.
 _FRAYED = 4  # In such places: JPEG scatters a fill's value this far from its edge.
+# A fill lies mostly in a few pieces, such as four corners, and leaves the picture nearly whole.
 _MOST_PIECES, _MOST_PICTURES, _MOSTLY = 4, 2, 0.95
 _MOST_STRETCHES = 2.5  # In a row or a column, on average. Writing has far more.
-_SMALLEST_PICTURE = 0.1
+_SMALLEST_PICTURE = 0.1  # Of the image. A smaller one must be a rectangle, or it is an object.
 
 
 def grid_places(shape: tuple[int, ...]) -> np.ndarray:
+    """Return the places of an even grid over a page, of shape (rows, columns, 2)."""
     step = -(-max(shape[:2]) // _GRID)
     rows, columns = (
         np.arange(min(step, length) // 2, length, step, dtype=np.int32) for length in shape[:2]

@@ -9,7 +9,7 @@ from gpuseg.method.results import Solution
 from gpuseg.method.values import Pair
 
 _TILE, _MOST_TILES = 128, 16
-_FEWEST_PIXELS = 48
+_FEWEST_PIXELS, _MOST_LEFT_OUT = 48, 0.9  # A shorter side, or more left out, shows too little.
 _BLOCKS = 4, 8, 16, 32
 _FAINTEST = 0.25  # Of a pixel's noise. At the usual window, no threshold finds a fainter object.
 _SPECK, _SPECK_DEVIATIONS, _MOST_SPECKS = 4, 9, 0.02
@@ -25,9 +25,7 @@ def tile_places(shape: tuple[int, ...], pages: int) -> np.ndarray | None:
     most = max(int((_MOST_TILES / pages) ** 0.5), 1)
     counts = (min(-(-length // side), most) for length in shape[:2])
     starts = [
-        np.linspace(0, length - side, count, dtype=np.int32)
-        if count > 1
-        else [(length - side) // 2]
+        np.linspace(0, length - side, count) if count > 1 else [(length - side) // 2]
         for length, count in zip(shape, counts, strict=False)
     ]
     corners = np.array(np.meshgrid(*starts, indexing="ij"), np.int32).reshape(2, -1).T
@@ -35,11 +33,14 @@ def tile_places(shape: tuple[int, ...], pages: int) -> np.ndarray | None:
 
 
 def is_noise(tiles: np.ndarray, window: int) -> bool:
-    """Tell whether nothing stands out of the noise, which may lie on a smooth shading."""
+    """Tell whether only specks stand out of the noise, which may lie on a smooth shading."""
+    if np.isnan(tiles).mean() > _MOST_LEFT_OUT:
+        return False
+    tiles = _without_specks(tiles)
     noise, of_pairs = (_peaks(tiles, block) for block in (1, 2))
     if min(noise.size, of_pairs.size) < _FEWEST_PIXELS**2 // 8:
         return False
-    allowed = _FAINTEST * min(3 / window, 1) * noise.std() / 1.25**0.5
+    allowed = _FAINTEST * min(3 / window, 1) * noise.std() / 1.25**0.5  # A peak's variance is 1.25.
     for block in _BLOCKS:
         if (peaks := _peaks(tiles, block)).size:
             deviation = 2 * of_pairs.std() / block  # That of noise alone.
@@ -50,7 +51,7 @@ def is_noise(tiles: np.ndarray, window: int) -> bool:
     return True
 
 
-def without_specks(tiles: np.ndarray) -> np.ndarray:
+def _without_specks(tiles: np.ndarray) -> np.ndarray:
     """Level what stands so far out that a threshold beyond the noise keeps it, if it is rare."""
     side = tiles.shape[1] // _SPECK * _SPECK
     tiles, means = tiles[:, :side, :side], _means(tiles, _SPECK)
@@ -64,7 +65,7 @@ def without_specks(tiles: np.ndarray) -> np.ndarray:
 
 def spread(solution: Solution) -> tuple[float, float, float]:
     """Return the mean level, and the deviations of the levels and of the window means."""
-    counts, pixels = np.frombuffer(solution.counts, np.int64), solution.pixels
+    counts, pixels = solution.level_counts, solution.pixels
     variance = counts @ (np.arange(256) - solution.grey / pixels) ** 2 / pixels
     of_means = max(solution.mean_squares / pixels - (solution.mean / pixels) ** 2, 0)
     return solution.grey / pixels, float(variance) ** 0.5, of_means**0.5
@@ -77,7 +78,7 @@ def beyond_the_noise(solution: Solution, options: Options) -> Pair:
     """
     (mean, of_levels, of_means), value_range = spread(solution), (solution.low, solution.high)
     reach = np.sqrt(2 * np.log(solution.pixels)) + 1  # In deviations, which chance seldom passes.
-    occupied = np.flatnonzero(np.frombuffer(solution.counts, np.int64))
+    occupied = np.flatnonzero(solution.level_counts)
     below, above = mean - occupied[0], occupied[-1] - mean
     has_dark_tail = options.object is None and below > max(above, reach * of_levels + 1)
     has_bright_tail = options.object is None and above > reach * of_levels + 1

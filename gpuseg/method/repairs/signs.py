@@ -58,14 +58,10 @@ def split(values: np.ndarray, counts: np.ndarray) -> Split:
     return Split(values[best], separability, 1 - lower[best], contrasts[best] * span)
 
 
-def is_usual(solution: Solution, smallest_share: float) -> bool:
-    """Tell whether a solution is so ordinary that it cannot be suspect."""
-    return not solution.spike and smallest_share >= FEW and solution.levels > _CRUSHED_LEVELS
-
-
-def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np.dtype) -> bool:
+def is_suspect(solution: Solution, summary: Summary, options: Options, is_deep: bool) -> bool:
+    """Tell whether a fill or extreme pixels may have taken the threshold. Deep is over 8 bits."""
     smallest_share = min(summary.fractions)
-    if is_usual(solution, smallest_share):
+    if not solution.spike and smallest_share >= FEW and solution.levels > _CRUSHED_LEVELS:
         return False
     is_flat = solution.levels < (1 if options.prepares else 2)
     if (
@@ -75,8 +71,8 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
         or options.alpha_colour is not None
     ):
         return False
-    counts = np.frombuffer(solution.counts, np.int64)
-    occupied, is_deep = np.count_nonzero(counts), dtype.char != "B"
+    counts = solution.level_counts
+    occupied = np.count_nonzero(counts)
     if not is_deep and occupied <= _DRAWN_LEVELS:
         return False
     # Beside white paper, a white fill is only more paper.
@@ -90,7 +86,7 @@ def is_suspect(solution: Solution, summary: Summary, options: Options, dtype: np
         return True
     if is_crushed and smallest_share < FEW and np.diff(np.flatnonzero(counts)).max() > _WIDE_GAP:
         return True
-    return not options.prepares and smallest_share < FEW and _hides_a_class(solution, counts)
+    return not options.prepares and smallest_share < FEW and _hides_a_class(solution)
 
 
 def may_be_noise(solution: Solution, summary: Summary, options: Options) -> bool:
@@ -99,10 +95,10 @@ def may_be_noise(solution: Solution, summary: Summary, options: Options) -> bool
         return False
     if max(summary.fractions) > 1 - FEW:  # A few spots.
         return False
-    counts, (mean, of_levels, of_means) = np.frombuffer(solution.counts, np.int64), spread(solution)
+    mean, of_levels, of_means = spread(solution)
     is_smoothed = of_means**2 < _SMOOTHED * of_levels**2 + _ROUNDING or options.window == 1
     # Noise has tails, unlike a ramp, a dither or evenly spread random numbers.
-    has_tails = counts[abs(_LEVELS - mean) > 2 * of_levels].any()
+    has_tails = solution.level_counts[abs(_LEVELS - mean) > 2 * of_levels].any()
     return bool(is_smoothed and has_tails and solution.levels > 2)
 
 
@@ -110,7 +106,7 @@ def main_solid(solution: Solution, options: Options) -> Pair | None:
     """Return a range that ends just above the main solid, if denser grains took the threshold."""
     if not options.dark or options.prepares or not options.may_narrow or len(solution.cuts) > 1:
         return None
-    (cut,), counts = solution.cuts, np.frombuffer(solution.counts, np.int64)
+    (cut,), counts = solution.cuts, solution.level_counts
     grains = solution.pixels - cut.pixels
     if not 0 < 2 * grains < cut.pixels:
         return None
@@ -138,9 +134,9 @@ def _is_lettering(counts: np.ndarray) -> bool:
     return bool(is_ramp and from_ground[0] > 2 * edges)
 
 
-def _hides_a_class(solution: Solution, counts: np.ndarray) -> bool:
+def _hides_a_class(solution: Solution) -> bool:
     """Tell whether the pixels outside the small class at either end fall into two classes."""
-    first, last = solution.cuts[0], solution.cuts[-1]
+    first, last, counts = solution.cuts[0], solution.cuts[-1], solution.level_counts
     if first.pixels < solution.pixels - last.pixels:
         few, others = first.pixels, first.s < _LEVELS
     else:
