@@ -84,7 +84,7 @@ def _draw_histogram(axes: Any, data: PlotData) -> None:
         _explain(axes, "2D histogram", "Every pixel was left out.")
         return
     low, high = data.record["range"]
-    scale = "" if (low, high) == (0, 255) else f" (from {low:.4g} to {high:.4g})"
+    scale = "" if (low, high) == (0, 255) else f" (from {low:.5g} to {high:.5g})"
     if data.record.get("preparation"):
         scale = " after preparation"
     axes.set(title="2D histogram", xlabel=f"grey level{scale}", ylabel="mean level of the window")
