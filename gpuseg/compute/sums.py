@@ -11,7 +11,12 @@ from gpuseg.compute.slots import HISTOGRAM
 from gpuseg.method.options import Options
 from gpuseg.method.preparation import Statistics
 
-_EXTREMES, _MATCHED = HISTOGRAM.words("lowest", "supported_high"), HISTOGRAM.words("matched")
+_COUNTS_BYTES = HISTOGRAM.offsets["lowest"]
+# These are counted from a histogram's end, since its start may be missing.
+_EXTREMES, _MATCHED = (
+    slice(words.start - HISTOGRAM.size // 8, words.stop - HISTOGRAM.size // 8 or None)
+    for words in (HISTOGRAM.words("lowest", "supported_high"), HISTOGRAM.words("matched"))
+)
 # Every job gives the same range, so the greatest of its bits will do for that too.
 _GREATEST = STATISTICS.words("low", "highest")
 
@@ -25,15 +30,19 @@ class Known(NamedTuple):
 
 @dataclass(slots=True)
 class Sums:
-    """A `Histogram` and, if the options prepare, its `Statistics`, as words of 64 bits."""
+    """A `Histogram` and, if the options prepare, its `Statistics`, as words of 64 bits.
+
+    Before the pass that counts, a job's histogram lacks the counts at its start.
+    """
 
     MOST_BYTES: ClassVar[int] = HISTOGRAM.size + STATISTICS.size + 128
     histogram: np.ndarray
     statistics: np.ndarray
 
     @staticmethod
-    def empty(options: Options, allocate: Callable[..., Any]) -> "Sums":
-        sizes = HISTOGRAM.size, STATISTICS.size * options.prepares
+    def empty(options: Options, allocate: Callable[..., Any], has_counts: bool = True) -> "Sums":
+        histogram = HISTOGRAM.size - (0 if has_counts else _COUNTS_BYTES)
+        sizes = histogram, STATISTICS.size * options.prepares
         return Sums(*(allocate((size // 8,), np.uint64) for size in sizes))
 
     @staticmethod
@@ -42,7 +51,7 @@ class Sums:
 
     def add(self, other: "Sums") -> None:
         matched = self.histogram[_MATCHED] | other.histogram[_MATCHED]
-        _add(self.histogram, other.histogram, _EXTREMES)
+        _add(self.histogram[-len(other.histogram) :], other.histogram, _EXTREMES)
         _add(self.statistics, other.statistics, _GREATEST)
         self.histogram[_MATCHED] = matched
 

@@ -88,7 +88,8 @@ class Workspace(ABC):
 
     def download(self, sums: "Sums") -> None:
         """Queue a copy of the first slot's histogram and statistics."""
-        self.queue.download(self._slots.histograms, sums.histogram)
+        end = self._slots.histograms + HISTOGRAM.size
+        self.queue.download(end - sums.histogram.nbytes, sums.histogram)
         if self._options.prepares:
             self.queue.download(self._preparer.statistics, sums.statistics)
 

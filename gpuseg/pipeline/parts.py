@@ -4,12 +4,12 @@ A part is a slab of whole pages, or a strip of one. Each pass adds up its parts'
 they may run side by side, and how the pages are cut changes no result.
 """
 
-from collections import Counter, defaultdict, deque
+import threading
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
-from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -102,9 +102,7 @@ class Parts:
         known = {known_range(options, dtype) for dtype in self._dtypes}
         self.value_range = known.pop() if len(known) == 1 else None
         self.has_alpha = True  # Whether all pages have.
-        # Each part's, and each thread's. Workers that shared a total would queue for its lock.
-        self._timings: list[dict[str, float]] = []
-        self._thread_sums = defaultdict[int, Sums](partial(Sums.zeros, options))
+        self._timings, self._adding = list[dict[str, float]](), threading.Lock()
 
     async def search(self, parameters: Parameters | None, survey: Survey | None = None) -> Answer:
         """Run every stage up to the search. Any `parameters` that are not given are found."""
@@ -119,8 +117,6 @@ class Parts:
                 raise stages.Thin
             self._request = _Request(options, self.value_range, self._sums.known(), step)
             await self._each(self._add_part)
-            while self._thread_sums:
-                self._sums.add(self._thread_sums.popitem()[1])
             if step.stage is Workspace.count:
                 break
             step = order.send([self._sums.gathered()] if stages.gathers(step) else [])
@@ -138,12 +134,14 @@ class Parts:
     async def _add_part(self, part: Part, turn: Turn) -> None:
         with part.room:
             if strips := list(self._read(part).values()):
-                sums = Sums.empty(self._options, part.room.allocate)
+                has_counts = self._request.step.stage is Workspace.count
+                sums = Sums.empty(self._options, part.room.allocate, has_counts)
                 await self._within_budget(strips, partial(self._add, part.room, sums))
 
     async def _add(self, room: Room, sums: Sums, strips: Sequence[Strip]) -> None:
         self._timings.append(await self._device.run(_Sum(self._request, strips, sums), room))
-        self._thread_sums[get_ident()].add(sums)
+        with self._adding:
+            self._sums.add(sums)
 
     async def draw(
         self,
