@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.decoder import Decoder, Request
-from gpuseg.images.metadata import PageInfo, Series, plain_series
+from gpuseg.images.metadata import PageInfo, Series
 from gpuseg.images.size_check import check_memory
 
 _MOST_CHANNELS = 16
@@ -66,21 +66,22 @@ class _Array(NamedTuple):
 class Rearranged(Decoder):
     """Shows the pages of another decoder along other axes."""
 
-    is_sequential = True  # It holds the block last read.
-
     def __init__(self, stored: Decoder, axes: str) -> None:
         self.stored, self._axes = stored, axes
         self.format_name, self.software = stored.format_name, stored.software
-        self.warnings, self.is_light = stored.warnings, stored.is_light
+        self.warnings = stored.warnings
         self._held: tuple[tuple[object, ...], np.ndarray] | None = None
         super().__init__(stored.source, stored.max_pixels)
+        self.is_sequential = True  # It holds the block last read.
+        if all(array.keeps_pages for array, _ in self._places):
+            self.is_sequential, self.is_thread_safe = stored.is_sequential, stored.is_thread_safe
+            self.is_light = stored.is_light
 
     def read_header(self) -> None:
-        metadata, count = self.stored.metadata, len(self.stored.pages)
-        self.pages = pages = []
+        self.pages: list[PageInfo] = []
         self._places: list[tuple[_Array, int]] = []
-        all_series, first = [], 0
-        for stored in metadata.series or [plain_series(count)]:
+        metadata, all_series, first = self.stored.metadata, [], 0
+        for stored in metadata.series_for(len(self.stored.pages)):
             array = self._name_axes(stored, first)
             sizes = list(zip(array.letters, array.shape, strict=True))
             outer = [(axis, size) for axis, size in sizes if axis not in "YXS-"]
@@ -90,10 +91,14 @@ class Rearranged(Decoder):
                 series = replace(series.unplaced(), origin=series.origin)
             if series.size("C") != stored.size("C"):
                 series = replace(series, channel_names=())
-            for index in range(series.page_count):
-                page = self.stored.pages[first + index] if array.keeps_pages else self._page(array)
-                pages.append(replace(page, channel=series.channel_of(index)))
-                self._places.append((array, index))
+            count = series.page_count
+            own = (
+                self.stored.pages[first : first + count]
+                if array.keeps_pages
+                else [self._page(array)] * count
+            )
+            self.pages += series.with_channels(own)
+            self._places += [(array, index) for index in range(count)]
             all_series.append(series)
             first += stored.page_count
         kind = metadata.kind if metadata.kind and "Q" not in self._axes else "array"

@@ -96,9 +96,7 @@ def _all_series(image: ImageFile) -> Sequence[Series]:
     """Return the file's series. Undescribed pages, or ones appended singly, lie along one axis."""
     series, count = image.metadata.series, len(image.pages)
     is_loose = image.metadata.kind != "ome" and len(series) == count > 1
-    if is_loose or sum(each.page_count for each in series) != count:
-        return [plain_series(count)]
-    return series
+    return [plain_series(count)] if is_loose else image.metadata.series_for(count)
 
 
 def calibrate(image: ImageFile, size: PixelSize, for_imagej: bool) -> None:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -164,8 +164,12 @@ class Series:
 
     def with_channels(self, pages: Sequence[PageInfo]) -> list[PageInfo]:
         """Return the series' pages, each with its place on the channel axis."""
-        channels = map(self.channel_of, range(len(pages)))
-        return [*map(PageInfo.in_channel, pages, channels)]
+        made: dict[object, PageInfo] = {}  # Thousands of pages may be one object.
+        keys = ((id(page), self.channel_of(index)) for index, page in enumerate(pages))
+        return [
+            made.get(key) or made.setdefault(key, page.in_channel(key[1]))
+            for page, key in zip(pages, keys, strict=True)
+        ]
 
     def single_channel(self, channel: int) -> "Series":
         shape = tuple(size for axis, size in zip(self.axes, self.shape, strict=True) if axis != "C")
@@ -174,6 +178,12 @@ class Series:
 
     def unplaced(self) -> "Series":
         return replace(self, origin=(), placement=(), translation=(), corners=())
+
+    def along(self, sizes: Iterable[tuple[str, int]]) -> "Series":
+        """Return the series with these axes and lengths, but for those of length 1."""
+        kept = [(axis, size) for axis, size in sizes if size > 1]
+        axes, shape = "".join(axis for axis, _ in kept), tuple(size for _, size in kept)
+        return replace(self, axes=axes, shape=shape)
 
     def with_guessed_axes(self, guesses: str) -> "Series":
         """Name the unknown axes, fastest first, with those of `guesses` that the series lacks."""
@@ -246,6 +256,16 @@ class Metadata:
     @property
     def is_scientific_stack(self) -> bool:
         return self.kind in ("imagej", "ome")
+
+    def series_for(self, page_count: int) -> tuple[Series, ...]:
+        """Return the series if they describe so many pages, or else one along an unknown axis."""
+        is_whole = sum(series.page_count for series in self.series) == page_count
+        return self.series if is_whole else (plain_series(page_count),)
+
+    def only_series(self, page_count: int) -> Series:
+        """Return these pages as one series, for formats that hold no more."""
+        first, *others = self.series_for(page_count)
+        return plain_series(page_count) if others else first
 
     def voxel_resolution(self) -> Resolution | None:
         """Return the first series' pixel size as a resolution, for formats that hold only that."""

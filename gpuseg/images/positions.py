@@ -43,7 +43,7 @@ def arrange(
     stacks, notes, seen = [], [], defaultdict[object, list[list[int]]](list)
     for members in _alike(ranked, places):
         if not places[members[0]].corner:
-            series = _with_axes(series_of(members[0]), 1, len(members))
+            series = series_of(members[0]).along([("Z", len(members))])
             stacks.append(Stack(members, series))
             notes += [_UNPLACED] * (len(members) > 1)
             continue
@@ -56,7 +56,7 @@ def arrange(
                     rivals.append(volume)
                     volumes.append(volume)
             if volumes:
-                series = _with_axes(series_of(volumes[0][0]), len(volumes), len(layers))
+                series = series_of(volumes[0][0]).along([("T", len(volumes)), ("Z", len(layers))])
                 series, remarks = placed(series, [places[at] for at in volumes[0]])
                 stacks.append(Stack([at for volume in volumes for at in volume], series))
                 notes += remarks
@@ -129,11 +129,6 @@ def _volumes(layers: list[list[int]], places: Sequence[SlicePlace]) -> list[list
 def _is_copy(volume: list[int], other: list[int], checksum: Checksum) -> bool:
     pairs, middle = [*zip(volume, other, strict=True)], len(volume) // 2  # The ends may be blank.
     return all(checksum(one) == checksum(two) for one, two in pairs[middle:] + pairs[:middle])
-
-
-def _with_axes(series: Series, times: int, slices: int) -> Series:
-    sizes = {axis: size for axis, size in (("T", times), ("Z", slices)) if size > 1}
-    return replace(series, axes="".join(sizes), shape=tuple(sizes.values()))
 
 
 def _directions(place: SlicePlace) -> np.ndarray:

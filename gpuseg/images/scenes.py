@@ -33,6 +33,7 @@ class _Cut(NamedTuple):
     """One series of a scene."""
 
     scene: Scene
+    series: Series
     fixed: dict[int, int]  # The place along each axis that its pages do not run along.
 
 
@@ -58,11 +59,9 @@ class SceneDecoder(Decoder):
             check_choice("series", self.part.series, len(self._cuts))
             self._cuts = [self._cuts[self.part.series]]
         check_choice("level", self.part.level, min(cut.scene.levels for cut in self._cuts))
-        all_series = tuple(map(_series_of, self._cuts))
+        all_series = tuple(cut.series for cut in self._cuts)
         self.pages = [
-            page
-            for cut, series in zip(self._cuts, all_series, strict=True)
-            for page in self._pages_of(cut.scene.page, series)
+            page for cut in self._cuts for page in self._pages_of(cut.scene.page, cut.series)
         ]
         self._firsts = page_starts(all_series)
         self.metadata = replace(described(all_series), place=self.metadata.place)
@@ -76,7 +75,7 @@ class SceneDecoder(Decoder):
 
     def read(self, index: int, request: Request) -> np.ndarray:
         number, page = bisect.bisect(self._firsts, index) - 1, self.pages[index]
-        scene, fixed = self._cuts[number]
+        scene, _, fixed = self._cuts[number]
         lengths = [1 if axis in fixed else size for axis, size in enumerate(scene.series.shape)]
         free = np.unravel_index(index - self._firsts[number], lengths) if lengths else ()
         place = tuple(fixed.get(axis, int(at)) for axis, at in enumerate(free))
@@ -127,16 +126,11 @@ def rescaled_dtype(low: int, high: int, rescalings: Sequence[tuple[float, float]
 
 
 def _cuts(scene: Scene) -> Iterator[_Cut]:
-    axes, shape = scene.series.axes, scene.series.shape
-    fixed = [at for at, axis in enumerate(axes) if axis not in _PAGE_AXES or shape[at] == 1]
-    for place in np.ndindex(*(shape[at] for at in fixed)):
-        yield _Cut(scene, dict(zip(fixed, place, strict=True)))
-
-
-def _series_of(cut: _Cut) -> Series:
-    series = cut.scene.series
-    free = [at for at in range(len(series.axes)) if at not in cut.fixed]
-    axes, shape = "".join(series.axes[at] for at in free), tuple(series.shape[at] for at in free)
-    names = series.channel_names
-    is_named = any(names) and len(names) == series.size("C")
-    return replace(series, axes=axes, shape=shape, channel_names=names if is_named else ())
+    series = scene.series
+    sizes = [*zip(series.axes, series.shape, strict=True)]
+    if not any(series.channel_names) or len(series.channel_names) != series.size("C"):
+        series = replace(series, channel_names=())
+    series = series.along(own for own in sizes if own[0] in _PAGE_AXES)
+    fixed = [at for at, (axis, _) in enumerate(sizes) if axis not in _PAGE_AXES]
+    for place in np.ndindex(*(sizes[at][1] for at in fixed)):
+        yield _Cut(scene, series, dict(zip(fixed, place, strict=True)))

@@ -11,7 +11,7 @@ import numpy as np
 from gpuseg.errors import InputError
 from gpuseg.images.formats import input_format
 from gpuseg.system.limits import LIMITS
-from gpuseg.system.portable import READ_AT_KEEPS_POSITION, open_descriptor, read_at, read_into_at
+from gpuseg.system.portable import open_descriptor, read_at, read_into_at
 from gpuseg.system.special import spool
 
 # Holds nearly every header, and the whole of a 256 x 256 image; below malloc's mmap threshold.
@@ -157,23 +157,17 @@ class Source:
             offset += count
 
     def file(self, offset: int = 0) -> BinaryIO:
-        """Return a file object for a library or sequential parser. Only the newest may be used."""
-        file: BinaryIO
-        if len(self.head) == self.size:
-            file = io.BytesIO(self.head)
-        elif READ_AT_KEEPS_POSITION and self._fd >= 0:  # The descriptor itself is quicker.
-            file = open(self._fd, "rb", closefd=False)  # noqa: SIM115
-        else:
-            file = io.BufferedReader(self.stream())
+        """Return a buffered `stream`, for a parser that reads a little at a time."""
+        file = io.BufferedReader(self.stream())
         file.seek(offset)
         return file
 
-    def stream(self, *, strict: bool = False) -> Any:
-        """Return a stream for a library to keep. It has its own position, and cannot be mapped.
+    def stream(self, span: slice = slice(None), *, strict: bool = False) -> Any:
+        """Return these bytes as a stream that has its own position, and cannot be mapped.
 
         If `strict`, a read that passes the end is an error.
         """
-        return _Stream(self, strict)
+        return _Stream(self, range(self.size)[span], strict)
 
     def unzipped(self) -> Any:
         """Return a stream of the bytes, decompressed if they are gzipped."""
@@ -187,8 +181,8 @@ class Source:
 
 
 class _Stream(io.RawIOBase):
-    def __init__(self, source: Source, strict: bool) -> None:
-        self._source, self._strict, self._position = source, strict, 0
+    def __init__(self, source: Source, span: range, strict: bool) -> None:
+        self._source, self._span, self._strict, self._position = source, span, strict, 0
 
     def readable(self) -> bool:
         return True
@@ -197,26 +191,28 @@ class _Stream(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._source.size)[whence]
+        position = offset + (0, self._position, len(self._span))[whence]
         if position < 0:
             raise cut_off()
         self._position = position
         return position
 
+    def _take(self, count: int) -> range:
+        """Move on by `count` bytes or to the end, and return where those lie in the source."""
+        taken = self._span[self._position :][:count]
+        if self._strict and len(taken) < count:
+            raise cut_off()
+        self._position += len(taken)
+        return taken
+
     def readinto(self, target: Any) -> int:
         view = memoryview(target).cast("B")
-        if not self._strict:
-            view = view[: max(0, self._source.size - self._position)]
-        if view:
-            self._source.read_into(self._position, view)
-        self._position += len(view)
-        return len(view)
+        if taken := self._take(len(view)):
+            self._source.read_into(taken.start, view[: len(taken)])
+        return len(taken)
 
     def read(self, count: int = -1) -> bytes:
-        wanted = count if count >= 0 else self._source.size - self._position
-        read = self._source.read if self._strict else self._source.read_up_to
-        data = read(self._position, wanted)
-        self._position += len(data)
-        return data
+        taken = self._take(count if count >= 0 else len(self._span[self._position :]))
+        return self._source.read(taken.start, len(taken))
 
     readall = read

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuseg.errors import InputError
 from gpuseg.images.decoder import WHOLE, Decoder, NoPicture, Part, Request
-from gpuseg.images.metadata import Metadata, PageInfo, Series, plain_series
+from gpuseg.images.metadata import Metadata, PageInfo, Series
 from gpuseg.images.reader import ImageFile
 from gpuseg.images.source import Source, changed
 
@@ -152,8 +152,7 @@ class _Slices(_Stack):
         self._list(headers)
         stored, count = first.metadata, len(first.pages)
         series = stored.series[0].unplaced() if stored.series else Series()
-        inner = series if series.page_count == count else plain_series(count)
-        inner = Series("C", (count,)) if "Z" in along.axes else inner
+        inner = Series("C", (count,)) if "Z" in along.axes else stored.only_series(count)
         lengths = [*zip(along.axes, along.shape, strict=True)]
         lengths += [own for own in zip(inner.axes, inner.shape, strict=True) if own[1] > 1]
         if sum(axis == "C" for axis, _ in lengths) > 1:

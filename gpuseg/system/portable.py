@@ -20,7 +20,6 @@ if sys.platform != "win32":
     import resource
 
     ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
-    READ_AT_KEEPS_POSITION = True
 
     open_descriptor = os.open
     read_at = os.pread
@@ -108,7 +107,6 @@ else:
     from gpuseg.system.text import decode_text
 
     ENDING_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGBREAK
-    READ_AT_KEEPS_POSITION = False
 
     _RUNTIME_DESCRIPTORS = 8192  # The size of the C runtime's table.
     _REPLACE_PAUSES = [step / 200 for step in range(1, 21)]  # A second in all.

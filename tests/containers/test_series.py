@@ -1,6 +1,7 @@
 """A slice whose header was only skimmed, or is kept without its file, reads as if opened afresh."""
 
 import os
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -86,3 +87,35 @@ def test_alike_tiffs_share_a_header_but_not_their_pixels_scale_or_faults():
     Path("cut.tif").write_bytes(Path("1.tif").read_bytes()[:-1])
     with pytest.raises(InputError, match="truncated"):
         open_image("cut.tif")
+
+
+@pytest.mark.parametrize("is_implicit", [False, True])
+@pytest.mark.parametrize("has_lengths", [False, True])
+def test_skimming_passes_over_what_sequences_hold(is_implicit, has_lengths):
+    pydicom, path = pytest.importorskip("pydicom"), series()[1]
+    from gpuseg.images.formats.dicom.skim import skim
+
+    data, icon = pydicom.dcmread(path), pydicom.dcmread(series()[2])
+    icon.set_pixel_data(SLICES[0, :4, :4], "MONOCHROME2", 12)
+    data.IconImageSequence = [icon]
+    data["IconImageSequence"].is_undefined_length = not has_lengths
+    icon.is_undefined_length_sequence_item = not has_lengths
+    if is_implicit:
+        data.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+    data.save_as(path)
+    skimmed = skim(stored := Path(path).read_bytes())
+    assert (skimmed.corner, skimmed.uid) == ((0, 0, -1.5), data.SOPInstanceUID)
+    assert stored[skimmed.pixels_start :] == SLICES[1].tobytes()
+
+
+def test_slices_whose_planes_are_taken_apart_are_not_all_held():
+    paths = [f"{number}.tif" for number in range(20)]
+    for path in paths:
+        tifffile.imwrite(path, SLICES, photometric="rgb", planarconfig="separate")
+    with open_slices(paths, open_image) as image:
+        tracemalloc.start()
+        for index in range(len(image.pages)):
+            assert np.array_equal(image.read(index), SLICES[index % 3])
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert held < 3 * SLICES.nbytes

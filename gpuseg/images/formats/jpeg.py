@@ -31,7 +31,7 @@ _SEGMENT_START = struct.Struct(">BBH")
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 HUFFMAN_SEQUENTIAL = (0xC0, 0xC1)
 _PROGRESSIVE, _LOSSLESS = 0xC2, 0xC3
-_START_OF_SCAN, _JFIF, _EXIF, _MULTI_PICTURE = 0xDA, 0xE0, 0xE1, 0xE2
+_START_OF_SCAN, _JFIF, _EXIF, _MULTI_PICTURE, _ADOBE = 0xDA, 0xE0, 0xE1, 0xE2, 0xEE
 _PICTURE_COUNT = 0xB001
 _START_OF_IMAGE, _END_OF_IMAGE = b"\xff\xd8", b"\xff\xd9"
 _LEAST_FOR_NUMPY = 32 << 10  # It searches faster than `find`, but starts later.
@@ -48,7 +48,7 @@ def _has_a_start(data: bytes | bytearray, offset: int) -> bool:
 
 class JpegDecoder(Decoder):
     format_name = "JPEG"
-    _orientation = _pictures = 1
+    orientation = _pictures = 1
 
     def read_header(self) -> None:
         read = self.source.read
@@ -56,7 +56,7 @@ class JpegDecoder(Decoder):
         self.segments = [*self._find_segments()]
         for marker, offset, length in self.segments:
             if marker in _FRAME_MARKERS:
-                self._process, frame = marker, read(offset, 6)
+                self.process, frame = marker, read(offset, 6)
             elif marker == _JFIF and length >= 12 and read(offset, 5) == b"JFIF\0":
                 jfif = read(offset + 7, 5)
             elif marker == _EXIF and not exif and read(offset, 6) == EXIF_PREFIX:
@@ -73,19 +73,19 @@ class JpegDecoder(Decoder):
 
         resolution, self._has_exif = None, bool(exif)
         if exif:
-            self._orientation, resolution = read_exif(exif)
+            self.orientation, resolution = read_exif(exif)
         if jfif:
             code, x, y = struct.unpack(">BHH", jfif)
             unit = RESOLUTION_UNITS.get(code + 1)
             if unit or not resolution:
-                resolution = stated_resolution(x, y, unit, transposed=self._orientation > 4)
+                resolution = stated_resolution(x, y, unit, transposed=self.orientation > 4)
         if resolution:
             self.metadata = Metadata(resolution)
         dtype = UINT8 if self._bits <= 8 else UINT16
         samples = min(self._components, 3)
         is_usual = self._bits == 8 and self._components < 4
-        self.reads_reduced = is_usual and self._process in (*HUFFMAN_SEQUENTIAL, _PROGRESSIVE)
-        self.pages = (self.admit(self._width, self._height, dtype, samples, self._orientation),)
+        self.reads_reduced = is_usual and self.process in (*HUFFMAN_SEQUENTIAL, _PROGRESSIVE)
+        self.pages = (self.admit(self._width, self._height, dtype, samples, self.orientation),)
 
     def _find_segments(self) -> Iterator[tuple[int, int, int]]:
         """Yield each marker before the first scan, with its data's offset and length."""
@@ -95,7 +95,7 @@ class JpegDecoder(Decoder):
             if lead != 0xFF or marker in (0, 1, 0xFF) or 0xD0 <= marker <= 0xD8:
                 offset += 1  # padding, which libjpeg also skips
             elif marker == _START_OF_SCAN:
-                self._scan_start = offset
+                self.scan_start = offset
                 return
             elif length < 2:
                 raise ValueError("a segment has no length")
@@ -110,7 +110,7 @@ class JpegDecoder(Decoder):
 
     def refuse_more_frames(self, data: bytes | bytearray) -> None:
         """Raise if another image follows. This takes all the `data`, as a JPEG states no length."""
-        if _has_a_start(data, self._scan_start):
+        if _has_a_start(data, self.scan_start):
             from gpuseg.images.frames import split_frames
 
             frames = split_frames(io.BufferedReader(io.BytesIO(data)))
@@ -127,18 +127,29 @@ class JpegDecoder(Decoder):
         has_previews = self._pictures != 1
         if has_previews:
             self._read_checked()
-        scan = read_scan(self.source, self.segments, self._orientation, has_previews, allocate)
+        scan = read_scan(self.source, self.segments, self.orientation, has_previews, allocate)
         return scan or self._read_pixels(allocate, keep_colour)
 
     def as_jpeg(self, index: int) -> Jpeg | None:
         if not self.reads_reduced:
             return None
         size = self._width, self._height
-        return Jpeg(self.source.read_all(), size, self._components, self._orientation)
+        return Jpeg(self.source.read_all(), size, self._components, self.orientation)
+
+    def without_extras(self) -> bytes:
+        """Return the file without what a camera adds, such as its place and its previews."""
+        data = self.source.read_all()
+        kept = [
+            data[offset - 4 : offset + length]
+            for marker, offset, length in self.segments
+            if marker < _JFIF or marker in (_JFIF, _ADOBE)
+        ]
+        scan = memoryview(data)[self.scan_start : data.index(_END_OF_IMAGE, self.scan_start) + 2]
+        return b"".join([_START_OF_IMAGE, *kept, scan])
 
     def _read_checked(self) -> bytes | bytearray:
         data = self.source.read_all()
-        if not data.endswith(_END_OF_IMAGE) and data.find(_END_OF_IMAGE, self._scan_start) < 0:
+        if not data.endswith(_END_OF_IMAGE) and data.find(_END_OF_IMAGE, self.scan_start) < 0:
             raise cut_off()
         self.refuse_more_frames(data)
         return data
@@ -148,17 +159,17 @@ class JpegDecoder(Decoder):
         samples, space = self._components, None
         if samples == 4:
             space, allocate = "CMYK", np.empty
-        elif samples == 3 and self._process != _LOSSLESS:
+        elif samples == 3 and self.process != _LOSSLESS:
             samples, space = (3, "RGB") if keep_colour else (1, "GRAYSCALE")
         pixels = allocate(pixel_shape(self._height, self._width, samples), self.pages[0].dtype)
         imagecodecs.jpeg8_decode(data, outcolorspace=space, out=pixels)
-        if pixels.item(-1) == 1 << self._bits - 1 and self._process in HUFFMAN_SEQUENTIAL:
+        if pixels.item(-1) == 1 << self._bits - 1 and self.process in HUFFMAN_SEQUENTIAL:
             self._check_scan_is_whole(data, space, pixels)
         if samples == 4:
             maximum = (1 << self._bits) - 1
             invert(pixels, maximum)  # Adobe's convention, which every viewer assumes
             pixels = cmyk_to_rgb(pixels, maximum)
-        return upright(pixels, self._orientation)
+        return upright(pixels, self.orientation)
 
     def read_reduced(self, index: int, side: int) -> np.ndarray:
         from gpuseg.images.formats.jpeg_scan import block_means
@@ -166,7 +177,7 @@ class JpegDecoder(Decoder):
         longer, mode = max(self._width, self._height), "L" if self._components == 1 else "RGB"
         scale = next((each for each in (8, 4, 2) if longer >= each * side), 1)
         if scale == 8 and (means := block_means(self.source, self.segments)) is not None:
-            return upright(means, self._orientation)
+            return upright(means, self.orientation)
         from PIL import Image  # Its libjpeg can be asked to scale, and that of imagecodecs cannot.
 
         size = -(-self._width // scale), -(-self._height // scale)
@@ -174,7 +185,7 @@ class JpegDecoder(Decoder):
             image = Image.frombytes(mode, size, self.source.read_all(), "jpeg", mode, "", scale, 0)
         except ValueError:  # Pillow forgives less damage.
             return super().read_reduced(index, side)
-        return upright(np.asarray(image), self._orientation)
+        return upright(np.asarray(image), self.orientation)
 
     def _check_scan_is_whole(
         self, data: bytes | bytearray, space: str | None, pixels: np.ndarray
@@ -185,7 +196,7 @@ class JpegDecoder(Decoder):
         """
         if (pixels[-1, (self._width - 1) // 8 * 8 :] != pixels.item(-1)).any():
             return
-        end = data.find(_END_OF_IMAGE, self._scan_start)
+        end = data.find(_END_OF_IMAGE, self.scan_start)
         before = imagecodecs.deflate_crc32(pixels.reshape(-1).view(np.uint8))
         longer = b"".join((memoryview(data)[:end], bytes(range(37, 250)) * 4, _END_OF_IMAGE))
         imagecodecs.jpeg8_decode(longer, outcolorspace=space, out=pixels)

@@ -38,11 +38,7 @@ class NpyEncoder(Encoder):
         sizes = {(page.height, page.width) for page in self.pages}
         if len(sizes) > 1:
             raise OutputError("pages of different sizes do not form one .npy array; use tif")
-        count, series = len(self.pages), self.metadata.series
-        if len(series) == 1 and series[0].page_count == count:
-            stack = series[0].shape
-        else:
-            stack = (count,) if count > 1 else ()
+        stack = self.metadata.only_series(len(self.pages)).shape
         fields = {"descr": dtype.str, "fortran_order": False, "shape": stack + sizes.pop()}
         text = repr(fields).encode() + b" # " + self.software
         text += b" " * (-(len(text) + 11) % _NPY_ALIGNMENT) + b"\n"

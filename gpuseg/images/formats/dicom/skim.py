@@ -1,13 +1,16 @@
 """A quick look at a header. The slices of a series differ in little else than their place."""
 
-import io
+import struct
 from typing import Any, NamedTuple
 
 from pydicom import uid
 from pydicom.datadict import DicomDictionary, keyword_dict
-from pydicom.filereader import data_element_generator
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
-_META_START, _META_GROUP, _PIXEL_GROUP = 132, 0x0002, 0x0028
+_META_START, _META_GROUP, _PIXEL_GROUP, _ITEM_GROUP = 132, 0x0002, 0x0028, 0xFFFE
+_ITEM, _NO_LENGTH = 0xE000, 0xFFFFFFFF
+_ELEMENT, _LENGTH = struct.Struct("<HH2sH"), struct.Struct("<I")
+_LONG_KINDS = {kind.encode() for kind in EXPLICIT_VR_LENGTH_32}
 _KEYWORDS = """
     TransferSyntaxUID SOPClassUID SOPInstanceUID SeriesNumber SeriesInstanceUID InstanceNumber
     ImageType EchoNumbers EchoTime SequenceOfUltrasoundRegions
@@ -19,11 +22,12 @@ _KEYWORDS = """
 """
 _FOR_DISPLAY = "SmallestImagePixelValue", "LargestImagePixelValue", "WindowCenter", "WindowWidth"
 # All that bears on the pixels and their geometry. Nothing else is read.
-TAGS: Any = [keyword_dict[keyword] for keyword in _KEYWORDS.split()] + [
+TAGS: Any = {keyword_dict[keyword] for keyword in _KEYWORDS.split()} | {
     tag
     for tag, (*_, keyword) in DicomDictionary.items()
     if tag >> 16 == _PIXEL_GROUP and keyword not in _FOR_DISPLAY
-]
+}
+_IMPLICIT = uid.ImplicitVRLittleEndian.encode()
 _SYNTAX, _PIXELS = keyword_dict["TransferSyntaxUID"], keyword_dict["PixelData"]
 _UID, _NUMBER, _POSITION = (
     keyword_dict[keyword]
@@ -41,25 +45,35 @@ class Skimmed(NamedTuple):
 
 def skim(head: bytes) -> Skimmed | None:
     """Skim the start of a file. Return None unless it is a placed slice with a usual header."""
-    file, found = io.BytesIO(head), dict[int, Any]()
-
-    def read(is_implicit: bool, stop_when: Any) -> None:
-        elements = data_element_generator(file, is_implicit, True, stop_when, specific_tags=TAGS)
-        found.update((int(own.tag), own.value) for own in elements)
-
-    def is_at_pixels(tag: int, kind: str | None, length: int) -> bool:
-        if is_there := int(tag) == _PIXELS:
-            found[_PIXELS], found[-1] = (kind, length), file.tell()
-        return is_there
-
     try:
-        file.seek(_META_START)
-        read(False, lambda tag, *_: tag >> 16 != _META_GROUP)
-        read(found[_SYNTAX].rstrip(b"\0") == uid.ImplicitVRLittleEndian.encode(), is_at_pixels)
+        found, start = _stored_values(head)
         x, y, z = map(float, found.pop(_POSITION).split(b"\\"))
-        number, start = int(found.pop(_NUMBER, None) or 0), found.pop(-1)
-        own = (found.pop(_UID, None) or b"").rstrip(b"\0 ").decode()
-        hash(likeness := tuple(found.items()))  # A sequence of no stated length cannot be a key.
-    except Exception:  # Reading the header in full tells what is wrong, if anything is.
+        number = int(found.pop(_NUMBER, None) or 0)
+        own = found.pop(_UID, b"").rstrip(b"\0 ").decode()
+    except (struct.error, KeyError, ValueError):  # Reading it in full tells what is wrong.
         return None
-    return Skimmed(likeness, (x, y, z), number, own, start)
+    return Skimmed(tuple(found.items()), (x, y, z), number, own, start)
+
+
+def _stored_values(head: bytes) -> tuple[dict[int, bytes], int]:
+    """Return the bytes of all `TAGS`, and where the pixels start. pydicom is five times slower."""
+    found, at, depth, is_implicit = dict[int, bytes](), _META_START, 0, False
+    while True:
+        group, element, kind, length = _ELEMENT.unpack_from(head, start := at)
+        if group == _ITEM_GROUP or (is_implicit and group != _META_GROUP):
+            (length,) = _LENGTH.unpack_from(head, at + 4)
+        elif kind in _LONG_KINDS:
+            (length,) = _LENGTH.unpack_from(head, (at := at + 4) + 4)
+        at, tag = at + 8, group << 16 | element
+        if not depth and tag in TAGS:
+            if tag == _PIXELS:
+                return found | {tag: head[start:at]}, at
+            if length == _NO_LENGTH:
+                raise ValueError
+            found[tag] = head[at : at + length]
+            is_implicit |= tag == _SYNTAX and found[tag].rstrip(b"\0") == _IMPLICIT
+        if length == _NO_LENGTH:  # A sequence or item that goes on until a delimiter.
+            depth += 1
+        else:
+            depth -= group == _ITEM_GROUP and element != _ITEM
+            at += length

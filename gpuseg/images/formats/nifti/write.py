@@ -1,6 +1,5 @@
 """NIfTI masks, which lie where their inputs do. nibabel makes the header."""
 
-import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ import numpy as np
 
 from gpuseg.errors import OutputError
 from gpuseg.images.encoder import Encoder, Mask
-from gpuseg.images.metadata import Metadata, PageInfo, Series, convert_length, plain_series
+from gpuseg.images.metadata import Metadata, PageInfo, Series, convert_length
 from gpuseg.images.positions import placed
 from gpuseg.system.spooled import SpooledPages
 
@@ -118,8 +117,7 @@ def _only_series(metadata: Metadata, pages: Sequence[PageInfo]) -> Series:
         raise OutputError(f"NIfTI cannot hold its {len(listed)} series; pick one with --series")
     if len({(page.width, page.height) for page in pages}) > 1:
         raise OutputError("pages of different sizes do not form one NIfTI volume; use tif")
-    is_whole = len(listed) == 1 and math.prod(listed[0].shape) == len(pages)
-    series = (listed[0] if is_whole else plain_series(len(pages))).with_known_axes()
+    series = metadata.only_series(len(pages)).with_known_axes()
     if series.corners and not series.placement:
         raise OutputError("its slices are unevenly spaced, which NIfTI cannot hold; use tif")
     if len(pages) == 1 and metadata.place and metadata.place.corner:

@@ -1,10 +1,13 @@
 """Joins the PDFs of several inputs. Their pages wait on disk, and new ones need no library."""
 
 import io
+import os
 import shutil
-from typing import IO, Any
+from contextlib import closing
+from typing import IO
 
 from gpuseg.images.formats.pdf.sheets import Sheets, is_of_sheets
+from gpuseg.images.source import Source
 from gpuseg.system.atomic import output_errors
 from gpuseg.system.special import spool
 
@@ -49,31 +52,11 @@ class Book:
             return
         from gpuseg.images.formats.pdf.documents import join
 
-        windows = (_Window(self._store, start, end - start) for start, end in spans)
-        join([io.BufferedReader(own, _BUFFER_BYTES) for own in windows], file, self._software)
+        # One descriptor serves a thousand PDFs.
+        self._store.flush()
+        with closing(Source(b"", self._store.tell(), os.dup(self._store.fileno()))) as store:
+            parts = [io.BufferedReader(store.stream(slice(*own)), _BUFFER_BYTES) for own in spans]
+            join(parts, file, self._software)
 
     def close(self) -> None:
         self._store.close()
-
-
-class _Window(io.RawIOBase):
-    """A stretch of a file, so that a thousand PDFs need only one descriptor."""
-
-    def __init__(self, file: Any, start: int, size: int) -> None:
-        self._file, self._start, self._size, self._position = file, start, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def readinto(self, target: Any) -> int:
-        self._file.seek(self._start + self._position)
-        count: int = self._file.readinto(memoryview(target)[: max(0, self._size - self._position)])
-        self._position += count
-        return count

@@ -8,7 +8,10 @@ import numpy as np
 
 from gpuseg.images.decoder import Jpeg
 from gpuseg.images.formats.group4 import encode_group4
+from gpuseg.images.formats.jpeg import JpegDecoder
 from gpuseg.images.metadata import Paper
+from gpuseg.images.size_check import NO_PIXEL_LIMIT
+from gpuseg.images.source import Source
 
 # In points. Poppler resamples an image whose edge lies exactly on that of a screen pixel.
 _INSET = 1e-4
@@ -20,7 +23,6 @@ _TURNS = (
     *(b"", b"-1 0 0 1 1 0", b"-1 0 0 -1 1 1", b"1 0 0 -1 0 1"),
     *(b"0 -1 -1 0 1 1", b"0 -1 1 0 0 1", b"0 1 1 0 0 0", b"0 1 -1 0 1 0"),
 )
-_JFIF, _ADOBE, _START_OF_SCAN, _COMMENT = 0xE0, 0xEE, 0xDA, 0xFE
 
 
 class Coded(NamedTuple):
@@ -40,7 +42,8 @@ def coded_picture(picture: Jpeg | np.ndarray) -> Coded:
     """Store a JPEG as it is, and 8-bit grey or RGB pixels without loss."""
     if isinstance(picture, Jpeg):
         fields = _fields(*picture.size, picture.samples, 8, b"/DCTDecode")
-        return Coded(fields, _bare_jpeg(picture.data), picture.orientation)
+        bare = JpegDecoder(Source(bytes(picture.data)), NO_PIXEL_LIMIT).without_extras()
+        return Coded(fields, bare, picture.orientation)
     height, width, samples = (pixels := np.atleast_3d(picture)).shape
     steps = np.diff(pixels, axis=1, prepend=np.uint8(0))
     coding = b"/FlateDecode/DecodeParms<</Predictor 2/Colors %d/Columns %d>>" % (samples, width)
@@ -53,20 +56,6 @@ def _fields(width: int, height: int, samples: int, bits: int, coding: bytes) -> 
         b"/Type/XObject/Subtype/Image/Width %d/Height %d/ColorSpace/Device%b/BitsPerComponent %d"
         b"/Filter%b" % (width, height, b"Gray" if samples == 1 else b"RGB", bits, coding)
     )
-
-
-def _bare_jpeg(data: bytes | bytearray) -> bytes:
-    """Drop what a camera adds, such as its place and its previews, which no viewer would show."""
-    kept, at = [data[:2]], 2
-    while (marker := data[(at := data.index(0xFF, at)) + 1]) != _START_OF_SCAN:
-        if marker in (0, 1, 0xFF) or 0xD0 <= marker <= 0xD8:  # Padding.
-            at += 1
-            continue
-        end = at + 2 + int.from_bytes(data[at + 2 : at + 4])
-        if marker < _JFIF or marker in (_JFIF, _ADOBE):
-            kept.append(data[at:end])
-        at = end
-    return b"".join([*kept, memoryview(data)[at : data.index(b"\xff\xd9", at) + 2]])
 
 
 def ending(software: bytes, start: int) -> bytes:

@@ -10,8 +10,8 @@ import pikepdf
 
 from gpuseg.errors import InputError
 from gpuseg.images.decoder import UINT8, Decoder, Request
-from gpuseg.images.formats import load
 from gpuseg.images.formats.jpeg import HUFFMAN_SEQUENTIAL, JpegDecoder
+from gpuseg.images.formats.jpeg2000 import Jpeg2000Decoder
 from gpuseg.images.formats.pdf.layout import size_of
 from gpuseg.images.source import Source
 
@@ -26,19 +26,6 @@ _ZERO_WORDS = 16
 
 
 class EmbeddedJpeg(JpegDecoder):
-    @property
-    def scan_start(self) -> int:
-        return self._scan_start
-
-    @property
-    def notices_a_cut(self) -> bool:
-        """Tell whether `read` raises if the scan ends before the picture does."""
-        return self._process in HUFFMAN_SEQUENTIAL
-
-    def turn(self, orientation: int) -> None:
-        """Take the page's orientation, since viewers ignore that of a JPEG within a PDF."""
-        self._orientation = orientation
-
     def refuse_more_frames(self, data: bytes | bytearray) -> None:
         """Accept whatever follows the picture, since no viewer shows it."""
 
@@ -61,7 +48,7 @@ class Streams:
                 return None
         if _codec(filters) == _JPEG:
             jpeg = self._jpeg(image)
-            jpeg.turn(orientation)
+            jpeg.orientation = orientation  # Viewers ignore that of a JPEG within a PDF.
             return jpeg if (own := jpeg.as_jpeg(0)) and own.size == size else None
         if _codec(filters) != _JPEG_2000 or orientation != 1:
             return None
@@ -106,18 +93,13 @@ class Streams:
         """Return the bytes for an image's codec, with any plain filters before that undone."""
         with self._lock:
             wrapping = _filters(image)[:-1]
-        if not wrapping:
-            return self._raw(image)
-        return _decoded(self._raw(image), wrapping)
+        return _decoded(self._raw(image), wrapping) if wrapping else self._raw(image)
 
     def _jpeg_2000(self, image: Any) -> Decoder:
         try:
-            decoder: Decoder = load("jpeg2000:Jpeg2000Decoder")(
-                Source(self._coded(image)), self._max_pixels
-            )
+            return Jpeg2000Decoder(Source(self._coded(image)), self._max_pixels)
         except InputError:
             raise ValueError("its JPEG 2000 is incomplete") from None
-        return decoder
 
     def _jpeg(self, image: Any) -> EmbeddedJpeg:
         data = self._coded(image)
@@ -126,7 +108,7 @@ class Streams:
         except InputError as error:
             raise ValueError("its JPEG has no valid header") from error
         if data.rfind(_END_OF_JPEG) < jpeg.scan_start:
-            if not jpeg.notices_a_cut:
+            if jpeg.process not in HUFFMAN_SEQUENTIAL:  # Reading would not notice a cut.
                 raise ValueError("its JPEG is incomplete")
             jpeg.source = Source(data := data + _END_OF_JPEG)
         if _has_hole(data, jpeg.scan_start):

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuseg.images.decoder import too_few_planes
 from gpuseg.images.formats.tiff import tags
+from gpuseg.images.formats.tiff.layout import Meaning
 from gpuseg.images.formats.tiff.tags import Directory
 from gpuseg.images.metadata import MICROMETRE, Series, convert_length
 from gpuseg.images.source import Source
@@ -23,8 +24,7 @@ class Found(NamedTuple):
     series: Series
     """Its axes are those of the directories, to which a pixel's channels are still to be added."""
     directories: list[Directory]
-    has_channels: bool
-    is_measured: bool
+    meaning: Meaning
     reduced: dict[int, list[int]]
     """By a directory's offset, those of its pyramid's other levels."""
 
@@ -71,12 +71,8 @@ def _positions(source: Source, tiff: Any, one: Any) -> list[Found]:
             raise too_few_planes(len(pages), count)
         axes, shape = "Q", (len(pages),)
     split = 0 if one.is_truncated else len(axes) - len(axes.lstrip("MP"))
-    sizes = [
-        (axis if axis in "TZC" else "Q", size)
-        for axis, size in zip(axes[split:], shape[split:], strict=True)
-        if size > 1
-    ]
-    series = Series("".join(axis for axis, _ in sizes), tuple(size for _, size in sizes))
+    letters = (axis if axis in "TZC" else "Q" for axis in axes[split:])
+    series = Series().along(zip(letters, shape[split:], strict=True))
     sample_axis = one.axes[-3 if keyframe.planarconfig == 2 else -1]
     has_channels = keyframe.samplesperpixel > 1 and sample_axis not in "SQ"
     if one.kind == "shaped" and one.axes.endswith("C"):
@@ -92,7 +88,9 @@ def _positions(source: Source, tiff: Any, one: Any) -> list[Found]:
                 reduced.setdefault(page.offset, []).append(copy.offset)
     series, step = _calibrated(series, tiff), len(pages) // math.prod(shape[:split])
     return [
-        Found(series, directories[start : start + step], has_channels, tiff.is_lsm, reduced)
+        Found(
+            series, directories[start : start + step], Meaning(tiff.is_lsm, has_channels), reduced
+        )
         for start in range(0, len(pages), step)
     ]
 

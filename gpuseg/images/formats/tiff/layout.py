@@ -1,6 +1,7 @@
 """How one TIFF directory stores its samples, and what they mean."""
 
 import operator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,21 +33,22 @@ def _unsupported(what: str) -> InputError:
     return InputError(f"{what} TIFF is not supported; convert it to an ordinary TIFF or PNG")
 
 
-class Layout:
-    """`measured`: the values are measurements, so a look-up table is only for display.
-    `has_channels`: the samples are channels, even if the directory calls them RGB.
-    `values`: what each stored bit pattern of a grey page stands for.
-    """
+class Meaning(NamedTuple):
+    """What a layout must know beyond its directory's own tags."""
 
-    def __init__(
-        self,
-        source: Source,
-        directory: Directory,
-        *,
-        measured: bool,
-        has_channels: bool,
-        values: np.ndarray | None = None,
-    ) -> None:
+    measured: bool = False
+    """The values are measurements, so a look-up table is only for display."""
+    has_channels: bool = False
+    """The samples are channels, even if the directory calls them RGB."""
+    values: np.ndarray | None = None
+    """What each stored bit pattern of a grey page stands for."""
+    corrected: dict[int, tuple[Any, ...]] = {}  # noqa: RUF012
+    """See `Directory.corrected`."""
+
+
+class Layout:
+    def __init__(self, directory: Directory, meaning: Meaning) -> None:
+        measured, has_channels, values, directory.corrected = meaning
         value = directory.value
         self.directory = directory
         self.width: int = value(tags.WIDTH)
@@ -60,7 +62,6 @@ class Layout:
             raise ValueError("a page has no valid number of samples")
         self._read_type()
         self._read_meaning(measured, has_channels)
-        self._source = source
         is_plain_grey = self.photometric == MIN_IS_BLACK and not self.has_alpha
         self.values = None
         if values is not None and is_plain_grey and len(values) == 1 << self.bits:
@@ -163,7 +164,7 @@ class Layout:
         """Tell whether YCbCr is converted to RGB as its segments are decoded."""
         return self.is_subsampled or (self.compression in JPEG_COMPRESSIONS and not self.is_planar)
 
-    def locate_segments(self) -> None:
+    def locate_segments(self, source: Source) -> None:
         """Find the strips or tiles, and check that the file holds every one."""
         directory, value = self.directory, self.directory.value
         if self.is_tiled:
@@ -186,13 +187,13 @@ class Layout:
         offsets = directory.values(tags.TILE_OFFSETS) or directory.values(tags.STRIP_OFFSETS)
         counts = directory.values(tags.TILE_BYTE_COUNTS) or directory.values(tags.STRIP_BYTE_COUNTS)
         if needed == 1 and offsets and offsets[0] and not any(counts):
-            counts = (self._source.size - offsets[0],)  # old writers leave it out
+            counts = (source.size - offsets[0],)  # old writers leave it out
         if len(offsets) < needed or len(counts) < needed:
             raise ValueError("a page lists too few strips or tiles")
         self.offsets, self.counts = offsets, counts = offsets[:needed], counts[:needed]
         ends = tuple(map(operator.add, offsets, counts))
         self.end: int = max(ends)
-        self._source.require(self.end)
+        source.require(self.end)
         if 0 in counts and (not any(counts) or ends.count(0) != counts.count(0)):
             raise cut_off()  # a sparse file's gaps have neither a place nor a length
 

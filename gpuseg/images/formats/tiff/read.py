@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gpuseg.errors import InputError
 from gpuseg.images.decoder import Allocate, Decoder, Request, check_choice, too_few_planes
 from gpuseg.images.formats.tiff import flavours, instruments, tags
 from gpuseg.images.formats.tiff.chain import Chain
-from gpuseg.images.formats.tiff.layout import LZW, RGB, Layout
+from gpuseg.images.formats.tiff.layout import LZW, RGB, Layout, Meaning
 from gpuseg.images.formats.tiff.pixels import TiffPlanes, shown_no_data
 from gpuseg.images.formats.tiff.stacks import declared_stack
 from gpuseg.images.formats.tiff.tags import Directory
@@ -29,19 +29,11 @@ from gpuseg.method.planes import Encoded, white
 _KEPT_SEGMENTS, _LIGHT_SEGMENTS, _SEGMENTS_PER_LAYOUT = 1 << 18, 256, 64
 
 
-class _Meaning(NamedTuple):
-    """What `Layout` must know beyond a directory's own tags."""
-
-    measured: bool
-    has_channels: bool
-    corrected: dict[int, tuple[Any, ...]]
-
-
 class _Plane(NamedTuple):
     """Where a page is. Without a `layout`, its directory is read again on demand."""
 
     directory_offset: int
-    meaning: _Meaning
+    meaning: Meaning
     channel: int
     layer: int
     resolution: Resolution | None
@@ -134,7 +126,7 @@ class TiffDecoder(Decoder):
         """Add the pages in the order of their directories, unless the description gives another."""
         declared = self._declared
         is_stack = declared.kind in ("imagej", "ome")
-        meaning = _Meaning(is_stack, declared.has_channels, {})
+        meaning = Meaning(is_stack, declared.has_channels, declared.values)
         for directory in self._chain.full_pictures(find_levels=not is_stack):
             is_alone = directory is first and not first.next_offset
             self._add_pages(directory, meaning, declared.run if is_alone else 1)
@@ -191,15 +183,15 @@ class TiffDecoder(Decoder):
         if found:
             self.pages, self._planes = [], []
         all_series = []
-        for series, directories, has_channels, is_measured, reduced in found:
+        for series, directories, meaning, reduced in found:
             start = len(self.pages)
             for directory in directories:
                 if self.part.level:
                     offsets = reduced.get(directory.offset, ())
                     copies = [Directory(self.source, offset) for offset in offsets]
                     self._chain.reduced[directory.offset] = copies
-                meaning = _Meaning(is_measured, has_channels, directory.corrected)
-                self._add_pages(directory, meaning, series.page_count // len(directories))
+                own = meaning._replace(corrected=directory.corrected)
+                self._add_pages(directory, own, series.page_count // len(directories))
             count = len(self.pages) - start
             series = _with_samples(series, self._layout.channels)
             if series.page_count != count:
@@ -209,15 +201,8 @@ class TiffDecoder(Decoder):
             all_series.append(series)
         return () if all_series == [Series()] else tuple(all_series)
 
-    def _lay_out(self, directory: Directory, meaning: _Meaning) -> tuple[Layout, PageInfo]:
-        directory.corrected = meaning.corrected
-        layout = Layout(
-            self.source,
-            directory,
-            measured=meaning.measured,
-            has_channels=meaning.has_channels,
-            values=self._declared.values,
-        )
+    def _lay_out(self, directory: Directory, meaning: Meaning) -> tuple[Layout, PageInfo]:
+        layout = Layout(directory, meaning)
         size = layout.width, layout.height, layout.page_dtype, layout.page_samples
         if self._is_wanted:
             page = self.admit(
@@ -227,11 +212,11 @@ class TiffDecoder(Decoder):
             page = PageInfo(layout.height, layout.width, *size[2:])
         else:
             page = PageInfo(*size)
-        layout.locate_segments()
+        layout.locate_segments(self.source)
         self._layout = layout  # Only now, since other threads may take it.
         return layout, page
 
-    def _add_pages(self, directory: Directory, meaning: _Meaning, run: int = 1) -> None:
+    def _add_pages(self, directory: Directory, meaning: Meaning, run: int = 1) -> None:
         layout, page = self._lay_out(directory, meaning)
         layers, run = layout.depth, run // layout.channels
         self._end = max(self._end, layout.end)
@@ -294,7 +279,7 @@ class TiffDecoder(Decoder):
     ) -> np.ndarray:
         """Add alpha that is clear where the mask is 0, which is how GDAL stores a map's edge."""
         shown = {tags.PHOTOMETRIC: (1,), tags.ORIENTATION: (orientation,)}
-        layout, _ = self._lay_out(mask, _Meaning(False, False, shown))
+        layout, _ = self._lay_out(mask, Meaning(corrected=shown))
         samples = pixels.shape[2]
         result = allocate((*pixels.shape[:2], samples + samples % 2), pixels.dtype)
         result[..., -1] = white(pixels.dtype)

@@ -79,7 +79,6 @@ def _imagej(first: Directory, description: bytes) -> Declared:
             sizes["C"] = 1
     if math.prod(sizes.values()) == 1:
         sizes["Z"] = images
-    sizes = {axis: size for axis, size in sizes.items() if size > 1}
 
     x, y = first.value(tags.X_RESOLUTION), first.value(tags.Y_RESOLUTION)
     if first.orientation() > 4:
@@ -90,14 +89,12 @@ def _imagej(first: Directory, description: bytes) -> Declared:
     calibrated = x > 0 and y > 0 and (unit is not None or (x, y) != (1, 1))
     spacing = positive_number(fields.get("spacing"))
     series = Series(
-        axes="".join(sizes),
-        shape=tuple(sizes.values()),
         voxel_size=(1 / x, 1 / y, spacing) if calibrated else (None, None, spacing),
         units=(unit, fields.get("yunit") or unit, fields.get("zunit") or unit),
         origin=tuple((name, fields[name]) for name in _IMAGEJ_ORIGIN if name in fields),
         frame_interval=positive_number(fields.get("finterval")),
         time_unit=fields.get("tunit"),
-    )
+    ).along(sizes.items())
     values = shown_values(first, fields) if "cf" in fields else None
     return Declared("imagej", series, has_channels, series.page_count, values)
 

@@ -21,7 +21,6 @@ from gpuseg.images.metadata import (
     PageInfo,
     Series,
     convert_length,
-    plain_series,
 )
 
 _CHUNK = 1024
@@ -110,11 +109,8 @@ class ZarrEncoder(Encoder):
 
 def _series_of(metadata: Metadata, pages: Sequence[PageInfo]) -> list[Series]:
     """Group pages into series of one size, with only T, Z and C, and resolution as voxel size."""
-    listed = metadata.series
-    if sum(series.page_count for series in listed) != len(pages):
-        listed = (plain_series(len(pages)),)
     all_series, first = [], 0
-    for series in listed:
+    for series in metadata.series_for(len(pages)):
         own = pages[first : first + series.page_count]
         first += series.page_count
         if len({(page.width, page.height, page.resolution) for page in own}) > 1:
