@@ -31,6 +31,7 @@ FOR_WINDOWS, FOR_MACOS = PLATFORM.startswith("win"), PLATFORM.startswith("macosx
 FLAGS = ["-std=c++17", "-O3", "-g0", "-Wall", "-fPIC", "-pthread", "-fvisibility=hidden"]
 # Fused multiply-add would round otherwise than the card does.
 FLAGS += ["-fno-fast-math", "-ffp-contract=off", "-fno-trapping-math", "-DON_HOST", "-I."]
+FLAGS += ["-fno-math-errno"]  # Or no loop with a root is vectorised.
 FLAGS += ["-Wno-unknown-pragmas"]  # The kernels' own.
 # What `flatten` leaves outside does not get the wide vectors. Clang's inlines only one level, and
 # GCC's stops at a function that it has cloned.

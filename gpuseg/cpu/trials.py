@@ -1,21 +1,21 @@
 """Makes the trials of gpuseg/method/survey.py, on the host whichever device segments the image."""
 
-import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
-from gpuseg.cpu.objects.labeller import CpuLabeller
 from gpuseg.method import splitting
-from gpuseg.method.objects import AREA, ON_FRAME, Place, ellipse_fits
-from gpuseg.method.survey import TRIED, Found, Trial
+from gpuseg.method.objects import filled
+from gpuseg.method.survey import TRIED, Candidate, Trial, without
 from gpuseg.system.compiled import loops
 
 _OVERVIEW, _MAP = 512, 48  # The longest sides of the halvings that are kept, and place windows.
 _FACING_ROWS = 32
-_WEIGHTS = splitting.weights_for(None)
-_RADIUS = splitting.in_map_units(sum(TRIED) / len(TRIED) / 2)
+_RADIUS = sum(TRIED) / len(TRIED) / 2  # Every trial splits its objects as if they had this one.
+_DIP, _LEAST_PART = splitting.DIP * _RADIUS, splitting.LEAST_PART * math.pi * _RADIUS**2
 
 
 class Field:
@@ -26,55 +26,35 @@ class Field:
         self._greys, self.side = (greys := _facing_one_way(greys)), min(greys.shape)
         self._first = self._halvings_to(_OVERVIEW)
         self._overview = _shrunk(greys, self._first) if self._first else greys
-        self._map_halvings = max(self._halvings_to(_MAP), self._first)
-        busy = _curvature(_shrunk(self._overview, self._map_halvings - self._first))
-        self._aim(np.sqrt((busy - _ranked(busy, 0.1) * 4).clip(0), dtype=np.float64))
+        self._hide: Callable[[np.ndarray, int], np.ndarray] = lambda greys, _: greys
+        self._aim_at_objects()
         own = self._window(0, 96)[0]
         chequer = abs(own[1:, 1:] - own[1:, :-1] - own[:-1, 1:] + own[:-1, :-1])
         self._noise = max(_ranked(chequer, 0.9) / 3.29, step / 3, 1e-12)
 
-    def objects(self, trials: Sequence[Trial], side: int, splits: bool) -> Found:
-        """Make these trials, one below the other, on windows of at most this side."""
-
-        @functools.cache
-        def seen(halvings: int) -> tuple[np.ndarray, np.ndarray, float, float]:
+    def objects(self, trials: Sequence[Trial], side: int) -> Iterator[np.ndarray]:
+        """Make these trials on windows of at most this side, and yield rows for a `Found`."""
+        for halvings, own in groupby(trials, lambda trial: trial.halvings):
             greys, weight = self._window(halvings, side)
-            loops.clean_and_differentiate(greys, slopes := np.empty_like(greys))
-            return greys, slopes, weight, math.sqrt(_ranked(slopes[::3, ::3], 0.5)) + 1e-12
+            table = np.array([(trial.sign, trial.diameter) for trial in own], float)
+            given = greys, table, self._noise / 2**halvings, _DIP, _LEAST_PART
+            room = len(table) * greys.size // 16
+            rows = filled(loops.make_trials, *given, room=room, columns=8, dtype=float)
+            scaled = np.empty((len(rows), 10))
+            scaled[:, :8], scaled[:, 8:] = rows, (weight, self._noise)
+            scaled[:, 1:3] *= 2**halvings, 4**halvings
+            yield scaled
 
-        windows = [seen(trial.halvings) for trial in trials]
-        heights, widths = np.array([own[0].shape for own in windows]).T
-        tops = (heights + 1).cumsum() - heights - 1
-        shape = tops[-1] + heights[-1], widths.max()
-        mask, (depths, slopes) = np.zeros(shape, np.uint8), np.empty((2, *shape), np.float32)
-        for trial, top, (greys, own_slopes, *_) in zip(trials, tops, windows, strict=True):
-            place = np.s_[top : top + len(greys), : greys.shape[1]]
-            noise, slopes[place] = self._noise / 2**trial.halvings, own_slopes
-            loops.try_diameter(greys, trial.sign, trial.diameter, noise, mask[place], depths[place])
-        if not mask.any():
-            return Found.joined([])
+    def hide(self, best: Candidate) -> None:
+        """Keep all that is about as deep as these objects out of further trials."""
+        self._hide = partial(without, best, _ranked(self._overview[::3, ::3], 0.5))
+        self._overview = self._hide(_shrunk(self._overview, 0), self._first)
+        self._aim_at_objects()
 
-        labeller, whole = _labelled(mask, splits)
-        area = labeller.extents(whole)[:, AREA].astype(float)
-        *_, top, left, _, bottom, right = (shapes := labeller.shapes(whole)).T
-        own = tops.searchsorted(bottom.astype(int), "right") - 1
-        sides = (~top == tops[own]) * 1 + (bottom == (tops + heights - 1)[own])
-        sides += (~left == 0) * 1 + (right == widths[own] - 1)
-        depth, slope, outline = labeller.trial_sums(depths, slopes).T
-        halvings, diameter, sign = np.array(trials)[own].T
-        weight, usual = np.array([window[2:] for window in windows])[own].T
-        return Found(
-            tried=np.log2(diameter) + halvings,
-            sign=sign,
-            area=area * 4**halvings,
-            weight=weight,
-            fit=ellipse_fits(area, shapes),
-            sides=sides,
-            depth=depth / area,
-            edge=slope / outline.clip(1) * diameter,
-            usual=usual * diameter,
-            noise=np.full(len(area), self._noise),
-        )
+    def _aim_at_objects(self) -> None:
+        self._map_halvings = max(self._halvings_to(_MAP), self._first)
+        busy = _curvature(_shrunk(self._overview, self._map_halvings - self._first))
+        self._aim(np.sqrt((busy - _ranked(busy, 0.1) * 4).clip(0), dtype=np.float64))
 
     def aim_at_spots(self) -> None:
         """Put the windows where small things stand out most, since a few leave no other trace."""
@@ -111,23 +91,11 @@ class Field:
             slice(start >> first, (start + length) >> first)
             for start, length in zip(starts, lengths, strict=True)
         )
-        greys = (self._overview if first else self._greys)[rows, columns]
-        return _shrunk(greys, halvings - first), float(sums[-1, -1] / max(within[corner], 1e-9))
-
-
-def _labelled(mask: np.ndarray, splits: bool) -> tuple[CpuLabeller, Place]:
-    """Fill the holes of a mask's objects, and perhaps split them as for the tried diameters."""
-    labeller, whole = CpuLabeller(), Place(0, 0, 0, len(mask))
-    labeller.label(mask, 0, gaps=True)
-    labeller.paint(np.append(False, labeller.extents(whole)[:, ON_FRAME] == 0), 1)
-    labeller.label(mask, 0)
-    if not splits:
-        return labeller, whole
-    labeller.find_distances(_WEIGHTS)
-    labeller.find_basins(splitting.blurs(_RADIUS, _WEIGHTS))
-    basins = labeller.extents(whole)
-    labeller.renumber(splitting.merge(basins, labeller.saddles(), _RADIUS, _WEIGHTS, False))
-    return labeller, whole
+        if halvings < self._first:
+            greys = self._hide(_shrunk(self._greys[rows, columns], halvings), halvings)
+        else:
+            greys = _shrunk(self._overview[rows, columns], halvings - first)
+        return greys, float(sums[-1, -1] / max(within[corner], 1e-9))
 
 
 def _curvature(greys: np.ndarray) -> np.ndarray:

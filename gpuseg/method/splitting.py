@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuseg.method.objects import AREA, PEAK, ellipse_fits, numbered, smallest_joined
+from gpuseg.method.objects import AREA, PEAK, ellipse_fits
+from gpuseg.system.compiled import loops
 
 STEP = 16  # Distances are in sixteenths of a pixel's shortest side,
 FARTHEST = 65535  # up to this many,
@@ -18,12 +19,12 @@ BYTES_PER_PIXEL = 16  # Classes, labels, basins and distances, with little to sp
 
 # In radii.
 _BLUR = 0.2
-_DIP = 0.04  # Two peaks with a shallower saddle are one object's.
+DIP = 0.04  # Two peaks with a shallower saddle are one object's.
 _DIP_IN_STACKS = 0.025  # Between nuclei in a stack, whose blur along z fills in their waists.
 _SMALLEST_DISC, _DISC_FIT = 0.2, 0.98  # A particle may be so small if it fills its ellipse so well.
 _THINNEST = 0.25  # What has no peak this high is no object of that radius.
 # In discs or balls of that radius.
-_LEAST_PART = 0.22
+LEAST_PART = 0.22
 
 Weights = tuple[int, int, int]
 
@@ -86,29 +87,9 @@ def merge(
 ) -> np.ndarray:
     """Merge basins into objects, and return each basin's object, after a 0 for the background.
 
-    In rounds, each region may join the one across its highest saddle: first those that barely
-    rise above it, and then the small ones. A volume from a microscope `is_blurred`.
+    A volume from a microscope `is_blurred`.
     """
-    areas, peaks = (np.append(0, basins[:, column].astype(np.int64)) for column in (AREA, PEAK))
-    pairs, heights = saddles.astype(np.int64).T
-    order = np.lexsort((pairs, heights))  # A saddle's place in it settles all ties.
-    ends, heights = np.stack(np.divmod(pairs[order], 1 << 32)), heights[order]
-    objects, least = np.arange(len(areas)), _LEAST_PART * _round_area(radius, weights, is_volume)
-    dip = radius * (_DIP_IN_STACKS if is_volume and is_blurred else _DIP)
-    for by_size in False, True:
-        while len(heights):
-            highest = np.full(len(areas), -1)
-            np.maximum.at(highest, ends.ravel(), np.tile(np.arange(len(heights)), 2))
-            own = np.flatnonzero(highest >= 0)
-            saddle = highest[own]
-            joins = areas[own] < least if by_size else peaks[own] - heights[saddle] <= dip
-            if not joins.any():
-                break
-            numbers = numbered(smallest_joined(len(areas), *ends[:, saddle[joins]]))
-            areas = np.bincount(numbers, areas)
-            former_peaks, peaks = peaks, np.zeros(len(areas), np.int64)
-            np.maximum.at(peaks, numbers, former_peaks)
-            objects, ends = numbers[objects], numbers[ends]
-            apart = ends[0] != ends[1]
-            ends, heights = ends[:, apart], heights[apart]
-    return objects.astype(np.int32)
+    dip = radius * (_DIP_IN_STACKS if is_volume and is_blurred else DIP)
+    least = LEAST_PART * _round_area(radius, weights, is_volume)
+    loops.merge_basins(basins, saddles, dip, least, objects := np.empty(len(basins) + 1, np.int32))
+    return objects

@@ -5,10 +5,12 @@ and of about that diameter vote for their own size. gpuseg/pipeline/surveying.py
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from gpuseg.method.repairs.layout import widened
 
 TRIED = 10.0, 14.0  # The diameters that are tried on each halving of the image, in its own pixels,
 SMALLEST = 7.0, 5.0  # and those that only the image itself gets.
@@ -23,7 +25,9 @@ _STEEP, _SYMMETRIC = 2.2, 0.6  # and this many if the other polarity has this sh
 _FAINT_SHARE = 0.1  # So many of the voters may be fainter than the faintest that is allowed for.
 _SHARPEST = 1.5  # A vote grows with the outline's slope, up to this many times the voters' median.
 _POOL = 0.3  # Votes count for sizes within about this many octaves.
-_SIZES = np.arange(0, 13, 1 / 8)  # Sizes are the diameters' binary logarithms.
+_STEPS = 32  # They are counted in so many steps to an octave.
+_SIZES = np.arange(0, 14, 1 / _STEPS)  # Sizes are the diameters' binary logarithms.
+_POOLING = np.exp(-0.5 * (np.arange(-_STEPS, _STEPS + 1) / _STEPS / _POOL) ** 2)
 _APART = 1.25  # Sizes that are more octaves apart are rivals.
 _CLOSE = 0.2  # A rival with this share of the top score gets a closer look,
 _DOUBT = 0.7  # and one with this share a warning.
@@ -43,6 +47,7 @@ PART_OCTAVES = 3  # Foci are at least so much smaller than what they lie in.
 # then found wins with so many times the voters and this share of the area, if it is no speckle.
 _DEBRIS, _MOST_OF, _OUTNUMBER, _OF_THEIR_AREA = 8, 0.7, 2, 0.3
 _CLEAR, _LEAST_SIZE = 6, 3
+_HALO, _WIDEST_HALO = 0.25, 8  # Its rim goes too: so many diameters, up to so many pixels.
 
 
 class Survey(NamedTuple):
@@ -69,15 +74,15 @@ class Trial(NamedTuple):
 class Found(NamedTuple):
     """The objects of some trials, with an entry for each. Lengths are in the input's pixels."""
 
-    tried: np.ndarray  # The trial's size.
     sign: np.ndarray
+    tried: np.ndarray  # The trial's size.
     area: np.ndarray
-    weight: np.ndarray  # How many times as many objects the image has as the trial's window.
     fit: np.ndarray  # The area over that of the ellipse with the same moments: at most 1.
     sides: np.ndarray
     depth: np.ndarray  # The mean height above the background.
     edge: np.ndarray  # The outline's mean slope, in greys for each of the trial's diameters,
     usual: np.ndarray  # and the window's median slope.
+    weight: np.ndarray  # How many times as many objects the image has as the trial's window.
     noise: np.ndarray
 
     @property
@@ -85,9 +90,10 @@ class Found(NamedTuple):
         return np.log2(self.area * (4 / math.pi)) / 2
 
     @staticmethod
-    def joined(parts: Sequence["Found"]) -> "Found":
-        none = np.empty((len(Found._fields), 0))
-        return Found(*map(np.concatenate, zip(none, *parts, strict=True)))
+    def joined(tables: Iterable[np.ndarray]) -> "Found":
+        """Join tables that have a row for each object, with the tried diameter for its size."""
+        sign, diameter, *rest = np.vstack([np.empty((0, len(Found._fields))), *tables]).T.copy()
+        return Found(sign, np.log2(diameter), *rest)
 
 
 class Candidate(NamedTuple):
@@ -157,11 +163,13 @@ def candidates(found: Found, by_area: bool = False, flattest: float = _FLATTEST)
     for sign in 1, -1:
         if not len(own := np.flatnonzero((found.sign == sign) & (votes > 0))):
             continue
-        pooled = np.exp(-0.5 * ((_SIZES[:, None] - size[own]) / _POOL) ** 2) * votes[own]
-        tally = pooled.sum(axis=1)
-        is_peak, top = (tally >= np.roll(tally, 1)) & (tally >= np.roll(tally, -1)), tally.argmax()
+        steps = np.rint(size[own] * _STEPS).astype(int)
+        tally = np.convolve(np.bincount(steps, votes[own], len(_SIZES)), _POOLING, "same")
+        is_peak, top = np.zeros(len(tally), bool), tally.argmax()
+        is_peak[1:-1] = tally[1:-1] >= np.maximum(tally[:-2], tally[2:])
         for peak in {top, (tally * is_peak * (abs(_SIZES - _SIZES[top]) > _APART)).argmax() or top}:
-            shares = pooled[peak] / tally[peak]
+            shares = np.exp(-0.5 * ((size[own] - _SIZES[peak]) / _POOL) ** 2) * votes[own]
+            shares /= shares.sum()
             if (steepness := (shares * found.edge[own] / found.usual[own]).sum()) < flattest:
                 continue
             depth = _quantile(found.depth[own], shares / sharp[own])
@@ -240,18 +248,11 @@ def may_be_debris(best: Candidate) -> bool:
     return best.voters < _DEBRIS and not best.outshines
 
 
-def without(best: Candidate, greys: np.ndarray) -> np.ndarray:
-    """Return the greys with the background in the place of what is about as deep as `best`."""
-    ground, block = np.median(greys[::7, ::7]), max(round(2**best.size / 6), 2)
-    level = ground + best.sign * _MOST_OF * best.depth
-    height, width = greys.shape
-    is_deep = greys[::block, ::block] > level if best.sign > 0 else greys[::block, ::block] < level
-    for _ in range(2):  # Each turn widens it along one axis, by more than the sample can miss.
-        padded = np.pad(is_deep, ((1, 2), (0, 0)))
-        is_deep = (padded[:-3] | is_deep | padded[2:-1] | padded[3:]).T
-    others = greys.copy()
-    others[is_deep.repeat(block, axis=1)[:, :width].repeat(block, axis=0)[:height]] = ground
-    return others
+def without(best: Candidate, ground: float, greys: np.ndarray, halvings: int) -> np.ndarray:
+    """Return halved greys with the `ground` in the place of what is about as deep as `best`."""
+    is_deep = best.sign * (greys - ground) > _MOST_OF * best.depth
+    reach = min(math.ceil(_HALO * 2 ** (best.size - halvings)), _WIDEST_HALO)
+    return np.where(widened(is_deep, reach), np.float32(ground), greys)
 
 
 def with_crowd(ranked: list[Candidate], others: Sequence[Candidate]) -> list[Candidate]:
@@ -282,7 +283,7 @@ def may_be_grains(found: Found, best: Candidate) -> bool:
 
 
 def _quantile(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> float:
-    order = values.argsort(kind="stable")
+    order = values.argsort()
     running = weights[order].cumsum()
     return float(values[order[running.searchsorted(running[-1] * share)]])
 

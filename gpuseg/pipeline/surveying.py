@@ -112,32 +112,29 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
     unit, step = 1.0, float(all(plane.pixels.dtype.kind != "f" for plane in planes))
     if any(own.dtype.kind == "f" for own in greys):
         greys, unit = _in_singles(greys)
-    ranked = _ranked(greys, step / unit, options, diameter)
+    fields = [Field(own, step / unit) for own in greys]
+    ranked = _ranked(fields, options, diameter)
     if ranked and not diameter and options.has_parents and options.rules.seeks_particles:
         # The parents often glow in their foci's channel too.
         largest = ranked[0].size - survey.PART_OCTAVES
-        ranked = survey.with_parts(ranked, _ranked(greys, step / unit, options, 0, largest))
+        ranked = survey.with_parts(ranked, _ranked(fields, options, 0, largest))
     if ranked and not diameter and survey.may_be_debris(ranked[0]):
-        others = [survey.without(ranked[0], own) for own in greys]
-        ranked = survey.with_crowd(ranked, _ranked(others, step / unit, options, diameter))
+        for field in fields:
+            field.hide(ranked[0])
+        ranked = survey.with_crowd(ranked, _ranked(fields, options, diameter))
     best = survey.verdict(ranked)
     return best._replace(depth=best.depth * unit, faintest=best.faintest * unit)
 
 
 def _ranked(
-    greys: Sequence[np.ndarray],
-    step: float,
-    options: Options,
-    diameter: float,
-    largest: float = math.inf,
+    fields: Sequence[Field], options: Options, diameter: float, largest: float = math.inf
 ) -> list[survey.Candidate]:
-    fields, rules = [Field(own, step) for own in greys], options.rules
+    rules = options.rules
     count = partial(survey.candidates, by_area=not rules.counts)
 
     def tried(
         choose: Callable[[Trial], bool],
         side: int,
-        splits: bool = True,
         signs: Sequence[int] = _signs(options),
     ) -> Found:
         ladders = (
@@ -145,11 +142,11 @@ def _ranked(
             for own in fields
         )
         pairs = zip(fields, ladders, strict=True)
-        return Found.joined([own.objects(trials, side, splits) for own, trials in pairs if trials])
+        return Found.joined(rows for own, trials in pairs for rows in own.objects(trials, side))
 
     is_thorough = bool(rules.seeks_particles or diameter)
     found = tried(
-        lambda trial: is_thorough or trial.diameter in survey.FIRST, _GLANCE, rules.counts
+        lambda trial: is_thorough or trial.diameter in survey.FIRST, _GLANCE
     )
     if not survey.is_settled(ranked := count(found), rules.voters):
         ranked = count(found := tried(partial(survey.is_worth_a_look, ranked), _LOOK))

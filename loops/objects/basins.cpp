@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "merging.h"
 #include "runs.h"
 
 static Block block_of(View<int> basins, int height, View<const u32> distance_map) {
@@ -77,5 +78,24 @@ static i64 find_saddles(View<int> table, int height, View<const u32> distance_ma
     return count;
 }
 
+// Gives `objects` each basin's object, after a 0 for the background.
+static void merge_basins(View<const u64> extents, View<const u64> passes, double dip, double least,
+                         View<int> objects) {
+    require(extents.width == Extent::FIELDS && passes.width == 2 &&
+            objects.height == extents.height + 1);
+    std::vector<Basin> basins(objects.height);
+    for (i64 row = 0; row < extents.height; ++row)
+        basins[row + 1] = {i64(extents[row][Extent::AREA]), i64(extents[row][Extent::PEAK])};
+    std::vector<Saddle> saddles(passes.height);
+    for (i64 row = 0; row < passes.height; ++row) {
+        const u64 one = passes[row][0] >> 32, other = u32(passes[row][0]);
+        require(max(one, other) < basins.size());
+        saddles[row] = {int(one), int(other), i64(passes[row][1])};
+    }
+    const std::vector<int> numbers = merged(std::move(basins), std::move(saddles), dip, least);
+    for (i64 at = 0; at < objects.height; ++at) objects.item(at) = numbers[at];
+}
+
+EXPORT(merge_basins, merge_basins);
 EXPORT(number_basins, number_basins);
 EXPORT(find_saddles, find_saddles);

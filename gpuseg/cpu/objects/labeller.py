@@ -55,12 +55,6 @@ class CpuLabeller:
             loops.add_intensities(*each, rulers, sums)
         return sums
 
-    def trial_sums(self, depths: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        """Return for each label its summed depths, and its outline's summed slopes and length."""
-        labels, sums = np.zeros(depths.shape, np.int32), np.zeros((self._runs.pieces, 3))
-        loops.add_trial_sums(self._runs.table, self._runs.draw(labels), depths, slopes, sums)
-        return sums
-
     def fill_tables(self) -> None:
         """Do nothing, since the CPU fills each table at once."""
 
