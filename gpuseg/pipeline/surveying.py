@@ -145,9 +145,7 @@ def _ranked(
         return Found.joined(rows for own, trials in pairs for rows in own.objects(trials, side))
 
     is_thorough = bool(rules.seeks_particles or diameter)
-    found = tried(
-        lambda trial: is_thorough or trial.diameter in survey.FIRST, _GLANCE
-    )
+    found = tried(lambda trial: is_thorough or trial.diameter in survey.FIRST, _GLANCE)
     if not survey.is_settled(ranked := count(found), rules.voters):
         ranked = count(found := tried(partial(survey.is_worth_a_look, ranked), _LOOK))
     if not ranked:
