@@ -3,7 +3,7 @@
 import json
 import zlib
 from dataclasses import astuple, fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gpuseg.batch.settings import Settings
 from gpuseg.images.tag import OBJECT_WORDS, SOFTWARE
@@ -17,7 +17,7 @@ _NOT_IN_A_MASK = *_OF_THE_ROWS, "trace"
 _FITTED = "threshold", "range", "fills", "glass"
 
 
-def mask_digest(settings: Settings, models: "dict[int | str, Model]") -> str:
+def mask_digest(settings: Settings, models: "dict[Any, Model]") -> str:
     """Digest all that decides a mask, apart from its input. No path, device or time is in it."""
     options = settings.options
     names = [each.name for each in fields(options) if each.name not in _NOT_IN_A_MASK]

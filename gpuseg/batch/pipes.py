@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.batch.spool import FRAME_STARTS, Spool
 from gpuseg.errors import InputError
+from gpuseg.system.limits import LIMITS
 from gpuseg.system.portable import widen_pipe
 from gpuseg.system.special import is_special, spool
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from gpuseg.images.reader import ImageFile
 
 _LARGE_READ = 1 << 18  # More than any reader's own buffer.
+_QUICK_SECONDS = 0.01  # Threads keep up with frames that are further apart.
 FRAME_FORMATS = (None, "png", "pbm", "pgm")  # Images in these can simply follow each other.
 
 
@@ -75,11 +78,31 @@ def arrives_in_frames(task: Task, settings: Settings) -> bool:
     )
 
 
-def frames(task: Task) -> Iterator[Task]:
-    """Yield a task for each frame of standard input, and a failed one if a frame is faulty."""
+class Frames:
+    """A task for each frame of standard input, and a failed one if a frame is faulty."""
+
+    def __init__(self, whole: Task) -> None:
+        self.whole, self._pipe = whole, _standard_input()
+        self._tasks = _frames(whole, self._pipe)
+
+    def __iter__(self) -> Iterator[Task]:
+        return self._tasks
+
+    def come_quickly(self) -> bool:
+        """Wait for the first frame, and tell whether it is small and another is on its heels."""
+        import select
+
+        first = next(self._tasks)
+        self._tasks = chain([first], self._tasks)
+        pieces = first.content
+        if not isinstance(pieces, tuple) or sum(map(len, pieces)) > LIMITS.piped_bytes:
+            return False
+        return bool(select.select([self._pipe], [], [], _QUICK_SECONDS)[0] and self._pipe.peek(1))
+
+
+def _frames(task: Task, pipe: io.BufferedReader) -> Iterator[Task]:
     from gpuseg.images.frames import frames_in_pieces
 
-    pipe = _standard_input()
     if pipe.peek(1)[:1] not in FRAME_STARTS:
         yield _spooled(task, pipe)
         return

@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING
@@ -29,7 +29,7 @@ from gpuseg.system.privacy import Privacy
 from gpuseg.system.special import is_special
 
 if TYPE_CHECKING:
-    from gpuseg.batch.file.job import Models
+    from gpuseg.batch.file.steps import Models
 
 
 def run_tasks(
@@ -52,9 +52,9 @@ def run_tasks(
         pipe = tasks[0].target  # Masks come back in their turn, just as for a pipe.
         settings = replace(settings, is_joined=not is_special(pipe))
     in_frames = len(tasks) == 1 and not part and pipes.arrives_in_frames(tasks[0], settings)
-    if any(task.input == STDIO for task in tasks[:1]):
-        start_device(settings)  # There is much to do before the runner starts.
     if not in_frames:
+        if any(task.input == STDIO for task in tasks[:1]):
+            start_device(settings)  # There is much to do before the runner starts.
         tasks = list(pipes.spool_pipes(tasks, settings))
     if settings.jobs and not scheduler and (jobs := job_count(settings)) < settings.jobs:
         logging.getLogger("gpuseg").warning("gpuseg: there is memory for only --jobs %d", jobs)
@@ -71,9 +71,9 @@ def run_tasks(
         is_small = settings.device == "auto" and not scheduler
         if is_small := is_small and weighing.is_small(max(fitted, tasks, key=len), settings):
             settings = replace(settings, device="cpu")
-        children = None
+        workers = None
         if fitted:  # They get ready meanwhile.
-            children = start_workers(() if scheduler else tasks, settings, piped=pipe is not None)
+            workers = start_workers(() if scheduler else tasks, settings, piped=pipe is not None)
         models = _fit_all(fitted, settings) if fitted else {}
         files = None if in_frames else len(tasks)
         if report and report.lower().endswith(".html"):
@@ -98,10 +98,8 @@ def run_tasks(
 
             runner = ClusterRunner(scheduler, tasks, settings, models)
         else:
-            queued: Iterable[Task] = pipes.frames(tasks[0]) if in_frames else tasks
-            runner = local_runner(
-                queued, settings, models, piped=pipe is not None, children=children
-            )
+            queued = pipes.Frames(tasks[0]) if in_frames else tasks
+            runner = local_runner(queued, settings, models, piped=pipe is not None, workers=workers)
         stack.enter_context(runner)
         runner.describe_device()  # Without its device, a run writes nothing.
         collector.resume()

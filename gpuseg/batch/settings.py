@@ -203,6 +203,7 @@ class Task(NamedTuple):
     recorded: "Recorded | None" = None  # Its earlier rows, if it may be skipped only with those.
     grid: Grid | None = None  # With one, `slices` are only the first line of files along Z.
     paired: Paired = ()
+    page: int | None = None  # The index of the only page to segment, if they are dealt out.
 
     @property
     def files(self) -> tuple[str, ...]:

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from gpuseg.batch.file.companion import Companion
-from gpuseg.batch.file.job import Models
 from gpuseg.batch.file.source import InputFile
+from gpuseg.batch.file.steps import Models
 from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, job_count
 from gpuseg.batch.runners.pool import ThreadDevice
 from gpuseg.batch.settings import Settings, Task

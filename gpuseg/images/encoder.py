@@ -1,7 +1,7 @@
 """A mask, and what the writer of each format provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -20,7 +20,7 @@ class Mask:
     """uint8, C-contiguous. At 8 bits (H, W). At 1 bit (H, ceil(W / 8)), with the most significant
     bit first, 1 for white and 0 as padding. At 24 bits, for PNG and TIFF, (H, 3 W) of RGB; these
     may be anything with `shape`, `nbytes` and a length that gives such arrays when sliced.
-    Labels of 16 or 32 bits are little-endian, (H, 2 W) or (H, 4 W)."""
+    Labels of 16 or 32 bits are little-endian, (H, 2 W) or (H, 4 W). A kept page has None."""
     width: int
     bits: int
     palette: np.ndarray | None = None
@@ -83,8 +83,8 @@ class Encoder(ABC):
     def write(self, index: int, mask: Mask) -> None:
         """Write one page's mask, and keep no reference to `mask.rows`."""
 
-    def keep(self, index: int, picture: Jpeg | np.ndarray | None) -> Callable[[], None]:
-        """Return a call that writes a page as it came, in its turn. Only a PDF can do so."""
+    def keep(self, picture: Jpeg | np.ndarray | None) -> Any:
+        """Encode a page as it came, for a `Mask` without rows. Only a PDF can do so."""
         raise NotImplementedError
 
     def finish(self) -> None:  # noqa: B027 (only some formats end with something)

@@ -1,6 +1,6 @@
 """Writing masks in any output format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO, Self
 
@@ -51,7 +51,7 @@ class MaskWriter:
             raise ValueError(f"all {len(pages)} pages have been written")
         page = pages[self._written]
         shape = (page.height, (page.width * mask.bits + 7) // 8)
-        if (
+        if mask.rows is not None and (
             mask.bits not in (1, 8, 16, 24, 32)
             or mask.width != page.width
             or mask.rows.shape != shape
@@ -63,16 +63,9 @@ class MaskWriter:
             self._encoder.write(self._written, mask)
         self._written += 1
 
-    def kept(self, index: int, picture: Any) -> Callable[[], None]:
-        """Return a call that writes the next page as it came. See `Encoder.keep`."""
-        add = self._encoder.keep(index, picture)
-
-        def write() -> None:
-            with output_errors("the mask"):
-                add()
-            self._written += 1
-
-        return write
+    def kept(self, picture: Any) -> Mask:
+        """Encode a page as it came, to be written in the place of its mask."""
+        return Mask(None, 0, 1, coded=self._encoder.keep(picture))
 
     def close(self) -> None:
         """Complete and flush the file, which stays open."""

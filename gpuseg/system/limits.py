@@ -28,6 +28,8 @@ class Limits:
     kept_budgets: int = 2  # Pages stay on the card up to this many times a workspace's memory.
     recycled_bytes: int = 128 * _MIB  # A larger host buffer is not used again.
     process_files: int = 16  # For fewer files, starting processes costs more than it gains.
+    process_pages: int = 200  # The same for the pages of one file,
+    process_bytes: int = 8 * _MIB  # which is not thought to have so many if it is smaller.
 
 
 LIMITS = Limits()

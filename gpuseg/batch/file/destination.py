@@ -3,11 +3,9 @@
 import math
 import os
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import replace
-from functools import partial
-from typing import IO, TYPE_CHECKING, Any, BinaryIO, Self
+from typing import IO, TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
@@ -39,6 +37,15 @@ _TEXT_LOST = "its text layer is not carried over, so the new PDF cannot be searc
 _NO_SIZE = f"it has no likely resolution, so its page is sized for {DEFAULT_DPI} dpi: give --dpi"
 
 
+class EncodedPage(NamedTuple):
+    """One page's outputs, with all done to them that need not wait for its turn."""
+
+    number: int  # Its index in the input.
+    scale: int
+    mask: Mask | np.ndarray  # Labels wait for the last page, which settles their depth.
+    overlay: Mask | None
+
+
 class Destination:
     """One file's outputs. None is created before the first page, or named before `complete`."""
 
@@ -63,12 +70,12 @@ class Destination:
         count = len(image.pages)
         self.name = task.output(settings.format, count)
         self._overlay = task.overlay(count) if settings.overlay else None
-        self._page_names = task.page_outputs(settings.format, count)
-        self.names = (self._page_names or [self.name]) + ([self._overlay] if self._overlay else [])
+        self.page_names = task.page_outputs(settings.format, count)
+        self.names = (self.page_names or [self.name]) + ([self._overlay] if self._overlay else [])
         is_tif = task.chosen and self.name.endswith(".tif")
         suffix = "tif" if is_tif else settings.format
-        self._format = suffix or ("png" if count == 1 else "tif")
-        if self._format == "pdf" and not settings.options.calibration:
+        self.format = suffix or ("png" if count == 1 else "tif")
+        if self.format == "pdf" and not settings.options.calibration:
             self._drop_unlikely_resolutions()
         self.spool: IO[bytes] | None = None  # The mask of a piped run.
         self._writing, self._starting = ExitStack(), threading.Lock()
@@ -82,11 +89,11 @@ class Destination:
 
     def name_of(self, index: int) -> str:
         """Return the path of the file that has the mask of the input's page `index`."""
-        return self._page_names[index] if self._page_names else self.name
+        return self.page_names[index] if self.page_names else self.name
 
     def contents(self) -> dict[str, list[PageInfo]]:
         """Return the pages of each output, by its name."""
-        alone = {name: [page] for name, page in zip(self._page_names, self.pages, strict=False)}
+        alone = {name: [page] for name, page in zip(self.page_names, self.pages, strict=False)}
         return dict.fromkeys(self.names, self.pages) | alone
 
     def claim(self) -> None:
@@ -94,23 +101,23 @@ class Destination:
         is_passed_on = self.is_piped or (not self._task.chosen and is_special(self.name))
         for name in [] if is_passed_on else self.names:
             path, force = self._settings.locate(name), self._settings.force
-            if name == self.name and self._format == "zarr":
+            if name == self.name and self.format == "zarr":
                 fault = zarr_objection(path, force)
             else:
                 fault = objection(path, "mask", force)
             if fault:
                 raise OutputError(f"{name} {fault}")
         count = len(self.pages)
-        if count > 1 and self._format == "png" and not (is_special(self.name) or self._page_names):
+        if count > 1 and self.format == "png" and not (is_special(self.name) or self.page_names):
             raise OutputError(f"a PNG cannot hold its {count} pages; use .tif or .npy")
-        warnings = self._losses() if self._format == "pdf" else []
+        warnings = self._losses() if self.format == "pdf" else []
         self.drawing, self.palette = rendering(
-            self._settings, self._format, self._metadata.is_scientific_stack, self.pages
+            self._settings, self.format, self._metadata.is_scientific_stack, self.pages
         )
         self.notes = [Note(Code.OUTPUT, text) for text in warnings]
         self._mask_pages, self._mask_metadata = list(self.pages), self._metadata
         if (options := self._settings.options).scale != 1:
-            enlarging.check(self._metadata, self._format, count, options)
+            enlarging.check(self._metadata, self.format, count, options)
             for index in self._places:
                 self.enlarge(index, options.factor)
 
@@ -118,7 +125,7 @@ class Destination:
         """Say how many times the mask of the input's page `index` is enlarged, before it comes."""
         place, metadata = self._places[index], self._metadata
         self._mask_pages[place] = enlarging.enlarged_page(
-            self.pages[place], scale, metadata, self._format
+            self.pages[place], scale, metadata, self.format
         )
         may_differ = self._settings.options.scale == "auto" and len(self.pages) > 1
         self._mask_metadata = enlarging.enlarged_metadata(metadata, None if may_differ else scale)
@@ -134,39 +141,46 @@ class Destination:
             mask[start : start + len(rows)] = rows
         return outputs._replace(mask=mask)
 
-    def encode(self, index: int, outputs: Outputs, view: "PageView | None") -> Callable[[], None]:
+    def encode(
+        self, index: int, scale: int, outputs: Outputs, view: "PageView | None"
+    ) -> EncodedPage:
         """Encode the mask of the input's page `index` and, with `--overlay`, its outline on `view`.
 
-        Threads may do so side by side. Return a call that adds them to the files, in their turn.
+        Threads may do so side by side, and in any order.
         """
         self._start()
-        place, puts = self._places[index], list[Callable[[], None]]()
-        if self._settings.options.draws_objects:
-            puts.append(partial(self._masks.put_labels, place, outputs.objects))
-        else:
-            puts.append(self._masks.encode(place, self._mask(place, outputs.mask)))
+        place, mask, overlay = self._places[index], outputs.objects, None
+        if not self._settings.options.draws_objects:
+            mask = self._masks.writer.encoded(place, self._mask(place, outputs.mask))
         if self._overlay and view:
             from gpuseg.reports.pictures.views import Outlined
 
             rows = Outlined(view, may_index=self._overlay.endswith(".png"))
             outlined = Mask(rows, self.pages[place].width, rows.bits, rows.palette)
-            puts.append(self._overlays.encode(place, outlined))
-        return partial(self._put, puts)
+            overlay = self._overlays.writer.encoded(place, outlined)
+        return EncodedPage(index, scale, mask, overlay)
 
-    def keep(self, index: int, picture: Any) -> Callable[[], None]:
-        """Return a call that adds a page as it came: as this `picture`, unless it is a PDF's."""
+    def keep(self, index: int, picture: Any) -> EncodedPage:
+        """Encode a page as it came: as this `picture`, unless it is a PDF's."""
         self._start()
-        place = self._places[index]
-        puts, page = [self._masks.keep(place, picture)], self.pages[place]
+        page, overlay = self.pages[place := self._places[index]], None
         if self._overlay:  # It has no outline, so its overlay is blank.
             blank = np.full((page.height, 3 * page.width), 255, np.uint8)
-            puts.append(self._overlays.encode(place, Mask(blank, page.width, 24)))
-        return partial(self._put, puts)
+            overlay = self._overlays.writer.encoded(place, Mask(blank, page.width, 24))
+        return EncodedPage(index, 1, self._masks.writer.kept(picture), overlay)
 
-    def _put(self, puts: list[Callable[[], None]]) -> None:
-        self._check_wanted()
-        for put in puts:
-            put()
+    def put(self, page: EncodedPage) -> None:
+        """Add a page to the outputs, in its turn."""
+        if page.scale > 1:  # Another process may have encoded it.
+            self.enlarge(page.number, page.scale)
+        self._start()
+        place = self._places[page.number]
+        if isinstance(page.mask, Mask):
+            self._masks.put(place, page.mask)
+        else:
+            self._masks.put_labels(place, page.mask)
+        if page.overlay:
+            self._overlays.put(place, page.overlay)
 
     def _mask(self, place: int, rows: Any) -> Mask:
         width = self._mask_pages[place].width
@@ -227,10 +241,10 @@ class Destination:
                 self._is_started = True
 
     def _create(self) -> None:
-        self._masks = self._page_files() if self._page_names else self._mask_file()
+        self._masks = self._page_files() if self.page_names else self._mask_file()
         if self._overlay:
             # Entered last, so completed first: `--skip-existing` finds no mask without its overlay.
-            file = self._writing.enter_context(atomic_write(*self._guarded(self._overlay)))
+            file = self._writing.enter_context(self._new_file(self._overlay))
             format = os.path.splitext(self._overlay)[1][1:]
             metadata = Metadata(self._metadata.resolution)
             self._overlays = self._writer(file, format, metadata, self.pages, None)
@@ -239,7 +253,7 @@ class Destination:
         from gpuseg.batch.file.page_files import PageFiles
 
         def create(place: int) -> Any:
-            return atomic_write(*self._guarded(self._page_names[place]))
+            return self._new_file(self.page_names[place])
 
         return self._in_order(PageFiles(create, self._mask_pages, self.tag), "png")
 
@@ -248,12 +262,15 @@ class Destination:
         file: BinaryIO | str
         if self.is_piped:
             self.spool = file = spool(in_memory=_PIPED_BYTES_IN_MEMORY)
-        elif self._format == "zarr":
+        elif self.format == "zarr":
             file = enter(atomic_folder(*self._guarded(self.name)))
         else:
-            file = enter(atomic_write(*self._guarded(self.name)))
+            file = enter(self._new_file(self.name))
         compression = "deflate" if self.name.lower().endswith(".nii.gz") else settings.compression
-        return self._writer(file, self._format, self._mask_metadata, self._mask_pages, compression)
+        return self._writer(file, self.format, self._mask_metadata, self._mask_pages, compression)
+
+    def _new_file(self, name: str) -> AbstractContextManager[BinaryIO]:
+        return atomic_write(*self._guarded(name))
 
     def _guarded(self, name: str) -> tuple[str, Gates]:
         path = self._settings.locate(name)

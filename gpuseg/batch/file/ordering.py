@@ -1,9 +1,7 @@
 """Hands a file's pages to its writer in their order, and all labels at one depth."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,24 +24,10 @@ class InOrder:
     """
 
     def __init__(self, writer: MaskWriter, format: str, pages: int) -> None:
-        self._writer, self._format, self._pages = writer, format, pages
+        self.writer, self._format, self._pages = writer, format, pages
         self._next = self._come = self._most = 0
         self._waiting: dict[int, Mask] = {}
         self._spool: SpooledPages | None = None
-
-    def encode(self, place: int, mask: Mask) -> Callable[[], None]:
-        """Do what need not wait for the page's turn, and return a call that puts it."""
-        return partial(self.put, place, self._writer.encoded(place, mask))
-
-    def keep(self, place: int, picture: Any) -> Callable[[], None]:
-        """Return a call that puts a page as it came, once all earlier ones have been put."""
-        write = self._writer.kept(place, picture)
-
-        def put() -> None:
-            write()
-            self._next += 1
-
-        return put
 
     def put(self, place: int, mask: Mask) -> None:
         if place != self._next:
@@ -66,7 +50,7 @@ class InOrder:
 
         def encoded(each: int, page: np.ndarray) -> Mask:
             rows = page.astype(stored.dtype, copy=False).view(np.uint8)
-            return self._writer.encoded(each, Mask(rows, page.shape[1], 8 * stored.itemsize))
+            return self.writer.encoded(each, Mask(rows, page.shape[1], 8 * stored.itemsize))
 
         if not (spool := self._spool):
             self._write(encoded(place, stored))
@@ -87,7 +71,7 @@ class InOrder:
             self._waiting[place] = replace(mask, rows=None, coded=None)
 
     def _write(self, mask: Mask) -> None:
-        self._writer.write(mask)
+        self.writer.write(mask)
         self._next += 1
 
     def close(self) -> None:

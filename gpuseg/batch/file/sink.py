@@ -57,9 +57,9 @@ class FileSink(Sink):
                 shown = copy.deepcopy(shown)
             view = self._pictures.view(*shown, result.summary, self._source, self._destination)
             self.view = view if is_middle else self.view
-        write = self._destination.encode(self.indices[number], outputs, view)
+        encoded = self._destination.encode(self.indices[number], result.scale, outputs, view)
         self.encode_ms += (time.perf_counter() - started) * 1e3
-        return partial(self._timed, write)
+        return partial(self._timed, partial(self._destination.put, encoded))
 
     def write_strip(self, rows: np.ndarray) -> None:
         self._timed(partial(self._destination.write_strip, self.indices[0], rows))

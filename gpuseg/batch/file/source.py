@@ -187,6 +187,7 @@ class InputFile:
         is_unnamed = self.geometry.position(index, "Q") is not None
         return [_MAYBE_SECTIONS] * (is_unnamed and not self.settings.options.rules.reads_ink)
 
+    @functools.cached_property
     def scene_indices(self) -> Sequence[Sequence[int]]:
         """Return the pages of each scene. Only here does `--volume` say what a scene is."""
         if self.settings.options.volume:
@@ -217,10 +218,10 @@ class InputFile:
             return [*by_channel.values()]
         if len(self.indices) > 1 and self.settings.shares_along_z:
             return self.geometry.z_stacks(self.indices)
-        return self.scene_indices()
+        return self.scene_indices
 
-    def scenes(self, pages: dict[int, Page]) -> list[Scene]:
-        return [self._scene(own, [pages[at] for at in own]) for own in self.scene_indices()]
+    def scenes(self, pages: dict[int, Page]) -> Sequence[Scene]:
+        return [self._scene(own, [pages[at] for at in own]) for own in self.scene_indices]
 
     def _scene(self, indices: Sequence[int], pages: Sequence[Page]) -> Scene:
         options, first = self.settings.options, pages[0]

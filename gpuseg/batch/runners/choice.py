@@ -1,17 +1,19 @@
 """The choice between worker processes and threads. Imports NumPy only once they are started."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Protocol, Self, cast
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 from gpuseg.batch.file_result import FileResult
+from gpuseg.batch.pipes import Frames
 from gpuseg.batch.runners.budgets import STREAMS, job_count
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.method.checks import parse_device
 
 if TYPE_CHECKING:
-    from gpuseg.batch.file.job import Models
+    from gpuseg.batch.file.steps import Models
     from gpuseg.batch.runners.processes.children import Child
+    from gpuseg.batch.runners.processes.fork_server import ForkServer
 
 
 class Runner(Protocol):
@@ -46,37 +48,52 @@ def every_result(runner: Runner) -> Iterator[FileResult]:
     yield from runner.stop()
 
 
-def start_workers(tasks: Iterable[Task], settings: Settings, *, piped: bool) -> "list[Child]":
-    """Start worker processes if the run suits them, and then the device."""
-    jobs, children = job_count(settings), []
-    if isinstance(tasks, Sequence) and len(tasks) > 1 and (settings.is_joined or not piped):
-        from gpuseg.batch.runners.processes.children import start_children, suits_processes
+class Workers(NamedTuple):
+    """A run's worker processes. With only a fork server, it may start some later."""
 
-        if suits_processes(tasks, settings, jobs):
-            children = start_children(min(jobs, len(tasks)), tasks[0], settings)
+    fork_server: "ForkServer | None" = None
+    children: "Sequence[Child]" = ()
+
+
+def start_workers(tasks: Sequence[Task] | Frames, settings: Settings, *, piped: bool) -> Workers:
+    """Start worker processes or their fork server if the run suits them, and then the device."""
+    from gpuseg.batch.runners.processes import children
+
+    jobs, workers = job_count(settings), Workers()
+    listed = [tasks.whole] if isinstance(tasks, Frames) else tasks
+    are_many = children.are_many(listed, settings) and (settings.is_joined or not piped)
+    is_paged = not are_many and any(children.may_have_many_pages(own, settings) for own in listed)
+    is_wanted = are_many or is_paged or isinstance(tasks, Frames)
+    if is_wanted and children.suits_processes(listed, settings, jobs):
+        workers = Workers(server := children.start_server(listed[0], settings, is_paged))
+        if server and are_many:
+            workers = Workers(server, children.start_children(server, min(jobs, len(listed))))
     # Only now, since its thread would rule out a fork.
-    start_device(settings, 1 if isinstance(tasks, Sequence) and len(tasks) == 1 else STREAMS)
-    return children
+    start_device(settings, 1 if listed is tasks and len(listed) == 1 and not is_paged else STREAMS)
+    return workers
 
 
 def local_runner(
-    tasks: Iterable[Task],
+    tasks: Sequence[Task] | Frames,
     settings: Settings,
     models: "Models",
     *,
     piped: bool = False,
-    children: "list[Child] | None" = None,
+    workers: Workers | None = None,
 ) -> Runner:
     """Return a runner for this machine. With `piped`, the caller gets the masks to write."""
-    if children is None:
-        children = start_workers(tasks, settings, piped=piped)
+    fork_server, children = workers or start_workers(tasks, settings, piped=piped)
+    if fork_server and isinstance(tasks, Frames) and tasks.come_quickly():
+        from gpuseg.batch.runners.processes.children import start_children
+
+        children = start_children(fork_server, job_count(settings))
     if children:
         from gpuseg.batch.runners.processes.parent import ProcessRunner
 
-        return ProcessRunner(children, cast(Sequence[Task], tasks), settings, models)
+        return ProcessRunner(children, tasks, settings, models, piped=piped)
     from gpuseg.batch.runners.threads import ThreadRunner
 
-    return ThreadRunner(tasks, settings, models, piped=piped)
+    return ThreadRunner(tasks, settings, models, piped=piped, fork_server=fork_server)
 
 
 def start_device(settings: Settings, streams: int = STREAMS) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import starmap
 from typing import TYPE_CHECKING
 
-from gpuseg.batch.file.job import Models
+from gpuseg.batch.file.steps import Models
 from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.budgets import start_thread
 from gpuseg.batch.runners.choice import Runner, every_result, local_runner

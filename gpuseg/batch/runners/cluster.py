@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
-from gpuseg.batch.file.job import Models
+from gpuseg.batch.file.steps import Models
 from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.chunk import Chunk
 from gpuseg.batch.settings import Settings, Task

@@ -11,9 +11,11 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from queue import Empty, SimpleQueue
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from gpuseg.batch.file.job import Models, RunContext, segment_file
+from gpuseg.batch.file.context import RunContext
+from gpuseg.batch.file.job import segment_file
+from gpuseg.batch.file.steps import Models
 from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.budgets import (
     FILE_DESCRIPTORS,
@@ -25,16 +27,30 @@ from gpuseg.batch.runners.budgets import (
 from gpuseg.batch.runners.buffers import ByteBudget
 from gpuseg.batch.runners.pool import ThreadDevice
 from gpuseg.batch.settings import Settings, Task
+from gpuseg.errors import GpusegError
 from gpuseg.system import interrupts
 from gpuseg.system.machine import descriptor_room
+
+if TYPE_CHECKING:
+    from gpuseg.batch.runners.processes.fork_server import ForkServer
 
 _OPEN_FILES_PER_JOB = 3
 _MOST_OPEN_FILES = 256
 
 
+class Abandoned(BaseException):
+    """The run has stopped. A file that is cut short so has not failed, and gets no record."""
+
+
 class ThreadRunner:
     def __init__(
-        self, tasks: Iterable[Task], settings: Settings, models: Models, *, piped: bool = False
+        self,
+        tasks: Iterable[Task],
+        settings: Settings,
+        models: Models,
+        *,
+        piped: bool = False,
+        fork_server: "ForkServer | None" = None,
     ) -> None:
         self.jobs, self._tasks, self._stopped = job_count(settings), tasks, False
         self._done: dict[int, FileResult | None] = {}  # None follows the last.
@@ -47,7 +63,9 @@ class ThreadRunner:
         self._device = device = ThreadDevice(settings, self.jobs)
         device.failure.add_done_callback(lambda failure: self._events.put(failure.exception()))
         budget = ByteBudget(byte_budget(self.jobs))
-        self._context = RunContext(settings, device, budget, models, readers, piped)
+        self._fork_server = fork_server
+        in_processes = self._in_processes if fork_server else None
+        self._context = RunContext(settings, device, budget, models, readers, piped, in_processes)
 
     def __enter__(self) -> Self:
         start_thread(self._feed, "gpuseg-feed")
@@ -86,6 +104,23 @@ class ThreadRunner:
     def __exit__(self, *exception: object) -> None:
         self.stop()
         self._device.__exit__()
+        if self._fork_server:
+            self._fork_server.release()
+
+    def _in_processes(self, tasks: Sequence[Task], models: Models) -> Iterator[FileResult]:
+        """Yield the tasks' results from worker processes, which the calling thread attends to."""
+        from gpuseg.batch.runners.processes.children import start_children
+        from gpuseg.batch.runners.processes.parent import ProcessRunner
+
+        assert self._fork_server
+        if not (children := start_children(self._fork_server, self.jobs)):
+            raise GpusegError("the system allows no more processes; --jobs 1 needs none")
+        self._fork_server.hold()
+        with ProcessRunner(children, tasks, self._context.settings, models, piped=True) as runner:
+            for finished in runner:
+                if self._stopped:
+                    raise Abandoned
+                yield finished
 
     def _feed(self) -> None:
         number = 0
@@ -107,4 +142,4 @@ class ThreadRunner:
         self._may_open.release()
         if not (error := future.exception()):
             self._done[number] = future.result()
-        self._events.put(error)
+        self._events.put(None if isinstance(error, Abandoned) else error)

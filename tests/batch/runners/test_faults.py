@@ -134,7 +134,7 @@ def test_a_worker_within_a_stack_ends_with_its_run(monkeypatch):
     save("x.tif", pictures.blobs((50, 20, 20)))
     child = children.Child(ForkServer([]))
     channel = Channel(child.socket)
-    channel.post.start(Settings(), {}, 1 << 20)
+    channel.post.start(Settings(), {}, 1 << 20, False)
     channel.post.use_device("cpu")
     channel.post.take([(0, Task("x.tif", "mask.tif", False))])
     channel.flush()

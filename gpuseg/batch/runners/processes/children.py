@@ -14,6 +14,7 @@ from gpuseg.system.limits import LIMITS
 from gpuseg.system.machine import descriptor_room, memory_file
 
 _SHARED_BYTES = 1 << 38  # Address space for a worker's buffers; only pages in use take memory.
+_SINGLE_PAGES = ".png", ".jpg", ".jpeg", ".bmp", ".dcm"
 _FOR_OBJECTS = [
     "gpuseg.batch.file.tabulation",
     "gpuseg.cpu.objects.labeller",
@@ -24,25 +25,33 @@ _FOR_OBJECTS = [
 
 
 def suits_processes(tasks: Sequence[Task], settings: Settings, jobs: int) -> bool:
-    """Return whether to use processes, as for many files that they can open by name.
-
-    Threads hand over the GIL some twenty times a file, which caps them near 1000 files a second.
-    """
-    if (
-        jobs < 2
-        or len(tasks) < LIMITS.process_files
-        or not (sys.platform == "linux" and sys.executable)
-    ):
+    """Return whether worker processes can do these tasks, whose files they open by name."""
+    if jobs < 2 or not (tasks and sys.platform == "linux" and sys.executable):
         return False
     if settings.options.volume:  # Labelling one needs the GPU in the same process.
         return False
-    if settings.is_joined and any(is_pdf(task.input) for task in tasks):
-        return False  # A whole document would come back through memory.
     paths = (settings.roi or "", *(task.input for task in tasks))
     own_descriptors = "/dev/fd/", "/dev/std", "/proc/self/"
     return not any(path.startswith(own_descriptors) for path in paths) and not any(
         task.content for task in tasks
     )
+
+
+def are_many(tasks: Sequence[Task], settings: Settings) -> bool:
+    """Return whether each worker is to take whole files.
+
+    Threads hand over the GIL some twenty times a file, which caps them near 1000 files a second.
+    """
+    # A whole document would come back through memory.
+    joins_pdfs = settings.is_joined and any(is_pdf(task.input) for task in tasks)
+    return len(tasks) >= LIMITS.process_files and not joins_pdfs
+
+
+def may_have_many_pages(task: Task, settings: Settings) -> bool:
+    with suppress(OSError, ValueError):
+        if not task.input.lower().endswith(_SINGLE_PAGES):
+            return os.path.getsize(settings.locate(task.input)) >= LIMITS.process_bytes
+    return False
 
 
 class Child:
@@ -72,9 +81,9 @@ class Child:
         return self.status
 
 
-def start_children(count: int, first: Task, settings: Settings) -> list[Child]:
-    """Start up to `count` workers, as the system allows, with the modules that `first` needs."""
-    modules = modules_for(first.input, settings.format or "png")
+def start_server(first: Task, settings: Settings, is_paged: bool) -> ForkServer | None:
+    """Start a fork server with the modules that `first` needs, if the system allows."""
+    modules = modules_for(first.input, settings.format or "png") + modules_for("", "tif") * is_paged
     on_cpu = settings.device == "cpu"
     modules += ["gpuseg.cpu.workspace"] * on_cpu
     modules += ["gpuseg.cpu.objects.removal"] * (on_cpu and settings.options.cleans_up)
@@ -82,13 +91,16 @@ def start_children(count: int, first: Task, settings: Settings) -> list[Child]:
     modules += ["gpuseg.batch.file.plates"] * settings.keeps_pages
     modules += ["gpuseg.pipeline.surveying"] * settings.options.rules.surveys
     modules += _FOR_OBJECTS * settings.options.finds_objects
-    children: list[Child] = []
     with suppress(OSError):
         # Only a Dask worker has a base, and each of its chunks is a run.
-        fork_server = ForkServer.kept(modules) if settings.base else ForkServer(modules)
-        with suppress(OSError):
-            for _ in range(descriptor_room(2, count)):  # A socket and a mapping.
-                children.append(Child(fork_server))
-        if not children:
-            fork_server.release()
+        return ForkServer.kept(modules) if settings.base else ForkServer(modules)
+    return None
+
+
+def start_children(fork_server: ForkServer, count: int) -> list[Child]:
+    """Start up to `count` workers, as the system allows."""
+    children: list[Child] = []
+    with suppress(OSError):
+        for _ in range(descriptor_room(2, count)):  # A socket and a mapping.
+            children.append(Child(fork_server))
     return children

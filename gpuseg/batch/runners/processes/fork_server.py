@@ -41,11 +41,11 @@ class ForkServer:
         """Return a server that outlasts its run, so that the next finds the imports done."""
         if not (cls._kept and cls._kept._process and cls._kept._process.poll() is None):
             cls._kept = cls(modules)
-        return cls._kept
+        return cls._kept.hold()
 
     def __init__(self, modules: Sequence[str]) -> None:
         self.status: int | None = None  # Once it has ended, and all its workers with it.
-        self._born = 0
+        self._born, self._holders = 0, 1
         self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._line.settimeout(_ANSWER_SECONDS)
         self._process = None
@@ -78,8 +78,14 @@ class ForkServer:
                 return _STATUS.unpack(answer)[0]
         return self.close()
 
+    def hold(self) -> "ForkServer":
+        """Keep it until one more `release`, and return it."""
+        self._holders += 1
+        return self
+
     def release(self) -> None:
-        if self is not self._kept:
+        self._holders -= 1
+        if not self._holders:
             self.close()
 
     def close(self) -> int:

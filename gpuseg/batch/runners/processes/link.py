@@ -36,8 +36,13 @@ class Link:
         self._reserved = 0
 
     def give(self, tasks: list[tuple[int, Task]]) -> None:
-        if tasks:
-            self.tasks.update(tasks)
+        """Send the worker some files or pages, or else one frame once it has finished the last."""
+        self.tasks.update(tasks)
+        if tasks and isinstance(pieces := tasks[0][1].content, tuple):
+            ((number, task),) = tasks
+            size = shared_memory.put_frame(self.child.memory, pieces)
+            self.channel.post.take_frame(number, task._replace(content=None), size)
+        elif tasks:
             self.channel.post.take(tasks)
 
     def close(self, seconds: float) -> int:

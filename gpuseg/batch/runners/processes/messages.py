@@ -2,17 +2,20 @@
 
 from typing import Protocol
 
-from gpuseg.batch.file.job import Models
+from gpuseg.batch.file.steps import Models
 from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.settings import Settings, Task
 
 
 class ToWorker(Protocol):
-    def start(self, settings: Settings, models: Models, budget: int) -> None: ...
+    def start(self, settings: Settings, models: Models, budget: int, piped: bool) -> None: ...
 
     def use_device(self, name: str) -> None: ...
 
     def take(self, tasks: list[tuple[int, Task]]) -> None: ...
+
+    def take_frame(self, number: int, task: Task, size: int) -> None:
+        """Give the worker a task whose content lies in its shared memory."""
 
     def computed(self, key: int, answer: object) -> None: ...
 

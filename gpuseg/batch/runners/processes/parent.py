@@ -1,20 +1,21 @@
-"""Runs many files in worker processes, while this process alone owns the GPU."""
+"""Runs many files, pages or frames in worker processes, while this process alone owns the GPU."""
 
 import selectors
 import socket
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Self
 
 from gpuseg import backend as backends
-from gpuseg.batch.file.job import Models
+from gpuseg.batch.file.steps import Models
 from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.batcher import Batcher, Request
 from gpuseg.batch.runners.budgets import PATIENCE_SECONDS, RESULTS_AHEAD, byte_budget
 from gpuseg.batch.runners.buffers import ByteBudget
 from gpuseg.batch.runners.processes.children import Child
+from gpuseg.batch.runners.processes.feed import Feed
 from gpuseg.batch.runners.processes.fork_server import ForkServer
 from gpuseg.batch.runners.processes.link import Link
 from gpuseg.batch.settings import Settings, Task
@@ -29,17 +30,24 @@ _STARTS_TRIED = 3  # For each worker, while none succeeds.
 
 class ProcessRunner:
     def __init__(
-        self, children: list[Child], tasks: Sequence[Task], settings: Settings, models: Models
+        self,
+        children: Sequence[Child],
+        tasks: Iterable[Task],
+        settings: Settings,
+        models: Models,
+        *,
+        piped: bool = False,
     ) -> None:
         self.jobs, self._fork_server = len(children), children[0].fork_server
-        self._tasks, self._settings, self._models = tasks, settings, models
-        self._selector = selectors.DefaultSelector()
+        self._settings, self._models, self._is_piped = settings, models, piped
+        self._feed, self._selector = Feed(tasks), selectors.DefaultSelector()
+        self._selector.register(self._feed.bell, selectors.EVENT_READ)
         self._budget = ByteBudget(byte_budget(self.jobs))
         self._backend: backends.Backend | None = None
         self._batcher: Batcher | None = None
         self._requests: deque[Request] = deque()
         self._done: dict[int, FileResult] = {}
-        self._failed_starts = self._given = self._turn = 0
+        self._failed_starts = self._turn = 0
         self._is_interrupted = False
         self._links = [self._greet(child) for child in children]
 
@@ -60,12 +68,14 @@ class ProcessRunner:
 
     def __iter__(self) -> Iterator[FileResult]:
         self.describe_device()
-        batcher = self._batcher
-        while self._turn < len(self._tasks) and not self._is_interrupted:
+        batcher, feed = self._batcher, self._feed
+        while not (self._is_interrupted or (feed.is_spent and self._turn == feed.taken)):
             self._supply_and_flush()
             patience = 0 if batcher and batcher.is_busy else interrupts.POLL_SECONDS
             for key, events in self._selector.select(patience):
-                if events & selectors.EVENT_READ:
+                if not key.data:
+                    feed.bell.recv(_MOST_GIVEN)
+                elif events & selectors.EVENT_READ:
                     self._listen(key.data)
             if batcher:
                 batcher.advance()
@@ -92,6 +102,7 @@ class ProcessRunner:
 
     def __exit__(self, *exception: object) -> None:
         self._selector.close()
+        self._feed.close()
         for link in self._links:
             link.child.hang_up()
         if self._batcher:
@@ -104,17 +115,18 @@ class ProcessRunner:
 
     def _greet(self, child: Child) -> Link:
         link = Link(child, self._budget, self.jobs, self._requests.append, self._done)
-        link.channel.post.start(self._settings, self._models, self._budget.limit // self.jobs)
+        share = self._budget.limit // self.jobs
+        link.channel.post.start(self._settings, self._models, share, self._is_piped)
         if self._backend:
             link.channel.post.use_device(self._backend.name)
         self._selector.register(child.socket, selectors.EVENT_READ, link)
         return link
 
     def _supply_and_flush(self) -> None:
-        left = len(self._tasks) - self._given
-        least = 3 if len(self._tasks) >= 8 * self.jobs else 1
+        feed, left = self._feed, len(self._feed.waiting)
+        least = 3 if feed.is_listed and feed.taken + left >= 8 * self.jobs else 1
         most, ahead = _MOST_GIVEN, RESULTS_AHEAD
-        if self._settings.is_joined:  # Each result holds its mask.
+        if self._is_piped:  # Each result holds its mask.
             most, ahead = _MOST_PAGES_GIVEN, 4 * _MOST_PAGES_GIVEN * self.jobs
         wanted = max(least, min(most, left // (4 * self.jobs)))
         for link in self._links:
@@ -122,10 +134,7 @@ class ProcessRunner:
                 link.give(link.suspects[:1])
                 link.suspects = link.suspects[1:] if link.tasks else None
             if left and link.suspects is None and len(link.tasks) <= wanted * 3 // 4:
-                last = min(len(self._tasks), self._turn + ahead)
-                numbers = range(self._given, min(self._given + wanted - len(link.tasks), last))
-                self._given += len(numbers)
-                link.give([(number, self._tasks[number]) for number in numbers])
+                link.give(feed.take(min(wanted - len(link.tasks), self._turn + ahead - feed.taken)))
             channel = link.channel
             if channel.posted or channel.unsent:
                 channel.flush()

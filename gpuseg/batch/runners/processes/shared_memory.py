@@ -35,13 +35,24 @@ def loads(pickled: bytes, count: int, memory: mmap.mmap) -> list[Any]:
     return [unpickler.load() for _ in range(count)]
 
 
+def frame_room(memory: mmap.mmap) -> np.ndarray:
+    """Return the upper half of a worker's memory, where it finds a pipe's frame."""
+    return np.frombuffer(memory, np.uint8, offset=len(memory) // 2)
+
+
+def put_frame(memory: mmap.mmap, pieces: Iterable[bytes]) -> int:
+    """Join the pieces in the `frame_room`, and return their size. NumPy copies without the GIL."""
+    arrays = [np.frombuffer(piece, np.uint8) for piece in pieces]
+    return len(np.concatenate(arrays, out=frame_room(memory)[: sum(map(len, arrays))]))
+
+
 class SharedPool(BufferPool):
     """A worker's pool of shared buffers. `forget` tells the run when one's memory is freed."""
 
     def __init__(self, memory: mmap.mmap, limit: int, forget: Callable[[int], None]) -> None:
         super().__init__(limit)
         self._memory, self._view, self._forget = memory, pickle.PickleBuffer(memory), forget
-        self._bytes = np.frombuffer(memory, np.uint8)
+        self._bytes = np.frombuffer(memory, np.uint8, len(memory) // 2)
         self.address = self._bytes.ctypes.data
         self._end = 0
         self._vacant: dict[int, list[int]] = {}

@@ -15,14 +15,17 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from gpuseg import backend as backends
-from gpuseg.batch.file.job import Models, RunContext, segment_file
+from gpuseg.batch.file.context import RunContext
+from gpuseg.batch.file.dealing import PageWorker
+from gpuseg.batch.file.job import segment_file
+from gpuseg.batch.file.steps import Models
 from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, PATIENCE_SECONDS, start_thread
 from gpuseg.batch.runners.buffers import ByteBudget, PooledRoom
 from gpuseg.batch.runners.pool import PoolDevice, settling
 from gpuseg.batch.runners.processes.channel import Channel
 from gpuseg.batch.runners.processes.messages import ToParent, ToWorker
-from gpuseg.batch.runners.processes.shared_memory import SharedPool
+from gpuseg.batch.runners.processes.shared_memory import SharedPool, frame_room
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.pipeline.device import Room, Work
 from gpuseg.pipeline.stages import Job
@@ -167,7 +170,8 @@ class Worker:
                 return False
             number, task = self._tasks.popleft()
             self._open += 1
-            future = coroutines.start(lambda: segment_file(task, context), self._work.append)
+            work = segment_file(task, context) if task.page is None else self._pages.segment(task)
+            future = coroutines.start(lambda: work, self._work.append)
             future.add_done_callback(functools.partial(self._file_done, number))
         self._work.popleft()()
         return True
@@ -186,13 +190,12 @@ class Worker:
 
     # The messages of `ToWorker`.
 
-    def start(self, settings: Settings, models: Models, budget: int) -> None:
+    def start(self, settings: Settings, models: Models, budget: int, piped: bool) -> None:
         buffers = SharedPool(self._memory, budget // 2, self._parent.forget)
         self._device = _Device(settings.device, buffers, self._work.append, self._parent)
         self._budget = _Budget(budget, self._parent)
-        self._context = RunContext(
-            settings, self._device, self._budget, models, piped=settings.is_joined
-        )
+        self._context = RunContext(settings, self._device, self._budget, models, piped=piped)
+        self._pages = PageWorker(self._context)
         self._parent.ready()
         self._channel.flush()
 
@@ -201,6 +204,10 @@ class Worker:
 
     def take(self, tasks: list[tuple[int, Task]]) -> None:
         self._tasks.extend(tasks)
+
+    def take_frame(self, number: int, task: Task, size: int) -> None:
+        frame = frame_room(self._memory)[:size].tobytes()
+        self._tasks.append((number, task._replace(content=(frame,))))
 
     def computed(self, key: int, answer: object) -> None:
         settling(self._device.waiting.pop(key))(answer)

@@ -1,6 +1,5 @@
 """PDF masks, in Group 4: each on a new page of its original's size, or in the place of a scan."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import IO
 
@@ -34,17 +33,13 @@ class PdfEncoder(Encoder):
         return coded_mask(mask.rows[:], mask.width)
 
     def write(self, index: int, mask: Mask) -> None:
-        coded = mask.coded or self.encode(index, mask)
-        if original := self.metadata.original:
-            original.note(index, self._sheets.add_image(coded))
-        else:
-            self._sheets.add_page(coded, self._paper(index))
+        if not (original := self.metadata.original):
+            self._sheets.add_page(mask.coded or self.encode(index, mask), self._paper(index))
+        elif mask.rows is not None:
+            original.note(index, self._sheets.add_image(mask.coded or self.encode(index, mask)))
 
-    def keep(self, index: int, picture: Jpeg | np.ndarray | None) -> Callable[[], None]:
-        if self.metadata.original or picture is None:
-            return lambda: None
-        coded = coded_picture(picture)
-        return lambda: self._sheets.add_page(coded, self._paper(index))
+    def keep(self, picture: Jpeg | np.ndarray | None) -> Coded | None:
+        return None if self.metadata.original or picture is None else coded_picture(picture)
 
     def _paper(self, index: int) -> Paper:
         page, resolution = self.pages[index], self.resolution(index)
