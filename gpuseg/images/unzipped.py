@@ -36,6 +36,7 @@ class Unzipped(io.RawIOBase):
         file: Any = self._gzip if self._copy.closed else self._copy
         file.seek(self._position)
         self._position += (count := file.readinto(target))
+        self._gzip.peek(1)  # At its end, gzip checks its sum.
         return int(count)
 
     def _copy_up_to(self, end: int) -> None:

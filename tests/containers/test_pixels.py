@@ -3,6 +3,7 @@
 import os
 import struct
 import warnings
+from itertools import pairwise
 from pathlib import Path
 
 import imagecodecs
@@ -85,6 +86,24 @@ def test_czi_codecs_that_its_library_does_not_write(compression, codec, rows, sa
         struct.pack_into("<i", data, entry + 18, compression)
     Path("a.czi").write_bytes(data)
     assert same(read("a.czi")[0][0][:rows], pixels[:rows])
+
+
+@pytest.mark.parametrize(("room", "decodings"), [(1 << 20, 3), (0, 6)])
+def test_strips_share_the_czi_tiles_that_they_cut(room, decodings, monkeypatch):
+    from gpuseg.images.formats.czi import subblocks as module
+
+    tiles, decoded, real = blobs(3, 40, 56), [], module.read_subblock
+    writing.czi(
+        "a.czi", [(own, 0, {}, (at, 36 * at + 7 * (at > 0))) for at, own in enumerate(tiles)]
+    )
+    (whole,), _ = read("a.czi")
+    assert same(whole[:40, :56], np.dstack([tiles[0], np.full((40, 56), 65535)]))
+    assert not whole[40:43].any()
+    monkeypatch.setattr(LIMITS, "block_bytes", room)
+    monkeypatch.setattr(module, "read_subblock", lambda *call: decoded.append(1) or real(*call))
+    with open_image("a.czi") as image:
+        strips = [image.read_rows(0, range(*own)) for own in pairwise([0, 20, 60, 100, 119])]
+    assert same(np.concatenate(strips), whole) and len(decoded) == decodings
 
 
 def test_a_czi_level_has_its_own_scale(monkeypatch):

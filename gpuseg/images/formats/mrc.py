@@ -35,11 +35,11 @@ class MrcDecoder(SceneDecoder):
         width, height, count = int(header.nx), int(header.ny), int(header.nz)
         self._is_packed = header.mode == _FOUR_BITS
         self._row_items = (width + 1) // 2 if self._is_packed else width
-        self._end = self._start + self._row_items * height * count * self._stored.itemsize
+        end = self._start + self._row_items * height * count * self._stored.itemsize
         if min(width, height, count) < 1 or header.nsymbt < 0:
             raise ValueError("its header gives no size")
         if not self.source.is_gzipped:
-            self.source.require(self._end)
+            self.source.require(end)
         axes, self._stack_shape = "Z", (count,)
         if utils.spacegroup_is_volume_stack(header.ispg):
             axes, self._stack_shape = "TZ", utils.data_shape_from_header(header)[:2]
@@ -56,8 +56,6 @@ class MrcDecoder(SceneDecoder):
         self._file.seek(self._start + section * pixels.nbytes)
         if self._file.readinto(pixels.reshape(-1).view(np.uint8)) < pixels.nbytes:
             raise cut_off()
-        if self._file.tell() == self._end:
-            self._file.read(1)  # At its end, gzip checks its sum.
         if self._is_packed:
             return np.dstack([pixels & 15, pixels >> 4]).reshape(len(rows), -1)[:, : room.shape[1]]
         return pixels

@@ -11,10 +11,9 @@ from xml.etree import ElementTree
 import numpy as np
 
 from gpuseg.errors import InputError
-from gpuseg.images.formats.czi.subblocks import Subblock, read_directory, read_subblock
+from gpuseg.images.formats.czi.subblocks import Subblock, SubblockReader, read_directory
 from gpuseg.images.metadata import MICROMETRE, PageInfo, Series
 from gpuseg.images.scenes import Place, Scene, SceneDecoder, calibration, check_page_count, length
-from gpuseg.images.source import Source
 from gpuseg.method.planes import white
 from gpuseg.system.parallel import in_parallel
 
@@ -28,6 +27,7 @@ class CziDecoder(SceneDecoder):
 
     def find_scenes(self) -> list[Scene]:
         xml, blocks = read_directory(self.source)
+        self._reader = SubblockReader(self.source)
         self._xml = ElementTree.fromstring(xml.rstrip(b"\0") or b"<none/>")
         by_scene = defaultdict[int, list[Subblock]](list)
         for block in blocks:
@@ -61,7 +61,7 @@ class CziDecoder(SceneDecoder):
         return Scene(series, mosaic.page, mosaic, len(levels))
 
     def read_page(self, stored: Any, place: Place, rows: range, room: np.ndarray) -> np.ndarray:
-        stored.draw(self.source, place, rows, np.atleast_3d(room))
+        stored.draw(self._reader, place, rows, np.atleast_3d(room))
         return room
 
 
@@ -132,7 +132,7 @@ class _Mosaic:
                 return False
         return True
 
-    def draw(self, source: Source, place: Place, rows: range, pixels: np.ndarray) -> None:
+    def draw(self, reader: SubblockReader, place: Place, rows: range, pixels: np.ndarray) -> None:
         """Fill `pixels` with these rows of a plane."""
         key = {axis: self.places[axis][at] for axis, at in zip(self.places, place, strict=True)}
 
@@ -145,7 +145,8 @@ class _Mosaic:
                 "Y": slice(top - box.top, bottom - box.top),
                 "X": slice(left - box.left, right - box.left),
             }
-            tile = read_subblock(source, block)[tuple(within[axis] for axis in block.stored)]
+            is_shared = bottom - top < min(box.bottom, self.page.height) - max(box.top, 0)
+            tile = reader.read(block, is_shared)[tuple(within[axis] for axis in block.stored)]
             if [axis for axis in block.stored if axis in "YX"] == ["X", "Y"]:
                 tile = tile.swapaxes(0, 1)
             return tile, pixels[top - rows.start :, left:][: tile.shape[0], : tile.shape[1]]
@@ -156,9 +157,20 @@ class _Mosaic:
         blocks = [own for own in blocks if self._is_in(own, rows)]
         each: Any = in_parallel if len(blocks) > 1 else map
         for tile, area in each(cut, blocks):
-            area[..., : self._colours] = tile[..., : self._colours]
-            area[..., self._colours :] = white(self.page.dtype)
+            _paste(tile[..., : self._colours], area)
 
     def _is_in(self, block: Subblock, rows: range) -> bool:
         top, bottom, left, right = self._box(block)
         return top < rows.stop and bottom > rows.start and left < self.page.width and right > 0
+
+
+def _paste(tile: np.ndarray, area: np.ndarray) -> None:
+    """Copy a tile, and make it opaque if the area has alpha. NumPy is slow along a short axis."""
+    colours, size = tile.shape[2], area.itemsize
+    if area.shape[2] == 2 and area.dtype.kind == "u":  # A pixel is then one word.
+        words = area.view(f"<u{2 * size}")
+        np.add(tile, words.dtype.type(int(white(area.dtype)) << 8 * size), out=words)
+        return
+    for colour in range(colours):
+        area[..., colour] = tile[..., colour]
+    area[..., colours:] = white(area.dtype)

@@ -5,6 +5,7 @@ czifile takes longer to import than a mosaic takes to read, and lacks Zstandard 
 
 import math
 import struct
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import imagecodecs
@@ -13,6 +14,7 @@ import numpy as np
 from gpuseg.errors import InputError
 from gpuseg.images.size_check import check_memory
 from gpuseg.images.source import Source
+from gpuseg.system.limits import LIMITS
 
 _SEGMENT_BYTES = 32  # Each starts with its name and sizes.
 _FILE_HEADER = struct.Struct("<48xiqqi")
@@ -42,6 +44,10 @@ class Subblock(NamedTuple):
     samples: int
     offset: int
     compression: int
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.stored.values()) * self.samples * self.dtype.itemsize
 
 
 def read_directory(source: Source) -> tuple[bytes, list[Subblock]]:
@@ -94,6 +100,29 @@ def _subblocks(directory: bytes) -> list[Subblock]:
     return blocks
 
 
+class SubblockReader:
+    """Threads may share it."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._waiting = source, dict[int, Future[np.ndarray]]()
+
+    def read(self, block: Subblock, is_shared: bool) -> np.ndarray:
+        """Decode a subblock. One that two strips share waits for the second, if there is room."""
+        if not is_shared:
+            return read_subblock(self._source, block)
+        own = Future[np.ndarray]()
+        if (first := self._waiting.setdefault(block.offset, own)) is not own:
+            self._waiting.pop(block.offset, None)
+            return first.result()
+        for offset in [*self._waiting][::-1][LIMITS.block_bytes // block.nbytes :]:
+            self._waiting.pop(offset, None)
+        try:
+            own.set_result(read_subblock(self._source, block))
+        except BaseException as error:
+            own.set_exception(error)
+        return own.result()
+
+
 def read_subblock(source: Source, block: Subblock) -> np.ndarray:
     """Return the pixels along the axes of `stored`, and then the samples, as grey or RGB."""
     header = source.read(block.offset, _SEGMENT_BYTES + _SUBBLOCK.size + _ENTRY.size)
@@ -104,7 +133,7 @@ def read_subblock(source: Source, block: Subblock) -> np.ndarray:
     before = max(_LEAST_SUBBLOCK_HEADER, _SUBBLOCK.size + _ENTRY.size + count * _DIMENSION.size)
     data = source.read(block.offset + _SEGMENT_BYTES + before + xml_bytes, data_bytes)
     shape = [*block.stored.values(), block.samples]
-    check_memory(size := math.prod(shape) * block.dtype.itemsize)
+    check_memory(size := block.nbytes)
     compression = _RAW if len(data) == size else block.compression  # Writers store what grows.
     if compression in _PICTURE_CODECS:
         pixels = np.atleast_3d(getattr(imagecodecs, _PICTURE_CODECS[compression])(data))

@@ -72,6 +72,4 @@ class NiftiDecoder(SceneDecoder):
 
     def read_page(self, stored: Any, place: Place, rows: range, room: np.ndarray) -> np.ndarray:
         pixels = self._voxels[:, :, *place[::-1]].T
-        if tuple(at + 1 for at in place[::-1]) == self._voxels.shape[2:]:
-            self._file.read(1)  # At its end, gzip checks its sum.
         return structured_to_unstructured(pixels) if pixels.dtype.names else pixels

@@ -1,4 +1,4 @@
-"""Saves and joins whole documents. Their streams stay on disk until they are written."""
+"""Saves and joins whole documents. pikepdf holds in memory what it copies between two."""
 
 import io
 import shutil

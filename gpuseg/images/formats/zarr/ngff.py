@@ -1,7 +1,7 @@
 """OME-Zarr's metadata: which arrays of a group are its images, and what their axes are."""
 
 import re
-from collections.abc import Iterator
+from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +40,7 @@ def image_paths(root: Any) -> list[str]:
         return [image["path"] for image in fields["well"]["images"]]
     if "bioformats2raw.layout" in fields:
         listed = _ome(root["OME"]).get("series") if "OME" in root else None
-        return listed or list(_numbered(root))
+        return listed or [*takewhile(root.__contains__, map(str, count()))]
     names = sorted(root.keys())
     hint = f"; name one of its parts, such as {names[0][:50]}" if names else ""
     raise InputError(f"the Zarr group is no OME-Zarr image or plate{hint}")
@@ -112,13 +112,6 @@ def _ome(group: Any) -> dict[str, Any]:
     return fields.get("ome", fields)
 
 
-def _numbered(root: Any) -> Iterator[str]:
-    number = 0
-    while str(number) in root:
-        yield str(number)
-        number += 1
-
-
 def _axes(multiscale: dict[str, Any]) -> list[dict[str, Any]]:
     if systems := multiscale.get("coordinateSystems"):  # Since version 0.6.
         output = multiscale["datasets"][0]["coordinateTransformations"][-1].get("output")
@@ -128,9 +121,9 @@ def _axes(multiscale: dict[str, Any]) -> list[dict[str, Any]]:
     return [a if isinstance(a, dict) else {"name": a} for a in multiscale.get("axes", "tczyx")]
 
 
-def _transformation(holders: list[dict[str, Any]], count: int) -> tuple[np.ndarray, np.ndarray]:
+def _transformation(holders: list[dict[str, Any]], ndim: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the scale and the translation that these transformations come to, in their order."""
-    scales, starts = np.ones(count), np.zeros(count)
+    scales, starts = np.ones(ndim), np.zeros(ndim)
     changes = [each for own in holders for each in own.get("coordinateTransformations") or ()]
     for change in (part for each in changes for part in each.get("transformations", [each])):
         if not ("scale" in change or "translation" in change or change["type"] == "identity"):
