@@ -68,8 +68,10 @@ def run_tasks(
             settings = replace(settings, device="cpu")
         if part:
             tasks = _shard(tasks, *part)
+        weighed = max(fitted, tasks, key=len) if settings.device == "auto" else ()
+        paths = [path for task in weighed if not task.passed_over for path in task.files]
         is_small = settings.device == "auto" and not scheduler
-        if is_small := is_small and weighing.is_small(max(fitted, tasks, key=len), settings):
+        if is_small := is_small and weighing.is_small(paths, settings):
             settings = replace(settings, device="cpu")
         workers = None
         if fitted:  # They get ready meanwhile.

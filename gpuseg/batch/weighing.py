@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from gpuseg.batch.runners.budgets import job_count
-from gpuseg.batch.settings import Settings, Task
+from gpuseg.batch.settings import Settings
 from gpuseg.errors import InputError
 from gpuseg.method.effort import GPU_START_SECONDS, spared_seconds
 from gpuseg.system.limits import LIMITS
@@ -14,23 +14,28 @@ _SAMPLED_FILES = 16
 _PIXELS_PER_BYTE = {".jpg": 12, ".jpeg": 12, ".png": 3}
 
 
-def is_small(tasks: Sequence[Task], settings: Settings) -> bool:
-    """Tell whether the CPU would finish sooner than a GPU. A pipe or a Zarr may be any size."""
-    paths = [path for task in tasks if not task.passed_over for path in task.files]
-    sample = paths[:: len(paths) // _SAMPLED_FILES + 1]
-    if any(is_special(path) or os.path.isdir(path) for path in sample):
-        return False
-
-    def is_little(found: Sequence[tuple[float, int]]) -> bool:
-        pixels, pages = (sum(own) * len(paths) / len(sample) for own in zip(*found, strict=True))
-        spared = spared_seconds(pixels, pages, settings.options, job_count(settings))
-        return spared < GPU_START_SECONDS
-
-    if sample and not is_little([(_pixels_by_size(path), 1) for path in sample]):
+def is_small(paths: Sequence[str], settings: Settings) -> bool:
+    """Tell whether the CPU would finish sooner than a GPU."""
+    if is_surely_large(paths, settings):
         return False
     if not 0 < len(paths) < LIMITS.process_files:  # Worker processes must start before NumPy does.
         return True
-    return is_little([_pixels_by_header(path, settings) for path in sample])
+    return _is_little([_pixels_by_header(path, settings) for path in paths], len(paths), settings)
+
+
+def is_surely_large(paths: Sequence[str], settings: Settings) -> bool:
+    """Tell whether the files' sizes alone call for a GPU. A pipe or a Zarr may be any size."""
+    sample = paths[:: len(paths) // _SAMPLED_FILES + 1]
+    if any(is_special(path) or os.path.isdir(path) for path in sample):
+        return True
+    found = [(_pixels_by_size(path), 1) for path in sample]
+    return bool(sample) and not _is_little(found, len(paths), settings)
+
+
+def _is_little(sample: Sequence[tuple[float, int]], files: int, settings: Settings) -> bool:
+    """Judge so many files by the pixels and pages of some of them."""
+    pixels, pages = (sum(own) * files / len(sample) for own in zip(*sample, strict=True))
+    return spared_seconds(pixels, pages, settings.options, job_count(settings)) < GPU_START_SECONDS
 
 
 def _pixels_by_size(path: str) -> float:

@@ -251,8 +251,14 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
 
         found = as_channels(found, settings.channels)
     if settings.options.volume:
+        from gpuseg.batch.runners.choice import start_device
         from gpuseg.batch.slices import as_volumes
+        from gpuseg.batch.weighing import is_surely_large
 
+        paths = [each.path for each in found if not each.passed_over]
+        is_here = not (given["scheduler"] or given["shard"] or settings.objects)
+        if is_here and (settings.device != "auto" or is_surely_large(paths, settings)):
+            start_device(settings)  # Telling slices from volumes takes as long as CUDA's start.
         found = list(as_volumes(found, settings))
     if settings.roi or settings.objects or settings.within:
         from gpuseg.batch.pairing import with_companions

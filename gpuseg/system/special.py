@@ -8,7 +8,7 @@ def is_special(path: str) -> bool:
     """Tell whether `path` is `-`, a pipe or a device, which is used where it stands."""
     if path == "-" or path.startswith(("/dev/std", "/dev/fd/")):
         return True
-    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    return not os.path.isfile(path) and os.path.exists(path) and not os.path.isdir(path)
 
 
 def is_null_device(path: str) -> bool:
