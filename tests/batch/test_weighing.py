@@ -5,7 +5,7 @@ import pytest
 
 import gpuseg
 from gpuseg import backend
-from gpuseg.batch.settings import Settings, Task
+from gpuseg.batch.settings import Settings
 from gpuseg.batch.weighing import is_small
 from gpuseg.method.options import Options
 from tests import pictures
@@ -40,8 +40,8 @@ def test_a_small_file_of_many_pixels_does(asked):
     ("files", "cores", "expected"), [(20, 16, True), (20, 1, False), (2000, 16, False)]
 )
 def test_many_files_are_weighed_against_the_cores(files, cores, expected):
-    tasks = [Task(str(save("a.tif", np.zeros((2048, 2048), np.uint16))), "out", True)] * files
-    assert is_small(tasks, Settings(options=Options(), jobs=cores)) == expected
+    paths = [str(save("a.tif", np.zeros((2048, 2048), np.uint16)))] * files
+    assert is_small(paths, Settings(options=Options(), jobs=cores)) == expected
 
 
 def test_python_turns_to_the_gpu_once_its_calls_add_up(asked):
