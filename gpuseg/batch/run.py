@@ -21,7 +21,6 @@ from gpuseg.batch.runners.choice import (
 )
 from gpuseg.batch.settings import STDIO, Settings, Task
 from gpuseg.images.formats import is_dicom
-from gpuseg.method.effort import TOO_SMALL
 from gpuseg.reports.console import Console
 from gpuseg.system import collector, interrupts
 from gpuseg.system.atomic import atomic_write, output_error
@@ -68,11 +67,10 @@ def run_tasks(
             settings = replace(settings, device="cpu")
         if part:
             tasks = _shard(tasks, *part)
-        weighed = max(fitted, tasks, key=len) if settings.device == "auto" else ()
-        paths = [path for task in weighed if not task.passed_over for path in task.files]
-        is_small = settings.device == "auto" and not scheduler
-        if is_small := is_small and weighing.is_small(paths, settings):
-            settings = replace(settings, device="cpu")
+        reason = ""
+        if settings.device == "auto" and not scheduler:
+            reason = weighing.reason_for_cpu(max(fitted, tasks, key=len), in_frames, settings)
+            settings = replace(settings, device="cpu") if reason else settings
         workers = None
         if fitted:  # They get ready meanwhile.
             workers = start_workers(() if scheduler else tasks, settings, piped=pipe is not None)
@@ -139,7 +137,7 @@ def run_tasks(
 
         write_plot(settings.plot, plotted, Privacy().gates(settings.sources(tasks), settings.plot))
         collector.resume()
-    console.summarise(TOO_SMALL if is_small else runner.describe_device(), runner.jobs)
+    console.summarise(reason or runner.describe_device(), runner.jobs)
     return console.failures
 
 

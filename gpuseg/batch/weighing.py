@@ -4,14 +4,28 @@ import os
 from collections.abc import Sequence
 
 from gpuseg.batch.runners.budgets import job_count
-from gpuseg.batch.settings import Settings
+from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import InputError
-from gpuseg.method.effort import GPU_START_SECONDS, spared_seconds
+from gpuseg.method.effort import (
+    GPU_START_SECONDS,
+    KEEPS_UP,
+    TOO_SMALL,
+    keeps_up_with_a_pipe,
+    spared_seconds,
+)
 from gpuseg.system.limits import LIMITS
 from gpuseg.system.special import is_special
 
 _SAMPLED_FILES = 16
 _PIXELS_PER_BYTE = {".jpg": 12, ".jpeg": 12, ".png": 3}
+
+
+def reason_for_cpu(tasks: Sequence[Task], in_frames: bool, settings: Settings) -> str:
+    """Return why the run is better done without a GPU, or "" if it is not."""
+    if in_frames:
+        return KEEPS_UP * keeps_up_with_a_pipe(settings.options, job_count(settings))
+    paths = [path for task in tasks if not task.passed_over for path in task.files]
+    return TOO_SMALL * is_small(paths, settings)
 
 
 def is_small(paths: Sequence[str], settings: Settings) -> bool:

@@ -55,6 +55,7 @@ class Device(ABC):
     """The CPU or a GPU, with the workers that keep it fed."""
 
     name = ""  # "cpu" or "cuda", once that is known.
+    may_have_card = False
     workers = 1
     codecs: frozenset[str] = frozenset()  # What it decodes itself.
 

@@ -67,7 +67,7 @@ async def keep(pages: Sequence[Page], device: Device, may_use_card: bool) -> Seq
     if sum(page.nbytes for page in pages) <= LIMITS.kept_bytes:
         return [page if page.by_rows else _on_host(page) for page in pages]
     with suppress(DeviceMemoryError):
-        if may_use_card:
+        if may_use_card and device.may_have_card:
             return await _on_card(pages, device)
     with suppress(OSError):  # The temporary files' own; an input's would be an InputError.
         if pages[0].is_compressed:
@@ -113,6 +113,7 @@ async def _on_card(pages: Sequence[Page], device: Device) -> Sequence[Page]:
                     copies.append((roi, plane.roi[strip.row :].pointer))
             await device.run(_Upload(copies), part.room)
 
-    memory("nbytes")
+    if device.name:  # Or else the first parts are decoded while it opens.
+        memory("nbytes")
     await each_part(upload, pages, device)
     return kept

@@ -5,8 +5,8 @@ import pytest
 
 import gpuseg
 from gpuseg import backend
-from gpuseg.batch.settings import Settings
-from gpuseg.batch.weighing import is_small
+from gpuseg.batch.settings import Settings, Task
+from gpuseg.batch.weighing import is_small, reason_for_cpu
 from gpuseg.method.options import Options
 from tests import pictures
 from tests.command import invoke, save
@@ -50,3 +50,11 @@ def test_python_turns_to_the_gpu_once_its_calls_add_up(asked):
     for _ in range(400):
         gpuseg.segment(pictures.TWO)
     assert asked
+
+
+@pytest.mark.parametrize(
+    ("cores", "preset", "expected"), [(16, None, True), (2, None, False), (16, "document", False)]
+)
+def test_enough_cores_keep_up_with_a_pipe(cores, preset, expected):
+    settings = Settings(options=Options(preset=preset), jobs=cores)
+    assert bool(reason_for_cpu([Task("-", "-", False)], True, settings)) == expected

@@ -82,7 +82,7 @@ class ThreadDevice(PoolDevice):
         super().__init__(settings.device, BufferPool(byte_budget(jobs) // 2), self._work.put)
         compiled.use_threads(jobs)
         keep_freed_memory()
-        self.workers, self._is_stopped = jobs, False
+        self.workers, self._is_stopped, self.may_have_card = jobs, False, settings.device != "cpu"
         self._threads: list[Thread] = []
         self._requests: SimpleQueue[Request | None] = SimpleQueue()
         self.failure = Future[None]()  # The GPU's, after which no request is answered.

@@ -91,7 +91,7 @@ class ForkServer:
     def close(self) -> int:
         if self.status is None:
             self._line.close()
-            self.status = _reap(self._pid, 1)
+            self.status = _reap(self._pid, min(self._born, 1))  # An unused one may be importing.
             if self._process:
                 self._process.returncode = self.status
         return self.status
