@@ -18,6 +18,7 @@ from gpuseg.method.preparation import (
     GAMMA_STEPS,
     GROUND_REACH,
     GROUND_SLACK,
+    MOST_FINE_REACH,
     MOST_REACH,
     OCTAVES,
     RIDGE_BITS,
@@ -26,6 +27,7 @@ from gpuseg.method.preparation import (
     Statistics,
     bin_floors,
     gamma_tables,
+    has_fine_grid,
     highest_ground,
     quiet_percent,
 )
@@ -34,13 +36,14 @@ _NUMBERS = (
     *("cell", "reach", "darkest_paper", "typical", "low", "high"),
     *("paper", "strong_edge", "ink_edge", "lift"),
 )
-_FROM_PARAMETERS = dict.fromkeys(_NUMBERS, "i") | dict.fromkeys(("blur", "quarters", "rim"), "B")
+_FROM_PARAMETERS = dict.fromkeys(_NUMBERS, "i")
+_FROM_PARAMETERS |= dict.fromkeys(("blur", "quarters", "rim", "peak_reach"), "B")
 _FROM_PARAMETERS |= dict.fromkeys(("negative", "mixed", "spotless", "bold"), "?")
 _numbers_of, _NO_PARAMETERS = attrgetter(*_FROM_PARAMETERS), (0,) * len(_FROM_PARAMETERS)
 _PIXELS_PER_BLOCK = 2048
 _FINE_STRIP = Layout(
     "FineStrip", fine="P", valid="P", contrast="P", solids="P", grids="P", scratch="P", pitch="i",
-    width="i", height="i", top="i", rows="i", slot="i", **_FROM_PARAMETERS, _="x",
+    width="i", height="i", top="i", rows="i", slot="i", **_FROM_PARAMETERS,
 )  # fmt: skip
 _ENLARGEMENT = Layout(
     "Enlargement", fine="P", valid="P", large_fine="P", large_valid="P", pitch="i", large_pitch="i",
@@ -57,17 +60,19 @@ STATISTICS = Layout(
 _RECORD = np.dtype(list(STATISTICS.fields.items()))
 _CHECKS = _FINE_STRIP.checks + STATISTICS.checks + constants(WIDE=WIDE, GAMMA_STEPS=GAMMA_STEPS)
 _CHECKS += constants(EDGE_SHIFT=EDGE_SHIFT, FAINTEST_EDGE=FAINTEST_EDGE)
-_CHECKS += constants(MOST_REACH=MOST_REACH)
+_CHECKS += constants(MOST_REACH=MOST_REACH, MOST_FINE_REACH=MOST_FINE_REACH)
 _GRID_MARGIN = 2 * MOST_REACH
 _MEANS, _BACKGROUND, _PEAKS, _SPARE = range(4)
 _RANGES, _EDGES = _MEANS, _SPARE
 _LEAST, _GREATEST, _OPENING, _PAGE_OPENING = range(4)
+_TO_PEAK = -1
 _SLIDE = Layout("Slide", kind="i", source="i", target="i", radii="i")
 _CHECKS += constants(GROUND_REACH=GROUND_REACH, GRID_MARGIN=_GRID_MARGIN)
 _CHECKS += constants(MEANS=_MEANS, BACKGROUND=_BACKGROUND, PEAKS=_PEAKS, SPARE=_SPARE)
 _CHECKS += constants(RANGES=_RANGES, EDGES=_EDGES)
 _OWN_CHECKS = {
     "slide": _SLIDE.checks
+    + constants(TO_PEAK=_TO_PEAK)
     + constants(LEAST=_LEAST, GREATEST=_GREATEST, OPENING=_OPENING, PAGE_OPENING=_PAGE_OPENING),
 }
 UNITS = DESPECKLE, GATHER, SLIDE, FOLD, BACKGROUND, CONTRAST, EDGES = [
@@ -195,7 +200,7 @@ class Preparer:
         self._launcher(by_slot)(CONTRAST, "stretch", "Pii", int(self._table), *rules)
 
     def _fold(self, launch: Launch) -> None:
-        launch(BACKGROUND, "cell_means")
+        launch(BACKGROUND, "cell_means", "i", _MEANS)
         for upright in 0, 1, 0, 1:
             launch(FOLD, "slide_median", "i", upright)
         least, most = (_LEAST, _MEANS, _BACKGROUND), (_GREATEST, _MEANS, _PEAKS)
@@ -204,15 +209,22 @@ class Preparer:
 
     def _find_background(self, launch: Launch) -> None:
         opening = _PAGE_OPENING if self._options.divides else _OPENING
-        launch(BACKGROUND, "cell_means")
+        is_fine = has_fine_grid(self._options)
+        launch(BACKGROUND, "cell_means", "i", _SPARE if is_fine else _MEANS)
+        if is_fine:
+            launch(BACKGROUND, "average_cells", "iii", _SPARE, _MEANS, 4)
         self._slide(launch, (opening, _MEANS, _BACKGROUND, 1), (opening, _MEANS, _PEAKS, WIDE))
         if is_page := self._options.dark and self._options.rules.reads_ink:
             launch(BACKGROUND, "find_texture")
         launch(BACKGROUND, "settle_background", "ii", self._options.divides, is_page)
 
     def _find_peaks(self, launch: Launch) -> None:
-        for number in range(2):
-            launch(BACKGROUND, "find_peaks", "i", number)
+        if has_fine_grid(self._options):
+            self._slide(launch, (_GREATEST, _PEAKS, _MEANS, _TO_PEAK))
+        else:
+            launch(BACKGROUND, "widen_cells", "ii", _PEAKS, _MEANS)
+        # A peak lies about a quarter above its cell's mean.
+        launch(BACKGROUND, "average_cells", "iii", _MEANS, _PEAKS, 5)
 
     def _slide(
         self, launch: Launch, first: Sequence[int], second: Sequence[int] = (0,) * 4

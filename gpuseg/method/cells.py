@@ -22,6 +22,7 @@ _USUAL_PEAK, _CLUTTER = 1.2, 25
 # so deep, and never shorter than this many, or noise would outvote a few faint objects.
 _CLEAR, _SHORTEST = 16, 10
 _LOWEST_CELL = 5  # In standard deviations of a cell's mean, under the true background.
+_TO_PEAK, _MOST_TO_PEAK = 0.7, 3  # A peak is sought within so many radii, up to so many cells.
 _OF_FAINTEST = 0.5  # The objects' median contrast is at least this share of the faintest voters'.
 
 
@@ -35,8 +36,7 @@ def draft(statistics: Statistics, options: Options, integers: bool, survey: Surv
         return math.ceil(min(depth / (high - low), 1) * FULL) or FULL
 
     size, typical = max(survey.diameter / 2, 2.0), fine(survey.depth)
-    wider = options.rules.widest / preparation.BRIGHT.radius_per_size
-    parameters = preparation.draft(statistics, options, integers, wider, (size, typical))
+    parameters = preparation.draft(statistics, options, integers, objects=(size, typical))
     # Whole numbers hide a noise of up to a third of their step.
     noise = max(preparation.noise_of(statistics), preparation.unit_of(statistics, integers) / 3)
     blurs = [r for r, least, ratio in _BLURS if survey.diameter >= least or typical < ratio * noise]
@@ -49,6 +49,7 @@ def draft(statistics: Statistics, options: Options, integers: bool, survey: Surv
         faintest=fine(survey.faintest),
         least=fine(survey.depth) // 2 * survey.outshines,
         rival=survey.rival,
+        peak_reach=min(max(round(_TO_PEAK * size / (parameters.cell or 1)), 1), _MOST_TO_PEAK),
     )
 
 

@@ -32,8 +32,8 @@ _SURE, _LIKELY, _CHANCE = 10, 6, 0.003
 _ABOVE_SHADING = 4  # and from this many times that of its own scale, which uneven light raises.
 _FEWEST_BLOCKS = 16  # A scale with fewer has no say.
 _DEBRIS_CAP = 0.8  # Ridges are capped at this quantile, so that debris weighs by its area only.
-_CELL_PER_SIZE = 0.6
-MOST_REACH = 8  # Cells grow so that the radius is never more cells than this.
+_CELL_PER_SIZE, _FINE_CELL_PER_SIZE = 0.6, 0.25
+MOST_REACH, MOST_FINE_REACH = 8, 16  # Cells grow so that the radius is never more cells than this.
 # In radii: a mixed page's ground is the median within the first, and counts within the second.
 GROUND_REACH, GROUND_SLACK = 3, 2
 _CLEAN_SNR, _NOISY_SNR = 10, 2.5  # Contrast over noise under which denoise blurs 3 x 3, then 7 x 7.
@@ -55,7 +55,7 @@ class _Side(NamedTuple):
     least_object: float  # In typical contrasts: a fainter pixel is no typical object.
 
 
-_INK, BRIGHT = _Side(1.25, 2.0, 0.85), _Side(0.5, 3.0, 0.7)
+_SIDES = _Side(0.5, 3.0, 0.7), _Side(1.25, 2.0, 0.85)  # For bright objects, and for ink.
 
 
 class Statistics(NamedTuple):
@@ -101,6 +101,7 @@ class Parameters:
     noise: int = 0  # the noise's standard deviation,
     least: int = 0  # that up to which all is clutter,
     rival: float = 0.0  # and any other diameter that is nearly as likely.
+    peak_reach: int = 1  # On a fine grid, a local peak is sought within so many cells.
     negative: bool = False  # Its fine levels are turned once more.
     # The rest are for pages only.
     mixed: bool = False  # It has light and dark marks, and is folded so that all are dark.
@@ -186,6 +187,11 @@ def highest_ground(options: Options) -> int:
     return FULL * 7 // 8 if options.dark else FULL
 
 
+def has_fine_grid(options: Options) -> bool:
+    """Tell whether the grid's cells are small, and averaged. Only local peaks gain from that."""
+    return options.rules.fine_grid and bool(options.local_contrast)
+
+
 def unit_of(statistics: Statistics, integers: bool) -> int:
     """Return how many fine levels lie from one input value to the next, or 1 for floats."""
     low, high = statistics.range
@@ -221,9 +227,13 @@ def draft(
 
     cell = reach = 0
     if options.flatten:
-        automatic = (_INK if options.divides else BRIGHT).radius_per_size * size * wider
+        automatic = (options.rules.widest or _SIDES[options.divides].radius_per_size) * size * wider
         radius = automatic if isinstance(options.flatten, str) else options.flatten * options.factor
-        cell = max(2, round(min(_CELL_PER_SIZE * size, radius / 3)), math.ceil(radius / MOST_REACH))
+        is_fine = has_fine_grid(options)
+        wanted = min((_FINE_CELL_PER_SIZE if is_fine else _CELL_PER_SIZE) * size, radius / 3)
+        cell = max(
+            2, round(wanted), math.ceil(radius / (MOST_FINE_REACH if is_fine else MOST_REACH))
+        )
         reach = max(1, round(radius / cell))
 
     flat_value = None
@@ -270,7 +280,7 @@ def _objects(ridges: np.ndarray, unit: int, dark: bool) -> tuple[float, int]:
     cap = _quantile(shares.sum(axis=0), _DEBRIS_CAP, RIDGE_BITS)
     energies = shares * np.minimum(floors, cap) ** 2
     octaves = np.arange(OCTAVES)
-    energy = energies.sum(axis=1) / 2.0 ** ((_INK if dark else BRIGHT).size_bias * octaves)
+    energy = energies.sum(axis=1) / 2.0 ** (_SIDES[dark].size_bias * octaves)
     peak = np.maximum(energy - energy.max() / 2, 0)
     size = 2.0 ** (1 + (peak * octaves).sum() / peak.sum())
     return float(size), _quantile(energies[energy.argmax()], 0.5, RIDGE_BITS)
@@ -301,7 +311,7 @@ def _background_and_objects(counts: np.ndarray, typical: int, dark: bool) -> tup
     floors = bin_floors(CONTRAST_BITS)
     capped = floors if dark else np.minimum(floors, _BRIGHTEST_OBJECT * typical)
     deepest = _quantile(counts, 1, CONTRAST_BITS)
-    least = (_INK if dark else BRIGHT).least_object * min(typical, deepest)
+    least = _SIDES[dark].least_object * min(typical, deepest)
     low, high = class_medians(counts, capped, least)
     return (low, high) if typical and high > (FAINTEST_INK if dark else 0) else (0, 0)
 

@@ -15,7 +15,8 @@ class Rules(NamedTuple):
     surveys: bool = False  # Trials find the size. Specks go first, and the brightest colour counts.
     seeks_nuclei: bool = False  # They are the haematoxylin of H&E, and are never a crowd of grains.
     seeks_particles: bool = False  # Sizes are mixed, and foci win over the nuclei they lie in.
-    counts: bool = False  # The size must be exact, so even the first trials split their objects.
+    # Coarse cells are quicker, but where they happen to lie decides if close objects come apart.
+    fine_grid: bool = False
     voters: int = 0  # So many objects of one size spare the survey a closer look.
     widest: float = 0.0  # The background passes under objects this many diameters wide.
     in_clutter: float = 2.0  # There, a peak counts as at least so many times a typical object's.
@@ -47,9 +48,9 @@ _IN_VOLUMES = {"local_contrast": False, "gamma": 1.8}
 
 _FOR_PAGES = Rules("pages", reads_ink=True)
 _FOR_CELLS = Rules("cells", surveys=True, voters=6, widest=3.3, in_clutter=0.6)
-_FOR_NUCLEI = Rules("cells", surveys=True, counts=True, seeks_nuclei=True, voters=20, widest=2)
+_FOR_NUCLEI = Rules("cells", surveys=True, fine_grid=True, seeks_nuclei=True, voters=20, widest=2)
 _FOR_PARTICLES = Rules(
-    "cells", surveys=True, counts=True, seeks_particles=True, voters=20, widest=4
+    "cells", surveys=True, fine_grid=True, seeks_particles=True, voters=20, widest=4
 )
 # Glass lies below this range, and all but the palest stain above, so that the threshold falls
 # between those two and not between pale and dense tissue. Specks are a share of the slide's area,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuseg.method.objects import AREA, PEAK, ellipse_fits
+from gpuseg.method.objects import AREA, ON_FRAME, PEAK, ellipse_fits
 from gpuseg.system.compiled import loops
 
 STEP = 16  # Distances are in sixteenths of a pixel's shortest side,
@@ -23,6 +23,7 @@ DIP = 0.04  # Two peaks with a shallower saddle are one object's.
 _DIP_IN_STACKS = 0.025  # Between nuclei in a stack, whose blur along z fills in their waists.
 _SMALLEST_DISC, _DISC_FIT = 0.2, 0.98  # A particle may be so small if it fills its ellipse so well.
 _THINNEST = 0.25  # What has no peak this high is no object of that radius.
+_OF_CUT = 0.6  # What the frame cuts is only a part, and needs only this share of that.
 # In discs or balls of that radius.
 LEAST_PART = 0.22
 
@@ -65,10 +66,12 @@ def _round_area(radius: int, weights: Weights, is_volume: bool) -> float:
     return math.pi * y * x * (max(4 / 3 * z, 1) if is_volume else 1)
 
 
-def are_thin(objects: np.ndarray, basins: np.ndarray, radius: int) -> np.ndarray:
+def are_thin(objects: np.ndarray, basins: np.ndarray, radius: int, spares_cut: bool) -> np.ndarray:
     """Tell of each object that `merge` gave whether it is too thin to be one of this radius."""
     least = _THINNEST * min(radius, 2 * radius_of(basins))  # All may be far longer than thick.
-    return np.bincount(objects[1:], basins[:, PEAK] >= least)[1:] == 0
+    is_cut = np.bincount(objects[1:], basins[:, ON_FRAME])[objects[1:]] > 0
+    is_thick = basins[:, PEAK] >= np.where(is_cut & spares_cut, _OF_CUT * least, least)
+    return np.bincount(objects[1:], is_thick)[1:] == 0
 
 
 def are_small_discs(areas: np.ndarray, shapes: np.ndarray, radius: float) -> np.ndarray:

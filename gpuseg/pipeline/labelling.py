@@ -310,7 +310,7 @@ class Labelling:
             basins, saddles, radius, weights, is_volume, options.rules.surveys
         )
         if options.rules.surveys and options.min_size == "auto" and not options.sorts_by_size:
-            self._thin = splitting.are_thin(objects, basins, radius)
+            self._thin = splitting.are_thin(objects, basins, radius, options.rules.seeks_nuclei)
         labeller.renumber(objects)
         return int(objects.max())
 

@@ -130,7 +130,7 @@ def _ranked(
     fields: Sequence[Field], options: Options, diameter: float, largest: float = math.inf
 ) -> list[survey.Candidate]:
     rules = options.rules
-    count = partial(survey.candidates, by_area=not rules.counts)
+    count = partial(survey.candidates, by_area=not (rules.seeks_nuclei or rules.seeks_particles))
 
     def tried(
         choose: Callable[[Trial], bool],

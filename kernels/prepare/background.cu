@@ -1,5 +1,5 @@
 // The background and the local peak, on a grid of cells whose size follows the radius. A window is
-// at most 99 cells wide whatever the radius, and a larger radius has fewer cells.
+// at most 195 cells wide whatever the radius, and a larger radius has fewer cells.
 #include "cells.cuh"
 #include "held.cuh"
 
@@ -7,11 +7,11 @@ constexpr int SOLID_INK = 40;  // Per cent darker than the wide opening: solid i
 constexpr int SHADE = 60;      // Per cent of the typical paper's brightness.
 constexpr int TEXTURE_REACH = 5, TEXTURES = 5;
 
-STAGE(cell_means, FineStrip) {
+STAGE(cell_means, FineStrip, int target) {
     const FineStrip strip = work.strip();
     __shared__ CellFolder<SumAndCount> folder;
     for_each_patch_of_cells(work, [&](Patch patch) {
-        const Grid means = strip.grid(MEANS).from(patch);
+        const Grid means = strip.grid(target).from(patch);
         folder.fold(strip, strip.fine, strip.turn(), patch, [&](int y, int x, auto sum, int count) {
             const int mean =
                 count == 4 ? int(sum + 2) >> 2 : quotient(sum + count / 2, max(count, 1));
@@ -107,23 +107,31 @@ STAGE(settle_background, FineStrip, int dark, int is_page) {
     });
 }
 
-// Pass 0 takes the deepest cell of each 3 x 3. Pass 1 averages those, and adds a quarter, as cells
-// are means.
-STAGE(find_peaks, FineStrip, int pass) {
-    const FineStrip strip = work.strip();
-    __shared__ Held<int, 1> held;
-    const Grid from = strip.grid(pass ? MEANS : PEAKS);
+// Gives each cell of `target` what `filter(y, x)` makes of the 3 x 3 around it in `source`.
+template <class Filter>
+__device__ inline void filter_cells(const Work<FineStrip> &work, Held<int, 1> &held, int source,
+                                    int target, Filter filter) {
+    const Grid from = work.strip().grid(source), to = work.strip().grid(target);
     for_each_patch(work, from.height, from.width, [&](Patch patch) {
-        const Grid made = strip.grid(pass ? PEAKS : MEANS).from(patch);
+        const Grid made = to.from(patch);
         held.load(patch, from);
-        if (pass == 0)
-            return each(patch.rows, patch.columns,
-                        [&](int y, int x) { made.at(y, x) = held.most(y, x); });
-        each(patch.rows, patch.columns, [&](int y, int x) {
-            const int own = held.at(y, x);
-            const u32 sum = held.fold(
-                y, x, 0, [&](int sum, int value) { return sum + (value == EMPTY ? own : value); });
-            made.at(y, x) = own == EMPTY ? EMPTY : min(int(sum * 5 / 36), FULL);
-        });
+        each(patch.rows, patch.columns, [&](int y, int x) { made.at(y, x) = filter(y, x); });
+    });
+}
+
+// Takes the deepest of each 3 x 3 cells. For so few, this is quicker than a slide.
+STAGE(widen_cells, FineStrip, int source, int target) {
+    __shared__ Held<int, 1> held;
+    filter_cells(work, held, source, target, [&](int y, int x) { return held.most(y, x); });
+}
+
+// Takes so many quarters of the mean of each 3 x 3 cells.
+STAGE(average_cells, FineStrip, int source, int target, int quarters) {
+    __shared__ Held<int, 1> held;
+    filter_cells(work, held, source, target, [&, quarters](int y, int x) {
+        const int own = held.at(y, x);
+        const u32 sum = held.fold(
+            y, x, 0, [&](int sum, int value) { return sum + (value == EMPTY ? own : value); });
+        return own == EMPTY ? EMPTY : min(int(sum * quarters / 36), FULL);
     });
 }

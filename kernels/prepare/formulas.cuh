@@ -8,7 +8,7 @@ constexpr int OCTAVES = 7, RIDGE_BITS = 3, CONTRAST_BITS = 8, WIDE = 6, GAMMA_ST
 constexpr int RIDGE_BINS = (17 - RIDGE_BITS) << RIDGE_BITS;
 constexpr int CONTRAST_BINS = (17 - CONTRAST_BITS) << CONTRAST_BITS;
 constexpr int EDGE_SHIFT = 7, EDGE_BINS = 512, FAINTEST_EDGE = 20 << EDGE_SHIFT;
-constexpr int MOST_REACH = 8, GROUND_REACH = 3;
+constexpr int MOST_REACH = 8, MOST_FINE_REACH = 16, GROUND_REACH = 3;
 constexpr int SOLID_BRIGHT =
     150;  // Per cent of the typical contrast above the wide opening: a colony.
 

@@ -48,7 +48,7 @@ __device__ inline void slide_down(const Grid &grid, const Grid &made, int shift,
 template <bool Lowest>
 __device__ inline void slide_across(const Grid &grid, const Grid &made, int shift, int reach) {
     constexpr int STRETCH = SLID * WARP;
-    __shared__ int stretches[THREADS / WARP][STRETCH + 2 * (WIDE * MOST_REACH + 1)];
+    __shared__ int stretches[THREADS / WARP][STRETCH + 2 * (WIDE * MOST_FINE_REACH + 1)];
     int *const held = stretches[threadIdx.x / WARP];
     const int lane = threadIdx.x % WARP;
     for_each_run(made.height, (made.width + SLID - 1) / SLID, [&](int y, int place) {

@@ -14,6 +14,8 @@ struct Slide {
     int radii;                 // 0 for no slide.
 };
 
+constexpr int TO_PEAK = -1;  // In place of radii, the strip's `peak_reach`.
+
 struct Slides {
     Slide each[2];  // They must not depend on each other, and an opening comes first.
 };
@@ -24,7 +26,8 @@ struct Window {
 
     // A window that is longer than the grid sees nothing more, but its overhang would take memory.
     __device__ Window(const FineStrip &strip, const Slide &slide, int cells)
-        : reach(min(slide.radii * strip.reach, cells - 1)),
+        : reach(min(slide.radii == TO_PEAK ? strip.peak_reach : slide.radii * strip.reach,
+                    cells - 1)),
           overhang(slide.kind == PAGE_OPENING ? reach : 0) {}
 };
 

@@ -45,7 +45,7 @@ struct FineStrip {
     // From the parameters.
     int cell, reach, darkest_paper, typical, low, high;
     int paper, strong_edge, ink_edge, lift;
-    u8 blur, quarters, rim;
+    u8 blur, quarters, rim, peak_reach;
     bool negative, mixed, spotless, bold;
 
     __device__ i64 place(int y, int x) const { return i64(y) * pitch + x; }

@@ -75,7 +75,7 @@ static std::pair<float, float> class_medians(Tile<float> &heights, float noise) 
 
 // A pixel is object above half its local peak. That is at least DIMMEST times the objects'
 // contrast, and CLUTTER times the background's, up to MOST times the objects'.
-constexpr float DIMMEST = 0.1f, CLUTTER = 25, MOST = 2.5f;
+constexpr float DIMMEST = 0.1f, CLUTTER = 25, MOST = 2;
 // Over the diameter, this is six times the share of noise that blur leaves.
 constexpr float CLEAR = 19;
 constexpr float FINE = 1024;  // Basins' heights are in such parts of a pixel.

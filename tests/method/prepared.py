@@ -173,8 +173,8 @@ def _filtered(fine, parameters):
     return ((1764 * fine + parameters.quarters * detail + 882) // 1764).clip(0, FULL)
 
 
-def _peaks(contrasts):
-    return (filled(greatest(contrasts, 1), 1, "edge").sum(axis=2) * 5 // 36).clip(0, FULL)
+def _peaks(contrasts, reach):
+    return (filled(greatest(contrasts, reach), 1, "edge").sum(axis=2) * 5 // 36).clip(0, FULL)
 
 
 def _edges(fine, contrast, background, parameters):
@@ -234,13 +234,15 @@ def prepared(fine, parameters, options):
     low, high = parameters.low, np.full(fine.shape, parameters.high)
     peak = None
     if cell := parameters.cell:
-        means = cell_means(fine, cell)
+        means, is_fine = cell_means(fine, cell), preparation.has_fine_grid(options)
+        means = filled(means, 1, "edge").sum(axis=2) // 9 if is_fine else means
         background = _background(means, parameters, options)
         contrast = _contrast_over(
             contrast, upsampled(background, cell, fine.shape), parameters, options
         )
         if options.local_contrast and not parameters.spotless:
-            peaks = _peaks(_contrast_over(means, background, parameters, options))
+            reach = parameters.peak_reach if is_fine else 1
+            peaks = _peaks(_contrast_over(means, background, parameters, options), reach)
             peak = upsampled(peaks, cell, fine.shape)
         if options.rules.reads_ink:
             edges, found = _edges(fine, contrast, background, parameters)

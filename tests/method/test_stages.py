@@ -178,6 +178,9 @@ def preparations(draw):
             parameters, **{name: draw(either) for name in ("negative", "mixed", "spotless", "bold")}
         )
     parameters = replace(parameters, negative=options.rules.surveys and draw(either))
+    if options.rules.fine_grid:
+        reach, peak_reach = draw(st.sampled_from([1, 8, 16])), draw(st.integers(1, 3))
+        parameters = replace(parameters, reach=reach, peak_reach=peak_reach)
     return options, parameters if draw(st.integers(0, 3)) else replace(parameters, cell=0)
 
 
