@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from gpuseg import backend
-from gpuseg.batch.file.source import FilePage, InputFile
+from gpuseg.batch.file.pages import FilePage, InputFile
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import InputError
 from gpuseg.images.formats.tiff.tags import Directory

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from gpuseg.batch.file.companion import Companion
+from gpuseg.batch.file.pages import pages_of
 from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.file.steps import Models
 from gpuseg.batch.runners.budgets import FILE_DESCRIPTORS, job_count
@@ -95,7 +96,7 @@ class _Opened:
         weakref.finalize(self, source.close)
         source.select()
         infos = source.image.pages
-        self.pages = {at: page for at, page in source.pages().items() if not infos[at].kept}
+        self.pages = {at: page for at, page in pages_of(source).items() if not infos[at].kept}
 
 
 class _Listed(Page):

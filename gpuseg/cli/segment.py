@@ -208,6 +208,8 @@ def _settings(given: dict[str, Any]) -> Settings:
         "has_parents": given["within"] is not None,
         "draws_objects": given["render"] == "objects",
     }
+    if given["objects"] and given["channels"] and given["channel"] is None:
+        implied["channel"] = 0  # Or each object would be counted again in every channel.
     options = _fill(Options, given | implied)
     is_book = format == "pdf" and options.rules.reads_ink and options.may_enlarge
     if is_book and given["scale"] is None:

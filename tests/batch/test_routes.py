@@ -15,7 +15,7 @@ import tifffile
 from PIL import Image
 
 import gpuseg
-from gpuseg.batch.file.source import FilePage
+from gpuseg.batch.file.pages import FilePage
 from gpuseg.system.limits import LIMITS
 from tests.batch.runners.workers import start_workers_with
 from tests.command import process, save, segment

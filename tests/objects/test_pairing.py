@@ -78,14 +78,14 @@ class TestPlate:
         assert column("t.csv", "parent") == ["9"] * 3 + ["5"] * 3
 
     def test_shards_share_whole_images(self):
-        given = "plate", "--channels", "w1,w2", "--channel", 0, "--objects", "masks"
+        given = "plate", "--channels", "w1,w2", "--objects", "masks"  # Each object counts once.
         for shard in range(3):
             segment(*given, "--shard", f"{shard}/3", "--measure", f"{shard}.csv")
         assert sum(len(rows(f"{shard}.csv")) for shard in range(3)) == 6
 
     def test_a_cluster_gives_the_same_tables(self):
         distributed = pytest.importorskip("distributed")
-        given = "plate", "--channels", "w1,w2", "--channel", 0, "--objects", "masks", "--ring", 2
+        given = "plate", "--channels", "w1,w2", "--objects", "masks", "--ring", 2
         segment(*given, "--measure", "t.csv", "--pore-sizes", "p.csv")
         local = {"n_workers": 1, "processes": False, "dashboard_address": None, "protocol": "tcp"}
         with distributed.LocalCluster(host="127.0.0.1", **local) as cluster:

@@ -10,7 +10,7 @@ import tifffile
 from skimage import measure
 
 import gpuseg
-from gpuseg.batch.file.source import FilePage
+from gpuseg.batch.file.pages import FilePage
 from gpuseg.cpu.objects.runs import Runs
 from gpuseg.pipeline import labelling
 from gpuseg.pipeline.summaries import NO_STEP, ONE_SLICE

@@ -15,6 +15,7 @@ import numpy as np
 from gpuseg.batch.file import costs
 from gpuseg.batch.file.context import RunContext
 from gpuseg.batch.file.destination import Destination, EncodedPage
+from gpuseg.batch.file.pages import pages_of, scenes_of
 from gpuseg.batch.file.results import Results
 from gpuseg.batch.file.source import InputFile
 from gpuseg.batch.file.steps import Models, step_for, take_step
@@ -106,5 +107,5 @@ class PageWorker:
         # With one reader, pages would count as sequential. One thread never needs a second.
         source = InputFile(self._task, context.settings, context.region, readers=2)
         source.select()
-        scenes = dict(zip(source.indices, source.scenes(source.pages()), strict=True))
+        scenes = dict(zip(source.indices, scenes_of(source, pages_of(source)), strict=True))
         return source, _Relay(source, context), scenes

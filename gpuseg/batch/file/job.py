@@ -7,6 +7,7 @@ from functools import partial
 from gpuseg.batch.file import costs
 from gpuseg.batch.file.context import RunContext
 from gpuseg.batch.file.destination import Destination
+from gpuseg.batch.file.pages import groups_of, pages_of, scenes_of
 from gpuseg.batch.file.results import Results
 from gpuseg.batch.file.skipping import find_skip
 from gpuseg.batch.file.source import InputFile
@@ -36,8 +37,8 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
                 return results.skipped(skip)
             destination.claim()
 
-            pages = source.pages()
-            scenes = source.scenes(pages)
+            pages = pages_of(source)
+            scenes = scenes_of(source, pages)
             at_once, cost = costs.admit(source, scenes, device, context.budget.limit)
             is_dealt = False
             if context.in_processes and len(scenes) >= LIMITS.process_pages:
@@ -69,7 +70,7 @@ async def _fitted(
     """Fit each group of pages that share. Return the scenes, whose pages may now be kept, too."""
     settings, device, path = context.settings, context.device, source.task.input
     may_share = len(scenes) > 1 and settings.share != "all" and not scenes[0].objects
-    groups = source.groups() if may_share else ()
+    groups = groups_of(source) if may_share else ()
     groups = groups if len(groups) < len(scenes) else ()
     fitted: dict[int, Model] = {}
     if settings.options.tissue_range and not context.models:
@@ -78,7 +79,7 @@ async def _fitted(
         from gpuseg.pipeline.keeping import keep
 
         kept = await keep([*pages.values()], device, settings.keeps_on_card)
-        scenes = source.scenes(pages := dict(zip(pages, kept, strict=True)))
+        scenes = scenes_of(source, pages := dict(zip(pages, kept, strict=True)))
     for group in groups:
         own, size = [pages[at] for at in group], source.geometry.pixel_size(group[0])
         fitted |= dict.fromkeys(group, await driver.fit(own, settings.options, device, size))

@@ -1,30 +1,23 @@
-"""An open input, and its pages and scenes as the driver takes them."""
+"""An open input: which of its pages are wanted, and the files that are paired with it."""
 
 import functools
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import numpy as np
-
-from gpuseg import backend as backends
 from gpuseg.batch.file.companion import Companion
 from gpuseg.batch.pipes import open_task
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.errors import InputError
-from gpuseg.images.decoder import pixel_shape
-from gpuseg.images.metadata import PageInfo
 from gpuseg.images.reader import ImageFile
-from gpuseg.images.size_check import fits_memory
 from gpuseg.images.source import changed
 from gpuseg.method.notes import SECTIONS, Code, Note
 from gpuseg.method.options import CHANNEL_NAMES
-from gpuseg.method.planes import Plane, channel_index, unknown_channel
-from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, Page, Scene
+from gpuseg.method.planes import channel_index, unknown_channel
+from gpuseg.pipeline.scenes import Page
 from gpuseg.system.special import is_special
 
 if TYPE_CHECKING:
@@ -32,7 +25,6 @@ if TYPE_CHECKING:
     from gpuseg.images.geometry import Geometry
 
 _Read = TypeVar("_Read")
-_COPIES_OF_A_PAGE = 3  # The bound on memory for a page that is read whole.
 _LABELLED = (
     "it is a label image, whose objects are all kept by --objects or --threshold 0 --window 1"
 )
@@ -140,7 +132,7 @@ class InputFile:
         return [own.checksum() for option, own in self._paired.items() if option in options]
 
     @functools.cached_property
-    def _label_pages(self) -> dict[str, list[Page]]:
+    def label_pages(self) -> dict[str, list[Page]]:
         paired = {name: own for name, own in self._paired.items() if name != "roi"}
         return {name: own.pages_for(self.image.pages) for name, own in paired.items()}
 
@@ -149,7 +141,7 @@ class InputFile:
         return self.image.is_by_gpuseg and self.image.pages[0].dtype.itemsize > 1
 
     @property
-    def _keeps_own_labels(self) -> bool:
+    def keeps_own_labels(self) -> bool:
         options = self.settings.options
         return self._is_own_labels and options.may_take_labels and not options.has_objects
 
@@ -170,7 +162,7 @@ class InputFile:
         image, options = self.image, self.settings.options
         texts = list(image.warnings)
         if self._is_own_labels and not (
-            options.threshold or options.has_objects or self._keeps_own_labels
+            options.threshold or options.has_objects or self.keeps_own_labels
         ):
             texts.append(_LABELLED)
         notes = [Note(Code.INPUT, text) for text in texts]
@@ -193,54 +185,6 @@ class InputFile:
         if self.settings.options.volume:
             return self.geometry.volumes(self.indices)
         return [(index,) for index in self.indices]
-
-    def pages(self) -> dict[int, Page]:
-        """Return the selected pages by their index, each within its specimen if there is one."""
-        settings = self.settings
-        pages: dict[int, Page] = {at: FilePage(self, at) for at in self.indices}
-        if settings.options.seeks_outline:
-            from gpuseg.pipeline.specimen import confined
-
-            for own in self.groups():
-                alike = confined(
-                    [pages[at] for at in own], backends.choose("cpu", 1), settings.options
-                )
-                pages |= zip(own, alike, strict=True)
-        return pages
-
-    def groups(self) -> Sequence[Sequence[int]]:
-        """Return the pages that share each threshold. Only here does `--share` say which do."""
-        if self.settings.share in ("file", "all"):
-            by_channel: dict[int, list[int]] = {}
-            for index in self.indices:
-                if not (page := self.image.pages[index]).kept:
-                    by_channel.setdefault(page.channel or 0, []).append(index)
-            return [*by_channel.values()]
-        if len(self.indices) > 1 and self.settings.shares_along_z:
-            return self.geometry.z_stacks(self.indices)
-        return self.scene_indices
-
-    def scenes(self, pages: dict[int, Page]) -> Sequence[Scene]:
-        return [self._scene(own, [pages[at] for at in own]) for own in self.scene_indices]
-
-    def _scene(self, indices: Sequence[int], pages: Sequence[Page]) -> Scene:
-        options, first = self.settings.options, pages[0]
-        if any(
-            (page.shape[:2], page.dtype) != (first.shape[:2], first.dtype) for page in pages[1:]
-        ):
-            raise InputError("its pages differ in size or type, so they are no volume")
-        shape = (len(pages), *first.shape[:2]) if options.volume else first.shape[:2]
-        needs_size = options.finds_objects or options.volume or options.diameter
-        scene = Scene(pages, shape, self.geometry.pixel_size(indices[0]) if needs_size else None)
-        if self._keeps_own_labels:
-            scene.objects = [FilePage(self, at) for at in indices]
-        if self._paired:
-            labels = {name: [own[at] for at in indices] for name, own in self._label_pages.items()}
-            scene.objects, scene.parents = (
-                labels.get("objects", scene.objects),
-                labels.get("within", ()),
-            )
-        return scene
 
     def read(self, read: Callable[[ImageFile], _Read]) -> _Read:
         """Call `read` with an image that no other thread is using."""
@@ -267,96 +211,7 @@ class InputFile:
         return self._idle.get()
 
 
-class FilePage(Page):
-    """A page as a plane, with `--channel`, alpha and `--roi` applied."""
-
-    def __init__(self, source: InputFile, index: int) -> None:
-        self._source, self._index = source, index
-        self._info = info = source.image.pages[index]
-        self.shape, self.dtype = pixel_shape(info.height, info.width, info.samples), info.dtype
-        self.is_sequential, self.is_compressed = source.is_sequential, source.image.is_compressed
-        self.by_rows, self.strip_rows = goes_by_rows(info, source.settings), info.strip_rows
-
-    def read(
-        self,
-        rows: slice = ALL_ROWS,
-        allocate: Allocate = np.empty,
-        codecs: frozenset[str] = NO_CODECS,
-    ) -> Plane:
-        source, info, options = self._source, self._info, self._source.settings.options
-        wanted = None if source.picks_pages else options.channel
-        keep_colour = wanted is not None or options.rules.surveys
-        codecs = codecs if info.no_data is None else NO_CODECS
-        plane = _as_plane(pixels := self._pixels(self._index, rows, allocate, keep_colour, codecs))
-        samples = pixels.shape[2] if pixels.ndim == 3 else 1
-        if samples in (2, 4) and options.alpha:
-            plane.alpha = samples - 1
-        if wanted is not None:
-            plane.channel = channel_index(wanted, samples)
-            if plane.channel == plane.alpha:
-                plane.alpha = None
-        if source.region:
-            plane.roi = source.region.page(source.region_pages[self._index], self.shape[:2])[rows]
-        if info.no_data is None and not info.bar_rows:
-            return plane
-        return replace(plane, roi=_measured(plane, info, rows.start))
-
-    def channels(self, plane: Plane, rows: slice, allocate: Allocate = np.empty) -> list[Plane]:
-        if not self._source.picks_pages:
-            return plane.colours()
-        return [
-            plane if at == self._index else _as_plane(self._pixels(at, rows, allocate))
-            for at in self._source.geometry.channels(self._index)
-        ]
-
-    def _pixels(
-        self,
-        index: int,
-        rows: slice,
-        allocate: Allocate,
-        keep_colour: bool = False,
-        codecs: frozenset[str] = NO_CODECS,
-    ) -> Any:
-        source, started = self._source, time.perf_counter()
-        try:
-            if self.by_rows:
-                return source.tile_rows.read(index, rows, allocate)
-            return source.read(
-                lambda image: image.read_encoded(
-                    index, allocate, keep_colour=keep_colour, codecs=codecs
-                )
-            )
-        except InputError as error:
-            error.page = self._index
-            raise
-        finally:
-            source.decode_ms[self._index] += (time.perf_counter() - started) * 1e3
-
-
-def goes_by_rows(page: PageInfo, settings: Settings) -> bool:
-    if not 0 < page.strip_rows < page.height:
-        return False
-    if settings.makes_pictures or settings.options.specimen or settings.options.volume:
-        return False
-    return page.is_vast or not fits_memory(_COPIES_OF_A_PAGE * page.nbytes)
-
-
 def _best_name(wanted: str, names: Sequence[str]) -> str | None:
     """Return the name that is spelt as wanted, or else one that differs only by case."""
     alike = (name for name in names if name.casefold() == wanted.casefold())
     return wanted if wanted in names else next(alike, None)
-
-
-def _as_plane(pixels: Any) -> Plane:
-    return Plane(pixels, 0 if pixels.shape[2:] == (2,) else None)
-
-
-def _measured(plane: Plane, page: PageInfo, first_row: int) -> np.ndarray:
-    """Flag the pixels that are in the plane's region, unless the file marks them as no data."""
-    inside = np.full(plane.pixels.shape[:2], page.no_data is None)
-    if page.no_data is not None:
-        pixels = np.atleast_3d(plane.pixels)
-        for colour in range(min(pixels.shape[2], 3)) if plane.channel is None else [plane.channel]:
-            inside |= pixels[..., colour] != page.no_data
-    inside[max(0, page.height - page.bar_rows - first_row) :] = False
-    return inside if plane.roi is None else inside & plane.roi
