@@ -16,9 +16,9 @@ from gpuseg.method.values import Pair
 
 SOURCE = Layout(
     "Source", pixels="P", roi="P", levels="P", valid="P", row_stride="q", column_stride="q",
-    channel_stride="q", roi_row_stride="q", roi_column_stride="i", glass="4s", white="d",
-    width="i", height="i", pitch="i", top="i", rows="i", slot="i", channel="i", alpha="h",
-    kind="c", bytes="B",
+    channel_stride="q", roi_row_stride="q", roi_column_stride="i", channel="i", white="d",
+    width="i", height="i", pitch="i", top="i", rows="i", slot="i", alpha="h", kind="c", bytes="B",
+    glass="5s", _="7x",
 )  # fmt: skip
 _IGNORED = Layout("Ignored", values=f"{MAX_IGNORED}d")
 _LUMA, _BRIGHTEST = -1, -2  # These stand in place of a channel.
@@ -48,7 +48,7 @@ def describe(plane: Plane, target: LevelStrip, options: Options) -> bytes:
         target.valid,
         *(*pixels.strides, 0)[:3],
         *((0, 0) if roi is None else roi.strides),
-        bytes(options.glass or ()),
+        channel if pixels.ndim == 3 else 0,
         white(pixels.dtype) if plane.inverted else 0.0,
         target.width,
         target.height,
@@ -56,10 +56,10 @@ def describe(plane: Plane, target: LevelStrip, options: Options) -> bytes:
         target.top,
         target.rows,
         target.slot,
-        channel if pixels.ndim == 3 else 0,
         -1 if plane.alpha is None else plane.alpha,
         pixels.dtype.kind.encode(),
         pixels.dtype.itemsize,
+        bytes(options.glass or ()),
     )
 
 

@@ -1,4 +1,4 @@
-"""The colour of a slide's bare glass, against which `--preset tissue` judges each pixel."""
+"""The colours of a slide's glass and stain, against which `--preset tissue` judges each pixel."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,9 @@ _USUAL, _DARKEST, _PADDING = 240, 150, 253
 _GREY, _TINTED, _YELLOWED = 6, 16, 70  # How far apart the colours of glass may be.
 _ALIKE = 15
 _LEAST_SHARE = 0.01
+_STAINED, _PURPLE = 25, 8  # A stain's colours are so far apart. H&E's green is so far the lowest.
+# Pen has under this share of the lower quartile of H&E's hues, and never a bluer hue than this.
+_OF_HUE, _BLUEST_PEN = 0.7, 0.4
 
 
 class Glass(NamedTuple):
@@ -21,6 +24,7 @@ class Glass(NamedTuple):
     green: int
     blue: int
     bits: int
+    reddest: int  # For H&E, the least hue that is no pink pen, in 256ths. Otherwise 0.
 
 
 def places(shape: tuple[int, ...], pages: int) -> np.ndarray:
@@ -50,9 +54,24 @@ def glass_among(colours: np.ndarray, dtype: np.dtype) -> Glass:
     is_sure = may_be & ((spread <= _GREY) | is_yellowed) & (least < _PADDING)
     if is_sure.sum() > may_be.sum() / 10:
         may_be &= least < _PADDING
-    if may_be.sum() <= _LEAST_SHARE * len(colours):
-        return Glass(_USUAL, _USUAL, _USUAL, bits)
-    sums = (colours := colours[may_be]).sum(axis=1)
-    alike = colours[np.abs(sums - np.sort(sums)[len(sums) * 9 // 10]) <= _ALIKE]
-    found = np.sort(alike, axis=0)[len(alike) // 2].round().clip(max=255).astype(int).tolist()
-    return Glass(found[0], found[1], found[2], bits)
+    found = np.full(3, _USUAL)
+    if may_be.sum() > _LEAST_SHARE * len(colours):
+        sums = (plain := colours[may_be]).sum(axis=1)
+        alike = plain[np.abs(sums - np.sort(sums)[len(sums) * 9 // 10]) <= _ALIKE]
+        found = np.sort(alike, axis=0)[len(alike) // 2].round().clip(max=255).astype(int)
+    red, green, blue = found.tolist()
+    return Glass(red, green, blue, bits, _reddest((colours * (255 / found)).clip(0, 255)))
+
+
+def _reddest(colours: np.ndarray) -> int:
+    """Return `Glass.reddest`, given colours for which the glass is white.
+
+    A hue is blue's excess over green as a share of red's: 0 for pure red, and 1 for magenta.
+    """
+    stained = colours[np.ptp(colours, axis=1) > _STAINED]
+    warm, bluish = (stained[:, ::2] - stained[:, 1:2]).T
+    is_purple = np.minimum(warm, bluish) > _PURPLE
+    if is_purple.sum() <= max(len(stained) / 2, _LEAST_SHARE * len(colours)):
+        return 0
+    hues = np.sort(bluish[is_purple] / warm[is_purple])
+    return round(256 * min(_OF_HUE * hues[len(hues) // 4], _BLUEST_PEN))

@@ -90,13 +90,13 @@ struct Source {
     u8 *valid;   // Null if nothing can be left out.
     i64 row_stride, column_stride, channel_stride, roi_row_stride;
     int roi_column_stride;
-    Glass glass;   // With one, the mix is a `TissueScore`.
+    int channel;   // Or how to mix the first three.
     double white;  // Values are taken from this, unless it is 0.
     int width, height, pitch, top, rows, slot;
-    int channel;  // Or how to mix the first three.
     short alpha;  // -1: none.
     char kind;    // With `bytes`, the samples' type as NumPy names it.
     u8 bytes;
+    Glass glass;  // With one, the mix is a `TissueScore`.
 
     // Returns `use(a sample of the right type)`.
     template <class Use> __device__ auto with_type(Use use) const {
@@ -121,8 +121,7 @@ struct Source {
     // Of one channel, or of a mix.
     template <class Sample> __device__ double value(const u8 *pixel, int channel) const {
         auto at = [&](int index) { return sample<Sample>(pixel, index); };
-        if (channel < 0 && glass.bits)
-            return TissueScore(glass).of<double>(at(0), at(1), at(2));
+        if (channel < 0 && glass.bits) return TissueScore(glass).of<double>(at(0), at(1), at(2));
         return channel >= 0 ? double(at(channel)) : mixed<double>(channel, at(0), at(1), at(2));
     }
 };
@@ -163,7 +162,8 @@ struct Reader {
         const bool counts =
             fabs(value) < INFINITY && !bits &&
             (source.alpha < 0 || double(source.sample<Sample>(pixel, source.alpha)) != 0) &&
-            (!source.roi || source.roi[y * source.roi_row_stride + i64(x) * source.roi_column_stride]);
+            (!source.roi ||
+             source.roi[y * source.roi_row_stride + i64(x) * source.roi_column_stride]);
         return counts ? value : NAN;
     }
 };

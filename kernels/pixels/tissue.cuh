@@ -4,7 +4,7 @@
 
 // As in gpuseg/method/glass.py. All are 0 where there is none.
 struct Glass {
-    u8 colour[3], bits;
+    u8 colour[3], bits, reddest;
 };
 
 // All is worked out in bytes, of which the host's vectors hold most.
@@ -12,8 +12,10 @@ struct TissueScore {
     Glass glass;
     float gains[3];     // They put the glass at 255,
     u16 byte_gains[3];  // and so do these, in 256ths.
+    u8 shade, coolest;  // H&E is never grey or sky blue, as other sections may be.
 
-    __device__ explicit TissueScore(Glass glass) : glass(glass) {
+    __device__ explicit TissueScore(Glass glass)
+        : glass(glass), shade(glass.reddest ? 255 : 30), coolest(glass.reddest ? 4 : 25) {
         for (int i = 0; i < 3; ++i) {
             gains[i] = 255.0f * 255.0f / (float(glass.colour[i]) * float((1ull << glass.bits) - 1));
             byte_gains[i] = u16((255 * 256 - 1) / glass.colour[i] + 1);
@@ -41,15 +43,18 @@ struct TissueScore {
         const u8 most = more(more(r, g), b), colour = u8(most - less(less(r, g), b));
         const u8 dark = u8(~most), cool = over(g, r), warm = over(r, g), bluish = over(b, g);
         // Darkness backs up a faint colour. Alone it counts only beyond a cover slip's shade.
-        const u8 deep = over(dark, 30);
+        const u8 deep = over(dark, shade);
         const u8 score = plus(plus(colour, less(dark >> 1, colour)), plus(deep, deep));
         // Haematoxylin and eosin take up green most, and DAB takes up blue more than green.
-        const u8 half_blue = bluish >> 1, off_red = less(bluish | over(g, b), 51);
+        const u8 half_blue = bluish >> 1, off_red = bluish | over(g, b);
         const bool is_green = (cool > 8) & (bluish < u8(cool >> 1));
-        const bool is_blue = ((cool > 25) & (half_blue < cool)) | (over(b, more(r, g)) > 120);
-        const bool is_red = (warm > 45) & (r > 150) & (u8(5 * off_red) < warm);
+        const bool is_blue = ((cool > coolest) & (half_blue < cool)) | (over(b, more(r, g)) > 120);
+        const bool is_red = (warm > 45) & (r > 150) & (u8(5 * less(off_red, 51)) < warm);
+        // Pink ink lets nearly all red through, and less blue than this slide's eosin does.
+        const u8 quarter = warm >> 2, least_blue = u8(u16(warm * glass.reddest) >> 8);
+        const bool is_pink = (dark < quarter) & (off_red < least_blue);
         const bool is_black = (most < 150) & (colour < 25);
-        const Grey found = (is_green | is_blue | is_red | is_black) ? u8(0) : score;
+        const Grey found = (is_green | is_blue | is_red | is_pink | is_black) ? u8(0) : score;
         if constexpr (sizeof(Grey) > 2 && sizeof(Sample) > 1) {
             const float sum = float(red) + float(green) + float(blue);
             return sum - sum == 0 ? found : Grey(NAN);

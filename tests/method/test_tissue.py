@@ -76,7 +76,7 @@ def test_glass_is_found_at_any_depth_and_beside_padding(dtype, white, device):
     assert mask[radii < 40].all() and not mask[radii > 42].any()
 
 
-@pytest.mark.parametrize("stain", [DENSE, PALE])
+@pytest.mark.parametrize("stain", [DENSE, PALE, (245, 70, 200)])
 def test_a_tile_may_be_all_tissue(stain, device):
     assert tissue_of(device, (999, stain), (30, (100, 60, 150)))[0].all()
 
@@ -110,3 +110,15 @@ def test_saturation_is_the_largest_colour_less_the_smallest(dtype, samples, devi
 def test_a_grey_slide_is_refused():
     with pytest.raises(gpuseg.GpusegError, match="colour"):
         gpuseg.segment(slide()[0][..., 0], preset="tissue", device="cpu")
+
+
+@pytest.mark.parametrize("mark", [(225, 130, 158), (238, 205, 205), (222, 229, 238), (180,) * 3])
+def test_pink_pen_pale_rims_and_shadows_are_no_tissue_beside_h_and_e(mark, device):
+    layers = (999, GLASS), (92, mark), (86, GLASS), (70, (200, 135, 180))
+    mask, radii = tissue_of(device, *layers)
+    assert mask[radii < 70].all() and not mask[radii > 72].any()
+
+
+def test_eosin_as_red_as_a_pink_pen_is_tissue_where_the_slide_has_much(device):
+    mask, radii = tissue_of(device, (999, GLASS), (80, (225, 130, 158)), (60, (150, 90, 160)))
+    assert mask[radii < 80].all()
