@@ -17,13 +17,23 @@ static void count_row(const u8 *__restrict levels, const u8 *__restrict means,
     alignas(64) u16 cells[Panel::WIDTH];
     for (int x = 0; x < width; ++x)
         cells[x] = u16(levels[x] << 8 | u8(means[x] + (Lanes - 1) * TURN * levels[x]));
-    int x = 0;
-    for (; !valid && x + BLOCK <= width; x += BLOCK)
+    auto count_each = [&](int x, int end) {
+        for (; x < end; ++x) counters[Lanes * cells[x] + x % Lanes] += !valid || valid[x];
+    };
+    auto count_block = [&](int x) {
         if (std::memcmp(cells + x, cells + x + 1, (BLOCK - 1) * sizeof *cells) == 0)
             counters[Lanes * u64(cells[x]) + x / BLOCK % Lanes] += BLOCK;
         else
             for (int i = 0; i < BLOCK; ++i) ++counters[Lanes * u64(cells[x + i]) + i % Lanes];
-    for (; x < width; ++x) counters[Lanes * cells[x] + x % Lanes] += !valid || valid[x];
+    };
+    int x = 0;
+    for (; !valid && x + BLOCK <= width; x += BLOCK) count_block(x);
+    for (; x + BLOCK <= width; x += BLOCK)
+        if (std::memcmp(valid + x, valid + x + 1, BLOCK - 1))
+            count_each(x, x + BLOCK);
+        else if (valid[x])
+            count_block(x);
+    count_each(x, width);
 }
 
 static void count_pairs(View<const u8> levels, View<const u8> valid, i64 top, i64 rows, int window,
