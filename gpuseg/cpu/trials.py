@@ -34,7 +34,8 @@ class Field:
 
     def objects(self, trials: Sequence[Trial], side: int) -> Iterator[np.ndarray]:
         """Make these trials on windows of at most this side, and yield rows for a `Found`."""
-        for halvings, own in groupby(trials, lambda trial: trial.halvings):
+        fitting = (trial for trial in trials if trial.diameter < self.side >> trial.halvings)
+        for halvings, own in groupby(fitting, lambda trial: trial.halvings):
             greys, weight = self._window(halvings, side)
             table = np.array([(trial.sign, trial.diameter) for trial in own], float)
             given = greys, table, self._noise / 2**halvings, _DIP, _LEAST_PART

@@ -69,6 +69,8 @@ def with_stretch(parameters: Parameters, statistics: Statistics, options: Option
     cluttered = min(_CLUTTER * clutter, options.rules.in_clutter * typical)
     # The background lies under the true one by the noise of the cells' means, but by no more.
     low = min(clutter, _LOWEST_CELL * parameters.noise // parameters.cell)
+    if options.rules.seeks_particles:  # A micrograph's support has a texture that adds to that.
+        low = clutter
     left = parameters.noise / (2 * parameters.blur + 1)
     clear = max(min(_CLEAR * left, typical), _SHORTEST * left)
     floor = max(min(_USUAL_PEAK * contrast, parameters.faintest), cluttered, low + clear)

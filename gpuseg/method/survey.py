@@ -28,6 +28,7 @@ _POOL = 0.3  # Votes count for sizes within about this many octaves.
 _STEPS = 32  # They are counted in so many steps to an octave.
 _SIZES = np.arange(0, 14, 1 / _STEPS)  # Sizes are the diameters' binary logarithms.
 _POOLING = np.exp(-0.5 * (np.arange(-_STEPS, _STEPS + 1) / _STEPS / _POOL) ** 2)
+_VOTES_EACH = 2  # An object votes in about so many trials.
 _APART = 1.25  # Sizes that are more octaves apart are rivals.
 _CLOSE = 0.2  # A rival with this share of the top score gets a closer look,
 _DOUBT = 0.7  # and one with this share a warning.
@@ -35,19 +36,22 @@ _NEIGHBOURS = 0.75  # The closer look takes in trials within so many octaves.
 
 # Round objects may be only the grains of a texture, if under this share of their trials' objects
 # are this round, and their outlines are under so many times as steep as the image mostly is.
-_GRAINS_SHARE, _GRAINS_FIT, _GRAINS_EDGE = 0.6, 0.93, 5.5
+_GRAINS_SHARE, _GRAINS_FIT, _GRAINS_EDGE = 0.6, 0.93, 7
 _GRAINS_LEAD = 1.2  # The voters' own are then this many times steeper, being parts of giants.
-_GIANTS_ABOVE = -0.3, 2.4  # Between so many octaves larger, trials may then find a few objects
+_GIANTS_ABOVE = 0.3, 2.4  # Between so many octaves larger, trials may then find a few objects
 _GIANT_AREA, _CROWD = 3, 20  # with so many times the median area of so many, and half their energy.
 _OUTSHINE = 2  # Giants and foci are this many times as deep as the objects that they win over.
 _FOCI = 10  # It takes so many.
 PART_OCTAVES = 3  # Foci are at least so much smaller than what they lie in.
+_CLEAR = 6  # Foci, or nuclei beside beads, have outlines so many times as steep as the image.
 
-# With fewer voters, the trials are made again without what has this share of their depth. What is
-# then found wins with so many times the voters and this share of the area, if it is no speckle.
-_DEBRIS, _MOST_OF, _OUTNUMBER, _OF_THEIR_AREA = 8, 0.7, 2, 0.3
-_CLEAR, _LEAST_SIZE = 6, 3
-_HALO, _WIDEST_HALO = 0.25, 8  # Its rim goes too: so many diameters, up to so many pixels.
+# Beads are under so many voters, in under this share of the image. The trials are made again
+_BEADS, _OF_IMAGE = 8, 0.3
+_MOST_OF = 0.7  # without what has this share of their depth,
+_HALO, _WIDEST_HALO = 0.25, 8  # nor its rim of so many diameters, up to so many pixels.
+# What is then found wins with these shares of their voters and area, up to this of their depth,
+_OF_VOTERS, _OF_AREA, _OF_DEPTH = 0.9, 0.1, 0.6
+_LEAST_SIZE = 3  # if it is no speckle.
 
 
 class Survey(NamedTuple):
@@ -69,6 +73,9 @@ class Trial(NamedTuple):
     @property
     def size(self) -> float:
         return math.log2(self.diameter) + self.halvings
+
+    def is_near(self, size: float) -> bool:
+        return abs(self.size - size) < _NEIGHBOURS
 
 
 class Found(NamedTuple):
@@ -95,6 +102,11 @@ class Found(NamedTuple):
         sign, diameter, *rest = np.vstack([np.empty((0, len(Found._fields))), *tables]).T.copy()
         return Found(sign, np.log2(diameter), *rest)
 
+    def updated(self, trials: Collection[Trial], newer: "Found") -> "Found":
+        """Return these objects with `newer` ones in the place of what those trials found."""
+        apart = abs((self.sign * self.tried)[:, None] - [own.sign * own.size for own in trials])
+        return Found(*np.hstack([np.array(self)[:, apart.min(axis=1) > 0.01], newer]))
+
 
 class Candidate(NamedTuple):
     score: float
@@ -112,13 +124,17 @@ def ladder(side: int, signs: Collection[int], diameter: float = 0.0) -> list[Tri
     rungs = [(0, each) for each in SMALLEST]
     rungs += [(halvings, each) for halvings in range(side.bit_length()) for each in TRIED]
     trials = [Trial(*rung, sign) for rung in rungs for sign in signs if rung[1] < side >> rung[0]]
-    return [own for own in trials if not diameter or is_near(own, math.log2(diameter))]
+    return [own for own in trials if not diameter or own.is_near(math.log2(diameter))]
 
 
-def is_worth_a_look(ranked: Sequence[Candidate], trial: Trial) -> bool:
-    """Tell whether a trial could decide between the best candidates. With none, any could."""
+def worth_a_look(ranked: Sequence[Candidate], trials: list[Trial]) -> list[Trial]:
+    """Return the trials that could decide between the best candidates. With none, any could."""
     close = [own for own in ranked if own.score >= _CLOSE * ranked[0].score]
-    return not close or any(trial.sign == own.sign and is_near(trial, own.size) for own in close)
+    return [
+        trial
+        for trial in trials
+        if not close or any(trial.sign == own.sign and trial.is_near(own.size) for own in close)
+    ]
 
 
 def is_settled(ranked: Sequence[Candidate], voters: int) -> bool:
@@ -206,14 +222,16 @@ def with_foci(ranked: list[Candidate]) -> list[Candidate]:
     return ranked
 
 
-def may_find_giants(best: Candidate, trial: Trial) -> bool:
-    return trial.sign == best.sign and _GIANTS_ABOVE[0] < trial.size - best.size < _GIANTS_ABOVE[1]
+def for_giants(best: Candidate, trials: Sequence[Trial]) -> list[Trial]:
+    """Return the trials that could find giants above these grains."""
+    least, most = (best.size + octaves for octaves in _GIANTS_ABOVE)
+    return [own for own in trials if own.sign == best.sign and least < own.size < most]
 
 
 def with_giants(ranked: list[Candidate], found: Found) -> list[Candidate]:
     """Put a few large, brilliant objects of any shape in place of the grains that have won.
 
-    Chromosomes in a grainy cytoplasm are such. `found` is from the trials that `may_find_giants`.
+    Chromosomes in a grainy cytoplasm are such. `found` is from the trials `for_giants`.
     """
     best = ranked[0]
     for tried in np.unique(found.tried)[::-1]:
@@ -244,8 +262,10 @@ def with_parts(ranked: list[Candidate], smaller: Sequence[Candidate]) -> list[Ca
     return ranked
 
 
-def may_be_debris(best: Candidate) -> bool:
-    return best.voters < _DEBRIS and not best.outshines
+def may_be_beads(best: Candidate, pixels: int) -> bool:
+    """Tell whether the winners are few, and cover little of so many pixels."""
+    covered = best.voters / _VOTES_EACH * math.pi / 4 * 4**best.size
+    return best.voters < _BEADS and covered < _OF_IMAGE * pixels and not best.outshines
 
 
 def without(best: Candidate, ground: float, greys: np.ndarray, halvings: int) -> np.ndarray:
@@ -256,12 +276,16 @@ def without(best: Candidate, ground: float, greys: np.ndarray, halvings: int) ->
 
 
 def with_crowd(ranked: list[Candidate], others: Sequence[Candidate]) -> list[Candidate]:
-    """Put many clear objects in place of a few brilliant ones, such as beads, that lie apart."""
+    """Put clear objects in place of a few brilliant ones, such as beads, that lie apart.
+
+    That is the safer choice: brilliant objects stay in the mask, whatever its size is.
+    """
     few = ranked[0]
     for own in others[:1]:
         is_clear = own.sign == few.sign and own.steepness > _CLEAR and own.size > _LEAST_SIZE
         share = own.voters / few.voters * 4 ** (own.size - few.size)
-        if is_clear and own.voters > _OUTNUMBER * few.voters and share > _OF_THEIR_AREA:
+        is_crowd = own.voters > _OF_VOTERS * few.voters and share > _OF_AREA
+        if is_clear and is_crowd and own.depth < _OF_DEPTH * few.depth:
             return [own]
     return ranked
 
@@ -286,7 +310,3 @@ def _quantile(values: np.ndarray, weights: np.ndarray, share: float = 0.5) -> fl
     order = values.argsort()
     running = weights[order].cumsum()
     return float(values[order[running.searchsorted(running[-1] * share)]])
-
-
-def is_near(trial: Trial, size: float) -> bool:
-    return abs(trial.size - size) < _NEIGHBOURS

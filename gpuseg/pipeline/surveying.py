@@ -1,7 +1,7 @@
 """Takes a bounded sample of some pages, and has the trials of method/survey.py made on it."""
 
 import math
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -118,7 +118,7 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
         # The parents often glow in their foci's channel too.
         largest = ranked[0].size - survey.PART_OCTAVES
         ranked = survey.with_parts(ranked, _ranked(fields, options, 0, largest))
-    if ranked and not diameter and survey.may_be_debris(ranked[0]):
+    if ranked and not diameter and survey.may_be_beads(ranked[0], sum(own.size for own in greys)):
         for field in fields:
             field.hide(ranked[0])
         ranked = survey.with_crowd(ranked, _ranked(fields, options, diameter))
@@ -129,38 +129,31 @@ def _survey(planes: Sequence[Plane], options: Options, diameter: float) -> Surve
 def _ranked(
     fields: Sequence[Field], options: Options, diameter: float, largest: float = math.inf
 ) -> list[survey.Candidate]:
-    rules = options.rules
+    """Glance at all sizes under `largest`, look closer at the likely ones, and return those."""
+    rules, side = options.rules, max(field.side for field in fields)
     count = partial(survey.candidates, by_area=not (rules.seeks_nuclei or rules.seeks_particles))
+    ladder = [own for own in survey.ladder(side, _signs(options), diameter) if own.size < largest]
 
-    def tried(
-        choose: Callable[[Trial], bool],
-        side: int,
-        signs: Sequence[int] = _signs(options),
-    ) -> Found:
-        ladders = (
-            [t for t in survey.ladder(own.side, signs, diameter) if t.size < largest and choose(t)]
-            for own in fields
-        )
-        pairs = zip(fields, ladders, strict=True)
-        return Found.joined(rows for own, trials in pairs for rows in own.objects(trials, side))
+    def tried(trials: Sequence[Trial], window: int = _LOOK) -> Found:
+        return Found.joined(rows for field in fields for rows in field.objects(trials, window))
 
-    is_thorough = bool(rules.seeks_particles or diameter)
-    found = tried(lambda trial: is_thorough or trial.diameter in survey.FIRST, _GLANCE)
-    if not survey.is_settled(ranked := count(found), rules.voters):
-        ranked = count(found := tried(partial(survey.is_worth_a_look, ranked), _LOOK))
+    is_thorough = rules.seeks_particles or diameter
+    found = tried([own for own in ladder if is_thorough or own.diameter in survey.FIRST], _GLANCE)
+    unseen = [] if survey.is_settled(ranked := count(found), rules.voters) else ladder
+    while wanted := survey.worth_a_look(ranked, unseen):
+        unseen = [own for own in unseen if own not in wanted]
+        ranked = count(found := found.updated(wanted, tried(wanted)))
     if not ranked:
         for field in fields:
             field.aim_at_spots()
-        ranked = count(found := tried(lambda trial: trial.halvings < 2, _GLANCE))
+        ranked = count(found := tried([own for own in ladder if own.halvings < 2], _GLANCE))
     if ranked and survey.may_be_noise(ranked[0]):
-        near = tried(partial(survey.is_near, size=ranked[0].size), _LOOK, signs=(1, -1))
+        near = tried(survey.ladder(side, (1, -1), diameter or 2 ** ranked[0].size))
         ranked = [] if survey.is_noise(ranked[0], near) else ranked
     if rules.seeks_particles:
         ranked = survey.with_foci(ranked)
     if rules.seeks_nuclei and ranked and survey.may_be_grains(found, ranked[0]):
-        ranked = survey.with_giants(
-            ranked, tried(partial(survey.may_find_giants, ranked[0]), _LOOK)
-        )
+        ranked = survey.with_giants(ranked, tried(survey.for_giants(ranked[0], ladder)))
     return ranked
 
 

@@ -261,6 +261,20 @@ def test_a_few_beads_do_not_outvote_many_nuclei(size, gain):
     assert len(np.unique(objects[25::50, 225::50])) == 12 * 8
 
 
+@pytest.mark.parametrize(("size", "gain"), [(3, 2.5), (3, 8), (4, 4)])
+def test_beads_do_not_outvote_a_few_nuclei(size, gain):
+    shape = np.hstack([ellipses(3, 80, 8), np.zeros((240, 100))])
+    y, x = np.indices(shape.shape)
+    beads = ndimage.gaussian_filter(1.0 * (np.hypot(y % 120 - 60, x - 290) < 8 * size), 1)
+    assert count(lit(shape + gain * beads)) == 9 + 2
+
+
+def test_a_nucleus_that_the_frame_cuts_may_be_thinner_than_a_whole_one():
+    y, x = np.indices((320, 400))
+    shape = np.hypot(y % 80 - 40, (x + 15) % 80 - 40) < 24
+    assert count(lit(ndimage.gaussian_filter(1.0 * shape, 1)[:, 41:300])) == 4 * 4
+
+
 def test_foci_are_sought_within_parents_that_glow_too():
     y, x = np.indices((450, 450))
     is_parent = np.hypot(y % 150 - 75, x % 150 - 75) < 60
