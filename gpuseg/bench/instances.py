@@ -1,4 +1,4 @@
-"""How well nuclei are told apart: F1 at an IoU of 0.5, beside scikit-image's watershed recipe."""
+"""How well and how steadily nuclei are told apart, beside scikit-image's watershed recipe."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -16,8 +16,11 @@ from gpuseg.scoring.instances import match_objects
 
 _VOXEL = 2.0, 1.0, 1.0  # The stacks declare none; their z steps are about two pixels.
 _QUICK_SIDE = 256
+_VIEWS = {"flipped": np.s_[::-1, :], "mirrored": np.s_[:, ::-1], "cropped by 3": np.s_[3:, 3:]}
+_SAME_COUNT = 0.05
 
 Labelling = Callable[[np.ndarray], np.ndarray]
+_Pairs = dict[str, list[tuple[np.ndarray, np.ndarray]]]  # Each set's images and their truth.
 
 
 def tables(settings: BenchSettings) -> Iterator[Table]:
@@ -36,7 +39,12 @@ def tables(settings: BenchSettings) -> Iterator[Table]:
             fields.setdefault(name, []).append(path)
     for subject, sets in ("images of nuclei or particles", fields), ("stacks of nuclei", stacks):
         if sets:
-            yield _table(subject, sets, _methods(settings.device, sets is stacks), settings.quick)
+            most = 1 if settings.quick else None
+            pairs = {name: [*_pairs(own[:most], settings.quick)] for name, own in sets.items()}
+            methods = _methods(settings.device, sets is stacks)
+            yield _scores(subject, pairs, methods)
+            if sets is fields:
+                yield _changes(pairs, methods)
 
 
 def _methods(device: str, volume: bool) -> dict[str, Labelling]:
@@ -56,12 +64,9 @@ def _methods(device: str, volume: bool) -> dict[str, Labelling]:
     return methods
 
 
-def _table(
-    subject: str, sets: dict[str, list[Path]], methods: dict[str, Labelling], quick: bool
-) -> Table:
-    pairs = {name: [*_pairs(paths[:1] if quick else paths, quick)] for name, paths in sets.items()}
+def _scores(subject: str, pairs: _Pairs, methods: dict[str, Labelling]) -> Table:
     count = sum(map(len, pairs.values()))
-    table = Table(f"Mean F1 at an IoU of 0.5 on {count} {subject}", ["method", *sets, "mean"])
+    table = Table(f"Mean F1 at an IoU of 0.5 on {count} {subject}", ["method", *pairs, "mean"])
     for method, label in methods.items():
         scores = {
             name: [match_objects(label(image), truth).f1_50 for image, truth in own]
@@ -69,6 +74,27 @@ def _table(
         }
         table.rows.append([method, *means(scores)])
     return table
+
+
+def _changes(pairs: _Pairs, methods: dict[str, Labelling]) -> Table:
+    title = f"Counts that a flip or a crop changes by over {_SAME_COUNT:.0%}"
+    table = Table(title, ["method", "change", *pairs, "all"])
+    total = sum(map(len, pairs.values()))
+    for method, label in methods.items():
+        by_set = [
+            np.array([_are_changed(label, image) for image, _ in own]) for own in pairs.values()
+        ]
+        for change, changed in zip(
+            _VIEWS, np.transpose([own.sum(axis=0) for own in by_set]), strict=True
+        ):
+            table.rows.append([method, change, *changed.tolist(), f"{changed.sum()} of {total}"])
+    return table
+
+
+def _are_changed(label: Labelling, image: np.ndarray) -> list[bool]:
+    views = image, *(image[view] for view in _VIEWS.values())
+    first, *others = (int(label(own.copy()).max()) for own in views)
+    return [abs(count - first) > _SAME_COUNT * first for count in others]
 
 
 def _pairs(truths: Sequence[Path], quick: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:

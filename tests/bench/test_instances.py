@@ -17,9 +17,10 @@ def test_touching_nuclei_are_scored_in_pages_and_stacks(tmp_path):
     for folder, part in ("nuclei/pair", 12), ("volumes/pair", np.s_[:]):
         save(tmp_path / folder / "images/a.tif", image[part])
         save(tmp_path / folder / "objects/a.tif", truth[part])
-    tables = list(instances.tables(BenchSettings(device="cpu", data=tmp_path)))
-    assert [table.columns[1] for table in tables] == ["pair", "pair a"]
-    for table in tables:
+    page, changes, stack = instances.tables(BenchSettings(device="cpu", data=tmp_path))
+    assert [page.columns[1], stack.columns[1]] == ["pair", "pair a"]
+    assert [row[-1] for row in changes.rows if "nuclei" in row[0]] == ["0 of 1"] * 3
+    for table in page, stack:
         scores = {row[0]: float(row[1]) for row in table.rows}
         assert scores["gpuseg --preset nuclei"] == scores["watershed recipe"] == 100
         assert scores["gpuseg --preset cells"] < 70
