@@ -159,7 +159,7 @@ def _check_shape(shape: tuple[int, ...], axes: str | None, options: Options, on_
     if options.volume and options.calibration and not options.calibration.z:
         raise UsageError("a volume's pixel_size needs X, Y and Z")
     if options.split or options.pore_sizes:
-        from gpuseg.pipeline.labelling import check_splittable
+        from gpuseg.pipeline.sizing import check_splittable
 
         option = "--split" if options.split else "--pore-sizes"
         check_splittable(shape[-2 - options.volume :], 0, on_host or options.pore_sizes, option)

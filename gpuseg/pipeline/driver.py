@@ -356,7 +356,7 @@ async def _find_objects(
     scene: Scene, spool: Any, options: Options, sink: Sink, device: Device, result: SceneResult
 ) -> "list[ObjectTable]":
     """Label each page or volume. If its outputs are not held, write them as they are labelled."""
-    from gpuseg.pipeline import labelling
+    from gpuseg.pipeline import labelling, slabs
 
     started, found, encode = time.perf_counter(), [], partial(_encode, sink, scene, result)
     depth, values = scene.shape[-3] if options.volume else 1, sink.drawing.values
@@ -366,7 +366,7 @@ async def _find_objects(
     for number, outputs in enumerate(bodies):
         own = np.s_[number * depth : (number + 1) * depth]
         pages, leaves_out = scene.pages[own] if options.measure else (), result.summary.left_out > 0
-        image = labelling.ClassImage(outputs, values, pages, scene.pixel_size, leaves_out, radius)
+        image = slabs.ClassImage(outputs, values, pages, scene.pixel_size, leaves_out, radius)
         if result.outputs:
             label = partial(labelling.label_objects, image, options)
         else:

@@ -17,9 +17,9 @@ from gpuseg.method.planes import LEFT_OUT, Outputs
 from gpuseg.method.results import Summary, left_out_notes
 from gpuseg.method.slices import PlacedMoments, slice_sums
 from gpuseg.pipeline import summaries
-from gpuseg.pipeline.labelling import Encode
 from gpuseg.pipeline.relating import read_runs, related, values_in
 from gpuseg.pipeline.scenes import Page, Scene, strips_of
+from gpuseg.pipeline.slabs import Encode
 from gpuseg.system.compiled import loops
 from gpuseg.system.spooled import SpooledVolume
 

@@ -12,7 +12,7 @@ from gpuseg.cpu.objects.labeller import CpuLabeller
 from gpuseg.method import objects
 from gpuseg.method.options import Options
 from gpuseg.method.planes import Plane
-from gpuseg.pipeline import labelling
+from gpuseg.pipeline import slabs
 from gpuseg.pipeline.seams import Pieces, Seams
 from tests.objects.scenes import PLAIN_CUT, assert_columns, blobs, lit, properties
 
@@ -34,7 +34,7 @@ def run(image, device, **keywords):
 
 
 def in_blocks_of(pixels, patch):
-    patch.setattr(labelling, "MOST_SLAB_PIXELS", pixels)
+    patch.setattr(slabs, "MOST_SLAB_PIXELS", pixels)
 
 
 @settings(max_examples=60)

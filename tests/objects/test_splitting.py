@@ -12,7 +12,7 @@ from gpuseg import backend
 from gpuseg.cpu.objects.runs import Runs, bits_of, rows_of
 from gpuseg.method import splitting
 from gpuseg.method.objects import Place
-from gpuseg.pipeline import labelling
+from gpuseg.pipeline import sizing
 from gpuseg.pipeline.device import DirectDevice
 from tests.objects import reference
 from tests.objects.scenes import assert_columns, balls, blobs, properties
@@ -105,6 +105,6 @@ def test_far_distances_and_wide_blurs_are_the_references(device, shape, gaps):
 
 
 def test_what_does_not_fit_is_refused_with_what_would(monkeypatch):
-    monkeypatch.setattr(labelling, "available_memory", lambda: 40_000_000)
+    monkeypatch.setattr(sizing, "available_memory", lambda: 40_000_000)
     with pytest.raises(gpuseg.InputError, match="only 2 of its 5 slices fit"):
         gpuseg.segment(np.zeros((5, 1000, 1000), "u1"), device="cpu", split=True, volume=True)

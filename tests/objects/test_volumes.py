@@ -12,7 +12,7 @@ from skimage import measure
 import gpuseg
 from gpuseg.batch.file.pages import FilePage
 from gpuseg.cpu.objects.runs import Runs
-from gpuseg.pipeline import labelling
+from gpuseg.pipeline import sizing
 from gpuseg.pipeline.summaries import NO_STEP, ONE_SLICE
 from gpuseg.system.limits import LIMITS
 from tests.command import process, save, segment, tree, white
@@ -179,7 +179,7 @@ def test_a_bad_slice_fails_the_volume_by_name(fault):
 
 def test_a_volume_too_large_to_split_is_refused_from_its_header(monkeypatch):
     np.lib.format.open_memmap("a.npy", "w+", np.uint8, (100, 1000, 1000))
-    monkeypatch.setattr(labelling, "available_memory", lambda: 160_000_000)
+    monkeypatch.setattr(sizing, "available_memory", lambda: 160_000_000)
     monkeypatch.setattr(FilePage, "read", None)
     assert "only 10 of its 100 slices" in segment("a.npy", "--volume", "--split", code=1).stderr
 

@@ -47,7 +47,7 @@ def _bytes_of(scene: Scene, source: InputFile, channels: int, device: str) -> in
     splitting = 0
     if options.split or options.pore_sizes:
         from gpuseg.method.splitting import BYTES_PER_PIXEL
-        from gpuseg.pipeline.labelling import check_splittable
+        from gpuseg.pipeline.sizing import check_splittable
 
         held = pixel_bytes if options.measure or not options.volume else 0
         check_splittable(scene.shape, held, option="--split" if options.split else "--pore-sizes")
