@@ -25,6 +25,7 @@ class Field:
         """Take greys of a type that the loops know, and the least difference between two."""
         self._greys, self.side = (greys := _facing_one_way(greys)), min(greys.shape)
         self._first = self._halvings_to(_OVERVIEW)
+        self._map_halvings = max(self._halvings_to(_MAP), self._first)
         self._overview = _shrunk(greys, self._first) if self._first else greys
         self._hide: Callable[[np.ndarray, int], np.ndarray] = lambda greys, _: greys
         self._aim_at_objects()
@@ -52,19 +53,20 @@ class Field:
         self._overview = self._hide(_shrunk(self._overview, 0), self._first)
         self._aim_at_objects()
 
-    def _aim_at_objects(self) -> None:
-        self._map_halvings = max(self._halvings_to(_MAP), self._first)
-        busy = _curvature(_shrunk(self._overview, self._map_halvings - self._first))
-        self._aim(np.sqrt((busy - _ranked(busy, 0.1) * 4).clip(0), dtype=np.float64))
-
     def aim_at_spots(self) -> None:
         """Put the windows where small things stand out most, since a few leave no other trace."""
-        busy, self._map_halvings = _curvature(_shrunk(self._overview, 0)), self._first
-        self._aim(np.square(np.square(np.square(busy / max(busy.max(), 1e-9), dtype=np.float64))))
+        busy = _curvature(_shrunk(self._overview, 0))
+        busy = np.square(np.square(np.square((busy / max(busy.max(), 1e-9)).clip(1e-3))))
+        self._aim(_shrunk(busy, self._map_halvings - self._first))
+
+    def _aim_at_objects(self) -> None:
+        busy = _curvature(_shrunk(self._overview, self._map_halvings - self._first))
+        self._aim(np.sqrt((busy - _ranked(busy, 0.1) * 4).clip(0)))
 
     def _aim(self, busy: np.ndarray) -> None:
+        """Keep the summed-area table of a map of how much is going on."""
         self._busy = np.zeros((len(busy) + 1, busy.shape[1] + 1))
-        self._busy[1:, 1:] = (busy + 1e-9).cumsum(axis=0).cumsum(axis=1)
+        self._busy[1:, 1:] = (busy.astype(float) + 1e-9).cumsum(axis=0).cumsum(axis=1)
 
     def _halvings_to(self, longest: int) -> int:
         """Return how many halvings make the picture so short, or else leave it a pixel wide."""

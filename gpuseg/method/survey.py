@@ -128,12 +128,12 @@ def ladder(side: int, signs: Collection[int], diameter: float = 0.0) -> list[Tri
 
 
 def worth_a_look(ranked: Sequence[Candidate], trials: list[Trial]) -> list[Trial]:
-    """Return the trials that could decide between the best candidates. With none, any could."""
+    """Return the trials that could decide between the best candidates."""
     close = [own for own in ranked if own.score >= _CLOSE * ranked[0].score]
     return [
         trial
         for trial in trials
-        if not close or any(trial.sign == own.sign and trial.is_near(own.size) for own in close)
+        if any(trial.sign == own.sign and trial.is_near(own.size) for own in close)
     ]
 
 

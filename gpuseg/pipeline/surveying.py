@@ -139,14 +139,14 @@ def _ranked(
 
     is_thorough = rules.seeks_particles or diameter
     found = tried([own for own in ladder if is_thorough or own.diameter in survey.FIRST], _GLANCE)
-    unseen = [] if survey.is_settled(ranked := count(found), rules.voters) else ladder
+    if not (ranked := count(found)):
+        for field in fields:
+            field.aim_at_spots()
+        ranked = count(found := tried(ladder, _GLANCE))
+    unseen = [] if survey.is_settled(ranked, rules.voters) else ladder
     while wanted := survey.worth_a_look(ranked, unseen):
         unseen = [own for own in unseen if own not in wanted]
         ranked = count(found := found.updated(wanted, tried(wanted)))
-    if not ranked:
-        for field in fields:
-            field.aim_at_spots()
-        ranked = count(found := tried([own for own in ladder if own.halvings < 2], _GLANCE))
     if ranked and survey.may_be_noise(ranked[0]):
         near = tried(survey.ladder(side, (1, -1), diameter or 2 ** ranked[0].size))
         ranked = [] if survey.is_noise(ranked[0], near) else ranked
