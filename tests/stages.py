@@ -12,6 +12,7 @@ from gpuseg.method.results import Solution, Summary, Trace
 from gpuseg.pipeline import driver, stages
 from gpuseg.pipeline.device import DirectDevice, Room
 from gpuseg.pipeline.scenes import HeldPage, Scene
+from gpuseg.pipeline.sinks import Sink
 from gpuseg.system import compiled
 from gpuseg.system.coroutines import run_now
 
@@ -60,7 +61,7 @@ class _Watched(DirectDevice):
 def run_batch(device, pictures, drawing=None, budget=None, **keywords):
     """Segments each picture by itself. Their jobs share launches."""
     options = Options(**keywords)
-    sink = driver.Sink(drawing or Drawing.labels(options.classes), marks_dropped=options.cleans_up)
+    sink = Sink(drawing or Drawing.labels(options.classes), marks_dropped=options.cleans_up)
     room = Room(lambda shape, dtype: np.full(shape, 77, dtype))
     with _Watched(backend.choose(device, options.window)) as watched:
         watched.workspace.budget = budget or watched.workspace.budget

@@ -21,6 +21,7 @@ from gpuseg.method.unmatched import unmatched_notes
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.device import DirectDevice, Room
 from gpuseg.pipeline.scenes import HeldPage, Scene
+from gpuseg.pipeline.sinks import Sink
 from gpuseg.system.coroutines import run_now
 
 if TYPE_CHECKING:
@@ -201,13 +202,13 @@ def _with_spare_axis(array: Any) -> Any:
 
 # Checking the options is a tenth of a call's time in Python, and most calls repeat the last one's.
 @functools.lru_cache(maxsize=16, typed=True)
-def _cached_request(*values: Any) -> tuple[driver.Model, driver.Sink]:
+def _cached_request(*values: Any) -> tuple[driver.Model, Sink]:
     options = Options(**dict(zip(_KEYWORDS, values, strict=True)))
     drawing = Drawing.labels(options.classes, options.invert)
-    return driver.Model(options), driver.Sink(drawing, options.counts_objects)
+    return driver.Model(options), Sink(drawing, options.counts_objects)
 
 
-def _request(*values: Any) -> tuple[driver.Model, driver.Sink]:
+def _request(*values: Any) -> tuple[driver.Model, Sink]:
     try:
         return _cached_request(*values)
     except TypeError:  # A list or an array cannot be a key.

@@ -30,6 +30,7 @@ from gpuseg.method.repairs.signs import main_solid
 from gpuseg.pipeline import driver
 from gpuseg.pipeline.device import Device, DirectDevice, Room
 from gpuseg.pipeline.scenes import ALL_ROWS, NO_CODECS, Allocate, HeldPage, Page, Scene, read_each
+from gpuseg.pipeline.sinks import SceneResult, Sink
 from gpuseg.system.coroutines import run_now
 
 NO_OUTLINE = Note(
@@ -183,7 +184,7 @@ def _find_surround(device: Device, planes: Sequence[Plane], given: Options) -> _
 
 def _solid_classes(
     device: Device, planes: Sequence[Plane], options: Options
-) -> tuple[driver.SceneResult, np.ndarray]:
+) -> tuple[SceneResult, np.ndarray]:
     """Part the main solid from what is darker, even if it has denser grains."""
     found, classes = _classes(device, planes, options)
     if value_range := main_solid(found.solution, replace(options, object="dark")):
@@ -193,9 +194,9 @@ def _solid_classes(
 
 def _classes(
     device: Device, planes: Sequence[Plane], options: Options
-) -> tuple[driver.SceneResult, np.ndarray]:
+) -> tuple[SceneResult, np.ndarray]:
     scene = Scene([*map(HeldPage, planes)], (len(planes), *planes[0].pixels.shape[:2]))
-    model, sink = driver.Model(options, is_plain=True), driver.Sink(Drawing.labels(2))
+    model, sink = driver.Model(options, is_plain=True), Sink(Drawing.labels(2))
     result = run_now(driver.apply(model, scene, sink, device, Room()))
     assert result.outputs
     return result, result.outputs.mask

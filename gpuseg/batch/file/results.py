@@ -14,7 +14,7 @@ from gpuseg.errors import DeviceError, DeviceMemoryError, GpusegError
 from gpuseg.images.decoder import NoPicture
 from gpuseg.method.notes import Code, Note, Notes, in_order
 from gpuseg.method.unmatched import Unmatched, unmatched_notes
-from gpuseg.pipeline.driver import SceneResult
+from gpuseg.pipeline.sinks import SceneResult
 from gpuseg.reports.records import Record, new_record, result_fields
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from gpuseg.batch.file.destination import Destination
 from gpuseg.batch.file.enlarging import at_input_size
 from gpuseg.batch.file.source import InputFile
 from gpuseg.method.planes import Drawing, Outputs
-from gpuseg.pipeline.driver import SceneResult, Sink, Write
 from gpuseg.pipeline.scenes import Page
+from gpuseg.pipeline.sinks import SceneResult, Sink, Write
 
 if TYPE_CHECKING:
     from gpuseg.batch.file.illustration import Pictures

@@ -14,6 +14,7 @@ from gpuseg.pipeline import driver
 from gpuseg.pipeline.device import Device, Room
 from gpuseg.pipeline.driver import Model
 from gpuseg.pipeline.scenes import Scene
+from gpuseg.pipeline.sinks import room_for
 from gpuseg.system.coroutines import Turn, wait_for
 
 # By channel for `--share all`, by a DICOM slice's path, or by a page's file and index.
@@ -37,7 +38,7 @@ def step_for(
     model = models.get((path, indices[0])) or models.get(channel) or models.get(path)
     model = model or Model(source.settings.options)
     sink = FileSink(source, indices, results.destination, results.pictures)
-    room = driver.room_for(scene, sink, device)
+    room = room_for(scene, sink, device)
     if scene.pages[0].is_sequential:
         scene = driver.hold(scene, model.options, sink, room, device.codecs)
     return Step(model, scene, sink, room)
