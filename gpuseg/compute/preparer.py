@@ -179,7 +179,11 @@ class Preparer:
         launch = self._launcher(by_slot)
         launch(CONTRAST, "find_contrasts", "i", options.divides)
         if counts:
-            launch(CONTRAST, "count_contrasts", "P", self.statistics)
+            # Cells need only two medians. On a fine grid, even those must not depend on a flip.
+            samples = (
+                options.rules.surveys and options.clip == "auto" and not options.rules.fine_grid
+            )
+            launch(CONTRAST, "count_contrasts", "Pi", self.statistics, samples)
         if options.rules.reads_ink:
             gridded(EDGES, "cell_ranges")
             self._slide(gridded, (_GREATEST, _RANGES, _EDGES, 1))

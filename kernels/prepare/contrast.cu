@@ -88,19 +88,24 @@ STAGE(find_contrasts, FineStrip, int dark) {
     });
 }
 
-STAGE(count_contrasts, FineStrip, Statistics *statistics) {
+// With `samples`, only each fourth column counts, unless cells are narrower than that.
+STAGE(count_contrasts, FineStrip, Statistics *statistics, int samples) {
     const FineStrip strip = work.strip();
     __shared__ Counters<CONTRAST_BINS> contrasts;
     contrasts.clear();
+    auto count = [&](Patch patch, auto gaps, auto is_sampled) {
+        constexpr int STEP = decltype(is_sampled){} ? 4 : 1;
+        contrasts.count_rows(patch.rows, (patch.columns + STEP - 1) / STEP, [&](int y) {
+            // A gap falls in the bin after the last.
+            return [contrast = strip.row(strip.contrast, gaps, strip.top + patch.top + y,
+                                         patch.left, 0, FULL + 1)](int x) {
+                return bin_of(contrast(STEP * x), CONTRAST_BITS);
+            };
+        });
+    };
     for_each_patch(work, strip.rows, strip.width, [&](Patch patch) {
         either(strip.valid, [&](auto gaps) {
-            contrasts.count_rows(patch.rows, patch.columns, [&](int y) {
-                // A gap falls in the bin after the last.
-                return [contrast = strip.row(strip.contrast, gaps, strip.top + patch.top + y,
-                                             patch.left, 0, FULL + 1)](int x) {
-                    return bin_of(contrast(x), CONTRAST_BITS);
-                };
-            });
+            either(samples && strip.cell >= 4, [&](auto some) { count(patch, gaps, some); });
         });
     });
     contrasts.add_to(statistics[strip.slot].contrasts);

@@ -259,4 +259,5 @@ def prepared(fine, parameters, options):
         int(parameters.bold), steps.clip(0, 4095).astype(int)
     ]
     levels = levels * np.isfinite(fine)
+    contrast = contrast[:, :: 4 if options.preset == "cells" and cell >= 4 else 1]
     return levels, solids, found | {"contrasts": binned(contrast, preparation.CONTRAST_BITS)}
