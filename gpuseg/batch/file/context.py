@@ -1,6 +1,7 @@
 """What all files of a run share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import field
 
 from gpuseg.batch.file.companion import Companion
@@ -13,6 +14,8 @@ from gpuseg.pipeline.device import Device
 from gpuseg.system.privacy import Privacy
 from gpuseg.system.structs import struct
 
+InProcesses = Callable[[Sequence[Task], Models], Generator[FileResult, None, None]]
+
 
 @struct()
 class RunContext:
@@ -24,8 +27,8 @@ class RunContext:
     models: Models
     readers: int = 1  # How often one file may be open.
     piped: bool = False
-    # If the run may start worker processes, this has them do some tasks.
-    in_processes: Callable[[Sequence[Task], Models], Iterator[FileResult]] | None = None
+    # If the run may start worker processes, this does so. It gives None if the system allows none.
+    processes: Callable[[], AbstractContextManager[InProcesses | None]] | None = None
     privacy: Privacy = field(default_factory=Privacy)
     unfinished: set[Destination] = field(default_factory=set)
 

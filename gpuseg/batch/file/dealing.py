@@ -8,12 +8,12 @@ import io
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
 from gpuseg.batch.file import costs
-from gpuseg.batch.file.context import RunContext
+from gpuseg.batch.file.context import InProcesses, RunContext
 from gpuseg.batch.file.destination import Destination, EncodedPage
 from gpuseg.batch.file.pages import pages_of, scenes_of
 from gpuseg.batch.file.results import Results
@@ -35,14 +35,13 @@ def may_deal(source: InputFile, scenes: Sequence[Scene], destination: Destinatio
     return bool(is_file and is_paged and is_small)
 
 
-def deal_pages(results: Results, models: Models, context: RunContext) -> FileResult:
+def deal_pages(results: Results, models: Models, in_processes: InProcesses) -> FileResult:
     """Have worker processes segment the pages, and write and record each in its turn."""
     source, destination = results.source, results.destination
-    assert source and context.in_processes
+    assert source
     whole = source.task._replace(version=source.image.version, recorded=None)
     tasks = [whole._replace(page=index) for index in source.indices]
-    pages: Any = context.in_processes(tasks, models)
-    with closing(pages):
+    with closing(in_processes(tasks, models)) as pages:
         for page in pages:
             if not page.outputs:  # It has failed, and so has the file.
                 destination.abandon()

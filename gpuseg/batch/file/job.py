@@ -40,22 +40,23 @@ async def segment_file(task: Task, context: RunContext) -> FileResult:
             pages = pages_of(source)
             scenes = scenes_of(source, pages)
             at_once, cost = costs.admit(source, scenes, device, context.budget.limit)
-            is_dealt = False
-            if context.in_processes and len(scenes) >= LIMITS.process_pages:
+            processes = context.processes if len(scenes) >= LIMITS.process_pages else None
+            if processes:
                 from gpuseg.batch.file import dealing
 
-                if is_dealt := dealing.may_deal(source, scenes, destination):
-                    cost = context.budget.limit  # It takes all cores, so other files wait.
+                processes = processes if dealing.may_deal(source, scenes, destination) else None
+            cost = context.budget.limit if processes else cost  # They take all cores.
             await context.budget.take(cost)
             stack.callback(context.budget.release, cost)
+            in_processes = processes and stack.enter_context(processes())
             scenes, models = await _fitted(source, pages, scenes, context)
 
             context.unfinished.add(destination)
             stack.callback(context.unfinished.discard, destination)
             stack.enter_context(destination)
-            if is_dealt:
+            if in_processes:
                 del scenes  # They may hold the pages.
-                return dealing.deal_pages(results, models, context)
+                return dealing.deal_pages(results, models, in_processes)
             each = zip(source.scene_indices, scenes, strict=True)
             steps = (step_for(*own, models, results, device) for own in each)
             await device.each(partial(take_step, device, results), steps, at_once)

@@ -8,12 +8,13 @@ in flight, and results awaiting their turn.
 import functools
 import itertools
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Self
 
-from gpuseg.batch.file.context import RunContext
+from gpuseg.batch.file.context import InProcesses, RunContext
 from gpuseg.batch.file.job import segment_file
 from gpuseg.batch.file.steps import Models
 from gpuseg.batch.file_result import FileResult
@@ -27,7 +28,6 @@ from gpuseg.batch.runners.budgets import (
 from gpuseg.batch.runners.buffers import ByteBudget
 from gpuseg.batch.runners.pool import ThreadDevice
 from gpuseg.batch.settings import Settings, Task
-from gpuseg.errors import GpusegError
 from gpuseg.system import interrupts
 from gpuseg.system.machine import descriptor_room
 
@@ -64,8 +64,8 @@ class ThreadRunner:
         device.failure.add_done_callback(lambda failure: self._events.put(failure.exception()))
         budget = ByteBudget(byte_budget(self.jobs))
         self._fork_server = fork_server
-        in_processes = self._in_processes if fork_server else None
-        self._context = RunContext(settings, device, budget, models, readers, piped, in_processes)
+        processes = functools.partial(self._processes, fork_server) if fork_server else None
+        self._context = RunContext(settings, device, budget, models, readers, piped, processes)
 
     def __enter__(self) -> Self:
         start_thread(self._feed, "gpuseg-feed")
@@ -107,20 +107,26 @@ class ThreadRunner:
         if self._fork_server:
             self._fork_server.release()
 
-    def _in_processes(self, tasks: Sequence[Task], models: Models) -> Iterator[FileResult]:
-        """Yield the tasks' results from worker processes, which the calling thread attends to."""
+    @contextmanager
+    def _processes(self, fork_server: "ForkServer") -> Iterator[InProcesses | None]:
+        """Start worker processes. The thread that asks for their results attends to them."""
         from gpuseg.batch.runners.processes.children import start_children
         from gpuseg.batch.runners.processes.parent import ProcessRunner
 
-        assert self._fork_server
-        if not (children := start_children(self._fork_server, self.jobs)):
-            raise GpusegError("the system allows no more processes; --jobs 1 needs none")
-        self._fork_server.hold()
-        with ProcessRunner(children, tasks, self._context.settings, models, piped=True) as runner:
-            for finished in runner:
-                if self._stopped:
-                    raise Abandoned
-                yield finished
+        def run(tasks: Sequence[Task], models: Models) -> Generator[FileResult, None, None]:
+            fork_server.hold()
+            with ProcessRunner(children, tasks, settings, models, piped=True) as runner:
+                for finished in runner:
+                    if self._stopped:
+                        raise Abandoned
+                    yield finished
+
+        children, settings = start_children(fork_server, self.jobs), self._context.settings
+        try:
+            yield run if children else None
+        finally:
+            for child in children:
+                child.hang_up()
 
     def _feed(self) -> None:
         number = 0

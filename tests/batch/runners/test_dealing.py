@@ -7,11 +7,13 @@ import shutil
 import signal
 import subprocess
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from gpuseg.batch.runners.processes import children
 from gpuseg.batch.runners.processes.link import Link
 from gpuseg.system.limits import LIMITS
 from tests import pictures
@@ -120,6 +122,12 @@ def test_a_page_that_kills_its_worker_fails_its_file(monkeypatch):
     )
     records, made = outcome(save("a.tif", STACK), "-o", "out/", jobs=2, code=1)
     assert "its worker died twice" in records[0]["message"] and not made
+
+
+def test_threads_serve_where_the_system_allows_no_processes(given, monkeypatch):
+    expected = outcome(save("a.tif", STACK), "-o", "out/", jobs=1)
+    monkeypatch.setattr(children, "memory_file", Mock(side_effect=OSError))
+    assert outcome("a.tif", "-o", "out/", jobs=2) == expected and not given
 
 
 def test_an_interrupted_stack_leaves_nothing():
