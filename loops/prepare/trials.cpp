@@ -6,34 +6,6 @@
 
 #include "../../kernels/prepare/despeckle.cuh"
 
-// Each place of `means` gets that of `factor` x `factor` greys.
-template <class Grey> static void shrink(View<const Grey> greys, int factor, View<float> means) {
-    require(factor > 0 && means.height * factor <= greys.height &&
-            means.width * factor <= greys.width);
-    using Sum = std::conditional_t<std::is_integral_v<Grey>, int, float>;
-    const i64 width = means.width * factor;
-    std::vector<Sum> columns(2 * width);
-    vectorised([=, first = columns.data()] {
-        for (i64 y = 0; y < means.height; ++y) {
-            Sum *sums = first;
-            const Grey *const top = greys[y * factor];
-            for (i64 x = 0; x < width; ++x) sums[x] = top[x];
-            for (int dy = 1; dy < factor; ++dy) {
-                const Grey *const row = greys[y * factor + dy];
-                for (i64 x = 0; x < width; ++x) sums[x] += row[x];
-            }
-            i64 count = width;
-            for (int rest = factor; rest > 1; rest /= 2) {  // The factor is a power of 2.
-                const Sum *const pairs = sums;
-                sums += count, count /= 2;
-                for (i64 x = 0; x < count; ++x) sums[x] = pairs[2 * x] + pairs[2 * x + 1];
-            }
-            float *const to = means[y], share = 1.0f / factor / factor;
-            for (i64 x = 0; x < count; ++x) to[x] = sums[x] * share;
-        }
-    });
-}
-
 constexpr int BINS = 64;
 
 // Returns the median heights of the two classes that Otsu's rule makes of the heights' roots.
@@ -78,11 +50,14 @@ static std::pair<float, float> class_medians(Tile<float> &heights, float noise) 
 constexpr float DIMMEST = 0.1f, CLUTTER = 25, MOST = 2;
 // Over the diameter, this is six times the share of noise that blur leaves.
 constexpr float CLEAR = 19;
+// Where objects cover under this share of a window, its median is the background. What exceeds that
+// by less than this share of its depth is only a hole in something else, as in a caption's letters.
+constexpr double SPARSE = 0.25, ABOVE_MEDIAN = 0.2;
 constexpr float FINE = 1024;  // Basins' heights are in such parts of a pixel.
 
 // What is added up over an object's pixels.
 struct Moments {
-    double area, y, x, yy, xx, yx, depth, slope, outline;
+    double area, y, x, yy, xx, yx, grey, depth, slope, outline;
     int sides;  // A bit for each side of the window that it touches.
 
     // Returns the area over that of the ellipse with the same moments.
@@ -130,13 +105,8 @@ class Window {
         greys.set(clean, spare), greys.extend(1), slopes.set(squared_slope, greys);
     }
 
-    float median_slope() {
-        std::vector<float> some;
-        for (int y = 0, step = max(min(height, width) / 24, 1); y < height; y += step)
-            for (int x = 0; x < width; x += step) some.push_back(slopes.row(y)[x]);
-        std::nth_element(some.begin(), some.begin() + some.size() / 2, some.end());
-        return std::sqrt(some[some.size() / 2]);
-    }
+    float median_grey() { return median_of(greys); }
+    float median_slope() { return std::sqrt(median_of(slopes)); }
 
     // Finds the objects as if they had this diameter, and were bright once times `sign`.
     void segment(float sign, float diameter, float noise) {
@@ -169,6 +139,14 @@ class Window {
     }
 
   private:
+    float median_of(Tile<float> &tile) {
+        std::vector<float> some;
+        for (int y = 0, step = max(min(height, width) / 24, 1); y < height; y += step)
+            for (int x = 0; x < width; x += step) some.push_back(tile.row(y)[x]);
+        std::nth_element(some.begin(), some.begin() + some.size() / 2, some.end());
+        return some[some.size() / 2];
+    }
+
     // Leaves the runs of the labels that are 1, together with their holes.
     void fill_holes() {
         std::vector<Run> gaps;
@@ -291,16 +269,16 @@ class Window {
             for (int x = run.left; x < run.right;) {
                 const int left = x, y = run.row;
                 Moments &sums = all[own[left] - 1];
-                float deep = 0, steep = 0;
+                float grey = 0, deep = 0, steep = 0;
                 i64 outline = 0, xs = 0, squares = 0;
                 for (; x < run.right && own[x] == own[left]; ++x) {
-                    deep += depth[x], steep += max(slope[x], 0.0f);
+                    grey += greys.row(y)[x], deep += depth[x], steep += max(slope[x], 0.0f);
                     outline += slope[x] >= 0, xs += x, squares += x * x;
                 }
                 const double area = x - left;
                 sums.area += area, sums.y += area * y, sums.yy += area * y * y;
                 sums.x += xs, sums.xx += squares, sums.yx += xs * y;
-                sums.depth += deep, sums.slope += steep, sums.outline += outline;
+                sums.grey += grey, sums.depth += deep, sums.slope += steep, sums.outline += outline;
                 sums.sides |= sides_of({y, left, x, 0});
             }
         }
@@ -317,12 +295,17 @@ static i64 make_trials(View<const float> greys, View<const double> trials, float
     i64 count = 0;
     vectorised([&] {
         Window window(greys);
-        const double usual = window.median_slope() + 1e-12;
+        const double usual = window.median_slope() + 1e-12, middle = window.median_grey();
         for (i64 index = 0; index < trials.height; ++index) {
             const double sign = trials[index][0], diameter = trials[index][1];
             require(diameter >= 2);
             window.segment(sign, diameter, noise);
-            for (const Moments &own : window.objects(dip, least)) {
+            const std::vector<Moments> objects = window.objects(dip, least);
+            double covered = 0;
+            for (const Moments &own : objects) covered += own.area / (greys.height * greys.width);
+            for (const Moments &own : objects) {
+                const double excess = sign * (own.grey - middle * own.area);
+                if (covered < SPARSE && excess < ABOVE_MEDIAN * own.depth) continue;
                 const double row[] = {sign,
                                       diameter,
                                       own.area,
@@ -338,5 +321,4 @@ static i64 make_trials(View<const float> greys, View<const double> trials, float
     return count;
 }
 
-EXPORT(shrink, shrink<u8>, shrink<u16>, shrink<short>, shrink<float>);
 EXPORT(make_trials, make_trials);

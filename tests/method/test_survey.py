@@ -132,6 +132,15 @@ def test_particles_of_mixed_sizes(device):
     assert count(lit(1 - shape), device, "particles") == 9 + 36
 
 
+def test_the_holes_in_a_caption_are_not_bright_particles():
+    shape = np.vstack([ellipses(5, 70, 6)[:280], np.zeros((70, 350))])
+    y, x = np.indices(shape.shape)
+    apart = np.hypot(y - 315, x % 50 - 25)
+    noughts = ndimage.gaussian_filter(1.0 * ((apart > 9) & (apart < 15) & (x > 150)), 0.8)
+    result = found(lit(1 - 0.6 * shape - noughts), preset="particles")
+    assert "dark" in result.message and result.labels[shape > 0.9].all()
+
+
 def test_foci_are_particles_and_what_they_lie_in_are_nuclei():
     nuclei = ellipses(2, 200, 60)
     foci = ellipses(16, 25, 3) * ndimage.binary_erosion(nuclei > 0.5, iterations=8)
