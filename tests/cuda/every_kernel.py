@@ -104,6 +104,7 @@ def main():
     check([spotless, mixed, Plane(mixed, roi=page != 212)], preset="document", steps=1)
     check([page[:50], Plane(page, roi=page != 212)], preset="document", scale=2, steps=1)
     check([pictures.blobs((60, 135))], preset="cells", flatten=100, steps=1)
+    check([pictures.blobs((60, 135))], preset="particles", flatten=32, split=False, steps=1)
     check([pictures.noise((7, 9, 3)), pictures.noise((40, 70, 3))], channel="hematoxylin", steps=1)
     check([pictures.noise((7, 9, 3)).astype(np.uint16) * 257], channel="dab", steps=1)
     padded = np.pad(pictures.blobs((50, 45)) // 2 + 100, ((0, 21), (0, 0)))
