@@ -14,6 +14,7 @@ from gpuseg.batch.naming import joins
 from gpuseg.batch.runners.budgets import job_count
 from gpuseg.batch.runners.choice import (
     Runner,
+    Workers,
     every_result,
     local_runner,
     start_device,
@@ -42,6 +43,7 @@ def run_tasks(
     scheduler: str | None,
     verbosity: int,
     started: float,
+    workers: Workers | None = None,
 ) -> int:
     """Segment the tasks, write any report, table and plot, and return how many inputs failed."""
     pipe = next(
@@ -71,9 +73,8 @@ def run_tasks(
         if settings.device == "auto" and not scheduler:
             reason = weighing.reason_for_cpu(max(fitted, tasks, key=len), in_frames, settings)
             settings = replace(settings, device="cpu") if reason else settings
-        workers = None
         if fitted:  # They get ready meanwhile.
-            workers = start_workers(() if scheduler else tasks, settings, piped=pipe is not None)
+            workers = start_workers(() if scheduler else tasks, settings, pipe is not None, workers)
         models = _fit_all(fitted, settings) if fitted else {}
         files = None if in_frames else len(tasks)
         if report and report.lower().endswith(".html"):

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from gpuseg.batch import guards, inputs, naming, ownership
+from gpuseg.batch.runners.choice import head_start
 from gpuseg.batch.settings import RENDERINGS, SHARES, STDIO, Settings, Task
 from gpuseg.cli.common import (
     PATH,
@@ -162,7 +163,10 @@ def segment(**given: Any) -> None:
     verbosity = set_verbosity(given["quiet"], given["verbose"])
     settings = _settings(given)
     parse_device(settings.device)
-    tasks = _tasks(given, settings)
+    found = _found(given)
+    is_here = not (given["scheduler"] or given["shard"])
+    workers = head_start([each.path for each in found], settings) if is_here else None
+    tasks = _tasks(found, given, settings)
     _check_masks(given, settings, tasks)
     _check_side_outputs(given, settings, tasks)
     if (size := settings.options.pixel_size) and verbosity >= 0:
@@ -180,6 +184,7 @@ def segment(**given: Any) -> None:
         scheduler=given["scheduler"],
         verbosity=verbosity,
         started=started,
+        workers=workers,
     )
     sys.exit(1 if failures else 0)
 # fmt: on
@@ -230,7 +235,7 @@ def _is_csv(table: str | None, option: str) -> bool:
     return report_format(table, option=option) == "csv" if table else False
 
 
-def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
+def _found(given: dict[str, Any]) -> list[inputs.Input]:
     arguments, listing = given["inputs"], given["files_from"]
     if not arguments and listing is None:
         raise click.UsageError("give an INPUT: a file, a folder, or - for standard input")
@@ -243,8 +248,11 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
         if is_terminal(sys.stdin):
             raise UsageError("standard input is a terminal: pipe an image in, or name a file")
     listed = [] if listing is None else inputs.read_list(listing, given["null"])
-    found = list(inputs.find_inputs(arguments, listed, given["recursive"], given["output"]))
-    found = ownership.without_earlier_outputs(found)
+    return list(inputs.find_inputs(arguments, listed, given["recursive"], given["output"]))
+
+
+def _tasks(found: list[inputs.Input], given: dict[str, Any], settings: Settings) -> list[Task]:
+    arguments, found = given["inputs"], ownership.without_earlier_outputs(found)
     if arguments and not found:
         hint = "" if given["recursive"] else "; -r looks in subfolders"
         raise UsageError(f"no images were found in {', '.join(arguments)}{hint}")
@@ -253,14 +261,8 @@ def _tasks(given: dict[str, Any], settings: Settings) -> list[Task]:
 
         found = as_channels(found, settings.channels)
     if settings.options.volume:
-        from gpuseg.batch.runners.choice import start_device
         from gpuseg.batch.slices import as_volumes
-        from gpuseg.batch.weighing import is_surely_large
 
-        paths = [each.path for each in found if not each.passed_over]
-        is_here = not (given["scheduler"] or given["shard"] or settings.objects)
-        if is_here and (settings.device != "auto" or is_surely_large(paths, settings)):
-            start_device(settings)  # Telling slices from volumes takes as long as CUDA's start.
         found = list(as_volumes(found, settings))
     if settings.roi or settings.objects or settings.within:
         from gpuseg.batch.pairing import with_companions

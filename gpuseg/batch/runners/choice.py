@@ -8,12 +8,15 @@ from gpuseg.batch.file_result import FileResult
 from gpuseg.batch.pipes import Frames
 from gpuseg.batch.runners.budgets import STREAMS, job_count
 from gpuseg.batch.settings import Settings, Task
+from gpuseg.batch.weighing import is_surely_large
 from gpuseg.method.checks import parse_device
 
 if TYPE_CHECKING:
     from gpuseg.batch.file.steps import Models
     from gpuseg.batch.runners.processes.children import Child
     from gpuseg.batch.runners.processes.fork_server import ForkServer
+
+_SLOW_TO_PLAN = 2000  # So many files, each of which is looked into.
 
 
 class Runner(Protocol):
@@ -55,22 +58,42 @@ class Workers(NamedTuple):
     children: "Sequence[Child]" = ()
 
 
-def start_workers(tasks: Sequence[Task] | Frames, settings: Settings, *, piped: bool) -> Workers:
-    """Start worker processes or their fork server if the run suits them, and then the device."""
+def head_start(paths: Sequence[str], settings: Settings) -> Workers | None:
+    """Start CUDA and a fork server now, if planning the run will take as long as they do."""
     from gpuseg.batch.runners.processes import children
 
-    jobs, workers = job_count(settings), Workers()
+    is_slow = settings.options.volume or len(paths) >= _SLOW_TO_PLAN
+    if not (paths and is_slow) or settings.objects:
+        return None
+    server = None
+    if children.suits_processes([Task(paths[0], "", False)], settings, job_count(settings)):
+        server = children.start_server(paths[0], settings, is_paged=False)
+    if settings.device != "auto" or is_surely_large(paths, settings):
+        start_device(settings)
+    return Workers(server)
+
+
+def start_workers(
+    tasks: Sequence[Task] | Frames, settings: Settings, piped: bool, workers: Workers | None
+) -> Workers:
+    """Start what these `workers` lack: a fork server and processes if they suit, and the device."""
+    from gpuseg.batch.runners.processes import children
+
+    jobs, (server, started) = job_count(settings), workers or Workers()
     listed = [tasks.whole] if isinstance(tasks, Frames) else tasks
     are_many = children.are_many(listed, settings) and (settings.is_joined or not piped)
     is_paged = not are_many and any(children.may_have_many_pages(own, settings) for own in listed)
     is_wanted = are_many or is_paged or isinstance(tasks, Frames)
     if is_wanted and children.suits_processes(listed, settings, jobs):
-        workers = Workers(server := children.start_server(listed[0], settings, is_paged))
-        if server and are_many:
-            workers = Workers(server, children.start_children(server, min(jobs, len(listed))))
+        server = server or children.start_server(listed[0].input, settings, is_paged)
+        if server and are_many and not started:
+            started = children.start_children(server, min(jobs, len(listed)))
+    elif server:
+        server.release()
+        server = None
     # Only now, since its thread would rule out a fork.
     start_device(settings, 1 if listed is tasks and len(listed) == 1 and not is_paged else STREAMS)
-    return workers
+    return Workers(server, started)
 
 
 def local_runner(
@@ -82,7 +105,7 @@ def local_runner(
     workers: Workers | None = None,
 ) -> Runner:
     """Return a runner for this machine. With `piped`, the caller gets the masks to write."""
-    fork_server, children = workers or start_workers(tasks, settings, piped=piped)
+    fork_server, children = start_workers(tasks, settings, piped, workers)
     if fork_server and isinstance(tasks, Frames) and tasks.come_quickly():
         from gpuseg.batch.runners.processes.children import start_children
 

@@ -2,13 +2,16 @@
 
 import mmap
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
+from gpuseg.batch import ownership
+from gpuseg.batch.runners import choice
 from gpuseg.batch.runners.buffers import PooledRoom
 from gpuseg.batch.runners.choice import local_runner
-from gpuseg.batch.runners.processes import shared_memory
+from gpuseg.batch.runners.processes import children, shared_memory
 from gpuseg.batch.runners.processes.parent import ProcessRunner
 from gpuseg.batch.settings import Settings, Task
 from gpuseg.method.options import Options
@@ -80,3 +83,17 @@ def test_vast_files_keep_the_device_and_get_more_cores(device, monkeypatch):
     assert found.values("thresholds") == expected.values("thresholds")
     assert set(found.values("device")) == {device}
     assert [path.name for path in Path().glob("cores*")] == ["cores3"]
+
+
+@pytest.mark.parametrize("options", [(), ("--share", "all"), ("-o", "/dev/null")])
+def test_a_run_that_is_slow_to_plan_starts_its_one_fork_server_first(options, monkeypatch):
+    for number in range(16):
+        save(f"d/{number:02}.png", pictures.blobs((20, 30), number))
+    expected = segment("d", *options, "--jobs=1").values("thresholds")
+    calls = Mock()
+    for module, name in (children, "start_server"), (ownership, "without_earlier_outputs"):
+        calls.attach_mock(Mock(side_effect=getattr(module, name)), name)
+        monkeypatch.setattr(module, name, getattr(calls, name))
+    monkeypatch.setattr(choice, "_SLOW_TO_PLAN", 16)
+    assert segment("d", *options, "--jobs=2").values("thresholds") == expected
+    assert [call[0] for call in calls.mock_calls] == ["start_server", "without_earlier_outputs"]

@@ -81,9 +81,9 @@ class Child:
         return self.status
 
 
-def start_server(first: Task, settings: Settings, is_paged: bool) -> ForkServer | None:
-    """Start a fork server with the modules that `first` needs, if the system allows."""
-    modules = modules_for(first.input, settings.format or "png") + modules_for("", "tif") * is_paged
+def start_server(first: str, settings: Settings, is_paged: bool) -> ForkServer | None:
+    """Start a fork server with the modules that the `first` file needs, if the system allows."""
+    modules = modules_for(first, settings.format or "png") + modules_for("", "tif") * is_paged
     on_cpu = settings.device == "cpu"
     modules += ["gpuseg.cpu.workspace"] * on_cpu
     modules += ["gpuseg.cpu.objects.removal"] * (on_cpu and settings.options.cleans_up)
