@@ -322,10 +322,10 @@ def test_a_jpegs_thumbnail_needs_no_whole_decoding(side, colour, orientation, de
     save("x.jpg", np.dstack([grey, grey // 2, 255 - grey]) if colour else grey, exif=exif)
     with Image.open("x.jpg") as image:
         ImageOps.exif_transpose(image).save("y.png")
-    read, whole = JpegDecoder.read, []
-    monkeypatch.setattr(JpegDecoder, "read", lambda *given: whole.append(1) or read(*given))
+    read, pages = JpegDecoder.read, []
+    monkeypatch.setattr(JpegDecoder, "read", lambda *given: pages.append(read(*given)) or pages[-1])
     invoke("segment", "x.jpg", "y.png", "--report", "run.html", "--device", device)
-    assert len(whole) == (device == "cpu")
+    assert [isinstance(page, np.ndarray) for page in pages] == [device == "cpu"]
     one, other = map(thumbnail, cards())
     assert np.abs(one - other).mean() < 3
 
