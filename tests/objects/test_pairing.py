@@ -10,6 +10,7 @@ import tifffile
 
 from gpuseg.system.limits import LIMITS
 from tests.command import invoke, save, segment, tree, white
+from tests.systems import needs_dask
 
 pytestmark = pytest.mark.usefixtures("folder")
 LABELS = np.zeros((24, 40), np.uint16)
@@ -83,6 +84,7 @@ class TestPlate:
             segment(*given, "--shard", f"{shard}/3", "--measure", f"{shard}.csv")
         assert sum(len(rows(f"{shard}.csv")) for shard in range(3)) == 6
 
+    @needs_dask
     def test_a_cluster_gives_the_same_tables(self):
         distributed = pytest.importorskip("distributed")
         given = "plate", "--channels", "w1,w2", "--objects", "masks", "--ring", 2
