@@ -41,7 +41,8 @@ class Results:
     def aim(self, destination: Destination) -> Destination:
         """Note where the masks go, and return that."""
         settings, self.destination, self._output = self.settings, destination, destination.name
-        if settings.is_recorded and self.source:
+        is_whole = self._task.page is None  # A page needs no origin, which reads all of `--within`.
+        if settings.is_recorded and self.source and is_whole:
             self.origin = row_origin(settings, destination.tag, self.source.checksums("within"))
         if settings.makes_pictures and self.source:
             from gpuseg.batch.file.illustration import Pictures
@@ -86,7 +87,7 @@ class Results:
 
     def of_page(self, outputs: EncodedPage) -> FileResult:
         """Return what a worker process has made of one page, for the file's own `add_page`."""
-        tables = self._rows, self.origin, self._pores
+        tables = self._rows, "", self._pores
         return FileResult(self._records, None, "", self.pictures, *tables, outputs, self._unmatched)
 
     def add_page(self, page: FileResult) -> None:

@@ -95,6 +95,15 @@ def test_several_stacks_take_turns(given):
     assert len(given) == 3 * len(STACK)
 
 
+def test_no_page_reads_all_of_the_parents_again(given, monkeypatch):
+    start_workers_with(
+        monkeypatch, "import gpuseg.batch.file.companion as c; del c.Companion.checksum"
+    )
+    parents = save("parents.tif", (STACK.mean() < STACK).astype(np.uint16))
+    arguments = save("a.tif", STACK), "-o", "out/", "--within", parents, "--measure", "out/t.csv"
+    assert outcome(*arguments, jobs=2) == outcome(*arguments, jobs=1) and given
+
+
 def test_a_page_that_fails_leaves_no_mask(given):
     pixels = STACK.copy()
     pixels[4] = pixels[4] > pixels[4].mean()
